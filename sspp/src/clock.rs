@@ -1,0 +1,98 @@
+//! The session clock: our estimate of when the peer began counting, on our own clock.
+//!
+//! The estimate starts at the earliest moment that the handshake allows. So delaying a handshake
+//! makes later messages look older, never younger.
+
+use std::time::Duration;
+
+use crate::time::Instant;
+
+/// Two crystals, each 100 ppm out, drift apart by one part in this many.
+const DRIFT_DIVISOR: u32 = 5000;
+
+/// A message's stamp, and the time that its octets so far take on the line.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Timing {
+    pub stamp_ms: u32,
+    pub line_time: Duration,
+}
+
+impl Timing {
+    fn stamp(self) -> Duration {
+        Duration::from_millis(self.stamp_ms.into())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct PeerClock {
+    epoch: Instant,
+    observed_at: Instant,
+}
+
+impl PeerClock {
+    pub fn new(earliest_epoch: Instant) -> Self {
+        Self { epoch: earliest_epoch, observed_at: earliest_epoch }
+    }
+
+    fn possible_drift(&self, now: Instant) -> Duration {
+        now.since(self.observed_at) / DRIFT_DIVISOR
+    }
+
+    /// The last moment at which the message is fresh.
+    pub fn deadline(&self, timing: Timing, tolerance: Duration, now: Instant) -> Instant {
+        self.epoch + timing.stamp() + timing.line_time + tolerance + self.possible_drift(now)
+    }
+
+    /// How far the stamp is beyond anything that the peer's clock can have reached.
+    pub fn lead(&self, timing: Timing, now: Instant) -> Duration {
+        (self.epoch + timing.stamp()).since(now + self.possible_drift(now))
+    }
+
+    /// Follows the peer's crystal, from a whole message that was verified and fresh. The estimate
+    /// moves later no faster than a crystal drifts, whatever the message's delay.
+    pub fn observe(&mut self, timing: Timing, now: Instant) {
+        let drift = self.possible_drift(now);
+        let implied = now - timing.line_time - timing.stamp();
+        let followed = implied.max(self.epoch - drift).min(self.epoch + drift);
+        // Even on a line faster than configured, no message arrives before it was stamped.
+        self.epoch = followed.min(now - timing.stamp());
+        self.observed_at = self.observed_at.max(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOLERANCE: Duration = Duration::from_secs(3);
+
+    fn at(milliseconds: u64) -> Instant {
+        Instant::ORIGIN + Duration::from_millis(milliseconds)
+    }
+
+    fn stamped(stamp_ms: u64) -> Timing {
+        Timing { stamp_ms: stamp_ms.try_into().unwrap(), line_time: Duration::ZERO }
+    }
+
+    #[test]
+    fn a_day_of_drift_either_way_leaves_the_tolerance_as_it_was() {
+        for peer_ms_per_10_s in [9_998, 10_002] {
+            let mut clock = PeerClock::new(at(0));
+            for step in 1..=8640 {
+                let (timing, now) = (stamped(step * peer_ms_per_10_s), at(step * 10_000));
+                let room_ms = clock.deadline(timing, TOLERANCE, now).since(now).as_millis();
+                assert!((2_995..=3_005).contains(&room_ms), "{room_ms} ms at step {step}");
+                clock.observe(timing, now);
+            }
+        }
+    }
+
+    #[test]
+    fn delayed_messages_move_the_estimate_no_faster_than_drift() {
+        let mut clock = PeerClock::new(at(0));
+        for second in 1..=100 {
+            clock.observe(stamped(second * 1000), at(second * 1000 + 2900));
+        }
+        assert!(clock.epoch <= at(21));
+    }
+}

@@ -1,0 +1,232 @@
+//! Control messages, which travel on the static session: their bodies and their protection.
+
+use zeroize::Zeroizing;
+
+use crate::crypto::{Aes, CryptoError, Hmac, tags_match};
+use crate::key::{KEY_LEN, LongTermKey};
+use crate::link::Encoder;
+use crate::wire::{
+    CONTROL_HEADER_LEN, ControlType, Fields, Header, MARKER_OCTETS, MIN_LIFETIME_S, NONCE_LEN,
+    Nonce, SHARE_LEN, STATIC_KEY_LABEL, TAG_LEN, Tag,
+};
+
+const OVERHEAD_OCTETS: usize = MARKER_OCTETS + CONTROL_HEADER_LEN + TAG_LEN;
+pub(crate) const OPN_LINE_OCTETS: usize = OVERHEAD_OCTETS + 10 + SHARE_LEN;
+pub(crate) const ACK_LINE_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9 + SHARE_LEN;
+pub(crate) const BEG_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 * NONCE_LEN + 4;
+pub(crate) const ERR_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 + TAG_LEN;
+
+/// A body in the clear. Those of OPN and ACK hold key material.
+pub(crate) type Body = Zeroizing<Vec<u8>>;
+/// One end's contribution to the session keys.
+pub(crate) type Share = Zeroizing<[u8; SHARE_LEN]>;
+
+/// Tells a session from every other, past or future.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SessionName {
+    pub opn_nonce: Nonce,
+    pub ack_nonce: Nonce,
+}
+
+pub(crate) struct Opn {
+    pub session_kind: u8,
+    pub suite_number: u16,
+    pub tag_len: u8,
+    pub payload_protocol: u8,
+    /// The id of the opener's present session, or 0.
+    pub id_in_use: u8,
+    pub lifetime_s: u32,
+}
+
+pub(crate) struct Ack {
+    pub opn_nonce: Nonce,
+    pub stamp_ms: u32,
+    pub session_id: u8,
+    pub lifetime_s: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ErrorReport {
+    pub code: u8,
+    pub session_id: u8,
+    /// The tag of the message that caused it, which proves the report fresh.
+    pub cause: Tag,
+}
+
+pub(crate) enum Control {
+    Opn(Opn),
+    Ack(Ack),
+    Beg { name: SessionName, stamp_ms: u32 },
+    Cls(SessionName),
+    Err(ErrorReport),
+}
+
+fn body(fields: &[&[u8]]) -> Body {
+    Zeroizing::new(fields.concat())
+}
+
+impl Opn {
+    pub fn encode(&self, share: &Share) -> Body {
+        body(&[
+            &[self.session_kind],
+            &self.suite_number.to_be_bytes(),
+            &[self.tag_len, self.payload_protocol, self.id_in_use],
+            &self.lifetime_s.to_be_bytes(),
+            &**share,
+        ])
+    }
+}
+
+impl Ack {
+    pub fn encode(&self, share: &Share) -> Body {
+        body(&[
+            &self.opn_nonce,
+            &self.stamp_ms.to_be_bytes(),
+            &[self.session_id],
+            &self.lifetime_s.to_be_bytes(),
+            &**share,
+        ])
+    }
+}
+
+impl SessionName {
+    pub fn encode_beg(&self, stamp_ms: u32) -> Body {
+        body(&[&self.opn_nonce, &self.ack_nonce, &stamp_ms.to_be_bytes()])
+    }
+
+    pub fn encode_cls(&self) -> Body {
+        body(&[&self.opn_nonce, &self.ack_nonce])
+    }
+
+    fn decode(fields: &mut Fields) -> Option<Self> {
+        Some(Self { opn_nonce: fields.array()?, ack_nonce: fields.array()? })
+    }
+}
+
+impl ErrorReport {
+    pub fn encode(&self) -> Body {
+        body(&[&[self.code, self.session_id], &self.cause])
+    }
+}
+
+impl Control {
+    /// Octets after the known fields are left for later releases. The key shares stay in the
+    /// body, which goes into the key derivation whole.
+    pub fn decode(kind: ControlType, body: &[u8]) -> Option<Self> {
+        let fields = &mut Fields(body);
+        Some(match kind {
+            ControlType::Opn => Self::Opn(Opn {
+                session_kind: fields.u8()?,
+                suite_number: fields.u16()?,
+                tag_len: fields.u8()?,
+                payload_protocol: fields.u8()?,
+                id_in_use: fields.u8()?,
+                lifetime_s: lifetime_before_share(fields)?,
+            }),
+            ControlType::Ack => Self::Ack(Ack {
+                opn_nonce: fields.array()?,
+                stamp_ms: fields.u32()?,
+                session_id: fields.u8().filter(|&id| id != 0)?,
+                lifetime_s: lifetime_before_share(fields)?,
+            }),
+            ControlType::Beg => {
+                Self::Beg { name: SessionName::decode(fields)?, stamp_ms: fields.u32()? }
+            }
+            ControlType::Cls => Self::Cls(SessionName::decode(fields)?),
+            ControlType::Err => Self::Err(ErrorReport {
+                code: fields.u8()?,
+                session_id: fields.u8()?,
+                cause: fields.array()?,
+            }),
+        })
+    }
+}
+
+fn lifetime_before_share(fields: &mut Fields) -> Option<u32> {
+    fields.u32().filter(|&lifetime_s| lifetime_s >= MIN_LIFETIME_S && fields.0.len() >= SHARE_LEN)
+}
+
+/// Each control message has keys of its own, derived from its header. The header's random nonce
+/// keeps them from repeating without a stored counter, and its addresses make them one-way.
+fn message_keys(key: &dyn LongTermKey, header: &Header) -> Result<(Aes, Hmac), CryptoError> {
+    let mut derived = Zeroizing::new([0; KEY_LEN]);
+    key.derive(&[STATIC_KEY_LABEL, &header.encode()].concat(), &mut derived)?;
+    let mut fields = Fields(&*derived);
+    let cipher_key = fields.secret()?;
+    Ok((Aes::ctr(&cipher_key, &header.sequence.counter_block())?, Hmac::sha256(fields.0)?))
+}
+
+/// Writes a whole control message and returns its tag.
+pub(crate) fn seal(
+    key: &dyn LongTermKey,
+    header: &Header,
+    body: &Body,
+    line: &mut Vec<u8>,
+) -> Result<Tag, CryptoError> {
+    let (mut cipher, mac) = message_keys(key, header)?;
+    let mut encrypted = body.clone();
+    cipher.apply(&mut encrypted)?;
+    let content = [&header.encode()[..], &encrypted].concat();
+    let tag = mac.tag(&content)?;
+    let mut encoder = Encoder::start(line);
+    encoder.write(&content, line);
+    encoder.finish(&tag, line);
+    Ok(tag)
+}
+
+/// Returns the body, or `None` if the tag is wrong.
+pub(crate) fn open(
+    key: &dyn LongTermKey,
+    header: &Header,
+    encrypted: &[u8],
+    tag: &Tag,
+) -> Result<Option<Body>, CryptoError> {
+    let (mut cipher, mac) = message_keys(key, header)?;
+    if !tags_match(&mac.tag(&[&header.encode(), encrypted].concat())?, tag) {
+        return Ok(None);
+    }
+    let mut body = body(&[encrypted]);
+    cipher.apply(&mut body)?;
+    Ok(Some(body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn opn(lifetime_s: u32) -> Body {
+        let opn = Opn {
+            session_kind: 1,
+            suite_number: 1,
+            tag_len: 10,
+            payload_protocol: 1,
+            id_in_use: 0,
+            lifetime_s,
+        };
+        opn.encode(&Share::default())
+    }
+
+    #[test]
+    fn bodies_have_their_stated_length_and_may_grow_but_not_shrink() {
+        let name = SessionName { opn_nonce: [1; NONCE_LEN], ack_nonce: [2; NONCE_LEN] };
+        let ack = Ack { opn_nonce: name.opn_nonce, stamp_ms: 0, session_id: 1, lifetime_s: 60 };
+        let report = ErrorReport { code: 1, session_id: 1, cause: [0; TAG_LEN] };
+        for (kind, body, line_octets) in [
+            (ControlType::Opn, opn(60), OPN_LINE_OCTETS),
+            (ControlType::Ack, ack.encode(&Share::default()), ACK_LINE_OCTETS),
+            (ControlType::Beg, name.encode_beg(0), BEG_LINE_OCTETS),
+            (ControlType::Cls, name.encode_cls(), BEG_LINE_OCTETS - 4),
+            (ControlType::Err, report.encode(), ERR_LINE_OCTETS),
+        ] {
+            assert_eq!(OVERHEAD_OCTETS + body.len(), line_octets, "{kind:?}");
+            assert!(Control::decode(kind, &body).is_some());
+            assert!(Control::decode(kind, &[&body[..], b"later"].concat()).is_some());
+            assert!(Control::decode(kind, &body[..body.len() - 1]).is_none());
+        }
+    }
+
+    #[test]
+    fn a_lifetime_that_would_mean_constant_rekeying_is_malformed() {
+        assert!(Control::decode(ControlType::Opn, &opn(MIN_LIFETIME_S - 1)).is_none());
+    }
+}

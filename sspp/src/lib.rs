@@ -1,0 +1,35 @@
+//! The Serial SCADA Protection Protocol (SSPP), as specified in `docs/protocol.md`.
+//!
+//! An [`Endpoint`] is one module on a serial line. It does no I/O and reads no clock: the caller
+//! hands it line octets, the time and randomness, and takes back line octets, payloads, events and
+//! the next deadline. It knows nothing of what a payload means.
+
+#![warn(missing_docs)]
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
+
+mod clock;
+mod control;
+mod crypto;
+mod data;
+mod endpoint;
+mod event;
+mod key;
+mod link;
+mod peer;
+mod rate;
+mod replay;
+mod session;
+mod settings;
+mod suite;
+mod time;
+mod wire;
+
+pub use crypto::{CryptoError, Random};
+pub use endpoint::{Endpoint, Received};
+pub use event::{Event, Mismatch, Refusal};
+pub use key::{KEY_LEN, LongTermKey, PresharedKey};
+pub use rate::RateLimit;
+pub use settings::Settings;
+pub use suite::Suite;
+pub use time::Instant;
+pub use wire::{Address, BLOCK_LEN, MAX_PAYLOAD_LEN};

@@ -1,0 +1,252 @@
+//! The link layer: markers and escaping. It has no length field, so a sender can stream.
+
+use crate::wire::{
+    EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC, SUBSTITUTE_FORBIDDEN,
+    TAG_LEN, Tag,
+};
+
+/// A long run of noise is reported again after this many octets.
+const NOISE_REPORT_OCTETS: usize = 256;
+
+/// Writes one message.
+pub(crate) struct Encoder {
+    previous: u8,
+}
+
+impl Encoder {
+    pub fn start(line: &mut Vec<u8>) -> Self {
+        line.extend([ESC, SOM]);
+        Self { previous: SOM }
+    }
+
+    pub fn write(&mut self, octets: &[u8], line: &mut Vec<u8>) {
+        for &octet in octets {
+            if octet == ESC {
+                line.extend([ESC, SUBSTITUTE_ESC]);
+            } else if [self.previous, octet] == FORBIDDEN_PAIR {
+                line.extend([ESC, SUBSTITUTE_FORBIDDEN]);
+            } else {
+                line.push(octet);
+            }
+            self.previous = octet;
+        }
+    }
+
+    pub fn finish(mut self, tag: &Tag, line: &mut Vec<u8>) {
+        line.extend([ESC, SOT]);
+        self.previous = SOT;
+        self.write(tag, line);
+        line.extend([ESC, EOM]);
+    }
+
+    /// Ends the message without a trailer, so that it can never be authenticated.
+    pub fn abandon(self, line: &mut Vec<u8>) {
+        line.extend([ESC, EOM]);
+    }
+}
+
+/// What one line octet did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// Header or payload grew by one octet.
+    Content,
+    Complete(Tag),
+    Abandoned,
+    /// The message broke the link layer's rules, or another began inside it.
+    Damaged,
+    /// Octets outside any message.
+    Noise,
+}
+
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Hunting,
+    Content,
+    Trailer,
+}
+
+/// Finds messages in line octets.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    phase: Phase,
+    previous: u8,
+    content: Vec<u8>,
+    trailer: Vec<u8>,
+    line_octets: usize,
+    noise_octets: usize,
+}
+
+impl Decoder {
+    /// Header and payload of the latest message, unescaped.
+    pub fn content(&self) -> &[u8] {
+        &self.content
+    }
+
+    /// How many octets the latest message has taken on the line.
+    pub fn line_octets(&self) -> usize {
+        self.line_octets
+    }
+
+    /// The fewest further octets that could complete the message in progress.
+    pub fn octets_to_end(&self) -> usize {
+        let remaining = match self.phase {
+            Phase::Hunting => return 0,
+            Phase::Content => 2 + TAG_LEN + 2,
+            Phase::Trailer => TAG_LEN.saturating_sub(self.trailer.len()) + 2,
+        };
+        remaining - usize::from(self.previous == ESC)
+    }
+
+    pub fn push(&mut self, octet: u8) -> Option<Progress> {
+        let previous = std::mem::replace(&mut self.previous, octet);
+        // No valid message holds this pair, so it starts one whatever came before.
+        if (previous, octet) == (ESC, SOM) {
+            return self.restart();
+        }
+        if self.phase == Phase::Hunting {
+            return self.count_noise(octet);
+        }
+        self.line_octets += 1;
+        match (previous, octet) {
+            (ESC, _) => self.push_escaped(octet),
+            (_, ESC) => None,
+            _ if [previous, octet] == FORBIDDEN_PAIR => self.end(Progress::Damaged),
+            _ => self.store(octet),
+        }
+    }
+
+    fn restart(&mut self) -> Option<Progress> {
+        let interrupted = self.phase != Phase::Hunting;
+        self.phase = Phase::Content;
+        self.content.clear();
+        self.trailer.clear();
+        self.line_octets = 2;
+        self.noise_octets = 0;
+        interrupted.then_some(Progress::Damaged)
+    }
+
+    fn count_noise(&mut self, octet: u8) -> Option<Progress> {
+        if octet == ESC {
+            return None;
+        }
+        let report = self.noise_octets == 0;
+        self.noise_octets = (self.noise_octets + 1) % NOISE_REPORT_OCTETS;
+        report.then_some(Progress::Noise)
+    }
+
+    fn push_escaped(&mut self, code: u8) -> Option<Progress> {
+        let [first, second] = FORBIDDEN_PAIR;
+        match (self.phase, code) {
+            (_, SUBSTITUTE_ESC) => self.store(ESC),
+            // Needless escapes are refused: they would buy a delayed message more time.
+            (_, SUBSTITUTE_FORBIDDEN) if self.section().last() == Some(&first) => {
+                self.store(second)
+            }
+            (Phase::Content, SOT) => {
+                self.phase = Phase::Trailer;
+                None
+            }
+            (Phase::Content, EOM) => self.end(Progress::Abandoned),
+            (Phase::Trailer, EOM) => {
+                let tag = Tag::try_from(self.trailer.as_slice());
+                self.end(tag.map_or(Progress::Damaged, Progress::Complete))
+            }
+            _ => self.end(Progress::Damaged),
+        }
+    }
+
+    fn section(&self) -> &[u8] {
+        if self.phase == Phase::Trailer { &self.trailer } else { &self.content }
+    }
+
+    fn store(&mut self, octet: u8) -> Option<Progress> {
+        match self.phase {
+            Phase::Content if self.content.len() < MAX_CONTENT_LEN => {
+                self.content.push(octet);
+                Some(Progress::Content)
+            }
+            Phase::Trailer if self.trailer.len() < TAG_LEN => {
+                self.trailer.push(octet);
+                None
+            }
+            _ => self.end(Progress::Damaged),
+        }
+    }
+
+    fn end(&mut self, outcome: Progress) -> Option<Progress> {
+        self.phase = Phase::Hunting;
+        // The rest of a damaged message is no news.
+        self.noise_octets = usize::from(outcome == Progress::Damaged);
+        Some(outcome)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AWKWARD: [u8; 8] = [ESC, SOM, SOT, EOM, SUBSTITUTE_ESC, SUBSTITUTE_FORBIDDEN, 0x05, 0x64];
+
+    fn encode(content: &[u8], tag: &Tag) -> Vec<u8> {
+        let mut line = Vec::new();
+        let mut encoder = Encoder::start(&mut line);
+        encoder.write(content, &mut line);
+        encoder.finish(tag, &mut line);
+        line
+    }
+
+    fn decode(line: &[u8]) -> Vec<(Vec<u8>, Tag)> {
+        let mut decoder = Decoder::default();
+        let complete = |&octet| match decoder.push(octet) {
+            Some(Progress::Complete(tag)) => Some((decoder.content().to_vec(), tag)),
+            _ => None,
+        };
+        line.iter().filter_map(complete).collect()
+    }
+
+    #[test]
+    fn any_message_survives_whatever_precedes_it_and_shows_no_dnp3_start() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut awkward = |count| -> Vec<u8> {
+                (0..count).map(|_| AWKWARD[rng.usize(..AWKWARD.len())]).collect()
+            };
+            let (junk, content) = (awkward(5), awkward(12));
+            let tag: Tag = awkward(TAG_LEN).try_into().unwrap();
+            let message = encode(&content, &tag);
+            assert!(!message.windows(2).any(|pair| pair == FORBIDDEN_PAIR));
+            let cut = &message[..rng.usize(..message.len())];
+            for before in [&junk[..], cut] {
+                assert_eq!(decode(&[before, &message].concat()), [(content.clone(), tag)]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_message_has_one_encoding() {
+        let with_content = |content: &[u8]| {
+            decode(&[&[ESC, SOM], content, &[ESC, SOT], &[0; TAG_LEN], &[ESC, EOM]].concat())
+        };
+        assert_eq!(with_content(&[0x05, ESC, SUBSTITUTE_FORBIDDEN]).len(), 1);
+        assert_eq!(with_content(&[0x06, ESC, SUBSTITUTE_FORBIDDEN]), []);
+        assert_eq!(with_content(&[0x05, 0x64]), []);
+        assert_eq!(with_content(&[ESC, ESC]), []);
+    }
+
+    #[test]
+    fn an_oversize_message_is_dropped() {
+        assert_eq!(decode(&encode(&[0; MAX_CONTENT_LEN], &[0; TAG_LEN])).len(), 1);
+        assert_eq!(decode(&encode(&[0; MAX_CONTENT_LEN + 1], &[0; TAG_LEN])), []);
+    }
+
+    #[test]
+    fn octets_to_end_never_overstates() {
+        let message = encode(&AWKWARD, &[ESC, 1, 2, 3, 4, 5, 6, 7, 8, ESC]);
+        let mut decoder = Decoder::default();
+        for (index, &octet) in message.iter().enumerate() {
+            decoder.push(octet);
+            assert!(decoder.octets_to_end() < message.len() - index);
+        }
+    }
+}

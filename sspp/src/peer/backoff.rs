@@ -1,0 +1,65 @@
+//! When the next OPN may go out.
+
+use std::time::Duration;
+
+use crate::control::{ACK_LINE_OCTETS, OPN_LINE_OCTETS};
+use crate::settings::Settings;
+use crate::time::Instant;
+
+const ANSWER_ALLOWANCE: Duration = Duration::from_millis(500);
+/// While payloads wait, a long pause would outlast the fault that caused it.
+const MAX_DOUBLINGS_WITH_BACKLOG: u32 = 2;
+const MAX_DOUBLINGS: u32 = 6;
+
+pub(super) struct Backoff {
+    first_wait: Duration,
+    /// When the last OPN went out, and its wait before doubling.
+    last: Option<(Instant, Duration)>,
+    unanswered: u32,
+    yield_until: Option<Instant>,
+}
+
+impl Backoff {
+    pub fn new(settings: &Settings) -> Self {
+        let first_wait = settings.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS) + ANSWER_ALLOWANCE;
+        Self { first_wait, last: None, unanswered: 0, yield_until: None }
+    }
+
+    /// Long enough for a whole handshake.
+    pub fn handshake_allowance(&self) -> Duration {
+        self.first_wait * 2
+    }
+
+    pub fn is_retry(&self) -> bool {
+        self.unanswered > 0
+    }
+
+    pub fn earliest_opn(&self, backlog: bool) -> Instant {
+        let limit = if backlog { MAX_DOUBLINGS_WITH_BACKLOG } else { MAX_DOUBLINGS };
+        let factor = 1 << self.unanswered.saturating_sub(1).min(limit);
+        let retry_at = self.last.map(|(sent_at, wait)| sent_at + wait * factor);
+        retry_at.max(self.yield_until).unwrap_or(Instant::ORIGIN)
+    }
+
+    /// `jitter` adds up to a quarter, so that two ends do not stay in step.
+    pub fn note_opn(&mut self, now: Instant, jitter: u8) {
+        self.last = Some((now, self.first_wait + self.first_wait * jitter.into() / 1024));
+        self.unanswered = self.unanswered.saturating_add(1);
+        self.yield_until = None;
+    }
+
+    /// Gives the peer's handshake time to finish. Only once between our own OPNs, so that replayed
+    /// ones cannot put off a rekey for ever.
+    pub fn yield_to_peer(&mut self, now: Instant) {
+        self.yield_until.get_or_insert(now + self.handshake_allowance());
+    }
+
+    pub fn note_peer_alive(&mut self) {
+        self.unanswered = 0;
+    }
+
+    pub fn note_session_opened(&mut self) {
+        self.unanswered = 0;
+        self.yield_until = None;
+    }
+}

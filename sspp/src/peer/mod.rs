@@ -1,0 +1,148 @@
+//! All that an endpoint holds for one peer: its key, its sessions and the handshakes under way.
+
+mod backoff;
+mod handshake;
+
+use std::collections::VecDeque;
+
+use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
+use crate::crypto::Random;
+use crate::event::Event;
+use crate::key::LongTermKey;
+use crate::rate::RateLimit;
+use crate::session::Session;
+use crate::settings::Settings;
+use crate::time::Instant;
+use crate::wire::{Address, ERROR_UNKNOWN_SESSION, Tag};
+pub(crate) use handshake::Arrival;
+use handshake::Handshakes;
+
+const MAX_EVENTS: usize = 64;
+/// How many data messages back an ERR may refer.
+const REMEMBERED_TAGS: usize = 32;
+const ERROR_BURST: u32 = 2;
+/// ERRs, which anyone can provoke, take at most one part in this many of the line's time.
+const ERROR_DUTY_DIVISOR: usize = 20;
+const MIN_ERROR_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// What all peers share.
+pub(crate) struct Local {
+    pub settings: Settings,
+    pub random: Box<dyn Random>,
+    pub events: VecDeque<Event>,
+}
+
+impl Local {
+    pub fn report(&mut self, event: Event) {
+        push_bounded(&mut self.events, event, MAX_EVENTS);
+    }
+}
+
+fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
+    if queue.len() >= limit {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}
+
+pub(crate) struct Peer {
+    address: Address,
+    key: Box<dyn LongTermKey>,
+    /// The only session that we send on.
+    current: Option<Session>,
+    /// Still received on, until the peer shows that it has moved to `current`.
+    previous: Option<Session>,
+    handshakes: Handshakes,
+    /// Payloads are waiting for a session.
+    pub backlog: bool,
+    sent_tags: VecDeque<Tag>,
+    error_limit: RateLimit,
+    error_to_send: Option<ErrorReport>,
+    close_to_send: Option<SessionName>,
+}
+
+impl Peer {
+    pub fn new(address: Address, key: Box<dyn LongTermKey>, settings: &Settings) -> Self {
+        let error_interval = settings.line_time(ERR_LINE_OCTETS * ERROR_DUTY_DIVISOR);
+        Self {
+            address,
+            key,
+            current: None,
+            previous: None,
+            handshakes: Handshakes::new(settings),
+            backlog: false,
+            sent_tags: VecDeque::new(),
+            error_limit: RateLimit::new(ERROR_BURST, error_interval.max(MIN_ERROR_INTERVAL)),
+            error_to_send: None,
+            close_to_send: None,
+        }
+    }
+
+    pub fn can_send(&self, now: Instant) -> bool {
+        self.current.as_ref().is_some_and(|session| session.can_send(now))
+    }
+
+    pub fn sending_session(&mut self, now: Instant) -> Option<&mut Session> {
+        self.current.as_mut().filter(|session| session.can_send(now))
+    }
+
+    pub fn note_sent(&mut self, tag: Tag) {
+        push_bounded(&mut self.sent_tags, tag, REMEMBERED_TAGS);
+    }
+
+    /// The session with this id. One that we have offered counts only if `or_offered`.
+    pub fn session(&mut self, id: u8, or_offered: bool) -> Option<&mut Session> {
+        let offered = self.handshakes.offers.iter_mut().filter(|_| or_offered);
+        self.current.iter_mut().chain(&mut self.previous).chain(offered).find(|s| s.id == id)
+    }
+
+    /// The peer has sent on this session, so it sends on no older one. Forgetting those keeps
+    /// payloads in order. For an offered session this stands in for a lost BEG.
+    pub fn confirm(&mut self, id: u8, local: &mut Local) {
+        if let Some(session) = self.handshakes.take_offer(|offer| offer.id == id) {
+            self.establish(session, local);
+        }
+        if self.current.as_ref().is_some_and(|session| session.id == id) {
+            self.previous = None;
+        }
+    }
+
+    fn establish(&mut self, session: Session, local: &mut Local) {
+        self.handshakes.conclude();
+        self.previous = self.current.replace(session);
+        local.report(Event::SessionOpened(self.address));
+    }
+
+    pub fn report_unknown_session(&mut self, session_id: u8, cause: Tag, now: Instant) {
+        self.queue_error(ErrorReport { code: ERROR_UNKNOWN_SESSION, session_id, cause }, now);
+    }
+
+    fn queue_error(&mut self, report: ErrorReport, now: Instant) {
+        if self.error_limit.allow(now) {
+            self.error_to_send = Some(report);
+        }
+    }
+
+    pub fn close(&mut self, settings: &Settings) {
+        self.close_to_send = self.current.take().map(|session| session.name);
+        self.previous = None;
+        self.backlog = false;
+        self.error_to_send = None;
+        self.handshakes = Handshakes::new(settings);
+    }
+
+    pub fn forget_expired(&mut self, now: Instant, local: &mut Local) {
+        let expired = |session: &mut Session| session.forget_at <= now;
+        if self.current.take_if(expired).is_some() {
+            local.report(Event::SessionExpired(self.address));
+        }
+        self.previous.take_if(expired);
+        self.handshakes.offers.retain_mut(|offer| !expired(offer));
+    }
+
+    pub fn deadlines(&self, now: Instant) -> impl Iterator<Item = Instant> {
+        let sessions = self.current.iter().chain(&self.previous).chain(&self.handshakes.offers);
+        let held_until = self.current.as_ref().map(|session| session.held_until);
+        sessions.map(|session| session.forget_at).chain(held_until).chain(self.next_opn_at(now))
+    }
+}

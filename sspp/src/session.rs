@@ -1,0 +1,116 @@
+//! One dynamic session: keys, both clocks and replay state.
+
+use std::time::Duration;
+
+use zeroize::Zeroizing;
+
+use crate::clock::{PeerClock, Timing};
+use crate::control::{Ack, Body, SessionName};
+use crate::crypto::CryptoError;
+use crate::data::DataKeys;
+use crate::replay::ReplayGuard;
+use crate::settings::Settings;
+use crate::time::Instant;
+use crate::wire::{Address, MAX_CONTENT_LEN};
+
+/// One late message may have been held up. This many running suggest that the clocks have parted.
+const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
+
+/// What a handshake settled, as one end saw it.
+pub(crate) struct Agreement<'a> {
+    pub peer: Address,
+    pub name: SessionName,
+    pub opn_body: &'a Body,
+    pub ack_body: &'a Body,
+    pub ack: &'a Ack,
+    /// When we received the peer's OPN or ACK.
+    pub epoch: Instant,
+    /// The earliest that the peer can have received ours.
+    pub peer_epoch: Instant,
+}
+
+pub(crate) struct Session {
+    pub id: u8,
+    pub name: SessionName,
+    pub send_keys: DataKeys,
+    pub receive_keys: DataKeys,
+    pub peer_clock: PeerClock,
+    pub replay: ReplayGuard,
+    pub rekey_at: Instant,
+    /// Nothing is sent before this, while a replacement is negotiated.
+    pub held_until: Instant,
+    /// When the keys are wiped: the peer's last message has had time to arrive.
+    pub forget_at: Instant,
+    epoch: Instant,
+    expires_at: Instant,
+    last_stamp_ms: u32,
+    late_in_a_row: u8,
+}
+
+/// Milliseconds from `epoch` to `now`.
+pub(crate) fn stamp_ms(epoch: Instant, now: Instant) -> u32 {
+    u32::try_from(now.since(epoch).as_millis()).unwrap_or(u32::MAX)
+}
+
+impl Session {
+    pub fn new(settings: &Settings, agreement: &Agreement) -> Result<Self, CryptoError> {
+        let Agreement { peer, name, epoch, .. } = *agreement;
+        let salt = [name.opn_nonce, name.ack_nonce];
+        let secret = Zeroizing::new([&agreement.opn_body[..], agreement.ack_body].concat());
+        let keys = |route| DataKeys::derive(settings.suite, salt.as_flattened(), &secret, route);
+        let lifetime_s = agreement.ack.lifetime_s.min(settings.lifetime_s());
+        let lifetime = Duration::from_secs(lifetime_s.into());
+        // One end rekeys; the other steps in only if that has not happened.
+        let rekey_tenths = if settings.address < peer { 8 } else { 9 };
+        Ok(Self {
+            id: agreement.ack.session_id,
+            name,
+            send_keys: keys((settings.address, peer))?,
+            receive_keys: keys((peer, settings.address))?,
+            peer_clock: PeerClock::new(agreement.peer_epoch),
+            replay: ReplayGuard::default(),
+            rekey_at: epoch + lifetime / 10 * rekey_tenths,
+            held_until: epoch,
+            forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
+            epoch,
+            expires_at: epoch + lifetime,
+            last_stamp_ms: 0,
+            late_in_a_row: 0,
+        })
+    }
+
+    pub fn can_send(&self, now: Instant) -> bool {
+        (self.held_until..self.expires_at).contains(&now)
+    }
+
+    pub fn clock_ms(&self, now: Instant) -> u32 {
+        stamp_ms(self.epoch, now)
+    }
+
+    /// Stamps only rise, so no counter block is used twice. A day's lifetime is far from overflow.
+    pub fn next_stamp_ms(&mut self, now: Instant) -> Option<u32> {
+        self.last_stamp_ms = self.clock_ms(now).max(self.last_stamp_ms.checked_add(1)?);
+        Some(self.last_stamp_ms)
+    }
+
+    /// Uses up the stamp of a whole message that is verified and new, and judges its timing. If
+    /// it is fresh, returns how long it stays so.
+    pub fn admit(&mut self, timing: Timing, tolerance: Duration, now: Instant) -> Option<Instant> {
+        let deadline = self.peer_clock.deadline(timing, tolerance, now);
+        let ahead = self.peer_clock.lead(timing, now) > tolerance;
+        // Without a key anyone can make a stamp far ahead, which must not become the floor.
+        if !ahead {
+            self.replay.advance(timing.stamp_ms);
+        }
+        if ahead || now > deadline {
+            self.late_in_a_row = self.late_in_a_row.saturating_add(1);
+            if self.late_in_a_row >= LATE_MESSAGES_BEFORE_REKEY {
+                self.rekey_at = self.rekey_at.min(now);
+            }
+            return None;
+        }
+        self.late_in_a_row = 0;
+        self.peer_clock.observe(timing, now);
+        Some(deadline)
+    }
+}

@@ -1,0 +1,64 @@
+//! What an endpoint is told about itself and its line.
+
+use std::time::Duration;
+
+use crate::control::{ACK_LINE_OCTETS, BEG_LINE_OCTETS, OPN_LINE_OCTETS};
+use crate::suite::Suite;
+use crate::wire::{Address, MAX_LIFETIME_S, MIN_LIFETIME_S};
+
+/// The settings of one [`Endpoint`](crate::Endpoint).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// This module's address.
+    pub address: Address,
+    /// The only suite that this module offers or accepts.
+    pub suite: Suite,
+    /// Names what the payloads are. Both ends must give the same number.
+    pub payload_protocol: u8,
+    /// The time that one octet takes on the line.
+    pub character_time: Duration,
+    /// How long session keys are used: from 10 s to a day. The shorter of the two ends' applies.
+    pub session_lifetime: Duration,
+    /// How long a message may be delayed beyond its time on the line.
+    pub max_delay: Duration,
+}
+
+impl Settings {
+    /// Settings with a session lifetime of an hour and a delay limit of 3 s.
+    pub fn new(
+        address: Address,
+        suite: Suite,
+        payload_protocol: u8,
+        character_time: Duration,
+    ) -> Self {
+        Self {
+            address,
+            suite,
+            payload_protocol,
+            character_time,
+            session_lifetime: Duration::from_secs(3600),
+            max_delay: Duration::from_secs(3),
+        }
+    }
+
+    /// The time that the three messages of a handshake take on the line, before escaping.
+    pub fn handshake_time(&self) -> Duration {
+        self.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS + BEG_LINE_OCTETS)
+    }
+
+    pub(crate) fn line_time(&self, octets: usize) -> Duration {
+        self.character_time.saturating_mul(u32::try_from(octets).unwrap_or(u32::MAX))
+    }
+
+    pub(crate) fn lifetime_s(&self) -> u32 {
+        let seconds = u32::try_from(self.session_lifetime.as_secs()).unwrap_or(u32::MAX);
+        seconds.clamp(MIN_LIFETIME_S, MAX_LIFETIME_S)
+    }
+
+    /// A handshake's delay counts against every message of its session, so it may use only half
+    /// of the limit.
+    pub(crate) fn max_handshake_delay(&self) -> Duration {
+        self.max_delay / 2
+    }
+}
