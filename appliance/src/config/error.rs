@@ -1,0 +1,74 @@
+//! One message for whatever is wrong with a file or a port.
+
+use std::path::{Path, PathBuf};
+
+/// A cause and its remedy, not yet tied to a setting.
+#[derive(Debug)]
+pub struct Problem {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}. Fix: {}.", printable(&self.cause), printable(&self.fix))
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// Where a value came from: a line of a file, or a flag that overrides it.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    file: PathBuf,
+    line: Option<usize>,
+    setting: Option<String>,
+}
+
+impl Origin {
+    pub fn new(file: &Path, line: Option<usize>, setting: Option<String>) -> Self {
+        Self { file: file.to_owned(), line, setting }
+    }
+
+    pub fn file(file: &Path) -> Self {
+        Self::new(file, None, None)
+    }
+
+    pub fn error(&self, problem: Problem) -> SetupError {
+        SetupError(format!("{}: {problem}", printable(&self.to_string())))
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        self.line.iter().try_for_each(|line| write!(f, ":{line}"))?;
+        self.setting.iter().try_for_each(|setting| write!(f, ": {setting}"))
+    }
+}
+
+/// `FILE:LINE: SETTING: cause. Fix: remedy.` on one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(String);
+
+/// Keeps a user's text from breaking the line or driving the terminal.
+pub fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().collect() } else { vec![c] };
+    text.chars().flat_map(escape).collect()
+}
+
+/// A user's value as a message shows it.
+pub(super) fn quoted(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 40;
+    match text.char_indices().nth(MAX_CHARACTERS).and_then(|(end, _)| text.get(..end)) {
+        Some(start) => format!("\"{start}...\""),
+        None => format!("\"{text}\""),
+    }
+}

@@ -1,0 +1,38 @@
+//! The clock, randomness and signals that the daemon gives the engine.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use sspp::{CryptoError, Instant, Random};
+
+/// Monotonic, and it counts through a suspend, so that old messages do not wake up fresh.
+pub(super) fn now() -> Instant {
+    Instant::ORIGIN + Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
+/// OpenSSL's generator, which waits for the kernel's to be seeded.
+pub struct SystemRandom;
+
+impl Random for SystemRandom {
+    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+        openssl::rand::rand_priv_bytes(octets).map_err(CryptoError::new)
+    }
+}
+
+/// A socket that becomes readable when we are asked to stop.
+pub(super) fn stop_signal() -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    Ok(reader)
+}
+
+/// A core file would hold the keys.
+pub(super) fn forbid_core_dumps() -> io::Result<()> {
+    Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+}

@@ -1,0 +1,98 @@
+//! What the log says of each event. Those at level `Error` are alarms.
+
+use log::Level::{self, Debug, Error, Info, Warn};
+use sspp::{Mismatch, Refusal};
+
+use super::report::Notice;
+use crate::engine::Event;
+
+pub(super) fn describe(notice: Notice) -> (Level, String) {
+    match notice {
+        Notice::Engine(event) => describe_engine(event),
+        Notice::PortFull(side) => {
+            (Warn, format!("the {} port is not taking output; some was dropped", side.name()))
+        }
+    }
+}
+
+fn describe_engine(event: Event) -> (Level, String) {
+    let dropped = |side: crate::engine::Side, why| {
+        (Warn, format!("dropped a frame bound for the {} port: {why}", side.name()))
+    };
+    let (level, text) = match event {
+        Event::Protocol(event) => return describe_protocol(event),
+        Event::Expired(side) => return dropped(side, "it waited longer than max_delay_ms"),
+        Event::QueueFull(side) => return dropped(side, "the queue is full"),
+        Event::Junk => (
+            Warn,
+            "discarded bytes at the plaintext port that are no frame: noise, a bad CRC, an \
+             oversize frame, or the wrong baud or protocol",
+        ),
+        Event::Superseded => {
+            (Info, "dropped a Modbus request that awaited a session: the master sent a newer one")
+        }
+        Event::NotAFrame => (Warn, "refused a message whose payload is no frame"),
+        Event::ReleasedUnverified => {
+            (Error, "suite 2 passed a whole frame to the device, and its MAC did not verify")
+        }
+        Event::Spoilt => (Warn, "suite 2 spoilt a partly released frame: its message failed"),
+        Event::Starved => (
+            Warn,
+            "suite 2 cut a frame short because the line did not deliver it steadily; Modbus is \
+             now held back for an hour (ciphertext.delivery = \"batched\" makes that permanent)",
+        ),
+    };
+    (level, text.to_owned())
+}
+
+fn describe_protocol(event: sspp::Event) -> (Level, String) {
+    use sspp::Event::*;
+    match event {
+        SessionOpened(peer) => (Info, format!("session opened with unit {peer}")),
+        SessionClosed(peer) => (Info, format!("session closed by unit {peer}")),
+        SessionExpired(peer) => (Warn, format!("session with unit {peer} expired")),
+        SessionLost(peer) => (Info, format!("unit {peer} has lost our session; opening another")),
+        HandshakeUnanswered(peer) => (
+            Warn,
+            format!("no answer from unit {peer}: check its power, the line, the baud and the key"),
+        ),
+        SettingsDiffer(peer, mismatch) => {
+            let setting = if mismatch == Mismatch::Suite { "suite" } else { "protocol" };
+            (Warn, format!("unit {peer} is set to another {setting}: both configs must agree"))
+        }
+        Refused(refusal) => {
+            let (level, what) = describe_refusal(refusal);
+            (level, format!("refused {what}"))
+        }
+        Abandoned => (Info, "the far unit abandoned a message: its frame was bad".to_owned()),
+        Noise => (
+            Warn,
+            "ignored bytes on the line that are no message: noise, the wrong baud, or plaintext"
+                .to_owned(),
+        ),
+        other => (Info, format!("{other:?}")),
+    }
+}
+
+fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
+    match refusal {
+        Refusal::BadDataTag => (Error, "a message with a bad MAC: altered by noise or by intent"),
+        Refusal::BadControlTag => {
+            (Error, "a handshake with a bad MAC: the units hold different keys, or it was altered")
+        }
+        Refusal::Replayed => (Error, "a replayed message"),
+        Refusal::Late => (Warn, "a late message: it was delayed beyond max_delay_ms"),
+        Refusal::SlowHandshake => {
+            (Warn, "a slow handshake: set max_delay_ms above twice the line's round trip")
+        }
+        Refusal::Damaged => (Warn, "a damaged or truncated message"),
+        Refusal::Unsupported => (Warn, "a message of an unknown version or type"),
+        Refusal::Reflected => {
+            (Warn, "a reflected message: the line echoes, or both units have the same config")
+        }
+        Refusal::WrongAddress => (Warn, "a message that is not from our peer to us"),
+        Refusal::UnknownSession => (Info, "a message on a session that we do not have"),
+        Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
+        _ => (Warn, "a message"),
+    }
+}

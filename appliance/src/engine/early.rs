@@ -1,0 +1,186 @@
+//! Suite 2: releasing a frame while its message is still arriving, before the MAC is known.
+
+use std::time::Duration;
+
+use sspp::{BLOCK_LEN, Endpoint, Instant};
+
+use super::device_port::DevicePort;
+use super::settings::{Delivery, Settings};
+use crate::scada::{Grammar, Prefix, dnp3};
+use crate::serial::SerialFormat;
+
+/// A Modbus frame starts late enough to ride out escapes, which lengthen the message at random,
+/// and UARTs that differ in speed: this many characters, and one for each so many still to come.
+const MARGIN_CHARACTERS: usize = 4;
+const MARGIN_DIVISOR: usize = 32;
+/// And this long, for the scheduling of both units.
+const MARGIN_TIME: Duration = Duration::from_millis(20);
+/// After a line has starved a Modbus frame, it is not trusted to be steady for this long.
+const HOLDBACK_AFTER_STARVING: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// No message, or none of this one is fit to release.
+    Idle,
+    Waiting {
+        start_at: Instant,
+    },
+    Releasing {
+        started_at: Instant,
+    },
+    Delivered,
+    Spoilt,
+}
+
+/// How much of a message's frame went out early.
+#[derive(Clone, Copy)]
+pub(super) enum Released {
+    Nothing,
+    Part,
+    Whole,
+}
+
+pub(super) struct EarlyRelease {
+    grammar: Grammar,
+    line: SerialFormat,
+    /// `None` where Modbus could never be kept free of gaps.
+    allowed_from: Option<Instant>,
+    stage: Stage,
+    /// The frame as far as it has been decrypted.
+    frame: Vec<u8>,
+    frame_len: usize,
+    released_len: usize,
+    deadline: Instant,
+}
+
+impl EarlyRelease {
+    pub fn new(settings: &Settings, grammar: Grammar) -> Self {
+        let line_keeps_up = settings.delivery == Delivery::Steady
+            && settings.ciphertext.character_time() <= settings.plaintext.character_time();
+        Self {
+            grammar,
+            line: settings.ciphertext,
+            allowed_from: (grammar == Grammar::Dnp3 || line_keeps_up).then_some(Instant::ORIGIN),
+            stage: Stage::Idle,
+            frame: Vec::new(),
+            frame_len: 0,
+            released_len: 0,
+            deadline: Instant::ORIGIN,
+        }
+    }
+
+    /// Takes the payload so far. A block that fails the frame's own checks is never released.
+    pub fn take_blocks(
+        &mut self,
+        payload: &[u8],
+        may_be_last: bool,
+        deadline: Instant,
+        port: &mut DevicePort,
+        now: Instant,
+    ) {
+        if matches!(self.stage, Stage::Delivered | Stage::Spoilt)
+            || self.allowed_from.is_none_or(|from| now < from)
+        {
+            return;
+        }
+        let (Prefix::Complete { len } | Prefix::Partial { len: Some(len) }) =
+            self.grammar.examine(payload)
+        else {
+            return self.stop(port);
+        };
+        self.frame.clear();
+        self.frame.extend(payload.iter().take(len));
+        (self.frame_len, self.deadline) = (len, deadline);
+        if !self.is_releasing() {
+            self.stage = self.first_stage(may_be_last, port.transmitter.format, now);
+        }
+    }
+
+    pub fn is_releasing(&self) -> bool {
+        matches!(self.stage, Stage::Releasing { .. })
+    }
+
+    fn first_stage(&self, may_be_last: bool, plaintext: SerialFormat, now: Instant) -> Stage {
+        let missing = self.frame_len - self.frame.len();
+        if self.grammar == Grammar::Dnp3 || missing == 0 {
+            return Stage::Waiting { start_at: now };
+        }
+        // The frame may be shorter than its length rule says.
+        if may_be_last {
+            return Stage::Idle;
+        }
+        let next_block_due = self.line.characters(BLOCK_LEN + MARGIN_CHARACTERS)
+            + self.line.characters(missing / MARGIN_DIVISOR)
+            + MARGIN_TIME;
+        Stage::Waiting { start_at: now + next_block_due - plaintext.characters(self.frame.len()) }
+    }
+
+    /// Releases what it can. Returns the frame and when it started, once the last of it is out.
+    pub fn advance(
+        &mut self,
+        endpoint: &mut Endpoint,
+        port: &mut DevicePort,
+        now: Instant,
+    ) -> Option<(&[u8], Instant)> {
+        if now >= self.deadline {
+            self.stop(port);
+        }
+        match self.stage {
+            Stage::Waiting { start_at } if start_at.max(port.ready_at(now)) <= now => {
+                let spent = endpoint.spend_unverified();
+                self.stage = if spent { Stage::Releasing { started_at: now } } else { Stage::Idle };
+            }
+            Stage::Releasing { .. } if !port.can_continue(now) => self.stop(port),
+            _ => {}
+        }
+        let Stage::Releasing { started_at } = self.stage else { return None };
+        port.write(self.frame.get(self.released_len..).unwrap_or_default());
+        self.released_len = self.frame.len();
+        if self.released_len < self.frame_len {
+            return None;
+        }
+        endpoint.unverified_delivered();
+        self.stage = Stage::Delivered;
+        Some((&self.frame, started_at))
+    }
+
+    /// Releases no more. A Modbus frame is spoilt by the silence that follows.
+    pub fn stop(&mut self, port: &mut DevicePort) {
+        match self.stage {
+            Stage::Waiting { .. } => self.stage = Stage::Idle,
+            Stage::Releasing { .. } => {
+                self.frame.truncate(self.released_len);
+                if self.grammar == Grammar::Dnp3 {
+                    port.write(&dnp3::spoiling_tail(&self.frame));
+                }
+                self.stage = Stage::Spoilt;
+            }
+            Stage::Idle | Stage::Delivered | Stage::Spoilt => {}
+        }
+    }
+
+    pub fn end_message(&mut self, port: &mut DevicePort) -> Released {
+        self.stop(port);
+        self.released_len = 0;
+        match std::mem::replace(&mut self.stage, Stage::Idle) {
+            Stage::Delivered => Released::Whole,
+            Stage::Spoilt => Released::Part,
+            _ => Released::Nothing,
+        }
+    }
+
+    /// The same frame would starve again, so its repeats must be held back to arrive at all.
+    pub fn note_starved(&mut self, now: Instant) {
+        if self.grammar != Grammar::Dnp3 {
+            self.allowed_from = Some(now + HOLDBACK_AFTER_STARVING);
+        }
+    }
+
+    pub fn next_deadline(&self, port: &DevicePort, now: Instant) -> Option<Instant> {
+        match self.stage {
+            Stage::Waiting { start_at } => Some(start_at.max(port.ready_at(now))),
+            Stage::Releasing { .. } => Some(self.deadline),
+            Stage::Idle | Stage::Delivered | Stage::Spoilt => None,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What the engine has to report. No event holds a secret or octets from a port.
+
+use std::collections::VecDeque;
+
+const MAX_EVENTS: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Side {
+    Plaintext,
+    Ciphertext,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Plaintext, Self::Ciphertext];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plaintext => "plaintext",
+            Self::Ciphertext => "ciphertext",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Event {
+    Protocol(sspp::Event),
+    /// Octets at the plaintext port that were no frame.
+    Junk,
+    /// A frame waited too long to leave by this port.
+    Expired(Side),
+    /// A frame made room in the full queue of this port.
+    QueueFull(Side),
+    /// The master sent another Modbus request while this one waited for a session.
+    Superseded,
+    /// The peer authenticated a payload that is no frame.
+    NotAFrame,
+    /// Suite 2 released a whole frame, and its message then failed.
+    ReleasedUnverified,
+    /// Suite 2 released part of a frame, and spoilt it when its message failed.
+    Spoilt,
+    /// Suite 2 began to release a genuine frame and could not keep it going.
+    Starved,
+}
+
+/// Events not yet taken. In a flood the later ones are dropped.
+#[derive(Default)]
+pub(super) struct Events(VecDeque<Event>);
+
+impl Events {
+    pub fn push(&mut self, event: Event) {
+        if self.0.len() < MAX_EVENTS {
+            self.0.push_back(event);
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        self.0.pop_front()
+    }
+}

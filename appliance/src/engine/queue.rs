@@ -1,0 +1,91 @@
+//! Whole frames that wait for a port, each for a limited time.
+
+use std::collections::VecDeque;
+
+use sspp::Instant;
+
+use super::event::{Event, Events, Side};
+use crate::scada::{Protocol, dnp3};
+
+const MAX_FRAMES: usize = 128;
+
+struct Waiting {
+    octets: Vec<u8>,
+    since: Instant,
+    deadline: Instant,
+}
+
+/// A DNP3 fragment of which some frames have gone out.
+struct Fragment {
+    addresses: [u8; 4],
+    started_at: Instant,
+    sent_until: Instant,
+}
+
+pub(super) struct FrameQueue {
+    side: Side,
+    protocol: Protocol,
+    frames: VecDeque<Waiting>,
+    fragment: Option<Fragment>,
+}
+
+impl FrameQueue {
+    pub fn new(side: Side, protocol: Protocol) -> Self {
+        Self { side, protocol, frames: VecDeque::new(), fragment: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    pub fn push(&mut self, octets: Vec<u8>, now: Instant, deadline: Instant, events: &mut Events) {
+        if self.frames.len() >= MAX_FRAMES {
+            self.frames.pop_front();
+            events.push(Event::QueueFull(self.side));
+        }
+        self.frames.push_back(Waiting { octets, since: now, deadline });
+    }
+
+    pub fn pop(&mut self) -> Option<Vec<u8>> {
+        self.frames.pop_front().map(|frame| frame.octets)
+    }
+
+    /// Returns whether any frame was dropped.
+    pub fn keep_only(&mut self, keep: impl Fn(&[u8]) -> bool) -> bool {
+        let before = self.frames.len();
+        self.frames.retain(|frame| keep(&frame.octets));
+        self.frames.len() < before
+    }
+
+    pub fn drop_expired(&mut self, now: Instant, events: &mut Events) {
+        while self.front_deadline().is_some_and(|deadline| deadline <= now) {
+            self.frames.pop_front();
+            events.push(Event::Expired(self.side));
+        }
+    }
+
+    /// Time spent behind earlier frames of the same fragment does not count, or a long response
+    /// could never cross a slow line.
+    pub fn front_deadline(&self) -> Option<Instant> {
+        let front = self.frames.front()?;
+        let fragment = self.segment(&front.octets).and_then(|s| self.fragment_continued_by(s));
+        let excused = fragment.map(|f| f.sent_until.since(f.started_at.max(front.since)));
+        Some(front.deadline + excused.unwrap_or_default())
+    }
+
+    /// Call for every frame that leaves by this port, whether it was queued or not.
+    pub fn note_sent(&mut self, frame: &[u8], started_at: Instant, sent_until: Instant) {
+        let Some(segment) = self.segment(frame) else { return };
+        let started_at = self.fragment_continued_by(segment).map_or(started_at, |f| f.started_at);
+        let fragment = Fragment { addresses: segment.addresses, started_at, sent_until };
+        self.fragment = (!segment.last).then_some(fragment);
+    }
+
+    fn segment(&self, frame: &[u8]) -> Option<dnp3::Segment> {
+        dnp3::segment(frame).filter(|_| self.protocol == Protocol::Dnp3)
+    }
+
+    fn fragment_continued_by(&self, segment: dnp3::Segment) -> Option<&Fragment> {
+        self.fragment.as_ref().filter(|f| !segment.first && f.addresses == segment.addresses)
+    }
+}

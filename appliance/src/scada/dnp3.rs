@@ -1,0 +1,135 @@
+//! DNP3's link layer: a 10-octet header, then blocks of up to 16 octets, each with its own CRC.
+
+use crc::{CRC_16_DNP, Crc};
+
+use super::framer::{Found, Quiet};
+use super::{Prefix, tail};
+
+pub const MAX_FRAME_LEN: usize = 292;
+const START: [u8; 2] = [0x05, 0x64];
+const HEADER_LEN: usize = 10;
+/// The length octet counts these too: control, destination and source.
+const COUNTED_HEADER_OCTETS: usize = 5;
+const BLOCK_DATA_LEN: usize = 16;
+const CRC_LEN: usize = 2;
+const TRANSPORT_FIN: u8 = 0x80;
+const TRANSPORT_FIR: u8 = 0x40;
+static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_DNP);
+
+/// Builds a frame. `data` is cut to the 250 octets that one frame holds.
+pub fn frame(control: u8, destination: u16, source: u16, data: &[u8]) -> Vec<u8> {
+    let length = u8::try_from(COUNTED_HEADER_OCTETS + data.len()).unwrap_or(u8::MAX);
+    let data = data.get(..usize::from(length) - COUNTED_HEADER_OCTETS).unwrap_or_default();
+    let header = [START, [length, control], destination.to_le_bytes(), source.to_le_bytes()];
+    let blocks = std::iter::once(header.as_flattened()).chain(data.chunks(BLOCK_DATA_LEN));
+    blocks.flat_map(|block| [block, &CRC.checksum(block).to_le_bytes()].concat()).collect()
+}
+
+fn declared_len(length_octet: u8) -> Option<usize> {
+    let data_len = usize::from(length_octet).checked_sub(COUNTED_HEADER_OCTETS)?;
+    Some(HEADER_LEN + data_len + CRC_LEN * data_len.div_ceil(BLOCK_DATA_LEN))
+}
+
+/// Also returns how many leading octets have passed their CRC.
+fn check(octets: &[u8]) -> (Prefix, usize) {
+    if octets.iter().zip(START).any(|(&octet, start)| octet != start) {
+        return (Prefix::Invalid, 0);
+    }
+    let Some(&length_octet) = octets.get(START.len()) else {
+        return (Prefix::Partial { len: None }, 0);
+    };
+    let Some(len) = declared_len(length_octet) else { return (Prefix::Invalid, 0) };
+    let (mut checked, mut block_end) = (0, HEADER_LEN);
+    while checked < len {
+        let Some((data, crc)) = octets.get(checked..block_end).and_then(<[u8]>::split_last_chunk)
+        else {
+            return (Prefix::Partial { len: Some(len) }, checked);
+        };
+        if CRC.checksum(data).to_le_bytes() != *crc {
+            return (Prefix::Invalid, checked);
+        }
+        (checked, block_end) = (block_end, len.min(block_end + BLOCK_DATA_LEN + CRC_LEN));
+    }
+    (Prefix::Complete { len }, len)
+}
+
+pub(super) fn examine(octets: &[u8]) -> Prefix {
+    check(octets).0
+}
+
+pub fn is_frame(octets: &[u8]) -> bool {
+    examine(octets) == Prefix::Complete { len: octets.len() }
+}
+
+pub(super) fn search(octets: &[u8], quiet: Quiet) -> Option<Found> {
+    let (prefix, checked) = check(octets);
+    // Checked blocks are data, whatever they look like; but the last CRC may have passed by
+    // borrowing the start of the next frame.
+    let resume_at = checked.saturating_sub(CRC_LEN).max(1);
+    match prefix {
+        Prefix::Complete { len } => Some(Found::Frame(0..len)),
+        Prefix::Partial { .. } if quiet == Quiet::Flowing => None,
+        // A short frame can hide in the unfinished block of one that was cut off.
+        Prefix::Partial { .. } if quiet < Quiet::Timeout => {
+            (resume_at..octets.len()).find_map(|start| match examine(tail(octets, start)) {
+                Prefix::Complete { len } => Some(Found::Frame(start..start + len)),
+                _ => None,
+            })
+        }
+        _ => Some(Found::Junk(resume_at)),
+    }
+}
+
+/// The octets that take an unfinished frame to its declared length with a wrong CRC. Without them
+/// a device would read the next frames as the rest of this one, and find them only much later.
+pub(crate) fn spoiling_tail(sent: &[u8]) -> Vec<u8> {
+    let Prefix::Partial { len: Some(len) } = examine(sent) else { return Vec::new() };
+    let mut filler = vec![0; len - sent.len()];
+    let valid_by_chance = is_frame(&[sent, &filler].concat());
+    if let Some(last) = filler.last_mut().filter(|_| valid_by_chance) {
+        *last = 0xFF;
+    }
+    filler
+}
+
+/// Where a frame stands in its application fragment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Segment {
+    pub addresses: [u8; 4],
+    pub first: bool,
+    pub last: bool,
+}
+
+/// `None` for a frame with no user data.
+pub(crate) fn segment(frame: &[u8]) -> Option<Segment> {
+    let transport = frame.get(HEADER_LEN)?;
+    Some(Segment {
+        addresses: *tail(frame, 4).first_chunk()?,
+        first: transport & TRANSPORT_FIR != 0,
+        last: transport & TRANSPORT_FIN != 0,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn builds_a_known_class_0_read() {
+        let read = frame(0xC4, 10, 1, &[0xC0, 0xC1, 0x01, 0x3C, 0x01, 0x06]);
+        assert_eq!(hex::encode(read), "05640bc40a000100acd1c0c1013c0106f973");
+        assert_eq!(frame(0x44, 1, 10, &[0; 250]).len(), MAX_FRAME_LEN);
+    }
+
+    #[test]
+    fn a_frame_cut_anywhere_is_spoilt_at_its_full_length() {
+        // Some of these end in CRC octets equal to the filler.
+        for value in 0..=255 {
+            let whole = frame(0x44, 1, 10, &[value; 20]);
+            for cut in HEADER_LEN..whole.len() {
+                let spoilt = [&whole[..cut], &spoiling_tail(&whole[..cut])].concat();
+                assert_eq!((spoilt.len(), examine(&spoilt)), (whole.len(), Prefix::Invalid));
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Cuts the octets from the plaintext port into frames.
+//!
+//! Read times are not wire times: FIFOs and USB adapters deliver in batches. So length and CRC
+//! come first, and quiet only settles what they cannot.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use sspp::Instant;
+
+use super::modbus_search::Search;
+use super::{Grammar, Prefix, dnp3, tail};
+
+/// Only the first burst and the latest ones are remembered.
+const MAX_BURSTS: usize = 16;
+/// One octet is no evidence that a frame has begun.
+const MIN_CANDIDATE_LEN: usize = 2;
+
+/// How long the port has been without input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Quiet {
+    Flowing,
+    Pause,
+    Silence,
+    Timeout,
+}
+
+/// Where each level of [`Quiet`] begins.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Silences {
+    /// Probably the end of a frame.
+    pub pause: Duration,
+    /// Longer than any batching.
+    pub silence: Duration,
+    /// An unfinished frame is given up.
+    pub timeout: Duration,
+}
+
+pub(super) enum Found {
+    Frame(Range<usize>),
+    /// This many octets at the front begin no frame.
+    Junk(usize),
+}
+
+/// Offsets at which a frame would naturally begin: after a pause, or after another frame.
+#[derive(Default)]
+pub(super) struct Bursts {
+    starts: Vec<usize>,
+    last_silence_at: usize,
+}
+
+impl Bursts {
+    pub fn starts(&self) -> impl Iterator<Item = usize> {
+        self.starts.iter().copied()
+    }
+
+    pub fn after_silence(&self) -> impl Iterator<Item = usize> {
+        self.starts().filter(|&start| start >= self.last_silence_at)
+    }
+
+    fn begin(&mut self, offset: usize, after: Quiet) {
+        if self.starts.len() >= MAX_BURSTS {
+            self.starts.remove(1);
+        }
+        if self.starts.last() != Some(&offset) {
+            self.starts.push(offset);
+        }
+        if after >= Quiet::Silence {
+            self.last_silence_at = offset;
+        }
+    }
+
+    fn drop_front(&mut self, count: usize, frame_ended: bool) {
+        self.starts.retain(|&start| start >= count);
+        self.starts.iter_mut().for_each(|start| *start -= count);
+        self.last_silence_at = self.last_silence_at.saturating_sub(count);
+        if frame_ended && self.starts.first() != Some(&0) {
+            self.starts.insert(0, 0);
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Framed {
+    /// `position` counts octets since the port opened.
+    Frame {
+        position: u64,
+        octets: Vec<u8>,
+    },
+    Junk {
+        count: usize,
+    },
+}
+
+/// A frame that is still arriving and is right so far.
+pub(crate) struct Candidate<'a> {
+    pub position: u64,
+    pub octets: &'a [u8],
+    pub len: Option<usize>,
+}
+
+pub(crate) struct Framer {
+    grammar: Grammar,
+    silences: Silences,
+    undecided: Vec<u8>,
+    /// The position of the first undecided octet.
+    position: u64,
+    bursts: Bursts,
+    quiet: Quiet,
+    last_octet_at: Instant,
+    decided: VecDeque<Framed>,
+}
+
+impl Framer {
+    pub fn new(grammar: Grammar, silences: Silences) -> Self {
+        Self {
+            grammar,
+            silences,
+            undecided: Vec::new(),
+            position: 0,
+            bursts: Bursts::default(),
+            quiet: Quiet::Timeout,
+            last_octet_at: Instant::ORIGIN,
+            decided: VecDeque::new(),
+        }
+    }
+
+    pub fn push(&mut self, octets: &[u8], now: Instant) {
+        for &octet in octets {
+            if self.quiet > Quiet::Flowing {
+                self.bursts.begin(self.undecided.len(), self.quiet);
+                self.quiet = Quiet::Flowing;
+            }
+            self.last_octet_at = now;
+            self.undecided.push(octet);
+            self.decide();
+        }
+    }
+
+    /// Call only with the port's input drained. It goes one level at a time, so that a stall of
+    /// this process is not taken for a long silence.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        if let Some((quiet, _)) = self.next_quiet().filter(|&(_, at)| at <= now) {
+            self.quiet = quiet;
+            self.decide();
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.next_quiet().map(|(_, at)| at)
+    }
+
+    pub fn poll(&mut self) -> Option<Framed> {
+        self.decided.pop_front()
+    }
+
+    pub fn candidate(&self) -> Option<Candidate<'_>> {
+        let start = match self.grammar {
+            Grammar::Dnp3 => 0,
+            Grammar::Modbus(direction) => self.modbus(direction).candidate(self.quiet)?,
+        };
+        let octets = tail(&self.undecided, start);
+        let len = match self.grammar.examine(octets) {
+            Prefix::Partial { len } => len,
+            _ => None,
+        };
+        let position = self.position + start as u64;
+        (octets.len() >= MIN_CANDIDATE_LEN).then_some(Candidate { position, octets, len })
+    }
+
+    fn next_quiet(&self) -> Option<(Quiet, Instant)> {
+        let (quiet, after) = match self.quiet {
+            _ if self.undecided.is_empty() => return None,
+            Quiet::Flowing => (Quiet::Pause, self.silences.pause),
+            Quiet::Pause => (Quiet::Silence, self.silences.silence),
+            Quiet::Silence | Quiet::Timeout => (Quiet::Timeout, self.silences.timeout),
+        };
+        Some((quiet, self.last_octet_at + after))
+    }
+
+    fn modbus(&self, direction: super::modbus::Direction) -> Search<'_> {
+        Search { octets: &self.undecided, bursts: &self.bursts, direction }
+    }
+
+    fn decide(&mut self) {
+        while !self.undecided.is_empty() {
+            let found = match self.grammar {
+                Grammar::Dnp3 => dnp3::search(&self.undecided, self.quiet),
+                Grammar::Modbus(direction) => self.modbus(direction).run(self.quiet),
+            };
+            match found {
+                None => return,
+                Some(Found::Junk(count)) => self.drop_junk(count),
+                Some(Found::Frame(range)) => {
+                    self.drop_junk(range.start);
+                    let position = self.position;
+                    let octets = self.take_front(range.len(), true).collect();
+                    self.decided.push_back(Framed::Frame { position, octets });
+                }
+            }
+        }
+    }
+
+    fn drop_junk(&mut self, count: usize) {
+        self.take_front(count, false);
+        match self.decided.back_mut() {
+            Some(Framed::Junk { count: earlier }) => *earlier += count,
+            _ if count > 0 => self.decided.push_back(Framed::Junk { count }),
+            _ => {}
+        }
+    }
+
+    fn take_front(&mut self, count: usize, is_frame: bool) -> std::vec::Drain<'_, u8> {
+        self.bursts.drop_front(count, is_frame);
+        self.position += count as u64;
+        self.undecided.drain(..count.min(self.undecided.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,109 @@
+//! Finding Modbus frames among noise.
+//!
+//! A frame has no start marker and only a 16-bit CRC, so a search of every offset would find
+//! frames in noise and in register data. The weaker the evidence, the longer the quiet we demand:
+//!
+//! | Quiet   | Accepted                                                                  |
+//! |---------|---------------------------------------------------------------------------|
+//! | none    | length rule and CRC, at the start of a burst                              |
+//! | pause   | the same at any offset, if it ends its burst; CRC alone, for a lone burst |
+//! | silence | CRC alone from the start of any burst, even against the length rule       |
+
+use std::ops::Range;
+
+use super::framer::{Bursts, Found, Quiet};
+use super::modbus::{Direction, MAX_FRAME_LEN, crc_ends, examine, is_frame};
+use super::{Prefix, tail};
+
+/// What an RS-485 driver puts on the bus as it turns on or off.
+const GLITCHES: [u8; 2] = [0x00, 0xFF];
+const MAX_LEADING_GLITCHES: usize = 2;
+
+pub(super) struct Search<'a> {
+    pub octets: &'a [u8],
+    pub bursts: &'a Bursts,
+    pub direction: Direction,
+}
+
+impl Search<'_> {
+    pub fn run(&self, quiet: Quiet) -> Option<Found> {
+        let frame = match quiet {
+            Quiet::Flowing => self.at_burst_start(),
+            Quiet::Pause | Quiet::Silence => self.at_any_offset(quiet),
+            Quiet::Timeout => return Some(Found::Junk(self.octets.len())),
+        };
+        let overfull = self.octets.len() >= 3 * MAX_FRAME_LEN;
+        frame.map(Found::Frame).or(overfull.then_some(Found::Junk(MAX_FRAME_LEN)))
+    }
+
+    /// The likeliest start of a frame that is still arriving.
+    pub fn candidate(&self, quiet: Quiet) -> Option<usize> {
+        let resumed = self.bursts.starts().find(|&start| self.is_partial(start));
+        let unruled = |&start: &usize| quiet < Quiet::Silence && self.at(start) == Prefix::Unruled;
+        self.frame_in_progress().or(resumed).or(self.bursts.after_silence().next().filter(unruled))
+    }
+
+    fn at(&self, start: usize) -> Prefix {
+        examine(tail(self.octets, start), self.direction)
+    }
+
+    fn is_partial(&self, start: usize) -> bool {
+        matches!(self.at(start), Prefix::Partial { .. })
+    }
+
+    /// What follows this offset is probably that frame's data, delivered in batches.
+    fn frame_in_progress(&self) -> Option<usize> {
+        self.bursts.after_silence().find(|&start| self.is_partial(start))
+    }
+
+    fn at_burst_start(&self) -> Option<Range<usize>> {
+        let limit = self.frame_in_progress().unwrap_or(usize::MAX);
+        let mut starts = self.bursts.starts().take_while(|&start| start < limit);
+        starts.find_map(|start| match self.at(start) {
+            Prefix::Complete { len } => Some(start..start + len),
+            _ => None,
+        })
+    }
+
+    fn at_any_offset(&self, quiet: Quiet) -> Option<Range<usize>> {
+        let silent = quiet >= Quiet::Silence;
+        let data_from = self.frame_in_progress().filter(|_| !silent).unwrap_or(usize::MAX);
+        let lone_burst = self.bursts.after_silence().next();
+        (0..self.octets.len()).find_map(|start| {
+            let burst = self.burst_led_by(start);
+            let end = match self.at(start) {
+                Prefix::Complete { len } => Some(start + len).filter(|&end| {
+                    (burst.is_some() || start < data_from)
+                        && (self.bursts.starts().any(|next| next == end) || self.ends_cleanly(end))
+                }),
+                Prefix::Partial { .. } if !silent => None,
+                _ if burst.is_some() && (silent || burst == lone_burst) => self.end_by_crc(start),
+                _ => None,
+            };
+            end.map(|end| start..end)
+        })
+    }
+
+    /// The burst that has nothing but glitches before `start`.
+    fn burst_led_by(&self, start: usize) -> Option<usize> {
+        self.bursts.starts().find(|&burst| {
+            let lead = self.octets.get(burst..start);
+            lead.is_some_and(|lead| lead.len() <= MAX_LEADING_GLITCHES && only_glitches(lead))
+        })
+    }
+
+    /// The longest match, because a frame whose CRC ends in 00 also passes without that octet.
+    fn end_by_crc(&self, start: usize) -> Option<usize> {
+        let ends = crc_ends(tail(self.octets, start)).map(|len| start + len);
+        ends.filter(|&end| self.ends_cleanly(end)).last()
+    }
+
+    fn ends_cleanly(&self, end: usize) -> bool {
+        let rest = tail(self.octets, end);
+        only_glitches(rest) || matches!(self.at(end), Prefix::Complete { .. }) || is_frame(rest)
+    }
+}
+
+fn only_glitches(octets: &[u8]) -> bool {
+    octets.iter().all(|octet| GLITCHES.contains(octet))
+}

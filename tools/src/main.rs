@@ -1,0 +1,43 @@
+//! The `ssppctl` command.
+
+mod check;
+mod files;
+mod link;
+mod pair;
+
+use std::error::Error;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Keys and checks SSPP appliances.
+#[derive(Parser)]
+#[command(name = "ssppctl", version)]
+enum Command {
+    /// Make the configs and a new key for both units of a point-to-point link
+    Pair(pair::Arguments),
+    /// Check a config, its key file and its ports, without opening the ports
+    Check(check::Arguments),
+}
+
+/// A command's report, for standard output.
+type Outcome = Result<String, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Pair(arguments) => pair::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+    };
+    match outcome {
+        Ok(report) => {
+            // The work is done even if nobody reads of it.
+            let _ = writeln!(std::io::stdout(), "{report}");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("ssppctl: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
