@@ -100,6 +100,11 @@ impl EarlyRelease {
         matches!(self.stage, Stage::Releasing { .. })
     }
 
+    /// Once all that we have is out, it is the next block that must be fresh.
+    fn gives_up_at(&self) -> Instant {
+        self.deadline + self.line.characters(if self.is_releasing() { BLOCK_LEN } else { 0 })
+    }
+
     fn first_stage(&self, may_be_last: bool, plaintext: SerialFormat, now: Instant) -> Stage {
         let missing = self.frame_len - self.frame.len();
         if self.grammar == Grammar::Dnp3 || missing == 0 {
@@ -122,7 +127,7 @@ impl EarlyRelease {
         port: &mut DevicePort,
         now: Instant,
     ) -> Option<(&[u8], Instant)> {
-        if now >= self.deadline {
+        if now >= self.gives_up_at() {
             self.stop(port);
         }
         match self.stage {
@@ -179,7 +184,7 @@ impl EarlyRelease {
     pub fn next_deadline(&self, port: &DevicePort, now: Instant) -> Option<Instant> {
         match self.stage {
             Stage::Waiting { start_at } => Some(start_at.max(port.ready_at(now))),
-            Stage::Releasing { .. } => Some(self.deadline),
+            Stage::Releasing { .. } => Some(self.gives_up_at()),
             Stage::Idle | Stage::Delivered | Stage::Spoilt => None,
         }
     }

@@ -1,0 +1,12 @@
+//! The test rig's line model. Internal to the rig: other programs use `sspp-rig`.
+
+#![doc(hidden)]
+
+pub mod cable;
+pub mod latency;
+mod link;
+mod unit;
+mod wire;
+
+pub use link::{Link, LinkSpec, Timed};
+pub use wire::Wire;

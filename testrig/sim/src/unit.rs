@@ -1,0 +1,125 @@
+//! The daemon's engine on a virtual clock, driven as `ssppd` drives it.
+
+use std::time::Duration;
+
+use sspp::{CryptoError, Instant, KEY_LEN, PresharedKey, Random};
+use sspp_appliance::engine::{Engine, Event, Settings, Side};
+
+const MILLION: u128 = 1_000_000;
+
+/// Repeatable, and so never fit for real keys.
+struct SeededRandom(fastrand::Rng);
+
+impl Random for SeededRandom {
+    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+        self.0.fill(octets);
+        Ok(())
+    }
+}
+
+/// A monotonic clock that starts at boot and runs at its own crystal's rate.
+struct Clock {
+    booted_at: Instant,
+    millionths: u128,
+}
+
+impl Clock {
+    fn read(&self, now: Instant) -> Instant {
+        let nanoseconds = now.since(self.booted_at).as_nanos() * self.millionths / MILLION;
+        Instant::ORIGIN + Duration::from_nanos(nanoseconds as u64)
+    }
+
+    fn when_it_reads(&self, reading: Instant) -> Instant {
+        let scaled = reading.since(Instant::ORIGIN).as_nanos() * MILLION;
+        self.booted_at + Duration::from_nanos(scaled.div_ceil(self.millionths) as u64)
+    }
+}
+
+#[derive(Default)]
+struct Input {
+    unread: Vec<u8>,
+    resting_until: Option<Instant>,
+}
+
+pub(crate) struct Unit {
+    engine: Engine,
+    clock: Clock,
+    inputs: [Input; 2],
+    deadline: Option<Instant>,
+}
+
+/// What one turn of the loop gave.
+#[derive(Default)]
+pub(crate) struct Turn {
+    pub plaintext: Vec<u8>,
+    pub ciphertext: Vec<u8>,
+    pub events: Vec<Event>,
+}
+
+impl Unit {
+    pub fn boot(
+        settings: &Settings,
+        key: &[u8; KEY_LEN],
+        drift_ppm: i32,
+        rng: fastrand::Rng,
+        now: Instant,
+    ) -> Self {
+        let key = PresharedKey::new(key).expect("OpenSSL works");
+        Self {
+            engine: Engine::new(settings, Box::new(key), Box::new(SeededRandom(rng))),
+            clock: Clock {
+                booted_at: now,
+                millionths: MILLION.saturating_add_signed(drift_ppm.into()),
+            },
+            inputs: Default::default(),
+            deadline: Some(now),
+        }
+    }
+
+    pub fn deliver(&mut self, side: Side, octets: &[u8]) {
+        self.inputs[side as usize].unread.extend_from_slice(octets);
+    }
+
+    /// When `poll` would return.
+    pub fn wakes_at(&self, now: Instant) -> Option<Instant> {
+        let inputs = self
+            .inputs
+            .iter()
+            .filter_map(|input| input.resting_until.or((!input.unread.is_empty()).then_some(now)));
+        inputs.chain(self.deadline).min()
+    }
+
+    pub fn turn(&mut self, now: Instant) -> Turn {
+        let reading = self.clock.read(now);
+        let read = Side::BOTH.map(|side| {
+            let octets = std::mem::take(&mut self.inputs[side as usize].unread);
+            self.engine.receive(side, &octets, reading).expect("OpenSSL works");
+            !octets.is_empty()
+        });
+        self.engine.advance(reading).expect("OpenSSL works");
+        let turn = self.collect(reading);
+        self.deadline = self.engine.next_deadline(reading).map(|at| self.clock.when_it_reads(at));
+        for (side, just_read) in Side::BOTH.into_iter().zip(read) {
+            let slack = self.engine.input_slack(side, reading);
+            self.inputs[side as usize].resting_until =
+                (just_read && !slack.is_zero()).then_some(now + slack);
+        }
+        turn
+    }
+
+    pub fn shut_down(mut self, now: Instant) -> Turn {
+        let reading = self.clock.read(now);
+        self.engine.close(reading).expect("OpenSSL works");
+        self.collect(reading)
+    }
+
+    fn collect(&mut self, reading: Instant) -> Turn {
+        let [plaintext, ciphertext] = Side::BOTH.map(|side| {
+            let output = self.engine.output(side).to_vec();
+            self.engine.note_written(side, reading);
+            output
+        });
+        let events = std::iter::from_fn(|| self.engine.poll_event()).collect();
+        Turn { plaintext, ciphertext, events }
+    }
+}

@@ -1,0 +1,58 @@
+//! One direction of a serial cable. The virtual clock and the real one both use it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sspp::Instant;
+
+/// Octets go in at any rate and come out one character time apart, each at its stop bit.
+pub struct Wire {
+    character_time: Duration,
+    busy_until: Instant,
+    in_flight: VecDeque<(Instant, u8)>,
+    /// Added to the journey of each octet sent from now on.
+    pub latency: Duration,
+    /// Nothing is delivered before this; what is due by then comes in one batch.
+    pub stalled_until: Instant,
+}
+
+impl Wire {
+    pub fn new(character_time: Duration) -> Self {
+        Self {
+            character_time,
+            busy_until: Instant::ORIGIN,
+            in_flight: VecDeque::new(),
+            latency: Duration::ZERO,
+            stalled_until: Instant::ORIGIN,
+        }
+    }
+
+    pub fn send(&mut self, octets: &[u8], now: Instant) {
+        for &octet in octets {
+            self.busy_until = self.busy_until.max(now) + self.character_time;
+            self.in_flight.push_back((self.busy_until + self.latency, octet));
+        }
+    }
+
+    pub fn octets_in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    pub fn next_arrival(&self) -> Option<Instant> {
+        self.in_flight.front().map(|&(at, _)| at.max(self.stalled_until))
+    }
+
+    pub fn take_arrived(&mut self, now: Instant) -> Vec<u8> {
+        let mut arrived = Vec::new();
+        while self.next_arrival().is_some_and(|at| at <= now) {
+            arrived.extend(self.in_flight.pop_front().map(|(_, octet)| octet));
+        }
+        arrived
+    }
+
+    /// The sender has lost power: what it had not yet sent is gone.
+    pub fn cut_off(&mut self, now: Instant) {
+        self.in_flight.retain(|&(at, _)| at <= now + self.latency);
+        self.busy_until = self.busy_until.min(now);
+    }
+}

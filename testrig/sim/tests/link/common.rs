@@ -1,0 +1,181 @@
+pub use std::time::Duration;
+
+pub use sspp::{Address, Instant, Refusal, Suite};
+pub use sspp_appliance::engine::Role::{Field, Master};
+pub use sspp_appliance::engine::{Delivery, Event, Role, Side};
+pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusRtu};
+pub use sspp_appliance::scada::{Protocol, dnp3, modbus};
+pub use sspp_appliance::serial::SerialFormat;
+pub use sspp_sim::{Link, LinkSpec, Timed};
+
+pub const HOLDBACK_SUITES: [Suite; 2] = [Suite::Ctr, Suite::Cleartext];
+pub const KEYED_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Pe, Suite::Cleartext];
+pub const START: [u8; 2] = [0xFA, 0xA1];
+pub const OPN: u8 = 0x21;
+pub const ACK: u8 = 0x22;
+pub const DTA: u8 = 0x23;
+pub const CLS: u8 = 0x24;
+pub const ERR: u8 = 0x25;
+pub const BEG: u8 = 0x26;
+
+pub fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+pub fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (Protocol, Suite)> {
+    Protocol::ALL.iter().flat_map(|&protocol| suites.iter().map(move |&suite| (protocol, suite)))
+}
+
+pub fn running(protocol: Protocol, suite: Suite, baud: u32) -> Link {
+    Link::running(LinkSpec::new(protocol, suite, baud))
+}
+
+/// 18 octets of DNP3 or 8 of Modbus, different for each `serial`.
+pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
+    let [high, low] = serial.to_be_bytes();
+    match protocol {
+        Dnp3 => dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
+        ModbusRtu => modbus::frame(&[0x11, 3, high, low, 0, 1]),
+    }
+}
+
+/// 17 octets of DNP3 or 7 of Modbus.
+pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
+    let [high, low] = serial.to_be_bytes();
+    match protocol {
+        Dnp3 => dnp3::frame(0x44, 1, 10, &[0xC0, 0xC1, 0x81, high, low]),
+        ModbusRtu => response_with(protocol, &[high, low]),
+    }
+}
+
+pub fn response_with(protocol: Protocol, data: &[u8]) -> Vec<u8> {
+    match protocol {
+        Dnp3 => dnp3::frame(0x44, 1, 10, data),
+        ModbusRtu => modbus::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
+    }
+}
+
+/// 292 octets of DNP3 or 255 of Modbus.
+pub fn long_response(protocol: Protocol) -> Vec<u8> {
+    response_with(protocol, &(0..250).map(|index| 0xC0 ^ index).collect::<Vec<u8>>())
+}
+
+pub fn octets(timed: &[Timed]) -> Vec<u8> {
+    timed.iter().map(|&(_, octet)| octet).collect()
+}
+
+pub fn heard(link: &mut Link, role: Role) -> Vec<u8> {
+    octets(&link.take_heard(role))
+}
+
+pub fn count_of(frame: &[u8], stream: &[u8]) -> usize {
+    stream.windows(frame.len()).filter(|&window| window == frame).count()
+}
+
+/// Runs for as long as the longest frame needs to cross.
+pub fn settle(link: &mut Link) {
+    let settings = link.settings(Master);
+    link.run_for(settings.ciphertext.characters(700) + settings.plaintext.characters(700));
+}
+
+/// Whether the frame, and nothing else, comes out at the other end.
+pub fn crosses(link: &mut Link, from: Role, frame: &[u8]) -> bool {
+    link.send(from, frame);
+    link.run_until_heard(from.other(), frame.len(), seconds(40));
+    link.run_for(link.settings(from).plaintext.characters(20));
+    heard(link, from.other()) == frame
+}
+
+pub fn poll_passes(link: &mut Link) -> bool {
+    let protocol = link.settings(Master).protocol;
+    crosses(link, Master, &request(protocol, 999)) && crosses(link, Field, &response(protocol, 999))
+}
+
+/// The frame's message, which is kept from reaching the far unit.
+pub fn intercept(link: &mut Link, from: Role, frame: &[u8]) -> Vec<u8> {
+    link.take_carried(from);
+    link.set_tap(from, |_| None);
+    link.send(from, frame);
+    link.run_for(link.settings(from).ciphertext.characters(frame.len() + 70));
+    link.clear_tap(from);
+    octets(&link.take_carried(from))
+}
+
+/// What comes out at the far end when a third party sends these octets.
+pub fn outcome_of(link: &mut Link, from: Role, line_octets: &[u8]) -> Vec<u8> {
+    link.inject(from, line_octets);
+    link.run_for(link.settings(from).ciphertext.characters(2 * line_octets.len() + 20));
+    heard(link, from.other())
+}
+
+pub fn messages(link: &mut Link, from: Role) -> Vec<Vec<u8>> {
+    let line = octets(&link.take_carried(from));
+    let starts: Vec<usize> = (0..line.len()).filter(|&at| line[at..].starts_with(&START)).collect();
+    let ends = starts.iter().skip(1).copied().chain([line.len()]);
+    starts.iter().zip(ends).map(|(&start, end)| line[start..end].to_vec()).collect()
+}
+
+pub fn message_types(link: &mut Link, from: Role) -> Vec<u8> {
+    messages(link, from).iter().map(|message| message[2]).collect()
+}
+
+/// Cuts off the next `count` messages of this type, just after their start.
+pub fn lose(link: &mut Link, from: Role, message_type: u8, mut count: usize) {
+    let (mut recent, mut losing) = ([0; 2], false);
+    link.set_tap(from, move |octet| {
+        if recent == START {
+            losing = octet == message_type && count > 0;
+            count -= usize::from(losing);
+        }
+        recent = [recent[1], octet];
+        if recent == START { Some(octet) } else { Some(octet).filter(|&o| !losing || o == 0xFA) }
+    });
+}
+
+pub fn refused(why: Refusal) -> Event {
+    Event::Protocol(sspp::Event::Refused(why))
+}
+
+pub fn sessions_opened(link: &mut Link, role: Role) -> usize {
+    let opened = |event: &&Event| matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)));
+    link.take_events(role).iter().filter(opened).count()
+}
+
+/// Sends a different request each second, and answers each that arrives. Returns how long each
+/// poll took, if it was answered at all.
+pub fn poll_each_second(link: &mut Link, count: u16) -> Vec<Option<Duration>> {
+    let (protocol, start) = (link.settings(Master).protocol, link.now());
+    let mut took = vec![None; count.into()];
+    let (mut at_rtu, mut at_master) = (Vec::new(), Vec::new());
+    for tick in 0..=u32::from(count) * 100 + 20 {
+        let second = (tick / 100) as u16;
+        if tick % 100 == 0 && second < count {
+            link.send(Master, &request(protocol, second));
+        }
+        link.run_for(ms(10));
+        at_rtu.extend(heard(link, Field));
+        at_master.extend(heard(link, Master));
+        for serial in second.saturating_sub(8)..=second.min(count - 1) {
+            if take_through(&request(protocol, serial), &mut at_rtu) {
+                link.send(Field, &response(protocol, serial));
+            }
+            if take_through(&response(protocol, serial), &mut at_master) {
+                took[usize::from(serial)] = Some(link.now().since(start + seconds(serial.into())));
+            }
+        }
+    }
+    took
+}
+
+fn take_through(frame: &[u8], stream: &mut Vec<u8>) -> bool {
+    let found = stream.windows(frame.len()).position(|window| window == frame);
+    found.inspect(|at| drop(stream.drain(..at + frame.len()))).is_some()
+}
+
+pub fn in_time(took: &Option<Duration>) -> bool {
+    took.is_some_and(|took| took <= seconds(1))
+}
