@@ -17,6 +17,13 @@ pub(super) fn is_pty(device: &Metadata) -> bool {
     PTY_MAJORS.contains(&major(device.rdev()))
 }
 
+/// Such as `/dev/null`. A device that sysfs does not list gets the benefit of the doubt.
+fn is_other_than_terminal(device: &Metadata) -> bool {
+    let (major, minor) = (major(device.rdev()), minor(device.rdev()));
+    let subsystem = fs::read_link(format!("/sys/dev/char/{major}:{minor}/subsystem"));
+    subsystem.is_ok_and(|subsystem| !subsystem.ends_with("tty"))
+}
+
 pub(super) fn cannot_open(path: &Path, error: &io::Error) -> Problem {
     let fix = match error.kind() {
         io::ErrorKind::NotFound => "connect the port, or give its path (see /dev/serial/by-id)",
@@ -37,7 +44,7 @@ pub fn check_paths(plaintext: &PortPath, ciphertext: &PortPath) -> Result<(), Se
     let mut device_numbers = Vec::new();
     for port in [plaintext, ciphertext] {
         let Ok(device) = fs::metadata(&port.path) else { continue };
-        if !device.file_type().is_char_device() {
+        if !device.file_type().is_char_device() || is_other_than_terminal(&device) {
             let cause = format!("{} is not a serial port", port.path.display());
             return Err(port.origin.error(Problem::new(cause, "give a device, like /dev/ttyUSB0")));
         }

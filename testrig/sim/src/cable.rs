@@ -4,7 +4,8 @@
 //! from an end. It takes commands on standard input, prints `ok` after each, and stops at its end:
 //!
 //! - `cut END`, `mend END`: stop or resume passing on what that end sends
-//! - `inject END HEX`: send as if from that end
+//! - `inject END HEX`: send as if from that end, ahead of whatever it sends next
+//! - `sync`: nothing
 
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
@@ -63,12 +64,18 @@ fn unless_blocked(result: rustix::io::Result<usize>) -> io::Result<usize> {
 }
 
 fn obey(command: &str, ends: &mut [End; 2], now: Instant) -> Option<()> {
+    if command.trim() == "sync" {
+        return Some(());
+    }
     let mut words = command.split_whitespace();
     let (verb, name) = (words.next()?, words.next()?);
     let end = &mut ends[END_NAMES.iter().position(|&known| known == name)?];
     match verb {
         "cut" | "mend" => end.cut = verb == "cut",
-        "inject" => end.injected.send(&hex::decode(words.next()?).ok()?, now),
+        "inject" => {
+            end.injected.send(&hex::decode(words.next()?).ok()?, now);
+            end.sent.wait_for(&end.injected);
+        }
         _ => return None,
     }
     Some(())
@@ -84,7 +91,7 @@ fn deliver(ends: &mut [End; 2], now: Instant, report: &mut impl Write) -> io::Re
         if ends[from].cut {
             octets.clear();
         }
-        octets.extend(ends[from].injected.take_arrived(now));
+        let octets = [ends[from].injected.take_arrived(now), octets].concat();
         if !octets.is_empty() {
             unless_blocked(rustix::io::write(&ends[1 - from].controller, &octets))?;
         }

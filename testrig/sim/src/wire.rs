@@ -34,6 +34,11 @@ impl Wire {
         }
     }
 
+    /// What is sent from now on goes after all that `other` is carrying.
+    pub fn wait_for(&mut self, other: &Self) {
+        self.busy_until = self.busy_until.max(other.busy_until);
+    }
+
     pub fn octets_in_flight(&self) -> usize {
         self.in_flight.len()
     }

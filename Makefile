@@ -1,0 +1,46 @@
+# Each target installs what it needs first; see setup.sh.
+
+VENV := .venv
+BIN := $(VENV)/bin
+# The rig looks here, whatever the environment says.
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+.PHONY: build demo test lint bench clean setup setup-test
+.NOTPARALLEL:
+
+build: setup $(VENV)/installed
+	cargo build --release --locked
+
+demo: build
+	$(BIN)/sspp-rig demo
+
+# The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
+test: lint build
+	cargo test --locked
+	$(BIN)/pytest -q -n 4 testrig
+
+lint: setup-test $(VENV)/installed
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check testrig
+	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig
+
+bench: build
+	$(BIN)/sspp-rig bench
+
+clean:
+	rm -rf target $(VENV)
+
+setup:
+	@./setup.sh
+
+setup-test:
+	@./setup.sh test
+
+$(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
+	python3 -m venv --clear $(VENV)
+	$(BIN)/pip install -q --no-deps -r testrig/requirements.lock
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e testrig
+	$(BIN)/pip check
+	touch $@

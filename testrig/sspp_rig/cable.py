@@ -1,0 +1,75 @@
+"""A paced virtual serial cable, which can be watched, cut and spoken on."""
+
+import queue
+import subprocess
+import threading
+from typing import IO, Literal, cast
+
+from . import binaries
+from .errors import PATIENCE_S, RigError
+
+End = Literal["a", "b"]
+BITS_PER_CHARACTER = 10
+
+
+class Cable:
+    """Two pseudo-terminals, at `a` and `b`, joined by the simulator's wire model at 8N1."""
+
+    def __init__(self, baud: int) -> None:
+        self._process = subprocess.Popen(
+            [binaries.find("sspp-sim"), "cable", "--baud", str(baud)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            # Ctrl-C is for the rig, which then closes the cable after its users.
+            start_new_session=True,
+        )
+        self._commands = cast(IO[str], self._process.stdin)
+        self._reports = cast(IO[str], self._process.stdout)
+        paths = self._reports.readline().split()
+        if len(paths) != 2:
+            raise RigError("sspp-sim could not make a cable")
+        self.a, self.b = paths
+        self._carried = {"a": bytearray(), "b": bytearray()}
+        self._acknowledgements: queue.Queue[None] = queue.Queue()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        for report in self._reports:
+            end, _, octets = report.partition(" ")
+            if octets:
+                self._carried[end] += bytes.fromhex(octets)
+            else:
+                self._acknowledgements.put(None)
+
+    def _command(self, command: str) -> None:
+        print(command, file=self._commands, flush=True)
+        self._acknowledgements.get(timeout=PATIENCE_S)
+
+    def carried(self, end: End) -> bytes:
+        """What this end has sent since `forget`, whether or not the cable was cut."""
+        # Any command's answer follows every earlier report.
+        self._command("sync")
+        return bytes(self._carried[end])
+
+    def forget(self) -> None:
+        self._command("sync")
+        for octets in self._carried.values():
+            octets.clear()
+
+    def cut(self, end: End) -> None:
+        self._command(f"cut {end}")
+
+    def mend(self, end: End) -> None:
+        self._command(f"mend {end}")
+
+    def inject(self, end: End, octets: bytes) -> None:
+        """Sends as if from this end."""
+        self._command(f"inject {end} {octets.hex()}")
+
+    def close(self) -> None:
+        self._commands.close()
+        self._process.wait()
+        self._listener.join()
+        self._reports.close()

@@ -1,0 +1,38 @@
+"""DNP3 and Modbus frames, built without the appliance's code."""
+
+from crc import Calculator, Crc16
+
+_DNP3_CRC = Calculator(Crc16.DNP.value, optimized=True)
+_MODBUS_CRC = Calculator(Crc16.MODBUS.value, optimized=True)
+_DNP3_BLOCK_LEN = 16
+
+
+def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
+    header = bytes([0x05, 0x64, 5 + len(data), control])
+    header += destination.to_bytes(2, "little") + source.to_bytes(2, "little")
+    starts = range(0, len(data), _DNP3_BLOCK_LEN)
+    blocks = [header, *(data[start : start + _DNP3_BLOCK_LEN] for start in starts)]
+    return b"".join(block + _DNP3_CRC.checksum(block).to_bytes(2, "little") for block in blocks)
+
+
+def modbus(message: bytes) -> bytes:
+    return message + _MODBUS_CRC.checksum(message).to_bytes(2, "little")
+
+
+def small_exchange(protocol: str, serial: int = 0) -> tuple[bytes, bytes]:
+    """A request and its response, of 18 and 17 bytes or 8 and 7. Both carry `serial`."""
+    mark = serial.to_bytes(2, "big")
+    if protocol == "dnp3":
+        return (
+            dnp3(0xC4, 10, 1, b"\xc0\xc1\x01" + mark + b"\x06"),
+            dnp3(0x44, 1, 10, b"\xc0\xc1\x81" + mark),
+        )
+    return modbus(b"\x11\x03" + mark + b"\x00\x01"), modbus(b"\x11\x03\x02" + mark)
+
+
+def long_exchange(protocol: str) -> tuple[bytes, bytes]:
+    """The small request, and a response of 292 or 255 bytes."""
+    request, _ = small_exchange(protocol)
+    if protocol == "dnp3":
+        return request, dnp3(0x44, 1, 10, b"\xc0" + bytes(range(249)))
+    return request, modbus(b"\x11\x03\xfa" + bytes(range(250)))

@@ -1,0 +1,90 @@
+"""Two daemons on three cables: master, unit, line, unit, RTU."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import binaries
+from .cable import Cable
+from .daemon import Daemon
+
+SUITES = ("1", "2", "3", "3-unkeyed")
+PROTOCOLS = ("dnp3", "modbus-rtu")
+_MESSAGE_START = bytes([0xFA, 0xA1])
+_MESSAGE_END = bytes([0xFA, 0x8C])
+_DATA_TYPE = bytes([0x23])
+
+
+@dataclass(frozen=True)
+class Link:
+    """On each cable, end `a` is the one nearer the master."""
+
+    master_cable: Cable
+    line: Cable
+    rtu_cable: Cable
+    master_unit: Daemon
+    field_unit: Daemon
+
+    @property
+    def master_port(self) -> str:
+        return self.master_cable.a
+
+    @property
+    def rtu_port(self) -> str:
+        return self.rtu_cable.b
+
+    @property
+    def units(self) -> tuple[Daemon, Daemon]:
+        return self.master_unit, self.field_unit
+
+    def forget_traffic(self) -> None:
+        for cable in (self.master_cable, self.line, self.rtu_cable):
+            cable.forget()
+
+    def data_messages_to_rtu(self) -> list[bytes]:
+        """The whole data messages that the master unit has sent since `forget_traffic`."""
+        pieces = self.line.carried("a").split(_MESSAGE_START)
+        whole = (p for p in pieces if p.startswith(_DATA_TYPE) and p.endswith(_MESSAGE_END))
+        return [_MESSAGE_START + piece for piece in whole]
+
+
+def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+    opt_in = ["--danger-allow-unkeyed"] if suite == "3-unkeyed" else []
+    link = ["--protocol", protocol, "--suite", suite, "--baud", baud]
+    binaries.output_of("ssppctl", "pair", *link, *opt_in, *flags, "--out", folder)
+
+
+@contextmanager
+def protected_link(
+    protocol: str,
+    suite: str,
+    baud: int,
+    plaintext_baud: int | None = None,
+    extra_config: str = "",
+) -> Iterator[Link]:
+    """Keys a pair as a user would, starts it, and waits for its session."""
+    plaintext_baud = plaintext_baud or baud
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
+        make_pair(folder, protocol, suite, baud, "--plaintext-baud", plaintext_baud)
+        master_cable, line, rtu_cable = (
+            stack.enter_context(closing(Cable(speed)))
+            for speed in (plaintext_baud, baud, plaintext_baud)
+        )
+
+        def start(role: str, plaintext_port: str, ciphertext_port: str) -> Daemon:
+            config = folder / role / "ssppd.toml"
+            config.write_text(config.read_text() + extra_config)
+            daemon = Daemon(config, plaintext_port, ciphertext_port)
+            stack.callback(daemon.kill)
+            return daemon
+
+        field_unit = start("field", rtu_cable.a, line.b)
+        master_unit = start("master", master_cable.b, line.a)
+        link = Link(master_cable, line, rtu_cable, master_unit, field_unit)
+        for unit in link.units:
+            unit.wait_for_log("session opened")
+        link.forget_traffic()
+        yield link

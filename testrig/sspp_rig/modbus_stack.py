@@ -1,0 +1,124 @@
+"""A real Modbus RTU client and server, from libmodbus."""
+
+import ctypes
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from ctypes import POINTER, c_char, c_char_p, c_int, c_uint8, c_uint16, c_uint32, c_void_p
+from typing import Any
+
+from .errors import RigError
+
+REGISTER_COUNT = 200
+_UNIT = 17
+_MAX_FRAME_LEN = 256
+_CLIENT_TIMEOUT_S = 5
+_SERVER_WAKE_US = 50_000
+
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "new_rtu": (c_void_p, [c_char_p, c_int, c_char, c_int, c_int]),
+    "set_slave": (c_int, [c_void_p, c_int]),
+    "set_response_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
+    "set_indication_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
+    "connect": (c_int, [c_void_p]),
+    "close": (None, [c_void_p]),
+    "free": (None, [c_void_p]),
+    "strerror": (c_char_p, [c_int]),
+    "mapping_new": (c_void_p, [c_int, c_int, c_int, c_int]),
+    "mapping_free": (None, [c_void_p]),
+    "receive": (c_int, [c_void_p, POINTER(c_uint8)]),
+    "reply": (c_int, [c_void_p, POINTER(c_uint8), c_int, c_void_p]),
+    "read_bits": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint8)]),
+    "read_registers": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint16)]),
+    "write_bit": (c_int, [c_void_p, c_int, c_int]),
+    "write_register": (c_int, [c_void_p, c_int, c_uint16]),
+    "write_registers": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint16)]),
+}
+
+
+class ModbusError(RigError):
+    """libmodbus's own words for a failure or an exception response."""
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL("libmodbus.so.5", use_errno=True)
+    except OSError as error:
+        raise RigError(f"cannot load libmodbus: install libmodbus5 ({error})") from None
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(library, f"modbus_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def _call(name: str, *arguments: object) -> Any:
+    result = getattr(_library(), f"modbus_{name}")(*arguments)
+    if result == -1:
+        raise ModbusError(_library().modbus_strerror(ctypes.get_errno()).decode())
+    return result
+
+
+@contextmanager
+def _connection(port: str) -> Iterator[int]:
+    # A pseudo-terminal ignores the speed.
+    context = _call("new_rtu", port.encode(), 9600, b"N", 8, 1)
+    with ExitStack() as stack:
+        stack.callback(_call, "free", context)
+        _call("set_slave", context, _UNIT)
+        _call("connect", context)
+        stack.callback(_call, "close", context)
+        yield context
+
+
+class Client:
+    def __init__(self, context: int) -> None:
+        self._context = context
+        _call("set_response_timeout", context, _CLIENT_TIMEOUT_S, 0)
+
+    def read_registers(self, address: int, count: int) -> list[int]:
+        values = (c_uint16 * count)()
+        _call("read_registers", self._context, address, count, values)
+        return list(values)
+
+    def read_coils(self, address: int, count: int) -> list[bool]:
+        values = (c_uint8 * count)()
+        _call("read_bits", self._context, address, count, values)
+        return [bool(value) for value in values]
+
+    def write_coil(self, address: int, value: bool) -> None:
+        _call("write_bit", self._context, address, value)
+
+    def write_register(self, address: int, value: int) -> None:
+        _call("write_register", self._context, address, value)
+
+    def write_registers(self, address: int, values: Sequence[int]) -> None:
+        array = (c_uint16 * len(values))(*values)
+        _call("write_registers", self._context, address, len(values), array)
+
+
+def _serve(context: int, stop: threading.Event) -> None:
+    mapping = _call("mapping_new", *[REGISTER_COUNT] * 4)
+    request = (c_uint8 * _MAX_FRAME_LEN)()
+    _call("set_indication_timeout", context, 0, _SERVER_WAKE_US)
+    while not stop.is_set():
+        # A timeout or a bad frame gives -1, and a device carries on after both.
+        length = _library().modbus_receive(context, request)
+        if length > 0:
+            _call("reply", context, request, length, mapping)
+    _call("mapping_free", mapping)
+
+
+@contextmanager
+def modbus_devices(client_port: str, server_port: str) -> Iterator[Client]:
+    """A client, with a server behind `server_port` whose coils and registers start at zero."""
+    with _connection(server_port) as server, _connection(client_port) as client:
+        stop = threading.Event()
+        thread = threading.Thread(target=_serve, args=(server, stop))
+        thread.start()
+        try:
+            yield Client(client)
+        finally:
+            stop.set()
+            thread.join()

@@ -1,0 +1,203 @@
+"""Configs, key files and ports, as `ssppctl check` and `ssppd` judge them."""
+
+import os
+import tomllib
+from contextlib import closing
+
+import pytest
+
+from sspp_rig.cable import Cable
+from sspp_rig.daemon import Daemon
+
+
+@pytest.fixture
+def refusal(run, config):
+    """The one message with which both programs refuse the config."""
+
+    def refusal(path=config):
+        check = run("ssppctl", "check", "--config", path)
+        daemon = run("ssppd", "--config", path)
+        assert (check.returncode, daemon.returncode) == (1, 1)
+        message = daemon.stderr.removeprefix("ssppd: ")
+        assert check.stderr.removeprefix("ssppctl: ") == message
+        assert len(message.splitlines()) == 1
+        assert ". Fix: " in message
+        return message
+
+    return refusal
+
+
+def edit(path, old, new):
+    """Returns the number of the first changed line."""
+    text = path.read_text()
+    path.write_text(text.replace(old, new, 1))
+    return text[: text.index(old)].count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "setting", "words"),
+    [
+        ("format = 1", "format = 2", "format", "only format 1"),
+        ('suite = "1"', 'siute = "1"', "siute", "unknown setting"),
+        ('suite = "1"', 'suite = "compact"', "suite", "1, 2, 3, 3-unkeyed"),
+        ('suite = "1"', 'suite = "3-unkeyed"', "suite", "danger_allow_unkeyed = true"),
+        ('suite = "1"', 'suite = ["1"]', "suite", "one value"),
+        ('protocol = "dnp3"', "protocol = dnp3", "protocol", "double quotes"),
+        ('protocol = "dnp3"', 'protocol = "\\u001b[2J\\n"', "protocol", "\\u{1b}[2J"),
+        ("address = 1", "address = 65535", "address", "1 to 65534"),
+        ("address = 2", "address = 1", "peer.address", "own address"),
+        ("baud = 9600", "baud = 299", "plaintext.baud", "300 to 115200"),
+        ("baud = 9600", "baud = 9600.5", "plaintext.baud", "whole number"),
+        ("baud = 9600", "baud = 99999999999999999999", "plaintext.baud", "too large"),
+        ('framing = "8N1"', 'framing = "7E1"', "plaintext.framing", "7-bit"),
+        ('framing = "8N1"', 'parity = "even"', "plaintext.parity", "port, baud, framing"),
+        ('framing = "8N1"', "baud = 1200", "baud", "duplicate"),
+        ('delivery = "steady"', 'delivery = "fast"', "ciphertext.delivery", "steady, batched"),
+        ("[[peer]]", "[peer]", "peer", "[[peer]]"),
+        ('key_file = "link.key"', 'key_file = "gone.key"', "peer.key_file", "No such file"),
+        ('key_file = "link.key"', 'key_file = ""', "peer.key_file", "empty"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_line(config, refusal, old, new, setting, words):
+    line = edit(config, old, new)
+    message = refusal()
+    assert message.startswith(f"{config}:{line}: {setting}: ")
+    assert words in message
+
+
+@pytest.mark.parametrize(
+    ("removed", "setting"),
+    [("format = 1", "format"), ('role = "master"', "role"), ("baud = 9600", "plaintext.baud")],
+)
+def test_a_missing_setting_is_named_with_an_example(config, refusal, removed, setting):
+    edit(config, removed, "")
+    assert f": {setting}: missing. Fix: add `{removed}`" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("added", "words"),
+    [
+        ("[session]\nlifetime_s = 5", "session.lifetime_s: "),
+        ("[session]\nlifetime_s = 20", "session.lifetime_s: too short to rekey"),
+        ("[session]\nmax_delay_ms = 0", "session.max_delay_ms: "),
+        ("[sesion]", "sesion: unknown setting"),
+        ('[[peer]]\naddress = 3\nkey_file = "link.key"', "exactly one [[peer]]"),
+    ],
+)
+def test_a_bad_section_is_named(config, refusal, added, words):
+    config.write_text(config.read_text().replace("9600", "1200") + added)
+    assert words in refusal()
+
+
+def test_what_is_no_config_is_refused_quickly(config, refusal, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "huge").write_bytes(b"#" * 2_000_000)
+    (tmp_path / "deep").write_text("a = " + "[" * 500_000)
+    (tmp_path / "utf16").write_text(config.read_text(), encoding="utf-16")
+    for name, words in {
+        "absent": "No such file",
+        "master": "not a regular file",
+        "fifo": "not a regular file",
+        "huge": "1 MiB",
+        "deep": "not valid TOML",
+        "utf16": "save it as UTF-8",
+    }.items():
+        assert words in refusal(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", " \t\r\n"),
+        lambda text: text.rstrip(),
+        lambda text: text.replace('"dnp3"', "' DNP3 '").replace("8N1", "8-n-1"),
+        lambda text: text.replace('"1"', "1").replace("9600", '"9600"'),
+    ],
+    ids=["bom", "crlf", "no-last-newline", "case", "quotes"],
+)
+def test_files_as_people_save_them_mean_the_same(run, config, resave):
+    clean = run("ssppctl", "check", "--config", config)
+    for path in (config, config.with_name("link.key")):
+        path.write_bytes(resave(path.read_text()).encode())
+    resaved = run("ssppctl", "check", "--config", config)
+    assert (resaved.returncode, resaved.stdout) == (0, clean.stdout)
+
+
+@pytest.mark.parametrize("mode", [0o640, 0o604, 0o620])
+def test_a_key_file_open_to_others_is_refused(config, refusal, mode):
+    key_file = config.with_name("link.key")
+    key_file.chmod(mode)
+    assert f"chmod 600 {key_file}" in refusal()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "{key}",
+        "{key} = {key}",
+        'format = 1\n{key} = "1"',
+        "format = 1\nkey = {key}",
+        'format = 1\nkey = "{key}',
+        'format = 1\nkey = "{key}0"',
+        'format = 1\nkey = "{key:.63}g"',
+        'format = "{key}"',
+        f'format = 1\nkey = "{"00" * 32}"',
+    ],
+)
+def test_a_bad_key_file_is_named_and_never_quoted(config, refusal, text):
+    key_file = config.with_name("link.key")
+    key = tomllib.loads(key_file.read_text())["key"]
+    key_file.write_text(text.format(key=key))
+    message = refusal()
+    assert str(key_file) in message
+    assert not any(key[at : at + 8] in message for at in range(56))
+
+
+def test_an_absent_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, config):
+    check = run("ssppctl", "check", "--config", config)
+    assert check.returncode == 0
+    assert check.stderr.count("warning: ") == 2
+    daemon = run("ssppd", "--config", config)
+    assert daemon.returncode == 1
+    assert daemon.stderr.removeprefix("ssppd: ") in check.stderr
+    assert "plaintext.port: cannot open" in daemon.stderr
+
+
+def use_ports(config, plaintext, ciphertext):
+    edit(config, "/dev/serial/by-id/YOUR-PLAINTEXT-PORT", str(plaintext))
+    edit(config, "/dev/serial/by-id/YOUR-CIPHERTEXT-PORT", str(ciphertext))
+
+
+def test_a_busy_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, config, cable):
+    with closing(Cable(115200)) as line:
+        use_ports(config, cable.a, line.a)
+        assert run("ssppctl", "check", "--config", config).stderr == ""
+        first = Daemon(config, cable.a, line.a)
+        check, second = (
+            run("ssppctl", "check", "--config", config),
+            run("ssppd", "--config", config),
+        )
+        first.kill()
+    assert (check.returncode, second.returncode) == (0, 1)
+    assert check.stderr.count("in use") == 2
+    assert f"{cable.a} is in use" in second.stderr
+
+
+def test_one_port_under_two_names_is_refused(config, refusal, cable):
+    config.with_name("alias").symlink_to(cable.a)
+    use_ports(config, cable.a, "alias")
+    assert "alias is the plaintext port too" in refusal()
+
+
+def test_a_file_is_no_port(config, refusal, cable):
+    use_ports(config, cable.a, "link.key")
+    assert "link.key is not a serial port" in refusal()
+
+
+def test_a_device_that_is_no_uart_is_refused_by_name(run, config, cable):
+    ports = ["--plaintext-port", cable.a, "--ciphertext-port", "/dev/null"]
+    result = run("ssppd", "--config", config, *ports)
+    assert result.returncode == 1
+    assert "--ciphertext-port: /dev/null is not a serial port" in result.stderr

@@ -1,0 +1,97 @@
+"""`ssppctl pair`."""
+
+import shutil
+import stat
+import tomllib
+
+import pytest
+
+LINK = ["--protocol", "dnp3", "--baud", "9600"]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_both_units_get_a_config_and_the_same_private_key(run, tmp_path):
+    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, umask=0).returncode == 0
+    modes = {
+        str(path.relative_to(tmp_path)): stat.S_IMODE(path.stat().st_mode)
+        for path in contents(tmp_path)
+    }
+    assert modes == {
+        "master/ssppd.toml": 0o644,
+        "master/link.key": 0o600,
+        "field/ssppd.toml": 0o644,
+        "field/link.key": 0o600,
+    }
+    master_key, field_key = (tmp_path / role / "link.key" for role in ("master", "field"))
+    assert master_key.read_bytes() == field_key.read_bytes()
+
+
+def test_the_key_is_new_each_time_and_never_printed(run, tmp_path):
+    keys = set()
+    for name in "ab":
+        result = run("ssppctl", "pair", *LINK, "--out", tmp_path / name)
+        key = tomllib.loads((tmp_path / name / "field/link.key").read_text())["key"]
+        assert key not in result.stdout + result.stderr
+        keys.add(key)
+    assert len(keys) == 2
+
+
+@pytest.mark.parametrize("kept", ["master/link.key", "field/link.key", "field/ssppd.toml"])
+def test_nothing_is_written_if_any_file_exists_unless_forced(run, tmp_path, kept):
+    (tmp_path / kept).parent.mkdir()
+    (tmp_path / kept).write_text("precious")
+    refused = run("ssppctl", "pair", *LINK, "--out", tmp_path)
+    assert refused.returncode == 1
+    assert kept in refused.stderr
+    assert "--force" in refused.stderr
+    assert contents(tmp_path) == {tmp_path / kept: b"precious"}
+
+    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, "--force").returncode == 0
+    assert len(contents(tmp_path)) == 4
+    assert stat.S_IMODE((tmp_path / "field/link.key").stat().st_mode) == 0o600
+
+
+def test_a_failure_at_one_unit_leaves_the_other_as_it_was(run, config, tmp_path):
+    shutil.rmtree(tmp_path / "field")
+    (tmp_path / "field").write_text("not a folder")
+    before = contents(tmp_path)
+    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, "--force").returncode == 1
+    assert contents(tmp_path) == before
+
+
+def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
+    odd_port = 'ports/"x"\\ $(y)\n'
+    flags = [
+        *("--protocol", "Modbus-RTU", "--suite", "2", "--baud", "1200", "--broadcast", "off"),
+        *("--plaintext-baud", "19200", "--plaintext-framing", "8e1", "--delivery", "batched"),
+        *("--plaintext-port", odd_port),
+    ]
+    assert run("ssppctl", "pair", *flags, "--out", tmp_path).returncode == 0
+    moved = (tmp_path / "field").rename(tmp_path / "else where") / "ssppd.toml"
+    checked = run("ssppctl", "check", "--config", moved, cwd="/")
+    summary = "field unit 2, peer 1, modbus-rtu, suite 2, plaintext 19200 8E1, ciphertext 1200 8N1"
+    assert checked.stdout.strip().endswith(f"ok: {summary}")
+    settings = tomllib.loads(moved.read_text())
+    assert settings["plaintext"]["port"] == odd_port
+    assert settings["ciphertext"]["delivery"] == "batched"
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ([*LINK, "--suite", "3-unkeyed"], "--danger-allow-unkeyed"),
+        ([*LINK, "--suite", "4"], "1, 2, 3, 3-unkeyed"),
+        ([*LINK, "--plaintext-baud", "230400"], "300 to 115200"),
+        ([*LINK, "--framing", "7E1"], "7-bit"),
+        ([*LINK, "--plaintext-port", "/x", "--ciphertext-port", "/x"], "two different ports"),
+        (["--protocol", "iec101", "--baud", "9600"], "dnp3, modbus-rtu"),
+    ],
+)
+def test_bad_flags_are_named_and_write_nothing(run, tmp_path, flags, named):
+    result = run("ssppctl", "pair", *flags, "--out", tmp_path / "new")
+    assert result.returncode != 0
+    assert named in result.stderr
+    assert not (tmp_path / "new").exists()

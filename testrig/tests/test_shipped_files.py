@@ -1,0 +1,60 @@
+"""The example configs, the systemd unit and the demo."""
+
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from sspp_rig import binaries, demo, frames
+from sspp_rig.errors import RigError
+from sspp_rig.link import protected_link
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = sorted(path.name for path in (ROOT / "configs").iterdir() if path.is_dir())
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_each_example_is_a_matching_pair_that_passes_check(run, config, example):
+    units = []
+    for role in ("master", "field"):
+        shutil.copy(ROOT / "configs" / example / f"{role}.toml", config)
+        result = run("ssppctl", "check", "--config", config)
+        assert result.returncode == 0, result.stderr
+        units.append(tomllib.loads(config.read_text()))
+    master, field = units
+    assert (master["role"], field["role"]) == ("master", "field")
+    assert (master["protocol"], master["suite"]) == (field["protocol"], field["suite"])
+    assert master["peer"][0]["address"] == field["address"]
+    assert field["peer"][0]["address"] == master["address"]
+
+
+def test_the_systemd_unit_is_valid(tmp_path):
+    text = (ROOT / "systemd/ssppd@.service").read_text()
+    assert "/usr/local/bin/ssppd" in text
+    unit = tmp_path / "ssppd@line1.service"
+    unit.write_text(text.replace("/usr/local/bin/ssppd", binaries.find("ssppd")))
+    command = ["systemd-analyze", "verify", "--recursive-errors=no", unit]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_demo_passes():
+    command = [Path(sys.executable).with_name("sspp-rig"), "demo"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("ALARM") == 2
+
+
+def test_the_demo_fails_on_a_link_that_does_not_encrypt(monkeypatch):
+    monkeypatch.setattr(demo, "protected_link", lambda p, _, baud: protected_link(p, "3", baud))
+    with pytest.raises(RigError, match="not encrypted"):
+        demo.run()
+
+
+def test_the_rigs_frames_match_known_ones():
+    read = frames.dnp3(0xC4, 10, 1, bytes.fromhex("c0c1013c0106"))
+    assert read.hex() == "05640bc40a000100acd1c0c1013c0106f973"
+    assert frames.modbus(bytes.fromhex("110300640002")).hex() == "1103006400028744"
