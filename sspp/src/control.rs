@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::crypto::{Aes, CryptoError, Hmac, tags_match};
+use crate::crypto::{Aes, AesMode, CryptoError, Hmac, tags_match};
 use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
 use crate::wire::{
@@ -152,8 +152,9 @@ fn message_keys(key: &dyn LongTermKey, header: &Header) -> Result<(Aes, Hmac), C
     let mut derived = Zeroizing::new([0; KEY_LEN]);
     key.derive(&[STATIC_KEY_LABEL, &header.encode()].concat(), &mut derived)?;
     let mut fields = Fields(&*derived);
-    let cipher_key = fields.secret()?;
-    Ok((Aes::ctr(&cipher_key, &header.sequence.counter_block())?, Hmac::sha256(fields.0)?))
+    let cipher = Aes::new(AesMode::Ctr, &fields.secret()?)?;
+    cipher.start_at(&header.sequence.counter_block())?;
+    Ok((cipher, Hmac::sha256(fields.0)?))
 }
 
 /// Writes a whole control message and returns its tag.
@@ -163,7 +164,7 @@ pub(crate) fn seal(
     body: &Body,
     line: &mut Vec<u8>,
 ) -> Result<Tag, CryptoError> {
-    let (mut cipher, mac) = message_keys(key, header)?;
+    let (cipher, mac) = message_keys(key, header)?;
     let mut encrypted = body.clone();
     cipher.apply(&mut encrypted)?;
     let content = [&header.encode()[..], &encrypted].concat();
@@ -181,7 +182,7 @@ pub(crate) fn open(
     encrypted: &[u8],
     tag: &Tag,
 ) -> Result<Option<Body>, CryptoError> {
-    let (mut cipher, mac) = message_keys(key, header)?;
+    let (cipher, mac) = message_keys(key, header)?;
     if !tags_match(&mac.tag(&[&header.encode(), encrypted].concat())?, tag) {
         return Ok(None);
     }

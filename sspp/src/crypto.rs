@@ -1,13 +1,15 @@
 //! The primitives, all from OpenSSL. It wipes its copy of a key when the context is freed.
 
-use openssl::cipher::{Cipher, CipherRef};
+use std::sync::{Arc, Mutex};
+
+use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
-use openssl::md::Md;
-use openssl::pkey::{Id, PKey, Private};
+use openssl::md::{Md, MdRef};
+use openssl::md_ctx::MdCtx;
+use openssl::pkey::{Id, PKey};
 use openssl::pkey_ctx::PkeyCtx;
-use openssl::sign::Signer;
 use zeroize::Zeroizing;
 
 use crate::wire::{BLOCK_LEN, Block, Fields, TAG_LEN, Tag};
@@ -28,7 +30,7 @@ impl CryptoError {
 }
 
 /// A source of secret random octets.
-pub trait Random {
+pub trait Random: Send {
     /// Fills `octets`. A source that ever repeats itself, across restarts too, breaks the protocol.
     fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError>;
 }
@@ -53,45 +55,69 @@ fn checked<T>(work: impl FnOnce() -> Result<T, ErrorStack>) -> Result<T, CryptoE
     work().map_err(CryptoError::new)
 }
 
-/// AES-128 under one key, in one mode and direction.
-pub(crate) struct Aes(CipherCtx);
+/// A keyed OpenSSL context. Clones share it, because setting one up costs more than all the rest
+/// of a message. So the clones must take turns, a whole message at a time.
+struct Shared<T>(Arc<Mutex<T>>);
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Shared<T> {
+    fn new(build: impl FnOnce() -> Result<T, ErrorStack>) -> Result<Self, CryptoError> {
+        checked(build).map(|context| Self(Arc::new(Mutex::new(context))))
+    }
+
+    fn with<R>(
+        &self,
+        work: impl FnOnce(&mut T) -> Result<R, ErrorStack>,
+    ) -> Result<R, CryptoError> {
+        let mut context = self.0.lock().map_err(CryptoError::new)?;
+        checked(|| work(&mut context))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum AesMode {
+    Ctr,
+    EncryptBlocks,
+    DecryptBlocks,
+}
+
+/// AES-128 under one key.
+#[derive(Clone)]
+pub(crate) struct Aes(Shared<CipherCtx>);
 
 impl Aes {
-    pub fn ctr(key: &AesKey, counter_block: &Block) -> Result<Self, CryptoError> {
-        Self::new(|context| {
-            context.encrypt_init(Some(Cipher::aes_128_ctr()), Some(&**key), Some(counter_block))
-        })
-    }
-
-    pub fn block_encryptor(key: &AesKey) -> Result<Self, CryptoError> {
-        Self::new(|context| context.encrypt_init(Some(Self::ecb()), Some(&**key), None))
-    }
-
-    pub fn block_decryptor(key: &AesKey) -> Result<Self, CryptoError> {
-        Self::new(|context| context.decrypt_init(Some(Self::ecb()), Some(&**key), None))
-    }
-
-    fn ecb() -> &'static CipherRef {
-        Cipher::aes_128_ecb()
-    }
-
-    fn new(
-        init: impl FnOnce(&mut CipherCtx) -> Result<(), ErrorStack>,
-    ) -> Result<Self, CryptoError> {
-        checked(|| {
+    pub fn new(mode: AesMode, key: &AesKey) -> Result<Self, CryptoError> {
+        let (key, ecb) = (Some(&key[..]), Some(Cipher::aes_128_ecb()));
+        let context = Shared::new(|| {
             let mut context = CipherCtx::new()?;
-            init(&mut context)?;
+            match mode {
+                AesMode::Ctr => context.encrypt_init(Some(Cipher::aes_128_ctr()), key, None)?,
+                AesMode::EncryptBlocks => context.encrypt_init(ecb, key, None)?,
+                AesMode::DecryptBlocks => context.decrypt_init(ecb, key, None)?,
+            }
             context.set_padding(false);
-            Ok(Self(context))
-        })
+            Ok(context)
+        });
+        context.map(Self)
+    }
+
+    /// In CTR mode, begins a message.
+    pub fn start_at(&self, counter_block: &Block) -> Result<(), CryptoError> {
+        self.0.with(|context| context.encrypt_init(None, None, Some(counter_block)))
     }
 
     /// Transforms `octets` in place. Outside CTR mode they must be whole blocks.
-    pub fn apply(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+    pub fn apply(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
         // OpenSSL wants a spare block of room.
         let mut output = Zeroizing::new([0; 2 * BLOCK_LEN]);
         for chunk in octets.chunks_mut(BLOCK_LEN) {
-            let written = checked(|| self.0.cipher_update(chunk, Some(&mut *output)))?;
+            let written =
+                self.0.with(|context| context.cipher_update(chunk, Some(&mut *output)))?;
             if written != chunk.len() {
                 return Err(CryptoError::new("AES was given part of a block"));
             }
@@ -104,26 +130,36 @@ impl Aes {
 /// HMAC under one key and digest.
 #[derive(Clone)]
 pub(crate) struct Hmac {
-    key: PKey<Private>,
-    digest: MessageDigest,
+    context: Shared<MdCtx>,
+    digest: fn() -> &'static MdRef,
 }
 
 impl Hmac {
     pub fn sha1(key: &[u8]) -> Result<Self, CryptoError> {
-        checked(|| Ok(Self { key: PKey::hmac(key)?, digest: MessageDigest::sha1() }))
+        Self::new(key, Md::sha1)
     }
 
     pub fn sha256(key: &[u8]) -> Result<Self, CryptoError> {
-        checked(|| Ok(Self { key: PKey::hmac(key)?, digest: MessageDigest::sha256() }))
+        Self::new(key, Md::sha256)
+    }
+
+    fn new(key: &[u8], digest: fn() -> &'static MdRef) -> Result<Self, CryptoError> {
+        let context = Shared::new(|| {
+            let (mut context, key) = (MdCtx::new()?, PKey::hmac(key)?);
+            context.digest_sign_init(Some(digest()), &key)?;
+            Ok(context)
+        })?;
+        Ok(Self { context, digest })
     }
 
     /// Fills `output`, which is no longer than the digest, with the start of the MAC.
     pub fn sign(&self, message: &[u8], output: &mut [u8]) -> Result<(), CryptoError> {
         let mut full = Zeroizing::new([0; 32]);
-        checked(|| {
-            let mut signer = Signer::new(self.digest, &self.key)?;
-            signer.update(message)?;
-            signer.sign(&mut *full)
+        self.context.with(|context| {
+            // On a signing context this starts a new MAC under the same key.
+            context.digest_init((self.digest)())?;
+            context.digest_sign_update(message)?;
+            context.digest_sign_final(Some(&mut *full))
         })?;
         output.iter_mut().zip(full.iter()).for_each(|(octet, new)| *octet = *new);
         Ok(())
@@ -175,16 +211,19 @@ mod tests {
     fn aes_matches_fips_197() {
         let key = Zeroizing::new(octets("000102030405060708090a0b0c0d0e0f"));
         let mut block: Block = octets("00112233445566778899aabbccddeeff");
-        Aes::block_encryptor(&key).unwrap().apply(&mut block).unwrap();
+        Aes::new(AesMode::EncryptBlocks, &key).unwrap().apply(&mut block).unwrap();
         assert_eq!(hex::encode(block), "69c4e0d86a7b0430d8cdb78070b4c55a");
-        Aes::block_decryptor(&key).unwrap().apply(&mut block).unwrap();
+        Aes::new(AesMode::DecryptBlocks, &key).unwrap().apply(&mut block).unwrap();
         assert_eq!(hex::encode(block), "00112233445566778899aabbccddeeff");
     }
 
     #[test]
     fn ctr_matches_sp_800_38a_one_octet_at_a_time() {
         let key = Zeroizing::new(octets("2b7e151628aed2a6abf7158809cf4f3c"));
-        let mut ctr = Aes::ctr(&key, &octets("f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff")).unwrap();
+        let ctr = Aes::new(AesMode::Ctr, &key).unwrap();
+        ctr.start_at(&[0; 16]).unwrap();
+        ctr.apply(&mut b"an earlier message".to_owned()).unwrap();
+        ctr.start_at(&octets("f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff")).unwrap();
         let mut text: [u8; 20] = octets("6bc1bee22e409f96e93d7e117393172aae2d8a57");
         text.chunks_mut(1).for_each(|octet| ctr.apply(octet).unwrap());
         assert_eq!(hex::encode(text), "874d6191b620e3261bef6864990db6ce9806f66b");
@@ -192,7 +231,10 @@ mod tests {
 
     #[test]
     fn hmac_matches_rfc_2202_and_rfc_4231() {
-        let tag = |hmac: Hmac| hex::encode(hmac.tag(b"Hi There").unwrap());
+        let tag = |hmac: Hmac| {
+            hmac.tag(b"an earlier message on the same context").unwrap();
+            hex::encode(hmac.tag(b"Hi There").unwrap())
+        };
         assert_eq!(tag(Hmac::sha1(&[0x0b; 20]).unwrap()), "b617318655057264e28b");
         assert_eq!(tag(Hmac::sha256(&[0x0b; 20]).unwrap()), "b0344c61d8db38535ca8");
     }

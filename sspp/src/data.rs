@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::crypto::{Aes, AesKey, CryptoError, Hmac, hkdf_sha256, tags_match, unkeyed_tag};
+use crate::crypto::{Aes, AesMode, CryptoError, Hmac, hkdf_sha256, tags_match, unkeyed_tag};
 use crate::link::Encoder;
 use crate::suite::Suite;
 use crate::wire::{
@@ -12,13 +12,13 @@ use crate::wire::{
 
 const MAC_KEY_LEN: usize = 20;
 
-/// The keys of one direction of a session. Boxed, so that moving a session leaves no copy behind.
+/// The keys of one direction of a session. They work on one message at a time.
 #[derive(Clone)]
 pub(crate) struct DataKeys {
     suite: Suite,
-    counter_key: Box<AesKey>,
-    /// Suite 2 only. Under the counter key, a chosen block would decrypt to its own whitener.
-    block_key: Box<AesKey>,
+    counter: Aes,
+    /// Suite 2 only. Under the counter's key, a chosen block would decrypt to its own whitener.
+    blocks: Aes,
     mac: Hmac,
 }
 
@@ -28,14 +28,16 @@ impl DataKeys {
         salt: &[u8],
         secret: &[u8],
         (source, destination): (Address, Address),
+        block_mode: AesMode,
     ) -> Result<Self, CryptoError> {
         let addresses = [source.get().to_be_bytes(), destination.get().to_be_bytes()];
         let info = [SESSION_KEY_LABEL, addresses.as_flattened()].concat();
         let mut derived = Zeroizing::new([0; 2 * BLOCK_LEN + MAC_KEY_LEN]);
         hkdf_sha256(salt, secret, &info, &mut *derived)?;
         let mut fields = Fields(&*derived);
-        let (counter_key, block_key) = (Box::new(fields.secret()?), Box::new(fields.secret()?));
-        Ok(Self { suite, counter_key, block_key, mac: Hmac::sha1(fields.0)? })
+        let counter = Aes::new(AesMode::Ctr, &fields.secret()?)?;
+        let blocks = Aes::new(block_mode, &fields.secret()?)?;
+        Ok(Self { suite, counter, blocks, mac: Hmac::sha1(fields.0)? })
     }
 
     fn tag(&self, content: &[u8]) -> Result<Tag, CryptoError> {
@@ -49,23 +51,32 @@ impl DataKeys {
         Ok(tags_match(&self.tag(content)?, tag))
     }
 
-    pub fn decryptor(&self, sequence: &Sequence) -> Result<PayloadCipher, CryptoError> {
-        self.cipher(sequence, Aes::block_decryptor)
+    /// The cipher works on multiples of this many octets.
+    fn unit_len(&self) -> usize {
+        if self.suite == Suite::Pe { BLOCK_LEN } else { 1 }
     }
 
-    fn cipher(
-        &self,
-        sequence: &Sequence,
-        block_cipher: fn(&AesKey) -> Result<Aes, CryptoError>,
-    ) -> Result<PayloadCipher, CryptoError> {
-        let counter = || Aes::ctr(&self.counter_key, &sequence.counter_block());
-        Ok(match self.suite {
-            Suite::Ctr => PayloadCipher::Ctr(counter()?),
-            Suite::Pe => {
-                PayloadCipher::Pe { whiteners: counter()?, blocks: block_cipher(&self.block_key)? }
-            }
-            Suite::Cleartext | Suite::DangerUnkeyed => PayloadCipher::Clear,
-        })
+    pub fn start_message(&self, sequence: &Sequence) -> Result<(), CryptoError> {
+        self.counter.start_at(&sequence.counter_block())
+    }
+
+    /// Encrypts or decrypts the message's next units onto the end of `output`.
+    pub fn append(&self, input: &[u8], output: &mut Vec<u8>) -> Result<(), CryptoError> {
+        let start = output.len();
+        output.extend_from_slice(input);
+        let octets = output.get_mut(start..).unwrap_or_default();
+        match self.suite {
+            Suite::Cleartext | Suite::DangerUnkeyed => Ok(()),
+            Suite::Ctr => self.counter.apply(octets),
+            Suite::Pe => octets.chunks_mut(BLOCK_LEN).try_for_each(|block| {
+                let mut whitener = Zeroizing::new(Block::default());
+                self.counter.apply(&mut *whitener)?;
+                xor(block, &whitener);
+                self.blocks.apply(block)?;
+                xor(block, &whitener);
+                Ok(())
+            }),
+        }
     }
 
     /// Decrypts a whole payload into `plaintext`. Returns false if its length or padding is wrong.
@@ -75,12 +86,12 @@ impl DataKeys {
         payload: &[u8],
         plaintext: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
-        let mut cipher = self.decryptor(sequence)?;
-        if payload.len() % cipher.unit_len() != 0 {
+        if payload.len() % self.unit_len() != 0 {
             return Ok(false);
         }
         plaintext.clear();
-        cipher.append(payload, plaintext)?;
+        self.start_message(sequence)?;
+        self.append(payload, plaintext)?;
         if self.suite == Suite::Pe {
             plaintext.truncate(unpadded_len(plaintext).unwrap_or(0));
         }
@@ -94,47 +105,13 @@ pub(crate) fn unpadded_len(padded: &[u8]) -> Option<usize> {
     (padded.get(mark) == Some(&PADDING_MARK) && padded.len() - mark <= BLOCK_LEN).then_some(mark)
 }
 
-/// Encrypts or decrypts the payload of one message, from its start.
-pub(crate) enum PayloadCipher {
-    Clear,
-    Ctr(Aes),
-    Pe { whiteners: Aes, blocks: Aes },
-}
-
-impl PayloadCipher {
-    /// The cipher works on multiples of this many octets.
-    fn unit_len(&self) -> usize {
-        if matches!(self, Self::Pe { .. }) { BLOCK_LEN } else { 1 }
-    }
-
-    /// Transforms `input`, a whole number of units, onto the end of `output`.
-    pub fn append(&mut self, input: &[u8], output: &mut Vec<u8>) -> Result<(), CryptoError> {
-        let start = output.len();
-        output.extend_from_slice(input);
-        let octets = output.get_mut(start..).unwrap_or_default();
-        match self {
-            Self::Clear => Ok(()),
-            Self::Ctr(keystream) => keystream.apply(octets),
-            Self::Pe { whiteners, blocks } => octets.chunks_mut(BLOCK_LEN).try_for_each(|block| {
-                let mut whitener = Zeroizing::new(Block::default());
-                whiteners.apply(&mut *whitener)?;
-                xor(block, &whitener);
-                blocks.apply(block)?;
-                xor(block, &whitener);
-                Ok(())
-            }),
-        }
-    }
-}
-
 fn xor(block: &mut [u8], mask: &Block) {
     block.iter_mut().zip(mask).for_each(|(octet, mask)| *octet ^= mask);
 }
 
-/// One data message on its way out. It has its own keys, so the session may change under it.
+/// One data message on its way out. It holds on to its keys, so the session may change under it.
 pub(crate) struct Sealer {
     keys: DataKeys,
-    cipher: PayloadCipher,
     encoder: Encoder,
     /// Header and payload as sent so far, for the tag.
     content: Vec<u8>,
@@ -145,11 +122,11 @@ pub(crate) struct Sealer {
 
 impl Sealer {
     pub fn start(keys: DataKeys, header: &Header, line: &mut Vec<u8>) -> Result<Self, CryptoError> {
-        let cipher = keys.cipher(&header.sequence, Aes::block_encryptor)?;
+        keys.start_message(&header.sequence)?;
         let content = header.encode();
         let mut encoder = Encoder::start(line);
         encoder.write(&content, line);
-        Ok(Self { keys, cipher, encoder, content, waiting: Vec::new(), payload_len: 0 })
+        Ok(Self { keys, encoder, content, waiting: Vec::new(), payload_len: 0 })
     }
 
     pub fn payload_len(&self) -> usize {
@@ -163,9 +140,9 @@ impl Sealer {
     }
 
     fn write_whole_units(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        let ready_len = self.waiting.len() - self.waiting.len() % self.cipher.unit_len();
+        let ready_len = self.waiting.len() - self.waiting.len() % self.keys.unit_len();
         let start = self.content.len();
-        self.cipher.append(self.waiting.drain(..ready_len).as_slice(), &mut self.content)?;
+        self.keys.append(self.waiting.drain(..ready_len).as_slice(), &mut self.content)?;
         self.encoder.write(self.content.get(start..).unwrap_or_default(), line);
         Ok(())
     }

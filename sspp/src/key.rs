@@ -7,7 +7,7 @@ pub const KEY_LEN: usize = 32;
 
 /// All that the protocol asks of a long-term key, so that the key can live in another process or
 /// a TPM. It is used once for each control message, and never for data.
-pub trait LongTermKey {
+pub trait LongTermKey: Send {
     /// Writes HMAC-SHA-256 of `context` under the key.
     fn derive(&self, context: &[u8], output: &mut [u8; KEY_LEN]) -> Result<(), CryptoError>;
 }

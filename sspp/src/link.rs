@@ -88,14 +88,33 @@ impl Decoder {
         self.line_octets
     }
 
-    /// The fewest further octets that could complete the message in progress.
-    pub fn octets_to_end(&self) -> usize {
-        let remaining = match self.phase {
-            Phase::Hunting => return 0,
-            Phase::Content => 2 + TAG_LEN + 2,
+    /// The fewest further octets that could bring a message to `content_len` octets of content.
+    pub fn octets_to_content_len(&self, content_len: usize) -> usize {
+        let escaping = usize::from(self.previous == ESC);
+        match self.phase {
+            Phase::Hunting => 2 + content_len - escaping,
+            Phase::Content => content_len.saturating_sub(self.content.len()),
+            Phase::Trailer => 0,
+        }
+    }
+
+    /// The fewest further octets that could complete a message of at least `content_len`.
+    pub fn octets_to_end(&self, content_len: usize) -> usize {
+        let trailer = match self.phase {
+            Phase::Hunting | Phase::Content => 2 + TAG_LEN + 2,
             Phase::Trailer => TAG_LEN.saturating_sub(self.trailer.len()) + 2,
         };
-        remaining - usize::from(self.previous == ESC)
+        let escaping = self.phase != Phase::Hunting && self.previous == ESC;
+        self.octets_to_content_len(content_len) + trailer - usize::from(escaping)
+    }
+
+    /// Whether a message has begun, or may be about to.
+    pub fn is_in_message(&self) -> bool {
+        self.phase != Phase::Hunting || self.previous == ESC
+    }
+
+    pub fn is_in_trailer(&self) -> bool {
+        self.phase == Phase::Trailer
     }
 
     pub fn push(&mut self, octet: u8) -> Option<Progress> {
@@ -127,6 +146,7 @@ impl Decoder {
     }
 
     fn count_noise(&mut self, octet: u8) -> Option<Progress> {
+        self.content.clear();
         if octet == ESC {
             return None;
         }
@@ -245,8 +265,8 @@ mod tests {
         let message = encode(&AWKWARD, &[ESC, 1, 2, 3, 4, 5, 6, 7, 8, ESC]);
         let mut decoder = Decoder::default();
         for (index, &octet) in message.iter().enumerate() {
+            assert!(decoder.octets_to_end(AWKWARD.len()) <= message.len() - index);
             decoder.push(octet);
-            assert!(decoder.octets_to_end() < message.len() - index);
         }
     }
 }

@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 
 use crate::clock::{PeerClock, Timing};
 use crate::control::{Ack, Body, SessionName};
-use crate::crypto::CryptoError;
+use crate::crypto::{AesMode, CryptoError};
 use crate::data::DataKeys;
 use crate::replay::ReplayGuard;
 use crate::settings::Settings;
@@ -57,7 +57,9 @@ impl Session {
         let Agreement { peer, name, epoch, .. } = *agreement;
         let salt = [name.opn_nonce, name.ack_nonce];
         let secret = Zeroizing::new([&agreement.opn_body[..], agreement.ack_body].concat());
-        let keys = |route| DataKeys::derive(settings.suite, salt.as_flattened(), &secret, route);
+        let keys = |route, block_mode| {
+            DataKeys::derive(settings.suite, salt.as_flattened(), &secret, route, block_mode)
+        };
         let lifetime_s = agreement.ack.lifetime_s.min(settings.lifetime_s());
         let lifetime = Duration::from_secs(lifetime_s.into());
         // One end rekeys; the other steps in only if that has not happened.
@@ -65,8 +67,8 @@ impl Session {
         Ok(Self {
             id: agreement.ack.session_id,
             name,
-            send_keys: keys((settings.address, peer))?,
-            receive_keys: keys((peer, settings.address))?,
+            send_keys: keys((settings.address, peer), AesMode::EncryptBlocks)?,
+            receive_keys: keys((peer, settings.address), AesMode::DecryptBlocks)?,
             peer_clock: PeerClock::new(agreement.peer_epoch),
             replay: ReplayGuard::default(),
             rekey_at: epoch + lifetime / 10 * rekey_tenths,

@@ -1,9 +1,11 @@
 """`sspp-rig bench`: latency, load and recovery, each beside its target."""
 
+import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from tabulate import tabulate
 from . import binaries, frames
 from .cable import BITS_PER_CHARACTER, Cable
 from .daemon import Daemon
-from .devices import open_devices
+from .devices import Devices, open_devices
 from .errors import RigError
 from .link import PROTOCOLS, protected_link
 
@@ -90,10 +92,32 @@ def _latency() -> Iterator[Row]:
             yield Row(cells, limit is None or max(mean, real) <= limit)
 
 
-def _scheduling(daemon: Daemon) -> tuple[float, int]:
+def _scheduling(pid: int) -> tuple[float, int]:
     """Seconds on a processor, and how many times it was put on one."""
-    on_cpu_ns, _, slices = Path(f"/proc/{daemon.process.pid}/schedstat").read_text().split()
+    on_cpu_ns, _, slices = Path(f"/proc/{pid}/schedstat").read_text().split()
     return int(on_cpu_ns) / 1e9, int(slices)
+
+
+def _cpu_percent(pids: list[int], devices: Devices, exchange: tuple[bytes, bytes]) -> list[float]:
+    """Each process's share of a core, while the master polls without a pause."""
+    before, start = [_scheduling(pid)[0] for pid in pids], time.monotonic()
+    while (busy_s := time.monotonic() - start) < _BUSY_S:
+        devices.exchange(*exchange)
+    return [100 * (_scheduling(p)[0] - was) / busy_s for p, was in zip(pids, before, strict=True)]
+
+
+def _relay_cpu_percent(exchange: tuple[bytes, bytes]) -> float:
+    """The control: what copying the same bytes costs on this machine, with a `cat` each way."""
+    with ExitStack() as stack:
+        near, far = (stack.enter_context(closing(Cable(_LOAD_BAUD))) for _ in range(2))
+        ports = [os.open(path, os.O_RDWR | os.O_NOCTTY) for path in (near.b, far.a)]
+        pids = []
+        for source, sink in (ports, ports[::-1]):
+            stack.callback(os.close, source)
+            relay = stack.enter_context(subprocess.Popen(["cat"], stdin=source, stdout=sink))
+            stack.callback(relay.kill)
+            pids.append(relay.pid)
+        return sum(_cpu_percent(pids, stack.enter_context(open_devices(near.a, far.b)), exchange))
 
 
 def _peak_resident_mb(daemon: Daemon) -> float:
@@ -101,25 +125,25 @@ def _peak_resident_mb(daemon: Daemon) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def _load_row(protocol: str, suite: str, exchange: tuple[bytes, bytes]) -> Row:
+def _load_row(
+    protocol: str, suite: str, exchange: tuple[bytes, bytes], relay_percent: float
+) -> Row:
     with (
         protected_link(protocol, suite, _LOAD_BAUD) as link,
         open_devices(link.master_port, link.rtu_port) as devices,
     ):
-        before, start = [_scheduling(unit)[0] for unit in link.units], time.monotonic()
-        while (busy_s := time.monotonic() - start) < _BUSY_S:
-            devices.exchange(*exchange)
-        used_s = max(_scheduling(u)[0] - was for u, was in zip(link.units, before, strict=True))
+        pids = [unit.process.pid for unit in link.units]
+        cpu_percent = max(_cpu_percent(pids, devices, exchange))
         time.sleep(_SETTLE_S)
-        slices = sum(_scheduling(unit)[1] for unit in link.units)
+        slices = sum(_scheduling(pid)[1] for pid in pids)
         time.sleep(_IDLE_S)
-        idle_wakeups = sum(_scheduling(unit)[1] for unit in link.units) - slices
+        idle_wakeups = sum(_scheduling(pid)[1] for pid in pids) - slices
         resident_mb = max(map(_peak_resident_mb, link.units))
-    cpu_percent = 100 * used_s / busy_s
     cells = {
         "exchange": f"{protocol} {len(exchange[0])} + {len(exchange[1])}",
         "suite": suite,
         "% of a core": cpu_percent,
+        "ratio to cat": cpu_percent / relay_percent,
         "resident MB": resident_mb,
         "idle wake-ups": idle_wakeups,
     }
@@ -130,8 +154,10 @@ def _load_row(protocol: str, suite: str, exchange: tuple[bytes, bytes]) -> Row:
 def _load() -> Iterator[Row]:
     """The busier daemon, polled without pause at 19200 baud (targets: 1 %, 12 MB, none)"""
     for protocol, make_exchange, _ in _LATENCY_CASES:
+        exchange = make_exchange(protocol)
+        relay_percent = _relay_cpu_percent(exchange)
         for suite in ("1", "2"):
-            yield _load_row(protocol, suite, make_exchange(protocol))
+            yield _load_row(protocol, suite, exchange, relay_percent)
 
 
 def _recovery_row(protocol: str, baud: int, killed: str) -> Row:

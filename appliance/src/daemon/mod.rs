@@ -36,8 +36,6 @@ struct Attachment {
     port: Port,
     /// It may have input.
     worth_reading: bool,
-    /// The last read gave something.
-    just_read: bool,
 }
 
 struct Daemon {
@@ -54,7 +52,7 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
     check_paths(&plaintext_port, &ciphertext_port)?;
     let attach = |side, name, format| {
         let port = Port::open(name, format)?;
-        Ok::<_, SetupError>(Attachment { side, port, worth_reading: false, just_read: false })
+        Ok::<_, SetupError>(Attachment { side, port, worth_reading: false })
     };
     let mut daemon = Daemon {
         stop: system::stop_signal()?,
@@ -94,9 +92,8 @@ impl Daemon {
     }
 
     fn read_ports(&mut self, buffer: &mut [u8]) -> Result<(), DaemonError> {
-        for attachment in &mut self.attachments {
-            let octets = if attachment.worth_reading { attachment.port.read(buffer)? } else { &[] };
-            attachment.just_read = !octets.is_empty();
+        for attachment in self.attachments.iter().filter(|attachment| attachment.worth_reading) {
+            let octets = attachment.port.read(buffer)?;
             self.engine.receive(attachment.side, octets, system::now())?;
         }
         Ok(())
@@ -119,22 +116,13 @@ impl Daemon {
 
     /// Sleeps until there is something to do. Returns whether we have been asked to stop.
     fn wait(&mut self, advanced_at: Instant) -> Result<bool, DaemonError> {
-        let resting_until = self.attachments.each_ref().map(|attachment| {
-            let slack = self.engine.input_slack(attachment.side, advanced_at);
-            (attachment.just_read && !slack.is_zero()).then_some(advanced_at + slack)
-        });
         let deadline = self.engine.next_deadline(advanced_at);
-        let wake_at = resting_until.into_iter().chain([deadline]).flatten().min();
-        let timeout = wake_at.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
-
-        let [plaintext, ciphertext] = &self.attachments;
-        let [plaintext_interest, ciphertext_interest] =
-            resting_until.map(|until| until.map_or(PollFlags::IN, |_| PollFlags::empty()));
-        let mut descriptors = [
-            PollFd::new(&plaintext.port, plaintext_interest),
-            PollFd::new(&ciphertext.port, ciphertext_interest),
-            PollFd::new(&self.stop, PollFlags::IN),
-        ];
+        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
+        let [plaintext, ciphertext] = self.attachments.each_ref().map(|attachment| {
+            let resting = self.engine.is_resting(attachment.side);
+            PollFd::new(&attachment.port, if resting { PollFlags::empty() } else { PollFlags::IN })
+        });
+        let mut descriptors = [plaintext, ciphertext, PollFd::new(&self.stop, PollFlags::IN)];
         match poll(&mut descriptors, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(io::Error::from(error).into()),
@@ -143,12 +131,12 @@ impl Daemon {
         if !stop.is_empty() {
             return Ok(true);
         }
-        let outcomes = [plaintext, ciphertext].into_iter().zip(resting_until);
-        for (attachment, (events, resting_until)) in self.attachments.iter_mut().zip(outcomes) {
+        for (attachment, events) in self.attachments.iter_mut().zip([plaintext, ciphertext]) {
             if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
                 return Err(attachment.port.lost("it hung up").into());
             }
-            attachment.worth_reading = !events.is_empty() || resting_until.is_some();
+            attachment.worth_reading =
+                !events.is_empty() || self.engine.is_resting(attachment.side);
         }
         Ok(false)
     }

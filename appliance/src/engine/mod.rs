@@ -24,8 +24,16 @@ use inbound::Inbound;
 use outbound::Outbound;
 pub use settings::{Delivery, Role, Settings};
 
-/// Input that comes in a burst can be ahead of the port's speed, and then waits at most this long.
-const MAX_INPUT_SLACK: Duration = Duration::from_millis(8);
+/// Input that comes faster than its port's speed waits at most this long to be read.
+const MAX_REST: Duration = Duration::from_millis(16);
+
+/// Waking for every octet would be most of the daemon's work. So a port rests for as long as
+/// reading it could change no output.
+#[derive(Clone, Copy, Default)]
+struct Rest {
+    had_input: bool,
+    until: Option<Instant>,
+}
 
 pub struct Engine {
     endpoint: Endpoint,
@@ -33,6 +41,7 @@ pub struct Engine {
     line: SerialFormat,
     outbound: Outbound,
     inbound: Inbound,
+    rests: [Rest; 2],
     events: Events,
 }
 
@@ -48,22 +57,26 @@ impl Engine {
             line: settings.ciphertext,
             outbound: Outbound::new(settings),
             inbound: Inbound::new(settings),
+            rests: Default::default(),
             events: Events::default(),
         }
     }
 
     pub fn receive(&mut self, side: Side, octets: &[u8], now: Instant) -> Result<(), CryptoError> {
+        if octets.is_empty() {
+            return Ok(());
+        }
+        self.rest(side).had_input = true;
         match side {
-            _ if octets.is_empty() => {}
             Side::Plaintext => {
                 self.inbound.port.note_input(now);
                 self.outbound.receive(octets, now);
+                Ok(())
             }
             Side::Ciphertext => {
-                octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
+                octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))
             }
         }
-        Ok(())
     }
 
     fn receive_from_line(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
@@ -86,6 +99,11 @@ impl Engine {
         self.inbound.advance(&mut self.endpoint, now, &mut self.events);
         self.outbound.advance(&mut self.endpoint, now, &mut self.events)?;
         self.collect_events();
+        for side in Side::BOTH {
+            let Rest { had_input, until } = *self.rest(side);
+            let until = if had_input { Some(now + self.input_slack(side, now)) } else { until };
+            *self.rest(side) = Rest { had_input: false, until: until.filter(|&at| at > now) };
+        }
         Ok(())
     }
 
@@ -109,22 +127,30 @@ impl Engine {
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let deadlines = [
             self.endpoint.next_deadline(now),
-            self.outbound.next_deadline(now),
+            self.outbound.next_deadline(&self.endpoint, now),
             self.inbound.next_deadline(now),
         ];
-        deadlines.into_iter().flatten().min()
+        deadlines.into_iter().chain(self.rests.map(|rest| rest.until)).flatten().min()
     }
 
-    /// How long a port that has just been read can be left without delaying any output. Waking for
-    /// every octet would be most of the daemon's work.
-    pub fn input_slack(&self, side: Side, now: Instant) -> Duration {
+    /// A resting port's input need not wake the caller, who reads it at the next turn all the same.
+    pub fn is_resting(&self, side: Side) -> bool {
+        self.rests.get(side as usize).is_some_and(|rest| rest.until.is_some())
+    }
+
+    fn rest(&mut self, side: Side) -> &mut Rest {
+        let [plaintext, ciphertext] = &mut self.rests;
+        if side == Side::Plaintext { plaintext } else { ciphertext }
+    }
+
+    fn input_slack(&self, side: Side, now: Instant) -> Duration {
         let slack = match side {
             Side::Plaintext => self.outbound.input_slack(now),
             Side::Ciphertext => {
                 self.line.characters(self.endpoint.octets_until_news().saturating_sub(1))
             }
         };
-        slack.min(MAX_INPUT_SLACK)
+        slack.min(MAX_REST)
     }
 
     /// Ends what is under way and tells the peer. Write the output once more, then drop the engine.

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use sspp::{Address, CryptoError, Endpoint, Instant};
+use sspp::{Address, BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
 
 use super::event::{Event, Events, Side};
 use super::queue::FrameQueue;
 use super::settings::{Role, Settings};
 use super::transmitter::Transmitter;
 use crate::scada::modbus::BROADCAST_ADDRESS;
-use crate::scada::{Candidate, Framed, Framer, Protocol};
+use crate::scada::{Candidate, Framed, Framer, Prefix, Protocol};
 use crate::serial::SerialFormat;
 
 /// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
@@ -29,6 +29,8 @@ pub(super) struct Outbound {
     peer: Address,
     plaintext: SerialFormat,
     max_wait: Duration,
+    /// The suite encrypts this many octets at a time.
+    sealing_unit_len: usize,
     carries_modbus_requests: bool,
     framer: Framer,
     queue: FrameQueue,
@@ -42,6 +44,7 @@ impl Outbound {
             peer: settings.peer,
             plaintext: settings.plaintext,
             max_wait: settings.session.max_delay,
+            sealing_unit_len: if settings.session.suite == Suite::Pe { BLOCK_LEN } else { 1 },
             carries_modbus_requests: (settings.protocol, settings.role)
                 == (Protocol::ModbusRtu, Role::Master),
             framer: Framer::new(settings.grammar_from(settings.role), settings.silences()),
@@ -143,10 +146,9 @@ impl Outbound {
     fn will_keep_up(&self, candidate: &Candidate) -> bool {
         let line = self.line.format;
         self.plaintext.character_time() <= line.character_time()
-            || candidate.len.is_some_and(|len| {
-                self.plaintext.characters(len - candidate.octets.len())
-                    <= line.characters(len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS))
-            })
+            || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
+                if self.plaintext.characters(len - candidate.octets.len())
+                    <= line.characters(len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS)))
     }
 
     fn finish(
@@ -163,20 +165,31 @@ impl Outbound {
         Ok(())
     }
 
-    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let line_free =
-            Some(self.line.idle_at(now)).filter(|&at| self.stream.is_none() && at > now);
+    pub fn next_deadline(&self, endpoint: &Endpoint, now: Instant) -> Option<Instant> {
+        let wants_line = self.stream.is_none()
+            && (!self.queue.is_empty()
+                || self.framer.candidate().is_some()
+                || endpoint.has_control(now));
+        let line_free = Some(self.line.idle_at(now)).filter(|&at| wants_line && at > now);
         [line_free, self.queue.front_deadline(), self.framer.next_deadline()]
             .into_iter()
             .flatten()
             .min()
     }
 
-    /// The line has enough to send for this long, and the frame cannot end sooner.
+    /// How long the rest of the arriving frame can go unread: while the line has enough to send,
+    /// or until the octet before the next that would give it more.
     pub fn input_slack(&self, now: Instant) -> Duration {
-        let missing = self.framer.candidate().and_then(|c| Some(c.len? - c.octets.len()));
+        // A frame with no length rule ends by silence, which is timed from our last read.
+        let Some(Candidate { octets, prefix: Prefix::Partial { len }, .. }) =
+            self.framer.candidate()
+        else {
+            return Duration::ZERO;
+        };
         let refill_at =
             self.line.idle_at(now) - self.line.format.characters(REFILL_LEAD_CHARACTERS);
-        refill_at.since(now).min(self.plaintext.characters(missing.unwrap_or(0).saturating_sub(1)))
+        let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
+        let useless_octets = to_unit.min(len.map_or(0, |len| len - octets.len())).saturating_sub(1);
+        refill_at.since(now).max(self.plaintext.characters(useless_octets))
     }
 }

@@ -40,7 +40,9 @@ impl Search<'_> {
     pub fn candidate(&self, quiet: Quiet) -> Option<usize> {
         let resumed = self.bursts.starts().find(|&start| self.is_partial(start));
         let unruled = |&start: &usize| quiet < Quiet::Silence && self.at(start) == Prefix::Unruled;
-        self.frame_in_progress().or(resumed).or(self.bursts.after_silence().next().filter(unruled))
+        let fresh_unruled = self.bursts.after_silence().next().filter(unruled);
+        let start = self.frame_in_progress().or(resumed).or(fresh_unruled)?;
+        (!only_glitches(tail(self.octets, start))).then_some(start)
     }
 
     fn at(&self, start: usize) -> Prefix {

@@ -75,6 +75,11 @@ impl Endpoint {
         self.peers.get(&peer).is_some_and(|peer| peer.can_send(now))
     }
 
+    /// Whether a control message is waiting for the line.
+    pub fn has_control(&self, now: Instant) -> bool {
+        self.peers.values().any(|peer| peer.has_control(now))
+    }
+
     /// Writes one control message, if any is due and no data message is under way.
     pub fn send_control(&mut self, now: Instant, line: &mut Vec<u8>) -> Result<bool, CryptoError> {
         if self.sending.is_none() {

@@ -6,7 +6,7 @@ use super::Endpoint;
 use crate::clock::Timing;
 use crate::control::SessionName;
 use crate::crypto::CryptoError;
-use crate::data::{PayloadCipher, unpadded_len};
+use crate::data::{DataKeys, unpadded_len};
 use crate::event::{Event, Refusal};
 use crate::link::Progress;
 use crate::peer::{Arrival, Peer};
@@ -50,7 +50,7 @@ pub(super) struct EarlyOpening {
     session_id: u8,
     session_name: SessionName,
     stamp_ms: u32,
-    cipher: PayloadCipher,
+    keys: DataKeys,
     spent: bool,
 }
 
@@ -105,12 +105,18 @@ impl Endpoint {
     /// How many octets the line must yet deliver before `receive` can have news of the message in
     /// progress, if that is undamaged. A caller can sleep through them.
     pub fn octets_until_news(&self) -> usize {
-        let to_end = self.decoder.octets_to_end();
-        if self.local.settings.suite != Suite::Pe {
+        if !self.decoder.is_in_message() {
+            return 0;
+        }
+        let to_end = self.decoder.octets_to_end(DATA_HEADER_LEN + 1);
+        if self.local.settings.suite != Suite::Pe || self.decoder.is_in_trailer() {
             return to_end;
         }
-        let past_block = (self.decoder.content().len() + BLOCK_LEN - DATA_HEADER_LEN) % BLOCK_LEN;
-        to_end.min(BLOCK_LEN - past_block)
+        let blocks = self.decoder.content().len().saturating_sub(DATA_HEADER_LEN) / BLOCK_LEN;
+        let to_block =
+            self.decoder.octets_to_content_len(DATA_HEADER_LEN + (blocks + 1) * BLOCK_LEN);
+        // Blocks that were given out leave only a verdict for the end, which can wait two octets.
+        if blocks == 0 || self.early.is_some() { to_block } else { to_end.min(to_block) }
     }
 
     /// Call this before releasing any of an unverified payload, and release it only on `true`. It
@@ -153,7 +159,7 @@ impl Endpoint {
         else {
             return Ok(None);
         };
-        early.cipher.append(block, &mut self.payload)?;
+        early.keys.append(block, &mut self.payload)?;
         let tolerance = self.local.settings.max_delay;
         let session = early.session(&mut self.peers);
         let deadline = session.map(|session| session.peer_clock.deadline(timing, tolerance, now));
@@ -175,12 +181,13 @@ impl Endpoint {
             return Ok(None);
         }
         self.payload.clear();
+        session.receive_keys.start_message(&header.sequence)?;
         Ok(Some(EarlyOpening {
             peer: address,
             session_id,
             session_name: session.name,
             stamp_ms,
-            cipher: session.receive_keys.decryptor(&header.sequence)?,
+            keys: session.receive_keys.clone(),
             spent: false,
         }))
     }

@@ -111,6 +111,14 @@ impl Peer {
         Some(needed_at.max(self.handshakes.backoff.earliest_opn(self.backlog)))
     }
 
+    pub fn has_control(&self, now: Instant) -> bool {
+        self.handshakes.beg_due
+            || self.close_to_send.is_some()
+            || self.handshakes.to_answer.is_some()
+            || self.error_to_send.is_some()
+            || self.next_opn_at(now).is_some_and(|due| due <= now)
+    }
+
     /// Writes the most urgent control message, if one is due.
     pub fn send_control(
         &mut self,

@@ -35,16 +35,10 @@ impl Clock {
     }
 }
 
-#[derive(Default)]
-struct Input {
-    unread: Vec<u8>,
-    resting_until: Option<Instant>,
-}
-
 pub(crate) struct Unit {
     engine: Engine,
     clock: Clock,
-    inputs: [Input; 2],
+    unread: [Vec<u8>; 2],
     deadline: Option<Instant>,
 }
 
@@ -71,39 +65,30 @@ impl Unit {
                 booted_at: now,
                 millionths: MILLION.saturating_add_signed(drift_ppm.into()),
             },
-            inputs: Default::default(),
+            unread: Default::default(),
             deadline: Some(now),
         }
     }
 
     pub fn deliver(&mut self, side: Side, octets: &[u8]) {
-        self.inputs[side as usize].unread.extend_from_slice(octets);
+        self.unread[side as usize].extend_from_slice(octets);
     }
 
     /// When `poll` would return.
     pub fn wakes_at(&self, now: Instant) -> Option<Instant> {
-        let inputs = self
-            .inputs
-            .iter()
-            .filter_map(|input| input.resting_until.or((!input.unread.is_empty()).then_some(now)));
-        inputs.chain(self.deadline).min()
+        let wakes = |side| !self.unread[side as usize].is_empty() && !self.engine.is_resting(side);
+        if Side::BOTH.into_iter().any(wakes) { Some(now) } else { self.deadline }
     }
 
     pub fn turn(&mut self, now: Instant) -> Turn {
         let reading = self.clock.read(now);
-        let read = Side::BOTH.map(|side| {
-            let octets = std::mem::take(&mut self.inputs[side as usize].unread);
+        for side in Side::BOTH {
+            let octets = std::mem::take(&mut self.unread[side as usize]);
             self.engine.receive(side, &octets, reading).expect("OpenSSL works");
-            !octets.is_empty()
-        });
+        }
         self.engine.advance(reading).expect("OpenSSL works");
         let turn = self.collect(reading);
         self.deadline = self.engine.next_deadline(reading).map(|at| self.clock.when_it_reads(at));
-        for (side, just_read) in Side::BOTH.into_iter().zip(read) {
-            let slack = self.engine.input_slack(side, reading);
-            self.inputs[side as usize].resting_until =
-                (just_read && !slack.is_zero()).then_some(now + slack);
-        }
         turn
     }
 

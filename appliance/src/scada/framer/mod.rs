@@ -14,8 +14,6 @@ use super::{Grammar, Prefix, dnp3, tail};
 
 /// Only the first burst and the latest ones are remembered.
 const MAX_BURSTS: usize = 16;
-/// One octet is no evidence that a frame has begun.
-const MIN_CANDIDATE_LEN: usize = 2;
 
 /// How long the port has been without input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,7 +95,8 @@ pub(crate) enum Framed {
 pub(crate) struct Candidate<'a> {
     pub position: u64,
     pub octets: &'a [u8],
-    pub len: Option<usize>,
+    /// `Partial` or `Unruled`.
+    pub prefix: Prefix,
 }
 
 pub(crate) struct Framer {
@@ -161,12 +160,8 @@ impl Framer {
             Grammar::Modbus(direction) => self.modbus(direction).candidate(self.quiet)?,
         };
         let octets = tail(&self.undecided, start);
-        let len = match self.grammar.examine(octets) {
-            Prefix::Partial { len } => len,
-            _ => None,
-        };
-        let position = self.position + start as u64;
-        (octets.len() >= MIN_CANDIDATE_LEN).then_some(Candidate { position, octets, len })
+        let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
+        (!octets.is_empty()).then_some(Candidate { position, octets, prefix })
     }
 
     fn next_quiet(&self) -> Option<(Quiet, Instant)> {
