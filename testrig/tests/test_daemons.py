@@ -159,3 +159,13 @@ def test_a_port_that_goes_away_ends_the_daemon_with_its_name(config, cable):
         daemon = Daemon(config, cable.a, line.a)
     assert daemon.process.wait(30) == 1
     assert f"--ciphertext-port: lost {line.a}" in daemon.log()
+
+
+def test_a_port_is_made_raw_whatever_its_last_user_left(config, cable):
+    with closing(Cable(115200)) as line:
+        subprocess.run(["stty", "-F", line.a, "sane", "crtscts", "ixoff", "istrip"], check=True)
+        daemon = Daemon(config, cable.a, line.a)
+        modes = subprocess.check_output(["stty", "-F", line.a, "-a"], text=True).split()
+        daemon.kill()
+    cleared = {"crtscts", "ixon", "ixoff", "istrip", "icrnl", "opost", "icanon", "echo", "isig"}
+    assert {f"-{mode}" for mode in cleared} <= set(modes)

@@ -91,6 +91,8 @@ fn claim(device: &impl AsFd, path: &Path) -> Result<(), Problem> {
     let made_raw = termios::tcgetattr(device).and_then(|mut modes| {
         modes.make_raw();
         modes.input_modes = InputModes::empty();
+        // libserialport's "no flow control" leaves this set, and without CTS nothing would leave.
+        modes.control_modes -= ControlModes::CRTSCTS;
         modes.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
         termios::tcsetattr(device, OptionalActions::Now, &modes)
     });
