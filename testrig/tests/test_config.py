@@ -110,11 +110,13 @@ def test_what_is_no_config_is_refused_quickly(config, refusal, tmp_path):
     [
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", " \t\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(" = ", "\u00a0=\u00a0"),
         lambda text: text.rstrip(),
         lambda text: text.replace('"dnp3"', "' DNP3 '").replace("8N1", "8-n-1"),
         lambda text: text.replace('"1"', "1").replace("9600", '"9600"'),
     ],
-    ids=["bom", "crlf", "no-last-newline", "case", "quotes"],
+    ids=["bom", "crlf", "cr", "no-break-space", "no-last-newline", "case", "quotes"],
 )
 def test_files_as_people_save_them_mean_the_same(run, config, resave):
     clean = run("ssppctl", "check", "--config", config)

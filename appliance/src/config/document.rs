@@ -39,7 +39,22 @@ pub(super) fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Pr
     // Room for all of it, so that growing leaves no copy behind.
     let mut text = Zeroizing::new(String::with_capacity(metadata.len() as usize + 1));
     file.take(MAX_FILE_BYTES).read_to_string(&mut text).map_err(unreadable)?;
-    Ok((text, metadata))
+    Ok((normalized(&text), metadata))
+}
+
+/// TOML has no place for the bare carriage returns of a serial console, or for the no-break spaces
+/// of text pasted from a web page.
+fn normalized(text: &str) -> Zeroizing<String> {
+    let mut plain = Zeroizing::new(String::with_capacity(text.len() + 1));
+    for line in text.lines() {
+        plain.extend(line.chars().map(|c| match c {
+            '\r' => '\n',
+            '\u{A0}' => ' ',
+            other => other,
+        }));
+        plain.push('\n');
+    }
+    plain
 }
 
 /// A parsed file. It borrows its strings from the text.
