@@ -11,7 +11,7 @@ use crate::wire::{
 };
 
 const OVERHEAD_OCTETS: usize = MARKER_OCTETS + CONTROL_HEADER_LEN + TAG_LEN;
-pub(crate) const OPN_LINE_OCTETS: usize = OVERHEAD_OCTETS + 10 + SHARE_LEN;
+pub(crate) const OPN_LINE_OCTETS: usize = OVERHEAD_OCTETS + 14 + SHARE_LEN;
 pub(crate) const ACK_LINE_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9 + SHARE_LEN;
 pub(crate) const BEG_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 * NONCE_LEN + 4;
 pub(crate) const ERR_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 + TAG_LEN;
@@ -35,6 +35,8 @@ pub(crate) struct Opn {
     pub payload_protocol: u8,
     /// The id of the opener's present session, or 0.
     pub id_in_use: u8,
+    /// That session's mark, or zeros.
+    pub mark_in_use: [u8; 4],
     pub lifetime_s: u32,
 }
 
@@ -71,6 +73,7 @@ impl Opn {
             &[self.session_kind],
             &self.suite_number.to_be_bytes(),
             &[self.tag_len, self.payload_protocol, self.id_in_use],
+            &self.mark_in_use,
             &self.lifetime_s.to_be_bytes(),
             &**share,
         ])
@@ -90,6 +93,12 @@ impl Ack {
 }
 
 impl SessionName {
+    /// Enough of the name that no OPN recorded before the session will carry it.
+    pub fn mark(&self) -> [u8; 4] {
+        let [a, b, c, d, ..] = self.ack_nonce;
+        [a, b, c, d]
+    }
+
     pub fn encode_beg(&self, stamp_ms: u32) -> Body {
         body(&[&self.opn_nonce, &self.ack_nonce, &stamp_ms.to_be_bytes()])
     }
@@ -121,6 +130,7 @@ impl Control {
                 tag_len: fields.u8()?,
                 payload_protocol: fields.u8()?,
                 id_in_use: fields.u8()?,
+                mark_in_use: fields.array()?,
                 lifetime_s: lifetime_before_share(fields)?,
             }),
             ControlType::Ack => Self::Ack(Ack {
@@ -202,6 +212,7 @@ mod tests {
             tag_len: 10,
             payload_protocol: 1,
             id_in_use: 0,
+            mark_in_use: [0; 4],
             lifetime_s,
         };
         opn.encode(&Share::default())

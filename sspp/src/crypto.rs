@@ -172,6 +172,17 @@ impl Hmac {
     }
 }
 
+/// Reusing a signing context leans on how OpenSSL behaves, and it is linked at run time. So check
+/// it against RFC 4231's first answer before trusting it with a key.
+pub(crate) fn self_test() -> Result<(), CryptoError> {
+    const ANSWER: Tag = [0xb0, 0x34, 0x4c, 0x61, 0xd8, 0xdb, 0x38, 0x53, 0x5c, 0xa8];
+    let hmac = Hmac::sha256(&[0x0b; 20])?;
+    if [hmac.tag(b"Hi There")?, hmac.tag(b"Hi There")?] != [ANSWER; 2] {
+        return Err(CryptoError::new("OpenSSL's HMAC gave a wrong answer"));
+    }
+    Ok(())
+}
+
 pub(crate) fn unkeyed_tag(message: &[u8]) -> Result<Tag, CryptoError> {
     let digest = checked(|| openssl::hash::hash(MessageDigest::sha1(), message))?;
     digest.first_chunk().copied().ok_or_else(|| CryptoError::new("SHA-1 gave a short digest"))

@@ -37,6 +37,8 @@ pub(crate) struct Session {
     pub peer_clock: PeerClock,
     pub replay: ReplayGuard,
     pub rekey_at: Instant,
+    /// The peer has said that it does not know this session.
+    pub lost: bool,
     /// Nothing is sent before this, while a replacement is negotiated.
     pub held_until: Instant,
     /// When the keys are wiped: the peer's last message has had time to arrive.
@@ -72,6 +74,7 @@ impl Session {
             peer_clock: PeerClock::new(agreement.peer_epoch),
             replay: ReplayGuard::default(),
             rekey_at: epoch + lifetime / 10 * rekey_tenths,
+            lost: false,
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
             epoch,

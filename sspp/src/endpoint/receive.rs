@@ -216,15 +216,18 @@ impl Endpoint {
                 return Ok(verdict.map(|()| None));
             }
         };
+        let is_open = peer.session(session_id, false).is_some();
         // An unkeyed tag proves nothing, so it cannot stand in for BEG.
-        let may_open_session = self.local.settings.suite != Suite::DangerUnkeyed;
-        let Some(session) = peer.session(session_id, may_open_session) else {
-            peer.report_unknown_session(session_id, tag, now);
-            return Ok(Err(Refusal::UnknownSession));
+        let may_open = self.local.settings.suite != Suite::DangerUnkeyed;
+        let session = match peer.session(session_id, may_open) {
+            Some(session) if session.receive_keys.verify(content, &tag)? => session,
+            _ if is_open => return Ok(Err(Refusal::BadDataTag)),
+            // An offer made to a recording can share its id with a session that we have lost.
+            _ => {
+                peer.report_unknown_session(session_id, tag, now);
+                return Ok(Err(Refusal::UnknownSession));
+            }
         };
-        if !session.receive_keys.verify(content, &tag)? {
-            return Ok(Err(Refusal::BadDataTag));
-        }
         let spent_on_itself = self.early.as_ref().is_some_and(|early| early.spent);
         if !spent_on_itself && !session.replay.is_new(stamp_ms) {
             return Ok(Err(Refusal::Replayed));

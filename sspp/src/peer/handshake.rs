@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use super::{Local, Peer, push_bounded};
+use super::inbox::{Inbox, Request};
+use super::{Local, MAX_OPEN_HANDSHAKES, Peer, push_bounded};
 use crate::clock::Timing;
 use crate::control::{
     self, ACK_LINE_OCTETS, Ack, Body, Control, ErrorReport, Opn, SessionName, Share,
 };
 use crate::crypto::{CryptoError, random_array};
 use crate::event::{Event, Mismatch, Refusal};
-use crate::rate::RateLimit;
 use crate::session::{Agreement, Session, stamp_ms};
 use crate::settings::Settings;
 use crate::time::Instant;
@@ -19,14 +19,6 @@ use crate::wire::{
     ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce,
     SESSION_KIND_DATA, Sequence, TAG_LEN, Tag,
 };
-
-/// Several handshakes stay open at once, because a retry can overtake the answer on a slow line.
-const MAX_OPEN_HANDSHAKES: usize = 4;
-const REMEMBERED_OPNS: usize = 32;
-const ANSWER_BURST: u32 = 4;
-/// ACKs, which a replayed OPN can provoke, take at most one part in this many of the line's time.
-const ANSWER_DUTY_DIVISOR: usize = 20;
-const MIN_ANSWER_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A control message as it arrived.
 pub(crate) struct Arrival {
@@ -43,57 +35,43 @@ struct Attempt {
     body: Body,
     tag: Tag,
     left_at: Instant,
-}
-
-/// An OPN of the peer's that awaits the line.
-struct Request {
-    opn: Opn,
-    nonce: Nonce,
-    body: Body,
-    received_at: Instant,
+    answer_due_by: Instant,
 }
 
 pub(super) struct Handshakes {
-    /// Sessions that our ACKs offered, awaiting BEG.
-    pub offers: VecDeque<Session>,
+    pub inbox: Inbox,
     attempts: VecDeque<Attempt>,
-    to_answer: Option<Request>,
     beg_due: bool,
     connect_once: bool,
-    answered_nonces: VecDeque<Nonce>,
-    answer_limit: RateLimit,
     backoff: Backoff,
 }
 
 impl Handshakes {
     pub fn new(settings: &Settings) -> Self {
-        let answer_interval = settings.line_time(ACK_LINE_OCTETS * ANSWER_DUTY_DIVISOR);
         Self {
-            offers: VecDeque::new(),
+            inbox: Inbox::new(settings),
             attempts: VecDeque::new(),
-            to_answer: None,
             beg_due: false,
             connect_once: false,
-            answered_nonces: VecDeque::new(),
-            answer_limit: RateLimit::new(ANSWER_BURST, answer_interval.max(MIN_ANSWER_INTERVAL)),
             backoff: Backoff::new(settings),
         }
-    }
-
-    pub fn take_offer(&mut self, wanted: impl Fn(&Session) -> bool) -> Option<Session> {
-        self.offers.remove(self.offers.iter().position(wanted)?)
     }
 
     /// Opening a session ends every other handshake. So the sessions that both ends open, they
     /// open in the same order.
     pub fn conclude(&mut self) {
-        self.offers.clear();
+        self.inbox.reset();
         self.attempts.clear();
-        self.to_answer = None;
         self.beg_due = false;
         self.connect_once = false;
-        self.answer_limit.refill();
         self.backoff.note_session_opened();
+    }
+
+    /// A new attempt must not push out one whose answer may still be on its way.
+    fn earliest_opn(&self, backlog: bool) -> Instant {
+        let oldest = self.attempts.front().filter(|_| self.attempts.len() >= MAX_OPEN_HANDSHAKES);
+        let room_at = oldest.map_or(Instant::ORIGIN, |attempt| attempt.answer_due_by);
+        self.backoff.earliest_opn(backlog).max(room_at)
     }
 }
 
@@ -108,13 +86,13 @@ impl Peer {
     pub(super) fn next_opn_at(&self, now: Instant) -> Option<Instant> {
         let needed_now = self.handshakes.connect_once || (self.backlog && !self.can_send(now));
         let needed_at = if needed_now { now } else { self.current.as_ref()?.rekey_at };
-        Some(needed_at.max(self.handshakes.backoff.earliest_opn(self.backlog)))
+        Some(needed_at.max(self.handshakes.earliest_opn(self.backlog)))
     }
 
     pub fn has_control(&self, now: Instant) -> bool {
         self.handshakes.beg_due
             || self.close_to_send.is_some()
-            || self.handshakes.to_answer.is_some()
+            || self.handshakes.inbox.has_request()
             || self.error_to_send.is_some()
             || self.next_opn_at(now).is_some_and(|due| due <= now)
     }
@@ -132,7 +110,7 @@ impl Peer {
             self.seal(ControlType::Beg, &body, local, line)?;
         } else if let Some(name) = self.close_to_send.take() {
             self.seal(ControlType::Cls, &name.encode_cls(), local, line)?;
-        } else if let Some(request) = self.handshakes.to_answer.take() {
+        } else if let Some(request) = self.handshakes.inbox.take_request() {
             self.send_ack(&request, local, now, line)?;
         } else if let Some(report) = self.error_to_send.take() {
             self.seal(ControlType::Err, &report.encode(), local, line)?;
@@ -175,11 +153,15 @@ impl Peer {
             tag_len: TAG_LEN as u8,
             payload_protocol: local.settings.payload_protocol,
             id_in_use: self.current.as_ref().map_or(0, |session| session.id),
+            mark_in_use: self.current.as_ref().map(|s| s.name.mark()).unwrap_or_default(),
             lifetime_s: local.settings.lifetime_s(),
         };
         let body = opn.encode(&new_share(local)?);
         let (nonce, tag, line_time) = self.seal(ControlType::Opn, &body, local, line)?;
-        let attempt = Attempt { nonce, body, tag, left_at: now + line_time };
+        let (left_at, settings) = (now + line_time, &local.settings);
+        let answer_due_by =
+            left_at + settings.max_handshake_delay() + settings.line_time(ACK_LINE_OCTETS);
+        let attempt = Attempt { nonce, body, tag, left_at, answer_due_by };
         push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
         let [jitter] = random_array(&mut *local.random)?;
         self.handshakes.backoff.note_opn(now, jitter);
@@ -218,7 +200,7 @@ impl Peer {
             peer_epoch: now + line_time,
         };
         let offer = Session::new(&local.settings, &agreement)?;
-        push_bounded(&mut self.handshakes.offers, offer, MAX_OPEN_HANDSHAKES);
+        self.handshakes.inbox.add_offer(request, offer);
         Ok(())
     }
 
@@ -245,23 +227,20 @@ impl Peer {
     /// An OPN may be a recording, so it changes no open session.
     fn on_opn(&mut self, opn: Opn, body: Body, arrival: &Arrival, local: &mut Local) -> Verdict {
         let Arrival { nonce, tag, now, .. } = *arrival;
-        if self.handshakes.answered_nonces.contains(&nonce) {
-            return Err(Refusal::Replayed);
-        }
         if let Some((mismatch, code)) = mismatch(&opn, &local.settings) {
             local.report(Event::SettingsDiffer(self.address, mismatch));
             self.queue_error(ErrorReport { code, session_id: 0, cause: tag }, now);
             return Ok(());
         }
+        let is_rekey =
+            self.sessions().any(|s| (s.id, s.name.mark()) == (opn.id_in_use, opn.mark_in_use));
+        let working = self.current.as_ref().is_some_and(|s| !s.lost && s.can_send(now));
         let handshakes = &mut self.handshakes;
-        if !handshakes.answer_limit.allow(now) {
-            return Err(Refusal::Unasked);
-        }
-        push_bounded(&mut handshakes.answered_nonces, nonce, REMEMBERED_OPNS);
-        handshakes.to_answer = Some(Request { opn, nonce, body, received_at: now });
+        handshakes.inbox.admit(Request { opn, nonce, body, received_at: now, is_rekey })?;
         handshakes.backoff.yield_to_peer(now);
-        // When two handshakes cross, the lower address's goes ahead.
-        if local.settings.address > self.address {
+        // When two handshakes cross, the lower address's goes ahead. But what may be a recording
+        // does not get to cancel the rekey of a working session.
+        if local.settings.address > self.address && (is_rekey || !working) {
             handshakes.attempts.clear();
         }
         Ok(())
@@ -304,7 +283,7 @@ impl Peer {
         local: &mut Local,
     ) -> Verdict {
         let mut session =
-            self.handshakes.take_offer(|offer| offer.name == name).ok_or(Refusal::Unasked)?;
+            self.handshakes.inbox.take_offer(|offer| offer.name == name).ok_or(Refusal::Unasked)?;
         check_round_trip(&mut session, stamp_ms, arrival, &local.settings)?;
         self.establish(session, local);
         self.previous = None;
@@ -336,6 +315,7 @@ impl Peer {
         let is_recent = self.sent_tags.contains(&report.cause);
         let session = self.current.as_mut().filter(|s| is_recent && s.id == report.session_id);
         let session = session.ok_or(Refusal::Unasked)?;
+        session.lost = true;
         session.rekey_at = now;
         // Payloads sent now would be lost; they can wait for the handshake.
         session.held_until = now + self.handshakes.backoff.handshake_allowance();

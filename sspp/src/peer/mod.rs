@@ -2,8 +2,10 @@
 
 mod backoff;
 mod handshake;
+mod inbox;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
 use crate::crypto::Random;
@@ -18,12 +20,14 @@ pub(crate) use handshake::Arrival;
 use handshake::Handshakes;
 
 const MAX_EVENTS: usize = 64;
+/// Several handshakes stay open at once, because a retry can overtake the answer on a slow line.
+const MAX_OPEN_HANDSHAKES: usize = 4;
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
 const ERROR_BURST: u32 = 2;
 /// ERRs, which anyone can provoke, take at most one part in this many of the line's time.
 const ERROR_DUTY_DIVISOR: usize = 20;
-const MIN_ERROR_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
+const MIN_ERROR_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What all peers share.
 pub(crate) struct Local {
@@ -92,14 +96,14 @@ impl Peer {
 
     /// The session with this id. One that we have offered counts only if `or_offered`.
     pub fn session(&mut self, id: u8, or_offered: bool) -> Option<&mut Session> {
-        let offered = self.handshakes.offers.iter_mut().filter(|_| or_offered);
+        let offered = self.handshakes.inbox.offers_mut().filter(|_| or_offered);
         self.current.iter_mut().chain(&mut self.previous).chain(offered).find(|s| s.id == id)
     }
 
     /// The peer has sent on this session, so it sends on no older one. Forgetting those keeps
     /// payloads in order. For an offered session this stands in for a lost BEG.
     pub fn confirm(&mut self, id: u8, local: &mut Local) {
-        if let Some(session) = self.handshakes.take_offer(|offer| offer.id == id) {
+        if let Some(session) = self.handshakes.inbox.take_offer(|offer| offer.id == id) {
             self.establish(session, local);
         }
         if self.current.as_ref().is_some_and(|session| session.id == id) {
@@ -132,17 +136,21 @@ impl Peer {
     }
 
     pub fn forget_expired(&mut self, now: Instant, local: &mut Local) {
-        let expired = |session: &mut Session| session.forget_at <= now;
-        if self.current.take_if(expired).is_some() {
+        let expired = |session: &Session| session.forget_at <= now;
+        if self.current.take_if(|session| expired(session)).is_some() {
             local.report(Event::SessionExpired(self.address));
         }
-        self.previous.take_if(expired);
-        self.handshakes.offers.retain_mut(|offer| !expired(offer));
+        self.previous.take_if(|session| expired(session));
+        while self.handshakes.inbox.take_offer(expired).is_some() {}
+    }
+
+    fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.current.iter().chain(&self.previous).chain(self.handshakes.inbox.offers())
     }
 
     pub fn deadlines(&self, now: Instant) -> impl Iterator<Item = Instant> {
-        let sessions = self.current.iter().chain(&self.previous).chain(&self.handshakes.offers);
+        let forget_at = self.sessions().map(|session| session.forget_at);
         let held_until = self.current.as_ref().map(|session| session.held_until);
-        sessions.map(|session| session.forget_at).chain(held_until).chain(self.next_opn_at(now))
+        forget_at.chain(held_until).chain(self.next_opn_at(now))
     }
 }

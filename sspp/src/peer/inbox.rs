@@ -1,0 +1,111 @@
+//! The OPNs that a peer has sent us, and the sessions that we have offered in answer.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::{MAX_OPEN_HANDSHAKES, push_bounded};
+use crate::control::{ACK_LINE_OCTETS, Body, Opn};
+use crate::event::Refusal;
+use crate::rate::RateLimit;
+use crate::session::Session;
+use crate::settings::Settings;
+use crate::time::Instant;
+use crate::wire::Nonce;
+
+const REMEMBERED_OPNS: usize = 32;
+const ANSWER_BURST: u32 = 4;
+/// ACKs, which a replayed OPN can provoke, take at most one part in this many of the line's time.
+const ANSWER_DUTY_DIVISOR: usize = 20;
+const MIN_ANSWER_INTERVAL: Duration = Duration::from_secs(1);
+
+/// An OPN that awaits the line.
+pub(super) struct Request {
+    pub opn: Opn,
+    pub nonce: Nonce,
+    pub body: Body,
+    pub received_at: Instant,
+    /// It names a session that we hold, so it is no old recording.
+    pub is_rekey: bool,
+}
+
+struct Lane {
+    to_answer: Option<Request>,
+    offers: VecDeque<Session>,
+    seen_nonces: VecDeque<Nonce>,
+    limit: RateLimit,
+}
+
+/// Rekeys have a lane to themselves, so that recordings cannot crowd them out until a working
+/// session expires.
+pub(super) struct Inbox {
+    rekeys: Lane,
+    others: Lane,
+}
+
+impl Inbox {
+    pub fn new(settings: &Settings) -> Self {
+        let interval = settings.line_time(ACK_LINE_OCTETS * ANSWER_DUTY_DIVISOR);
+        let lane = || Lane {
+            to_answer: None,
+            offers: VecDeque::new(),
+            seen_nonces: VecDeque::new(),
+            limit: RateLimit::new(ANSWER_BURST, interval.max(MIN_ANSWER_INTERVAL)),
+        };
+        Self { rekeys: lane(), others: lane() }
+    }
+
+    fn lane(&mut self, request: &Request) -> &mut Lane {
+        if request.is_rekey { &mut self.rekeys } else { &mut self.others }
+    }
+
+    fn lanes(&mut self) -> [&mut Lane; 2] {
+        [&mut self.rekeys, &mut self.others]
+    }
+
+    pub fn admit(&mut self, request: Request) -> Result<(), Refusal> {
+        if self.lanes().iter().any(|lane| lane.seen_nonces.contains(&request.nonce)) {
+            return Err(Refusal::Replayed);
+        }
+        let lane = self.lane(&request);
+        if !lane.limit.allow(request.received_at) {
+            return Err(Refusal::Unasked);
+        }
+        push_bounded(&mut lane.seen_nonces, request.nonce, REMEMBERED_OPNS);
+        lane.to_answer = Some(request);
+        Ok(())
+    }
+
+    pub fn has_request(&self) -> bool {
+        self.rekeys.to_answer.is_some() || self.others.to_answer.is_some()
+    }
+
+    pub fn take_request(&mut self) -> Option<Request> {
+        self.lanes().into_iter().find_map(|lane| lane.to_answer.take())
+    }
+
+    pub fn add_offer(&mut self, request: &Request, offer: Session) {
+        push_bounded(&mut self.lane(request).offers, offer, MAX_OPEN_HANDSHAKES);
+    }
+
+    pub fn offers(&self) -> impl Iterator<Item = &Session> {
+        self.rekeys.offers.iter().chain(&self.others.offers)
+    }
+
+    pub fn offers_mut(&mut self) -> impl Iterator<Item = &mut Session> {
+        self.lanes().into_iter().flat_map(|lane| &mut lane.offers)
+    }
+
+    pub fn take_offer(&mut self, wanted: impl Fn(&Session) -> bool) -> Option<Session> {
+        let take = |lane: &mut Lane| lane.offers.remove(lane.offers.iter().position(&wanted)?);
+        self.lanes().into_iter().find_map(take)
+    }
+
+    /// Forgets the handshakes under way, but not which OPNs we have seen.
+    pub fn reset(&mut self) {
+        for lane in self.lanes() {
+            lane.offers.clear();
+            lane.to_answer = None;
+            lane.limit.refill();
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::time::Duration;
+
+use sspp::{Address, CryptoError, Instant, PresharedKey, Random, Settings};
+pub use sspp::{Endpoint, Event, Received, Refusal, Suite};
+
+struct Counting(u8);
+
+impl Random for Counting {
+    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+        for octet in octets {
+            (*octet, self.0) = (self.0, self.0.wrapping_add(1));
+        }
+        Ok(())
+    }
+}
+
+pub fn address(value: u16) -> Address {
+    Address::new(value).unwrap()
+}
+
+pub fn at(milliseconds: u64) -> Instant {
+    Instant::ORIGIN + Duration::from_millis(milliseconds)
+}
+
+pub fn endpoint(own: u16, peer: u16, suite: Suite, first_random_octet: u8) -> Endpoint {
+    let settings = Settings::new(address(own), suite, 1, Duration::from_millis(1));
+    let mut endpoint = Endpoint::new(settings, Box::new(Counting(first_random_octet)));
+    let key = PresharedKey::new(&std::array::from_fn(|index| index as u8)).unwrap();
+    endpoint.add_peer(address(peer), Box::new(key));
+    endpoint
+}
+
+pub fn deliver(line: &[u8], to: &mut Endpoint, now: Instant) -> Option<Received> {
+    line.iter().filter_map(|&octet| to.receive(octet, now).unwrap()).last()
+}
+
+/// Sends the control message that is due, and returns it.
+pub fn control(from: &mut Endpoint, to: &mut Endpoint, sent_ms: u64, arrived_ms: u64) -> Vec<u8> {
+    let mut line = Vec::new();
+    assert!(from.send_control(at(sent_ms), &mut line).unwrap());
+    deliver(&line, to, at(arrived_ms));
+    line
+}
+
+pub fn data(from: &mut Endpoint, to: u16, payload: &[u8], sent_ms: u64) -> Vec<u8> {
+    let mut line = Vec::new();
+    assert!(from.begin_data(address(to), at(sent_ms), &mut line).unwrap());
+    payload.chunks(1).for_each(|octet| from.push_data(octet, &mut line).unwrap());
+    from.finish_data(&mut line).unwrap();
+    line
+}

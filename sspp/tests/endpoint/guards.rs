@@ -1,0 +1,137 @@
+//! Rules that whole links seldom reach, because they need a clock that jumps or a lucky forgery.
+
+use crate::common::*;
+
+const PAYLOAD: [u8; 40] = [7; 40];
+
+/// Modules 1 and 2 with a session whose BEG has not been sent.
+fn before_beg(suite: Suite) -> (Endpoint, Endpoint) {
+    let (mut one, mut two) = (endpoint(1, 2, suite, 0x10), endpoint(2, 1, suite, 0x80));
+    one.connect(address(2));
+    control(&mut one, &mut two, 0, 70);
+    control(&mut two, &mut one, 70, 150);
+    (one, two)
+}
+
+fn connected(suite: Suite) -> (Endpoint, Endpoint) {
+    let (mut one, mut two) = before_beg(suite);
+    control(&mut one, &mut two, 150, 220);
+    last_event(&mut two);
+    (one, two)
+}
+
+fn last_event(endpoint: &mut Endpoint) -> Option<Event> {
+    std::iter::from_fn(|| endpoint.poll_event()).last()
+}
+
+fn is_verified(received: Option<Received>) -> bool {
+    matches!(received, Some(Received::Verified { .. }))
+}
+
+fn is_unverified(received: Option<Received>) -> bool {
+    matches!(received, Some(Received::Unverified { .. }))
+}
+
+#[test]
+fn a_stamp_far_ahead_is_refused_and_does_not_become_the_floor() {
+    for &suite in Suite::ALL {
+        let (mut one, mut two) = connected(suite);
+        let (genuine, ahead) =
+            (data(&mut one, 2, &PAYLOAD, 1000), data(&mut one, 2, &PAYLOAD, 9000));
+        assert_eq!(deliver(&ahead, &mut two, at(1100)), None);
+        assert_eq!(last_event(&mut two), Some(Event::Refused(Refusal::Late)));
+        assert!(is_verified(deliver(&genuine, &mut two, at(1100))));
+    }
+}
+
+#[test]
+fn a_stamp_that_the_peer_has_not_reached_is_not_released_early() {
+    for (arrived_ms, early) in [(900, false), (1100, true)] {
+        let (mut one, mut two) = connected(Suite::Pe);
+        let message = data(&mut one, 2, &PAYLOAD, 1000);
+        assert_eq!(is_unverified(deliver(&message[..35], &mut two, at(arrived_ms))), early);
+    }
+}
+
+#[test]
+fn each_early_block_must_be_fresh() {
+    let (mut one, mut two) = connected(Suite::Pe);
+    let message = data(&mut one, 2, &PAYLOAD, 1000);
+    assert!(is_unverified(deliver(&message[..35], &mut two, at(1100))));
+    assert_eq!(deliver(&message[35..55], &mut two, at(4200)), None);
+}
+
+#[test]
+fn releasing_under_a_forged_header_spends_that_stamp_and_no_other() {
+    let (mut one, mut two) = connected(Suite::Pe);
+    let [before, forged_over, after] = [1000, 1001, 1002].map(|ms| data(&mut one, 2, &PAYLOAD, ms));
+    let forged = [&forged_over[..12], &[0x55; 16]].concat();
+    assert!(is_unverified(deliver(&forged, &mut two, at(1100))) && two.spend_unverified());
+    let verified =
+        [before, forged_over, after].map(|m| is_verified(deliver(&m, &mut two, at(1100))));
+    assert_eq!(verified, [true, false, true]);
+}
+
+#[test]
+fn a_payload_delivered_unverified_on_a_new_session_ends_the_old_one() {
+    let (mut one, mut two) = connected(Suite::Pe);
+    let older = data(&mut two, 1, &PAYLOAD, 1000);
+    one.connect(address(2));
+    control(&mut one, &mut two, 1000, 1070);
+    control(&mut two, &mut one, 1070, 1150);
+    control(&mut one, &mut two, 1150, 1220);
+    let newer = data(&mut two, 1, &PAYLOAD, 1300);
+    assert!(is_unverified(deliver(&newer[..35], &mut one, at(1400))) && one.spend_unverified());
+    one.unverified_delivered();
+    assert!(!is_verified(deliver(&older, &mut one, at(1500))));
+}
+
+#[test]
+fn only_a_keyed_message_stands_in_for_beg() {
+    for &suite in Suite::ALL {
+        let (mut one, mut two) = before_beg(suite);
+        let accepted = is_verified(deliver(&data(&mut one, 2, &PAYLOAD, 200), &mut two, at(300)));
+        let keyed = suite != Suite::DangerUnkeyed;
+        assert_eq!([accepted, two.can_send(address(1), at(300))], [keyed; 2], "{suite}");
+    }
+}
+
+#[test]
+fn an_error_counts_once_and_only_for_a_message_that_we_sent() {
+    let (mut one, _) = connected(Suite::Ctr);
+    let mut restarted = endpoint(2, 1, Suite::Ctr, 0xC0);
+    let message = data(&mut one, 2, &PAYLOAD, 1000);
+    let invented = [&message[..message.len() - 3], &[0x55, 0xFA, 0x8C]].concat();
+    deliver(&invented, &mut restarted, at(1100));
+    control(&mut restarted, &mut one, 1100, 1200);
+    assert_eq!(last_event(&mut one), Some(Event::Refused(Refusal::Unasked)));
+
+    deliver(&message, &mut restarted, at(1200));
+    let error = control(&mut restarted, &mut one, 1200, 1300);
+    assert_eq!(last_event(&mut one), Some(Event::SessionLost(address(2))));
+    deliver(&error, &mut one, at(1400));
+    assert_eq!(last_event(&mut one), Some(Event::Refused(Refusal::Unasked)));
+}
+
+#[test]
+fn an_opn_is_not_answered_twice() {
+    let (mut one, mut two) = (endpoint(1, 2, Suite::Ctr, 0x10), endpoint(2, 1, Suite::Ctr, 0x80));
+    one.connect(address(2));
+    let opn = control(&mut one, &mut two, 0, 70);
+    control(&mut two, &mut one, 70, 150);
+    deliver(&opn, &mut two, at(300));
+    assert!(!two.has_control(at(300)));
+}
+
+#[test]
+fn an_offer_to_a_recording_does_not_hide_that_the_session_is_lost() {
+    let (mut one, _) = connected(Suite::Ctr);
+    // With the same first random octet, the restarted module offers the same session id.
+    let (mut past, mut two) = (endpoint(1, 2, Suite::Ctr, 0x30), endpoint(2, 1, Suite::Ctr, 0x80));
+    past.connect(address(2));
+    control(&mut past, &mut two, 0, 500);
+    control(&mut two, &mut past, 500, 600);
+    deliver(&data(&mut one, 2, &PAYLOAD, 1000), &mut two, at(1100));
+    control(&mut two, &mut one, 1100, 1200);
+    assert_eq!(last_event(&mut one), Some(Event::SessionLost(address(2))));
+}

@@ -1,0 +1,5 @@
+//! Two endpoints, with each message handed over by the test.
+
+mod common;
+mod guards;
+mod protocol_example;
