@@ -27,6 +27,7 @@ struct Arguments {
 }
 
 fn run(arguments: Arguments) -> Result<(), DaemonError> {
+    daemon::forbid_core_dumps()?;
     let mut config = Config::load(&arguments.config)?;
     for (port, path, flag) in [
         (&mut config.plaintext_port, arguments.plaintext_port, "--plaintext-port"),

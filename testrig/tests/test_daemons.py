@@ -4,6 +4,7 @@ import fcntl
 import os
 import random
 import re
+import signal
 import subprocess
 import time
 from contextlib import closing, contextmanager
@@ -169,3 +170,14 @@ def test_a_port_is_made_raw_whatever_its_last_user_left(config, cable):
         daemon.kill()
     cleared = {"crtscts", "ixon", "ixoff", "istrip", "icrnl", "opost", "icanon", "echo", "isig"}
     assert {f"-{mode}" for mode in cleared} <= set(modes)
+
+
+def test_a_command_sent_while_the_unit_was_frozen_is_not_carried():
+    with link_and_devices("dnp3", "1", 19200) as (link, devices):
+        link.master_unit.process.send_signal(signal.SIGSTOP)
+        os.waitpid(link.master_unit.process.pid, os.WUNTRACED)
+        devices.master.write(frames.small_exchange("dnp3", 0xBAD)[0])
+        time.sleep(3.2)
+        link.master_unit.process.send_signal(signal.SIGCONT)
+        link.master_unit.wait_for_log("held up")
+        devices.exchange(*frames.small_exchange("dnp3"))

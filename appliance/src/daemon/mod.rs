@@ -1,6 +1,7 @@
 //! The event loop: one thread, two ports, one `poll`.
 
 mod report;
+mod stall;
 mod system;
 mod wording;
 
@@ -17,7 +18,8 @@ use crate::engine::{Engine, Side};
 use crate::port::{Port, check_paths};
 pub use report::start_logging;
 use report::{Notice, Reporter};
-pub use system::SystemRandom;
+use stall::StallWatch;
+pub use system::{SystemRandom, forbid_core_dumps};
 
 const READ_BUFFER_LEN: usize = 4096;
 
@@ -42,12 +44,12 @@ struct Daemon {
     engine: Engine,
     attachments: [Attachment; 2],
     stop: UnixStream,
+    stall_watch: StallWatch,
     reporter: Reporter,
 }
 
 /// Forwards until a signal says to stop. After an error nothing more is sent.
 pub fn run(config: Config) -> Result<(), DaemonError> {
-    system::forbid_core_dumps()?;
     let Config { settings, plaintext_port, ciphertext_port, key } = config;
     check_paths(&plaintext_port, &ciphertext_port)?;
     let attach = |side, name, format| {
@@ -56,6 +58,7 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
     };
     let mut daemon = Daemon {
         stop: system::stop_signal()?,
+        stall_watch: StallWatch::new(settings.session.max_delay)?,
         attachments: [
             attach(Side::Plaintext, plaintext_port, settings.plaintext)?,
             attach(Side::Ciphertext, ciphertext_port, settings.ciphertext)?,
@@ -130,6 +133,12 @@ impl Daemon {
         let [plaintext, ciphertext, stop] = descriptors.map(|descriptor| descriptor.revents());
         if !stop.is_empty() {
             return Ok(true);
+        }
+        // Messages on the line carry their own age, but frames do not.
+        if self.stall_watch.was_stalled(deadline) {
+            let [plaintext, _] = &self.attachments;
+            plaintext.port.discard_input()?;
+            self.reporter.report(Notice::Stalled, system::now());
         }
         for (attachment, events) in self.attachments.iter_mut().zip([plaintext, ciphertext]) {
             if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {

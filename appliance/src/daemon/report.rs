@@ -48,6 +48,7 @@ pub fn start_logging(level: LevelFilter) {
 pub(super) enum Notice {
     Engine(Event),
     PortFull(Side),
+    Stalled,
 }
 
 struct Tally {

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::time::{ClockId, clock_gettime};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use sspp::{CryptoError, Instant, Random};
@@ -32,7 +32,7 @@ pub(super) fn stop_signal() -> io::Result<UnixStream> {
     Ok(reader)
 }
 
-/// A core file would hold the keys.
-pub(super) fn forbid_core_dumps() -> io::Result<()> {
-    Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+/// A core file would hold the keys. Unlike a size limit, this also stops a dump into a pipe.
+pub fn forbid_core_dumps() -> io::Result<()> {
+    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }

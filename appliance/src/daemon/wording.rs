@@ -9,6 +9,9 @@ use crate::engine::Event;
 pub(super) fn describe(notice: Notice) -> (Level, String) {
     match notice {
         Notice::Engine(event) => describe_engine(event),
+        Notice::Stalled => {
+            (Warn, "ssppd was held up; plaintext input of unknown age was discarded".to_owned())
+        }
         Notice::PortFull(side) => {
             (Warn, format!("the {} port is not taking output; some was dropped", side.name()))
         }
@@ -38,8 +41,8 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::Spoilt => (Warn, "suite 2 spoilt a partly released frame: its message failed"),
         Event::Starved => (
             Warn,
-            "suite 2 cut a frame short because the line did not deliver it steadily; Modbus is \
-             now held back for an hour (ciphertext.delivery = \"batched\" makes that permanent)",
+            "suite 2 cut a frame short: the line was unsteady, or the frame broke its length rule; \
+             Modbus is held back for an hour (or for good, with ciphertext.delivery = \"batched\")",
         ),
     };
     (level, text.to_owned())

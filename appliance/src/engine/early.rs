@@ -30,6 +30,8 @@ enum Stage {
     },
     Delivered,
     Spoilt,
+    /// This message waits for its MAC, whatever it holds.
+    Held,
 }
 
 /// How much of a message's frame went out early.
@@ -78,7 +80,7 @@ impl EarlyRelease {
         port: &mut DevicePort,
         now: Instant,
     ) {
-        if matches!(self.stage, Stage::Delivered | Stage::Spoilt)
+        if matches!(self.stage, Stage::Delivered | Stage::Spoilt | Stage::Held)
             || self.allowed_from.is_none_or(|from| now < from)
         {
             return;
@@ -160,7 +162,7 @@ impl EarlyRelease {
                 }
                 self.stage = Stage::Spoilt;
             }
-            Stage::Idle | Stage::Delivered | Stage::Spoilt => {}
+            Stage::Idle | Stage::Delivered | Stage::Spoilt | Stage::Held => {}
         }
     }
 
@@ -171,6 +173,14 @@ impl EarlyRelease {
             Stage::Delivered => Released::Whole,
             Stage::Spoilt => Released::Part,
             _ => Released::Nothing,
+        }
+    }
+
+    /// A sender abandons a Modbus frame that outruns its length rule, and then sends it whole.
+    /// Released early, that copy would be cut at the same place.
+    pub fn note_spoilt(&mut self) {
+        if self.grammar != Grammar::Dnp3 {
+            self.stage = Stage::Held;
         }
     }
 
@@ -185,7 +195,7 @@ impl EarlyRelease {
         match self.stage {
             Stage::Waiting { start_at } => Some(start_at.max(port.ready_at(now))),
             Stage::Releasing { .. } => Some(self.gives_up_at()),
-            Stage::Idle | Stage::Delivered | Stage::Spoilt => None,
+            Stage::Idle | Stage::Delivered | Stage::Spoilt | Stage::Held => None,
         }
     }
 }

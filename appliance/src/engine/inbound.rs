@@ -45,7 +45,10 @@ impl Inbound {
             },
             _ => match self.early.end_message(&mut self.port) {
                 Released::Whole => events.push(Event::ReleasedUnverified),
-                Released::Part => events.push(Event::Spoilt),
+                Released::Part => {
+                    self.early.note_spoilt();
+                    events.push(Event::Spoilt);
+                }
                 Released::Nothing => {}
             },
         }
@@ -55,12 +58,12 @@ impl Inbound {
         self.queue.drop_expired(now, events);
         if self.queue.is_empty() {
             if let Some((frame, started_at)) = self.early.advance(endpoint, &mut self.port, now) {
-                self.queue.note_sent(frame, started_at, self.port.transmitter.idle_at(now));
+                self.queue.note_sent(frame, started_at, self.port.transmitter.free_at(now));
             }
         } else if self.port.ready_at(now) <= now {
             let frame = self.queue.pop().unwrap_or_default();
             self.port.write(&frame);
-            self.queue.note_sent(&frame, now, self.port.transmitter.idle_at(now));
+            self.queue.note_sent(&frame, now, self.port.transmitter.free_at(now));
         }
     }
 

@@ -118,7 +118,7 @@ impl Engine {
     /// `now` is read after the write, so that a stall before it cannot shorten a gap.
     pub fn note_written(&mut self, side: Side, now: Instant) {
         match side {
-            Side::Plaintext => self.inbound.port.note_written(now),
+            Side::Plaintext => self.inbound.port.transmitter.note_written(now),
             Side::Ciphertext => self.outbound.line.note_written(now),
         }
     }

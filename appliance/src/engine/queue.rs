@@ -1,6 +1,7 @@
 //! Whole frames that wait for a port, each for a limited time.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use sspp::Instant;
 
@@ -13,6 +14,8 @@ struct Waiting {
     octets: Vec<u8>,
     since: Instant,
     deadline: Instant,
+    /// Time spent behind a rekey.
+    rekey_wait: Duration,
 }
 
 /// A DNP3 fragment of which some frames have gone out.
@@ -43,7 +46,7 @@ impl FrameQueue {
             self.frames.pop_front();
             events.push(Event::QueueFull(self.side));
         }
-        self.frames.push_back(Waiting { octets, since: now, deadline });
+        self.frames.push_back(Waiting { octets, since: now, deadline, rekey_wait: Duration::ZERO });
     }
 
     pub fn pop(&mut self) -> Option<Vec<u8>> {
@@ -70,7 +73,15 @@ impl FrameQueue {
         let front = self.frames.front()?;
         let fragment = self.segment(&front.octets).and_then(|s| self.fragment_continued_by(s));
         let excused = fragment.map(|f| f.sent_until.since(f.started_at.max(front.since)));
-        Some(front.deadline + excused.unwrap_or_default())
+        Some(front.deadline + front.rekey_wait + excused.unwrap_or_default())
+    }
+
+    /// The latest `count` frames lose `wait` to a rekey, which must not cost a frame even on the
+    /// slowest line. Each is excused up to `limit` in all.
+    pub fn excuse_rekey(&mut self, count: usize, wait: Duration, limit: Duration) {
+        for frame in self.frames.iter_mut().rev().take(count) {
+            frame.rekey_wait = (frame.rekey_wait + wait).min(limit);
+        }
     }
 
     /// Call for every frame that leaves by this port, whether it was queued or not.

@@ -29,7 +29,10 @@ pub(crate) struct Port {
 impl Port {
     pub fn open(name: PortPath, format: SerialFormat) -> Result<Self, SetupError> {
         let device = open_device(&name.path, format).map_err(|p| name.origin.error(p))?;
-        Ok(Self { device, name })
+        let port = Self { device, name };
+        // What arrived while nobody was listening is of unknown age.
+        port.discard_input()?;
+        Ok(port)
     }
 
     /// Returns what has arrived, which may be nothing.
@@ -49,6 +52,10 @@ impl Port {
             Err(Errno::AGAIN) => Ok(false),
             Err(error) => Err(self.lost(error)),
         }
+    }
+
+    pub fn discard_input(&self) -> Result<(), SetupError> {
+        termios::tcflush(self, QueueSelector::IFlush).map_err(|error| self.lost(error))
     }
 
     pub fn lost(&self, cause: impl std::fmt::Display) -> SetupError {
@@ -80,8 +87,6 @@ fn open_device(path: &Path, format: SerialFormat) -> Result<Box<dyn AsFd>, Probl
         })?;
         Box::new(uart)
     };
-    // What arrived while nobody was listening is of unknown age.
-    termios::tcflush(&device, QueueSelector::IFlush).map_err(failed)?;
     Ok(device)
 }
 

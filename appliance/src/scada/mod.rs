@@ -5,7 +5,7 @@ mod framer;
 pub mod modbus;
 mod modbus_search;
 
-pub(crate) use framer::{Candidate, Framed, Framer, Silences};
+pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {

@@ -4,7 +4,7 @@
 //! from an end. It takes commands on standard input, prints `ok` after each, and stops at its end:
 //!
 //! - `cut END`, `mend END`: stop or resume passing on what that end sends
-//! - `inject END HEX`: send as if from that end, ahead of whatever it sends next
+//! - `inject END HEX`: send as if from that end, without colliding with it
 //! - `sync`: nothing
 
 use std::io::{self, Write};
@@ -73,8 +73,7 @@ fn obey(command: &str, ends: &mut [End; 2], now: Instant) -> Option<()> {
     match verb {
         "cut" | "mend" => end.cut = verb == "cut",
         "inject" => {
-            end.injected.send(&hex::decode(words.next()?).ok()?, now);
-            end.sent.wait_for(&end.injected);
+            end.injected.send_in_turn_with(&mut end.sent, &hex::decode(words.next()?).ok()?, now);
         }
         _ => return None,
     }

@@ -186,10 +186,11 @@ impl Link {
         self.end(from).from_device.send(octets, now);
     }
 
-    /// A third party sends on the line, as if from this end.
+    /// A third party sends on the line, as if from this end and without colliding with it.
     pub fn inject(&mut self, from: Role, octets: &[u8]) {
         let now = self.now;
-        self.end(from).intruder.send(octets, now);
+        let end = self.end(from);
+        end.intruder.send_in_turn_with(&mut end.line, octets, now);
     }
 
     /// Each octet that this end's unit sends is replaced by what `tap` returns.

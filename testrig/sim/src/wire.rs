@@ -34,9 +34,11 @@ impl Wire {
         }
     }
 
-    /// What is sent from now on goes after all that `other` is carrying.
-    pub fn wait_for(&mut self, other: &Self) {
-        self.busy_until = self.busy_until.max(other.busy_until);
+    /// Sends between the octets of `other`, which shares the line: after what it is carrying, and
+    /// ahead of what it is given next.
+    pub fn send_in_turn_with(&mut self, other: &mut Self, octets: &[u8], now: Instant) {
+        self.send(octets, now.max(other.busy_until));
+        other.busy_until = other.busy_until.max(self.busy_until);
     }
 
     pub fn octets_in_flight(&self) -> usize {

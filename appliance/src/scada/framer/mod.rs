@@ -79,16 +79,17 @@ impl Bursts {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Frame {
+    /// Of its first octet, counted since the port opened.
+    pub position: u64,
+    pub octets: Vec<u8>,
+    /// When its last octet came. Noise behind a frame can put off finding it for long.
+    pub ended_at: Instant,
+}
+
 pub(crate) enum Framed {
-    /// `position` counts octets since the port opened.
-    Frame {
-        position: u64,
-        octets: Vec<u8>,
-    },
-    Junk {
-        count: usize,
-    },
+    Frame(Frame),
+    Junk { count: usize },
 }
 
 /// A frame that is still arriving and is right so far.
@@ -103,11 +104,12 @@ pub(crate) struct Framer {
     grammar: Grammar,
     silences: Silences,
     undecided: Vec<u8>,
+    /// When each undecided octet came.
+    arrivals: Vec<Instant>,
     /// The position of the first undecided octet.
     position: u64,
     bursts: Bursts,
     quiet: Quiet,
-    last_octet_at: Instant,
     decided: VecDeque<Framed>,
 }
 
@@ -117,10 +119,10 @@ impl Framer {
             grammar,
             silences,
             undecided: Vec::new(),
+            arrivals: Vec::new(),
             position: 0,
             bursts: Bursts::default(),
             quiet: Quiet::Timeout,
-            last_octet_at: Instant::ORIGIN,
             decided: VecDeque::new(),
         }
     }
@@ -131,7 +133,7 @@ impl Framer {
                 self.bursts.begin(self.undecided.len(), self.quiet);
                 self.quiet = Quiet::Flowing;
             }
-            self.last_octet_at = now;
+            self.arrivals.push(now);
             self.undecided.push(octet);
             self.decide();
         }
@@ -166,12 +168,11 @@ impl Framer {
 
     fn next_quiet(&self) -> Option<(Quiet, Instant)> {
         let (quiet, after) = match self.quiet {
-            _ if self.undecided.is_empty() => return None,
             Quiet::Flowing => (Quiet::Pause, self.silences.pause),
             Quiet::Pause => (Quiet::Silence, self.silences.silence),
             Quiet::Silence | Quiet::Timeout => (Quiet::Timeout, self.silences.timeout),
         };
-        Some((quiet, self.last_octet_at + after))
+        Some((quiet, *self.arrivals.last()? + after))
     }
 
     fn modbus(&self, direction: super::modbus::Direction) -> Search<'_> {
@@ -190,8 +191,10 @@ impl Framer {
                 Some(Found::Frame(range)) => {
                     self.drop_junk(range.start);
                     let position = self.position;
+                    let ended_at = self.arrivals.get(range.len().saturating_sub(1)).copied();
+                    let ended_at = ended_at.unwrap_or(Instant::ORIGIN);
                     let octets = self.take_front(range.len(), true).collect();
-                    self.decided.push_back(Framed::Frame { position, octets });
+                    self.decided.push_back(Framed::Frame(Frame { position, octets, ended_at }));
                 }
             }
         }
@@ -207,9 +210,11 @@ impl Framer {
     }
 
     fn take_front(&mut self, count: usize, is_frame: bool) -> std::vec::Drain<'_, u8> {
+        let count = count.min(self.undecided.len());
+        self.arrivals.drain(..count);
         self.bursts.drop_front(count, is_frame);
         self.position += count as u64;
-        self.undecided.drain(..count.min(self.undecided.len()))
+        self.undecided.drain(..count)
     }
 }
 

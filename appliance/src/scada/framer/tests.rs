@@ -26,7 +26,7 @@ fn frames(grammar: Grammar, pieces: &[(u64, &str)]) -> Vec<(u64, String)> {
         while let Some(framed) = framer.poll() {
             accounted += match framed {
                 Framed::Junk { count } => count,
-                Framed::Frame { octets, .. } => {
+                Framed::Frame(Frame { octets, .. }) => {
                     found.push((now_ms, hex::encode(&octets)));
                     octets.len()
                 }

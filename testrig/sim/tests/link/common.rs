@@ -13,9 +13,7 @@ pub const KEYED_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Pe, Suite::Cleartext];
 pub const START: [u8; 2] = [0xFA, 0xA1];
 pub const OPN: u8 = 0x21;
 pub const ACK: u8 = 0x22;
-pub const DTA: u8 = 0x23;
 pub const CLS: u8 = 0x24;
-pub const ERR: u8 = 0x25;
 pub const BEG: u8 = 0x26;
 
 pub fn ms(milliseconds: u64) -> Duration {

@@ -169,3 +169,43 @@ fn a_full_queue_drops_whole_frames_and_says_so() {
     assert!(!out.is_empty() && out.chunks(18).all(dnp3::is_frame));
     assert!(link.take_events(Master).contains(&Event::QueueFull(Side::Ciphertext)));
 }
+
+#[test]
+fn a_frame_that_noise_hid_for_long_has_expired() {
+    let mut link = running(ModbusRtu, Suite::Ctr, 9600);
+    let cut_off_write = [0x11, 0x10, 0, 0, 0, 0x7B, 0xF6];
+    link.send(Master, &[&cut_off_write[..], &request(ModbusRtu, 1)].concat());
+    for _ in 0..50 {
+        link.run_for(ms(100));
+        link.send(Master, &[0xFF]);
+    }
+    link.run_for(seconds(3));
+    assert_eq!(heard(&mut link, Field), []);
+    assert!(link.take_events(Master).contains(&Event::Expired(Side::Ciphertext)));
+}
+
+#[test]
+fn a_long_frame_with_the_widest_legal_gaps_still_arrives() {
+    for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
+        let mut link = running(protocol, suite, 1200);
+        let frame = long_response(protocol);
+        for &octet in &frame {
+            link.send(Field, &[octet]);
+            link.run_for(SerialFormat::new_8n1(1200).characters(5) / 2);
+        }
+        settle(&mut link);
+        let out = heard(&mut link, Master);
+        assert!(out.ends_with(&frame) && count_of(&frame, &out) == 1, "{protocol:?} {suite}");
+    }
+}
+
+#[test]
+fn noise_on_a_fast_port_does_not_hold_a_slow_line() {
+    let spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 1200);
+    let mut link = Link::running(spec.with(|s| s.plaintext = SerialFormat::new_8n1(115_200)));
+    link.send(Master, &[0x41; 1000]);
+    link.run_for(ms(300));
+    link.send(Master, &request(ModbusRtu, 1));
+    link.run_for(seconds(1));
+    assert_eq!(heard(&mut link, Field), request(ModbusRtu, 1));
+}

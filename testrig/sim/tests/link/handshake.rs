@@ -165,3 +165,29 @@ fn units_that_differ_in_key_suite_or_protocol_pass_nothing_and_say_why() {
         }
     }
 }
+
+#[test]
+fn the_longest_delay_limit_works_with_a_round_trip_near_half_of_it() {
+    let spec = LinkSpec::new(Dnp3, Suite::Ctr, 9600).with(|s| s.session.max_delay = seconds(60));
+    let mut link = Link::unpowered(spec);
+    for &role in Role::ALL {
+        link.line(role).latency = seconds(14);
+        link.power_on(role);
+    }
+    link.send(Master, &request(Dnp3, 1));
+    link.run_for(seconds(60));
+    assert_eq!(heard(&mut link, Field), request(Dnp3, 1));
+}
+
+#[test]
+fn a_rekey_on_the_slowest_line_does_not_expire_the_frames_behind_it() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    let mut link = Link::running(short_lived(Dnp3, Suite::Pe, 300));
+    for serial in 0..500 {
+        let frames = [request(Dnp3, serial), response(Dnp3, serial)].concat();
+        Role::ALL.iter().for_each(|&role| link.send(role, &frames));
+        link.run_for(ms(rng.u64(12_000..14_000)));
+        assert!(Role::ALL.iter().all(|&role| heard(&mut link, role) == frames), "{serial}");
+    }
+    assert!(sessions_opened(&mut link, Field) > 30);
+}

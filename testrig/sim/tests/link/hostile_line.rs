@@ -141,17 +141,34 @@ fn a_flood_of_forgeries_and_recordings_draws_few_answers_and_keeps_the_session()
     }
 }
 
+/// More old OPNs than a unit remembers.
+fn recorded_opns(link: &mut Link, role: Role) -> Vec<Vec<u8>> {
+    for _ in 0..60 {
+        link.power_on(role);
+        link.run_for(link.settings(role).session.handshake_time() * 3);
+    }
+    messages(link, role).into_iter().filter(|message| message[2] == OPN).collect()
+}
+
 #[test]
-fn a_recorded_error_starts_no_second_handshake() {
-    let mut link = running(Dnp3, Suite::Ctr, 9600);
-    lose(&mut link, Field, OPN, 1);
-    link.power_on(Field);
-    link.run_for(seconds(1));
-    link.send(Master, &request(Dnp3, 1));
-    link.run_for(seconds(2));
-    let error = messages(&mut link, Field).into_iter().find(|message| message[2] == ERR).unwrap();
-    assert_eq!(message_types(&mut link, Master), [DTA, OPN, BEG]);
-    link.inject(Field, &error);
-    link.run_for(seconds(5));
-    assert_eq!(message_types(&mut link, Master), []);
+fn recorded_handshakes_cannot_crowd_out_a_rekey() {
+    for baud in [1200, 9600] {
+        let spec = LinkSpec::new(Dnp3, Suite::Ctr, baud);
+        let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(300)));
+        let recordings = [Master, Field].map(|role| recorded_opns(&mut link, role));
+        link.take_events(Master);
+        let (stop_at, step) =
+            (link.now() + seconds(3000), SerialFormat::new_8n1(baud).characters(400));
+        for index in (0..60).cycle() {
+            link.inject(Master, &recordings[0][index]);
+            link.inject(Field, &recordings[1][index]);
+            link.run_for(step);
+            if link.now() > stop_at {
+                break;
+            }
+        }
+        let expired = Event::Protocol(sspp::Event::SessionExpired(Address::new(2).unwrap()));
+        assert!(!link.take_events(Master).contains(&expired), "{baud}");
+        assert!(poll_passes(&mut link));
+    }
 }

@@ -67,26 +67,6 @@ fn a_frame_delivered_unverified_still_bars_older_ones() {
 }
 
 #[test]
-fn forged_headers_do_not_lock_the_peer_out() {
-    let mut rng = fastrand::Rng::with_seed(6);
-    for &protocol in Protocol::ALL {
-        let mut link = running(protocol, Suite::Pe, 115_200);
-        let genuine = intercept(&mut link, Field, &long_response(protocol));
-        assert!(!genuine[2..12].contains(&0xFA), "the test needs a header with no escape");
-        let stamp_ms = u32::from_be_bytes(genuine[8..12].try_into().unwrap());
-        for ahead_ms in (0..10_000).step_by(5).chain([1 << 30]) {
-            let mut forged = genuine[..44].to_vec();
-            forged[8..12].copy_from_slice(&(stamp_ms + ahead_ms).to_be_bytes());
-            rng.fill(&mut forged[12..]);
-            link.inject(Field, &forged);
-        }
-        link.run_for(seconds(8));
-        heard(&mut link, Master);
-        assert!((0..20).all(|_| poll_passes(&mut link)), "{protocol:?}");
-    }
-}
-
-#[test]
 fn a_dnp3_frame_that_is_cut_off_is_filled_out_so_that_the_next_is_not_swallowed() {
     for wait in [ms(0), seconds(4)] {
         let mut link = running(Dnp3, Suite::Pe, 9600);
@@ -139,4 +119,15 @@ fn a_starved_modbus_frame_is_cut_short_and_its_repeats_arrive() {
 fn padding_is_not_released_as_part_of_a_frame_that_breaks_its_length_rule() {
     let mut link = running(ModbusRtu, Suite::Pe, 1200);
     assert!(crosses(&mut link, Field, &modbus::frame(&[0x11, 3, 20, 1, 2])));
+}
+
+#[test]
+fn a_frame_that_outruns_its_length_rule_arrives_after_its_spoilt_start() {
+    let mut link = running(ModbusRtu, Suite::Pe, 9600);
+    let frame = response_with(ModbusRtu, &[0x21; 400]);
+    link.send(Field, &frame);
+    link.run_for(seconds(3));
+    let out = heard(&mut link, Master);
+    assert!(out.len() > frame.len() && out.ends_with(&frame));
+    assert!(!link.take_events(Master).contains(&Event::Starved));
 }

@@ -1,0 +1,48 @@
+//! Notices that the daemon has not been running. A command that reached the plaintext port
+//! meanwhile would otherwise be stamped as new.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use signal_hook::consts::SIGCONT;
+use sspp::Instant;
+
+/// A reading of both clocks. Only the engine's counts through a suspend.
+#[derive(Clone, Copy)]
+struct Reading {
+    with_suspend: Instant,
+    without_suspend: std::time::Instant,
+}
+
+impl Reading {
+    fn take() -> Self {
+        Self { with_suspend: super::system::now(), without_suspend: std::time::Instant::now() }
+    }
+}
+
+pub(super) struct StallWatch {
+    limit: Duration,
+    continued: Arc<AtomicBool>,
+    last_turn: Reading,
+}
+
+impl StallWatch {
+    pub fn new(limit: Duration) -> io::Result<Self> {
+        let continued = Arc::default();
+        signal_hook::flag::register(SIGCONT, Arc::clone(&continued))?;
+        Ok(Self { limit, continued, last_turn: Reading::take() })
+    }
+
+    /// Call on waking. Returns whether unread input may be older than the limit.
+    pub fn was_stalled(&mut self, meant_to_wake_at: Option<Instant>) -> bool {
+        let now = Reading::take();
+        let then = std::mem::replace(&mut self.last_turn, now);
+        let away = now.with_suspend.since(then.with_suspend);
+        let stopped = self.continued.swap(false, Ordering::Relaxed) && away > self.limit;
+        let suspended = away.saturating_sub(now.without_suspend - then.without_suspend);
+        let overslept = meant_to_wake_at.map(|at| now.with_suspend.since(at)).unwrap_or_default();
+        stopped || suspended.max(overslept) > self.limit
+    }
+}
