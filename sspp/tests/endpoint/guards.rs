@@ -135,3 +135,36 @@ fn an_offer_to_a_recording_does_not_hide_that_the_session_is_lost() {
     control(&mut two, &mut one, 1100, 1200);
     assert_eq!(last_event(&mut one), Some(Event::SessionLost(address(2))));
 }
+
+/// An OPN from an earlier life of module 1.
+fn recording(first_random_octet: u8) -> Vec<u8> {
+    let (mut past, mut line) = (endpoint(1, 2, Suite::Ctr, first_random_octet), Vec::new());
+    past.connect(address(2));
+    assert!(past.send_control(at(0), &mut line).unwrap());
+    line
+}
+
+#[test]
+fn a_rekey_is_answered_when_recordings_have_used_up_their_answers() {
+    let (mut one, mut two) = connected(Suite::Ctr);
+    let mut is_answered = |opn: &[u8]| {
+        deliver(opn, &mut two, at(1000));
+        two.send_control(at(1000), &mut Vec::new()).unwrap()
+    };
+    assert_eq!((0x20..0x30).filter(|&first| is_answered(&recording(first))).count(), 4);
+    one.connect(address(2));
+    control(&mut one, &mut two, 1000, 1070);
+    control(&mut two, &mut one, 1070, 1150);
+    control(&mut one, &mut two, 1150, 1220);
+    assert_eq!(last_event(&mut two), Some(Event::SessionOpened(address(1))));
+}
+
+#[test]
+fn a_recording_does_not_cancel_a_rekey_by_the_higher_address() {
+    let (mut one, mut two) = connected(Suite::Ctr);
+    two.connect(address(1));
+    control(&mut two, &mut one, 2000, 2070);
+    deliver(&recording(0x20), &mut two, at(2080));
+    control(&mut one, &mut two, 2080, 2160);
+    assert_eq!(last_event(&mut two), Some(Event::SessionOpened(address(1))));
+}
