@@ -1,6 +1,6 @@
 //! The long-term key that two modules share.
 
-use crate::crypto::{CryptoError, Hmac, self_test};
+use crate::crypto::{CryptoError, Hmac};
 
 /// The length of a long-term key, and of each value derived from it.
 pub const KEY_LEN: usize = 32;
@@ -18,7 +18,6 @@ pub struct PresharedKey(Hmac);
 impl PresharedKey {
     /// Copies `key`. The caller wipes the original.
     pub fn new(key: &[u8; KEY_LEN]) -> Result<Self, CryptoError> {
-        self_test()?;
         Hmac::sha256(key).map(Self)
     }
 }

@@ -10,6 +10,7 @@ mod event;
 mod inbound;
 mod outbound;
 mod queue;
+mod rest;
 mod settings;
 mod transmitter;
 
@@ -17,28 +18,17 @@ use std::time::Duration;
 
 use sspp::{Address, CryptoError, Endpoint, Instant, LongTermKey, Random};
 
-use crate::serial::SerialFormat;
 use event::Events;
 pub use event::{Event, Side};
 use inbound::Inbound;
 use outbound::Outbound;
+use rest::{Pace, Rest};
 pub use settings::{Delivery, Role, Settings};
-
-/// Input that comes faster than its port's speed waits at most this long to be read.
-const MAX_REST: Duration = Duration::from_millis(16);
-
-/// Waking for every octet would be most of the daemon's work. So a port rests for as long as
-/// reading it could change no output.
-#[derive(Clone, Copy, Default)]
-struct Rest {
-    had_input: bool,
-    until: Option<Instant>,
-}
 
 pub struct Engine {
     endpoint: Endpoint,
     peer: Address,
-    line: SerialFormat,
+    line_pace: Pace,
     outbound: Outbound,
     inbound: Inbound,
     rests: [Rest; 2],
@@ -54,7 +44,7 @@ impl Engine {
         Self {
             endpoint,
             peer: settings.peer,
-            line: settings.ciphertext,
+            line_pace: Pace::new(settings.ciphertext, settings.session.suite),
             outbound: Outbound::new(settings),
             inbound: Inbound::new(settings),
             rests: Default::default(),
@@ -66,7 +56,7 @@ impl Engine {
         if octets.is_empty() {
             return Ok(());
         }
-        self.rest(side).had_input = true;
+        self.rest(side).note_input();
         match side {
             Side::Plaintext => {
                 self.inbound.port.note_input(now);
@@ -100,9 +90,8 @@ impl Engine {
         self.outbound.advance(&mut self.endpoint, now, &mut self.events)?;
         self.collect_events();
         for side in Side::BOTH {
-            let Rest { had_input, until } = *self.rest(side);
-            let until = if had_input { Some(now + self.input_slack(side, now)) } else { until };
-            *self.rest(side) = Rest { had_input: false, until: until.filter(|&at| at > now) };
+            let slack = self.input_slack(side, now);
+            self.rest(side).update(slack, now);
         }
         Ok(())
     }
@@ -144,13 +133,10 @@ impl Engine {
     }
 
     fn input_slack(&self, side: Side, now: Instant) -> Duration {
-        let slack = match side {
+        match side {
             Side::Plaintext => self.outbound.input_slack(now),
-            Side::Ciphertext => {
-                self.line.characters(self.endpoint.octets_until_news().saturating_sub(1))
-            }
-        };
-        slack.min(MAX_REST)
+            Side::Ciphertext => self.line_pace.rest_before(self.endpoint.octets_until_payload()),
+        }
     }
 
     /// Ends what is under way and tells the peer. Write the output once more, then drop the engine.

@@ -6,6 +6,7 @@ use sspp::{Address, BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
 
 use super::event::{Event, Events, Side};
 use super::queue::FrameQueue;
+use super::rest::Pace;
 use super::settings::{Role, Settings};
 use super::transmitter::Transmitter;
 use crate::scada::modbus::BROADCAST_ADDRESS;
@@ -33,6 +34,7 @@ pub(super) struct Outbound {
     pub line: Transmitter,
     peer: Address,
     plaintext: SerialFormat,
+    pace: Pace,
     max_wait: Duration,
     handshake_time: Duration,
     /// The suite encrypts this many octets at a time.
@@ -53,6 +55,7 @@ impl Outbound {
             line: Transmitter::new(settings.ciphertext),
             peer: settings.peer,
             plaintext: settings.plaintext,
+            pace: Pace::new(settings.plaintext, settings.session.suite),
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
             sealing_unit_len: if settings.session.suite == Suite::Pe { BLOCK_LEN } else { 1 },
@@ -227,7 +230,7 @@ impl Outbound {
     }
 
     /// How long the rest of the arriving frame can go unread: while the line has enough to send,
-    /// or until the octet before the next that would give it more.
+    /// or until the next octet that would give it more.
     pub fn input_slack(&self, now: Instant) -> Duration {
         // A frame with no length rule ends by silence, which is timed from our last read.
         let Some(Candidate { octets, prefix: Prefix::Partial { len }, .. }) =
@@ -238,7 +241,7 @@ impl Outbound {
         let refill_at =
             self.line.idle_at(now) - self.line.format.characters(REFILL_LEAD_CHARACTERS);
         let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
-        let useless_octets = to_unit.min(len.map_or(0, |len| len - octets.len())).saturating_sub(1);
-        refill_at.since(now).max(self.plaintext.characters(useless_octets))
+        let next_useful = to_unit.min(len.map_or(0, |len| len - octets.len()));
+        refill_at.since(now).max(self.pace.rest_before(next_useful))
     }
 }

@@ -1,4 +1,4 @@
-//! Real UARTs, through libserialport. All of the project's `unsafe` is here.
+//! Real UARTs, through libserialport.
 
 #![allow(unsafe_code)]
 

@@ -52,6 +52,7 @@ pub(super) struct EarlyOpening {
     stamp_ms: u32,
     keys: DataKeys,
     spent: bool,
+    delivered: bool,
 }
 
 impl EarlyOpening {
@@ -102,20 +103,23 @@ impl Endpoint {
         &self.payload
     }
 
-    /// How many octets the line must yet deliver before `receive` can have news of the message in
-    /// progress, if that is undamaged. A caller can sleep through them.
-    pub fn octets_until_news(&self) -> usize {
+    /// How many octets the line must yet deliver before `receive` can have more payload to give,
+    /// if the message in progress is undamaged. A caller can sleep through them.
+    pub fn octets_until_payload(&self) -> usize {
         if !self.decoder.is_in_message() {
             return 0;
+        }
+        if self.early.as_ref().is_some_and(|early| early.delivered) {
+            return DATA_HEADER_LEN + BLOCK_LEN;
         }
         let to_end = self.decoder.octets_to_end(DATA_HEADER_LEN + 1);
         if self.local.settings.suite != Suite::Pe || self.decoder.is_in_trailer() {
             return to_end;
         }
         let blocks = self.decoder.content().len().saturating_sub(DATA_HEADER_LEN) / BLOCK_LEN;
-        let to_block =
-            self.decoder.octets_to_content_len(DATA_HEADER_LEN + (blocks + 1) * BLOCK_LEN);
-        // Blocks that were given out leave only a verdict for the end, which can wait two octets.
+        let next_block_end = DATA_HEADER_LEN + (blocks + 1) * BLOCK_LEN;
+        let to_block = self.decoder.octets_to_content_len(next_block_end);
+        // Where blocks are being given out, the end of the message adds none.
         if blocks == 0 || self.early.is_some() { to_block } else { to_end.min(to_block) }
     }
 
@@ -131,7 +135,8 @@ impl Endpoint {
     /// Call this once an unverified payload has been released whole and has passed a check of its
     /// own, such as a CRC. Older messages are then refused, which keeps payloads in order.
     pub fn unverified_delivered(&mut self) {
-        let Some(early) = self.early.as_ref().filter(|early| early.spent) else { return };
+        let Some(early) = self.early.as_mut().filter(|early| early.spent) else { return };
+        early.delivered = true;
         let Some(session) = early.session(&mut self.peers) else { return };
         session.replay.advance(early.stamp_ms);
         if let Some(peer) = self.peers.get_mut(&early.peer) {
@@ -189,6 +194,7 @@ impl Endpoint {
             stamp_ms,
             keys: session.receive_keys.clone(),
             spent: false,
+            delivered: false,
         }))
     }
 

@@ -1,18 +1,20 @@
 //! The primitives, all from OpenSSL. It wipes its copy of a key when the context is freed.
 
+mod evp_mac;
+
 use std::sync::{Arc, Mutex};
 
 use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
-use openssl::md::{Md, MdRef};
-use openssl::md_ctx::MdCtx;
-use openssl::pkey::{Id, PKey};
+use openssl::md::Md;
+use openssl::pkey::Id;
 use openssl::pkey_ctx::PkeyCtx;
 use zeroize::Zeroizing;
 
 use crate::wire::{BLOCK_LEN, Block, Fields, TAG_LEN, Tag};
+use evp_mac::{HmacContext, MAX_MAC_LEN};
 
 pub(crate) type AesKey = Zeroizing<[u8; 16]>;
 
@@ -129,38 +131,21 @@ impl Aes {
 
 /// HMAC under one key and digest.
 #[derive(Clone)]
-pub(crate) struct Hmac {
-    context: Shared<MdCtx>,
-    digest: fn() -> &'static MdRef,
-}
+pub(crate) struct Hmac(Shared<HmacContext>);
 
 impl Hmac {
     pub fn sha1(key: &[u8]) -> Result<Self, CryptoError> {
-        Self::new(key, Md::sha1)
+        Shared::new(|| HmacContext::new(c"SHA1", key)).map(Self)
     }
 
     pub fn sha256(key: &[u8]) -> Result<Self, CryptoError> {
-        Self::new(key, Md::sha256)
-    }
-
-    fn new(key: &[u8], digest: fn() -> &'static MdRef) -> Result<Self, CryptoError> {
-        let context = Shared::new(|| {
-            let (mut context, key) = (MdCtx::new()?, PKey::hmac(key)?);
-            context.digest_sign_init(Some(digest()), &key)?;
-            Ok(context)
-        })?;
-        Ok(Self { context, digest })
+        Shared::new(|| HmacContext::new(c"SHA256", key)).map(Self)
     }
 
     /// Fills `output`, which is no longer than the digest, with the start of the MAC.
     pub fn sign(&self, message: &[u8], output: &mut [u8]) -> Result<(), CryptoError> {
-        let mut full = Zeroizing::new([0; 32]);
-        self.context.with(|context| {
-            // On a signing context this starts a new MAC under the same key.
-            context.digest_init((self.digest)())?;
-            context.digest_sign_update(message)?;
-            context.digest_sign_final(Some(&mut *full))
-        })?;
+        let mut full = Zeroizing::new([0; MAX_MAC_LEN]);
+        self.0.with(|context| context.sign(message, &mut full))?;
         output.iter_mut().zip(full.iter()).for_each(|(octet, new)| *octet = *new);
         Ok(())
     }
@@ -170,17 +155,6 @@ impl Hmac {
         self.sign(message, &mut tag)?;
         Ok(tag)
     }
-}
-
-/// Reusing a signing context leans on how OpenSSL behaves, and it is linked at run time. So check
-/// it against RFC 4231's first answer before trusting it with a key.
-pub(crate) fn self_test() -> Result<(), CryptoError> {
-    const ANSWER: Tag = [0xb0, 0x34, 0x4c, 0x61, 0xd8, 0xdb, 0x38, 0x53, 0x5c, 0xa8];
-    let hmac = Hmac::sha256(&[0x0b; 20])?;
-    if [hmac.tag(b"Hi There")?, hmac.tag(b"Hi There")?] != [ANSWER; 2] {
-        return Err(CryptoError::new("OpenSSL's HMAC gave a wrong answer"));
-    }
-    Ok(())
 }
 
 pub(crate) fn unkeyed_tag(message: &[u8]) -> Result<Tag, CryptoError> {
