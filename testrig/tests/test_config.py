@@ -203,3 +203,9 @@ def test_a_device_that_is_no_uart_is_refused_by_name(run, config, cable):
     result = run("ssppd", "--config", config, *ports)
     assert result.returncode == 1
     assert "--ciphertext-port: /dev/null is not a serial port" in result.stderr
+
+
+def test_a_pause_that_outlasts_the_delay_limit_is_refused(config, refusal):
+    edit(config, 'framing = "8N1"', "frame_pause_ms = 1000")
+    config.write_text(config.read_text() + "[session]\nmax_delay_ms = 1000\n")
+    assert "session.max_delay_ms: some frames would expire" in refusal()

@@ -133,9 +133,16 @@ fn milliseconds(
 
 fn read_session(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
     let shortest_s = settings.min_session_lifetime().as_secs() + 1;
+    let framing_delay = settings.max_framing_delay();
     let session = &mut settings.session;
     session.max_delay =
         milliseconds(section, "max_delay_ms", MAX_DELAY_RANGE_MS)?.unwrap_or(session.max_delay);
+    if session.max_delay <= framing_delay {
+        return Err(section.origin("max_delay_ms").error(Problem::new(
+            "some frames would expire before their end was seen",
+            format!("use more than {}, or a shorter frame_pause_ms", framing_delay.as_millis()),
+        )));
+    }
     let lifetime = section.get("lifetime_s", |text| {
         let lifetime_s = value::number(text, LIFETIME_RANGE_S)?;
         if lifetime_s < shortest_s {

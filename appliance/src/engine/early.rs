@@ -178,7 +178,7 @@ impl EarlyRelease {
 
     /// A sender abandons a Modbus frame that outruns its length rule, and then sends it whole.
     /// Released early, that copy would be cut at the same place.
-    pub fn note_spoilt(&mut self) {
+    pub fn hold_next(&mut self) {
         if self.grammar != Grammar::Dnp3 {
             self.stage = Stage::Held;
         }

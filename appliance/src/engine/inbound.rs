@@ -43,14 +43,14 @@ impl Inbound {
                 }
                 Released::Nothing => events.push(Event::NotAFrame),
             },
-            _ => match self.early.end_message(&mut self.port) {
-                Released::Whole => events.push(Event::ReleasedUnverified),
-                Released::Part => {
-                    self.early.note_spoilt();
-                    events.push(Event::Spoilt);
+            _ => {
+                match self.early.end_message(&mut self.port) {
+                    Released::Whole => return events.push(Event::ReleasedUnverified),
+                    Released::Part => events.push(Event::Spoilt),
+                    Released::Nothing => {}
                 }
-                Released::Nothing => {}
-            },
+                self.early.hold_next();
+            }
         }
     }
 

@@ -101,6 +101,11 @@ impl Settings {
         (self.session.handshake_time() + longest_frame) * 10
     }
 
+    /// The longest that it can take to see that a frame has ended.
+    pub fn max_framing_delay(&self) -> Duration {
+        self.silences().silence
+    }
+
     /// The rules for frames that enter at the plaintext port of a unit with this role.
     pub(super) fn grammar_from(&self, role: Role) -> Grammar {
         match (self.protocol, role) {

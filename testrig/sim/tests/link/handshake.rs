@@ -191,3 +191,18 @@ fn a_rekey_on_the_slowest_line_does_not_expire_the_frames_behind_it() {
     }
     assert!(sessions_opened(&mut link, Field) > 30);
 }
+
+#[test]
+fn a_restart_that_crosses_the_far_ends_rekey_gives_one_session() {
+    for (restarted, rekey_s) in [(Master, 180), (Field, 160)] {
+        for offset_ms in (0..3000).step_by(50) {
+            let spec = LinkSpec::new(Dnp3, Suite::Ctr, 1200);
+            let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(200)));
+            link.power_off(restarted);
+            link.run_for((Instant::ORIGIN + seconds(rekey_s) + ms(offset_ms)).since(link.now()));
+            link.power_on(restarted);
+            link.run_for(seconds(10));
+            assert!(poll_passes(&mut link), "{restarted:?} {offset_ms}");
+        }
+    }
+}

@@ -122,12 +122,12 @@ fn padding_is_not_released_as_part_of_a_frame_that_breaks_its_length_rule() {
 }
 
 #[test]
-fn a_frame_that_outruns_its_length_rule_arrives_after_its_spoilt_start() {
-    let mut link = running(ModbusRtu, Suite::Pe, 9600);
-    let frame = response_with(ModbusRtu, &[0x21; 400]);
-    link.send(Field, &frame);
-    link.run_for(seconds(3));
-    let out = heard(&mut link, Master);
-    assert!(out.len() > frame.len() && out.ends_with(&frame));
-    assert!(!link.take_events(Master).contains(&Event::Starved));
+fn a_frame_that_outruns_its_length_rule_arrives_after_any_spoilt_start() {
+    for counted in 0..=255 {
+        let mut link = running(ModbusRtu, Suite::Pe, 9600);
+        let frame = modbus::frame(&[&[0x11, 3, counted][..], &[0x21; 300]].concat());
+        link.send(Field, &frame);
+        link.run_for(seconds(3));
+        assert!(heard(&mut link, Master).ends_with(&frame), "{counted}");
+    }
 }
