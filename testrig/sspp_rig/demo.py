@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .dnp3_stack import Master, Outstation, dnp3_devices
 from .errors import RigError, wait_until
+from .frames import first_dnp3_frame
 from .link import Link, protected_link
 
 _BAUD = 9600
@@ -37,9 +38,8 @@ def _poll(link: Link, master: Master, outstation: Outstation) -> bytes:
     outstation.set_analog(0, value)
     readings = master.integrity_poll() or []
     # The master may follow up by confirming the event; the poll is the first frame.
-    sent, received = link.master_cable.carried("a"), link.rtu_cable.carried("a")
-    request = sent[: _second_frame_at(sent)]
-    delivered = received[: _second_frame_at(received)]
+    request = first_dnp3_frame(link.master_cable.carried("a"))
+    delivered = first_dnp3_frame(link.rtu_cable.carried("a"))
     message = b"".join(link.data_messages_to_rtu()[:1])
     latest = {reading.index: round(reading.value) for reading in readings}.get(0)
     _show("the master sent", request)
@@ -50,11 +50,6 @@ def _poll(link: Link, master: Master, outstation: Outstation) -> bytes:
     _require(bool(message) and request[2:] not in message, "the poll was not encrypted")
     _require(latest == value, "the master did not get the RTU's value")
     return message
-
-
-def _second_frame_at(frames: bytes) -> int | None:
-    offset = frames.find(b"\x05\x64", 1)
-    return offset if offset > 0 else None
 
 
 def _with_one_bit_flipped(message: bytes) -> bytes:

@@ -15,6 +15,12 @@ def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
     return b"".join(block + _DNP3_CRC.checksum(block).to_bytes(2, "little") for block in blocks)
 
 
+def first_dnp3_frame(stream: bytes) -> bytes:
+    """By its length byte, since the next frame may have begun behind it."""
+    data_len = max(stream[2] - 5, 0) if len(stream) > 2 else 0
+    return stream[: len(dnp3(0, 0, 0, bytes(data_len)))]
+
+
 def modbus(message: bytes) -> bytes:
     return message + _MODBUS_CRC.checksum(message).to_bytes(2, "little")
 

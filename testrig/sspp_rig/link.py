@@ -1,5 +1,6 @@
 """Two daemons on three cables: master, unit, line, unit, RTU."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,9 +13,8 @@ from .daemon import Daemon
 
 SUITES = ("1", "2", "3", "3-unkeyed")
 PROTOCOLS = ("dnp3", "modbus-rtu")
-_MESSAGE_START = bytes([0xFA, 0xA1])
-_MESSAGE_END = bytes([0xFA, 0x8C])
-_DATA_TYPE = bytes([0x23])
+# From the start marker and DTA's type to the end marker, with no other start between.
+_DATA_MESSAGE = re.compile(rb"\xfa\xa1\x23(?:(?!\xfa\xa1).)*?\xfa\x8c", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,7 @@ class Link:
 
     def data_messages_to_rtu(self) -> list[bytes]:
         """The whole data messages that the master unit has sent since `forget_traffic`."""
-        pieces = self.line.carried("a").split(_MESSAGE_START)
-        whole = (p for p in pieces if p.startswith(_DATA_TYPE) and p.endswith(_MESSAGE_END))
-        return [_MESSAGE_START + piece for piece in whole]
+        return _DATA_MESSAGE.findall(self.line.carried("a"))
 
 
 def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:

@@ -57,4 +57,5 @@ def test_the_demo_fails_on_a_link_that_does_not_encrypt(monkeypatch):
 def test_the_rigs_frames_match_known_ones():
     read = frames.dnp3(0xC4, 10, 1, bytes.fromhex("c0c1013c0106"))
     assert read.hex() == "05640bc40a000100acd1c0c1013c0106f973"
+    assert frames.first_dnp3_frame(read + read[:1]) == read
     assert frames.modbus(bytes.fromhex("110300640002")).hex() == "1103006400028744"
