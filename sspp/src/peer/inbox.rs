@@ -1,9 +1,8 @@
 //! The OPNs that a peer has sent us, and the sessions that we have offered in answer.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
-use super::{MAX_OPEN_HANDSHAKES, push_bounded};
+use super::{MAX_OPEN_HANDSHAKES, answer_limit, push_bounded};
 use crate::control::{ACK_LINE_OCTETS, Body, Opn};
 use crate::event::Refusal;
 use crate::rate::RateLimit;
@@ -13,10 +12,7 @@ use crate::time::Instant;
 use crate::wire::Nonce;
 
 const REMEMBERED_OPNS: usize = 32;
-const ANSWER_BURST: u32 = 4;
-/// ACKs, which a replayed OPN can provoke, take at most one part in this many of the line's time.
-const ANSWER_DUTY_DIVISOR: usize = 20;
-const MIN_ANSWER_INTERVAL: Duration = Duration::from_secs(1);
+const ACK_BURST: u32 = 4;
 
 /// An OPN that awaits the line.
 pub(super) struct Request {
@@ -44,12 +40,11 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub fn new(settings: &Settings) -> Self {
-        let interval = settings.line_time(ACK_LINE_OCTETS * ANSWER_DUTY_DIVISOR);
         let lane = || Lane {
             to_answer: None,
             offers: VecDeque::new(),
             seen_nonces: VecDeque::new(),
-            limit: RateLimit::new(ANSWER_BURST, interval.max(MIN_ANSWER_INTERVAL)),
+            limit: answer_limit(ACK_BURST, ACK_LINE_OCTETS, settings),
         };
         Self { rekeys: lane(), others: lane() }
     }

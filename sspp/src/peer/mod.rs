@@ -25,9 +25,9 @@ const MAX_OPEN_HANDSHAKES: usize = 4;
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
 const ERROR_BURST: u32 = 2;
-/// ERRs, which anyone can provoke, take at most one part in this many of the line's time.
-const ERROR_DUTY_DIVISOR: usize = 20;
-const MIN_ERROR_INTERVAL: Duration = Duration::from_secs(1);
+/// Each kind of answer that others can provoke takes at most one part in this many of the line.
+const ANSWER_DUTY_DIVISOR: usize = 20;
+const MIN_ANSWER_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What all peers share.
 pub(crate) struct Local {
@@ -40,6 +40,11 @@ impl Local {
     pub fn report(&mut self, event: Event) {
         push_bounded(&mut self.events, event, MAX_EVENTS);
     }
+}
+
+fn answer_limit(burst: u32, answer_octets: usize, settings: &Settings) -> RateLimit {
+    let interval = settings.line_time(answer_octets * ANSWER_DUTY_DIVISOR);
+    RateLimit::new(burst, interval.max(MIN_ANSWER_INTERVAL))
 }
 
 fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
@@ -67,7 +72,6 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub fn new(address: Address, key: Box<dyn LongTermKey>, settings: &Settings) -> Self {
-        let error_interval = settings.line_time(ERR_LINE_OCTETS * ERROR_DUTY_DIVISOR);
         Self {
             address,
             key,
@@ -76,7 +80,7 @@ impl Peer {
             handshakes: Handshakes::new(settings),
             backlog: false,
             sent_tags: VecDeque::new(),
-            error_limit: RateLimit::new(ERROR_BURST, error_interval.max(MIN_ERROR_INTERVAL)),
+            error_limit: answer_limit(ERROR_BURST, ERR_LINE_OCTETS, settings),
             error_to_send: None,
             close_to_send: None,
         }
