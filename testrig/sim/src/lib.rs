@@ -9,4 +9,3 @@ mod unit;
 mod wire;
 
 pub use link::{Link, LinkSpec, Timed};
-pub use wire::Wire;
