@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: build demo test lint bench clean setup setup-test
+.PHONY: build demo test test-long lint bench clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -18,6 +18,9 @@ demo: build
 test: lint build
 	cargo test --locked
 	$(BIN)/pytest -q -n 4 testrig
+
+test-long: setup-test build
+	$(BIN)/pytest -q -m long testrig
 
 lint: setup-test $(VENV)/installed
 	cargo fmt --check

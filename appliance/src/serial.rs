@@ -25,9 +25,12 @@ impl SerialFormat {
         Self { baud, parity: Parity::None, stop_bits: 1 }
     }
 
+    pub fn bits_per_character(&self) -> u8 {
+        1 + 8 + u8::from(self.parity != Parity::None) + self.stop_bits
+    }
+
     pub fn character_time(&self) -> Duration {
-        let bits = 1 + 8 + u64::from(self.parity != Parity::None) + u64::from(self.stop_bits);
-        Duration::from_secs(bits) / self.baud.max(1)
+        Duration::from_secs(self.bits_per_character().into()) / self.baud.max(1)
     }
 
     /// The time that `count` characters take, back to back.

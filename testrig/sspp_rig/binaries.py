@@ -2,19 +2,27 @@
 
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from .errors import RigError
 
-_CHECKOUT_BUILD = Path(__file__).resolve().parents[2] / "target" / "release"
+_PACKAGE = Path(__file__).resolve().parent
+_IN_WHEEL = _PACKAGE / "bin"
+_CHECKOUT_BUILD = _PACKAGE.parents[1] / "target" / "release"
 
 
 def find(name: str) -> str:
-    """The checkout's build if there is one, or else the installed program."""
-    path = shutil.which(name, path=_CHECKOUT_BUILD) or shutil.which(name)
+    """The wheel's own copy, or else the checkout's build, or else the installed program."""
+    places = (_IN_WHEEL, _CHECKOUT_BUILD, None)
+    path = next(filter(None, (shutil.which(name, path=place) for place in places)), None)
     if path is None:
         raise RigError(f"cannot find {name}: run `make build`, or put it on the PATH")
     return path
+
+
+def flags(values: Mapping[str, object]) -> list[str]:
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
 def output_of(name: str, *arguments: object) -> str:

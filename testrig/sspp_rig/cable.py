@@ -3,6 +3,7 @@
 import queue
 import subprocess
 import threading
+from dataclasses import asdict, dataclass
 from typing import IO, Literal, cast
 
 from . import binaries
@@ -12,12 +13,25 @@ End = Literal["a", "b"]
 BITS_PER_CHARACTER = 10
 
 
-class Cable:
-    """Two pseudo-terminals, at `a` and `b`, joined by the simulator's wire model at 8N1."""
+@dataclass(frozen=True)
+class Impairments:
+    key_up_s: float = 0
+    bit_error_rate: float = 0
+    seed: int = 1
 
-    def __init__(self, baud: int) -> None:
+
+FLAWLESS = Impairments()
+
+
+class Cable:
+    """Two pseudo-terminals, at `a` and `b`, joined by the simulator's wire model."""
+
+    def __init__(
+        self, baud: int, framing: str = "8N1", impairments: Impairments = FLAWLESS
+    ) -> None:
+        flags = {"baud": baud, "framing": framing, **asdict(impairments)}
         self._process = subprocess.Popen(
-            [binaries.find("sspp-sim"), "cable", "--baud", str(baud)],
+            [binaries.find("sspp-sim"), "cable", *binaries.flags(flags)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -4,9 +4,12 @@ import argparse
 import signal
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
-from . import bench, demo
 from .errors import RigError
+from .sweep.flags import add_flags
+
+_BENCH_PARTS = ("latency", "load", "recovery", "clocks", "study")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,9 +21,34 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("demo", help="poll a real outstation through a pair, and attack the line")
     bench_parser = commands.add_parser("bench", help="measure latency, load and recovery")
     bench_parser.add_argument(
-        "--only", action="append", choices=list(bench.PARTS), help="run just this part"
+        "--only", action="append", choices=_BENCH_PARTS, help="run just this part"
+    )
+    bench_parser.add_argument("--chart", type=Path, metavar="FILE", help="save the study's, as SVG")
+    add_flags(
+        commands.add_parser(
+            "sweep",
+            help="measure polling cycles per hour, with and without protection",
+            description="Repeats the PNNL study, or measures your own line. A LIST has commas.",
+        )
     )
     return parser
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    # Each command loads only what it uses, since opendnp3 and the plotting library are slow to.
+    if arguments.command == "sweep":
+        from .sweep import command
+
+        return command.run(arguments)
+    if arguments.command == "demo":
+        from . import demo
+
+        demo.run()
+    else:
+        from . import bench
+
+        bench.run(arguments.only or _BENCH_PARTS, arguments.chart)
+    return 0
 
 
 def main() -> int:
@@ -28,13 +56,9 @@ def main() -> int:
     # Unwinds as Ctrl-C does, so that no daemon is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if arguments.command == "demo":
-            demo.run()
-        else:
-            bench.run(arguments.only or list(bench.PARTS))
+        return _run(arguments)
     except RigError as error:
         print(f"sspp-rig: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    return 0

@@ -1,4 +1,4 @@
-"""The rig's one kind of failure, and waiting that ends in it."""
+"""The rig's failures, and waiting that ends in one."""
 
 import time
 from collections.abc import Callable
@@ -9,6 +9,14 @@ _CHECK_INTERVAL_S = 0.005
 
 class RigError(Exception):
     """Something did not happen as it should."""
+
+
+class InputError(RigError):
+    """A file, port or flag that the user gave cannot be used."""
+
+
+class StoppedError(Exception):
+    """The run was told to stop before this part of it had finished."""
 
 
 def wait_until(condition: Callable[[], object], what: str, timeout_s: float = PATIENCE_S) -> None:

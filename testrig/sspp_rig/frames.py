@@ -1,10 +1,21 @@
 """DNP3 and Modbus frames, built without the appliance's code."""
 
+import threading
+
 from crc import Calculator, Crc16
 
 _DNP3_CRC = Calculator(Crc16.DNP.value, optimized=True)
 _MODBUS_CRC = Calculator(Crc16.MODBUS.value, optimized=True)
+# A calculator keeps its register between steps, and cells build their frames side by side.
+_CRC_LOCK = threading.Lock()
 _DNP3_BLOCK_LEN = 16
+DNP3_MAX_DATA_LEN = 250
+DNP3_MAX_FRAME_LEN = 292
+
+
+def _crc(calculator: Calculator, octets: bytes) -> bytes:
+    with _CRC_LOCK:
+        return calculator.checksum(octets).to_bytes(2, "little")
 
 
 def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
@@ -12,7 +23,26 @@ def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
     header += destination.to_bytes(2, "little") + source.to_bytes(2, "little")
     starts = range(0, len(data), _DNP3_BLOCK_LEN)
     blocks = [header, *(data[start : start + _DNP3_BLOCK_LEN] for start in starts)]
-    return b"".join(block + _DNP3_CRC.checksum(block).to_bytes(2, "little") for block in blocks)
+    return b"".join(block + _crc(_DNP3_CRC, block) for block in blocks)
+
+
+def dnp3_data_len(frame_len: int) -> int:
+    """The least user data that makes a frame at least this long."""
+    blocks, rest = divmod(frame_len - 10, _DNP3_BLOCK_LEN + 2)
+    return blocks * _DNP3_BLOCK_LEN + (max(rest - 2, 1) if rest else 0)
+
+
+def is_dnp3(frame: bytes) -> bool:
+    if len(frame) < 10:
+        return False
+    starts = range(10, len(frame), _DNP3_BLOCK_LEN + 2)
+    data = b"".join(frame[start : start + _DNP3_BLOCK_LEN + 2][:-2] for start in starts)
+    destination, source = (int.from_bytes(frame[at : at + 2], "little") for at in (4, 6))
+    return len(data) <= DNP3_MAX_DATA_LEN and frame == dnp3(frame[3], destination, source, data)
+
+
+def is_modbus(frame: bytes) -> bool:
+    return 4 <= len(frame) <= 1024 and frame == modbus(frame[:-2])
 
 
 def first_dnp3_frame(stream: bytes) -> bytes:
@@ -22,7 +52,7 @@ def first_dnp3_frame(stream: bytes) -> bytes:
 
 
 def modbus(message: bytes) -> bytes:
-    return message + _MODBUS_CRC.checksum(message).to_bytes(2, "little")
+    return message + _crc(_MODBUS_CRC, message)
 
 
 def small_exchange(protocol: str, serial: int = 0) -> tuple[bytes, bytes]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import binaries
-from .cable import Cable
+from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
 
 SUITES = ("1", "2", "3", "3-unkeyed")
@@ -61,15 +61,26 @@ def protected_link(
     baud: int,
     plaintext_baud: int | None = None,
     extra_config: str = "",
+    framings: tuple[str, str] = ("8N1", "8N1"),
+    impairments: Impairments = FLAWLESS,
 ) -> Iterator[Link]:
-    """Keys a pair as a user would, starts it, and waits for its session."""
+    """Keys a pair as a user would, starts it, and waits for its session.
+
+    `framings` are the line's, then the plaintext ports'.
+    """
     plaintext_baud = plaintext_baud or baud
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
-        make_pair(folder, protocol, suite, baud, "--plaintext-baud", plaintext_baud)
-        master_cable, line, rtu_cable = (
-            stack.enter_context(closing(Cable(speed)))
-            for speed in (plaintext_baud, baud, plaintext_baud)
+        framing, plaintext_framing = framings
+        flags = {
+            "plaintext_baud": plaintext_baud,
+            "framing": framing,
+            "plaintext_framing": plaintext_framing,
+        }
+        make_pair(folder, protocol, suite, baud, *binaries.flags(flags))
+        line = stack.enter_context(closing(Cable(baud, framing, impairments)))
+        master_cable, rtu_cable = (
+            stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))) for _ in range(2)
         )
 
         def start(role: str, plaintext_port: str, ciphertext_port: str) -> Daemon:

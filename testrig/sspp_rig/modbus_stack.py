@@ -30,6 +30,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "receive": (c_int, [c_void_p, POINTER(c_uint8)]),
     "reply": (c_int, [c_void_p, POINTER(c_uint8), c_int, c_void_p]),
     "read_bits": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint8)]),
+    "read_input_bits": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint8)]),
     "read_registers": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint16)]),
     "write_bit": (c_int, [c_void_p, c_int, c_int]),
     "write_register": (c_int, [c_void_p, c_int, c_uint16]),
@@ -73,19 +74,25 @@ def _connection(port: str) -> Iterator[int]:
 
 
 class Client:
-    def __init__(self, context: int) -> None:
+    def __init__(self, context: int, timeout_s: float) -> None:
         self._context = context
-        _call("set_response_timeout", context, _CLIENT_TIMEOUT_S, 0)
+        _call("set_response_timeout", context, *divmod(round(timeout_s * 1e6), 1_000_000))
 
     def read_registers(self, address: int, count: int) -> list[int]:
         values = (c_uint16 * count)()
         _call("read_registers", self._context, address, count, values)
         return list(values)
 
-    def read_coils(self, address: int, count: int) -> list[bool]:
+    def _read_bits(self, function: str, address: int, count: int) -> list[bool]:
         values = (c_uint8 * count)()
-        _call("read_bits", self._context, address, count, values)
+        _call(function, self._context, address, count, values)
         return [bool(value) for value in values]
+
+    def read_coils(self, address: int, count: int) -> list[bool]:
+        return self._read_bits("read_bits", address, count)
+
+    def read_discrete_inputs(self, address: int, count: int) -> list[bool]:
+        return self._read_bits("read_input_bits", address, count)
 
     def write_coil(self, address: int, value: bool) -> None:
         _call("write_bit", self._context, address, value)
@@ -111,14 +118,16 @@ def _serve(context: int, stop: threading.Event) -> None:
 
 
 @contextmanager
-def modbus_devices(client_port: str, server_port: str) -> Iterator[Client]:
+def modbus_devices(
+    client_port: str, server_port: str, timeout_s: float = _CLIENT_TIMEOUT_S
+) -> Iterator[Client]:
     """A client, with a server behind `server_port` whose coils and registers start at zero."""
     with _connection(server_port) as server, _connection(client_port) as client:
         stop = threading.Event()
         thread = threading.Thread(target=_serve, args=(server, stop))
         thread.start()
         try:
-            yield Client(client)
+            yield Client(client, timeout_s)
         finally:
             stop.set()
             thread.join()

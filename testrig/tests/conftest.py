@@ -1,5 +1,7 @@
+import csv
 import os
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -31,3 +33,42 @@ def config(tmp_path):
 def cable():
     with closing(Cable(115200)) as cable:
         yield cable
+
+
+class Sweep:
+    """`sspp-rig sweep`, run as a user runs it, into a folder of its own."""
+
+    def __init__(self, out):
+        self.out = out
+
+    def command(self, *flags):
+        return [sys.executable, "-m", "sspp_rig", "sweep", "--out", self.out, *map(str, flags)]
+
+    def attempt(self, *flags):
+        return subprocess.run(self.command(*flags), capture_output=True, text=True)
+
+    def __call__(self, *flags, table="results"):
+        self.result = self.attempt(*flags)
+        assert self.result.returncode == 0, self.result.stderr
+        return self.rows(table)
+
+    def rows(self, table="results"):
+        def value(text):
+            try:
+                return float(text)
+            except ValueError:
+                return text or None
+
+        with (self.out / f"{table}.csv").open(newline="", encoding="utf-8") as file:
+            return [
+                {key: text if key == "suite" else value(text) for key, text in row.items()}
+                for row in csv.DictReader(file)
+            ]
+
+    def report(self):
+        return (self.out / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return Sweep(tmp_path / "out")

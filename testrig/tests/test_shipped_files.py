@@ -13,7 +13,7 @@ from sspp_rig.errors import RigError
 from sspp_rig.link import protected_link
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = sorted(path.name for path in (ROOT / "configs").iterdir() if path.is_dir())
+EXAMPLES = sorted(path.parent.name for path in (ROOT / "configs").glob("*/master.toml"))
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

@@ -17,12 +17,23 @@ use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 use sspp::Instant;
+use sspp_appliance::serial::SerialFormat;
 
+use crate::noise::BitErrors;
 use crate::wire::Wire;
 
 const END_NAMES: [&str; 2] = ["a", "b"];
 /// As much as a serial driver buffers. Past it the writer has to wait.
 const MAX_OCTETS_IN_FLIGHT: usize = 4096;
+
+/// What the cable does to what it carries, the same each way.
+#[derive(Clone, Copy)]
+pub struct CableSpec {
+    pub format: SerialFormat,
+    pub key_up: Duration,
+    pub bit_error_rate: f64,
+    pub seed: u64,
+}
 
 struct End {
     path: String,
@@ -31,11 +42,12 @@ struct End {
     _terminal: OwnedFd,
     sent: Wire,
     injected: Wire,
+    noise: BitErrors,
     cut: bool,
 }
 
 impl End {
-    fn open(character_time: Duration) -> io::Result<Self> {
+    fn open(spec: CableSpec, rng: &mut fastrand::Rng) -> io::Result<Self> {
         let controller = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         pty::grantpt(&controller)?;
         pty::unlockpt(&controller)?;
@@ -45,8 +57,11 @@ impl End {
         let mut modes = termios::tcgetattr(&terminal)?;
         modes.make_raw();
         termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
-        let (sent, injected) = (Wire::new(character_time), Wire::new(character_time));
-        Ok(Self { path, controller, _terminal: terminal, sent, injected, cut: false })
+        let character_time = spec.format.character_time();
+        let (mut sent, injected) = (Wire::new(character_time), Wire::new(character_time));
+        sent.key_up = spec.key_up;
+        let noise = BitErrors::new(spec.bit_error_rate, spec.format, rng.fork());
+        Ok(Self { path, controller, _terminal: terminal, sent, injected, noise, cut: false })
     }
 
     fn interest(&self) -> PollFd<'_> {
@@ -87,9 +102,8 @@ fn deliver(ends: &mut [End; 2], now: Instant, report: &mut impl Write) -> io::Re
         if !octets.is_empty() {
             writeln!(report, "{name} {}", hex::encode(&octets))?;
         }
-        if ends[from].cut {
-            octets.clear();
-        }
+        let End { cut, noise, .. } = &mut ends[from];
+        octets = octets.into_iter().filter(|_| !*cut).filter_map(|o| noise.pass(o)).collect();
         let octets = [ends[from].injected.take_arrived(now), octets].concat();
         if !octets.is_empty() {
             unless_blocked(rustix::io::write(&ends[1 - from].controller, &octets))?;
@@ -98,10 +112,11 @@ fn deliver(ends: &mut [End; 2], now: Instant, report: &mut impl Write) -> io::Re
     Ok(())
 }
 
-pub fn run(character_time: Duration) -> io::Result<()> {
+pub fn run(spec: CableSpec) -> io::Result<()> {
     let started = std::time::Instant::now();
     let now = || Instant::ORIGIN + started.elapsed();
-    let mut ends = [End::open(character_time)?, End::open(character_time)?];
+    let mut rng = fastrand::Rng::with_seed(spec.seed);
+    let mut ends = [End::open(spec, &mut rng)?, End::open(spec, &mut rng)?];
     let (stdin, mut report) = (io::stdin(), io::stdout().lock());
     writeln!(report, "{} {}", ends[0].path, ends[1].path)?;
     let (mut buffer, mut commands) = ([0; MAX_OCTETS_IN_FLIGHT], String::new());

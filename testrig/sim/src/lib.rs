@@ -5,6 +5,8 @@
 pub mod cable;
 pub mod latency;
 mod link;
+pub mod noise;
+pub mod polling;
 mod unit;
 mod wire;
 

@@ -22,6 +22,7 @@ pub struct LinkSpec {
     pub settings: [Settings; 2],
     pub keys: [[u8; KEY_LEN]; 2],
     pub drift_ppm: [i32; 2],
+    pub key_up: Duration,
     pub seed: u64,
 }
 
@@ -34,7 +35,13 @@ impl LinkSpec {
             let addresses = (address(role), address(role.other()));
             Settings::new(role, protocol, suite, addresses, format, format)
         });
-        Self { settings, keys: [[0x5A; KEY_LEN]; 2], drift_ppm: [0; 2], seed: 1 }
+        Self {
+            settings,
+            keys: [[0x5A; KEY_LEN]; 2],
+            drift_ppm: [0; 2],
+            key_up: Duration::ZERO,
+            seed: 1,
+        }
     }
 
     /// Changes the settings at both ends.
@@ -47,6 +54,8 @@ impl LinkSpec {
 type Tap = Box<dyn FnMut(u8) -> Option<u8>>;
 
 struct End {
+    /// The device is wired straight to the line.
+    is_bare: bool,
     unit: Option<Unit>,
     from_device: Wire,
     to_device: Wire,
@@ -65,6 +74,7 @@ impl End {
     fn new(settings: &Settings) -> Self {
         let wire = |format: SerialFormat| Wire::new(format.character_time());
         Self {
+            is_bare: false,
             unit: None,
             from_device: wire(settings.plaintext),
             to_device: wire(settings.plaintext),
@@ -96,6 +106,9 @@ impl End {
     }
 
     fn step(&mut self, from_line: &[u8], now: Instant) {
+        if self.is_bare {
+            return self.device_heard.extend(from_line.iter().map(|&octet| (now, octet)));
+        }
         self.device_heard.extend(self.to_device.take_arrived(now).into_iter().map(|o| (now, o)));
         let from_device = self.from_device.take_arrived(now);
         let Some(unit) = &mut self.unit else { return };
@@ -125,13 +138,21 @@ pub struct Link {
 impl Link {
     /// With both units off.
     pub fn unpowered(spec: LinkSpec) -> Self {
-        let ends = spec.settings.each_ref().map(End::new);
+        let mut ends = spec.settings.each_ref().map(End::new);
+        ends.iter_mut().for_each(|end| end.line.key_up = spec.key_up);
         Self { rng: fastrand::Rng::with_seed(spec.seed), spec, now: Instant::ORIGIN, ends }
+    }
+
+    /// With no units: the baseline.
+    pub fn bare(spec: LinkSpec) -> Self {
+        let mut link = Self::unpowered(spec);
+        link.ends.iter_mut().for_each(|end| end.is_bare = true);
+        link
     }
 
     /// With both units on, their handshake over and its traces cleared.
     pub fn running(spec: LinkSpec) -> Self {
-        let settling = spec.settings[0].session.handshake_time() * 3;
+        let settling = (spec.settings[0].session.handshake_time() + spec.key_up * 3) * 3;
         let mut link = Self::unpowered(spec);
         for &role in Role::ALL {
             link.power_on(role);
@@ -183,7 +204,9 @@ impl Link {
     /// The device at this end starts to send.
     pub fn send(&mut self, from: Role, octets: &[u8]) {
         let now = self.now;
-        self.end(from).from_device.send(octets, now);
+        let end = self.end(from);
+        let wire = if end.is_bare { &mut end.line } else { &mut end.from_device };
+        wire.send(octets, now);
     }
 
     /// A third party sends on the line, as if from this end and without colliding with it.
@@ -234,6 +257,12 @@ impl Link {
         let waiting = |link: &Self| link.ends[role as usize].device_heard.len() < count;
         self.run_while(limit, waiting);
         !waiting(self)
+    }
+
+    /// Runs until either device has something to take, or until `stop_at`.
+    pub fn run_until_either_hears(&mut self, stop_at: Instant) {
+        let waiting = |link: &Self| link.ends.iter().all(|end| end.device_heard.is_empty());
+        self.run_while(stop_at.since(self.now), waiting);
     }
 
     fn run_while(&mut self, limit: Duration, go_on: impl Fn(&Self) -> bool) {

@@ -1,13 +1,16 @@
 //! The `sspp-sim` command, which `sspp-rig` drives.
 
 use std::error::Error;
+use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::Parser;
 use sspp::Suite;
 use sspp_appliance::config::value;
 use sspp_appliance::scada::Protocol;
-use sspp_appliance::serial::SerialFormat;
-use sspp_sim::{LinkSpec, cable, latency};
+use sspp_appliance::serial::{Parity, SerialFormat};
+use sspp_sim::cable::{self, CableSpec};
+use sspp_sim::{LinkSpec, latency, polling};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
@@ -17,7 +20,17 @@ enum Command {
     Cable {
         #[arg(long, value_parser = value::baud)]
         baud: u32,
+        #[arg(long, default_value = "8N1", value_parser = value::framing)]
+        framing: (Parity, u8),
+        #[arg(long, default_value_t = 0.0)]
+        key_up_s: f64,
+        #[arg(long, default_value_t = 0.0)]
+        bit_error_rate: f64,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
     },
+    /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
+    Poll,
     /// Print the character times that two units add to each exchange, on the virtual clock
     Latency {
         #[arg(long, value_parser = value::protocol)]
@@ -37,7 +50,15 @@ enum Command {
 
 fn main() -> Result<(), Box<dyn Error>> {
     match Command::parse() {
-        Command::Cable { baud } => cable::run(SerialFormat::new_8n1(baud).character_time())?,
+        Command::Cable { baud, framing: (parity, stop_bits), key_up_s, bit_error_rate, seed } => {
+            let format = SerialFormat { baud, parity, stop_bits };
+            let key_up = Duration::try_from_secs_f64(key_up_s)?;
+            cable::run(CableSpec { format, key_up, bit_error_rate, seed })?;
+        }
+        Command::Poll => {
+            let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
+            io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
+        }
         Command::Latency { protocol, suite, baud, request, response, count } => {
             let (request, response) = (hex::decode(request)?, hex::decode(response)?);
             let spec = LinkSpec::new(protocol, suite, baud);

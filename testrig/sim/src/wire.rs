@@ -12,6 +12,8 @@ pub struct Wire {
     in_flight: VecDeque<(Instant, u8)>,
     /// Added to the journey of each octet sent from now on.
     pub latency: Duration,
+    /// A radio that keys on data holds each burst this long while its carrier comes up.
+    pub key_up: Duration,
     /// Nothing is delivered before this; what is due by then comes in one batch.
     pub stalled_until: Instant,
 }
@@ -23,13 +25,16 @@ impl Wire {
             busy_until: Instant::ORIGIN,
             in_flight: VecDeque::new(),
             latency: Duration::ZERO,
+            key_up: Duration::ZERO,
             stalled_until: Instant::ORIGIN,
         }
     }
 
     pub fn send(&mut self, octets: &[u8], now: Instant) {
         for &octet in octets {
-            self.busy_until = self.busy_until.max(now) + self.character_time;
+            let is_keyed = now < self.busy_until;
+            let start = if is_keyed { self.busy_until } else { now + self.key_up };
+            self.busy_until = start + self.character_time;
             self.in_flight.push_back((self.busy_until + self.latency, octet));
         }
     }

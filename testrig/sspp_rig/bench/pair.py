@@ -1,22 +1,19 @@
-"""`sspp-rig bench`: latency, load and recovery, each beside its target."""
+"""One pair's latency, load and recovery."""
 
 import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 
-from tabulate import tabulate
-
-from . import binaries, frames
-from .cable import BITS_PER_CHARACTER, Cable
-from .daemon import Daemon
-from .devices import Devices, open_devices
-from .errors import RigError
-from .link import PROTOCOLS, protected_link
+from .. import binaries, frames
+from ..cable import BITS_PER_CHARACTER, Cable
+from ..daemon import Daemon
+from ..devices import Devices, open_devices
+from ..link import PROTOCOLS, protected_link
+from .row import Row
 
 _LATENCY_BAUD = 2400
 _VIRTUAL_EXCHANGES = 1000
@@ -40,12 +37,6 @@ _MAX_POLLS_LOST_AT_9600 = 2
 _MAX_RECOVERY_S_AT_1200 = 6
 
 
-@dataclass(frozen=True)
-class Row:
-    cells: dict[str, object]
-    met: bool
-
-
 def _real_exchange_s(master_port: str, rtu_port: str, exchange: tuple[bytes, bytes]) -> float:
     samples = []
     with open_devices(master_port, rtu_port) as devices:
@@ -56,7 +47,7 @@ def _real_exchange_s(master_port: str, rtu_port: str, exchange: tuple[bytes, byt
     return statistics.median(samples)
 
 
-def _virtual_added(protocol: str, suite: str, request: bytes, response: bytes) -> list[float]:
+def virtual_added(protocol: str, suite: str, request: bytes, response: bytes) -> list[float]:
     flags = {
         "protocol": protocol,
         "suite": suite,
@@ -65,11 +56,11 @@ def _virtual_added(protocol: str, suite: str, request: bytes, response: bytes) -
         "response": response.hex(),
         "count": _VIRTUAL_EXCHANGES,
     }
-    arguments = (f"--{flag}={value}" for flag, value in flags.items())
+    arguments = binaries.flags(flags)
     return [float(line) for line in binaries.output_of("sspp-sim", "latency", *arguments).split()]
 
 
-def _latency() -> Iterator[Row]:
+def latency() -> Iterator[Row]:
     """Character times added to one exchange over a bare cable, at 2400 baud"""
     character_s = BITS_PER_CHARACTER / _LATENCY_BAUD
     for protocol, make_exchange, limits in _LATENCY_CASES:
@@ -77,7 +68,7 @@ def _latency() -> Iterator[Row]:
         with closing(Cable(_LATENCY_BAUD)) as cable:
             bare_s = _real_exchange_s(cable.a, cable.b, exchange)
         for suite, limit in zip(_KEYED_SUITES, limits, strict=True):
-            virtual = _virtual_added(protocol, suite, request, response)
+            virtual = virtual_added(protocol, suite, request, response)
             with protected_link(protocol, suite, _LATENCY_BAUD) as link:
                 protected_s = _real_exchange_s(link.master_port, link.rtu_port, exchange)
             mean, real = statistics.mean(virtual), (protected_s - bare_s) / character_s
@@ -151,7 +142,7 @@ def _load_row(
     return Row(cells, within and idle_wakeups == 0)
 
 
-def _load() -> Iterator[Row]:
+def load() -> Iterator[Row]:
     """The busier daemon, polled without pause at 19200 baud (targets: 1 %, 12 MB, none)"""
     for protocol, make_exchange, _ in _LATENCY_CASES:
         exchange = make_exchange(protocol)
@@ -183,28 +174,9 @@ def _recovery_row(protocol: str, baud: int, killed: str) -> Row:
     return Row(cells, met)
 
 
-def _recovery() -> Iterator[Row]:
+def recovery() -> Iterator[Row]:
     """After kill -9, with a poll each second (targets: 2 lost at 9600 baud, 6 s at 1200)"""
     for protocol in PROTOCOLS:
         for baud in (9600, 1200):
             for killed in ("master", "field", "both"):
                 yield _recovery_row(protocol, baud, killed)
-
-
-PARTS: dict[str, Callable[[], Iterator[Row]]] = {
-    "latency": _latency,
-    "load": _load,
-    "recovery": _recovery,
-}
-
-
-def run(parts: list[str]) -> None:
-    missed = 0
-    for part in parts:
-        print(f"{PARTS[part].__doc__}:", flush=True)
-        rows = list(PARTS[part]())
-        table = [{**row.cells, "": "" if row.met else "MISSED"} for row in rows]
-        print(tabulate(table, headers="keys", floatfmt=".2f"), end="\n\n", flush=True)
-        missed += sum(not row.met for row in rows)
-    if missed:
-        raise RigError(f"{missed} of the rows missed their target")

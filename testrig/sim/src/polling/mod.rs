@@ -1,0 +1,145 @@
+//! A SCADA master that follows a polling plan over a link, on the virtual clock.
+
+mod listener;
+mod outstation;
+mod plan;
+mod testbed;
+
+use std::time::Duration;
+
+use sspp::Instant;
+use sspp_appliance::engine::Role;
+
+use listener::Listener;
+use outstation::Outstation;
+use plan::Sample;
+pub use plan::{Outcome, Plan};
+use testbed::Testbed;
+
+/// The exchange that the master is waiting on.
+struct Attempt {
+    exchange: usize,
+    frames_heard: usize,
+    delivered_at: Option<Instant>,
+    first_byte_at: Option<Instant>,
+    ended_at: Option<Instant>,
+}
+
+struct Master<'a> {
+    plan: &'a Plan,
+    testbed: Testbed<'a>,
+    outstation: Outstation<'a>,
+    listener: Listener,
+    attempt: Option<Attempt>,
+    samples: Vec<Sample>,
+}
+
+pub fn run(plan: &Plan) -> Outcome {
+    let mut master = Master::new(plan);
+    let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
+    for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
+        let began = master.elapsed();
+        if began >= plan.duration_s.0 && count >= plan.min_cycles {
+            break;
+        }
+        cycle.iter().for_each(|&exchange| master.poll(exchange));
+        for (extra, due) in plan.extras.iter().zip(&mut extras_due) {
+            if *due <= master.elapsed() {
+                *due += next_multiple(master.elapsed() - *due, extra.every_s.0);
+                master.poll(extra.exchange);
+            }
+        }
+        if let Some(period) = plan.period_s {
+            master.run_until(master.testbed.started_at + next_multiple(began, period.0));
+        }
+    }
+    let (span_s, line_bytes) = (master.elapsed().as_secs_f64(), master.testbed.count_line_bytes());
+    Outcome { samples: master.samples, span_s, line_bytes }
+}
+
+/// Missed turns are skipped, not made up for.
+fn next_multiple(time: Duration, period: Duration) -> Duration {
+    Duration::from_nanos(((time.as_nanos() / period.as_nanos() + 1) * period.as_nanos()) as u64)
+}
+
+impl<'a> Master<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let testbed = Testbed::new(plan);
+        let [listener, outstation_listener] =
+            [(); 2].map(|()| Listener::new(plan.wiring.protocol, testbed.device_format()));
+        let outstation = Outstation::new(plan, outstation_listener);
+        Self { plan, testbed, outstation, listener, attempt: None, samples: Vec::new() }
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.testbed.link.now().since(self.testbed.started_at)
+    }
+
+    fn poll(&mut self, exchange: usize) {
+        let (began, began_at) = (self.elapsed(), self.testbed.link.now());
+        let details = &self.plan.exchanges[exchange];
+        self.outstation.expect(exchange, began_at);
+        if let Some(request) = &details.request {
+            self.testbed.link.send(Role::Master, &request.0);
+        }
+        let [delivered_at, first_byte_at, ended_at] = [None; 3];
+        self.attempt =
+            Some(Attempt { exchange, frames_heard: 0, delivered_at, first_byte_at, ended_at });
+        self.run_until(began_at + details.timeout_s.0);
+        let attempt = self.attempt.take().expect("set above");
+        let first_byte_at = attempt.ended_at.and(attempt.first_byte_at);
+        let [delivered, first_byte, ended] =
+            [attempt.delivered_at, first_byte_at, attempt.ended_at]
+                .map(|at| at.map(|at| at.since(began_at).as_secs_f64()));
+        self.samples.push(Sample(exchange, began.as_secs_f64(), delivered, first_byte, ended));
+        self.testbed.count_line_bytes();
+        let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
+        self.run_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
+    }
+
+    /// Stops early when the attempt in progress ends.
+    fn run_until(&mut self, stop_at: Instant) {
+        while self.testbed.link.now() < stop_at
+            && self.attempt.as_ref().is_none_or(|attempt| attempt.ended_at.is_none())
+        {
+            let due = [self.outstation.next_answer_at(), self.testbed.next_fault_at()];
+            let pause_at = due.into_iter().flatten().fold(stop_at, Instant::min);
+            self.testbed.link.run_until_either_hears(pause_at);
+            self.testbed.apply_due_faults();
+            self.serve_outstation();
+            self.listen();
+        }
+    }
+
+    fn serve_outstation(&mut self) {
+        let link = &mut self.testbed.link;
+        for timed in link.take_heard(Role::Field) {
+            let heard = self.outstation.hear(timed);
+            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.exchange) == heard) {
+                attempt.delivered_at = Some(timed.0);
+                if self.plan.exchanges[attempt.exchange].response.is_empty() {
+                    attempt.ended_at = Some(timed.0);
+                }
+            }
+        }
+        while let Some(exchange) = self.outstation.take_answer(link.now()) {
+            for frame in &self.plan.exchanges[exchange].response {
+                link.send(Role::Field, &frame.0);
+            }
+        }
+    }
+
+    fn listen(&mut self) {
+        for timed in self.testbed.link.take_heard(Role::Master) {
+            self.listener.hear(timed);
+            let Some(attempt) = &mut self.attempt else { continue };
+            let response = &self.plan.exchanges[attempt.exchange].response;
+            let next_frame = response.get(attempt.frames_heard);
+            if let Some(began_at) = next_frame.and_then(|f| self.listener.has_just_heard(&f.0)) {
+                attempt.first_byte_at.get_or_insert(began_at);
+                attempt.frames_heard += 1;
+                attempt.ended_at = (attempt.frames_heard == response.len()).then_some(timed.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The field device: it answers the requests that the plan says the master has sent.
+
+use std::collections::VecDeque;
+
+use sspp::Instant;
+
+use super::listener::Listener;
+use super::plan::Plan;
+use crate::Timed;
+
+/// A request older than this many others is no longer looked for.
+const MAX_EXPECTED: usize = 16;
+
+pub(super) struct Outstation<'a> {
+    plan: &'a Plan,
+    listener: Listener,
+    /// Exchanges whose request is on its way, oldest first.
+    expected: VecDeque<usize>,
+    /// Exchanges to answer, and when.
+    owed: VecDeque<(Instant, usize)>,
+    /// How many have been drawn from each list of turnarounds.
+    drawn: Vec<usize>,
+}
+
+impl<'a> Outstation<'a> {
+    pub fn new(plan: &'a Plan, listener: Listener) -> Self {
+        let drawn = vec![0; plan.turnarounds_s.len()];
+        Self { plan, listener, expected: VecDeque::new(), owed: VecDeque::new(), drawn }
+    }
+
+    /// An exchange with no request is an unsolicited response, due at once.
+    pub fn expect(&mut self, exchange: usize, now: Instant) {
+        if self.plan.exchanges[exchange].request.is_none() {
+            return self.owed.push_back((now, exchange));
+        }
+        if self.expected.len() == MAX_EXPECTED {
+            self.expected.pop_front();
+        }
+        self.expected.push_back(exchange);
+    }
+
+    /// Returns the exchange whose request this octet ended.
+    pub fn hear(&mut self, timed: Timed) -> Option<usize> {
+        self.listener.hear(timed);
+        let was_heard = |&exchange: &usize| {
+            let request = self.plan.exchanges[exchange].request.as_ref();
+            request.and_then(|frame| self.listener.has_just_heard(&frame.0)).is_some()
+        };
+        let position = self.expected.iter().rposition(was_heard)?;
+        // Frames keep their order, so the earlier ones are lost.
+        let exchange = self.expected.drain(..=position).next_back()?;
+        let list = self.plan.exchanges[exchange].turnarounds;
+        let turnarounds = &self.plan.turnarounds_s[list];
+        let turnaround = turnarounds[self.drawn[list] % turnarounds.len()];
+        self.drawn[list] += 1;
+        self.owed.push_back((timed.0 + turnaround.0, exchange));
+        Some(exchange)
+    }
+
+    pub fn next_answer_at(&self) -> Option<Instant> {
+        self.owed.front().map(|&(at, _)| at)
+    }
+
+    pub fn take_answer(&mut self, now: Instant) -> Option<usize> {
+        self.next_answer_at().filter(|&at| at <= now)?;
+        self.owed.pop_front().map(|(_, exchange)| exchange)
+    }
+}

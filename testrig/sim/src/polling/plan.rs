@@ -1,0 +1,146 @@
+//! What the rig asks for, and what it gets back. `sspp_rig/sweep/plan.py` explains each field.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use sspp::Suite;
+use sspp_appliance::config::value;
+use sspp_appliance::engine::Role;
+use sspp_appliance::scada::Protocol;
+use sspp_appliance::serial::{Parity, SerialFormat};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    pub wiring: Wiring,
+    pub exchanges: Vec<Exchange>,
+    pub turnarounds_s: Vec<Vec<Seconds>>,
+    pub cycles: Vec<Vec<usize>>,
+    pub extras: Vec<Extra>,
+    pub period_s: Option<Seconds>,
+    pub pause_s: Seconds,
+    pub duration_s: Seconds,
+    pub min_cycles: usize,
+    pub faults: Vec<Fault>,
+    pub rekey_often: bool,
+    pub seed: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wiring {
+    #[serde(deserialize_with = "protocol")]
+    pub protocol: Protocol,
+    #[serde(deserialize_with = "suite_or_none")]
+    pub suite: Option<Suite>,
+    pub line: Port,
+    pub plaintext: Port,
+    pub key_up_s: Seconds,
+    pub bit_error_rate: f64,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(deny_unknown_fields)]
+pub struct Port {
+    baud: u32,
+    #[serde(deserialize_with = "framing")]
+    framing: (Parity, u8),
+}
+
+impl Port {
+    pub fn format(self) -> SerialFormat {
+        let (parity, stop_bits) = self.framing;
+        SerialFormat { baud: self.baud, parity, stop_bits }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exchange {
+    pub request: Option<Frame>,
+    pub response: Vec<Frame>,
+    pub turnarounds: usize,
+    pub timeout_s: Seconds,
+}
+
+#[derive(Deserialize)]
+pub struct Frame(#[serde(with = "hex")] pub Vec<u8>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extra {
+    pub exchange: usize,
+    pub first_s: Seconds,
+    pub every_s: Seconds,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub at_s: Seconds,
+    pub part: Part,
+    pub works: bool,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Line,
+    MasterUnit,
+    FieldUnit,
+}
+
+impl Part {
+    pub fn unit(self) -> Option<Role> {
+        match self {
+            Self::Line => None,
+            Self::MasterUnit => Some(Role::Master),
+            Self::FieldUnit => Some(Role::Field),
+        }
+    }
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(try_from = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = std::time::TryFromFloatSecsError;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds).map(Self)
+    }
+}
+
+/// One poll: its exchange, when it began, and from then to the request's arrival, the response's
+/// first start bit and the end of the exchange.
+#[derive(Serialize)]
+pub struct Sample(pub usize, pub f64, pub Option<f64>, pub Option<f64>, pub Option<f64>);
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub samples: Vec<Sample>,
+    pub span_s: f64,
+    pub line_bytes: usize,
+}
+
+fn parsed<'de, D: Deserializer<'de>, T, E: Display>(
+    deserializer: D,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T, D::Error> {
+    parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+fn protocol<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Protocol, D::Error> {
+    parsed(deserializer, value::protocol)
+}
+
+fn suite_or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Suite>, D::Error> {
+    parsed(deserializer, |name| (name != "none").then(|| value::suite(name)).transpose())
+}
+
+fn framing<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Parity, u8), D::Error> {
+    parsed(deserializer, value::framing)
+}

@@ -1,0 +1,1 @@
+"""`sspp-rig sweep`: the PNNL study, repeated on this appliance or on anyone's."""

@@ -1,0 +1,72 @@
+"""One device at one speed in one suite, and the plans that poll it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .device import Device, Poll, Schedule
+from .plan import Exchange, Extra, Plan, Port, Wiring
+
+# A master with no timeout of its own waits for the turnaround, for every byte to cross three
+# cables, and for these, which cover a rekey.
+_PATIENCE_S = 1.0
+_PATIENCE_CHARACTERS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    device: Device
+    baud: int
+    suite: str
+    seed: int
+
+    @property
+    def wiring(self) -> Wiring:
+        device = self.device
+        line = Port(self.baud, device.framing)
+        plaintext = Port(
+            device.plaintext_baud or self.baud, device.plaintext_framing or device.framing
+        )
+        return Wiring(device.protocol, self.suite, line, plaintext, device.key_up_s)
+
+    def polls(self, schedule: Schedule) -> Sequence[Poll]:
+        own_list = self.device.round_robin_polls if schedule.period_s is None else None
+        return own_list or self.device.polls
+
+    def plan(self, polls: Sequence[Poll], schedule: Schedule, timeout_s: float | None) -> Plan:
+        """With no length yet."""
+        wiring = self.wiring
+        kinds = list(dict.fromkeys(poll.turnaround for poll in polls))
+        draws_s = [kind.draws_s(wiring.device_port.character_s, self.seed) for kind in kinds]
+        if wiring.protocol == "modbus-rtu":
+            # A device knows that a request has ended only by the silence after it.
+            silence_s = 3.5 * wiring.device_port.character_s
+            draws_s = [[max(draw_s, silence_s) for draw_s in draws] for draws in draws_s]
+        slowest_s = [max(draws) for draws in draws_s]
+        exchanges: list[Exchange] = []
+        in_cycle: list[range] = []
+        extras: list[Extra] = []
+        for poll in polls:
+            kind, first = kinds.index(poll.turnaround), len(exchanges)
+            for variant in poll.variants:
+                limit_s = timeout_s or self._patience_s(variant.size) + slowest_s[kind]
+                exchanges.append(Exchange(variant.request, variant.response, kind, limit_s))
+            if poll.every_s is None:
+                in_cycle.append(range(first, len(exchanges)))
+            else:
+                # Half-way, so that any whole number of its periods holds as many polls.
+                extras.append(Extra(first, poll.every_s / 2, poll.every_s))
+        cycles = [
+            [variants[turn % len(variants)] for variants in in_cycle]
+            for turn in range(max(map(len, in_cycle)))
+        ]
+        pause_s = max(schedule.pause_s, wiring.frame_gap_s)
+        return Plan(
+            wiring, exchanges, draws_s, cycles, pause_s, self.seed, schedule.period_s, extras
+        )
+
+    def _patience_s(self, size: int) -> float:
+        wiring = self.wiring
+        character_s = max(wiring.line.character_s, wiring.plaintext.character_s)
+        # A stack's frames are not known beforehand; its longest is a few hundred bytes.
+        size = 300 if self.device.is_stack else size
+        return _PATIENCE_S + 6 * wiring.key_up_s + (3 * size + _PATIENCE_CHARACTERS) * character_s

@@ -1,0 +1,118 @@
+"""`sspp-rig sweep`: checks everything that it was given, measures, and writes what it found."""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from .. import binaries
+from ..errors import InputError
+from .case import Case
+from .device import ROUND_ROBIN, TESTS, Device, Schedule
+from .experiments.setting import Setting
+from .flags import ALL_SUITES
+from .output import folder
+from .output.terminal import print_summary
+from .plan import BARE, EXTERNAL
+from .profiles import PROFILES, STUDY_DEVICES
+from .real.clock import RealClock
+from .real.ports import open_port
+from .recording import read_recording
+from .results import Results
+from .runner import Progress, run_jobs, stopping_on_signals
+from .scenario import read_scenario
+from .study import Study
+from .virtual import VirtualClock
+
+_DURATIONS_S = {"virtual": 3600, "real": 10}
+# Real cells mostly wait for their lines.
+_REAL_JOBS = 4
+
+
+def _devices(flags: argparse.Namespace) -> list[Device]:
+    own = [*map(read_scenario, flags.scenario or ()), *map(read_recording, flags.frames or ())]
+    names = [device.name for device in own]
+    for name, count in Counter([*names, *PROFILES]).items():
+        if count > 1:
+            raise InputError(f"two devices are called {name!r}; rename a scenario or frame file")
+    profiles = dict.fromkeys(flags.device or (() if own else STUDY_DEVICES))
+    devices = [*(PROFILES[name] for name in profiles), *own]
+    if flags.baud:
+        devices = [replace(device, bauds=tuple(sorted(set(flags.baud)))) for device in devices]
+    if flags.period:
+        periods_s = dict.fromkeys(flags.period)
+        schedules = tuple(Schedule(period_s) if period_s else ROUND_ROBIN for period_s in periods_s)
+        devices = [replace(device, schedules=schedules) for device in devices]
+    return devices
+
+
+def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[str, str] | None:
+    ports = flags.master_port, flags.rtu_port
+    if ports == (None, None):
+        return None
+    if None in ports:
+        raise InputError("--master-port and --rtu-port go together")
+    if flags.suite:
+        raise InputError(
+            "--suite does not go with ports: the rig measures whatever is between them"
+        )
+    if impossible := {"failover", "noise"}.intersection(flags.test or ()):
+        raise InputError(f"--test {min(impossible)} needs the rig's own line, so not with ports")
+    if Path(ports[0]).resolve() == Path(ports[1]).resolve():
+        raise InputError(f"{ports[0]}: cannot be both the master's port and the RTU's")
+    wirings = [Case(d, baud, EXTERNAL, 0).wiring for d in devices for baud in d.bauds]
+    if len({wiring.device_port for wiring in wirings}) > 1:
+        raise InputError("hardware runs at one speed; give it with --baud")
+    for path in ports:
+        open_port(path, wirings[0].device_port).close()
+    return ports
+
+
+def _study(flags: argparse.Namespace, devices: list[Device], has_ports: bool) -> Study:
+    needs_real = has_ports or any(device.is_stack for device in devices)
+    clock = flags.clock or ("real" if needs_real else "virtual")
+    if needs_real and clock != "real":
+        raise InputError("serial ports, opendnp3 and libmodbus need --clock real")
+    for test in flags.test or ():
+        if not any(test in device.tests for device in devices):
+            raise InputError(f"--test {test} needs a study device or a scenario")
+    return Study(
+        devices,
+        suites=(BARE, EXTERNAL) if has_ports else tuple(dict.fromkeys(flags.suite or ALL_SUITES)),
+        tests=flags.test or (TESTS if clock == "virtual" else ("polling",)),
+        clock=clock,
+        duration_s=flags.duration or _DURATIONS_S[clock],
+        seed=flags.seed,
+        samples_folder=flags.out / "samples" if flags.samples else None,
+    )
+
+
+def run(flags: argparse.Namespace) -> int:
+    """Returns the exit status."""
+    devices = _devices(flags)
+    ports = _external_ports(flags, devices)
+    study = _study(flags, devices, ports is not None)
+    binaries.find("sspp-sim")
+    folder.prepare(study.samples_folder or flags.out)
+
+    progress = Progress()
+    simulator = VirtualClock(progress.stop)
+    clock = RealClock(progress.stop, ports) if study.clock == "real" else simulator
+    jobs = list(study.jobs(Setting(clock, simulator, study.duration_s)))
+    workers = _REAL_JOBS if study.clock == "real" else len(os.sched_getaffinity(0))
+    with stopping_on_signals(progress):
+        findings = run_jobs(jobs, 1 if ports else flags.jobs or workers, progress)
+        results = Results(study, findings, len(jobs))
+        written = folder.write_all(flags.out, results)
+    print_summary(results)
+    if written:
+        print(f"\nWrote {', '.join(path.name for path in written)} in {flags.out}")
+    if len(findings) < len(jobs):
+        print(f"sspp-rig: stopped after {len(findings)} of {len(jobs)} cells", file=sys.stderr)
+    if progress.signal_number:
+        return 128 + progress.signal_number
+    if progress.failure:
+        raise progress.failure
+    return 0

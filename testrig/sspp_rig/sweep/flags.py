@@ -1,0 +1,87 @@
+"""The command line of `sspp-rig sweep`."""
+
+import argparse
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from ..link import SUITES
+from .device import BAUD_RANGE, PERIOD_RANGE_S, TESTS
+
+DEVICES = ("fd1", "fd2", "fd3", "opendnp3", "libmodbus")
+ALL_SUITES = ("none", *SUITES)
+_MAX_DURATION_S = 86_400
+_Value = TypeVar("_Value")
+
+
+def _list_of(parse: Callable[[str], _Value]) -> Callable[[str], list[_Value]]:
+    return lambda text: [parse(part.strip()) for part in text.split(",")]
+
+
+def _one_of(options: Iterable[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in options:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(options)}")
+        return text.lower()
+
+    return parse
+
+
+def _number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[[str], _Value]:
+    def parse(text: str) -> _Value:
+        try:
+            value, size = kind(text), float(text)
+        except ValueError:
+            size = math.nan
+        if not low <= size <= high:
+            what = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {low} to {high}")
+        return value
+
+    return parse
+
+
+def _period(text: str) -> float | None:
+    return None if text.lower() == "round-robin" else _number(float, *PERIOD_RANGE_S)(text)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    def listed(flag: str, parse: Callable[[str], object], words: str) -> None:
+        parser.add_argument(flag, type=_list_of(parse), action="extend", metavar="LIST", help=words)
+
+    def files(flag: str, words: str) -> None:
+        parser.add_argument(flag, type=Path, action="extend", nargs="+", metavar="FILE", help=words)
+
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="for report.html and the CSV files")
+    add(
+        "--clock",
+        choices=("virtual", "real"),
+        type=str.lower,
+        help="default: virtual, or real with ports or a real stack",
+    )
+    listed("--device", _one_of(DEVICES), f"of {', '.join(DEVICES)} (default: the first three)")
+    files("--scenario", "your own line, in TOML")
+    files("--frames", "recorded frames to replay")
+    listed("--suite", _one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
+    baud = _number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
+    listed("--baud", baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
+    listed("--period", _period, "in seconds (default: 1,2,3,5,round-robin, or the scenario's)")
+    listed("--test", _one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
+    add(
+        "--duration",
+        type=_number(float, 0.1, _MAX_DURATION_S),
+        metavar="SECONDS",
+        help="of each polling cell (default: 3600; real clock: 10)",
+    )
+    add("--seed", type=_number(int, 0, 2**32 - 1), default=1, metavar="N", help="default: 1")
+    add("--samples", action="store_true", help="also write every poll's times, in DIR/samples")
+    add(
+        "--jobs",
+        type=_number(int, 1, 64),
+        metavar="N",
+        help="cells at a time (default: one for each core; real clock: 4)",
+    )
+    add("--master-port", metavar="PATH", help="be the master on this serial port, and")
+    add("--rtu-port", metavar="PATH", help="the outstation on this, to measure what is between")

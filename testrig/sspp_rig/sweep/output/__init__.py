@@ -1,0 +1,1 @@
+"""What a sweep leaves: CSV files, the report, and the summary in the terminal."""

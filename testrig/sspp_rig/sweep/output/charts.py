@@ -1,0 +1,154 @@
+"""Charts as SVG. They hold none of the user's text: names go in the page around them."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from ..experiments.polling import Cell
+from ..plan import BARE
+from ..results import Row
+from .tables import suite_label
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "os^xDv"
+_BARE_COLOUR = "#777777"
+_SIZE_IN = (4.4, 3.3)
+_HISTOGRAM_BINS = 70
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "sspp-rig",
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e6e6e6",
+    "axes.axisbelow": True,
+}
+Series = Mapping[float, float]
+
+
+class Chart:
+    """One or more plots side by side. `suites` fixes each suite's colour across charts."""
+
+    def __init__(self, suites: Sequence[str], plots: int = 1) -> None:
+        self._suites = [suite for suite in suites if suite != BARE]
+        width_in, height_in = _SIZE_IN
+        self._figure = Figure((width_in * plots, height_in), layout="constrained")
+        self.axes: list[Axes] = list(self._figure.subplots(1, plots, squeeze=False)[0])
+
+    def look(self, suite: str) -> tuple[str, str]:
+        if suite == BARE:
+            return _BARE_COLOUR, "."
+        index = self._suites.index(suite) % len(_COLOURS)
+        return _COLOURS[index], _MARKERS[index]
+
+    def lines(self, axes: Axes, by_suite: Mapping[str, Series]) -> None:
+        for suite, series in by_suite.items():
+            colour, marker = self.look(suite)
+            label = suite_label(suite)
+            points = list(series), list(series.values())
+            axes.plot(*points, color=colour, marker=marker, fillstyle="none", label=label)
+
+    def svg(self) -> str:
+        legend: dict[str, Artist] = {}
+        for axes in self.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            legend.update(zip(labels, handles, strict=True))
+        columns = 3 * len(self.axes)
+        if legend:
+            self._figure.legend(
+                legend.values(), legend, loc="outside lower center", ncols=columns, frameon=False
+            )
+        text = io.StringIO()
+        unsaid = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        self._figure.savefig(text, format="svg", metadata=unsaid)
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+@contextmanager
+def chart(suites: Sequence[str], plots: int = 1) -> Iterator[Chart]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Chart(suites, plots)
+
+
+def series_by_suite(rows: Sequence[Row], x: str, y: str, scale: float = 1) -> dict[str, Series]:
+    by_suite: dict[str, dict[float, float]] = {}
+    for row in rows:
+        if row[y] is not None:
+            by_suite.setdefault(row["suite"], {})[row[x]] = row[y] * scale
+    return dict(by_suite)
+
+
+def mark_published(axes: Axes, label: str, series: Mapping[int, float]) -> None:
+    if series:
+        points = list(series), list(series.values())
+        axes.plot(*points, color="black", linestyle="--", marker="*", markersize=8, label=label)
+
+
+def log_axis(axes: Axes, title: str, ticks: Sequence[float], tick_format: str = "g") -> None:
+    axes.set_xscale("log")
+    axes.set_xlabel(title)
+    axes.set_xticks(ticks, [format(tick, tick_format) for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def against_baud(
+    suites: Sequence[str],
+    rows: Sequence[Row],
+    column: str,
+    title: str,
+    published: tuple[str, Mapping[int, float]] | None,
+) -> str:
+    """A column in seconds is drawn in milliseconds; any other is a percentage."""
+    bauds, in_seconds = sorted({row["baud"] for row in rows}), column.endswith("_s")
+    scale = 1000 if in_seconds else 1
+    with chart(suites) as drawing:
+        (axes,) = drawing.axes
+        protected = [row for row in rows if row["suite"] != BARE] or rows
+        drawing.lines(axes, series_by_suite(protected, "baud", column, scale))
+        if published:
+            label, by_baud = published
+            mark_published(axes, label, {b: v * scale for b, v in by_baud.items() if b in bauds})
+        log_axis(axes, "baud", bauds, "d")
+        axes.set_ylabel(title)
+        low, high = axes.get_ylim()
+        axes.set_ylim(
+            min(low, 0) if axes.dataLim.y0 < 0 else 0, high if in_seconds else max(high, 105)
+        )
+        return drawing.svg()
+
+
+def histogram(suites: Sequence[str], cells: Sequence[Cell], published: Mapping[str, float]) -> str:
+    """`published` holds mean times, which are drawn as lines."""
+    times_ms = {cell.case.suite: cell.first_byte_s * 1000 for cell in cells if cell.first_byte}
+    longest_ms = max((*map(np.max, times_ms.values()), *(1000 * s for s in published.values())))
+    edges = np.linspace(0, longest_ms * 1.05, _HISTOGRAM_BINS + 1)
+    with chart(suites) as drawing:
+        (axes,) = drawing.axes
+        for suite, times in times_ms.items():
+            share = 100 * np.histogram(times, edges)[0] / times.size
+            colour, _ = drawing.look(suite)
+            axes.stairs(share, edges, color=colour, fill=True, alpha=0.2)
+            axes.stairs(share, edges, color=colour, label=suite_label(suite))
+        for label, mean_s in published.items():
+            axes.axvline(mean_s * 1000, color="black", linestyle="--", label=label)
+        axes.set(xlabel="first byte out to first byte back, ms", ylabel="% of polls")
+        return drawing.svg()
+
+
+def against_noise(suites: Sequence[str], rows: Sequence[Row]) -> str:
+    with chart(suites) as drawing:
+        (axes,) = drawing.axes
+        drawing.lines(axes, series_by_suite(rows, "bit_error_rate", "lost_percent"))
+        log_axis(axes, "bit error rate", sorted({row["bit_error_rate"] for row in rows}), ".0e")
+        axes.set_ylabel("% of polls lost")
+        return drawing.svg()

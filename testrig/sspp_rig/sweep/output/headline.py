@@ -1,0 +1,50 @@
+"""The answer, in a few sentences: for each device, its slowest line polled hardest."""
+
+from collections.abc import Iterator
+
+from ..device import Device
+from ..plan import BARE
+from ..published import PUBLISHED
+from ..results import Results, Row
+from .tables import milliseconds, polling_label, suite_label
+
+
+def _conditions(row: Row) -> tuple[int, float]:
+    """The hardest sort first."""
+    return row["baud"], row["period_s"] or 0
+
+
+def _timeout_advice(device: Device, row: Row) -> str:
+    needed_s, now_s = row["timeout_needed_s"], device.timeout_s
+    if needed_s is None:
+        return ""
+    advice = f" The master needs a timeout of {needed_s * 1000:.0f} ms"
+    if now_s is None:
+        return f"{advice}."
+    verdict = "is enough" if now_s >= needed_s - 1e-9 else "must be raised"
+    advice += f", so its {now_s * 1000:g} ms {verdict}."
+    then_pcph = row["pcph_with_needed_timeout"]
+    return advice + (f" It then gets {then_pcph:.0f} an hour." if then_pcph > row["pcph"] else "")
+
+
+def _sentence(device: Device, row: Row, bare: Row | None) -> str:
+    text = f"{device.name} at {row['baud']} baud, {polling_label(row)}: "
+    text += f"{suite_label(row['suite'])} gives {row['pcph']:.0f} polling cycles per hour"
+    if row is not bare and bare and row["percent_of_baseline"] is not None:
+        text += f", {row['percent_of_baseline']:.0f} % of the bare cable's {bare['pcph']:.0f}"
+    if row is not bare and row["added_s"] is not None:
+        text += f", and adds {milliseconds(row['added_s'])} ms to a poll"
+    text += (
+        f"; {row['lost_polls']} of {row['polls']} polls were lost." if row["lost_polls"] else "."
+    )
+    return text + ("" if device.name in PUBLISHED else _timeout_advice(device, row))
+
+
+def headlines(results: Results) -> Iterator[str]:
+    """For the first protected suite asked for, which by default is the daemon's own default."""
+    for device in results.study.devices:
+        rows = [row for row in results.rows["polling"] if row["device"] == device.name]
+        if rows:
+            row = min([row for row in rows if row["suite"] != BARE] or rows, key=_conditions)
+            alike = [each for each in rows if _conditions(each) == _conditions(row)]
+            yield _sentence(device, row, next((b for b in alike if b["suite"] == BARE), None))

@@ -1,0 +1,136 @@
+"""The tables of each test, for one device."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+
+from ..experiments.timeout import MARGIN
+from ..published import PUBLISHED, ByBaud, percent_of_baseline
+from ..results import Results, Row
+from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label
+
+_BAUD: Columns = {"baud": itemgetter("baud")}
+_BAUD_AND_POLLING = {**_BAUD, "polling": polling_label}
+
+
+@dataclass(frozen=True)
+class Section:
+    test: str
+    title: str
+    explanation: str
+    table: Table
+
+
+def _published_ms(device: str, figure: str) -> Columns:
+    if (published := PUBLISHED.get(device)) is None:
+        return {}
+    by_baud: ByBaud = getattr(published, figure)
+    return {published.label: lambda row: milliseconds(by_baud.get(row["baud"]))}
+
+
+def _published_cycles(device: str) -> Columns:
+    if (published := PUBLISHED.get(device)) is None:
+        return {}
+
+    def show(row: Row) -> str:
+        baud, period_s = row["baud"], row["period_s"]
+        _, by_baud = percent_of_baseline(device, period_s) or ("", {})
+        if baud not in by_baud:
+            return UNKNOWN
+        source = f"{published.module}: {published.pcph[baud]:.0f}" if period_s else "better vendor:"
+        return f"{source} ({by_baud[baud]:.0f} %)"
+
+    return {"published": show}
+
+
+def idlest(rows: list[Row]) -> list[Row]:
+    """The rows of one schedule: the nearest to the 3 s at which the study compares its times."""
+    periods_s = {row["period_s"] for row in rows}
+    chosen = min(periods_s, key=lambda period_s: abs(period_s - 3) if period_s else float("inf"))
+    return [row for row in rows if row["period_s"] == chosen]
+
+
+def _in_ms(column: str) -> Callable[[Row], str]:
+    return lambda row: milliseconds(row[column])
+
+
+def _polling(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    yield (
+        "Polling cycles per hour",
+        "With the share of the bare cable's. Each Modbus request counts as a cycle.",
+        by_suite(rows, _BAUD_AND_POLLING, cycles, _published_cycles(device)),
+    )
+    yield (
+        "Response time, ms",
+        f"The mean, from the request's first byte to the response's first, polled "
+        f"{polling_label(idlest(rows)[0])}.",
+        by_suite(idlest(rows), _BAUD, _in_ms("mean_s"), _published_ms(device, "mean_s")),
+    )
+    yield (
+        "Timeout that the master needs, ms",
+        f"The longest exchange, first byte out to last byte back, plus {MARGIN - 1:.0%}.",
+        by_suite(rows, _BAUD, _in_ms("timeout_needed_s")),
+    )
+
+
+def _control(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    def show(row: Row) -> str:
+        text = f"{milliseconds(row['acted_mean_s'])} / {milliseconds(row['confirmed_mean_s'])}"
+        return text + (f", {row['failed']} failed" if row["failed"] else "")
+
+    kind = "Select before operate" if rows[0]["protocol"] == "dnp3" else "A coil write"
+    published = _published_ms(device, "control_added_s")
+    yield (
+        "Control delay, ms",
+        f"{kind}: the mean until the device has the command / until the master has the answer.",
+        by_suite(rows, _BAUD, show, {f"added by {name}": ms for name, ms in published.items()}),
+    )
+
+
+def _window(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    yield (
+        "Smallest telemetry window, ms",
+        f"The shortest time between requests at which none of {rows[0]['polls']} is lost.",
+        by_suite(rows, _BAUD, _in_ms("window_s"), _published_ms(device, "window_s")),
+    )
+
+
+def _failover(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    def show(row: Row) -> str:
+        failed = row["trials"] - row["recovered"]
+        return f"{failed} of {row['trials']} FAILED" if failed else f"{row['recovery_max_s']:.1f}"
+
+    yield (
+        "Time to recover, s",
+        f"From the repair to the next good poll's end; the worst of {rows[0]['trials']}. It "
+        "includes the master's wait for a lost poll, and not the time that a board takes to boot.",
+        by_suite(rows, {**_BAUD, "fault": itemgetter("fault")}, show),
+    )
+
+
+def _noise(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    keys = {"bit error rate": lambda row: f"{row['bit_error_rate']:.0e}".replace("e-0", "e-")}
+    yield (
+        "Polls lost to line noise, %",
+        f"At {rows[0]['baud']} baud, polled {polling_label(rows[0])}.",
+        by_suite(rows, keys, lambda row: f"{row['lost_percent']:.2f}"),
+    )
+
+
+_TABLES = {
+    "polling": _polling,
+    "control": _control,
+    "window": _window,
+    "failover": _failover,
+    "noise": _noise,
+}
+
+
+def rows_of(results: Results, test: str, device: str) -> list[Row]:
+    return [row for row in results.rows[test] if row["device"] == device]
+
+
+def sections(results: Results, device: str) -> Iterator[Section]:
+    for test, tables in _TABLES.items():
+        if rows := rows_of(results, test, device):
+            yield from (Section(test, *table) for table in tables(device, rows))

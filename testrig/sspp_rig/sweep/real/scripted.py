@@ -1,0 +1,103 @@
+"""A master and an outstation that send a plan's frames with pyserial."""
+
+import itertools
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import serial
+
+from ...errors import StoppedError
+from ..plan import Exchange, Plan
+from .background import in_background
+from .listener import Listener
+from .ports import WAKE_S, read_some, write
+from .schedule import Times
+
+# A request older than this many others is no longer looked for.
+_MAX_EXPECTED = 16
+_DELIVERY_CHECK_S = 0.001
+
+
+@dataclass(eq=False)
+class _Attempt:
+    exchange: Exchange
+    delivered_at: float | None = None
+
+
+class _Outstation:
+    def __init__(self, plan: Plan, port: serial.Serial) -> None:
+        self._port, self._listener = port, Listener(plan.wiring)
+        self._turnarounds_s = [itertools.cycle(draws) for draws in plan.turnarounds_s]
+        self._expected: deque[_Attempt] = deque(maxlen=_MAX_EXPECTED)
+        self._lock = threading.Lock()
+        self._owed: deque[tuple[float, Exchange]] = deque()
+
+    def expect(self, attempt: _Attempt) -> None:
+        if attempt.exchange.request is None:
+            self._answer(attempt.exchange)
+        else:
+            with self._lock:
+                self._expected.append(attempt)
+
+    def _answer(self, exchange: Exchange) -> None:
+        write(self._port, b"".join(exchange.response))
+
+    def _take_heard(self) -> _Attempt | None:
+        with self._lock:
+            for attempt in reversed(self._expected):
+                if self._listener.has_just_heard(attempt.exchange.request or b"") is not None:
+                    # Frames keep their order, so the earlier ones are lost.
+                    while self._expected.popleft() is not attempt:
+                        pass
+                    return attempt
+        return None
+
+    def serve(self, done: threading.Event) -> None:
+        while not done.is_set():
+            wait_s = self._owed[0][0] - time.monotonic() if self._owed else WAKE_S
+            for arrived_at in self._listener.hear(read_some(self._port, wait_s), time.monotonic()):
+                if attempt := self._take_heard():
+                    attempt.delivered_at = arrived_at
+                    turnaround_s = next(self._turnarounds_s[attempt.exchange.turnarounds])
+                    self._owed.append((arrived_at + turnaround_s, attempt.exchange))
+            while self._owed and self._owed[0][0] <= time.monotonic():
+                self._answer(self._owed.popleft()[1])
+
+
+@contextmanager
+def scripted_devices(
+    plan: Plan, master: serial.Serial, rtu: serial.Serial, stop: threading.Event
+) -> Iterator[Callable[[int], Times]]:
+    """Yields the function that makes one poll."""
+    outstation = _Outstation(plan, rtu)
+
+    def poll(index: int) -> Times:
+        exchange, listener = plan.exchanges[index], Listener(plan.wiring)
+        attempt, awaited = _Attempt(exchange), deque(exchange.response)
+        first_byte_at = None
+        check_outstation()
+        # What came between polls has no arrival time, and answers none of them.
+        read_some(master, 0)
+        began_at = time.monotonic()
+        outstation.expect(attempt)
+        write(master, exchange.request or b"")
+        while (left_s := began_at + exchange.timeout_s - time.monotonic()) > 0:
+            if stop.is_set():
+                raise StoppedError
+            if not awaited and attempt.delivered_at:
+                return began_at, attempt.delivered_at, None, attempt.delivered_at
+            octets = read_some(master, left_s if awaited else _DELIVERY_CHECK_S)
+            for arrived_at in listener.hear(octets, time.monotonic()):
+                if awaited and (frame_at := listener.has_just_heard(awaited[0])) is not None:
+                    first_byte_at = first_byte_at or frame_at
+                    awaited.popleft()
+                    if not awaited:
+                        return began_at, attempt.delivered_at, first_byte_at, arrived_at
+        return began_at, attempt.delivered_at, None, None
+
+    with in_background(outstation.serve) as check_outstation:
+        yield poll

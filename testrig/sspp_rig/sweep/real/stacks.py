@@ -1,0 +1,64 @@
+"""opendnp3 or libmodbus as the master and the outstation."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import serial
+
+from ...modbus_stack import ModbusError, modbus_devices
+from ..plan import Plan
+from .schedule import Times
+from .tap import tapped
+
+Calls = Sequence[Callable[[], object]]
+"""In the order of the profile's polls. Each returns `None` if it went unanswered."""
+
+
+@contextmanager
+def _opendnp3(master_port: str, rtu_port: str, timeout_s: float) -> Iterator[Calls]:
+    # Loaded only when it is used: it is large, and not built for every machine.
+    from ...dnp3_stack import dnp3_devices
+
+    with dnp3_devices(master_port, rtu_port, points=1, timeout_s=timeout_s) as (master, _):
+        yield master.class_1_poll, master.integrity_poll
+
+
+@contextmanager
+def _libmodbus(master_port: str, rtu_port: str, timeout_s: float) -> Iterator[Calls]:
+    def one(read: Callable[[int, int], object]) -> Callable[[], object]:
+        def call() -> object:
+            try:
+                return read(0, 1)
+            except ModbusError:
+                return None
+
+        return call
+
+    with modbus_devices(master_port, rtu_port, timeout_s) as client:
+        yield one(client.read_coils), one(client.read_discrete_inputs), one(client.read_registers)
+
+
+@contextmanager
+def stack_devices(
+    plan: Plan, master: serial.Serial, rtu: serial.Serial
+) -> Iterator[Callable[[int], Times]]:
+    """Yields the function that makes one poll."""
+    stack = _opendnp3 if plan.wiring.protocol == "dnp3" else _libmodbus
+    timeout_s = max(exchange.timeout_s for exchange in plan.exchanges)
+    character_s = plan.wiring.device_port.character_s
+
+    def poll(index: int) -> Times:
+        for log in (near.sent, near.heard, far.heard):
+            log.clear()
+        called_at = time.monotonic()
+        answered = calls[index]() is not None
+        began_at = near.sent[0] if near.sent else called_at
+        if not answered or not near.heard:
+            return began_at, None, None, None
+        (first_at, count), (last_at, _) = near.heard[0], near.heard[-1]
+        delivered_at = max((at for at, _ in far.heard if at < first_at), default=None)
+        return began_at, delivered_at, first_at - count * character_s, last_at
+
+    with tapped(master) as near, tapped(rtu) as far, stack(near.path, far.path, timeout_s) as calls:
+        yield poll

@@ -1,0 +1,113 @@
+"""Valid DNP3 and Modbus exchanges of a given size."""
+
+import random
+
+from .. import frames
+from .device import Frames
+
+# As many as DNP3 has application sequence numbers.
+_VARIANTS = 16
+_MASTER_ADDRESS = 1
+_FROM_MASTER, _FROM_OUTSTATION = 0xC4, 0x44
+FIR, _FIN = 0x40, 0x80
+_READ, _SELECT, _OPERATE, _RESPONSE = 0x01, 0x03, 0x04, 0x81
+_EVENT_CLASSES = bytes.fromhex("3c0206 3c0306 3c0406")
+CLASS_0 = bytes.fromhex("3c0106")
+_LATCH_ON = bytes.fromhex("0c01 28 0100 0000 03 01 64000000 64000000 00")
+
+SIZE_RANGES = {
+    "dnp3": (range(15, frames.DNP3_MAX_FRAME_LEN + 1), range(15, 16_385)),
+    "modbus-rtu": (range(5, 261), range(5, 261)),
+}
+"""What `sized` can make: requests, then responses."""
+ADDRESS_RANGES = {"dnp3": range(0xFFF0), "modbus-rtu": range(1, 248)}
+
+
+def _dnp3_request(address: int, sequence: int, function: int, objects: bytes) -> bytes:
+    data = bytes([FIR | _FIN | sequence, 0xC0 | sequence, function]) + objects
+    return frames.dnp3(_FROM_MASTER, address, _MASTER_ADDRESS, data)
+
+
+def _dnp3_response(address: int, sequence: int, body: bytes, size: int) -> tuple[bytes, ...]:
+    """Full frames and then the rest, which is rounded up to a size that a frame can have."""
+    full, rest = divmod(size, frames.DNP3_MAX_FRAME_LEN)
+    data_lens = [frames.DNP3_MAX_DATA_LEN] * full
+    data_lens += [frames.dnp3_data_len(max(rest, 14))] if rest else []
+    fragment = bytes([0xC0 | sequence, _RESPONSE, 0, 0]) + body
+    response = []
+    for index, data_len in enumerate(data_lens):
+        flags = FIR * (index == 0) | _FIN * (index == len(data_lens) - 1)
+        data = bytes([flags | (sequence + index) % 64]) + fragment[: data_len - 1]
+        fragment = fragment[data_len - 1 :]
+        response.append(frames.dnp3(_FROM_OUTSTATION, _MASTER_ADDRESS, address, data))
+    return tuple(response)
+
+
+def dnp3_reads(
+    address: int, request_size: int, response_size: int, objects: bytes = _EVENT_CLASSES
+) -> tuple[Frames, ...]:
+    objects = (objects * request_size)[: frames.dnp3_data_len(request_size) - 3]
+    values = random.Random(address).randbytes
+    return tuple(
+        Frames(
+            _dnp3_request(address, sequence, _READ, objects),
+            _dnp3_response(address, sequence, values(response_size), response_size),
+        )
+        for sequence in range(_VARIANTS)
+    )
+
+
+def dnp3_select_and_operate(address: int) -> tuple[tuple[Frames, ...], tuple[Frames, ...]]:
+    """35 bytes out and 37 back, for each of the two."""
+
+    def step(function: int, sequence: int) -> Frames:
+        request = _dnp3_request(address, sequence, function, _LATCH_ON)
+        return Frames(request, _dnp3_response(address, sequence, _LATCH_ON, len(request) + 2))
+
+    sequences = range(0, _VARIANTS, 2)
+    return (
+        tuple(step(_SELECT, sequence) for sequence in sequences),
+        tuple(step(_OPERATE, sequence + 1) for sequence in sequences),
+    )
+
+
+def _counted(serial: int, count: int) -> bytes:
+    return bytes([count]) + (bytes([serial]) + random.Random(serial).randbytes(count))[:count]
+
+
+def modbus_reads(address: int, function: int, response_size: int) -> tuple[Frames, ...]:
+    data_len = response_size - 5
+    quantity = max(data_len * 8 if function <= 2 else data_len // 2, 1).to_bytes(2, "big")
+    head = bytes([address, function])
+    return tuple(
+        Frames(
+            frames.modbus(head + bytes([0, serial]) + quantity),
+            (frames.modbus(head + _counted(serial, data_len)),),
+        )
+        for serial in range(_VARIANTS)
+    )
+
+
+def modbus_coil_writes(address: int) -> tuple[Frames, ...]:
+    writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in range(_VARIANTS))
+    return tuple(Frames(write, (write,)) for write in writes)
+
+
+def _modbus_file_reads(address: int, request_size: int, response_size: int) -> tuple[Frames, ...]:
+    """Function 20 has a byte count each way, so it can be any size."""
+
+    def frame(serial: int, size: int) -> bytes:
+        return frames.modbus(bytes([address, 20]) + _counted(serial, size - 5))
+
+    return tuple(
+        Frames(frame(serial, request_size), (frame(serial, response_size),))
+        for serial in range(_VARIANTS)
+    )
+
+
+def sized(protocol: str, address: int, request_size: int, response_size: int) -> tuple[Frames, ...]:
+    if protocol == "dnp3":
+        return dnp3_reads(address, request_size, response_size)
+    if request_size == 8:
+        return modbus_reads(address, 3, response_size)
+    return _modbus_file_reads(address, request_size, response_size)

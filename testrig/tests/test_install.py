@@ -1,0 +1,59 @@
+"""The rig, installed with pip away from the checkout."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.timeout(900)
+
+
+def install_and_sweep(requirement, folder):
+    # Neither the checkout's build nor the test's own environment may be found.
+    environment = {
+        k: v for k, v in os.environ.items() if k not in ("CARGO_TARGET_DIR", "PYTHONPATH")
+    }
+
+    def run(*command):
+        subprocess.run(command, cwd=folder, env=environment, check=True)
+
+    run(sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", "-q", "-c", ROOT / "testrig/requirements.lock", requirement)
+    environment["PATH"] = "/nonexistent"
+    flags = (
+        "--device",
+        "fd3",
+        "--suite",
+        "1",
+        "--baud",
+        "9600",
+        "--period",
+        "1",
+        "--duration",
+        "2",
+    )
+    for clock in ("virtual", "real"):
+        run("venv/bin/sspp-rig", "sweep", "--clock", clock, *flags, "--out", clock)
+        with (folder / clock / "results.csv").open() as file:
+            (row,) = csv.DictReader(file)
+        assert float(row["pcph"]) > 0
+        assert "<svg" in (folder / clock / "report.html").read_text()
+
+
+def test_from_a_wheel(tmp_path):
+    pip_wheel = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip_wheel, "-w", tmp_path, ROOT / "testrig"], check=True)
+    (wheel,) = tmp_path.glob("sspp_rig-*-py3-none-linux_*.whl")
+    install_and_sweep(wheel, tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not shutil.which("git") or not (ROOT / ".git").exists(), reason="needs a clone")
+def test_from_a_git_url(tmp_path):
+    """This installs what is committed."""
+    install_and_sweep(f"git+{ROOT.as_uri()}#subdirectory=testrig", tmp_path)

@@ -1,0 +1,229 @@
+"""Scenarios and frame files: what they mean, and what is said when they are wrong."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from sspp_rig import frames
+from sspp_rig.errors import InputError
+from sspp_rig.sweep import traffic
+from sspp_rig.sweep.recording import read_recording
+from sspp_rig.sweep.scenario import read_scenario
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "configs/scenarios/modbus-radio.toml"
+SHARED_TRAFFIC = sorted((ROOT.parent / "shared/traffic").glob("*.txt"))
+SCENARIO = """\
+format = 1
+name = "Feeder"
+protocol = "dnp3"
+baud = 1200
+framing = "8E1"
+key_up_ms = 50
+timeout_ms = 1500
+
+[[poll]]
+request_bytes = 18
+response_bytes = 17
+
+[[poll]]
+name = "analogs"
+request_bytes = 24
+response_bytes = 400
+turnaround_ms = 100
+"""
+POLLING = ("--test", "polling")
+REQUEST, RESPONSE = (frame.hex() for frame in frames.small_exchange("dnp3"))
+CONTINUATION = frames.dnp3(0x44, 1, 10, b"\x81data").hex()
+READ, REPLY = (frame.hex() for frame in frames.small_exchange("modbus-rtu"))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(content, name="line.toml"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return saved
+
+
+def test_a_scenario_is_the_line_that_it_describes(sweep, saved):
+    text = SCENARIO.replace("timeout_ms = 1500", "")
+    (row,) = sweep("--scenario", saved(text), "--suite", "none", *POLLING)
+    cycle_s = (18 + 17 + 24 + 400) * 11 / 1200 + 0.02 + 0.1 + 4 * 0.05 + 2 * 0.1
+    assert (row["device"], row["scheme"], row["baud"]) == ("Feeder", "round-robin", 1200)
+    assert row["pcph"] == pytest.approx(2 * 3600 / cycle_s)
+
+
+@pytest.mark.parametrize("suite", ["1", "2"])
+def test_the_timeout_in_the_answer_is_enough_and_not_far_too_long(sweep, saved, suite):
+    flags = ("--suite", suite, *POLLING)
+    (row,) = sweep("--scenario", EXAMPLE, *flags)
+    needed_ms = round(row["timeout_needed_s"] * 1000)
+    assert row["lost_polls"] > 700
+    assert (row["percent_of_baseline"], row["pcph_with_needed_timeout"]) == (
+        pytest.approx(50, abs=1),
+        1440,
+    )
+    assert f"needs a timeout of {needed_ms} ms, so its 1000 ms must be raised" in sweep.report()
+
+    def lost_in_ten_sessions(timeout_ms):
+        text = EXAMPLE.read_text().replace("timeout_ms = 1000", f"timeout_ms = {timeout_ms}")
+        busy = ("--period", "round-robin", "--duration", 30_000, "--seed", 7)
+        return sweep("--scenario", saved(text), *flags, *busy)[0]["lost_polls"]
+
+    assert lost_in_ten_sessions(needed_ms // 2) > 0
+    assert lost_in_ten_sessions(needed_ms) == 0
+
+
+@pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu"])
+def test_every_size_makes_valid_frames_of_that_size(protocol):
+    requests, responses = traffic.SIZE_RANGES[protocol]
+    is_valid = frames.is_dnp3 if protocol == "dnp3" else frames.is_modbus
+    # DNP3 has no frames of some sizes.
+    slack = 13 if protocol == "dnp3" else 0
+    for size in [*requests[:40], *requests[-3:], *responses[270:320], responses[-1]]:
+        request_size = min(size, requests[-1])
+        exchange = traffic.sized(protocol, 5, request_size, size)[0]
+        assert all(map(is_valid, (exchange.request, *exchange.response)))
+        assert 0 <= len(exchange.request) - request_size <= min(slack, 2)
+        assert 0 <= sum(map(len, exchange.response)) - size <= slack
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + SCENARIO.replace("\n", "\r\n"),
+        SCENARIO.replace("\n", "\r"),
+        SCENARIO.replace(" = ", "\u00a0=\u00a0"),
+        SCENARIO.replace('"dnp3"', '"DNP3"').replace("8E1", "8e1").replace("1200", '"1200"'),
+        SCENARIO.replace("1200", "[1200.0]").rstrip(),
+    ],
+)
+def test_a_scenario_as_people_save_it_means_the_same(saved, text):
+    assert read_scenario(saved(text)) == read_scenario(saved(SCENARIO))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("baud = 1200", "baud = 12", ":4: baud: 12 is not a whole number from 300"),
+        ("baud = 1200", "baud = [\n1200,\ntrue]", ":4: baud: True is not"),
+        ("baud = 1200", "baud = ", "line 4"),
+        ("baud = 1200\n", "", ":1: baud: is missing"),
+        ("format = 1", "format = 2\nnew = 1", ":1: format: this release reads format 1"),
+        ('"dnp3"', '"iec101"', ":3: protocol: 'iec101' is not one of dnp3"),
+        ("8E1", "7E1", ":5: framing: '7E1' is not one of"),
+        ("key_up_ms = 50", "key_up_ms = nan", ":6: key_up_ms: nan is not a number"),
+        ("timeout_ms", "timeout", ":7: timeout: is not a setting here; did you mean timeout_ms?"),
+        ("response_bytes = 400", "response_bytes = 9", ":16: poll.response_bytes: 9 is not"),
+        ("request_bytes = 24\n", "", ":13: poll.request_bytes: is missing"),
+        ("turnaround_ms = 100", "turnaround_sd_ms = 90", ":17: poll.turnaround_sd_ms: must not"),
+        ('"Feeder"', '"a\\u001b[2J"', ":2: name: must be one line"),
+        ("request_bytes", "every_s = 5\nrequest_bytes", ":9: poll: at least one must be without"),
+        ("[[poll]]\n", "[[poll]]\n" * 200, ":9: poll: there are 400, and the limit is 256"),
+        ("format", "#" * 70_000 + "\nformat", "is over the limit of 64 KiB"),
+    ],
+)
+def test_a_wrong_scenario_is_named_with_its_line(saved, old, new, complaint):
+    with pytest.raises(InputError) as error:
+        read_scenario(saved(SCENARIO.replace(old, new)))
+    assert "line.toml" in str(error.value)
+    assert complaint in str(error.value)
+
+
+def test_frames_built_side_by_side_have_right_crcs():
+    def build(_):
+        return traffic.dnp3_reads(10, 24, 2000)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(build, range(12))) == {build(0)}
+
+
+def test_a_scenarios_names_stay_text(sweep, saved):
+    name = "=cmd|' /C calc'!A0,<script>alert(1)</script> $x^$ ../../{{7*7}}"
+    text = SCENARIO.replace("Feeder", name).replace("analogs", "@<img src=x>")
+    flags = ("--suite", "none", "--duration", 20, "--samples")
+    (row,) = sweep("--scenario", saved(text), *flags)
+    assert row["device"] == sweep.rows("failover")[0]["device"] == f"'{name}"
+    assert (sweep.out / row["samples"]).parent == sweep.out / "samples"
+    assert "\n'@<img src=x>," in (sweep.out / row["samples"]).read_text()
+    page = sweep.report()
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; $x^$ ../../{{7*7}}" in page
+    assert "<script" not in page
+    assert "<img" not in page
+
+
+def test_recorded_frames_become_exchanges(sweep, saved):
+    spaced = bytes.fromhex(REQUEST).hex(" ").upper()
+    text = f"\ufeff# a comment\r\nO {RESPONSE}\r\n\r\nm\t{spaced} # confirm\r\nM {REQUEST}\r\n"
+    path = saved(text + f"O {RESPONSE}\nO {CONTINUATION}\nO {RESPONSE}", "capture.txt")
+    exchanges = [poll.variants[0] for poll in read_recording(path).polls]
+    assert [(bool(e.request), len(e.response)) for e in exchanges] == [
+        (0, 1),
+        (1, 0),
+        (1, 2),
+        (0, 1),
+    ]
+    flags = ("--baud", 9600, "--suite", "none,2", "--duration", 0.1, *POLLING)
+    bare, protected = sweep("--frames", path, *flags)
+    assert (bare["device"], bare["polls"], bare["line_bytes"]) == ("capture", 4, 4 * 17 + 2 * 18)
+    assert (protected["polls"], protected["lost_polls"]) == (4, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (f"M {REQUEST}\nX {RESPONSE}", ":2: must begin with M"),
+        (f"M {REQUEST}\n\nO {RESPONSE}0", ":3: the frame is not pairs of hexadecimal digits"),
+        (f"M {REQUEST}\nO {RESPONSE[:-2]}00", ":2: is not one dnp3 frame"),
+        (f"M {READ}\nO {RESPONSE}", ":2: is not one modbus-rtu frame"),
+        ("M", ":1: is not one DNP3 or Modbus RTU frame"),
+        (f"O {REPLY}", ":1: a Modbus response needs a request before it"),
+        ("# nothing", "holds no frames"),
+        (b"# \n# caf\xe9", ":2: is not UTF-8"),
+    ],
+)
+def test_a_wrong_frame_file_is_named_with_its_line(saved, content, complaint):
+    with pytest.raises(InputError, match=f"capture.txt.*{complaint}"):
+        read_recording(saved(content, "capture.txt"))
+
+
+@pytest.mark.skipif(not SHARED_TRAFFIC, reason="there is no ../shared/traffic")
+def test_every_captured_frame_crosses_a_pair_in_every_suite(sweep):
+    rows = sweep("--frames", *SHARED_TRAFFIC, "--baud", 9600, "--duration", 0.1, *POLLING)
+    assert len(rows) >= 5 * len(SHARED_TRAFFIC)
+    assert [row for row in rows if row["lost_polls"]] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "complaint"),
+    [
+        ("--scenario absent.toml", 1, "absent.toml: No such file"),
+        ("--frames /", 1, "/: Is a directory"),
+        (f"--scenario {EXAMPLE} {EXAMPLE}", 1, "two devices are called 'Pump stations'"),
+        ("--master-port a", 1, "go together"),
+        ("--master-port absent --rtu-port b --baud 1200", 1, "absent: cannot be used as a serial"),
+        (f"--master-port {EXAMPLE} --rtu-port b --baud 1200", 1, "cannot be used as a serial"),
+        ("--master-port a --rtu-port a --baud 1200", 1, "cannot be both"),
+        ("--master-port a --rtu-port b", 1, "one speed"),
+        ("--master-port a --rtu-port b --test noise", 1, "needs the rig's own line"),
+        ("--device libmodbus --clock virtual", 1, "need --clock real"),
+        ("--device fd4", 2, "'fd4' is not one of fd1"),
+        ("--suite 1,,2", 2, "'' is not one of none"),
+        ("--baud 1200,fast", 2, "'fast' is not a whole number from 300 to 115200"),
+        ("--duration nan", 2, "'nan' is not a number"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_runs(sweep, flags, status, complaint):
+    result = sweep.attempt(*flags.split())
+    assert (result.returncode, sweep.out.exists()) == (status, False)
+    assert complaint in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_an_unusable_output_folder_is_refused_first(sweep):
+    sweep.out.write_text("mine")
+    assert "cannot be the output folder" in sweep.attempt().stderr
+    assert sweep.out.read_text() == "mine"

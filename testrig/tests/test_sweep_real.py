@@ -1,0 +1,115 @@
+"""The real clock. A machine can stall, so times are only held to what no stall can shorten."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sspp_rig import frames
+from sspp_rig.errors import wait_until
+from sspp_rig.link import protected_link
+from sspp_rig.sweep.plan import Port, Wiring
+from sspp_rig.sweep.real.listener import Listener
+
+SHORT = ("--baud", 9600, "--period", "round-robin", "--duration", 2)
+
+
+def assert_protection_shows(bare, protected):
+    assert bare["pcph"] > 0
+    assert protected["pcph"] > 0
+    assert (bare["clock"], bare["suite"]) == ("real", "none")
+    # Holdback sends the markers, header and tag each way before the response can begin.
+    assert protected["last_byte_min_s"] > (15 + 2 * 26) / 960
+
+
+@pytest.mark.parametrize("device", ["fd2", "fd3", "opendnp3", "libmodbus"])
+def test_each_kind_of_device_is_polled_through_daemons(sweep, device):
+    bare, protected = sweep("--clock", "real", "--device", device, "--suite", "none,1", *SHORT)
+    assert_protection_shows(bare, protected)
+    per_poll = [row["line_bytes"] / row["polls"] for row in (bare, protected)]
+    assert per_poll[1] - per_poll[0] == pytest.approx(52, abs=8)
+
+
+@pytest.mark.parametrize("device", ["fd2", "opendnp3"])
+def test_whatever_is_between_two_ports_is_measured(sweep, device):
+    with protected_link("dnp3", "1", 9600) as link:
+        ports = ("--master-port", link.master_port, "--rtu-port", link.rtu_port)
+        bare, external = sweep("--device", device, *ports, *SHORT)
+        assert len(link.data_messages_to_rtu()) >= external["polls"]
+    assert_protection_shows(bare, external)
+    assert (external["suite"], external["line_bytes"]) == ("external", None)
+    assert "whatever was wired" in sweep.report()
+
+
+def test_two_ports_with_nothing_between_them_lose_every_poll(sweep, cable):
+    cable.cut("a")
+    ports = ("--master-port", cable.a, "--rtu-port", cable.b)
+    _, row = sweep("--device", "fd2", *ports, *SHORT)
+    assert (row["pcph"], row["mean_s"], row["timeout_needed_s"]) == (0, None, None)
+    assert row["lost_polls"] == row["polls"] > 0
+
+
+def test_a_recording_is_replayed_whole(sweep, tmp_path):
+    request, response = (frame.hex() for frame in frames.long_exchange("dnp3"))
+    path = tmp_path / "capture.txt"
+    path.write_text(f"O {response}\nM {request}\nM {request}\nO {response}\nO {response}\n")
+    flags = ("--clock", "real", "--suite", 2, "--baud", 19200, "--duration", 0.1)
+    (row,) = sweep("--frames", path, *flags)
+    assert (row["polls"], row["lost_polls"]) == (4, 0)
+
+
+def test_real_daemons_recover_from_each_fault(sweep):
+    flags = ("--clock", "real", "--device", "fd2", "--suite", 1, "--baud", 9600)
+    rows = sweep(*flags, "--test", "failover", table="failover")
+    assert [(row["recovered"], row["lost_in_outages"] > 0) for row in rows] == [(1, True)] * 3
+
+
+@pytest.mark.parametrize(("protocol", "is_heard"), [("dnp3", True), ("modbus-rtu", False)])
+def test_a_pyserial_modbus_device_drops_a_frame_with_a_gap(protocol, is_heard):
+    def hears(gap_s):
+        listener = Listener(Wiring(protocol, "none", Port(1200), Port(1200)))
+        list(listener.hear(b"abcd", 1.0))
+        list(listener.hear(b"efgh", 1.0 + 4 / 120 + gap_s))
+        return listener.has_just_heard(b"abcdefgh") is not None
+
+    assert hears(0.016)
+    assert hears(0.05) == is_heard
+
+
+def descendants(pid):
+    children = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            children += map(int, path.read_text().split())
+        except OSError:
+            continue
+    return children
+
+
+@pytest.mark.parametrize(
+    ("clock", "duration_s", "send", "number"),
+    [
+        ("real", 3, os.killpg, signal.SIGINT),
+        ("real", 3, os.kill, signal.SIGTERM),
+        ("virtual", 86_400, os.killpg, signal.SIGINT),
+    ],
+)
+def test_a_stop_keeps_finished_cells_and_leaves_no_process(sweep, clock, duration_s, send, number):
+    flags = ("--clock", clock, "--duration", duration_s, "--samples", "--jobs", 1)
+    command = sweep.command("--device", "fd2", "--baud", 9600, "--period", 1, *flags)
+    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as rig:
+        try:
+            wait_until(lambda: len(list(sweep.out.glob("samples/*"))) >= 2, "two cells", 120)
+            children = []
+            wait_until(lambda: children.extend(descendants(rig.pid)) or children, "the next cell")
+        finally:
+            send(rig.pid, number)
+        complaint = rig.communicate()[1].decode()
+    assert rig.returncode == 128 + number
+    assert "stopped after" in complaint
+    assert "Traceback" not in complaint
+    assert [pid for pid in children if Path(f"/proc/{pid}").exists()] == []
+    assert 1 <= len(sweep.rows()) < 5
+    assert "stopped early" in sweep.report()
