@@ -133,6 +133,11 @@ def test_a_wrong_scenario_is_named_with_its_line(saved, old, new, complaint):
     assert complaint in str(error.value)
 
 
+def test_a_name_may_be_in_any_script(saved):
+    name = "変電所\u3000\U0001f477\u200d\u2640\ufe0f"
+    assert read_scenario(saved(SCENARIO.replace("Feeder", name))).name == name
+
+
 def test_frames_built_side_by_side_have_right_crcs():
     def build(_):
         return traffic.dnp3_reads(10, 24, 2000)

@@ -4,6 +4,7 @@ import bisect
 import difflib
 import math
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,7 +121,8 @@ class Table:
             return None
         value = self.values[key]
         name = str(value).strip() if isinstance(value, str | int) else ""
-        if not (0 < len(name) <= _MAX_NAME_LEN and name.isprintable()):
+        has_controls = any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in name)
+        if has_controls or not 0 < len(name) <= _MAX_NAME_LEN:
             raise self.error(key, f"must be one line of 1 to {_MAX_NAME_LEN} printable characters")
         return name
 

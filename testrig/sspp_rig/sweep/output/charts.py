@@ -91,7 +91,9 @@ def series_by_suite(rows: Sequence[Row], x: str, y: str, scale: float = 1) -> di
 def mark_published(axes: Axes, label: str, series: Mapping[int, float]) -> None:
     if series:
         points = list(series), list(series.values())
-        axes.plot(*points, color="black", linestyle="--", marker="*", markersize=8, label=label)
+        # Two far-apart points say nothing about what lies between them.
+        style = "--" if len(series) > 2 else "none"
+        axes.plot(*points, color="black", linestyle=style, marker="*", markersize=8, label=label)
 
 
 def log_axis(axes: Axes, title: str, ticks: Sequence[float], tick_format: str = "g") -> None:
