@@ -1,5 +1,6 @@
 //! Strict reading of TOML files, with errors that give the line and the setting.
 
+use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
@@ -108,6 +109,21 @@ fn is_setting_name(text: &str) -> bool {
     (1..=32).contains(&text.len()) && text.matches(|c: char| c.is_ascii_digit()).count() <= 2
 }
 
+fn as_text<'a>(value: &'a DeValue) -> Result<Cow<'a, str>, Problem> {
+    match value {
+        DeValue::String(text) => Ok(Cow::Borrowed(text)),
+        DeValue::Boolean(flag) => Ok(flag.to_string().into()),
+        DeValue::Float(number) => Ok(number.as_str().into()),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .map(|number| number.to_string().into())
+            .map_err(|_| Problem::new("the number is too large", "correct it")),
+        other => Err(Problem::new(
+            format!("expected one value, found {}", quoted(other.type_str())),
+            "write name = value",
+        )),
+    }
+}
+
 /// A table of settings. An absent one reads as empty.
 pub(super) struct Section<'a> {
     document: &'a Document<'a>,
@@ -148,22 +164,28 @@ impl<'a> Section<'a> {
         parse: impl FnOnce(&str) -> Result<T, Problem>,
     ) -> Result<Option<T>, SetupError> {
         let Some(value) = self.value(key) else { return Ok(None) };
-        let parsed = match value.get_ref() {
-            DeValue::String(text) => parse(text.trim()),
-            DeValue::Boolean(flag) => parse(&flag.to_string()),
-            DeValue::Float(number) => parse(number.as_str()),
-            DeValue::Integer(number) => {
-                match i64::from_str_radix(number.as_str(), number.radix()) {
-                    Ok(number) => parse(&number.to_string()),
-                    Err(_) => Err(Problem::new("the number is too large", "correct it")),
-                }
-            }
-            other => Err(Problem::new(
-                format!("expected one value, found {}", quoted(other.type_str())),
-                "write name = value",
-            )),
-        };
+        let parsed = as_text(value.get_ref()).and_then(|text| parse(text.trim()));
         parsed.map(Some).map_err(|problem| self.origin(key).error(problem))
+    }
+
+    /// A string exactly as it is written, spaces and line ends included.
+    pub fn get_verbatim(&self, key: &str) -> Result<Option<Cow<'a, str>>, SetupError> {
+        let text = self.value(key).map(|value| as_text(value.get_ref())).transpose();
+        text.map_err(|problem| self.origin(key).error(problem))
+    }
+
+    /// Like `require`, but a list is allowed too. `parse` gets its values with commas between.
+    pub fn require_list<T>(
+        &self,
+        key: &str,
+        example: &str,
+        parse: impl FnOnce(&str) -> Result<T, Problem>,
+    ) -> Result<T, SetupError> {
+        let Some(list) = self.value(key).and_then(|value| value.get_ref().as_array()) else {
+            return self.require(key, example, parse);
+        };
+        let texts: Result<Vec<_>, _> = list.iter().map(|value| as_text(value.get_ref())).collect();
+        texts.and_then(|texts| parse(&texts.join(","))).map_err(|p| self.origin(key).error(p))
     }
 
     pub fn require<T>(

@@ -65,7 +65,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// A user's value as a message shows it.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const MAX_CHARACTERS: usize = 40;
     match text.char_indices().nth(MAX_CHARACTERS).and_then(|(end, _)| text.get(..end)) {
         Some(start) => format!("\"{start}...\""),

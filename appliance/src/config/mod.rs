@@ -3,6 +3,8 @@
 mod document;
 mod error;
 pub mod key_file;
+mod peers;
+pub mod ports;
 pub mod value;
 
 use std::ops::RangeInclusive;
@@ -12,9 +14,10 @@ use std::time::Duration;
 use sspp::{PresharedKey, Suite};
 
 use crate::engine::Settings;
-use crate::serial::{Parity, SerialFormat};
+use crate::scada::ascii::Delimiters;
 use document::{Document, Section, read_text};
-pub use error::{Origin, Problem, SetupError, printable};
+pub use error::{Origin, Problem, SetupError, printable, quoted};
+pub use peers::MAX_SITES;
 
 const TOP_SETTINGS: &[&str] = &[
     "format",
@@ -23,14 +26,17 @@ const TOP_SETTINGS: &[&str] = &[
     "protocol",
     "suite",
     "danger_allow_unkeyed",
+    "broadcast",
     "plaintext",
     "ciphertext",
     "session",
+    "modbus",
     "peer",
+    "clear",
 ];
 const LIFETIME_RANGE_S: RangeInclusive<u64> = 10..=86_400;
 const MAX_DELAY_RANGE_MS: RangeInclusive<u64> = 1000..=60_000;
-const FRAME_PAUSE_RANGE_MS: RangeInclusive<u64> = 1..=2000;
+const HOLD_OFF_RANGE_MS: RangeInclusive<u64> = 0..=30_000;
 
 /// A port's path, and the setting or flag that gave it.
 #[derive(Debug, Clone)]
@@ -45,7 +51,8 @@ pub struct Config {
     pub settings: Settings,
     pub plaintext_port: PortPath,
     pub ciphertext_port: PortPath,
-    pub key: PresharedKey,
+    /// One for each of the settings' peers, in their order.
+    pub keys: Vec<PresharedKey>,
 }
 
 impl Config {
@@ -53,46 +60,43 @@ impl Config {
         let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
         let document = Document::parse(path, &text)?;
         let top = document.root().allow_only(TOP_SETTINGS)?;
-        let plaintext =
-            top.section("plaintext")?.allow_only(&["port", "baud", "framing", "frame_pause_ms"])?;
-        let ciphertext =
-            top.section("ciphertext")?.allow_only(&["port", "baud", "framing", "delivery"])?;
+        let plaintext = top.section("plaintext")?.allow_only(ports::PLAINTEXT_SETTINGS)?;
+        let ciphertext = top.section("ciphertext")?.allow_only(ports::CIPHERTEXT_SETTINGS)?;
         let session = top.section("session")?.allow_only(&["lifetime_s", "max_delay_ms"])?;
-        let peer = only_peer(&top)?.allow_only(&["address", "key_file"])?;
+        let modbus =
+            top.section("modbus")?.allow_only(&["hold_off_ms", "ascii_starts", "ascii_ends"])?;
 
+        let role = top.require("role", "role = \"master\"", value::role)?;
+        let protocol = top.require("protocol", "protocol = \"dnp3\"", value::protocol)?;
+        let suite = suite(&top)?;
+        let address = top.require("address", "address = 1", value::address)?;
         let mut settings = Settings::new(
-            top.require("role", "role = \"master\"", value::role)?,
-            top.require("protocol", "protocol = \"dnp3\"", value::protocol)?,
-            suite(&top)?,
-            addresses(&top, &peer)?,
-            serial_format(&plaintext)?,
-            serial_format(&ciphertext)?,
+            role,
+            protocol,
+            suite,
+            (address, address),
+            ports::format(&plaintext, Some(protocol))?,
+            ports::format(&ciphertext, None)?,
         );
-        settings.delivery =
-            ciphertext.get("delivery", value::delivery)?.unwrap_or(settings.delivery);
-        settings.frame_pause = milliseconds(&plaintext, "frame_pause_ms", FRAME_PAUSE_RANGE_MS)?
-            .unwrap_or(settings.frame_pause);
+        settings.broadcast = top.get("broadcast", value::broadcast)?.unwrap_or(settings.broadcast);
+        ports::read_plaintext(&plaintext, &mut settings)?;
+        ports::read_ciphertext(&ciphertext, &mut settings)?;
         read_session(&session, &mut settings)?;
+        read_modbus(&modbus, &mut settings)?;
+        let peers = peers::read(&top, &mut settings)?;
 
         let folder = path.parent().unwrap_or(Path::new(""));
-        let key_path = file_path(&peer, "key_file", "key_file = \"link.key\"", folder)?;
+        let load_key = |peer: &Section| {
+            let key_path = file_path(peer, "key_file", "key_file = \"link.key\"", folder)?;
+            key_file::load(&key_path, &peer.origin("key_file"))
+        };
         Ok(Self {
             settings,
             plaintext_port: port_path(&plaintext, folder)?,
             ciphertext_port: port_path(&ciphertext, folder)?,
-            key: key_file::load(&key_path, &peer.origin("key_file"))?,
+            keys: peers.iter().map(load_key).collect::<Result<_, _>>()?,
         })
     }
-}
-
-fn only_peer<'a>(top: &Section<'a>) -> Result<Section<'a>, SetupError> {
-    let [peer] = top.sections("peer")?.try_into().map_err(|peers: Vec<_>| {
-        top.origin("peer").error(Problem::new(
-            format!("this release needs exactly one [[peer]], and the file has {}", peers.len()),
-            "give one [[peer]] section, with the far unit's address and a key_file",
-        ))
-    })?;
-    Ok(peer)
 }
 
 fn suite(top: &Section) -> Result<Suite, SetupError> {
@@ -107,20 +111,20 @@ fn suite(top: &Section) -> Result<Suite, SetupError> {
     Ok(suite)
 }
 
-fn addresses(top: &Section, peer: &Section) -> Result<(sspp::Address, sspp::Address), SetupError> {
-    let own = top.require("address", "address = 1", value::address)?;
-    let far = peer.require("address", "address = 2", value::address)?;
-    if own == far {
-        let fix = "give the far unit's address here";
-        return Err(peer.origin("address").error(Problem::new("this is our own address", fix)));
-    }
-    Ok((own, far))
-}
-
-fn serial_format(port: &Section) -> Result<SerialFormat, SetupError> {
-    let baud = port.require("baud", "baud = 9600", value::baud)?;
-    let (parity, stop_bits) = port.get("framing", value::framing)?.unwrap_or((Parity::None, 1));
-    Ok(SerialFormat { baud, parity, stop_bits })
+fn read_modbus(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
+    settings.hold_off =
+        milliseconds(section, "hold_off_ms", HOLD_OFF_RANGE_MS)?.unwrap_or(settings.hold_off);
+    let (starts, ends) =
+        (section.get_verbatim("ascii_starts")?, section.get_verbatim("ascii_ends")?);
+    let at_fault = if ends.is_some() { "ascii_ends" } else { "ascii_starts" };
+    let (starts, ends) = (starts.unwrap_or(":".into()), ends.unwrap_or("\n".into()));
+    settings.ascii = Delimiters::new(starts.as_bytes(), ends.as_bytes()).ok_or_else(|| {
+        section.origin(at_fault).error(Problem::new(
+            "a delimiter must be ASCII, and not a hexadecimal digit, CR or both a start and an end",
+            "write the characters together, like ascii_starts = \":>\" and ascii_ends = \"\\n\"",
+        ))
+    })?;
+    Ok(())
 }
 
 fn milliseconds(

@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 use log::{info, warn};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use sspp::{CryptoError, Instant, Suite};
+use sspp::{CryptoError, Instant, LongTermKey, Suite};
 
 use crate::config::{Config, SetupError};
 use crate::engine::{Engine, Side};
@@ -50,12 +50,13 @@ struct Daemon {
 
 /// Forwards until a signal says to stop. After an error nothing more is sent.
 pub fn run(config: Config) -> Result<(), DaemonError> {
-    let Config { settings, plaintext_port, ciphertext_port, key } = config;
+    let Config { settings, plaintext_port, ciphertext_port, keys } = config;
     check_paths(&plaintext_port, &ciphertext_port)?;
     let attach = |side, name, format| {
         let port = Port::open(name, format)?;
         Ok::<_, SetupError>(Attachment { side, port, worth_reading: false })
     };
+    let keys = keys.into_iter().map(|key| Box::new(key) as Box<dyn LongTermKey>).collect();
     let mut daemon = Daemon {
         stop: system::stop_signal()?,
         stall_watch: StallWatch::new(settings.session.max_delay)?,
@@ -63,7 +64,7 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
             attach(Side::Plaintext, plaintext_port, settings.plaintext)?,
             attach(Side::Ciphertext, ciphertext_port, settings.ciphertext)?,
         ],
-        engine: Engine::new(&settings, Box::new(key), Box::new(SystemRandom)),
+        engine: Engine::new(&settings, keys, Box::new(SystemRandom))?,
         reporter: Reporter::default(),
     };
     if settings.session.suite == Suite::DangerUnkeyed {

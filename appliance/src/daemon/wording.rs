@@ -26,6 +26,9 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::Protocol(event) => return describe_protocol(event),
         Event::Expired(side) => return dropped(side, "it waited longer than max_delay_ms"),
         Event::QueueFull(side) => return dropped(side, "the queue is full"),
+        Event::KeyedTooLong(_) => {
+            (Error, "the transmitter was on for max_key_down_ms, and was cut off")
+        }
         Event::Junk => (
             Warn,
             "discarded bytes at the plaintext port that are no frame: noise, a bad CRC, an \

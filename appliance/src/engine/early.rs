@@ -5,7 +5,8 @@ use std::time::Duration;
 use sspp::{BLOCK_LEN, Endpoint, Instant};
 
 use super::device_port::DevicePort;
-use super::settings::{Delivery, Settings};
+use super::line_settings::Delivery;
+use super::settings::Settings;
 use crate::scada::{Grammar, Prefix, dnp3};
 use crate::serial::SerialFormat;
 

@@ -41,6 +41,8 @@ pub enum Event {
     Spoilt,
     /// Suite 2 began to release a genuine frame and could not keep it going.
     Starved,
+    /// The transmitter reached its cap and was turned off. What the driver holds must not be sent.
+    KeyedTooLong(Side),
 }
 
 /// Events not yet taken. In a flood the later ones are dropped.

@@ -8,6 +8,7 @@ mod device_port;
 mod early;
 mod event;
 mod inbound;
+mod line_settings;
 mod outbound;
 mod queue;
 mod rest;
@@ -21,9 +22,10 @@ use sspp::{Address, CryptoError, Endpoint, Instant, LongTermKey, Random};
 use event::Events;
 pub use event::{Event, Side};
 use inbound::Inbound;
+pub use line_settings::*;
 use outbound::Outbound;
 use rest::{Pace, Rest};
-pub use settings::{Delivery, Role, Settings};
+pub use settings::{Peer, Settings};
 
 pub struct Engine {
     endpoint: Endpoint,
@@ -36,21 +38,40 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(settings: &Settings, key: Box<dyn LongTermKey>, random: Box<dyn Random>) -> Self {
+    /// `keys` are in the order of the settings' peers.
+    pub fn new(
+        settings: &Settings,
+        keys: Vec<Box<dyn LongTermKey>>,
+        random: Box<dyn Random>,
+    ) -> Result<Self, CryptoError> {
         let mut endpoint = Endpoint::new(settings.session.clone(), random);
-        endpoint.add_peer(settings.peer, key);
+        for (peer, key) in settings.peers.iter().zip(keys) {
+            endpoint.add_peer(peer.address, key);
+        }
+        let peer = settings.peers.first().map_or(settings.session.address, |peer| peer.address);
         // After a restart this tells the peer before it loses a frame to the old session.
-        endpoint.connect(settings.peer);
-        Self {
+        endpoint.connect(peer);
+        Ok(Self {
             endpoint,
-            peer: settings.peer,
+            peer,
             line_pace: Pace::new(settings.ciphertext, settings.session.suite),
-            outbound: Outbound::new(settings),
+            outbound: Outbound::new(settings, peer),
             inbound: Inbound::new(settings),
             rests: Default::default(),
             events: Events::default(),
-        }
+        })
     }
+
+    /// Call before `advance`, for each port whose inputs the settings watch.
+    pub fn set_inputs(&mut self, _side: Side, _inputs: Inputs) {}
+
+    /// Set these after `advance`, and before writing the port's output.
+    pub fn outputs(&self, _side: Side) -> Outputs {
+        Outputs { rts: true, dtr: true }
+    }
+
+    /// Forgets every frame that is arriving, waiting or not yet written. Sessions are kept.
+    pub fn discard_traffic(&mut self) {}
 
     pub fn receive(&mut self, side: Side, octets: &[u8], now: Instant) -> Result<(), CryptoError> {
         if octets.is_empty() {

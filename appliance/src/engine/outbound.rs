@@ -5,9 +5,10 @@ use std::time::Duration;
 use sspp::{Address, BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
 
 use super::event::{Event, Events, Side};
+use super::line_settings::Role;
 use super::queue::FrameQueue;
 use super::rest::Pace;
-use super::settings::{Role, Settings};
+use super::settings::Settings;
 use super::transmitter::Transmitter;
 use crate::scada::modbus::BROADCAST_ADDRESS;
 use crate::scada::{Candidate, Frame, Framed, Framer, Prefix, Protocol};
@@ -50,10 +51,10 @@ pub(super) struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, peer: Address) -> Self {
         Self {
             line: Transmitter::new(settings.ciphertext),
-            peer: settings.peer,
+            peer,
             plaintext: settings.plaintext,
             pace: Pace::new(settings.plaintext, settings.session.suite),
             max_wait: settings.session.max_delay,
@@ -61,7 +62,10 @@ impl Outbound {
             sealing_unit_len: if settings.session.suite == Suite::Pe { BLOCK_LEN } else { 1 },
             carries_modbus_requests: (settings.protocol, settings.role)
                 == (Protocol::ModbusRtu, Role::Master),
-            framer: Framer::new(settings.grammar_from(settings.role), settings.silences()),
+            framer: Framer::new(
+                settings.grammar_from(settings.role),
+                settings.silences(Side::Plaintext),
+            ),
             queue: FrameQueue::new(Side::Ciphertext, settings.protocol),
             stream: None,
             too_slow: None,
@@ -109,7 +113,7 @@ impl Outbound {
 
     fn take_frame(
         &mut self,
-        Frame { position, octets, ended_at }: Frame,
+        Frame { position, octets, ended_at, .. }: Frame,
         endpoint: &mut Endpoint,
         now: Instant,
         events: &mut Events,

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use sspp::{Address, Suite};
 
+use super::event::Side;
+use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
+use crate::scada::ascii::Delimiters;
 use crate::scada::modbus::Direction;
-use crate::scada::{Grammar, Protocol, Silences};
+use crate::scada::{AddressSet, Grammar, Protocol, Silences};
 use crate::serial::SerialFormat;
 
 /// Just over the 16 ms for which a USB adapter holds its input.
@@ -15,47 +18,30 @@ const DEFAULT_PAUSE_CHARACTERS: usize = 4;
 const FIFO_CHARACTERS: usize = 16;
 const SILENCE_BEYOND_PAUSE: Duration = Duration::from_millis(100);
 const TIMEOUT_BEYOND_SILENCE: Duration = Duration::from_millis(850);
+/// Modbus ASCII allows a second between characters.
+const ASCII_TIMEOUT_BEYOND_SILENCE: Duration = Duration::from_millis(1000);
+/// Modbus asks for 3.5 characters between frames, and no less than 1.75 ms. The rest is for a
+/// driver that starts late.
+const FRAME_GAP_CHARACTERS: usize = 4;
+const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
+const DEFAULT_HOLD_OFF: Duration = Duration::from_secs(1);
+const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
+/// Markers, header, padding, tag and a few escapes.
+const MESSAGE_OVERHEAD_OCTETS: usize = 48;
+const KEY_DOWN_MARGIN: Duration = Duration::from_secs(1);
 
-/// Which end of the line a unit is at.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Master,
-    Field,
+/// A unit that this one talks to.
+#[derive(Debug, Clone)]
+pub struct Peer {
+    pub address: Address,
+    pub site: Option<String>,
+    /// Only a multi-drop master unit has these.
+    pub scada_addresses: AddressSet,
 }
 
-impl Role {
-    pub const ALL: &[Self] = &[Self::Master, Self::Field];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Master => "master",
-            Self::Field => "field",
-        }
-    }
-
-    pub fn other(self) -> Self {
-        match self {
-            Self::Master => Self::Field,
-            Self::Field => Self::Master,
-        }
-    }
-}
-
-/// How the line hands over a message's octets.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    Steady,
-    Batched,
-}
-
-impl Delivery {
-    pub const ALL: &[Self] = &[Self::Steady, Self::Batched];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Steady => "steady",
-            Self::Batched => "batched",
-        }
+impl Peer {
+    pub fn new(address: Address) -> Self {
+        Self { address, site: None, scada_addresses: AddressSet::default() }
     }
 }
 
@@ -64,16 +50,33 @@ impl Delivery {
 pub struct Settings {
     pub role: Role,
     pub protocol: Protocol,
-    pub peer: Address,
+    /// One, except at a multi-drop master unit.
+    pub peers: Vec<Peer>,
+    /// The drops that have no unit, at a mixed line's master unit.
+    pub clear_addresses: AddressSet,
     pub plaintext: SerialFormat,
     pub ciphertext: SerialFormat,
+    pub plaintext_wiring: Wiring,
+    pub ciphertext_wiring: Wiring,
+    pub topology: Topology,
+    pub duplex: Duplex,
     pub delivery: Delivery,
+    pub dial_up: DialUp,
+    pub broadcast: Broadcast,
+    /// The longest that the line holds octets back, if the default will not do.
+    pub max_gap: Option<Duration>,
     /// The quiet that ends a frame which has no length rule.
     pub frame_pause: Duration,
+    /// The least quiet before a frame leaves the plaintext port, beyond what its protocol asks.
+    pub frame_gap: Duration,
+    /// How long a Modbus device that owes an answer is sent nothing more.
+    pub hold_off: Duration,
+    pub ascii: Delimiters,
     pub session: sspp::Settings,
 }
 
 impl Settings {
+    /// A point-to-point, full-duplex cable.
     pub fn new(
         role: Role,
         protocol: Protocol,
@@ -86,13 +89,54 @@ impl Settings {
         Self {
             role,
             protocol,
-            peer,
+            peers: vec![Peer::new(peer)],
+            clear_addresses: AddressSet::default(),
             plaintext,
             ciphertext,
+            plaintext_wiring: Wiring::PLAIN,
+            ciphertext_wiring: Wiring::PLAIN,
+            topology: Topology::PointToPoint,
+            duplex: Duplex::Full,
             delivery: Delivery::Steady,
-            frame_pause: plaintext.characters(DEFAULT_PAUSE_CHARACTERS).max(DEFAULT_MIN_PAUSE),
+            dial_up: DialUp::Off,
+            broadcast: Broadcast::Off,
+            max_gap: None,
+            frame_pause: default_pause(plaintext),
+            frame_gap: Duration::ZERO,
+            hold_off: DEFAULT_HOLD_OFF,
+            ascii: Delimiters::default(),
             session: sspp::Settings::new(address, suite, protocol.wire_number(), character_time),
         }
+    }
+
+    pub fn format(&self, side: Side) -> SerialFormat {
+        if side == Side::Plaintext { self.plaintext } else { self.ciphertext }
+    }
+
+    pub fn wiring(&self, side: Side) -> Wiring {
+        if side == Side::Plaintext { self.plaintext_wiring } else { self.ciphertext_wiring }
+    }
+
+    /// Whether the engine needs this port's [`Inputs`](super::Inputs) at each turn.
+    pub fn watches_inputs(&self, side: Side) -> bool {
+        let wiring = self.wiring(side);
+        wiring.keying == Keying::Rts || wiring.senses_carrier || self.dial_up != DialUp::Off
+    }
+
+    /// The longest that this port's transmitter stays on.
+    pub fn max_key_down(&self, side: Side) -> Duration {
+        let (wiring, format) = (self.wiring(side), self.format(side));
+        let longest = self.protocol.max_frame_len() + MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len;
+        let burst = (format.characters(longest) + self.session.handshake_time()) * 11 / 10;
+        let keying = wiring.rts_lead + wiring.cts_timeout.unwrap_or_default() + wiring.rts_tail;
+        wiring.max_key_down.unwrap_or(burst + keying + KEY_DOWN_MARGIN)
+    }
+
+    /// The shortest cap that lets a handshake message and a small frame through.
+    pub fn min_key_down(&self, side: Side) -> Duration {
+        let wiring = self.wiring(side);
+        self.format(side).characters(4 * MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len)
+            + (wiring.rts_lead + wiring.cts_timeout.unwrap_or_default() + wiring.rts_tail)
     }
 
     /// The shortest session that leaves time to rekey behind the longest frame, twice over.
@@ -103,7 +147,29 @@ impl Settings {
 
     /// The longest that it can take to see that a frame has ended.
     pub fn max_framing_delay(&self) -> Duration {
-        self.silences().silence
+        self.silences(Side::Plaintext).silence
+    }
+
+    /// Whether two units that spoke at once would collide.
+    pub(super) fn takes_turns(&self) -> bool {
+        self.topology != Topology::PointToPoint || self.duplex == Duplex::Half
+    }
+
+    pub(super) fn line_gap(&self) -> Duration {
+        self.max_gap.unwrap_or(match self.delivery {
+            Delivery::Steady => DEFAULT_MIN_PAUSE + self.ciphertext.characters(FIFO_CHARACTERS),
+            Delivery::Batched => DEFAULT_BATCHED_GAP + self.ciphertext.characters(FIFO_CHARACTERS),
+        })
+    }
+
+    /// The silence that the protocol needs between frames on this port.
+    pub(super) fn protocol_gap(&self, side: Side) -> Duration {
+        match self.protocol {
+            Protocol::ModbusRtu => {
+                self.format(side).characters(FRAME_GAP_CHARACTERS) + FRAME_GAP_EXTRA
+            }
+            Protocol::Dnp3 | Protocol::ModbusAscii => Duration::ZERO,
+        }
     }
 
     /// The rules for frames that enter at the plaintext port of a unit with this role.
@@ -112,22 +178,44 @@ impl Settings {
             (Protocol::Dnp3, _) => Grammar::Dnp3,
             (Protocol::ModbusRtu, Role::Master) => Grammar::Modbus(Direction::Request),
             (Protocol::ModbusRtu, Role::Field) => Grammar::Modbus(Direction::Response),
+            (Protocol::ModbusAscii, _) => Grammar::Ascii(self.ascii),
         }
     }
 
-    pub(super) fn silences(&self) -> Silences {
-        let pause = self.frame_pause;
-        let silence = pause + self.plaintext.characters(FIFO_CHARACTERS) + SILENCE_BEYOND_PAUSE;
-        Silences { pause, silence, timeout: silence + TIMEOUT_BEYOND_SILENCE }
+    pub(super) fn silences(&self, side: Side) -> Silences {
+        let format = self.format(side);
+        let (pause, batching) = match side {
+            Side::Plaintext => (self.frame_pause, format.characters(FIFO_CHARACTERS)),
+            Side::Ciphertext => (default_pause(format), self.line_gap()),
+        };
+        let silence = pause + batching + SILENCE_BEYOND_PAUSE;
+        let is_ascii = self.protocol == Protocol::ModbusAscii;
+        let patience = if is_ascii { ASCII_TIMEOUT_BEYOND_SILENCE } else { TIMEOUT_BEYOND_SILENCE };
+        Silences { pause, silence, timeout: silence + patience }
     }
+}
+
+fn default_pause(format: SerialFormat) -> Duration {
+    format.characters(DEFAULT_PAUSE_CHARACTERS).max(DEFAULT_MIN_PAUSE)
 }
 
 impl std::fmt::Display for Settings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { peer, plaintext, ciphertext, .. } = self;
+        let Self { plaintext, ciphertext, .. } = self;
         let sspp::Settings { address, suite, .. } = self.session;
-        let (role, protocol) = (self.role.name(), self.protocol.name());
-        write!(f, "{role} unit {address}, peer {peer}, {protocol}, suite {suite}, ")?;
-        write!(f, "plaintext {plaintext}, ciphertext {ciphertext}")
+        write!(f, "{} unit {address}, ", self.role.name())?;
+        match self.peers.as_slice() {
+            [peer] => write!(f, "peer {}, ", peer.address)?,
+            peers => write!(f, "{} peers, ", peers.len())?,
+        }
+        write!(f, "{}, suite {suite}, ", self.protocol.name())?;
+        write!(f, "plaintext {plaintext}, ciphertext {ciphertext}")?;
+        let unusual = [
+            (self.topology != Topology::PointToPoint).then(|| self.topology.name()),
+            (self.duplex == Duplex::Half).then_some("half duplex"),
+            (self.dial_up != DialUp::Off).then_some("dial-up"),
+            (self.broadcast == Broadcast::Group).then_some("group broadcast"),
+        ];
+        unusual.into_iter().flatten().try_for_each(|word| write!(f, ", {word}"))
     }
 }

@@ -1,5 +1,7 @@
 //! DNP3's link layer: a 10-octet header, then blocks of up to 16 octets, each with its own CRC.
 
+use std::ops::RangeInclusive;
+
 use crc::{CRC_16_DNP, Crc};
 
 use super::framer::{Found, Quiet};
@@ -14,6 +16,10 @@ const BLOCK_DATA_LEN: usize = 16;
 const CRC_LEN: usize = 2;
 const TRANSPORT_FIN: u8 = 0x80;
 const TRANSPORT_FIR: u8 = 0x40;
+pub(super) const BROADCAST_ADDRESSES: RangeInclusive<u16> = 0xFFFD..=0xFFFF;
+/// Every outstation that has the feature takes this for its own.
+pub const SELF_ADDRESS: u16 = 0xFFFC;
+pub const MAX_ADDRESS: u16 = 0xFFEF;
 static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_DNP);
 
 /// Builds a frame. `data` is cut to the 250 octets that one frame holds.
@@ -108,6 +114,39 @@ pub(crate) fn segment(frame: &[u8]) -> Option<Segment> {
         first: transport & TRANSPORT_FIR != 0,
         last: transport & TRANSPORT_FIN != 0,
     })
+}
+
+pub(super) fn destination(frame: &[u8]) -> Option<u16> {
+    tail(frame, 4).first_chunk().copied().map(u16::from_le_bytes)
+}
+
+pub(super) fn source(frame: &[u8]) -> Option<u16> {
+    tail(frame, 6).first_chunk().copied().map(u16::from_le_bytes)
+}
+
+/// The application's function codes that matter to us.
+pub(crate) mod function {
+    pub const CONFIRM: u8 = 0;
+    pub const SELECT: u8 = 3;
+    pub const DELAY_MEASURE: u8 = 23;
+    pub const RECORD_CURRENT_TIME: u8 = 24;
+    /// Confirm, and the "no acknowledgement" forms of operate, freeze and authenticate.
+    pub const UNANSWERED: [u8; 6] = [CONFIRM, 6, 8, 10, 12, 33];
+}
+
+/// Only a fragment's first frame has one.
+pub(crate) fn function_code(frame: &[u8]) -> Option<u8> {
+    segment(frame).filter(|segment| segment.first).and(frame.get(HEADER_LEN + 2).copied())
+}
+
+pub(super) fn is_answered(request: &[u8]) -> bool {
+    const PRIMARY: u8 = 0x40;
+    const LINK_FUNCTION: u8 = 0x0F;
+    const UNCONFIRMED_DATA: u8 = 4;
+    let control = request.get(3).copied().unwrap_or_default();
+    let wants_response = segment(request).is_some_and(|segment| segment.last)
+        && function_code(request).is_none_or(|code| !function::UNANSWERED.contains(&code));
+    control & PRIMARY != 0 && (control & LINK_FUNCTION != UNCONFIRMED_DATA || wants_response)
 }
 
 #[cfg(test)]

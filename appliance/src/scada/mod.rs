@@ -1,25 +1,30 @@
 //! What the appliance knows of DNP3 and Modbus: where a frame begins and ends, and little more.
 
+mod addresses;
+pub mod ascii;
 pub mod dnp3;
 mod framer;
 pub mod modbus;
 mod modbus_search;
 
+pub use addresses::{AddressMap, AddressSet};
 pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     Dnp3,
     ModbusRtu,
+    ModbusAscii,
 }
 
 impl Protocol {
-    pub const ALL: &[Self] = &[Self::Dnp3, Self::ModbusRtu];
+    pub const ALL: &[Self] = &[Self::Dnp3, Self::ModbusRtu, Self::ModbusAscii];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Dnp3 => "dnp3",
             Self::ModbusRtu => "modbus-rtu",
+            Self::ModbusAscii => "modbus-ascii",
         }
     }
 
@@ -28,6 +33,7 @@ impl Protocol {
         match self {
             Self::Dnp3 => 1,
             Self::ModbusRtu => 2,
+            Self::ModbusAscii => 3,
         }
     }
 
@@ -35,7 +41,38 @@ impl Protocol {
         match self {
             Self::Dnp3 => dnp3::MAX_FRAME_LEN,
             Self::ModbusRtu => modbus::MAX_FRAME_LEN,
+            Self::ModbusAscii => ascii::MAX_FRAME_LEN,
         }
+    }
+
+    pub fn is_modbus(self) -> bool {
+        self != Self::Dnp3
+    }
+
+    /// The outstation that a request is for. `None` until enough of it has come.
+    pub(crate) fn destination(self, request: &[u8]) -> Option<u16> {
+        match self {
+            Self::Dnp3 => dnp3::destination(request),
+            Self::ModbusRtu => request.first().copied().map(u16::from),
+            Self::ModbusAscii => ascii::address(request).map(u16::from),
+        }
+    }
+
+    /// The outstation that a response is from.
+    pub(crate) fn source(self, response: &[u8]) -> Option<u16> {
+        if self == Self::Dnp3 { dnp3::source(response) } else { self.destination(response) }
+    }
+
+    pub(crate) fn is_broadcast(self, request: &[u8]) -> bool {
+        self.destination(request).is_some_and(|address| match self {
+            Self::Dnp3 => dnp3::BROADCAST_ADDRESSES.contains(&address),
+            Self::ModbusRtu | Self::ModbusAscii => address == modbus::BROADCAST_ADDRESS.into(),
+        })
+    }
+
+    /// Whether the outstation should answer this request at once.
+    pub(crate) fn is_answered(self, request: &[u8]) -> bool {
+        !self.is_broadcast(request) && (self.is_modbus() || dnp3::is_answered(request))
     }
 }
 
@@ -44,6 +81,7 @@ impl Protocol {
 pub(crate) enum Grammar {
     Dnp3,
     Modbus(modbus::Direction),
+    Ascii(ascii::Delimiters),
 }
 
 /// What some octets are, taken as the start of a frame.
@@ -67,6 +105,7 @@ impl Grammar {
         match self {
             Self::Dnp3 => dnp3::examine(octets),
             Self::Modbus(direction) => modbus::examine(octets, direction),
+            Self::Ascii(delimiters) => ascii::examine(octets, delimiters),
         }
     }
 
@@ -74,6 +113,7 @@ impl Grammar {
         match self {
             Self::Dnp3 => dnp3::is_frame(octets),
             Self::Modbus(_) => modbus::is_frame(octets),
+            Self::Ascii(_) => self.examine(octets) == Prefix::Complete { len: octets.len() },
         }
     }
 }

@@ -60,7 +60,8 @@ impl Unit {
     ) -> Self {
         let key = PresharedKey::new(key).expect("OpenSSL works");
         Self {
-            engine: Engine::new(settings, Box::new(key), Box::new(SeededRandom(rng))),
+            engine: Engine::new(settings, vec![Box::new(key)], Box::new(SeededRandom(rng)))
+                .expect("OpenSSL works"),
             clock: Clock {
                 booted_at: now,
                 millionths: MILLION.saturating_add_signed(drift_ppm.into()),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::modbus_search::Search;
-use super::{Grammar, Prefix, dnp3, tail};
+use super::{Grammar, Prefix, ascii, dnp3, tail};
 
 /// Only the first burst and the latest ones are remembered.
 const MAX_BURSTS: usize = 16;
@@ -83,6 +83,7 @@ pub(crate) struct Frame {
     /// Of its first octet, counted since the port opened.
     pub position: u64,
     pub octets: Vec<u8>,
+    pub began_at: Instant,
     /// When its last octet came. Noise behind a frame can put off finding it for long.
     pub ended_at: Instant,
 }
@@ -96,6 +97,7 @@ pub(crate) enum Framed {
 pub(crate) struct Candidate<'a> {
     pub position: u64,
     pub octets: &'a [u8],
+    pub began_at: Instant,
     /// `Partial` or `Unruled`.
     pub prefix: Prefix,
 }
@@ -158,12 +160,27 @@ impl Framer {
 
     pub fn candidate(&self) -> Option<Candidate<'_>> {
         let start = match self.grammar {
-            Grammar::Dnp3 => 0,
+            Grammar::Dnp3 | Grammar::Ascii(_) => 0,
             Grammar::Modbus(direction) => self.modbus(direction).candidate(self.quiet)?,
         };
         let octets = tail(&self.undecided, start);
         let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
-        (!octets.is_empty()).then_some(Candidate { position, octets, prefix })
+        Some(Candidate { position, octets, began_at: *self.arrivals.get(start)?, prefix })
+    }
+
+    /// Whether a frame seems to be arriving now.
+    pub fn is_busy(&self) -> bool {
+        self.quiet < Quiet::Silence && self.candidate().is_some()
+    }
+
+    /// The position that the next octet will have.
+    pub fn end_position(&self) -> u64 {
+        self.position + self.undecided.len() as u64
+    }
+
+    /// Forgets all input.
+    pub fn clear(&mut self) {
+        *self = Self { position: self.end_position(), ..Self::new(self.grammar, self.silences) };
     }
 
     fn next_quiet(&self) -> Option<(Quiet, Instant)> {
@@ -184,6 +201,9 @@ impl Framer {
             let found = match self.grammar {
                 Grammar::Dnp3 => dnp3::search(&self.undecided, self.quiet),
                 Grammar::Modbus(direction) => self.modbus(direction).run(self.quiet),
+                Grammar::Ascii(delimiters) => {
+                    ascii::search(&self.undecided, delimiters, self.quiet)
+                }
             };
             match found {
                 None => return,
@@ -193,8 +213,14 @@ impl Framer {
                     let position = self.position;
                     let ended_at = self.arrivals.get(range.len().saturating_sub(1)).copied();
                     let ended_at = ended_at.unwrap_or(Instant::ORIGIN);
+                    let began_at = self.arrivals.first().copied().unwrap_or(ended_at);
                     let octets = self.take_front(range.len(), true).collect();
-                    self.decided.push_back(Framed::Frame(Frame { position, octets, ended_at }));
+                    self.decided.push_back(Framed::Frame(Frame {
+                        position,
+                        octets,
+                        began_at,
+                        ended_at,
+                    }));
                 }
             }
         }

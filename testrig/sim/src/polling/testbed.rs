@@ -83,7 +83,7 @@ fn link_spec(plan: &Plan) -> LinkSpec {
     let Wiring { protocol, suite, line, plaintext, .. } = plan.wiring;
     let (suite, line) = (suite.unwrap_or(Suite::Ctr), line.format());
     let mut spec = LinkSpec::new(protocol, suite, line.baud).with(|settings| {
-        let addresses = (settings.session.address, settings.peer);
+        let addresses = (settings.session.address, settings.peers[0].address);
         *settings =
             Settings::new(settings.role, protocol, suite, addresses, plaintext.format(), line);
         if plan.rekey_often {

@@ -1,0 +1,97 @@
+//! Modbus ASCII frames: a start character, hexadecimal pairs that sum to zero, and a line end.
+//!
+//! Bit 7 is never looked at. On an 8-bit port it is a 7-bit device's parity, which crosses as it is.
+
+use super::framer::{Found, Quiet};
+use super::{Prefix, modbus};
+
+/// The longest RTU frame, as text: one octet of LRC for two of CRC, and three of delimiters.
+pub const MAX_FRAME_LEN: usize = 2 * (modbus::MAX_FRAME_LEN - 1) + 3;
+/// Address, function and LRC.
+const MIN_DIGITS: usize = 6;
+const PARITY_BIT: u8 = 0x80;
+const CR: u8 = b'\r';
+
+/// Each is a set of 7-bit characters, one bit for each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Delimiters {
+    starts: u128,
+    ends: u128,
+}
+
+impl Default for Delimiters {
+    fn default() -> Self {
+        Self { starts: 1 << b':', ends: 1 << b'\n' }
+    }
+}
+
+impl Delimiters {
+    /// `None` if a character could be confused with a digit or with another delimiter.
+    pub fn new(starts: &[u8], ends: &[u8]) -> Option<Self> {
+        let set = |characters: &[u8]| {
+            let is_usable = |&c: &u8| c.is_ascii() && !c.is_ascii_hexdigit() && c != CR;
+            (!characters.is_empty() && characters.iter().all(is_usable))
+                .then(|| characters.iter().fold(0, |set, &character| set | (1 << character)))
+        };
+        Some(Self { starts: set(starts)?, ends: set(ends)? }).filter(|d| d.starts & d.ends == 0)
+    }
+
+    fn is_start(self, octet: u8) -> bool {
+        self.starts & (1 << (octet & !PARITY_BIT)) != 0
+    }
+
+    fn is_end(self, octet: u8) -> bool {
+        self.ends & (1 << (octet & !PARITY_BIT)) != 0
+    }
+}
+
+/// Builds a frame from an address, function code and data.
+pub fn frame(message: &[u8]) -> Vec<u8> {
+    let lrc = message.iter().fold(0u8, |sum, &octet| sum.wrapping_sub(octet));
+    format!(":{}{lrc:02X}\r\n", hex::encode_upper(message)).into_bytes()
+}
+
+fn digit(octet: u8) -> Option<u8> {
+    char::from(octet & !PARITY_BIT).to_digit(16).and_then(|value| u8::try_from(value).ok())
+}
+
+fn pair(digits: &[u8]) -> Option<u8> {
+    let [high, low] = *digits.first_chunk()?;
+    Some((digit(high)? << 4) | digit(low)?)
+}
+
+pub(super) fn address(octets: &[u8]) -> Option<u8> {
+    pair(octets.get(1..)?)
+}
+
+pub(super) fn examine(octets: &[u8], delimiters: Delimiters) -> Prefix {
+    let Some((&start, rest)) = octets.split_first() else { return Prefix::Partial { len: None } };
+    if !delimiters.is_start(start) {
+        return Prefix::Invalid;
+    }
+    let digit_count = rest.iter().take_while(|&&octet| digit(octet).is_some()).count();
+    let (digits, ending) = rest.split_at(digit_count);
+    if digit_count > MAX_FRAME_LEN - 3 {
+        return Prefix::Invalid;
+    }
+    // Some paths lose the CR.
+    let cr_len = usize::from(ending.first().is_some_and(|octet| octet & !PARITY_BIT == CR));
+    let Some(&end) = ending.get(cr_len) else { return Prefix::Partial { len: None } };
+    let sum = digits.chunks(2).try_fold(0u8, |sum, digits| Some(sum.wrapping_add(pair(digits)?)));
+    if delimiters.is_end(end) && digit_count >= MIN_DIGITS && sum == Some(0) {
+        Prefix::Complete { len: 1 + digit_count + cr_len + 1 }
+    } else {
+        Prefix::Invalid
+    }
+}
+
+pub(super) fn search(octets: &[u8], delimiters: Delimiters, quiet: Quiet) -> Option<Found> {
+    match examine(octets, delimiters) {
+        Prefix::Complete { len } => Some(Found::Frame(0..len)),
+        Prefix::Partial { .. } if quiet < Quiet::Timeout => None,
+        _ => {
+            let rest = octets.iter().skip(1).take_while(|&&octet| !delimiters.is_start(octet));
+            Some(Found::Junk(1 + rest.count()))
+        }
+    }
+}
