@@ -3,6 +3,7 @@
 use zeroize::Zeroizing;
 
 use crate::crypto::{Aes, AesMode, CryptoError, Hmac, tags_match};
+use crate::extension::Extensions;
 use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
 use crate::wire::{
@@ -55,7 +56,7 @@ pub(crate) struct ErrorReport {
     pub cause: Tag,
 }
 
-pub(crate) enum Control {
+pub(crate) enum Message {
     Opn(Opn),
     Ack(Ack),
     Beg { name: SessionName, stamp_ms: u32 },
@@ -118,12 +119,11 @@ impl ErrorReport {
     }
 }
 
-impl Control {
-    /// Octets after the known fields are left for later releases. The key shares stay in the
-    /// body, which goes into the key derivation whole.
-    pub fn decode(kind: ControlType, body: &[u8]) -> Option<Self> {
+impl Message {
+    /// The key shares stay in the body, which goes into the key derivation whole.
+    pub fn decode(kind: ControlType, body: &[u8]) -> Option<(Self, Extensions)> {
         let fields = &mut Fields(body);
-        Some(match kind {
+        let message = match kind {
             ControlType::Opn => Self::Opn(Opn {
                 session_kind: fields.u8()?,
                 suite_number: fields.u16()?,
@@ -148,12 +148,15 @@ impl Control {
                 session_id: fields.u8()?,
                 cause: fields.array()?,
             }),
-        })
+        };
+        Some((message, Extensions::decode(fields)))
     }
 }
 
 fn lifetime_before_share(fields: &mut Fields) -> Option<u32> {
-    fields.u32().filter(|&lifetime_s| lifetime_s >= MIN_LIFETIME_S && fields.0.len() >= SHARE_LEN)
+    let lifetime_s = fields.u32().filter(|&lifetime_s| lifetime_s >= MIN_LIFETIME_S)?;
+    fields.0 = fields.0.get(SHARE_LEN..)?;
+    Some(lifetime_s)
 }
 
 /// Each control message has keys of its own, derived from its header. The header's random nonce
@@ -231,14 +234,14 @@ mod tests {
             (ControlType::Err, report.encode(), ERR_LINE_OCTETS),
         ] {
             assert_eq!(OVERHEAD_OCTETS + body.len(), line_octets, "{kind:?}");
-            assert!(Control::decode(kind, &body).is_some());
-            assert!(Control::decode(kind, &[&body[..], b"later"].concat()).is_some());
-            assert!(Control::decode(kind, &body[..body.len() - 1]).is_none());
+            assert!(Message::decode(kind, &body).is_some());
+            assert!(Message::decode(kind, &[&body[..], b"later"].concat()).is_some());
+            assert!(Message::decode(kind, &body[..body.len() - 1]).is_none());
         }
     }
 
     #[test]
     fn a_lifetime_that_would_mean_constant_rekeying_is_malformed() {
-        assert!(Control::decode(ControlType::Opn, &opn(MIN_LIFETIME_S - 1)).is_none());
+        assert!(Message::decode(ControlType::Opn, &opn(MIN_LIFETIME_S - 1)).is_none());
     }
 }

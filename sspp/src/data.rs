@@ -6,8 +6,8 @@ use crate::crypto::{Aes, AesMode, CryptoError, Hmac, hkdf_sha256, tags_match, un
 use crate::link::Encoder;
 use crate::suite::Suite;
 use crate::wire::{
-    Address, BLOCK_LEN, Block, Fields, Header, MAX_PAYLOAD_LEN, PADDING_MARK, SESSION_KEY_LABEL,
-    Sequence, Tag,
+    BLOCK_LEN, Block, Fields, Header, MAX_PAYLOAD_LEN, PADDING_MARK, SESSION_KEY_LABEL, Sequence,
+    Tag,
 };
 
 const MAC_KEY_LEN: usize = 20;
@@ -27,10 +27,10 @@ impl DataKeys {
         suite: Suite,
         salt: &[u8],
         secret: &[u8],
-        (source, destination): (Address, Address),
+        (source, destination): (u16, u16),
         block_mode: AesMode,
     ) -> Result<Self, CryptoError> {
-        let addresses = [source.get().to_be_bytes(), destination.get().to_be_bytes()];
+        let addresses = [source.to_be_bytes(), destination.to_be_bytes()];
         let info = [SESSION_KEY_LABEL, addresses.as_flattened()].concat();
         let mut derived = Zeroizing::new([0; 2 * BLOCK_LEN + MAC_KEY_LEN]);
         hkdf_sha256(salt, secret, &info, &mut *derived)?;

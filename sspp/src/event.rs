@@ -62,4 +62,6 @@ pub enum Refusal {
     Late,
     /// Part of a handshake whose round trip took too long.
     SlowHandshake,
+    /// A broadcast under a group key that we do not have.
+    UnknownGroup,
 }

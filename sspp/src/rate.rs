@@ -28,6 +28,11 @@ impl RateLimit {
         allowed
     }
 
+    /// When there will be a token, if none is taken before.
+    pub fn ready_at(&self) -> Instant {
+        self.full_at + self.interval - self.interval.saturating_mul(self.burst)
+    }
+
     pub(crate) fn refill(&mut self) {
         self.full_at = Instant::ORIGIN;
     }

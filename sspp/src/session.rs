@@ -8,13 +8,18 @@ use crate::clock::{PeerClock, Timing};
 use crate::control::{Ack, Body, SessionName};
 use crate::crypto::{AesMode, CryptoError};
 use crate::data::DataKeys;
+use crate::extension::Extensions;
+use crate::group::{Grant, GroupRole, Membership};
 use crate::replay::ReplayGuard;
 use crate::settings::Settings;
+use crate::suite::Suite;
 use crate::time::Instant;
 use crate::wire::{Address, MAX_CONTENT_LEN};
 
 /// One late message may have been held up. This many running suggest that the clocks have parted.
 const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
+/// A broadcast's stamp is the difference of two readings, each cut to whole milliseconds.
+const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
@@ -23,6 +28,8 @@ pub(crate) struct Agreement<'a> {
     pub opn_body: &'a Body,
     pub ack_body: &'a Body,
     pub ack: &'a Ack,
+    /// What the peer added to its OPN or ACK.
+    pub extensions: &'a Extensions,
     /// When we received the peer's OPN or ACK.
     pub epoch: Instant,
     /// The earliest that the peer can have received ours.
@@ -43,7 +50,12 @@ pub(crate) struct Session {
     pub held_until: Instant,
     /// When the keys are wiped: the peer's last message has had time to arrive.
     pub forget_at: Instant,
-    epoch: Instant,
+    /// Both ends number their data messages.
+    pub is_numbered: bool,
+    /// While it is only offered, a data message cannot stand in for BEG.
+    pub needs_beg: bool,
+    pub membership: Option<Membership>,
+    pub epoch: Instant,
     expires_at: Instant,
     last_stamp_ms: u32,
     late_in_a_row: u8,
@@ -69,14 +81,18 @@ impl Session {
         Ok(Self {
             id: agreement.ack.session_id,
             name,
-            send_keys: keys((settings.address, peer), AesMode::EncryptBlocks)?,
-            receive_keys: keys((peer, settings.address), AesMode::DecryptBlocks)?,
+            send_keys: keys((settings.address.get(), peer.get()), AesMode::EncryptBlocks)?,
+            receive_keys: keys((peer.get(), settings.address.get()), AesMode::DecryptBlocks)?,
             peer_clock: PeerClock::new(agreement.peer_epoch),
             replay: ReplayGuard::default(),
             rekey_at: epoch + lifetime / 10 * rekey_tenths,
             lost: false,
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
+            is_numbered: settings.numbers_payloads && agreement.extensions.numbers,
+            // An unkeyed tag proves nothing.
+            needs_beg: settings.suite == Suite::DangerUnkeyed || agreement.extensions.beg_required,
+            membership: None,
             epoch,
             expires_at: epoch + lifetime,
             last_stamp_ms: 0,
@@ -88,6 +104,17 @@ impl Session {
         (self.held_until..self.expires_at).contains(&now)
     }
 
+    /// Whether it carries payloads both ways, as far as we know.
+    pub fn works(&self, now: Instant) -> bool {
+        self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+    }
+
+    /// Takes a grant that came in the handshake message with this stamp.
+    pub fn join(&mut self, grant: Option<Grant>, joined_ms: u32, settings: &Settings) {
+        let grant = grant.filter(|_| settings.group_role == Some(GroupRole::Member));
+        self.membership = grant.map(|grant| Membership { grant, joined_ms });
+    }
+
     pub fn clock_ms(&self, now: Instant) -> u32 {
         stamp_ms(self.epoch, now)
     }
@@ -96,6 +123,22 @@ impl Session {
     pub fn next_stamp_ms(&mut self, now: Instant) -> Option<u32> {
         self.last_stamp_ms = self.clock_ms(now).max(self.last_stamp_ms.checked_add(1)?);
         Some(self.last_stamp_ms)
+    }
+
+    /// The same as `admit`, but any member can make a broadcast. So it does not move our estimate
+    /// of the peer's clock, start a rekey, or take a stamp that the peer has yet to reach.
+    pub fn admit_broadcast(
+        &mut self,
+        timing: Timing,
+        tolerance: Duration,
+        now: Instant,
+    ) -> Option<Instant> {
+        let deadline = self.peer_clock.deadline(timing, tolerance, now);
+        if self.peer_clock.lead(timing, now) > BROADCAST_ROUNDING {
+            return None;
+        }
+        self.replay.advance(timing.stamp_ms);
+        (now <= deadline).then_some(deadline)
     }
 
     /// Uses up the stamp of a whole message that is verified and new, and judges its timing. If

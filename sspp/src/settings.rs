@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::control::{ACK_LINE_OCTETS, BEG_LINE_OCTETS, OPN_LINE_OCTETS};
+use crate::extension::{FEATURES_OCTETS, GROUP_OCTETS};
+use crate::group::GroupRole;
 use crate::suite::Suite;
 use crate::wire::{Address, MAX_LIFETIME_S, MIN_LIFETIME_S};
 
@@ -22,6 +24,10 @@ pub struct Settings {
     pub session_lifetime: Duration,
     /// How long a message may be delayed beyond its time on the line.
     pub max_delay: Duration,
+    /// Offers peers a one-octet number in each data message, whose meaning is the caller's.
+    pub numbers_payloads: bool,
+    /// This module's part in broadcasts, if it has one.
+    pub group_role: Option<GroupRole>,
 }
 
 impl Settings {
@@ -39,12 +45,16 @@ impl Settings {
             character_time,
             session_lifetime: Duration::from_secs(3600),
             max_delay: Duration::from_secs(3),
+            numbers_payloads: false,
+            group_role: None,
         }
     }
 
     /// The time that the three messages of a handshake take on the line, before escaping.
     pub fn handshake_time(&self) -> Duration {
-        self.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS + BEG_LINE_OCTETS)
+        let group = usize::from(self.group_role.is_some()) * GROUP_OCTETS;
+        let features = usize::from(self.numbers_payloads || group > 0) * FEATURES_OCTETS;
+        self.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS + BEG_LINE_OCTETS + features + group)
     }
 
     pub(crate) fn line_time(&self, octets: usize) -> Duration {

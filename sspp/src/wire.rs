@@ -24,6 +24,8 @@ const VERSION: u8 = 1;
 const VERSION_SHIFT: u8 = 5;
 const STATIC_SESSION_ID: u8 = 0;
 const TYPE_DTA: u8 = 3;
+const TYPE_NUMBERED_DTA: u8 = 7;
+pub(crate) const BROADCAST_ADDRESS: u16 = 0xFFFF;
 
 pub(crate) const NONCE_LEN: usize = 14;
 pub(crate) const TAG_LEN: usize = 10;
@@ -36,8 +38,8 @@ pub(crate) const MAX_CONTROL_BODY_LEN: usize = 512;
 pub const BLOCK_LEN: usize = 16;
 /// The longest payload of one message.
 pub const MAX_PAYLOAD_LEN: usize = 4096;
-/// Header and payload, with suite 2's padding.
-pub(crate) const MAX_CONTENT_LEN: usize = DATA_HEADER_LEN + MAX_PAYLOAD_LEN + BLOCK_LEN;
+/// Header, number and payload, with suite 2's padding.
+pub(crate) const MAX_CONTENT_LEN: usize = DATA_HEADER_LEN + 1 + MAX_PAYLOAD_LEN + BLOCK_LEN;
 pub(crate) const PADDING_MARK: u8 = 0x80;
 
 pub(crate) const SUITE_CTR: u16 = 0x0001;
@@ -51,6 +53,12 @@ pub(crate) const ERROR_SUITE: u8 = 2;
 pub(crate) const ERROR_PROTOCOL: u8 = 3;
 pub(crate) const MIN_LIFETIME_S: u32 = 10;
 pub(crate) const MAX_LIFETIME_S: u32 = 86_400;
+
+pub(crate) const EXTENSION_FEATURES: u8 = 1;
+pub(crate) const EXTENSION_GROUP: u8 = 2;
+pub(crate) const FEATURE_NUMBERS: u8 = 0x01;
+pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
+pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
@@ -68,7 +76,7 @@ impl Address {
     /// `None` for the reserved values, 0 and 0xFFFF (broadcast).
     pub const fn new(value: u16) -> Option<Self> {
         match value {
-            0 | 0xFFFF => None,
+            0 | BROADCAST_ADDRESS => None,
             _ => Some(Self(value)),
         }
     }
@@ -100,7 +108,7 @@ pub(crate) enum ControlType {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sequence {
     Control { kind: ControlType, nonce: Nonce },
-    Data { session_id: u8, stamp_ms: u32 },
+    Data { session_id: u8, stamp_ms: u32, number: Option<u8> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,16 +130,23 @@ impl Header {
         Self { destination: destination.get(), source: source.get(), sequence }
     }
 
+    /// Of the data message whose content begins with these octets.
+    pub fn data_len(content: &[u8]) -> usize {
+        let numbered = (VERSION << VERSION_SHIFT) | TYPE_NUMBERED_DTA;
+        DATA_HEADER_LEN + usize::from(content.first() == Some(&numbered))
+    }
+
     pub fn encode(&self) -> Vec<u8> {
-        let (code, session_id, sequence): (u8, u8, &[u8]) = match &self.sequence {
-            Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce),
-            Sequence::Data { session_id, stamp_ms } => {
-                (TYPE_DTA, *session_id, &stamp_ms.to_be_bytes())
+        let (code, session_id, sequence, number): (u8, u8, &[u8], &[u8]) = match &self.sequence {
+            Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
+            Sequence::Data { session_id, stamp_ms, number } => {
+                let code = if number.is_some() { TYPE_NUMBERED_DTA } else { TYPE_DTA };
+                (code, *session_id, &stamp_ms.to_be_bytes(), number.as_slice())
             }
         };
         let type_octet = [(VERSION << VERSION_SHIFT) | code];
         let (destination, source) = (self.destination.to_be_bytes(), self.source.to_be_bytes());
-        [&type_octet[..], &destination, &source, &[session_id], sequence].concat()
+        [&type_octet[..], &destination, &source, &[session_id], sequence, number].concat()
     }
 
     /// Returns the header and what follows it.
@@ -141,18 +156,27 @@ impl Header {
         let type_octet = fields.u8().ok_or(HeaderError::Malformed)?;
         let code = type_octet ^ (VERSION << VERSION_SHIFT);
         let kind = [Opn, Ack, Cls, ControlType::Err, Beg].into_iter().find(|&k| k as u8 == code);
-        if kind.is_none() && code != TYPE_DTA {
+        if kind.is_none() && ![TYPE_DTA, TYPE_NUMBERED_DTA].contains(&code) {
             return Err(HeaderError::Unsupported);
         }
-        let header = Self::decode_after_type(kind, &mut fields).ok_or(HeaderError::Malformed)?;
+        let header = Self::decode_after_type(kind, code == TYPE_NUMBERED_DTA, &mut fields)
+            .ok_or(HeaderError::Malformed)?;
         Ok((header, fields.0))
     }
 
-    fn decode_after_type(kind: Option<ControlType>, fields: &mut Fields) -> Option<Self> {
+    fn decode_after_type(
+        kind: Option<ControlType>,
+        is_numbered: bool,
+        fields: &mut Fields,
+    ) -> Option<Self> {
         let (destination, source, session_id) = (fields.u16()?, fields.u16()?, fields.u8()?);
         let sequence = match (kind, session_id == STATIC_SESSION_ID) {
             (Some(kind), true) => Sequence::Control { kind, nonce: fields.array()? },
-            (None, false) => Sequence::Data { session_id, stamp_ms: fields.u32()? },
+            (None, false) => Sequence::Data {
+                session_id,
+                stamp_ms: fields.u32()?,
+                number: if is_numbered { Some(fields.u8()?) } else { None },
+            },
             _ => return None,
         };
         Some(Self { destination, source, sequence })
@@ -167,7 +191,10 @@ impl Sequence {
             Self::Control { nonce, .. } => {
                 nonce.iter().fold(0, |sum, &octet| (sum << 8) | u128::from(octet))
             }
-            Self::Data { stamp_ms, .. } => u128::from(stamp_ms),
+            // Suite 2 releases before the tag, so a changed number must garble the payload.
+            Self::Data { stamp_ms, number, .. } => {
+                (u128::from(number.unwrap_or(0)) << 32) | u128::from(stamp_ms)
+            }
         };
         (widened << 16).to_be_bytes()
     }
@@ -204,7 +231,7 @@ mod tests {
 
     #[test]
     fn data_header_has_the_documented_layout() {
-        let sequence = Sequence::Data { session_id: 0x4D, stamp_ms: 0x1234 };
+        let sequence = Sequence::Data { session_id: 0x4D, stamp_ms: 0x1234, number: None };
         let header = Header { destination: 2, source: 1, sequence };
         assert_eq!(header.encode(), DATA);
         assert_eq!(Header::decode(&DATA), Ok((header, &[][..])));
@@ -212,10 +239,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_six_types_of_version_1_are_supported() {
+    fn only_the_seven_types_of_version_1_are_supported() {
         for type_octet in 0..=255 {
             let unsupported = Header::decode(&[type_octet]) == Err(HeaderError::Unsupported);
-            assert_eq!(unsupported, !(0x21..=0x26).contains(&type_octet), "{type_octet:#x}");
+            assert_eq!(unsupported, !(0x21..=0x27).contains(&type_octet), "{type_octet:#x}");
         }
     }
 

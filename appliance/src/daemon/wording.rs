@@ -29,13 +29,63 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::KeyedTooLong(_) => {
             (Error, "the transmitter was on for max_key_down_ms, and was cut off")
         }
+        Event::TooLongToKey => {
+            (Warn, "dropped a frame that would take longer than max_key_down_ms")
+        }
+        Event::NoCts => (Warn, "no CTS: the modem did not answer RTS within cts_timeout_ms"),
+        Event::EchoDiffers(side) => {
+            let name = side.name();
+            return (
+                Warn,
+                format!(
+                    "the {name} port's echo differs from what was sent: a collision, or no echo"
+                ),
+            );
+        }
+        Event::EchoMissing(side) => {
+            return (
+                Warn,
+                format!("the {} port did not echo: check its echo setting", side.name()),
+            );
+        }
+        Event::SevenBitLine => {
+            (Warn, "the line seems to carry 7 data bits; set its modems and converters to 8")
+        }
+        Event::NoRoute => (Warn, "dropped a frame for a SCADA address that no site has"),
+        Event::BroadcastOff => {
+            (Warn, "dropped a broadcast: set broadcast = \"group\" to carry them")
+        }
+        Event::SiteSilent(peer) => {
+            return (
+                Warn,
+                format!("dropped a frame for unit {peer}: it did not answer a handshake"),
+            );
+        }
+        Event::ForeignAddress(peer) => {
+            return (
+                Error,
+                format!("refused a frame from unit {peer}: its SCADA address is not that site's"),
+            );
+        }
+        Event::PlaintextRefused => {
+            (Error, "refused a plaintext frame on the line: its address is not a clear drop's")
+        }
+        Event::LateReply => {
+            (Warn, "dropped a late Modbus reply: the master had moved on, so lengthen its timeout")
+        }
+        Event::CallBegan => (Info, "a call has begun"),
+        Event::CallEnded => (Info, "the call has ended; its session and waiting frames are gone"),
+        Event::CommandRefused => (Warn, "refused a modem command that is not on the list"),
+        Event::Oversize => {
+            (Warn, "dropped an oversize frame whole, or as much noise, at the plaintext port")
+        }
         Event::Junk => (
             Warn,
             "discarded bytes at the plaintext port that are no frame: noise, a bad CRC, an \
              oversize frame, or the wrong baud or protocol",
         ),
         Event::Superseded => {
-            (Info, "dropped a Modbus request that awaited a session: the master sent a newer one")
+            (Info, "dropped a Modbus request that was still waiting: the master sent a newer one")
         }
         Event::NotAFrame => (Warn, "refused a message whose payload is no frame"),
         Event::ReleasedUnverified => {
@@ -98,6 +148,7 @@ fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
         }
         Refusal::WrongAddress => (Warn, "a message that is not from our peer to us"),
         Refusal::UnknownSession => (Info, "a message on a session that we do not have"),
+        Refusal::UnknownGroup => (Warn, "a broadcast: this unit has no group key for it yet"),
         Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
         _ => (Warn, "a message"),
     }

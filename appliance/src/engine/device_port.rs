@@ -4,25 +4,24 @@ use std::time::Duration;
 
 use sspp::Instant;
 
+use super::event::Side;
 use super::settings::Settings;
 use super::transmitter::Transmitter;
 use crate::scada::Protocol;
 
-/// Modbus asks for 3.5 characters between frames, and no less than 1.75 ms. The rest is for a
-/// driver that starts late.
-const FRAME_GAP_CHARACTERS: usize = 4;
-const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
-
 pub(super) struct DevicePort {
     pub transmitter: Transmitter,
+    /// A gap inside a frame would end it.
     spaced: bool,
+    frame_gap: Duration,
     last_input_at: Instant,
 }
 
 impl DevicePort {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            transmitter: Transmitter::new(settings.plaintext),
+            transmitter: Transmitter::new(settings, Side::Plaintext),
+            frame_gap: settings.protocol_gap(Side::Plaintext).max(settings.frame_gap),
             spaced: settings.protocol == Protocol::ModbusRtu,
             last_input_at: Instant::ORIGIN,
         }
@@ -31,12 +30,11 @@ impl DevicePort {
     /// When the next frame may begin.
     pub fn ready_at(&self, now: Instant) -> Instant {
         let free_at = self.transmitter.free_at(now);
-        if !self.spaced {
+        if self.frame_gap.is_zero() {
             return free_at;
         }
         // On a two-wire bus, a frame right behind the device's own would be taken as part of it.
-        let gap = self.transmitter.format.characters(FRAME_GAP_CHARACTERS) + FRAME_GAP_EXTRA;
-        free_at.max(self.last_input_at) + gap
+        free_at.max(self.last_input_at) + self.frame_gap
     }
 
     pub fn note_input(&mut self, now: Instant) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sspp::{BLOCK_LEN, Endpoint, Instant};
 
 use super::device_port::DevicePort;
-use super::line_settings::Delivery;
+use super::line_settings::{Delivery, Keying};
 use super::settings::Settings;
 use crate::scada::{Grammar, Prefix, dnp3};
 use crate::serial::SerialFormat;
@@ -46,7 +46,7 @@ pub(super) enum Released {
 pub(super) struct EarlyRelease {
     grammar: Grammar,
     line: SerialFormat,
-    /// `None` where Modbus could never be kept free of gaps.
+    /// `None` where a frame could never be kept free of gaps, and needs to be.
     allowed_from: Option<Instant>,
     stage: Stage,
     /// The frame as far as it has been decrypted.
@@ -60,10 +60,17 @@ impl EarlyRelease {
     pub fn new(settings: &Settings, grammar: Grammar) -> Self {
         let line_keeps_up = settings.delivery == Delivery::Steady
             && settings.ciphertext.character_time() <= settings.plaintext.character_time();
+        let is_allowed = settings.plaintext_wiring.keying == Keying::None
+            && match grammar {
+                Grammar::Dnp3 => true,
+                Grammar::Modbus(_) => line_keeps_up,
+                // It has no length to go by, and only an 8-bit check.
+                Grammar::Ascii(_) => false,
+            };
         Self {
             grammar,
             line: settings.ciphertext,
-            allowed_from: (grammar == Grammar::Dnp3 || line_keeps_up).then_some(Instant::ORIGIN),
+            allowed_from: is_allowed.then_some(Instant::ORIGIN),
             stage: Stage::Idle,
             frame: Vec::new(),
             frame_len: 0,
@@ -101,6 +108,16 @@ impl EarlyRelease {
 
     pub fn is_releasing(&self) -> bool {
         matches!(self.stage, Stage::Releasing { .. })
+    }
+
+    /// The start of a frame of which nothing has gone out yet.
+    pub fn waiting_frame(&self) -> Option<&[u8]> {
+        matches!(self.stage, Stage::Waiting { .. }).then_some(&self.frame)
+    }
+
+    /// The message in progress, of which nothing has gone out, waits for its MAC.
+    pub fn hold(&mut self) {
+        self.stage = Stage::Held;
     }
 
     /// Once all that we have is out, it is the next block that must be fresh.

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use sspp::Address;
+
 const MAX_EVENTS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,11 +29,13 @@ pub enum Event {
     Protocol(sspp::Event),
     /// Octets at the plaintext port that were no frame.
     Junk,
+    /// So many of them together that they may have been a frame over the limit.
+    Oversize,
     /// A frame waited too long to leave by this port.
     Expired(Side),
     /// A frame made room in the full queue of this port.
     QueueFull(Side),
-    /// The master sent another Modbus request while this one waited for a session.
+    /// The master sent another Modbus request while this one waited for a session or its device.
     Superseded,
     /// The peer authenticated a payload that is no frame.
     NotAFrame,
@@ -43,6 +47,31 @@ pub enum Event {
     Starved,
     /// The transmitter reached its cap and was turned off. What the driver holds must not be sent.
     KeyedTooLong(Side),
+    /// A frame could not be sent within that cap.
+    TooLongToKey,
+    /// The modem did not answer RTS.
+    NoCts,
+    /// What the port heard of its own output was not what it sent.
+    EchoDiffers(Side),
+    EchoMissing(Side),
+    /// The line is clearing the top bit of each octet.
+    SevenBitLine,
+    /// The master sent a frame to an address that no site has.
+    NoRoute,
+    /// The master sent a broadcast, and broadcasts are off.
+    BroadcastOff,
+    /// A frame was dropped because its site did not answer a handshake.
+    SiteSilent(Address),
+    /// This peer sent a frame under an address that is not its own.
+    ForeignAddress(Address),
+    /// A plaintext frame on the line had an address that is not a clear drop's.
+    PlaintextRefused,
+    /// A Modbus reply came after the master had moved on.
+    LateReply,
+    CallBegan,
+    CallEnded,
+    /// The device gave the modem a command that is not on the list.
+    CommandRefused,
 }
 
 /// Events not yet taken. In a flood the later ones are dropped.

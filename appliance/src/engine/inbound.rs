@@ -1,19 +1,39 @@
 //! From the line to the plaintext port.
 
-use sspp::{Endpoint, Instant, Received};
+use std::time::Duration;
+
+use sspp::{Instant, Received};
 
 use super::device_port::DevicePort;
 use super::early::{EarlyRelease, Released};
-use super::event::{Event, Events, Side};
-use super::queue::FrameQueue;
+use super::event::{Event, Side};
+use super::line_settings::Role;
+use super::pairing::Pairing;
+use super::queue::{FrameQueue, Label};
+use super::routes::Route;
 use super::settings::Settings;
-use crate::scada::Grammar;
+use super::shared::Shared;
+use crate::scada::{Frame, Framed, Framer, Grammar, Protocol};
+
+enum Verdict {
+    Pass,
+    /// Until then, or until the device's own frame has ended.
+    Hold(Option<Instant>),
+    Drop(Event),
+}
 
 pub(super) struct Inbound {
     pub port: DevicePort,
+    role: Role,
+    protocol: Protocol,
     grammar: Grammar,
+    max_wait: Duration,
     queue: FrameQueue,
     early: EarlyRelease,
+    early_label: Option<Label>,
+    /// Finds the frames of clear drops among the line's octets.
+    clear_framer: Option<Framer>,
+    wake_at: Option<Instant>,
 }
 
 impl Inbound {
@@ -21,32 +41,81 @@ impl Inbound {
         let grammar = settings.grammar_from(settings.role.other());
         Self {
             port: DevicePort::new(settings),
+            role: settings.role,
+            protocol: settings.protocol,
             grammar,
+            max_wait: settings.session.max_delay,
             queue: FrameQueue::new(Side::Plaintext, settings.protocol),
             early: EarlyRelease::new(settings, grammar),
+            early_label: None,
+            clear_framer: (!settings.clear_addresses.is_empty())
+                .then(|| Framer::new(grammar, settings.silences(Side::Ciphertext))),
+            wake_at: None,
         }
     }
 
-    pub fn take(&mut self, received: Received, payload: &[u8], now: Instant, events: &mut Events) {
-        match received {
-            Received::Unverified { deadline, may_be_last, .. } => {
-                self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
-            }
-            Received::Verified { deadline, .. } => match self.early.end_message(&mut self.port) {
-                Released::Whole => {}
-                Released::Part => {
-                    self.early.note_starved(now);
-                    events.push(Event::Starved);
+    /// `device` is the framer of what our own device sends.
+    fn judge(
+        &self,
+        label: Label,
+        frame: &[u8],
+        device: &Framer,
+        shared: &Shared,
+        now: Instant,
+    ) -> Verdict {
+        if !shared.routes.allows(label.route, frame) {
+            return Verdict::Drop(match label.route {
+                Route::Peer(peer) => Event::ForeignAddress(peer),
+                _ => Event::PlaintextRefused,
+            });
+        }
+        match &shared.pairing {
+            Pairing::Master(requests) => match self.protocol.source(frame) {
+                source if !requests.accepts(label.route, source, label.number) => {
+                    Verdict::Drop(Event::LateReply)
                 }
-                Released::Nothing if self.grammar.is_frame(payload) => {
-                    self.queue.push(payload.to_vec(), now, deadline, events);
-                }
-                Released::Nothing => events.push(Event::NotAFrame),
+                _ if device.is_busy() => Verdict::Hold(None),
+                _ => Verdict::Pass,
             },
+            Pairing::Field(replies) => {
+                let until =
+                    self.protocol.destination(frame).and_then(|to| replies.held_until(to, now));
+                until.map_or(Verdict::Pass, |until| Verdict::Hold(Some(until)))
+            }
+            Pairing::None => Verdict::Pass,
+        }
+    }
+
+    pub fn take(&mut self, received: Received, device: &Framer, shared: &mut Shared, now: Instant) {
+        match received {
+            Received::Unverified { peer, deadline, number, may_be_last, .. } => {
+                let label = Label { route: Route::Peer(peer), number, was_called_for: false };
+                let payload = shared.endpoint.payload();
+                self.early_label = Some(label);
+                self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
+                self.check_early(device, shared, now);
+            }
+            Received::Verified { peer, deadline, number, .. } => {
+                match self.early.end_message(&mut self.port) {
+                    Released::Whole => {}
+                    Released::Part => {
+                        self.early.note_starved(now);
+                        shared.events.push(Event::Starved);
+                    }
+                    Released::Nothing if self.grammar.is_frame(shared.endpoint.payload()) => {
+                        let octets = shared.endpoint.payload().to_vec();
+                        let frame = Frame { position: 0, octets, began_at: now, ended_at: now };
+                        let label =
+                            Label { route: Route::Peer(peer), number, was_called_for: false };
+                        self.enqueue(frame, label, deadline, shared, now);
+                    }
+                    Released::Nothing => shared.events.push(Event::NotAFrame),
+                }
+            }
             _ => {
                 match self.early.end_message(&mut self.port) {
-                    Released::Whole => return events.push(Event::ReleasedUnverified),
-                    Released::Part => events.push(Event::Spoilt),
+                    Released::Whole => return shared.events.push(Event::ReleasedUnverified),
+                    Released::Part => shared.events.push(Event::Spoilt),
                     Released::Nothing => {}
                 }
                 self.early.hold_next();
@@ -54,16 +123,132 @@ impl Inbound {
         }
     }
 
-    pub fn advance(&mut self, endpoint: &mut Endpoint, now: Instant, events: &mut Events) {
-        self.queue.drop_expired(now, events);
-        if self.queue.is_empty() {
-            if let Some((frame, started_at)) = self.early.advance(endpoint, &mut self.port, now) {
-                self.queue.note_sent(frame, started_at, self.port.transmitter.free_at(now));
+    /// A frame that is about to be released early must wait for its tag, unless it could pass now.
+    fn check_early(&mut self, device: &Framer, shared: &Shared, now: Instant) {
+        let about_to_start = self.early_label.zip(self.early.waiting_frame());
+        if about_to_start.is_some_and(|(label, frame)| {
+            !matches!(self.judge(label, frame, device, shared, now), Verdict::Pass)
+        }) {
+            self.early.hold();
+        }
+    }
+
+    fn enqueue(
+        &mut self,
+        frame: Frame,
+        label: Label,
+        deadline: Instant,
+        shared: &mut Shared,
+        now: Instant,
+    ) {
+        if let Pairing::Field(replies) = &mut shared.pairing {
+            replies.note_new_request();
+            // The master has given up on a request that still waits for its device.
+            let is_free = |_: &Label, request: &[u8]| {
+                self.protocol
+                    .destination(request)
+                    .and_then(|to| replies.held_until(to, now))
+                    .is_none()
+            };
+            if self.queue.keep_only(is_free) {
+                shared.events.push(Event::Superseded);
             }
-        } else if self.port.ready_at(now) <= now {
-            let frame = self.queue.pop().unwrap_or_default();
-            self.port.write(&frame);
-            self.queue.note_sent(&frame, now, self.port.transmitter.free_at(now));
+        }
+        self.queue.push(frame, label, now, deadline, &mut shared.events);
+    }
+
+    /// Takes octets from the line, whether or not they are part of a message.
+    pub fn overhear(&mut self, octets: &[u8], shared: &Shared, now: Instant) {
+        let Some(framer) = &mut self.clear_framer else { return };
+        match &shared.pairing {
+            // Modbus frames turn up in ciphertext by chance, so they are sought only when asked for.
+            Pairing::Master(requests) if !requests.awaits_clear_reply() => framer.clear(),
+            _ => framer.push(octets, now),
+        }
+    }
+
+    fn take_clear_frames(&mut self, shared: &mut Shared, now: Instant) {
+        self.clear_framer.iter_mut().for_each(|framer| framer.handle_timeout(now));
+        while let Some(framed) = self.clear_framer.as_mut().and_then(Framer::poll) {
+            if let Framed::Frame(frame) = framed {
+                shared.turns.note_clear_traffic(now);
+                let label = Label { route: Route::Clear, number: None, was_called_for: false };
+                let deadline = frame.ended_at + self.max_wait;
+                self.enqueue(frame, label, deadline, shared, now);
+            }
+        }
+    }
+
+    pub fn advance(&mut self, device: &Framer, shared: &mut Shared, now: Instant) {
+        self.take_clear_frames(shared, now);
+        self.queue.drop_expired(now, &mut shared.events);
+        self.wake_at = None;
+        while self.release_queued(device, shared, now) {}
+        if self.queue.is_empty() {
+            self.release_early(device, shared, now);
+        }
+        if !self.port.transmitter.settle(false, now, &mut shared.events) {
+            self.port.transmitter.cut_off(now);
+        }
+    }
+
+    pub fn release_early(&mut self, device: &Framer, shared: &mut Shared, now: Instant) {
+        self.check_early(device, shared, now);
+        let released = self.early.advance(&mut shared.endpoint, &mut self.port, now);
+        let released = released.map(|(frame, started_at)| (frame.to_vec(), started_at));
+        if let Some(((frame, started_at), label)) = released.zip(self.early_label) {
+            shared.turns.note_called();
+            self.note_released(&frame, label, started_at, device, shared, now);
+        }
+    }
+
+    /// Returns whether the queue got shorter.
+    fn release_queued(&mut self, device: &Framer, shared: &mut Shared, now: Instant) -> bool {
+        let Some((frame, label)) = self.queue.front() else { return false };
+        let (len, ready_at) = (frame.octets.len(), self.port.ready_at(now));
+        match self.judge(label, &frame.octets, device, shared, now) {
+            Verdict::Hold(until) => self.wake_at = until,
+            Verdict::Pass if ready_at > now => self.wake_at = Some(ready_at),
+            Verdict::Pass if !self.port.transmitter.claim(len, now) => {}
+            verdict => {
+                let Some((frame, _)) = self.queue.pop() else { return false };
+                if let Verdict::Drop(event) = verdict {
+                    shared.events.push(event);
+                } else {
+                    self.port.write(&frame.octets);
+                    self.note_released(&frame.octets, label, now, device, shared, now);
+                }
+                return true;
+            }
+        }
+        false
+    }
+
+    fn note_released(
+        &mut self,
+        frame: &[u8],
+        label: Label,
+        started_at: Instant,
+        device: &Framer,
+        shared: &mut Shared,
+        now: Instant,
+    ) {
+        let left_at = self.port.transmitter.free_at(now);
+        self.queue.note_sent(frame, started_at, left_at);
+        match &mut shared.pairing {
+            Pairing::Master(requests) => requests.note_reply(),
+            Pairing::Field(replies) => {
+                let request = (self.protocol.destination(frame).unwrap_or_default(), label.number);
+                let owed_from = self.protocol.is_answered(frame).then_some(left_at);
+                replies.note_asked(
+                    request,
+                    device.end_position(),
+                    owed_from,
+                    self.queue.is_empty(),
+                );
+            }
+            Pairing::None if self.role == Role::Field => shared.sequence.note_request(frame, now),
+            Pairing::None => {}
         }
     }
 
@@ -75,10 +260,22 @@ impl Inbound {
         self.early.stop(&mut self.port);
     }
 
+    pub fn discard(&mut self) {
+        self.early.end_message(&mut self.port);
+        // The rest of a message that was partly released must not start it again.
+        self.early.hold();
+        self.queue.clear();
+        self.clear_framer.iter_mut().for_each(Framer::clear);
+        self.wake_at = None;
+    }
+
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        match self.queue.front_deadline() {
-            Some(expiry) => Some(expiry.min(self.port.ready_at(now))),
-            None => self.early.next_deadline(&self.port, now),
-        }
+        let deadlines = [
+            self.wake_at,
+            self.queue.front_deadline().or_else(|| self.early.next_deadline(&self.port, now)),
+            self.clear_framer.as_ref().and_then(Framer::next_deadline),
+            self.port.transmitter.next_deadline(false, now),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 }

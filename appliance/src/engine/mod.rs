@@ -5,36 +5,52 @@
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
 
 mod device_port;
+mod dial_up;
 mod early;
+mod echo;
 mod event;
 mod inbound;
+mod intake;
+mod keyer;
 mod line_settings;
 mod outbound;
+mod pairing;
 mod queue;
 mod rest;
+mod routes;
+mod sequence;
 mod settings;
+mod shared;
+mod strays;
+mod stream;
 mod transmitter;
+mod turns;
 
-use std::time::Duration;
+use sspp::{Address, Control, CryptoError, Instant, LongTermKey, Random, Refusal};
 
-use sspp::{Address, CryptoError, Endpoint, Instant, LongTermKey, Random};
-
-use event::Events;
+use dial_up::{Modem, Ports};
 pub use event::{Event, Side};
 use inbound::Inbound;
 pub use line_settings::*;
 use outbound::Outbound;
 use rest::{Pace, Rest};
 pub use settings::{Peer, Settings};
+use shared::Shared;
+use strays::{Stray, Strays};
+use transmitter::Transmitter;
+use turns::Turns;
 
 pub struct Engine {
-    endpoint: Endpoint,
-    peer: Address,
+    role: Role,
+    topology: Topology,
+    peers: Vec<Address>,
     line_pace: Pace,
+    shared: Shared,
     outbound: Outbound,
     inbound: Inbound,
+    modem: Option<Modem>,
+    strays: Strays,
     rests: [Rest; 2],
-    events: Events,
 }
 
 impl Engine {
@@ -44,85 +60,174 @@ impl Engine {
         keys: Vec<Box<dyn LongTermKey>>,
         random: Box<dyn Random>,
     ) -> Result<Self, CryptoError> {
-        let mut endpoint = Endpoint::new(settings.session.clone(), random);
-        for (peer, key) in settings.peers.iter().zip(keys) {
-            endpoint.add_peer(peer.address, key);
-        }
-        let peer = settings.peers.first().map_or(settings.session.address, |peer| peer.address);
-        // After a restart this tells the peer before it loses a frame to the old session.
-        endpoint.connect(peer);
-        Ok(Self {
-            endpoint,
-            peer,
+        let mut engine = Self {
+            role: settings.role,
+            topology: settings.topology,
+            peers: settings.peers.iter().map(|peer| peer.address).collect(),
             line_pace: Pace::new(settings.ciphertext, settings.session.suite),
-            outbound: Outbound::new(settings, peer),
+            shared: Shared::new(settings, keys, random)?,
+            outbound: Outbound::new(settings),
             inbound: Inbound::new(settings),
+            modem: Modem::new(settings),
+            strays: Strays::default(),
             rests: Default::default(),
-            events: Events::default(),
-        })
+        };
+        if engine.modem.is_none() {
+            engine.connect();
+        }
+        Ok(engine)
+    }
+
+    /// After a restart this tells the peer before it loses a frame to the old session.
+    fn connect(&mut self) {
+        if let Turns::Free { peer } = self.shared.turns {
+            self.shared.endpoint.connect(peer);
+        }
+    }
+
+    fn is_online(&self) -> bool {
+        self.modem.as_ref().is_none_or(Modem::is_online)
+    }
+
+    fn transmitter(&self, side: Side) -> &Transmitter {
+        if side == Side::Plaintext { &self.inbound.port.transmitter } else { &self.outbound.line }
     }
 
     /// Call before `advance`, for each port whose inputs the settings watch.
-    pub fn set_inputs(&mut self, _side: Side, _inputs: Inputs) {}
-
-    /// Set these after `advance`, and before writing the port's output.
-    pub fn outputs(&self, _side: Side) -> Outputs {
-        Outputs { rts: true, dtr: true }
+    pub fn set_inputs(&mut self, side: Side, inputs: Inputs) {
+        self.modem.iter_mut().for_each(|modem| modem.set_inputs(side, inputs));
+        match side {
+            Side::Plaintext => self.inbound.port.transmitter.set_inputs(inputs),
+            Side::Ciphertext => {
+                self.outbound.line.set_inputs(inputs);
+                self.shared.listener.set_carrier(inputs.dcd);
+            }
+        }
     }
 
-    /// Forgets every frame that is arriving, waiting or not yet written. Sessions are kept.
-    pub fn discard_traffic(&mut self) {}
-
     pub fn receive(&mut self, side: Side, octets: &[u8], now: Instant) -> Result<(), CryptoError> {
+        let (device, line) = (&mut self.inbound.port.transmitter, &mut self.outbound.line);
+        let port = if side == Side::Plaintext { &mut *device } else { &mut *line };
+        let octets = port.without_echo(octets, &mut self.shared.events);
         if octets.is_empty() {
+            return Ok(());
+        }
+        match (&mut self.modem, side) {
+            (None, _) => {}
+            (Some(modem), Side::Ciphertext) => modem.hear_modem(octets, device, now),
+            (Some(modem), Side::Plaintext) => {
+                modem.hear_device(
+                    octets,
+                    Ports { device, modem: line },
+                    now,
+                    &mut self.shared.events,
+                );
+            }
+        }
+        self.follow_call(now)?;
+        if !self.is_online() {
             return Ok(());
         }
         self.rest(side).note_input();
         match side {
             Side::Plaintext => {
                 self.inbound.port.note_input(now);
-                self.outbound.receive(octets, now);
-                Ok(())
+                self.outbound.framer.push(octets, now);
             }
             Side::Ciphertext => {
-                octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))
-            }
-        }
-    }
-
-    fn receive_from_line(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
-        let received = self.endpoint.receive(octet, now)?;
-        self.collect_events();
-        if let Some(received) = received {
-            self.inbound.take(received, self.endpoint.payload(), now, &mut self.events);
-            // A frame that has begun must be fed before its message can end in this same read.
-            // One that has not may as well wait to see whether the MAC is in this read too.
-            if self.inbound.is_releasing() {
-                self.inbound.advance(&mut self.endpoint, now, &mut self.events);
+                // A reply must be judged against every request that has ended before it.
+                self.outbound.take_ended_frames(&mut self.shared, now)?;
+                self.inbound.overhear(octets, &self.shared, now);
+                octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
+                let is_in_message = self.shared.endpoint.octets_until_payload() > 0;
+                self.shared.listener.note_input(is_in_message, now);
             }
         }
         Ok(())
+    }
+
+    fn receive_from_line(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
+        let received = self.shared.endpoint.receive(octet, now)?;
+        self.collect_events();
+        if let Some(heard) = self.shared.endpoint.take_heard() {
+            self.strays.note_message();
+            self.shared.turns.note_heard(heard, now);
+        } else if self.shared.endpoint.octets_until_payload() == 0 {
+            self.note_stray(octet, now);
+        }
+        if let Some(received) = received {
+            let device = &self.outbound.framer;
+            self.inbound.take(received, device, &mut self.shared, now);
+            // A frame that has begun must be fed before its message can end in this same read.
+            // One that has not may as well wait to see whether the MAC is in this read too.
+            if self.inbound.is_releasing() {
+                self.inbound.release_early(device, &mut self.shared, now);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_stray(&mut self, octet: u8, now: Instant) {
+        match (self.strays.push(octet), self.topology, self.role) {
+            (Some(Stray::MayBeClearFrame), Topology::Mixed, Role::Field) => {
+                self.shared.turns.note_clear_traffic(now);
+            }
+            // Clear frames could hold anything.
+            (_, Topology::Mixed, _) => {}
+            (Some(Stray::SevenBitMessage), ..) => self.shared.events.push(Event::SevenBitLine),
+            _ => {}
+        }
     }
 
     /// Does all that is due.
     pub fn advance(&mut self, now: Instant) -> Result<(), CryptoError> {
-        self.endpoint.handle_timeout(now);
-        self.inbound.advance(&mut self.endpoint, now, &mut self.events);
-        self.outbound.advance(&mut self.endpoint, now, &mut self.events)?;
-        self.collect_events();
-        for side in Side::BOTH {
-            let slack = self.input_slack(side, now);
-            self.rest(side).update(slack, now);
+        self.follow_call(now)?;
+        self.shared.endpoint.handle_timeout(now);
+        if self.is_online() {
+            self.outbound.framer.handle_timeout(now);
+            self.outbound.take_ended_frames(&mut self.shared, now)?;
+            self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
+            self.outbound.advance(&mut self.shared, now)?;
         }
+        self.collect_events();
+        let plaintext_slack = self.outbound.input_slack(now);
+        let line_slack = self.line_pace.rest_before(self.shared.endpoint.octets_until_payload());
+        self.rest(Side::Plaintext).update(plaintext_slack, now);
+        self.rest(Side::Ciphertext).update(line_slack, now);
         Ok(())
+    }
+
+    /// Nothing of one call is kept for the next: no frame, and no session.
+    fn follow_call(&mut self, now: Instant) -> Result<(), CryptoError> {
+        if self.modem.as_mut().is_some_and(|modem| modem.update(now)) {
+            let sent_len = self.outbound.line.pending.len();
+            self.outbound.discard(&mut self.shared);
+            self.outbound.line.pending.truncate(sent_len);
+            self.inbound.discard();
+            for &peer in &self.peers {
+                self.shared.endpoint.close(peer);
+                self.shared.endpoint.send_control_to(peer, Control::Close, now, &mut Vec::new())?;
+            }
+            let is_online = self.is_online();
+            self.shared.events.push(if is_online { Event::CallBegan } else { Event::CallEnded });
+            if is_online && self.role == Role::Master {
+                self.connect();
+            }
+        }
+        let device = &mut self.inbound.port.transmitter;
+        self.modem.iter_mut().for_each(|modem| modem.speak(device, now));
+        Ok(())
+    }
+
+    /// Set these after `advance`, and before writing the port's output.
+    pub fn outputs(&self, side: Side) -> Outputs {
+        let dtr = self.modem.as_ref().is_none_or(|modem| modem.dtr(side));
+        Outputs { rts: self.transmitter(side).rts(), dtr }
     }
 
     /// What to write to a port, all at once. Call [`note_written`](Self::note_written) after.
     pub fn output(&self, side: Side) -> &[u8] {
-        match side {
-            Side::Plaintext => &self.inbound.port.transmitter.pending,
-            Side::Ciphertext => &self.outbound.line.pending,
-        }
+        &self.transmitter(side).pending
     }
 
     /// `now` is read after the write, so that a stall before it cannot shorten a gap.
@@ -135,12 +240,13 @@ impl Engine {
 
     /// When to advance again if no input comes. `now` is the time given to `advance`.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let deadlines = [
-            self.endpoint.next_deadline(now),
-            self.outbound.next_deadline(&self.endpoint, now),
-            self.inbound.next_deadline(now),
-        ];
-        deadlines.into_iter().chain(self.rests.map(|rest| rest.until)).flatten().min()
+        let traffic = self
+            .is_online()
+            .then(|| [self.outbound.next_deadline(now), self.inbound.next_deadline(now)]);
+        let modem = self.modem.as_ref().and_then(|modem| modem.next_deadline(now));
+        let others = [self.shared.endpoint.next_deadline(now), modem];
+        let rests = self.rests.map(|rest| rest.until);
+        traffic.into_iter().flatten().chain(others).chain(rests).flatten().min()
     }
 
     /// A resting port's input need not wake the caller, who reads it at the next turn all the same.
@@ -153,28 +259,49 @@ impl Engine {
         if side == Side::Plaintext { plaintext } else { ciphertext }
     }
 
-    fn input_slack(&self, side: Side, now: Instant) -> Duration {
-        match side {
-            Side::Plaintext => self.outbound.input_slack(now),
-            Side::Ciphertext => self.line_pace.rest_before(self.endpoint.octets_until_payload()),
+    /// Forgets every frame that is arriving, waiting or not yet written. Sessions are kept.
+    pub fn discard_traffic(&mut self) {
+        self.outbound.discard(&mut self.shared);
+        self.inbound.discard();
+        self.outbound.line.reset();
+        self.inbound.port.transmitter.reset();
+    }
+
+    /// Ends what is under way, and tells the peer if that needs no turn and no keying. Write the
+    /// output once more, then drop the engine.
+    pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
+        self.inbound.stop();
+        self.outbound.abandon_stream(&mut self.shared);
+        match self.shared.turns {
+            Turns::Free { peer } if self.outbound.line.rts() => {
+                self.shared.endpoint.close(peer);
+                self.shared.endpoint.send_control(now, &mut self.outbound.line.pending).map(drop)
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Ends what is under way and tells the peer. Write the output once more, then drop the engine.
-    pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
-        self.inbound.stop();
-        self.outbound.abandon_stream(&mut self.endpoint);
-        self.endpoint.close(self.peer);
-        self.endpoint.send_control(now, &mut self.outbound.line.pending).map(drop)
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.shared.events.pop()
     }
 
-    pub fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop()
+    /// How many octets from the device have been dropped because they were no frame.
+    pub fn junk_octets(&self) -> u64 {
+        self.outbound.junk_len
     }
 
     fn collect_events(&mut self) {
-        while let Some(event) = self.endpoint.poll_event() {
-            self.events.push(Event::Protocol(event));
+        while let Some(event) = self.shared.endpoint.poll_event() {
+            let is_others_traffic = match event {
+                sspp::Event::Noise => self.topology == Topology::Mixed,
+                sspp::Event::Refused(Refusal::WrongAddress) => {
+                    self.topology != Topology::PointToPoint && self.role == Role::Field
+                }
+                _ => false,
+            };
+            if !is_others_traffic {
+                self.shared.events.push(Event::Protocol(event));
+            }
         }
     }
 }

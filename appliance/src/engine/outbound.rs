@@ -2,250 +2,326 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
+use sspp::{Control, CryptoError, Instant};
 
-use super::event::{Event, Events, Side};
-use super::line_settings::Role;
-use super::queue::FrameQueue;
-use super::rest::Pace;
+use super::event::{Event, Side};
+use super::intake::Intake;
+use super::line_settings::Topology;
+use super::queue::{FrameQueue, Label};
+use super::routes::Route;
 use super::settings::Settings;
+use super::shared::Shared;
+use super::stream::Streamer;
 use super::transmitter::Transmitter;
-use crate::scada::modbus::BROADCAST_ADDRESS;
-use crate::scada::{Candidate, Frame, Framed, Framer, Prefix, Protocol};
-use crate::serial::SerialFormat;
+use super::turns::{Burst, Cargo, Next, Situation};
+use crate::scada::{Frame, Framed, Framer};
 
-/// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
-const BLOCK_SHORTFALL_CHARACTERS: usize = 4;
-/// Input is read at least this long before the line would run dry.
-const REFILL_LEAD_CHARACTERS: usize = 2;
-/// The port is given at most this much of an unfinished frame ahead of the line, half at a time.
-/// Otherwise noise on a fast port would hold a slow line long after it ended.
-const MAX_AHEAD_CHARACTERS: usize = 48;
-
-/// A frame whose message is on the line while the frame is still arriving.
-#[derive(Clone, Copy)]
-struct Stream {
-    position: u64,
-    sent_len: usize,
-    started_at: Instant,
-    line_time_at_start: Duration,
-}
+/// Generous lengths on the line, for the cap on key-down time.
+const CONTROL_OCTETS: usize = 112;
+const OVERHEAD_OCTETS: usize = 48;
+const ESCAPE_DIVISOR: usize = 32;
 
 pub(super) struct Outbound {
     pub line: Transmitter,
-    peer: Address,
-    plaintext: SerialFormat,
-    pace: Pace,
+    pub framer: Framer,
+    /// Octets from the device that were no frame.
+    pub junk_len: u64,
+    max_frame_len: usize,
     max_wait: Duration,
     handshake_time: Duration,
-    /// The suite encrypts this many octets at a time.
-    sealing_unit_len: usize,
-    carries_modbus_requests: bool,
-    framer: Framer,
+    /// Drops with no unit need silence between one burst and the next.
+    burst_gap: Duration,
+    intake: Intake,
     queue: FrameQueue,
-    stream: Option<Stream>,
-    /// The position of a frame that arrives too slowly to stream.
-    too_slow: Option<u64>,
+    streamer: Streamer,
     /// When the last control message that was sent beside a working session leaves the line.
     rekey_until: Instant,
+    /// When there may be something to send.
+    wake_at: Option<Instant>,
 }
 
 impl Outbound {
-    pub fn new(settings: &Settings, peer: Address) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let is_mixed = settings.topology == Topology::Mixed;
         Self {
-            line: Transmitter::new(settings.ciphertext),
-            peer,
-            plaintext: settings.plaintext,
-            pace: Pace::new(settings.plaintext, settings.session.suite),
-            max_wait: settings.session.max_delay,
-            handshake_time: settings.session.handshake_time(),
-            sealing_unit_len: if settings.session.suite == Suite::Pe { BLOCK_LEN } else { 1 },
-            carries_modbus_requests: (settings.protocol, settings.role)
-                == (Protocol::ModbusRtu, Role::Master),
+            line: Transmitter::new(settings, Side::Ciphertext),
             framer: Framer::new(
                 settings.grammar_from(settings.role),
                 settings.silences(Side::Plaintext),
             ),
+            junk_len: 0,
+            max_frame_len: settings.protocol.max_frame_len(),
+            max_wait: settings.session.max_delay,
+            handshake_time: settings.session.handshake_time(),
+            burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
+            intake: Intake::new(settings),
             queue: FrameQueue::new(Side::Ciphertext, settings.protocol),
-            stream: None,
-            too_slow: None,
+            streamer: Streamer::new(settings),
             rekey_until: Instant::ORIGIN,
+            wake_at: None,
         }
     }
 
-    pub fn receive(&mut self, octets: &[u8], now: Instant) {
-        self.framer.push(octets, now);
-    }
-
-    pub fn advance(
+    pub fn take_ended_frames(
         &mut self,
-        endpoint: &mut Endpoint,
+        shared: &mut Shared,
         now: Instant,
-        events: &mut Events,
     ) -> Result<(), CryptoError> {
-        self.framer.handle_timeout(now);
-        if let Some(stream) = self.stream.filter(|stream| self.has_run_dry(stream, now)) {
-            self.too_slow = Some(stream.position);
-            self.abandon_stream(endpoint);
+        if self.streamer.has_run_dry(&self.line, now) {
+            self.streamer.give_up(&mut shared.endpoint, &mut self.line);
         }
         while let Some(framed) = self.framer.poll() {
             match framed {
-                Framed::Junk { .. } => events.push(Event::Junk),
-                Framed::Frame(frame) => self.take_frame(frame, endpoint, now, events)?,
+                Framed::Frame(frame) => self.take_frame(frame, shared, now)?,
+                Framed::Junk { count } => {
+                    self.junk_len += count as u64;
+                    let is_long = count > self.max_frame_len;
+                    shared.events.push(if is_long { Event::Oversize } else { Event::Junk });
+                }
             }
         }
-        self.feed_stream(endpoint, now)?;
-        self.queue.drop_expired(now, events);
-        endpoint.set_backlog(self.peer, !self.queue.is_empty());
-        // A message is stamped as it is made, so none is made while the port still has another.
-        if self.stream.is_none() && self.line.free_at(now) <= now {
-            self.start_message(endpoint, now)?;
-        }
         Ok(())
-    }
-
-    /// Gaps in a frame count as delay at the far end. Before they come near its limit, it is better
-    /// to wait for the whole frame and start again.
-    fn has_run_dry(&self, stream: &Stream, now: Instant) -> bool {
-        let sent_time = self.line.total_time() - stream.line_time_at_start;
-        now.since(stream.started_at + sent_time) > self.max_wait / 2
     }
 
     fn take_frame(
         &mut self,
-        Frame { position, octets, ended_at, .. }: Frame,
-        endpoint: &mut Endpoint,
+        frame: Frame,
+        shared: &mut Shared,
         now: Instant,
-        events: &mut Events,
     ) -> Result<(), CryptoError> {
-        let deadline = ended_at + self.max_wait;
-        let is_own = |s: &mut Stream| s.position == position && s.sent_len <= octets.len();
-        if let Some(stream) = self.stream.take_if(is_own).filter(|_| now < deadline) {
-            return self.finish(&octets, stream.sent_len, stream.started_at, endpoint, now);
+        let deadline = frame.ended_at + self.max_wait;
+        let label = self.intake.label(&frame.octets, frame.position, shared);
+        self.intake.note_frame(&frame, &mut self.queue, shared, now);
+        let stream = self.streamer.take_for(&frame).filter(|_| label.is_ok() && now < deadline);
+        if let Some(stream) = stream {
+            let unsent = frame.octets.get(stream.sent_len..).unwrap_or_default();
+            self.seal(unsent, shared)?;
+            let cargo = self.intake.cargo(stream.label, Some(&frame.octets), shared);
+            let burst = Burst { controls: [None; 2], cargo: Some(cargo) };
+            self.note_sent(&frame, stream.label, stream.started_at, shared, now);
+            shared.turns.note_sent(&burst, false, self.line.free_at(now));
+            return Ok(());
         }
-        self.abandon_stream(endpoint);
-        // A Modbus reply does not say which request it answers. If an older request went out
-        // after the handshake, the master would take that reply for this one's.
-        if self.carries_modbus_requests
-            && !endpoint.can_send(self.peer, now)
-            && self.queue.keep_only(|request| request.first() == Some(&BROADCAST_ADDRESS))
-        {
-            events.push(Event::Superseded);
-        }
-        self.queue.push(octets, now, deadline, events);
-        self.queue.excuse_rekey(1, self.rekey_until.since(now), self.handshake_time);
-        Ok(())
-    }
-
-    /// The octets of the streaming frame that have come and not gone. `None` if it has gone bad.
-    fn unsent<'a>(framer: &'a Framer, stream: &Stream) -> Option<&'a [u8]> {
-        let candidate = framer.candidate().filter(|c| c.position == stream.position)?;
-        candidate.octets.get(stream.sent_len..)
-    }
-
-    fn feed_at(&self, now: Instant) -> Instant {
-        self.line.idle_at(now) - self.line.format.characters(MAX_AHEAD_CHARACTERS / 2)
-    }
-
-    fn feed_stream(&mut self, endpoint: &mut Endpoint, now: Instant) -> Result<(), CryptoError> {
-        while let Some(stream) = self.stream {
-            let Some(unsent) = Self::unsent(&self.framer, &stream) else {
-                self.abandon_stream(endpoint);
-                break;
-            };
-            let portion = unsent.chunks(MAX_AHEAD_CHARACTERS / 2).next();
-            let Some(portion) = portion.filter(|_| self.feed_at(now) <= now) else { break };
-            endpoint.push_data(portion, &mut self.line.pending)?;
-            self.stream = Some(Stream { sent_len: stream.sent_len + portion.len(), ..stream });
-        }
-        Ok(())
-    }
-
-    pub fn abandon_stream(&mut self, endpoint: &mut Endpoint) {
-        self.stream = None;
-        endpoint.abandon_data(&mut self.line.pending);
-    }
-
-    fn start_message(&mut self, endpoint: &mut Endpoint, now: Instant) -> Result<(), CryptoError> {
-        if endpoint.send_control(now, &mut self.line.pending)? {
-            if endpoint.can_send(self.peer, now) {
-                self.rekey_until = self.line.free_at(now);
-                let wait = self.rekey_until.since(now);
-                self.queue.excuse_rekey(usize::MAX, wait, self.handshake_time);
+        self.streamer.abandon(&mut shared.endpoint, &mut self.line);
+        let label = match label {
+            Ok(_) if !self.line.fits(burst_len(1, frame.octets.len())) => Err(Event::TooLongToKey),
+            Ok(Label { route: Route::Broadcast, .. })
+                if shared.routes.broadcast_routes.is_empty() =>
+            {
+                Err(Event::BroadcastOff)
             }
-            return Ok(());
+            other => other,
+        };
+        let label = match label {
+            Ok(label) => label,
+            Err(event) => {
+                shared.events.push(event);
+                return Ok(());
+            }
+        };
+        let routes = match label.route {
+            Route::Broadcast => shared.routes.broadcast_routes,
+            _ => std::slice::from_ref(&label.route),
+        };
+        for &route in routes {
+            self.queue.push(
+                frame.clone(),
+                Label { route, ..label },
+                now,
+                deadline,
+                &mut shared.events,
+            );
         }
-        let arriving = self.framer.candidate().filter(|c| self.will_keep_up(c)).map(|c| c.position);
-        let arriving = arriving.filter(|&position| self.too_slow != Some(position));
-        let line_time_at_start = self.line.total_time();
-        if (self.queue.is_empty() && arriving.is_none())
-            || !endpoint.begin_data(self.peer, now, &mut self.line.pending)?
-        {
-            return Ok(());
-        }
-        if let Some(frame) = self.queue.pop() {
-            return self.finish(&frame, 0, now, endpoint, now);
-        }
-        self.stream = arriving.map(|position| Stream {
-            position,
-            sent_len: 0,
-            started_at: now,
-            line_time_at_start,
-        });
-        self.feed_stream(endpoint, now)
-    }
-
-    /// A message that waits for a slower plaintext port would go stale, and leave gaps for the
-    /// far end. So it starts only when the rest of the frame can arrive in time.
-    fn will_keep_up(&self, candidate: &Candidate) -> bool {
-        let line = self.line.format;
-        self.plaintext.character_time() <= line.character_time()
-            || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
-                if self.plaintext.characters(len - candidate.octets.len())
-                    <= line.characters(len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS)))
-    }
-
-    fn finish(
-        &mut self,
-        frame: &[u8],
-        sent_len: usize,
-        started_at: Instant,
-        endpoint: &mut Endpoint,
-        now: Instant,
-    ) -> Result<(), CryptoError> {
-        endpoint.push_data(frame.get(sent_len..).unwrap_or_default(), &mut self.line.pending)?;
-        endpoint.finish_data(&mut self.line.pending)?;
-        self.queue.note_sent(frame, started_at, self.line.free_at(now));
+        self.queue.excuse_rekey(routes.len(), self.rekey_until.since(now), self.handshake_time);
         Ok(())
     }
 
-    pub fn next_deadline(&self, endpoint: &Endpoint, now: Instant) -> Option<Instant> {
-        let wants_line = self.stream.is_none()
-            && (!self.queue.is_empty()
-                || self.framer.candidate().is_some()
-                || endpoint.has_control(now));
-        let line_free = Some(self.line.free_at(now)).filter(|&at| wants_line && at > now);
-        let unsent = self.stream.and_then(|stream| Self::unsent(&self.framer, &stream));
-        let feed = unsent.filter(|unsent| !unsent.is_empty()).map(|_| self.feed_at(now));
-        [line_free, feed, self.queue.front_deadline(), self.framer.next_deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+    /// Sends what may be sent.
+    pub fn advance(&mut self, shared: &mut Shared, now: Instant) -> Result<(), CryptoError> {
+        self.streamer.feed(&self.framer, &mut shared.endpoint, &mut self.line, now)?;
+        self.queue.drop_expired(now, &mut shared.events);
+        self.wake_at = None;
+        // A message is stamped as it is made, so none is made while the port still has another.
+        while self.streamer.current().is_none() && self.try_to_send(shared, now)? {}
+        if !self.line.settle(self.streamer.current().is_some(), now, &mut shared.events) {
+            self.queue.pop();
+            self.streamer.give_up(&mut shared.endpoint, &mut self.line);
+            self.line.cut_off(now);
+        }
+        Ok(())
     }
 
-    /// How long the rest of the arriving frame can go unread: while the line has enough to send,
-    /// or until the next octet that would give it more.
-    pub fn input_slack(&self, now: Instant) -> Duration {
-        // A frame with no length rule ends by silence, which is timed from our last read.
-        let Some(Candidate { octets, prefix: Prefix::Partial { len }, .. }) =
-            self.framer.candidate()
-        else {
-            return Duration::ZERO;
-        };
-        let refill_at =
-            self.line.idle_at(now) - self.line.format.characters(REFILL_LEAD_CHARACTERS);
-        let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
-        let next_useful = to_unit.min(len.map_or(0, |len| len - octets.len()));
-        refill_at.since(now).max(self.pace.rest_before(next_useful))
+    /// The frame that is next, as a label and a position, and when it began.
+    fn next_cargo(&self, shared: &Shared) -> Option<(Cargo, Label, u64, Instant)> {
+        if let Some((frame, label)) = self.queue.front() {
+            let cargo = self.intake.cargo(label, Some(&frame.octets), shared);
+            return Some((cargo, label, frame.position, frame.began_at));
+        }
+        let arriving = self.framer.candidate().filter(|c| self.streamer.may_start(c))?;
+        let label = self.intake.label(arriving.octets, arriving.position, shared).ok();
+        let label = label.filter(|label| matches!(label.route, Route::Peer(_)))?;
+        Some((self.intake.cargo(label, None, shared), label, arriving.position, arriving.began_at))
     }
+
+    /// Returns whether anything changed, so that it is worth trying again.
+    fn try_to_send(&mut self, shared: &mut Shared, now: Instant) -> Result<bool, CryptoError> {
+        if let Some(peer) = shared.turns.self_paced_peer() {
+            shared.endpoint.set_backlog(peer, !self.queue.is_empty());
+        }
+        let next = self.next_cargo(shared);
+        let Shared { endpoint, listener, turns, sequence, events, .. } = shared;
+        let (cargo, held_until) = (next.map(|(cargo, ..)| cargo), sequence.held_until(now));
+        let burst = match turns.choose(&Situation { endpoint, listener, cargo, held_until, now }) {
+            Next::Send(burst) => burst,
+            // A slow answer can still come, so the frame is kept while nothing waits behind it.
+            Next::Unanswered(peer)
+                if self.queue.has_other_than_called() || self.framer.is_busy() =>
+            {
+                self.queue.keep_only(|label, _| !label.was_called_for);
+                events.push(Event::SiteSilent(peer));
+                return Ok(true);
+            }
+            Next::OutOfTurn => {
+                self.queue.pop();
+                events.push(Event::LateReply);
+                return Ok(true);
+            }
+            Next::Unanswered(_) => return Ok(false),
+            Next::Wait(until) => {
+                listener.stop_waiting();
+                self.wake_at = until;
+                return Ok(false);
+            }
+        };
+        let began_at = next.filter(|_| burst.cargo.is_some()).map(|(.., began_at)| began_at);
+        let not_before = began_at.map(|at| self.intake.not_before(at)).unwrap_or(now);
+        let start_at = not_before.max(self.line.free_at(now) + self.burst_gap);
+        self.wake_at = match start_at {
+            _ if start_at > now => Some(start_at),
+            _ if self.line.is_keyed() => None,
+            _ => listener.busy_until(now),
+        };
+        let frame_len =
+            burst.cargo.and(self.queue.front()).map_or(0, |(frame, _)| frame.octets.len());
+        let len = burst_len(burst.controls.iter().flatten().count(), frame_len);
+        if self.wake_at.is_some() || !self.line.claim(len, now) {
+            return Ok(false);
+        }
+        listener.stop_waiting();
+        self.send(&burst, next.map(|(_, label, position, _)| (label, position)), shared, now)
+    }
+
+    fn send(
+        &mut self,
+        burst: &Burst,
+        next: Option<(Label, u64)>,
+        shared: &mut Shared,
+        now: Instant,
+    ) -> Result<bool, CryptoError> {
+        let time_before = self.line.total_time();
+        for &(peer, control) in burst.controls.iter().flatten() {
+            let starts_at = self.line.idle_at(now).max(now);
+            shared.endpoint.send_control_to(peer, control, starts_at, &mut self.line.pending)?;
+            if shared.endpoint.can_send(peer, now) {
+                self.rekey_until = self.line.free_at(now);
+                self.queue.excuse_rekey(
+                    usize::MAX,
+                    self.rekey_until.since(now),
+                    self.handshake_time,
+                );
+            }
+            if control == Control::Open {
+                self.queue.note_called(Route::Peer(peer));
+            }
+        }
+        if let Some((label, position)) = next.filter(|_| burst.cargo.is_some()) {
+            self.send_cargo(self.intake.numbered(label, shared), position, shared, now)?;
+        }
+        if self.streamer.current().is_none() {
+            shared.turns.note_sent(burst, !self.queue.is_empty(), self.line.free_at(now));
+        }
+        Ok(self.line.total_time() > time_before)
+    }
+
+    fn send_cargo(
+        &mut self,
+        label: Label,
+        position: u64,
+        shared: &mut Shared,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        let (starts_at, line_time) = (self.line.idle_at(now).max(now), self.line.total_time());
+        let (endpoint, line) = (&mut shared.endpoint, &mut self.line.pending);
+        let has_begun = match label.route {
+            Route::Clear => true,
+            Route::Broadcast => endpoint.begin_broadcast(starts_at, line)?,
+            Route::Peer(peer) => endpoint.begin_numbered_data(
+                peer,
+                label.number.unwrap_or_default(),
+                starts_at,
+                line,
+            )?,
+        };
+        if !has_begun {
+            return Ok(());
+        }
+        let Some((frame, _)) = self.queue.pop() else {
+            self.streamer.start(label, position, line_time, starts_at);
+            return self.streamer.feed(&self.framer, endpoint, &mut self.line, now);
+        };
+        match label.route {
+            Route::Clear => line.extend_from_slice(&frame.octets),
+            Route::Peer(_) | Route::Broadcast => self.seal(&frame.octets, shared)?,
+        }
+        self.note_sent(&frame, label, now, shared, now);
+        Ok(())
+    }
+
+    fn seal(&mut self, rest: &[u8], shared: &mut Shared) -> Result<(), CryptoError> {
+        shared.endpoint.push_data(rest, &mut self.line.pending)?;
+        shared.endpoint.finish_data(&mut self.line.pending)
+    }
+
+    fn note_sent(
+        &mut self,
+        frame: &Frame,
+        label: Label,
+        started_at: Instant,
+        shared: &mut Shared,
+        now: Instant,
+    ) {
+        let until = self.line.free_at(now);
+        self.queue.note_sent(&frame.octets, started_at, until);
+        self.intake.note_sent(frame, label, self.queue.is_empty(), until, shared);
+    }
+
+    pub fn abandon_stream(&mut self, shared: &mut Shared) {
+        self.streamer.abandon(&mut shared.endpoint, &mut self.line);
+    }
+
+    pub fn discard(&mut self, shared: &mut Shared) {
+        self.abandon_stream(shared);
+        self.framer.clear();
+        self.queue.clear();
+        self.wake_at = None;
+    }
+
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let deadlines = [
+            self.wake_at,
+            self.streamer.next_deadline(&self.framer, &self.line, now),
+            self.line.next_deadline(self.streamer.current().is_some(), now),
+            self.queue.front_deadline(),
+            self.framer.next_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    pub fn input_slack(&self, now: Instant) -> Duration {
+        self.streamer.input_slack(&self.framer, &self.line, now)
+    }
+}
+
+fn burst_len(controls: usize, frame_len: usize) -> usize {
+    controls * CONTROL_OCTETS + OVERHEAD_OCTETS + frame_len + frame_len / ESCAPE_DIVISOR
 }

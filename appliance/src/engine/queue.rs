@@ -6,12 +6,24 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::event::{Event, Events, Side};
-use crate::scada::{Protocol, dnp3};
+use super::routes::Route;
+use crate::scada::{Frame, Protocol, dnp3};
 
 const MAX_FRAMES: usize = 128;
 
+/// Where a frame is going or came from.
+#[derive(Clone, Copy)]
+pub(super) struct Label {
+    pub route: Route,
+    /// Of the Modbus request that it is or answers.
+    pub number: Option<u8>,
+    /// An OPN has gone out for its sake.
+    pub was_called_for: bool,
+}
+
 struct Waiting {
-    octets: Vec<u8>,
+    frame: Frame,
+    label: Label,
     since: Instant,
     deadline: Instant,
     /// Time spent behind a rekey.
@@ -41,23 +53,54 @@ impl FrameQueue {
         self.frames.is_empty()
     }
 
-    pub fn push(&mut self, octets: Vec<u8>, now: Instant, deadline: Instant, events: &mut Events) {
+    pub fn push(
+        &mut self,
+        frame: Frame,
+        label: Label,
+        now: Instant,
+        deadline: Instant,
+        events: &mut Events,
+    ) {
         if self.frames.len() >= MAX_FRAMES {
             self.frames.pop_front();
             events.push(Event::QueueFull(self.side));
         }
-        self.frames.push_back(Waiting { octets, since: now, deadline, rekey_wait: Duration::ZERO });
+        self.frames.push_back(Waiting {
+            frame,
+            label,
+            since: now,
+            deadline,
+            rekey_wait: Duration::ZERO,
+        });
     }
 
-    pub fn pop(&mut self) -> Option<Vec<u8>> {
-        self.frames.pop_front().map(|frame| frame.octets)
+    pub fn front(&self) -> Option<(&Frame, Label)> {
+        self.frames.front().map(|waiting| (&waiting.frame, waiting.label))
+    }
+
+    pub fn pop(&mut self) -> Option<(Frame, Label)> {
+        self.frames.pop_front().map(|waiting| (waiting.frame, waiting.label))
+    }
+
+    pub fn clear(&mut self) {
+        self.frames.clear();
     }
 
     /// Returns whether any frame was dropped.
-    pub fn keep_only(&mut self, keep: impl Fn(&[u8]) -> bool) -> bool {
+    pub fn keep_only(&mut self, keep: impl Fn(&Label, &[u8]) -> bool) -> bool {
         let before = self.frames.len();
-        self.frames.retain(|frame| keep(&frame.octets));
+        self.frames.retain(|waiting| keep(&waiting.label, &waiting.frame.octets));
         self.frames.len() < before
+    }
+
+    pub fn note_called(&mut self, route: Route) {
+        for Waiting { label, .. } in &mut self.frames {
+            label.was_called_for |= label.route == route;
+        }
+    }
+
+    pub fn has_other_than_called(&self) -> bool {
+        self.frames.iter().any(|waiting| !waiting.label.was_called_for)
     }
 
     pub fn drop_expired(&mut self, now: Instant, events: &mut Events) {
@@ -71,7 +114,8 @@ impl FrameQueue {
     /// could never cross a slow line.
     pub fn front_deadline(&self) -> Option<Instant> {
         let front = self.frames.front()?;
-        let fragment = self.segment(&front.octets).and_then(|s| self.fragment_continued_by(s));
+        let fragment =
+            self.segment(&front.frame.octets).and_then(|s| self.fragment_continued_by(s));
         let excused = fragment.map(|f| f.sent_until.since(f.started_at.max(front.since)));
         Some(front.deadline + front.rekey_wait + excused.unwrap_or_default())
     }

@@ -4,15 +4,27 @@ use std::time::Duration;
 
 use sspp::Instant;
 
+use super::echo::Echo;
+use super::event::{Event, Events, Side};
+use super::keyer::{Fault, Keyer};
+use super::line_settings::{Duplex, Inputs, Keying, Wiring};
+use super::settings::Settings;
 use crate::serial::SerialFormat;
 
 /// A UART may run slow by one part in this many.
 const UART_ERROR_DIVISOR: u32 = 50;
+/// All ones but the start bit, so a receiver that joins part way through still finds its step.
+const PREAMBLE: u8 = 0xFF;
 
 pub(super) struct Transmitter {
     pub format: SerialFormat,
     /// Not yet handed to the port.
     pub pending: Vec<u8>,
+    side: Side,
+    wiring: Wiring,
+    /// Only where a transmitter that is on keeps others off.
+    keyer: Option<Keyer>,
+    echo: Option<Echo>,
     /// When what the port already has will have left, at its nominal speed and at its slowest.
     drained_at: Instant,
     surely_drained_at: Instant,
@@ -20,10 +32,19 @@ pub(super) struct Transmitter {
 }
 
 impl Transmitter {
-    pub fn new(format: SerialFormat) -> Self {
+    pub fn new(settings: &Settings, side: Side) -> Self {
+        let wiring = settings.wiring(side);
+        let is_keyed = wiring.keying != Keying::None
+            || wiring.preamble_len > 0
+            || wiring.max_key_down.is_some()
+            || (side == Side::Ciphertext && settings.duplex == Duplex::Half);
         Self {
-            format,
+            format: settings.format(side),
             pending: Vec::new(),
+            side,
+            wiring,
+            keyer: is_keyed.then(|| Keyer::new(&wiring, settings.max_key_down(side))),
+            echo: wiring.echo.then(|| Echo::new(side, settings.silences(side).silence)),
             drained_at: Instant::ORIGIN,
             surely_drained_at: Instant::ORIGIN,
             written_time: Duration::ZERO,
@@ -34,16 +55,21 @@ impl Transmitter {
         self.format.characters(self.pending.len())
     }
 
+    fn after(&self, drained_at: Instant, pending_time: Duration, now: Instant) -> Instant {
+        let driver_leads = self.wiring.keying == Keying::Kernel && drained_at < now;
+        let start_at = if driver_leads { now + self.wiring.rts_lead } else { drained_at.max(now) };
+        if pending_time.is_zero() { drained_at } else { start_at + pending_time }
+    }
+
     /// When the last stop bit leaves, or left.
     pub fn idle_at(&self, now: Instant) -> Instant {
-        after(self.drained_at, self.pending_time(), now)
+        self.after(self.drained_at, self.pending_time(), now)
     }
 
     /// The same for a slow UART. Starting sooner would shorten a gap, or build up a backlog in the
     /// driver where nothing expires.
     pub fn free_at(&self, now: Instant) -> Instant {
-        let pending_time = self.pending_time();
-        after(self.surely_drained_at, pending_time + pending_time / UART_ERROR_DIVISOR, now)
+        self.after(self.surely_drained_at, at_slowest(self.pending_time()), now)
     }
 
     /// The time that all output so far takes to send.
@@ -54,10 +80,86 @@ impl Transmitter {
     pub fn note_written(&mut self, now: Instant) {
         (self.drained_at, self.surely_drained_at) = (self.idle_at(now), self.free_at(now));
         self.written_time = self.total_time();
+        if let Some(echo) = self.echo.as_mut().filter(|_| !self.pending.is_empty()) {
+            echo.expect(&self.pending, self.surely_drained_at);
+        }
         self.pending.clear();
+    }
+
+    pub fn without_echo<'a>(&mut self, input: &'a [u8], events: &mut Events) -> &'a [u8] {
+        self.echo.as_mut().map_or(input, |echo| echo.remove_from(input, events))
+    }
+
+    pub fn set_inputs(&mut self, inputs: Inputs) {
+        if let Some(keyer) = &mut self.keyer {
+            keyer.inputs = inputs;
+        }
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.keyer.as_ref().is_some_and(Keyer::is_keyed)
+    }
+
+    /// Where it keys nothing it stays up, for a device that takes it as CTS.
+    pub fn rts(&self) -> bool {
+        self.wiring.keying != Keying::Rts || self.is_keyed()
+    }
+
+    fn burst_time(&self, len: usize) -> Duration {
+        at_slowest(self.format.characters(len + self.wiring.preamble_len))
+    }
+
+    /// Whether so many octets could ever be sent under the cap on key-down time.
+    pub fn fits(&self, len: usize) -> bool {
+        self.keyer.as_ref().is_none_or(|keyer| keyer.fits(self.burst_time(len)))
+    }
+
+    /// Returns whether so many octets may be written now. Until then, ask again at each turn.
+    pub fn claim(&mut self, len: usize, now: Instant) -> bool {
+        let burst = self.burst_time(len);
+        let Some(keyer) = &mut self.keyer else { return true };
+        let was_on = keyer.is_on();
+        let is_on = keyer.claim(burst, now);
+        if is_on && !was_on {
+            self.pending.resize(self.pending.len() + self.wiring.preamble_len, PREAMBLE);
+        }
+        is_on
+    }
+
+    /// Ends a turn. Returns false if what was being sent, or was next, has to be given up.
+    pub fn settle(&mut self, is_mid_message: bool, now: Instant, events: &mut Events) -> bool {
+        if let Some(echo) = &mut self.echo {
+            echo.handle_timeout(now, events);
+        }
+        let sent_until = (!is_mid_message).then(|| self.free_at(now));
+        match self.keyer.as_mut().and_then(|keyer| keyer.update(sent_until, now)) {
+            None => return true,
+            Some(Fault::NoCts) => events.push(Event::NoCts),
+            Some(Fault::TooLong) => events.push(Event::KeyedTooLong(self.side)),
+        }
+        false
+    }
+
+    /// The driver has dropped its output, or is gone.
+    pub fn cut_off(&mut self, now: Instant) {
+        self.pending.clear();
+        self.drained_at = self.drained_at.min(now);
+        self.surely_drained_at = self.surely_drained_at.min(now);
+    }
+
+    pub fn reset(&mut self) {
+        self.cut_off(Instant::ORIGIN);
+        self.keyer.iter_mut().for_each(Keyer::release);
+        self.echo.iter_mut().for_each(Echo::clear);
+    }
+
+    pub fn next_deadline(&self, is_mid_message: bool, now: Instant) -> Option<Instant> {
+        let sent_until = (!is_mid_message).then(|| self.free_at(now));
+        let keyer = self.keyer.as_ref().and_then(|keyer| keyer.next_deadline(sent_until, now));
+        keyer.into_iter().chain(self.echo.as_ref().and_then(Echo::next_deadline)).min()
     }
 }
 
-fn after(drained_at: Instant, pending_time: Duration, now: Instant) -> Instant {
-    if pending_time.is_zero() { drained_at } else { drained_at.max(now) + pending_time }
+fn at_slowest(time: Duration) -> Duration {
+    time + time / UART_ERROR_DIVISOR
 }

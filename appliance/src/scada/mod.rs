@@ -10,6 +10,9 @@ mod modbus_search;
 pub use addresses::{AddressMap, AddressSet};
 pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
 
+/// What an RS-485 driver puts on the bus as it turns on or off.
+pub(crate) const GLITCHES: [u8; 2] = [0x00, 0xFF];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     Dnp3,

@@ -13,10 +13,8 @@ use std::ops::Range;
 
 use super::framer::{Bursts, Found, Quiet};
 use super::modbus::{Direction, MAX_FRAME_LEN, crc_ends, examine, is_frame};
-use super::{Prefix, tail};
+use super::{GLITCHES, Prefix, tail};
 
-/// What an RS-485 driver puts on the bus as it turns on or off.
-const GLITCHES: [u8; 2] = [0x00, 0xFF];
 const MAX_LEADING_GLITCHES: usize = 2;
 
 pub(super) struct Search<'a> {

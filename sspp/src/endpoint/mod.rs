@@ -1,5 +1,6 @@
 //! One module on a line: its peers, its timers and what it sends.
 
+mod broadcast;
 mod receive;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -12,6 +13,7 @@ use crate::link::Decoder;
 use crate::peer::{Local, Peer};
 use crate::settings::Settings;
 use crate::time::Instant;
+use crate::turn::{Control, Heard, Urgency};
 use crate::wire::{Address, Header, MAX_PAYLOAD_LEN, Sequence};
 use receive::EarlyOpening;
 pub use receive::Received;
@@ -20,26 +22,30 @@ pub use receive::Received;
 ///
 /// Methods with a `line` argument append the octets to send. Messages are stamped as they are
 /// made, so call [`send_control`](Self::send_control) and [`begin_data`](Self::begin_data) only
-/// when the line is free, and in that order.
+/// when the line is free, and in that order. Where modules take turns, choose each control message
+/// with [`urgency`](Self::urgency) and [`send_control_to`](Self::send_control_to) instead.
 pub struct Endpoint {
     local: Local,
     peers: BTreeMap<Address, Peer>,
-    sending: Option<(Address, Sealer)>,
+    /// With no address, a broadcast.
+    sending: Option<(Option<Address>, Sealer)>,
     decoder: Decoder,
     early: Option<EarlyOpening>,
     payload: Vec<u8>,
+    heard: Option<Heard>,
 }
 
 impl Endpoint {
     /// An endpoint with no peers.
     pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
         Self {
-            local: Local { settings, random, events: VecDeque::new() },
+            local: Local { settings, random, events: VecDeque::new(), group: None },
             peers: BTreeMap::new(),
             sending: None,
             decoder: Decoder::default(),
             early: None,
             payload: Vec::new(),
+            heard: None,
         }
     }
 
@@ -77,25 +83,49 @@ impl Endpoint {
 
     /// Whether a control message is waiting for the line.
     pub fn has_control(&self, now: Instant) -> bool {
-        self.peers.values().any(|peer| peer.has_control(now))
+        self.peers.values().any(|peer| peer.most_pressing(now).is_some())
     }
 
     /// Writes one control message, if any is due and no data message is under way.
     pub fn send_control(&mut self, now: Instant, line: &mut Vec<u8>) -> Result<bool, CryptoError> {
-        if self.sending.is_none() {
-            for peer in self.peers.values_mut() {
-                if peer.send_control(&mut self.local, now, line)? {
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(false)
+        let due = self.peers.iter().find_map(|(&at, peer)| Some((at, peer.most_pressing(now)?)));
+        due.map_or(Ok(false), |(peer, control)| self.send_control_to(peer, control, now, line))
+    }
+
+    /// Whether this control message is due for this peer, and how long it can wait.
+    pub fn urgency(&self, peer: Address, control: Control, now: Instant) -> Option<Urgency> {
+        self.peers.get(&peer)?.urgency(control, now)
+    }
+
+    /// Writes this control message, if there is one and no data message is under way. An OPN goes
+    /// even if it is not due, so the caller must limit their rate.
+    pub fn send_control_to(
+        &mut self,
+        peer: Address,
+        control: Control,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
+        idle_peer.map_or(Ok(false), |peer| peer.send_control(control, &mut self.local, now, line))
     }
 
     /// Starts a data message, unless one is under way or there is no session.
     pub fn begin_data(
         &mut self,
         peer: Address,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        self.begin_numbered_data(peer, 0, now, line)
+    }
+
+    /// The same, with a number that the peer is told if both ends
+    /// [number their payloads](Settings::numbers_payloads).
+    pub fn begin_numbered_data(
+        &mut self,
+        peer: Address,
+        number: u8,
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
@@ -106,9 +136,10 @@ impl Endpoint {
         let Some(stamp_ms) = session.next_stamp_ms(now) else {
             return Ok(false);
         };
-        let sequence = Sequence::Data { session_id: session.id, stamp_ms };
+        let number = session.is_numbered.then_some(number);
+        let sequence = Sequence::Data { session_id: session.id, stamp_ms, number };
         let header = Header::new(self.local.settings.address, peer, sequence);
-        self.sending = Some((peer, Sealer::start(session.send_keys.clone(), &header, line)?));
+        self.sending = Some((Some(peer), Sealer::start(session.send_keys.clone(), &header, line)?));
         Ok(true)
     }
 
@@ -127,7 +158,7 @@ impl Endpoint {
     pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
         if let Some((address, sealer)) = self.sending.take() {
             let tag = sealer.finish(line)?;
-            if let Some(peer) = self.peers.get_mut(&address) {
+            if let Some(peer) = address.and_then(|address| self.peers.get_mut(&address)) {
                 peer.note_sent(tag);
             }
         }

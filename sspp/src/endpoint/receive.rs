@@ -13,8 +13,10 @@ use crate::peer::{Arrival, Peer};
 use crate::session::Session;
 use crate::suite::Suite;
 use crate::time::Instant;
+use crate::turn::Heard;
 use crate::wire::{
-    Address, BLOCK_LEN, DATA_HEADER_LEN, Header, HeaderError, MAX_CONTROL_BODY_LEN, Sequence, Tag,
+    Address, BLOCK_LEN, BROADCAST_ADDRESS, DATA_HEADER_LEN, Header, HeaderError,
+    MAX_CONTROL_BODY_LEN, Sequence, Tag,
 };
 
 /// News of a payload, which is in [`Endpoint::payload`].
@@ -28,6 +30,10 @@ pub enum Received {
         peer: Address,
         /// It must not be released after this.
         deadline: Instant,
+        /// The sender's number for it, if both ends number their payloads.
+        number: Option<u8>,
+        /// It came under the group's key, which every member holds.
+        is_broadcast: bool,
     },
     /// Suite 2 only: one more block, which may be forged and may end in padding. Either
     /// `Verified` or `Failed` follows. A caller that ignores these gets holdback.
@@ -37,6 +43,8 @@ pub enum Received {
         peer: Address,
         /// It must not be released after this.
         deadline: Instant,
+        /// As for `Verified`. If it was changed on the line, the blocks are noise.
+        number: Option<u8>,
         /// The block ends as padding does.
         may_be_last: bool,
     },
@@ -50,6 +58,7 @@ pub(super) struct EarlyOpening {
     session_id: u8,
     session_name: SessionName,
     stamp_ms: u32,
+    number: Option<u8>,
     keys: DataKeys,
     spent: bool,
     delivered: bool,
@@ -103,6 +112,11 @@ impl Endpoint {
         &self.payload
     }
 
+    /// The addresses of the latest whole message, whoever it was for, if not yet taken.
+    pub fn take_heard(&mut self) -> Option<Heard> {
+        self.heard.take()
+    }
+
     /// How many octets the line must yet deliver before `receive` can have more payload to give,
     /// if the message in progress is undamaged. A caller can sleep through them.
     pub fn octets_until_payload(&self) -> usize {
@@ -116,8 +130,9 @@ impl Endpoint {
         if self.local.settings.suite != Suite::Pe || self.decoder.is_in_trailer() {
             return to_end;
         }
-        let blocks = self.decoder.content().len().saturating_sub(DATA_HEADER_LEN) / BLOCK_LEN;
-        let next_block_end = DATA_HEADER_LEN + (blocks + 1) * BLOCK_LEN;
+        let header_len = Header::data_len(self.decoder.content());
+        let blocks = self.decoder.content().len().saturating_sub(header_len) / BLOCK_LEN;
+        let next_block_end = header_len + (blocks + 1) * BLOCK_LEN;
         let to_block = self.decoder.octets_to_content_len(next_block_end);
         // Where blocks are being given out, the end of the message adds none.
         if blocks == 0 || self.early.is_some() { to_block } else { to_end.min(to_block) }
@@ -149,7 +164,8 @@ impl Endpoint {
     }
 
     fn open_early(&mut self, now: Instant) -> Result<Option<Received>, CryptoError> {
-        let payload_len = self.decoder.content().len().saturating_sub(DATA_HEADER_LEN);
+        let content = self.decoder.content();
+        let payload_len = content.len().saturating_sub(Header::data_len(content));
         if self.local.settings.suite != Suite::Pe || payload_len % BLOCK_LEN != 0 {
             return Ok(None);
         }
@@ -170,7 +186,12 @@ impl Endpoint {
         let deadline = session.map(|session| session.peer_clock.deadline(timing, tolerance, now));
         let fresh = deadline.filter(|&deadline| now <= deadline);
         let may_be_last = unpadded_len(&self.payload).is_some();
-        Ok(fresh.map(|deadline| Received::Unverified { peer: early.peer, deadline, may_be_last }))
+        Ok(fresh.map(|deadline| Received::Unverified {
+            peer: early.peer,
+            deadline,
+            number: early.number,
+            may_be_last,
+        }))
     }
 
     /// Whatever stops a message here is judged again, and reported, when the message ends.
@@ -178,7 +199,9 @@ impl Endpoint {
         let settings = &self.local.settings;
         let routed = route(self.decoder.content(), settings.address, &mut self.peers);
         let Ok((address, peer, header, _)) = routed else { return Ok(None) };
-        let Sequence::Data { session_id, stamp_ms } = header.sequence else { return Ok(None) };
+        let Sequence::Data { session_id, stamp_ms, number } = header.sequence else {
+            return Ok(None);
+        };
         let Some(session) = peer.session(session_id, false) else { return Ok(None) };
         let timing = Timing { stamp_ms, line_time: settings.line_time(self.decoder.line_octets()) };
         // A stamp that the peer has yet to reach must not be spent: the peer may need it.
@@ -192,6 +215,7 @@ impl Endpoint {
             session_id,
             session_name: session.name,
             stamp_ms,
+            number,
             keys: session.receive_keys.clone(),
             spent: false,
             delivered: false,
@@ -204,6 +228,14 @@ impl Endpoint {
         tag: Tag,
         now: Instant,
     ) -> Result<Result<Option<Received>, Refusal>, CryptoError> {
+        let header = Header::decode(self.decoder.content()).ok().map(|(header, _)| header);
+        self.heard = header.and_then(|Header { source, destination, .. }| {
+            Some(Heard { source: Address::new(source)?, destination: Address::new(destination) })
+        });
+        let broadcast = header.filter(|header| header.destination == BROADCAST_ADDRESS);
+        if let Some((header, heard)) = broadcast.zip(self.heard) {
+            return Ok(self.open_broadcast(heard.source, &header, &tag, now)?.map(Some));
+        }
         let content = self.decoder.content();
         let line_time = self.local.settings.line_time(self.decoder.line_octets());
         let (address, peer, header, payload) =
@@ -211,8 +243,8 @@ impl Endpoint {
                 Ok(routed) => routed,
                 Err(refusal) => return Ok(Err(refusal)),
             };
-        let (session_id, stamp_ms) = match header.sequence {
-            Sequence::Data { session_id, stamp_ms } => (session_id, stamp_ms),
+        let (session_id, stamp_ms, number) = match header.sequence {
+            Sequence::Data { session_id, stamp_ms, number } => (session_id, stamp_ms, number),
             Sequence::Control { .. } if payload.len() > MAX_CONTROL_BODY_LEN => {
                 return Ok(Err(Refusal::Damaged));
             }
@@ -223,9 +255,7 @@ impl Endpoint {
             }
         };
         let is_open = peer.session(session_id, false).is_some();
-        // An unkeyed tag proves nothing, so it cannot stand in for BEG.
-        let may_open = self.local.settings.suite != Suite::DangerUnkeyed;
-        let session = match peer.session(session_id, may_open) {
+        let session = match peer.session(session_id, true) {
             Some(session) if session.receive_keys.verify(content, &tag)? => session,
             _ if is_open => return Ok(Err(Refusal::BadDataTag)),
             // An offer made to a recording can share its id with a session that we have lost.
@@ -246,6 +276,6 @@ impl Endpoint {
             return Ok(Err(Refusal::Damaged));
         }
         peer.confirm(session_id, &mut self.local);
-        Ok(Ok(Some(Received::Verified { peer: address, deadline })))
+        Ok(Ok(Some(Received::Verified { peer: address, deadline, number, is_broadcast: false })))
     }
 }

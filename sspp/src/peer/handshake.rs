@@ -1,23 +1,22 @@
-//! Opening and closing sessions: what each control message means, and which to send next.
+//! Opening and closing sessions: what each control message means.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::backoff::Backoff;
 use super::inbox::{Inbox, Request};
-use super::{Local, MAX_OPEN_HANDSHAKES, Peer, push_bounded};
+use super::{Local, MAX_OPEN_HANDSHAKES, Peer};
 use crate::clock::Timing;
-use crate::control::{
-    self, ACK_LINE_OCTETS, Ack, Body, Control, ErrorReport, Opn, SessionName, Share,
-};
-use crate::crypto::{CryptoError, random_array};
+use crate::control::{self, Ack, Body, ErrorReport, Message, Opn, SessionName};
+use crate::crypto::CryptoError;
 use crate::event::{Event, Mismatch, Refusal};
-use crate::session::{Agreement, Session, stamp_ms};
+use crate::extension::Extensions;
+use crate::session::{Agreement, Session};
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{
     ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce,
-    SESSION_KIND_DATA, Sequence, TAG_LEN, Tag,
+    SESSION_KIND_DATA, TAG_LEN, Tag,
 };
 
 /// A control message as it arrived.
@@ -30,20 +29,20 @@ pub(crate) struct Arrival {
 }
 
 /// An OPN of ours that awaits its ACK.
-struct Attempt {
-    nonce: Nonce,
-    body: Body,
-    tag: Tag,
-    left_at: Instant,
-    answer_due_by: Instant,
+pub(super) struct Attempt {
+    pub nonce: Nonce,
+    pub body: Body,
+    pub tag: Tag,
+    pub left_at: Instant,
+    pub answer_due_by: Instant,
 }
 
 pub(super) struct Handshakes {
     pub inbox: Inbox,
-    attempts: VecDeque<Attempt>,
-    beg_due: bool,
-    connect_once: bool,
-    backoff: Backoff,
+    pub attempts: VecDeque<Attempt>,
+    pub beg_due: bool,
+    pub connect_once: bool,
+    pub backoff: Backoff,
 }
 
 impl Handshakes {
@@ -68,7 +67,7 @@ impl Handshakes {
     }
 
     /// A new attempt must not push out one whose answer may still be on its way.
-    fn earliest_opn(&self, backlog: bool) -> Instant {
+    pub fn earliest_opn(&self, backlog: bool) -> Instant {
         let oldest = self.attempts.front().filter(|_| self.attempts.len() >= MAX_OPEN_HANDSHAKES);
         let room_at = oldest.map_or(Instant::ORIGIN, |attempt| attempt.answer_due_by);
         self.backoff.earliest_opn(backlog).max(room_at)
@@ -79,131 +78,6 @@ impl Handshakes {
 type Verdict = Result<(), Refusal>;
 
 impl Peer {
-    pub fn connect(&mut self) {
-        self.handshakes.connect_once = true;
-    }
-
-    pub(super) fn next_opn_at(&self, now: Instant) -> Option<Instant> {
-        let needed_now = self.handshakes.connect_once || (self.backlog && !self.can_send(now));
-        let needed_at = if needed_now { now } else { self.current.as_ref()?.rekey_at };
-        Some(needed_at.max(self.handshakes.earliest_opn(self.backlog)))
-    }
-
-    pub fn has_control(&self, now: Instant) -> bool {
-        self.handshakes.beg_due
-            || self.close_to_send.is_some()
-            || self.handshakes.inbox.has_request()
-            || self.error_to_send.is_some()
-            || self.next_opn_at(now).is_some_and(|due| due <= now)
-    }
-
-    /// Writes the most urgent control message, if one is due.
-    pub fn send_control(
-        &mut self,
-        local: &mut Local,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        let beg_due = std::mem::take(&mut self.handshakes.beg_due);
-        if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
-            let body = session.name.encode_beg(session.clock_ms(now));
-            self.seal(ControlType::Beg, &body, local, line)?;
-        } else if let Some(name) = self.close_to_send.take() {
-            self.seal(ControlType::Cls, &name.encode_cls(), local, line)?;
-        } else if let Some(request) = self.handshakes.inbox.take_request() {
-            self.send_ack(&request, local, now, line)?;
-        } else if let Some(report) = self.error_to_send.take() {
-            self.seal(ControlType::Err, &report.encode(), local, line)?;
-        } else if self.next_opn_at(now).is_some_and(|due| due <= now) {
-            self.send_opn(local, now, line)?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-
-    /// Returns the message's nonce and tag, and its time on the line.
-    fn seal(
-        &self,
-        kind: ControlType,
-        body: &Body,
-        local: &mut Local,
-        line: &mut Vec<u8>,
-    ) -> Result<(Nonce, Tag, Duration), CryptoError> {
-        let nonce = random_array(&mut *local.random)?;
-        let sequence = Sequence::Control { kind, nonce };
-        let header = Header::new(local.settings.address, self.address, sequence);
-        let start = line.len();
-        let tag = control::seal(&*self.key, &header, body, line)?;
-        Ok((nonce, tag, local.settings.line_time(line.len() - start)))
-    }
-
-    fn send_opn(
-        &mut self,
-        local: &mut Local,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
-        if self.handshakes.backoff.is_retry() {
-            local.report(Event::HandshakeUnanswered(self.address));
-        }
-        let opn = Opn {
-            session_kind: SESSION_KIND_DATA,
-            suite_number: local.settings.suite.wire_number(),
-            tag_len: TAG_LEN as u8,
-            payload_protocol: local.settings.payload_protocol,
-            id_in_use: self.current.as_ref().map_or(0, |session| session.id),
-            mark_in_use: self.current.as_ref().map(|s| s.name.mark()).unwrap_or_default(),
-            lifetime_s: local.settings.lifetime_s(),
-        };
-        let body = opn.encode(&new_share(local)?);
-        let (nonce, tag, line_time) = self.seal(ControlType::Opn, &body, local, line)?;
-        let (left_at, settings) = (now + line_time, &local.settings);
-        let answer_due_by =
-            left_at + settings.max_handshake_delay() + settings.line_time(ACK_LINE_OCTETS);
-        let attempt = Attempt { nonce, body, tag, left_at, answer_due_by };
-        push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
-        let [jitter] = random_array(&mut *local.random)?;
-        self.handshakes.backoff.note_opn(now, jitter);
-        self.handshakes.connect_once = false;
-        Ok(())
-    }
-
-    fn send_ack(
-        &mut self,
-        request: &Request,
-        local: &mut Local,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
-        let [mut session_id] = random_array(&mut *local.random)?;
-        while [0, request.opn.id_in_use].contains(&session_id)
-            || self.session(session_id, true).is_some()
-        {
-            session_id = session_id.wrapping_add(1);
-        }
-        let ack = Ack {
-            opn_nonce: request.nonce,
-            stamp_ms: stamp_ms(request.received_at, now),
-            session_id,
-            lifetime_s: request.opn.lifetime_s.min(local.settings.lifetime_s()),
-        };
-        let ack_body = ack.encode(&new_share(local)?);
-        let (ack_nonce, _, line_time) = self.seal(ControlType::Ack, &ack_body, local, line)?;
-        let agreement = Agreement {
-            peer: self.address,
-            name: SessionName { opn_nonce: request.nonce, ack_nonce },
-            opn_body: &request.body,
-            ack_body: &ack_body,
-            ack: &ack,
-            epoch: request.received_at,
-            peer_epoch: now + line_time,
-        };
-        let offer = Session::new(&local.settings, &agreement)?;
-        self.handshakes.inbox.add_offer(request, offer);
-        Ok(())
-    }
-
     pub fn receive_control(
         &mut self,
         header: &Header,
@@ -214,18 +88,29 @@ impl Peer {
         let Some(body) = control::open(&*self.key, header, encrypted, &arrival.tag)? else {
             return Ok(Err(Refusal::BadControlTag));
         };
-        Ok(match Control::decode(arrival.kind, &body) {
-            None => Err(Refusal::Damaged),
-            Some(Control::Opn(opn)) => self.on_opn(opn, body, arrival, local),
-            Some(Control::Ack(ack)) => self.on_ack(&ack, &body, arrival, local)?,
-            Some(Control::Beg { name, stamp_ms }) => self.on_beg(name, stamp_ms, arrival, local),
-            Some(Control::Cls(name)) => self.on_cls(name, local),
-            Some(Control::Err(report)) => self.on_err(report, arrival.now, local),
+        let Some((message, extensions)) = Message::decode(arrival.kind, &body) else {
+            return Ok(Err(Refusal::Damaged));
+        };
+        Ok(match message {
+            Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local),
+            Message::Ack(ack) => self.on_ack(&ack, extensions, &body, arrival, local)?,
+            Message::Beg { name, stamp_ms } => {
+                self.on_beg(name, stamp_ms, extensions, arrival, local)
+            }
+            Message::Cls(name) => self.on_cls(name, local),
+            Message::Err(report) => self.on_err(report, arrival.now, local),
         })
     }
 
     /// An OPN may be a recording, so it changes no open session.
-    fn on_opn(&mut self, opn: Opn, body: Body, arrival: &Arrival, local: &mut Local) -> Verdict {
+    fn on_opn(
+        &mut self,
+        opn: Opn,
+        extensions: Extensions,
+        body: Body,
+        arrival: &Arrival,
+        local: &mut Local,
+    ) -> Verdict {
         let Arrival { nonce, tag, now, .. } = *arrival;
         if let Some((mismatch, code)) = mismatch(&opn, &local.settings) {
             local.report(Event::SettingsDiffer(self.address, mismatch));
@@ -244,7 +129,14 @@ impl Peer {
         if is_lower && awaits_answer && opn.id_in_use != 0 && !is_rekey {
             return Err(Refusal::Unasked);
         }
-        handshakes.inbox.admit(Request { opn, nonce, body, received_at: now, is_rekey })?;
+        handshakes.inbox.admit(Request {
+            opn,
+            extensions,
+            nonce,
+            body,
+            received_at: now,
+            is_rekey,
+        })?;
         handshakes.backoff.yield_to_peer(now);
         if !is_lower && (is_rekey || !working) {
             handshakes.attempts.clear();
@@ -255,6 +147,7 @@ impl Peer {
     fn on_ack(
         &mut self,
         ack: &Ack,
+        extensions: Extensions,
         ack_body: &Body,
         arrival: &Arrival,
         local: &mut Local,
@@ -269,12 +162,14 @@ impl Peer {
             opn_body: &attempt.body,
             ack_body,
             ack,
+            extensions: &extensions,
             epoch: arrival.now,
             peer_epoch: attempt.left_at,
         };
         let mut session = Session::new(&local.settings, &agreement)?;
         let verdict = check_round_trip(&mut session, ack.stamp_ms, arrival, &local.settings);
         if verdict.is_ok() {
+            session.join(extensions.grant, ack.stamp_ms, &local.settings);
             self.establish(session, local);
             self.handshakes.beg_due = true;
         }
@@ -285,12 +180,14 @@ impl Peer {
         &mut self,
         name: SessionName,
         stamp_ms: u32,
+        extensions: Extensions,
         arrival: &Arrival,
         local: &mut Local,
     ) -> Verdict {
         let mut session =
             self.handshakes.inbox.take_offer(|offer| offer.name == name).ok_or(Refusal::Unasked)?;
         check_round_trip(&mut session, stamp_ms, arrival, &local.settings)?;
+        session.join(extensions.grant, stamp_ms, &local.settings);
         self.establish(session, local);
         self.previous = None;
         Ok(())
@@ -319,6 +216,10 @@ impl Peer {
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
         let is_recent = self.sent_tags.contains(&report.cause);
+        let was_sent_on = |s: &mut Session| is_recent && s.id == report.session_id;
+        if self.handshakes.beg_due && self.previous.take_if(was_sent_on).is_some() {
+            return Ok(());
+        }
         let session = self.current.as_mut().filter(|s| is_recent && s.id == report.session_id);
         let session = session.ok_or(Refusal::Unasked)?;
         session.lost = true;
@@ -330,12 +231,6 @@ impl Peer {
         local.report(Event::SessionLost(self.address));
         Ok(())
     }
-}
-
-fn new_share(local: &mut Local) -> Result<Share, CryptoError> {
-    let mut share = Share::default();
-    local.random.fill(&mut *share)?;
-    Ok(share)
 }
 
 fn mismatch(opn: &Opn, settings: &Settings) -> Option<(Mismatch, u8)> {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::{MAX_OPEN_HANDSHAKES, answer_limit, push_bounded};
 use crate::control::{ACK_LINE_OCTETS, Body, Opn};
 use crate::event::Refusal;
+use crate::extension::Extensions;
 use crate::rate::RateLimit;
 use crate::session::Session;
 use crate::settings::Settings;
@@ -17,6 +18,7 @@ const ACK_BURST: u32 = 4;
 /// An OPN that awaits the line.
 pub(super) struct Request {
     pub opn: Opn,
+    pub extensions: Extensions,
     pub nonce: Nonce,
     pub body: Body,
     pub received_at: Instant,
@@ -70,8 +72,9 @@ impl Inbox {
         Ok(())
     }
 
-    pub fn has_request(&self) -> bool {
-        self.rekeys.to_answer.is_some() || self.others.to_answer.is_some()
+    /// The one that `take_request` would give.
+    pub fn next_request(&self) -> Option<&Request> {
+        self.rekeys.to_answer.as_ref().or(self.others.to_answer.as_ref())
     }
 
     pub fn take_request(&mut self) -> Option<Request> {

@@ -3,13 +3,15 @@
 mod backoff;
 mod handshake;
 mod inbox;
+mod sending;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
-use crate::crypto::Random;
+use crate::crypto::{CryptoError, Random};
 use crate::event::Event;
+use crate::group::{Group, GroupRole};
 use crate::key::LongTermKey;
 use crate::rate::RateLimit;
 use crate::session::Session;
@@ -34,9 +36,19 @@ pub(crate) struct Local {
     pub settings: Settings,
     pub random: Box<dyn Random>,
     pub events: VecDeque<Event>,
+    /// Made when it is first needed.
+    pub group: Option<Group>,
 }
 
 impl Local {
+    /// `None` unless we are a group's sender.
+    pub fn group(&mut self) -> Result<Option<&mut Group>, CryptoError> {
+        if self.group.is_none() && self.settings.group_role == Some(GroupRole::Sender) {
+            self.group = Some(Group::new(&mut *self.random)?);
+        }
+        Ok(self.group.as_mut())
+    }
+
     pub fn report(&mut self, event: Event) {
         push_bounded(&mut self.events, event, MAX_EVENTS);
     }
@@ -57,7 +69,7 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
 pub(crate) struct Peer {
     address: Address,
     key: Box<dyn LongTermKey>,
-    /// The only session that we send on.
+    /// The only session that we send on, once its BEG has gone.
     current: Option<Session>,
     /// Still received on, until the peer shows that it has moved to `current`.
     previous: Option<Session>,
@@ -90,17 +102,29 @@ impl Peer {
         self.current.as_ref().is_some_and(|session| session.can_send(now))
     }
 
+    /// Until BEG has gone, the peer knows only the session before.
+    fn stays_on_previous(&self, now: Instant) -> bool {
+        self.handshakes.beg_due && self.previous.as_ref().is_some_and(|session| session.works(now))
+    }
+
     pub fn sending_session(&mut self, now: Instant) -> Option<&mut Session> {
-        self.current.as_mut().filter(|session| session.can_send(now))
+        let session =
+            if self.stays_on_previous(now) { &mut self.previous } else { &mut self.current };
+        session.as_mut().filter(|session| session.can_send(now))
+    }
+
+    pub fn current_session(&mut self) -> Option<&mut Session> {
+        self.current.as_mut()
     }
 
     pub fn note_sent(&mut self, tag: Tag) {
         push_bounded(&mut self.sent_tags, tag, REMEMBERED_TAGS);
     }
 
-    /// The session with this id. One that we have offered counts only if `or_offered`.
+    /// The session with this id. One that we have offered counts only if `or_offered`, and a data
+    /// message may open it.
     pub fn session(&mut self, id: u8, or_offered: bool) -> Option<&mut Session> {
-        let offered = self.handshakes.inbox.offers_mut().filter(|_| or_offered);
+        let offered = self.handshakes.inbox.offers_mut().filter(|s| or_offered && !s.needs_beg);
         self.current.iter_mut().chain(&mut self.previous).chain(offered).find(|s| s.id == id)
     }
 

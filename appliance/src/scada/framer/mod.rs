@@ -79,6 +79,7 @@ impl Bursts {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Frame {
     /// Of its first octet, counted since the port opened.
     pub position: u64,

@@ -3,13 +3,14 @@ pub use std::time::Duration;
 pub use sspp::{Address, Instant, Refusal, Suite};
 pub use sspp_appliance::engine::Role::{Field, Master};
 pub use sspp_appliance::engine::{Delivery, Event, Role, Side};
-pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusRtu};
-pub use sspp_appliance::scada::{Protocol, dnp3, modbus};
+pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusAscii, ModbusRtu};
+pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
 pub use sspp_sim::{Link, LinkSpec, Timed};
 
 pub const HOLDBACK_SUITES: [Suite; 2] = [Suite::Ctr, Suite::Cleartext];
 pub const KEYED_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Pe, Suite::Cleartext];
+pub const BINARY_PROTOCOLS: [Protocol; 2] = [Dnp3, ModbusRtu];
 pub const START: [u8; 2] = [0xFA, 0xA1];
 pub const OPN: u8 = 0x21;
 pub const ACK: u8 = 0x22;
@@ -25,7 +26,9 @@ pub fn seconds(seconds: u64) -> Duration {
 }
 
 pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (Protocol, Suite)> {
-    Protocol::ALL.iter().flat_map(|&protocol| suites.iter().map(move |&suite| (protocol, suite)))
+    BINARY_PROTOCOLS
+        .into_iter()
+        .flat_map(|protocol| suites.iter().map(move |&suite| (protocol, suite)))
 }
 
 pub fn running(protocol: Protocol, suite: Suite, baud: u32) -> Link {
@@ -38,6 +41,7 @@ pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
     match protocol {
         Dnp3 => dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
         ModbusRtu => modbus::frame(&[0x11, 3, high, low, 0, 1]),
+        ModbusAscii => ascii::frame(&[0x11, 3, high, low, 0, 1]),
     }
 }
 
@@ -46,7 +50,7 @@ pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, 10, &[0xC0, 0xC1, 0x81, high, low]),
-        ModbusRtu => response_with(protocol, &[high, low]),
+        ModbusRtu | ModbusAscii => response_with(protocol, &[high, low]),
     }
 }
 
@@ -54,6 +58,7 @@ pub fn response_with(protocol: Protocol, data: &[u8]) -> Vec<u8> {
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, 10, data),
         ModbusRtu => modbus::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
+        ModbusAscii => ascii::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
     }
 }
 

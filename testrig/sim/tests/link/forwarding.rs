@@ -57,8 +57,9 @@ fn equal_frames_are_two_frames_and_look_different_on_the_line() {
 }
 
 #[test]
-fn frames_sent_back_to_back_both_ways_stay_in_order() {
-    for (protocol, suite) in each_protocol_with(Suite::ALL) {
+fn dnp3_frames_sent_back_to_back_both_ways_stay_in_order() {
+    let protocol = Dnp3;
+    for &suite in Suite::ALL {
         let mut link = running(protocol, suite, 9600);
         let requests: Vec<u8> = (0..30).flat_map(|serial| request(protocol, serial)).collect();
         let responses: Vec<u8> = (0..30).flat_map(|serial| response(protocol, serial)).collect();
@@ -208,4 +209,17 @@ fn noise_on_a_fast_port_does_not_hold_a_slow_line() {
     link.send(Master, &request(ModbusRtu, 1));
     link.run_for(seconds(1));
     assert_eq!(heard(&mut link, Field), request(ModbusRtu, 1));
+}
+
+#[test]
+fn modbus_frames_sent_back_to_back_one_way_stay_in_order() {
+    for (&suite, from) in Suite::ALL.iter().flat_map(|suite| [(suite, Master), (suite, Field)]) {
+        let spec = LinkSpec::new(ModbusRtu, suite, 9600).with(|s| s.hold_off = Duration::ZERO);
+        let (mut link, frame) =
+            (Link::running(spec), if from == Master { request } else { response });
+        let frames: Vec<u8> = (0..30).flat_map(|serial| frame(ModbusRtu, serial)).collect();
+        link.send(from, &frames);
+        link.run_for(seconds(5));
+        assert_eq!(heard(&mut link, from.other()), frames);
+    }
 }

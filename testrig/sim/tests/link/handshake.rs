@@ -37,8 +37,22 @@ fn handshakes_that_cross_at_any_offset_give_one_session() {
 }
 
 #[test]
-fn rekeying_loses_no_frame_in_either_direction() {
-    for (protocol, suite) in each_protocol_with(Suite::ALL) {
+fn rekeying_loses_no_modbus_poll() {
+    for (&suite, baud) in Suite::ALL.iter().flat_map(|suite| [300, 1200, 19200].map(|b| (suite, b)))
+    {
+        let mut link = Link::running(short_lived(ModbusRtu, suite, baud));
+        let until = link.now() + link.settings(Master).session.session_lifetime * 4;
+        while link.now() < until {
+            assert!(poll_passes(&mut link), "{suite} {baud}");
+        }
+        assert!(sessions_opened(&mut link, Field) >= 4);
+    }
+}
+
+#[test]
+fn rekeying_loses_no_dnp3_frame_in_either_direction() {
+    let protocol = Dnp3;
+    for &suite in Suite::ALL {
         for (baud, period_ms) in [(300, 5300), (1200, 1100), (19200, 70)] {
             let mut link = Link::running(short_lived(protocol, suite, baud));
             let count =
@@ -160,7 +174,8 @@ fn units_that_differ_in_key_suite_or_protocol_pass_nothing_and_say_why() {
             continue;
         };
         for &role in Role::ALL {
-            let differ = sspp::Event::SettingsDiffer(link.settings(role).peer, mismatch);
+            let differ =
+                sspp::Event::SettingsDiffer(link.settings(role).peers[0].address, mismatch);
             assert!(link.take_events(role).contains(&Event::Protocol(differ)));
         }
     }

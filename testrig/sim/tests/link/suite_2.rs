@@ -9,7 +9,7 @@ fn with_bad_tag(message: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_long_frame_starts_to_come_out_before_it_has_all_gone_in() {
-    for &protocol in Protocol::ALL {
+    for protocol in BINARY_PROTOCOLS {
         let mut link = running(protocol, Suite::Pe, 1200);
         link.send(Field, &long_response(protocol));
         link.run_for(SerialFormat::new_8n1(1200).characters(100));
@@ -19,7 +19,7 @@ fn a_long_frame_starts_to_come_out_before_it_has_all_gone_in() {
 
 #[test]
 fn a_spoilt_trailer_raises_the_alarm_and_the_frame_never_comes_again() {
-    for &protocol in Protocol::ALL {
+    for protocol in BINARY_PROTOCOLS {
         for frame in [response(protocol, 1), long_response(protocol)] {
             let mut link = running(protocol, Suite::Pe, 9600);
             let message = intercept(&mut link, Field, &frame);
@@ -35,7 +35,7 @@ fn a_spoilt_trailer_raises_the_alarm_and_the_frame_never_comes_again() {
 
 #[test]
 fn a_damaged_copy_and_then_the_genuine_message_never_give_the_frame_twice() {
-    for &protocol in Protocol::ALL {
+    for protocol in BINARY_PROTOCOLS {
         let mut link = running(protocol, Suite::Pe, 9600);
         let frame = response_with(protocol, &[0xC0; 60]);
         for step in 0.. {
@@ -57,7 +57,7 @@ fn a_damaged_copy_and_then_the_genuine_message_never_give_the_frame_twice() {
 
 #[test]
 fn a_frame_delivered_unverified_still_bars_older_ones() {
-    for &protocol in Protocol::ALL {
+    for protocol in BINARY_PROTOCOLS {
         let mut link = running(protocol, Suite::Pe, 9600);
         let older = intercept(&mut link, Master, &request(protocol, 1));
         let newer = intercept(&mut link, Master, &request(protocol, 2));

@@ -1,0 +1,60 @@
+//! What the two directions both use.
+
+use sspp::{CryptoError, Endpoint, GroupRole, LongTermKey, Random};
+
+use super::event::Events;
+use super::line_settings::{Broadcast, Role, Topology};
+use super::pairing::{Pairing, Replies, Requests};
+use super::routes::Routes;
+use super::sequence::SequenceWatch;
+use super::settings::Settings;
+use super::turns::{Listener, Turns};
+
+pub(super) struct Shared {
+    pub endpoint: Endpoint,
+    pub events: Events,
+    pub routes: Routes,
+    pub pairing: Pairing,
+    pub sequence: SequenceWatch,
+    pub turns: Turns,
+    pub listener: Listener,
+}
+
+impl Shared {
+    pub fn new(
+        settings: &Settings,
+        keys: Vec<Box<dyn LongTermKey>>,
+        mut random: Box<dyn Random>,
+    ) -> Result<Self, CryptoError> {
+        // For back-off and numbering, which need no secrecy.
+        let mut seed = [0; 8];
+        random.fill(&mut seed)?;
+        let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
+
+        let mut session = settings.session.clone();
+        session.numbers_payloads = settings.protocol.is_modbus();
+        let has_group =
+            settings.broadcast == Broadcast::Group && settings.topology != Topology::PointToPoint;
+        session.group_role = has_group.then_some(match settings.role {
+            Role::Master => GroupRole::Sender,
+            Role::Field => GroupRole::Member,
+        });
+        let mut endpoint = Endpoint::new(session, random);
+        for (peer, key) in settings.peers.iter().zip(keys) {
+            endpoint.add_peer(peer.address, key);
+        }
+        Ok(Self {
+            endpoint,
+            events: Events::default(),
+            routes: Routes::new(settings),
+            pairing: match settings.role {
+                _ if !settings.protocol.is_modbus() => Pairing::None,
+                Role::Master => Pairing::Master(Requests::new(rng.u8(..))),
+                Role::Field => Pairing::Field(Replies::new(settings.hold_off)),
+            },
+            sequence: SequenceWatch::new(settings.protocol),
+            turns: Turns::new(settings, rng),
+            listener: Listener::new(settings),
+        })
+    }
+}

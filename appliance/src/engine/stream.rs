@@ -1,0 +1,167 @@
+//! A frame whose message is on the line while the frame is still arriving.
+
+use std::time::Duration;
+
+use sspp::{BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
+
+use super::line_settings::{DialUp, Duplex, Topology};
+use super::queue::Label;
+use super::rest::Pace;
+use super::settings::Settings;
+use super::transmitter::Transmitter;
+use crate::scada::{Candidate, Frame, Framer, Prefix};
+use crate::serial::SerialFormat;
+
+/// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
+const BLOCK_SHORTFALL_CHARACTERS: usize = 4;
+/// Input is read at least this long before the line would run dry.
+const REFILL_LEAD_CHARACTERS: usize = 2;
+/// The port is given at most this much of an unfinished frame ahead of the line, half at a time.
+/// Otherwise noise on a fast port would hold a slow line long after it ended.
+const MAX_AHEAD_CHARACTERS: usize = 48;
+
+#[derive(Clone, Copy)]
+pub(super) struct Stream {
+    pub label: Label,
+    pub position: u64,
+    pub sent_len: usize,
+    pub started_at: Instant,
+    line_time_at_start: Duration,
+}
+
+pub(super) struct Streamer {
+    /// A device can pause in a frame, so where a message must be one burst it waits for all of it.
+    is_allowed: bool,
+    plaintext: SerialFormat,
+    line: SerialFormat,
+    pace: Pace,
+    max_dry_time: Duration,
+    /// The suite encrypts this many octets at a time.
+    sealing_unit_len: usize,
+    stream: Option<Stream>,
+    /// The position of a frame that is to be sent only when it is whole.
+    given_up: Option<u64>,
+}
+
+impl Streamer {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            is_allowed: settings.duplex == Duplex::Full
+                && settings.topology != Topology::Mixed
+                && settings.dial_up == DialUp::Off
+                && settings.ciphertext_wiring.max_key_down.is_none(),
+            plaintext: settings.plaintext,
+            line: settings.ciphertext,
+            pace: Pace::new(settings.plaintext, settings.session.suite),
+            max_dry_time: settings.session.max_delay / 2,
+            sealing_unit_len: if settings.session.suite == Suite::Pe { BLOCK_LEN } else { 1 },
+            stream: None,
+            given_up: None,
+        }
+    }
+
+    pub fn current(&self) -> Option<Stream> {
+        self.stream
+    }
+
+    /// A message that waits for a slower plaintext port would go stale, and leave gaps for the
+    /// far end. So it starts only when the rest of the frame can arrive in time.
+    pub fn may_start(&self, candidate: &Candidate) -> bool {
+        let keeps_up = self.plaintext.character_time() <= self.line.character_time()
+            || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
+                if self.plaintext.characters(len - candidate.octets.len())
+                    <= self.line.characters(len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS)));
+        self.is_allowed && keeps_up && self.given_up != Some(candidate.position)
+    }
+
+    /// `line_time_at_start` is the line's total before the message's header.
+    pub fn start(
+        &mut self,
+        label: Label,
+        position: u64,
+        line_time_at_start: Duration,
+        now: Instant,
+    ) {
+        self.stream =
+            Some(Stream { label, position, sent_len: 0, started_at: now, line_time_at_start });
+    }
+
+    /// The stream, if it is this frame's.
+    pub fn take_for(&mut self, frame: &Frame) -> Option<Stream> {
+        self.stream.take_if(|s| s.position == frame.position && s.sent_len <= frame.octets.len())
+    }
+
+    /// Gaps in a frame count as delay at the far end. Before they come near its limit, it is better
+    /// to wait for the whole frame and start again.
+    pub fn has_run_dry(&self, line: &Transmitter, now: Instant) -> bool {
+        self.stream.is_some_and(|stream| {
+            let sent_time = line.total_time() - stream.line_time_at_start;
+            now.since(stream.started_at + sent_time) > self.max_dry_time
+        })
+    }
+
+    pub fn abandon(&mut self, endpoint: &mut Endpoint, line: &mut Transmitter) {
+        self.stream = None;
+        endpoint.abandon_data(&mut line.pending);
+    }
+
+    /// Abandons the stream, and does not start it again.
+    pub fn give_up(&mut self, endpoint: &mut Endpoint, line: &mut Transmitter) {
+        self.given_up = self.stream.map(|stream| stream.position).or(self.given_up);
+        self.abandon(endpoint, line);
+    }
+
+    /// The octets of the streaming frame that have come and not gone. `None` if it has gone bad.
+    fn unsent<'a>(&self, framer: &'a Framer) -> Option<&'a [u8]> {
+        let stream = self.stream?;
+        let candidate = framer.candidate().filter(|c| c.position == stream.position)?;
+        candidate.octets.get(stream.sent_len..)
+    }
+
+    fn feed_at(&self, line: &Transmitter, now: Instant) -> Instant {
+        line.idle_at(now) - self.line.characters(MAX_AHEAD_CHARACTERS / 2)
+    }
+
+    pub fn feed(
+        &mut self,
+        framer: &Framer,
+        endpoint: &mut Endpoint,
+        line: &mut Transmitter,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        while let Some(stream) = self.stream {
+            let Some(unsent) = self.unsent(framer) else {
+                self.abandon(endpoint, line);
+                break;
+            };
+            let portion = unsent.chunks(MAX_AHEAD_CHARACTERS / 2).next();
+            let Some(portion) = portion.filter(|_| self.feed_at(line, now) <= now) else { break };
+            endpoint.push_data(portion, &mut line.pending)?;
+            self.stream = Some(Stream { sent_len: stream.sent_len + portion.len(), ..stream });
+        }
+        Ok(())
+    }
+
+    pub fn next_deadline(
+        &self,
+        framer: &Framer,
+        line: &Transmitter,
+        now: Instant,
+    ) -> Option<Instant> {
+        self.unsent(framer).filter(|unsent| !unsent.is_empty()).map(|_| self.feed_at(line, now))
+    }
+
+    /// How long the rest of the arriving frame can go unread: while the line has enough to send,
+    /// or until the next octet that would give it more.
+    pub fn input_slack(&self, framer: &Framer, line: &Transmitter, now: Instant) -> Duration {
+        // A frame with no length rule ends by silence, which is timed from our last read.
+        let Some(Candidate { octets, prefix: Prefix::Partial { len }, .. }) = framer.candidate()
+        else {
+            return Duration::ZERO;
+        };
+        let refill_at = line.idle_at(now) - self.line.characters(REFILL_LEAD_CHARACTERS);
+        let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
+        let next_useful = to_unit.min(len.map_or(0, |len| len - octets.len()));
+        refill_at.since(now).max(self.pace.rest_before(next_useful))
+    }
+}

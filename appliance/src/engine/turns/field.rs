@@ -1,0 +1,122 @@
+//! A field unit's turn: at once when the master has called it, and otherwise after a random wait.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use sspp::{Address, Control, Heard, Instant, Urgency};
+
+use super::{Burst, Next, Situation};
+use crate::engine::{Settings, Topology};
+
+/// Never none, so that the master unit, which does not back off, goes first.
+const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
+/// A slot is long enough to hear that someone started in the one before.
+const SLOT_CHARACTERS: usize = 3;
+const SLOT_EXTRA: Duration = Duration::from_millis(5);
+/// How long the line is left to another site that the master has called. On a four-wire line we
+/// cannot hear its answer.
+const OTHERS_TURN: Duration = Duration::from_secs(1);
+const OTHERS_TURN_CHARACTERS: usize = 100;
+
+pub(in crate::engine) struct FieldTurns {
+    pub master: Address,
+    own: Address,
+    /// Among several Modbus devices, one that speaks unasked can only collide.
+    only_answers: bool,
+    slot: Duration,
+    others_turn: Duration,
+    rng: fastrand::Rng,
+    /// The master's latest message was to us, and we have not finished answering.
+    has_floor: bool,
+    reserved_until: Instant,
+    /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
+    back_off: Option<(Instant, u32)>,
+}
+
+impl FieldTurns {
+    pub fn new(settings: &Settings, master: Address, rng: fastrand::Rng) -> Self {
+        let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
+        let key_up = wiring.rts_lead.max(wiring.cts_timeout.unwrap_or_default() / 2);
+        Self {
+            master,
+            own: settings.session.address,
+            only_answers: settings.protocol.is_modbus()
+                && settings.topology != Topology::PointToPoint,
+            slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
+            others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
+            rng,
+            has_floor: false,
+            reserved_until: Instant::ORIGIN,
+            back_off: None,
+        }
+    }
+
+    pub fn take_floor(&mut self) {
+        (self.has_floor, self.reserved_until) = (true, Instant::ORIGIN);
+    }
+
+    pub fn give_way(&mut self, now: Instant) {
+        (self.has_floor, self.reserved_until) = (false, now + self.others_turn);
+    }
+
+    pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard, now: Instant) {
+        match destination {
+            Some(own) if source == self.master && own == self.own => self.take_floor(),
+            Some(_) if source == self.master => self.give_way(now),
+            None if source == self.master => self.has_floor = false,
+            _ => self.reserved_until = Instant::ORIGIN,
+        }
+    }
+
+    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool) {
+        self.has_floor = burst.cargo.is_some_and(|cargo| !cargo.is_last || is_more_waiting);
+        self.back_off = None;
+    }
+
+    pub fn choose(&mut self, situation: &Situation) -> Next {
+        if self.only_answers && !self.has_floor && situation.cargo.is_some_and(|c| c.is_whole) {
+            return Next::OutOfTurn;
+        }
+        let Some(burst) = self.burst(situation) else {
+            self.back_off = None;
+            return Next::Wait(None);
+        };
+        if self.has_floor {
+            return Next::Send(burst);
+        }
+        let (since, slots) =
+            *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(BACK_OFF_SLOTS)));
+        let free_at = since.max(self.reserved_until).max(situation.listener.quiet_at());
+        Next::at(free_at + self.slot * slots, burst, situation.now)
+    }
+
+    fn burst(&self, situation: &Situation) -> Option<Burst> {
+        let master = self.master;
+        let due = |control| situation.urgency(master, control).map(|_| (master, control));
+        let accept = situation.urgency(master, Control::Accept);
+        let is_asked =
+            due(Control::Error).is_some() || accept.is_some_and(|u| u != Urgency::WithData);
+        if self.has_floor && is_asked {
+            return Some(Burst {
+                controls: [due(Control::Accept), due(Control::Error)],
+                cargo: None,
+            });
+        }
+        let accept =
+            due(Control::Accept).filter(|_| self.has_floor && situation.held_until.is_none());
+        let lead = due(Control::Begin).or(accept);
+        // Noise from the device must not take the line, so only an answer is sent as it arrives.
+        let cargo = situation.cargo.filter(|c| c.is_whole || (self.has_floor && lead.is_none()));
+        match cargo {
+            Some(cargo) if situation.endpoint.can_send(master, situation.now) => {
+                Some(Burst::cargo(cargo, lead))
+            }
+            _ if self.has_floor && due(Control::Begin).is_some() => {
+                Some(Burst::control(master, Control::Begin))
+            }
+            // Routine rekeys are left to the master unit.
+            _ => ((self.has_floor || cargo.is_some()) && situation.needs(master, Control::Open))
+                .then(|| Burst::control(master, Control::Open)),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What goes on the line next, and when.
+//!
+//! On a full-duplex point-to-point line a unit speaks when it likes. On any other, the master unit
+//! gives out the turns and a field unit speaks when it is spoken to.
+
+mod field;
+mod listen;
+mod master;
+
+use sspp::{Address, Control, Endpoint, Heard, Instant, Urgency};
+
+use super::line_settings::Role;
+use super::routes::Route;
+use super::settings::Settings;
+use field::FieldTurns;
+pub(super) use listen::Listener;
+use master::MasterTurns;
+
+/// The frame that is next for the line.
+#[derive(Clone, Copy)]
+pub(super) struct Cargo {
+    pub route: Route,
+    /// If not, it is still arriving, and the rest of this is not known.
+    pub is_whole: bool,
+    /// A request that should be answered at once.
+    pub is_answered: bool,
+    /// Nothing more of the same answer follows.
+    pub is_last: bool,
+    /// A rekey must not come between it and the request after it.
+    pub opens_sequence: bool,
+    /// An OPN has gone out for its sake.
+    pub was_called_for: bool,
+}
+
+pub(super) struct Situation<'a> {
+    pub endpoint: &'a Endpoint,
+    pub listener: &'a Listener,
+    pub cargo: Option<Cargo>,
+    /// Until when routine control messages must wait.
+    pub held_until: Option<Instant>,
+    pub now: Instant,
+}
+
+impl Situation<'_> {
+    fn urgency(&self, peer: Address, control: Control) -> Option<Urgency> {
+        self.endpoint.urgency(peer, control, self.now)
+    }
+
+    fn needs(&self, peer: Address, control: Control) -> bool {
+        self.urgency(peer, control) == Some(Urgency::Needed)
+    }
+}
+
+/// What goes out together, in this order.
+#[derive(Clone, Copy)]
+pub(super) struct Burst {
+    pub controls: [Option<(Address, Control)>; 2],
+    pub cargo: Option<Cargo>,
+}
+
+impl Burst {
+    fn control(peer: Address, control: Control) -> Self {
+        Self { controls: [Some((peer, control)), None], cargo: None }
+    }
+
+    fn cargo(cargo: Cargo, behind: Option<(Address, Control)>) -> Self {
+        Self { controls: [behind, None], cargo: Some(cargo) }
+    }
+}
+
+pub(super) enum Next {
+    Send(Burst),
+    /// Nothing before this, or before something happens.
+    Wait(Option<Instant>),
+    /// The cargo's site did not answer its call.
+    Unanswered(Address),
+    /// The cargo is a reply, and the master has gone on to another site.
+    OutOfTurn,
+}
+
+impl Next {
+    fn at(time: Instant, burst: Burst, now: Instant) -> Self {
+        if time <= now { Self::Send(burst) } else { Self::Wait(Some(time)) }
+    }
+}
+
+pub(super) enum Turns {
+    Free { peer: Address },
+    Master(Box<MasterTurns>),
+    Field(FieldTurns),
+}
+
+impl Turns {
+    pub fn new(settings: &Settings, rng: fastrand::Rng) -> Self {
+        let peer = settings.peers.first().map_or(settings.session.address, |peer| peer.address);
+        match settings.role {
+            _ if !settings.takes_turns() => Self::Free { peer },
+            Role::Master => Self::Master(Box::new(MasterTurns::new(settings))),
+            Role::Field => Self::Field(FieldTurns::new(settings, peer, rng)),
+        }
+    }
+
+    /// The peer for which the endpoint may retry handshakes by its own timer.
+    pub fn self_paced_peer(&self) -> Option<Address> {
+        match self {
+            Self::Free { peer } => Some(*peer),
+            Self::Master(_) => None,
+            Self::Field(field) => Some(field.master),
+        }
+    }
+
+    pub fn choose(&mut self, situation: &Situation) -> Next {
+        match self {
+            Self::Free { peer } => choose_freely(*peer, situation),
+            Self::Master(master) => master.choose(situation),
+            Self::Field(field) => field.choose(situation),
+        }
+    }
+
+    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool, until: Instant) {
+        match self {
+            Self::Free { .. } => {}
+            Self::Master(master) => master.note_sent(burst, until),
+            Self::Field(field) => field.note_sent(burst, is_more_waiting),
+        }
+    }
+
+    pub fn note_heard(&mut self, heard: Heard, now: Instant) {
+        match self {
+            Self::Free { .. } => {}
+            Self::Master(master) => master.note_heard(heard),
+            Self::Field(field) => field.note_heard(heard, now),
+        }
+    }
+
+    /// A clear drop's frame, or at a field unit what may be one, was on the line.
+    pub fn note_clear_traffic(&mut self, now: Instant) {
+        match self {
+            Self::Free { .. } => {}
+            Self::Master(master) => master.note_clear_reply(),
+            Self::Field(field) => field.give_way(now),
+        }
+    }
+
+    /// A request has begun to reach our device, ahead of the end of its message.
+    pub fn note_called(&mut self) {
+        if let Self::Field(field) = self {
+            field.take_floor();
+        }
+    }
+}
+
+fn choose_freely(peer: Address, situation: &Situation) -> Next {
+    let may_go = |urgency| urgency == Urgency::Needed || situation.held_until.is_none();
+    let mut due = Control::IN_ORDER.iter().filter_map(|&c| Some((c, situation.urgency(peer, c)?)));
+    let mut is_any_held = false;
+    if let Some((control, _)) = due.find(|&(_, urgency)| {
+        is_any_held = true;
+        may_go(urgency)
+    }) {
+        return Next::Send(Burst::control(peer, control));
+    }
+    match situation.cargo.filter(|_| situation.endpoint.can_send(peer, situation.now)) {
+        Some(cargo) => Next::Send(Burst::cargo(cargo, None)),
+        None => Next::Wait(situation.held_until.filter(|_| is_any_held)),
+    }
+}

@@ -1,0 +1,76 @@
+//! What follows the last field of OPN, ACK and BEG. A module that knows none of it still works.
+
+use zeroize::Zeroizing;
+
+use crate::control::Body;
+use crate::group::Grant;
+use crate::wire::{
+    EXTENSION_FEATURES, EXTENSION_GROUP, FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS,
+    FEATURE_NUMBERS, Fields,
+};
+
+/// The most that they add to one handshake.
+pub(crate) const FEATURES_OCTETS: usize = 2 * 3;
+pub(crate) const GROUP_OCTETS: usize = 2 + 23;
+
+#[derive(Default)]
+pub(crate) struct Extensions {
+    /// The sender can number its data messages.
+    pub numbers: bool,
+    /// OPN only: a data message is right behind it, so the answer should go with that one's.
+    pub data_follows: bool,
+    /// OPN only: BEG will carry something that the session needs.
+    pub beg_required: bool,
+    pub grant: Option<Grant>,
+}
+
+impl Extensions {
+    pub fn append_to(&self, fields: &Body) -> Body {
+        // Room for all of it, so that growing leaves no copy of a key behind.
+        let mut body = Zeroizing::new(Vec::with_capacity(fields.len() + 3 + GROUP_OCTETS));
+        body.extend_from_slice(fields);
+        let features = (u8::from(self.numbers) * FEATURE_NUMBERS)
+            | (u8::from(self.data_follows) * FEATURE_DATA_FOLLOWS)
+            | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED);
+        if features != 0 {
+            body.extend([EXTENSION_FEATURES, 1, features]);
+        }
+        if let Some(Grant { id, epoch_ms, secret }) = &self.grant {
+            let [_, _, epoch @ ..] = epoch_ms.to_be_bytes();
+            body.extend([EXTENSION_GROUP, GROUP_OCTETS as u8 - 2, *id]);
+            body.extend(epoch.iter().chain(secret.iter()));
+        }
+        body
+    }
+
+    /// Skips what it does not know, and stops at what is cut short.
+    pub fn decode(fields: &mut Fields) -> Self {
+        let mut extensions = Self::default();
+        while let Some((kind, mut value)) = next(fields) {
+            match kind {
+                EXTENSION_FEATURES => {
+                    let features = value.u8().unwrap_or_default();
+                    extensions.numbers = features & FEATURE_NUMBERS != 0;
+                    extensions.data_follows = features & FEATURE_DATA_FOLLOWS != 0;
+                    extensions.beg_required = features & FEATURE_BEG_REQUIRED != 0;
+                }
+                EXTENSION_GROUP => extensions.grant = grant(&mut value),
+                _ => {}
+            }
+        }
+        extensions
+    }
+}
+
+fn next<'a>(fields: &mut Fields<'a>) -> Option<(u8, Fields<'a>)> {
+    let [kind, len] = fields.array()?;
+    let value;
+    (value, fields.0) = fields.0.split_at_checked(len.into())?;
+    Some((kind, Fields(value)))
+}
+
+fn grant(value: &mut Fields) -> Option<Grant> {
+    let id = value.u8().filter(|&id| id != 0)?;
+    let epoch_ms = value.array::<6>()?.iter().fold(0, |sum, &octet| (sum << 8) | u64::from(octet));
+    Some(Grant { id, epoch_ms, secret: value.secret().ok()? })
+}

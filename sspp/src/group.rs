@@ -1,0 +1,105 @@
+//! Broadcast under a key that one sender and all its peers hold.
+//!
+//! A broadcast is stamped by the sender's group clock. Each member is told what that clock read at
+//! the sender's epoch for their own session, and so can judge a broadcast as a message of that
+//! session: once, in order with the others, and fresh.
+
+use zeroize::Zeroizing;
+
+use crate::crypto::{AesMode, CryptoError, Random, random_array};
+use crate::data::DataKeys;
+use crate::suite::Suite;
+use crate::time::Instant;
+use crate::wire::{Address, BROADCAST_ADDRESS, SHARE_LEN, Sequence};
+
+type Secret = Zeroizing<[u8; SHARE_LEN]>;
+
+/// A module's part in broadcasts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GroupRole {
+    /// It makes the group's key, and gives it to each peer in their handshake.
+    Sender,
+    /// It accepts a key, and then broadcasts, from a peer. Any member could forge them.
+    Member,
+}
+
+/// What a member is given, for one session.
+pub(crate) struct Grant {
+    pub id: u8,
+    /// The group clock at the sender's epoch for the session.
+    pub epoch_ms: u64,
+    pub secret: Secret,
+}
+
+/// A stamp is the clock's low 32 bits, so each time they wrap there are new keys.
+fn keys(
+    secret: &Secret,
+    clock_ms: u64,
+    suite: Suite,
+    sender: Address,
+    block_mode: AesMode,
+) -> Result<DataKeys, CryptoError> {
+    let [period @ .., _, _, _, _] = clock_ms.to_be_bytes();
+    DataKeys::derive(suite, &period, &**secret, (sender.get(), BROADCAST_ADDRESS), block_mode)
+}
+
+fn clock_ms(now: Instant) -> u64 {
+    u64::try_from(now.since(Instant::ORIGIN).as_millis()).unwrap_or(u64::MAX)
+}
+
+/// The sender's side. It is made afresh at each start, so nothing about it is ever stored.
+pub(crate) struct Group {
+    id: u8,
+    secret: Secret,
+    last_clock_ms: u64,
+}
+
+impl Group {
+    pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
+        let ([id], mut secret) = (random_array(random)?, Secret::default());
+        random.fill(&mut *secret)?;
+        Ok(Self { id: id.max(1), secret, last_clock_ms: 0 })
+    }
+
+    pub fn grant(&self, session_epoch: Instant) -> Grant {
+        Grant { id: self.id, epoch_ms: clock_ms(session_epoch), secret: self.secret.clone() }
+    }
+
+    pub fn next_message(
+        &mut self,
+        suite: Suite,
+        sender: Address,
+        now: Instant,
+    ) -> Result<(Sequence, DataKeys), CryptoError> {
+        let clock_ms = clock_ms(now).max(self.last_clock_ms + 1);
+        self.last_clock_ms = clock_ms;
+        let sequence =
+            Sequence::Data { session_id: self.id, stamp_ms: clock_ms as u32, number: None };
+        Ok((sequence, keys(&self.secret, clock_ms, suite, sender, AesMode::EncryptBlocks)?))
+    }
+}
+
+/// A member's side, which lasts as long as the session that brought it.
+pub(crate) struct Membership {
+    pub grant: Grant,
+    /// The session's stamp when the grant was sent. An earlier broadcast may have been accepted
+    /// under the session before.
+    pub joined_ms: u32,
+}
+
+impl Membership {
+    /// The keys of a broadcast with this stamp; and its stamp on the session, unless it is too old.
+    pub fn place(
+        &self,
+        stamp_ms: u32,
+        suite: Suite,
+        sender: Address,
+    ) -> Result<(DataKeys, Option<u32>), CryptoError> {
+        let Grant { epoch_ms, secret, .. } = &self.grant;
+        let since_epoch_ms = stamp_ms.wrapping_sub(*epoch_ms as u32) as i32;
+        let clock_ms = epoch_ms.saturating_add_signed(since_epoch_ms.into());
+        let session_stamp_ms = u32::try_from(since_epoch_ms).ok().filter(|&ms| ms > self.joined_ms);
+        Ok((keys(secret, clock_ms, suite, sender, AesMode::DecryptBlocks)?, session_stamp_ms))
+    }
+}

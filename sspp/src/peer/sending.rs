@@ -1,0 +1,199 @@
+//! Which control messages a peer is due, and writing them.
+
+use std::time::Duration;
+
+use super::handshake::Attempt;
+use super::inbox::Request;
+use super::{Local, MAX_OPEN_HANDSHAKES, Peer, push_bounded};
+use crate::control::{self, ACK_LINE_OCTETS, Ack, Body, Opn, SessionName, Share};
+use crate::crypto::{CryptoError, random_array};
+use crate::event::Event;
+use crate::extension::Extensions;
+use crate::session::{Agreement, Session, stamp_ms};
+use crate::time::Instant;
+use crate::turn::{Control, Urgency};
+use crate::wire::{ControlType, Header, Nonce, SESSION_KIND_DATA, Sequence, TAG_LEN, Tag};
+
+impl Peer {
+    pub fn connect(&mut self) {
+        self.handshakes.connect_once = true;
+    }
+
+    pub(super) fn next_opn_at(&self, now: Instant) -> Option<Instant> {
+        let needed_now = self.handshakes.connect_once || (self.backlog && !self.can_send(now));
+        let needed_at = if needed_now { now } else { self.current.as_ref()?.rekey_at };
+        Some(needed_at.max(self.handshakes.earliest_opn(self.backlog)))
+    }
+
+    /// `None` if no such message is due.
+    pub fn urgency(&self, control: Control, now: Instant) -> Option<Urgency> {
+        let routine_if = |can_wait| if can_wait { Urgency::Routine } else { Urgency::Needed };
+        let works = self.current.as_ref().is_some_and(|session| session.works(now));
+        match control {
+            Control::Begin => (self.handshakes.beg_due && self.current.is_some())
+                .then(|| routine_if(self.stays_on_previous(now))),
+            Control::Close => self.close_to_send.and(Some(Urgency::Needed)),
+            Control::Accept => self.handshakes.inbox.next_request().map(|request| {
+                let with_data = request.extensions.data_follows.then_some(Urgency::WithData);
+                with_data.unwrap_or(routine_if(request.is_rekey && works))
+            }),
+            Control::Error => self.error_to_send.and(Some(Urgency::Needed)),
+            Control::Open | Control::OpenBeforeData => {
+                self.next_opn_at(now).filter(|&due| due <= now).map(|_| routine_if(works))
+            }
+        }
+    }
+
+    pub fn most_pressing(&self, now: Instant) -> Option<Control> {
+        Control::IN_ORDER.iter().copied().find(|&control| self.urgency(control, now).is_some())
+    }
+
+    /// Writes the message if there is one. There is always an OPN.
+    pub fn send_control(
+        &mut self,
+        control: Control,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let start = line.len();
+        match control {
+            Control::Begin => self.send_beg(local, now, line)?,
+            Control::Close => {
+                if let Some(name) = self.close_to_send.take() {
+                    self.seal(ControlType::Cls, &name.encode_cls(), local, line)?;
+                }
+            }
+            Control::Accept => {
+                if let Some(request) = self.handshakes.inbox.take_request() {
+                    self.send_ack(&request, local, now, line)?;
+                }
+            }
+            Control::Error => {
+                if let Some(report) = self.error_to_send.take() {
+                    self.seal(ControlType::Err, &report.encode(), local, line)?;
+                }
+            }
+            Control::Open => self.send_opn(false, local, now, line)?,
+            Control::OpenBeforeData => self.send_opn(true, local, now, line)?,
+        }
+        Ok(line.len() > start)
+    }
+
+    fn send_beg(
+        &mut self,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        let beg_due = std::mem::take(&mut self.handshakes.beg_due);
+        if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
+            let grant = local.group()?.map(|group| group.grant(session.epoch));
+            let fields = session.name.encode_beg(session.clock_ms(now));
+            let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
+            self.seal(ControlType::Beg, &body, local, line)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the message's nonce and tag, and its time on the line.
+    fn seal(
+        &self,
+        kind: ControlType,
+        body: &Body,
+        local: &mut Local,
+        line: &mut Vec<u8>,
+    ) -> Result<(Nonce, Tag, Duration), CryptoError> {
+        let nonce = random_array(&mut *local.random)?;
+        let sequence = Sequence::Control { kind, nonce };
+        let header = Header::new(local.settings.address, self.address, sequence);
+        let start = line.len();
+        let tag = control::seal(&*self.key, &header, body, line)?;
+        Ok((nonce, tag, local.settings.line_time(line.len() - start)))
+    }
+
+    fn send_opn(
+        &mut self,
+        data_follows: bool,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        if self.handshakes.backoff.is_retry() {
+            local.report(Event::HandshakeUnanswered(self.address));
+        }
+        let opn = Opn {
+            session_kind: SESSION_KIND_DATA,
+            suite_number: local.settings.suite.wire_number(),
+            tag_len: TAG_LEN as u8,
+            payload_protocol: local.settings.payload_protocol,
+            id_in_use: self.current.as_ref().map_or(0, |session| session.id),
+            mark_in_use: self.current.as_ref().map(|s| s.name.mark()).unwrap_or_default(),
+            lifetime_s: local.settings.lifetime_s(),
+        };
+        let extensions = Extensions {
+            numbers: local.settings.numbers_payloads,
+            data_follows,
+            beg_required: local.group()?.is_some(),
+            grant: None,
+        };
+        let body = extensions.append_to(&opn.encode(&new_share(local)?));
+        let (nonce, tag, line_time) = self.seal(ControlType::Opn, &body, local, line)?;
+        let (left_at, settings) = (now + line_time, &local.settings);
+        let answer_due_by =
+            left_at + settings.max_handshake_delay() + settings.line_time(ACK_LINE_OCTETS);
+        let attempt = Attempt { nonce, body, tag, left_at, answer_due_by };
+        push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
+        let [jitter] = random_array(&mut *local.random)?;
+        self.handshakes.backoff.note_opn(now, jitter);
+        self.handshakes.connect_once = false;
+        Ok(())
+    }
+
+    fn send_ack(
+        &mut self,
+        request: &Request,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        let [mut session_id] = random_array(&mut *local.random)?;
+        while [0, request.opn.id_in_use].contains(&session_id)
+            || self.sessions().any(|session| session.id == session_id)
+        {
+            session_id = session_id.wrapping_add(1);
+        }
+        let ack = Ack {
+            opn_nonce: request.nonce,
+            stamp_ms: stamp_ms(request.received_at, now),
+            session_id,
+            lifetime_s: request.opn.lifetime_s.min(local.settings.lifetime_s()),
+        };
+        let extensions = Extensions {
+            numbers: local.settings.numbers_payloads && request.extensions.numbers,
+            grant: local.group()?.map(|group| group.grant(request.received_at)),
+            ..Extensions::default()
+        };
+        let ack_body = extensions.append_to(&ack.encode(&new_share(local)?));
+        let (ack_nonce, _, line_time) = self.seal(ControlType::Ack, &ack_body, local, line)?;
+        let agreement = Agreement {
+            peer: self.address,
+            name: SessionName { opn_nonce: request.nonce, ack_nonce },
+            opn_body: &request.body,
+            ack_body: &ack_body,
+            ack: &ack,
+            extensions: &request.extensions,
+            epoch: request.received_at,
+            peer_epoch: now + line_time,
+        };
+        let offer = Session::new(&local.settings, &agreement)?;
+        self.handshakes.inbox.add_offer(request, offer);
+        Ok(())
+    }
+}
+
+fn new_share(local: &mut Local) -> Result<Share, CryptoError> {
+    let mut share = Share::default();
+    local.random.fill(&mut *share)?;
+    Ok(share)
+}
