@@ -3,6 +3,7 @@
 import shutil
 import stat
 import tomllib
+from unittest.mock import ANY
 
 import pytest
 
@@ -80,6 +81,43 @@ def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("", {}),
+        ("--broadcast per-site", {}),
+        ("--broadcast signed", {}),
+        ("--dial-up result-codes", {"dial_up": "result-codes"}),
+        ("--keying Kernel --echo", {"keying": "kernel", "echo": True}),
+        ("--duplex half --carrier-sense", {"duplex": "half", "carrier_sense": True}),
+        (
+            "--keying rts --rts-lead-ms 150 --rts-tail-ms 0 --cts-timeout-ms 500",
+            {"keying": "rts", "rts_lead_ms": 150, "rts_tail_ms": 0, "cts_timeout_ms": 500},
+        ),
+    ],
+)
+def test_only_the_line_flags_that_are_given_are_written(run, tmp_path, flags, settings):
+    assert run("ssppctl", "pair", *LINK, *flags.split(), "--out", tmp_path).returncode == 0
+    usual = {"port": ANY, "baud": 9600, "framing": "8N1", "delivery": "steady"}
+    for config in (tmp_path / role / "ssppd.toml" for role in ("master", "field")):
+        written = tomllib.loads(config.read_text())
+        assert written["ciphertext"] == usual | settings
+        assert "broadcast" not in written
+        assert run("ssppctl", "check", "--config", config).returncode == 0
+
+
+def test_only_modbus_ascii_may_have_a_7_bit_device(run, tmp_path):
+    flags = ["--baud", "9600", "--plaintext-framing", "7-e-1", "--out", tmp_path]
+    refused = run("ssppctl", "pair", "--protocol", "modbus-rtu", *flags)
+    assert refused.returncode == 2
+    assert "--plaintext-framing" in refused.stderr
+    assert run("ssppctl", "pair", "--protocol", "modbus-ascii", *flags).returncode == 0
+    config = tmp_path / "field/ssppd.toml"
+    written = tomllib.loads(config.read_text())
+    assert (written["plaintext"]["framing"], written["ciphertext"]["framing"]) == ("7E1", "8N1")
+    assert run("ssppctl", "check", "--config", config).returncode == 0
+
+
+@pytest.mark.parametrize(
     ("flags", "named"),
     [
         ([*LINK, "--suite", "3-unkeyed"], "--danger-allow-unkeyed"),
@@ -87,6 +125,14 @@ def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
         ([*LINK, "--plaintext-baud", "230400"], "300 to 115200"),
         ([*LINK, "--framing", "7E1"], "7-bit"),
         ([*LINK, "--plaintext-port", "/x", "--ciphertext-port", "/x"], "two different ports"),
+        (["--protocol", "modbus-ascii", "--baud", "9600", "--framing", "7E1"], "7-bit"),
+        ([*LINK, "--rts-lead-ms", "20"], "--rts-lead-ms: nothing drives RTS"),
+        ([*LINK, "--keying", "rts", "--rts-lead-ms", "1001"], "0 to 1000"),
+        ([*LINK, "--keying", "kernel", "--rts-tail-ms", "101"], "--rts-tail-ms: "),
+        ([*LINK, "--cts-timeout-ms", "100"], "--cts-timeout-ms: "),
+        ([*LINK, "--carrier-sense"], "--carrier-sense: "),
+        ([*LINK, "--dial-up", "dcd", "--duplex", "half"], "--dial-up: "),
+        ([*LINK, "--dial-up", "dcd", "--framing", "8E1"], "--framing: "),
         (["--protocol", "iec101", "--baud", "9600"], "dnp3, modbus-rtu"),
     ],
 )

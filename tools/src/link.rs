@@ -1,19 +1,22 @@
 //! The flags that describe a link, and the config that they make.
 
-use clap::builder::PossibleValuesParser;
-use sspp::Suite;
+use std::error::Error;
+
+use clap::error::ErrorKind;
+use sspp::{Address, Suite};
 use sspp_appliance::config::{Problem, value};
-use sspp_appliance::engine::{Delivery, Role};
+use sspp_appliance::engine::{Delivery, Role, Settings, Topology};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
-pub const KEY_FILE_NAME: &str = "link.key";
+use crate::line_flags::LineFlags;
+use crate::unit::{CONFIG_FILE_NAME, MASTER_ADDRESS, Unit, setting};
 
 #[derive(clap::Args)]
 pub struct Link {
-    /// dnp3 or modbus-rtu
+    /// dnp3, modbus-rtu or modbus-ascii
     #[arg(long, value_parser = value::protocol)]
-    protocol: Protocol,
+    pub protocol: Protocol,
     /// The line's speed, 300 to 115200
     #[arg(long, value_name = "N", value_parser = value::baud)]
     baud: u32,
@@ -23,9 +26,9 @@ pub struct Link {
     /// The line's data bits, parity and stop bits
     #[arg(long, default_value = "8N1", value_parser = value::framing)]
     framing: (Parity, u8),
-    /// The same, to the master and the RTU [default: the line's]
-    #[arg(long, value_name = "FRAMING", value_parser = value::framing)]
-    plaintext_framing: Option<(Parity, u8)>,
+    /// The same, to the master and the RTU; Modbus ASCII may have 7 data bits [default: the line's]
+    #[arg(long, value_name = "FRAMING")]
+    plaintext_framing: Option<String>,
     /// steady, or batched for USB adapters and packet radios
     #[arg(long, default_value = "steady", value_parser = value::delivery)]
     delivery: Delivery,
@@ -35,30 +38,29 @@ pub struct Link {
     /// Accept that with 3-unkeyed anyone on the line can forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
-    /// No effect on a pair, which carries broadcasts under its own key like any other frame
-    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = broadcast_modes())]
-    broadcast: Option<String>,
-    /// The port to the master or RTU, on both units [default: a placeholder to edit]
+    /// The port to the master or RTU, on every unit [default: a placeholder to edit]
     #[arg(long, value_name = "PATH")]
     plaintext_port: Option<String>,
-    /// The port to the line, on both units [default: a placeholder to edit]
+    /// The port to the line, on every unit [default: a placeholder to edit]
     #[arg(long, value_name = "PATH")]
     ciphertext_port: Option<String>,
-}
-
-fn broadcast_modes() -> PossibleValuesParser {
-    PossibleValuesParser::new(["off", "group", "per-site", "signed"])
-}
-
-fn address(role: Role) -> u16 {
-    match role {
-        Role::Master => 1,
-        Role::Field => 2,
-    }
+    #[command(flatten)]
+    line: LineFlags,
 }
 
 impl Link {
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check(&self) -> Result<(), Box<dyn Error>> {
+        let (plaintext, ciphertext) = (self.plaintext_format()?, self.ciphertext_format());
+        self.check_risks()?;
+        // No rule for a line looks at the addresses.
+        let address = Address::new(MASTER_ADDRESS).ok_or("the master's address is reserved")?;
+        let Self { protocol, suite, .. } = *self;
+        let settings =
+            Settings::new(Role::Master, protocol, suite, (address, address), plaintext, ciphertext);
+        Ok(self.line.check(settings)?)
+    }
+
+    fn check_risks(&self) -> Result<(), Problem> {
         if self.suite == Suite::DangerUnkeyed && !self.danger_allow_unkeyed {
             return Err(Problem::new(
                 "--suite 3-unkeyed has no key, so anyone on the line can forge a command",
@@ -72,44 +74,80 @@ impl Link {
         Ok(())
     }
 
-    pub fn names_its_ports(&self) -> bool {
-        self.plaintext_port.is_some() && self.ciphertext_port.is_some()
+    fn ciphertext_format(&self) -> SerialFormat {
+        let (parity, stop_bits) = self.framing;
+        SerialFormat { baud: self.baud, parity, stop_bits }
     }
 
-    pub fn config(&self, role: Role) -> String {
+    /// What is valid depends on `--protocol`, so clap cannot parse this flag by itself.
+    fn plaintext_format(&self) -> Result<SerialFormat, clap::Error> {
+        let parse = |text| value::plaintext_framing(text, self.protocol);
+        let framing = self.plaintext_framing.as_deref().map_or(Ok(self.framing), parse);
+        let (parity, stop_bits) = framing.map_err(|problem| {
+            let message = format!("invalid value for '--plaintext-framing': {problem}\n");
+            clap::Error::raw(ErrorKind::ValueValidation, message)
+        })?;
+        Ok(SerialFormat { baud: self.plaintext_baud.unwrap_or(self.baud), parity, stop_bits })
+    }
+
+    /// What to do with a folder once it is on its unit.
+    pub fn next_steps(&self) -> String {
+        let names_its_ports = self.plaintext_port.is_some() && self.ciphertext_port.is_some();
+        let edit = if names_its_ports { "" } else { "set both ports in ssppd.toml, then " };
+        format!(
+            "On each unit, {edit}run:\n  \
+             ssppctl check --config {CONFIG_FILE_NAME}\n  \
+             ssppd --config {CONFIG_FILE_NAME}"
+        )
+    }
+
+    pub fn config(&self, unit: &Unit) -> String {
+        let line_framing = self.ciphertext_format().framing();
+        // From the flag's own text, since a `SerialFormat` shows 7E1 as the 8N1 that carries it.
+        let plaintext_framing = self
+            .plaintext_framing
+            .as_ref()
+            .map(|text| text.to_ascii_uppercase().replace(|c: char| !c.is_alphanumeric(), ""));
         let plaintext = port_settings(
             // No real device, because a wrong guess could be a console or the other port.
             self.plaintext_port.as_deref().unwrap_or("/dev/serial/by-id/YOUR-PLAINTEXT-PORT"),
             self.plaintext_baud.unwrap_or(self.baud),
-            self.plaintext_framing.unwrap_or(self.framing),
+            plaintext_framing.as_ref().unwrap_or(&line_framing),
         );
         let ciphertext = port_settings(
             self.ciphertext_port.as_deref().unwrap_or("/dev/serial/by-id/YOUR-CIPHERTEXT-PORT"),
             self.baud,
-            self.framing,
+            &line_framing,
         );
         let opt_in = match self.suite {
             Suite::DangerUnkeyed => "danger_allow_unkeyed = true\n",
             _ => "",
         };
+        let (line, topology) = match unit.topology {
+            Topology::PointToPoint => ("a point-to-point link", String::new()),
+            shared => ("a multi-drop line", setting("topology", shared.name())),
+        };
+        let broadcast = unit.broadcast.map(|mode| setting("broadcast", mode.name()));
         format!(
             include_str!("ssppd.toml.template"),
-            role = role.name(),
-            device = if role == Role::Master { "SCADA master" } else { "RTU" },
-            address = address(role),
-            peer_address = address(role.other()),
+            role = unit.role.name(),
+            line = line,
+            device = if unit.role == Role::Master { "SCADA master" } else { "RTU" },
+            address = unit.address,
             protocol = self.protocol.name(),
             suite = self.suite,
             opt_in = opt_in,
+            broadcast = broadcast.unwrap_or_default(),
             plaintext = plaintext,
             ciphertext = ciphertext,
             delivery = self.delivery.name(),
-            key_file = KEY_FILE_NAME,
+            topology = topology,
+            line_settings = self.line.settings(),
+            peers = unit.peers.trim_end(),
         )
     }
 }
 
-fn port_settings(path: &str, baud: u32, (parity, stop_bits): (Parity, u8)) -> String {
-    let framing = SerialFormat { baud, parity, stop_bits }.framing();
-    format!("port = {}\nbaud = {baud}\nframing = \"{framing}\"", toml::Value::from(path))
+fn port_settings(path: &str, baud: u32, framing: &str) -> String {
+    format!("{}baud = {baud}\nframing = \"{framing}\"", setting("port", path))
 }

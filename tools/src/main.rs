@@ -2,8 +2,10 @@
 
 mod check;
 mod files;
+mod line_flags;
 mod link;
 mod pair;
+mod unit;
 
 use std::error::Error;
 use std::io::Write;
@@ -36,6 +38,9 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            if let Some(bad_command_line) = error.downcast_ref::<clap::Error>() {
+                bad_command_line.exit();
+            }
             eprintln!("ssppctl: {error}");
             ExitCode::FAILURE
         }

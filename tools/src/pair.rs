@@ -2,22 +2,24 @@
 
 use std::path::PathBuf;
 
-use sspp::{KEY_LEN, Random};
-use sspp_appliance::config::{key_file, printable};
-use sspp_appliance::daemon::SystemRandom;
-use sspp_appliance::engine::Role;
-use zeroize::Zeroizing;
+use clap::builder::PossibleValuesParser;
+use sspp_appliance::config::printable;
+use sspp_appliance::engine::{Role, Topology};
 
 use crate::Outcome;
-use crate::files::{self, NewFile, PUBLIC_MODE, SECRET_MODE};
-use crate::link::{KEY_FILE_NAME, Link};
+use crate::files::{self, NewFile};
+use crate::link::Link;
+use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME, MASTER_ADDRESS, Unit};
 
-const CONFIG_FILE_NAME: &str = "ssppd.toml";
+const FIELD_ADDRESS: u16 = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     link: Link,
+    /// No effect on a pair, which carries broadcasts under its own key like any other frame
+    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = broadcast_modes())]
+    broadcast: Option<String>,
     /// Where to make the folders master/ and field/
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -26,28 +28,46 @@ pub struct Arguments {
     force: bool,
 }
 
-pub fn run(Arguments { link, out, force }: &Arguments) -> Outcome {
-    link.check()?;
-    let mut key = Zeroizing::new([0; KEY_LEN]);
-    SystemRandom.fill(&mut *key)?;
-    let key_text = key_file::render(&key);
+fn broadcast_modes() -> PossibleValuesParser {
+    PossibleValuesParser::new(["off", "group", "per-site", "signed"])
+}
 
-    let units = [Role::Master, Role::Field].map(|role| (out.join(role.name()), link.config(role)));
-    let files = units.each_ref().map(|(folder, config)| {
+fn address(role: Role) -> u16 {
+    match role {
+        Role::Master => MASTER_ADDRESS,
+        Role::Field => FIELD_ADDRESS,
+    }
+}
+
+pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
+    link.check()?;
+    let key = unit::new_key()?;
+    let roles = [Role::Master, Role::Field];
+    let files = roles.map(|role| {
+        let config = link.config(&Unit {
+            role,
+            address: address(role),
+            topology: Topology::PointToPoint,
+            broadcast: None,
+            peers: unit::only_peer("The unit at the far end.", address(role.other())),
+        });
+        let folder = out.join(role.name());
         [
-            NewFile { path: folder.join(KEY_FILE_NAME), text: &key_text, mode: SECRET_MODE },
-            NewFile { path: folder.join(CONFIG_FILE_NAME), text: config, mode: PUBLIC_MODE },
+            NewFile::secret(folder.join(KEY_FILE_NAME), key.clone()),
+            NewFile::public(folder.join(CONFIG_FILE_NAME), config),
         ]
     });
+    if !force {
+        let fix = "give another --out, or add --force to replace both units' configs and keys";
+        files::refuse_existing(files.as_flattened(), fix)?;
+    }
     files::write_all(files.as_flattened(), *force)?;
 
-    let [master, field] = units.map(|(folder, _)| printable(&folder.to_string_lossy()));
-    let edit = if link.names_its_ports() { "" } else { "set both ports in ssppd.toml, then " };
+    let [master, field] = roles.map(|role| printable(&out.join(role.name()).to_string_lossy()));
     Ok(format!(
         "Made {master} for the unit at the SCADA master, and {field} for the unit at the RTU.\n\
          Each holds the link's secret key: copy it to its unit by a safe route, and delete it here.\n\
-         On each unit, {edit}run:\n  \
-         ssppctl check --config {CONFIG_FILE_NAME}\n  \
-         ssppd --config {CONFIG_FILE_NAME}"
+         {}",
+        link.next_steps()
     ))
 }
