@@ -5,6 +5,8 @@ mod files;
 mod line_flags;
 mod link;
 mod pair;
+mod provision;
+mod sites;
 mod unit;
 
 use std::error::Error;
@@ -19,6 +21,8 @@ use clap::Parser;
 enum Command {
     /// Make the configs and a new key for both units of a point-to-point link
     Pair(pair::Arguments),
+    /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
+    Provision(provision::Arguments),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
 }
@@ -29,6 +33,7 @@ type Outcome = Result<String, Box<dyn Error>>;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Pair(arguments) => pair::run(&arguments),
+        Command::Provision(arguments) => provision::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
     };
     match outcome {

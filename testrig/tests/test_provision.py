@@ -1,0 +1,346 @@
+"""`ssppctl provision`."""
+
+import resource
+import shutil
+import signal
+import stat
+import tomllib
+from pathlib import Path
+
+import pytest
+
+HEADER = "site,scada_addresses,mode\n"
+SITES = HEADER + 'North Pump,10,protected\nSüd,"5, 20-22",\nWeir,40,clear\n'
+
+
+class Line:
+    """A site list, and the folder that is made from it."""
+
+    def __init__(self, run, folder):
+        self.run, self.list, self.out = run, folder / "sites.csv", folder / "line"
+
+    def attempt(self, sites, *flags, protocol="dnp3", **options):
+        self.list.write_bytes(sites if isinstance(sites, bytes) else sites.encode())
+        link = ["--protocol", protocol, "--baud", "9600", *flags]
+        return self.run("ssppctl", "provision", self.list, *link, "--out", self.out, **options)
+
+    def make(self, *arguments, **options):
+        result = self.attempt(*arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    def refusal(self, *arguments, status=1, **options):
+        before = self.contents(), self.out.exists()
+        result = self.attempt(*arguments, **options)
+        assert result.returncode == status, result.stderr
+        assert (self.contents(), self.out.exists()) == before
+        return result.stderr
+
+    def contents(self):
+        return {
+            str(path.relative_to(self.out)): path.read_bytes() if path.is_file() else None
+            for path in self.out.rglob("*")
+        }
+
+    def config(self, unit):
+        return tomllib.loads((self.out / unit / "ssppd.toml").read_text(encoding="utf-8"))
+
+    def check(self, unit):
+        result = self.run("ssppctl", "check", "--config", self.out / unit / "ssppd.toml")
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def keys(self):
+        """Each protected site's key, once both ends are seen to agree."""
+        keys = {}
+        for peer in self.config("master")["peer"]:
+            text = (self.out / "master" / peer["key_file"]).read_text()
+            assert (self.out / peer["site"] / "link.key").read_text() == text
+            assert self.config(peer["site"])["address"] == peer["address"]
+            keys[peer["site"]] = tomllib.loads(text)["key"]
+        return keys
+
+    def sites(self):
+        master = self.config("master")
+        return {
+            kind: {site["site"]: site["scada_addresses"] for site in master.get(kind, [])}
+            for kind in ("peer", "clear")
+        }
+
+
+@pytest.fixture
+def line(run, tmp_path):
+    return Line(run, tmp_path)
+
+
+def test_each_protected_site_gets_a_folder_and_its_own_private_key(line):
+    result = line.make(SITES, umask=0)
+    files = [name for name, data in line.contents().items() if data is not None]
+    assert {name: stat.S_IMODE((line.out / name).stat().st_mode) for name in files} == {
+        "master/ssppd.toml": 0o644,
+        "master/keys/North Pump.key": 0o600,
+        "master/keys/Süd.key": 0o600,
+        "North Pump/ssppd.toml": 0o644,
+        "North Pump/link.key": 0o600,
+        "Süd/ssppd.toml": 0o644,
+        "Süd/link.key": 0o600,
+    }
+    keys = set(line.keys().values())
+    assert len(keys) == 2
+    assert not any(key in result.stdout + result.stderr for key in keys)
+    assert "can command them (1): Weir\n" in result.stdout
+
+
+def test_the_configs_describe_one_mixed_line(line):
+    line.make(SITES, "--broadcast", "group", "--duplex", "half")
+    master = line.config("master")
+    assert master["peer"] == [
+        {"site": "Süd", "address": 7, "scada_addresses": "5, 20-22", "key_file": "keys/Süd.key"},
+        {
+            "site": "North Pump",
+            "address": 12,
+            "scada_addresses": "10",
+            "key_file": "keys/North Pump.key",
+        },
+    ]
+    assert master["clear"] == [{"site": "Weir", "scada_addresses": "40"}]
+    assert line.config("Süd")["peer"] == [{"address": 1, "key_file": "link.key"}]
+    units = {"master": "master unit 1,", "Süd": "field unit 7,", "North Pump": "field unit 12,"}
+    for unit, summary in units.items():
+        checked = line.check(unit)
+        assert summary in checked
+        assert "mixed, half duplex, group broadcast" in checked
+
+
+def test_the_defaults_are_protected_and_no_broadcast(line):
+    line.make("site,scada_addresses\nlowest,0\nhighest,65519\nself,65532\n")
+    for unit, address in {"master": 1, "lowest": 2, "highest": 65521, "self": 65534}.items():
+        config = line.config(unit)
+        assert (config["address"], config["broadcast"]) == (address, "off")
+        assert config["ciphertext"]["topology"] == "multi-drop"
+        line.check(unit)
+
+
+@pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "modbus-ascii"])
+def test_the_example_list_makes_a_line(line, protocol):
+    line.make((Path(__file__).parents[2] / "configs/sites.csv").read_bytes(), protocol=protocol)
+    assert len(line.keys()) == 3
+    for unit in ["master", *line.keys()]:
+        assert protocol in line.check(unit)
+
+
+@pytest.mark.parametrize("mode", ["per-site", "signed"])
+def test_a_later_broadcast_mode_is_refused_by_name(line, mode):
+    message = line.refusal(SITES, "--broadcast", mode, status=2)
+    assert f'"{mode}" is not a choice in this release' in message
+
+
+def test_contradictory_flags_write_nothing(line):
+    assert "--carrier-sense: " in line.refusal(SITES, "--carrier-sense")
+
+
+SAVED_FORMS = {
+    "bom and crlf": "\ufeff" + SITES.replace("\n", "\r\n"),
+    "cr": SITES.replace("\n", "\r"),
+    "no final newline": SITES.rstrip(),
+    "title and empty rows": '"Line 4, east",,\n\n' + SITES.replace("\n", "\n,,\n \n"),
+    "semicolons": "\ufeffsep=;\r\nSites, east;;\r\n Site ;SCADA Addresses;MODE\r\n;;;\r\n"
+    "North Pump;10;Protected\r\nSüd;5, 20-22;\r\nWeir;40;CLEAR\r\n;;;\r\n",
+    "tabs": "site\tscada-addresses\tmode\nNorth Pump\t10\nSüd\t5;20-22\nWeir\t40\tclear\n",
+    "other columns and order": ",Mode,Notes,SCADA Addresses,Site,\n"
+    ',clear,"a ""weir"",\nwet",40,Weir,moved\n,,7,"20-22\n5",Süd,\n,,,10,North Pump,\n',
+    "quotes": '"site", "scada_addresses","mode"\n"North Pump", "10",""\n'
+    'Süd,"5,20-22"\n"Weir","40","clear",\n',
+    "no-break spaces": "site,SCADA\xa0Addresses,mode\xa0\nNorth\xa0Pump\xa0,\xa010,\n"
+    'Süd,"5,\xa020\xa0\u2013\xa022",\xa0\nWeir,40,clear\xa0\n',
+    "number formats": HEADER + 'North Pump,10.0,\nSüd,\'5 20-22,\nWeir,="40",clear\n',
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_list_reads_the_same_however_it_was_saved(line, form):
+    line.make(SAVED_FORMS[form])
+    peers = {"North Pump": "10", "Süd": "5, 20-22"}
+    assert line.sites() == {"peer": peers, "clear": {"Weir": "40"}}
+
+
+@pytest.mark.parametrize(
+    ("sites", "named"),
+    [
+        (SITES + "b,21-30", 'row 5: address 21 is also in row 3, "Süd"'),
+        (SITES + "b,40", 'row 5: address 40 is also in row 4, "Weir"'),
+        (SITES + "SÜD,50", 'row 5: the name "SÜD" is also in row 3'),
+        ("title\r\n\r\n" + HEADER + "\r\r,,\n\nb,", "row 8: there is no address"),
+        (SITES + "Total,50", 'row 5: "Total" looks like a row of totals'),
+        (SITES + ",50", "row 5: the site has no name"),
+        (SITES + "b,65535", 'row 5: "65535" is not a site\'s address'),
+        (SITES + "b,50,open", 'row 5: "open" is not a mode'),
+        (HEADER + "a,10,11", 'row 2: "11" is not a mode'),
+        ("site,scada_addresses\na,10,11", "row 2: the row has more cells"),
+        ("site,scada_addresses,\na,10,11", "row 2: the row has more cells"),
+        ("site,scada_addresses,notes\na,10,11,", "row 2: the row has more cells"),
+        ("site,scada_addresses\na,10,clear", "row 2: the row has more cells"),
+        ('site,scada_addresses,notes\na,1,"wet\nb,2,\n', "row 2: a double quote is never closed"),
+        ("site,scada_addresses,Site\na,1,b", "row 1: two columns are headed site"),
+        (SITES.replace("\n", "\r").encode("cp1252"), "row 3: not UTF-8"),
+        (SITES.encode("utf-16"), "row 1: not UTF-8"),
+        ("name,address\na,1", "no row has both the headings"),
+        ("", "no row has both the headings"),
+        (HEADER, "there are no sites"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_row(line, sites, named):
+    assert f"sites.csv: {named}" in line.refusal(sites)
+
+
+@pytest.mark.parametrize(
+    "cell", ["12-Oct", "Oct-12", "10. Dez", "10/12/2026", "2026-10-12", "2026-10-12 00:00:00"]
+)
+def test_a_range_that_became_a_date_is_refused(line, cell):
+    assert "looks like a date" in line.refusal(f"{HEADER}a,{cell}")
+
+
+def test_an_address_that_may_be_a_day_number_gets_a_warning(line):
+    assert "row 2: 46307 is taken as an address" in line.make(f"{HEADER}a,46307").stderr
+
+
+@pytest.mark.parametrize("cell", ["1,024", "1 024", "1\xa0200", "10,110", "1,000-1,005", "10,0"])
+def test_a_number_with_separators_is_not_read_as_two_addresses(line, cell):
+    assert "one number or several addresses" in line.refusal(f'{HEADER}a,"{cell}"')
+
+
+def test_lists_that_cannot_be_one_number_are_read(line):
+    line.make(HEADER + 'a,"10,11"\nb,"12,110"\nc,"100,200"\nd,1 150', protocol="modbus-rtu")
+    assert line.sites()["peer"] == {"a": "10-11", "b": "12, 110", "c": "100, 200", "d": "1, 150"}
+
+
+def test_modbus_address_250_cannot_be_clear(line):
+    assert "row 2: every protected" in line.refusal(HEADER + "a,250,clear", protocol="modbus-rtu")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("master", "MASTER", "..", ".hidden", "-rf", "~", "../up", "/abs", "a\\b", "a:b", "dot."),
+        *("con", "NUL.txt", "Com1", "x" * 65, "$(id)", "a\nb = 1", "a\x1b[2J", "a\0", "a\u202eb"),
+    ],
+)
+def test_an_unsafe_name_is_refused_on_one_plain_line(line, name):
+    message = line.refusal(f'{SITES}"{name}",50')
+    assert "sites.csv: row 5: " in message
+    assert "not a safe folder name" in message
+    assert message.removesuffix("\n").isprintable()
+
+
+def test_odd_names_stay_text(line):
+    names = ["O'Hare #2", "[[clear]]", "007", "true", "a = 1, b", "{role}", "泵站", "पम्प", "keys"]
+    line.make(HEADER + "".join(f'"{name}",{n}\n' for n, name in enumerate(names)))
+    assert list(line.keys()) == names
+    for unit in ["master", *names]:
+        line.check(unit)
+
+
+def longest_names(count, addresses=str):
+    return HEADER + "".join(f'{n:x>64},"{addresses(n)}"\n' for n in range(count))
+
+
+def test_the_longest_list_loads_and_needs_few_open_files(line):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    line.make(longest_names(4096, lambda n: 60000 + n), preexec_fn=few_files)
+    assert "4096 peers" in line.check("master")
+
+
+def test_a_list_past_a_limit_is_refused(line):
+    assert "row 4098: a line has at most 4096 sites" in line.refusal(longest_names(4097))
+    assert "limit of 4 MiB" in line.refusal(SITES + "\n" * (4 << 20))
+    scattered = longest_names(4096, lambda n: " ".join(map(str, range(n, 61440, 4096))))
+    assert "limit of 1 MiB" in line.refusal(scattered)
+
+
+def test_only_force_replaces_every_key(line):
+    line.make(SITES)
+    old = set(line.keys().values())
+    assert "--keep-keys" in line.refusal(SITES)
+    line.make(SITES, "--force")
+    assert not old & set(line.keys().values())
+    assert len([data for data in line.contents().values() if data]) == 7
+
+
+@pytest.mark.parametrize("flags", [["--keep-keys"], ["--keep-keys", "--force"]])
+def test_converting_a_drop_changes_only_the_master_and_that_site(line, flags):
+    line.make(SITES + "Dam,2,clear")
+    before = line.contents()
+    result = line.make(HEADER + 'Dam,2\nWeir,40,clear\nSüd,"5, 20-22"\nNorth Pump,10', *flags)
+    changed = {name for name, data in line.contents().items() if data != before.get(name)}
+    assert changed == {"master/ssppd.toml", "master/keys/Dam.key", "Dam/ssppd.toml", "Dam/link.key"}
+    assert len(set(line.keys().values())) == 3
+    assert "New keys (1): Dam\nFolders written, to install (2): master, Dam\n" in result.stdout
+
+
+def test_converting_the_last_drop_keeps_the_keys_and_ends_mixed_mode(line):
+    line.make(SITES)
+    keys = line.keys()
+    result = line.make(SITES.replace("clear", "protected"), "--keep-keys")
+    assert keys.items() < line.keys().items()
+    assert "to install (4)" in result.stdout
+    assert line.config("Süd")["ciphertext"]["topology"] == "multi-drop"
+
+
+def test_a_line_can_start_with_every_drop_clear(line):
+    line.make(HEADER + "a,1,clear")
+    assert "0 peers" in line.check("master")
+    line.make(HEADER + "a,1", "--keep-keys")
+    assert list(line.keys()) == ["a"]
+
+
+def test_deleting_a_key_from_the_master_rekeys_that_site_alone(line):
+    line.make(SITES)
+    old = line.keys()
+    assert "No folder has changed" in line.make(SITES, "--keep-keys").stdout
+    (line.out / "master/keys/Süd.key").unlink()
+    line.make(SITES, "--keep-keys")
+    assert [site for site, key in line.keys().items() if key != old[site]] == ["Süd"]
+
+
+def test_keys_that_cannot_be_kept_are_not_replaced(line):
+    assert "finds no keys" in line.refusal(SITES, "--keep-keys")
+    line.make(SITES)
+    key = line.out / "master/keys/Süd.key"
+    key.chmod(0o644)
+    assert "open to other users" in line.refusal(SITES, "--keep-keys")
+    key.chmod(0o600)
+    key.write_text(key.read_text()[:-9])
+    assert "Süd.key: it is not a key file" in line.refusal(SITES, "--keep-keys")
+    shutil.rmtree(key.parent)
+    assert "finds no keys" in line.refusal(SITES, "--keep-keys")
+
+
+@pytest.mark.parametrize("flag", ["--keep-keys", "--force"])
+def test_a_removed_sites_files_are_named_and_left(line, flag):
+    line.make(SITES)
+    (line.out / "photos").mkdir()
+    before = line.contents()
+    result = line.make(HEADER + "North Pump,10", flag)
+    assert "to delete (2): Süd/, master/keys/Süd.key\n" in result.stdout
+    assert line.contents().keys() == before.keys()
+    assert line.contents()["Süd/link.key"] == before["Süd/link.key"]
+
+
+def test_a_write_that_fails_part_way_changes_nothing(line):
+    def room_for_keys_only():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+
+    assert "nothing was changed" in line.refusal(SITES, preexec_fn=room_for_keys_only)
+    line.make(SITES)
+    (line.out / "last").write_text("not a folder")
+    assert "cannot write" in line.refusal(SITES + "new,50\nlast,60", "--force")
+
+
+def test_a_failure_while_files_take_their_names_is_undone(line):
+    line.out.mkdir()
+    (line.out / "a").mkdir()
+    (line.out / "b").symlink_to("a")
+    assert "nothing was changed" in line.refusal(HEADER + "a,1\nb,2")

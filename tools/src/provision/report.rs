@@ -1,0 +1,78 @@
+//! What `provision` tells the user.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use sspp_appliance::config::printable;
+use sspp_appliance::engine::Role;
+
+use super::keys;
+use crate::link::Link;
+use crate::sites::{Mode, Site};
+use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME};
+
+const MAX_NAMES_SHOWN: usize = 20;
+
+/// What an update has written, by name.
+#[derive(Default)]
+pub struct Changes<'a> {
+    pub folders: Vec<&'a str>,
+    pub new_keys: Vec<&'a str>,
+}
+
+/// `update` is given if keys were kept.
+pub fn describe(out: &Path, link: &Link, sites: &[Site], update: Option<&Changes>) -> String {
+    let names = |mode| {
+        let of_mode = sites.iter().filter(|site| site.mode == mode);
+        of_mode.map(|site| site.name.as_str()).collect::<Vec<_>>()
+    };
+    let (protected, clear) = (names(Mode::Protected), names(Mode::Clear));
+    let mut lines = vec![format!(
+        "{} holds master/ for the unit at the SCADA master, and a folder for each protected site.",
+        out.display()
+    )];
+    lines.extend(listed("Protected", &protected, MAX_NAMES_SHOWN));
+    lines.extend(listed("Clear, so anyone on the line can command them", &clear, MAX_NAMES_SHOWN));
+    if let Some(Changes { folders, new_keys }) = update {
+        lines.push(format!("Keys kept: {}.", protected.len() - new_keys.len()));
+        lines.extend(listed("New keys", new_keys, usize::MAX));
+        let changed = listed("Folders written, to install", folders, usize::MAX);
+        lines.push(changed.unwrap_or("No folder has changed.".into()));
+    }
+    let label = "No longer part of the line, and left for you to delete";
+    lines.extend(listed(label, &leftovers(out, &BTreeSet::from_iter(protected)), usize::MAX));
+
+    let mut report: String = lines.iter().map(|line| printable(line) + "\n").collect();
+    report += "The folders hold secret keys: copy each to its own unit only, by a safe route.\n\
+               To change the line later, you need master/ and --keep-keys.\n";
+    report + &link.next_steps()
+}
+
+fn listed(label: &str, names: &[impl AsRef<str>], max_shown: usize) -> Option<String> {
+    let shown: Vec<_> = names.iter().take(max_shown).map(AsRef::as_ref).collect();
+    let more = if shown.len() < names.len() { ", ..." } else { "" };
+    (!names.is_empty()).then(|| format!("{label} ({}): {}{more}", names.len(), shown.join(", ")))
+}
+
+/// The unit folders and the master's key files that belong to no protected site.
+fn leftovers(out: &Path, protected: &BTreeSet<&str>) -> Vec<String> {
+    let master = Role::Master.name();
+    let is_unit = |name: &str| {
+        [CONFIG_FILE_NAME, KEY_FILE_NAME].iter().any(|file| out.join(name).join(file).exists())
+    };
+    let folders = names_in(out)
+        .filter(|name| name != master && !protected.contains(name.as_str()) && is_unit(name))
+        .map(|name| format!("{name}/"));
+    let key_files = names_in(&out.join(master).join(keys::FOLDER)).filter_map(|name| {
+        let site = name.strip_suffix(keys::SUFFIX).filter(|site| !protected.contains(site))?;
+        Some(format!("{master}/{}", keys::path_in_master(site)))
+    });
+    folders.chain(key_files).collect()
+}
+
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    BTreeSet::from_iter(names).into_iter()
+}

@@ -1,0 +1,86 @@
+//! The site list of a multi-drop line. `docs/provisioning.md` gives its format.
+
+mod addresses;
+mod name;
+mod table;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use sspp_appliance::config::{MAX_SITES, Origin, Problem, SetupError, quoted, value};
+use sspp_appliance::scada::{AddressMap, AddressSet, Protocol};
+
+use crate::unit::MASTER_ADDRESS;
+use table::Row;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Protected,
+    Clear,
+}
+
+pub struct Site {
+    /// Safe as the name of a folder, and on one line.
+    pub name: String,
+    pub scada_addresses: AddressSet,
+    pub mode: Mode,
+}
+
+impl Site {
+    /// It depends on no other row, so editing the list renumbers no other site. SCADA addresses
+    /// run from 0 to 65532, which makes this 2 to 65534.
+    pub fn unit_address(&self) -> u16 {
+        let lowest = self.scada_addresses.ranges().first().map_or(0, |range| *range.start());
+        MASTER_ADDRESS + 1 + lowest
+    }
+}
+
+/// The sites in order of address, so that the order of the rows makes no difference.
+pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
+    let rows = table::read(path, MAX_SITES)?;
+    let (mut rows_by_name, mut owners) = (HashMap::new(), AddressMap::default());
+    let mut sites = Vec::new();
+    for row in &rows {
+        let refuse = |problem| row_origin(path, row.number).error(problem);
+        let site = site(row, protocol).map_err(refuse)?;
+        if let Some(other) = rows_by_name.insert(site.name.to_lowercase(), row.number) {
+            return Err(refuse(Problem::new(
+                format!("the name {} is also in row {other}", quoted(&site.name)),
+                "give each site one row, and a name that differs by more than letter case",
+            )));
+        }
+        owners.claim(&site.scada_addresses, row).map_err(|(address, other)| {
+            let Row { number, site: name, .. } = other;
+            let cause = format!("address {address} is also in row {number}, {}", quoted(name));
+            refuse(Problem::new(cause, "give each address to one site"))
+        })?;
+        sites.push(site);
+    }
+    if let Some((row, doubt)) =
+        rows.iter().find_map(|row| Some((row, addresses::day_number(&row.scada_addresses)?)))
+    {
+        eprintln!("warning: {}", row_origin(path, row.number).error(doubt));
+    }
+    sites.sort_by_key(Site::unit_address);
+    Ok(sites)
+}
+
+fn row_origin(path: &Path, number: usize) -> Origin {
+    Origin::new(path, None, Some(format!("row {number}")))
+}
+
+fn site(row: &Row, protocol: Protocol) -> Result<Site, Problem> {
+    let name = name::parse(&row.site)?;
+    let (mode, parse): (_, fn(&str, Protocol) -> _) = match row.mode.to_lowercase().as_str() {
+        "" | "protected" => (Mode::Protected, value::scada_addresses),
+        "clear" => (Mode::Clear, value::clear_addresses),
+        _ => {
+            return Err(Problem::new(
+                format!("{} is not a mode", quoted(&row.mode)),
+                "use protected or clear, and put double quotes around a list of addresses",
+            ));
+        }
+    };
+    let scada_addresses = parse(addresses::as_typed(&row.scada_addresses, protocol)?, protocol)?;
+    Ok(Site { name, scada_addresses, mode })
+}
