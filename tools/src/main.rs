@@ -2,8 +2,12 @@
 
 mod check;
 mod files;
+mod line_flags;
 mod link;
 mod pair;
+mod provision;
+mod sites;
+mod unit;
 
 use std::error::Error;
 use std::io::Write;
@@ -17,6 +21,8 @@ use clap::Parser;
 enum Command {
     /// Make the configs and a new key for both units of a point-to-point link
     Pair(pair::Arguments),
+    /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
+    Provision(provision::Arguments),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
 }
@@ -27,6 +33,7 @@ type Outcome = Result<String, Box<dyn Error>>;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Pair(arguments) => pair::run(&arguments),
+        Command::Provision(arguments) => provision::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
     };
     match outcome {
@@ -36,6 +43,9 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            if let Some(bad_command_line) = error.downcast_ref::<clap::Error>() {
+                bad_command_line.exit();
+            }
             eprintln!("ssppctl: {error}");
             ExitCode::FAILURE
         }
