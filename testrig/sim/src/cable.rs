@@ -1,15 +1,16 @@
-//! A cable on the real clock: two pseudo-terminals, with a paced wire each way.
+//! A line on the real clock: a pseudo-terminal at each end of the bus model.
 //!
-//! It prints the paths of ends `a` and `b` on one line, and then `END HEX` for all that arrives
-//! from an end. It takes commands on standard input, prints `ok` after each, and stops at its end:
+//! It prints the paths of the ends on one line, and then `END HEX` for all that arrives from an
+//! end. They are named `a` (the master's), `b` and so on to `z`, then by number from 26. It takes
+//! commands on standard input, prints `ok` after each, and stops at its end:
 //!
 //! - `cut END`, `mend END`: stop or resume passing on what that end sends
 //! - `inject END HEX`: send as if from that end, without colliding with it
+//! - `noise RATE`: change the bit error rate
 //! - `sync`: nothing
 
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -19,35 +20,31 @@ use rustix::termios::{self, OptionalActions};
 use sspp::Instant;
 use sspp_appliance::serial::SerialFormat;
 
+use crate::bus::{Bus, BusSpec};
 use crate::noise::BitErrors;
-use crate::wire::Wire;
 
-const END_NAMES: [&str; 2] = ["a", "b"];
 /// As much as a serial driver buffers. Past it the writer has to wait.
 const MAX_OCTETS_IN_FLIGHT: usize = 4096;
 
-/// What the cable does to what it carries, the same each way.
-#[derive(Clone, Copy)]
 pub struct CableSpec {
     pub format: SerialFormat,
-    pub key_up: Duration,
+    pub ends: usize,
+    pub bus: BusSpec,
     pub bit_error_rate: f64,
     pub seed: u64,
 }
 
 struct End {
+    name: String,
     path: String,
     controller: OwnedFd,
     /// Held open, so that the cable stays up while its user restarts.
     _terminal: OwnedFd,
-    sent: Wire,
-    injected: Wire,
-    noise: BitErrors,
-    cut: bool,
+    is_cut: bool,
 }
 
 impl End {
-    fn open(spec: CableSpec, rng: &mut fastrand::Rng) -> io::Result<Self> {
+    fn open(index: usize) -> io::Result<Self> {
         let controller = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         pty::grantpt(&controller)?;
         pty::unlockpt(&controller)?;
@@ -57,16 +54,8 @@ impl End {
         let mut modes = termios::tcgetattr(&terminal)?;
         modes.make_raw();
         termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
-        let character_time = spec.format.character_time();
-        let (mut sent, injected) = (Wire::new(character_time), Wire::new(character_time));
-        sent.key_up = spec.key_up;
-        let noise = BitErrors::new(spec.bit_error_rate, spec.format, rng.fork());
-        Ok(Self { path, controller, _terminal: terminal, sent, injected, noise, cut: false })
-    }
-
-    fn interest(&self) -> PollFd<'_> {
-        let has_room = self.sent.octets_in_flight() < MAX_OCTETS_IN_FLIGHT;
-        PollFd::new(&self.controller, if has_room { PollFlags::IN } else { PollFlags::empty() })
+        let name = ('a'..='z').nth(index).map_or(index.to_string(), String::from);
+        Ok(Self { name, path, controller, _terminal: terminal, is_cut: false })
     }
 }
 
@@ -78,72 +67,97 @@ fn unless_blocked(result: rustix::io::Result<usize>) -> io::Result<usize> {
     }
 }
 
-fn obey(command: &str, ends: &mut [End; 2], now: Instant) -> Option<()> {
-    if command.trim() == "sync" {
-        return Some(());
-    }
-    let mut words = command.split_whitespace();
-    let (verb, name) = (words.next()?, words.next()?);
-    let end = &mut ends[END_NAMES.iter().position(|&known| known == name)?];
-    match verb {
-        "cut" | "mend" => end.cut = verb == "cut",
-        "inject" => {
-            end.injected.send_in_turn_with(&mut end.sent, &hex::decode(words.next()?).ok()?, now);
-        }
-        _ => return None,
-    }
-    Some(())
+struct Cable {
+    spec: CableSpec,
+    ends: Vec<End>,
+    bus: Bus,
+    rng: fastrand::Rng,
 }
 
-fn deliver(ends: &mut [End; 2], now: Instant, report: &mut impl Write) -> io::Result<()> {
-    for (from, name) in END_NAMES.into_iter().enumerate() {
-        let mut octets = ends[from].sent.take_arrived(now);
-        // Reported first, so that whoever has seen the effect can find the cause.
-        if !octets.is_empty() {
-            writeln!(report, "{name} {}", hex::encode(&octets))?;
-        }
-        let End { cut, noise, .. } = &mut ends[from];
-        octets = octets.into_iter().filter(|_| !*cut).filter_map(|o| noise.pass(o)).collect();
-        let octets = [ends[from].injected.take_arrived(now), octets].concat();
-        if !octets.is_empty() {
-            unless_blocked(rustix::io::write(&ends[1 - from].controller, &octets))?;
+impl Cable {
+    fn set_taps(&mut self) {
+        for (end, on_bus) in self.ends.iter().zip(&mut self.bus.ends) {
+            let mut noise =
+                BitErrors::new(self.spec.bit_error_rate, self.spec.format, self.rng.fork());
+            let is_cut = end.is_cut;
+            on_bus.tap = Some(Box::new(move |octet| noise.pass(octet).filter(|_| !is_cut)));
         }
     }
-    Ok(())
+
+    fn obey(&mut self, command: &str, now: Instant) -> Option<()> {
+        let words: Vec<_> = command.split_whitespace().collect();
+        let named =
+            words.get(1).and_then(|&name| self.ends.iter().position(|end| end.name == name));
+        match words[..] {
+            ["sync"] => return Some(()),
+            ["inject", _, octets] => self.bus.inject(named?, &hex::decode(octets).ok()?, now),
+            [verb @ ("cut" | "mend"), _] => self.ends[named?].is_cut = verb == "cut",
+            ["noise", rate] => self.spec.bit_error_rate = rate.parse().ok()?,
+            _ => return None,
+        }
+        self.set_taps();
+        Some(())
+    }
+
+    fn deliver(&mut self, now: Instant, report: &mut impl Write) -> io::Result<()> {
+        // Reported first, so that whoever has seen the effect can find the cause.
+        let mut lines = String::new();
+        self.bus.advance(now, |from, octets| {
+            lines += &format!("{} {}\n", self.ends[from].name, hex::encode(octets));
+        });
+        report.write_all(lines.as_bytes())?;
+        for (at, end) in self.ends.iter().enumerate() {
+            let octets: Vec<u8> = self.bus.take_received(at, now).collect();
+            if !octets.is_empty() {
+                unless_blocked(rustix::io::write(&end.controller, &octets))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns which ends have input, and then whether standard input has.
+    fn wait(&self, now: Instant) -> io::Result<Vec<bool>> {
+        let timeout =
+            self.bus.next_activity().and_then(|at| Timespec::try_from(at.since(now)).ok());
+        let stdin = io::stdin();
+        let ends = self.ends.iter().zip(&self.bus.ends).map(|(end, on_bus)| {
+            let has_room = on_bus.wire.octets_in_flight() < MAX_OCTETS_IN_FLIGHT;
+            PollFd::new(&end.controller, if has_room { PollFlags::IN } else { PollFlags::empty() })
+        });
+        let mut descriptors: Vec<_> = ends.chain([PollFd::new(&stdin, PollFlags::IN)]).collect();
+        rustix::io::retry_on_intr(|| poll(&mut descriptors, timeout.as_ref()))?;
+        Ok(descriptors.iter().map(|descriptor| !descriptor.revents().is_empty()).collect())
+    }
 }
 
 pub fn run(spec: CableSpec) -> io::Result<()> {
     let started = std::time::Instant::now();
     let now = || Instant::ORIGIN + started.elapsed();
     let mut rng = fastrand::Rng::with_seed(spec.seed);
-    let mut ends = [End::open(spec, &mut rng)?, End::open(spec, &mut rng)?];
-    let (stdin, mut report) = (io::stdin(), io::stdout().lock());
-    writeln!(report, "{} {}", ends[0].path, ends[1].path)?;
+    let ends = (0..spec.ends).map(End::open).collect::<io::Result<_>>()?;
+    let bus = Bus::new(spec.bus.clone(), spec.format.character_time(), spec.ends, rng.fork());
+    let (mut cable, mut report) = (Cable { spec, ends, bus, rng }, io::stdout().lock());
+    cable.set_taps();
+    let paths: Vec<_> = cable.ends.iter().map(|end| end.path.as_str()).collect();
+    writeln!(report, "{}", paths.join(" "))?;
     let (mut buffer, mut commands) = ([0; MAX_OCTETS_IN_FLIGHT], String::new());
     loop {
-        let wires = ends.iter().flat_map(|end| [&end.sent, &end.injected]);
-        let wake_at = wires.filter_map(Wire::next_arrival).min();
-        let timeout = wake_at.and_then(|at| Timespec::try_from(at.since(now())).ok());
-        let mut descriptors =
-            [ends[0].interest(), ends[1].interest(), PollFd::new(&stdin, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut descriptors, timeout.as_ref()))?;
-        let [a, b, commanded] = descriptors.map(|descriptor| !descriptor.revents().is_empty());
-
-        for (end, _) in ends.iter_mut().zip([a, b]).filter(|&(_, readable)| readable) {
+        let readable = cable.wait(now())?;
+        for (at, end) in cable.ends.iter().enumerate().filter(|&(at, _)| readable[at]) {
             let count = unless_blocked(rustix::io::read(&end.controller, &mut buffer))?;
-            end.sent.send(&buffer[..count], now());
+            cable.bus.ends[at].wire.send(&buffer[..count], now());
         }
-        deliver(&mut ends, now(), &mut report)?;
-        if commanded {
-            match rustix::io::read(&stdin, &mut buffer)? {
+        cable.deliver(now(), &mut report)?;
+        if readable.last() == Some(&true) {
+            match rustix::io::read(io::stdin(), &mut buffer)? {
                 0 => return Ok(()),
                 count => commands.push_str(&String::from_utf8_lossy(&buffer[..count])),
             }
         }
         while let Some(newline) = commands.find('\n') {
             let command: String = commands.drain(..=newline).collect();
-            obey(&command, &mut ends, now())
-                .ok_or_else(|| io::Error::other(format!("unknown command {command:?}")))?;
+            let unknown = || io::Error::other(format!("unknown command {command:?}"));
+            cable.obey(&command, now()).ok_or_else(unknown)?;
             writeln!(report, "ok")?;
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp_appliance::engine::Role;
 
-use crate::link::{Link, LinkSpec};
+use crate::{Link, LinkSpec};
 
 const TURNAROUND: Duration = Duration::from_millis(20);
 const PAUSE_BETWEEN_POLLS: Duration = Duration::from_millis(500);

@@ -2,12 +2,16 @@
 
 #![doc(hidden)]
 
+mod bus;
 pub mod cable;
 pub mod latency;
 mod link;
 pub mod noise;
 pub mod polling;
+mod spec;
 mod unit;
 mod wire;
 
-pub use link::{Link, LinkSpec, Timed};
+pub use bus::{Batching, BusSpec};
+pub use link::{Link, Timed};
+pub use spec::{LinkSpec, Site, Station};

@@ -1,12 +1,12 @@
-//! A whole point-to-point link on a virtual clock: device, unit, line, unit, device.
+//! A whole link on a virtual clock: at each station a device, usually a unit, and the line.
 
 use std::time::Duration;
 
-use sspp::{Address, Instant, KEY_LEN, Suite};
-use sspp_appliance::engine::{Event, Role, Settings, Side};
-use sspp_appliance::scada::Protocol;
-use sspp_appliance::serial::SerialFormat;
+use sspp::Instant;
+use sspp_appliance::engine::{Event, Inputs, Keying, Outputs, Settings, Side};
 
+use crate::bus::Bus;
+use crate::spec::{LinkSpec, Station};
 use crate::unit::{Turn, Unit};
 use crate::wire::Wire;
 
@@ -16,115 +16,41 @@ const MAX_TURNS_PER_INSTANT: u32 = 100;
 /// An octet, and when its stop bit arrived.
 pub type Timed = (Instant, u8);
 
-/// How to build a link. Each array is the master's end, then the field's.
-#[derive(Clone)]
-pub struct LinkSpec {
-    pub settings: [Settings; 2],
-    pub keys: [[u8; KEY_LEN]; 2],
-    pub drift_ppm: [i32; 2],
-    pub key_up: Duration,
-    pub seed: u64,
-}
-
-impl LinkSpec {
-    /// Every port at `baud`, 8N1.
-    pub fn new(protocol: Protocol, suite: Suite, baud: u32) -> Self {
-        let format = SerialFormat::new_8n1(baud);
-        let address = |role: Role| Address::new(role as u16 + 1).expect("not reserved");
-        let settings = [Role::Master, Role::Field].map(|role| {
-            let addresses = (address(role), address(role.other()));
-            Settings::new(role, protocol, suite, addresses, format, format)
-        });
-        Self {
-            settings,
-            keys: [[0x5A; KEY_LEN]; 2],
-            drift_ppm: [0; 2],
-            key_up: Duration::ZERO,
-            seed: 1,
-        }
-    }
-
-    /// Changes the settings at both ends.
-    pub fn with(mut self, change: impl Fn(&mut Settings)) -> Self {
-        self.settings.iter_mut().for_each(change);
-        self
-    }
-}
-
-type Tap = Box<dyn FnMut(u8) -> Option<u8>>;
-
 struct End {
-    /// The device is wired straight to the line.
-    is_bare: bool,
     unit: Option<Unit>,
     from_device: Wire,
     to_device: Wire,
-    /// The line from this end to the other.
-    line: Wire,
-    /// Octets that a third party sends to the other end.
-    intruder: Wire,
-    tap: Option<Tap>,
+    /// By side, in place of what the line model says.
+    forced_inputs: [Option<Inputs>; 2],
     device_heard: Vec<Timed>,
     line_carried: Vec<Timed>,
     events: Vec<Event>,
+    /// Each change of a port's modem lines.
+    outputs: [Vec<(Instant, Outputs)>; 2],
     turns: u64,
 }
 
 impl End {
     fn new(settings: &Settings) -> Self {
-        let wire = |format: SerialFormat| Wire::new(format.character_time());
         Self {
-            is_bare: false,
             unit: None,
-            from_device: wire(settings.plaintext),
-            to_device: wire(settings.plaintext),
-            line: wire(settings.ciphertext),
-            intruder: wire(settings.ciphertext),
-            tap: None,
+            from_device: Wire::new(settings.plaintext.character_time()),
+            to_device: Wire::new(settings.plaintext.character_time()),
+            forced_inputs: [None; 2],
             device_heard: Vec::new(),
             line_carried: Vec::new(),
             events: Vec::new(),
+            outputs: Default::default(),
             turns: 0,
         }
     }
 
     fn next_activity(&self, now: Instant) -> Option<Instant> {
-        let wires = [&self.from_device, &self.to_device, &self.line, &self.intruder];
         let unit = self.unit.as_ref().and_then(|unit| unit.wakes_at(now));
-        wires.into_iter().filter_map(Wire::next_arrival).chain(unit).min()
-    }
-
-    /// What reaches the far unit.
-    fn take_from_line(&mut self, now: Instant) -> Vec<u8> {
-        let mut octets = self.line.take_arrived(now);
-        self.line_carried.extend(octets.iter().map(|&octet| (now, octet)));
-        if let Some(tap) = &mut self.tap {
-            octets = octets.into_iter().filter_map(tap).collect();
-        }
-        octets.extend(self.intruder.take_arrived(now));
-        octets
-    }
-
-    fn step(&mut self, from_line: &[u8], now: Instant) {
-        if self.is_bare {
-            return self.device_heard.extend(from_line.iter().map(|&octet| (now, octet)));
-        }
-        self.device_heard.extend(self.to_device.take_arrived(now).into_iter().map(|o| (now, o)));
-        let from_device = self.from_device.take_arrived(now);
-        let Some(unit) = &mut self.unit else { return };
-        unit.deliver(Side::Plaintext, &from_device);
-        unit.deliver(Side::Ciphertext, from_line);
-        if unit.wakes_at(now).is_some_and(|at| at <= now) {
-            let turn = unit.turn(now);
-            self.apply(turn, now);
-        }
-    }
-
-    fn apply(&mut self, turn: Turn, now: Instant) {
-        self.to_device.send(&turn.plaintext, now);
-        self.line.send(&turn.ciphertext, now);
-        self.events.extend(turn.events);
-        self.turns += 1;
+        [self.from_device.next_arrival(), self.to_device.next_arrival(), unit]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }
 
@@ -132,35 +58,39 @@ pub struct Link {
     spec: LinkSpec,
     rng: fastrand::Rng,
     now: Instant,
-    ends: [End; 2],
+    ends: Vec<End>,
+    bus: Bus,
 }
 
 impl Link {
-    /// With both units off.
+    /// With every unit off.
     pub fn unpowered(spec: LinkSpec) -> Self {
-        let mut ends = spec.settings.each_ref().map(End::new);
-        ends.iter_mut().for_each(|end| end.line.key_up = spec.key_up);
-        Self { rng: fastrand::Rng::with_seed(spec.seed), spec, now: Instant::ORIGIN, ends }
+        let ends: Vec<_> = spec.settings.iter().map(End::new).collect();
+        let mut rng = fastrand::Rng::with_seed(spec.seed);
+        let character_time = spec.settings[0].ciphertext.character_time();
+        let bus = Bus::new(spec.bus.clone(), character_time, ends.len(), rng.fork());
+        Self { rng, spec, now: Instant::ORIGIN, ends, bus }
     }
 
     /// With no units: the baseline.
-    pub fn bare(spec: LinkSpec) -> Self {
-        let mut link = Self::unpowered(spec);
-        link.ends.iter_mut().for_each(|end| end.is_bare = true);
-        link
+    pub fn bare(mut spec: LinkSpec) -> Self {
+        spec.has_unit.fill(false);
+        Self::unpowered(spec)
     }
 
-    /// With both units on, their handshake over and its traces cleared.
+    /// With every unit on. A pair's handshake is over, and its traces cleared; a multi-drop line
+    /// opens its sessions as it is polled.
     pub fn running(spec: LinkSpec) -> Self {
-        let settling = (spec.settings[0].session.handshake_time() + spec.key_up * 3) * 3;
+        let settings = &spec.settings[0];
+        let key_up = spec.bus.key_up + settings.ciphertext_wiring.rts_lead + spec.bus.cts_delay;
+        let idle = Duration::from_secs(spec.bus.two_wire.into());
+        let settling = (settings.session.handshake_time() + key_up * 3) * 3 + idle;
         let mut link = Self::unpowered(spec);
-        for &role in Role::ALL {
-            link.power_on(role);
-        }
+        link.stations().for_each(|station| link.power_on(station));
         link.run_for(settling);
-        for &role in Role::ALL {
-            link.take_carried(role);
-            link.take_events(role);
+        for station in link.stations() {
+            link.take_carried(station);
+            link.take_events(station);
         }
         link
     }
@@ -169,97 +99,121 @@ impl Link {
         self.now
     }
 
-    pub fn settings(&self, role: Role) -> &Settings {
-        &self.spec.settings[role as usize]
+    pub fn stations(&self) -> std::ops::Range<usize> {
+        0..self.ends.len()
     }
 
-    fn end(&mut self, role: Role) -> &mut End {
-        &mut self.ends[role as usize]
+    pub fn settings(&self, at: impl Station) -> &Settings {
+        &self.spec.settings[at.index()]
     }
 
-    pub fn power_on(&mut self, role: Role) {
-        let LinkSpec { settings, keys, drift_ppm, .. } = &self.spec;
-        let at = role as usize;
-        let unit = Unit::boot(&settings[at], &keys[at], drift_ppm[at], self.rng.fork(), self.now);
-        self.end(role).unit = Some(unit);
+    fn end(&mut self, at: impl Station) -> &mut End {
+        &mut self.ends[at.index()]
     }
 
-    pub fn power_off(&mut self, role: Role) {
-        let now = self.now;
-        let end = self.end(role);
-        end.unit = None;
-        end.line.cut_off(now);
-        end.to_device.cut_off(now);
-    }
-
-    /// As on SIGTERM.
-    pub fn shut_down(&mut self, role: Role) {
-        let now = self.now;
-        let end = self.end(role);
-        if let Some(unit) = end.unit.take() {
-            end.apply(unit.shut_down(now), now);
+    pub fn power_on(&mut self, at: impl Station) {
+        let (spec, at) = (&self.spec, at.index());
+        if spec.has_unit[at] {
+            let (keys, rng) = (spec.keys_of(at), self.rng.fork());
+            self.ends[at].unit =
+                Some(Unit::boot(&spec.settings[at], &keys, spec.drift_ppm[at], rng, self.now));
         }
     }
 
-    /// The device at this end starts to send.
-    pub fn send(&mut self, from: Role, octets: &[u8]) {
+    pub fn power_off(&mut self, at: impl Station) {
         let now = self.now;
-        let end = self.end(from);
-        let wire = if end.is_bare { &mut end.line } else { &mut end.from_device };
+        self.end(at).unit = None;
+        self.end(at).to_device.cut_off(now);
+        self.line(at).cut_off(now);
+        self.set_rts(at.index(), false);
+    }
+
+    /// As on SIGTERM.
+    pub fn shut_down(&mut self, at: impl Station) {
+        if let Some(unit) = self.end(at).unit.take() {
+            self.apply(at.index(), unit.shut_down(self.now));
+        }
+    }
+
+    /// The device at this station starts to send.
+    pub fn send(&mut self, from: impl Station, octets: &[u8]) {
+        let (now, has_unit) = (self.now, self.spec.has_unit[from.index()]);
+        let wire = if has_unit { &mut self.end(from).from_device } else { self.line(from) };
         wire.send(octets, now);
     }
 
-    /// A third party sends on the line, as if from this end and without colliding with it.
-    pub fn inject(&mut self, from: Role, octets: &[u8]) {
-        let now = self.now;
-        let end = self.end(from);
-        end.intruder.send_in_turn_with(&mut end.line, octets, now);
+    /// Its unit is handed these all at once, as by a FIFO or a USB adapter.
+    pub fn hand_over(&mut self, at: impl Station, side: Side, octets: &[u8]) {
+        self.end(at).unit.iter_mut().for_each(|unit| unit.deliver(side, octets.iter().copied()));
     }
 
-    /// Each octet that this end's unit sends is replaced by what `tap` returns.
-    pub fn set_tap(&mut self, from: Role, tap: impl FnMut(u8) -> Option<u8> + 'static) {
-        self.end(from).tap = Some(Box::new(tap));
+    /// A third party sends on the line, as if from this station and without colliding with it.
+    pub fn inject(&mut self, from: impl Station, octets: &[u8]) {
+        self.bus.inject(from.index(), octets, self.now);
     }
 
-    pub fn clear_tap(&mut self, from: Role) {
-        self.end(from).tap = None;
+    /// Each octet that this station sends is replaced by what `tap` returns.
+    pub fn set_tap(&mut self, from: impl Station, tap: impl FnMut(u8) -> Option<u8> + 'static) {
+        self.bus.ends[from.index()].tap = Some(Box::new(tap));
     }
 
-    pub fn line(&mut self, from: Role) -> &mut Wire {
-        &mut self.end(from).line
+    pub fn clear_tap(&mut self, from: impl Station) {
+        self.bus.ends[from.index()].tap = None;
     }
 
-    /// What the device at this end has heard since the last call.
-    pub fn take_heard(&mut self, role: Role) -> Vec<Timed> {
-        std::mem::take(&mut self.end(role).device_heard)
+    pub fn line(&mut self, from: impl Station) -> &mut Wire {
+        &mut self.bus.ends[from.index()].wire
     }
 
-    /// What this end's unit has put on the line since the last call, before any tap.
-    pub fn take_carried(&mut self, from: Role) -> Vec<Timed> {
+    /// Holds a port's modem lines, whatever the line does.
+    pub fn force_inputs(&mut self, at: impl Station, side: Side, inputs: Inputs) {
+        self.end(at).forced_inputs[side as usize] = Some(inputs);
+    }
+
+    /// Every change so far in the modem lines that this station's unit drives.
+    pub fn outputs(&self, at: impl Station, side: Side) -> &[(Instant, Outputs)] {
+        &self.ends[at.index()].outputs[side as usize]
+    }
+
+    pub fn collisions(&self) -> u64 {
+        self.bus.collisions
+    }
+
+    pub fn junk_octets(&self, at: impl Station) -> u64 {
+        self.ends[at.index()].unit.as_ref().map_or(0, Unit::junk_octets)
+    }
+
+    /// What the device at this station has heard since the last call.
+    pub fn take_heard(&mut self, at: impl Station) -> Vec<Timed> {
+        std::mem::take(&mut self.end(at).device_heard)
+    }
+
+    /// What this station has put on the line since the last call, before any tap.
+    pub fn take_carried(&mut self, from: impl Station) -> Vec<Timed> {
         std::mem::take(&mut self.end(from).line_carried)
     }
 
-    pub fn take_events(&mut self, role: Role) -> Vec<Event> {
-        std::mem::take(&mut self.end(role).events)
+    pub fn take_events(&mut self, at: impl Station) -> Vec<Event> {
+        std::mem::take(&mut self.end(at).events)
     }
 
-    /// How often this end's unit has woken since the last call.
-    pub fn take_turns(&mut self, role: Role) -> u64 {
-        std::mem::take(&mut self.end(role).turns)
+    /// How often this station's unit has woken since the last call.
+    pub fn take_turns(&mut self, at: impl Station) -> u64 {
+        std::mem::take(&mut self.end(at).turns)
     }
 
     pub fn run_for(&mut self, duration: Duration) {
         self.run_while(duration, |_| true);
     }
 
-    /// Runs until the device at this end has `count` octets to take. False if time ran out.
-    pub fn run_until_heard(&mut self, role: Role, count: usize, limit: Duration) -> bool {
-        let waiting = |link: &Self| link.ends[role as usize].device_heard.len() < count;
+    /// Runs until the device at this station has `count` octets to take. False if time ran out.
+    pub fn run_until_heard(&mut self, at: impl Station, count: usize, limit: Duration) -> bool {
+        let waiting = |link: &Self| link.ends[at.index()].device_heard.len() < count;
         self.run_while(limit, waiting);
         !waiting(self)
     }
 
-    /// Runs until either device has something to take, or until `stop_at`.
+    /// Runs until any device has something to take, or until `stop_at`.
     pub fn run_until_either_hears(&mut self, stop_at: Instant) {
         let waiting = |link: &Self| link.ends.iter().all(|end| end.device_heard.is_empty());
         self.run_while(stop_at.since(self.now), waiting);
@@ -269,8 +223,9 @@ impl Link {
         let stop_at = self.now + limit;
         let mut turns_at_this_instant = 0;
         while go_on(self) {
-            let next = self.ends.iter().filter_map(|end| end.next_activity(self.now)).min();
-            let Some(next) = next.filter(|&at| at <= stop_at) else {
+            let ends = self.ends.iter().filter_map(|end| end.next_activity(self.now));
+            let Some(next) = ends.chain(self.bus.next_activity()).min().filter(|&at| at <= stop_at)
+            else {
                 self.now = stop_at;
                 return;
             };
@@ -278,9 +233,59 @@ impl Link {
             assert!(turns_at_this_instant < MAX_TURNS_PER_INSTANT, "the engine spins");
             let now = self.now.max(next);
             self.now = now;
-            let [from_master, from_field] = self.ends.each_mut().map(|end| end.take_from_line(now));
-            self.end(Role::Master).step(&from_field, now);
-            self.end(Role::Field).step(&from_master, now);
+            self.bus.advance(now, |from, octets| {
+                self.ends[from].line_carried.extend(octets.iter().map(|&octet| (now, octet)));
+            });
+            self.stations().for_each(|station| self.step(station));
         }
+    }
+
+    fn step(&mut self, at: usize) {
+        let (now, end) = (self.now, &mut self.ends[at]);
+        let from_line = self.bus.take_received(at, now);
+        if !self.spec.has_unit[at] {
+            return end.device_heard.extend(from_line.map(|octet| (now, octet)));
+        }
+        end.device_heard.extend(end.to_device.take_arrived(now).into_iter().map(|o| (now, o)));
+        let from_device = end.from_device.take_arrived(now);
+        let Some(unit) = &mut end.unit else { return };
+        unit.deliver(Side::Plaintext, from_device);
+        unit.deliver(Side::Ciphertext, from_line);
+        if unit.wakes_at(now).is_some_and(|at| at <= now) {
+            let inputs = Side::BOTH.map(|side| {
+                let of_line = || {
+                    if side == Side::Ciphertext {
+                        self.bus.inputs(at, now)
+                    } else {
+                        Inputs::default()
+                    }
+                };
+                let is_watched = self.spec.settings[at].watches_inputs(side);
+                is_watched.then(|| end.forced_inputs[side as usize].unwrap_or_else(of_line))
+            });
+            let turn = unit.turn(inputs, now);
+            self.apply(at, turn);
+        }
+    }
+
+    fn set_rts(&mut self, at: usize, is_high: bool) {
+        if self.spec.settings[at].ciphertext_wiring.keying == Keying::Rts {
+            self.bus.set_rts(at, is_high, self.now);
+        }
+    }
+
+    fn apply(&mut self, at: usize, turn: Turn) {
+        let now = self.now;
+        self.set_rts(at, turn.outputs[Side::Ciphertext as usize].rts);
+        self.line(at).send(&turn.ciphertext, now);
+        let end = &mut self.ends[at];
+        end.to_device.send(&turn.plaintext, now);
+        for (changes, outputs) in end.outputs.iter_mut().zip(turn.outputs) {
+            if changes.last().is_none_or(|&(_, last)| last != outputs) {
+                changes.push((now, outputs));
+            }
+        }
+        end.events.extend(turn.events);
+        end.turns += 1;
     }
 }

@@ -10,13 +10,13 @@ use sspp_appliance::config::value;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
-use sspp_sim::{LinkSpec, latency, polling};
+use sspp_sim::{BusSpec, LinkSpec, latency, polling};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
 #[command(name = "sspp-sim", version)]
 enum Command {
-    /// Run a paced cable between two pseudo-terminals
+    /// Run a paced line between pseudo-terminals
     Cable {
         #[arg(long, value_parser = value::baud)]
         baud: u32,
@@ -28,6 +28,15 @@ enum Command {
         bit_error_rate: f64,
         #[arg(long, default_value_t = 1)]
         seed: u64,
+        /// The master's and the drops'
+        #[arg(long, default_value_t = 2)]
+        ends: usize,
+        /// All ends share one pair of wires
+        #[arg(long)]
+        two_wire: bool,
+        /// A sender hears itself
+        #[arg(long)]
+        echo: bool,
     },
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
@@ -50,10 +59,11 @@ enum Command {
 
 fn main() -> Result<(), Box<dyn Error>> {
     match Command::parse() {
-        Command::Cable { baud, framing: (parity, stop_bits), key_up_s, bit_error_rate, seed } => {
-            let format = SerialFormat { baud, parity, stop_bits };
+        Command::Cable { baud, framing, key_up_s, bit_error_rate, seed, ends, two_wire, echo } => {
+            let format = SerialFormat { baud, parity: framing.0, stop_bits: framing.1 };
             let key_up = Duration::try_from_secs_f64(key_up_s)?;
-            cable::run(CableSpec { format, key_up, bit_error_rate, seed })?;
+            let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
+            cable::run(CableSpec { format, ends, bus, bit_error_rate, seed })?;
         }
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sspp::{CryptoError, Instant, KEY_LEN, PresharedKey, Random};
-use sspp_appliance::engine::{Engine, Event, Settings, Side};
+use sspp::{CryptoError, Instant, KEY_LEN, LongTermKey, PresharedKey, Random};
+use sspp_appliance::engine::{Engine, Event, Inputs, Outputs, Settings, Side};
 
 const MILLION: u128 = 1_000_000;
 
@@ -43,8 +43,8 @@ pub(crate) struct Unit {
 }
 
 /// What one turn of the loop gave.
-#[derive(Default)]
 pub(crate) struct Turn {
+    pub outputs: [Outputs; 2],
     pub plaintext: Vec<u8>,
     pub ciphertext: Vec<u8>,
     pub events: Vec<Event>,
@@ -53,15 +53,20 @@ pub(crate) struct Turn {
 impl Unit {
     pub fn boot(
         settings: &Settings,
-        key: &[u8; KEY_LEN],
+        keys: &[[u8; KEY_LEN]],
         drift_ppm: i32,
         rng: fastrand::Rng,
         now: Instant,
     ) -> Self {
-        let key = PresharedKey::new(key).expect("OpenSSL works");
+        let load =
+            |key| Box::new(PresharedKey::new(key).expect("OpenSSL works")) as Box<dyn LongTermKey>;
         Self {
-            engine: Engine::new(settings, vec![Box::new(key)], Box::new(SeededRandom(rng)))
-                .expect("OpenSSL works"),
+            engine: Engine::new(
+                settings,
+                keys.iter().map(load).collect(),
+                Box::new(SeededRandom(rng)),
+            )
+            .expect("OpenSSL works"),
             clock: Clock {
                 booted_at: now,
                 millionths: MILLION.saturating_add_signed(drift_ppm.into()),
@@ -71,8 +76,12 @@ impl Unit {
         }
     }
 
-    pub fn deliver(&mut self, side: Side, octets: &[u8]) {
-        self.unread[side as usize].extend_from_slice(octets);
+    pub fn deliver(&mut self, side: Side, octets: impl IntoIterator<Item = u8>) {
+        self.unread[side as usize].extend(octets);
+    }
+
+    pub fn junk_octets(&self) -> u64 {
+        self.engine.junk_octets()
     }
 
     /// When `poll` would return.
@@ -81,11 +90,14 @@ impl Unit {
         if Side::BOTH.into_iter().any(wakes) { Some(now) } else { self.deadline }
     }
 
-    pub fn turn(&mut self, now: Instant) -> Turn {
+    /// `inputs` are those of the ports that are watched.
+    pub fn turn(&mut self, inputs: [Option<Inputs>; 2], now: Instant) -> Turn {
         let reading = self.clock.read(now);
         for side in Side::BOTH {
-            let octets = std::mem::take(&mut self.unread[side as usize]);
-            self.engine.receive(side, &octets, reading).expect("OpenSSL works");
+            let unread = &mut self.unread[side as usize];
+            self.engine.receive(side, unread, reading).expect("OpenSSL works");
+            unread.clear();
+            inputs[side as usize].inspect(|&inputs| self.engine.set_inputs(side, inputs));
         }
         self.engine.advance(reading).expect("OpenSSL works");
         let turn = self.collect(reading);
@@ -106,6 +118,7 @@ impl Unit {
             output
         });
         let events = std::iter::from_fn(|| self.engine.poll_event()).collect();
-        Turn { plaintext, ciphertext, events }
+        let outputs = Side::BOTH.map(|side| self.engine.outputs(side));
+        Turn { outputs, plaintext, ciphertext, events }
     }
 }

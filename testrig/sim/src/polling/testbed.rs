@@ -91,6 +91,6 @@ fn link_spec(plan: &Plan) -> LinkSpec {
             settings.session.session_lifetime = shortest + plan.wiring.key_up_s.0 * 30;
         }
     });
-    (spec.seed, spec.key_up) = (plan.seed, plan.wiring.key_up_s.0);
+    (spec.seed, spec.bus.key_up) = (plan.seed, plan.wiring.key_up_s.0);
     spec
 }

@@ -112,7 +112,7 @@ fn a_session_that_cannot_be_renewed_ends() {
 #[test]
 fn crystal_drift_costs_nothing_over_a_day_long_session() {
     for drift_ppm in [[100, -100], [-100, 100]] {
-        let spec = LinkSpec { drift_ppm, ..LinkSpec::new(Dnp3, Suite::Pe, 9600) };
+        let spec = LinkSpec { drift_ppm: drift_ppm.into(), ..LinkSpec::new(Dnp3, Suite::Pe, 9600) };
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
         for idle_s in [60; 500].into_iter().chain([30_000, 60]) {
             link.run_for(seconds(idle_s));
@@ -156,11 +156,11 @@ fn a_slow_line_needs_and_gets_a_longer_delay_limit() {
 fn units_that_differ_in_key_suite_or_protocol_pass_nothing_and_say_why() {
     let base = || LinkSpec::new(Dnp3, Suite::Ctr, 9600);
     let with_field = |other: LinkSpec| {
-        let [_, field] = other.settings;
-        LinkSpec { settings: [base().settings[0].clone(), field], ..base() }
+        let field = other.settings[1].clone();
+        LinkSpec { settings: vec![base().settings[0].clone(), field], ..base() }
     };
     for (spec, mismatch) in [
-        (LinkSpec { keys: [[1; 32], [2; 32]], ..base() }, None),
+        (LinkSpec { keys: vec![[1; 32], [2; 32]], ..base() }, None),
         (with_field(LinkSpec::new(Dnp3, Suite::DangerUnkeyed, 9600)), Some(Mismatch::Suite)),
         (with_field(LinkSpec::new(ModbusRtu, Suite::Ctr, 9600)), Some(Mismatch::PayloadProtocol)),
     ] {

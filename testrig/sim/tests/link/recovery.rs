@@ -127,7 +127,7 @@ fn a_unit_that_shuts_down_closes_the_session() {
 #[test]
 fn clocks_that_have_parted_are_mended_by_a_new_session() {
     // Far more drift than the session clock follows.
-    let spec = LinkSpec { drift_ppm: [0, 5000], ..LinkSpec::new(Dnp3, Suite::Ctr, 9600) };
+    let spec = LinkSpec { drift_ppm: vec![0, 5000], ..LinkSpec::new(Dnp3, Suite::Ctr, 9600) };
     let mut link = Link::running(spec);
     link.run_for(seconds(1000));
     let polls = poll_each_second(&mut link, 6);

@@ -1,0 +1,205 @@
+//! A line that several ends share, with what goes wrong on one. Both clocks use it.
+//!
+//! End 0 is the master's. With two ends and the default spec it is a plain cable.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sspp::Instant;
+use sspp_appliance::engine::Inputs;
+
+use crate::wire::Wire;
+
+#[derive(Clone, Default)]
+pub struct BusSpec {
+    /// All share one pair of wires or one radio channel. Otherwise the master has its own pair to
+    /// the drops, who share the pair back and do not hear one another.
+    pub two_wire: bool,
+    /// A sender hears itself.
+    pub echo: bool,
+    /// Of a radio that keys on data, and keeps the data meanwhile.
+    pub key_up: Duration,
+    /// Of a modem that is keyed by RTS: what is sent for this long after RTS is lost.
+    pub deaf_time: Duration,
+    /// From RTS to CTS.
+    pub cts_delay: Duration,
+    /// Heard at the start and at the end of each burst.
+    pub stray_before: Vec<u8>,
+    pub stray_after: Vec<u8>,
+    pub batching: Option<Batching>,
+}
+
+/// A USB adapter or a packet radio, which hands over up to `max_len` octets each `period`.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    pub period: Duration,
+    pub max_len: usize,
+}
+
+/// Gives what becomes of each octet.
+pub type Tap = Box<dyn FnMut(u8) -> Option<u8>>;
+
+#[derive(Clone, Copy)]
+enum Rts {
+    /// The transmitter needs none.
+    Unused,
+    Low,
+    High {
+        since: Instant,
+    },
+}
+
+pub struct BusEnd {
+    /// What this end sends.
+    pub wire: Wire,
+    pub tap: Option<Tap>,
+    /// Octets that a third party sends as if from this end, without colliding with it.
+    intruder: Wire,
+    rts: Rts,
+    last_arrival: Option<Instant>,
+    received: VecDeque<u8>,
+    batch_at: Instant,
+}
+
+pub struct Bus {
+    pub ends: Vec<BusEnd>,
+    /// How many octets have been garbled by another end's transmitter.
+    pub collisions: u64,
+    spec: BusSpec,
+    character_time: Duration,
+    rng: fastrand::Rng,
+}
+
+impl Bus {
+    pub fn new(spec: BusSpec, character_time: Duration, count: usize, rng: fastrand::Rng) -> Self {
+        let new_end = || {
+            let mut wire = Wire::new(character_time);
+            wire.key_up = spec.key_up;
+            let (intruder, received) = (Wire::new(character_time), VecDeque::new());
+            let batch_at = Instant::ORIGIN;
+            BusEnd {
+                wire,
+                tap: None,
+                intruder,
+                rts: Rts::Unused,
+                last_arrival: None,
+                received,
+                batch_at,
+            }
+        };
+        let ends = std::iter::repeat_with(new_end).take(count).collect();
+        Self { ends, collisions: 0, spec, character_time, rng }
+    }
+
+    pub fn inject(&mut self, from: usize, octets: &[u8], now: Instant) {
+        let BusEnd { wire, intruder, .. } = &mut self.ends[from];
+        intruder.send_in_turn_with(wire, octets, now);
+    }
+
+    /// From the first call on, this end is heard only while it is keyed.
+    pub fn set_rts(&mut self, from: usize, is_high: bool, now: Instant) {
+        match (self.ends[from].rts, is_high) {
+            (Rts::High { .. }, true) => {}
+            (_, true) => self.ends[from].rts = Rts::High { since: now },
+            (was, false) => {
+                self.ends[from].rts = Rts::Low;
+                if matches!(was, Rts::High { .. }) {
+                    self.spread(from, &self.spec.stray_after.clone(), now);
+                }
+            }
+        }
+    }
+
+    pub fn inputs(&self, at: usize, now: Instant) -> Inputs {
+        let is_up = |end: usize, delay| matches!(self.ends[end].rts, Rts::High { since } if since + delay <= now);
+        let mut others = (0..self.ends.len()).filter(|&from| from != at && self.reaches(from, at));
+        let dcd = others.any(|from| is_up(from, self.spec.deaf_time));
+        Inputs { cts: is_up(at, self.spec.cts_delay), dcd, ..Inputs::default() }
+    }
+
+    fn reaches(&self, from: usize, to: usize) -> bool {
+        if from == to { self.spec.echo } else { self.spec.two_wire || from == 0 || to == 0 }
+    }
+
+    pub fn next_activity(&self) -> Option<Instant> {
+        let due = |end: &BusEnd| {
+            let batch_at = (!end.received.is_empty()).then_some(end.batch_at);
+            [end.wire.next_arrival(), end.intruder.next_arrival(), batch_at]
+        };
+        self.ends.iter().flat_map(due).flatten().min()
+    }
+
+    /// Moves what has arrived. `carried` is told what each end sent, before anything befell it.
+    pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, &[u8])) {
+        for from in 0..self.ends.len() {
+            let sent = self.ends[from].wire.take_arrived(now);
+            if !sent.is_empty() {
+                carried(from, &sent);
+                let heard = self.as_heard(from, sent, now);
+                self.spread(from, &heard, now);
+            }
+            let injected = self.ends[from].intruder.take_arrived(now);
+            self.spread(from, &injected, now);
+        }
+    }
+
+    fn as_heard(&mut self, from: usize, mut octets: Vec<u8>, now: Instant) -> Vec<u8> {
+        let began_at = now - self.character_time;
+        if self.is_contested(from, now) {
+            self.collisions += octets.len() as u64;
+            octets.iter_mut().for_each(|octet| *octet ^= self.rng.u8(1..));
+        }
+        let BusEnd { wire, tap, rts, last_arrival, .. } = &mut self.ends[from];
+        match *rts {
+            Rts::Unused => {}
+            Rts::High { since } if since + self.spec.deaf_time <= began_at => {}
+            Rts::High { .. } | Rts::Low => octets.clear(),
+        }
+        if let Some(tap) = tap {
+            octets = octets.into_iter().filter_map(tap).collect();
+        }
+        if last_arrival.replace(now).is_none_or(|at| at < began_at) {
+            octets.splice(..0, self.spec.stray_before.iter().copied());
+        }
+        if matches!(rts, Rts::Unused) && wire.octets_in_flight() == 0 {
+            octets.extend(&self.spec.stray_after);
+        }
+        octets
+    }
+
+    /// Whether another transmitter was on the same wires during the character that has just ended.
+    fn is_contested(&self, from: usize, now: Instant) -> bool {
+        let shares =
+            |other: usize| other != from && (self.spec.two_wire || (from > 0 && other > 0));
+        let is_on = |end: &BusEnd| match end.rts {
+            Rts::High { since } => since < now,
+            Rts::Low => false,
+            Rts::Unused => {
+                end.last_arrival.is_some_and(|at| at > now - self.character_time)
+                    || end.wire.next_arrival().is_some_and(|at| at < now + self.character_time)
+            }
+        };
+        self.ends.iter().enumerate().any(|(other, end)| shares(other) && is_on(end))
+    }
+
+    fn spread(&mut self, from: usize, octets: &[u8], now: Instant) {
+        for to in 0..self.ends.len() * usize::from(!octets.is_empty()) {
+            if self.reaches(from, to) {
+                let BusEnd { received, batch_at, .. } = &mut self.ends[to];
+                if received.is_empty() {
+                    *batch_at = self.spec.batching.map_or(now, |batching| now + batching.period);
+                }
+                received.extend(octets);
+            }
+        }
+    }
+
+    pub fn take_received(&mut self, at: usize, now: Instant) -> impl Iterator<Item = u8> {
+        let BusEnd { received, batch_at, .. } = &mut self.ends[at];
+        let mut len = if *batch_at <= now { received.len() } else { 0 };
+        if let Some(Batching { period, max_len }) = self.spec.batching.filter(|_| len > 0) {
+            (len, *batch_at) = (len.min(max_len), now + period);
+        }
+        received.drain(..len)
+    }
+}

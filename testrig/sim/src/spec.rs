@@ -1,0 +1,125 @@
+//! How to build a simulated link.
+
+use sspp::{Address, KEY_LEN, Suite};
+use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
+use sspp_appliance::scada::{AddressSet, Protocol};
+use sspp_appliance::serial::SerialFormat;
+
+use crate::bus::BusSpec;
+
+/// One place on the line: 0 or [`Role::Master`], and then the drops.
+pub trait Station: Copy {
+    fn index(self) -> usize;
+}
+
+impl Station for Role {
+    fn index(self) -> usize {
+        self as usize
+    }
+}
+
+impl Station for usize {
+    fn index(self) -> usize {
+        self
+    }
+}
+
+/// One drop of a multi-drop line.
+#[derive(Clone)]
+pub struct Site {
+    pub addresses: AddressSet,
+    /// It has no unit: its device is wired to the line.
+    pub is_clear: bool,
+}
+
+impl Site {
+    pub fn protected(address: u16) -> Self {
+        Self { addresses: [address..=address].into_iter().collect(), is_clear: false }
+    }
+
+    pub fn clear(address: u16) -> Self {
+        Self { is_clear: true, ..Self::protected(address) }
+    }
+}
+
+/// Each list has an entry for each station.
+#[derive(Clone)]
+pub struct LinkSpec {
+    pub settings: Vec<Settings>,
+    pub has_unit: Vec<bool>,
+    /// Two units share a key if these are equal, and no other two have the same one.
+    pub keys: Vec<[u8; KEY_LEN]>,
+    pub drift_ppm: Vec<i32>,
+    pub bus: BusSpec,
+    pub seed: u64,
+}
+
+fn unit_address(station: usize) -> Address {
+    Address::new(station as u16 + 1).expect("not reserved")
+}
+
+impl LinkSpec {
+    /// Point to point, with every port at `baud`, 8N1.
+    pub fn new(protocol: Protocol, suite: Suite, baud: u32) -> Self {
+        let format = SerialFormat::new_8n1(baud);
+        let settings = [Role::Master, Role::Field].map(|role| {
+            let addresses = (unit_address(role.index()), unit_address(role.other().index()));
+            Settings::new(role, protocol, suite, addresses, format, format)
+        });
+        Self {
+            settings: settings.into(),
+            has_unit: vec![true; 2],
+            keys: vec![[0x5A; KEY_LEN]; 2],
+            drift_ppm: vec![0; 2],
+            bus: BusSpec::default(),
+            seed: 1,
+        }
+    }
+
+    /// Changes the settings of every unit.
+    pub fn with(mut self, change: impl Fn(&mut Settings)) -> Self {
+        self.settings.iter_mut().for_each(change);
+        self
+    }
+
+    /// Half duplex, on two wires.
+    pub fn half_duplex(mut self) -> Self {
+        self.bus.two_wire = true;
+        self.with(|settings| settings.duplex = Duplex::Half)
+    }
+
+    /// Replaces the field end by these drops, which are stations 1 and up.
+    pub fn with_drops(mut self, sites: &[Site]) -> Self {
+        let (count, field) = (sites.len() + 1, self.settings[1].clone());
+        self.settings.resize(count, field);
+        self.keys.resize(count, self.keys[1]);
+        self.drift_ppm.resize(count, 0);
+        self.has_unit = [true].into_iter().chain(sites.iter().map(|site| !site.is_clear)).collect();
+        let (clear, protected): (Vec<_>, Vec<_>) = (1..).zip(sites).partition(|(_, s)| s.is_clear);
+        for (station, settings) in self.settings.iter_mut().enumerate() {
+            settings.session.address = unit_address(station);
+            settings.topology =
+                if clear.is_empty() { Topology::MultiDrop } else { Topology::Mixed };
+        }
+        let peer = |&(station, site): &(usize, &Site)| Peer {
+            scada_addresses: site.addresses.clone(),
+            ..Peer::new(unit_address(station))
+        };
+        let master = &mut self.settings[0];
+        master.peers = protected.iter().map(peer).collect();
+        master.clear_addresses =
+            clear.iter().flat_map(|(_, s)| s.addresses.ranges()).cloned().collect();
+        self
+    }
+
+    /// This station's key for each of its peers.
+    pub(crate) fn keys_of(&self, station: usize) -> Vec<[u8; KEY_LEN]> {
+        let Settings { peers, session, .. } = &self.settings[station];
+        let key_for = |peer: &Peer| {
+            let mut key = self.keys[station];
+            key[..2].copy_from_slice(&peer.address.max(session.address).get().to_be_bytes());
+            key
+        };
+        peers.iter().map(key_for).collect()
+    }
+}
