@@ -131,7 +131,9 @@ impl Intake {
             Route::Clear => until,
             _ => delivered_at - self.line.characters(MIN_MESSAGE_CHARACTERS),
         };
+        // Its end may have been read late.
+        let ended_at = frame.began_at + self.plaintext.characters(frame.octets.len().saturating_sub(1));
         self.broadcast =
-            self.protocol.is_broadcast(&frame.octets).then_some((frame.ended_at, at_once));
+            self.protocol.is_broadcast(&frame.octets).then_some((ended_at, at_once));
     }
 }

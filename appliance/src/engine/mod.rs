@@ -80,8 +80,8 @@ impl Engine {
 
     /// After a restart this tells the peer before it loses a frame to the old session.
     fn connect(&mut self) {
-        if let Turns::Free { peer } = self.shared.turns {
-            self.shared.endpoint.connect(peer);
+        if let Turns::Free(free) = &self.shared.turns {
+            self.shared.endpoint.connect(free.peer);
         }
     }
 
@@ -272,9 +272,9 @@ impl Engine {
     pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
         self.inbound.stop();
         self.outbound.abandon_stream(&mut self.shared);
-        match self.shared.turns {
-            Turns::Free { peer } if self.outbound.line.rts() => {
-                self.shared.endpoint.close(peer);
+        match &self.shared.turns {
+            Turns::Free(free) if self.outbound.line.rts() => {
+                self.shared.endpoint.close(free.peer);
                 self.shared.endpoint.send_control(now, &mut self.outbound.line.pending).map(drop)
             }
             _ => Ok(()),

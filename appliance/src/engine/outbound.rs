@@ -14,7 +14,7 @@ use super::shared::Shared;
 use super::stream::Streamer;
 use super::transmitter::Transmitter;
 use super::turns::{Burst, Cargo, Next, Situation};
-use crate::scada::{Frame, Framed, Framer};
+use crate::scada::{Frame, Framed, Framer, modbus};
 
 /// Generous lengths on the line, for the cap on key-down time.
 const CONTROL_OCTETS: usize = 112;
@@ -26,7 +26,6 @@ pub(super) struct Outbound {
     pub framer: Framer,
     /// Octets from the device that were no frame.
     pub junk_len: u64,
-    max_frame_len: usize,
     max_wait: Duration,
     handshake_time: Duration,
     /// Drops with no unit need silence between one burst and the next.
@@ -50,7 +49,6 @@ impl Outbound {
                 settings.silences(Side::Plaintext),
             ),
             junk_len: 0,
-            max_frame_len: settings.protocol.max_frame_len(),
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
@@ -75,7 +73,7 @@ impl Outbound {
                 Framed::Frame(frame) => self.take_frame(frame, shared, now)?,
                 Framed::Junk { count } => {
                     self.junk_len += count as u64;
-                    let is_long = count > self.max_frame_len;
+                    let is_long = count > modbus::MAX_FRAME_LEN;
                     shared.events.push(if is_long { Event::Oversize } else { Event::Junk });
                 }
             }

@@ -4,6 +4,7 @@
 //! gives out the turns and a field unit speaks when it is spoken to.
 
 mod field;
+mod free;
 mod listen;
 mod master;
 
@@ -13,6 +14,7 @@ use super::line_settings::Role;
 use super::routes::Route;
 use super::settings::Settings;
 use field::FieldTurns;
+use free::FreeTurns;
 pub(super) use listen::Listener;
 use master::MasterTurns;
 
@@ -85,7 +87,7 @@ impl Next {
 }
 
 pub(super) enum Turns {
-    Free { peer: Address },
+    Free(FreeTurns),
     Master(Box<MasterTurns>),
     Field(FieldTurns),
 }
@@ -94,7 +96,7 @@ impl Turns {
     pub fn new(settings: &Settings, rng: fastrand::Rng) -> Self {
         let peer = settings.peers.first().map_or(settings.session.address, |peer| peer.address);
         match settings.role {
-            _ if !settings.takes_turns() => Self::Free { peer },
+            _ if !settings.takes_turns() => Self::Free(FreeTurns::new(settings, peer)),
             Role::Master => Self::Master(Box::new(MasterTurns::new(settings))),
             Role::Field => Self::Field(FieldTurns::new(settings, peer, rng)),
         }
@@ -103,7 +105,7 @@ impl Turns {
     /// The peer for which the endpoint may retry handshakes by its own timer.
     pub fn self_paced_peer(&self) -> Option<Address> {
         match self {
-            Self::Free { peer } => Some(*peer),
+            Self::Free(free) => Some(free.peer),
             Self::Master(_) => None,
             Self::Field(field) => Some(field.master),
         }
@@ -111,7 +113,7 @@ impl Turns {
 
     pub fn choose(&mut self, situation: &Situation) -> Next {
         match self {
-            Self::Free { peer } => choose_freely(*peer, situation),
+            Self::Free(free) => free.choose(situation),
             Self::Master(master) => master.choose(situation),
             Self::Field(field) => field.choose(situation),
         }
@@ -119,7 +121,7 @@ impl Turns {
 
     pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool, until: Instant) {
         match self {
-            Self::Free { .. } => {}
+            Self::Free(free) => free.note_sent(burst, until),
             Self::Master(master) => master.note_sent(burst, until),
             Self::Field(field) => field.note_sent(burst, is_more_waiting),
         }
@@ -127,7 +129,7 @@ impl Turns {
 
     pub fn note_heard(&mut self, heard: Heard, now: Instant) {
         match self {
-            Self::Free { .. } => {}
+            Self::Free(_) => {}
             Self::Master(master) => master.note_heard(heard),
             Self::Field(field) => field.note_heard(heard, now),
         }
@@ -136,7 +138,7 @@ impl Turns {
     /// A clear drop's frame, or at a field unit what may be one, was on the line.
     pub fn note_clear_traffic(&mut self, now: Instant) {
         match self {
-            Self::Free { .. } => {}
+            Self::Free(_) => {}
             Self::Master(master) => master.note_clear_reply(),
             Self::Field(field) => field.give_way(now),
         }
@@ -147,21 +149,5 @@ impl Turns {
         if let Self::Field(field) = self {
             field.take_floor();
         }
-    }
-}
-
-fn choose_freely(peer: Address, situation: &Situation) -> Next {
-    let may_go = |urgency| urgency == Urgency::Needed || situation.held_until.is_none();
-    let mut due = Control::IN_ORDER.iter().filter_map(|&c| Some((c, situation.urgency(peer, c)?)));
-    let mut is_any_held = false;
-    if let Some((control, _)) = due.find(|&(_, urgency)| {
-        is_any_held = true;
-        may_go(urgency)
-    }) {
-        return Next::Send(Burst::control(peer, control));
-    }
-    match situation.cargo.filter(|_| situation.endpoint.can_send(peer, situation.now)) {
-        Some(cargo) => Next::Send(Burst::cargo(cargo, None)),
-        None => Next::Wait(situation.held_until.filter(|_| is_any_held)),
     }
 }

@@ -1,9 +1,18 @@
 //! The daemon's engine and cryptography, end to end on the virtual clock.
 
+mod broadcast;
 mod common;
+mod dial_up;
 mod forwarding;
+mod half_duplex;
 mod handshake;
 mod hostile_line;
+mod late_reply;
+mod line;
+mod mixed;
+mod modbus_cases;
+mod multi_drop;
 mod recovery;
+mod sequences;
 mod suite_2;
 mod timing;

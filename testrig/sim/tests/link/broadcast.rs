@@ -1,0 +1,192 @@
+//! Broadcast under a group key.
+
+use crate::common::*;
+use crate::line::*;
+
+fn with_group(spec: LinkSpec) -> LinkSpec {
+    spec.with(|s| s.broadcast = Broadcast::Group)
+}
+
+/// Field cases 11 and 28.
+fn broadcast(protocol: Protocol) -> Vec<u8> {
+    match protocol {
+        Dnp3 => bytes("05 64 0B C4 FF FF 01 00 9F 0F C0 C2 08 14 00 06 31 A7"),
+        ModbusRtu => bytes("00 06 00 0A 00 01 69 D9"),
+        ModbusAscii => ascii::frame(&[0, 6, 0, 10, 0, 1]),
+    }
+}
+
+/// How many copies each drop's device then hears, and nothing else.
+fn copies(link: &mut Link, frame: &[u8]) -> Vec<usize> {
+    link.run_for(seconds(1));
+    let count = |station| {
+        let all = octets(&link.take_heard(station));
+        assert_eq!(all, frame.repeat(all.len() / frame.len()));
+        all.len() / frame.len()
+    };
+    (1..=3).map(count).collect()
+}
+
+fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
+    link.send(Master, frame);
+    copies(link, frame)
+}
+
+#[test]
+fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
+    for (&protocol, &suite) in
+        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+    {
+        for spec in both_duplexes(with_group(drops(protocol, suite, 9600, 3))) {
+            let (mut link, frame) = (polled(spec), broadcast(protocol));
+            assert_eq!(send_and_count(&mut link, &frame), [1; 3], "{protocol:?} {suite}");
+            assert_eq!(line_log(&mut link).len(), 1);
+            assert_eq!(send_and_count(&mut link, &frame), [1; 3]);
+            assert!((1..=3).all(|station| poll(&mut link, station).is_some()));
+        }
+    }
+}
+
+#[test]
+fn all_three_dnp3_broadcast_addresses_go_to_everyone() {
+    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    for address in 0xFFFD..=0xFFFF {
+        assert_eq!(send_and_count(&mut link, &request_to(Dnp3, address, 1)), [1; 3]);
+    }
+}
+
+#[test]
+fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them() {
+    let mut link = polled(drops(ModbusRtu, Suite::Ctr, 9600, 3));
+    assert_eq!(send_and_count(&mut link, &broadcast(ModbusRtu)), [0; 3]);
+    assert!(link.take_carried(Master).is_empty() && reported(&mut link, 0, Event::BroadcastOff));
+
+    let mut spec = with_group(drops(ModbusRtu, Suite::Ctr, 9600, 3));
+    spec.settings[2].broadcast = Broadcast::Off;
+    assert_eq!(send_and_count(&mut polled(spec), &broadcast(ModbusRtu)), [1, 0, 1]);
+}
+
+#[test]
+fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
+    let spec = with_group(drops(Dnp3, Suite::Ctr, 9600, 3).half_duplex());
+    let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
+    link.run_for(seconds(3));
+    for turn in 0..500 {
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{turn}");
+        link.run_for(ms(turn % 700));
+    }
+    assert!(sessions_opened(&mut link, Field) >= 6);
+}
+
+#[test]
+fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely() {
+    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 64)));
+    link.power_off(64);
+    link.power_on(Master);
+    link.run_for(seconds(1000));
+    let calls: Vec<_> = line_log(&mut link).into_iter().filter(|m| m.2 == OPN).collect();
+    assert!(calls.windows(2).all(|two| two[1].0.since(two[0].0) > ms(500)));
+    assert!((64..=68).contains(&calls.len()), "{}", calls.len());
+    assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3]);
+}
+
+#[test]
+fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart() {
+    for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
+        let spec = with_group(drops(protocol, suite, 9600, 3));
+        let (mut link, frame) =
+            (polled(spec.with(|s| s.session.session_lifetime = seconds(20))), broadcast(protocol));
+        let mut recordings = Vec::new();
+        for turn in 0..200 {
+            match turn {
+                50 => link.power_on(2),
+                120 => link.power_on(0),
+                _ => {}
+            }
+            poll_within(&mut link, 1 + turn % 3, ms(600));
+            link.take_carried(Master);
+            link.send(Master, &frame);
+            link.run_for(ms(250));
+            recordings
+                .extend(messages(&mut link, Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]));
+            (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
+            poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));
+            link.inject(Master, &recordings[recordings.len().saturating_sub(2)..].concat());
+            link.run_for(ms(200));
+            assert!(
+                (1..=3).all(|station: usize| link.take_heard(station).is_empty()),
+                "{suite} {turn}"
+            );
+        }
+        assert!(recordings.len() >= 200 && reported(&mut link, 1, refused(Refusal::Replayed)));
+    }
+}
+
+#[test]
+fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
+    for suite in KEYED_SUITES {
+        let (mut link, frame) = (polled(with_group(drops(Dnp3, suite, 9600, 3))), broadcast(Dnp3));
+        let mut message = intercept(&mut link, Master, &frame);
+        for at in 2..message.len() - 2 {
+            message[at] ^= 1;
+            link.inject(Master, &message[..]);
+            message[at] ^= 1;
+            link.run_for(ms(60));
+        }
+        assert_eq!(copies(&mut link, &frame), [0; 3]);
+
+        let message = intercept(&mut link, Master, &frame);
+        link.run_for(ms(3100));
+        link.inject(Master, &message);
+        assert_eq!(copies(&mut link, &frame), [0; 3]);
+
+        let message = intercept(&mut link, Master, &frame);
+        assert!(poll(&mut link, 2).is_some());
+        link.inject(Master, &message);
+        assert_eq!(copies(&mut link, &frame), [1, 0, 1], "a later poll has reached site 2");
+    }
+}
+
+#[test]
+fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
+    let mut link = Link::unpowered(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    link.stations().for_each(|station| link.power_on(station));
+    lose(&mut link, Master, BEG, 1);
+    assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
+    assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3]);
+}
+
+#[test]
+fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
+    let spec = with_group(drops(Dnp3, Suite::Ctr, 9600, 3));
+    let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
+    link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
+    assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
+}
+
+/// Field case 11.
+#[test]
+fn the_pause_after_a_modbus_broadcast_is_kept() {
+    let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
+    for frame in [broadcast(ModbusRtu), long] {
+        let pair = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600);
+        for spec in [pair, with_group(drops(ModbusRtu, Suite::Ctr, 9600, 3))] {
+            let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
+            let format = link.settings(Master).plaintext;
+            link.send(Master, &frame);
+            link.run_for(format.characters(frame.len()) + ms(100));
+            link.send(Master, &request);
+            link.run_for(seconds(1));
+            let at_rtu = link.take_heard(Field);
+            assert_eq!(octets(&at_rtu), [&frame[..], &request].concat());
+            let pause =
+                at_rtu[frame.len()].0.since(at_rtu[frame.len() - 1].0) - format.characters(1);
+            assert!(
+                pause >= ms(100) && pause < ms(125),
+                "{pause:?} {} {}",
+                frame.len(),
+                link.settings(Master)
+            );
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Helpers for lines with several drops. The drop at station `n` has SCADA address `16 + n`.
+
+pub use sspp_appliance::engine::{Broadcast, Keying};
+pub use sspp_sim::{Batching, Site};
+
+use crate::common::*;
+
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn bytes(text: &str) -> Vec<u8> {
+    hex::decode(text.replace(' ', "")).unwrap()
+}
+
+pub fn address_of(station: usize) -> u16 {
+    16 + station as u16
+}
+
+pub fn drops(protocol: Protocol, suite: Suite, baud: u32, count: usize) -> LinkSpec {
+    let sites: Vec<_> = (1..=count).map(|station| Site::protected(address_of(station))).collect();
+    LinkSpec::new(protocol, suite, baud).with_drops(&sites)
+}
+
+/// Full duplex, then half.
+pub fn both_duplexes(spec: LinkSpec) -> [LinkSpec; 2] {
+    [spec.clone(), spec.half_duplex()]
+}
+
+pub fn request_to(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
+    let [high, low] = serial.to_be_bytes();
+    match protocol {
+        Dnp3 => dnp3::frame(0xC4, address, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
+        ModbusRtu => modbus::frame(&[address as u8, 3, high, low, 0, 1]),
+        ModbusAscii => ascii::frame(&[address as u8, 3, high, low, 0, 1]),
+    }
+}
+
+pub fn response_from(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
+    let [high, low] = serial.to_be_bytes();
+    match protocol {
+        Dnp3 => dnp3::frame(0x44, 1, address, &[0xC0, 0xC1, 0x81, high, low]),
+        ModbusRtu => modbus::frame(&[address as u8, 3, 2, high, low]),
+        ModbusAscii => ascii::frame(&[address as u8, 3, 2, high, low]),
+    }
+}
+
+/// Runs until what the device has heard ends with the frame. A clear drop hears much else.
+pub fn hears(link: &mut Link, station: usize, frame: &[u8], until: Instant) -> bool {
+    let mut all = Vec::new();
+    while !all.ends_with(frame) && link.run_until_heard(station, 1, until.since(link.now())) {
+        all.extend(octets(&link.take_heard(station)));
+    }
+    all.ends_with(frame)
+}
+
+/// One exchange, as a master with this timeout makes it. Returns how long it took.
+pub fn exchange(
+    link: &mut Link,
+    station: usize,
+    (request, response): (&[u8], &[u8]),
+    timeout: Duration,
+) -> Option<Duration> {
+    let (start, gap) = (link.now(), link.settings(Master).plaintext.characters(4));
+    link.send(Master, request);
+    hears(link, station, request, start + timeout).then_some(())?;
+    link.run_for(gap + ms(5));
+    link.send(station, response);
+    let took = hears(link, 0, response, start + timeout).then(|| link.now().since(start));
+    link.run_for(gap);
+    took
+}
+
+pub fn poll_within(link: &mut Link, station: usize, timeout: Duration) -> Option<Duration> {
+    let (protocol, address) = (link.settings(Master).protocol, address_of(station));
+    let serial = link.now().since(Instant::ORIGIN).as_millis() as u16;
+    let frames = (request_to(protocol, address, serial), response_from(protocol, address, serial));
+    exchange(link, station, (&frames.0, &frames.1), timeout)
+}
+
+pub fn poll(link: &mut Link, station: usize) -> Option<Duration> {
+    poll_within(link, station, TIMEOUT)
+}
+
+/// With every drop polled once, and the traces of that cleared.
+pub fn polled(spec: LinkSpec) -> Link {
+    let mut link = Link::running(spec);
+    for station in link.stations().skip(1) {
+        assert!(poll(&mut link, station).is_some(), "the first poll of {station}");
+    }
+    link.run_for(ms(300));
+    for station in link.stations() {
+        link.take_heard(station);
+        link.take_carried(station);
+        link.take_events(station);
+    }
+    link
+}
+
+/// When each message on the line began, who sent it and its type, since the last call.
+pub fn line_log(link: &mut Link) -> Vec<(Instant, usize, u8)> {
+    let mut log = Vec::new();
+    for station in link.stations() {
+        let carried = link.take_carried(station);
+        let starts = carried.windows(3).filter(|three| [three[0].1, three[1].1] == START);
+        log.extend(starts.map(|three| (three[0].0, station, three[2].1)));
+    }
+    log.sort();
+    log
+}
+
+pub fn is_handshake(message_type: u8) -> bool {
+    [OPN, ACK, BEG].contains(&message_type)
+}
+
+pub fn reported(link: &mut Link, station: usize, event: Event) -> bool {
+    link.take_events(station).contains(&event)
+}

@@ -1,0 +1,287 @@
+//! One master unit and many field units on a shared line.
+
+use crate::common::*;
+use crate::line::*;
+
+#[test]
+fn each_device_hears_only_its_own_traffic_in_every_suite() {
+    for (&protocol, &suite) in
+        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+    {
+        for spec in both_duplexes(drops(protocol, suite, 9600, 4)) {
+            let mut link = Link::running(spec);
+            for station in [1, 3, 2, 4, 4, 1, 3] {
+                assert!(poll(&mut link, station).is_some(), "{protocol:?} {suite} {station}");
+                assert!(link.stations().all(|other| link.take_heard(other).is_empty()));
+            }
+            assert_eq!(link.collisions(), 0);
+            for station in link.stations() {
+                let is_opening =
+                    |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
+                let events = link.take_events(station);
+                assert!(events.iter().all(is_opening), "{events:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_site_may_have_several_addresses_and_the_dnp3_self_address() {
+    let site =
+        Site { addresses: [10..=12, 0xFFFC..=0xFFFC].into_iter().collect(), is_clear: false };
+    let spec = LinkSpec::new(Dnp3, Suite::Ctr, 9600).with_drops(&[Site::protected(17), site]);
+    let mut link = Link::running(spec);
+    for address in 10..=12 {
+        let frames = (request_to(Dnp3, address, 1), response_from(Dnp3, address, 1));
+        assert!(exchange(&mut link, 2, (&frames.0, &frames.1), TIMEOUT).is_some());
+    }
+    // Field case 28.
+    let frames = (bytes("05 64 05 C9 FC FF 01 00 8C 0E"), bytes("05 64 05 0B 01 00 0A 00 6D ED"));
+    assert!(exchange(&mut link, 2, (&frames.0, &frames.1), TIMEOUT).is_some());
+
+    link.take_carried(Master);
+    link.send(Master, &request_to(Dnp3, 13, 1));
+    link.run_for(seconds(1));
+    assert!(link.take_carried(Master).is_empty() && reported(&mut link, 0, Event::NoRoute));
+}
+
+#[test]
+fn a_site_cannot_answer_for_another() {
+    for (protocol, suite) in each_protocol_with(Suite::ALL) {
+        let mut link = polled(drops(protocol, suite, 9600, 2));
+        let (request, forged) = (request_to(protocol, 17, 1), response_from(protocol, 18, 1));
+        assert_eq!(exchange(&mut link, 1, (&request, &forged), TIMEOUT), None);
+        assert!(reported(&mut link, 0, Event::ForeignAddress(Address::new(2).unwrap())));
+        // Nor while the other is being polled.
+        link.send(Master, &request_to(protocol, 18, 2));
+        link.run_for(ms(200));
+        link.send(1, &response_from(protocol, 18, 2));
+        link.run_for(TIMEOUT);
+        assert_eq!(heard(&mut link, Master), [], "{protocol:?} {suite}");
+    }
+}
+
+#[test]
+fn one_sites_key_opens_nothing_at_another() {
+    let mut spec = drops(Dnp3, Suite::Ctr, 9600, 2);
+    spec.keys[2] = [7; 32];
+    let mut link = Link::running(spec);
+    assert_eq!((poll(&mut link, 2), poll(&mut link, 1).is_some()), (None, true));
+    assert!(reported(&mut link, 2, refused(Refusal::BadControlTag)));
+}
+
+/// Field case 12, with the dead site's unit off from the start, or lost later, or only its device.
+#[test]
+fn a_dead_site_costs_the_others_nothing() {
+    for (protocol, dies) in BINARY_PROTOCOLS.into_iter().flat_map(|p| (0..3).map(move |d| (p, d))) {
+        for spec in both_duplexes(drops(protocol, Suite::Ctr, 9600, 2)) {
+            let spec = spec.with(|s| s.session.session_lifetime = seconds(200));
+            let mut link = if dies == 0 { Link::running(spec) } else { polled(spec) };
+            if dies < 2 {
+                link.power_off(2);
+            }
+            poll(&mut link, 1);
+            let usual =
+                poll(&mut link, 1).unwrap() + link.settings(Master).ciphertext.characters(6);
+            let mut slow_polls = 0;
+            for serial in 0..1000 {
+                link.send(Master, &request_to(protocol, 18, serial));
+                link.run_for(ms(260));
+                slow_polls += usize::from(
+                    poll(&mut link, 1).unwrap_or_else(|| {
+                        panic!(
+                            "{protocol:?} {dies} {serial} {:?} {:?} {}",
+                            link.take_events(0).iter().rev().take(3).collect::<Vec<_>>(),
+                            line_log(&mut link).iter().rev().take(9).map(|m| (m.0.since(Instant::ORIGIN).as_millis(), m.1, m.2)).collect::<Vec<_>>(),
+                            link.settings(0)
+                        )
+                    }) > usual,
+                );
+            }
+            // Only those that carried a rekey.
+            let rekeys = sessions_opened(&mut link, Field) + link.take_events(2).len();
+            assert!(
+                slow_polls <= 2 * rekeys && rekeys < 10,
+                "{protocol:?} {dies}: {slow_polls} {rekeys}"
+            );
+            assert_eq!(link.collisions(), 0);
+        }
+    }
+}
+
+#[test]
+fn a_site_that_restarts_loses_one_poll_and_one_that_returns_loses_none() {
+    for (protocol, suite) in each_protocol_with(Suite::ALL) {
+        for spec in both_duplexes(drops(protocol, suite, 1200, 20)) {
+            let mut link = polled(spec);
+            for station in 1..=20 {
+                link.power_on(station);
+            }
+            link.run_for(seconds(60));
+            assert_eq!(line_log(&mut link), [], "a field unit speaks only when it has cause");
+            assert!((1..=20).all(|station| poll(&mut link, station).is_none()));
+            assert!(
+                (1..=20).all(|station| poll(&mut link, station).is_some()),
+                "{protocol:?} {suite}"
+            );
+            assert_eq!(link.collisions(), 0);
+        }
+        let mut link = Link::running(drops(protocol, suite, 1200, 2));
+        link.power_off(1);
+        assert!((0..20).all(|_| poll(&mut link, 1).is_none()));
+        link.power_on(1);
+        assert!(poll(&mut link, 1).is_some());
+    }
+}
+
+#[test]
+fn a_restart_of_the_master_unit_causes_no_storm() {
+    for spec in both_duplexes(drops(Dnp3, Suite::Ctr, 9600, 64)) {
+        let mut link = polled(spec);
+        link.shut_down(Master);
+        link.power_on(Master);
+        link.run_for(seconds(600));
+        assert_eq!(line_log(&mut link), []);
+        assert!((1..=64).all(|station| poll(&mut link, station).is_some()));
+        let handshake_messages = line_log(&mut link).iter().filter(|m| is_handshake(m.2)).count();
+        assert_eq!((handshake_messages, link.collisions()), (3 * 64, 0));
+    }
+}
+
+#[test]
+fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter() {
+    let mut link = Link::running(drops(Dnp3, Suite::Ctr, 9600, 32));
+    link.power_off(Master);
+    let mut recordings = Vec::new();
+    for station in (1..=32).cycle().take(160) {
+        link.power_on(station);
+        link.send(station, &response_from(Dnp3, address_of(station), 0));
+        link.run_for(ms(400));
+        recordings.push(octets(&link.take_carried(station)));
+        link.power_off(station);
+    }
+    link.power_on(Master);
+    let start = link.now();
+    for recording in &recordings {
+        link.inject(1, recording);
+        link.run_for(ms(400));
+    }
+    let busy =
+        link.settings(Master).ciphertext.character_time() * link.take_carried(Master).len() as u32;
+    assert!(busy > ms(500) && busy < link.now().since(start) / 14, "{busy:?}");
+}
+
+#[test]
+fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll() {
+    for protocol in BINARY_PROTOCOLS {
+        let mut spec = drops(protocol, Suite::Ctr, 1200, 64).half_duplex();
+        spec.drift_ppm = (0..65).map(|station| station * 3 - 96).collect();
+        let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(1800)));
+        let (until, mut polls) = (link.now() + seconds(3600), 0);
+        while link.now() < until {
+            assert!(poll(&mut link, 1 + polls % 64).is_some(), "{protocol:?} poll {polls}");
+            link.run_for(ms(100));
+            polls += 1;
+        }
+        let log = line_log(&mut link);
+        let is_poll = |&(_, from, kind): &(Instant, usize, u8)| from == 0 && !is_handshake(kind);
+        let between_polls =
+            log.split(is_poll).map(|gap| gap.iter().filter(|m| is_handshake(m.2)).count());
+        assert_eq!((between_polls.max(), link.collisions()), (Some(1), 0));
+        assert!(sessions_opened(&mut link, Master) >= 2 * 64 && polls > 2000, "{polls}");
+    }
+}
+
+#[test]
+fn rekeys_lose_no_poll_in_any_suite_however_few_the_drops() {
+    for ((protocol, suite), count) in
+        each_protocol_with(Suite::ALL).zip([1, 2, 3].into_iter().cycle())
+    {
+        for spec in both_duplexes(drops(protocol, suite, 9600, count)) {
+            let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(30)));
+            for turn in 0..1000 {
+                assert!(poll(&mut link, 1 + turn % count).is_some(), "{protocol:?} {suite} {turn}");
+            }
+            assert!(sessions_opened(&mut link, Field) >= 3 && link.collisions() == 0);
+        }
+    }
+}
+
+#[test]
+fn a_lost_handshake_message_costs_at_most_one_poll() {
+    for suite in Suite::ALL {
+        for (from, kind) in [(Master, OPN), (Field, ACK), (Master, BEG)] {
+            let spec = drops(Dnp3, *suite, 9600, 2).half_duplex();
+            let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(60)));
+            lose(&mut link, from, kind, 1);
+            let lost = (0..1000).filter(|turn| poll(&mut link, 1 + turn % 2).is_none()).count();
+            assert!(
+                lost <= 1 && sessions_opened(&mut link, Field) >= 2,
+                "{suite} {kind:x}: {lost}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_site_that_is_rarely_polled_keeps_its_session() {
+    let mut link = polled(drops(Dnp3, Suite::Ctr, 1200, 3).half_duplex());
+    let usual = poll(&mut link, 2).unwrap();
+    for _ in 0..5 {
+        link.run_for(seconds(5000));
+        assert!(poll(&mut link, 2).unwrap() < usual + ms(50));
+    }
+}
+
+/// Field case 27: an outstation talks first, with the master silent or talking at the same instant.
+#[test]
+fn unsolicited_responses_get_through_after_a_restart_at_either_end() {
+    let null_response = bytes("05 64 0A 44 01 00 0A 00 6E 25 C0 F0 82 80 00 6B 7D");
+    let confirm = bytes("05 64 08 C4 0A 00 01 00 FC 42 C0 D0 00 1B 49");
+    let read = bytes("05 64 0B C4 0A 00 01 00 AC D1 C0 C1 01 3C 01 06 F9 73");
+    let pair = LinkSpec::new(Dnp3, Suite::Ctr, 9600);
+    let line = pair.clone().with_drops(&[Site::protected(10), Site::protected(11)]);
+    for spec in both_duplexes(pair).into_iter().chain(both_duplexes(line)) {
+        for (restarted, master_talks) in [(1, false), (1, true), (0, false), (0, true)] {
+            let mut link = Link::running(spec.clone());
+            assert!(crosses(&mut link, Field, &null_response));
+            link.power_on(restarted);
+            let (mut at_master, mut at_rtu) = (Vec::new(), Vec::new());
+            for _ in 0..4 {
+                link.send(1, &null_response);
+                link.send(0, if master_talks { &read } else { &[] });
+                link.run_for(seconds(2));
+                at_master.extend(heard(&mut link, Master));
+                at_rtu.extend(heard(&mut link, Field));
+            }
+            assert!(count_of(&null_response, &at_master) >= 3, "{restarted} {master_talks}");
+            assert!(count_of(&read, &at_rtu) >= 3 * usize::from(master_talks));
+            assert!(crosses(&mut link, Master, &confirm));
+        }
+    }
+}
+
+#[test]
+fn sites_that_report_at_the_same_instant_mostly_miss_each_other() {
+    let mut link = polled(drops(Dnp3, Suite::Ctr, 9600, 3).half_duplex());
+    let mut arrived = 0;
+    for serial in 0..200 {
+        let reports = [1, 2, 3].map(|station| response_from(Dnp3, address_of(station), serial));
+        (1..).zip(&reports).for_each(|(station, report): (usize, _)| link.send(station, report));
+        link.run_for(seconds(2));
+        let at_master = heard(&mut link, Master);
+        arrived += reports.iter().map(|report| count_of(report, &at_master)).sum::<usize>();
+    }
+    assert!((500..600).contains(&arrived) && link.collisions() > 0, "{arrived}");
+}
+
+#[test]
+fn noise_from_a_device_does_not_take_the_shared_line() {
+    let mut link = polled(drops(ModbusRtu, Suite::Ctr, 9600, 2));
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        link.send(1, &std::iter::repeat_with(|| rng.u8(..)).take(100).collect::<Vec<_>>());
+        assert!(poll(&mut link, 2).is_some());
+    }
+    assert_eq!(link.take_carried(1), []);
+}
