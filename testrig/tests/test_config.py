@@ -157,6 +157,11 @@ def test_a_bad_key_file_is_named_and_never_quoted(config, refusal, text):
     assert not any(key[at : at + 8] in message for at in range(56))
 
 
+def test_a_key_file_that_a_crash_left_empty_is_refused(config, refusal):
+    config.with_name("link.key").write_bytes(b"")
+    assert "link.key is empty" in refusal()
+
+
 def test_an_absent_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, config):
     check = run("ssppctl", "check", "--config", config)
     assert check.returncode == 0
@@ -191,6 +196,20 @@ def test_one_port_under_two_names_is_refused(config, refusal, cable):
     config.with_name("alias").symlink_to(cable.a)
     use_ports(config, cable.a, "alias")
     assert "alias is the plaintext port too" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("setting", "beside"),
+    [
+        ('keying = "kernel"', ""),
+        ("carrier_sense = true", 'duplex = "half"'),
+        ('dial_up = "dcd"', ""),
+    ],
+)
+def test_what_needs_modem_lines_is_refused_on_a_pty(config, refusal, cable, setting, beside):
+    use_ports(config, cable.a, cable.b)
+    edit(config, "[ciphertext]", f"[ciphertext]\n{setting}\n{beside}")
+    assert f"{cable.b} is a pseudo-terminal, which has no modem lines for `{setting}`" in refusal()
 
 
 def test_a_file_is_no_port(config, refusal, cable):

@@ -155,13 +155,6 @@ def test_a_log_that_nobody_reads_does_not_stall_traffic(config, cable):
     assert opening == b"\xfa\xa1\x21"
 
 
-def test_a_port_that_goes_away_ends_the_daemon_with_its_name(config, cable):
-    with closing(Cable(115200)) as line:
-        daemon = Daemon(config, cable.a, line.a)
-    assert daemon.process.wait(30) == 1
-    assert f"--ciphertext-port: lost {line.a}" in daemon.log()
-
-
 def test_a_port_is_made_raw_whatever_its_last_user_left(config, cable):
     with closing(Cable(115200)) as line:
         subprocess.run(["stty", "-F", line.a, "sane", "crtscts", "ixoff", "istrip"], check=True)

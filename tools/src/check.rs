@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sspp::Suite;
 use sspp_appliance::config::{Config, printable};
-use sspp_appliance::port::{check_available, check_paths};
+use sspp_appliance::port::{check_ports, unavailable_ports, unstable_names};
 
 use crate::Outcome;
 
@@ -17,12 +17,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Outcome {
     let config = Config::load(&arguments.config)?;
-    check_paths(&config.plaintext_port, &config.ciphertext_port)?;
+    check_ports(&config)?;
     // A config is often checked away from its unit, or while its daemon runs.
-    for port in [&config.plaintext_port, &config.ciphertext_port] {
-        if let Err(problem) = check_available(&port.path) {
-            eprintln!("warning: {}", port.origin.error(problem));
-        }
+    for warning in unavailable_ports(&config).into_iter().chain(unstable_names(&config)) {
+        eprintln!("warning: {warning}");
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");

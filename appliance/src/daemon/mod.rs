@@ -1,11 +1,16 @@
 //! The event loop: one thread, two ports, one `poll`.
 
+mod attachment;
+mod port_wording;
+mod recovery;
 mod report;
+mod silence;
 mod stall;
 mod system;
 mod wording;
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use log::{info, warn};
@@ -14,8 +19,9 @@ use rustix::io::Errno;
 use sspp::{CryptoError, Instant, LongTermKey, Suite};
 
 use crate::config::{Config, SetupError};
-use crate::engine::{Engine, Side};
-use crate::port::{Port, check_paths};
+use crate::engine::{Engine, Event, Settings, Side};
+use crate::port::{check_ports, hung_up, unavailable_ports, unstable_names};
+use attachment::Attachment;
 pub use report::start_logging;
 use report::{Notice, Reporter};
 use stall::StallWatch;
@@ -33,16 +39,18 @@ pub enum DaemonError {
     System(#[from] io::Error),
 }
 
-struct Attachment {
-    side: Side,
-    port: Port,
-    /// It may have input.
-    worth_reading: bool,
+#[derive(PartialEq, Eq)]
+enum Next {
+    Continue,
+    Stop,
 }
 
 struct Daemon {
     engine: Engine,
+    settings: Settings,
     attachments: [Attachment; 2],
+    /// DCD at the ciphertext port, when last read.
+    has_carrier: bool,
     stop: UnixStream,
     stall_watch: StallWatch,
     reporter: Reporter,
@@ -50,27 +58,32 @@ struct Daemon {
 
 /// Forwards until a signal says to stop. After an error nothing more is sent.
 pub fn run(config: Config) -> Result<(), DaemonError> {
-    let Config { settings, plaintext_port, ciphertext_port, keys } = config;
-    check_paths(&plaintext_port, &ciphertext_port)?;
-    let attach = |side, name, format| {
-        let port = Port::open(name, format)?;
-        Ok::<_, SetupError>(Attachment { side, port, worth_reading: false })
-    };
-    let keys = keys.into_iter().map(|key| Box::new(key) as Box<dyn LongTermKey>).collect();
-    let mut daemon = Daemon {
-        stop: system::stop_signal()?,
-        stall_watch: StallWatch::new(settings.session.max_delay)?,
-        attachments: [
-            attach(Side::Plaintext, plaintext_port, settings.plaintext)?,
-            attach(Side::Ciphertext, ciphertext_port, settings.ciphertext)?,
-        ],
-        engine: Engine::new(&settings, keys, Box::new(SystemRandom))?,
-        reporter: Reporter::default(),
-    };
+    check_ports(&config)?;
+    // Before either is opened: a service that keeps restarting must not keep keying a radio.
+    unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
+    // Before the signals are caught, so that they end this wait.
+    system::wait_for_entropy()?;
+    let stop = system::stop_signal()?;
+    let attachments = Attachment::open_both(&config, system::now())?;
+    system::log_boot();
+    attachments.iter().for_each(Attachment::log_device);
+    unstable_names(&config).iter().for_each(|warning| warn!("{warning}"));
+
+    let Config { settings, keys, .. } = config;
     if settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
     }
-    info!("ready: {settings}");
+    let keys = keys.into_iter().map(|key| Box::new(key) as Box<dyn LongTermKey>).collect();
+    let mut daemon = Daemon {
+        engine: Engine::new(&settings, keys, Box::new(SystemRandom))?,
+        stall_watch: StallWatch::new(settings.session.max_delay)?,
+        settings,
+        attachments,
+        has_carrier: false,
+        stop,
+        reporter: Reporter::default(),
+    };
+    info!("ready: {}", daemon.settings);
     let outcome = daemon.forward();
     daemon.reporter.flush();
     outcome.inspect(|()| info!("stopped"))
@@ -82,72 +95,130 @@ impl Daemon {
         loop {
             // Input first: a timer must not find silence on a port that has bytes waiting.
             self.read_ports(&mut buffer)?;
+            if !self.has_both_ports() {
+                match self.await_ports(&mut buffer)? {
+                    Next::Continue => continue,
+                    Next::Stop => return Ok(()),
+                }
+            }
             let now = system::now();
             self.engine.advance(now)?;
-            self.write_ports()?;
-            while let Some(event) = self.engine.poll_event() {
-                self.reporter.report(Notice::Engine(event), now);
-            }
-            if self.wait(now)? {
+            self.write_ports();
+            self.handle_events(now);
+            self.reopen_silent_ports(now);
+            if self.has_both_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
-                return self.write_ports();
+                self.write_ports();
+                return Ok(());
             }
         }
     }
 
+    fn has_both_ports(&self) -> bool {
+        self.attachments.iter().all(|attachment| attachment.port.is_some())
+    }
+
     fn read_ports(&mut self, buffer: &mut [u8]) -> Result<(), DaemonError> {
-        for attachment in self.attachments.iter().filter(|attachment| attachment.worth_reading) {
-            let octets = attachment.port.read(buffer)?;
-            self.engine.receive(attachment.side, octets, system::now())?;
+        for attachment in &mut self.attachments {
+            let (side, reporter) = (attachment.side, &mut self.reporter);
+            if attachment.worth_reading {
+                let octets = attachment.attempt(reporter, |port| port.read(buffer));
+                if let Some(octets @ [_, ..]) = octets {
+                    attachment.silence.note_input();
+                    self.engine.receive(side, octets, system::now())?;
+                }
+            }
+            if !self.settings.watches_inputs(side) {
+                continue;
+            }
+            if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
+                self.engine.set_inputs(side, inputs);
+                if side == Side::Ciphertext {
+                    self.has_carrier = inputs.dcd;
+                }
+            }
         }
         Ok(())
     }
 
-    fn write_ports(&mut self) -> Result<(), DaemonError> {
-        for &Attachment { side, ref port, .. } in &self.attachments {
-            if self.engine.output(side).is_empty() {
+    /// Stops at a port that fails.
+    fn write_ports(&mut self) {
+        for attachment in &mut self.attachments {
+            let side = attachment.side;
+            let (outputs, octets) = (self.engine.outputs(side), self.engine.output(side));
+            let took_all = attachment.attempt(&mut self.reporter, |port| {
+                port.set_outputs(outputs)?;
+                Ok(octets.is_empty() || port.write(octets)?)
+            });
+            let Some(took_all) = took_all else { return };
+            if octets.is_empty() {
                 continue;
             }
-            let took_all = port.write(self.engine.output(side))?;
             let now = system::now();
+            attachment.silence.note_written(attachment.spec.format.characters(octets.len()), now);
             self.engine.note_written(side, now);
             if !took_all {
                 self.reporter.report(Notice::PortFull(side), now);
             }
         }
-        Ok(())
     }
 
-    /// Sleeps until there is something to do. Returns whether we have been asked to stop.
-    fn wait(&mut self, advanced_at: Instant) -> Result<bool, DaemonError> {
-        let deadline = self.engine.next_deadline(advanced_at);
-        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
-        let [plaintext, ciphertext] = self.attachments.each_ref().map(|attachment| {
-            let resting = self.engine.is_resting(attachment.side);
-            PollFd::new(&attachment.port, if resting { PollFlags::empty() } else { PollFlags::IN })
-        });
-        let mut descriptors = [plaintext, ciphertext, PollFd::new(&self.stop, PollFlags::IN)];
-        match poll(&mut descriptors, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(io::Error::from(error).into()),
+    fn handle_events(&mut self, now: Instant) {
+        while let Some(event) = self.engine.poll_event() {
+            for attachment in &mut self.attachments {
+                if event == Event::KeyedTooLong(attachment.side) {
+                    attachment.attempt(&mut self.reporter, |port| port.discard_output());
+                }
+            }
+            self.reporter.report(Notice::Engine(event), now);
         }
-        let [plaintext, ciphertext, stop] = descriptors.map(|descriptor| descriptor.revents());
-        if !stop.is_empty() {
-            return Ok(true);
+    }
+
+    /// Sleeps until there is something to do.
+    fn wait(&mut self, advanced_at: Instant) -> io::Result<Next> {
+        let deadlines = [self.engine.next_deadline(advanced_at), self.next_silence_deadline()];
+        let deadline = deadlines.into_iter().flatten().min();
+        let is_resting = Side::BOTH.map(|side| self.engine.is_resting(side));
+        if self.poll_ports(deadline, is_resting)? == Next::Stop {
+            return Ok(Next::Stop);
         }
         // Messages on the line carry their own age, but frames do not.
         if self.stall_watch.was_stalled(deadline) {
-            let [plaintext, _] = &self.attachments;
-            plaintext.port.discard_input()?;
+            let [plaintext, _] = &mut self.attachments;
+            plaintext.attempt(&mut self.reporter, |port| port.discard_input());
             self.reporter.report(Notice::Stalled, system::now());
         }
-        for (attachment, events) in self.attachments.iter_mut().zip([plaintext, ciphertext]) {
-            if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
-                return Err(attachment.port.lost("it hung up").into());
+        Ok(Next::Continue)
+    }
+
+    /// Input at a resting port does not end the wait. A port that has hung up is closed.
+    fn poll_ports(&mut self, deadline: Option<Instant>, is_resting: [bool; 2]) -> io::Result<Next> {
+        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
+        let stop = self.stop.as_fd();
+        // The stop signal also fills the place of a port that is closed.
+        let mut descriptors = [(); 3].map(|()| PollFd::from_borrowed_fd(stop, PollFlags::IN));
+        let ports = self.attachments.iter().zip(is_resting);
+        for (descriptor, (attachment, is_resting)) in descriptors.iter_mut().zip(ports) {
+            if let Some(port) = &attachment.port {
+                let wanted = if is_resting { PollFlags::empty() } else { PollFlags::IN };
+                *descriptor = PollFd::new(port, wanted);
             }
-            attachment.worth_reading =
-                !events.is_empty() || self.engine.is_resting(attachment.side);
         }
-        Ok(false)
+        match poll(&mut descriptors, timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let [plaintext, ciphertext, stop] = descriptors.map(|descriptor| descriptor.revents());
+        if !stop.is_empty() {
+            return Ok(Next::Stop);
+        }
+        let outcomes = [plaintext, ciphertext].into_iter().zip(is_resting);
+        for (attachment, (events, is_resting)) in self.attachments.iter_mut().zip(outcomes) {
+            if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
+                attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
+            }
+            attachment.worth_reading = !events.is_empty() || is_resting;
+        }
+        Ok(Next::Continue)
     }
 }

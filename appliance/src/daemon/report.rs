@@ -8,6 +8,7 @@ use log::{Level, LevelFilter, log};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sspp::{Instant, RateLimit};
 
+use super::port_wording::PortNews;
 use super::wording::describe;
 use crate::engine::{Event, Side};
 
@@ -49,11 +50,14 @@ pub(super) enum Notice {
     Engine(Event),
     PortFull(Side),
     Stalled,
+    Port(Side, PortNews),
 }
 
 struct Tally {
     limit: RateLimit,
     unlogged: u64,
+    /// Of the latest.
+    detail: Option<String>,
 }
 
 #[derive(Default)]
@@ -61,24 +65,35 @@ pub(super) struct Reporter(HashMap<Notice, Tally>);
 
 impl Reporter {
     pub fn report(&mut self, notice: Notice, now: Instant) {
-        let new = || Tally { limit: RateLimit::new(BURST, INTERVAL), unlogged: 0 };
+        self.tally(notice, None, now);
+    }
+
+    /// The detail follows the notice's own words, and shares its limit.
+    pub fn report_with(&mut self, notice: Notice, detail: impl ToString, now: Instant) {
+        self.tally(notice, Some(detail.to_string()), now);
+    }
+
+    fn tally(&mut self, notice: Notice, detail: Option<String>, now: Instant) {
+        let new = || Tally { limit: RateLimit::new(BURST, INTERVAL), unlogged: 0, detail: None };
         let tally = self.0.entry(notice).or_insert_with(new);
         tally.unlogged += 1;
+        tally.detail = detail;
         if tally.limit.allow(now) {
-            write_line(notice, std::mem::take(&mut tally.unlogged));
+            write_line(notice, tally.detail.take(), std::mem::take(&mut tally.unlogged));
         }
     }
 
     /// Logs what the limits have held back.
     pub fn flush(&mut self) {
         for (notice, tally) in self.0.drain().filter(|(_, tally)| tally.unlogged > 0) {
-            write_line(notice, tally.unlogged);
+            write_line(notice, tally.detail, tally.unlogged);
         }
     }
 }
 
-fn write_line(notice: Notice, times: u64) {
-    let (level, text) = describe(notice);
+fn write_line(notice: Notice, detail: Option<String>, times: u64) {
+    let (level, mut text) = describe(notice);
+    text.extend(detail.map(|detail| format!(": {detail}")));
     let alarm = if level == Level::Error { "ALARM: " } else { "" };
     match times {
         1 => log!(level, "{alarm}{text}"),

@@ -4,7 +4,10 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use log::{info, warn};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::time::{ClockId, clock_gettime};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use sspp::{CryptoError, Instant, Random};
@@ -12,6 +15,28 @@ use sspp::{CryptoError, Instant, Random};
 /// Monotonic, and it counts through a suspend, so that old messages do not wake up fresh.
 pub(super) fn now() -> Instant {
     Instant::ORIGIN + Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
+/// Places the log's lines in time on a unit whose wall clock is wrong.
+pub(super) fn log_boot() {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    let uptime_s = now().since(Instant::ORIGIN).as_secs();
+    info!("boot {}, up {uptime_s} s", id.as_deref().map_or("unknown", str::trim));
+}
+
+/// OpenSSL would wait too, but without a word.
+pub(super) fn wait_for_entropy() -> io::Result<()> {
+    let draw = |flags| retry_on_intr(|| getrandom(&mut [0; 1], flags));
+    if draw(GetRandomFlags::NONBLOCK) == Err(Errno::AGAIN) {
+        warn!(
+            "waiting for the kernel's random generator to be seeded; nothing passes until then. \
+             A hardware random source avoids this wait"
+        );
+        // Only a caller that blocks makes the kernel gather entropy of its own accord.
+        draw(GetRandomFlags::empty())?;
+        info!("the kernel's random generator is seeded");
+    }
+    Ok(())
 }
 
 /// OpenSSL's generator, which waits for the kernel's to be seeded.

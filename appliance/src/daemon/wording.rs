@@ -9,6 +9,7 @@ use crate::engine::Event;
 pub(super) fn describe(notice: Notice) -> (Level, String) {
     match notice {
         Notice::Engine(event) => describe_engine(event),
+        Notice::Port(side, news) => news.describe(side),
         Notice::Stalled => {
             (Warn, "ssppd was held up; plaintext input of unknown age was discarded".to_owned())
         }

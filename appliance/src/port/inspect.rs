@@ -8,7 +8,12 @@ use std::path::Path;
 
 use rustix::fs::{Access, major, minor};
 
-use crate::config::{PortPath, Problem, SetupError};
+use super::host::Host;
+use super::naming::unstable_name;
+use super::rivals::check_no_rival;
+use super::spec::Spec;
+use crate::config::{Config, Problem, SetupError};
+use crate::engine::Side;
 
 /// The device numbers of `/dev/pts/N`.
 const PTY_MAJORS: RangeInclusive<u32> = 136..=143;
@@ -39,17 +44,15 @@ pub(super) fn busy(path: &Path) -> Problem {
     Problem::new(cause, "stop that program, or give another port")
 }
 
-/// Refuses paths that could never work. One that is merely absent passes.
-pub fn check_paths(plaintext: &PortPath, ciphertext: &PortPath) -> Result<(), SetupError> {
+/// Refuses ports that could never work. One that is merely absent or busy passes.
+pub fn check_ports(config: &Config) -> Result<(), SetupError> {
     let mut device_numbers = Vec::new();
-    for port in [plaintext, ciphertext] {
-        let Ok(device) = fs::metadata(&port.path) else { continue };
-        if !device.file_type().is_char_device() || is_other_than_terminal(&device) {
-            let cause = format!("{} is not a serial port", port.path.display());
-            return Err(port.origin.error(Problem::new(cause, "give a device, like /dev/ttyUSB0")));
-        }
+    for spec in Side::BOTH.map(|side| Spec::new(config, side)) {
+        let Ok(device) = fs::metadata(&spec.name.path) else { continue };
+        check_kind(&spec, &device).map_err(|problem| spec.name.origin.error(problem))?;
         device_numbers.push(device.rdev());
     }
+    let (plaintext, ciphertext) = (&config.plaintext_port, &config.ciphertext_port);
     if plaintext.path == ciphertext.path || matches!(device_numbers[..], [a, b] if a == b) {
         let cause = format!("{} is the plaintext port too", ciphertext.path.display());
         return Err(ciphertext.origin.error(Problem::new(cause, "give two different ports")));
@@ -57,19 +60,55 @@ pub fn check_paths(plaintext: &PortPath, ciphertext: &PortPath) -> Result<(), Se
     Ok(())
 }
 
-/// Whether the port is there, ours to use and free.
-pub fn check_available(path: &Path) -> Result<Metadata, Problem> {
-    let device = fs::metadata(path).map_err(|error| cannot_open(path, &error))?;
-    rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK)
-        .map_err(|error| cannot_open(path, &error.into()))?;
-    if is_locked(&device) {
+/// Why each port cannot be opened just now.
+pub fn unavailable_ports(config: &Config) -> Vec<SetupError> {
+    problems(config, |host, path| check_available(host, path).err())
+}
+
+/// The ports whose paths may lead to another adapter at the next start.
+pub fn unstable_names(config: &Config) -> Vec<SetupError> {
+    problems(config, unstable_name)
+}
+
+fn problems(config: &Config, find: impl Fn(&Host, &Path) -> Option<Problem>) -> Vec<SetupError> {
+    let ports = [&config.plaintext_port, &config.ciphertext_port].into_iter();
+    ports.filter_map(|port| Some(port.origin.error(find(&Host::real(), &port.path)?))).collect()
+}
+
+pub(super) fn check_kind(spec: &Spec, device: &Metadata) -> Result<(), Problem> {
+    let path = spec.name.path.display();
+    if !device.file_type().is_char_device() || is_other_than_terminal(device) {
+        let cause = format!("{path} is not a serial port");
+        return Err(Problem::new(cause, "give a device, like /dev/ttyUSB0"));
+    }
+    match spec.setting_that_needs_a_uart() {
+        Some(setting) if is_pty(device) => Err(Problem::new(
+            format!("{path} is a pseudo-terminal, which has no modem lines for `{setting}`"),
+            "use a real port, or leave that setting out",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Whether the port is there, free and ours to use.
+pub(super) fn check_available(host: &Host, path: &Path) -> Result<Metadata, Problem> {
+    let failed = |error| cannot_open(path, &error);
+    let device = fs::metadata(path).map_err(failed)?;
+    if is_locked(host, &device) {
         return Err(busy(path));
     }
+    // Whoever made a pseudo-terminal usually keeps it open.
+    if !is_pty(&device) {
+        check_no_rival(host, &path.canonicalize().map_err(failed)?)?;
+    }
+    // Last, because a getty takes the port from its group, and that would hide the cause.
+    rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK)
+        .map_err(|error| failed(error.into()))?;
     Ok(device)
 }
 
-fn is_locked(device: &Metadata) -> bool {
+fn is_locked(host: &Host, device: &Metadata) -> bool {
     let inode = format!("{:02x}:{:02x}:{}", major(device.dev()), minor(device.dev()), device.ino());
-    let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
+    let locks = fs::read_to_string(host.proc.join("locks")).unwrap_or_default();
     locks.split_whitespace().any(|field| field == inode)
 }

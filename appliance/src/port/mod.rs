@@ -1,67 +1,164 @@
-//! Serial ports. A UART and a pseudo-terminal are opened differently, and then used alike.
+//! Serial ports: finding, checking, opening and using them. `docs/ports.md` describes it all.
 
+mod device;
+mod host;
+mod identity;
 mod inspect;
+mod ioctl;
+mod latency;
+mod locator;
+#[cfg(test)]
+mod mock_host;
+mod modes;
+mod naming;
+mod rivals;
+mod rs485;
+mod spec;
 mod uart;
+mod watchdog;
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
+use std::path::PathBuf;
+use std::{fmt, io};
 
-use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
-use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
+use rustix::termios::{self, QueueSelector};
 
-use crate::config::{PortPath, Problem, SetupError};
-use crate::serial::{Parity, SerialFormat};
-use inspect::{busy, cannot_open, is_pty};
-pub use inspect::{check_available, check_paths};
-use uart::Uart;
+use crate::config::{Problem, printable};
+use crate::engine::{Inputs, Keying, Outputs};
+use device::Device;
+pub(crate) use host::Host;
+use inspect::{cannot_open, check_available, check_kind, is_pty};
+pub use inspect::{check_ports, unavailable_ports, unstable_names};
+pub(crate) use locator::{Found, Locator};
+pub(crate) use spec::Spec;
+use watchdog::Watchdog;
 
-/// A driver reports the nearest speed that it can make. One part in this many is near enough.
-const BAUD_ERROR_DIVISOR: u32 = 50;
-
-/// An open port: raw, non-blocking and locked.
+/// An open port: raw, non-blocking and locked. After any error it is of no more use.
 pub(crate) struct Port {
-    device: Box<dyn AsFd>,
-    name: PortPath,
+    device: Device,
+    node: PathBuf,
+    keying: Keying,
+    outputs: Outputs,
+    /// With [`Keying::Rts`]. It is armed whenever RTS is on.
+    watchdog: Option<Watchdog>,
+    latency_timer_ms: Option<u32>,
+}
+
+/// A device that nothing speaks against opening.
+pub(crate) struct Vetted<'a> {
+    found: &'a Found,
+    spec: &'a Spec,
+    is_pty: bool,
+}
+
+impl<'a> Vetted<'a> {
+    /// Does not open the device, and so keys no transmitter.
+    pub fn new(host: &Host, found: &'a Found, spec: &'a Spec) -> Result<Self, Problem> {
+        let device = check_available(host, &found.node)?;
+        check_kind(spec, &device)?;
+        Ok(Self { found, spec, is_pty: is_pty(&device) })
+    }
+
+    pub fn open(self, host: &Host) -> Result<Port, Problem> {
+        let Self { found, spec, is_pty } = self;
+        let (node, keying) = (&found.node, spec.wiring.keying);
+        let failed = |error| cannot_open(node, &error);
+        let watchdog = (keying == Keying::Rts).then(|| Watchdog::new(spec.max_key_down));
+        let watchdog = watchdog.transpose().map_err(failed)?;
+        let device = if is_pty { Device::open_pty(node) } else { Device::open_uart(node, spec) }?;
+        found.confirm(host)?;
+        let port = Port {
+            device,
+            node: node.clone(),
+            keying,
+            outputs: Outputs { rts: keying != Keying::Rts, dtr: true },
+            watchdog,
+            latency_timer_ms: latency::shorten_timer(host, node),
+        };
+        // What arrived while nobody was listening is of unknown age.
+        port.discard_input().map_err(failed)?;
+        Ok(port)
+    }
 }
 
 impl Port {
-    pub fn open(name: PortPath, format: SerialFormat) -> Result<Self, SetupError> {
-        let device = open_device(&name.path, format).map_err(|p| name.origin.error(p))?;
-        let port = Self { device, name };
-        // What arrived while nobody was listening is of unknown age.
-        port.discard_input()?;
-        Ok(port)
-    }
-
     /// Returns what has arrived, which may be nothing.
-    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Result<&'a [u8], SetupError> {
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
         match rustix::io::read(self, &mut *buffer) {
-            Ok(0) => Err(self.lost("it hung up")),
+            Ok(0) => Err(hung_up()),
             Ok(count) => Ok(buffer.get(..count).unwrap_or_default()),
             Err(Errno::AGAIN | Errno::INTR) => Ok(&[]),
-            Err(error) => Err(self.lost(error)),
+            Err(error) => Err(error.into()),
         }
     }
 
     /// Returns whether the port took it all. The rest is not kept: it would only go stale.
-    pub fn write(&self, octets: &[u8]) -> Result<bool, SetupError> {
+    pub fn write(&self, octets: &[u8]) -> io::Result<bool> {
         match rustix::io::retry_on_intr(|| rustix::io::write(self, octets)) {
             Ok(count) => Ok(count == octets.len()),
             Err(Errno::AGAIN) => Ok(false),
-            Err(error) => Err(self.lost(error)),
+            Err(error) => Err(error.into()),
         }
     }
 
-    pub fn discard_input(&self) -> Result<(), SetupError> {
-        termios::tcflush(self, QueueSelector::IFlush).map_err(|error| self.lost(error))
+    /// Never after transmitting: a quick device has begun its answer by then.
+    pub fn discard_input(&self) -> io::Result<()> {
+        Ok(termios::tcflush(self, QueueSelector::IFlush)?)
     }
 
-    pub fn lost(&self, cause: impl std::fmt::Display) -> SetupError {
-        let cause = format!("lost {}: {cause}", self.name.path.display());
-        self.name.origin.error(Problem::new(cause, "reconnect the port and start ssppd again"))
+    pub fn discard_output(&self) -> io::Result<()> {
+        Ok(termios::tcflush(self, QueueSelector::OFlush)?)
     }
+
+    pub fn inputs(&self) -> io::Result<Inputs> {
+        self.device.inputs()
+    }
+
+    /// Makes no system call unless a line changes.
+    pub fn set_outputs(&mut self, wanted: Outputs) -> io::Result<()> {
+        if wanted.dtr != self.outputs.dtr {
+            self.device.set_dtr(wanted.dtr)?;
+            self.outputs.dtr = wanted.dtr;
+        }
+        if wanted.rts != self.outputs.rts && self.keying != Keying::Kernel {
+            self.set_rts(wanted.rts)?;
+        }
+        Ok(())
+    }
+
+    fn set_rts(&mut self, is_on: bool) -> io::Result<()> {
+        if is_on {
+            self.watchdog.iter().try_for_each(Watchdog::arm)?;
+        }
+        self.device.set_rts(is_on)?;
+        self.outputs.rts = is_on;
+        if !is_on {
+            self.watchdog.iter().try_for_each(Watchdog::disarm)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.keying == Keying::Rts && self.outputs.rts
+    }
+
+    /// Cuts short the burst, if there is one.
+    pub fn unkey(&mut self) -> io::Result<()> {
+        if !self.is_keyed() {
+            return Ok(());
+        }
+        self.set_rts(false)?;
+        self.discard_output()
+    }
+
+    pub fn has_slow_latency_timer(&self) -> bool {
+        self.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
+    }
+}
+
+pub(crate) fn hung_up() -> io::Error {
+    io::Error::other("it hung up")
 }
 
 impl AsFd for Port {
@@ -70,54 +167,17 @@ impl AsFd for Port {
     }
 }
 
-fn open_device(path: &Path, format: SerialFormat) -> Result<Box<dyn AsFd>, Problem> {
-    let failed = |error: Errno| cannot_open(path, &error.into());
-    // A pseudo-terminal has no speed, parity or modem lines, and libserialport cannot open one.
-    let device: Box<dyn AsFd> = if is_pty(&check_available(path)?) {
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let pty = rustix::fs::open(path, flags, Mode::empty()).map_err(failed)?;
-        claim(&pty, path)?;
-        Box::new(pty)
-    } else {
-        let uart = Uart::open(path).map_err(|error| cannot_open(path, &error))?;
-        claim(&uart, path)?;
-        uart.configure(format).and_then(|()| read_back(&uart, format)).map_err(|error| {
-            let cause = format!("{} cannot run at {format}: {error}", path.display());
-            Problem::new(cause, "change this port's baud or framing, or use another port")
-        })?;
-        Box::new(uart)
-    };
-    Ok(device)
-}
-
-/// Locks the port and makes it raw, whatever its last user left.
-fn claim(device: &impl AsFd, path: &Path) -> Result<(), Problem> {
-    flock(device, FlockOperation::NonBlockingLockExclusive).map_err(|_| busy(path))?;
-    let made_raw = termios::tcgetattr(device).and_then(|mut modes| {
-        modes.make_raw();
-        modes.input_modes = InputModes::empty();
-        // libserialport's "no flow control" leaves this set, and without CTS nothing would leave.
-        modes.control_modes -= ControlModes::CRTSCTS;
-        modes.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
-        termios::tcsetattr(device, OptionalActions::Now, &modes)
-    });
-    made_raw.map_err(|error| cannot_open(path, &error.into()))
-}
-
-/// A driver drops what it cannot do without an error, as the Raspberry Pi's mini UART does parity.
-fn read_back(device: &impl AsFd, wanted: SerialFormat) -> io::Result<()> {
-    let modes = termios::tcgetattr(device)?;
-    let has = |flag| modes.control_modes.contains(flag);
-    let parity = match (has(ControlModes::PARENB), has(ControlModes::PARODD)) {
-        (false, _) => Parity::None,
-        (true, false) => Parity::Even,
-        (true, true) => Parity::Odd,
-    };
-    let stop_bits = 1 + u8::from(has(ControlModes::CSTOPB));
-    let actual = SerialFormat { baud: modes.output_speed(), parity, stop_bits };
-    let near_enough = actual.baud.abs_diff(wanted.baud) <= wanted.baud / BAUD_ERROR_DIVISOR;
-    if near_enough && (SerialFormat { baud: wanted.baud, ..actual }) == wanted {
-        return Ok(());
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.node.to_string_lossy()))?;
+        self.latency_timer_ms.iter().try_for_each(|ms| write!(f, " (latency timer {ms} ms)"))
     }
-    Err(io::Error::other(format!("its driver chose {actual}")))
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        // The close would drop RTS too, but only once the output had left.
+        self.unkey().ok();
+        self.watchdog = None;
+    }
 }

@@ -1,0 +1,120 @@
+//! One of the unit's two ports, through its openings and losses.
+
+use std::io;
+use std::time::Duration;
+
+use log::{info, warn};
+use sspp::{Instant, RateLimit};
+
+use super::port_wording::PortNews;
+use super::report::{Notice, Reporter};
+use super::silence::SilenceWatch;
+use crate::config::{Config, Problem, SetupError};
+use crate::engine::Side;
+use crate::port::{Host, Locator, Port, Spec, Vetted};
+
+/// Each opening keys a radio for a moment, so a port that keeps failing is opened rarely.
+const OPENING_BURST: u32 = 5;
+const OPENING_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(super) struct Attachment {
+    pub side: Side,
+    pub spec: Spec,
+    /// None while it is lost.
+    pub port: Option<Port>,
+    /// It may have input.
+    pub worth_reading: bool,
+    pub silence: SilenceWatch,
+    locator: Locator,
+    openings: RateLimit,
+    /// Why the last try at reopening failed.
+    obstacle: Option<String>,
+}
+
+impl Attachment {
+    pub fn open_both(config: &Config, now: Instant) -> Result<[Self; 2], SetupError> {
+        let [mut plaintext, mut ciphertext] = Side::BOTH.map(|side| Self::closed(config, side));
+        plaintext.open_at_start(&ciphertext, now)?;
+        ciphertext.open_at_start(&plaintext, now)?;
+        Ok([plaintext, ciphertext])
+    }
+
+    fn closed(config: &Config, side: Side) -> Self {
+        let spec = Spec::new(config, side);
+        Self {
+            side,
+            locator: Locator::new(&spec.name.path),
+            spec,
+            port: None,
+            worth_reading: false,
+            silence: SilenceWatch::new(),
+            openings: RateLimit::new(OPENING_BURST, OPENING_INTERVAL),
+            obstacle: None,
+        }
+    }
+
+    fn open_at_start(&mut self, other: &Self, now: Instant) -> Result<(), SetupError> {
+        self.open(other, now).map_err(|problem| self.spec.name.origin.error(problem))
+    }
+
+    /// Leaves the port closed if it has been opened too often of late.
+    fn open(&mut self, other: &Self, now: Instant) -> Result<(), Problem> {
+        let host = Host::real();
+        let found = self.locator.find(&host, &other.locator)?;
+        let vetted = Vetted::new(&host, &found, &self.spec)?;
+        if self.openings.allow(now) {
+            self.port = Some(vetted.open(&host)?);
+            self.locator.note_opened(found);
+            self.silence.note_opened();
+        }
+        Ok(())
+    }
+
+    pub fn log_device(&self) {
+        let (Some(port), side) = (&self.port, self.side.name()) else { return };
+        info!("the {side} port is {port}");
+        if port.has_slow_latency_timer() {
+            warn!("cannot shorten the {side} port's latency timer, which delays every frame");
+        }
+    }
+
+    /// Tries once, unless the port is open.
+    pub fn reopen(&mut self, other: &Self, reporter: &mut Reporter, now: Instant) {
+        if self.port.is_some() {
+            return;
+        }
+        if let Err(problem) = self.open(other, now) {
+            if self.obstacle.as_ref() != Some(&problem.cause) {
+                reporter.report_with(Notice::Port(self.side, PortNews::StillAway), &problem, now);
+                self.obstacle = Some(problem.cause);
+            }
+        } else if let Some(port) = &self.port {
+            reporter.report_with(Notice::Port(self.side, PortNews::Reopened), port, now);
+            self.obstacle = None;
+        }
+    }
+
+    /// Closes the port if `action` fails.
+    pub fn attempt<T>(
+        &mut self,
+        reporter: &mut Reporter,
+        action: impl FnOnce(&mut Port) -> io::Result<T>,
+    ) -> Option<T> {
+        let port = self.port.as_mut()?;
+        let outcome = action(port).inspect_err(|error| {
+            let notice = Notice::Port(self.side, PortNews::Lost);
+            reporter.report_with(notice, format_args!("{port}: {error}"), super::system::now());
+        });
+        if outcome.is_err() {
+            self.close();
+        }
+        outcome.ok()
+    }
+
+    pub fn close(&mut self) {
+        // A close waits for output to leave, which from a faulty port it never will.
+        if let Some(port) = self.port.take() {
+            port.discard_output().ok();
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Where the kernel describes this machine's ports and processes.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{major, minor};
+
+pub(crate) struct Host {
+    pub(super) dev: PathBuf,
+    pub(super) proc: PathBuf,
+    pub(super) sys: PathBuf,
+}
+
+impl Host {
+    pub fn real() -> Self {
+        Self::under(Path::new("/"))
+    }
+
+    pub(super) fn under(root: &Path) -> Self {
+        Self { dev: root.join("dev"), proc: root.join("proc"), sys: root.join("sys") }
+    }
+
+    /// The folder in sysfs of the device at `node`, a path with no symbolic link in it.
+    pub(super) fn sysfs_folder(&self, node: &Path) -> Option<PathBuf> {
+        let number = fs::metadata(node).ok()?.rdev();
+        let by_number = self.sys.join(format!("dev/char/{}:{}", major(number), minor(number)));
+        let by_name = self.sys.join("class/tty").join(node.file_name()?);
+        by_number.canonicalize().or_else(|_| by_name.canonicalize()).ok()
+    }
+}
+
+/// One of the small text files of sysfs and procfs. Devices put any octets in them.
+pub(super) fn attribute(folder: &Path, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(folder.join(name)).ok()?).trim().to_owned())
+}
+
+/// What a folder holds, in order. One that cannot be read holds nothing.
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = listing.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
