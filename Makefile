@@ -2,6 +2,7 @@
 
 VENV := .venv
 BIN := $(VENV)/bin
+GUEST_KERNEL := target/guest-kernel/vmlinuz
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -15,7 +16,7 @@ demo: build
 	$(BIN)/sspp-rig demo
 
 # The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
-test: lint build
+test: lint build $(GUEST_KERNEL)
 	cargo test --locked
 	$(BIN)/pytest -q -n 4 testrig
 
@@ -40,6 +41,9 @@ setup:
 
 setup-test:
 	@./setup.sh test
+
+$(GUEST_KERNEL): testrig/tests/guest/fetch-kernel.sh
+	$< $(@D)
 
 $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	python3 -m venv --clear $(VENV)

@@ -42,6 +42,9 @@ survey() {
     if [ "${1:-}" = test ]; then
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
+        need "QEMU" qemu-system-x86 qemu-system-x86_64 --version
+        need "BusyBox" busybox-static sh -c '/bin/busybox --list | grep -x su'
+        need "cpio" cpio cpio --version
     fi
 }
 

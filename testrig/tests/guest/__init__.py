@@ -1,0 +1,1 @@
+"""A virtual machine with a real kernel, for what pseudo-terminals cannot show."""

@@ -1,0 +1,191 @@
+"""The field unit on a real kernel's drivers, with QEMU's 16550 UARTs and FTDI adapters."""
+
+import re
+from contextlib import ExitStack, closing
+
+import pytest
+from guest import image
+from guest.machine import Machine
+
+from sspp_rig import frames
+from sspp_rig.cable import Cable
+from sspp_rig.daemon import Daemon
+from sspp_rig.devices import cross, open_devices
+from sspp_rig.link import make_pair
+
+pytestmark = pytest.mark.timeout(600)
+
+PROTOCOL = "modbus-rtu"
+ASYNC_LOW_LATENCY = 1 << 13
+# An emulated machine can be held up for seconds.
+PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
+PLAINTEXT_WIRINGS = {
+    "plain": "",
+    "keyed": 'keying = "rts"\nrts_lead_ms = 1000\nrts_tail_ms = 1000',
+    "rs485": 'keying = "kernel"',
+}
+RTS_IS_ON = "grep -q '^1:.*RTS' /proc/tty/driver/serial"
+
+
+class Bench:
+    """A master unit on this machine, and the guest in the field unit's place."""
+
+    def __init__(self, folder, stack):
+        self._stack = stack
+        framings = ["--framing", "8E1", "--plaintext-framing", "8E1"]
+        make_pair(folder / "pair", PROTOCOL, "1", 19200, "--plaintext-baud", 9600, *framings)
+        master, field = (folder / "pair" / role / "ssppd.toml" for role in ("master", "field"))
+        master.write_text(master.read_text() + PATIENT_SESSION)
+        for name, wiring in PLAINTEXT_WIRINGS.items():
+            text = field.read_text().replace("[plaintext]", f"[plaintext]\n{wiring}")
+            field.with_stem(name).write_text(text + PATIENT_SESSION)
+        self._image = image.build(folder, field.parent)
+        master_cable, self.line, self.rtu_cable = (
+            stack.enter_context(closing(Cable(baud, "8E1"))) for baud in (9600, 19200, 9600)
+        )
+        self.master_unit = Daemon(master, master_cable.b, self.line.a)
+        stack.callback(self.master_unit.kill)
+        self.devices = stack.enter_context(open_devices(master_cable.a, self.rtu_cable.b))
+
+    def boot(self, uarts=None, **options):
+        uarts = [self.rtu_cable.a, self.line.b] if uarts is None else uarts
+        self.guest = self._stack.enter_context(closing(Machine(self._image, uarts, **options)))
+        self._stack.callback(lambda: print(self.guest.console()))
+        self.guest.wait_for_boot()
+        return self.guest
+
+    def ssppd(self, wiring="plain", plaintext="ttyS1", ciphertext="ttyS2"):
+        ports = f"--plaintext-port /dev/{plaintext} --ciphertext-port /dev/{ciphertext}"
+        return f"ssppd --config /etc/sspp/{wiring}.toml {ports}"
+
+    def start(self, *arguments):
+        """Starts the guest's daemon without privileges, and waits for its session."""
+        sessions = self.master_unit.log().count("session opened")
+        self.guest.run("chown sspp /dev/ttyS[12] /dev/ttyUSB? 2>/dev/null; : >/tmp/log")
+        self.guest.run(f"su sspp -c 'exec {self.ssppd(*arguments)}' 2>/tmp/log & daemon=$!")
+        self.wait_for_log("session opened")
+        self.master_unit.wait_for_log("session opened", sessions + 1)
+
+    def wait_for_log(self, text):
+        self.guest.wait_for(f"grep -q '{text}' /tmp/log || ! test -e /proc/$daemon/task/$daemon")
+        log = self.guest.run("cat /tmp/log")
+        assert text in log
+        return log
+
+    def poll(self, serial=0):
+        self.devices.exchange(*frames.small_exchange(PROTOCOL, serial))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with ExitStack() as stack:
+        yield Bench(tmp_path, stack)
+
+
+def test_traffic_crosses_uarts_with_parity_whatever_the_clock_says(bench):
+    no_entropy = "random.trust_cpu=off random.trust_bootloader=off"
+    guest = bench.boot(options=["-rtc", "base=2040-01-01"], cmdline=no_entropy)
+    guest.run("stty -F /dev/ttyS2 300 sane cs7 cstopb crtscts ixoff -hupcl")
+    bench.start()
+    log = guest.run("cat /tmp/log")
+    assert re.search("waiting for the kernel's random generator.*is seeded.*ready:", log, re.DOTALL)
+    assert re.search(rf"boot {guest.run('cat /proc/sys/kernel/random/boot_id')}, up \d+ s", log)
+
+    # XON, XOFF, CR, LF and the rest of what a terminal would act on.
+    bench.devices.exchange(*frames.long_exchange(PROTOCOL))
+    for year in (2041, 1971, 2039):
+        request, response = frames.small_exchange(PROTOCOL, year)
+        bench.devices.master.write(request)
+        assert guest.run(f"date -s {year}-06-01 >/dev/null; date +%Y") == str(year)
+        assert bench.devices.rtu.read(len(request)) == request
+        cross(bench.devices.rtu, bench.devices.master, response)
+        bench.poll()
+
+    for port, baud in (("ttyS1", 9600), ("ttyS2", 19200)):
+        modes = guest.run(f"stty -F /dev/{port} -a")
+        assert f"speed {baud} baud" in modes
+        wanted = "cs8 parenb -parodd -cstopb hupcl clocal -crtscts -ixoff -icanon -echo -opost"
+        assert set(wanted.split()) <= set(modes.split())
+        assert int(guest.run(f"cat /sys/class/tty/{port}/flags"), 16) & ASYNC_LOW_LATENCY
+        assert "resource busy" in guest.run(f"su sspp -c 'stty -F /dev/{port}'")
+    assert guest.run("kill $daemon; wait $daemon; echo $?") == "0"
+    bench.master_unit.wait_for_log("session closed")
+
+
+def test_a_uart_that_is_taken_or_unfit_is_refused_by_name(bench):
+    guest = bench.boot()
+
+    def refusal(*arguments, user="root"):
+        output = guest.run(f"su {user} -c '{bench.ssppd(*arguments)}'; echo status $?")
+        assert output.endswith("status 1")
+        return output
+
+    assert "kernel console. Fix: remove `console=ttyS0`" in refusal("plain", "ttyS0")
+    assert '`keying = "kernel"`: its driver has no RS-485 mode' in refusal("rs485")
+
+    guest.run("sleep 600 </dev/ttyS2 & holder=$!")
+    guest.wait_for("grep -q sleep /proc/$holder/comm")
+    assert "/dev/ttyS2 is in use by sleep" in refusal()
+    guest.run("sed -i 's|/dev/.*CIPHERTEXT-PORT|/dev/ttyS2|' /etc/sspp/plain.toml")
+    check = guest.run("ssppctl check --config /etc/sspp/plain.toml; echo status $?")
+    assert re.search("warning: .*/dev/ttyS2 is in use by sleep.*status 0", check, re.DOTALL)
+
+    guest.run("getty -L 9600 ttyS1 & getty=$!")
+    guest.wait_for("grep -q '^1:.* tx:[1-9]' /proc/tty/driver/serial")
+    assert "systemctl mask --now serial-getty@ttyS1" in refusal(user="sspp")
+
+
+def test_rts_is_on_only_around_a_burst_even_if_the_daemon_freezes(bench):
+    guest = bench.boot()
+    request, response = frames.small_exchange(PROTOCOL)
+
+    def uart():
+        return guest.run("grep ^1: /proc/tty/driver/serial")
+
+    bench.start("keyed")
+    assert "DTR" in uart()
+    assert "RTS" not in uart()
+
+    bench.devices.master.write(request)
+    watch = f"until {RTS_IS_ON}; do :; done; while {RTS_IS_ON}; do :; done"
+    guest.run(watch)
+    assert f"tx:{len(request)} " in uart()
+    assert bench.devices.rtu.read(len(request)) == request
+    cross(bench.devices.rtu, bench.devices.master, response)
+
+    bench.devices.master.write(request)
+    guest.run(f"until {RTS_IS_ON}; do :; done; kill -STOP $daemon")
+    guest.wait_for(f"! {RTS_IS_ON}")
+    assert guest.run("wait $daemon; echo $?").endswith("137")
+
+
+def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
+    guest = bench.boot(uarts=[])
+    guest.load_usb_drivers()
+    cables = {"TO-THE-RTU": bench.rtu_cable.a, "TO-THE-LINE": bench.line.b}
+
+    def plug(*serial_numbers):
+        for index, serial_number in enumerate(serial_numbers):
+            guest.plug(serial_number, cables[serial_number])
+            guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
+
+    plug("TO-THE-RTU", "TO-THE-LINE")
+    # As a real adapter leaves the factory.
+    timer = "/sys/class/tty/ttyUSB0/device/latency_timer"
+    assert guest.run(f"echo 16 >{timer}; cat {timer}") == "16"
+    bench.start("plain", "ttyUSB0", "ttyUSB1")
+    log = guest.run("cat /tmp/log")
+    assert "the plaintext port is /dev/ttyUSB0 (latency timer 1 ms)" in log
+    assert "/dev/ttyUSB1 may be another adapter after a restart" in log
+    bench.poll(1)
+
+    for serial_number in cables:
+        guest.unplug(serial_number)
+    bench.wait_for_log("lost the plaintext port")
+    bench.wait_for_log("lost the ciphertext port")
+    plug("TO-THE-LINE", "TO-THE-RTU")
+    bench.wait_for_log("reopened the plaintext port: /dev/ttyUSB1")
+    bench.wait_for_log("reopened the ciphertext port: /dev/ttyUSB0")
+    bench.poll(2)
+    assert {"9600", "parenb"} <= set(guest.run("stty -F /dev/ttyUSB1 -a").split())
+    assert frames.small_exchange(PROTOCOL, 2)[0] not in bench.line.carried("b")
