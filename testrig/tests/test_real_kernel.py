@@ -67,7 +67,7 @@ class Bench:
         self.master_unit.wait_for_log("session opened", sessions + 1)
 
     def wait_for_log(self, text):
-        self.guest.wait_for(f"grep -q '{text}' /tmp/log || ! test -e /proc/$daemon/task/$daemon")
+        self.guest.wait_for(f"grep -q '{text}' /tmp/log || ! test -e /proc/$daemon")
         log = self.guest.run("cat /tmp/log")
         assert text in log
         return log
@@ -142,21 +142,29 @@ def test_rts_is_on_only_around_a_burst_even_if_the_daemon_freezes(bench):
     def uart():
         return guest.run("grep ^1: /proc/tty/driver/serial")
 
+    def send_request_and(action):
+        """The guest watches from the start, since a command from here could come too late."""
+        guest.run(f"(until {RTS_IS_ON}; do :; done; {action}) & watcher=$!")
+        bench.devices.master.write(request)
+        guest.run("wait $watcher")
+
     bench.start("keyed")
     assert "DTR" in uart()
     assert "RTS" not in uart()
 
-    bench.devices.master.write(request)
-    watch = f"until {RTS_IS_ON}; do :; done; while {RTS_IS_ON}; do :; done"
-    guest.run(watch)
+    send_request_and(f"while {RTS_IS_ON}; do :; done")
     assert f"tx:{len(request)} " in uart()
     assert bench.devices.rtu.read(len(request)) == request
     cross(bench.devices.rtu, bench.devices.master, response)
 
-    bench.devices.master.write(request)
-    guest.run(f"until {RTS_IS_ON}; do :; done; kill -STOP $daemon")
+    send_request_and("kill -STOP $daemon")
     guest.wait_for(f"! {RTS_IS_ON}")
     assert guest.run("wait $daemon; echo $?").endswith("137")
+
+    bench.start("keyed")
+    send_request_and("kill $daemon")
+    assert guest.run("wait $daemon; echo $?") == "0"
+    assert "RTS" not in uart()
 
 
 def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
