@@ -21,6 +21,7 @@ test: lint build $(GUEST_KERNEL)
 	$(BIN)/pytest -q -n 4 testrig
 
 test-long: setup-test build
+	cargo test --locked -- --ignored --nocapture
 	$(BIN)/pytest -q -m long testrig
 
 lint: setup-test $(VENV)/installed

@@ -14,7 +14,7 @@ from .daemon import Daemon
 SUITES = ("1", "2", "3", "3-unkeyed")
 PROTOCOLS = ("dnp3", "modbus-rtu")
 # From the start marker and DTA's type to the end marker, with no other start between.
-_DATA_MESSAGE = re.compile(rb"\xfa\xa1\x23(?:(?!\xfa\xa1).)*?\xfa\x8c", re.DOTALL)
+_DATA_MESSAGE = re.compile(rb"\xfa\xa1[\x23\x27](?:(?!\xfa\xa1).)*?\xfa\x8c", re.DOTALL)
 
 
 @dataclass(frozen=True)

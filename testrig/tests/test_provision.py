@@ -312,7 +312,7 @@ def test_keys_that_cannot_be_kept_are_not_replaced(line):
     assert "open to other users" in line.refusal(SITES, "--keep-keys")
     key.chmod(0o600)
     key.write_text(key.read_text()[:-9])
-    assert "Süd.key: it is not a key file" in line.refusal(SITES, "--keep-keys")
+    assert "Süd.key:1" in line.refusal(SITES, "--keep-keys")
     shutil.rmtree(key.parent)
     assert "finds no keys" in line.refusal(SITES, "--keep-keys")
 

@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use super::error::{Origin, Problem, SetupError, quoted};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const FORMAT_VERSION: &str = "1";
 
 /// Reads a whole file. The text is wiped when dropped, since it may hold a key.
@@ -22,7 +22,7 @@ pub(super) fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Pr
         let fix = match error.kind() {
             io::ErrorKind::InvalidData => "save it as UTF-8",
             io::ErrorKind::PermissionDenied => "run as the file's owner, or change the owner",
-            _ => "correct the path; `ssppctl pair` makes configs and keys",
+            _ => "correct the path; `ssppctl pair` or `provision` makes configs and keys",
         };
         Problem::new(format!("cannot read {name}: {error}"), fix)
     };

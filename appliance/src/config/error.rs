@@ -58,6 +58,13 @@ impl std::fmt::Display for Origin {
 #[error("{0}")]
 pub struct SetupError(String);
 
+impl SetupError {
+    /// Without the remedy.
+    pub fn cause(&self) -> &str {
+        self.0.rsplit_once(". Fix: ").map_or(&self.0, |(cause, _)| cause)
+    }
+}
+
 /// Keeps a user's text from breaking the line or driving the terminal.
 pub fn printable(text: &str) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().collect() } else { vec![c] };

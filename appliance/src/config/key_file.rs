@@ -10,7 +10,7 @@ use super::document::{Document, read_text};
 use super::error::{Origin, Problem, SetupError};
 
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
-const RESTORE: &str = "copy the file from the other unit, or make a new pair with `ssppctl pair`";
+const RESTORE: &str = "copy the file from the other unit, or make new keys with `ssppctl`";
 
 pub fn render(key: &[u8; KEY_LEN]) -> Zeroizing<String> {
     let heading = "# The secret that the two units of a link share. Keep this file at mode 0600.\n";
@@ -22,6 +22,14 @@ pub fn render(key: &[u8; KEY_LEN]) -> Zeroizing<String> {
 
 /// `named_by` is the setting that gave the path.
 pub(super) fn load(path: &Path, named_by: &Origin) -> Result<PresharedKey, SetupError> {
+    read(path, named_by).map(|(_, key)| key)
+}
+
+/// The same, with the file's text.
+pub fn read(
+    path: &Path,
+    named_by: &Origin,
+) -> Result<(Zeroizing<String>, PresharedKey), SetupError> {
     let (text, metadata) = read_text(path).map_err(|problem| named_by.error(problem))?;
     let name = path.display();
     if metadata.mode() & GROUP_AND_OTHER_BITS != 0 {
@@ -33,8 +41,15 @@ pub(super) fn load(path: &Path, named_by: &Origin) -> Result<PresharedKey, Setup
     if text.trim().is_empty() {
         return Err(named_by.error(Problem::new(format!("{name} is empty"), RESTORE)));
     }
-    let document = Document::parse(path, &text)?;
-    document.root().allow_only(&["format", "key"])?.require("key", "key = \"...\"", parse_key)
+    let key = {
+        let document = Document::parse(path, &text)?;
+        document.root().allow_only(&["format", "key"])?.require(
+            "key",
+            "key = \"...\"",
+            parse_key,
+        )?
+    };
+    Ok((text, key))
 }
 
 fn parse_key(digits: &str) -> Result<PresharedKey, Problem> {

@@ -15,6 +15,7 @@ use sspp::{PresharedKey, Suite};
 
 use crate::engine::Settings;
 use crate::scada::ascii::Delimiters;
+pub use document::MAX_FILE_BYTES;
 use document::{Document, Section, read_text};
 pub use error::{Origin, Problem, SetupError, printable, quoted};
 pub use peers::MAX_SITES;

@@ -49,8 +49,6 @@ struct Daemon {
     engine: Engine,
     settings: Settings,
     attachments: [Attachment; 2],
-    /// DCD at the ciphertext port, when last read.
-    has_carrier: bool,
     stop: UnixStream,
     stall_watch: StallWatch,
     reporter: Reporter,
@@ -79,7 +77,6 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
         stall_watch: StallWatch::new(settings.session.max_delay)?,
         settings,
         attachments,
-        has_carrier: false,
         stop,
         reporter: Reporter::default(),
     };
@@ -133,9 +130,6 @@ impl Daemon {
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
                 self.engine.set_inputs(side, inputs);
-                if side == Side::Ciphertext {
-                    self.has_carrier = inputs.dcd;
-                }
             }
         }
         Ok(())
@@ -170,8 +164,20 @@ impl Daemon {
                     attachment.attempt(&mut self.reporter, |port| port.discard_output());
                 }
             }
-            self.reporter.report(Notice::Engine(event), now);
+            match self.detail_of(event) {
+                Some(detail) => self.reporter.report_with(Notice::Engine(event), detail, now),
+                None => self.reporter.report(Notice::Engine(event), now),
+            }
         }
+    }
+
+    fn detail_of(&self, event: Event) -> Option<String> {
+        if matches!(event, Event::Junk | Event::Oversize) {
+            return Some(format!("{} bytes so far", self.engine.junk_octets()));
+        }
+        let address = event.peer()?;
+        let peer = self.settings.peers.iter().find(|peer| peer.address == address)?;
+        peer.site.as_ref().map(|site| format!("site {site}"))
     }
 
     /// Sleeps until there is something to do.

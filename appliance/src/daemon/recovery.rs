@@ -9,7 +9,6 @@ use super::port_wording::PortNews;
 use super::report::Notice;
 use super::silence::Verdict;
 use super::{Daemon, Next, system};
-use crate::engine::DialUp;
 use crate::port::Port;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -62,13 +61,9 @@ impl Daemon {
         if self.next_silence_deadline().is_none_or(|due_at| now < due_at) {
             return;
         }
-        let may_be_in_call = match self.settings.dial_up {
-            DialUp::Off => false,
-            DialUp::Dcd => self.has_carrier,
-            DialUp::ResultCodes => true,
-        };
+        let is_in_call = self.engine.is_in_call();
         for attachment in &mut self.attachments {
-            let verdict = attachment.silence.take_verdict(may_be_in_call, now);
+            let verdict = attachment.silence.take_verdict(is_in_call, now);
             if let Some(port) = attachment.port.as_ref().filter(|_| verdict.is_some()) {
                 self.reporter.report_with(
                     Notice::Port(attachment.side, PortNews::Silent),

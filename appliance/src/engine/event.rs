@@ -74,6 +74,26 @@ pub enum Event {
     CommandRefused,
 }
 
+impl Event {
+    /// The unit that it concerns, if it names one.
+    pub fn peer(self) -> Option<Address> {
+        use sspp::Event::*;
+        match self {
+            Self::SiteSilent(peer)
+            | Self::ForeignAddress(peer)
+            | Self::Protocol(
+                SessionOpened(peer)
+                | SessionClosed(peer)
+                | SessionExpired(peer)
+                | SessionLost(peer)
+                | HandshakeUnanswered(peer)
+                | SettingsDiffer(peer, _),
+            ) => Some(peer),
+            _ => None,
+        }
+    }
+}
+
 /// Events not yet taken. In a flood the later ones are dropped.
 #[derive(Default)]
 pub(super) struct Events(VecDeque<Event>);

@@ -95,7 +95,10 @@ impl Inbound {
                 self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
                 self.check_early(device, shared, now);
             }
-            Received::Verified { peer, deadline, number, .. } => {
+            Received::Verified { peer, deadline, number, is_broadcast, .. } => {
+                if !is_broadcast {
+                    shared.turns.note_called();
+                }
                 match self.early.end_message(&mut self.port) {
                     Released::Whole => {}
                     Released::Part => {

@@ -68,7 +68,7 @@ impl Intake {
                 // The master has given up on a request that still waits for its session.
                 let is_wanted = |label: &Label, request: &[u8]| match label.route {
                     Route::Peer(peer) if !self.protocol.is_broadcast(request) => {
-                        shared.endpoint.can_send(peer, now)
+                        shared.endpoint.can_send(peer, now) && !label.was_called_for
                     }
                     _ => true,
                 };
@@ -132,8 +132,8 @@ impl Intake {
             _ => delivered_at - self.line.characters(MIN_MESSAGE_CHARACTERS),
         };
         // Its end may have been read late.
-        let ended_at = frame.began_at + self.plaintext.characters(frame.octets.len().saturating_sub(1));
-        self.broadcast =
-            self.protocol.is_broadcast(&frame.octets).then_some((ended_at, at_once));
+        let ended_at =
+            frame.began_at + self.plaintext.characters(frame.octets.len().saturating_sub(1));
+        self.broadcast = self.protocol.is_broadcast(&frame.octets).then_some((ended_at, at_once));
     }
 }

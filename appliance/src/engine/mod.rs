@@ -89,6 +89,10 @@ impl Engine {
         self.modem.as_ref().is_none_or(Modem::is_online)
     }
 
+    pub fn is_in_call(&self) -> bool {
+        self.modem.as_ref().is_some_and(Modem::is_online)
+    }
+
     fn transmitter(&self, side: Side) -> &Transmitter {
         if side == Side::Plaintext { &self.inbound.port.transmitter } else { &self.outbound.line }
     }

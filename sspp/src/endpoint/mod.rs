@@ -81,6 +81,11 @@ impl Endpoint {
         self.peers.get(&peer).is_some_and(|peer| peer.can_send(now))
     }
 
+    /// The same, and nothing says that the peer has lost it or that the two clocks have parted.
+    pub fn has_working_session(&self, peer: Address, now: Instant) -> bool {
+        self.peers.get(&peer).is_some_and(|peer| peer.has_working_session(now))
+    }
+
     /// Whether a control message is waiting for the line.
     pub fn has_control(&self, now: Instant) -> bool {
         self.peers.values().any(|peer| peer.most_pressing(now).is_some())

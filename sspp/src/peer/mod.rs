@@ -102,6 +102,10 @@ impl Peer {
         self.current.as_ref().is_some_and(|session| session.can_send(now))
     }
 
+    pub fn has_working_session(&self, now: Instant) -> bool {
+        self.current.as_ref().is_some_and(|session| session.works(now))
+    }
+
     /// Until BEG has gone, the peer knows only the session before.
     fn stays_on_previous(&self, now: Instant) -> bool {
         self.handshakes.beg_due && self.previous.as_ref().is_some_and(|session| session.works(now))

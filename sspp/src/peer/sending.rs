@@ -28,7 +28,7 @@ impl Peer {
     /// `None` if no such message is due.
     pub fn urgency(&self, control: Control, now: Instant) -> Option<Urgency> {
         let routine_if = |can_wait| if can_wait { Urgency::Routine } else { Urgency::Needed };
-        let works = self.current.as_ref().is_some_and(|session| session.works(now));
+        let works = self.has_working_session(now);
         match control {
             Control::Begin => (self.handshakes.beg_due && self.current.is_some())
                 .then(|| routine_if(self.stays_on_previous(now))),

@@ -9,7 +9,7 @@ use crate::sites::{Mode, Site};
 use crate::unit::{MASTER_ADDRESS, Unit, only_peer, setting};
 
 /// `ssppd` reads up to 1 MiB. The rest is left for edits on the unit.
-const MAX_CONFIG_BYTES: usize = (1 << 20) - 4096;
+const MAX_CONFIG_BYTES: usize = sspp_appliance::config::MAX_FILE_BYTES as usize - 4096;
 
 pub struct Line<'a> {
     link: &'a Link,

@@ -28,6 +28,8 @@ pub(in crate::engine) struct FieldTurns {
     rng: fastrand::Rng,
     /// The master's latest message was to us, and we have not finished answering.
     has_floor: bool,
+    /// That message has just come, and gave our device nothing to answer.
+    is_turn_spare: bool,
     reserved_until: Instant,
     /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
     back_off: Option<(Instant, u32)>,
@@ -46,12 +48,14 @@ impl FieldTurns {
             others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
             rng,
             has_floor: false,
+            is_turn_spare: false,
             reserved_until: Instant::ORIGIN,
             back_off: None,
         }
     }
 
-    pub fn take_floor(&mut self) {
+    pub fn take_floor(&mut self, is_spare: bool) {
+        self.is_turn_spare = is_spare;
         (self.has_floor, self.reserved_until) = (true, Instant::ORIGIN);
     }
 
@@ -61,7 +65,7 @@ impl FieldTurns {
 
     pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard, now: Instant) {
         match destination {
-            Some(own) if source == self.master && own == self.own => self.take_floor(),
+            Some(own) if source == self.master && own == self.own => self.take_floor(true),
             Some(_) if source == self.master => self.give_way(now),
             None if source == self.master => self.has_floor = false,
             _ => self.reserved_until = Instant::ORIGIN,
@@ -78,7 +82,7 @@ impl FieldTurns {
             return Next::OutOfTurn;
         }
         let Some(burst) = self.burst(situation) else {
-            self.back_off = None;
+            (self.back_off, self.is_turn_spare) = (None, false);
             return Next::Wait(None);
         };
         if self.has_floor {
@@ -107,15 +111,16 @@ impl FieldTurns {
         let lead = due(Control::Begin).or(accept);
         // Noise from the device must not take the line, so only an answer is sent as it arrives.
         let cargo = situation.cargo.filter(|c| c.is_whole || (self.has_floor && lead.is_none()));
+        let needs_session = situation.needs(master, Control::Open);
         match cargo {
-            Some(cargo) if situation.endpoint.can_send(master, situation.now) => {
+            Some(cargo) if situation.endpoint.has_working_session(master, situation.now) => {
                 Some(Burst::cargo(cargo, lead))
             }
             _ if self.has_floor && due(Control::Begin).is_some() => {
                 Some(Burst::control(master, Control::Begin))
             }
             // Routine rekeys are left to the master unit.
-            _ => ((self.has_floor || cargo.is_some()) && situation.needs(master, Control::Open))
+            _ => (((self.has_floor && self.is_turn_spare) || cargo.is_some()) && needs_session)
                 .then(|| Burst::control(master, Control::Open)),
         }
     }

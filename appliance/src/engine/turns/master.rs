@@ -103,8 +103,12 @@ impl MasterTurns {
     pub fn note_sent(&mut self, burst: &Burst, until: Instant) {
         let [control, _] = burst.controls;
         self.sent_until = Some(until);
-        self.is_gap_free =
-            burst.cargo.is_some() && !matches!(control, Some((_, Control::OpenBeforeData)));
+        self.is_gap_free = match control {
+            Some((_, Control::OpenBeforeData)) => false,
+            // A call stands in for its poll, or a dead site would starve the next site's rekey.
+            Some((_, Control::Open)) => true,
+            _ => burst.cargo.is_some(),
+        };
         if let Some(cargo) = burst.cargo {
             let until = until + DEVICE_RESPONSE_TIME;
             self.awaited = cargo.is_answered.then_some(Awaited {
@@ -153,8 +157,7 @@ impl MasterTurns {
         if let Some(site) = self.sites.get_mut(&peer).filter(|_| cargo.is_whole) {
             site.polled_at = Some(situation.now);
         }
-        if !situation.endpoint.can_send(peer, situation.now) || situation.needs(peer, Control::Open)
-        {
+        if !situation.endpoint.has_working_session(peer, situation.now) {
             return match (cargo.is_whole, cargo.was_called_for) {
                 (false, _) => Next::Wait(None),
                 (true, false) => Next::Send(Burst::control(peer, Control::Open)),

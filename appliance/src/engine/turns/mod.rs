@@ -144,10 +144,10 @@ impl Turns {
         }
     }
 
-    /// A request has begun to reach our device, ahead of the end of its message.
+    /// Our device has been sent a request, perhaps ahead of the end of its message.
     pub fn note_called(&mut self) {
         if let Self::Field(field) = self {
-            field.take_floor();
+            field.take_floor(false);
         }
     }
 }

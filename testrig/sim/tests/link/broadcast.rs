@@ -181,12 +181,7 @@ fn the_pause_after_a_modbus_broadcast_is_kept() {
             assert_eq!(octets(&at_rtu), [&frame[..], &request].concat());
             let pause =
                 at_rtu[frame.len()].0.since(at_rtu[frame.len() - 1].0) - format.characters(1);
-            assert!(
-                pause >= ms(100) && pause < ms(125),
-                "{pause:?} {} {}",
-                frame.len(),
-                link.settings(Master)
-            );
+            assert!(pause >= ms(100) && pause < ms(125), "{pause:?}");
         }
     }
 }

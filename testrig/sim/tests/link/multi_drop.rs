@@ -87,19 +87,10 @@ fn a_dead_site_costs_the_others_nothing() {
             for serial in 0..1000 {
                 link.send(Master, &request_to(protocol, 18, serial));
                 link.run_for(ms(260));
-                slow_polls += usize::from(
-                    poll(&mut link, 1).unwrap_or_else(|| {
-                        panic!(
-                            "{protocol:?} {dies} {serial} {:?} {:?} {}",
-                            link.take_events(0).iter().rev().take(3).collect::<Vec<_>>(),
-                            line_log(&mut link).iter().rev().take(9).map(|m| (m.0.since(Instant::ORIGIN).as_millis(), m.1, m.2)).collect::<Vec<_>>(),
-                            link.settings(0)
-                        )
-                    }) > usual,
-                );
+                slow_polls += usize::from(poll(&mut link, 1).unwrap() > usual);
             }
             // Only those that carried a rekey.
-            let rekeys = sessions_opened(&mut link, Field) + link.take_events(2).len();
+            let rekeys = sessions_opened(&mut link, Master);
             assert!(
                 slow_polls <= 2 * rekeys && rekeys < 10,
                 "{protocol:?} {dies}: {slow_polls} {rekeys}"
@@ -175,7 +166,7 @@ fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter() {
 fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll() {
     for protocol in BINARY_PROTOCOLS {
         let mut spec = drops(protocol, Suite::Ctr, 1200, 64).half_duplex();
-        spec.drift_ppm = (0..65).map(|station| station * 3 - 96).collect();
+        (spec.drift_ppm[0], spec.drift_ppm[64]) = (100, -100);
         let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(1800)));
         let (until, mut polls) = (link.now() + seconds(3600), 0);
         while link.now() < until {

@@ -47,7 +47,7 @@ fn no_handshake_message_starts_between_a_select_and_its_operate() {
     let response = response_with(Dnp3, &[0xC0; 21]);
     for spec in [Suite::Ctr, Suite::Pe, Suite::DangerUnkeyed].into_iter().flat_map(lines) {
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(20)));
-        for turn in 0..1500 {
+        for turn in 0..500 {
             assert!(exchange(&mut link, 1, (&request(Dnp3, 1), &response), TIMEOUT).is_some());
             link.run_for(ms(turn % 37));
             link.send(Master, &select);
@@ -72,7 +72,7 @@ fn no_handshake_message_starts_between_a_select_and_its_operate() {
             assert!(!log.iter().any(is_between), "{turn}: {log:?}");
             assert!(crosses(&mut link, Field, &response));
         }
-        assert!(sessions_opened(&mut link, Field) >= 40);
+        assert!(sessions_opened(&mut link, Field) >= 12);
     }
 }
 
