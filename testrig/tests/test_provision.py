@@ -112,6 +112,11 @@ def test_the_configs_describe_one_mixed_line(line):
         assert "mixed, half duplex, group broadcast" in checked
 
 
+def test_a_modbus_units_address_reads_as_no_address_and_no_function(line):
+    line.make("site,scada_addresses\nlowest,1\nhighest,255\n", "--protocol", "modbus-rtu")
+    assert [line.config(unit)["address"] for unit in ("lowest", "highest")] == [0xF801, 0xF8FF]
+
+
 def test_the_defaults_are_protected_and_no_broadcast(line):
     line.make("site,scada_addresses\nlowest,0\nhighest,65519\nself,65532\n")
     for unit, address in {"master": 1, "lowest": 2, "highest": 65521, "self": 65534}.items():

@@ -2,10 +2,7 @@
 
 /// More than a driver's glitches or a radio's squelch, and no more than the shortest poll.
 const CLEAR_FRAME_LEN: usize = 6;
-/// How a message begins, less bit 7: the start marker's second octet, the version in the type
-/// octet, and the high octet of a low address.
-const SEVEN_BIT_START: [u8; 3] = [0x21, 0x20, 0x00];
-const SEVEN_BIT_MASK: [u8; 3] = [0x7F, 0x78, 0x7F];
+const LOW_BITS: u8 = 0x7F;
 
 pub(super) enum Stray {
     MayBeClearFrame,
@@ -28,8 +25,8 @@ impl Strays {
         let [_, second, third] = self.latest;
         self.latest = [second, third, octet];
         self.len = self.len.saturating_add(1);
-        let masked = self.latest.iter().zip(SEVEN_BIT_MASK).map(|(octet, mask)| octet & mask);
-        if masked.eq(SEVEN_BIT_START) {
+        // The start marker's second octet, a type, and the high octet of a usual unit address.
+        if let [0x21, 0x21..=0x27, 0x00 | 0x78] = self.latest.map(|octet| octet & LOW_BITS) {
             return Some(Stray::SevenBitMessage);
         }
         (self.len >= CLEAR_FRAME_LEN).then_some(Stray::MayBeClearFrame)

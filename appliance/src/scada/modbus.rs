@@ -8,6 +8,9 @@ use super::Prefix;
 pub const MAX_FRAME_LEN: usize = 1024;
 pub(super) const MIN_FRAME_LEN: usize = 4;
 pub(crate) const BROADCAST_ADDRESS: u8 = 0;
+/// Where the units of a Modbus line are numbered from. A low address such as `00 06`, in a header,
+/// would read as a broadcast write to a device that has no unit; `F8` is no address and no function.
+pub const MODBUS_UNIT_BASE: u16 = 0xF800;
 const CRC_LEN: usize = 2;
 const EXCEPTION_FLAG: u8 = 0x80;
 const READ_DEVICE_ID: u8 = 0x0E;

@@ -23,7 +23,18 @@ pub fn at(milliseconds: u64) -> Instant {
 }
 
 pub fn endpoint(own: u16, peer: u16, suite: Suite, first_random_octet: u8) -> Endpoint {
-    let settings = Settings::new(address(own), suite, 1, Duration::from_millis(1));
+    endpoint_with(own, peer, suite, first_random_octet, |_| {})
+}
+
+pub fn endpoint_with(
+    own: u16,
+    peer: u16,
+    suite: Suite,
+    first_random_octet: u8,
+    change: impl FnOnce(&mut Settings),
+) -> Endpoint {
+    let mut settings = Settings::new(address(own), suite, 1, Duration::from_millis(1));
+    change(&mut settings);
     let mut endpoint = Endpoint::new(settings, Box::new(Counting(first_random_octet)));
     let key = PresharedKey::new(&std::array::from_fn(|index| index as u8)).unwrap();
     endpoint.add_peer(address(peer), Box::new(key));

@@ -168,3 +168,26 @@ fn a_recording_does_not_cancel_a_rekey_by_the_higher_address() {
     control(&mut one, &mut two, 2080, 2160);
     assert_eq!(last_event(&mut two), Some(Event::SessionOpened(address(1))));
 }
+
+#[test]
+fn payloads_are_numbered_only_if_both_ends_offer_it() {
+    for (opener, answerer) in [(true, true), (true, false), (false, true)] {
+        let mut one = endpoint_with(1, 2, Suite::Pe, 0x10, |s| s.numbers_payloads = opener);
+        let mut two = endpoint_with(2, 1, Suite::Pe, 0x80, |s| s.numbers_payloads = answerer);
+        one.connect(address(2));
+        control(&mut one, &mut two, 0, 70);
+        control(&mut two, &mut one, 70, 150);
+        control(&mut one, &mut two, 150, 220);
+        let mut line = Vec::new();
+        assert!(two.begin_numbered_data(address(1), 9, at(300), &mut line).unwrap());
+        two.push_data(&PAYLOAD, &mut line).unwrap();
+        two.finish_data(&mut line).unwrap();
+        let Some(Received::Verified { number, .. }) = deliver(&line, &mut one, at(400)) else {
+            panic!()
+        };
+        let is_agreed = opener && answerer;
+        assert_eq!((line[2], number), if is_agreed { (0x27, Some(9)) } else { (0x23, None) });
+        assert_eq!(one.payload(), PAYLOAD);
+        assert_eq!(data(&mut one, 2, &PAYLOAD, 400)[2], line[2]);
+    }
+}

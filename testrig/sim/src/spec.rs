@@ -2,6 +2,7 @@
 
 use sspp::{Address, KEY_LEN, Suite};
 use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
+use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressSet, Protocol};
 use sspp_appliance::serial::SerialFormat;
 
@@ -96,6 +97,10 @@ impl LinkSpec {
         self.drift_ppm.resize(count, 0);
         self.has_unit = [true].into_iter().chain(sites.iter().map(|site| !site.is_clear)).collect();
         let (clear, protected): (Vec<_>, Vec<_>) = (1..).zip(sites).partition(|(_, s)| s.is_clear);
+        // As `ssppctl provision` numbers them.
+        let base =
+            if self.settings[0].protocol.is_modbus() { usize::from(MODBUS_UNIT_BASE) } else { 0 };
+        let unit_address = |station| unit_address(if station == 0 { 0 } else { base + station });
         for (station, settings) in self.settings.iter_mut().enumerate() {
             settings.session.address = unit_address(station);
             settings.topology =

@@ -2,6 +2,7 @@
 
 use sspp_appliance::config::Problem;
 use sspp_appliance::engine::{Broadcast, Role, Topology};
+use sspp_appliance::scada::Protocol;
 
 use super::keys;
 use crate::link::Link;
@@ -26,7 +27,8 @@ impl<'a> Line<'a> {
     }
 
     pub fn master_config(&self) -> Result<String, Problem> {
-        let sections: Vec<_> = self.sites.iter().map(master_section).collect();
+        let sections: Vec<_> =
+            self.sites.iter().map(|site| master_section(site, self.link.protocol)).collect();
         let config = self.config(Role::Master, MASTER_ADDRESS, sections.join("\n"));
         if config.len() > MAX_CONFIG_BYTES {
             return Err(Problem::new(
@@ -41,7 +43,11 @@ impl<'a> Line<'a> {
         let Site { name, scada_addresses, .. } = site;
         let comment =
             format!("The master unit, which knows this site as {name}: {scada_addresses}.");
-        self.config(Role::Field, site.unit_address(), only_peer(&comment, MASTER_ADDRESS))
+        self.config(
+            Role::Field,
+            site.unit_address(self.link.protocol),
+            only_peer(&comment, MASTER_ADDRESS),
+        )
     }
 
     fn config(&self, role: Role, address: u16, peers: String) -> String {
@@ -50,13 +56,13 @@ impl<'a> Line<'a> {
     }
 }
 
-fn master_section(site: &Site) -> String {
+fn master_section(site: &Site, protocol: Protocol) -> String {
     let name = setting("site", site.name.as_str());
     let scada_addresses = setting("scada_addresses", site.scada_addresses.to_string());
     match site.mode {
         Mode::Clear => format!("[[clear]]\n{name}{scada_addresses}"),
         Mode::Protected => {
-            let address = setting("address", i64::from(site.unit_address()));
+            let address = setting("address", i64::from(site.unit_address(protocol)));
             let key_file = setting("key_file", keys::path_in_master(&site.name));
             format!("[[peer]]\n{name}{address}{scada_addresses}{key_file}")
         }

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use sspp_appliance::config::{MAX_SITES, Origin, Problem, SetupError, quoted, value};
+use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressMap, AddressSet, Protocol};
 
 use crate::unit::MASTER_ADDRESS;
@@ -29,9 +30,9 @@ pub struct Site {
 impl Site {
     /// It depends on no other row, so editing the list renumbers no other site. SCADA addresses
     /// run from 0 to 65532, which makes this 2 to 65534.
-    pub fn unit_address(&self) -> u16 {
+    pub fn unit_address(&self, protocol: Protocol) -> u16 {
         let lowest = self.scada_addresses.ranges().first().map_or(0, |range| *range.start());
-        MASTER_ADDRESS + 1 + lowest
+        lowest + if protocol.is_modbus() { MODBUS_UNIT_BASE } else { MASTER_ADDRESS + 1 }
     }
 }
 
@@ -61,7 +62,7 @@ pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
     {
         eprintln!("warning: {}", row_origin(path, row.number).error(doubt));
     }
-    sites.sort_by_key(Site::unit_address);
+    sites.sort_by_key(|site| site.unit_address(protocol));
     Ok(sites)
 }
 

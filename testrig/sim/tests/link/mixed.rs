@@ -141,13 +141,11 @@ fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
         overheard_len += overheard.len();
         for frame in overheard.windows(8).filter(|window| modbus::is_frame(window)) {
             with_good_crc += 1;
-            commands += u32::from((1..=6).contains(&frame[1]));
+            commands += u32::from(frame[0] <= 247 && [5, 6].contains(&frame[1]));
         }
     }
-    println!(
-        "{overheard_len} octets: {with_good_crc} with a good CRC, {commands} of them requests"
-    );
+    println!("{overheard_len} octets: {with_good_crc} with a good CRC, {commands} of them writes");
     let expected =
         f64::from(EXCHANGES) * (overheard_len as f64 / f64::from(EXCHANGES) - 7.0) / 65_536.0;
-    assert!((f64::from(with_good_crc) / expected - 1.0).abs() < 0.2 && commands < 40);
+    assert!((f64::from(with_good_crc) / expected - 1.0).abs() < 0.2 && commands < 15);
 }

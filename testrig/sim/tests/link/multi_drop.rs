@@ -51,7 +51,8 @@ fn a_site_cannot_answer_for_another() {
         let mut link = polled(drops(protocol, suite, 9600, 2));
         let (request, forged) = (request_to(protocol, 17, 1), response_from(protocol, 18, 1));
         assert_eq!(exchange(&mut link, 1, (&request, &forged), TIMEOUT), None);
-        assert!(reported(&mut link, 0, Event::ForeignAddress(Address::new(2).unwrap())));
+        let forger = link.settings(1).session.address;
+        assert!(reported(&mut link, 0, Event::ForeignAddress(forger)));
         // Nor while the other is being polled.
         link.send(Master, &request_to(protocol, 18, 2));
         link.run_for(ms(200));
