@@ -19,9 +19,12 @@ from .tables import suite_label
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^xDv"
+_PUBLISHED_MARKERS = "*+"
 _BARE_COLOUR = "#777777"
 _SIZE_IN = (4.4, 3.3)
 _HISTOGRAM_BINS = 70
+# With two labels of this many characters, three columns do not fit across a plot.
+_LONG_LABEL = 20
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "sspp-rig",
@@ -63,7 +66,9 @@ class Chart:
         for axes in self.axes:
             handles, labels = axes.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        columns = 3 * len(self.axes)
+        columns = (2 if sum(len(label) >= _LONG_LABEL for label in legend) > 1 else 3) * len(
+            self.axes
+        )
         if legend:
             self._figure.legend(
                 legend.values(), legend, loc="outside lower center", ncols=columns, frameon=False
@@ -88,12 +93,12 @@ def series_by_suite(rows: Sequence[Row], x: str, y: str, scale: float = 1) -> di
     return dict(by_suite)
 
 
-def mark_published(axes: Axes, label: str, series: Mapping[int, float]) -> None:
+def mark_published(axes: Axes, label: str, series: Mapping[int, float], marker: str = "*") -> None:
     if series:
         points = list(series), list(series.values())
         # Two far-apart points say nothing about what lies between them.
         style = "--" if len(series) > 2 else "none"
-        axes.plot(*points, color="black", linestyle=style, marker="*", markersize=8, label=label)
+        axes.plot(*points, color="black", linestyle=style, marker=marker, markersize=8, label=label)
 
 
 def log_axis(axes: Axes, title: str, ticks: Sequence[float], tick_format: str = "g") -> None:
@@ -108,7 +113,7 @@ def against_baud(
     rows: Sequence[Row],
     column: str,
     title: str,
-    published: tuple[str, Mapping[int, float]] | None,
+    published: Mapping[str, Mapping[int, float]],
 ) -> str:
     """A column in seconds is drawn in milliseconds; any other is a percentage."""
     bauds, in_seconds = sorted({row["baud"] for row in rows}), column.endswith("_s")
@@ -117,9 +122,9 @@ def against_baud(
         (axes,) = drawing.axes
         protected = [row for row in rows if row["suite"] != BARE] or rows
         drawing.lines(axes, series_by_suite(protected, "baud", column, scale))
-        if published:
-            label, by_baud = published
-            mark_published(axes, label, {b: v * scale for b, v in by_baud.items() if b in bauds})
+        for index, (label, by_baud) in enumerate(published.items()):
+            series = {baud: value * scale for baud, value in by_baud.items() if baud in bauds}
+            mark_published(axes, label, series, _PUBLISHED_MARKERS[index])
         log_axis(axes, "baud", bauds, "d")
         axes.set_ylabel(title)
         low, high = axes.get_ylim()
@@ -132,7 +137,8 @@ def against_baud(
 def histogram(suites: Sequence[str], cells: Sequence[Cell], published: Mapping[str, float]) -> str:
     """`published` holds mean times, which are drawn as lines."""
     times_ms = {cell.case.suite: cell.first_byte_s * 1000 for cell in cells if cell.first_byte}
-    longest_ms = max((*map(np.max, times_ms.values()), *(1000 * s for s in published.values())))
+    ours_ms = [float(times.max()) for times in times_ms.values()]
+    longest_ms = max(ours_ms + [1000 * mean_s for mean_s in published.values()])
     edges = np.linspace(0, longest_ms * 1.05, _HISTOGRAM_BINS + 1)
     with chart(suites) as drawing:
         (axes,) = drawing.axes

@@ -28,7 +28,7 @@ def _polling_figures(results: Results, device: str) -> Iterator[tuple[str, str, 
     suites, published = results.study.suites, PUBLISHED.get(device)
     rows = rows_of(results, "polling", device)
     idle = idlest(rows)
-    added = (published.label, published.added_s) if published else None
+    added = {published.label: published.added_s} if published else {}
     svg = charts.against_baud(suites, idle, "added_s", "ms added to a poll", added)
     yield "Added latency", polling_label(idle[0]), svg
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from ..experiments.timeout import MARGIN
+from ..plan import BARE
 from ..published import PUBLISHED, ByBaud, percent_of_baseline
 from ..results import Results, Row
 from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label
@@ -29,18 +30,18 @@ def _published_ms(device: str, figure: str) -> Columns:
 
 
 def _published_cycles(device: str) -> Columns:
-    if (published := PUBLISHED.get(device)) is None:
-        return {}
+    def column(period_s: float | None, by_baud: ByBaud) -> Callable[[Row], str]:
+        def show(row: Row) -> str:
+            is_known = row["period_s"] == period_s and row["baud"] in by_baud
+            return f"{by_baud[row['baud']]:.0f} %" if is_known else UNKNOWN
 
-    def show(row: Row) -> str:
-        baud, period_s = row["baud"], row["period_s"]
-        _, by_baud = percent_of_baseline(device, period_s) or ("", {})
-        if baud not in by_baud:
-            return UNKNOWN
-        source = f"{published.module}: {published.pcph[baud]:.0f}" if period_s else "better vendor:"
-        return f"{source} ({by_baud[baud]:.0f} %)"
+        return show
 
-    return {"published": show}
+    return {
+        label: column(period_s, by_baud)
+        for period_s in (1, None)
+        for label, by_baud in percent_of_baseline(device, period_s).items()
+    }
 
 
 def idlest(rows: list[Row]) -> list[Row]:
@@ -79,12 +80,18 @@ def _control(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
         return text + (f", {row['failed']} failed" if row["failed"] else "")
 
     kind = "Select before operate" if rows[0]["protocol"] == "dnp3" else "A coil write"
-    published = _published_ms(device, "control_added_s")
     yield (
         "Control delay, ms",
         f"{kind}: the mean until the device has the command / until the master has the answer.",
-        by_suite(rows, _BAUD, show, {f"added by {name}": ms for name, ms in published.items()}),
+        by_suite(rows, _BAUD, show),
     )
+    explanation, theirs = "Until the master has the answer, less the bare cable's time.", {}
+    if (published := PUBLISHED.get(device)) and (added_ms := published.control_added_ms):
+        explanation += " The study gives neither its frames' sizes nor where its timing ended."
+        theirs = {published.label: lambda row: added_ms.get(row["baud"], UNKNOWN)}
+    if protected := [row for row in rows if row["suite"] != BARE]:
+        table = by_suite(protected, _BAUD, _in_ms("confirmed_added_s"), theirs)
+        yield "Time added to a control, ms", explanation, table
 
 
 def _window(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
@@ -109,11 +116,15 @@ def _failover(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]
 
 
 def _noise(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    def show(row: Row) -> str:
+        return f"{row['lost_percent']:.3g} ({row['lost_polls']} of {row['polls']})"
+
     keys = {"bit error rate": lambda row: f"{row['bit_error_rate']:.0e}".replace("e-0", "e-")}
     yield (
         "Polls lost to line noise, %",
-        f"At {rows[0]['baud']} baud, polled {polling_label(rows[0])}.",
-        by_suite(rows, keys, lambda row: f"{row['lost_percent']:.2f}"),
+        f"At {rows[0]['baud']} baud, polled {polling_label(rows[0])}. By chance alone, a count "
+        "is often out by its square root.",
+        by_suite(rows, keys, show),
     )
 
 
