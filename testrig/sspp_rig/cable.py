@@ -16,7 +16,6 @@ BITS_PER_CHARACTER = 10
 @dataclass(frozen=True)
 class Impairments:
     key_up_s: float = 0
-    bit_error_rate: float = 0
     seed: int = 1
 
 
@@ -58,8 +57,11 @@ class Cable:
                 self._acknowledgements.put(None)
 
     def _command(self, command: str) -> None:
-        print(command, file=self._commands, flush=True)
-        self._acknowledgements.get(timeout=PATIENCE_S)
+        try:
+            print(command, file=self._commands, flush=True)
+            self._acknowledgements.get(timeout=PATIENCE_S)
+        except (OSError, queue.Empty):
+            raise RigError(f"sspp-sim's cable did not obey {command!r}") from None
 
     def carried(self, end: End) -> bytes:
         """What this end has sent since `forget`, whether or not the cable was cut."""
@@ -77,6 +79,9 @@ class Cable:
 
     def mend(self, end: End) -> None:
         self._command(f"mend {end}")
+
+    def set_noise(self, bit_error_rate: float) -> None:
+        self._command(f"noise {bit_error_rate}")
 
     def inject(self, end: End, octets: bytes) -> None:
         """Sends as if from this end."""

@@ -1,12 +1,13 @@
 """The `sspp-rig` command."""
 
 import argparse
+import os
 import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from .errors import RigError
+from .errors import RigError, UsageError
 from .sweep.flags import add_flags
 
 _BENCH_PARTS = ("latency", "load", "recovery", "clocks", "study")
@@ -51,14 +52,25 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _flush_output() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Or the interpreter tries again at exit, and prints the exception.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def main() -> int:
-    arguments = _parser().parse_args()
     # Unwinds as Ctrl-C does, so that no daemon is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return _run(arguments)
-    except RigError as error:
+        try:
+            return _run(_parser().parse_args())
+        finally:
+            _flush_output()
+    except (RigError, OSError) as error:
         print(f"sspp-rig: {error}", file=sys.stderr)
-        return 1
+        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -4,17 +4,23 @@ opendnp3 swallows exceptions in its callbacks and aborts if they call back in, s
 """
 
 import queue
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import opendnp3 as dnp3
 
-from .errors import PATIENCE_S, RigError
+from .errors import PATIENCE_S, RigError, StoppedError
 
 _MASTER_ADDRESS = 1
 _OUTSTATION_ADDRESS = 10
+_START_UP_EXCHANGES = 5
+# opendnp3 waits 5 s before it repeats a start-up task that failed.
+_START_UP_RETRY_S = 6
+_STOP_CHECK_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -74,13 +80,6 @@ class _Commands(dnp3.ICommandHandler):
         return dnp3.CommandStatus.SUCCESS
 
 
-def _next(results: queue.Queue[Any], what: str) -> Any:
-    try:
-        return results.get(timeout=PATIENCE_S)
-    except queue.Empty:
-        raise RigError(f"opendnp3 never finished {what}") from None
-
-
 class Outstation:
     def __init__(self, channel: Any, points: int, unsolicited: bool) -> None:
         config = dnp3.OutstationStackConfig(dnp3.DatabaseConfig(points))
@@ -103,7 +102,7 @@ class Outstation:
 
 
 class Master:
-    def __init__(self, channel: Any, timeout_s: float) -> None:
+    def __init__(self, channel: Any, timeout_s: float, stop: threading.Event | None) -> None:
         config = dnp3.MasterStackConfig()
         config.link.LocalAddr, config.link.RemoteAddr = _MASTER_ADDRESS, _OUTSTATION_ADDRESS
         config.link.KeepAliveTimeout = dnp3.TimeDuration.Max()
@@ -111,24 +110,44 @@ class Master:
         self._readings, self._tasks = _Readings(), _Tasks()
         self._stack = channel.AddMaster("master", self._readings, self._tasks, config)
         self._stack.Enable()
-        # The last step of opendnp3's start-up.
-        self._outcome_of(dnp3.MasterTaskType.ENABLE_UNSOLICITED)
+        self._timeout_s, self._stop = timeout_s, stop
+
+    def wait_for_start_up(self) -> None:
+        limit_s = _START_UP_EXCHANGES * self._timeout_s + _START_UP_RETRY_S
+        # The last step of opendnp3's start-up. An outstation may refuse it.
+        if self._succeeds(dnp3.MasterTaskType.ENABLE_UNSOLICITED, limit_s) is None:
+            raise RigError(
+                f"opendnp3's outstation did not answer its master's start-up polls in "
+                f"{limit_s:.0f} s; check the wiring and the speed"
+            )
 
     @property
     def readings(self) -> list[Reading]:
         """Every analog value received, oldest first."""
         return self._readings.analogs
 
-    def _outcome_of(self, task_type: Any) -> bool:
-        while True:
-            finished_type, result = _next(self._tasks.finished, task_type.name)
-            if finished_type == task_type:
-                return bool(result == dnp3.TaskCompletion.SUCCESS)
+    def _succeeds(self, task_type: Any, limit_s: float) -> bool | None:
+        """`None` if it has not finished. Other tasks, which retry for ever, do not add time."""
+        deadline = time.monotonic() + limit_s
+        while time.monotonic() < deadline:
+            if self._stop and self._stop.is_set():
+                raise StoppedError
+            with suppress(queue.Empty):
+                finished_type, result = self._tasks.finished.get(timeout=_STOP_CHECK_S)
+                if finished_type == task_type:
+                    return bool(result == dnp3.TaskCompletion.SUCCESS)
+        return None
+
+    def _user_task_succeeds(self) -> bool:
+        limit_s = PATIENCE_S + _START_UP_EXCHANGES * self._timeout_s
+        if (succeeded := self._succeeds(dnp3.MasterTaskType.USER_TASK, limit_s)) is None:
+            raise RigError(f"opendnp3 did not finish a request in {limit_s:.0f} s")
+        return succeeded
 
     def _scan(self, classes: Any) -> list[Reading] | None:
         known = len(self.readings)
         self._stack.ScanClasses(classes, self._readings)
-        return self.readings[known:] if self._outcome_of(dnp3.MasterTaskType.USER_TASK) else None
+        return self.readings[known:] if self._user_task_succeeds() else None
 
     def integrity_poll(self) -> list[Reading] | None:
         """`None` if it went unanswered."""
@@ -145,8 +164,7 @@ class Master:
             lambda result: states.put([(p.state, p.status) for p in result.to_list()]),
         )
         success = [(dnp3.CommandPointState.SUCCESS, dnp3.CommandStatus.SUCCESS)]
-        outcome = _next(states, "select before operate")
-        return self._outcome_of(dnp3.MasterTaskType.USER_TASK) and outcome == success
+        return self._user_task_succeeds() and states.get(timeout=PATIENCE_S) == success
 
 
 @contextmanager
@@ -156,6 +174,7 @@ def dnp3_devices(
     points: int = 4,
     unsolicited: bool = False,
     timeout_s: float = 10,
+    stop: threading.Event | None = None,
 ) -> Iterator[tuple[Master, Outstation]]:
     """Both devices, once the master has been through its start-up polls."""
     manager = dnp3.DNP3Manager(1)
@@ -169,7 +188,8 @@ def dnp3_devices(
 
     try:
         outstation = Outstation(channel(outstation_port), points, unsolicited)
-        master = Master(channel(master_port), timeout_s)
+        master = Master(channel(master_port), timeout_s, stop)
+        master.wait_for_start_up()
         yield master, outstation
     finally:
         # Without this the interpreter hangs at exit.

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from . import binaries
 from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
+from .errors import wait_until
 
 SUITES = ("1", "2", "3", "3-unkeyed")
 PROTOCOLS = ("dnp3", "modbus-rtu")
@@ -54,6 +56,15 @@ def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object
     binaries.output_of("ssppctl", "pair", *link, *opt_in, *flags, "--out", folder)
 
 
+def _wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
+    def is_settled() -> bool:
+        return "session opened" in unit.log() or unit.process.poll() is not None
+
+    wait_until(is_settled, "the units to open a session", stop=stop)
+    # This says why, if the daemon ended instead.
+    unit.wait_for_log("session opened")
+
+
 @contextmanager
 def protected_link(
     protocol: str,
@@ -63,6 +74,7 @@ def protected_link(
     extra_config: str = "",
     framings: tuple[str, str] = ("8N1", "8N1"),
     impairments: Impairments = FLAWLESS,
+    stop: threading.Event | None = None,
 ) -> Iterator[Link]:
     """Keys a pair as a user would, starts it, and waits for its session.
 
@@ -94,6 +106,6 @@ def protected_link(
         master_unit = start("master", master_cable.b, line.a)
         link = Link(master_cable, line, rtu_cable, master_unit, field_unit)
         for unit in link.units:
-            unit.wait_for_log("session opened")
+            _wait_for_session(unit, stop)
         link.forget_traffic()
         yield link

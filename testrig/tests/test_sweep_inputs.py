@@ -1,5 +1,7 @@
 """Scenarios and frame files: what they mean, and what is said when they are wrong."""
 
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from sspp_rig import frames
 from sspp_rig.errors import InputError
 from sspp_rig.sweep import traffic
+from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.recording import read_recording
 from sspp_rig.sweep.scenario import read_scenario
 
@@ -121,6 +124,8 @@ def test_a_scenario_as_people_save_it_means_the_same(saved, text):
         ("request_bytes = 24\n", "", ":13: poll.request_bytes: is missing"),
         ("turnaround_ms = 100", "turnaround_sd_ms = 90", ":17: poll.turnaround_sd_ms: must not"),
         ('"Feeder"', '"a\\u001b[2J"', ":2: name: must be one line"),
+        ('"Feeder"', '"a\\u202eb"', ":2: name: has the text direction control U+202E"),
+        ('"analogs"', '"a\u2067b"', ":14: poll.name: has the text direction control U+2067"),
         ("request_bytes", "every_s = 5\nrequest_bytes", ":9: poll: at least one must be without"),
         ("[[poll]]\n", "[[poll]]\n" * 200, ":9: poll: there are 400, and the limit is 256"),
         ("format", "#" * 70_000 + "\nformat", "is over the limit of 64 KiB"),
@@ -175,6 +180,8 @@ def test_recorded_frames_become_exchanges(sweep, saved):
     bare, protected = sweep("--frames", path, *flags)
     assert (bare["device"], bare["polls"], bare["line_bytes"]) == ("capture", 4, 4 * 17 + 2 * 18)
     assert (protected["polls"], protected["lost_polls"]) == (4, 0)
+    # Only one of the four has both a request and a response.
+    assert (bare["min_s"], bare["mean_s"]) == pytest.approx([18 / 960 + 0.02] * 2, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -208,13 +215,17 @@ def test_every_captured_frame_crosses_a_pair_in_every_suite(sweep):
         ("--scenario absent.toml", 1, "absent.toml: No such file"),
         ("--frames /", 1, "/: Is a directory"),
         (f"--scenario {EXAMPLE} {EXAMPLE}", 1, "two devices are called 'Pump stations'"),
-        ("--master-port a", 1, "go together"),
+        ("--master-port a", 2, "go together"),
         ("--master-port absent --rtu-port b --baud 1200", 1, "absent: cannot be used as a serial"),
         (f"--master-port {EXAMPLE} --rtu-port b --baud 1200", 1, "cannot be used as a serial"),
-        ("--master-port a --rtu-port a --baud 1200", 1, "cannot be both"),
-        ("--master-port a --rtu-port b", 1, "one speed"),
-        ("--master-port a --rtu-port b --test noise", 1, "needs the rig's own line"),
-        ("--device libmodbus --clock virtual", 1, "need --clock real"),
+        ("--master-port a --rtu-port a --baud 1200", 2, "cannot be both"),
+        ("--master-port a --rtu-port b", 2, "one speed"),
+        ("--master-port a --rtu-port b --test noise", 2, "needs the rig's own line"),
+        ("--device libmodbus --clock virtual", 2, "need --clock real"),
+        ("--master-port a --rtu-port b --suite 1", 2, "does not go with ports"),
+        ("--master-port a --rtu-port b --baud 1200 --clock virtual", 2, "need --clock real"),
+        ("--device libmodbus --test window", 2, "--test window needs"),
+        ("--baud 115200 --period 0.01 --duration 86400", 2, "limit of 1,500,000 polls"),
         ("--device fd4", 2, "'fd4' is not one of fd1"),
         ("--suite 1,,2", 2, "'' is not one of none"),
         ("--baud 1200,fast", 2, "'fast' is not a whole number from 300 to 115200"),
@@ -226,6 +237,49 @@ def test_bad_input_is_refused_before_anything_runs(sweep, flags, status, complai
     assert (result.returncode, sweep.out.exists()) == (status, False)
     assert complaint in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_longest_duration_is_stated_and_an_hour_always_fits(sweep, saved):
+    text = "format = 1\nprotocol = 'dnp3'\nbaud = 115200\npause_ms = 0\nturnaround_ms = 0\n"
+    path = saved(text + "[[poll]]\nrequest_bytes = 15\nresponse_bytes = 15")
+    result = sweep.attempt("--scenario", path, "--duration", 86_400)
+    assert result.returncode == 2
+    assert f"use --duration {1_500_000 * 30 // 11_520} or less" in result.stderr
+
+
+def test_output_that_cannot_be_written_is_named(sweep):
+    flags = ("--device", "fd2", "--suite", "none", "--baud", 1200, "--period", 1, *POLLING)
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(sweep.command(*flags), stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1
+    assert result.stderr.endswith(b"No space left on device\n")
+    assert b"Traceback" not in result.stderr
+    assert b"Exception" not in result.stderr
+    assert len(sweep.rows()) == 1
+
+    samples = sweep.out / "samples/1-fd2_1200_suite-none_1.0s.csv"
+    samples.mkdir(parents=True)
+    result = sweep.attempt(*flags, "--samples")
+    assert result.returncode == 1
+    assert result.stderr.endswith(f"sspp-rig: cannot write {samples}: Is a directory\n")
+
+
+def test_polls_of_one_shape_never_repeat_each_others_frames(saved):
+    poll = "[[poll]]\nrequest_bytes = 18\nresponse_bytes = 17\n"
+    device = read_scenario(saved(SCENARIO.partition("[[")[0] + 3 * poll + "every_s = 5"))
+    plan = Case(device, 1200, "1", 1).plan(device.polls, device.schedules[0], None)
+    in_a_row = [index for cycle in plan.cycles[:8] for index in cycle] + [plan.extras[0].exchange]
+    assert len({plan.exchanges[index].response for index in in_a_row}) == 17
+
+
+def test_the_headline_compares_only_with_a_baseline_that_loses_nothing(sweep, saved):
+    def headline(timeout_ms):
+        text = SCENARIO.replace("1500", str(timeout_ms)).replace("= 400", "= 100")
+        sweep("--scenario", saved(text), "--suite", 2, "--duration", 60, *POLLING)
+        return " ".join(sweep.result.stdout.split()).partition("Feeder at")[2]
+
+    assert re.search(r"% of the bare cable's \d+, and adds \d+ ms", headline(5000))
+    assert re.search(r"gives [1-9]\d* [^%]* per hour; .* bare cable itself lost", headline(1200))
 
 
 def test_an_unusable_output_folder_is_refused_first(sweep):

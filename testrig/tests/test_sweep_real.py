@@ -1,16 +1,17 @@
 """The real clock. A machine can stall, so times are only held to what no stall can shorten."""
 
-import os
-import signal
-import subprocess
-from pathlib import Path
+import threading
+from dataclasses import replace
 
 import pytest
 
 from sspp_rig import frames
-from sspp_rig.errors import wait_until
 from sspp_rig.link import protected_link
+from sspp_rig.sweep.case import Case
+from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.plan import Port, Wiring
+from sspp_rig.sweep.profiles import PROFILES
+from sspp_rig.sweep.real.clock import RealClock
 from sspp_rig.sweep.real.listener import Listener
 
 SHORT = ("--baud", 9600, "--period", "round-robin", "--duration", 2)
@@ -78,38 +79,10 @@ def test_a_pyserial_modbus_device_drops_a_frame_with_a_gap(protocol, is_heard):
     assert hears(0.05) == is_heard
 
 
-def descendants(pid):
-    children = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            children += map(int, path.read_text().split())
-        except OSError:
-            continue
-    return children
-
-
-@pytest.mark.parametrize(
-    ("clock", "duration_s", "send", "number"),
-    [
-        ("real", 3, os.killpg, signal.SIGINT),
-        ("real", 3, os.kill, signal.SIGTERM),
-        ("virtual", 86_400, os.killpg, signal.SIGINT),
-    ],
-)
-def test_a_stop_keeps_finished_cells_and_leaves_no_process(sweep, clock, duration_s, send, number):
-    flags = ("--clock", clock, "--duration", duration_s, "--samples", "--jobs", 1)
-    command = sweep.command("--device", "fd2", "--baud", 9600, "--period", 1, *flags)
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as rig:
-        try:
-            wait_until(lambda: len(list(sweep.out.glob("samples/*"))) >= 2, "two cells", 120)
-            children = []
-            wait_until(lambda: children.extend(descendants(rig.pid)) or children, "the next cell")
-        finally:
-            send(rig.pid, number)
-        complaint = rig.communicate()[1].decode()
-    assert rig.returncode == 128 + number
-    assert "stopped after" in complaint
-    assert "Traceback" not in complaint
-    assert [pid for pid in children if Path(f"/proc/{pid}").exists()] == []
-    assert 1 <= len(sweep.rows()) < 5
-    assert "stopped early" in sweep.report()
+@pytest.mark.parametrize("device", ["fd2", "opendnp3"])
+def test_noise_begins_once_the_link_is_up(device):
+    case = Case(PROFILES[device], 19200, "1", seed=1)
+    plan = case.plan(case.device.polls, ROUND_ROBIN, timeout_s=1)
+    # No handshake could cross this.
+    noisy = replace(plan, wiring=replace(plan.wiring, bit_error_rate=0.1), min_cycles=1)
+    assert RealClock(threading.Event()).run(noisy).lost == 1

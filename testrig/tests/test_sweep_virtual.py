@@ -1,10 +1,19 @@
 """The study on the virtual clock, against the report's tables and against arithmetic."""
 
 import csv
+import itertools
 import re
 import statistics
 
 import pytest
+
+from sspp_rig.sweep.case import Case
+from sspp_rig.sweep.device import ROUND_ROBIN
+from sspp_rig.sweep.experiments import polling
+from sspp_rig.sweep.experiments.setting import Setting
+from sspp_rig.sweep.plan import Outcome
+from sspp_rig.sweep.profiles import PROFILES
+from sspp_rig.sweep.published import PUBLISHED
 
 BAUDS = (1200, 2400, 4800, 9600, 19200)
 # The "Average" columns of PNNL-17117, for a cycle every 1, 2, 3 and 5 s.
@@ -100,7 +109,7 @@ def test_a_control_takes_two_exchanges_in_dnp3_and_one_in_modbus(sweep):
     assert bare["confirmed_mean_s"] == pytest.approx(2 * ((35 + 37) / 240 + 0.02), abs=1e-6)
     assert bare["select_to_operate_max_s"] == pytest.approx((37 + 35) / 240 + 0.02, abs=1e-6)
     assert protected["confirmed_added_s"] * 240 == pytest.approx(2 * (35 + 37 + 2 * 27), abs=2)
-    assert modbus["acted_added_s"] * 240 == pytest.approx(8 + 27, abs=1)
+    assert modbus["acted_added_s"] * 240 == pytest.approx(8 + 28, abs=1)
     assert (protected["failed"], modbus["failed"], modbus["select_to_operate_max_s"]) == (
         0,
         0,
@@ -132,7 +141,35 @@ def test_noise_loses_polls_by_the_bits_that_each_puts_on_the_line(sweep):
     for row in rows:
         bits = 350 if row["suite"] == "none" else 872
         expected = row["polls"] * (1 - (1 - row["bit_error_rate"]) ** bits)
+        assert expected > 45
         assert row["lost_polls"] == pytest.approx(expected, abs=4 * expected**0.5)
+        assert f"({row['lost_polls']:.0f} of {row['polls']:.0f})" in sweep.report()
+
+
+def test_each_noise_cell_has_its_own_random_stream():
+    seeds = set()
+
+    class Recorder:
+        def run(self, plan):
+            seeds.add(plan.seed)
+            return Outcome.of([(0, 0, 1, 2, 3)], 4, 5)
+
+    for suite, rate in itertools.product(("none", "1"), polling.BIT_ERROR_RATES):
+        case = Case(PROFILES["fd2"], 9600, suite, seed=1)
+        polling.measure(Setting(Recorder(), Recorder(), 1), case, ROUND_ROBIN, rate)
+    assert len(seeds) == 8
+
+
+def test_published_figures_stand_beside_the_like_of_ours(sweep):
+    flags = ("--device", "fd1,fd2", "--suite", "none,1", "--baud", "1200,2400", "--period", 1)
+    sweep(*flags, "--test", "polling,control", "--duration", 10)
+    text = " ".join(sweep.result.stdout.split())
+    assert re.search(r"SCM-2 CTR .* SCM-2 PE .* 1200 every 1 s [^%]*%\) 69 % 67 %", text)
+    absolute, added = text.split("fd2: Control delay")[1].split("fd2: Time added to a control")
+    assert "published" not in absolute
+    assert re.search(r"2400 105\d almost 1000", added)
+    assert "both in suite 1 (CTR) and suite 2 (PE)" in sweep.report()
+    assert PUBLISHED["fd1"].added_s[2400] == pytest.approx((3.3342 - 1.2895) / 4)
 
 
 def test_the_report_stands_alone_with_the_headline_first(sweep):

@@ -55,8 +55,9 @@ class Case:
             else:
                 # Half-way, so that any whole number of its periods holds as many polls.
                 extras.append(Extra(first, poll.every_s / 2, poll.every_s))
+        # Variants are numbered across polls, so that two polls of one shape differ too.
         cycles = [
-            [variants[turn % len(variants)] for variants in in_cycle]
+            [each[number % len(each)] for number, each in enumerate(in_cycle, turn * len(in_cycle))]
             for turn in range(max(map(len, in_cycle)))
         ]
         pause_s = max(schedule.pause_s, wiring.frame_gap_s)

@@ -3,26 +3,29 @@
 import argparse
 import os
 import sys
+import threading
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from .. import binaries
-from ..errors import InputError
+from ..errors import InputError, UsageError
 from .case import Case
 from .device import ROUND_ROBIN, TESTS, Device, Schedule
 from .experiments.setting import Setting
 from .flags import ALL_SUITES
+from .limits import refuse_oversized
 from .output import folder
 from .output.terminal import print_summary
 from .plan import BARE, EXTERNAL
 from .profiles import PROFILES, STUDY_DEVICES
 from .real.clock import RealClock
-from .real.ports import open_port
+from .real.ports import OpenPort
 from .recording import read_recording
 from .results import Results
-from .runner import Progress, run_jobs, stopping_on_signals
+from .runner import Progress, run_jobs
 from .scenario import read_scenario
+from .signals import stopping_on_signals
 from .study import Study
 from .virtual import VirtualClock
 
@@ -53,31 +56,35 @@ def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[s
     if ports == (None, None):
         return None
     if None in ports:
-        raise InputError("--master-port and --rtu-port go together")
+        raise UsageError("--master-port and --rtu-port go together")
     if flags.suite:
-        raise InputError(
+        raise UsageError(
             "--suite does not go with ports: the rig measures whatever is between them"
         )
     if impossible := {"failover", "noise"}.intersection(flags.test or ()):
-        raise InputError(f"--test {min(impossible)} needs the rig's own line, so not with ports")
+        raise UsageError(f"--test {min(impossible)} needs the rig's own line, so not with ports")
     if Path(ports[0]).resolve() == Path(ports[1]).resolve():
-        raise InputError(f"{ports[0]}: cannot be both the master's port and the RTU's")
+        raise UsageError(f"{ports[0]}: cannot be both the master's port and the RTU's")
     wirings = [Case(d, baud, EXTERNAL, 0).wiring for d in devices for baud in d.bauds]
     if len({wiring.device_port for wiring in wirings}) > 1:
-        raise InputError("hardware runs at one speed; give it with --baud")
-    for path in ports:
-        open_port(path, wirings[0].device_port).close()
+        raise UsageError("hardware runs at one speed; give it with --baud")
     return ports
+
+
+def _try_ports(ports: tuple[str, str], device: Device) -> None:
+    port = Case(device, device.bauds[0], EXTERNAL, 0).wiring.device_port
+    for path in ports:
+        OpenPort(path, port, threading.Event()).close()
 
 
 def _study(flags: argparse.Namespace, devices: list[Device], has_ports: bool) -> Study:
     needs_real = has_ports or any(device.is_stack for device in devices)
     clock = flags.clock or ("real" if needs_real else "virtual")
     if needs_real and clock != "real":
-        raise InputError("serial ports, opendnp3 and libmodbus need --clock real")
+        raise UsageError("serial ports, opendnp3 and libmodbus need --clock real")
     for test in flags.test or ():
         if not any(test in device.tests for device in devices):
-            raise InputError(f"--test {test} needs a study device or a scenario")
+            raise UsageError(f"--test {test} needs a study device or a scenario")
     return Study(
         devices,
         suites=(BARE, EXTERNAL) if has_ports else tuple(dict.fromkeys(flags.suite or ALL_SUITES)),
@@ -94,6 +101,9 @@ def run(flags: argparse.Namespace) -> int:
     devices = _devices(flags)
     ports = _external_ports(flags, devices)
     study = _study(flags, devices, ports is not None)
+    refuse_oversized(study)
+    if ports:
+        _try_ports(ports, devices[0])
     binaries.find("sspp-sim")
     folder.prepare(study.samples_folder or flags.out)
 

@@ -1,6 +1,6 @@
 """One run of a master and an outstation over one link, and its outcome. Both clocks take these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -97,7 +97,8 @@ class Plan:
     extras: Sequence[Extra] = ()
     duration_s: float = 0
     min_cycles: int = 0
-    """The run ends between cycles, once it has met both this and the duration."""
+    min_line_bytes: int = 0
+    """Virtual clock only. The run ends between cycles, once it has met these and the duration."""
     faults: Sequence[Fault] = ()
     """In order of time."""
     rekey_often: bool = False
@@ -123,15 +124,18 @@ class Outcome:
     delivered_s: Seconds
     """From the request's first start bit to its last stop bit at the outstation."""
     first_byte_s: Seconds
-    """From the same to the response's first start bit at the master: the study's measure."""
+    """From the same to the response's first start bit at the master: the study's measure. An
+    unsolicited response has none."""
     last_byte_s: Seconds
     span_s: float
     """Until the cycle after the last would have begun."""
     line_bytes: int | None
 
     @classmethod
-    def of(cls, samples: Iterable[Sample], span_s: float, line_bytes: int | None) -> "Outcome":
-        exchange, began, delivered, first, last = np.array(samples, dtype=np.float64).T
+    def of(
+        cls, samples: Sequence[Sample] | Seconds, span_s: float, line_bytes: int | None
+    ) -> "Outcome":
+        exchange, began, delivered, first, last = np.asarray(samples, dtype=np.float64).T
         return cls(exchange.astype(np.intp), began, delivered, first, last, span_s, line_bytes)
 
     @property

@@ -14,19 +14,21 @@ _FD1_CLASS_0_SIZE = 2044
 
 
 def _fd1(address: int) -> tuple[Poll, ...]:
-    class_0 = traffic.dnp3_reads(address, 18, _FD1_CLASS_0_SIZE, traffic.CLASS_0)
+    class_0 = traffic.dnp3_reads(
+        address, 18, _FD1_CLASS_0_SIZE, traffic.on_timer(0), traffic.CLASS_0
+    )
     return (
         Poll("events", traffic.dnp3_reads(address, 24, 17), _FD1_TURNAROUND),
-        Poll("class 0", class_0[:1], _FD1_TURNAROUND, CLASS_0_EVERY_S),
+        Poll("class 0", class_0, _FD1_TURNAROUND, CLASS_0_EVERY_S),
     )
 
 
 def _fd2(address: int) -> tuple[Poll, ...]:
     turnaround = Turnaround(mean_s=0.02)
-    class_0 = traffic.dnp3_reads(address, 18, 17, traffic.CLASS_0)
+    class_0 = traffic.dnp3_reads(address, 18, 17, traffic.on_timer(0), traffic.CLASS_0)
     return (
         Poll("events", traffic.dnp3_reads(address, 18, 17), turnaround),
-        Poll("class 0", class_0[:1], turnaround, CLASS_0_EVERY_S),
+        Poll("class 0", class_0, turnaround, CLASS_0_EVERY_S),
     )
 
 

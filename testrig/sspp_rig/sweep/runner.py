@@ -1,18 +1,14 @@
 """Runs jobs side by side, with a progress bar, until they are done or a signal comes."""
 
-import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
 from .study import Finding, Job
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @dataclass
@@ -20,25 +16,6 @@ class Progress:
     stop: threading.Event = field(default_factory=threading.Event)
     signal_number: int | None = None
     failure: BaseException | None = None
-
-
-@contextmanager
-def stopping_on_signals(progress: Progress) -> Iterator[None]:
-    """A signal only asks jobs to stop, so no clean-up and no file is ever cut short."""
-
-    def ask_to_stop(number: int, _frame: object) -> None:
-        if progress.signal_number is None:
-            progress.signal_number = number
-            progress.stop.set()
-
-    # One that is ignored, as under nohup, stays ignored.
-    wanted = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
-    previous = {number: signal.signal(number, ask_to_stop) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _redraw_s() -> float:

@@ -52,11 +52,13 @@ def _poll(table: Table, number: int, protocol: str, turnaround: Turnaround) -> P
     )
     address = table.whole("address", traffic.ADDRESS_RANGES[protocol])
     address = _DEFAULT_ADDRESS if address is None else address
+    every_s = table.number("every_s", 1, 86_400)
+    serials = traffic.on_timer(number) if every_s else traffic.IN_CYCLE
     return Poll(
         table.name("name") or f"poll {number}",
-        traffic.sized(protocol, address, request_size, response_size),
+        traffic.sized(protocol, address, request_size, response_size, serials),
         _turnaround(table, turnaround),
-        table.number("every_s", 1, 86_400),
+        every_s,
     )
 
 

@@ -17,6 +17,10 @@ _MAX_BYTES = 64 * 1024
 _MAX_NAME_LEN = 80
 # A setting that runs over more lines than this is reported at one of them.
 _MAX_VALUE_LINES = 50
+# These can make a name, or the figures beside it, read in another order.
+_BIDI_CONTROLS = frozenset(
+    "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+)
 Keys = tuple[str | int, ...]
 
 
@@ -124,6 +128,8 @@ class Table:
         has_controls = any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in name)
         if has_controls or not 0 < len(name) <= _MAX_NAME_LEN:
             raise self.error(key, f"must be one line of 1 to {_MAX_NAME_LEN} printable characters")
+        if found := _BIDI_CONTROLS.intersection(name):
+            raise self.error(key, f"has the text direction control U+{ord(min(found)):04X} in it")
         return name
 
     def tables(self, key: str, limit: int) -> Iterator["Table"]:

@@ -6,7 +6,8 @@ from .. import frames
 from .device import Frames
 
 # As many as DNP3 has application sequence numbers.
-_VARIANTS = 16
+IN_CYCLE = range(16)
+_TRANSPORT_SEQUENCES = 64
 _MASTER_ADDRESS = 1
 _FROM_MASTER, _FROM_OUTSTATION = 0xC4, 0x44
 FIR, _FIN = 0x40, 0x80
@@ -23,8 +24,14 @@ SIZE_RANGES = {
 ADDRESS_RANGES = {"dnp3": range(0xFFF0), "modbus-rtu": range(1, 248)}
 
 
+def on_timer(number: int) -> range:
+    """The serial of a poll on its own timer, which no poll of the cycle has."""
+    serial = len(IN_CYCLE) + number % (_TRANSPORT_SEQUENCES - len(IN_CYCLE))
+    return range(serial, serial + 1)
+
+
 def _dnp3_request(address: int, sequence: int, function: int, objects: bytes) -> bytes:
-    data = bytes([FIR | _FIN | sequence, 0xC0 | sequence, function]) + objects
+    data = bytes([FIR | _FIN | sequence, 0xC0 | sequence % 16, function]) + objects
     return frames.dnp3(_FROM_MASTER, address, _MASTER_ADDRESS, data)
 
 
@@ -33,18 +40,22 @@ def _dnp3_response(address: int, sequence: int, body: bytes, size: int) -> tuple
     full, rest = divmod(size, frames.DNP3_MAX_FRAME_LEN)
     data_lens = [frames.DNP3_MAX_DATA_LEN] * full
     data_lens += [frames.dnp3_data_len(max(rest, 14))] if rest else []
-    fragment = bytes([0xC0 | sequence, _RESPONSE, 0, 0]) + body
+    fragment = bytes([0xC0 | sequence % 16, _RESPONSE, 0, 0]) + body
     response = []
     for index, data_len in enumerate(data_lens):
         flags = FIR * (index == 0) | _FIN * (index == len(data_lens) - 1)
-        data = bytes([flags | (sequence + index) % 64]) + fragment[: data_len - 1]
+        data = bytes([flags | (sequence + index) % _TRANSPORT_SEQUENCES]) + fragment[: data_len - 1]
         fragment = fragment[data_len - 1 :]
         response.append(frames.dnp3(_FROM_OUTSTATION, _MASTER_ADDRESS, address, data))
     return tuple(response)
 
 
 def dnp3_reads(
-    address: int, request_size: int, response_size: int, objects: bytes = _EVENT_CLASSES
+    address: int,
+    request_size: int,
+    response_size: int,
+    serials: range = IN_CYCLE,
+    objects: bytes = _EVENT_CLASSES,
 ) -> tuple[Frames, ...]:
     objects = (objects * request_size)[: frames.dnp3_data_len(request_size) - 3]
     values = random.Random(address).randbytes
@@ -53,7 +64,7 @@ def dnp3_reads(
             _dnp3_request(address, sequence, _READ, objects),
             _dnp3_response(address, sequence, values(response_size), response_size),
         )
-        for sequence in range(_VARIANTS)
+        for sequence in serials
     )
 
 
@@ -64,10 +75,9 @@ def dnp3_select_and_operate(address: int) -> tuple[tuple[Frames, ...], tuple[Fra
         request = _dnp3_request(address, sequence, function, _LATCH_ON)
         return Frames(request, _dnp3_response(address, sequence, _LATCH_ON, len(request) + 2))
 
-    sequences = range(0, _VARIANTS, 2)
     return (
-        tuple(step(_SELECT, sequence) for sequence in sequences),
-        tuple(step(_OPERATE, sequence + 1) for sequence in sequences),
+        tuple(step(_SELECT, sequence) for sequence in IN_CYCLE),
+        tuple(step(_OPERATE, sequence) for sequence in IN_CYCLE),
     )
 
 
@@ -75,7 +85,9 @@ def _counted(serial: int, count: int) -> bytes:
     return bytes([count]) + (bytes([serial]) + random.Random(serial).randbytes(count))[:count]
 
 
-def modbus_reads(address: int, function: int, response_size: int) -> tuple[Frames, ...]:
+def modbus_reads(
+    address: int, function: int, response_size: int, serials: range = IN_CYCLE
+) -> tuple[Frames, ...]:
     data_len = response_size - 5
     quantity = max(data_len * 8 if function <= 2 else data_len // 2, 1).to_bytes(2, "big")
     head = bytes([address, function])
@@ -84,30 +96,33 @@ def modbus_reads(address: int, function: int, response_size: int) -> tuple[Frame
             frames.modbus(head + bytes([0, serial]) + quantity),
             (frames.modbus(head + _counted(serial, data_len)),),
         )
-        for serial in range(_VARIANTS)
+        for serial in serials
     )
 
 
 def modbus_coil_writes(address: int) -> tuple[Frames, ...]:
-    writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in range(_VARIANTS))
+    writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in IN_CYCLE)
     return tuple(Frames(write, (write,)) for write in writes)
 
 
-def _modbus_file_reads(address: int, request_size: int, response_size: int) -> tuple[Frames, ...]:
+def _modbus_file_reads(
+    address: int, request_size: int, response_size: int, serials: range
+) -> tuple[Frames, ...]:
     """Function 20 has a byte count each way, so it can be any size."""
 
     def frame(serial: int, size: int) -> bytes:
         return frames.modbus(bytes([address, 20]) + _counted(serial, size - 5))
 
     return tuple(
-        Frames(frame(serial, request_size), (frame(serial, response_size),))
-        for serial in range(_VARIANTS)
+        Frames(frame(serial, request_size), (frame(serial, response_size),)) for serial in serials
     )
 
 
-def sized(protocol: str, address: int, request_size: int, response_size: int) -> tuple[Frames, ...]:
+def sized(
+    protocol: str, address: int, request_size: int, response_size: int, serials: range = IN_CYCLE
+) -> tuple[Frames, ...]:
     if protocol == "dnp3":
-        return dnp3_reads(address, request_size, response_size)
+        return dnp3_reads(address, request_size, response_size, serials)
     if request_size == 8:
-        return modbus_reads(address, 3, response_size)
-    return _modbus_file_reads(address, request_size, response_size)
+        return modbus_reads(address, 3, response_size, serials)
+    return _modbus_file_reads(address, request_size, response_size, serials)

@@ -6,11 +6,14 @@ import threading
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 
+import numpy as np
+
 from .. import binaries
 from ..errors import RigError, StoppedError
 from .plan import Outcome, Plan
 
 _STOP_CHECK_S = 0.1
+_SAMPLE_FIELDS = 5
 
 
 def _plain(value: object) -> object:
@@ -22,24 +25,25 @@ class VirtualClock:
     stop: threading.Event
 
     def run(self, plan: Plan) -> Outcome:
-        with TemporaryFile() as plan_file:
-            plan_file.write(json.dumps(plan, default=_plain).encode())
+        with TemporaryFile("w+") as plan_file, TemporaryFile("w+") as outcome_file:
+            plan_file.write(json.dumps(plan, default=_plain))
             plan_file.seek(0)
+            command = [binaries.find("sspp-sim"), "poll"]
             with subprocess.Popen(
-                [binaries.find("sspp-sim"), "poll"],
-                stdin=plan_file,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                command, stdin=plan_file, stdout=outcome_file, stderr=subprocess.PIPE
             ) as simulator:
-                output, complaint = self._finish(simulator)
-        if simulator.returncode != 0:
-            raise RigError(f"sspp-sim failed: {complaint.decode(errors='replace').strip()}")
-        return Outcome.of(**json.loads(output))
+                complaint = self._finish(simulator)
+            if simulator.returncode != 0:
+                raise RigError(f"sspp-sim failed: {complaint.decode(errors='replace').strip()}")
+            outcome_file.seek(0)
+            fields = json.load(outcome_file)
+        samples = np.frombuffer(bytes.fromhex(fields.pop("samples")), "<f8")
+        return Outcome.of(samples.reshape(-1, _SAMPLE_FIELDS), **fields)
 
-    def _finish(self, simulator: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
+    def _finish(self, simulator: subprocess.Popen[bytes]) -> bytes:
         while not self.stop.is_set():
             try:
-                return simulator.communicate(timeout=_STOP_CHECK_S)
+                return simulator.communicate(timeout=_STOP_CHECK_S)[1]
             except subprocess.TimeoutExpired:
                 pass
         simulator.kill()

@@ -11,16 +11,17 @@ use sspp::Instant;
 use sspp_appliance::engine::Role;
 
 use listener::Listener;
-use outstation::Outstation;
-use plan::Sample;
+use outstation::{Outstation, Poll};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
 
-/// The exchange that the master is waiting on.
+/// The poll that the master is waiting on.
 struct Attempt {
-    exchange: usize,
+    poll: Poll,
     frames_heard: usize,
     delivered_at: Option<Instant>,
+    /// When the outstation began its answer. A frame from before then answers some other poll.
+    answered_at: Option<Instant>,
     first_byte_at: Option<Instant>,
     ended_at: Option<Instant>,
 }
@@ -31,7 +32,7 @@ struct Master<'a> {
     outstation: Outstation<'a>,
     listener: Listener,
     attempt: Option<Attempt>,
-    samples: Vec<Sample>,
+    samples: Vec<u8>,
 }
 
 pub fn run(plan: &Plan) -> Outcome {
@@ -39,7 +40,8 @@ pub fn run(plan: &Plan) -> Outcome {
     let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
     for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
         let began = master.elapsed();
-        if began >= plan.duration_s.0 && count >= plan.min_cycles {
+        let has_enough_octets = master.testbed.count_line_bytes() >= plan.min_line_bytes;
+        if began >= plan.duration_s.0 && count >= plan.min_cycles && has_enough_octets {
             break;
         }
         cycle.iter().for_each(|&exchange| master.poll(exchange));
@@ -78,20 +80,29 @@ impl<'a> Master<'a> {
     fn poll(&mut self, exchange: usize) {
         let (began, began_at) = (self.elapsed(), self.testbed.link.now());
         let details = &self.plan.exchanges[exchange];
-        self.outstation.expect(exchange, began_at);
+        let poll = Poll { exchange, began_at };
+        self.outstation.expect(poll);
         if let Some(request) = &details.request {
             self.testbed.link.send(Role::Master, &request.0);
         }
-        let [delivered_at, first_byte_at, ended_at] = [None; 3];
-        self.attempt =
-            Some(Attempt { exchange, frames_heard: 0, delivered_at, first_byte_at, ended_at });
+        let [delivered_at, answered_at, first_byte_at, ended_at] = [None; 4];
+        self.attempt = Some(Attempt {
+            poll,
+            frames_heard: 0,
+            delivered_at,
+            answered_at,
+            first_byte_at,
+            ended_at,
+        });
         self.run_until(began_at + details.timeout_s.0);
         let attempt = self.attempt.take().expect("set above");
-        let first_byte_at = attempt.ended_at.and(attempt.first_byte_at);
+        let first_byte_at =
+            attempt.ended_at.and(details.request.as_ref()).and(attempt.first_byte_at);
         let [delivered, first_byte, ended] =
             [attempt.delivered_at, first_byte_at, attempt.ended_at]
-                .map(|at| at.map(|at| at.since(began_at).as_secs_f64()));
-        self.samples.push(Sample(exchange, began.as_secs_f64(), delivered, first_byte, ended));
+                .map(|at| at.map_or(f64::NAN, |at| at.since(began_at).as_secs_f64()));
+        let sample = [exchange as f64, began.as_secs_f64(), delivered, first_byte, ended];
+        self.samples.extend(sample.into_iter().flat_map(f64::to_le_bytes));
         self.testbed.count_line_bytes();
         let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
         self.run_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
@@ -115,15 +126,18 @@ impl<'a> Master<'a> {
         let link = &mut self.testbed.link;
         for timed in link.take_heard(Role::Field) {
             let heard = self.outstation.hear(timed);
-            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.exchange) == heard) {
+            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.poll) == heard) {
                 attempt.delivered_at = Some(timed.0);
-                if self.plan.exchanges[attempt.exchange].response.is_empty() {
+                if self.plan.exchanges[attempt.poll.exchange].response.is_empty() {
                     attempt.ended_at = Some(timed.0);
                 }
             }
         }
-        while let Some(exchange) = self.outstation.take_answer(link.now()) {
-            for frame in &self.plan.exchanges[exchange].response {
+        while let Some(poll) = self.outstation.take_answer(link.now()) {
+            if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.poll == poll) {
+                attempt.answered_at = Some(link.now());
+            }
+            for frame in &self.plan.exchanges[poll.exchange].response {
                 link.send(Role::Field, &frame.0);
             }
         }
@@ -133,9 +147,11 @@ impl<'a> Master<'a> {
         for timed in self.testbed.link.take_heard(Role::Master) {
             self.listener.hear(timed);
             let Some(attempt) = &mut self.attempt else { continue };
-            let response = &self.plan.exchanges[attempt.exchange].response;
+            let response = &self.plan.exchanges[attempt.poll.exchange].response;
             let next_frame = response.get(attempt.frames_heard);
-            if let Some(began_at) = next_frame.and_then(|f| self.listener.has_just_heard(&f.0)) {
+            let heard = next_frame.and_then(|frame| self.listener.has_just_heard(&frame.0));
+            if let Some(began_at) = heard.filter(|&at| attempt.answered_at.is_some_and(|a| a <= at))
+            {
                 attempt.first_byte_at.get_or_insert(began_at);
                 attempt.frames_heard += 1;
                 attempt.ended_at = (attempt.frames_heard == response.len()).then_some(timed.0);

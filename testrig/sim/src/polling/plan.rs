@@ -23,6 +23,7 @@ pub struct Plan {
     pub pause_s: Seconds,
     pub duration_s: Seconds,
     pub min_cycles: usize,
+    pub min_line_bytes: usize,
     pub faults: Vec<Fault>,
     pub rekey_often: bool,
     pub seed: u64,
@@ -114,14 +115,13 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
-/// One poll: its exchange, when it began, and from then to the request's arrival, the response's
-/// first start bit and the end of the exchange.
-#[derive(Serialize)]
-pub struct Sample(pub usize, pub f64, pub Option<f64>, pub Option<f64>, pub Option<f64>);
-
 #[derive(Serialize)]
 pub struct Outcome {
-    pub samples: Vec<Sample>,
+    /// Five little-endian `f64`s for each poll: its exchange, when it began, and from then to the
+    /// request's arrival, the response's first start bit and the end. NaN is never. They are
+    /// packed because a million lists would take the rig several times the memory.
+    #[serde(with = "hex")]
+    pub samples: Vec<u8>,
     pub span_s: f64,
     pub line_bytes: usize,
 }

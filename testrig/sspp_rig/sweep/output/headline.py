@@ -30,13 +30,17 @@ def _timeout_advice(device: Device, row: Row) -> str:
 def _sentence(device: Device, row: Row, bare: Row | None) -> str:
     text = f"{device.name} at {row['baud']} baud, {polling_label(row)}: "
     text += f"{suite_label(row['suite'])} gives {row['pcph']:.0f} polling cycles per hour"
-    if row is not bare and bare and row["percent_of_baseline"] is not None:
+    # A baseline that loses polls measures the master's timeout, not the line.
+    is_comparable = bare is not None and row is not bare and not bare["lost_polls"]
+    if bare and is_comparable and row["percent_of_baseline"] is not None:
         text += f", {row['percent_of_baseline']:.0f} % of the bare cable's {bare['pcph']:.0f}"
-    if row is not bare and row["added_s"] is not None:
+    if is_comparable and row["added_s"] is not None:
         text += f", and adds {milliseconds(row['added_s'])} ms to a poll"
     text += (
         f"; {row['lost_polls']} of {row['polls']} polls were lost." if row["lost_polls"] else "."
     )
+    if bare and row is not bare and bare["lost_polls"]:
+        text += f" The bare cable itself lost {bare['lost_polls']} of {bare['polls']}."
     return text + ("" if device.name in PUBLISHED else _timeout_advice(device, row))
 
 

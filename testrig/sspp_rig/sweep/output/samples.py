@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...errors import RigError
 from ..device import Device
 from ..experiments.polling import Cell
 from ..plan import Outcome
@@ -29,6 +30,10 @@ def samples_name(devices: Sequence[Device], cell: Cell) -> str:
 def write_samples(
     folder: Path, devices: Sequence[Device], cell: Cell, outcome: Outcome, poll_names: list[str]
 ) -> None:
-    names = [poll_names[exchange] for exchange in outcome.exchange]
-    rows = zip(names, *(getattr(outcome, time).tolist() for time in _TIMES), strict=True)
-    write_csv(folder / samples_name(devices, cell), ("poll", *_TIMES), rows)
+    names = (poll_names[exchange] for exchange in outcome.exchange)
+    rows = zip(names, *(getattr(outcome, time) for time in _TIMES), strict=True)
+    path = folder / samples_name(devices, cell)
+    try:
+        write_csv(path, ("poll", *_TIMES), rows)
+    except OSError as error:
+        raise RigError(f"cannot write {path}: {error.strerror}") from None

@@ -3,11 +3,12 @@
 import functools
 import threading
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from ..plan import Outcome, Plan
 from .background import in_background
-from .ports import open_port
+from .ports import OpenPort
 from .schedule import follow
 from .scripted import scripted_devices
 from .stacks import stack_devices
@@ -22,14 +23,16 @@ class RealClock:
 
     def run(self, plan: Plan) -> Outcome:
         port = plan.wiring.device_port
+        devices = stack_devices if plan.is_for_stack else scripted_devices
         with (
-            testbed(plan, self.external_ports) as bed,
-            open_port(bed.master_port, port) as master,
-            open_port(bed.rtu_port, port) as rtu,
-            stack_devices(plan, master, rtu)
-            if plan.is_for_stack
-            else scripted_devices(plan, master, rtu, self.stop) as poll,
+            testbed(plan, self.external_ports, self.stop) as bed,
+            closing(OpenPort(bed.master_port, port, self.stop)) as master,
+            closing(OpenPort(bed.rtu_port, port, self.stop)) as rtu,
+            devices(plan, master, rtu, self.stop) as poll,
         ):
+            # Only now, so that the units and the stacks start on a clean line.
+            if bed.line and plan.wiring.bit_error_rate:
+                bed.line.set_noise(plan.wiring.bit_error_rate)
             bed.take_line_bytes()
             started_at = time.monotonic()
             with in_background(functools.partial(bed.suffer, plan.faults, started_at)):

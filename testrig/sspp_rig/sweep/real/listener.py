@@ -13,6 +13,8 @@ class Listener:
     def __init__(self, wiring: Wiring) -> None:
         self._character_s = wiring.device_port.character_s
         self._minds_gaps = wiring.protocol == "modbus-rtu"
+        self.count = 0
+        """Of all the bytes that it has heard."""
         self._heard = bytearray()
         self._arrivals: list[float] = []
 
@@ -26,6 +28,7 @@ class Listener:
                 if self._minds_gaps and gap_s > 1.5 * self._character_s + _READ_JITTER_S:
                     del self._heard[:], self._arrivals[:]
             del self._heard[:-_KEPT_BYTES], self._arrivals[:-_KEPT_BYTES]
+            self.count += 1
             self._heard.append(octet)
             self._arrivals.append(arrived_at)
             yield arrived_at

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import serial
-
 from ...errors import StoppedError
 from ..plan import Exchange, Plan
 from .background import in_background
 from .listener import Listener
-from .ports import WAKE_S, read_some, write
+from .ports import WAKE_S, OpenPort
 from .schedule import Times
 
 # A request older than this many others is no longer looked for.
@@ -25,31 +23,38 @@ _DELIVERY_CHECK_S = 0.001
 @dataclass(eq=False)
 class _Attempt:
     exchange: Exchange
+    heard_before: int = 0
+    """How many bytes the outstation had heard when it began. Its request is not among them."""
     delivered_at: float | None = None
+    is_answered: bool = False
 
 
 class _Outstation:
-    def __init__(self, plan: Plan, port: serial.Serial) -> None:
+    def __init__(self, plan: Plan, port: OpenPort) -> None:
         self._port, self._listener = port, Listener(plan.wiring)
         self._turnarounds_s = [itertools.cycle(draws) for draws in plan.turnarounds_s]
         self._expected: deque[_Attempt] = deque(maxlen=_MAX_EXPECTED)
         self._lock = threading.Lock()
-        self._owed: deque[tuple[float, Exchange]] = deque()
+        self._owed: deque[tuple[float, _Attempt]] = deque()
 
     def expect(self, attempt: _Attempt) -> None:
         if attempt.exchange.request is None:
-            self._answer(attempt.exchange)
+            self._answer(attempt)
         else:
+            attempt.heard_before = self._listener.count
             with self._lock:
                 self._expected.append(attempt)
 
-    def _answer(self, exchange: Exchange) -> None:
-        write(self._port, b"".join(exchange.response))
+    def _answer(self, attempt: _Attempt) -> None:
+        attempt.is_answered = True
+        self._port.write(b"".join(attempt.exchange.response))
 
     def _take_heard(self) -> _Attempt | None:
         with self._lock:
             for attempt in reversed(self._expected):
-                if self._listener.has_just_heard(attempt.exchange.request or b"") is not None:
+                request = attempt.exchange.request or b""
+                is_new = self._listener.count - attempt.heard_before >= len(request)
+                if is_new and self._listener.has_just_heard(request) is not None:
                     # Frames keep their order, so the earlier ones are lost.
                     while self._expected.popleft() is not attempt:
                         pass
@@ -59,18 +64,18 @@ class _Outstation:
     def serve(self, done: threading.Event) -> None:
         while not done.is_set():
             wait_s = self._owed[0][0] - time.monotonic() if self._owed else WAKE_S
-            for arrived_at in self._listener.hear(read_some(self._port, wait_s), time.monotonic()):
+            for arrived_at in self._listener.hear(self._port.read_some(wait_s), time.monotonic()):
                 if attempt := self._take_heard():
                     attempt.delivered_at = arrived_at
                     turnaround_s = next(self._turnarounds_s[attempt.exchange.turnarounds])
-                    self._owed.append((arrived_at + turnaround_s, attempt.exchange))
+                    self._owed.append((arrived_at + turnaround_s, attempt))
             while self._owed and self._owed[0][0] <= time.monotonic():
                 self._answer(self._owed.popleft()[1])
 
 
 @contextmanager
 def scripted_devices(
-    plan: Plan, master: serial.Serial, rtu: serial.Serial, stop: threading.Event
+    plan: Plan, master: OpenPort, rtu: OpenPort, stop: threading.Event
 ) -> Iterator[Callable[[int], Times]]:
     """Yields the function that makes one poll."""
     outstation = _Outstation(plan, rtu)
@@ -81,19 +86,23 @@ def scripted_devices(
         first_byte_at = None
         check_outstation()
         # What came between polls has no arrival time, and answers none of them.
-        read_some(master, 0)
+        master.read_some(0)
         began_at = time.monotonic()
         outstation.expect(attempt)
-        write(master, exchange.request or b"")
+        master.write(exchange.request or b"")
         while (left_s := began_at + exchange.timeout_s - time.monotonic()) > 0:
             if stop.is_set():
                 raise StoppedError
             if not awaited and attempt.delivered_at:
                 return began_at, attempt.delivered_at, None, attempt.delivered_at
-            octets = read_some(master, left_s if awaited else _DELIVERY_CHECK_S)
+            octets = master.read_some(left_s if awaited else _DELIVERY_CHECK_S)
+            if not attempt.is_answered:
+                # However like its response these look, they answer some other poll.
+                continue
             for arrived_at in listener.hear(octets, time.monotonic()):
                 if awaited and (frame_at := listener.has_just_heard(awaited[0])) is not None:
-                    first_byte_at = first_byte_at or frame_at
+                    if exchange.request:
+                        first_byte_at = first_byte_at or frame_at
                     awaited.popleft()
                     if not awaited:
                         return began_at, attempt.delivered_at, first_byte_at, arrived_at

@@ -1,13 +1,14 @@
 """opendnp3 or libmodbus as the master and the outstation."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-import serial
-
+from ...errors import StoppedError
 from ...modbus_stack import ModbusError, modbus_devices
 from ..plan import Plan
+from .ports import OpenPort
 from .schedule import Times
 from .tap import tapped
 
@@ -16,16 +17,23 @@ Calls = Sequence[Callable[[], object]]
 
 
 @contextmanager
-def _opendnp3(master_port: str, rtu_port: str, timeout_s: float) -> Iterator[Calls]:
+def _opendnp3(
+    master_port: str, rtu_port: str, timeout_s: float, stop: threading.Event
+) -> Iterator[Calls]:
     # Loaded only when it is used: it is large, and not built for every machine.
     from ...dnp3_stack import dnp3_devices
 
-    with dnp3_devices(master_port, rtu_port, points=1, timeout_s=timeout_s) as (master, _):
+    with dnp3_devices(master_port, rtu_port, points=1, timeout_s=timeout_s, stop=stop) as (
+        master,
+        _,
+    ):
         yield master.class_1_poll, master.integrity_poll
 
 
 @contextmanager
-def _libmodbus(master_port: str, rtu_port: str, timeout_s: float) -> Iterator[Calls]:
+def _libmodbus(
+    master_port: str, rtu_port: str, timeout_s: float, _stop: threading.Event
+) -> Iterator[Calls]:
     def one(read: Callable[[int, int], object]) -> Callable[[], object]:
         def call() -> object:
             try:
@@ -41,7 +49,7 @@ def _libmodbus(master_port: str, rtu_port: str, timeout_s: float) -> Iterator[Ca
 
 @contextmanager
 def stack_devices(
-    plan: Plan, master: serial.Serial, rtu: serial.Serial
+    plan: Plan, master: OpenPort, rtu: OpenPort, stop: threading.Event
 ) -> Iterator[Callable[[int], Times]]:
     """Yields the function that makes one poll."""
     stack = _opendnp3 if plan.wiring.protocol == "dnp3" else _libmodbus
@@ -49,16 +57,28 @@ def stack_devices(
     character_s = plan.wiring.device_port.character_s
 
     def poll(index: int) -> Times:
-        for log in (near.sent, near.heard, far.heard):
+        for log in (near.sent, near.heard, far.heard, far.sent):
             log.clear()
         called_at = time.monotonic()
         answered = calls[index]() is not None
+        if stop.is_set():
+            raise StoppedError
+        near.check()
+        far.check()
         began_at = near.sent[0] if near.sent else called_at
-        if not answered or not near.heard:
+        # What came before the outstation had this request and spoke answers some other poll.
+        asked = [at for at, _ in far.heard if at > began_at]
+        answered_at = next((at for at in far.sent if asked and at > asked[0]), None)
+        response = [heard for heard in near.heard if answered_at and heard[0] > answered_at]
+        if not answered or not response:
             return began_at, None, None, None
-        (first_at, count), (last_at, _) = near.heard[0], near.heard[-1]
-        delivered_at = max((at for at, _ in far.heard if at < first_at), default=None)
+        (first_at, count), (last_at, _) = response[0], response[-1]
+        delivered_at = max(at for at in asked if at < first_at)
         return began_at, delivered_at, first_at - count * character_s, last_at
 
-    with tapped(master) as near, tapped(rtu) as far, stack(near.path, far.path, timeout_s) as calls:
+    with (
+        tapped(master, stop) as near,
+        tapped(rtu, stop) as far,
+        stack(near.path, far.path, timeout_s, stop) as calls,
+    ):
         yield poll

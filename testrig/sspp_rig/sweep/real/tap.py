@@ -5,14 +5,12 @@ import select
 import threading
 import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-import serial
-
 from .background import in_background
-from .ports import WAKE_S, read_some, write
+from .ports import WAKE_S, OpenPort
 
 
 @dataclass
@@ -23,29 +21,34 @@ class Tap:
     """When the stack wrote."""
     heard: list[tuple[float, int]] = field(default_factory=list)
     """When bytes came from the port, and how many."""
+    check: Callable[[], None] = lambda: None
+    """Raises whatever has gone wrong with the port."""
 
 
 @contextmanager
-def tapped(port: serial.Serial) -> Iterator[Tap]:
+def tapped(port: OpenPort, stop: threading.Event) -> Iterator[Tap]:
     controller, terminal = os.openpty()
     tap = Tap(os.ttyname(terminal))
 
     def relay(done: threading.Event) -> None:
         while not done.is_set():
+            if stop.is_set():
+                # Only a hang-up ends libmodbus's wait for a response.
+                return hang_up.close()
             ready, _, _ = select.select([controller, port.fileno()], [], [], WAKE_S)
             if controller in ready:
                 tap.sent.append(time.monotonic())
-                write(port, os.read(controller, 4096))
-            if octets := read_some(port, 0):
+                port.write(os.read(controller, 4096))
+            if octets := port.read_some(0):
                 tap.heard.append((time.monotonic(), len(octets)))
                 # A stack that has stopped reading loses input, as it would from a UART.
                 with suppress(BlockingIOError):
                     os.write(controller, octets)
 
-    with ExitStack() as stack:
-        stack.callback(os.close, controller)
+    with ExitStack() as hang_up, ExitStack() as stack:
+        hang_up.callback(os.close, controller)
         stack.callback(os.close, terminal)
         tty.setraw(terminal)
         os.set_blocking(controller, False)
-        stack.enter_context(in_background(relay))
+        tap.check = stack.enter_context(in_background(relay))
         yield tap

@@ -39,9 +39,11 @@ class Testbed:
 
 
 @contextmanager
-def testbed(plan: Plan, external_ports: tuple[str, str] | None) -> Iterator[Testbed]:
+def testbed(
+    plan: Plan, external_ports: tuple[str, str] | None, stop: threading.Event
+) -> Iterator[Testbed]:
     wiring, line = plan.wiring, plan.wiring.line
-    impairments = Impairments(wiring.key_up_s, wiring.bit_error_rate, plan.seed)
+    impairments = Impairments(wiring.key_up_s, plan.seed)
     if wiring.suite == EXTERNAL and external_ports:
         yield Testbed(*external_ports)
     elif wiring.suite == BARE:
@@ -55,6 +57,7 @@ def testbed(plan: Plan, external_ports: tuple[str, str] | None) -> Iterator[Test
             wiring.plaintext.baud,
             framings=(line.framing, wiring.plaintext.framing),
             impairments=impairments,
+            stop=stop,
         ) as link:
             units: dict[Part, Daemon] = {
                 "master-unit": link.master_unit,
