@@ -1,15 +1,15 @@
 """A paced virtual serial cable, which can be watched, cut and spoken on."""
 
 import queue
+import string
 import subprocess
 import threading
 from dataclasses import asdict, dataclass
-from typing import IO, Literal, cast
+from typing import IO, cast
 
 from . import binaries
 from .errors import PATIENCE_S, RigError
 
-End = Literal["a", "b"]
 BITS_PER_CHARACTER = 10
 
 
@@ -23,14 +23,20 @@ FLAWLESS = Impairments()
 
 
 class Cable:
-    """Two pseudo-terminals, at `a` and `b`, joined by the simulator's wire model."""
+    """Pseudo-terminals joined by the simulator's line model: the master's `a`, then `b` and on."""
 
     def __init__(
-        self, baud: int, framing: str = "8N1", impairments: Impairments = FLAWLESS
+        self,
+        baud: int,
+        framing: str = "8N1",
+        impairments: Impairments = FLAWLESS,
+        drops: int = 1,
+        two_wire: bool = False,
     ) -> None:
-        flags = {"baud": baud, "framing": framing, **asdict(impairments)}
+        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, **asdict(impairments)}
+        switches = ["--two-wire"] if two_wire else []
         self._process = subprocess.Popen(
-            [binaries.find("sspp-sim"), "cable", *binaries.flags(flags)],
+            [binaries.find("sspp-sim"), "cable", *binaries.flags(flags), *switches],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -40,10 +46,11 @@ class Cable:
         self._commands = cast(IO[str], self._process.stdin)
         self._reports = cast(IO[str], self._process.stdout)
         paths = self._reports.readline().split()
-        if len(paths) != 2:
+        if len(paths) != 1 + drops:
             raise RigError("sspp-sim could not make a cable")
-        self.a, self.b = paths
-        self._carried = {"a": bytearray(), "b": bytearray()}
+        self.a, self.b, self.drop_ports = paths[0], paths[1], paths[1:]
+        self.ends = [*string.ascii_lowercase, *map(str, range(26, len(paths)))][: len(paths)]
+        self._carried = {end: bytearray() for end in self.ends}
         self._acknowledgements: queue.Queue[None] = queue.Queue()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -63,7 +70,7 @@ class Cable:
         except (OSError, queue.Empty):
             raise RigError(f"sspp-sim's cable did not obey {command!r}") from None
 
-    def carried(self, end: End) -> bytes:
+    def carried(self, end: str) -> bytes:
         """What this end has sent since `forget`, whether or not the cable was cut."""
         # Any command's answer follows every earlier report.
         self._command("sync")
@@ -74,16 +81,16 @@ class Cable:
         for octets in self._carried.values():
             octets.clear()
 
-    def cut(self, end: End) -> None:
+    def cut(self, end: str) -> None:
         self._command(f"cut {end}")
 
-    def mend(self, end: End) -> None:
+    def mend(self, end: str) -> None:
         self._command(f"mend {end}")
 
     def set_noise(self, bit_error_rate: float) -> None:
         self._command(f"noise {bit_error_rate}")
 
-    def inject(self, end: End, octets: bytes) -> None:
+    def inject(self, end: str, octets: bytes) -> None:
         """Sends as if from this end."""
         self._command(f"inject {end} {octets.hex()}")
 

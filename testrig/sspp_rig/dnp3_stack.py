@@ -6,7 +6,7 @@ opendnp3 swallows exceptions in its callbacks and aborts if they call back in, s
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -81,9 +81,9 @@ class _Commands(dnp3.ICommandHandler):
 
 
 class Outstation:
-    def __init__(self, channel: Any, points: int, unsolicited: bool) -> None:
+    def __init__(self, channel: Any, address: int, points: int, unsolicited: bool) -> None:
         config = dnp3.OutstationStackConfig(dnp3.DatabaseConfig(points))
-        config.link.LocalAddr, config.link.RemoteAddr = _OUTSTATION_ADDRESS, _MASTER_ADDRESS
+        config.link.LocalAddr, config.link.RemoteAddr = address, _MASTER_ADDRESS
         config.link.KeepAliveTimeout = dnp3.TimeDuration.Max()
         config.outstation.eventBufferConfig = dnp3.EventBufferConfig.AllTypes(100)
         config.outstation.params.allowUnsolicited = unsolicited
@@ -102,13 +102,17 @@ class Outstation:
 
 
 class Master:
-    def __init__(self, channel: Any, timeout_s: float, stop: threading.Event | None) -> None:
+    """The master's dealings with one outstation. Those on one channel take turns."""
+
+    def __init__(
+        self, channel: Any, address: int, timeout_s: float, stop: threading.Event | None
+    ) -> None:
         config = dnp3.MasterStackConfig()
-        config.link.LocalAddr, config.link.RemoteAddr = _MASTER_ADDRESS, _OUTSTATION_ADDRESS
+        config.link.LocalAddr, config.link.RemoteAddr = _MASTER_ADDRESS, address
         config.link.KeepAliveTimeout = dnp3.TimeDuration.Max()
         config.master.responseTimeout = dnp3.TimeDuration.Milliseconds(round(timeout_s * 1000))
         self._readings, self._tasks = _Readings(), _Tasks()
-        self._stack = channel.AddMaster("master", self._readings, self._tasks, config)
+        self._stack = channel.AddMaster(f"master of {address}", self._readings, self._tasks, config)
         self._stack.Enable()
         self._timeout_s, self._stop = timeout_s, stop
 
@@ -168,15 +172,15 @@ class Master:
 
 
 @contextmanager
-def dnp3_devices(
+def dnp3_line(
     master_port: str,
-    outstation_port: str,
+    outstation_ports: Mapping[int, str],
     points: int = 4,
     unsolicited: bool = False,
     timeout_s: float = 10,
     stop: threading.Event | None = None,
-) -> Iterator[tuple[Master, Outstation]]:
-    """Both devices, once the master has been through its start-up polls."""
+) -> Iterator[dict[int, tuple[Master, Outstation]]]:
+    """The devices by outstation address, once the master has been through its start-up polls."""
     manager = dnp3.DNP3Manager(1)
 
     def channel(port: str) -> Any:
@@ -187,10 +191,29 @@ def dnp3_devices(
         )
 
     try:
-        outstation = Outstation(channel(outstation_port), points, unsolicited)
-        master = Master(channel(master_port), timeout_s, stop)
-        master.wait_for_start_up()
-        yield master, outstation
+        outstations = {
+            address: Outstation(channel(port), address, points, unsolicited)
+            for address, port in outstation_ports.items()
+        }
+        line = channel(master_port)
+        masters = {address: Master(line, address, timeout_s, stop) for address in outstations}
+        for master in masters.values():
+            master.wait_for_start_up()
+        yield {address: (masters[address], outstations[address]) for address in outstations}
     finally:
         # Without this the interpreter hangs at exit.
         manager.Shutdown()
+
+
+@contextmanager
+def dnp3_devices(
+    master_port: str,
+    outstation_port: str,
+    points: int = 4,
+    unsolicited: bool = False,
+    timeout_s: float = 10,
+    stop: threading.Event | None = None,
+) -> Iterator[tuple[Master, Outstation]]:
+    ports = {_OUTSTATION_ADDRESS: outstation_port}
+    with dnp3_line(master_port, ports, points, unsolicited, timeout_s, stop) as devices:
+        yield devices[_OUTSTATION_ADDRESS]

@@ -55,6 +55,10 @@ def modbus(message: bytes) -> bytes:
     return message + _crc(_MODBUS_CRC, message)
 
 
+def modbus_ascii(message: bytes) -> bytes:
+    return b":" + (message + bytes([-sum(message) % 256])).hex().upper().encode() + b"\r\n"
+
+
 def small_exchange(protocol: str, serial: int = 0) -> tuple[bytes, bytes]:
     """A request and its response, of 18 and 17 bytes or 8 and 7. Both carry `serial`."""
     mark = serial.to_bytes(2, "big")

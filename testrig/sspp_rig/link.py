@@ -50,10 +50,16 @@ class Link:
         return _DATA_MESSAGE.findall(self.line.carried("a"))
 
 
-def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+def link_flags(protocol: str, suite: str, baud: int) -> list[object]:
+    """What `ssppctl pair` and `ssppctl provision` both need."""
     opt_in = ["--danger-allow-unkeyed"] if suite == "3-unkeyed" else []
-    link = ["--protocol", protocol, "--suite", suite, "--baud", baud]
-    binaries.output_of("ssppctl", "pair", *link, *opt_in, *flags, "--out", folder)
+    return ["--protocol", protocol, "--suite", suite, "--baud", baud, *opt_in]
+
+
+def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+    binaries.output_of(
+        "ssppctl", "pair", *link_flags(protocol, suite, baud), *flags, "--out", folder
+    )
 
 
 def _wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
@@ -75,6 +81,7 @@ def protected_link(
     framings: tuple[str, str] = ("8N1", "8N1"),
     impairments: Impairments = FLAWLESS,
     stop: threading.Event | None = None,
+    is_half_duplex: bool = False,
 ) -> Iterator[Link]:
     """Keys a pair as a user would, starts it, and waits for its session.
 
@@ -88,9 +95,12 @@ def protected_link(
             "plaintext_baud": plaintext_baud,
             "framing": framing,
             "plaintext_framing": plaintext_framing,
+            "duplex": "half" if is_half_duplex else "full",
         }
         make_pair(folder, protocol, suite, baud, *binaries.flags(flags))
-        line = stack.enter_context(closing(Cable(baud, framing, impairments)))
+        line = stack.enter_context(
+            closing(Cable(baud, framing, impairments, two_wire=is_half_duplex))
+        )
         master_cable, rtu_cable = (
             stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))) for _ in range(2)
         )

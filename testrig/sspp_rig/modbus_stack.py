@@ -20,6 +20,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "new_rtu": (c_void_p, [c_char_p, c_int, c_char, c_int, c_int]),
     "set_slave": (c_int, [c_void_p, c_int]),
     "set_response_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
+    "set_byte_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
     "set_indication_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
     "connect": (c_int, [c_void_p]),
     "close": (None, [c_void_p]),
@@ -61,13 +62,17 @@ def _call(name: str, *arguments: object) -> Any:
     return result
 
 
+def _timeval(time_s: float) -> tuple[int, int]:
+    return divmod(round(time_s * 1e6), 1_000_000)
+
+
 @contextmanager
-def _connection(port: str) -> Iterator[int]:
+def _connection(port: str, unit: int) -> Iterator[int]:
     # A pseudo-terminal ignores the speed.
     context = _call("new_rtu", port.encode(), 9600, b"N", 8, 1)
     with ExitStack() as stack:
         stack.callback(_call, "free", context)
-        _call("set_slave", context, _UNIT)
+        _call("set_slave", context, unit)
         _call("connect", context)
         stack.callback(_call, "close", context)
         yield context
@@ -76,7 +81,14 @@ def _connection(port: str) -> Iterator[int]:
 class Client:
     def __init__(self, context: int, timeout_s: float) -> None:
         self._context = context
-        _call("set_response_timeout", context, *divmod(round(timeout_s * 1e6), 1_000_000))
+        self.set_timeout(timeout_s)
+
+    def set_timeout(self, timeout_s: float) -> None:
+        _call("set_response_timeout", self._context, *_timeval(timeout_s))
+
+    def turn_to(self, unit: int) -> None:
+        """Later requests go to this address."""
+        _call("set_slave", self._context, unit)
 
     def read_registers(self, address: int, count: int) -> list[int]:
         values = (c_uint16 * count)()
@@ -105,7 +117,7 @@ class Client:
         _call("write_registers", self._context, address, len(values), array)
 
 
-def _serve(context: int, stop: threading.Event) -> None:
+def _serve(context: int, requests: list[bytes], stop: threading.Event) -> None:
     mapping = _call("mapping_new", *[REGISTER_COUNT] * 4)
     request = (c_uint8 * _MAX_FRAME_LEN)()
     _call("set_indication_timeout", context, 0, _SERVER_WAKE_US)
@@ -113,21 +125,45 @@ def _serve(context: int, stop: threading.Event) -> None:
         # A timeout or a bad frame gives -1, and a device carries on after both.
         length = _library().modbus_receive(context, request)
         if length > 0:
+            requests.append(bytes(request[:length]))
             _call("reply", context, request, length, mapping)
     _call("mapping_free", mapping)
+
+
+@contextmanager
+def modbus_server(
+    port: str, unit: int = _UNIT, resync_s: float | None = None
+) -> Iterator[list[bytes]]:
+    """Its coils and registers start at zero. Yields the requests that it has acted on.
+
+    libmodbus finds frames by their length, so ciphertext puts it out of step. A server that hears
+    any needs `resync_s`: the silence after which it gives up on a frame or another's response.
+    """
+    requests: list[bytes] = []
+    with _connection(port, unit) as context:
+        if resync_s:
+            for setter in ("set_byte_timeout", "set_response_timeout"):
+                _call(setter, context, *_timeval(resync_s))
+        stop = threading.Event()
+        thread = threading.Thread(target=_serve, args=(context, requests, stop))
+        thread.start()
+        try:
+            yield requests
+        finally:
+            stop.set()
+            thread.join()
+
+
+@contextmanager
+def modbus_client(port: str, timeout_s: float = _CLIENT_TIMEOUT_S) -> Iterator[Client]:
+    with _connection(port, _UNIT) as context:
+        yield Client(context, timeout_s)
 
 
 @contextmanager
 def modbus_devices(
     client_port: str, server_port: str, timeout_s: float = _CLIENT_TIMEOUT_S
 ) -> Iterator[Client]:
-    """A client, with a server behind `server_port` whose coils and registers start at zero."""
-    with _connection(server_port) as server, _connection(client_port) as client:
-        stop = threading.Event()
-        thread = threading.Thread(target=_serve, args=(server, stop))
-        thread.start()
-        try:
-            yield Client(client, timeout_s)
-        finally:
-            stop.set()
-            thread.join()
+    """A client, with a server behind `server_port`."""
+    with modbus_server(server_port), modbus_client(client_port, timeout_s) as client:
+        yield client

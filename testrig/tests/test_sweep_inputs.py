@@ -2,17 +2,22 @@
 
 import re
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sspp_rig import frames
 from sspp_rig.errors import InputError
+from sspp_rig.link import SUITES
 from sspp_rig.sweep import traffic
 from sspp_rig.sweep.case import Case
+from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.recording import read_recording
 from sspp_rig.sweep.scenario import read_scenario
+from sspp_rig.sweep.virtual import VirtualClock
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "configs/scenarios/modbus-radio.toml"
@@ -60,9 +65,8 @@ def test_a_scenario_is_the_line_that_it_describes(sweep, saved):
 
 
 @pytest.mark.parametrize("suite", ["1", "2"])
-def test_the_timeout_in_the_answer_is_enough_and_not_far_too_long(sweep, saved, suite):
-    flags = ("--suite", suite, *POLLING)
-    (row,) = sweep("--scenario", EXAMPLE, *flags)
+def test_the_timeout_in_the_answer_is_enough_and_not_far_too_long(sweep, suite):
+    (row,) = sweep("--scenario", EXAMPLE, "--suite", suite, *POLLING)
     needed_ms = round(row["timeout_needed_s"] * 1000)
     assert row["lost_polls"] > 700
     assert (row["percent_of_baseline"], row["pcph_with_needed_timeout"]) == (
@@ -72,9 +76,9 @@ def test_the_timeout_in_the_answer_is_enough_and_not_far_too_long(sweep, saved, 
     assert f"needs a timeout of {needed_ms} ms, so its 1000 ms must be raised" in sweep.report()
 
     def lost_in_ten_sessions(timeout_ms):
-        text = EXAMPLE.read_text().replace("timeout_ms = 1000", f"timeout_ms = {timeout_ms}")
-        busy = ("--period", "round-robin", "--duration", 30_000, "--seed", 7)
-        return sweep("--scenario", saved(text), *flags, *busy)[0]["lost_polls"]
+        device = read_scenario(EXAMPLE)
+        plan = Case(device, 1200, suite, seed=7).plan(device.polls, ROUND_ROBIN, timeout_ms / 1000)
+        return VirtualClock(threading.Event()).run(replace(plan, duration_s=30_000)).lost
 
     assert lost_in_ten_sessions(needed_ms // 2) > 0
     assert lost_in_ten_sessions(needed_ms) == 0
@@ -119,6 +123,7 @@ def test_a_scenario_as_people_save_it_means_the_same(saved, text):
         ('"dnp3"', '"iec101"', ":3: protocol: 'iec101' is not one of dnp3"),
         ("8E1", "7E1", ":5: framing: '7E1' is not one of"),
         ("key_up_ms = 50", "key_up_ms = nan", ":6: key_up_ms: nan is not a number"),
+        ("key_up_ms = 50", "duplex = 'simplex'", ":6: duplex: 'simplex' is not one of full, half"),
         ("timeout_ms", "timeout", ":7: timeout: is not a setting here; did you mean timeout_ms?"),
         ("response_bytes = 400", "response_bytes = 9", ":16: poll.response_bytes: 9 is not"),
         ("request_bytes = 24\n", "", ":13: poll.request_bytes: is missing"),
@@ -203,10 +208,13 @@ def test_a_wrong_frame_file_is_named_with_its_line(saved, content, complaint):
 
 
 @pytest.mark.skipif(not SHARED_TRAFFIC, reason="there is no ../shared/traffic")
-def test_every_captured_frame_crosses_a_pair_in_every_suite(sweep):
-    rows = sweep("--frames", *SHARED_TRAFFIC, "--baud", 9600, "--duration", 0.1, *POLLING)
-    assert len(rows) >= 5 * len(SHARED_TRAFFIC)
-    assert [row for row in rows if row["lost_polls"]] == []
+@pytest.mark.parametrize("suite", SUITES)
+def test_every_captured_frame_crosses_a_pair(suite):
+    for path in SHARED_TRAFFIC:
+        device = read_recording(path)
+        plan = Case(device, 9600, suite, seed=1).plan(device.polls, device.schedules[0], None)
+        outcome = VirtualClock(threading.Event()).run(replace(plan, min_cycles=1))
+        assert (path.name, outcome.exchange.size, outcome.lost) == (path.name, len(device.polls), 0)
 
 
 @pytest.mark.parametrize(
@@ -226,6 +234,10 @@ def test_every_captured_frame_crosses_a_pair_in_every_suite(sweep):
         ("--master-port a --rtu-port b --baud 1200 --clock virtual", 2, "need --clock real"),
         ("--device libmodbus --test window", 2, "--test window needs"),
         ("--baud 115200 --period 0.01 --duration 86400", 2, "limit of 1,500,000 polls"),
+        ("--master-port a --rtu-port b --test multi-drop", 2, "needs the rig's own line"),
+        (f"--scenario {EXAMPLE} --test multi-drop", 2, "or a multi-drop scenario"),
+        ("--drops 5 --test polling", 2, "--drops needs --test multi-drop"),
+        ("--drops 101", 2, "'101' is not a whole number from 1 to 100"),
         ("--device fd4", 2, "'fd4' is not one of fd1"),
         ("--suite 1,,2", 2, "'' is not one of none"),
         ("--baud 1200,fast", 2, "'fast' is not a whole number from 300 to 115200"),

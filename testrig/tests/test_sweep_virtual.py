@@ -88,16 +88,16 @@ def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep):
 
 
 def test_a_seed_repeats_its_sweep_exactly_and_another_does_not(sweep):
-    flags = ("--device", "fd1", "--suite", 2, "--baud", 4800, "--duration", 100, "--period", 1)
+    flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 100, "--period", 1)
 
     def files(*more):
         sweep(*flags, *more)
         return {path.name: path.read_bytes() for path in sweep.out.iterdir()}
 
     first = files()
-    assert len(first) == 6
+    assert len(first) == 7
     assert files("--jobs", 5) == first
-    assert files("--seed", 2)["results.csv"] != first["results.csv"]
+    assert files("--seed", 2, *POLLING)["results.csv"] != first["results.csv"]
     # The baseline is measured, but was not asked for.
     assert [(row["suite"], row["percent_of_baseline"]) for row in sweep.rows()] == [("2", 100)]
 
@@ -156,7 +156,7 @@ def test_each_noise_cell_has_its_own_random_stream():
 
     for suite, rate in itertools.product(("none", "1"), polling.BIT_ERROR_RATES):
         case = Case(PROFILES["fd2"], 9600, suite, seed=1)
-        polling.measure(Setting(Recorder(), Recorder(), 1), case, ROUND_ROBIN, rate)
+        polling.measure(Setting(Recorder(), Recorder(), 1), "noise", case, ROUND_ROBIN, rate)
     assert len(seeds) == 8
 
 
@@ -173,7 +173,18 @@ def test_published_figures_stand_beside_the_like_of_ours(sweep):
 
 
 def test_the_report_stands_alone_with_the_headline_first(sweep):
-    rows = sweep("--device", "fd2", "--suite", "none,1", "--baud", "1200,2400", "--duration", 60)
+    rows = sweep(
+        "--device",
+        "fd2",
+        "--suite",
+        "none,1",
+        "--baud",
+        "1200,2400",
+        "--duration",
+        60,
+        "--test",
+        "polling,noise",
+    )
     page = sweep.report()
     (hardest,) = (r for r in rows if (r["suite"], r["baud"], r["period_s"]) == ("1", 1200, None))
     headline = f"suite 1 gives {hardest['pcph']:.0f} polling cycles per hour"

@@ -1,7 +1,7 @@
 """One device at one speed in one suite, and the plans that poll it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .device import Device, Poll, Schedule
 from .plan import Exchange, Extra, Plan, Port, Wiring
@@ -26,7 +26,15 @@ class Case:
         plaintext = Port(
             device.plaintext_baud or self.baud, device.plaintext_framing or device.framing
         )
-        return Wiring(device.protocol, self.suite, line, plaintext, device.key_up_s)
+        return Wiring(
+            device.protocol,
+            self.suite,
+            line,
+            plaintext,
+            device.key_up_s,
+            is_half_duplex=device.is_half_duplex,
+            sites=device.sites,
+        )
 
     def polls(self, schedule: Schedule) -> Sequence[Poll]:
         own_list = self.device.round_robin_polls if schedule.period_s is None else None
@@ -45,11 +53,16 @@ class Case:
         exchanges: list[Exchange] = []
         in_cycle: list[range] = []
         extras: list[Extra] = []
+        openers: dict[int, Exchange] = {}
         for poll in polls:
             kind, first = kinds.index(poll.turnaround), len(exchanges)
+            site = wiring.sites.index(poll.address) if wiring.sites else 0
             for variant in poll.variants:
-                limit_s = timeout_s or self._patience_s(variant.size) + slowest_s[kind]
-                exchanges.append(Exchange(variant.request, variant.response, kind, limit_s))
+                limit_s = self._patience_s(wiring, variant.size) + slowest_s[kind]
+                patient = Exchange(variant.request, variant.response, kind, limit_s, site)
+                exchanges.append(replace(patient, timeout_s=timeout_s or limit_s))
+                if wiring.sites:
+                    openers.setdefault(site, patient)
             if poll.every_s is None:
                 in_cycle.append(range(first, len(exchanges)))
             else:
@@ -61,12 +74,21 @@ class Case:
             for turn in range(max(map(len, in_cycle)))
         ]
         pause_s = max(schedule.pause_s, wiring.frame_gap_s)
+        warm_up = list(range(len(exchanges), len(exchanges) + len(openers)))
+        exchanges += openers.values()
         return Plan(
-            wiring, exchanges, draws_s, cycles, pause_s, self.seed, schedule.period_s, extras
+            wiring,
+            exchanges,
+            draws_s,
+            cycles,
+            pause_s,
+            self.seed,
+            schedule.period_s,
+            extras,
+            warm_up,
         )
 
-    def _patience_s(self, size: int) -> float:
-        wiring = self.wiring
+    def _patience_s(self, wiring: Wiring, size: int) -> float:
         character_s = max(wiring.line.character_s, wiring.plaintext.character_s)
         # A stack's frames are not known beforehand; its longest is a few hundred bytes.
         size = 300 if self.device.is_stack else size

@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import binaries
 from ..errors import InputError, UsageError
 from .case import Case
-from .device import ROUND_ROBIN, TESTS, Device, Schedule
+from .device import DEFAULT_DROPS, MAX_DROPS, ROUND_ROBIN, TESTS, Device, Schedule
 from .experiments.setting import Setting
 from .flags import ALL_SUITES
 from .limits import refuse_oversized
@@ -61,8 +61,10 @@ def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[s
         raise UsageError(
             "--suite does not go with ports: the rig measures whatever is between them"
         )
-    if impossible := {"failover", "noise"}.intersection(flags.test or ()):
+    if impossible := {"failover", "noise", "multi-drop"}.intersection(flags.test or ()):
         raise UsageError(f"--test {min(impossible)} needs the rig's own line, so not with ports")
+    if shared := [device.name for device in devices if device.is_multi_drop]:
+        raise UsageError(f"{shared[0]} is multi-drop, which needs the rig's own line, not ports")
     if Path(ports[0]).resolve() == Path(ports[1]).resolve():
         raise UsageError(f"{ports[0]}: cannot be both the master's port and the RTU's")
     wirings = [Case(d, baud, EXTERNAL, 0).wiring for d in devices for baud in d.bauds]
@@ -84,16 +86,29 @@ def _study(flags: argparse.Namespace, devices: list[Device], has_ports: bool) ->
         raise UsageError("serial ports, opendnp3 and libmodbus need --clock real")
     for test in flags.test or ():
         if not any(test in device.tests for device in devices):
-            raise UsageError(f"--test {test} needs a study device or a scenario")
+            scenario = "multi-drop scenario" if test == "multi-drop" else "scenario"
+            raise UsageError(f"--test {test} needs a study device or a {scenario}")
+    tests = flags.test or (TESTS if clock == "virtual" else ("polling",))
+    if flags.drops and not ("multi-drop" in tests and any(d.polls_at for d in devices)):
+        raise UsageError("--drops needs --test multi-drop and a study device")
     return Study(
         devices,
         suites=(BARE, EXTERNAL) if has_ports else tuple(dict.fromkeys(flags.suite or ALL_SUITES)),
-        tests=flags.test or (TESTS if clock == "virtual" else ("polling",)),
+        tests=tests,
         clock=clock,
         duration_s=flags.duration or _DURATIONS_S[clock],
         seed=flags.seed,
         samples_folder=flags.out / "samples" if flags.samples else None,
+        drops=flags.drops or DEFAULT_DROPS,
     )
+
+
+def _workers(study: Study, wanted: int | None) -> int:
+    if study.clock == "virtual":
+        return wanted or len(os.sched_getaffinity(0))
+    # Real cells share this process's open files.
+    drops = max(len(case.device.sites) or 1 for test in study.tests for case in study.cases(test))
+    return min(wanted or _REAL_JOBS, max(MAX_DROPS // (drops + 1), 1))
 
 
 def run(flags: argparse.Namespace) -> int:
@@ -111,9 +126,8 @@ def run(flags: argparse.Namespace) -> int:
     simulator = VirtualClock(progress.stop)
     clock = RealClock(progress.stop, ports) if study.clock == "real" else simulator
     jobs = list(study.jobs(Setting(clock, simulator, study.duration_s)))
-    workers = _REAL_JOBS if study.clock == "real" else len(os.sched_getaffinity(0))
     with stopping_on_signals(progress):
-        findings = run_jobs(jobs, 1 if ports else flags.jobs or workers, progress)
+        findings = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), progress)
         results = Results(study, findings, len(jobs))
         written = folder.write_all(flags.out, results)
     print_summary(results)

@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 
 BAUD_RANGE = range(300, 115_201)
@@ -9,7 +10,11 @@ PERIOD_RANGE_S = (0.01, 3600)
 BAUDS = (1200, 2400, 4800, 9600, 19200)
 PERIODS_S = (1.0, 2.0, 3.0, 5.0)
 ROUND_ROBIN_PAUSE_S = 0.1
-TESTS = ("polling", "control", "window", "failover", "noise")
+TESTS = ("polling", "control", "window", "failover", "noise", "multi-drop")
+DEFAULT_ADDRESS = 10
+DEFAULT_DROPS = 3
+# On the real clock each takes seven files, and a process may usually have 1024 open.
+MAX_DROPS = 100
 # A prime, so that the list does not fall into step with a poll list.
 _DRAWS = 10_007
 
@@ -57,6 +62,7 @@ class Poll:
     turnaround: Turnaround
     every_s: float | None = None
     """If set, it is outside the cycle, on a timer of its own."""
+    address: int = DEFAULT_ADDRESS
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,11 @@ class Device:
     description: str
     round_robin_polls: tuple[Poll, ...] | None = None
     """If round-robin polling has a list of its own."""
+    polls_at: Callable[[int], tuple[Poll, ...]] | None = None
+    """A profile's cycle for a device at any address."""
+    is_multi_drop: bool = False
+    """Each address in its polls is a site of its own."""
+    is_half_duplex: bool = False
     schedules: tuple[Schedule, ...] = STUDY_SCHEDULES
     bauds: tuple[int, ...] = BAUDS
     framing: str = "8N1"
@@ -92,6 +103,12 @@ class Device:
     """The master's. With none it waits for as long as an answer could take."""
     tests: tuple[str, ...] = TESTS
     """Those that make sense for it."""
+
+    @property
+    def sites(self) -> tuple[int, ...]:
+        """The first is that of the cycle's first poll."""
+        polls = sorted(self.polls, key=lambda poll: poll.every_s is not None)
+        return tuple(dict.fromkeys(poll.address for poll in polls)) if self.is_multi_drop else ()
 
     @property
     def is_stack(self) -> bool:

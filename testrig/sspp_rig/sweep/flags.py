@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..link import SUITES
-from .device import BAUD_RANGE, PERIOD_RANGE_S, TESTS
+from .device import BAUD_RANGE, DEFAULT_DROPS, MAX_DROPS, PERIOD_RANGE_S, TESTS
 
 DEVICES = ("fd1", "fd2", "fd3", "opendnp3", "libmodbus")
 ALL_SUITES = ("none", *SUITES)
@@ -74,6 +74,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         type=_number(float, 0.1, _MAX_DURATION_S),
         metavar="SECONDS",
         help="of each polling cell (default: 3600; real clock: 10)",
+    )
+    add(
+        "--drops",
+        type=_number(int, 1, MAX_DROPS),
+        metavar="N",
+        help=f"of each profile in the multi-drop test (default: {DEFAULT_DROPS})",
     )
     add("--seed", type=_number(int, 0, 2**32 - 1), default=1, metavar="N", help="default: 1")
     add("--samples", action="store_true", help="also write every poll's times, in DIR/samples")

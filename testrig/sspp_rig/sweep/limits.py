@@ -30,7 +30,7 @@ def _most_polls_per_s(case: Case, schedule: Schedule) -> float:
 def refuse_oversized(study: Study) -> None:
     cells = [
         (case, schedule)
-        for test in ("polling", "noise")
+        for test in ("polling", "noise", "multi-drop")
         for case in study.cases(test)
         for schedule in case.device.schedules
         if case.suite == BARE

@@ -1,4 +1,4 @@
-"""One run of a master and an outstation over one link, and its outcome. Both clocks take these."""
+"""One run of a master and its outstations over a line, and its outcome. Both clocks take these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ EXTERNAL = "external"
 """The suite of whatever the user has wired between two ports."""
 
 Part = Literal["line", "master-unit", "field-unit"]
+"""The field unit is the first site's."""
 Seconds = NDArray[np.float64]
 
 
@@ -42,6 +43,9 @@ class Wiring:
     plaintext: Port
     key_up_s: float = 0
     bit_error_rate: float = 0
+    is_half_duplex: bool = False
+    sites: Sequence[int] = ()
+    """The SCADA address at each drop of a shared line. With none it is point to point."""
 
     @property
     def device_port(self) -> Port:
@@ -63,6 +67,8 @@ class Exchange:
     """Which of the plan's lists the outstation draws from."""
     timeout_s: float
     """From the request's first byte to the response's last."""
+    site: int = 0
+    """Which of the wiring's sites answers."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,8 @@ class Plan:
     period_s: float | None = None
     """A cycle starts at the next multiple of this, or at once if the last one overran it."""
     extras: Sequence[Extra] = ()
+    warm_up: Sequence[int] = ()
+    """Exchanges that open the sessions of a shared line. They come first, and are not measured."""
     duration_s: float = 0
     min_cycles: int = 0
     min_line_bytes: int = 0

@@ -1,12 +1,12 @@
 """The study's three field devices, and the two real stacks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from . import traffic
-from .device import Device, Frames, Poll, Turnaround
+from .device import DEFAULT_ADDRESS, DEFAULT_DROPS, Device, Frames, Poll, Turnaround
 
 CLASS_0_EVERY_S = 300
-_ROUND_ROBIN_ADDRESSES = (10, 11, 12)
 # Table 2 less the request's own time, averaged over its rows.
 _FD1_TURNAROUND = Turnaround(mean_s=0.233, deviation_s=0.1, min_s=0.085)
 # Seven full frames. The study gives no size; this one costs as many polls as Table 2 shows.
@@ -44,9 +44,11 @@ def _fd3(address: int) -> tuple[Poll, ...]:
 def _profile(
     name: str, protocol: str, polls_of: Callable[[int], tuple[Poll, ...]], description: str
 ) -> Device:
-    several = [poll for address in _ROUND_ROBIN_ADDRESSES for poll in polls_of(address)]
-    round_robin = tuple(poll for poll in several if poll.every_s is None)
-    return Device(name, protocol, polls_of(_ROUND_ROBIN_ADDRESSES[0]), description, round_robin)
+    def cycle_at(address: int) -> tuple[Poll, ...]:
+        return tuple(replace(p, address=address) for p in polls_of(address) if not p.every_s)
+
+    several = (poll for drop in range(DEFAULT_DROPS) for poll in cycle_at(DEFAULT_ADDRESS + drop))
+    return Device(name, protocol, polls_of(DEFAULT_ADDRESS), description, tuple(several), cycle_at)
 
 
 def _stack(name: str, protocol: str, polls: dict[str, float | None], description: str) -> Device:

@@ -33,6 +33,11 @@ def _key(case: Case, suite: str | None = None) -> tuple[str, int, str]:
     return case.device.name, case.baud, suite or case.suite
 
 
+def _conditions(cell: Cell) -> object:
+    """What a cell shares with its baseline, besides the device and the speed."""
+    return cell.test, cell.schedule, cell.bit_error_rate, cell.case.device.is_half_duplex
+
+
 class Results:
     def __init__(self, study: Study, findings: Sequence[Finding], job_count: int) -> None:
         self.study = study
@@ -41,19 +46,22 @@ class Results:
         self._by_case: dict[tuple[str, int, str], list[Finding]] = defaultdict(list)
         for finding in findings:
             self._by_case[_key(finding.case)].append(finding)
-        self.cells = [cell for cell in self._all(Cell) if not cell.bit_error_rate]
-        noisy = [cell for cell in self._all(Cell) if cell.bit_error_rate]
+        self.cells = self._cells("polling")
         self.rows: dict[str, list[Row]] = {
             "polling": [self._polling_row(cell) for cell in self.cells],
             "control": [self._control_row(control) for control in self._all(Control)],
             "window": [self._window_row(window) for window in self._all(Window)],
             "failover": [self._failover_row(failover) for failover in self._all(Failover)],
-            "noise": [self._noise_row(cell) for cell in noisy],
+            "noise": [self._noise_row(cell) for cell in self._cells("noise")],
+            "multi-drop": [self._multi_drop_row(cell) for cell in self._cells("multi-drop")],
         }
         """By test. These include the bare cable, whether or not it was asked for."""
 
     def _all(self, kind: type[_Kind]) -> list[_Kind]:
         return [finding for finding in self._findings if isinstance(finding, kind)]
+
+    def _cells(self, test: str) -> list[Cell]:
+        return [cell for cell in self._all(Cell) if cell.test == test]
 
     def _of(self, kind: type[_Kind], case: Case, suite: str | None = None) -> list[_Kind]:
         return [each for each in self._by_case[_key(case, suite)] if isinstance(each, kind)]
@@ -66,14 +74,12 @@ class Results:
 
     def _timeout_needed_s(self, case: Case) -> float | None:
         waits_s = [wait.longest_s for wait in self._of(LongestWait, case) if wait.longest_s]
-        seen_s = [cell.longest_s or 0 for cell in self._of(Cell, case) if not cell.bit_error_rate]
+        seen_s = [cell.longest_s or 0 for cell in self._of(Cell, case) if cell.test == "polling"]
         return needed_s(max(waits_s + seen_s)) if waits_s else None
 
     def _cell_row(self, cell: Cell, **columns: object) -> Row:
-        case, conditions = cell.case, (cell.schedule, cell.bit_error_rate)
-        bare = (
-            c for c in self._of(Cell, case, BARE) if (c.schedule, c.bit_error_rate) == conditions
-        )
+        case = cell.case
+        bare = (c for c in self._of(Cell, case, BARE) if _conditions(c) == _conditions(cell))
         baseline = next(bare, None)
         samples = self.study.samples_folder
         return self._row(
@@ -107,6 +113,11 @@ class Results:
     def _noise_row(self, cell: Cell) -> Row:
         lost_percent = 100 * cell.lost_polls / cell.polls
         return self._cell_row(cell, bit_error_rate=cell.bit_error_rate, lost_percent=lost_percent)
+
+    def _multi_drop_row(self, cell: Cell) -> Row:
+        device = cell.case.device
+        duplex = "half" if device.is_half_duplex else "full"
+        return self._cell_row(cell, drops=len(device.sites), duplex=duplex)
 
     def _control_row(self, control: Control) -> Row:
         baseline = next(iter(self._of(Control, control.case, BARE)), None)

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from ..link import PROTOCOLS
 from . import traffic
 from .device import (
     BAUD_RANGE,
+    DEFAULT_ADDRESS,
+    MAX_DROPS,
     PERIOD_RANGE_S,
     ROUND_ROBIN_PAUSE_S,
+    TESTS,
     Device,
     Poll,
     Schedule,
@@ -23,7 +25,6 @@ _MAX_POLLS = 256
 _MAX_KEY_UP_MS = 600
 _MAX_TURNAROUND_MS = 60_000
 _DEFAULT_TURNAROUND_MS = 20
-_DEFAULT_ADDRESS = 10
 
 
 def _seconds(table: Table, key: str, low_ms: float, high_ms: float) -> float | None:
@@ -51,7 +52,7 @@ def _poll(table: Table, number: int, protocol: str, turnaround: Turnaround) -> P
         for key, allowed in zip(sizes, traffic.SIZE_RANGES[protocol], strict=True)
     )
     address = table.whole("address", traffic.ADDRESS_RANGES[protocol])
-    address = _DEFAULT_ADDRESS if address is None else address
+    address = DEFAULT_ADDRESS if address is None else address
     every_s = table.number("every_s", 1, 86_400)
     serials = traffic.on_timer(number) if every_s else traffic.IN_CYCLE
     return Poll(
@@ -59,6 +60,7 @@ def _poll(table: Table, number: int, protocol: str, turnaround: Turnaround) -> P
         traffic.sized(protocol, address, request_size, response_size, serials),
         _turnaround(table, turnaround),
         every_s,
+        address,
     )
 
 
@@ -76,10 +78,10 @@ def read_scenario(path: Path) -> Device:
     table.allow_only(
         *("format", "name", "protocol", "baud", "framing", "plaintext_baud", "plaintext_framing"),
         *("key_up_ms", "timeout_ms", "period_s", "pause_ms", "turnaround_ms", "turnaround_sd_ms"),
-        "poll",
+        *("topology", "duplex", "poll"),
     )
     table.require("format", "protocol", "baud", "poll")
-    protocol = table.choice("protocol", PROTOCOLS) or ""
+    protocol = table.choice("protocol", traffic.SIZE_RANGES) or ""
     turnaround = _turnaround(table, Turnaround(_DEFAULT_TURNAROUND_MS / 1000))
     polls = tuple(
         _poll(poll, number, protocol, turnaround)
@@ -87,11 +89,17 @@ def read_scenario(path: Path) -> Device:
     )
     if all(poll.every_s for poll in polls):
         raise table.error("poll", "at least one must be without every_s, to make up the cycle")
+    is_multi_drop = table.choice("topology", ("point-to-point", "multi-drop")) == "multi-drop"
+    if is_multi_drop and (count := len({poll.address for poll in polls})) > MAX_DROPS:
+        raise table.error("topology", f"the polls name {count} sites, and the limit is {MAX_DROPS}")
     return Device(
         name=table.name("name") or name_from(path),
         protocol=protocol,
         polls=polls,
         description=f"{protocol}: {', '.join(poll.name for poll in polls)}",
+        is_multi_drop=is_multi_drop,
+        is_half_duplex=table.choice("duplex", ("full", "half")) == "half",
+        tests=tuple(test for test in TESTS if is_multi_drop or test != "multi-drop"),
         schedules=(_schedule(table),),
         bauds=table.wholes("baud", BAUD_RANGE),
         framing=table.choice("framing", _FRAMINGS) or "8N1",

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from .case import Case
-from .device import Device, Schedule
-from .experiments import control, failover, polling, timeout, window
+from .device import DEFAULT_DROPS, ROUND_ROBIN, Device, Schedule
+from .experiments import control, failover, multi_drop, polling, timeout, window
 from .experiments.setting import Setting
 from .output.samples import write_samples
 from .plan import BARE
@@ -27,19 +27,25 @@ class Study:
     duration_s: float
     seed: int
     samples_folder: Path | None = None
+    drops: int = DEFAULT_DROPS
 
     def cases(self, test: str) -> Iterator[Case]:
         for device in self.devices:
             if test in self.tests and test in device.tests:
                 bauds = (polling.noise_baud(device.bauds),) if test == "noise" else device.bauds
                 for baud, suite in itertools.product(bauds, dict.fromkeys((BARE, *self.suites))):
-                    yield Case(device, baud, suite, self.seed)
+                    case = Case(device, baud, suite, self.seed)
+                    yield from (
+                        multi_drop.shared_lines(case, self.drops)
+                        if test == "multi-drop"
+                        else [case]
+                    )
 
     def jobs(self, setting: Setting) -> Iterator[Job]:
         """The main table first, and each baseline before what is compared with it."""
         for case in self.cases("polling"):
             for schedule in case.device.schedules:
-                yield partial(self._cell, setting, case, schedule, 0)
+                yield partial(self._cell, setting, "polling", case, schedule, 0)
             yield partial(timeout.measure, setting, case)
         for case in self.cases("control"):
             yield partial(control.measure, setting, case)
@@ -50,10 +56,14 @@ class Study:
                 yield partial(failover.measure, setting, case, part)
         for case in self.cases("noise"):
             for rate in polling.BIT_ERROR_RATES:
-                yield partial(self._cell, setting, case, case.device.schedules[0], rate)
+                yield partial(self._cell, setting, "noise", case, case.device.schedules[0], rate)
+        for case in self.cases("multi-drop"):
+            yield partial(self._cell, setting, "multi-drop", case, ROUND_ROBIN, 0)
 
-    def _cell(self, setting: Setting, case: Case, schedule: Schedule, rate: float) -> polling.Cell:
-        cell, outcome, poll_names = polling.measure(setting, case, schedule, rate)
+    def _cell(
+        self, setting: Setting, test: str, case: Case, schedule: Schedule, rate: float
+    ) -> polling.Cell:
+        cell, outcome, poll_names = polling.measure(setting, test, case, schedule, rate)
         if self.samples_folder:
             write_samples(self.samples_folder, self.devices, cell, outcome, poll_names)
         return cell

@@ -19,9 +19,10 @@ _LATCH_ON = bytes.fromhex("0c01 28 0100 0000 03 01 64000000 64000000 00")
 SIZE_RANGES = {
     "dnp3": (range(15, frames.DNP3_MAX_FRAME_LEN + 1), range(15, 16_385)),
     "modbus-rtu": (range(5, 261), range(5, 261)),
+    "modbus-ascii": (range(11, 514), range(11, 514)),
 }
 """What `sized` can make: requests, then responses."""
-ADDRESS_RANGES = {"dnp3": range(0xFFF0), "modbus-rtu": range(1, 248)}
+ADDRESS_RANGES = {"dnp3": range(0xFFF0), "modbus-rtu": range(1, 248), "modbus-ascii": range(1, 248)}
 
 
 def on_timer(number: int) -> range:
@@ -100,9 +101,19 @@ def modbus_reads(
     )
 
 
-def modbus_coil_writes(address: int) -> tuple[Frames, ...]:
+def _in_ascii(rtu: tuple[Frames, ...]) -> tuple[Frames, ...]:
+    def convert(frame: bytes) -> bytes:
+        return frames.modbus_ascii(frame[:-2])
+
+    return tuple(
+        Frames(v.request and convert(v.request), tuple(map(convert, v.response))) for v in rtu
+    )
+
+
+def modbus_coil_writes(protocol: str, address: int) -> tuple[Frames, ...]:
     writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in IN_CYCLE)
-    return tuple(Frames(write, (write,)) for write in writes)
+    rtu = tuple(Frames(write, (write,)) for write in writes)
+    return _in_ascii(rtu) if protocol == "modbus-ascii" else rtu
 
 
 def _modbus_file_reads(
@@ -123,6 +134,11 @@ def sized(
 ) -> tuple[Frames, ...]:
     if protocol == "dnp3":
         return dnp3_reads(address, request_size, response_size, serials)
+    if protocol == "modbus-ascii":
+        # An RTU frame of n bytes takes 2n + 1, so an even size is rounded up.
+        return _in_ascii(
+            sized("modbus-rtu", address, request_size // 2, response_size // 2, serials)
+        )
     if request_size == 8:
         return modbus_reads(address, 3, response_size, serials)
     return _modbus_file_reads(address, request_size, response_size, serials)

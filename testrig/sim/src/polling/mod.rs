@@ -15,6 +15,8 @@ use outstation::{Outstation, Poll};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
 
+const WARM_UP_TRIES: usize = 3;
+
 /// The poll that the master is waiting on.
 struct Attempt {
     poll: Poll,
@@ -29,7 +31,8 @@ struct Attempt {
 struct Master<'a> {
     plan: &'a Plan,
     testbed: Testbed<'a>,
-    outstation: Outstation<'a>,
+    /// By site. The first is station 1.
+    outstations: Vec<Outstation<'a>>,
     listener: Listener,
     attempt: Option<Attempt>,
     samples: Vec<u8>,
@@ -37,6 +40,7 @@ struct Master<'a> {
 
 pub fn run(plan: &Plan) -> Outcome {
     let mut master = Master::new(plan);
+    master.warm_up();
     let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
     for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
         let began = master.elapsed();
@@ -44,7 +48,9 @@ pub fn run(plan: &Plan) -> Outcome {
         if began >= plan.duration_s.0 && count >= plan.min_cycles && has_enough_octets {
             break;
         }
-        cycle.iter().for_each(|&exchange| master.poll(exchange));
+        for &exchange in cycle {
+            master.poll(exchange);
+        }
         for (extra, due) in plan.extras.iter().zip(&mut extras_due) {
             if *due <= master.elapsed() {
                 *due += next_multiple(master.elapsed() - *due, extra.every_s.0);
@@ -67,21 +73,33 @@ fn next_multiple(time: Duration, period: Duration) -> Duration {
 impl<'a> Master<'a> {
     fn new(plan: &'a Plan) -> Self {
         let testbed = Testbed::new(plan);
-        let [listener, outstation_listener] =
-            [(); 2].map(|()| Listener::new(plan.wiring.protocol, testbed.device_format()));
-        let outstation = Outstation::new(plan, outstation_listener);
-        Self { plan, testbed, outstation, listener, attempt: None, samples: Vec::new() }
+        let new_listener = || Listener::new(plan.wiring.protocol, testbed.device_format());
+        let drops = testbed.link.stations().skip(1);
+        let outstations =
+            drops.map(|station| Outstation::new(plan, new_listener(), station - 1)).collect();
+        let listener = new_listener();
+        Self { plan, testbed, outstations, listener, attempt: None, samples: Vec::new() }
+    }
+
+    /// A site that never answers is left to show as lost polls.
+    fn warm_up(&mut self) {
+        for &exchange in &self.plan.warm_up {
+            (0..WARM_UP_TRIES).any(|_| self.poll(exchange));
+        }
+        self.samples.clear();
+        self.testbed.start(&self.plan.faults);
     }
 
     fn elapsed(&self) -> Duration {
         self.testbed.link.now().since(self.testbed.started_at)
     }
 
-    fn poll(&mut self, exchange: usize) {
+    /// Returns whether it was answered.
+    fn poll(&mut self, exchange: usize) -> bool {
         let (began, began_at) = (self.elapsed(), self.testbed.link.now());
         let details = &self.plan.exchanges[exchange];
         let poll = Poll { exchange, began_at };
-        self.outstation.expect(poll);
+        self.outstations[details.site].expect(poll);
         if let Some(request) = &details.request {
             self.testbed.link.send(Role::Master, &request.0);
         }
@@ -106,6 +124,7 @@ impl<'a> Master<'a> {
         self.testbed.count_line_bytes();
         let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
         self.run_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
+        attempt.ended_at.is_some()
     }
 
     /// Stops early when the attempt in progress ends.
@@ -113,19 +132,20 @@ impl<'a> Master<'a> {
         while self.testbed.link.now() < stop_at
             && self.attempt.as_ref().is_none_or(|attempt| attempt.ended_at.is_none())
         {
-            let due = [self.outstation.next_answer_at(), self.testbed.next_fault_at()];
-            let pause_at = due.into_iter().flatten().fold(stop_at, Instant::min);
+            let answers = self.outstations.iter().filter_map(Outstation::next_answer_at);
+            let pause_at = answers.chain(self.testbed.next_fault_at()).fold(stop_at, Instant::min);
             self.testbed.link.run_until_either_hears(pause_at);
             self.testbed.apply_due_faults();
-            self.serve_outstation();
+            (0..self.outstations.len()).for_each(|site| self.serve_outstation(site));
             self.listen();
         }
     }
 
-    fn serve_outstation(&mut self) {
-        let link = &mut self.testbed.link;
-        for timed in link.take_heard(Role::Field) {
-            let heard = self.outstation.hear(timed);
+    fn serve_outstation(&mut self, site: usize) {
+        let (link, outstation) = (&mut self.testbed.link, &mut self.outstations[site]);
+        let station = site + 1;
+        for timed in link.take_heard(station) {
+            let heard = outstation.hear(timed);
             if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.poll) == heard) {
                 attempt.delivered_at = Some(timed.0);
                 if self.plan.exchanges[attempt.poll.exchange].response.is_empty() {
@@ -133,12 +153,12 @@ impl<'a> Master<'a> {
                 }
             }
         }
-        while let Some(poll) = self.outstation.take_answer(link.now()) {
+        while let Some(poll) = outstation.take_answer(link.now()) {
             if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.poll == poll) {
                 attempt.answered_at = Some(link.now());
             }
             for frame in &self.plan.exchanges[poll.exchange].response {
-                link.send(Role::Field, &frame.0);
+                link.send(station, &frame.0);
             }
         }
     }

@@ -30,8 +30,10 @@ pub(super) struct Outstation<'a> {
 }
 
 impl<'a> Outstation<'a> {
-    pub fn new(plan: &'a Plan, listener: Listener) -> Self {
-        let drawn = vec![0; plan.turnarounds_s.len()];
+    pub fn new(plan: &'a Plan, listener: Listener, site: usize) -> Self {
+        // Each site begins at its own place, so that their turnarounds do not move together.
+        let start = |list: &Vec<_>| list.len() * site / plan.wiring.sites.len().max(1);
+        let drawn = plan.turnarounds_s.iter().map(start).collect();
         Self { plan, listener, expected: VecDeque::new(), owed: VecDeque::new(), drawn }
     }
 

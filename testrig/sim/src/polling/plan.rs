@@ -17,6 +17,7 @@ pub struct Plan {
     pub wiring: Wiring,
     pub exchanges: Vec<Exchange>,
     pub turnarounds_s: Vec<Vec<Seconds>>,
+    pub warm_up: Vec<usize>,
     pub cycles: Vec<Vec<usize>>,
     pub extras: Vec<Extra>,
     pub period_s: Option<Seconds>,
@@ -40,6 +41,8 @@ pub struct Wiring {
     pub plaintext: Port,
     pub key_up_s: Seconds,
     pub bit_error_rate: f64,
+    pub is_half_duplex: bool,
+    pub sites: Vec<u16>,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -64,6 +67,7 @@ pub struct Exchange {
     pub response: Vec<Frame>,
     pub turnarounds: usize,
     pub timeout_s: Seconds,
+    pub site: usize,
 }
 
 #[derive(Deserialize)]

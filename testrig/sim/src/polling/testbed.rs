@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use sspp::{Instant, Suite};
-use sspp_appliance::engine::{Role, Settings};
+use sspp_appliance::engine::Settings;
 use sspp_appliance::serial::SerialFormat;
 
 use super::plan::{Fault, Plan, Wiring};
 use crate::noise::BitErrors;
-use crate::{Link, LinkSpec};
+use crate::{Link, LinkSpec, Site};
 
 const MIN_LIFETIME: Duration = Duration::from_secs(10);
 const DITHER_CHARACTERS: usize = 40;
@@ -24,15 +24,20 @@ pub(super) struct Testbed<'a> {
 }
 
 impl<'a> Testbed<'a> {
+    /// The line is clean and has no faults until `start`.
     pub fn new(plan: &'a Plan) -> Self {
         let wiring = &plan.wiring;
         let spec = link_spec(plan);
         let link = if wiring.suite.is_some() { Link::running(spec) } else { Link::bare(spec) };
         let (started_at, rng) = (link.now(), fastrand::Rng::with_seed(plan.seed));
-        let faults = &plan.faults;
-        let mut testbed = Self { link, started_at, wiring, faults, rng, line_bytes: 0 };
-        testbed.set_line(true);
-        testbed
+        Self { link, started_at, wiring, faults: &[], rng, line_bytes: 0 }
+    }
+
+    /// The plan's times and the count of octets begin afresh.
+    pub fn start(&mut self, faults: &'a [Fault]) {
+        self.count_line_bytes();
+        (self.started_at, self.line_bytes, self.faults) = (self.link.now(), 0, faults);
+        self.set_line(true);
     }
 
     /// Without units, the devices run at the line's own speed.
@@ -63,18 +68,18 @@ impl<'a> Testbed<'a> {
 
     /// The octets sent on the line so far, both ways. This also frees the link's records.
     pub fn count_line_bytes(&mut self) -> usize {
-        for &role in Role::ALL {
-            self.line_bytes += self.link.take_carried(role).len();
-            self.link.take_events(role);
+        for station in self.link.stations() {
+            self.line_bytes += self.link.take_carried(station).len();
+            self.link.take_events(station);
         }
         self.line_bytes
     }
 
     fn set_line(&mut self, works: bool) {
         let Wiring { bit_error_rate, line, .. } = *self.wiring;
-        for &role in Role::ALL {
+        for station in self.link.stations() {
             let mut noise = BitErrors::new(bit_error_rate, line.format(), self.rng.fork());
-            self.link.set_tap(role, move |octet| noise.pass(octet).filter(|_| works));
+            self.link.set_tap(station, move |octet| noise.pass(octet).filter(|_| works));
         }
     }
 }
@@ -82,15 +87,24 @@ impl<'a> Testbed<'a> {
 fn link_spec(plan: &Plan) -> LinkSpec {
     let Wiring { protocol, suite, line, plaintext, .. } = plan.wiring;
     let (suite, line) = (suite.unwrap_or(Suite::Ctr), line.format());
+    let sites: Vec<_> = plan.wiring.sites.iter().copied().map(Site::protected).collect();
     let mut spec = LinkSpec::new(protocol, suite, line.baud).with(|settings| {
         let addresses = (settings.session.address, settings.peers[0].address);
         *settings =
             Settings::new(settings.role, protocol, suite, addresses, plaintext.format(), line);
         if plan.rekey_often {
             let shortest = settings.min_session_lifetime().max(MIN_LIFETIME);
-            settings.session.session_lifetime = shortest + plan.wiring.key_up_s.0 * 30;
+            // A rekey rides on its site's polls, which come less often with more sites.
+            settings.session.session_lifetime =
+                (shortest + plan.wiring.key_up_s.0 * 30) * sites.len().max(1) as u32;
         }
     });
+    if plan.wiring.is_half_duplex {
+        spec = spec.half_duplex();
+    }
+    if !sites.is_empty() {
+        spec = spec.with_drops(&sites);
+    }
     (spec.seed, spec.bus.key_up) = (plan.seed, plan.wiring.key_up_s.0);
     spec
 }

@@ -10,7 +10,6 @@ from ..device import Poll, Schedule
 from ..summary import Summary, summarise
 from .setting import Setting
 
-_ADDRESS = 10
 _CONTROLS, _REAL_CONTROLS = 200, 5
 # Far enough apart that each finds the line idle, as an operator's does.
 _PERIOD_S, _REAL_PERIOD_S = 10, 2
@@ -31,12 +30,13 @@ class Control:
 
 def measure(setting: Setting, case: Case) -> Control:
     device = case.device
+    address = device.polls[0].address
     steps = (
-        traffic.dnp3_select_and_operate(_ADDRESS)
+        traffic.dnp3_select_and_operate(address)
         if device.protocol == "dnp3"
-        else (traffic.modbus_coil_writes(_ADDRESS),)
+        else (traffic.modbus_coil_writes(device.protocol, address),)
     )
-    polls = [Poll("control", step, device.polls[0].turnaround) for step in steps]
+    polls = [Poll("control", step, device.polls[0].turnaround, address=address) for step in steps]
     count, period_s = (
         (_REAL_CONTROLS, _REAL_PERIOD_S) if setting.is_real else (_CONTROLS, _PERIOD_S)
     )

@@ -43,6 +43,9 @@ def parts_of(case: Case) -> list[Part]:
 
 def measure(setting: Setting, case: Case, part: Part) -> Failover:
     polls = [poll for poll in case.device.polls if not poll.every_s]
+    if sites := case.device.sites:
+        # Another site's answer would pass for the recovery of the one that lost power.
+        polls = [poll for poll in polls if poll.address == sites[0]]
     plan = case.plan(polls, _POLL_EACH_SECOND, None)
     outages_s, calm_s = (
         (_REAL_OUTAGES_S, _REAL_CALM_S) if setting.is_real else (_OUTAGES_S, _CALM_S)

@@ -21,6 +21,7 @@ _BIT_ERRORS = 50
 
 @dataclass(frozen=True)
 class Cell:
+    test: str
     case: Case
     schedule: Schedule
     bit_error_rate: float
@@ -67,7 +68,7 @@ def _run(setting: Setting, plan: Plan) -> tuple[Outcome, NDArray[np.bool_], floa
 
 
 def measure(
-    setting: Setting, case: Case, schedule: Schedule, bit_error_rate: float = 0
+    setting: Setting, test: str, case: Case, schedule: Schedule, bit_error_rate: float = 0
 ) -> tuple[Cell, Outcome, list[str]]:
     """Also returns the raw samples, and the name of the poll that each exchange belongs to."""
     polls = case.polls(schedule)
@@ -82,6 +83,7 @@ def measure(
         _, _, patient_pcph = _run(setting, case.plan(polls, schedule, None))
     first_byte_s = outcome.first_byte_s[in_cycle]
     cell = Cell(
+        test,
         case,
         schedule,
         bit_error_rate,

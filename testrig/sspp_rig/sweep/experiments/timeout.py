@@ -14,7 +14,7 @@ MARGIN = 1.1
 _STEP_S = 0.01
 _REKEYS = 50
 # The shortest session that a line allows is at most this many characters long, or this long.
-_SESSION_CHARACTERS = {"dnp3": 5_000, "modbus-rtu": 12_500}
+_SESSION_CHARACTERS = {"dnp3": 5_000, "modbus-rtu": 12_500, "modbus-ascii": 23_000}
 _SESSION_S = 10
 
 
@@ -39,7 +39,8 @@ def measure(setting: Setting, case: Case) -> LongestWait:
     else:
         wiring = plan.wiring
         session_s = max(_SESSION_CHARACTERS[wiring.protocol] * wiring.line.character_s, _SESSION_S)
-        duration_s = _REKEYS * (session_s + 30 * wiring.key_up_s)
+        # A shared line's sessions last longer by its number of sites, and each must end twice.
+        duration_s = max(_REKEYS, 2 * len(wiring.sites)) * (session_s + 30 * wiring.key_up_s)
         plan = replace(plan, duration_s=duration_s, min_cycles=4, rekey_often=True)
         outcome = setting.simulator.run(plan)
     if outcome.lost:

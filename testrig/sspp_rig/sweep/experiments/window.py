@@ -31,7 +31,10 @@ def measure(setting: Setting, case: Case) -> Window:
 
     def is_enough(window_ms: int) -> bool:
         timeout_s = max(window_ms / 1000 - plan.pause_s, 0)
-        exchanges = [replace(exchange, timeout_s=timeout_s) for exchange in plan.exchanges]
+        exchanges = [
+            exchange if index in plan.warm_up else replace(exchange, timeout_s=timeout_s)
+            for index, exchange in enumerate(plan.exchanges)
+        ]
         strict = replace(plan, exchanges=exchanges, period_s=window_ms / 1000)
         return not setting.clock.run(strict).lost
 

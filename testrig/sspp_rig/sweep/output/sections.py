@@ -128,12 +128,22 @@ def _noise(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
     )
 
 
+def _multi_drop(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+    yield (
+        f"Polling cycles per hour on a shared line of {rows[0]['drops']}",
+        "Round-robin, with each device behind its own field unit, once the sessions are up. With "
+        "the share of the same line's cycles when it is bare.",
+        by_suite(rows, {**_BAUD, "duplex": itemgetter("duplex")}, cycles),
+    )
+
+
 _TABLES = {
     "polling": _polling,
     "control": _control,
     "window": _window,
     "failover": _failover,
     "noise": _noise,
+    "multi-drop": _multi_drop,
 }
 
 

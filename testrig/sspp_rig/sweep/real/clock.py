@@ -3,13 +3,13 @@
 import functools
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from ..plan import Outcome, Plan
 from .background import in_background
 from .ports import OpenPort
-from .schedule import follow
+from .schedule import follow, warm_up
 from .scripted import scripted_devices
 from .stacks import stack_devices
 from .testbed import testbed
@@ -24,12 +24,14 @@ class RealClock:
     def run(self, plan: Plan) -> Outcome:
         port = plan.wiring.device_port
         devices = stack_devices if plan.is_for_stack else scripted_devices
-        with (
-            testbed(plan, self.external_ports, self.stop) as bed,
-            closing(OpenPort(bed.master_port, port, self.stop)) as master,
-            closing(OpenPort(bed.rtu_port, port, self.stop)) as rtu,
-            devices(plan, master, rtu, self.stop) as poll,
-        ):
+        with ExitStack() as stack:
+            bed = stack.enter_context(testbed(plan, self.external_ports, self.stop))
+            master, *rtus = (
+                stack.enter_context(closing(OpenPort(path, port, self.stop)))
+                for path in (bed.master_port, *bed.rtu_ports)
+            )
+            poll = stack.enter_context(devices(plan, master, rtus, self.stop))
+            warm_up(plan, poll, self.stop)
             # Only now, so that the units and the stacks start on a clean line.
             if bed.line and plan.wiring.bit_error_rate:
                 bed.line.set_noise(plan.wiring.bit_error_rate)

@@ -10,6 +10,7 @@ from ..plan import Plan, Sample
 
 Times = tuple[float, float | None, float | None, float | None]
 """Clock readings: a request's start, its arrival, and its response's start and end."""
+_WARM_UP_TRIES = 3
 
 
 def sleep_until(reading_s: float, stop: threading.Event) -> None:
@@ -19,6 +20,16 @@ def sleep_until(reading_s: float, stop: threading.Event) -> None:
 
 def _next_multiple(time_s: float, period_s: float) -> float:
     return (time_s // period_s + 1) * period_s
+
+
+def warm_up(plan: Plan, poll: Callable[[int], Times], stop: threading.Event) -> None:
+    """A site that never answers is left to show as lost polls."""
+    for exchange in plan.warm_up:
+        for _ in range(_WARM_UP_TRIES):
+            ended_at = poll(exchange)[-1]
+            sleep_until(time.monotonic() + plan.pause_s, stop)
+            if ended_at:
+                break
 
 
 def follow(

@@ -1,11 +1,11 @@
-"""A master and an outstation that send a plan's frames with pyserial."""
+"""A master and its outstations, which send a plan's frames with pyserial."""
 
 import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from ...errors import StoppedError
@@ -30,9 +30,14 @@ class _Attempt:
 
 
 class _Outstation:
-    def __init__(self, plan: Plan, port: OpenPort) -> None:
+    def __init__(self, plan: Plan, port: OpenPort, site: int) -> None:
         self._port, self._listener = port, Listener(plan.wiring)
-        self._turnarounds_s = [itertools.cycle(draws) for draws in plan.turnarounds_s]
+        # Each site begins at its own place, so that their turnarounds do not move together.
+        sites = len(plan.wiring.sites) or 1
+        self._turnarounds_s = [
+            itertools.islice(itertools.cycle(draws), len(draws) * site // sites, None)
+            for draws in plan.turnarounds_s
+        ]
         self._expected: deque[_Attempt] = deque(maxlen=_MAX_EXPECTED)
         self._lock = threading.Lock()
         self._owed: deque[tuple[float, _Attempt]] = deque()
@@ -75,20 +80,20 @@ class _Outstation:
 
 @contextmanager
 def scripted_devices(
-    plan: Plan, master: OpenPort, rtu: OpenPort, stop: threading.Event
+    plan: Plan, master: OpenPort, rtus: Sequence[OpenPort], stop: threading.Event
 ) -> Iterator[Callable[[int], Times]]:
     """Yields the function that makes one poll."""
-    outstation = _Outstation(plan, rtu)
+    outstations = [_Outstation(plan, port, site) for site, port in enumerate(rtus)]
 
     def poll(index: int) -> Times:
         exchange, listener = plan.exchanges[index], Listener(plan.wiring)
         attempt, awaited = _Attempt(exchange), deque(exchange.response)
         first_byte_at = None
-        check_outstation()
+        checks[exchange.site]()
         # What came between polls has no arrival time, and answers none of them.
         master.read_some(0)
         began_at = time.monotonic()
-        outstation.expect(attempt)
+        outstations[exchange.site].expect(attempt)
         master.write(exchange.request or b"")
         while (left_s := began_at + exchange.timeout_s - time.monotonic()) > 0:
             if stop.is_set():
@@ -108,5 +113,6 @@ def scripted_devices(
                         return began_at, attempt.delivered_at, first_byte_at, arrived_at
         return began_at, attempt.delivered_at, None, None
 
-    with in_background(outstation.serve) as check_outstation:
+    with ExitStack() as stack:
+        checks = [stack.enter_context(in_background(each.serve)) for each in outstations]
         yield poll

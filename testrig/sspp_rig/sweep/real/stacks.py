@@ -49,7 +49,7 @@ def _libmodbus(
 
 @contextmanager
 def stack_devices(
-    plan: Plan, master: OpenPort, rtu: OpenPort, stop: threading.Event
+    plan: Plan, master: OpenPort, rtus: Sequence[OpenPort], stop: threading.Event
 ) -> Iterator[Callable[[int], Times]]:
     """Yields the function that makes one poll."""
     stack = _opendnp3 if plan.wiring.protocol == "dnp3" else _libmodbus
@@ -78,7 +78,7 @@ def stack_devices(
 
     with (
         tapped(master, stop) as near,
-        tapped(rtu, stop) as far,
+        tapped(rtus[0], stop) as far,
         stack(near.path, far.path, timeout_s, stop) as calls,
     ):
         yield poll

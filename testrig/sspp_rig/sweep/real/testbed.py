@@ -1,4 +1,4 @@
-"""What lies between the master's port and the outstation's: a cable, two daemons, or hardware."""
+"""What lies between the master's port and the outstations': a cable, daemons, or hardware."""
 
 import threading
 import time
@@ -9,20 +9,22 @@ from dataclasses import dataclass, field
 from ...cable import Cable, Impairments
 from ...daemon import Daemon
 from ...link import protected_link
+from ...shared_line import Site, shared_line
 from ..plan import BARE, EXTERNAL, Fault, Part, Plan
 
 
 @dataclass(frozen=True)
 class Testbed:
     master_port: str
-    rtu_port: str
+    rtu_ports: Sequence[str]
+    """By site."""
     line: Cable | None = None
     units: Mapping[Part, Daemon] = field(default_factory=dict)
 
     def take_line_bytes(self) -> int | None:
         if self.line is None:
             return None
-        count = len(self.line.carried("a")) + len(self.line.carried("b"))
+        count = sum(len(self.line.carried(end)) for end in self.line.ends)
         self.line.forget()
         return count
 
@@ -34,8 +36,12 @@ class Testbed:
                 unit = self.units[fault.part]
                 (unit.start if fault.works else unit.kill)()
             elif self.line:
-                for end in ("a", "b"):
+                for end in self.line.ends:
                     (self.line.mend if fault.works else self.line.cut)(end)
+
+
+def _parts(master_unit: Daemon, *field_units: Daemon) -> dict[Part, Daemon]:
+    return {"master-unit": master_unit, "field-unit": field_units[0]}
 
 
 @contextmanager
@@ -44,23 +50,39 @@ def testbed(
 ) -> Iterator[Testbed]:
     wiring, line = plan.wiring, plan.wiring.line
     impairments = Impairments(wiring.key_up_s, plan.seed)
+    framings = line.framing, wiring.plaintext.framing
     if wiring.suite == EXTERNAL and external_ports:
-        yield Testbed(*external_ports)
+        yield Testbed(external_ports[0], external_ports[1:])
     elif wiring.suite == BARE:
-        with closing(Cable(line.baud, line.framing, impairments)) as cable:
-            yield Testbed(cable.a, cable.b, cable)
+        drops = len(wiring.sites) or 1
+        with closing(
+            Cable(line.baud, line.framing, impairments, drops, wiring.is_half_duplex)
+        ) as cable:
+            yield Testbed(cable.a, cable.drop_ports, cable)
+    elif wiring.sites:
+        with shared_line(
+            wiring.protocol,
+            wiring.suite,
+            line.baud,
+            [Site(address) for address in wiring.sites],
+            plaintext_baud=wiring.plaintext.baud,
+            framings=framings,
+            impairments=impairments,
+            is_half_duplex=wiring.is_half_duplex,
+            stop=stop,
+        ) as shared:
+            ports = [drop.device_port for drop in shared.drops.values()]
+            units = _parts(shared.master_unit, *(d.unit for d in shared.drops.values() if d.unit))
+            yield Testbed(shared.master_port, ports, shared.line, units)
     else:
         with protected_link(
             wiring.protocol,
             wiring.suite,
             line.baud,
             wiring.plaintext.baud,
-            framings=(line.framing, wiring.plaintext.framing),
+            framings=framings,
             impairments=impairments,
+            is_half_duplex=wiring.is_half_duplex,
             stop=stop,
         ) as link:
-            units: dict[Part, Daemon] = {
-                "master-unit": link.master_unit,
-                "field-unit": link.field_unit,
-            }
-            yield Testbed(link.master_port, link.rtu_port, link.line, units)
+            yield Testbed(link.master_port, [link.rtu_port], link.line, _parts(*link.units))

@@ -1,0 +1,25 @@
+"""Round-robin polling of a shared line, on which each device has a field unit of its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..case import Case
+from ..device import DEFAULT_ADDRESS, ROUND_ROBIN
+
+
+def shared_lines(case: Case, drops: int) -> Iterator[Case]:
+    """Full duplex, then half. A profile is put at so many drops, and a scenario has its own."""
+    device, polls = case.device, case.device.polls
+    if device.polls_at:
+        addresses = range(DEFAULT_ADDRESS, DEFAULT_ADDRESS + drops)
+        polls = tuple(poll for address in addresses for poll in device.polls_at(address))
+    shared = replace(
+        device,
+        polls=polls,
+        round_robin_polls=None,
+        schedules=(ROUND_ROBIN,),
+        timeout_s=None,
+        is_multi_drop=True,
+    )
+    for is_half_duplex in (False, True):
+        yield replace(case, device=replace(shared, is_half_duplex=is_half_duplex))

@@ -1,0 +1,88 @@
+"""The sweep on shared and half-duplex lines, and with Modbus ASCII."""
+
+import pytest
+
+from sspp_rig import frames
+from sspp_rig.errors import InputError
+from sspp_rig.sweep.scenario import read_scenario
+
+MULTI_DROP = ("--suite", "none,1", "--test", "multi-drop")
+
+
+def scenario(folder, settings, addresses=(3, 200, 3)):
+    poll = "[[poll]]\nrequest_bytes = 17\nresponse_bytes = 25\naddress = {}\n"
+    path = folder / "line.toml"
+    path.write_text(f"format = 1\n{settings}\n" + "".join(map(poll.format, addresses)))
+    return path
+
+
+def test_a_shared_line_is_set_against_the_same_line_bare(sweep):
+    flags = ("--device", "fd2,fd3", "--baud", 2400, "--duration", 60, "--samples")
+    rows = sweep(*flags, *MULTI_DROP, table="multi-drop")
+    assert not (sweep.out / "results.csv").exists()
+    assert {(row["drops"], row["lost_polls"]) for row in rows} == {(3, 0)}
+    assert len({row["samples"] for row in rows}) == 8
+    assert [row["duplex"] for row in rows] == ["full", "half"] * 4
+    bare, _, full, half = rows[:4]
+    assert bare["pcph"] == pytest.approx(3600 / (35 / 240 + 0.02 + 0.1))
+    assert bare["line_bytes"] == 35 * bare["polls"]
+    assert half["percent_of_baseline"] == pytest.approx(100 * half["pcph"] / bare["pcph"])
+    assert 89 <= full["added_s"] * 240 < half["added_s"] * 240
+    assert "on a shared line of 3" in sweep.report()
+    # A handshake is over 100 characters, and none is among the polls or their bytes.
+    assert (full["max_s"] - full["min_s"]) * 240 < 10
+    assert full["line_bytes"] / full["polls"] == pytest.approx(35 + 2 * 26, abs=1)
+
+
+def test_64_drops_are_each_polled_and_lose_nothing(sweep):
+    flags = ("--device", "fd2", "--baud", 1200, "--drops", 64, "--duration", 1)
+    rows = sweep(*flags, *MULTI_DROP, table="multi-drop")
+    assert [(row["drops"], row["polls"], row["lost_polls"]) for row in rows] == [(64, 64, 0)] * 4
+
+
+def test_a_shared_line_runs_on_the_real_clock(sweep):
+    flags = ("--clock", "real", "--device", "fd2", "--baud", 9600, "--duration", 1)
+    rows = sweep(*flags, *MULTI_DROP, table="multi-drop")
+    assert [(row["clock"], row["drops"]) for row in rows] == [("real", 3)] * 4
+    # No two sites could make up this share by themselves.
+    assert all(row["lost_polls"] < row["polls"] / 3 for row in rows)
+    assert all(row["last_byte_min_s"] > (35 + 2 * 26) / 960 for row in rows[2:])
+
+
+@pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "modbus-ascii"])
+def test_a_multi_drop_scenario_runs_every_test(sweep, tmp_path, protocol):
+    settings = f"protocol = '{protocol}'\nbaud = 9600\ntopology = 'multi-drop'\nduplex = 'half'"
+    flags = ("--scenario", scenario(tmp_path, settings), "--suite", 1, "--duration", 30)
+    (row,) = sweep(*flags)
+    half = sweep.rows("multi-drop")[1]
+    assert (half["drops"], half["duplex"], half["pcph"]) == (2, "half", row["pcph"])
+    assert row["lost_polls"] == sweep.rows("control")[0]["failed"] == 0
+    assert row["last_byte_max_s"] < sweep.rows("window")[0]["window_s"] + 0.01
+    assert row["last_byte_max_s"] < row["timeout_needed_s"]
+    for fault in sweep.rows("failover"):
+        assert (fault["recovered"], fault["lost_in_outages"] > 300) == (10, True)
+
+
+def test_half_duplex_slows_a_pair_on_both_clocks(sweep, tmp_path):
+    def fastest_s(duplex, clock):
+        path = scenario(tmp_path, f"protocol = 'dnp3'\nbaud = 4800\nduplex = '{duplex}'", [3])
+        flags = ("--suite", 1, "--test", "polling", "--duration", 1, "--clock", clock)
+        return sweep("--scenario", path, *flags)[0]["last_byte_min_s"]
+
+    slowed_s = fastest_s("full", "virtual") + 10 / 480
+    assert fastest_s("half", "virtual") > slowed_s
+    assert fastest_s("half", "real") > slowed_s
+
+
+def test_modbus_ascii_frames_have_the_sizes_asked_for(tmp_path):
+    assert frames.modbus_ascii(bytes.fromhex("1103006b0003")) == b":1103006B00037E\r\n"
+    device = read_scenario(scenario(tmp_path, "protocol = 'modbus-ascii'\nbaud = 1200"))
+    exchange = device.polls[0].variants[0]
+    assert exchange.request == frames.modbus_ascii(bytes.fromhex("030300000003"))
+    assert [len(frame) for frame in exchange.response] == [25]
+
+
+def test_too_many_sites_are_refused(tmp_path):
+    path = scenario(tmp_path, "topology = 'multi-drop'\nprotocol = 'dnp3'\nbaud = 1200", range(101))
+    with pytest.raises(InputError, match=":2: topology: the polls name 101 sites"):
+        read_scenario(path)
