@@ -1,0 +1,171 @@
+"""Real masters poll three protected drops and a clear one, through a daemon for each unit.
+
+A machine can stall and so lose a poll. These masters then ask again, as real ones do.
+"""
+
+import itertools
+import select
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+import serial
+
+from sspp_rig import frames
+from sspp_rig.dnp3_stack import dnp3_line
+from sspp_rig.errors import wait_until
+from sspp_rig.modbus_stack import ModbusError, modbus_client, modbus_server
+from sspp_rig.shared_line import Site, shared_line
+from sspp_rig.sweep.real.background import in_background
+
+PROTECTED, CLEAR = (10, 20, 30), 40
+SITES = [*map(Site, PROTECTED), Site(CLEAR, is_clear=True)]
+TIMEOUT_S = 2
+# Slow enough that the silence between frames shows on a pseudo-terminal.
+MODBUS_BAUD = 4800
+# The clear libmodbus server needs a pause of two of these to get back in step after ciphertext.
+RESYNC_S = 0.02
+PAUSE_S = 0.1
+DNP3_BROADCAST, MODBUS_BROADCAST = 0xFFFF, 0
+WRITE_REGISTER = 6
+
+
+def started(protocol, suite, baud, is_half_duplex):
+    return shared_line(
+        protocol, suite, baud, SITES, is_half_duplex=is_half_duplex, broadcast="group"
+    )
+
+
+def answer_to(ask):
+    """`ask` gives `None` if it went unanswered."""
+    answers = []
+    wait_until(lambda: answers.append(ask()) or answers[-1] is not None, "an answer")
+    return answers[-1]
+
+
+def dnp3_frames(stream):
+    while stream:
+        yield (frame := frames.first_dnp3_frame(stream))
+        stream = stream[len(frame) :]
+
+
+def dnp3_destination(frame):
+    return int.from_bytes(frame[4:6], "little")
+
+
+@pytest.mark.parametrize(("suite", "is_half_duplex"), [("1", False), ("2", True)])
+def test_opendnp3(suite, is_half_duplex):
+    with ExitStack() as stack:
+        line = stack.enter_context(started("dnp3", suite, 19200, is_half_duplex))
+        ports = {address: drop.device_port for address, drop in line.drops.items()}
+        devices = stack.enter_context(dnp3_line(line.master_port, ports, 1, timeout_s=TIMEOUT_S))
+
+        def poll_all(base):
+            for address, (_, outstation) in devices.items():
+                outstation.set_analog(0, base + address)
+            for address, (master, _) in devices.items():
+                readings = answer_to(master.integrity_poll)
+                assert [r.value for r in readings if not r.is_event] == [base + address]
+
+        poll_all(1000)
+        for address, (master, _) in devices.items():
+            answer_to(lambda m=master, a=address: m.select_and_operate(a) or None)
+
+        # Direct operate with no acknowledgement, of point 99.
+        latch_on = bytes.fromhex("c0 c1 06 0c01 28 0100 6300 03 01 64000000 64000000 00")
+        broadcast = frames.dnp3(0xC4, DNP3_BROADCAST, 1, latch_on)
+        line.master_cable.inject("a", broadcast)
+        outstations = [outstation for _, outstation in devices.values()]
+        wait_until(lambda: all(("operate", 99) in o.commands for o in outstations), "the broadcast")
+        # A second copy would have come before these.
+        poll_all(2000)
+
+        for address, (_, outstation) in devices.items():
+            assert {index for _, index in outstation.commands} == {address, 99}
+            assert outstation.commands.count(("operate", 99)) == 1
+        for address in PROTECTED:
+            heard = list(dnp3_frames(line.drops[address].cable.carried("a")))
+            assert set(map(dnp3_destination, heard)) == {address, DNP3_BROADCAST}
+            assert heard.count(broadcast) == 1
+            heard.remove(broadcast)
+            assert not any(frame in line.line.carried("a") for frame in heard)
+
+
+def libmodbus_rtu(port, address):
+    return modbus_server(port, address, RESYNC_S)
+
+
+@contextmanager
+def silence_framing_rtu(port, address):
+    """Two registers, which can be read together and written singly."""
+    acted_on, registers = [], [bytes(2), bytes(2)]
+
+    def act(request):
+        acted_on.append(request)
+        if request[1] == WRITE_REGISTER:
+            registers[request[3]] = request[4:6]
+            return request
+        return frames.modbus(request[:2] + b"\x04" + b"".join(registers))
+
+    def serve(done):
+        while not done.is_set():
+            frame = b""
+            while select.select([device], [], [], 3.5 * 10 / MODBUS_BAUD)[0]:
+                frame += device.read(256)
+            if frames.is_modbus(frame) and frame[0] in (address, MODBUS_BROADCAST):
+                response = act(frame)
+                device.write(response if frame[0] == address else b"")
+
+    with serial.Serial(port, timeout=0) as device, in_background(serve):
+        yield acted_on
+
+
+@pytest.mark.parametrize(
+    ("is_half_duplex", "clear_rtu", "broadcast_to"),
+    [
+        (True, silence_framing_rtu, (*PROTECTED, CLEAR)),
+        # The clear copy of a broadcast follows its ciphertext too closely for libmodbus.
+        (False, libmodbus_rtu, PROTECTED),
+    ],
+)
+def test_libmodbus(is_half_duplex, clear_rtu, broadcast_to):
+    with ExitStack() as stack:
+        line = stack.enter_context(started("modbus-rtu", "1", MODBUS_BAUD, is_half_duplex))
+        rtus = {**dict.fromkeys(PROTECTED, modbus_server), CLEAR: clear_rtu}
+        acted_on = {
+            address: stack.enter_context(rtus[address](drop.device_port, address))
+            for address, drop in line.drops.items()
+        }
+        client = stack.enter_context(modbus_client(line.master_port))
+
+        def ask(address, call, *arguments):
+            time.sleep(PAUSE_S)
+            client.turn_to(address)
+            # libmodbus waits for an answer to a broadcast too.
+            client.set_timeout(PAUSE_S if address == MODBUS_BROADCAST else TIMEOUT_S)
+            with suppress(ModbusError):
+                return call(*arguments) or []
+
+        def registers(address):
+            return answer_to(lambda: ask(address, client.read_registers, 0, 2))
+
+        for address in line.drops:
+            answer_to(lambda a=address: ask(a, client.write_register, 0, 1000 + a))
+        assert list(map(registers, line.drops)) == [[1000 + a, 0] for a in line.drops]
+
+        values = itertools.count(1)
+
+        def broadcast_reaches_all():
+            ask(MODBUS_BROADCAST, client.write_register, 1, value := next(values))
+            return all(registers(a) == [1000 + a, value] for a in broadcast_to)
+
+        wait_until(broadcast_reaches_all, "a broadcast")
+
+        for address in broadcast_to:
+            broadcasts = [r for r in acted_on[address] if r[0] == MODBUS_BROADCAST]
+            assert len(broadcasts) == len(set(broadcasts)) > 0
+        for address in PROTECTED:
+            # Every request here is 8 bytes long.
+            assert set(line.drops[address].cable.carried("a")[::8]) == {address, MODBUS_BROADCAST}
+            own = [request for request in acted_on[address] if request[0] == address]
+            assert not any(request in line.line.carried("a") for request in own)
