@@ -88,7 +88,7 @@ def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep):
 
 
 def test_a_seed_repeats_its_sweep_exactly_and_another_does_not(sweep):
-    flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 100, "--period", 1)
+    flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 100, "--period", 5)
 
     def files(*more):
         sweep(*flags, *more)
@@ -164,7 +164,7 @@ def test_published_figures_stand_beside_the_like_of_ours(sweep):
     flags = ("--device", "fd1,fd2", "--suite", "none,1", "--baud", "1200,2400", "--period", 1)
     sweep(*flags, "--test", "polling,control", "--duration", 10)
     text = " ".join(sweep.result.stdout.split())
-    assert re.search(r"SCM-2 CTR .* SCM-2 PE .* 1200 every 1 s [^%]*%\) 69 % 67 %", text)
+    assert re.search(r"1200 every 1 s [^%]*%\) SCM-2 CTR 69 %, SCM-2 PE 67 %", text)
     absolute, added = text.split("fd2: Control delay")[1].split("fd2: Time added to a control")
     assert "published" not in absolute
     assert re.search(r"2400 105\d almost 1000", added)

@@ -14,8 +14,10 @@ CITATION = (
     "Pacific Northwest National Laboratory, 2007"
 )
 ByBaud = dict[int, float]
+MARK = " (published)"
+"""Ends the label of every figure that is not ours."""
 # Section 3 gives these for DNP3, and names neither the vendor nor the devices polled.
-BEST_ROUND_ROBIN = ("better vendor (published)", {1200: 38.0, 19200: 74.0})
+BEST_ROUND_ROBIN = (f"better vendor{MARK}", {1200: 38.0, 19200: 74.0})
 
 
 def _by_baud(*values: float | None) -> ByBaud:
@@ -38,7 +40,7 @@ class Published:
 
     @property
     def label(self) -> str:
-        return f"{self.module} (published)"
+        return f"{self.module}{MARK}"
 
     @property
     def added_s(self) -> ByBaud:
@@ -108,6 +110,6 @@ def percent_of_baseline(device: str, period_s: float | None) -> dict[str, ByBaud
     if period_s != 1 or (published := PUBLISHED.get(device)) is None:
         return {}
     return {
-        f"{published.module} {mode} (published)": published.percent_each_second(mode)
+        f"{published.module} {mode}{MARK}": published.percent_each_second(mode)
         for mode in published.pcph
     }

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from ..experiments.timeout import MARGIN
 from ..plan import BARE
-from ..published import PUBLISHED, ByBaud, percent_of_baseline
+from ..published import MARK, PUBLISHED, ByBaud, percent_of_baseline
 from ..results import Results, Row
 from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label
 
@@ -30,18 +30,15 @@ def _published_ms(device: str, figure: str) -> Columns:
 
 
 def _published_cycles(device: str) -> Columns:
-    def column(period_s: float | None, by_baud: ByBaud) -> Callable[[Row], str]:
-        def show(row: Row) -> str:
-            is_known = row["period_s"] == period_s and row["baud"] in by_baud
-            return f"{by_baud[row['baud']]:.0f} %" if is_known else UNKNOWN
+    def show(row: Row) -> str:
+        figures = (
+            f"{label.removesuffix(MARK)} {by_baud[row['baud']]:.0f} %"
+            for label, by_baud in percent_of_baseline(device, row["period_s"]).items()
+            if row["baud"] in by_baud
+        )
+        return ", ".join(figures) or UNKNOWN
 
-        return show
-
-    return {
-        label: column(period_s, by_baud)
-        for period_s in (1, None)
-        for label, by_baud in percent_of_baseline(device, period_s).items()
-    }
+    return {"published": show}
 
 
 def idlest(rows: list[Row]) -> list[Row]:
