@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from . import binaries
 from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
+from .errors import wait_until
 
 SUITES = ("1", "2", "3", "3-unkeyed")
 PROTOCOLS = ("dnp3", "modbus-rtu")
@@ -48,10 +50,25 @@ class Link:
         return _DATA_MESSAGE.findall(self.line.carried("a"))
 
 
-def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+def link_flags(protocol: str, suite: str, baud: int) -> list[object]:
+    """What `ssppctl pair` and `ssppctl provision` both need."""
     opt_in = ["--danger-allow-unkeyed"] if suite == "3-unkeyed" else []
-    link = ["--protocol", protocol, "--suite", suite, "--baud", baud]
-    binaries.output_of("ssppctl", "pair", *link, *opt_in, *flags, "--out", folder)
+    return ["--protocol", protocol, "--suite", suite, "--baud", baud, *opt_in]
+
+
+def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+    binaries.output_of(
+        "ssppctl", "pair", *link_flags(protocol, suite, baud), *flags, "--out", folder
+    )
+
+
+def _wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
+    def is_settled() -> bool:
+        return "session opened" in unit.log() or unit.process.poll() is not None
+
+    wait_until(is_settled, "the units to open a session", stop=stop)
+    # This says why, if the daemon ended instead.
+    unit.wait_for_log("session opened")
 
 
 @contextmanager
@@ -63,6 +80,8 @@ def protected_link(
     extra_config: str = "",
     framings: tuple[str, str] = ("8N1", "8N1"),
     impairments: Impairments = FLAWLESS,
+    stop: threading.Event | None = None,
+    is_half_duplex: bool = False,
 ) -> Iterator[Link]:
     """Keys a pair as a user would, starts it, and waits for its session.
 
@@ -76,9 +95,12 @@ def protected_link(
             "plaintext_baud": plaintext_baud,
             "framing": framing,
             "plaintext_framing": plaintext_framing,
+            "duplex": "half" if is_half_duplex else "full",
         }
         make_pair(folder, protocol, suite, baud, *binaries.flags(flags))
-        line = stack.enter_context(closing(Cable(baud, framing, impairments)))
+        line = stack.enter_context(
+            closing(Cable(baud, framing, impairments, two_wire=is_half_duplex))
+        )
         master_cable, rtu_cable = (
             stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))) for _ in range(2)
         )
@@ -94,6 +116,6 @@ def protected_link(
         master_unit = start("master", master_cable.b, line.a)
         link = Link(master_cable, line, rtu_cable, master_unit, field_unit)
         for unit in link.units:
-            unit.wait_for_log("session opened")
+            _wait_for_session(unit, stop)
         link.forget_traffic()
         yield link

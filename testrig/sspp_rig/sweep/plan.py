@@ -1,6 +1,6 @@
-"""One run of a master and an outstation over one link, and its outcome. Both clocks take these."""
+"""One run of a master and its outstations over a line, and its outcome. Both clocks take these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -13,6 +13,7 @@ EXTERNAL = "external"
 """The suite of whatever the user has wired between two ports."""
 
 Part = Literal["line", "master-unit", "field-unit"]
+"""The field unit is the first site's."""
 Seconds = NDArray[np.float64]
 
 
@@ -42,6 +43,9 @@ class Wiring:
     plaintext: Port
     key_up_s: float = 0
     bit_error_rate: float = 0
+    is_half_duplex: bool = False
+    sites: Sequence[int] = ()
+    """The SCADA address at each drop of a shared line. With none it is point to point."""
 
     @property
     def device_port(self) -> Port:
@@ -63,6 +67,8 @@ class Exchange:
     """Which of the plan's lists the outstation draws from."""
     timeout_s: float
     """From the request's first byte to the response's last."""
+    site: int = 0
+    """Which of the wiring's sites answers."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +101,12 @@ class Plan:
     period_s: float | None = None
     """A cycle starts at the next multiple of this, or at once if the last one overran it."""
     extras: Sequence[Extra] = ()
+    warm_up: Sequence[int] = ()
+    """Exchanges that open the sessions of a shared line. They come first, and are not measured."""
     duration_s: float = 0
     min_cycles: int = 0
-    """The run ends between cycles, once it has met both this and the duration."""
+    min_line_bytes: int = 0
+    """Virtual clock only. The run ends between cycles, once it has met these and the duration."""
     faults: Sequence[Fault] = ()
     """In order of time."""
     rekey_often: bool = False
@@ -123,15 +132,18 @@ class Outcome:
     delivered_s: Seconds
     """From the request's first start bit to its last stop bit at the outstation."""
     first_byte_s: Seconds
-    """From the same to the response's first start bit at the master: the study's measure."""
+    """From the same to the response's first start bit at the master: the study's measure. An
+    unsolicited response has none."""
     last_byte_s: Seconds
     span_s: float
     """Until the cycle after the last would have begun."""
     line_bytes: int | None
 
     @classmethod
-    def of(cls, samples: Iterable[Sample], span_s: float, line_bytes: int | None) -> "Outcome":
-        exchange, began, delivered, first, last = np.array(samples, dtype=np.float64).T
+    def of(
+        cls, samples: Sequence[Sample] | Seconds, span_s: float, line_bytes: int | None
+    ) -> "Outcome":
+        exchange, began, delivered, first, last = np.asarray(samples, dtype=np.float64).T
         return cls(exchange.astype(np.intp), began, delivered, first, last, span_s, line_bytes)
 
     @property

@@ -11,16 +11,19 @@ use sspp::Instant;
 use sspp_appliance::engine::Role;
 
 use listener::Listener;
-use outstation::Outstation;
-use plan::Sample;
+use outstation::{Outstation, Poll};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
 
-/// The exchange that the master is waiting on.
+const WARM_UP_TRIES: usize = 3;
+
+/// The poll that the master is waiting on.
 struct Attempt {
-    exchange: usize,
+    poll: Poll,
     frames_heard: usize,
     delivered_at: Option<Instant>,
+    /// When the outstation began its answer. A frame from before then answers some other poll.
+    answered_at: Option<Instant>,
     first_byte_at: Option<Instant>,
     ended_at: Option<Instant>,
 }
@@ -28,21 +31,26 @@ struct Attempt {
 struct Master<'a> {
     plan: &'a Plan,
     testbed: Testbed<'a>,
-    outstation: Outstation<'a>,
+    /// By site. The first is station 1.
+    outstations: Vec<Outstation<'a>>,
     listener: Listener,
     attempt: Option<Attempt>,
-    samples: Vec<Sample>,
+    samples: Vec<u8>,
 }
 
 pub fn run(plan: &Plan) -> Outcome {
     let mut master = Master::new(plan);
+    master.warm_up();
     let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
     for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
         let began = master.elapsed();
-        if began >= plan.duration_s.0 && count >= plan.min_cycles {
+        let has_enough_octets = master.testbed.count_line_bytes() >= plan.min_line_bytes;
+        if began >= plan.duration_s.0 && count >= plan.min_cycles && has_enough_octets {
             break;
         }
-        cycle.iter().for_each(|&exchange| master.poll(exchange));
+        for &exchange in cycle {
+            master.poll(exchange);
+        }
         for (extra, due) in plan.extras.iter().zip(&mut extras_due) {
             if *due <= master.elapsed() {
                 *due += next_multiple(master.elapsed() - *due, extra.every_s.0);
@@ -65,36 +73,58 @@ fn next_multiple(time: Duration, period: Duration) -> Duration {
 impl<'a> Master<'a> {
     fn new(plan: &'a Plan) -> Self {
         let testbed = Testbed::new(plan);
-        let [listener, outstation_listener] =
-            [(); 2].map(|()| Listener::new(plan.wiring.protocol, testbed.device_format()));
-        let outstation = Outstation::new(plan, outstation_listener);
-        Self { plan, testbed, outstation, listener, attempt: None, samples: Vec::new() }
+        let new_listener = || Listener::new(plan.wiring.protocol, testbed.device_format());
+        let drops = testbed.link.stations().skip(1);
+        let outstations =
+            drops.map(|station| Outstation::new(plan, new_listener(), station - 1)).collect();
+        let listener = new_listener();
+        Self { plan, testbed, outstations, listener, attempt: None, samples: Vec::new() }
+    }
+
+    /// A site that never answers is left to show as lost polls.
+    fn warm_up(&mut self) {
+        for &exchange in &self.plan.warm_up {
+            (0..WARM_UP_TRIES).any(|_| self.poll(exchange));
+        }
+        self.samples.clear();
+        self.testbed.start(&self.plan.faults);
     }
 
     fn elapsed(&self) -> Duration {
         self.testbed.link.now().since(self.testbed.started_at)
     }
 
-    fn poll(&mut self, exchange: usize) {
+    /// Returns whether it was answered.
+    fn poll(&mut self, exchange: usize) -> bool {
         let (began, began_at) = (self.elapsed(), self.testbed.link.now());
         let details = &self.plan.exchanges[exchange];
-        self.outstation.expect(exchange, began_at);
+        let poll = Poll { exchange, began_at };
+        self.outstations[details.site].expect(poll);
         if let Some(request) = &details.request {
             self.testbed.link.send(Role::Master, &request.0);
         }
-        let [delivered_at, first_byte_at, ended_at] = [None; 3];
-        self.attempt =
-            Some(Attempt { exchange, frames_heard: 0, delivered_at, first_byte_at, ended_at });
+        let [delivered_at, answered_at, first_byte_at, ended_at] = [None; 4];
+        self.attempt = Some(Attempt {
+            poll,
+            frames_heard: 0,
+            delivered_at,
+            answered_at,
+            first_byte_at,
+            ended_at,
+        });
         self.run_until(began_at + details.timeout_s.0);
         let attempt = self.attempt.take().expect("set above");
-        let first_byte_at = attempt.ended_at.and(attempt.first_byte_at);
+        let first_byte_at =
+            attempt.ended_at.and(details.request.as_ref()).and(attempt.first_byte_at);
         let [delivered, first_byte, ended] =
             [attempt.delivered_at, first_byte_at, attempt.ended_at]
-                .map(|at| at.map(|at| at.since(began_at).as_secs_f64()));
-        self.samples.push(Sample(exchange, began.as_secs_f64(), delivered, first_byte, ended));
+                .map(|at| at.map_or(f64::NAN, |at| at.since(began_at).as_secs_f64()));
+        let sample = [exchange as f64, began.as_secs_f64(), delivered, first_byte, ended];
+        self.samples.extend(sample.into_iter().flat_map(f64::to_le_bytes));
         self.testbed.count_line_bytes();
         let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
         self.run_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
+        attempt.ended_at.is_some()
     }
 
     /// Stops early when the attempt in progress ends.
@@ -102,29 +132,33 @@ impl<'a> Master<'a> {
         while self.testbed.link.now() < stop_at
             && self.attempt.as_ref().is_none_or(|attempt| attempt.ended_at.is_none())
         {
-            let due = [self.outstation.next_answer_at(), self.testbed.next_fault_at()];
-            let pause_at = due.into_iter().flatten().fold(stop_at, Instant::min);
+            let answers = self.outstations.iter().filter_map(Outstation::next_answer_at);
+            let pause_at = answers.chain(self.testbed.next_fault_at()).fold(stop_at, Instant::min);
             self.testbed.link.run_until_either_hears(pause_at);
             self.testbed.apply_due_faults();
-            self.serve_outstation();
+            (0..self.outstations.len()).for_each(|site| self.serve_outstation(site));
             self.listen();
         }
     }
 
-    fn serve_outstation(&mut self) {
-        let link = &mut self.testbed.link;
-        for timed in link.take_heard(Role::Field) {
-            let heard = self.outstation.hear(timed);
-            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.exchange) == heard) {
+    fn serve_outstation(&mut self, site: usize) {
+        let (link, outstation) = (&mut self.testbed.link, &mut self.outstations[site]);
+        let station = site + 1;
+        for timed in link.take_heard(station) {
+            let heard = outstation.hear(timed);
+            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.poll) == heard) {
                 attempt.delivered_at = Some(timed.0);
-                if self.plan.exchanges[attempt.exchange].response.is_empty() {
+                if self.plan.exchanges[attempt.poll.exchange].response.is_empty() {
                     attempt.ended_at = Some(timed.0);
                 }
             }
         }
-        while let Some(exchange) = self.outstation.take_answer(link.now()) {
-            for frame in &self.plan.exchanges[exchange].response {
-                link.send(Role::Field, &frame.0);
+        while let Some(poll) = outstation.take_answer(link.now()) {
+            if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.poll == poll) {
+                attempt.answered_at = Some(link.now());
+            }
+            for frame in &self.plan.exchanges[poll.exchange].response {
+                link.send(station, &frame.0);
             }
         }
     }
@@ -133,9 +167,11 @@ impl<'a> Master<'a> {
         for timed in self.testbed.link.take_heard(Role::Master) {
             self.listener.hear(timed);
             let Some(attempt) = &mut self.attempt else { continue };
-            let response = &self.plan.exchanges[attempt.exchange].response;
+            let response = &self.plan.exchanges[attempt.poll.exchange].response;
             let next_frame = response.get(attempt.frames_heard);
-            if let Some(began_at) = next_frame.and_then(|f| self.listener.has_just_heard(&f.0)) {
+            let heard = next_frame.and_then(|frame| self.listener.has_just_heard(&frame.0));
+            if let Some(began_at) = heard.filter(|&at| attempt.answered_at.is_some_and(|a| a <= at))
+            {
                 attempt.first_byte_at.get_or_insert(began_at);
                 attempt.frames_heard += 1;
                 attempt.ended_at = (attempt.frames_heard == response.len()).then_some(timed.0);

@@ -17,12 +17,14 @@ pub struct Plan {
     pub wiring: Wiring,
     pub exchanges: Vec<Exchange>,
     pub turnarounds_s: Vec<Vec<Seconds>>,
+    pub warm_up: Vec<usize>,
     pub cycles: Vec<Vec<usize>>,
     pub extras: Vec<Extra>,
     pub period_s: Option<Seconds>,
     pub pause_s: Seconds,
     pub duration_s: Seconds,
     pub min_cycles: usize,
+    pub min_line_bytes: usize,
     pub faults: Vec<Fault>,
     pub rekey_often: bool,
     pub seed: u64,
@@ -39,6 +41,8 @@ pub struct Wiring {
     pub plaintext: Port,
     pub key_up_s: Seconds,
     pub bit_error_rate: f64,
+    pub is_half_duplex: bool,
+    pub sites: Vec<u16>,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -63,6 +67,7 @@ pub struct Exchange {
     pub response: Vec<Frame>,
     pub turnarounds: usize,
     pub timeout_s: Seconds,
+    pub site: usize,
 }
 
 #[derive(Deserialize)]
@@ -114,14 +119,13 @@ impl TryFrom<f64> for Seconds {
     }
 }
 
-/// One poll: its exchange, when it began, and from then to the request's arrival, the response's
-/// first start bit and the end of the exchange.
-#[derive(Serialize)]
-pub struct Sample(pub usize, pub f64, pub Option<f64>, pub Option<f64>, pub Option<f64>);
-
 #[derive(Serialize)]
 pub struct Outcome {
-    pub samples: Vec<Sample>,
+    /// Five little-endian `f64`s for each poll: its exchange, when it began, and from then to the
+    /// request's arrival, the response's first start bit and the end. NaN is never. They are
+    /// packed because a million lists would take the rig several times the memory.
+    #[serde(with = "hex")]
+    pub samples: Vec<u8>,
     pub span_s: f64,
     pub line_bytes: usize,
 }

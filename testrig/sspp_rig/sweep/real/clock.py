@@ -3,12 +3,13 @@
 import functools
 import threading
 import time
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from ..plan import Outcome, Plan
 from .background import in_background
-from .ports import open_port
-from .schedule import follow
+from .ports import OpenPort
+from .schedule import follow, warm_up
 from .scripted import scripted_devices
 from .stacks import stack_devices
 from .testbed import testbed
@@ -22,14 +23,18 @@ class RealClock:
 
     def run(self, plan: Plan) -> Outcome:
         port = plan.wiring.device_port
-        with (
-            testbed(plan, self.external_ports) as bed,
-            open_port(bed.master_port, port) as master,
-            open_port(bed.rtu_port, port) as rtu,
-            stack_devices(plan, master, rtu)
-            if plan.is_for_stack
-            else scripted_devices(plan, master, rtu, self.stop) as poll,
-        ):
+        devices = stack_devices if plan.is_for_stack else scripted_devices
+        with ExitStack() as stack:
+            bed = stack.enter_context(testbed(plan, self.external_ports, self.stop))
+            master, *rtus = (
+                stack.enter_context(closing(OpenPort(path, port, self.stop)))
+                for path in (bed.master_port, *bed.rtu_ports)
+            )
+            poll = stack.enter_context(devices(plan, master, rtus, self.stop))
+            warm_up(plan, poll, self.stop)
+            # Only now, so that the units and the stacks start on a clean line.
+            if bed.line and plan.wiring.bit_error_rate:
+                bed.line.set_noise(plan.wiring.bit_error_rate)
             bed.take_line_bytes()
             started_at = time.monotonic()
             with in_background(functools.partial(bed.suffer, plan.faults, started_at)):
