@@ -121,14 +121,9 @@ def silence_framing_rtu(port, address):
 
 
 @pytest.mark.parametrize(
-    ("is_half_duplex", "clear_rtu", "broadcast_to"),
-    [
-        (True, silence_framing_rtu, (*PROTECTED, CLEAR)),
-        # The clear copy of a broadcast follows its ciphertext too closely for libmodbus.
-        (False, libmodbus_rtu, PROTECTED),
-    ],
+    ("is_half_duplex", "clear_rtu"), [(True, silence_framing_rtu), (False, libmodbus_rtu)]
 )
-def test_libmodbus(is_half_duplex, clear_rtu, broadcast_to):
+def test_libmodbus(is_half_duplex, clear_rtu):
     with ExitStack() as stack:
         line = stack.enter_context(started("modbus-rtu", "1", MODBUS_BAUD, is_half_duplex))
         rtus = {**dict.fromkeys(PROTECTED, modbus_server), CLEAR: clear_rtu}
@@ -157,11 +152,11 @@ def test_libmodbus(is_half_duplex, clear_rtu, broadcast_to):
 
         def broadcast_reaches_all():
             ask(MODBUS_BROADCAST, client.write_register, 1, value := next(values))
-            return all(registers(a) == [1000 + a, value] for a in broadcast_to)
+            return all(registers(a) == [1000 + a, value] for a in line.drops)
 
         wait_until(broadcast_reaches_all, "a broadcast")
 
-        for address in broadcast_to:
+        for address in line.drops:
             broadcasts = [r for r in acted_on[address] if r[0] == MODBUS_BROADCAST]
             assert len(broadcasts) == len(set(broadcasts)) > 0
         for address in PROTECTED:

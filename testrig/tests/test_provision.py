@@ -113,7 +113,7 @@ def test_the_configs_describe_one_mixed_line(line):
 
 
 def test_a_modbus_units_address_reads_as_no_address_and_no_function(line):
-    line.make("site,scada_addresses\nlowest,1\nhighest,255\n", "--protocol", "modbus-rtu")
+    line.make("site,scada_addresses\nlowest,1\nhighest,255\n", protocol="modbus-rtu")
     assert [line.config(unit)["address"] for unit in ("lowest", "highest")] == [0xF801, 0xF8FF]
 
 
@@ -317,7 +317,7 @@ def test_keys_that_cannot_be_kept_are_not_replaced(line):
     assert "open to other users" in line.refusal(SITES, "--keep-keys")
     key.chmod(0o600)
     key.write_text(key.read_text()[:-9])
-    assert "Süd.key:1" in line.refusal(SITES, "--keep-keys")
+    assert "Süd.key:3: key: not valid TOML" in line.refusal(SITES, "--keep-keys")
     shutil.rmtree(key.parent)
     assert "finds no keys" in line.refusal(SITES, "--keep-keys")
 

@@ -39,7 +39,8 @@ impl Routes {
             broadcast_routes: match (settings.broadcast, settings.clear_addresses.is_empty()) {
                 (Broadcast::Off, _) => &[],
                 (Broadcast::Group, true) => &[Route::Broadcast],
-                (Broadcast::Group, false) => &[Route::Broadcast, Route::Clear],
+                // A clear drop that frames by length is out of step for a while after ciphertext.
+                (Broadcast::Group, false) => &[Route::Clear, Route::Broadcast],
             },
         }
     }

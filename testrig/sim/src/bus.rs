@@ -121,16 +121,25 @@ impl Bus {
         if from == to { self.spec.echo } else { self.spec.two_wire || from == 0 || to == 0 }
     }
 
+    fn next_arrival(&self) -> Option<Instant> {
+        let wires = self.ends.iter().flat_map(|end| [&end.wire, &end.intruder]);
+        wires.filter_map(Wire::next_arrival).min()
+    }
+
     pub fn next_activity(&self) -> Option<Instant> {
-        let due = |end: &BusEnd| {
-            let batch_at = (!end.received.is_empty()).then_some(end.batch_at);
-            [end.wire.next_arrival(), end.intruder.next_arrival(), batch_at]
-        };
-        self.ends.iter().flat_map(due).flatten().min()
+        let waiting = self.ends.iter().filter(|end| !end.received.is_empty());
+        waiting.map(|end| end.batch_at).chain(self.next_arrival()).min()
     }
 
     /// Moves what has arrived. `carried` is told what each end sent, before anything befell it.
     pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, &[u8])) {
+        // The real clock can come late, and the order must not depend on that.
+        while let Some(at) = self.next_arrival().filter(|&at| at <= now) {
+            self.move_arrivals(at, &mut carried);
+        }
+    }
+
+    fn move_arrivals(&mut self, now: Instant, carried: &mut impl FnMut(usize, &[u8])) {
         for from in 0..self.ends.len() {
             let sent = self.ends[from].wire.take_arrived(now);
             if !sent.is_empty() {
