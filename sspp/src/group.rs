@@ -103,3 +103,23 @@ impl Membership {
         Ok((keys(secret, clock_ms, suite, sender, AesMode::DecryptBlocks)?, session_stamp_ms))
     }
 }
+
+/// How far a member has got on the group clock. It outlives sessions, since a broadcast can be
+/// accepted under one and then presented under the next.
+pub(crate) struct GroupFloor {
+    secret: Secret,
+    clock_ms: u64,
+}
+
+impl GroupFloor {
+    /// Of a session whose floor is this stamp.
+    pub fn new(grant: &Grant, stamp_ms: u32) -> Self {
+        Self { secret: grant.secret.clone(), clock_ms: grant.epoch_ms + u64::from(stamp_ms) }
+    }
+
+    /// As a stamp of another session in the same group.
+    pub fn stamp_ms(&self, grant: &Grant) -> Option<u32> {
+        let since_epoch_ms = self.clock_ms.checked_sub(grant.epoch_ms)?;
+        u32::try_from(since_epoch_ms).ok().filter(|_| self.secret == grant.secret)
+    }
+}

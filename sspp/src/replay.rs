@@ -12,6 +12,10 @@ pub(crate) struct ReplayGuard {
 }
 
 impl ReplayGuard {
+    pub fn floor_ms(&self) -> u32 {
+        self.floor_ms
+    }
+
     pub fn is_new(&self, stamp_ms: u32) -> bool {
         stamp_ms > self.floor_ms && !self.spent_ms.contains(&stamp_ms)
     }

@@ -141,3 +141,11 @@ def test_bad_flags_are_named_and_write_nothing(run, tmp_path, flags, named):
     assert result.returncode != 0
     assert named in result.stderr
     assert not (tmp_path / "new").exists()
+
+
+def test_an_echo_needs_half_duplex(run, tmp_path):
+    link = ("--protocol", "dnp3", "--baud", "9600", "--echo")
+    result = run("ssppctl", "pair", *link, "--out", tmp_path)
+    assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
+    assert "--echo" in result.stderr
+    assert "half" in result.stderr

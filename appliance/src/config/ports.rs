@@ -113,6 +113,13 @@ pub fn check_line(settings: &Settings) -> Result<(), (&'static str, Problem)> {
         let cause = "on a full-duplex line a carrier does not mean that the line is busy";
         return Err(("carrier_sense", Problem::new(cause, "set duplex to half, or leave it out")));
     }
+    if wiring.echo && settings.duplex == Duplex::Full {
+        let cause = "on a full-duplex line an echo cannot be told from the far end's bytes";
+        return Err((
+            "echo",
+            Problem::new(cause, "set duplex to half, or turn the modem's echo off"),
+        ));
+    }
     let shortest = settings.min_key_down(Side::Ciphertext);
     if wiring.max_key_down.is_some_and(|cap| cap <= shortest) {
         let fix = format!("use more than {}", shortest.as_millis() + 1);

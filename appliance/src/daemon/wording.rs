@@ -68,6 +68,10 @@ fn describe_engine(event: Event) -> (Level, String) {
                 format!("refused a frame from unit {peer}: its SCADA address is not that site's"),
             );
         }
+        Event::ForgedBroadcast => (
+            Error,
+            "refused a frame for one device under the group key: a field unit may be stolen",
+        ),
         Event::PlaintextRefused => {
             (Error, "refused a plaintext frame on the line: its address is not a clear drop's")
         }

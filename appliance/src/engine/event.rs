@@ -64,6 +64,8 @@ pub enum Event {
     SiteSilent(Address),
     /// This peer sent a frame under an address that is not its own.
     ForeignAddress(Address),
+    /// A frame for one device came under the group key.
+    ForgedBroadcast,
     /// A plaintext frame on the line had an address that is not a clear drop's.
     PlaintextRefused,
     /// A Modbus reply came after the master had moved on.

@@ -98,6 +98,9 @@ impl Inbound {
             Received::Verified { peer, deadline, number, is_broadcast, .. } => {
                 if !is_broadcast {
                     shared.turns.note_called();
+                } else if !self.protocol.is_broadcast(shared.endpoint.payload()) {
+                    // Every site holds the group key, so it must not reach one chosen device.
+                    return shared.events.push(Event::ForgedBroadcast);
                 }
                 match self.early.end_message(&mut self.port) {
                     Released::Whole => {}
@@ -210,7 +213,15 @@ impl Inbound {
         let Some((frame, label)) = self.queue.front() else { return false };
         let (len, ready_at) = (frame.octets.len(), self.port.ready_at(now));
         match self.judge(label, &frame.octets, device, shared, now) {
-            Verdict::Hold(until) => self.wake_at = until,
+            Verdict::Hold(until) => {
+                self.wake_at = until;
+                if let (Pairing::Field(replies), Some(until)) = (&mut shared.pairing, until) {
+                    replies.fix_hold(
+                        self.protocol.destination(&frame.octets).unwrap_or_default(),
+                        until,
+                    );
+                }
+            }
             Verdict::Pass if ready_at > now => self.wake_at = Some(ready_at),
             Verdict::Pass if !self.port.transmitter.claim(len, now) => {}
             verdict => {

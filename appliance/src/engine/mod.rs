@@ -144,7 +144,7 @@ impl Engine {
                 self.inbound.overhear(octets, &self.shared, now);
                 octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
                 let is_in_message = self.shared.endpoint.octets_until_payload() > 0;
-                self.shared.listener.note_input(is_in_message, now);
+                self.shared.listener.note_input(octets.len(), is_in_message, now);
             }
         }
         Ok(())
@@ -192,6 +192,9 @@ impl Engine {
             self.outbound.take_ended_frames(&mut self.shared, now)?;
             self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
             self.outbound.advance(&mut self.shared, now)?;
+        } else {
+            // No frame is waiting, but the last one may still have the port keyed.
+            self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
         }
         self.collect_events();
         let plaintext_slack = self.outbound.input_slack(now);
@@ -244,13 +247,13 @@ impl Engine {
 
     /// When to advance again if no input comes. `now` is the time given to `advance`.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let traffic = self
-            .is_online()
-            .then(|| [self.outbound.next_deadline(now), self.inbound.next_deadline(now)]);
-        let modem = self.modem.as_ref().and_then(|modem| modem.next_deadline(now));
-        let others = [self.shared.endpoint.next_deadline(now), modem];
-        let rests = self.rests.map(|rest| rest.until);
-        traffic.into_iter().flatten().chain(others).chain(rests).flatten().min()
+        let deadlines = [
+            self.outbound.next_deadline(now).filter(|_| self.is_online()),
+            self.inbound.next_deadline(now),
+            self.shared.endpoint.next_deadline(now),
+            self.modem.as_ref().and_then(|modem| modem.next_deadline(now)),
+        ];
+        deadlines.into_iter().chain(self.rests.map(|rest| rest.until)).flatten().min()
     }
 
     /// A resting port's input need not wake the caller, who reads it at the next turn all the same.
@@ -277,7 +280,7 @@ impl Engine {
         self.inbound.stop();
         self.outbound.abandon_stream(&mut self.shared);
         match &self.shared.turns {
-            Turns::Free(free) if self.outbound.line.rts() => {
+            Turns::Free(free) if !self.outbound.line.needs_keying() => {
                 self.shared.endpoint.close(free.peer);
                 self.shared.endpoint.send_control(now, &mut self.outbound.line.pending).map(drop)
             }

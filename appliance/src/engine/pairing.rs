@@ -12,6 +12,8 @@ use super::routes::Route;
 
 /// The number of a frame from a device that has been asked nothing since its unit started.
 const UNASKED: u8 = 0;
+/// A request unanswered for this many hold-offs no longer holds up the next.
+const HOLD_OFFS_REMEMBERED: u32 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Awaited {
@@ -86,14 +88,22 @@ struct Asked {
     from_position: u64,
 }
 
+#[derive(Clone, Copy)]
+struct Debt {
+    /// When the request that it has not answered left the port.
+    since: Instant,
+    /// Set once a newer request is waiting.
+    held_until: Option<Instant>,
+}
+
 /// The field unit's half.
 pub(super) struct Replies {
     hold_off: Duration,
     asked: Option<Asked>,
     /// A newer request has come, and not yet gone to the device.
     is_overtaken: bool,
-    /// The devices that have not answered their last request, and when each may be asked again.
-    owing: BTreeMap<u16, Instant>,
+    /// The devices that have not answered their last request.
+    owing: BTreeMap<u16, Debt>,
 }
 
 impl Replies {
@@ -105,8 +115,18 @@ impl Replies {
         self.is_overtaken = true;
     }
 
+    /// The hold-off runs from when a newer request has to wait. Counted from the older one, it
+    /// would be over by the time that a patient master gave up.
     pub fn held_until(&self, address: u16, now: Instant) -> Option<Instant> {
-        self.owing.get(&address).copied().filter(|&until| until > now)
+        let Debt { since, held_until } = *self.owing.get(&address)?;
+        let is_recent = now < since + self.hold_off * HOLD_OFFS_REMEMBERED;
+        let from_now = is_recent.then(|| now.max(since) + self.hold_off);
+        held_until.or(from_now).filter(|&until| until > now && !self.hold_off.is_zero())
+    }
+
+    /// Later requests do not start the hold-off again.
+    pub fn fix_hold(&mut self, address: u16, until: Instant) {
+        self.owing.entry(address).and_modify(|debt| debt.held_until = Some(until));
     }
 
     /// `left_at` is `None` for a broadcast, which is owed no answer.
@@ -119,7 +139,7 @@ impl Replies {
     ) {
         self.asked = Some(Asked { number: number.unwrap_or(UNASKED), address, from_position });
         self.is_overtaken = !is_latest;
-        self.owing.extend(left_at.map(|at| (address, at + self.hold_off)));
+        self.owing.extend(left_at.map(|since| (address, Debt { since, held_until: None })));
     }
 
     /// The number to send with a reply. `None` if it answers an older request than the latest.

@@ -1,10 +1,11 @@
 //! Which way a frame goes, by its SCADA address and the config alone.
 
-use sspp::Address;
+use sspp::{Address, Suite};
 
 use super::line_settings::{Broadcast, Role, Topology};
 use super::settings::Settings;
-use crate::scada::{AddressMap, Protocol};
+use crate::scada::modbus::Direction;
+use crate::scada::{AddressMap, Grammar, Prefix, Protocol};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route {
@@ -32,11 +33,15 @@ impl Routes {
             owners.claim(&peer.scada_addresses, Route::Peer(peer.address)).ok();
         }
         owners.claim(&settings.clear_addresses, Route::Clear).ok();
+        // An ASCII device starts afresh at each colon, so it finds the frame in a readable message.
+        let clear_drops_read_it = settings.protocol == Protocol::ModbusAscii
+            && matches!(settings.session.suite, Suite::Cleartext | Suite::DangerUnkeyed);
+        let needs_no_copy = settings.clear_addresses.is_empty() || clear_drops_read_it;
         Self {
             protocol: settings.protocol,
             only_peer: settings.peers.first().filter(|_| !chooses).map(|peer| peer.address),
             owners,
-            broadcast_routes: match (settings.broadcast, settings.clear_addresses.is_empty()) {
+            broadcast_routes: match (settings.broadcast, needs_no_copy) {
                 (Broadcast::Off, _) => &[],
                 (Broadcast::Group, true) => &[Route::Broadcast],
                 // A clear drop that frames by length is out of step for a while after ciphertext.
@@ -57,7 +62,23 @@ impl Routes {
     /// Whether a frame that came this way has a source address that belongs there.
     pub fn allows(&self, from: Route, frame: &[u8]) -> bool {
         self.only_peer.is_some()
-            || self.protocol.source(frame).and_then(|source| self.owners.owner(source))
-                == Some(from)
+            || (self.owner_of(frame) == Some(from) && !self.hides_another(from, frame))
+    }
+
+    fn owner_of(&self, response: &[u8]) -> Option<Route> {
+        self.owners.owner(self.protocol.source(response)?)
+    }
+
+    /// A master that reads Modbus by length stops where the rule says, and takes what is left for
+    /// its next reply. In a frame that keeps to its rule, the same octets are only register data.
+    fn hides_another(&self, from: Route, frame: &[u8]) -> bool {
+        let grammar = Grammar::Modbus(Direction::Response);
+        let is_anothers = |rest: &[u8]| {
+            self.owner_of(rest).is_some_and(|owner| owner != from)
+                && matches!(grammar.examine(rest), Prefix::Complete { .. })
+        };
+        self.protocol == Protocol::ModbusRtu
+            && grammar.examine(frame) != (Prefix::Complete { len: frame.len() })
+            && (1..frame.len()).filter_map(|start| frame.get(start..)).any(is_anothers)
     }
 }

@@ -100,9 +100,14 @@ impl Transmitter {
         self.keyer.as_ref().is_some_and(Keyer::is_keyed)
     }
 
+    /// If so, nothing may be written without a claim.
+    pub fn needs_keying(&self) -> bool {
+        self.wiring.keying == Keying::Rts
+    }
+
     /// Where it keys nothing it stays up, for a device that takes it as CTS.
     pub fn rts(&self) -> bool {
-        self.wiring.keying != Keying::Rts || self.is_keyed()
+        !self.needs_keying() || self.is_keyed()
     }
 
     fn burst_time(&self, len: usize) -> Duration {

@@ -74,11 +74,13 @@ impl Inbox {
 
     /// The one that `take_request` would give.
     pub fn next_request(&self) -> Option<&Request> {
-        self.rekeys.to_answer.as_ref().or(self.others.to_answer.as_ref())
+        let all = self.rekeys.to_answer.iter().chain(&self.others.to_answer);
+        all.min_by_key(|request| request.extensions.data_follows)
     }
 
     pub fn take_request(&mut self) -> Option<Request> {
-        self.lanes().into_iter().find_map(|lane| lane.to_answer.take())
+        let nonce = self.next_request()?.nonce;
+        self.lanes().into_iter().find_map(|lane| lane.to_answer.take_if(|r| r.nonce == nonce))
     }
 
     pub fn add_offer(&mut self, request: &Request, offer: Session) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
 use crate::crypto::{CryptoError, Random};
 use crate::event::Event;
-use crate::group::{Group, GroupRole};
+use crate::group::{Group, GroupFloor, GroupRole};
 use crate::key::LongTermKey;
 use crate::rate::RateLimit;
 use crate::session::Session;
@@ -73,6 +73,7 @@ pub(crate) struct Peer {
     current: Option<Session>,
     /// Still received on, until the peer shows that it has moved to `current`.
     previous: Option<Session>,
+    group_floor: Option<GroupFloor>,
     handshakes: Handshakes,
     /// Payloads are waiting for a session.
     pub backlog: bool,
@@ -89,6 +90,7 @@ impl Peer {
             key,
             current: None,
             previous: None,
+            group_floor: None,
             handshakes: Handshakes::new(settings),
             backlog: false,
             sent_tags: VecDeque::new(),
@@ -138,14 +140,30 @@ impl Peer {
         if let Some(session) = self.handshakes.inbox.take_offer(|offer| offer.id == id) {
             self.establish(session, local);
         }
+        let session = self.session(id, false);
+        let floor = session.and_then(|s| {
+            Some(GroupFloor::new(&s.membership.as_ref()?.grant, s.replay.floor_ms()))
+        });
+        self.group_floor = floor.or(self.group_floor.take());
+        self.apply_group_floor();
         if self.current.as_ref().is_some_and(|session| session.id == id) {
             self.previous = None;
         }
     }
 
+    /// Nothing that was sent before what we last accepted may come out under another session.
+    fn apply_group_floor(&mut self) {
+        let Some((floor, session)) = self.group_floor.as_ref().zip(self.current.as_mut()) else {
+            return;
+        };
+        let stamp_ms = session.membership.as_ref().and_then(|member| floor.stamp_ms(&member.grant));
+        session.replay.advance(stamp_ms.unwrap_or_default());
+    }
+
     fn establish(&mut self, session: Session, local: &mut Local) {
         self.handshakes.conclude();
         self.previous = self.current.replace(session);
+        self.apply_group_floor();
         local.report(Event::SessionOpened(self.address));
     }
 

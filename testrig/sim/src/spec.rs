@@ -118,7 +118,7 @@ impl LinkSpec {
     }
 
     /// This station's key for each of its peers.
-    pub(crate) fn keys_of(&self, station: usize) -> Vec<[u8; KEY_LEN]> {
+    pub fn keys_of(&self, station: usize) -> Vec<[u8; KEY_LEN]> {
         let Settings { peers, session, .. } = &self.settings[station];
         let key_for = |peer: &Peer| {
             let mut key = self.keys[station];

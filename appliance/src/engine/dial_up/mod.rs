@@ -53,7 +53,8 @@ pub(super) struct Modem {
 }
 
 fn say(port: &mut Transmitter, words: &[&str], now: Instant) {
-    if port.free_at(now) < now + MAX_BACKLOG {
+    // A bus of devices has no use for a modem's words.
+    if port.free_at(now) < now + MAX_BACKLOG && !port.needs_keying() {
         port.pending.extend(words.iter().flat_map(|word| word.bytes()));
     }
 }
@@ -158,12 +159,12 @@ impl Modem {
     /// Returns whether a call has just begun or ended.
     pub fn update(&mut self, now: Instant) -> bool {
         self.dtr_low_until.take_if(|&mut until| until <= now);
-        let hangs_up = std::mem::take(&mut self.hangs_up);
-        if hangs_up {
+        // Anyone on the line can say NO CARRIER. Hanging up makes it true, so that a call can follow.
+        let is_said_to_end = !self.trusts_dcd && self.call_ends_at.is_some_and(|at| at <= now);
+        if std::mem::take(&mut self.hangs_up) || is_said_to_end {
             self.dtr_low_until = Some(now + HANG_UP_TIME);
+            self.has_carrier &= self.trusts_dcd;
         }
-        let has_ended = hangs_up || self.call_ends_at.is_some_and(|at| at <= now);
-        self.has_carrier &= self.trusts_dcd || !has_ended;
         if self.has_carrier == self.is_online {
             return false;
         }

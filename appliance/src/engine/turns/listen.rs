@@ -6,6 +6,7 @@ use sspp::Instant;
 
 use crate::engine::keyer::INPUT_POLL_INTERVAL;
 use crate::engine::{Duplex, Settings, Side, Topology};
+use crate::serial::SerialFormat;
 
 /// The far end's driver or carrier lasts a little beyond its last stop bit.
 const TURNAROUND_CHARACTERS: usize = 2;
@@ -16,12 +17,13 @@ pub(in crate::engine) struct Listener {
     /// The quiet that ends a burst, and the longer one that ends an unfinished message.
     turnaround: Duration,
     gap: Duration,
-    /// Noise and a bare carrier hold us up for no longer than this.
+    /// Noise, a bare carrier and the gaps in messages hold us up for no longer than this.
     patience: Duration,
     last_input_at: Instant,
     is_in_message: bool,
     has_carrier: bool,
-    waiting_since: Option<Instant>,
+    line: SerialFormat,
+    gives_up_at: Option<Instant>,
 }
 
 impl Listener {
@@ -42,11 +44,15 @@ impl Listener {
             last_input_at: Instant::ORIGIN,
             is_in_message: false,
             has_carrier: false,
-            waiting_since: None,
+            line: settings.ciphertext,
+            gives_up_at: None,
         }
     }
 
-    pub fn note_input(&mut self, is_in_message: bool, now: Instant) {
+    pub fn note_input(&mut self, len: usize, is_in_message: bool, now: Instant) {
+        if is_in_message || self.is_in_message {
+            self.gives_up_at = self.gives_up_at.map(|at| at + self.line.characters(len));
+        }
         (self.is_in_message, self.last_input_at) = (is_in_message, now);
     }
 
@@ -67,13 +73,12 @@ impl Listener {
     /// send, and `stop_waiting` when there is not.
     pub fn busy_until(&mut self, now: Instant) -> Option<Instant> {
         let carrier_until = if self.has_carrier { now + INPUT_POLL_INTERVAL } else { now };
-        let gives_up_at = *self.waiting_since.get_or_insert(now) + self.patience;
-        let noise_until = self.quiet_at().max(carrier_until).min(gives_up_at);
-        let until = self.message_may_go_on_until().map_or(noise_until, |at| at.max(noise_until));
+        let gives_up_at = *self.gives_up_at.get_or_insert(now + self.patience);
+        let until = self.quiet_at().max(carrier_until).min(gives_up_at);
         Some(until).filter(|&until| self.is_half_duplex && until > now)
     }
 
     pub fn stop_waiting(&mut self) {
-        self.waiting_since = None;
+        self.gives_up_at = None;
     }
 }

@@ -185,3 +185,38 @@ fn the_pause_after_a_modbus_broadcast_is_kept() {
         }
     }
 }
+
+/// The field unit has begun a rekey, and the master unit's ACK is being kept from it.
+fn with_ack_withheld() -> (Link, Vec<u8>) {
+    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    let late = [1, 2].map(|serial| intercept(&mut link, Master, &request_to(Dnp3, 17, serial)));
+    link.run_for(seconds(4));
+    link.set_tap(Master, |_| None);
+    link.take_carried(Master);
+    link.inject(Master, &late.concat());
+    link.run_for(ms(350));
+    link.clear_tap(Master);
+    let ack = messages(&mut link, Master).remove(0);
+    assert_eq!(ack[2], ACK);
+    (link, ack)
+}
+
+#[test]
+fn a_broadcast_accepted_under_one_session_is_refused_under_the_next() {
+    let (mut link, ack) = with_ack_withheld();
+    link.send(Master, &broadcast(Dnp3));
+    link.run_for(ms(200));
+    let recording = octets(&link.take_carried(Master));
+    assert_eq!(outcome_of(&mut link, Master, &ack), broadcast(Dnp3));
+    assert_eq!(outcome_of(&mut link, Master, &recording), []);
+    assert!(sessions_opened(&mut link, Field) == 1 && poll(&mut link, 1).is_some());
+}
+
+#[test]
+fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next() {
+    let (mut link, ack) = with_ack_withheld();
+    let held = intercept(&mut link, Master, &broadcast(Dnp3));
+    assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
+    assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), []);
+    assert_eq!(sessions_opened(&mut link, Field), 1);
+}

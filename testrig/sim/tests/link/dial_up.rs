@@ -157,3 +157,25 @@ fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence() {
     }
     assert_eq!(dtr_history(&link, Side::Ciphertext), [true, false, true, false, true]);
 }
+
+#[test]
+fn a_false_no_carrier_hangs_up_so_that_a_new_call_can_follow() {
+    let mut link = on_hook(DialUp::ResultCodes, Suite::Ctr);
+    set_call(&mut link, true);
+    modem_says(&mut link, Master, "NO CARRIER");
+    link.run_for(seconds(1));
+    assert_eq!(dtr_history(&link, Side::Ciphertext), [true, false, true]);
+}
+
+#[test]
+fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed() {
+    let mut spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).with(|s| s.dial_up = DialUp::Dcd);
+    spec.settings[1].plaintext_wiring.keying = Keying::Rts;
+    let mut link = Link::running(spec);
+    set_call(&mut link, true);
+    link.send(Master, &modbus::frame(&[&[0x11, 0x41][..], &[0x55; 200]].concat()));
+    assert!(link.run_until_heard(Field, 1, TIMEOUT));
+    set_call(&mut link, false);
+    assert!(!link.outputs(Field, Side::Plaintext).last().unwrap().1.rts);
+    assert_eq!(heard(&mut link, Field).len(), 204, "and no result code");
+}

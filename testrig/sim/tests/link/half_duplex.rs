@@ -254,3 +254,16 @@ fn a_line_that_drops_the_top_bit_is_named() {
         assert!(poll(&mut link, 1).is_none() && reported(&mut link, 1, Event::SevenBitLine));
     }
 }
+
+#[test]
+fn a_message_that_trickles_in_does_not_silence_a_unit() {
+    let spec = LinkSpec::new(Dnp3, Suite::Ctr, 9600).half_duplex();
+    let mut link = Link::running(spec.with(|s| s.delivery = Delivery::Batched));
+    link.inject(Field, &[0xFA, 0xA1, 0x23]);
+    link.send(Master, &request(Dnp3, 1));
+    for _ in 0..6 {
+        link.run_for(ms(450));
+        link.inject(Field, &[0x55]);
+    }
+    assert_eq!(heard(&mut link, Field), request(Dnp3, 1));
+}

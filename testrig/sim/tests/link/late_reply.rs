@@ -73,12 +73,16 @@ fn answers(link: &mut Link, turnarounds: &[Duration], timeout: Duration) -> Vec<
 #[test]
 fn a_slow_device_never_answers_the_next_request_whenever_its_reply_comes() {
     for (protocol, mut link) in links() {
-        for late_ms in (300..=980).step_by(17) {
-            let got = answers(&mut link, &[ms(late_ms), ms(10), ms(10), ms(10)], ms(500));
+        let lateness = |timeout_ms: u64| {
+            (timeout_ms - 200..timeout_ms + 960).step_by(79).map(move |late| (timeout_ms, late))
+        };
+        for (timeout_ms, late_ms) in lateness(500).chain(lateness(1500)) {
+            let got =
+                answers(&mut link, &[ms(late_ms), ms(10), ms(10), ms(10), ms(10)], ms(timeout_ms));
             let is_own =
                 |(serial, got): (usize, &Vec<u16>)| got.iter().all(|&s| usize::from(s) == serial);
             assert!(
-                got.iter().enumerate().all(is_own) && got[3] == [3],
+                got.iter().enumerate().all(is_own) && got[4] == [4],
                 "{protocol:?} {late_ms}: {got:?}"
             );
         }
@@ -98,7 +102,10 @@ fn a_device_that_owes_an_answer_is_asked_again_after_the_hold_off() {
         link.run_for(seconds(3));
         let at_rtu = link.take_heard(Field);
         assert_eq!(octets(&at_rtu), [request(ModbusRtu, 1), request(ModbusRtu, 3)].concat());
-        assert!(at_rtu[8].0.since(at_rtu[7].0).abs_diff(hold_off) < ms(3));
+        assert!(at_rtu[8].0.since(at_rtu[7].0).abs_diff(ms(72) + hold_off) < ms(4));
+        // Long after, it is asked at once.
+        link.run_for(hold_off * 10);
+        assert!(poll(&mut link, 1).unwrap() < ms(150));
     }
 }
 

@@ -14,5 +14,6 @@ mod modbus_cases;
 mod multi_drop;
 mod recovery;
 mod sequences;
+mod stolen_unit;
 mod suite_2;
 mod timing;

@@ -149,3 +149,23 @@ fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
         f64::from(EXCHANGES) * (overheard_len as f64 / f64::from(EXCHANGES) - 7.0) / 65_536.0;
     assert!((f64::from(with_good_crc) / expected - 1.0).abs() < 0.2 && commands < 15);
 }
+
+#[test]
+fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
+    for &suite in Suite::ALL {
+        let mut link = polled(mixed(ModbusAscii, suite).with(|s| s.broadcast = Broadcast::Group));
+        let frame = request_to(ModbusAscii, 0, 1);
+        link.send(Master, &frame);
+        link.run_for(seconds(1));
+        assert_eq!(count_of(&frame, &octets(&link.take_heard(3))), 1, "{suite}");
+    }
+}
+
+#[test]
+fn a_clear_reply_cannot_carry_a_protected_sites_behind_it() {
+    let mut link = polled(mixed(ModbusRtu, Suite::Ctr));
+    let reply =
+        modbus::frame(&[&[19, 3, 2, 0, 0, 0, 0][..], &response_from(ModbusRtu, 17, 1)].concat());
+    assert_eq!(exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &reply), TIMEOUT), None);
+    assert!(reported(&mut link, 0, Event::PlaintextRefused));
+}

@@ -277,3 +277,86 @@ fn noise_from_a_device_does_not_take_the_shared_line() {
     }
     assert_eq!(link.take_carried(1), []);
 }
+
+#[test]
+fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out() {
+    for master_restarts in [true, false] {
+        let mut link = polled(drops(ModbusRtu, Suite::Ctr, 9600, 2));
+        link.run_for(seconds(2700));
+        assert!(poll(&mut link, 1).is_some());
+        link.run_for(seconds(200));
+        assert!(crosses(&mut link, Master, &request_to(ModbusRtu, 17, 1)));
+        assert_eq!(message_types(&mut link, Master).iter().rev().nth(1), Some(&OPN));
+        link.set_tap(Master, |_| None);
+        if master_restarts {
+            link.power_on(Master)
+        } else {
+            link.run_for(seconds(800))
+        }
+        link.clear_tap(Master);
+        assert!(poll(&mut link, 1).is_some());
+    }
+}
+
+fn random_line(rng: &mut fastrand::Rng) -> LinkSpec {
+    let (protocol, suite) = (*rng.choice(Protocol::ALL).unwrap(), *rng.choice(Suite::ALL).unwrap());
+    let pair = LinkSpec {
+        seed: rng.u64(..),
+        ..LinkSpec::new(protocol, suite, [1200, 9600][rng.usize(..2)])
+    };
+    let last = if rng.bool() { Site::clear(19) } else { Site::protected(19) };
+    let mut spec = match rng.usize(..3) {
+        0 => pair.half_duplex(),
+        1 => pair.with_drops(&[Site::protected(17), Site::protected(18), last]),
+        _ => pair.with_drops(&[Site::protected(17), Site::protected(18), last]).half_duplex(),
+    };
+    let (echo, is_batched, has_group) = (spec.bus.two_wire && rng.bool(), rng.bool(), rng.bool());
+    spec.bus.echo = echo;
+    spec.bus.batching = is_batched.then_some(Batching { period: ms(100), max_len: 200 });
+    spec.with(|s| {
+        s.ciphertext_wiring.echo = echo;
+        s.delivery = if is_batched { Delivery::Batched } else { Delivery::Steady };
+        s.broadcast = if has_group { Broadcast::Group } else { Broadcast::Off };
+        s.session.session_lifetime = s.ciphertext.characters(50_000);
+    })
+}
+
+fn random_fault(link: &mut Link, rng: &mut fastrand::Rng) {
+    let (protocol, count) = (link.settings(Master).protocol, link.stations().end);
+    let (site, station, mut noise) = (rng.usize(1..count), rng.usize(..count), rng.fork());
+    match rng.usize(..10) {
+        0 => link.power_on(station),
+        1 => link.set_tap(station, move |octet| Some(octet ^ u8::from(noise.u8(..) < 3))),
+        2 => link.clear_tap(station),
+        3 => link.send(Master, &request_to(protocol, address_of(site), 1)),
+        4 => link.send(site, &response_from(protocol, address_of(site), 1)),
+        5 => link.run_for(link.settings(Master).session.session_lifetime.mul_f64(rng.f64() / 2.0)),
+        6 => {
+            let recording = octets(&link.take_carried(station));
+            let from = rng.usize(..=recording.len());
+            link.inject(station, &recording[from..recording.len().min(from + 300)]);
+        }
+        _ => drop(poll(link, site)),
+    }
+    link.run_for(ms(rng.u64(..500)));
+}
+
+#[test]
+fn any_shared_line_recovers_once_random_faults_stop() {
+    for seed in 0..400 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut link = Link::running(random_line(&mut rng));
+        (0..40).for_each(|_| random_fault(&mut link, &mut rng));
+        link.stations().for_each(|station| link.clear_tap(station));
+        link.run_for(TIMEOUT);
+        for round in 0..8 {
+            let lost =
+                link.stations().skip(1).filter(|&site| poll(&mut link, site).is_none()).count();
+            assert!(
+                lost == 0 || round < 3,
+                "seed {seed}, round {round}: {}",
+                link.settings(Master)
+            );
+        }
+    }
+}

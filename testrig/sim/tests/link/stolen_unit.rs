@@ -1,0 +1,85 @@
+//! What a unit's keys do not let their thief do. The thief runs the protocol with no engine.
+
+use sspp::{CryptoError, Endpoint, GroupRole, PresharedKey, Random};
+
+use crate::common::*;
+use crate::line::*;
+
+struct Seeded(fastrand::Rng);
+
+impl Random for Seeded {
+    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+        self.0.fill(octets);
+        Ok(())
+    }
+}
+
+/// In place of this end's unit, with a session to the other's.
+fn thief(spec: LinkSpec, at: Role, group_role: Option<GroupRole>) -> (Link, Endpoint, Address) {
+    let (mut settings, peer) =
+        (spec.settings[at as usize].session.clone(), spec.settings[at as usize].peers[0].address);
+    settings.group_role = group_role;
+    let mut endpoint = Endpoint::new(settings, Box::new(Seeded(fastrand::Rng::with_seed(9))));
+    endpoint.add_peer(peer, Box::new(PresharedKey::new(&spec.keys_of(at as usize)[0]).unwrap()));
+    endpoint.connect(peer);
+    let mut link = Link::unpowered(spec);
+    link.power_on(at.other());
+    for _ in 0..2 {
+        let mut line = Vec::new();
+        assert!(endpoint.send_control(link.now(), &mut line).unwrap());
+        link.inject(at, &line);
+        link.run_for(ms(250));
+        for (heard_at, octet) in link.take_carried(at.other()) {
+            endpoint.receive(octet, heard_at).unwrap();
+        }
+    }
+    (link, endpoint, peer)
+}
+
+fn seal(endpoint: &mut Endpoint, frame: &[u8], mut line: Vec<u8>) -> Vec<u8> {
+    endpoint.push_data(frame, &mut line).unwrap();
+    endpoint.finish_data(&mut line).unwrap();
+    line
+}
+
+#[test]
+fn the_group_key_carries_only_broadcasts() {
+    let spec = drops(Dnp3, Suite::Ctr, 9600, 2).with(|s| s.broadcast = Broadcast::Group);
+    let (mut link, mut endpoint, _) = thief(spec, Master, Some(GroupRole::Sender));
+    for (address, comes_out) in [(0xFFFF, true), (17, false)] {
+        let (frame, mut start) = (request_to(Dnp3, address, 1), Vec::new());
+        assert!(endpoint.begin_broadcast(link.now(), &mut start).unwrap());
+        assert_eq!(
+            outcome_of(&mut link, Master, &seal(&mut endpoint, &frame, start)) == frame,
+            comes_out
+        );
+    }
+    assert!(reported(&mut link, 1, Event::ForgedBroadcast));
+}
+
+#[test]
+fn a_modbus_reply_cannot_have_a_neighbours_behind_it() {
+    let (mut link, mut endpoint, master) =
+        thief(drops(ModbusRtu, Suite::Ctr, 9600, 2), Field, None);
+    let (own, neighbours) = (response_from(ModbusRtu, 17, 1), response_from(ModbusRtu, 18, 1));
+    let appended = modbus::frame(&[own, neighbours.clone()].concat());
+    for (frame, comes_out) in [(appended, false), (response_with(ModbusRtu, &neighbours), true)] {
+        let mut start = Vec::new();
+        assert!(endpoint.begin_data(master, link.now(), &mut start).unwrap());
+        assert_eq!(
+            outcome_of(&mut link, Field, &seal(&mut endpoint, &frame, start)) == frame,
+            comes_out
+        );
+    }
+}
+
+#[test]
+fn in_suite_2_nothing_of_a_sites_spoilt_message_reaches_the_master() {
+    let (mut link, mut endpoint, master) = thief(drops(Dnp3, Suite::Pe, 9600, 2), Field, None);
+    let (frame, mut start) = (dnp3::frame(0x44, 1, 17, &[0xC0; 100]), Vec::new());
+    assert!(endpoint.begin_data(master, link.now(), &mut start).unwrap());
+    let message = seal(&mut endpoint, &frame, start);
+    assert_eq!(outcome_of(&mut link, Field, &message[..80]), []);
+    link.inject(Field, &message[80..]);
+    assert!(hears(&mut link, 0, &frame, Instant::ORIGIN + TIMEOUT));
+}
