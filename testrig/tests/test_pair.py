@@ -87,7 +87,10 @@ def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
         ("--broadcast per-site", {}),
         ("--broadcast signed", {}),
         ("--dial-up result-codes", {"dial_up": "result-codes"}),
-        ("--keying Kernel --echo", {"keying": "kernel", "echo": True}),
+        (
+            "--keying Kernel --echo --duplex half",
+            {"keying": "kernel", "echo": True, "duplex": "half"},
+        ),
         ("--duplex half --carrier-sense", {"duplex": "half", "carrier_sense": True}),
         (
             "--keying rts --rts-lead-ms 150 --rts-tail-ms 0 --cts-timeout-ms 500",
