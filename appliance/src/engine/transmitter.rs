@@ -69,6 +69,9 @@ impl Transmitter {
     /// The same for a slow UART. Starting sooner would shorten a gap, or build up a backlog in the
     /// driver where nothing expires.
     pub fn free_at(&self, now: Instant) -> Instant {
+        if self.pending.is_empty() {
+            return self.surely_drained_at;
+        }
         self.after(self.surely_drained_at, at_slowest(self.pending_time()), now)
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Inputs;
 
-use crate::wire::Wire;
+use crate::wire::{Wire, earlier};
 
 #[derive(Clone, Default)]
 pub struct BusSpec {
@@ -122,58 +122,61 @@ impl Bus {
     }
 
     fn next_arrival(&self) -> Option<Instant> {
-        let wires = self.ends.iter().flat_map(|end| [&end.wire, &end.intruder]);
-        wires.filter_map(Wire::next_arrival).min()
+        let due = self
+            .ends
+            .iter()
+            .map(|end| earlier(end.wire.next_arrival(), end.intruder.next_arrival()));
+        due.fold(None, earlier)
     }
 
     pub fn next_activity(&self) -> Option<Instant> {
         let waiting = self.ends.iter().filter(|end| !end.received.is_empty());
-        waiting.map(|end| end.batch_at).chain(self.next_arrival()).min()
+        waiting.map(|end| Some(end.batch_at)).fold(self.next_arrival(), earlier)
     }
 
     /// Moves what has arrived. `carried` is told what each end sent, before anything befell it.
-    pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, &[u8])) {
+    pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, u8)) {
         // The real clock can come late, and the order must not depend on that.
         while let Some(at) = self.next_arrival().filter(|&at| at <= now) {
             self.move_arrivals(at, &mut carried);
         }
     }
 
-    fn move_arrivals(&mut self, now: Instant, carried: &mut impl FnMut(usize, &[u8])) {
+    fn move_arrivals(&mut self, now: Instant, carried: &mut impl FnMut(usize, u8)) {
         for from in 0..self.ends.len() {
-            let sent = self.ends[from].wire.take_arrived(now);
-            if !sent.is_empty() {
-                carried(from, &sent);
-                let heard = self.as_heard(from, sent, now);
-                self.spread(from, &heard, now);
+            while let Some(octet) = self.ends[from].wire.take_arrived(now) {
+                carried(from, octet);
+                self.pass_on(from, octet, now);
             }
-            let injected = self.ends[from].intruder.take_arrived(now);
-            self.spread(from, &injected, now);
+            while let Some(octet) = self.ends[from].intruder.take_arrived(now) {
+                self.spread(from, &[octet], now);
+            }
         }
     }
 
-    fn as_heard(&mut self, from: usize, mut octets: Vec<u8>, now: Instant) -> Vec<u8> {
+    fn pass_on(&mut self, from: usize, mut octet: u8, now: Instant) {
         let began_at = now - self.character_time;
         if self.is_contested(from, now) {
-            self.collisions += octets.len() as u64;
-            octets.iter_mut().for_each(|octet| *octet ^= self.rng.u8(1..));
+            self.collisions += 1;
+            octet ^= self.rng.u8(1..);
         }
         let BusEnd { wire, tap, rts, last_arrival, .. } = &mut self.ends[from];
-        match *rts {
-            Rts::Unused => {}
-            Rts::High { since } if since + self.spec.deaf_time <= began_at => {}
-            Rts::High { .. } | Rts::Low => octets.clear(),
+        let is_keyed = match *rts {
+            Rts::Unused => true,
+            Rts::High { since } => since + self.spec.deaf_time <= began_at,
+            Rts::Low => false,
+        };
+        let heard =
+            is_keyed.then_some(octet).and_then(|o| tap.as_mut().map_or(Some(o), |tap| tap(o)));
+        let is_first = last_arrival.replace(now).is_none_or(|at| at < began_at);
+        let is_last = matches!(rts, Rts::Unused) && wire.octets_in_flight() == 0;
+        if is_first {
+            self.spread(from, &self.spec.stray_before.clone(), now);
         }
-        if let Some(tap) = tap {
-            octets = octets.into_iter().filter_map(tap).collect();
+        self.spread(from, heard.as_slice(), now);
+        if is_last {
+            self.spread(from, &self.spec.stray_after.clone(), now);
         }
-        if last_arrival.replace(now).is_none_or(|at| at < began_at) {
-            octets.splice(..0, self.spec.stray_before.iter().copied());
-        }
-        if matches!(rts, Rts::Unused) && wire.octets_in_flight() == 0 {
-            octets.extend(&self.spec.stray_after);
-        }
-        octets
     }
 
     /// Whether another transmitter was on the same wires during the character that has just ended.
@@ -198,17 +201,17 @@ impl Bus {
                 if received.is_empty() {
                     *batch_at = self.spec.batching.map_or(now, |batching| now + batching.period);
                 }
-                received.extend(octets);
+                octets.iter().for_each(|&octet| received.push_back(octet));
             }
         }
     }
 
-    pub fn take_received(&mut self, at: usize, now: Instant) -> impl Iterator<Item = u8> {
+    pub fn take_received(&mut self, at: usize, now: Instant) -> Option<impl Iterator<Item = u8>> {
         let BusEnd { received, batch_at, .. } = &mut self.ends[at];
         let mut len = if *batch_at <= now { received.len() } else { 0 };
         if let Some(Batching { period, max_len }) = self.spec.batching.filter(|_| len > 0) {
             (len, *batch_at) = (len.min(max_len), now + period);
         }
-        received.drain(..len)
+        (len > 0).then(|| received.drain(..len))
     }
 }

@@ -102,12 +102,12 @@ impl Cable {
     fn deliver(&mut self, now: Instant, report: &mut impl Write) -> io::Result<()> {
         // Reported first, so that whoever has seen the effect can find the cause.
         let mut lines = String::new();
-        self.bus.advance(now, |from, octets| {
-            lines += &format!("{} {}\n", self.ends[from].name, hex::encode(octets));
+        self.bus.advance(now, |from, octet| {
+            lines += &format!("{} {octet:02x}\n", self.ends[from].name);
         });
         report.write_all(lines.as_bytes())?;
         for (at, end) in self.ends.iter().enumerate() {
-            let octets: Vec<u8> = self.bus.take_received(at, now).collect();
+            let octets: Vec<u8> = self.bus.take_received(at, now).into_iter().flatten().collect();
             if !octets.is_empty() {
                 unless_blocked(rustix::io::write(&end.controller, &octets))?;
             }

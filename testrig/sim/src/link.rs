@@ -8,7 +8,7 @@ use sspp_appliance::engine::{Event, Inputs, Keying, Outputs, Settings, Side};
 use crate::bus::Bus;
 use crate::spec::{LinkSpec, Station};
 use crate::unit::{Turn, Unit};
-use crate::wire::Wire;
+use crate::wire::{Wire, earlier};
 
 /// More turns than this at one instant means that the daemon would spin.
 const MAX_TURNS_PER_INSTANT: u32 = 100;
@@ -47,10 +47,7 @@ impl End {
 
     fn next_activity(&self, now: Instant) -> Option<Instant> {
         let unit = self.unit.as_ref().and_then(|unit| unit.wakes_at(now));
-        [self.from_device.next_arrival(), self.to_device.next_arrival(), unit]
-            .into_iter()
-            .flatten()
-            .min()
+        earlier(earlier(self.from_device.next_arrival(), self.to_device.next_arrival()), unit)
     }
 }
 
@@ -223,8 +220,9 @@ impl Link {
         let stop_at = self.now + limit;
         let mut turns_at_this_instant = 0;
         while go_on(self) {
-            let ends = self.ends.iter().filter_map(|end| end.next_activity(self.now));
-            let Some(next) = ends.chain(self.bus.next_activity()).min().filter(|&at| at <= stop_at)
+            let ends = self.ends.iter().map(|end| end.next_activity(self.now));
+            let Some(next) =
+                ends.fold(self.bus.next_activity(), earlier).filter(|&at| at <= stop_at)
             else {
                 self.now = stop_at;
                 return;
@@ -233,22 +231,22 @@ impl Link {
             assert!(turns_at_this_instant < MAX_TURNS_PER_INSTANT, "the engine spins");
             let now = self.now.max(next);
             self.now = now;
-            self.bus.advance(now, |from, octets| {
-                self.ends[from].line_carried.extend(octets.iter().map(|&octet| (now, octet)));
-            });
+            self.bus.advance(now, |from, octet| self.ends[from].line_carried.push((now, octet)));
             self.stations().for_each(|station| self.step(station));
         }
     }
 
     fn step(&mut self, at: usize) {
         let (now, end) = (self.now, &mut self.ends[at]);
-        let from_line = self.bus.take_received(at, now);
+        let from_line = self.bus.take_received(at, now).into_iter().flatten();
         if !self.spec.has_unit[at] {
             return end.device_heard.extend(from_line.map(|octet| (now, octet)));
         }
-        end.device_heard.extend(end.to_device.take_arrived(now).into_iter().map(|o| (now, o)));
-        let from_device = end.from_device.take_arrived(now);
-        let Some(unit) = &mut end.unit else { return };
+        while let Some(octet) = end.to_device.take_arrived(now) {
+            end.device_heard.push((now, octet));
+        }
+        let from_device = std::iter::from_fn(|| end.from_device.take_arrived(now));
+        let Some(unit) = &mut end.unit else { return from_device.for_each(drop) };
         unit.deliver(Side::Plaintext, from_device);
         unit.deliver(Side::Ciphertext, from_line);
         if unit.wakes_at(now).is_some_and(|at| at <= now) {

@@ -77,7 +77,7 @@ impl Unit {
     }
 
     pub fn deliver(&mut self, side: Side, octets: impl IntoIterator<Item = u8>) {
-        self.unread[side as usize].extend(octets);
+        octets.into_iter().for_each(|octet| self.unread[side as usize].push(octet));
     }
 
     pub fn junk_octets(&self) -> u64 {

@@ -5,6 +5,14 @@ use std::time::Duration;
 
 use sspp::Instant;
 
+/// The earlier of two times that may never come.
+pub fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
+    }
+}
+
 /// Octets go in at any rate and come out one character time apart, each at its stop bit.
 pub struct Wire {
     character_time: Duration,
@@ -54,12 +62,9 @@ impl Wire {
         self.in_flight.front().map(|&(at, _)| at.max(self.stalled_until))
     }
 
-    pub fn take_arrived(&mut self, now: Instant) -> Vec<u8> {
-        let mut arrived = Vec::new();
-        while self.next_arrival().is_some_and(|at| at <= now) {
-            arrived.extend(self.in_flight.pop_front().map(|(_, octet)| octet));
-        }
-        arrived
+    pub fn take_arrived(&mut self, now: Instant) -> Option<u8> {
+        self.next_arrival().filter(|&at| at <= now)?;
+        self.in_flight.pop_front().map(|(_, octet)| octet)
     }
 
     /// The sender has lost power: what it had not yet sent is gone.
