@@ -23,7 +23,7 @@ _PUBLISHED_MARKERS = "*+"
 _BARE_COLOUR = "#777777"
 _SIZE_IN = (4.4, 3.3)
 _HISTOGRAM_BINS = 70
-# With two labels of this many characters, three columns do not fit across a plot.
+# With a label of this many characters, three columns do not fit across a plot.
 _LONG_LABEL = 20
 _STYLE = {
     "svg.fonttype": "none",
@@ -66,9 +66,7 @@ class Chart:
         for axes in self.axes:
             handles, labels = axes.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        columns = (2 if sum(len(label) >= _LONG_LABEL for label in legend) > 1 else 3) * len(
-            self.axes
-        )
+        columns = (2 if any(len(label) >= _LONG_LABEL for label in legend) else 3) * len(self.axes)
         if legend:
             self._figure.legend(
                 legend.values(), legend, loc="outside lower center", ncols=columns, frameon=False
