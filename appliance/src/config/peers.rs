@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::document::Section;
 use super::error::{Problem, SetupError, quoted};
 use super::value;
-use crate::engine::{Peer, Role, Settings, Topology};
+use crate::engine::{Peer, Settings, Topology};
 use crate::scada::{AddressMap, AddressSet};
 
 pub const MAX_SITES: usize = 4096;
@@ -16,7 +16,7 @@ pub(super) fn read<'a>(
     top: &Section<'a>,
     settings: &mut Settings,
 ) -> Result<Vec<Section<'a>>, SetupError> {
-    let routes = settings.role == Role::Master && settings.topology != Topology::PointToPoint;
+    let routes = settings.is_multi_drop_master();
     let sections = top.sections("peer")?.into_iter();
     let sections =
         sections.map(|s| s.allow_only(&["address", "key_file", "site", "scada_addresses"]));

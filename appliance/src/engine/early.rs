@@ -5,7 +5,7 @@ use std::time::Duration;
 use sspp::{BLOCK_LEN, Endpoint, Instant};
 
 use super::device_port::DevicePort;
-use super::line_settings::{Delivery, Keying, Role, Topology};
+use super::line_settings::{Delivery, Keying};
 use super::settings::Settings;
 use crate::scada::{Grammar, Prefix, dnp3};
 use crate::serial::SerialFormat;
@@ -61,8 +61,7 @@ impl EarlyRelease {
         let line_keeps_up = settings.delivery == Delivery::Steady
             && settings.ciphertext.character_time() <= settings.plaintext.character_time();
         // A site could have the start of its frame released, with another site's frame inside it.
-        let hears_many =
-            settings.role == Role::Master && settings.topology != Topology::PointToPoint;
+        let hears_many = settings.is_multi_drop_master();
         let is_allowed = !hears_many
             && settings.plaintext_wiring.keying == Keying::None
             && match grammar {

@@ -106,6 +106,11 @@ impl Wiring {
         senses_carrier: false,
         max_key_down: None,
     };
+
+    /// The most that keying adds to a burst.
+    pub(super) fn keying_time(&self) -> Duration {
+        self.rts_lead + self.cts_timeout.unwrap_or_default() + self.rts_tail
+    }
 }
 
 /// The modem lines that the engine drives.

@@ -9,7 +9,7 @@ use super::intake::Intake;
 use super::line_settings::Topology;
 use super::queue::{FrameQueue, Label};
 use super::routes::Route;
-use super::settings::Settings;
+use super::settings::{MESSAGE_OVERHEAD_OCTETS, Settings};
 use super::shared::Shared;
 use super::stream::Streamer;
 use super::transmitter::Transmitter;
@@ -18,7 +18,6 @@ use crate::scada::{Frame, Framed, Framer, modbus};
 
 /// Generous lengths on the line, for the cap on key-down time.
 const CONTROL_OCTETS: usize = 112;
-const OVERHEAD_OCTETS: usize = 48;
 const ESCAPE_DIVISOR: usize = 32;
 
 pub(super) struct Outbound {
@@ -321,5 +320,5 @@ impl Outbound {
 }
 
 fn burst_len(controls: usize, frame_len: usize) -> usize {
-    controls * CONTROL_OCTETS + OVERHEAD_OCTETS + frame_len + frame_len / ESCAPE_DIVISOR
+    controls * CONTROL_OCTETS + MESSAGE_OVERHEAD_OCTETS + frame_len + frame_len / ESCAPE_DIVISOR
 }

@@ -2,7 +2,7 @@
 
 use sspp::{Address, Suite};
 
-use super::line_settings::{Broadcast, Role, Topology};
+use super::line_settings::Broadcast;
 use super::settings::Settings;
 use crate::scada::modbus::Direction;
 use crate::scada::{AddressMap, Grammar, Prefix, Protocol};
@@ -26,7 +26,7 @@ pub(super) struct Routes {
 
 impl Routes {
     pub fn new(settings: &Settings) -> Self {
-        let chooses = settings.role == Role::Master && settings.topology != Topology::PointToPoint;
+        let chooses = settings.is_multi_drop_master();
         let mut owners = AddressMap::default();
         // The config has no overlaps. If there were one, protection would win.
         for peer in &settings.peers {

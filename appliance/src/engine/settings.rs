@@ -27,7 +27,7 @@ const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
 const DEFAULT_HOLD_OFF: Duration = Duration::from_secs(1);
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
-const MESSAGE_OVERHEAD_OCTETS: usize = 48;
+pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
 const KEY_DOWN_MARGIN: Duration = Duration::from_secs(1);
 
 /// A unit that this one talks to.
@@ -128,15 +128,14 @@ impl Settings {
         let (wiring, format) = (self.wiring(side), self.format(side));
         let longest = self.protocol.max_frame_len() + MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len;
         let burst = (format.characters(longest) + self.session.handshake_time()) * 11 / 10;
-        let keying = wiring.rts_lead + wiring.cts_timeout.unwrap_or_default() + wiring.rts_tail;
-        wiring.max_key_down.unwrap_or(burst + keying + KEY_DOWN_MARGIN)
+        wiring.max_key_down.unwrap_or(burst + wiring.keying_time() + KEY_DOWN_MARGIN)
     }
 
     /// The shortest cap that lets a handshake message and a small frame through.
     pub fn min_key_down(&self, side: Side) -> Duration {
         let wiring = self.wiring(side);
         self.format(side).characters(4 * MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len)
-            + (wiring.rts_lead + wiring.cts_timeout.unwrap_or_default() + wiring.rts_tail)
+            + wiring.keying_time()
     }
 
     /// The shortest session that leaves time to rekey behind the longest frame, twice over.
@@ -148,6 +147,11 @@ impl Settings {
     /// The longest that it can take to see that a frame has ended.
     pub fn max_framing_delay(&self) -> Duration {
         self.silences(Side::Plaintext).silence
+    }
+
+    /// Whether this unit chooses among its peers by SCADA address.
+    pub(crate) fn is_multi_drop_master(&self) -> bool {
+        self.role == Role::Master && self.topology != Topology::PointToPoint
     }
 
     /// Whether two units that spoke at once would collide.

@@ -69,13 +69,12 @@ impl MasterTurns {
     pub fn new(settings: &Settings) -> Self {
         let (wiring, handshake_time) =
             (settings.ciphertext_wiring, settings.session.handshake_time());
-        let keying = wiring.rts_tail + wiring.rts_lead + wiring.cts_timeout.unwrap_or_default();
         let preamble = settings.ciphertext.characters(wiring.preamble_len);
         let site = || Site { polled_at: None, retry_at: Instant::ORIGIN, retry_wait: FIRST_RETRY };
         Self {
             own: settings.session.address,
             handshake_time,
-            answer_wait: keying + preamble + settings.line_gap() + UNIT_RESPONSE_TIME,
+            answer_wait: wiring.keying_time() + preamble + settings.line_gap() + UNIT_RESPONSE_TIME,
             lifetime: settings.session.session_lifetime,
             opens_early: settings.broadcast != Broadcast::Off
                 || settings.topology == Topology::PointToPoint,
