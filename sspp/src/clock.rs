@@ -10,6 +10,11 @@ use crate::time::Instant;
 /// Two crystals, each 100 ppm out, drift apart by one part in this many.
 const DRIFT_DIVISOR: u32 = 5000;
 
+/// Milliseconds from `epoch` to `now`.
+pub(crate) fn stamp_ms(epoch: Instant, now: Instant) -> u32 {
+    u32::try_from(now.since(epoch).as_millis()).unwrap_or(u32::MAX)
+}
+
 /// A message's stamp, and the time that its octets so far take on the line.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timing {
@@ -32,6 +37,11 @@ pub(crate) struct PeerClock {
 impl PeerClock {
     pub fn new(earliest_epoch: Instant) -> Self {
         Self { epoch: earliest_epoch, observed_at: earliest_epoch }
+    }
+
+    /// The most that the peer's clock can read, but for drift.
+    pub fn reading_ms(&self, now: Instant) -> u32 {
+        stamp_ms(self.epoch, now)
     }
 
     fn possible_drift(&self, now: Instant) -> Duration {

@@ -8,19 +8,29 @@ use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
 use crate::wire::{
     CONTROL_HEADER_LEN, ControlType, Fields, Header, MARKER_OCTETS, MIN_LIFETIME_S, NONCE_LEN,
-    Nonce, SHARE_LEN, STATIC_KEY_LABEL, TAG_LEN, Tag,
+    Nonce, PUBLIC_KEY_LEN, SHARE_LEN, STATIC_KEY_LABEL, SUITE_COMPACT, SUITE_CUT_THROUGH, TAG_LEN,
+    Tag,
 };
 
 const OVERHEAD_OCTETS: usize = MARKER_OCTETS + CONTROL_HEADER_LEN + TAG_LEN;
-pub(crate) const OPN_LINE_OCTETS: usize = OVERHEAD_OCTETS + 14 + SHARE_LEN;
-pub(crate) const ACK_LINE_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9 + SHARE_LEN;
+/// All but the share.
+pub(crate) const OPN_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + 14;
+pub(crate) const ACK_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9;
 pub(crate) const BEG_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 * NONCE_LEN + 4;
 pub(crate) const ERR_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 + TAG_LEN;
 
 /// A body in the clear. Those of OPN and ACK hold key material.
 pub(crate) type Body = Zeroizing<Vec<u8>>;
 /// One end's contribution to the session keys.
-pub(crate) type Share = Zeroizing<[u8; SHARE_LEN]>;
+pub(crate) type Share = Zeroizing<Vec<u8>>;
+
+pub(crate) fn share_len(suite_number: u16) -> usize {
+    if [SUITE_COMPACT, SUITE_CUT_THROUGH].contains(&suite_number) {
+        PUBLIC_KEY_LEN
+    } else {
+        SHARE_LEN
+    }
+}
 
 /// Tells a session from every other, past or future.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +49,7 @@ pub(crate) struct Opn {
     /// That session's mark, or zeros.
     pub mark_in_use: [u8; 4],
     pub lifetime_s: u32,
+    pub share: Share,
 }
 
 pub(crate) struct Ack {
@@ -46,6 +57,7 @@ pub(crate) struct Ack {
     pub stamp_ms: u32,
     pub session_id: u8,
     pub lifetime_s: u32,
+    pub share: Share,
 }
 
 #[derive(Clone, Copy)]
@@ -69,26 +81,26 @@ fn body(fields: &[&[u8]]) -> Body {
 }
 
 impl Opn {
-    pub fn encode(&self, share: &Share) -> Body {
+    pub fn encode(&self) -> Body {
         body(&[
             &[self.session_kind],
             &self.suite_number.to_be_bytes(),
             &[self.tag_len, self.payload_protocol, self.id_in_use],
             &self.mark_in_use,
             &self.lifetime_s.to_be_bytes(),
-            &**share,
+            &self.share,
         ])
     }
 }
 
 impl Ack {
-    pub fn encode(&self, share: &Share) -> Body {
+    pub fn encode(&self) -> Body {
         body(&[
             &self.opn_nonce,
             &self.stamp_ms.to_be_bytes(),
             &[self.session_id],
             &self.lifetime_s.to_be_bytes(),
-            &**share,
+            &self.share,
         ])
     }
 }
@@ -98,6 +110,10 @@ impl SessionName {
     pub fn mark(&self) -> [u8; 4] {
         let [a, b, c, d, ..] = self.ack_nonce;
         [a, b, c, d]
+    }
+
+    pub fn salt(&self) -> Vec<u8> {
+        [self.opn_nonce, self.ack_nonce].concat()
     }
 
     pub fn encode_beg(&self, stamp_ms: u32) -> Body {
@@ -120,24 +136,29 @@ impl ErrorReport {
 }
 
 impl Message {
-    /// The key shares stay in the body, which goes into the key derivation whole.
-    pub fn decode(kind: ControlType, body: &[u8]) -> Option<(Self, Extensions)> {
+    /// An ACK does not say its suite, and so the length of its share: it is our own.
+    pub fn decode(kind: ControlType, body: &[u8], own_suite: u16) -> Option<(Self, Extensions)> {
         let fields = &mut Fields(body);
         let message = match kind {
-            ControlType::Opn => Self::Opn(Opn {
-                session_kind: fields.u8()?,
-                suite_number: fields.u16()?,
-                tag_len: fields.u8()?,
-                payload_protocol: fields.u8()?,
-                id_in_use: fields.u8()?,
-                mark_in_use: fields.array()?,
-                lifetime_s: lifetime_before_share(fields)?,
-            }),
+            ControlType::Opn => {
+                let (session_kind, suite_number) = (fields.u8()?, fields.u16()?);
+                Self::Opn(Opn {
+                    session_kind,
+                    suite_number,
+                    tag_len: fields.u8()?,
+                    payload_protocol: fields.u8()?,
+                    id_in_use: fields.u8()?,
+                    mark_in_use: fields.array()?,
+                    lifetime_s: lifetime_s(fields)?,
+                    share: share(fields, suite_number)?,
+                })
+            }
             ControlType::Ack => Self::Ack(Ack {
                 opn_nonce: fields.array()?,
                 stamp_ms: fields.u32()?,
                 session_id: fields.u8().filter(|&id| id != 0)?,
-                lifetime_s: lifetime_before_share(fields)?,
+                lifetime_s: lifetime_s(fields)?,
+                share: share(fields, own_suite)?,
             }),
             ControlType::Beg => {
                 Self::Beg { name: SessionName::decode(fields)?, stamp_ms: fields.u32()? }
@@ -153,10 +174,14 @@ impl Message {
     }
 }
 
-fn lifetime_before_share(fields: &mut Fields) -> Option<u32> {
-    let lifetime_s = fields.u32().filter(|&lifetime_s| lifetime_s >= MIN_LIFETIME_S)?;
-    fields.0 = fields.0.get(SHARE_LEN..)?;
-    Some(lifetime_s)
+fn lifetime_s(fields: &mut Fields) -> Option<u32> {
+    fields.u32().filter(|&lifetime_s| lifetime_s >= MIN_LIFETIME_S)
+}
+
+fn share(fields: &mut Fields, suite_number: u16) -> Option<Share> {
+    let share;
+    (share, fields.0) = fields.0.split_at_checked(share_len(suite_number))?;
+    Some(Zeroizing::new(share.to_vec()))
 }
 
 /// Each control message has keys of its own, derived from its header. The header's random nonce
@@ -217,31 +242,34 @@ mod tests {
             id_in_use: 0,
             mark_in_use: [0; 4],
             lifetime_s,
+            share: vec![0; SHARE_LEN].into(),
         };
-        opn.encode(&Share::default())
+        opn.encode()
     }
 
     #[test]
     fn bodies_have_their_stated_length_and_may_grow_but_not_shrink() {
         let name = SessionName { opn_nonce: [1; NONCE_LEN], ack_nonce: [2; NONCE_LEN] };
-        let ack = Ack { opn_nonce: name.opn_nonce, stamp_ms: 0, session_id: 1, lifetime_s: 60 };
+        let share = vec![0; SHARE_LEN].into();
+        let ack =
+            Ack { opn_nonce: name.opn_nonce, stamp_ms: 0, session_id: 1, lifetime_s: 60, share };
         let report = ErrorReport { code: 1, session_id: 1, cause: [0; TAG_LEN] };
         for (kind, body, line_octets) in [
-            (ControlType::Opn, opn(60), OPN_LINE_OCTETS),
-            (ControlType::Ack, ack.encode(&Share::default()), ACK_LINE_OCTETS),
+            (ControlType::Opn, opn(60), OPN_OVERHEAD_OCTETS + SHARE_LEN),
+            (ControlType::Ack, ack.encode(), ACK_OVERHEAD_OCTETS + SHARE_LEN),
             (ControlType::Beg, name.encode_beg(0), BEG_LINE_OCTETS),
             (ControlType::Cls, name.encode_cls(), BEG_LINE_OCTETS - 4),
             (ControlType::Err, report.encode(), ERR_LINE_OCTETS),
         ] {
             assert_eq!(OVERHEAD_OCTETS + body.len(), line_octets, "{kind:?}");
-            assert!(Message::decode(kind, &body).is_some());
-            assert!(Message::decode(kind, &[&body[..], b"later"].concat()).is_some());
-            assert!(Message::decode(kind, &body[..body.len() - 1]).is_none());
+            assert!(Message::decode(kind, &body, 1).is_some());
+            assert!(Message::decode(kind, &[&body[..], b"later"].concat(), 1).is_some());
+            assert!(Message::decode(kind, &body[..body.len() - 1], 1).is_none());
         }
     }
 
     #[test]
     fn a_lifetime_that_would_mean_constant_rekeying_is_malformed() {
-        assert!(Message::decode(ControlType::Opn, &opn(MIN_LIFETIME_S - 1)).is_none());
+        assert!(Message::decode(ControlType::Opn, &opn(MIN_LIFETIME_S - 1), 1).is_none());
     }
 }

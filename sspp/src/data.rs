@@ -2,20 +2,27 @@
 
 use zeroize::Zeroizing;
 
-use crate::crypto::{Aes, AesMode, CryptoError, Hmac, hkdf_sha256, tags_match, unkeyed_tag};
-use crate::link::Encoder;
+use crate::crypto::{
+    Aes, AesMode, CryptoError, Hmac, fingerprint, hkdf_sha256, tags_match, unkeyed_tag,
+};
+use crate::link::{CompactEncoder, Encoder};
+use crate::settings::Settings;
+use crate::short::ShortHeader;
 use crate::suite::Suite;
 use crate::wire::{
-    BLOCK_LEN, Block, Fields, Header, MAX_PAYLOAD_LEN, PADDING_MARK, SESSION_KEY_LABEL, Sequence,
-    Tag,
+    BLOCK_LEN, Block, COMPACT_TAG_LENS, Fields, Header, LONG_START, MAX_PAYLOAD_LEN, PADDING_MARK,
+    SESSION_KEY_LABEL, Sequence, Tag,
 };
 
-const MAC_KEY_LEN: usize = 20;
+const SHA1_KEY_LEN: usize = 20;
+const SHA256_KEY_LEN: usize = 32;
+const MAX_TAG_LEN: usize = *COMPACT_TAG_LENS.end();
 
 /// The keys of one direction of a session. They work on one message at a time.
 #[derive(Clone)]
 pub(crate) struct DataKeys {
     suite: Suite,
+    tag_len: usize,
     counter: Aes,
     /// Suite 2 only. Under the counter's key, a chosen block would decrypt to its own whitener.
     blocks: Aes,
@@ -24,7 +31,7 @@ pub(crate) struct DataKeys {
 
 impl DataKeys {
     pub fn derive(
-        suite: Suite,
+        settings: &Settings,
         salt: &[u8],
         secret: &[u8],
         (source, destination): (u16, u16),
@@ -32,23 +39,35 @@ impl DataKeys {
     ) -> Result<Self, CryptoError> {
         let addresses = [source.to_be_bytes(), destination.to_be_bytes()];
         let info = [SESSION_KEY_LABEL, addresses.as_flattened()].concat();
-        let mut derived = Zeroizing::new([0; 2 * BLOCK_LEN + MAC_KEY_LEN]);
+        let mut derived = Zeroizing::new([0; 2 * BLOCK_LEN + SHA256_KEY_LEN]);
         hkdf_sha256(salt, secret, &info, &mut *derived)?;
         let mut fields = Fields(&*derived);
         let counter = Aes::new(AesMode::Ctr, &fields.secret()?)?;
         let blocks = Aes::new(block_mode, &fields.secret()?)?;
-        Ok(Self { suite, counter, blocks, mac: Hmac::sha1(fields.0)? })
+        let mac = if settings.suite.is_compact() {
+            Hmac::sha256(fields.0)?
+        } else {
+            Hmac::sha1(&*fields.secret::<SHA1_KEY_LEN>()?)?
+        };
+        Ok(Self { suite: settings.suite, tag_len: settings.data_tag_len(), counter, blocks, mac })
     }
 
-    fn tag(&self, content: &[u8]) -> Result<Tag, CryptoError> {
-        match self.suite {
-            Suite::DangerUnkeyed => unkeyed_tag(content),
-            Suite::Ctr | Suite::Pe | Suite::Cleartext => self.mac.tag(content),
+    /// Returns the part of `room` that the tag fills.
+    fn tag<'a>(
+        &self,
+        content: &[u8],
+        room: &'a mut [u8; MAX_TAG_LEN],
+    ) -> Result<&'a [u8], CryptoError> {
+        if self.suite == Suite::DangerUnkeyed {
+            room.iter_mut().zip(unkeyed_tag(content)?).for_each(|(octet, new)| *octet = new);
+        } else {
+            self.mac.sign(content, room)?;
         }
+        Ok(room.get(..self.tag_len).unwrap_or(room))
     }
 
-    pub fn verify(&self, content: &[u8], tag: &Tag) -> Result<bool, CryptoError> {
-        Ok(tags_match(&self.tag(content)?, tag))
+    pub fn verify(&self, content: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
+        Ok(tags_match(self.tag(content, &mut Default::default())?, tag))
     }
 
     /// The cipher works on multiples of this many octets.
@@ -67,7 +86,7 @@ impl DataKeys {
         let octets = output.get_mut(start..).unwrap_or_default();
         match self.suite {
             Suite::Cleartext | Suite::DangerUnkeyed => Ok(()),
-            Suite::Ctr => self.counter.apply(octets),
+            Suite::Ctr | Suite::Compact | Suite::CompactCutThrough => self.counter.apply(octets),
             Suite::Pe => octets.chunks_mut(BLOCK_LEN).try_for_each(|block| {
                 let mut whitener = Zeroizing::new(Block::default());
                 self.counter.apply(&mut *whitener)?;
@@ -109,11 +128,25 @@ fn xor(block: &mut [u8], mask: &Block) {
     block.iter_mut().zip(mask).for_each(|(octet, mask)| *octet ^= mask);
 }
 
+enum Framing {
+    Marked(Encoder),
+    Compact(CompactEncoder),
+}
+
+impl Framing {
+    fn write(&mut self, octets: &[u8], line: &mut Vec<u8>) {
+        match self {
+            Self::Marked(encoder) => encoder.write(octets, line),
+            Self::Compact(encoder) => encoder.write(octets, line),
+        }
+    }
+}
+
 /// One data message on its way out. It holds on to its keys, so the session may change under it.
 pub(crate) struct Sealer {
     keys: DataKeys,
-    encoder: Encoder,
-    /// Header and payload as sent so far, for the tag.
+    framing: Framing,
+    /// The whole header, and the payload as sent so far, for the tag.
     content: Vec<u8>,
     /// Plaintext short of a whole unit.
     waiting: Vec<u8>,
@@ -121,12 +154,23 @@ pub(crate) struct Sealer {
 }
 
 impl Sealer {
-    pub fn start(keys: DataKeys, header: &Header, line: &mut Vec<u8>) -> Result<Self, CryptoError> {
+    /// `short` is what stands for the header on the line, if anything does.
+    pub fn start(
+        keys: DataKeys,
+        header: &Header,
+        short: Option<ShortHeader>,
+        line: &mut Vec<u8>,
+    ) -> Result<Self, CryptoError> {
         keys.start_message(&header.sequence)?;
-        let content = header.encode();
-        let mut encoder = Encoder::start(line);
-        encoder.write(&content, line);
-        Ok(Self { keys, encoder, content, waiting: Vec::new(), payload_len: 0 })
+        let (content, short) = (header.encode(), short.as_ref().map(ShortHeader::encode));
+        let (start, fields) = short.as_ref().map_or((LONG_START, &content), |(s, f)| (*s, f));
+        let mut framing = if keys.suite.is_compact() {
+            Framing::Compact(CompactEncoder::start(start, line))
+        } else {
+            Framing::Marked(Encoder::start(line))
+        };
+        framing.write(fields, line);
+        Ok(Self { keys, framing, content, waiting: Vec::new(), payload_len: 0 })
     }
 
     pub fn payload_len(&self) -> usize {
@@ -143,23 +187,33 @@ impl Sealer {
         let ready_len = self.waiting.len() - self.waiting.len() % self.keys.unit_len();
         let start = self.content.len();
         self.keys.append(self.waiting.drain(..ready_len).as_slice(), &mut self.content)?;
-        self.encoder.write(self.content.get(start..).unwrap_or_default(), line);
+        self.framing.write(self.content.get(start..).unwrap_or_default(), line);
         Ok(())
     }
 
+    /// Returns what an ERR would call the message.
     pub fn finish(mut self, line: &mut Vec<u8>) -> Result<Tag, CryptoError> {
         if self.keys.suite == Suite::Pe {
             self.waiting.push(PADDING_MARK);
             self.waiting.resize(BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
-        let tag = self.keys.tag(&self.content)?;
-        self.encoder.finish(&tag, line);
-        Ok(tag)
+        let mut room = Default::default();
+        let tag = self.keys.tag(&self.content, &mut room)?;
+        match self.framing {
+            Framing::Marked(encoder) => {
+                encoder.finish(tag, line);
+                Ok(tag.try_into().unwrap_or_default())
+            }
+            Framing::Compact(encoder) => fingerprint(&encoder.finish(tag, line)),
+        }
     }
 
     pub fn abandon(self, line: &mut Vec<u8>) {
-        self.encoder.abandon(line);
+        match self.framing {
+            Framing::Marked(encoder) => encoder.abandon(line),
+            Framing::Compact(encoder) => encoder.abandon(line),
+        }
     }
 }
 

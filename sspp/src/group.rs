@@ -4,15 +4,17 @@
 //! the sender's epoch for their own session, and so can judge a broadcast as a message of that
 //! session: once, in order with the others, and fresh.
 
+use std::time::Duration;
+
 use zeroize::Zeroizing;
 
 use crate::crypto::{AesMode, CryptoError, Random, random_array};
 use crate::data::DataKeys;
-use crate::suite::Suite;
+use crate::settings::Settings;
 use crate::time::Instant;
-use crate::wire::{Address, BROADCAST_ADDRESS, SHARE_LEN, Sequence};
+use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, SHARE_LEN, Sequence};
 
-type Secret = Zeroizing<[u8; SHARE_LEN]>;
+pub(crate) type Secret = Zeroizing<[u8; SHARE_LEN]>;
 
 /// A module's part in broadcasts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,16 +34,24 @@ pub(crate) struct Grant {
     pub secret: Secret,
 }
 
+impl Grant {
+    /// Hides the secret, or reveals it again.
+    pub fn masked(mut self, mask: &Secret) -> Self {
+        self.secret.iter_mut().zip(mask.iter()).for_each(|(octet, mask)| *octet ^= mask);
+        self
+    }
+}
+
 /// A stamp is the clock's low 32 bits, so each time they wrap there are new keys.
 fn keys(
     secret: &Secret,
     clock_ms: u64,
-    suite: Suite,
+    settings: &Settings,
     sender: Address,
     block_mode: AesMode,
 ) -> Result<DataKeys, CryptoError> {
     let [period @ .., _, _, _, _] = clock_ms.to_be_bytes();
-    DataKeys::derive(suite, &period, &**secret, (sender.get(), BROADCAST_ADDRESS), block_mode)
+    DataKeys::derive(settings, &period, &**secret, (sender.get(), BROADCAST_ADDRESS), block_mode)
 }
 
 fn clock_ms(now: Instant) -> u64 {
@@ -66,17 +76,27 @@ impl Group {
         Grant { id: self.id, epoch_ms: clock_ms(session_epoch), secret: self.secret.clone() }
     }
 
+    /// When the latest broadcast began.
+    pub fn last_sent_at(&self) -> Instant {
+        Instant::ORIGIN + Duration::from_millis(self.last_clock_ms)
+    }
+
     pub fn next_message(
         &mut self,
-        suite: Suite,
-        sender: Address,
+        settings: &Settings,
         now: Instant,
     ) -> Result<(Sequence, DataKeys), CryptoError> {
         let clock_ms = clock_ms(now).max(self.last_clock_ms + 1);
         self.last_clock_ms = clock_ms;
-        let sequence =
-            Sequence::Data { session_id: self.id, stamp_ms: clock_ms as u32, number: None };
-        Ok((sequence, keys(&self.secret, clock_ms, suite, sender, AesMode::EncryptBlocks)?))
+        let sequence = Sequence::Data(DataSequence {
+            session_id: self.id,
+            stamp_ms: clock_ms as u32,
+            number: None,
+        });
+        Ok((
+            sequence,
+            keys(&self.secret, clock_ms, settings, settings.address, AesMode::EncryptBlocks)?,
+        ))
     }
 }
 
@@ -93,14 +113,14 @@ impl Membership {
     pub fn place(
         &self,
         stamp_ms: u32,
-        suite: Suite,
+        settings: &Settings,
         sender: Address,
     ) -> Result<(DataKeys, Option<u32>), CryptoError> {
         let Grant { epoch_ms, secret, .. } = &self.grant;
         let since_epoch_ms = stamp_ms.wrapping_sub(*epoch_ms as u32) as i32;
         let clock_ms = epoch_ms.saturating_add_signed(since_epoch_ms.into());
         let session_stamp_ms = u32::try_from(since_epoch_ms).ok().filter(|&ms| ms > self.joined_ms);
-        Ok((keys(secret, clock_ms, suite, sender, AesMode::DecryptBlocks)?, session_stamp_ms))
+        Ok((keys(secret, clock_ms, settings, sender, AesMode::DecryptBlocks)?, session_stamp_ms))
     }
 }
 

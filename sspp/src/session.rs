@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use zeroize::Zeroizing;
 
-use crate::clock::{PeerClock, Timing};
+use crate::clock::{PeerClock, Timing, stamp_ms};
 use crate::control::{Ack, Body, SessionName};
 use crate::crypto::{AesMode, CryptoError};
 use crate::data::DataKeys;
+use crate::ephemeral::Exchanged;
 use crate::extension::Extensions;
-use crate::group::{Grant, GroupRole, Membership};
+use crate::group::{Grant, GroupRole, Membership, Secret};
 use crate::replay::ReplayGuard;
 use crate::settings::Settings;
 use crate::suite::Suite;
@@ -28,6 +29,8 @@ pub(crate) struct Agreement<'a> {
     pub opn_body: &'a Body,
     pub ack_body: &'a Body,
     pub ack: &'a Ack,
+    /// In the compact suites.
+    pub exchanged: Option<&'a Exchanged>,
     /// What the peer added to its OPN or ACK.
     pub extensions: &'a Extensions,
     /// When we received the peer's OPN or ACK.
@@ -55,24 +58,21 @@ pub(crate) struct Session {
     /// While it is only offered, a data message cannot stand in for BEG.
     pub needs_beg: bool,
     pub membership: Option<Membership>,
+    /// What a group's secret is xored with in this session's handshake.
+    pub group_mask: Secret,
     pub epoch: Instant,
     expires_at: Instant,
     last_stamp_ms: u32,
     late_in_a_row: u8,
 }
 
-/// Milliseconds from `epoch` to `now`.
-pub(crate) fn stamp_ms(epoch: Instant, now: Instant) -> u32 {
-    u32::try_from(now.since(epoch).as_millis()).unwrap_or(u32::MAX)
-}
-
 impl Session {
     pub fn new(settings: &Settings, agreement: &Agreement) -> Result<Self, CryptoError> {
         let Agreement { peer, name, epoch, .. } = *agreement;
-        let salt = [name.opn_nonce, name.ack_nonce];
-        let secret = Zeroizing::new([&agreement.opn_body[..], agreement.ack_body].concat());
+        let exchanged = agreement.exchanged.map_or(&[][..], |exchanged| &exchanged.0);
+        let secret = Zeroizing::new([exchanged, agreement.opn_body, agreement.ack_body].concat());
         let keys = |route, block_mode| {
-            DataKeys::derive(settings.suite, salt.as_flattened(), &secret, route, block_mode)
+            DataKeys::derive(settings, &name.salt(), &secret, route, block_mode)
         };
         let lifetime_s = agreement.ack.lifetime_s.min(settings.lifetime_s());
         let lifetime = Duration::from_secs(lifetime_s.into());
@@ -93,6 +93,7 @@ impl Session {
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite == Suite::DangerUnkeyed || agreement.extensions.beg_required,
             membership: None,
+            group_mask: Exchanged::group_mask(agreement.exchanged, &name)?,
             epoch,
             expires_at: epoch + lifetime,
             last_stamp_ms: 0,
@@ -112,7 +113,8 @@ impl Session {
     /// Takes a grant that came in the handshake message with this stamp.
     pub fn join(&mut self, grant: Option<Grant>, joined_ms: u32, settings: &Settings) {
         let grant = grant.filter(|_| settings.group_role == Some(GroupRole::Member));
-        self.membership = grant.map(|grant| Membership { grant, joined_ms });
+        self.membership =
+            grant.map(|grant| Membership { grant: grant.masked(&self.group_mask), joined_ms });
     }
 
     pub fn clock_ms(&self, now: Instant) -> u32 {
@@ -122,6 +124,19 @@ impl Session {
     /// Stamps only rise, so no counter block is used twice. A day's lifetime is far from overflow.
     pub fn next_stamp_ms(&mut self, now: Instant) -> Option<u32> {
         self.last_stamp_ms = self.clock_ms(now).max(self.last_stamp_ms.checked_add(1)?);
+        Some(self.last_stamp_ms)
+    }
+
+    /// A stamp whose low octet is this number, if there is a recent one left; otherwise the oldest
+    /// recent one, which leaves the most for next time. It is later than `after`.
+    pub fn next_stamp_for(&mut self, number: u8, after: Instant, now: Instant) -> Option<u32> {
+        let clock_ms = self.clock_ms(now);
+        // The peer may round `after` up.
+        let after_ms = self.clock_ms(after).checked_add((after > self.epoch).into())?;
+        let earliest_ms = self.last_stamp_ms.max(after_ms).checked_add(1)?;
+        let carrying_ms = clock_ms.checked_sub((clock_ms as u8).wrapping_sub(number).into());
+        let oldest_ms = clock_ms.saturating_sub(u8::MAX.into()).max(earliest_ms);
+        self.last_stamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
         Some(self.last_stamp_ms)
     }
 

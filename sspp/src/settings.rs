@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::control::{ACK_LINE_OCTETS, BEG_LINE_OCTETS, OPN_LINE_OCTETS};
+use crate::control::{ACK_OVERHEAD_OCTETS, BEG_LINE_OCTETS, OPN_OVERHEAD_OCTETS, share_len};
 use crate::extension::{FEATURES_OCTETS, GROUP_OCTETS};
 use crate::group::GroupRole;
+use crate::short::Place;
 use crate::suite::Suite;
-use crate::wire::{Address, MAX_LIFETIME_S, MIN_LIFETIME_S};
+use crate::wire::{Address, COMPACT_TAG_LENS, MAX_LIFETIME_S, MIN_LIFETIME_S, TAG_LEN};
 
 /// The settings of one [`Endpoint`](crate::Endpoint).
 #[derive(Debug, Clone)]
@@ -28,6 +29,11 @@ pub struct Settings {
     pub numbers_payloads: bool,
     /// This module's part in broadcasts, if it has one.
     pub group_role: Option<GroupRole>,
+    /// Compact suites only: where this module stands on its line.
+    pub place: Place,
+    /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
+    /// ends must give the same.
+    pub compact_tag_len: usize,
 }
 
 impl Settings {
@@ -47,6 +53,8 @@ impl Settings {
             max_delay: Duration::from_secs(3),
             numbers_payloads: false,
             group_role: None,
+            place: Place::PointToPoint,
+            compact_tag_len: *COMPACT_TAG_LENS.start(),
         }
     }
 
@@ -54,7 +62,24 @@ impl Settings {
     pub fn handshake_time(&self) -> Duration {
         let group = usize::from(self.group_role.is_some()) * GROUP_OCTETS;
         let features = usize::from(self.numbers_payloads || group > 0) * FEATURES_OCTETS;
-        self.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS + BEG_LINE_OCTETS + features + group)
+        self.line_time(
+            self.opn_line_octets() + self.ack_line_octets() + BEG_LINE_OCTETS + features + group,
+        )
+    }
+
+    /// The length of a data message's tag, in any suite.
+    pub fn data_tag_len(&self) -> usize {
+        let compact =
+            self.compact_tag_len.clamp(*COMPACT_TAG_LENS.start(), *COMPACT_TAG_LENS.end());
+        if self.suite.is_compact() { compact } else { TAG_LEN }
+    }
+
+    pub(crate) fn opn_line_octets(&self) -> usize {
+        OPN_OVERHEAD_OCTETS + share_len(self.suite.wire_number())
+    }
+
+    pub(crate) fn ack_line_octets(&self) -> usize {
+        ACK_OVERHEAD_OCTETS + share_len(self.suite.wire_number())
     }
 
     pub(crate) fn line_time(&self, octets: usize) -> Duration {

@@ -14,11 +14,24 @@ pub enum Suite {
     Cleartext,
     /// `3-unkeyed`: cleartext and plain SHA-1. It detects errors and stops no attacker.
     DangerUnkeyed,
+    /// `compact`: AES-128-CTR and HMAC-SHA-256 in as few octets as will do, with forward secrecy.
+    /// This project's own extension.
+    Compact,
+    /// `compact-cut-through`: the same on the line, between ends that release most of a payload
+    /// before it is verified.
+    CompactCutThrough,
 }
 
 impl Suite {
     /// Every suite.
-    pub const ALL: &[Self] = &[Self::Ctr, Self::Pe, Self::Cleartext, Self::DangerUnkeyed];
+    pub const ALL: &[Self] = &[
+        Self::Ctr,
+        Self::Pe,
+        Self::Cleartext,
+        Self::DangerUnkeyed,
+        Self::Compact,
+        Self::CompactCutThrough,
+    ];
 
     /// The name in configs and on command lines.
     pub fn name(self) -> &'static str {
@@ -27,7 +40,14 @@ impl Suite {
             Self::Pe => "2",
             Self::Cleartext => "3",
             Self::DangerUnkeyed => "3-unkeyed",
+            Self::Compact => "compact",
+            Self::CompactCutThrough => "compact-cut-through",
         }
+    }
+
+    /// Whether it is one of the two compact suites.
+    pub fn is_compact(self) -> bool {
+        matches!(self, Self::Compact | Self::CompactCutThrough)
     }
 
     pub(crate) fn wire_number(self) -> u16 {
@@ -36,6 +56,8 @@ impl Suite {
             Self::Pe => wire::SUITE_PE,
             Self::Cleartext => wire::SUITE_CLEARTEXT,
             Self::DangerUnkeyed => wire::SUITE_UNKEYED,
+            Self::Compact => wire::SUITE_COMPACT,
+            Self::CompactCutThrough => wire::SUITE_CUT_THROUGH,
         }
     }
 }

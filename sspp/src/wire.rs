@@ -3,6 +3,8 @@
 //! These values are the project's own choices. Someone who has the AGA-12 text can compare them
 //! with it here and in the bodies of `control.rs`.
 
+use std::ops::RangeInclusive;
+
 /// Introduces a marker or a substitute. It is a reserved Modbus address, so no RTU answers to it.
 pub(crate) const ESC: u8 = 0xFA;
 /// After `ESC`: start of message.
@@ -15,6 +17,13 @@ pub(crate) const EOM: u8 = 0x8C;
 pub(crate) const SUBSTITUTE_ESC: u8 = 0xB8;
 /// After `ESC`: the second octet of [`FORBIDDEN_PAIR`].
 pub(crate) const SUBSTITUTE_FORBIDDEN: u8 = 0xC7;
+/// After `ESC`: the sender gives up a compact message.
+pub(crate) const ABANDON: u8 = 0x9D;
+/// After `ESC`: the first of the eight starts of a compact message with a short header.
+pub(crate) const SHORT_START: u8 = 0xD0;
+/// After `ESC`: the start of one with a whole header.
+pub(crate) const LONG_START: u8 = 0xD8;
+pub(crate) const COMPACT_STARTS: RangeInclusive<u8> = SHORT_START..=LONG_START;
 /// Never on the line, so that a DNP3 device which hears a message finds no frame in it.
 pub(crate) const FORBIDDEN_PAIR: [u8; 2] = [0x05, 0x64];
 /// The octets of `ESC SOM`, `ESC SOT` and `ESC EOM`.
@@ -29,7 +38,11 @@ pub(crate) const BROADCAST_ADDRESS: u16 = 0xFFFF;
 
 pub(crate) const NONCE_LEN: usize = 14;
 pub(crate) const TAG_LEN: usize = 10;
+/// The lengths that a compact suite's tag can have.
+pub const COMPACT_TAG_LENS: RangeInclusive<usize> = 8..=16;
 pub(crate) const SHARE_LEN: usize = 16;
+/// A share in the compact suites.
+pub(crate) const PUBLIC_KEY_LEN: usize = 32;
 pub(crate) const DATA_HEADER_LEN: usize = 10;
 pub(crate) const CONTROL_HEADER_LEN: usize = 6 + NONCE_LEN;
 /// Leaves room for the fields that later releases may append.
@@ -46,6 +59,8 @@ pub(crate) const SUITE_CTR: u16 = 0x0001;
 pub(crate) const SUITE_PE: u16 = 0x0002;
 pub(crate) const SUITE_UNKEYED: u16 = 0x0003;
 pub(crate) const SUITE_CLEARTEXT: u16 = 0x0007;
+pub(crate) const SUITE_COMPACT: u16 = 0x8001;
+pub(crate) const SUITE_CUT_THROUGH: u16 = 0x8002;
 
 pub(crate) const SESSION_KIND_DATA: u8 = 1;
 pub(crate) const ERROR_UNKNOWN_SESSION: u8 = 1;
@@ -62,6 +77,8 @@ pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
+pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
+pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
 
 /// The random sequence number of a message on the static session.
 pub(crate) type Nonce = [u8; NONCE_LEN];
@@ -108,7 +125,14 @@ pub(crate) enum ControlType {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sequence {
     Control { kind: ControlType, nonce: Nonce },
-    Data { session_id: u8, stamp_ms: u32, number: Option<u8> },
+    Data(DataSequence),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct DataSequence {
+    pub session_id: u8,
+    pub stamp_ms: u32,
+    pub number: Option<u8>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,6 +154,11 @@ impl Header {
         Self { destination: destination.get(), source: source.get(), sequence }
     }
 
+    /// The source and the destination.
+    pub fn addresses(&self) -> (u16, u16) {
+        (self.source, self.destination)
+    }
+
     /// Of the data message whose content begins with these octets.
     pub fn data_len(content: &[u8]) -> usize {
         let numbered = (VERSION << VERSION_SHIFT) | TYPE_NUMBERED_DTA;
@@ -139,7 +168,7 @@ impl Header {
     pub fn encode(&self) -> Vec<u8> {
         let (code, session_id, sequence, number): (u8, u8, &[u8], &[u8]) = match &self.sequence {
             Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
-            Sequence::Data { session_id, stamp_ms, number } => {
+            Sequence::Data(DataSequence { session_id, stamp_ms, number }) => {
                 let code = if number.is_some() { TYPE_NUMBERED_DTA } else { TYPE_DTA };
                 (code, *session_id, &stamp_ms.to_be_bytes(), number.as_slice())
             }
@@ -172,11 +201,11 @@ impl Header {
         let (destination, source, session_id) = (fields.u16()?, fields.u16()?, fields.u8()?);
         let sequence = match (kind, session_id == STATIC_SESSION_ID) {
             (Some(kind), true) => Sequence::Control { kind, nonce: fields.array()? },
-            (None, false) => Sequence::Data {
+            (None, false) => Sequence::Data(DataSequence {
                 session_id,
                 stamp_ms: fields.u32()?,
                 number: if is_numbered { Some(fields.u8()?) } else { None },
-            },
+            }),
             _ => return None,
         };
         Some(Self { destination, source, sequence })
@@ -192,7 +221,7 @@ impl Sequence {
                 nonce.iter().fold(0, |sum, &octet| (sum << 8) | u128::from(octet))
             }
             // Suite 2 releases before the tag, so a changed number must garble the payload.
-            Self::Data { stamp_ms, number, .. } => {
+            Self::Data(DataSequence { stamp_ms, number, .. }) => {
                 (u128::from(number.unwrap_or(0)) << 32) | u128::from(stamp_ms)
             }
         };
@@ -231,7 +260,8 @@ mod tests {
 
     #[test]
     fn data_header_has_the_documented_layout() {
-        let sequence = Sequence::Data { session_id: 0x4D, stamp_ms: 0x1234, number: None };
+        let sequence =
+            Sequence::Data(DataSequence { session_id: 0x4D, stamp_ms: 0x1234, number: None });
         let header = Header { destination: 2, source: 1, sequence };
         assert_eq!(header.encode(), DATA);
         assert_eq!(Header::decode(&DATA), Ok((header, &[][..])));

@@ -32,9 +32,14 @@ pub struct Link {
     /// steady, or batched for USB adapters and packet radios
     #[arg(long, default_value = "steady", value_parser = value::delivery)]
     delivery: Delivery,
-    /// 1 (encrypted), 2 (encrypted, released before it is verified), 3 (readable) or 3-unkeyed
+    /// 1 (encrypted), 2 (encrypted, released before it is verified), 3 (readable), 3-unkeyed,
+    /// compact (encrypted, and quicker than 1) or compact-cut-through (quickest; the device must
+    /// check its CRC)
     #[arg(long, default_value = "1", value_parser = value::suite)]
     suite: Suite,
+    /// The length of a compact suite's MAC, 8 to 16 [default: 8]
+    #[arg(long, value_name = "N")]
+    tag_bytes: Option<String>,
     /// Accept that with 3-unkeyed anyone on the line can forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
@@ -52,6 +57,7 @@ impl Link {
     pub fn check(&self) -> Result<(), Box<dyn Error>> {
         let (plaintext, ciphertext) = (self.plaintext_format()?, self.ciphertext_format());
         self.check_risks()?;
+        self.tag_len()?;
         // No rule for a line looks at the addresses.
         let address = Address::new(MASTER_ADDRESS).ok_or("the master's address is reserved")?;
         let Self { protocol, suite, .. } = *self;
@@ -83,11 +89,13 @@ impl Link {
     fn plaintext_format(&self) -> Result<SerialFormat, clap::Error> {
         let parse = |text| value::plaintext_framing(text, self.protocol);
         let framing = self.plaintext_framing.as_deref().map_or(Ok(self.framing), parse);
-        let (parity, stop_bits) = framing.map_err(|problem| {
-            let message = format!("invalid value for '--plaintext-framing': {problem}\n");
-            clap::Error::raw(ErrorKind::ValueValidation, message)
-        })?;
+        let (parity, stop_bits) = framing.map_err(|p| invalid_value("--plaintext-framing", &p))?;
         Ok(SerialFormat { baud: self.plaintext_baud.unwrap_or(self.baud), parity, stop_bits })
+    }
+
+    fn tag_len(&self) -> Result<Option<usize>, clap::Error> {
+        let len = self.tag_bytes.as_deref().map(|text| value::tag_len(text, self.suite));
+        len.transpose().map_err(|problem| invalid_value("--tag-bytes", &problem))
     }
 
     /// What to do with a folder once it is on its unit.
@@ -128,6 +136,8 @@ impl Link {
             shared => ("a multi-drop line", setting("topology", shared.name())),
         };
         let broadcast = unit.broadcast.map(|mode| setting("broadcast", mode.name()));
+        let tag_len = self.tag_len().ok().flatten();
+        let session = tag_len.map(|len| format!("\n[session]\ntag_bytes = {len}\n"));
         format!(
             include_str!("ssppd.toml.template"),
             role = unit.role.name(),
@@ -143,9 +153,14 @@ impl Link {
             delivery = self.delivery.name(),
             topology = topology,
             line_settings = self.line.settings(),
+            session = session.unwrap_or_default(),
             peers = unit.peers.trim_end(),
         )
     }
+}
+
+fn invalid_value(flag: &str, problem: &Problem) -> clap::Error {
+    clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '{flag}': {problem}\n"))
 }
 
 fn port_settings(path: &str, baud: u32, framing: &str) -> String {

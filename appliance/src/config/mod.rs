@@ -63,7 +63,8 @@ impl Config {
         let top = document.root().allow_only(TOP_SETTINGS)?;
         let plaintext = top.section("plaintext")?.allow_only(ports::PLAINTEXT_SETTINGS)?;
         let ciphertext = top.section("ciphertext")?.allow_only(ports::CIPHERTEXT_SETTINGS)?;
-        let session = top.section("session")?.allow_only(&["lifetime_s", "max_delay_ms"])?;
+        let session =
+            top.section("session")?.allow_only(&["lifetime_s", "max_delay_ms", "tag_bytes"])?;
         let modbus =
             top.section("modbus")?.allow_only(&["hold_off_ms", "ascii_starts", "ascii_ends"])?;
 
@@ -157,6 +158,8 @@ fn read_session(section: &Section, settings: &mut Settings) -> Result<(), SetupE
         Ok(Duration::from_secs(lifetime_s))
     })?;
     session.session_lifetime = lifetime.unwrap_or(session.session_lifetime);
+    let tag_len = section.get("tag_bytes", |text| value::tag_len(text, session.suite))?;
+    session.compact_tag_len = tag_len.unwrap_or(session.compact_tag_len);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use sspp::{Address, Suite};
+use sspp::{Address, COMPACT_TAG_LENS, Suite};
 
 use super::error::{Problem, quoted};
 use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
@@ -35,6 +35,14 @@ pub fn protocol(text: &str) -> Result<Protocol, Problem> {
 
 pub fn suite(text: &str) -> Result<Suite, Problem> {
     choice(text, Suite::ALL, Suite::name)
+}
+
+pub fn tag_len(text: &str, suite: Suite) -> Result<usize, Problem> {
+    if !suite.is_compact() {
+        let cause = format!("suite {suite} has a fixed tag of 10 bytes");
+        return Err(Problem::new(cause, "leave this out, or use a compact suite"));
+    }
+    number(text, COMPACT_TAG_LENS)
 }
 
 pub fn role(text: &str) -> Result<Role, Problem> {

@@ -97,6 +97,19 @@ fn describe_engine(event: Event) -> (Level, String) {
             (Error, "suite 2 passed a whole frame to the device, and its MAC did not verify")
         }
         Event::Spoilt => (Warn, "suite 2 spoilt a partly released frame: its message failed"),
+        Event::CutThroughSpoilt => (Warn, "spoilt a partly released frame: its message failed"),
+        Event::GuardStoppedForgery => {
+            (Error, "the release guard stopped a frame that was planted in an altered message")
+        }
+        Event::GuardTripped => (
+            Info,
+            "the release guard stopped a genuine Modbus frame by chance; its repeats are held back",
+        ),
+        Event::UnsteadyLine => (
+            Warn,
+            "the line is too unsteady for cut-through: Modbus is held back for an hour (or for \
+             good, with ciphertext.delivery = \"batched\")",
+        ),
         Event::Starved => (
             Warn,
             "suite 2 cut a frame short: the line was unsteady, or the frame broke its length rule; \

@@ -9,6 +9,9 @@ use super::settings::Settings;
 use super::transmitter::Transmitter;
 use crate::scada::Protocol;
 
+/// A UART that runs slow may be left this far behind before it is given time to catch up.
+const MAX_BACKLOG_CHARACTERS: usize = 64;
+
 pub(super) struct DevicePort {
     pub transmitter: Transmitter,
     /// A gap inside a frame would end it.
@@ -35,6 +38,16 @@ impl DevicePort {
         }
         // On a two-wire bus, a frame right behind the device's own would be taken as part of it.
         free_at.max(self.last_input_at) + self.frame_gap
+    }
+
+    /// The same, for a frame that may follow the last without a break. Allowing for a slow UART at
+    /// each frame would make every frame of a long fragment later than the one before.
+    pub fn ready_to_follow_at(&self, now: Instant) -> Instant {
+        if !self.frame_gap.is_zero() {
+            return self.ready_at(now);
+        }
+        let backlog = self.transmitter.format.characters(MAX_BACKLOG_CHARACTERS);
+        self.transmitter.idle_at(now).max(self.ready_at(now) - backlog)
     }
 
     pub fn note_input(&mut self, now: Instant) {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use sspp::{BLOCK_LEN, Endpoint, Instant};
 
 use super::device_port::DevicePort;
-use super::line_settings::{Delivery, Keying};
 use super::settings::Settings;
 use crate::scada::{Grammar, Prefix, dnp3};
 use crate::serial::SerialFormat;
@@ -17,7 +16,7 @@ const MARGIN_DIVISOR: usize = 32;
 /// And this long, for the scheduling of both units.
 const MARGIN_TIME: Duration = Duration::from_millis(20);
 /// After a line has starved a Modbus frame, it is not trusted to be steady for this long.
-const HOLDBACK_AFTER_STARVING: Duration = Duration::from_secs(3600);
+pub(super) const HOLDBACK_AFTER_STARVING: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -58,18 +57,8 @@ pub(super) struct EarlyRelease {
 
 impl EarlyRelease {
     pub fn new(settings: &Settings, grammar: Grammar) -> Self {
-        let line_keeps_up = settings.delivery == Delivery::Steady
-            && settings.ciphertext.character_time() <= settings.plaintext.character_time();
         // A site could have the start of its frame released, with another site's frame inside it.
-        let hears_many = settings.is_multi_drop_master();
-        let is_allowed = !hears_many
-            && settings.plaintext_wiring.keying == Keying::None
-            && match grammar {
-                Grammar::Dnp3 => true,
-                Grammar::Modbus(_) => line_keeps_up,
-                // It has no length to go by, and only an 8-bit check.
-                Grammar::Ascii(_) => false,
-            };
+        let is_allowed = !settings.is_multi_drop_master() && settings.can_release_early(grammar);
         Self {
             grammar,
             line: settings.ciphertext,

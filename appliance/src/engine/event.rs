@@ -45,6 +45,14 @@ pub enum Event {
     Spoilt,
     /// Suite 2 began to release a genuine frame and could not keep it going.
     Starved,
+    /// Cut-through released part of a frame, and spoilt it when its message failed.
+    CutThroughSpoilt,
+    /// The release guard stopped a frame inside one whose message then failed.
+    GuardStoppedForgery,
+    /// The release guard stopped a genuine Modbus frame.
+    GuardTripped,
+    /// Cut-through has left gaps in genuine Modbus frames, and holds them back for now.
+    UnsteadyLine,
     /// The transmitter reached its cap and was turned off. What the driver holds must not be sent.
     KeyedTooLong(Side),
     /// A frame could not be sent within that cap.

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use sspp::{Instant, Received};
+use sspp::{Instant, Received, Suite};
 
+use super::cut_through::{CutThrough, Outcome, Way};
 use super::device_port::DevicePort;
 use super::early::{EarlyRelease, Released};
 use super::event::{Event, Side};
@@ -13,7 +14,7 @@ use super::queue::{FrameQueue, Label};
 use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
-use crate::scada::{Frame, Framed, Framer, Grammar, Protocol};
+use crate::scada::{Frame, Framed, Framer, Packing, Protocol};
 
 enum Verdict {
     Pass,
@@ -26,10 +27,13 @@ pub(super) struct Inbound {
     pub port: DevicePort,
     role: Role,
     protocol: Protocol,
-    grammar: Grammar,
+    suite: Suite,
+    packing: Packing,
     max_wait: Duration,
     queue: FrameQueue,
     early: EarlyRelease,
+    cut_through: Option<CutThrough>,
+    /// Of the message that either of those is taking.
     early_label: Option<Label>,
     /// Finds the frames of clear drops among the line's octets.
     clear_framer: Option<Framer>,
@@ -43,10 +47,12 @@ impl Inbound {
             port: DevicePort::new(settings),
             role: settings.role,
             protocol: settings.protocol,
-            grammar,
+            suite: settings.session.suite,
+            packing: settings.packing_from(settings.role.other()),
             max_wait: settings.session.max_delay,
             queue: FrameQueue::new(Side::Plaintext, settings.protocol),
             early: EarlyRelease::new(settings, grammar),
+            cut_through: CutThrough::new(settings, grammar),
             early_label: None,
             clear_framer: (!settings.clear_addresses.is_empty())
                 .then(|| Framer::new(grammar, settings.silences(Side::Ciphertext))),
@@ -86,39 +92,68 @@ impl Inbound {
         }
     }
 
+    fn could_pass(
+        &self,
+        label: Label,
+        frame: &[u8],
+        device: &Framer,
+        shared: &Shared,
+        now: Instant,
+    ) -> bool {
+        matches!(self.judge(label, frame, device, shared, now), Verdict::Pass)
+    }
+
     pub fn take(&mut self, received: Received, device: &Framer, shared: &mut Shared, now: Instant) {
+        let label =
+            |peer, number| Label { route: Route::Peer(peer), number, was_called_for: false };
         match received {
             Received::Unverified { peer, deadline, number, may_be_last, .. } => {
-                let label = Label { route: Route::Peer(peer), number, was_called_for: false };
                 let payload = shared.endpoint.payload();
-                self.early_label = Some(label);
-                self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
-                self.check_early(device, shared, now);
+                self.early_label = Some(label(peer, number));
+                if self.suite == Suite::Pe {
+                    self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
+                    return self.check_early(device, shared, now);
+                }
+                self.cut_through
+                    .iter_mut()
+                    .for_each(|cut| cut.take(payload, deadline, &self.port, now));
+                if let Some(frame_len) = self.packing.frame_len(payload) {
+                    shared.endpoint.expect_payload_len(self.packing.packed_len(frame_len));
+                }
             }
             Received::Verified { peer, deadline, number, is_broadcast, .. } => {
+                let frame = self.packing.unpack(shared.endpoint.payload());
                 if !is_broadcast {
                     shared.turns.note_called();
-                } else if !self.protocol.is_broadcast(shared.endpoint.payload()) {
+                } else if frame.as_ref().is_some_and(|frame| !self.protocol.is_broadcast(frame)) {
                     // Every site holds the group key, so it must not reach one chosen device.
                     return shared.events.push(Event::ForgedBroadcast);
                 }
-                match self.early.end_message(&mut self.port) {
-                    Released::Whole => {}
-                    Released::Part => {
+                match (self.early.end_message(&mut self.port), frame) {
+                    (Released::Whole, _) => {}
+                    (Released::Part, _) => {
                         self.early.note_starved(now);
                         shared.events.push(Event::Starved);
                     }
-                    Released::Nothing if self.grammar.is_frame(shared.endpoint.payload()) => {
-                        let octets = shared.endpoint.payload().to_vec();
+                    (Released::Nothing, Some(octets)) => {
                         let frame = Frame { position: 0, octets, began_at: now, ended_at: now };
-                        let label =
-                            Label { route: Route::Peer(peer), number, was_called_for: false };
-                        self.enqueue(frame, label, deadline, shared, now);
+                        self.take_verified(
+                            frame,
+                            label(peer, number),
+                            deadline,
+                            device,
+                            shared,
+                            now,
+                        );
                     }
-                    Released::Nothing => shared.events.push(Event::NotAFrame),
+                    (Released::Nothing, None) => {
+                        self.fail_cut_through(shared, now);
+                        shared.events.push(Event::NotAFrame);
+                    }
                 }
             }
             _ => {
+                self.fail_cut_through(shared, now);
                 match self.early.end_message(&mut self.port) {
                     Released::Whole => return shared.events.push(Event::ReleasedUnverified),
                     Released::Part => shared.events.push(Event::Spoilt),
@@ -129,12 +164,66 @@ impl Inbound {
         }
     }
 
+    fn take_verified(
+        &mut self,
+        frame: Frame,
+        label: Label,
+        deadline: Instant,
+        device: &Framer,
+        shared: &mut Shared,
+        now: Instant,
+    ) {
+        let is_wanted =
+            self.is_cutting_through() && self.could_pass(label, &frame.octets, device, shared, now);
+        let (port, wish) = (&mut self.port, (is_wanted, shared.pairing.asked()));
+        let outcome = self.cut_through.as_mut().map_or(Outcome::Unsent, |cut| {
+            cut.note_verified(&frame.octets, wish, port, &mut shared.events, now)
+        });
+        match outcome {
+            Outcome::Delivered { started_at } => {
+                self.note_released(&frame.octets, label, started_at, device, shared, now);
+            }
+            Outcome::Unsent => self.enqueue(frame, label, deadline, shared, now),
+            Outcome::Lost => {}
+        }
+    }
+
+    fn is_cutting_through(&self) -> bool {
+        self.cut_through.as_ref().is_some_and(CutThrough::is_releasing)
+    }
+
+    fn fail_cut_through(&mut self, shared: &mut Shared, now: Instant) {
+        if let Some(cut) = &mut self.cut_through {
+            cut.note_failed(&mut self.port, &mut shared.events, now);
+        }
+    }
+
+    fn advance_cut_through(&mut self, device: &Framer, shared: &Shared, now: Instant) {
+        let frame = self.cut_through.as_ref().and_then(CutThrough::head);
+        let Some((label, frame)) = self.early_label.zip(frame) else { return };
+        let is_wanted = self.queue.is_empty() && self.could_pass(label, frame, device, shared, now);
+        if let Some(cut) = &mut self.cut_through {
+            cut.advance(is_wanted, shared.pairing.asked(), &mut self.port, now);
+        }
+    }
+
+    /// Call after each read from the line, with how much of a message is still to come.
+    pub fn note_progress(&mut self, to_come: usize, now: Instant) {
+        self.cut_through.iter_mut().for_each(|cut| cut.note_progress(to_come, now));
+    }
+
+    /// How long the line can go unread, for the sake of a frame that is going out early.
+    pub fn input_slack(&self, now: Instant) -> Duration {
+        let slack = self.cut_through.as_ref().and_then(|cut| cut.input_slack(&self.port, now));
+        slack.unwrap_or(Duration::MAX)
+    }
+
     /// A frame that is about to be released early must wait for its tag, unless it could pass now.
     fn check_early(&mut self, device: &Framer, shared: &Shared, now: Instant) {
         let about_to_start = self.early_label.zip(self.early.waiting_frame());
-        if about_to_start.is_some_and(|(label, frame)| {
-            !matches!(self.judge(label, frame, device, shared, now), Verdict::Pass)
-        }) {
+        if about_to_start
+            .is_some_and(|(label, frame)| !self.could_pass(label, frame, device, shared, now))
+        {
             self.early.hold();
         }
     }
@@ -189,6 +278,8 @@ impl Inbound {
         self.take_clear_frames(shared, now);
         self.queue.drop_expired(now, &mut shared.events);
         self.wake_at = None;
+        // First, so that a frame that is going out is spoilt before a queued one can start.
+        self.advance_cut_through(device, shared, now);
         while self.release_queued(device, shared, now) {}
         if self.queue.is_empty() {
             self.release_early(device, shared, now);
@@ -208,7 +299,7 @@ impl Inbound {
         }
     }
 
-    /// Returns whether the queue got shorter.
+    /// Returns whether it is worth trying again.
     fn release_queued(&mut self, device: &Framer, shared: &mut Shared, now: Instant) -> bool {
         let Some((frame, label)) = self.queue.front() else { return false };
         let (len, ready_at) = (frame.octets.len(), self.port.ready_at(now));
@@ -224,7 +315,17 @@ impl Inbound {
             }
             Verdict::Pass if ready_at > now => self.wake_at = Some(ready_at),
             Verdict::Pass if !self.port.transmitter.claim(len, now) => {}
-            verdict => {
+            mut verdict => {
+                let guarded =
+                    self.cut_through.as_mut().filter(|_| matches!(verdict, Verdict::Pass));
+                match guarded.map_or(Some(Way::Clear), |cut| cut.clear_way(&frame.octets)) {
+                    Some(Way::Clear) => {}
+                    Some(Way::After(separator)) => {
+                        self.port.write(&[separator]);
+                        return true;
+                    }
+                    None => verdict = Verdict::Drop(Event::GuardStoppedForgery),
+                }
                 let Some((frame, _)) = self.queue.pop() else { return false };
                 if let Verdict::Drop(event) = verdict {
                     shared.events.push(event);
@@ -270,11 +371,13 @@ impl Inbound {
         self.early.is_releasing()
     }
 
-    pub fn stop(&mut self) {
+    pub fn stop(&mut self, now: Instant) {
+        self.cut_through.iter_mut().for_each(|cut| cut.stop(&mut self.port, now));
         self.early.stop(&mut self.port);
     }
 
     pub fn discard(&mut self) {
+        self.cut_through.iter_mut().for_each(CutThrough::discard);
         self.early.end_message(&mut self.port);
         // The rest of a message that was partly released must not start it again.
         self.early.hold();
@@ -286,6 +389,7 @@ impl Inbound {
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let deadlines = [
             self.wake_at,
+            self.cut_through.as_ref().and_then(|cut| cut.next_deadline(&self.port, now)),
             self.queue.front_deadline().or_else(|| self.early.next_deadline(&self.port, now)),
             self.clear_framer.as_ref().and_then(Framer::next_deadline),
             self.port.transmitter.next_deadline(false, now),

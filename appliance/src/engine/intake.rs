@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::Instant;
+use sspp::{Instant, Suite};
 
 use super::event::Event;
 use super::line_settings::Role;
@@ -12,11 +12,10 @@ use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::turns::Cargo;
+use crate::scada::modbus::Poll;
 use crate::scada::{Frame, Protocol, dnp3};
 use crate::serial::SerialFormat;
 
-/// The shortest message that can follow a broadcast.
-const MIN_MESSAGE_CHARACTERS: usize = 30;
 /// No master needs a longer pause after a broadcast than this.
 const MAX_BROADCAST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -24,7 +23,8 @@ pub(super) struct Intake {
     role: Role,
     protocol: Protocol,
     plaintext: SerialFormat,
-    line: SerialFormat,
+    /// The least time from the start of a message to the start of its frame at the far end.
+    min_crossing: Duration,
     /// When a Modbus broadcast ended here, and the earliest that the next message could have started
     /// had it come at once.
     broadcast: Option<(Instant, Instant)>,
@@ -33,7 +33,12 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(settings: &Settings) -> Self {
         let Settings { role, protocol, plaintext, ciphertext, .. } = *settings;
-        Self { role, protocol, plaintext, line: ciphertext, broadcast: None }
+        let min_crossing = ciphertext.characters(match settings.session.suite {
+            Suite::CompactCutThrough => 6,
+            Suite::Compact => 14,
+            _ => 30,
+        });
+        Self { role, protocol, plaintext, min_crossing, broadcast: None }
     }
 
     /// For a frame or its first octets. An error is the reason to drop it, if it is whole.
@@ -124,12 +129,17 @@ impl Intake {
         let Pairing::Master(requests) = &mut shared.pairing else { return };
         if is_latest {
             let address = self.protocol.destination(&frame.octets);
-            requests.note_sent(label.route, address, label.number.unwrap_or_default());
+            requests.note_sent(
+                label.route,
+                address,
+                Poll::of(&frame.octets),
+                label.number.unwrap_or_default(),
+            );
         }
         let delivered_at = until + self.plaintext.characters(frame.octets.len());
         let at_once = match label.route {
             Route::Clear => until,
-            _ => delivered_at - self.line.characters(MIN_MESSAGE_CHARACTERS),
+            _ => delivered_at - self.min_crossing,
         };
         // Its end may have been read late.
         let ended_at =

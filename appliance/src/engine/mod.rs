@@ -4,6 +4,7 @@
 //! Each turn: [`receive`](Engine::receive) what the ports have, [`advance`](Engine::advance),
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
 
+mod cut_through;
 mod device_port;
 mod dial_up;
 mod early;
@@ -143,8 +144,9 @@ impl Engine {
                 self.outbound.take_ended_frames(&mut self.shared, now)?;
                 self.inbound.overhear(octets, &self.shared, now);
                 octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
-                let is_in_message = self.shared.endpoint.octets_until_payload() > 0;
-                self.shared.listener.note_input(octets.len(), is_in_message, now);
+                let to_come = self.shared.endpoint.octets_until_payload();
+                self.inbound.note_progress(to_come, now);
+                self.shared.listener.note_input(octets.len(), to_come > 0, now);
             }
         }
         Ok(())
@@ -199,6 +201,7 @@ impl Engine {
         self.collect_events();
         let plaintext_slack = self.outbound.input_slack(now);
         let line_slack = self.line_pace.rest_before(self.shared.endpoint.octets_until_payload());
+        let line_slack = line_slack.min(self.inbound.input_slack(now));
         self.rest(Side::Plaintext).update(plaintext_slack, now);
         self.rest(Side::Ciphertext).update(line_slack, now);
         Ok(())
@@ -277,7 +280,7 @@ impl Engine {
     /// Ends what is under way, and tells the peer if that needs no turn and no keying. Write the
     /// output once more, then drop the engine.
     pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
-        self.inbound.stop();
+        self.inbound.stop(now);
         self.outbound.abandon_stream(&mut self.shared);
         match &self.shared.turns {
             Turns::Free(free) if !self.outbound.line.needs_keying() => {

@@ -14,10 +14,10 @@ use super::shared::Shared;
 use super::stream::Streamer;
 use super::transmitter::Transmitter;
 use super::turns::{Burst, Cargo, Next, Situation};
-use crate::scada::{Frame, Framed, Framer, modbus};
+use crate::scada::{Frame, Framed, Framer, Packing, modbus};
 
 /// Generous lengths on the line, for the cap on key-down time.
-const CONTROL_OCTETS: usize = 112;
+const CONTROL_OCTETS: usize = 128;
 const ESCAPE_DIVISOR: usize = 32;
 
 pub(super) struct Outbound {
@@ -29,6 +29,7 @@ pub(super) struct Outbound {
     handshake_time: Duration,
     /// Drops with no unit need silence between one burst and the next.
     burst_gap: Duration,
+    packing: Packing,
     intake: Intake,
     queue: FrameQueue,
     streamer: Streamer,
@@ -51,6 +52,7 @@ impl Outbound {
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
+            packing: settings.packing_from(settings.role),
             intake: Intake::new(settings),
             queue: FrameQueue::new(Side::Ciphertext, settings.protocol),
             streamer: Streamer::new(settings),
@@ -90,9 +92,8 @@ impl Outbound {
         let label = self.intake.label(&frame.octets, frame.position, shared);
         self.intake.note_frame(&frame, &mut self.queue, shared, now);
         let stream = self.streamer.take_for(&frame).filter(|_| label.is_ok() && now < deadline);
-        if let Some(stream) = stream {
-            let unsent = frame.octets.get(stream.sent_len..).unwrap_or_default();
-            self.seal(unsent, shared)?;
+        if let Some((stream, rest)) = stream {
+            self.seal(&rest, shared)?;
             let cargo = self.intake.cargo(stream.label, Some(&frame.octets), shared);
             let burst = Burst { controls: [None; 2], cargo: Some(cargo) };
             self.note_sent(&frame, stream.label, stream.started_at, shared, now);
@@ -249,15 +250,15 @@ impl Outbound {
     ) -> Result<(), CryptoError> {
         let (starts_at, line_time) = (self.line.idle_at(now).max(now), self.line.total_time());
         let (endpoint, line) = (&mut shared.endpoint, &mut self.line.pending);
+        let misleads = self.queue.front().is_some_and(|(f, _)| self.packing.misleads(&f.octets));
+        let number = label.number.unwrap_or_default();
         let has_begun = match label.route {
             Route::Clear => true,
             Route::Broadcast => endpoint.begin_broadcast(starts_at, line)?,
-            Route::Peer(peer) => endpoint.begin_numbered_data(
-                peer,
-                label.number.unwrap_or_default(),
-                starts_at,
-                line,
-            )?,
+            Route::Peer(peer) if misleads => {
+                endpoint.begin_held_data(peer, number, starts_at, line)?
+            }
+            Route::Peer(peer) => endpoint.begin_numbered_data(peer, number, starts_at, line)?,
         };
         if !has_begun {
             return Ok(());
@@ -268,7 +269,9 @@ impl Outbound {
         };
         match label.route {
             Route::Clear => line.extend_from_slice(&frame.octets),
-            Route::Peer(_) | Route::Broadcast => self.seal(&frame.octets, shared)?,
+            Route::Peer(_) | Route::Broadcast => {
+                self.seal(&self.packing.pack_rest(&frame.octets, 0).unwrap_or_default(), shared)?
+            }
         }
         self.note_sent(&frame, label, now, shared, now);
         Ok(())

@@ -9,6 +9,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::routes::Route;
+use crate::scada::modbus::Poll;
 
 /// The number of a frame from a device that has been asked nothing since its unit started.
 const UNASKED: u8 = 0;
@@ -24,6 +25,7 @@ enum Awaited {
     Reply {
         from: Route,
         address: Option<u16>,
+        poll: Poll,
         number: u8,
         has_come: bool,
     },
@@ -52,8 +54,8 @@ impl Requests {
     }
 
     /// For the master's latest request only.
-    pub fn note_sent(&mut self, to: Route, address: Option<u16>, number: u8) {
-        self.awaited = Awaited::Reply { from: to, address, number, has_come: false };
+    pub fn note_sent(&mut self, to: Route, address: Option<u16>, poll: Poll, number: u8) {
+        self.awaited = Awaited::Reply { from: to, address, poll, number, has_come: false };
     }
 
     pub fn note_reply(&mut self) {
@@ -71,7 +73,7 @@ impl Requests {
         match self.awaited {
             Awaited::Anything => true,
             Awaited::Nothing => false,
-            Awaited::Reply { from, address, number, has_come } => {
+            Awaited::Reply { from, address, number, has_come, .. } => {
                 from == route
                     && (route != Route::Clear || source == address)
                     && given.is_none_or(|given| given == number || (given == UNASKED && has_come))
@@ -165,4 +167,14 @@ pub(super) enum Pairing {
     None,
     Master(Requests),
     Field(Replies),
+}
+
+impl Pairing {
+    /// The request that a Modbus master awaits an answer to.
+    pub fn asked(&self) -> Option<Poll> {
+        match self {
+            Self::Master(Requests { awaited: Awaited::Reply { poll, .. }, .. }) => Some(*poll),
+            _ => None,
+        }
+    }
 }

@@ -8,7 +8,7 @@ use super::event::Side;
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
 use crate::scada::ascii::Delimiters;
 use crate::scada::modbus::Direction;
-use crate::scada::{AddressSet, Grammar, Protocol, Silences};
+use crate::scada::{AddressSet, Grammar, Packing, Protocol, Silences};
 use crate::serial::SerialFormat;
 
 /// Just over the 16 ms for which a USB adapter holds its input.
@@ -157,6 +157,37 @@ impl Settings {
     /// Whether two units that spoke at once would collide.
     pub(super) fn takes_turns(&self) -> bool {
         self.topology != Topology::PointToPoint || self.duplex == Duplex::Half
+    }
+
+    /// A device can pause in a frame, so where a message must be one burst it waits for all of it.
+    pub(super) fn may_stream(&self) -> bool {
+        self.duplex == Duplex::Full
+            && self.topology != Topology::Mixed
+            && self.dial_up == DialUp::Off
+            && self.ciphertext_wiring.max_key_down.is_none()
+    }
+
+    /// Whether such frames can be kept free of gaps, if need be, while their messages arrive.
+    pub(super) fn can_release_early(&self, grammar: Grammar) -> bool {
+        let line_keeps_up = self.delivery == Delivery::Steady
+            && self.ciphertext.character_time() <= self.plaintext.character_time();
+        self.plaintext_wiring.keying == Keying::None
+            && match grammar {
+                Grammar::Dnp3 => true,
+                Grammar::Modbus(_) => line_keeps_up,
+                // It has no length to go by, and only an 8-bit check.
+                Grammar::Ascii(_) => false,
+            }
+    }
+
+    /// What comes before the payload of a compact message.
+    pub(super) fn short_header_len(&self) -> usize {
+        if self.topology == Topology::PointToPoint { 4 } else { 6 }
+    }
+
+    /// For frames that enter at the plaintext port of a unit with this role.
+    pub(super) fn packing_from(&self, role: Role) -> Packing {
+        Packing::new(self.grammar_from(role), self.session.suite.is_compact())
     }
 
     pub(super) fn line_gap(&self) -> Duration {

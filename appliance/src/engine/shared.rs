@@ -1,6 +1,6 @@
 //! What the two directions both use.
 
-use sspp::{CryptoError, Endpoint, GroupRole, LongTermKey, Random};
+use sspp::{CryptoError, Endpoint, GroupRole, LongTermKey, Place, Random};
 
 use super::event::Events;
 use super::line_settings::{Broadcast, Role, Topology};
@@ -39,6 +39,11 @@ impl Shared {
             Role::Master => GroupRole::Sender,
             Role::Field => GroupRole::Member,
         });
+        session.place = match (settings.topology, settings.role) {
+            (Topology::PointToPoint, _) => Place::PointToPoint,
+            (_, Role::Master) => Place::Master,
+            (_, Role::Field) => Place::Site,
+        };
         let mut endpoint = Endpoint::new(session, random);
         for (peer, key) in settings.peers.iter().zip(keys) {
             endpoint.add_peer(peer.address, key);

@@ -1,15 +1,15 @@
 //! A frame whose message is on the line while the frame is still arriving.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use sspp::{BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
 
-use super::line_settings::{DialUp, Duplex, Topology};
 use super::queue::Label;
 use super::rest::Pace;
 use super::settings::Settings;
 use super::transmitter::Transmitter;
-use crate::scada::{Candidate, Frame, Framer, Prefix};
+use crate::scada::{Candidate, Frame, Framer, Packing, Prefix};
 use crate::serial::SerialFormat;
 
 /// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
@@ -30,8 +30,10 @@ pub(super) struct Stream {
 }
 
 pub(super) struct Streamer {
-    /// A device can pause in a frame, so where a message must be one burst it waits for all of it.
     is_allowed: bool,
+    packing: Packing,
+    /// A compact header, which gives the frame its only lead.
+    short_header_len: Option<usize>,
     plaintext: SerialFormat,
     line: SerialFormat,
     pace: Pace,
@@ -46,10 +48,13 @@ pub(super) struct Streamer {
 impl Streamer {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            is_allowed: settings.duplex == Duplex::Full
-                && settings.topology != Topology::Mixed
-                && settings.dial_up == DialUp::Off
-                && settings.ciphertext_wiring.max_key_down.is_none(),
+            is_allowed: settings.may_stream(),
+            packing: settings.packing_from(settings.role),
+            short_header_len: settings
+                .session
+                .suite
+                .is_compact()
+                .then(|| settings.short_header_len()),
             plaintext: settings.plaintext,
             line: settings.ciphertext,
             pace: Pace::new(settings.plaintext, settings.session.suite),
@@ -70,8 +75,16 @@ impl Streamer {
         let keeps_up = self.plaintext.character_time() <= self.line.character_time()
             || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
                 if self.plaintext.characters(len - candidate.octets.len())
-                    <= self.line.characters(len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS)));
+                    <= self.line.characters(self.sent_before_end(len)));
         self.is_allowed && keeps_up && self.given_up != Some(candidate.position)
+    }
+
+    /// How many octets the line has to send before it needs the end of a frame of this length.
+    fn sent_before_end(&self, frame_len: usize) -> usize {
+        match self.short_header_len {
+            Some(header_len) => header_len + self.packing.packed_len(frame_len),
+            None => frame_len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS),
+        }
     }
 
     /// `line_time_at_start` is the line's total before the message's header.
@@ -86,9 +99,12 @@ impl Streamer {
             Some(Stream { label, position, sent_len: 0, started_at: now, line_time_at_start });
     }
 
-    /// The stream, if it is this frame's.
-    pub fn take_for(&mut self, frame: &Frame) -> Option<Stream> {
-        self.stream.take_if(|s| s.position == frame.position && s.sent_len <= frame.octets.len())
+    /// The stream, if it is this frame's, and what is left to send of it.
+    pub fn take_for(&mut self, frame: &Frame) -> Option<(Stream, Vec<u8>)> {
+        let stream = self.stream.filter(|stream| stream.position == frame.position)?;
+        let rest = self.packing.pack_rest(&frame.octets, stream.sent_len)?;
+        self.stream = None;
+        Some((stream, rest))
     }
 
     /// Gaps in a frame count as delay at the far end. Before they come near its limit, it is better
@@ -111,11 +127,11 @@ impl Streamer {
         self.abandon(endpoint, line);
     }
 
-    /// The octets of the streaming frame that have come and not gone. `None` if it has gone bad.
-    fn unsent<'a>(&self, framer: &'a Framer) -> Option<&'a [u8]> {
+    /// The streaming frame so far, and the part of it that could go. `None` if it has gone bad.
+    fn unsent<'a>(&self, framer: &'a Framer) -> Option<(&'a [u8], Range<usize>)> {
         let stream = self.stream?;
         let candidate = framer.candidate().filter(|c| c.position == stream.position)?;
-        candidate.octets.get(stream.sent_len..)
+        Some((candidate.octets, stream.sent_len..self.packing.settled_len(&candidate)))
     }
 
     fn feed_at(&self, line: &Transmitter, now: Instant) -> Instant {
@@ -130,14 +146,19 @@ impl Streamer {
         now: Instant,
     ) -> Result<(), CryptoError> {
         while let Some(stream) = self.stream {
-            let Some(unsent) = self.unsent(framer) else {
+            let Some((frame, unsent)) = self.unsent(framer) else {
                 self.abandon(endpoint, line);
                 break;
             };
-            let portion = unsent.chunks(MAX_AHEAD_CHARACTERS / 2).next();
-            let Some(portion) = portion.filter(|_| self.feed_at(line, now) <= now) else { break };
-            endpoint.push_data(portion, &mut line.pending)?;
-            self.stream = Some(Stream { sent_len: stream.sent_len + portion.len(), ..stream });
+            if unsent.is_empty() || self.feed_at(line, now) > now {
+                break;
+            }
+            let sent_len = unsent.end.min(unsent.start + MAX_AHEAD_CHARACTERS / 2);
+            endpoint.push_data(
+                &self.packing.pack_part(frame, unsent.start..sent_len),
+                &mut line.pending,
+            )?;
+            self.stream = Some(Stream { sent_len, ..stream });
         }
         Ok(())
     }
@@ -148,7 +169,9 @@ impl Streamer {
         line: &Transmitter,
         now: Instant,
     ) -> Option<Instant> {
-        self.unsent(framer).filter(|unsent| !unsent.is_empty()).map(|_| self.feed_at(line, now))
+        self.unsent(framer)
+            .filter(|(_, unsent)| !unsent.is_empty())
+            .map(|_| self.feed_at(line, now))
     }
 
     /// How long the rest of the arriving frame can go unread: while the line has enough to send,

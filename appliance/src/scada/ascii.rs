@@ -10,6 +10,8 @@ pub const MAX_FRAME_LEN: usize = 2 * (modbus::MAX_FRAME_LEN - 1) + 3;
 /// Address, function and LRC.
 const MIN_DIGITS: usize = 6;
 const PARITY_BIT: u8 = 0x80;
+/// A packed frame begins with this plus its parity. No delimiter is a digit.
+const PACKED: u8 = b'0';
 const CR: u8 = b'\r';
 
 /// Each is a set of 7-bit characters, one bit for each.
@@ -49,6 +51,27 @@ impl Delimiters {
 pub fn frame(message: &[u8]) -> Vec<u8> {
     let lrc = message.iter().fold(0u8, |sum, &octet| sum.wrapping_sub(octet));
     format!(":{}{lrc:02X}\r\n", hex::encode_upper(message)).into_bytes()
+}
+
+/// Bit 7 is always clear, always set, even parity or odd parity.
+fn with_parity(character: u8, parity: u8) -> Option<u8> {
+    let is_odd = character.count_ones() % 2 == 1;
+    let is_set = *[false, true, is_odd, !is_odd].get(usize::from(parity))?;
+    Some(character | (u8::from(is_set) * PARITY_BIT))
+}
+
+/// The parity, and the octets that the digits stand for. `None` for a frame in some dialect.
+pub(super) fn pack(text: &[u8]) -> Option<Vec<u8>> {
+    let digits = text.get(1..text.len().checked_sub(b"00\r\n".len())?)?;
+    let message = digits.chunks(2).map(pair).collect::<Option<Vec<u8>>>()?;
+    let packed = (PACKED..PACKED + 4).map(|first| [&[first], &message[..]].concat());
+    packed.into_iter().find(|packed| unpack(packed).as_deref() == Some(text))
+}
+
+pub(super) fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
+    let (first, message) = payload.split_first()?;
+    let parity = first.checked_sub(PACKED)?;
+    frame(message).into_iter().map(|character| with_parity(character, parity)).collect()
 }
 
 fn digit(octet: u8) -> Option<u8> {

@@ -1,6 +1,6 @@
 //! DNP3's link layer: a 10-octet header, then blocks of up to 16 octets, each with its own CRC.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crc::{CRC_16_DNP, Crc};
 
@@ -10,6 +10,7 @@ use super::{Prefix, tail};
 pub const MAX_FRAME_LEN: usize = 292;
 const START: [u8; 2] = [0x05, 0x64];
 const HEADER_LEN: usize = 10;
+pub(crate) const ADDRESSES_END: usize = HEADER_LEN - CRC_LEN;
 /// The length octet counts these too: control, destination and source.
 const COUNTED_HEADER_OCTETS: usize = 5;
 const BLOCK_DATA_LEN: usize = 16;
@@ -31,9 +32,58 @@ pub fn frame(control: u8, destination: u16, source: u16, data: &[u8]) -> Vec<u8>
     blocks.flat_map(|block| [block, &CRC.checksum(block).to_le_bytes()].concat()).collect()
 }
 
-fn declared_len(length_octet: u8) -> Option<usize> {
+pub(super) fn declared_len(length_octet: u8) -> Option<usize> {
     let data_len = usize::from(length_octet).checked_sub(COUNTED_HEADER_OCTETS)?;
     Some(HEADER_LEN + data_len + CRC_LEN * data_len.div_ceil(BLOCK_DATA_LEN))
+}
+
+pub(crate) fn may_start_frame(octet: u8) -> bool {
+    START.starts_with(&[octet])
+}
+
+pub(crate) fn has_declared_len(octets: &[u8]) -> bool {
+    len_of(octets) == Some(octets.len())
+}
+
+fn len_of(frame: &[u8]) -> Option<usize> {
+    declared_len(*frame.get(START.len())?)
+}
+
+/// Whether the octet at this offset is of a CRC other than the last.
+fn is_in_block_crc(offset: usize) -> bool {
+    let since_header_crc = offset.checked_sub(HEADER_LEN - CRC_LEN);
+    since_header_crc.is_some_and(|since| since % (BLOCK_DATA_LEN + CRC_LEN) < CRC_LEN)
+}
+
+/// This part of a frame, without start octets or CRCs.
+pub(super) fn pack_part(frame: &[u8], part: Range<usize>) -> Vec<u8> {
+    let data = START.len()..len_of(frame).map_or(0, |len| len - CRC_LEN);
+    let carried = part.filter(|offset| data.contains(offset) && !is_in_block_crc(*offset));
+    carried.filter_map(|offset| frame.get(offset).copied()).collect()
+}
+
+pub(super) fn packed_len(frame_len: usize) -> usize {
+    let blocks = frame_len.saturating_sub(HEADER_LEN).div_ceil(BLOCK_DATA_LEN + CRC_LEN);
+    frame_len.saturating_sub(START.len() + CRC_LEN * (1 + blocks))
+}
+
+/// Adds the start octets and each CRC but the last as they fall due.
+pub(super) fn unpack_octet(frame: &mut Vec<u8>, octet: u8) {
+    if frame.is_empty() {
+        frame.extend(START);
+    }
+    frame.push(octet);
+    if is_in_block_crc(frame.len()) && len_of(frame) != Some(frame.len() + CRC_LEN) {
+        let block = tail(frame, frame.len().saturating_sub(BLOCK_DATA_LEN));
+        frame.extend(CRC.checksum(block).to_le_bytes());
+    }
+}
+
+pub(super) fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
+    let (&[length, control, d0, d1, s0, s1], data) = payload.split_first_chunk()?;
+    let (destination, source) = (u16::from_le_bytes([d0, d1]), u16::from_le_bytes([s0, s1]));
+    (usize::from(length) == COUNTED_HEADER_OCTETS + data.len())
+        .then(|| frame(control, destination, source, data))
 }
 
 /// Also returns how many leading octets have passed their CRC.

@@ -6,9 +6,11 @@ pub mod dnp3;
 mod framer;
 pub mod modbus;
 mod modbus_search;
+mod packing;
 
 pub use addresses::{AddressMap, AddressSet};
 pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
+pub(crate) use packing::{LAST_CRC_LEN, Packing};
 
 /// What an RS-485 driver puts on the bus as it turns on or off.
 pub(crate) const GLITCHES: [u8; 2] = [0x00, 0xFF];

@@ -1,16 +1,18 @@
 //! Modbus RTU frames: the CRC, and the length that each function code implies.
 
-use crc::{CRC_16_MODBUS, Crc};
+use crc::{CRC_16_MODBUS, Crc, Digest};
 
 use super::Prefix;
 
 /// Four times the specification's limit, which devices in the field exceed.
 pub const MAX_FRAME_LEN: usize = 1024;
-pub(super) const MIN_FRAME_LEN: usize = 4;
+pub(crate) const MIN_FRAME_LEN: usize = 4;
 pub(crate) const BROADCAST_ADDRESS: u8 = 0;
 /// Where the units of a Modbus line are numbered from. A low address such as `00 06`, in a header,
 /// would read as a broadcast write to a device that has no unit; `F8` is no address and no function.
 pub const MODBUS_UNIT_BASE: u16 = 0xF800;
+/// Enough of a request to tell it from others: address, function, and what and how much it asks.
+pub(crate) const POLL_LEN: usize = 6;
 const CRC_LEN: usize = 2;
 const EXCEPTION_FLAG: u8 = 0x80;
 const READ_DEVICE_ID: u8 = 0x0E;
@@ -33,11 +35,104 @@ pub fn is_frame(octets: &[u8]) -> bool {
 
 /// Every length at which the CRC of `octets` comes right, shortest first.
 pub(super) fn crc_ends(octets: &[u8]) -> impl Iterator<Item = usize> {
-    let mut digest = CRC.digest();
+    let mut crc = RunningCrc::new();
     octets.iter().zip(1..=MAX_FRAME_LEN).filter_map(move |(&octet, len)| {
-        digest.update(&[octet]);
-        (len >= MIN_FRAME_LEN && digest.clone().finalize() == 0).then_some(len)
+        let is_end = len >= MIN_FRAME_LEN && crc.is_right_after(octet);
+        crc.push(octet);
+        is_end.then_some(len)
     })
+}
+
+#[derive(Clone)]
+pub(crate) struct RunningCrc(Digest<'static, u16>);
+
+impl RunningCrc {
+    pub fn new() -> Self {
+        Self(CRC.digest())
+    }
+
+    pub fn push(&mut self, octet: u8) {
+        self.0.update(&[octet]);
+    }
+
+    /// Whether this octet would end a frame.
+    pub fn is_right_after(&self, octet: u8) -> bool {
+        let mut after = self.clone();
+        after.push(octet);
+        after.0.finalize() == 0
+    }
+}
+
+/// The start of a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Poll([u8; POLL_LEN]);
+
+impl Poll {
+    pub fn of(request: &[u8]) -> Self {
+        Self(std::array::from_fn(|index| request.get(index).copied().unwrap_or_default()))
+    }
+
+    pub fn is_answered_by(self, reply: &[u8]) -> bool {
+        let [address, function, ..] = self.0;
+        matches!(*reply, [from, code, ..] if from == address && code & !EXCEPTION_FLAG == function)
+    }
+}
+
+/// Whether a master might take this for a reply that begins with these two octets.
+pub(crate) fn could_answer(octets: &[u8], reply_start: [u8; 2]) -> bool {
+    let [address, function] = reply_start;
+    matches!(*octets, [from, code, ..] if from == address
+        && (matches!(code, 1..=24 | 43) || code & !EXCEPTION_FLAG == function))
+}
+
+/// The whole frame's length by its function's rule, once these first octets give it.
+pub(super) fn ruled_len(octets: &[u8], direction: Direction) -> Option<usize> {
+    match length_rule(octets, direction)? {
+        Rule::BeforeCrc(len) => Some(len + CRC_LEN).filter(|&len| len <= MAX_FRAME_LEN),
+        Rule::Unknown | Rule::NoSuchFunction => None,
+    }
+}
+
+/// Each length at which some stack might end a frame that begins so. On a bus a device reads other
+/// devices' replies too, and stacks have rules where the specification has none. `None` stands for
+/// a length that is not yet known.
+fn readings(octets: &[u8]) -> [Option<Rule>; 4] {
+    let byte = |index: usize| octets.get(index).copied().map(usize::from);
+    let [first, second] = match octets.get(1) {
+        Some(8) => [Some(6), Some(6)],
+        Some(16) => [byte(6).map(|count| 7 + count), Some(6)],
+        Some(23) => [byte(10).map(|count| 11 + count), byte(2).map(|count| 3 + count)],
+        Some(43) => [device_id_len(octets), Some(5)],
+        // What libmodbus makes of a function that it does not know.
+        _ => [Some(2), Some(3)],
+    };
+    let ruled = |direction| length_rule(octets, direction);
+    let loose = |len: Option<usize>| len.map(Rule::BeforeCrc);
+    [ruled(Direction::Request), ruled(Direction::Response), loose(first), loose(second)]
+}
+
+pub(crate) fn lens_read(octets: &[u8]) -> impl Iterator<Item = usize> {
+    readings(octets).into_iter().filter_map(|rule| match rule? {
+        Rule::BeforeCrc(len) => Some(len + CRC_LEN),
+        Rule::Unknown | Rule::NoSuchFunction => None,
+    })
+}
+
+/// Whether some stack would wait for more of a frame that begins so.
+pub(crate) fn could_be_read_further(octets: &[u8]) -> bool {
+    let further = octets.len() + 1..=MAX_FRAME_LEN;
+    !further.is_empty()
+        && readings(octets).into_iter().any(|rule| match rule {
+            None => true,
+            Some(Rule::BeforeCrc(len)) => further.contains(&(len + CRC_LEN)),
+            Some(Rule::Unknown | Rule::NoSuchFunction) => false,
+        })
+}
+
+/// Each object of a device identification is an id, a count and that many octets.
+fn device_id_len(octets: &[u8]) -> Option<usize> {
+    let counted = |index: usize| Some(index + 1 + usize::from(*octets.get(index)?));
+    (0..*octets.get(7)?).try_fold(8, |object_start, _| counted(object_start + 1))
 }
 
 pub(super) fn examine(octets: &[u8], direction: Direction) -> Prefix {
@@ -89,10 +184,7 @@ fn length_rule(octets: &[u8], direction: Direction) -> Option<Rule> {
         (Response, 7 | EXCEPTION_FLAG..) => 3,
         (Response, 24) => 4 + word(2)?,
         (Request, 43) if *octets.get(2)? == READ_DEVICE_ID => 5,
-        (Response, 43) if *octets.get(2)? == READ_DEVICE_ID => {
-            // Each object is an id, a count and that many octets.
-            (0..byte(7)?).try_fold(8, |object_start, _| counted(object_start + 1))?
-        }
+        (Response, 43) if *octets.get(2)? == READ_DEVICE_ID => device_id_len(octets)?,
         _ => return Some(Rule::Unknown),
     }))
 }

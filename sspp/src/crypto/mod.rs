@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
+use openssl::derive::Deriver;
 use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
 use openssl::md::Md;
-use openssl::pkey::Id;
+use openssl::pkey::{Id, PKey, Private};
 use openssl::pkey_ctx::PkeyCtx;
 use zeroize::Zeroizing;
 
-use crate::wire::{BLOCK_LEN, Block, Fields, TAG_LEN, Tag};
+use crate::wire::{BLOCK_LEN, Block, Fields, PUBLIC_KEY_LEN, TAG_LEN, Tag};
 use evp_mac::{HmacContext, MAX_MAC_LEN};
 
 pub(crate) type AesKey = Zeroizing<[u8; 16]>;
@@ -157,14 +158,45 @@ impl Hmac {
     }
 }
 
+fn short_digest(digest: MessageDigest, message: &[u8]) -> Result<Tag, CryptoError> {
+    let digest = checked(|| openssl::hash::hash(digest, message))?;
+    digest.first_chunk().copied().ok_or_else(|| CryptoError::new("a digest was too short"))
+}
+
 pub(crate) fn unkeyed_tag(message: &[u8]) -> Result<Tag, CryptoError> {
-    let digest = checked(|| openssl::hash::hash(MessageDigest::sha1(), message))?;
-    digest.first_chunk().copied().ok_or_else(|| CryptoError::new("SHA-1 gave a short digest"))
+    short_digest(MessageDigest::sha1(), message)
+}
+
+/// What an ERR calls a compact message.
+pub(crate) fn fingerprint(message: &[u8]) -> Result<Tag, CryptoError> {
+    short_digest(MessageDigest::sha256(), message)
 }
 
 /// Compares in constant time.
-pub(crate) fn tags_match(expected: &Tag, received: &Tag) -> bool {
-    openssl::memcmp::eq(expected, received)
+pub(crate) fn tags_match(expected: &[u8], received: &[u8]) -> bool {
+    expected.len() == received.len() && openssl::memcmp::eq(expected, received)
+}
+
+/// A private key of RFC 7748.
+pub(crate) struct X25519(PKey<Private>);
+
+impl X25519 {
+    pub fn new(secret: &[u8; PUBLIC_KEY_LEN]) -> Result<Self, CryptoError> {
+        checked(|| PKey::private_key_from_raw_bytes(secret, Id::X25519)).map(Self)
+    }
+
+    pub fn public_key(&self) -> Result<[u8; PUBLIC_KEY_LEN], CryptoError> {
+        let octets = checked(|| self.0.raw_public_key())?;
+        octets.try_into().map_err(|_| CryptoError::new("X25519 gave a key of another length"))
+    }
+
+    /// OpenSSL refuses a key that gives all zeros. A peer can send one, so that is no failure.
+    pub fn agree(&self, public_key: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+        let public_key = PKey::public_key_from_raw_bytes(public_key, Id::X25519).ok()?;
+        let mut deriver = Deriver::new(&self.0).ok()?;
+        deriver.set_peer(&public_key).ok()?;
+        deriver.derive_to_vec().ok().map(Zeroizing::new)
+    }
 }
 
 pub(crate) fn hkdf_sha256(

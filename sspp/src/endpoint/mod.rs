@@ -1,6 +1,9 @@
 //! One module on a line: its peers, its timers and what it sends.
 
 mod broadcast;
+mod compact;
+mod early;
+mod judge;
 mod receive;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,14 +11,17 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::crypto::{CryptoError, Random};
 use crate::data::Sealer;
 use crate::event::Event;
+use crate::group::Group;
 use crate::key::LongTermKey;
 use crate::link::Decoder;
-use crate::peer::{Local, Peer};
+use crate::peer::{Local, Peer, Sent};
 use crate::settings::Settings;
+use crate::short::ShortHeader;
 use crate::time::Instant;
 use crate::turn::{Control, Heard, Urgency};
-use crate::wire::{Address, Header, MAX_PAYLOAD_LEN, Sequence};
-use receive::EarlyOpening;
+use crate::wire::{Address, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
+use compact::ShortOpening;
+use early::EarlyOpening;
 pub use receive::Received;
 
 /// One SSPP module.
@@ -28,9 +34,10 @@ pub struct Endpoint {
     local: Local,
     peers: BTreeMap<Address, Peer>,
     /// With no address, a broadcast.
-    sending: Option<(Option<Address>, Sealer)>,
+    sending: Option<(Option<(Address, Sent)>, Sealer)>,
     decoder: Decoder,
     early: Option<EarlyOpening>,
+    short: Option<ShortOpening>,
     payload: Vec<u8>,
     heard: Option<Heard>,
 }
@@ -39,11 +46,12 @@ impl Endpoint {
     /// An endpoint with no peers.
     pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
         Self {
+            decoder: Decoder::new(settings.suite.is_compact()),
             local: Local { settings, random, events: VecDeque::new(), group: None },
             peers: BTreeMap::new(),
             sending: None,
-            decoder: Decoder::default(),
             early: None,
+            short: None,
             payload: Vec::new(),
             heard: None,
         }
@@ -134,17 +142,50 @@ impl Endpoint {
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
-        let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
-        let Some(session) = idle_peer.and_then(|peer| peer.sending_session(now)) else {
+        self.begin(peer, number, self.local.settings.suite.is_compact(), now, line)
+    }
+
+    /// The same, for a payload whose first octets would mislead the peer about its length. In a
+    /// compact suite it gets a whole header, and none of it is given out unverified.
+    pub fn begin_held_data(
+        &mut self,
+        peer: Address,
+        number: u8,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        self.begin(peer, number, false, now, line)
+    }
+
+    fn begin(
+        &mut self,
+        address: Address,
+        number: u8,
+        may_be_short: bool,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let settings = &self.local.settings;
+        let Some(peer) = self.peers.get_mut(&address).filter(|_| self.sending.is_none()) else {
             return Ok(false);
         };
-        let Some(stamp_ms) = session.next_stamp_ms(now) else {
-            return Ok(false);
-        };
+        // A group's members keep one floor for its broadcasts and all their own sessions.
+        let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
+        let floor_at = floor_at.max(floor_at.and(peer.left_earlier_session_at(now)));
+        let Some(session) = peer.sending_session(now) else { return Ok(false) };
         let number = session.is_numbered.then_some(number);
-        let sequence = Sequence::Data { session_id: session.id, stamp_ms, number };
-        let header = Header::new(self.local.settings.address, peer, sequence);
-        self.sending = Some((Some(peer), Sealer::start(session.send_keys.clone(), &header, line)?));
+        let stamp_ms = match number.filter(|_| settings.suite.is_compact()) {
+            Some(number) => session.next_stamp_for(number, floor_at.unwrap_or(session.epoch), now),
+            None => session.next_stamp_ms(now),
+        };
+        let Some(stamp_ms) = stamp_ms else { return Ok(false) };
+        let session_id = session.id;
+        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms, number });
+        let header = Header::new(settings.address, address, sequence);
+        let short = (may_be_short && number.is_none_or(|n| n == stamp_ms as u8))
+            .then(|| ShortHeader::new(&header, session_id, stamp_ms, settings.place));
+        let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
+        self.sending = Some((Some((address, Sent { session_id, began_at: now })), sealer));
         Ok(true)
     }
 
@@ -161,10 +202,12 @@ impl Endpoint {
 
     /// Authenticates and ends the message under way.
     pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        if let Some((address, sealer)) = self.sending.take() {
-            let tag = sealer.finish(line)?;
-            if let Some(peer) = address.and_then(|address| self.peers.get_mut(&address)) {
-                peer.note_sent(tag);
+        if let Some((to, sealer)) = self.sending.take() {
+            let cause = sealer.finish(line)?;
+            if let Some((peer, sent)) =
+                to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
+            {
+                peer.note_sent(cause, sent);
             }
         }
         Ok(())

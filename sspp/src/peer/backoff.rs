@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::control::{ACK_LINE_OCTETS, OPN_LINE_OCTETS};
 use crate::settings::Settings;
 use crate::time::Instant;
 
@@ -21,7 +20,9 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub fn new(settings: &Settings) -> Self {
-        let first_wait = settings.line_time(OPN_LINE_OCTETS + ACK_LINE_OCTETS) + ANSWER_ALLOWANCE;
+        let first_wait = settings
+            .line_time(settings.opn_line_octets() + settings.ack_line_octets())
+            + ANSWER_ALLOWANCE;
         Self { first_wait, last: None, unanswered: 0, yield_until: None }
     }
 

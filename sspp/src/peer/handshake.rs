@@ -9,6 +9,7 @@ use super::{Local, MAX_OPEN_HANDSHAKES, Peer};
 use crate::clock::Timing;
 use crate::control::{self, Ack, Body, ErrorReport, Message, Opn, SessionName};
 use crate::crypto::CryptoError;
+use crate::ephemeral::{Ephemeral, Part};
 use crate::event::{Event, Mismatch, Refusal};
 use crate::extension::Extensions;
 use crate::session::{Agreement, Session};
@@ -16,7 +17,7 @@ use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{
     ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce,
-    SESSION_KIND_DATA, TAG_LEN, Tag,
+    SESSION_KIND_DATA, Tag,
 };
 
 /// A control message as it arrived.
@@ -32,6 +33,8 @@ pub(crate) struct Arrival {
 pub(super) struct Attempt {
     pub nonce: Nonce,
     pub body: Body,
+    /// In the compact suites.
+    pub ephemeral: Option<Ephemeral>,
     pub tag: Tag,
     pub left_at: Instant,
     pub answer_due_by: Instant,
@@ -88,7 +91,9 @@ impl Peer {
         let Some(body) = control::open(&*self.key, header, encrypted, &arrival.tag)? else {
             return Ok(Err(Refusal::BadControlTag));
         };
-        let Some((message, extensions)) = Message::decode(arrival.kind, &body) else {
+        let Some((message, extensions)) =
+            Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
+        else {
             return Ok(Err(Refusal::Damaged));
         };
         Ok(match message {
@@ -156,12 +161,19 @@ impl Peer {
         else {
             return Ok(Err(Refusal::Unasked));
         };
+        let part = Part::Opener { own: local.settings.address, peer: self.address };
+        let agree = |own: &Ephemeral| own.agree(&ack.share, part, &*self.key);
+        let exchanged = attempt.ephemeral.as_ref().map(agree).transpose()?;
+        if matches!(exchanged, Some(None)) {
+            return Ok(Err(Refusal::Damaged));
+        }
         let agreement = Agreement {
             peer: self.address,
             name: SessionName { opn_nonce: attempt.nonce, ack_nonce: arrival.nonce },
             opn_body: &attempt.body,
             ack_body,
             ack,
+            exchanged: exchanged.as_ref().and_then(Option::as_ref),
             extensions: &extensions,
             epoch: arrival.now,
             peer_epoch: attempt.left_at,
@@ -215,18 +227,16 @@ impl Peer {
     }
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
-        let is_recent = self.sent_tags.contains(&report.cause);
-        let was_sent_on = |s: &mut Session| is_recent && s.id == report.session_id;
-        if self.handshakes.beg_due && self.previous.take_if(was_sent_on).is_some() {
+        let id = self.session_reported(&report, &local.settings, now).ok_or(Refusal::Unasked)?;
+        if self.handshakes.beg_due && self.previous.take_if(|session| session.id == id).is_some() {
             return Ok(());
         }
-        let session = self.current.as_mut().filter(|s| is_recent && s.id == report.session_id);
-        let session = session.ok_or(Refusal::Unasked)?;
+        let session = self.current.as_mut().filter(|s| s.id == id).ok_or(Refusal::Unasked)?;
         session.lost = true;
         session.rekey_at = now;
         // Payloads sent now would be lost; they can wait for the handshake.
         session.held_until = now + self.handshakes.backoff.handshake_allowance();
-        self.sent_tags.clear();
+        self.sent.clear();
         self.handshakes.backoff.note_peer_alive();
         local.report(Event::SessionLost(self.address));
         Ok(())
@@ -235,7 +245,7 @@ impl Peer {
 
 fn mismatch(opn: &Opn, settings: &Settings) -> Option<(Mismatch, u8)> {
     let offered = (opn.session_kind, opn.suite_number, usize::from(opn.tag_len));
-    if offered != (SESSION_KIND_DATA, settings.suite.wire_number(), TAG_LEN) {
+    if offered != (SESSION_KIND_DATA, settings.suite.wire_number(), settings.data_tag_len()) {
         Some((Mismatch::Suite, ERROR_SUITE))
     } else if opn.payload_protocol != settings.payload_protocol {
         Some((Mismatch::PayloadProtocol, ERROR_PROTOCOL))

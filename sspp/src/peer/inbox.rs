@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{MAX_OPEN_HANDSHAKES, answer_limit, push_bounded};
-use crate::control::{ACK_LINE_OCTETS, Body, Opn};
+use crate::control::{Body, Opn};
 use crate::event::Refusal;
 use crate::extension::Extensions;
 use crate::rate::RateLimit;
@@ -46,7 +46,7 @@ impl Inbox {
             to_answer: None,
             offers: VecDeque::new(),
             seen_nonces: VecDeque::new(),
-            limit: answer_limit(ACK_BURST, ACK_LINE_OCTETS, settings),
+            limit: answer_limit(ACK_BURST, settings.ack_line_octets(), settings),
         };
         Self { rekeys: lane(), others: lane() }
     }

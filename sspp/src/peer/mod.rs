@@ -26,6 +26,8 @@ const MAX_EVENTS: usize = 64;
 const MAX_OPEN_HANDSHAKES: usize = 4;
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
+/// And for how long, in a compact suite. A replay of an older one fails its tag, and draws an ERR.
+const COMPACT_ERROR_WINDOW: Duration = Duration::from_secs(40);
 const ERROR_BURST: u32 = 2;
 /// Each kind of answer that others can provoke takes at most one part in this many of the line.
 const ANSWER_DUTY_DIVISOR: usize = 20;
@@ -66,6 +68,13 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
     queue.push_back(item);
 }
 
+/// A data message of ours.
+#[derive(Clone, Copy)]
+pub(crate) struct Sent {
+    pub session_id: u8,
+    pub began_at: Instant,
+}
+
 pub(crate) struct Peer {
     address: Address,
     key: Box<dyn LongTermKey>,
@@ -77,7 +86,10 @@ pub(crate) struct Peer {
     handshakes: Handshakes,
     /// Payloads are waiting for a session.
     pub backlog: bool,
-    sent_tags: VecDeque<Tag>,
+    /// Of short messages, whose session cannot be told from their header alone.
+    pub bad_tags_in_a_row: u8,
+    /// By what an ERR would call them.
+    sent: VecDeque<(Tag, Sent)>,
     error_limit: RateLimit,
     error_to_send: Option<ErrorReport>,
     close_to_send: Option<SessionName>,
@@ -93,7 +105,8 @@ impl Peer {
             group_floor: None,
             handshakes: Handshakes::new(settings),
             backlog: false,
-            sent_tags: VecDeque::new(),
+            bad_tags_in_a_row: 0,
+            sent: VecDeque::new(),
             error_limit: answer_limit(ERROR_BURST, ERR_LINE_OCTETS, settings),
             error_to_send: None,
             close_to_send: None,
@@ -123,8 +136,40 @@ impl Peer {
         self.current.as_mut()
     }
 
-    pub fn note_sent(&mut self, tag: Tag) {
-        push_bounded(&mut self.sent_tags, tag, REMEMBERED_TAGS);
+    pub fn note_sent(&mut self, cause: Tag, sent: Sent) {
+        push_bounded(&mut self.sent, (cause, sent), REMEMBERED_TAGS);
+    }
+
+    /// When we last began a message on a session other than the one that we now send on.
+    pub fn left_earlier_session_at(&mut self, now: Instant) -> Option<Instant> {
+        let id = self.sending_session(now)?.id;
+        self.sent.iter().rfind(|(_, sent)| sent.session_id != id).map(|(_, sent)| sent.began_at)
+    }
+
+    /// The session of the recent message that an ERR is about.
+    fn session_reported(
+        &self,
+        report: &ErrorReport,
+        settings: &Settings,
+        now: Instant,
+    ) -> Option<u8> {
+        let (_, sent) = self.sent.iter().find(|(cause, _)| *cause == report.cause)?;
+        let is_about_it = if settings.suite.is_compact() {
+            now <= sent.began_at + COMPACT_ERROR_WINDOW
+        } else {
+            sent.session_id == report.session_id
+        };
+        is_about_it.then_some(sent.session_id)
+    }
+
+    /// The sessions that a short header could mean, the likeliest first.
+    pub fn sessions_with_parity(
+        &self,
+        parity: u8,
+        or_offered: bool,
+    ) -> impl Iterator<Item = &Session> {
+        let offered = self.handshakes.inbox.offers().filter(move |s| or_offered && !s.needs_beg);
+        self.current.iter().chain(&self.previous).chain(offered).filter(move |s| s.id & 1 == parity)
     }
 
     /// The session with this id. One that we have offered counts only if `or_offered`, and a data
@@ -162,7 +207,9 @@ impl Peer {
 
     fn establish(&mut self, session: Session, local: &mut Local) {
         self.handshakes.conclude();
-        self.previous = self.current.replace(session);
+        self.bad_tags_in_a_row = 0;
+        let id = session.id;
+        self.previous = self.current.replace(session).filter(|previous| previous.id != id);
         self.apply_group_floor();
         local.report(Event::SessionOpened(self.address));
     }

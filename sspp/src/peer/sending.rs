@@ -5,14 +5,16 @@ use std::time::Duration;
 use super::handshake::Attempt;
 use super::inbox::Request;
 use super::{Local, MAX_OPEN_HANDSHAKES, Peer, push_bounded};
-use crate::control::{self, ACK_LINE_OCTETS, Ack, Body, Opn, SessionName, Share};
+use crate::clock::stamp_ms;
+use crate::control::{self, Ack, Body, Opn, SessionName, Share};
 use crate::crypto::{CryptoError, random_array};
-use crate::event::Event;
+use crate::ephemeral::{Ephemeral, Exchanged, Part};
+use crate::event::{Event, Refusal};
 use crate::extension::Extensions;
-use crate::session::{Agreement, Session, stamp_ms};
+use crate::session::{Agreement, Session};
 use crate::time::Instant;
 use crate::turn::{Control, Urgency};
-use crate::wire::{ControlType, Header, Nonce, SESSION_KIND_DATA, Sequence, TAG_LEN, Tag};
+use crate::wire::{ControlType, Header, Nonce, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag};
 
 impl Peer {
     pub fn connect(&mut self) {
@@ -88,7 +90,8 @@ impl Peer {
     ) -> Result<(), CryptoError> {
         let beg_due = std::mem::take(&mut self.handshakes.beg_due);
         if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
-            let grant = local.group()?.map(|group| group.grant(session.epoch));
+            let grant =
+                local.group()?.map(|group| group.grant(session.epoch).masked(&session.group_mask));
             let fields = session.name.encode_beg(session.clock_ms(now));
             let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
             self.seal(ControlType::Beg, &body, local, line)?;
@@ -96,20 +99,31 @@ impl Peer {
         Ok(())
     }
 
-    /// Returns the message's nonce and tag, and its time on the line.
     fn seal(
         &self,
         kind: ControlType,
         body: &Body,
         local: &mut Local,
         line: &mut Vec<u8>,
-    ) -> Result<(Nonce, Tag, Duration), CryptoError> {
+    ) -> Result<(), CryptoError> {
         let nonce = random_array(&mut *local.random)?;
+        self.seal_with(kind, nonce, body, local, line).map(drop)
+    }
+
+    /// Returns the message's tag, and its time on the line.
+    fn seal_with(
+        &self,
+        kind: ControlType,
+        nonce: Nonce,
+        body: &Body,
+        local: &Local,
+        line: &mut Vec<u8>,
+    ) -> Result<(Tag, Duration), CryptoError> {
         let sequence = Sequence::Control { kind, nonce };
         let header = Header::new(local.settings.address, self.address, sequence);
         let start = line.len();
         let tag = control::seal(&*self.key, &header, body, line)?;
-        Ok((nonce, tag, local.settings.line_time(line.len() - start)))
+        Ok((tag, local.settings.line_time(line.len() - start)))
     }
 
     fn send_opn(
@@ -122,14 +136,16 @@ impl Peer {
         if self.handshakes.backoff.is_retry() {
             local.report(Event::HandshakeUnanswered(self.address));
         }
+        let (share, ephemeral) = new_share(local)?;
         let opn = Opn {
             session_kind: SESSION_KIND_DATA,
             suite_number: local.settings.suite.wire_number(),
-            tag_len: TAG_LEN as u8,
+            tag_len: local.settings.data_tag_len() as u8,
             payload_protocol: local.settings.payload_protocol,
             id_in_use: self.current.as_ref().map_or(0, |session| session.id),
             mark_in_use: self.current.as_ref().map(|s| s.name.mark()).unwrap_or_default(),
             lifetime_s: local.settings.lifetime_s(),
+            share,
         };
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads,
@@ -137,12 +153,14 @@ impl Peer {
             beg_required: local.group()?.is_some(),
             grant: None,
         };
-        let body = extensions.append_to(&opn.encode(&new_share(local)?));
-        let (nonce, tag, line_time) = self.seal(ControlType::Opn, &body, local, line)?;
+        let (body, nonce) =
+            (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
+        let (tag, line_time) = self.seal_with(ControlType::Opn, nonce, &body, local, line)?;
         let (left_at, settings) = (now + line_time, &local.settings);
-        let answer_due_by =
-            left_at + settings.max_handshake_delay() + settings.line_time(ACK_LINE_OCTETS);
-        let attempt = Attempt { nonce, body, tag, left_at, answer_due_by };
+        let answer_due_by = left_at
+            + settings.max_handshake_delay()
+            + settings.line_time(settings.ack_line_octets());
+        let attempt = Attempt { nonce, body, ephemeral, tag, left_at, answer_due_by };
         push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
         let [jitter] = random_array(&mut *local.random)?;
         self.handshakes.backoff.note_opn(now, jitter);
@@ -157,31 +175,41 @@ impl Peer {
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
-        let [mut session_id] = random_array(&mut *local.random)?;
-        while [0, request.opn.id_in_use].contains(&session_id)
-            || self.sessions().any(|session| session.id == session_id)
-        {
-            session_id = session_id.wrapping_add(1);
-        }
+        let session_id = self.new_session_id(&request.opn, local)?;
+        let (share, ephemeral) = new_share(local)?;
+        let part = Part::Answerer { own: local.settings.address, peer: self.address };
+        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, &*self.key);
+        let exchanged = match ephemeral.map(agree).transpose()? {
+            Some(None) => {
+                local.report(Event::Refused(Refusal::Damaged));
+                return Ok(());
+            }
+            exchanged => exchanged.flatten(),
+        };
+        let ack_nonce = random_array(&mut *local.random)?;
+        let name = SessionName { opn_nonce: request.nonce, ack_nonce };
         let ack = Ack {
             opn_nonce: request.nonce,
             stamp_ms: stamp_ms(request.received_at, now),
             session_id,
             lifetime_s: request.opn.lifetime_s.min(local.settings.lifetime_s()),
+            share,
         };
+        let mask = Exchanged::group_mask(exchanged.as_ref(), &name)?;
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
-            grant: local.group()?.map(|group| group.grant(request.received_at)),
+            grant: local.group()?.map(|group| group.grant(request.received_at).masked(&mask)),
             ..Extensions::default()
         };
-        let ack_body = extensions.append_to(&ack.encode(&new_share(local)?));
-        let (ack_nonce, _, line_time) = self.seal(ControlType::Ack, &ack_body, local, line)?;
+        let ack_body = extensions.append_to(&ack.encode());
+        let (_, line_time) = self.seal_with(ControlType::Ack, ack_nonce, &ack_body, local, line)?;
         let agreement = Agreement {
             peer: self.address,
-            name: SessionName { opn_nonce: request.nonce, ack_nonce },
+            name,
             opn_body: &request.body,
             ack_body: &ack_body,
             ack: &ack,
+            exchanged: exchanged.as_ref(),
             extensions: &request.extensions,
             epoch: request.received_at,
             peer_epoch: now + line_time,
@@ -190,10 +218,29 @@ impl Peer {
         self.handshakes.inbox.add_offer(request, offer);
         Ok(())
     }
+
+    fn new_session_id(&self, opn: &Opn, local: &mut Local) -> Result<u8, CryptoError> {
+        // A short header tells a session from the one before by the id's lowest bit alone.
+        let before = Some(opn.id_in_use).filter(|&id| id != 0);
+        let before = before.or(self.current.as_ref().map(|session| session.id));
+        let before = before.filter(|_| local.settings.suite.is_compact());
+        let [mut id] = random_array(&mut *local.random)?;
+        while [0, opn.id_in_use].contains(&id)
+            || before.is_some_and(|before| before & 1 == id & 1)
+            || self.sessions().any(|session| session.id == id)
+        {
+            id = id.wrapping_add(1);
+        }
+        Ok(id)
+    }
 }
 
-fn new_share(local: &mut Local) -> Result<Share, CryptoError> {
-    let mut share = Share::default();
-    local.random.fill(&mut *share)?;
-    Ok(share)
+fn new_share(local: &mut Local) -> Result<(Share, Option<Ephemeral>), CryptoError> {
+    if local.settings.suite.is_compact() {
+        let ephemeral = Ephemeral::new(&mut *local.random)?;
+        return Ok((Share::new(ephemeral.public.to_vec()), Some(ephemeral)));
+    }
+    let mut share = Share::new(vec![0; SHARE_LEN]);
+    local.random.fill(&mut share)?;
+    Ok((share, None))
 }

@@ -4,6 +4,7 @@ use crate::common::*;
 
 const DOCUMENT: &str = include_str!("../../../docs/protocol.md");
 const FRAME: &str = "05640bc40a000100acd1c0c1013c0106f973";
+const PACKED_FRAME: &str = "0bc40a000100c0c1013c0106";
 
 /// OPN, ACK, BEG, DTA and CLS.
 fn conversation(suite: Suite) -> [Vec<u8>; 5] {
@@ -13,7 +14,7 @@ fn conversation(suite: Suite) -> [Vec<u8>; 5] {
     let ack = control(&mut answerer, &mut opener, 102, 200);
     let beg = control(&mut opener, &mut answerer, 201, 300);
 
-    let frame = hex::decode(FRAME).unwrap();
+    let frame = hex::decode(if suite.is_compact() { PACKED_FRAME } else { FRAME }).unwrap();
     let dta = data(&mut opener, 2, &frame, 450);
     assert!(matches!(deliver(&dta, &mut answerer, at(550)), Some(Received::Verified { .. })));
     assert_eq!(answerer.payload(), frame);

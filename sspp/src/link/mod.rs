@@ -1,8 +1,12 @@
 //! The link layer: markers and escaping. It has no length field, so a sender can stream.
 
+mod compact;
+
+pub(crate) use compact::CompactEncoder;
+
 use crate::wire::{
-    EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC, SUBSTITUTE_FORBIDDEN,
-    TAG_LEN, Tag,
+    COMPACT_STARTS, EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC,
+    SUBSTITUTE_FORBIDDEN, TAG_LEN, Tag,
 };
 
 /// A long run of noise is reported again after this many octets.
@@ -32,7 +36,7 @@ impl Encoder {
         }
     }
 
-    pub fn finish(mut self, tag: &Tag, line: &mut Vec<u8>) {
+    pub fn finish(mut self, tag: &[u8], line: &mut Vec<u8>) {
         line.extend([ESC, SOT]);
         self.previous = SOT;
         self.write(tag, line);
@@ -51,6 +55,8 @@ pub(crate) enum Progress {
     /// Header or payload grew by one octet.
     Content,
     Complete(Tag),
+    /// A compact message is complete, and its tag ends its content.
+    CompactEnd,
     Abandoned,
     /// The message broke the link layer's rules, or another began inside it.
     Damaged,
@@ -64,11 +70,20 @@ enum Phase {
     Hunting,
     Content,
     Trailer,
+    Compact {
+        /// The last line octets were `ESC` and its substitute.
+        needs_code: bool,
+    },
+    /// Of a compact message that has been judged.
+    EndMarker {
+        remaining: usize,
+    },
 }
 
 /// Finds messages in line octets.
 #[derive(Default)]
 pub(crate) struct Decoder {
+    knows_compact: bool,
     phase: Phase,
     previous: u8,
     content: Vec<u8>,
@@ -78,6 +93,10 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
+    pub fn new(knows_compact: bool) -> Self {
+        Self { knows_compact, ..Self::default() }
+    }
+
     /// Header and payload of the latest message, unescaped.
     pub fn content(&self) -> &[u8] {
         &self.content
@@ -94,7 +113,7 @@ impl Decoder {
         match self.phase {
             Phase::Hunting => 2 + content_len - escaping,
             Phase::Content => content_len.saturating_sub(self.content.len()),
-            Phase::Trailer => 0,
+            Phase::Trailer | Phase::Compact { .. } | Phase::EndMarker { .. } => 0,
         }
     }
 
@@ -103,7 +122,12 @@ impl Decoder {
         let trailer = match self.phase {
             Phase::Hunting | Phase::Content => 2 + TAG_LEN + 2,
             Phase::Trailer => TAG_LEN.saturating_sub(self.trailer.len()) + 2,
+            Phase::Compact { .. } => return 1,
+            Phase::EndMarker { remaining } => return remaining,
         };
+        if self.phase == Phase::Hunting && self.knows_compact {
+            return 1;
+        }
         let escaping = self.phase != Phase::Hunting && self.previous == ESC;
         self.octets_to_content_len(content_len) + trailer - usize::from(escaping)
     }
@@ -121,12 +145,25 @@ impl Decoder {
         let previous = std::mem::replace(&mut self.previous, octet);
         // No valid message holds this pair, so it starts one whatever came before.
         if (previous, octet) == (ESC, SOM) {
-            return self.restart();
+            return self.restart(Phase::Content);
         }
-        if self.phase == Phase::Hunting {
-            return self.count_noise(octet);
+        if self.knows_compact && previous == ESC && COMPACT_STARTS.contains(&octet) {
+            let interrupted = self.restart(Phase::Compact { needs_code: false });
+            self.content.push(octet);
+            return interrupted;
         }
-        self.line_octets += 1;
+        self.line_octets = self.line_octets.saturating_add(1);
+        match self.phase {
+            Phase::Hunting => return self.count_noise(octet),
+            Phase::Compact { .. } => return self.push_compact(previous, octet),
+            Phase::EndMarker { remaining: 2.. } => self.phase = Phase::EndMarker { remaining: 1 },
+            Phase::EndMarker { .. } => self.phase = Phase::Hunting,
+            Phase::Content | Phase::Trailer => return self.push_marked(previous, octet),
+        }
+        None
+    }
+
+    fn push_marked(&mut self, previous: u8, octet: u8) -> Option<Progress> {
         match (previous, octet) {
             (ESC, _) => self.push_escaped(octet),
             (_, ESC) => None,
@@ -135,9 +172,9 @@ impl Decoder {
         }
     }
 
-    fn restart(&mut self) -> Option<Progress> {
-        let interrupted = self.phase != Phase::Hunting;
-        self.phase = Phase::Content;
+    fn restart(&mut self, phase: Phase) -> Option<Progress> {
+        let interrupted = !matches!(self.phase, Phase::Hunting | Phase::EndMarker { .. });
+        self.phase = phase;
         self.content.clear();
         self.trailer.clear();
         self.line_octets = 2;

@@ -1,0 +1,180 @@
+//! The release guard. It sees all that goes to the device, and lets no octet out that would
+//! complete a frame with good CRCs of which any part was not authenticated.
+//!
+//! It follows every offset at which a device could begin a frame. For DNP3 that is any `05 64`.
+//! Modbus has no start marker, and half of all long replies hold some stretch whose CRC is right.
+//! So a stretch counts if a device could take it: if its length is that of its function, or, at
+//! any length, if it follows a silence, starts as the awaited reply does, or is in a short frame.
+
+use crate::scada::modbus::{self, RunningCrc};
+use crate::scada::{Grammar, Prefix, dnp3};
+
+/// In a Modbus frame up to this long, every stretch counts. One in 170 has such a stretch by chance.
+pub(super) const SHORT_FRAME_LEN: usize = 32;
+/// No Modbus device takes a longer frame by its CRC alone: it is the most that a count octet gives.
+const MAX_UNRULED_LEN: usize = 268;
+
+/// How a frame that began at some offset could end, besides by its length rule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    ByRuleOnly,
+    /// Anywhere, if it starts as the frame around it does.
+    LikeReply([u8; 2]),
+    Anywhere,
+    /// Anywhere, even if the frame around it proves genuine.
+    AfterGap,
+}
+
+#[derive(Clone)]
+struct Start {
+    /// In the window.
+    at: usize,
+    ending: Ending,
+    /// A frame from here would hold an octet that was never authenticated.
+    is_suspect: bool,
+    crc: RunningCrc,
+}
+
+#[derive(Clone)]
+pub(super) struct Guard {
+    grammar: Grammar,
+    /// The output since the oldest start.
+    window: Vec<u8>,
+    starts: Vec<Start>,
+    /// For the next octet, and for those after it.
+    next_ending: Ending,
+    usual_ending: Ending,
+}
+
+impl Guard {
+    pub fn new(grammar: Grammar) -> Self {
+        let (next_ending, usual_ending) = (Ending::ByRuleOnly, Ending::ByRuleOnly);
+        Self { grammar, window: Vec::new(), starts: Vec::new(), next_ending, usual_ending }
+    }
+
+    /// Whether nothing that was spoilt could still be completed. Only then may a frame go early:
+    /// half way through it, there would be no mending a bad start.
+    pub fn is_clean(&self) -> bool {
+        !self.starts.iter().any(|start| start.is_suspect)
+    }
+
+    /// An unverified frame of this length, and with these first octets, is next.
+    pub fn begin(&mut self, frame: &[u8], frame_len: usize) {
+        let first = frame.first_chunk().filter(|_| frame_len > SHORT_FRAME_LEN);
+        self.next_ending = Ending::Anywhere;
+        self.usual_ending = first.map_or(Ending::Anywhere, |&first| Ending::LikeReply(first));
+    }
+
+    /// The device may have seen a silence before the next octet.
+    pub fn note_gap(&mut self) {
+        self.next_ending = Ending::AfterGap;
+    }
+
+    /// Takes an unverified octet as sent, unless it would complete a frame.
+    pub fn admit(&mut self, octet: u8) -> bool {
+        self.push_unless(octet, |_| true)
+    }
+
+    /// An octet that completes nothing, taken as sent.
+    pub fn filler(&mut self) -> Option<u8> {
+        (0..=u8::MAX).rev().find(|&octet| self.admit(octet))
+    }
+
+    /// The frame has proved genuine. Takes the rest of it as sent, unless a piece between gaps
+    /// would pass for a frame by itself.
+    pub fn finish(&mut self, rest: &[u8]) -> bool {
+        let is_piece = |start: &Start| start.ending == Ending::AfterGap;
+        let has_gap = self.next_ending == Ending::AfterGap || self.starts.iter().any(is_piece);
+        let before = has_gap.then(|| self.clone());
+        let is_safe = rest.iter().all(|&octet| self.push_unless(octet, is_piece));
+        match before.filter(|_| !is_safe) {
+            Some(before) => *self = before,
+            None => {
+                self.starts.iter_mut().for_each(|start| start.ending = Ending::ByRuleOnly);
+                self.end_frame();
+            }
+        }
+        is_safe
+    }
+
+    /// The unverified frame is over, and never proved genuine.
+    pub fn note_spoilt(&mut self) {
+        self.starts.iter_mut().for_each(|start| start.is_suspect = true);
+        self.end_frame();
+    }
+
+    /// Takes a verified frame as sent, unless it would complete something that was spoilt.
+    pub fn pass(&mut self, frame: &[u8]) -> bool {
+        let before = (!self.is_clean()).then(|| self.clone());
+        let is_safe = frame.iter().all(|&octet| self.push_unless(octet, |start| start.is_suspect));
+        match before.filter(|_| !is_safe) {
+            Some(before) => *self = before,
+            None => self.end_frame(),
+        }
+        is_safe
+    }
+
+    /// An octet, taken as sent, after which this verified frame will pass.
+    pub fn separator(&mut self, frame: &[u8]) -> Option<u8> {
+        let (octet, after) = (0..=u8::MAX).rev().find_map(|octet| {
+            let mut after = self.clone();
+            after.next_ending = Ending::Anywhere;
+            after.admit(octet).then_some(())?;
+            after.note_spoilt();
+            after.clone().pass(frame).then_some((octet, after))
+        })?;
+        *self = after;
+        Some(octet)
+    }
+
+    fn push_unless(&mut self, octet: u8, matters: impl Fn(&Start) -> bool) -> bool {
+        self.window.push(octet);
+        if self.starts.iter().any(|start| matters(start) && self.is_completed(start, octet)) {
+            self.window.pop();
+            return false;
+        }
+        let ending = std::mem::replace(&mut self.next_ending, self.usual_ending);
+        let at = self.window.len() - 1;
+        if self.grammar != Grammar::Dnp3 || dnp3::may_start_frame(octet) {
+            self.starts.push(Start { at, ending, is_suspect: false, crc: RunningCrc::new() });
+        }
+        if self.grammar != Grammar::Dnp3 {
+            self.starts.iter_mut().for_each(|start| start.crc.push(octet));
+        }
+        true
+    }
+
+    /// By the window's last octet, which the start's CRC has yet to take.
+    fn is_completed(&self, start: &Start, last: u8) -> bool {
+        let octets = self.window.get(start.at..).unwrap_or_default();
+        if self.grammar == Grammar::Dnp3 {
+            return dnp3::has_declared_len(octets) && dnp3::is_frame(octets);
+        }
+        let ends_anywhere = || match start.ending {
+            Ending::ByRuleOnly => false,
+            Ending::LikeReply(first) => modbus::could_answer(octets, first),
+            Ending::Anywhere | Ending::AfterGap => true,
+        };
+        start.crc.is_right_after(last)
+            && octets.len() >= modbus::MIN_FRAME_LEN
+            && (modbus::lens_read(octets).any(|len| len == octets.len())
+                || (octets.len() <= MAX_UNRULED_LEN && ends_anywhere()))
+    }
+
+    /// Forgets the starts from which no frame can now come.
+    fn end_frame(&mut self) {
+        (self.next_ending, self.usual_ending) = (Ending::ByRuleOnly, Ending::ByRuleOnly);
+        let Self { grammar, window, starts, .. } = self;
+        starts.retain(|start| {
+            let octets = window.get(start.at..).unwrap_or_default();
+            if *grammar == Grammar::Dnp3 {
+                return matches!(grammar.examine(octets), Prefix::Partial { .. });
+            }
+            (start.ending != Ending::ByRuleOnly && octets.len() < MAX_UNRULED_LEN)
+                || modbus::could_be_read_further(octets)
+        });
+        let oldest = starts.first().map_or(window.len(), |start| start.at);
+        window.drain(..oldest);
+        starts.iter_mut().for_each(|start| start.at -= oldest);
+    }
+}

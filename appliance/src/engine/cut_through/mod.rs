@@ -1,0 +1,366 @@
+//! `compact-cut-through`: releasing a frame while its message arrives, all but its last CRC.
+
+mod caution;
+mod guard;
+mod schedule;
+
+use std::time::Duration;
+
+use sspp::{Instant, Suite};
+
+use super::device_port::DevicePort;
+use super::event::{Event, Events};
+use super::line_settings::DialUp;
+use super::settings::Settings;
+use crate::scada::modbus::{self, Direction, Poll};
+use crate::scada::{GLITCHES, Grammar, LAST_CRC_LEN, Packing, dnp3};
+use caution::Caution;
+use guard::{Guard, SHORT_FRAME_LEN};
+use schedule::Schedule;
+
+/// The longest Modbus reply that a count octet can give.
+const MAX_REPLY_LEN: usize = 260;
+/// A Modbus frame goes on after a gap of up to this and 4 characters. A device that reads by length
+/// then loses nothing, and one that reads by silence has lost it either way.
+const MAX_GAP: Duration = Duration::from_millis(40);
+const MAX_GAP_CHARACTERS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// No message, or one whose frame's length is not yet known.
+    Idle,
+    Waiting {
+        start_at: Instant,
+        not_before: Instant,
+    },
+    Releasing {
+        started_at: Instant,
+    },
+    /// The guard has stopped a DNP3 frame, which goes on if it proves genuine.
+    Paused {
+        started_at: Instant,
+    },
+    /// This message waits for its tag.
+    Held,
+    Spoilt(Cause),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Guard,
+    Gap,
+    Other,
+}
+
+/// What became of a frame that has proved genuine.
+pub(super) enum Outcome {
+    Delivered {
+        started_at: Instant,
+    },
+    /// The device has yet to be sent it whole.
+    Unsent,
+    Lost,
+}
+
+pub(super) struct CutThrough {
+    grammar: Grammar,
+    packing: Packing,
+    schedule: Schedule,
+    guard: Guard,
+    caution: Caution,
+    stage: Stage,
+    /// The frame as far as it has come, short of its last CRC.
+    frame: Vec<u8>,
+    frame_len: usize,
+    unpacked_len: usize,
+    released_len: usize,
+    has_gap: bool,
+    deadline: Instant,
+}
+
+impl CutThrough {
+    /// `None` where every frame is held back.
+    pub fn new(settings: &Settings, grammar: Grammar) -> Option<Self> {
+        // A modem's words go to the device unseen by the guard.
+        let is_allowed = settings.session.suite == Suite::CompactCutThrough
+            && settings.dial_up == DialUp::Off
+            && settings.can_release_early(grammar);
+        is_allowed.then(|| Self {
+            grammar,
+            packing: Packing::new(grammar, true),
+            schedule: Schedule::new(settings),
+            guard: Guard::new(grammar),
+            caution: Caution::default(),
+            stage: Stage::Idle,
+            frame: Vec::new(),
+            frame_len: 0,
+            unpacked_len: 0,
+            released_len: 0,
+            has_gap: false,
+            deadline: Instant::ORIGIN,
+        })
+    }
+
+    /// Takes the payload so far.
+    pub fn take(&mut self, payload: &[u8], deadline: Instant, port: &DevicePort, now: Instant) {
+        if self.stage == Stage::Idle {
+            let Some(frame_len) = self.packing.frame_len(payload) else { return };
+            let not_before = self.schedule.not_before(port.transmitter.idle_at(now), now);
+            self.stage = Stage::Waiting { start_at: not_before, not_before };
+            self.frame_len = frame_len;
+        }
+        let end = payload.len().min(self.packing.packed_len(self.frame_len));
+        for &octet in payload.get(self.unpacked_len..end).unwrap_or_default() {
+            self.packing.unpack_octet(&mut self.frame, octet);
+        }
+        (self.unpacked_len, self.deadline) = (end, deadline);
+    }
+
+    /// Call after each read from the line, with how much of the message is still to come.
+    pub fn note_progress(&mut self, to_come: usize, now: Instant) {
+        if let Stage::Waiting { start_at, not_before } = &mut self.stage {
+            *start_at = self.schedule.start_at(self.frame_len, to_come, now).max(*not_before);
+        }
+    }
+
+    /// Up to its addresses, a frame that is waiting to go out or is going.
+    pub fn head(&self) -> Option<&[u8]> {
+        let len = if self.is_modbus() { 1 } else { dnp3::ADDRESSES_END };
+        let is_live = self.is_releasing() || matches!(self.stage, Stage::Waiting { .. });
+        is_live.then(|| self.frame.get(..len).unwrap_or(&self.frame))
+    }
+
+    pub fn is_releasing(&self) -> bool {
+        matches!(self.stage, Stage::Releasing { .. } | Stage::Paused { .. })
+    }
+
+    fn is_modbus(&self) -> bool {
+        self.grammar != Grammar::Dnp3
+    }
+
+    fn is_reply(&self) -> bool {
+        self.grammar == Grammar::Modbus(Direction::Response)
+    }
+
+    /// `asked` is the request that a Modbus master awaits an answer to.
+    fn poll(&self, body: &[u8], asked: Option<Poll>) -> Option<Poll> {
+        if self.is_reply() { asked } else { self.is_modbus().then(|| Poll::of(body)) }
+    }
+
+    /// Whether the guard would let these first octets of a frame out.
+    fn would_pass(&self, octets: &[u8], frame_len: usize) -> bool {
+        let mut guard = self.guard.clone();
+        guard.begin(octets, frame_len);
+        octets.iter().all(|&octet| guard.admit(octet))
+    }
+
+    fn may_start(&self, asked: Option<Poll>, now: Instant) -> bool {
+        if !self.is_modbus() {
+            return self.guard.is_clean();
+        }
+        let Some(poll) = self.poll(&self.frame, asked) else { return false };
+        let is_expected = if self.is_reply() {
+            self.frame_len <= MAX_REPLY_LEN && poll.is_answered_by(&self.frame)
+        } else {
+            self.frame_len <= SHORT_FRAME_LEN
+        };
+        // A driver's glitch ahead of a frame makes a false start with one of these addresses.
+        is_expected
+            && !GLITCHES.iter().any(|&glitch| self.frame.starts_with(&[glitch]))
+            && self.guard.is_clean()
+            && !self.caution.holds(poll, now)
+            && self.would_pass(&self.frame, self.frame_len)
+    }
+
+    /// Releases what it can. `is_wanted` says that the frame could go to the device now, if genuine.
+    pub fn advance(
+        &mut self,
+        is_wanted: bool,
+        asked: Option<Poll>,
+        port: &mut DevicePort,
+        now: Instant,
+    ) {
+        match self.stage {
+            Stage::Waiting { start_at, .. } => {
+                let known_len = modbus::POLL_LEN.min(self.frame_len - LAST_CRC_LEN);
+                let is_known = !self.is_modbus() || self.frame.len() >= known_len;
+                if !is_wanted || !is_known || now < start_at.max(port.ready_to_follow_at(now)) {
+                    return;
+                }
+                if now >= self.deadline || !self.may_start(asked, now) {
+                    self.stage = Stage::Held;
+                    return;
+                }
+                self.guard.begin(&self.frame, self.frame_len);
+                self.stage = Stage::Releasing { started_at: now };
+                self.release(port, now);
+            }
+            _ if !self.is_releasing() => {}
+            _ if !is_wanted || now >= self.deadline => self.spoil(Cause::Other, port, now),
+            _ if self.gives_up_at(port, now) <= now => self.spoil(Cause::Gap, port, now),
+            Stage::Releasing { .. } => self.release(port, now),
+            _ => {}
+        }
+    }
+
+    fn gives_up_at(&self, port: &DevicePort, now: Instant) -> Instant {
+        let port = &port.transmitter;
+        let gap_until = port.idle_at(now) + MAX_GAP + port.format.characters(MAX_GAP_CHARACTERS);
+        if self.is_modbus() { gap_until.min(self.deadline) } else { self.deadline }
+    }
+
+    fn watch_for_gap(&mut self, port: &DevicePort, now: Instant) {
+        if self.released_len > 0 && !port.can_continue(now) {
+            self.has_gap = true;
+            self.guard.note_gap();
+        }
+    }
+
+    fn release(&mut self, port: &mut DevicePort, now: Instant) {
+        while let Some(&octet) = self.frame.get(self.released_len) {
+            self.watch_for_gap(port, now);
+            if !self.guard.admit(octet) {
+                return match self.stage {
+                    Stage::Releasing { started_at } if !self.is_modbus() => {
+                        self.stage = Stage::Paused { started_at };
+                    }
+                    _ => self.spoil(Cause::Guard, port, now),
+                };
+            }
+            port.write(&[octet]);
+            self.released_len += 1;
+        }
+    }
+
+    /// Fills the frame out to its length with a wrong CRC, or a device that reads by length would
+    /// take the next frame for the rest of it. After a gap a Modbus master may have asked again.
+    fn spoil(&mut self, cause: Cause, port: &mut DevicePort, now: Instant) {
+        if !self.is_reply() || port.can_continue(now) {
+            self.watch_for_gap(port, now);
+            let filler = (self.released_len..self.frame_len).map_while(|_| self.guard.filler());
+            port.write(&filler.collect::<Vec<u8>>());
+        }
+        self.guard.note_spoilt();
+        self.stage = Stage::Spoilt(cause);
+    }
+
+    /// Releases no more of this message.
+    pub fn stop(&mut self, port: &mut DevicePort, now: Instant) {
+        match self.stage {
+            _ if self.is_releasing() => self.spoil(Cause::Other, port, now),
+            Stage::Waiting { .. } => self.stage = Stage::Held,
+            _ => {}
+        }
+    }
+
+    /// The port may have dropped what it held, and will drop what is written now.
+    pub fn discard(&mut self) {
+        if self.is_releasing() {
+            self.guard.note_spoilt();
+            self.stage = Stage::Spoilt(Cause::Other);
+        } else if self.stage != Stage::Idle {
+            self.stage = Stage::Held;
+        }
+    }
+
+    fn end_message(&mut self) -> Stage {
+        self.frame.clear();
+        (self.unpacked_len, self.released_len, self.has_gap) = (0, 0, false);
+        std::mem::replace(&mut self.stage, Stage::Idle)
+    }
+
+    pub fn note_failed(&mut self, port: &mut DevicePort, events: &mut Events, now: Instant) {
+        self.stop(port, now);
+        match self.end_message() {
+            Stage::Spoilt(Cause::Guard) => events.push(Event::GuardStoppedForgery),
+            Stage::Spoilt(_) => events.push(Event::CutThroughSpoilt),
+            _ => {}
+        }
+    }
+
+    /// Takes the whole frame of a message that has been accepted.
+    pub fn note_verified(
+        &mut self,
+        frame: &[u8],
+        (is_wanted, asked): (bool, Option<Poll>),
+        port: &mut DevicePort,
+        events: &mut Events,
+        now: Instant,
+    ) -> Outcome {
+        if let Stage::Releasing { started_at } | Stage::Paused { started_at } = self.stage {
+            let sent = self.frame.get(..self.released_len).unwrap_or_default();
+            let rest = frame.strip_prefix(sent).filter(|_| is_wanted);
+            let is_in_time = now <= self.gives_up_at(port, now) || !self.is_modbus();
+            self.watch_for_gap(port, now);
+            if let Some(rest) = rest.filter(|rest| is_in_time && self.guard.finish(rest)) {
+                port.write(rest);
+                self.learn(frame, asked, events, now);
+                self.end_message();
+                return Outcome::Delivered { started_at };
+            }
+            self.spoil(if self.has_gap { Cause::Gap } else { Cause::Other }, port, now);
+        }
+        self.learn(frame, asked, events, now);
+        match self.end_message() {
+            // Having seen a bad reply the master may be asking again, and take this for the answer.
+            Stage::Spoilt(_) if self.is_reply() => Outcome::Lost,
+            _ => Outcome::Unsent,
+        }
+    }
+
+    /// Only a genuine frame teaches anything, so a forgery cannot make us hold back for long.
+    fn learn(&mut self, frame: &[u8], asked: Option<Poll>, events: &mut Events, now: Instant) {
+        let body = frame.get(..frame.len().saturating_sub(LAST_CRC_LEN)).unwrap_or_default();
+        let Some(poll) = self.poll(body, asked) else { return };
+        self.caution.note_frame();
+        let was_cut_off = self.stage == Stage::Spoilt(Cause::Gap);
+        if (was_cut_off || self.has_gap) && self.caution.note_gap(!was_cut_off, now) {
+            events.push(Event::UnsteadyLine);
+        }
+        let has_tripped = self.stage == Stage::Spoilt(Cause::Guard);
+        if has_tripped {
+            events.push(Event::GuardTripped);
+        }
+        if has_tripped
+            || self.packing.misleads(frame)
+            || (self.caution.doubts(poll) && !self.would_pass(body, frame.len()))
+        {
+            self.caution.note_trouble(poll);
+        } else {
+            self.caution.note_good(poll);
+        }
+    }
+
+    /// What to send for a verified frame that is next: itself, or first an octet that keeps it from
+    /// completing something spoilt. `None` if there is no such octet.
+    pub fn clear_way(&mut self, frame: &[u8]) -> Option<Way> {
+        if self.guard.pass(frame) {
+            Some(Way::Clear)
+        } else {
+            self.guard.separator(frame).map(Way::After)
+        }
+    }
+
+    /// How long the line can go unread.
+    pub fn input_slack(&self, port: &DevicePort, now: Instant) -> Option<Duration> {
+        match self.stage {
+            Stage::Waiting { start_at, .. } => Some(start_at.since(now) / 2),
+            Stage::Releasing { .. } => Some(port.transmitter.idle_at(now).since(now) / 2),
+            _ => None,
+        }
+    }
+
+    pub fn next_deadline(&self, port: &DevicePort, now: Instant) -> Option<Instant> {
+        match self.stage {
+            Stage::Waiting { start_at, .. } => {
+                Some(start_at.max(port.ready_to_follow_at(now))).filter(|&at| at > now)
+            }
+            _ => self.is_releasing().then(|| self.gives_up_at(port, now)),
+        }
+    }
+}
+
+pub(super) enum Way {
+    Clear,
+    After(u8),
+}

@@ -1,0 +1,242 @@
+//! Receiving the compact suites' data messages.
+
+use std::collections::BTreeMap;
+
+use super::judge::{Judge, Message, Verdict, route};
+use super::{Endpoint, Received};
+use crate::clock::Timing;
+use crate::crypto::{CryptoError, fingerprint};
+use crate::data::DataKeys;
+use crate::event::Refusal;
+use crate::peer::Peer;
+use crate::session::Session;
+use crate::short::{ShortHeader, Way};
+use crate::time::Instant;
+use crate::wire::{Address, DataSequence, Header, LONG_START, Sequence};
+
+/// One or two may be noise. This many suggest that we cannot restore the peer's headers.
+const BAD_TAGS_BEFORE_ERROR: u8 = 3;
+/// A message that is not being decrypted is looked at this often: no header is shorter.
+const IDLE_LOOK_OCTETS: usize = 4;
+
+/// A message whose short header has arrived.
+pub(super) struct ShortOpening {
+    arrived_at: Instant,
+    /// Unless it cannot be accepted under the session that it seems to be on.
+    stream: Option<Stream>,
+}
+
+struct Stream {
+    peer: Address,
+    header: Header,
+    sequence: DataSequence,
+    keys: DataKeys,
+    expected_len: Option<usize>,
+}
+
+/// The source and the destination, with 0 for what cannot be known.
+fn addresses(way: Way, own: Address, peers: &BTreeMap<Address, Peer>) -> (u16, u16) {
+    let only_peer = peers.keys().next().filter(|_| peers.len() == 1).map(|peer| peer.get());
+    let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
+    let own = own.get();
+    match (way, only_peer) {
+        (Way::FromLower, Some(peer)) => (own.min(peer), own.max(peer)),
+        (Way::FromHigher, Some(peer)) => (own.max(peer), own.min(peer)),
+        (Way::FromLower | Way::FromHigher, None) => (0, 0),
+        (Way::ToSite(site), _) if is_peer(site) => (own, site),
+        (Way::ToSite(site), master) => (master.unwrap_or(0), site),
+        (Way::FromSite(site), Some(master)) if !is_peer(site) => (site, master),
+        (Way::FromSite(site), _) => (site, own),
+    }
+}
+
+fn restore(short: &ShortHeader, session: &Session, arrived_at: Instant) -> DataSequence {
+    let stamp_ms = short.stamp_ms(session.peer_clock.reading_ms(arrived_at));
+    let number = session.is_numbered.then_some(stamp_ms as u8);
+    DataSequence { session_id: session.id, stamp_ms, number }
+}
+
+fn verify(keys: &DataKeys, header: &Header, body: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
+    keys.verify(&[&header.encode(), body].concat(), tag)
+}
+
+/// The body and the tag. `None` if there would be no body.
+fn split_tag(octets: &[u8], tag_len: usize) -> Option<(&[u8], &[u8])> {
+    octets.split_at_checked(octets.len().checked_sub(tag_len).filter(|&len| len > 0)?)
+}
+
+impl Endpoint {
+    /// In a compact suite, says how long the unverified payload seems to be. It is then judged as
+    /// soon as its tag has come, ahead of its end marker. A wrong length costs only time.
+    pub fn expect_payload_len(&mut self, len: usize) {
+        if let Some(stream) = self.short.as_mut().and_then(|short| short.stream.as_mut()) {
+            stream.expected_len.get_or_insert(len);
+        }
+    }
+
+    pub(super) fn octets_until_compact_payload(&self) -> usize {
+        let content = self.decoder.content();
+        let body_len = ShortHeader::decode(content).map_or(0, |(_, body)| body.len());
+        match self.short.as_ref().map(|short| short.stream.as_ref()) {
+            Some(Some(Stream { expected_len: Some(len), .. })) => len
+                .saturating_add(self.local.settings.data_tag_len())
+                .saturating_sub(body_len)
+                .max(1),
+            Some(None) => IDLE_LOOK_OCTETS,
+            // The session clock is read as the header ends.
+            _ => ShortHeader::MIN_LEN.saturating_sub(content.len()).max(1),
+        }
+    }
+
+    pub(super) fn is_streaming_short(&self) -> bool {
+        self.short.as_ref().is_some_and(|short| short.stream.is_some())
+    }
+
+    /// Takes one more octet of a message's content.
+    pub(super) fn continue_compact(
+        &mut self,
+        now: Instant,
+    ) -> Result<Option<Verdict>, CryptoError> {
+        let Some((short, _)) = ShortHeader::decode(self.decoder.settled_content()) else {
+            return Ok(None);
+        };
+        if self.short.is_none() {
+            self.short =
+                Some(ShortOpening { arrived_at: now, stream: self.begin_stream(&short, now)? });
+        }
+        match self.check_expected_tag(now)? {
+            None => Ok(self.decrypt_more(now)?.map(|received| Ok(Some(received)))),
+            verdict => Ok(verdict),
+        }
+    }
+
+    /// Whatever stops a message here is judged again, and reported, when the message ends.
+    fn begin_stream(
+        &mut self,
+        short: &ShortHeader,
+        now: Instant,
+    ) -> Result<Option<Stream>, CryptoError> {
+        let own = self.local.settings.address;
+        let routed = route(addresses(short.way, own, &self.peers), own, &mut self.peers);
+        let Ok((address, peer)) = routed else { return Ok(None) };
+        let Some(session) = peer.sessions_with_parity(short.parity, false).next() else {
+            return Ok(None);
+        };
+        let sequence = restore(short, session, now);
+        let timing = Timing { stamp_ms: sequence.stamp_ms, line_time: Default::default() };
+        let is_ahead = session.peer_clock.lead(timing, now) > self.local.settings.max_delay;
+        if is_ahead || !session.replay.is_new(sequence.stamp_ms) {
+            return Ok(None);
+        }
+        let header = Header::new(address, own, Sequence::Data(sequence));
+        let keys = session.receive_keys.clone();
+        keys.start_message(&header.sequence)?;
+        self.payload.clear();
+        Ok(Some(Stream { peer: address, header, sequence, keys, expected_len: None }))
+    }
+
+    fn decrypt_more(&mut self, now: Instant) -> Result<Option<Received>, CryptoError> {
+        let (Some(stream), Some((_, body))) = (
+            self.short.as_ref().and_then(|short| short.stream.as_ref()),
+            ShortHeader::decode(self.decoder.settled_content()),
+        ) else {
+            return Ok(None);
+        };
+        let end = body.len().min(stream.expected_len.unwrap_or(usize::MAX));
+        let Some(new) = body.get(self.payload.len()..end).filter(|new| !new.is_empty()) else {
+            return Ok(None);
+        };
+        stream.keys.append(new, &mut self.payload)?;
+        let (peer, DataSequence { session_id, stamp_ms, number }) = (stream.peer, stream.sequence);
+        let (timing, tolerance) = (self.timing(stamp_ms), self.local.settings.max_delay);
+        let session = self.peers.get_mut(&peer).and_then(|peer| peer.session(session_id, false));
+        let deadline = session.map(|session| session.peer_clock.deadline(timing, tolerance, now));
+        let fresh = deadline.filter(|&deadline| now <= deadline);
+        Ok(fresh.map(|deadline| Received::Unverified {
+            peer,
+            deadline,
+            number,
+            may_be_last: false,
+        }))
+    }
+
+    fn check_expected_tag(&mut self, now: Instant) -> Result<Option<Verdict>, CryptoError> {
+        let tag_len = self.local.settings.data_tag_len();
+        let is_settled = self.decoder.settled_content().len() == self.decoder.content().len();
+        let (mut judge, decoder, opening) = self.judge(now);
+        let Some(opening) = opening else { return Ok(None) };
+        let (Some(stream), Some((_, rest))) =
+            (&opening.stream, ShortHeader::decode(decoder.content()))
+        else {
+            return Ok(None);
+        };
+        let split = stream.expected_len.and_then(|len| rest.split_at_checked(len));
+        let Some((body, tag)) = split.filter(|(_, tag)| tag.len() >= tag_len) else {
+            return Ok(None);
+        };
+        // Under the session that has this id now, which is the one that would accept it.
+        let peer = judge.peers.get_mut(&stream.peer);
+        let session = peer.and_then(|peer| peer.session(stream.sequence.session_id, false));
+        if session.map_or(Ok(false), |s| verify(&s.receive_keys, &stream.header, body, tag))? {
+            judge.note_heard(stream.header.addresses());
+            let verdict = judge.accept(stream.peer, stream.sequence, body, false)?;
+            self.decoder.skip_end_marker();
+            return Ok(Some(verdict));
+        }
+        if !is_settled && tag.len() == tag_len {
+            return Ok(None);
+        }
+        opening.stream = None;
+        Ok(Some(Ok(Some(Received::Failed))))
+    }
+
+    /// Judges a message at its end marker.
+    pub(super) fn open_compact(&mut self, now: Instant) -> Result<Verdict, CryptoError> {
+        let tag_len = self.local.settings.data_tag_len();
+        let (mut judge, decoder, opening) = self.judge(now);
+        let whole = decoder.content();
+        if let Some((&LONG_START, rest)) = whole.split_first() {
+            let has_body = |(content, _): &(&[u8], _)| content.len() > Header::data_len(content);
+            let Some((content, tag)) = split_tag(rest, tag_len).filter(has_body) else {
+                return Ok(Err(Refusal::Damaged));
+            };
+            let cause = fingerprint(whole)?;
+            return judge.open(&Message { content, tag, cause, is_compact: true, is_spent: false });
+        }
+        judge.open_short(whole, opening.map_or(now, |opening| opening.arrived_at))
+    }
+}
+
+impl Judge<'_> {
+    fn open_short(&mut self, whole: &[u8], arrived_at: Instant) -> Result<Verdict, CryptoError> {
+        let (own, tag_len) = (self.local.settings.address, self.local.settings.data_tag_len());
+        let Some((short, (body, tag))) = ShortHeader::decode(whole)
+            .and_then(|(short, rest)| Some((short, split_tag(rest, tag_len)?)))
+        else {
+            return Ok(Err(Refusal::Damaged));
+        };
+        let addresses = addresses(short.way, own, self.peers);
+        self.note_heard(addresses);
+        let (address, peer) = match route(addresses, own, self.peers) {
+            Ok(routed) => routed,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let mut verified = None;
+        for session in peer.sessions_with_parity(short.parity, true) {
+            let sequence = restore(&short, session, arrived_at);
+            let header = Header::new(address, own, Sequence::Data(sequence));
+            if verified.is_none() && verify(&session.receive_keys, &header, body, tag)? {
+                verified = Some(sequence);
+            }
+        }
+        if let Some(sequence) = verified {
+            return self.accept(address, sequence, body, false);
+        }
+        let is_open = peer.sessions_with_parity(short.parity, false).next().is_some();
+        peer.bad_tags_in_a_row = peer.bad_tags_in_a_row.saturating_add(1);
+        if !is_open || peer.bad_tags_in_a_row >= BAD_TAGS_BEFORE_ERROR {
+            peer.report_unknown_session(0, fingerprint(whole)?, self.now);
+        }
+        Ok(Err(if is_open { Refusal::BadDataTag } else { Refusal::UnknownSession }))
+    }
+}

@@ -1,0 +1,102 @@
+//! The compact suites' short header: all of a data message's header that the receiver cannot
+//! restore. The tag covers the restored header, so a wrong guess only fails.
+
+use crate::wire::{Fields, Header, SHORT_START};
+
+/// A restored stamp is at most this far ahead of the peer's clock, and otherwise behind it. Two
+/// crystals part by less over the longest session.
+const MAX_AHEAD_MS: u64 = 20_000;
+
+/// Where a module stands on its line, which decides the addresses that its messages can leave out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// It is alone with one peer.
+    PointToPoint,
+    /// Each other module on the line has this one as its only peer.
+    Master,
+    /// It is one of those others.
+    Site,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Way {
+    FromLower,
+    FromHigher,
+    ToSite(u16),
+    FromSite(u16),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ShortHeader {
+    pub way: Way,
+    /// The lowest bit of the session's id.
+    pub parity: u8,
+    stamp_low_ms: u16,
+}
+
+impl ShortHeader {
+    /// With the octet of the start marker.
+    pub const MIN_LEN: usize = 3;
+
+    pub fn new(header: &Header, session_id: u8, stamp_ms: u32, place: Place) -> Self {
+        let way = match place {
+            Place::PointToPoint if header.source < header.destination => Way::FromLower,
+            Place::PointToPoint => Way::FromHigher,
+            Place::Master => Way::ToSite(header.destination),
+            Place::Site => Way::FromSite(header.source),
+        };
+        Self { way, parity: session_id & 1, stamp_low_ms: stamp_ms as u16 }
+    }
+
+    /// The octet of the start marker, and the fields.
+    pub fn encode(&self) -> (u8, Vec<u8>) {
+        let (code, site) = match self.way {
+            Way::FromLower => (0, None),
+            Way::FromHigher => (1, None),
+            Way::ToSite(site) => (2, Some(site)),
+            Way::FromSite(site) => (3, Some(site)),
+        };
+        let fields = site.into_iter().chain([self.stamp_low_ms]).flat_map(u16::to_be_bytes);
+        (SHORT_START + 2 * code + self.parity, fields.collect())
+    }
+
+    /// Returns the header and what follows it. `None` if it is cut short, or the form is long.
+    pub fn decode(content: &[u8]) -> Option<(Self, &[u8])> {
+        let mut fields = Fields(content);
+        let start = fields.u8()?.checked_sub(SHORT_START)?;
+        let way = match start / 2 {
+            0 => Way::FromLower,
+            1 => Way::FromHigher,
+            2 => Way::ToSite(fields.u16()?),
+            3 => Way::FromSite(fields.u16()?),
+            _ => return None,
+        };
+        Some((Self { way, parity: start & 1, stamp_low_ms: fields.u16()? }, fields.0))
+    }
+
+    /// The whole stamp, if the sender's clock read about this when the header arrived.
+    pub fn stamp_ms(&self, peer_clock_ms: u32) -> u32 {
+        let latest_ms = u64::from(peer_clock_ms) + MAX_AHEAD_MS;
+        let behind_ms = (latest_ms as u16).wrapping_sub(self.stamp_low_ms);
+        let stamp_ms = latest_ms.checked_sub(behind_ms.into()).unwrap_or(self.stamp_low_ms.into());
+        u32::try_from(stamp_ms).unwrap_or(u32::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_is_restored_from_45_s_behind_to_20_s_ahead() {
+        for stamp_ms in [1, 65_535, 65_536, 100_000, 86_400_000] {
+            let short =
+                ShortHeader { way: Way::FromLower, parity: 0, stamp_low_ms: stamp_ms as u16 };
+            for clock_ms in [stamp_ms, stamp_ms + 45_535, u32::saturating_sub(stamp_ms, 20_000)] {
+                assert_eq!(short.stamp_ms(clock_ms), stamp_ms);
+            }
+            assert_eq!(short.stamp_ms(stamp_ms + 45_536), stamp_ms + 65_536);
+        }
+    }
+}
