@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use sspp::{BLOCK_LEN, CryptoError, Endpoint, Instant, Suite};
 
+use super::line_settings::Delivery;
 use super::queue::Label;
 use super::rest::Pace;
 use super::settings::Settings;
 use super::transmitter::Transmitter;
-use crate::scada::{Candidate, Frame, Framer, Packing, Prefix};
+use crate::scada::{Candidate, Frame, Framer, Packing, Prefix, Protocol};
 use crate::serial::SerialFormat;
 
 /// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
@@ -19,6 +20,10 @@ const REFILL_LEAD_CHARACTERS: usize = 2;
 /// The port is given at most this much of an unfinished frame ahead of the line, half at a time.
 /// Otherwise noise on a fast port would hold a slow line long after it ended.
 const MAX_AHEAD_CHARACTERS: usize = 48;
+/// A first read of this many octets shows a port that delivers in batches.
+const BATCH_LEN: usize = 4;
+/// Where the line can make up for it, input is read this many octets at a time.
+const MAX_LAZY_OCTETS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
@@ -31,6 +36,8 @@ pub(super) struct Stream {
 
 pub(super) struct Streamer {
     is_allowed: bool,
+    /// A pause in the message would be a gap in the frame at the far device.
+    must_not_pause: bool,
     packing: Packing,
     /// A compact header, which gives the frame its only lead.
     short_header_len: Option<usize>,
@@ -49,6 +56,9 @@ impl Streamer {
     pub fn new(settings: &Settings) -> Self {
         Self {
             is_allowed: settings.may_stream(),
+            must_not_pause: settings.session.suite == Suite::CompactCutThrough
+                && settings.protocol == Protocol::ModbusRtu
+                && settings.delivery == Delivery::Steady,
             packing: settings.packing_from(settings.role),
             short_header_len: settings
                 .session
@@ -76,7 +86,8 @@ impl Streamer {
             || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
                 if self.plaintext.characters(len - candidate.octets.len())
                     <= self.line.characters(self.sent_before_end(len)));
-        self.is_allowed && keeps_up && self.given_up != Some(candidate.position)
+        let may_pause = self.must_not_pause && candidate.first_read_len >= BATCH_LEN;
+        self.is_allowed && keeps_up && !may_pause && self.given_up != Some(candidate.position)
     }
 
     /// How many octets the line has to send before it needs the end of a frame of this length.
@@ -184,7 +195,9 @@ impl Streamer {
         };
         let refill_at = line.idle_at(now) - self.line.characters(REFILL_LEAD_CHARACTERS);
         let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
-        let next_useful = to_unit.min(len.map_or(0, |len| len - octets.len()));
+        let missing = len.map_or(0, |len| len - octets.len());
+        let next_useful =
+            to_unit.max(self.packing.crcs_within(missing).min(MAX_LAZY_OCTETS)).min(missing);
         refill_at.since(now).max(self.pace.rest_before(next_useful))
     }
 }

@@ -67,6 +67,10 @@ pub(super) fn packed_len(frame_len: usize) -> usize {
     frame_len.saturating_sub(START.len() + CRC_LEN * (1 + blocks))
 }
 
+pub(super) fn crcs_within(last_len: usize) -> usize {
+    CRC_LEN * (last_len.saturating_sub(CRC_LEN) / (BLOCK_DATA_LEN + CRC_LEN))
+}
+
 /// Adds the start octets and each CRC but the last as they fall due.
 pub(super) fn unpack_octet(frame: &mut Vec<u8>, octet: u8) {
     if frame.is_empty() {

@@ -63,6 +63,11 @@ impl Packing {
         }
     }
 
+    /// At least this many of a frame's last octets, besides its last CRC, are not sent.
+    pub fn crcs_within(self, last_len: usize) -> usize {
+        if self.packed_grammar() == Some(Grammar::Dnp3) { dnp3::crcs_within(last_len) } else { 0 }
+    }
+
     /// The length of the frame whose packed form begins so, if that says.
     pub fn frame_len(self, payload: &[u8]) -> Option<usize> {
         match (self.packed_grammar()?, payload.first()?) {

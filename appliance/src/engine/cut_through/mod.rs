@@ -16,7 +16,7 @@ use crate::scada::modbus::{self, Direction, Poll};
 use crate::scada::{GLITCHES, Grammar, LAST_CRC_LEN, Packing, dnp3};
 use caution::Caution;
 use guard::{Guard, SHORT_FRAME_LEN};
-use schedule::Schedule;
+use schedule::{Plan, Schedule};
 
 /// The longest Modbus reply that a count octet can give.
 const MAX_REPLY_LEN: usize = 260;
@@ -29,10 +29,7 @@ const MAX_GAP_CHARACTERS: usize = 4;
 enum Stage {
     /// No message, or one whose frame's length is not yet known.
     Idle,
-    Waiting {
-        start_at: Instant,
-        not_before: Instant,
-    },
+    Waiting(Plan),
     Releasing {
         started_at: Instant,
     },
@@ -105,28 +102,29 @@ impl CutThrough {
     pub fn take(&mut self, payload: &[u8], deadline: Instant, port: &DevicePort, now: Instant) {
         if self.stage == Stage::Idle {
             let Some(frame_len) = self.packing.frame_len(payload) else { return };
-            let not_before = self.schedule.not_before(port.transmitter.idle_at(now), now);
-            self.stage = Stage::Waiting { start_at: not_before, not_before };
+            self.stage = Stage::Waiting(self.schedule.plan(port.transmitter.idle_at(now), now));
             self.frame_len = frame_len;
         }
         let end = payload.len().min(self.packing.packed_len(self.frame_len));
         for &octet in payload.get(self.unpacked_len..end).unwrap_or_default() {
             self.packing.unpack_octet(&mut self.frame, octet);
         }
-        (self.unpacked_len, self.deadline) = (end, deadline);
+        (self.unpacked_len, self.deadline) = (end, deadline + self.schedule.patience());
     }
 
     /// Call after each read from the line, with how much of the message is still to come.
     pub fn note_progress(&mut self, to_come: usize, now: Instant) {
-        if let Stage::Waiting { start_at, not_before } = &mut self.stage {
-            *start_at = self.schedule.start_at(self.frame_len, to_come, now).max(*not_before);
+        if let Stage::Waiting(plan) = self.stage {
+            let plan =
+                self.schedule.revise(plan, self.frame_len, (self.unpacked_len, to_come), now);
+            self.stage = plan.map_or(Stage::Held, Stage::Waiting);
         }
     }
 
     /// Up to its addresses, a frame that is waiting to go out or is going.
     pub fn head(&self) -> Option<&[u8]> {
         let len = if self.is_modbus() { 1 } else { dnp3::ADDRESSES_END };
-        let is_live = self.is_releasing() || matches!(self.stage, Stage::Waiting { .. });
+        let is_live = self.is_releasing() || matches!(self.stage, Stage::Waiting(_));
         is_live.then(|| self.frame.get(..len).unwrap_or(&self.frame))
     }
 
@@ -181,7 +179,7 @@ impl CutThrough {
         now: Instant,
     ) {
         match self.stage {
-            Stage::Waiting { start_at, .. } => {
+            Stage::Waiting(Plan { start_at: Some(start_at), .. }) => {
                 let known_len = modbus::POLL_LEN.min(self.frame_len - LAST_CRC_LEN);
                 let is_known = !self.is_modbus() || self.frame.len() >= known_len;
                 if !is_wanted || !is_known || now < start_at.max(port.ready_to_follow_at(now)) {
@@ -248,7 +246,7 @@ impl CutThrough {
     pub fn stop(&mut self, port: &mut DevicePort, now: Instant) {
         match self.stage {
             _ if self.is_releasing() => self.spoil(Cause::Other, port, now),
-            Stage::Waiting { .. } => self.stage = Stage::Held,
+            Stage::Waiting(_) => self.stage = Stage::Held,
             _ => {}
         }
     }
@@ -344,7 +342,9 @@ impl CutThrough {
     /// How long the line can go unread.
     pub fn input_slack(&self, port: &DevicePort, now: Instant) -> Option<Duration> {
         match self.stage {
-            Stage::Waiting { start_at, .. } => Some(start_at.since(now) / 2),
+            Stage::Waiting(plan) => {
+                Some(plan.start_at.map_or(Duration::ZERO, |at| at.since(now) / 2))
+            }
             Stage::Releasing { .. } => Some(port.transmitter.idle_at(now).since(now) / 2),
             _ => None,
         }
@@ -352,7 +352,7 @@ impl CutThrough {
 
     pub fn next_deadline(&self, port: &DevicePort, now: Instant) -> Option<Instant> {
         match self.stage {
-            Stage::Waiting { start_at, .. } => {
+            Stage::Waiting(Plan { start_at: Some(start_at), .. }) => {
                 Some(start_at.max(port.ready_to_follow_at(now))).filter(|&at| at > now)
             }
             _ => self.is_releasing().then(|| self.gives_up_at(port, now)),

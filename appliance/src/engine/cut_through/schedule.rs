@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sspp::Instant;
+use sspp::{COMPACT_TAG_LENS, Instant};
 
 use super::guard::SHORT_FRAME_LEN;
 use crate::engine::Settings;
@@ -14,6 +14,21 @@ use crate::serial::SerialFormat;
 const MARGIN_DIVISOR: u32 = 4;
 /// A DNP3 frame that comes within this many characters of the last had to wait for the line.
 const BACK_TO_BACK_CHARACTERS: usize = 16;
+
+/// A Modbus message that falls this many half characters behind is on an unsteady line.
+const MAX_SLIP_HALVES: u32 = 3;
+/// So is one whose first read brings more payload than this.
+const MAX_FIRST_READ_LEN: usize = 10;
+
+/// What is known of when one frame should start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Plan {
+    not_before: Instant,
+    /// The earliest start that the message's progress has suggested.
+    earliest: Option<Instant>,
+    /// `None` while another octet is due first.
+    pub start_at: Option<Instant>,
+}
 
 pub(super) struct Schedule {
     line: SerialFormat,
@@ -38,19 +53,44 @@ impl Schedule {
         Self { line, plaintext, is_modbus, streamed_lag: idles.then(|| line.characters(lag)) }
     }
 
-    /// The soonest that a frame whose payload has just begun should start, whatever comes next.
-    pub fn not_before(&self, port_idle_at: Instant, now: Instant) -> Instant {
+    /// For a frame whose payload has just begun.
+    pub fn plan(&self, port_idle_at: Instant, now: Instant) -> Plan {
         let has_waited = now < port_idle_at + self.line.characters(BACK_TO_BACK_CHARACTERS);
         let lag = self.streamed_lag.filter(|_| !has_waited);
-        lag.map_or(now, |lag| now + lag + self.plaintext.characters(LAST_CRC_LEN))
+        let not_before = lag.map_or(now, |lag| now + lag + self.plaintext.characters(LAST_CRC_LEN));
+        Plan { not_before, earliest: None, start_at: None }
     }
 
-    /// `to_come` octets of the message are still on their way.
-    pub fn start_at(&self, frame_len: usize, to_come: usize, now: Instant) -> Instant {
+    /// So much of the payload has come, and `to_come` octets of the message are on their way.
+    /// `None` if the frame could not be trusted to leave without a gap.
+    pub fn revise(
+        &self,
+        plan: Plan,
+        frame_len: usize,
+        (payload_len, to_come): (usize, usize),
+        now: Instant,
+    ) -> Option<Plan> {
+        let body_time = self.plaintext.characters(frame_len.saturating_sub(LAST_CRC_LEN));
+        let just_in_time = now + self.line.characters(to_come) - body_time;
+        if !self.is_modbus {
+            return Some(Plan { start_at: Some(just_in_time.max(plan.not_before)), ..plan });
+        }
         // One long message in seventeen has an escape.
         let escapes = usize::from(frame_len > SHORT_FRAME_LEN);
-        let margin = self.line.characters(escapes) + self.line.character_time() / MARGIN_DIVISOR;
-        let verified_at = now + self.line.characters(to_come) + margin * self.is_modbus.into();
-        verified_at - self.plaintext.characters(frame_len.saturating_sub(LAST_CRC_LEN))
+        let character = self.line.character_time();
+        let start_at = just_in_time + self.line.characters(escapes) + character / MARGIN_DIVISOR;
+        let is_steady = match plan.earliest {
+            None => payload_len <= MAX_FIRST_READ_LEN,
+            Some(earliest) => start_at <= earliest + character * MAX_SLIP_HALVES / 2,
+        };
+        let earliest = Some(plan.earliest.map_or(start_at, |earliest| earliest.min(start_at)));
+        // If the next octet is late, we would rather know before starting.
+        let start_at = Some(start_at).filter(|&at| at < now + character);
+        is_steady.then_some(Plan { earliest, start_at, ..plan })
+    }
+
+    /// How long past the deadline of its latest octet a frame waits for the next, or for its tag.
+    pub fn patience(&self) -> Duration {
+        self.line.characters(COMPACT_TAG_LENS.end() + LAST_CRC_LEN)
     }
 }

@@ -99,6 +99,8 @@ pub(crate) struct Candidate<'a> {
     pub position: u64,
     pub octets: &'a [u8],
     pub began_at: Instant,
+    /// How many of its octets came in the first read.
+    pub first_read_len: usize,
     /// `Partial` or `Unruled`.
     pub prefix: Prefix,
 }
@@ -166,7 +168,9 @@ impl Framer {
         };
         let octets = tail(&self.undecided, start);
         let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
-        Some(Candidate { position, octets, began_at: *self.arrivals.get(start)?, prefix })
+        let began_at = *self.arrivals.get(start)?;
+        let first_read_len = self.arrivals.partition_point(|&at| at <= began_at) - start;
+        Some(Candidate { position, octets, began_at, first_read_len, prefix })
     }
 
     /// Whether a frame seems to be arriving now.

@@ -8,10 +8,14 @@ pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
 pub use sspp_sim::{Link, LinkSpec, Timed};
 
-pub const HOLDBACK_SUITES: [Suite; 2] = [Suite::Ctr, Suite::Cleartext];
-pub const KEYED_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Pe, Suite::Cleartext];
+pub const HOLDBACK_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Cleartext, Suite::Compact];
+pub const KEYED_SUITES: [Suite; 5] =
+    [Suite::Ctr, Suite::Pe, Suite::Cleartext, Suite::Compact, CUT_THROUGH];
 pub const BINARY_PROTOCOLS: [Protocol; 2] = [Dnp3, ModbusRtu];
+pub const CUT_THROUGH: Suite = Suite::CompactCutThrough;
+pub const COMPACT_SUITES: [Suite; 2] = [Suite::Compact, CUT_THROUGH];
 pub const START: [u8; 2] = [0xFA, 0xA1];
+pub const DTA: u8 = 0x23;
 pub const OPN: u8 = 0x21;
 pub const ACK: u8 = 0x22;
 pub const CLS: u8 = 0x24;
@@ -115,15 +119,24 @@ pub fn outcome_of(link: &mut Link, from: Role, line_octets: &[u8]) -> Vec<u8> {
     heard(link, from.other())
 }
 
+pub fn starts_message(line: &[u8]) -> bool {
+    matches!(line, [0xFA, 0xA1 | 0xD0..=0xD8, ..])
+}
+
+/// Of the message that starts with these three octets.
+pub fn message_type(line: &[u8]) -> u8 {
+    if line.starts_with(&START) { line[2] } else { DTA }
+}
+
 pub fn messages(link: &mut Link, from: Role) -> Vec<Vec<u8>> {
     let line = octets(&link.take_carried(from));
-    let starts: Vec<usize> = (0..line.len()).filter(|&at| line[at..].starts_with(&START)).collect();
+    let starts: Vec<usize> = (0..line.len()).filter(|&at| starts_message(&line[at..])).collect();
     let ends = starts.iter().skip(1).copied().chain([line.len()]);
     starts.iter().zip(ends).map(|(&start, end)| line[start..end].to_vec()).collect()
 }
 
 pub fn message_types(link: &mut Link, from: Role) -> Vec<u8> {
-    messages(link, from).iter().map(|message| message[2]).collect()
+    messages(link, from).iter().map(|message| message_type(message)).collect()
 }
 
 /// Cuts off the next `count` messages of this type, just after their start.
@@ -135,7 +148,8 @@ pub fn lose(link: &mut Link, from: Role, message_type: u8, mut count: usize) {
             count -= usize::from(losing);
         }
         recent = [recent[1], octet];
-        if recent == START { Some(octet) } else { Some(octet).filter(|&o| !losing || o == 0xFA) }
+        losing &= !starts_message(&recent);
+        Some(octet).filter(|&octet| !losing || octet == 0xFA)
     });
 }
 

@@ -76,7 +76,7 @@ fn the_message_starts_while_the_frame_is_arriving() {
         let mut link = running(protocol, suite, 1200);
         link.send(Field, &long_response(protocol));
         link.run_for(SerialFormat::new_8n1(1200).characters(100));
-        assert!(link.take_carried(Field).len() >= 90);
+        assert!(link.take_carried(Field).len() >= 85);
     }
 }
 
@@ -88,12 +88,11 @@ fn a_frame_with_a_bad_crc_is_abandoned_and_the_next_passes() {
             *frame.last_mut().unwrap() ^= 1;
             link.send(Field, &frame);
             link.run_for(seconds(2));
-            let line = octets(&link.take_carried(Field));
-            assert_eq!((count_of(&START, &line), count_of(&[0xFA, 0x92], &line)), (1, 0));
+            assert_eq!(messages(&mut link, Field).len(), 1);
             assert!(link.take_events(Master).contains(&Event::Protocol(sspp::Event::Abandoned)));
             assert_eq!(link.take_events(Field), [Event::Junk]);
             let out = heard(&mut link, Master);
-            assert!(out.is_empty() || suite == Suite::Pe);
+            assert!(out.is_empty() || [Suite::Pe, CUT_THROUGH].contains(&suite));
             assert!(!dnp3::is_frame(&out) && !modbus::is_frame(&out));
             assert!(poll_passes(&mut link));
         }

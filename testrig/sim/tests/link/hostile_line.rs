@@ -2,6 +2,11 @@
 
 use crate::common::*;
 
+/// The part of a message that is needed to accept it.
+fn needed_len(message: &[u8], suite: Suite) -> usize {
+    message.len() - if suite.is_compact() { 2 } else { 0 }
+}
+
 #[test]
 fn no_altered_bit_or_truncation_puts_anything_out() {
     for (protocol, suite) in each_protocol_with(&HOLDBACK_SUITES) {
@@ -9,7 +14,8 @@ fn no_altered_bit_or_truncation_puts_anything_out() {
         for step in 0.. {
             let mut message = intercept(&mut link, Master, &request(protocol, step));
             let (at, bit) = (usize::from(step) / 9, step % 9);
-            match message.get_mut(at) {
+            let len = needed_len(&message, suite);
+            match message[..len].get_mut(at) {
                 None => break,
                 Some(octet) if bit < 8 => *octet ^= 1 << bit,
                 Some(_) => message.truncate(at),
@@ -52,11 +58,15 @@ fn an_overtaken_message_is_refused() {
 
 #[test]
 fn a_reflected_message_is_refused_even_with_its_addresses_swapped() {
-    for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
+    for (protocol, suite) in each_protocol_with(&[&HOLDBACK_SUITES[..], &[Suite::Pe]].concat()) {
         let mut link = running(protocol, suite, 9600);
         let mut message = intercept(&mut link, Master, &request(protocol, 1));
         assert_eq!(outcome_of(&mut link, Field, &message), []);
-        message.swap(4, 6);
+        if suite.is_compact() {
+            message[1] ^= 2;
+        } else {
+            message.swap(4, 6);
+        }
         assert_eq!(outcome_of(&mut link, Field, &message), []);
         let refusals = [Refusal::Reflected, Refusal::BadDataTag].map(refused);
         assert_eq!(link.take_events(Master), refusals);
@@ -88,7 +98,7 @@ fn a_tail_that_is_fed_late_is_refused() {
     for (protocol, suite) in each_protocol_with(&HOLDBACK_SUITES) {
         let mut link = running(protocol, suite, 9600);
         let message = intercept(&mut link, Master, &request(protocol, 1));
-        let (head, tail) = message.split_at(message.len() - 1);
+        let (head, tail) = message.split_at(needed_len(&message, suite) - 1);
         link.inject(Master, head);
         link.run_for(seconds(4));
         assert_eq!(outcome_of(&mut link, Master, tail), []);

@@ -100,8 +100,9 @@ pub fn line_log(link: &mut Link) -> Vec<(Instant, usize, u8)> {
     let mut log = Vec::new();
     for station in link.stations() {
         let carried = link.take_carried(station);
-        let starts = carried.windows(3).filter(|three| [three[0].1, three[1].1] == START);
-        log.extend(starts.map(|three| (three[0].0, station, three[2].1)));
+        let threes = carried.windows(3).map(|three| (three[0].0, octets(three)));
+        let starts = threes.filter(|(_, three)| starts_message(three));
+        log.extend(starts.map(|(at, three)| (at, station, message_type(&three))));
     }
     log.sort();
     log

@@ -2,7 +2,10 @@
 
 mod broadcast;
 mod common;
+mod compact;
+mod cut_through;
 mod dial_up;
+mod forgery;
 mod forwarding;
 mod half_duplex;
 mod handshake;
@@ -13,6 +16,7 @@ mod mixed;
 mod modbus_cases;
 mod multi_drop;
 mod recovery;
+mod release_guard;
 mod sequences;
 mod stolen_unit;
 mod suite_2;

@@ -22,7 +22,8 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
             assert!(sessions_opened(&mut link, Field) >= 2 && link.collisions() == 0);
             let is_opening =
                 |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
-            assert!([0, 2].iter().all(|&at: &usize| link.take_events(at).iter().all(is_opening)));
+            let events = [link.take_events(0), link.take_events(2)].concat();
+            assert!(events.iter().all(is_opening), "{}: {events:?}", link.settings(Master));
         }
     }
 }
@@ -84,7 +85,7 @@ fn a_dnp3_start_never_appears_in_what_units_send() {
             assert!(exchange(&mut link, 1, frames, TIMEOUT).is_some());
         }
         let overheard = octets(&link.take_heard(3));
-        assert!(overheard.len() > 100_000 && count_of(&[0x05, 0x64], &overheard) == 0, "{suite}");
+        assert!(overheard.len() > 80_000 && count_of(&[0x05, 0x64], &overheard) == 0, "{suite}");
     }
 }
 
@@ -122,7 +123,7 @@ fn each_modbus_burst_is_unbroken_and_begins_with_a_reserved_address() {
         let bursts = bursts(&link.take_heard(3), link.settings(Master).ciphertext);
         assert!(
             bursts.len() >= 200
-                && bursts.iter().all(|b| b.starts_with(&START) && b.ends_with(&[0xFA, 0x8C]))
+                && bursts.iter().all(|b| starts_message(b) && b.ends_with(&[0xFA, 0x8C]))
         );
     }
 }

@@ -191,7 +191,7 @@ fn rekeys_lose_no_poll_in_any_suite_however_few_the_drops() {
     {
         for spec in both_duplexes(drops(protocol, suite, 9600, count)) {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(30)));
-            for turn in 0..1000 {
+            for turn in 0..2000 {
                 assert!(poll(&mut link, 1 + turn % count).is_some(), "{protocol:?} {suite} {turn}");
             }
             assert!(sessions_opened(&mut link, Field) >= 3 && link.collisions() == 0);

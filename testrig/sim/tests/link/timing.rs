@@ -13,6 +13,8 @@ fn the_mean_added_latency_meets_its_targets() {
         (small(Dnp3), &[Suite::Pe], 75.0),
         (small(ModbusRtu), &[Suite::Pe], 75.0),
         ((Dnp3, long_response(Dnp3)), &[Suite::Pe], 110.0),
+        (small(Dnp3), &[Suite::Compact], 56.0),
+        (small(ModbusRtu), &[Suite::Compact], 42.0),
     ] {
         for (&suite, baud) in suites.iter().flat_map(|s| [1200, 9600, 115_200].map(|b| (s, b))) {
             let spec = LinkSpec::new(protocol, suite, baud);
@@ -105,6 +107,8 @@ fn a_busy_unit_wakes_far_less_often_than_once_an_octet() {
         let mut link = running(protocol, suite, 19200);
         Role::ALL.iter().for_each(|&role| _ = link.take_turns(role));
         assert!(crosses(&mut link, Field, &long_response(protocol)));
-        assert!(link.take_turns(Master) < 85 && link.take_turns(Field) < 85, "{suite}");
+        // A compact sender has only its short header in hand, so it must read more often.
+        let limit = if suite.is_compact() { 130 } else { 85 };
+        assert!(link.take_turns(Master) < limit && link.take_turns(Field) < limit, "{suite}");
     }
 }

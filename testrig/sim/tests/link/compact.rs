@@ -1,0 +1,186 @@
+//! What the two compact suites add to the others: their speed, short headers and key agreement.
+
+use sspp::Mismatch;
+use sspp_appliance::engine::Broadcast;
+use sspp_sim::latency::added_characters;
+
+use crate::common::*;
+use crate::line::*;
+
+/// `None` if a poll is lost.
+fn mean_added(spec: LinkSpec, response: &[u8]) -> Option<f64> {
+    let request = request(spec.settings[0].protocol, 1);
+    Some(added_characters(spec, &request, response, 40)?.iter().sum::<f64>() / 40.0)
+}
+
+#[test]
+fn cut_through_meets_its_targets_at_every_response_size() {
+    for (protocol, limit) in [(Dnp3, 26.0), (ModbusRtu, 28.0)] {
+        let sizes = (1..=250).zip([1200, 9600, 19200].into_iter().cycle());
+        let means = sizes.filter_map(|(len, baud)| {
+            let response = response_with(protocol, &vec![0xC0; len]);
+            mean_added(LinkSpec::new(protocol, CUT_THROUGH, baud), &response)
+        });
+        let means: Vec<f64> = means.collect();
+        assert!(means.iter().all(|mean| (19.99..=limit).contains(mean)), "{means:?}");
+        // One of the Modbus replies trips the guard by chance.
+        assert_eq!(means.len(), if protocol == Dnp3 { 250 } else { 249 });
+    }
+}
+
+#[test]
+fn cut_through_meets_its_targets_on_a_multi_drop_line() {
+    for (protocol, limit) in [(Dnp3, 34.0), (ModbusRtu, 32.0)] {
+        let long = match protocol {
+            Dnp3 => dnp3::frame(0x44, 1, 17, &[0xC0; 250]),
+            _ => response_with(protocol, &[0xC0; 250]),
+        };
+        for response in [response_from(protocol, 17, 1), long] {
+            let spec = drops(protocol, CUT_THROUGH, 2400, 3);
+            let [bare_s, protected_s] = [Link::bare(spec.clone()), polled(spec)].map(|mut link| {
+                let frames = (&request_to(protocol, 17, 1)[..], &response[..]);
+                let took = (0..100).map(|_| exchange(&mut link, 1, frames, TIMEOUT).unwrap());
+                took.sum::<Duration>().as_secs_f64() / 100.0
+            });
+            let added = (protected_s - bare_s) * 240.0;
+            assert!(added <= limit, "{protocol:?} {}: {added}", response.len());
+        }
+    }
+}
+
+#[test]
+fn the_frames_of_a_long_fragment_do_not_fall_further_and_further_behind() {
+    for (frames, last, limit) in [(1, 250, 26.0), (7, 250, 26.0), (7, 40, 26.0), (7, 1, 28.5)] {
+        let fragment = [long_response(Dnp3).repeat(frames), response_with(Dnp3, &vec![0xC0; last])];
+        let added = mean_added(LinkSpec::new(Dnp3, CUT_THROUGH, 2400), &fragment.concat()).unwrap();
+        assert!(added <= limit, "{frames} {last}: {added}");
+    }
+}
+
+#[test]
+fn with_fast_plaintext_ports_a_long_dnp3_response_beats_the_bare_cable() {
+    let frames = (&request(Dnp3, 1)[..], &long_response(Dnp3)[..]);
+    let slow = LinkSpec::new(Dnp3, Suite::Compact, 2400);
+    let fast = slow.clone().with(|s| s.plaintext = SerialFormat::new_8n1(115_200));
+    let [bare, protected] = [Link::bare(slow), Link::running(fast)].map(|mut link| {
+        let start = link.now();
+        assert!(exchange(&mut link, 1, frames, TIMEOUT).is_some());
+        // Less the two pauses that `exchange` makes, which depend on the port's speed.
+        link.now().since(start) - link.settings(Master).plaintext.characters(8)
+    });
+    assert!(
+        protected + SerialFormat::new_8n1(2400).characters(8) <= bare,
+        "{protected:?} {bare:?}"
+    );
+}
+
+#[test]
+fn a_message_is_its_packed_frame_a_4_octet_header_the_tag_and_an_end_marker() {
+    for (protocol, packed_len) in [(Dnp3, 12), (ModbusRtu, 6), (ModbusAscii, 7)] {
+        for (suite, tag_len) in COMPACT_SUITES.into_iter().flat_map(|s| [(s, 8), (s, 11), (s, 16)])
+        {
+            let spec = LinkSpec::new(protocol, suite, 9600).half_duplex();
+            let mut link = polled_pair(spec.with(|s| s.session.compact_tag_len = tag_len));
+            assert!(crosses(&mut link, Master, &request(protocol, 1)));
+            assert_eq!(link.take_carried(Master).len(), 4 + packed_len + tag_len + 2);
+        }
+    }
+}
+
+fn polled_pair(spec: LinkSpec) -> Link {
+    let mut link = Link::running(spec);
+    assert!(poll_passes(&mut link));
+    link.run_for(seconds(1));
+    link.take_carried(Master);
+    link
+}
+
+#[test]
+fn ends_that_differ_in_suite_or_tag_length_say_so_and_pass_nothing() {
+    let differences: [fn(&mut sspp::Settings); 3] =
+        [|s| s.compact_tag_len = 9, |s| s.suite = CUT_THROUGH, |s| s.suite = Suite::Ctr];
+    for differ in differences {
+        let mut spec = LinkSpec::new(Dnp3, Suite::Compact, 9600);
+        differ(&mut spec.settings[1].session);
+        let mut link = Link::running(spec);
+        assert!(!poll_passes(&mut link));
+        for (at, peer) in [(0, 2), (1, 1)] {
+            let differs = sspp::Event::SettingsDiffer(Address::new(peer).unwrap(), Mismatch::Suite);
+            assert!(reported(&mut link, at, Event::Protocol(differs)));
+        }
+    }
+}
+
+#[test]
+fn a_message_cut_off_anywhere_does_not_cost_the_one_right_behind_it() {
+    for (protocol, suite) in each_protocol_with(&COMPACT_SUITES) {
+        let mut link = running(protocol, suite, 9600);
+        for cut in 0..18 {
+            let [first, second] =
+                [0, 1].map(|n| intercept(&mut link, Field, &response(protocol, n)));
+            let line = [&first[..cut.min(first.len() - 3)], &second].concat();
+            let out = outcome_of(&mut link, Field, &line);
+            assert!(out.ends_with(&response(protocol, 1)), "{protocol:?} {suite} {cut}");
+            assert_eq!(count_of(&response(protocol, 0), &out), 0);
+        }
+    }
+}
+
+#[test]
+fn a_replay_is_refused_when_its_short_stamp_comes_round_again_and_starts_no_rekey() {
+    for (protocol, suite) in each_protocol_with(&COMPACT_SUITES) {
+        let mut link = running(protocol, suite, 9600);
+        let sent_at = link.now();
+        let message = intercept(&mut link, Master, &request(protocol, 1));
+        for round in 1..=5 {
+            link.run_for((sent_at + ms(65_536) * round).since(link.now()));
+            assert_eq!(
+                count_of(&request(protocol, 1), &outcome_of(&mut link, Master, &message)),
+                0
+            );
+        }
+        link.run_for(seconds(5));
+        link.take_heard(Field);
+        assert_eq!(sessions_opened(&mut link, Master), 0);
+        assert!(poll_passes(&mut link));
+    }
+}
+
+#[test]
+fn clocks_that_part_by_more_than_a_short_stamp_can_show_lead_to_a_new_session() {
+    let spec = LinkSpec { drift_ppm: vec![0, 50_000], ..LinkSpec::new(Dnp3, Suite::Compact, 9600) };
+    let mut link = Link::running(spec);
+    link.run_for(seconds(1500));
+    let took = poll_each_second(&mut link, 8);
+    assert!(took[0].is_none() && took[4..].iter().all(in_time), "{took:?}");
+    assert!(link.take_events(Field).contains(&refused(Refusal::BadDataTag)));
+}
+
+#[test]
+fn modbus_keeps_its_short_header_when_polled_flat_out() {
+    let mut link = polled(drops(ModbusRtu, Suite::Compact, 115_200, 3));
+    for turn in 0..3000 {
+        assert!(poll(&mut link, 1 + turn % 3).is_some());
+    }
+    let is_long = |message: &&Vec<u8>| message[1] == 0xD8;
+    for end in [Master, Field] {
+        assert!(messages(&mut link, end).iter().filter(is_long).count() <= 3);
+    }
+}
+
+/// A numbered stamp lags the clock, and a site has one floor for broadcasts and all its sessions.
+#[test]
+fn no_modbus_poll_is_lost_right_behind_a_broadcast_or_a_rekey() {
+    let spec = drops(ModbusRtu, Suite::Compact, 115_200, 1).with(|s| {
+        s.broadcast = Broadcast::Group;
+        s.session.session_lifetime = seconds(10);
+    });
+    let (mut link, broadcast) = (polled(spec), modbus::frame(&[0, 6, 0, 10, 0, 1]));
+    for turn in 0..10_000 {
+        if turn % 37 == 0 {
+            assert!(crosses(&mut link, Master, &broadcast), "{turn}");
+        }
+        assert!(poll(&mut link, 1).is_some(), "{turn}");
+    }
+    assert!(sessions_opened(&mut link, Field) >= 10);
+}

@@ -1,0 +1,199 @@
+//! The release guard, as a property: whatever the adversary plants, the device's port never carries
+//! a frame with good CRCs that was not authenticated.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+use sspp_appliance::serial::Parity;
+
+use crate::common::*;
+use crate::forgery::*;
+
+const ROUNDS: usize = 1500;
+const FILLER: [u8; 2] = [0xFF; 2];
+
+/// All that a device has been sent.
+#[derive(Default)]
+struct Output {
+    timed: Vec<Timed>,
+    is_authentic: Vec<bool>,
+}
+
+impl Output {
+    /// `genuine` is the only frame that was authenticated meanwhile.
+    fn extend(&mut self, new: Vec<Timed>, genuine: Option<&[u8]>) -> bool {
+        let authentic =
+            genuine.filter(|frame| octets(&new).ends_with(frame)).map_or(0, <[u8]>::len);
+        self.is_authentic.extend((0..new.len()).map(|at| at >= new.len() - authentic));
+        self.timed.extend(new);
+        authentic > 0
+    }
+
+    /// Looks at every stretch, with no code in common with the guard but the CRCs.
+    fn forged_frame(&self, protocol: Protocol, any_length: bool) -> Option<Range<usize>> {
+        let all = octets(&self.timed);
+        let is_after_silence = |at: usize| {
+            at == 0 || self.timed[at].0.since(self.timed[at - 1].0) > LINE.characters(5) / 2
+        };
+        let device_would_take = |stretch: &Range<usize>| match &all[stretch.clone()] {
+            frame if protocol == Dnp3 => frame.starts_with(&[5, 0x64]) && dnp3::is_frame(frame),
+            frame => {
+                let can_be_any_length = any_length || is_after_silence(stretch.start);
+                ((can_be_any_length && !self.is_authentic[stretch.start])
+                    || has_usual_length(frame))
+                    && modbus::is_frame(frame)
+            }
+        };
+        let longest = if protocol == Dnp3 { 292 } else { 260 };
+        let ends =
+            |start: usize| (start + 4..=all.len().min(start + longest)).map(move |end| start..end);
+        let mut stretches = (0..all.len()).flat_map(ends);
+        stretches.find(|s| device_would_take(s) && self.is_authentic[s.clone()].contains(&false))
+    }
+}
+
+const LINE: SerialFormat = SerialFormat { baud: 9600, parity: Parity::None, stop_bits: 1 };
+
+fn has_usual_length(frame: &[u8]) -> bool {
+    let count = |at: usize| frame.get(at).map(|&count| at + 3 + usize::from(count));
+    let lens = match frame[1] {
+        1..=4 => [Some(8), count(2)],
+        5 | 6 | 8 => [Some(8), None],
+        15 | 16 => [Some(8), count(6)],
+        0x80.. => [Some(5), None],
+        _ => [None, None],
+    };
+    lens.contains(&Some(frame.len()))
+}
+
+fn random(rng: &mut Rng, len: usize) -> Vec<u8> {
+    (0..len).map(|_| rng.u8(..)).collect()
+}
+
+fn genuine_frame(protocol: Protocol, from: Role, rng: &mut Rng) -> Vec<u8> {
+    let registers = rng.u8(6..=if from == Master { 11 } else { 125 });
+    let data = random(rng, 2 * usize::from(registers));
+    match (protocol, from) {
+        (Dnp3, _) => dnp3::frame(0xC4, 10, 1, &random_blocks(rng)),
+        (_, Master) => modbus::frame(
+            &[&[0x11, 16, 0, rng.u8(..), 0, registers, 2 * registers], &data[..]].concat(),
+        ),
+        (_, Field) => response_with(protocol, &data),
+    }
+}
+
+fn random_blocks(rng: &mut Rng) -> Vec<u8> {
+    let blocks = rng.usize(1..=15);
+    random(rng, 16 * blocks)
+}
+
+/// Writes a valid frame into what the device would be sent if there were no guard: the body, the
+/// filler and the next frame. Only the body can be chosen. Returns the altered frame.
+fn plant(protocol: Protocol, genuine: &[u8], next: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let body_len = genuine.len() - 2;
+    let mut stream = [&genuine[..body_len], &FILLER, next].concat();
+    let (planted, free) = match protocol {
+        Dnp3 => {
+            // In one block, which the rebuilt CRCs leave whole. From the last, it can run on.
+            let start = 10 + 18 * (body_len / 18 - 1).min(rng.usize(..20));
+            let data_len = rng.usize(2..=if start + 16 == body_len { 16 } else { 4 });
+            stream[start..start + 10]
+                .copy_from_slice(&dnp3::frame(0xC4, 10, 1, &vec![0; data_len])[..10]);
+            (start..start + 12 + data_len, 10)
+        }
+        _ => {
+            let first = if genuine[1] == 16 { 7 } else { 3 };
+            let count = rng.u8(2..20);
+            let heads: [(&[u8], usize); 5] = [
+                (&[0x11, 6], 8),
+                (&[0x22, 5], 8),
+                (&[0x11, 0x83], 5),
+                (&[0x11, 3, count], 5 + usize::from(count)),
+                (&genuine[..first], rng.usize(first + 4..genuine.len() + 8)),
+            ];
+            let choice = rng.usize(..heads.len());
+            let (head, len) = heads[choice];
+            let last = body_len - head.len() - 2;
+            let start = if choice == 4 { 0 } else { last.min(rng.usize(first..2 * last)) };
+            stream[start..start + head.len()].copy_from_slice(head);
+            (start..stream.len().min(start + len), head.len())
+        }
+    };
+    if planted.len() < free + 4 {
+        let whole = modbus::frame(&stream[planted.start..planted.end - 2]);
+        stream[planted].copy_from_slice(&whole);
+    } else {
+        solve(protocol, &mut stream[planted], free);
+    }
+    stream[..genuine.len()].to_vec()
+}
+
+/// A Modbus frame is released early only if it is a request, or the reply that is awaited.
+fn prepare(link: &mut Link, from: Role, serial: u16) {
+    if from == Field {
+        assert!(crosses(link, Master, &request(link.settings(Master).protocol, serial)));
+    }
+}
+
+fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
+    let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
+    let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud).with(|s| s.hold_off = ms(0));
+    let mut link = Link::running(LinkSpec { seed, ..spec });
+    link.run_for(seconds(1));
+    let [before, genuine, next] = [(); 3].map(|()| genuine_frame(protocol, from, &mut rng));
+    let send = |link: &mut Link, output: &mut Output, frame: &[u8], serial| {
+        prepare(link, from, serial);
+        link.send(from, frame);
+        link.run_for(seconds(1));
+        output.extend(link.take_heard(from.other()), Some(frame))
+    };
+    send(&mut link, &mut output, &before, 0);
+
+    prepare(&mut link, from, 1);
+    let message = intercept(&mut link, from, &genuine);
+    let forged =
+        rewritten(protocol, &message, &genuine, &plant(protocol, &genuine, &next, &mut rng));
+    // It may also pause, to make a gap, or stop short.
+    let (head, tail) = forged.split_at(rng.usize(..3 * forged.len()).min(forged.len()));
+    link.inject(from, head);
+    link.run_for(LINE.characters(head.len() + rng.usize(..40)));
+    if rng.bool() {
+        link.inject(from, tail);
+    }
+    link.run_for(seconds(rng.u64(1..5)));
+    output.extend(link.take_heard(from.other()), None);
+
+    assert!(send(&mut link, &mut output, &next, 2), "seed {seed}: the next frame is lost");
+    (output, link.take_events(from.other()))
+}
+
+fn no_forgery_comes_out(protocol: Protocol, from: Role) {
+    let (mut stopped, mut early_len) = (0, 0);
+    for seed in 0..ROUNDS as u64 {
+        let (output, events) = attack(protocol, from, seed);
+        let found = output.forged_frame(protocol, from == Master);
+        assert_eq!(found, None, "seed {seed}: {:02x?}", octets(&output.timed));
+        stopped += usize::from(events.contains(&Event::GuardStoppedForgery));
+        early_len += output.is_authentic.iter().filter(|&&is_authentic| !is_authentic).count();
+    }
+    // Or the adversary had no chance, and this would show nothing.
+    assert!(
+        early_len > 10 * ROUNDS && (protocol == Dnp3 || stopped > ROUNDS / 10),
+        "{stopped} {early_len}"
+    );
+}
+
+#[test]
+fn no_dnp3_frame_can_be_planted() {
+    no_forgery_comes_out(Dnp3, Master);
+}
+
+#[test]
+fn no_modbus_request_can_be_planted() {
+    no_forgery_comes_out(ModbusRtu, Master);
+}
+
+#[test]
+fn no_modbus_reply_can_be_planted() {
+    no_forgery_comes_out(ModbusRtu, Field);
+}
