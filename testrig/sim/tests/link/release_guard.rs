@@ -197,3 +197,37 @@ fn no_modbus_request_can_be_planted() {
 fn no_modbus_reply_can_be_planted() {
     no_forgery_comes_out(ModbusRtu, Field);
 }
+
+/// A vendor's function has no length rule, so only silence before and after makes it a frame.
+#[test]
+fn a_gap_cannot_start_a_frame_inside_a_forged_or_a_genuine_reply() {
+    let genuine = response_with(ModbusRtu, &[0x20; 100]);
+    let mut forged = genuine.clone();
+    forged[50..58].copy_from_slice(&modbus::frame(&[0x22, 0x41, 1, 2, 3, 4]));
+    // This one is authentic, and its own last CRC also suits what follows octet 50.
+    let mut twofold = genuine.clone();
+    let suffix = modbus::frame(&genuine[50..103]);
+    twofold[50..].copy_from_slice(&suffix);
+    solve(ModbusRtu, &mut twofold, 48);
+
+    for (sent, seen, piece) in [(&genuine, &forged, &forged[50..58]), (&twofold, &twofold, &suffix)]
+    {
+        let mut gaps_there = 0;
+        for cut in 50..58 {
+            let mut link = running(ModbusRtu, CUT_THROUGH, LINE.baud);
+            link.run_for(seconds(1));
+            prepare(&mut link, Field, 1);
+            let message = rewritten(ModbusRtu, &intercept(&mut link, Field, sent), sent, seen);
+            link.inject(Field, &message[..cut]);
+            link.run_for(LINE.characters(cut + 20));
+            link.inject(Field, &message[cut..]);
+            link.run_for(seconds(1));
+            let out = link.take_heard(Master);
+            if out[50].0.since(out[49].0) > LINE.characters(4) {
+                gaps_there += 1;
+                assert!(!octets(&out[50..]).starts_with(piece), "{cut}");
+            }
+        }
+        assert_eq!(gaps_there, 1);
+    }
+}
