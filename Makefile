@@ -3,6 +3,8 @@
 VENV := .venv
 BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
+# The simulator's tests of lines and field cases, which can run in any suite.
+LINE_TESTS := broadcast:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: multi_drop:: recovery::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -18,6 +20,8 @@ demo: build
 # The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
 test: lint build $(GUEST_KERNEL)
 	cargo test --locked
+	for suite in compact compact-cut-through; do \
+		SSPP_TEST_SUITE=$$suite cargo test --locked --test link -- $(LINE_TESTS) || exit 1; done
 	$(BIN)/pytest -q -n 4 testrig
 
 test-long: setup-test build

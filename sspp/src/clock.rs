@@ -60,9 +60,10 @@ impl PeerClock {
 
     /// Follows the peer's crystal, from a whole message that was verified and fresh. The estimate
     /// moves later no faster than a crystal drifts, whatever the message's delay.
-    pub fn observe(&mut self, timing: Timing, now: Instant) {
+    /// The stamp may be up to `lag` behind the peer's clock, and the estimate must not be late.
+    pub fn observe(&mut self, timing: Timing, lag: Duration, now: Instant) {
         let drift = self.possible_drift(now);
-        let implied = now - timing.line_time - timing.stamp();
+        let implied = now - timing.line_time - timing.stamp() - lag;
         let followed = implied.max(self.epoch - drift).min(self.epoch + drift);
         // Even on a line faster than configured, no message arrives before it was stamped.
         self.epoch = followed.min(now - timing.stamp());
@@ -92,7 +93,7 @@ mod tests {
                 let (timing, now) = (stamped(step * peer_ms_per_10_s), at(step * 10_000));
                 let room_ms = clock.deadline(timing, TOLERANCE, now).since(now).as_millis();
                 assert!((2_995..=3_005).contains(&room_ms), "{room_ms} ms at step {step}");
-                clock.observe(timing, now);
+                clock.observe(timing, Duration::ZERO, now);
             }
         }
     }
@@ -101,7 +102,7 @@ mod tests {
     fn delayed_messages_move_the_estimate_no_faster_than_drift() {
         let mut clock = PeerClock::new(at(0));
         for second in 1..=100 {
-            clock.observe(stamped(second * 1000), at(second * 1000 + 2900));
+            clock.observe(stamped(second * 1000), Duration::ZERO, at(second * 1000 + 2900));
         }
         assert!(clock.epoch <= at(21));
     }

@@ -21,6 +21,8 @@ use crate::wire::{Address, MAX_CONTENT_LEN};
 const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
 /// A broadcast's stamp is the difference of two readings, each cut to whole milliseconds.
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
+/// Of a stamp whose low octet is a number.
+const MAX_STAMP_LAG_MS: u32 = 255;
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
@@ -62,6 +64,8 @@ pub(crate) struct Session {
     pub group_mask: Secret,
     pub epoch: Instant,
     expires_at: Instant,
+    /// How far behind the sender's clock a data message's stamp can be.
+    stamp_lag: Duration,
     last_stamp_ms: u32,
     late_in_a_row: u8,
 }
@@ -78,6 +82,8 @@ impl Session {
         let lifetime = Duration::from_secs(lifetime_s.into());
         // One end rekeys; the other steps in only if that has not happened.
         let rekey_tenths = if settings.address < peer { 8 } else { 9 };
+        let is_numbered = settings.numbers_payloads && agreement.extensions.numbers;
+        let lags = is_numbered && settings.suite.is_compact();
         Ok(Self {
             id: agreement.ack.session_id,
             name,
@@ -89,13 +95,14 @@ impl Session {
             lost: false,
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
-            is_numbered: settings.numbers_payloads && agreement.extensions.numbers,
+            is_numbered,
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite == Suite::DangerUnkeyed || agreement.extensions.beg_required,
             membership: None,
             group_mask: Exchanged::group_mask(agreement.exchanged, &name)?,
             epoch,
             expires_at: epoch + lifetime,
+            stamp_lag: Duration::from_millis(if lags { MAX_STAMP_LAG_MS.into() } else { 0 }),
             last_stamp_ms: 0,
             late_in_a_row: 0,
         })
@@ -135,7 +142,7 @@ impl Session {
         let after_ms = self.clock_ms(after).checked_add((after > self.epoch).into())?;
         let earliest_ms = self.last_stamp_ms.max(after_ms).checked_add(1)?;
         let carrying_ms = clock_ms.checked_sub((clock_ms as u8).wrapping_sub(number).into());
-        let oldest_ms = clock_ms.saturating_sub(u8::MAX.into()).max(earliest_ms);
+        let oldest_ms = clock_ms.saturating_sub(MAX_STAMP_LAG_MS).max(earliest_ms);
         self.last_stamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
         Some(self.last_stamp_ms)
     }
@@ -173,7 +180,7 @@ impl Session {
             return None;
         }
         self.late_in_a_row = 0;
-        self.peer_clock.observe(timing, now);
+        self.peer_clock.observe(timing, self.stamp_lag, now);
         Some(deadline)
     }
 }

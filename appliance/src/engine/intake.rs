@@ -34,7 +34,7 @@ impl Intake {
     pub fn new(settings: &Settings) -> Self {
         let Settings { role, protocol, plaintext, ciphertext, .. } = *settings;
         let min_crossing = ciphertext.characters(match settings.session.suite {
-            Suite::CompactCutThrough => 6,
+            Suite::CompactCutThrough => 10,
             Suite::Compact => 14,
             _ => 30,
         });

@@ -265,6 +265,6 @@ fn check_round_trip(
     if now > session.peer_clock.deadline(timing, settings.max_handshake_delay(), now) {
         return Err(Refusal::SlowHandshake);
     }
-    session.peer_clock.observe(timing, now);
+    session.peer_clock.observe(timing, Duration::ZERO, now);
     Ok(())
 }

@@ -49,7 +49,7 @@ fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
 
 #[test]
 fn all_three_dnp3_broadcast_addresses_go_to_everyone() {
-    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
     for address in 0xFFFD..=0xFFFF {
         assert_eq!(send_and_count(&mut link, &request_to(Dnp3, address, 1)), [1; 3]);
     }
@@ -57,18 +57,18 @@ fn all_three_dnp3_broadcast_addresses_go_to_everyone() {
 
 #[test]
 fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them() {
-    let mut link = polled(drops(ModbusRtu, Suite::Ctr, 9600, 3));
+    let mut link = polled(drops(ModbusRtu, usual_suite(), 9600, 3));
     assert_eq!(send_and_count(&mut link, &broadcast(ModbusRtu)), [0; 3]);
     assert!(link.take_carried(Master).is_empty() && reported(&mut link, 0, Event::BroadcastOff));
 
-    let mut spec = with_group(drops(ModbusRtu, Suite::Ctr, 9600, 3));
+    let mut spec = with_group(drops(ModbusRtu, usual_suite(), 9600, 3));
     spec.settings[2].broadcast = Broadcast::Off;
     assert_eq!(send_and_count(&mut polled(spec), &broadcast(ModbusRtu)), [1, 0, 1]);
 }
 
 #[test]
 fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
-    let spec = with_group(drops(Dnp3, Suite::Ctr, 9600, 3).half_duplex());
+    let spec = with_group(drops(Dnp3, usual_suite(), 9600, 3).half_duplex());
     let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
     link.run_for(seconds(3));
     for turn in 0..500 {
@@ -80,7 +80,7 @@ fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
 
 #[test]
 fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely() {
-    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 64)));
+    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 64)));
     link.power_off(64);
     link.power_on(Master);
     link.run_for(seconds(1000));
@@ -149,7 +149,7 @@ fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
 
 #[test]
 fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
-    let mut link = Link::unpowered(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    let mut link = Link::unpowered(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
     link.stations().for_each(|station| link.power_on(station));
     lose(&mut link, Master, BEG, 1);
     assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
@@ -158,7 +158,7 @@ fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
 
 #[test]
 fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
-    let spec = with_group(drops(Dnp3, Suite::Ctr, 9600, 3));
+    let spec = with_group(drops(Dnp3, usual_suite(), 9600, 3));
     let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
     link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
     assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
@@ -169,8 +169,8 @@ fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
 fn the_pause_after_a_modbus_broadcast_is_kept() {
     let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
     for frame in [broadcast(ModbusRtu), long] {
-        let pair = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600);
-        for spec in [pair, with_group(drops(ModbusRtu, Suite::Ctr, 9600, 3))] {
+        let pair = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+        for spec in [pair, with_group(drops(ModbusRtu, usual_suite(), 9600, 3))] {
             let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
             let format = link.settings(Master).plaintext;
             link.send(Master, &frame);
@@ -188,7 +188,7 @@ fn the_pause_after_a_modbus_broadcast_is_kept() {
 
 /// The field unit has begun a rekey, and the master unit's ACK is being kept from it.
 fn with_ack_withheld() -> (Link, Vec<u8>) {
-    let mut link = polled(with_group(drops(Dnp3, Suite::Ctr, 9600, 3)));
+    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
     let late = [1, 2].map(|serial| intercept(&mut link, Master, &request_to(Dnp3, 17, serial)));
     link.run_for(seconds(4));
     link.set_tap(Master, |_| None);

@@ -21,6 +21,13 @@ pub const ACK: u8 = 0x22;
 pub const CLS: u8 = 0x24;
 pub const BEG: u8 = 0x26;
 
+/// For the tests of lines and field cases that do not try every suite. `make test` runs them again
+/// with each compact suite.
+pub fn usual_suite() -> Suite {
+    let name = std::env::var("SSPP_TEST_SUITE").unwrap_or("1".into());
+    sspp_appliance::config::value::suite(&name).unwrap()
+}
+
 pub fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
 }

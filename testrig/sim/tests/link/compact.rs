@@ -184,3 +184,19 @@ fn no_modbus_poll_is_lost_right_behind_a_broadcast_or_a_rekey() {
     }
     assert!(sessions_opened(&mut link, Field) >= 10);
 }
+
+/// Followed as it is, a lagging stamp would make every broadcast seem to come from the future.
+#[test]
+fn broadcasts_keep_arriving_through_a_session_of_modbus_polls() {
+    for drift_ppm in [0, -100, 100] {
+        let mut spec =
+            drops(ModbusRtu, Suite::Compact, 19200, 1).with(|s| s.broadcast = Broadcast::Group);
+        spec.drift_ppm = vec![drift_ppm, -drift_ppm];
+        let (mut link, broadcast) = (polled(spec), modbus::frame(&[0, 6, 0, 10, 0, 1]));
+        for turn in 0..2500 {
+            link.run_for(ms(900 + turn % 97));
+            assert!(poll(&mut link, 1).is_some());
+            assert!(turn % 10 > 0 || crosses(&mut link, Master, &broadcast), "{drift_ppm} {turn}");
+        }
+    }
+}

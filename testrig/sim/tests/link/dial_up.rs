@@ -74,7 +74,7 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
 
 #[test]
 fn with_no_carrier_no_frame_crosses_either_way() {
-    let mut link = on_hook(DialUp::Dcd, Suite::Ctr);
+    let mut link = on_hook(DialUp::Dcd, usual_suite());
     let command = bytes("11 05 00 01 FF 00 DF 6A");
     let disguises: [&[u8]; 4] = [b"", b"\r\nCONNECT ", b"\r\nOK", b"AT"];
     for disguise in disguises {
@@ -91,7 +91,7 @@ fn with_no_carrier_no_frame_crosses_either_way() {
 
 #[test]
 fn only_listed_commands_reach_the_modem_and_only_with_no_carrier() {
-    let mut link = on_hook(DialUp::Dcd, Suite::Ctr);
+    let mut link = on_hook(DialUp::Dcd, usual_suite());
     for (said, passed) in [
         ("at e0 v1 s0=2\r\n", "ATE0V1S0=2\r"),
         ("ATZ\r", "ATZ\r"),
@@ -142,7 +142,7 @@ fn data_that_looks_like_modem_talk_does_not_end_the_call() {
 
 #[test]
 fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence() {
-    let mut link = on_hook(DialUp::ResultCodes, Suite::Ctr);
+    let mut link = on_hook(DialUp::ResultCodes, usual_suite());
     set_call(&mut link, true);
     link.run_for(seconds(1));
     assert_eq!(device_says(&mut link, b"+++"), (vec![], b"\r\nOK\r\n".into()));
@@ -160,7 +160,7 @@ fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence() {
 
 #[test]
 fn a_false_no_carrier_hangs_up_so_that_a_new_call_can_follow() {
-    let mut link = on_hook(DialUp::ResultCodes, Suite::Ctr);
+    let mut link = on_hook(DialUp::ResultCodes, usual_suite());
     set_call(&mut link, true);
     modem_says(&mut link, Master, "NO CARRIER");
     link.run_for(seconds(1));
@@ -169,7 +169,7 @@ fn a_false_no_carrier_hangs_up_so_that_a_new_call_can_follow() {
 
 #[test]
 fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed() {
-    let mut spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).with(|s| s.dial_up = DialUp::Dcd);
+    let mut spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600).with(|s| s.dial_up = DialUp::Dcd);
     spec.settings[1].plaintext_wiring.keying = Keying::Rts;
     let mut link = Link::running(spec);
     set_call(&mut link, true);

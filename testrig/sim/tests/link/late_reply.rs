@@ -92,7 +92,7 @@ fn a_slow_device_never_answers_the_next_request_whenever_its_reply_comes() {
 #[test]
 fn a_device_that_owes_an_answer_is_asked_again_after_the_hold_off() {
     for hold_off in [ms(300), seconds(1)] {
-        let default = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600);
+        let default = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
         assert_eq!(default.settings[1].hold_off, seconds(1));
         let mut link = Link::running(default.with(|s| s.hold_off = hold_off));
         for serial in 1..=3 {
@@ -102,7 +102,9 @@ fn a_device_that_owes_an_answer_is_asked_again_after_the_hold_off() {
         link.run_for(seconds(3));
         let at_rtu = link.take_heard(Field);
         assert_eq!(octets(&at_rtu), [request(ModbusRtu, 1), request(ModbusRtu, 3)].concat());
-        assert!(at_rtu[8].0.since(at_rtu[7].0).abs_diff(ms(72) + hold_off) < ms(4));
+        // Cut-through had the first request out sooner than the one that was held.
+        let wait = ms(if usual_suite() == CUT_THROUGH { 78 } else { 72 }) + hold_off;
+        assert!(at_rtu[8].0.since(at_rtu[7].0).abs_diff(wait) < ms(4));
         // Long after, it is asked at once.
         link.run_for(hold_off * 10);
         assert!(poll(&mut link, 1).unwrap() < ms(150));
@@ -111,7 +113,7 @@ fn a_device_that_owes_an_answer_is_asked_again_after_the_hold_off() {
 
 #[test]
 fn one_devices_late_reply_is_not_passed_off_as_its_neighbours() {
-    let mut link = running(ModbusRtu, Suite::Ctr, 9600);
+    let mut link = running(ModbusRtu, usual_suite(), 9600);
     assert!([18, 17].iter().all(|&address| crosses(
         &mut link,
         Master,
@@ -127,7 +129,7 @@ fn one_devices_late_reply_is_not_passed_off_as_its_neighbours() {
 #[test]
 fn a_late_reply_stays_off_a_line_on_which_another_site_has_the_turn() {
     let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    let mut link = polled(LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(ModbusRtu, usual_suite(), 9600).with_drops(&sites));
     for next in [18, 19] {
         assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
         link.send(Master, &request_to(ModbusRtu, next, 1));

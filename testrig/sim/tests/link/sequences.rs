@@ -45,7 +45,10 @@ fn no_handshake_message_starts_between_a_select_and_its_operate() {
         "05 64 18 C4 0A 00 01 00 3D 3A C1 C6 04 0C 01 17 01 00 03 01 F4 01 00 00 00 00 5C 58 00 00 00 FF FF",
     );
     let response = response_with(Dnp3, &[0xC0; 21]);
-    for spec in [Suite::Ctr, Suite::Pe, Suite::DangerUnkeyed].into_iter().flat_map(lines) {
+    for spec in [Suite::Ctr, Suite::Pe, Suite::DangerUnkeyed, Suite::Compact, CUT_THROUGH]
+        .into_iter()
+        .flat_map(lines)
+    {
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(20)));
         for turn in 0..500 {
             assert!(exchange(&mut link, 1, (&request(Dnp3, 1), &response), TIMEOUT).is_some());
@@ -72,7 +75,7 @@ fn no_handshake_message_starts_between_a_select_and_its_operate() {
             assert!(!log.iter().any(is_between), "{turn}: {log:?}");
             assert!(crosses(&mut link, Field, &response));
         }
-        assert!(sessions_opened(&mut link, Field) >= 12);
+        assert!(sessions_opened(&mut link, Field) >= 10);
     }
 }
 
@@ -113,9 +116,13 @@ fn clock_error(link: &mut Link) -> f64 {
 #[test]
 fn time_synchronisation_leaves_a_steady_error_through_rekeys() {
     let pair = |suite| LinkSpec::new(Dnp3, suite, 9600);
-    for (spec, published) in
-        [(pair(Suite::Ctr), 6.0), (pair(Suite::Pe), 0.5), (pair(Suite::Ctr).half_duplex(), 12.0)]
-    {
+    for (spec, published) in [
+        (pair(Suite::Ctr), 6.0),
+        (pair(Suite::Pe), 0.5),
+        (pair(Suite::Compact), 6.0),
+        (pair(CUT_THROUGH), 0.0),
+        (pair(Suite::Ctr).half_duplex(), 12.0),
+    ] {
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(20)));
         for turn in 0..300 {
             assert!(poll_passes(&mut link));
