@@ -1,0 +1,82 @@
+"""What a module is configured with. See "Modules" in docs/protocol.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+NS_PER_MS = 1_000_000
+NS_PER_S = 1_000_000_000
+
+BROADCAST_ADDRESS = 0xFFFF
+TAG_OCTETS = 10
+MIN_LIFETIME_S = 10
+# The document sets no upper limit, but a broadcast's `d` is a signed 32-bit count of milliseconds.
+MAX_LIFETIME_S = 2**31 // 1000
+
+RandomSource = Callable[[int], bytes]
+
+
+class Suite(IntEnum):
+    """The values are the suite numbers that OPN carries."""
+
+    CTR = 0x0001  # "1"
+    PE = 0x0002  # "2"
+    CLEAR = 0x0007  # "3"
+    UNKEYED = 0x0003  # "3-unkeyed"
+    COMPACT = 0x8001
+    COMPACT_CUT_THROUGH = 0x8002
+
+
+def is_compact(suite_number: int) -> bool:
+    return suite_number in (Suite.COMPACT, Suite.COMPACT_CUT_THROUGH)
+
+
+class PayloadProtocol(IntEnum):
+    DNP3 = 1
+    MODBUS_RTU = 2
+    MODBUS_ASCII = 3
+
+
+class Line(Enum):
+    """The module's place on its line, which only decides the short form that it sends."""
+
+    POINT_TO_POINT = auto()
+    SHARED_MASTER = auto()
+    SHARED_DEVICE = auto()
+
+
+def char_ns_at(baud: int) -> int:
+    """The time of one octet at 8N1."""
+    return 10 * NS_PER_S // baud
+
+
+@dataclass(frozen=True)
+class Settings:
+    address: int
+    suite: Suite = Suite.CTR
+    protocol: PayloadProtocol = PayloadProtocol.DNP3
+    char_ns: int = char_ns_at(9600)
+    max_delay_ns: int = 3 * NS_PER_S
+    lifetime_s: int = 3600
+    compact_tag_octets: int = 8
+    numbered: bool = False
+    line: Line = Line.POINT_TO_POINT
+    group_sender: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.address < BROADCAST_ADDRESS:
+            raise ValueError("address must be from 1 to 0xFFFE")
+        if not MIN_LIFETIME_S <= self.lifetime_s <= MAX_LIFETIME_S:
+            raise ValueError(f"lifetime_s must be from {MIN_LIFETIME_S} to {MAX_LIFETIME_S}")
+        if not 8 <= self.compact_tag_octets <= 16:
+            raise ValueError("compact_tag_octets must be from 8 to 16")
+        if self.char_ns < 0 or self.max_delay_ns <= 0:
+            raise ValueError("char_ns must not be negative, and max_delay_ns must be positive")
+
+    @property
+    def compact(self) -> bool:
+        return is_compact(self.suite)
+
+    @property
+    def data_tag_octets(self) -> int:
+        return self.compact_tag_octets if self.compact else TAG_OCTETS
