@@ -1,0 +1,39 @@
+"""A second implementation of docs/protocol.md, written from that page alone and for reading.
+
+It is for tests, not for service: Python cannot wipe keys. It never releases a frame early, and does
+not take turns on a shared line.
+
+| Section of the document           | File                                              |
+|-----------------------------------|---------------------------------------------------|
+| Modules                           | settings                                          |
+| Link layer                        | link, decoder                                     |
+| Header                            | header                                            |
+| Control messages                  | control, bodies                                   |
+| Sessions                          | handshake, peer, session, keys, clock, limits     |
+| Data messages                     | data, module, numbering                           |
+| Broadcast                         | group, module                                     |
+| The compact suites                | keys, compact, packing, module                    |
+
+`checks` has every reason to refuse a message, and `outcomes` their names. `scada`, `framer` and
+`runner` put a module between two serial ports.
+"""
+
+from .module import Module, NoSessionError
+from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused
+from .settings import Line, PayloadProtocol, Settings, Suite, char_ns_at
+
+__all__ = [
+    "Accepted",
+    "Handled",
+    "Line",
+    "Module",
+    "NoSessionError",
+    "Outcome",
+    "PayloadProtocol",
+    "Reason",
+    "RefusalError",
+    "Refused",
+    "Settings",
+    "Suite",
+    "char_ns_at",
+]

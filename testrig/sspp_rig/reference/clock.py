@@ -1,0 +1,45 @@
+"""A receiver's estimate of its peer's clock. See "The session clock"."""
+
+from dataclasses import dataclass
+
+from .settings import NS_PER_MS
+
+_DRIFT_DIVISOR = 5000
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """When a message's last octet came, and its line time."""
+
+    now_ns: int
+    line_time_ns: int
+
+
+@dataclass
+class PeerClock:
+    epoch_ns: int
+    corrected_ns: int
+
+    @classmethod
+    def after_sending(cls, started_ns: int, line_time_ns: int) -> "PeerClock":
+        """The earliest that our OPN or ACK can have reached the peer."""
+        return cls(epoch_ns=started_ns + line_time_ns, corrected_ns=started_ns)
+
+    def reading_ms(self, now_ns: int) -> int:
+        return (now_ns - self.epoch_ns) // NS_PER_MS
+
+    def drift_ns(self, now_ns: int) -> int:
+        return (now_ns - self.corrected_ns) // _DRIFT_DIVISOR
+
+    def lead_ns(self, stamp_ms: int, now_ns: int) -> int:
+        """How far `peer_epoch + stamp` is after `now`."""
+        return self.epoch_ns + stamp_ms * NS_PER_MS - now_ns
+
+    def delay_ns(self, stamp_ms: int, arrival: Arrival) -> int:
+        return arrival.now_ns - (self.epoch_ns + stamp_ms * NS_PER_MS + arrival.line_time_ns)
+
+    def correct(self, stamp_ms: int, arrival: Arrival) -> None:
+        drift_ns = self.drift_ns(arrival.now_ns)
+        step_ns = max(-drift_ns, min(self.delay_ns(stamp_ms, arrival), drift_ns))
+        self.epoch_ns = min(self.epoch_ns + step_ns, arrival.now_ns - stamp_ms * NS_PER_MS)
+        self.corrected_ns = arrival.now_ns

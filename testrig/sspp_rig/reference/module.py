@@ -1,0 +1,312 @@
+"""A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
+
+See "Accepting a DTA", "Broadcast" and "Restoring the header". Nothing is ever released early.
+"""
+
+from collections.abc import Mapping
+
+from . import compact, packing
+from .bodies import Err, ErrorCode
+from .clock import Arrival
+from .compact import CompactMessage, Form
+from .data import MAX_PAYLOAD_OCTETS, data_tag, decrypt_body, seal_data
+from .decoder import Decoded, Decoder
+from .group import session_time_ms
+from .handshake import Handshaker
+from .header import Header, data_header, split_header
+from .keys import Keys, broadcast_keys
+from .link import LinkMessage
+from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
+from .peer import Peer
+from .session import Session
+from .settings import BROADCAST_ADDRESS, Line, RandomSource, Settings
+
+_WRONG_SHORT_TAGS_BEFORE_ERR = 3
+_UNTIMELY_MESSAGES_BEFORE_OPN = 2
+
+
+class NoSessionError(Exception):
+    """There is no session to send on: call `open`, and carry what `poll` gives."""
+
+
+class Module(Handshaker):
+    def __init__(
+        self,
+        settings: Settings,
+        peer_keys: Mapping[int, bytes],
+        random: RandomSource,
+        now_ns: int = 0,
+    ) -> None:
+        super().__init__(settings, peer_keys, random, now_ns)
+        self._decoder = Decoder(compact_suite=settings.compact)
+
+    # Between frames and payloads
+
+    def pack(self, frame: bytes) -> bytes:
+        """The payload that carries a SCADA frame in this module's suite."""
+        return packing.pack(self.settings.protocol, frame) if self.settings.compact else frame
+
+    def release(self, accepted: Accepted, now_ns: int) -> bytes | Refused:
+        """The SCADA frame in an accepted payload, if it may go to the device at `now_ns`."""
+        try:
+            require(self.is_still_fresh(accepted, now_ns), Reason.LATE)
+            frame = accepted.payload
+            if self.settings.compact:
+                frame = packing.unpack(self.settings.protocol, frame)
+            else:
+                require(self.is_one_frame(frame), Reason.BAD_FRAME)
+            if accepted.broadcast:
+                require(self.has_broadcast_address(frame), Reason.NOT_A_BROADCAST)
+        except RefusalError as refusal:
+            return Refused(refusal.reason)
+        return frame
+
+    # Sending
+
+    def can_send(self, address: int, now_ns: int) -> bool:
+        session = self.peers[address].current
+        return session is not None and session.is_alive(now_ns) and not session.beg_is_due
+
+    def send(
+        self,
+        address: int,
+        payload: bytes,
+        now_ns: int,
+        number: int = 0,
+        *,
+        long_form: bool = False,
+    ) -> bytes:
+        """The DTA that starts at `now_ns`. Only a numbered session carries `number`."""
+        _require_payload_length(payload)
+        if not 0 <= number <= 255:
+            raise ValueError("number must be from 0 to 255")
+        peer = self.peers[address]
+        session = peer.current
+        if session is None or not self.can_send(address, now_ns):
+            raise NoSessionError(f"no session with {address} to send on")
+        form = Form.LONG if long_form else self._usual_form(peer)
+        stamp_ms, form = self._choose_stamp(peer, session, number, form, now_ns)
+        session.last_stamp_ms = stamp_ms
+        if self.group is not None:
+            peer.sent_group_ms = self.group.clock_ms(session.epoch_ns) + stamp_ms
+        carried = number if session.numbered else None
+        header = data_header(address, self.settings.address, session.session_id, stamp_ms, carried)
+        line, cause = self._seal_data(session.send_keys, header, payload, form)
+        session.remember(cause, now_ns, compact=self.settings.compact)
+        return line
+
+    def broadcast(self, payload: bytes, now_ns: int) -> bytes:
+        """The broadcast that starts at `now_ns`."""
+        _require_payload_length(payload)
+        group, own = self.group, self.settings.address
+        if group is None:
+            raise ValueError("only a module with group_sender set can broadcast")
+        # It shares every member's floor, so it must follow all that any of them was sent.
+        last_ms = max([group.last_broadcast_ms, *(p.sent_group_ms for p in self.peers.values())])
+        time_ms = group.last_broadcast_ms = max(group.clock_ms(now_ns), last_ms + 1)
+        header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
+        keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
+        return self._seal_data(keys, header, payload, Form.LONG)[0]
+
+    def _usual_form(self, peer: Peer) -> Form:
+        if not self.settings.compact:
+            return Form.LONG
+        if self.settings.line is Line.SHARED_DEVICE:
+            return Form.TO_MASTER
+        if self.settings.line is Line.SHARED_MASTER or len(self.peers) > 1:
+            return Form.FROM_MASTER
+        return Form.FROM_LOWER if self.settings.address < peer.address else Form.FROM_HIGHER
+
+    def _choose_stamp(
+        self, peer: Peer, session: Session, number: int, form: Form, now_ns: int
+    ) -> tuple[int, Form]:
+        clock_ms, last_ms = session.clock_ms(now_ns), session.last_stamp_ms
+        if self.group is not None:
+            # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
+            group_ms = max(self.group.last_broadcast_ms, peer.sent_group_ms)
+            last_ms = max(last_ms, group_ms - self.group.clock_ms(session.epoch_ns))
+        if form is Form.LONG or not session.numbered:
+            return max(clock_ms, last_ms + 1), form
+        stamp_ms = compact.numbered_stamp_ms(number, clock_ms)
+        if stamp_ms > last_ms:
+            return stamp_ms, form
+        return max(clock_ms - 255, last_ms + 1), Form.LONG
+
+    def _seal_data(
+        self, keys: Keys, header: Header, payload: bytes, form: Form
+    ) -> tuple[bytes, bytes]:
+        settings = self.settings
+        return seal_data(settings.suite, keys, header, payload, form, settings.compact_tag_octets)
+
+    # Receiving: framing and header
+
+    def receive(self, octets: bytes, now_ns: int) -> list[Outcome]:
+        """An outcome for each message that these octets end. They all arrive at `now_ns`."""
+        return [self._judge(message, now_ns) for message in self._decoder.feed(octets, now_ns)]
+
+    def _judge(self, message: Decoded, now_ns: int) -> Outcome:
+        if isinstance(message, Refused):
+            return message
+        arrival = Arrival(now_ns, message.line_octets * self.settings.char_ns)
+        try:
+            if isinstance(message, LinkMessage):
+                return self._on_link_message(message, arrival)
+            if message.start == Form.LONG:
+                return self._on_long_form(message, arrival)
+            return self._on_short_form(message, arrival)
+        except RefusalError as refusal:
+            return Refused(refusal.reason)
+
+    def _on_link_message(self, message: LinkMessage, arrival: Arrival) -> Outcome:
+        header, body = split_header(message.content)
+        peer = self._check_header(header, arrival.now_ns)
+        if not header.is_data:
+            return self._on_control(peer, header, body, message.tag, arrival)
+        require(not self.settings.compact, Reason.WRONG_FRAMING)
+        return self._on_data(peer, header, body, message.tag, message.tag, arrival)
+
+    def _on_long_form(self, message: CompactMessage, arrival: Arrival) -> Accepted:
+        header, rest = split_header(message.octets)
+        require(header.is_data, Reason.WRONG_FRAMING)
+        body, tag = self._split_tag(rest)
+        peer = self._check_header(header, arrival.now_ns)
+        cause = compact.error_cause(message.start, message.octets)
+        return self._on_data(peer, header, body, tag, cause, arrival)
+
+    def _split_tag(self, octets: bytes) -> tuple[bytes, bytes]:
+        tag_octets = self.settings.compact_tag_octets
+        require(len(octets) > tag_octets, Reason.TOO_SHORT)
+        return octets[:-tag_octets], octets[-tag_octets:]
+
+    def _check_header(self, header: Header, now_ns: int) -> Peer:
+        require(self.type_is_known(header), Reason.UNKNOWN_TYPE)
+        require(self.session_kind_is_right(header), Reason.WRONG_SESSION_KIND)
+        may_be_broadcast = header.is_data and header.number is None
+        return self._check_addresses(header.destination, header.source, may_be_broadcast, now_ns)
+
+    def _check_addresses(
+        self, destination: int, source: int, may_be_broadcast: bool, now_ns: int
+    ) -> Peer:
+        for_us = self.destination_is_right(destination, may_be_broadcast=may_be_broadcast)
+        require(for_us, Reason.WRONG_DESTINATION)
+        require(source in self.peers, Reason.UNKNOWN_SOURCE)
+        self._forget_expired(self.peers[source], now_ns)
+        return self.peers[source]
+
+    # Accepting a DTA
+
+    def _sessions_for_data(self, peer: Peer) -> list[Session]:
+        return peer.open_sessions() + [o for o in peer.offers if self.data_may_stand_in_for_beg(o)]
+
+    def _tag_fits(self, keys: Keys, header: Header, body: bytes, tag: bytes) -> bool:
+        suite, tag_octets = self.settings.suite, self.settings.compact_tag_octets
+        expected = data_tag(suite, keys, header.encode() + body, tag_octets)
+        return self.data_tag_is_right(tag, expected)
+
+    def _on_data(
+        self, peer: Peer, header: Header, body: bytes, tag: bytes, cause: bytes, arrival: Arrival
+    ) -> Accepted:
+        """Steps 1 and 2, for a DTA that has its whole header."""
+        if header.destination == BROADCAST_ADDRESS:
+            return self._on_broadcast(peer, header, body, tag, arrival)
+        sessions = self._sessions_for_data(peer)
+        session = next((s for s in sessions if s.session_id == header.session_id), None)
+        if session is not None and self._tag_fits(session.receive_keys, header, body, tag):
+            return self._accept(peer, session, header, body, arrival)
+        if session is None or session in peer.offers:
+            err = Err(ErrorCode.UNKNOWN_SESSION, header.session_id, cause)
+            self._report(peer, err, arrival.now_ns)
+        raise RefusalError(Reason.UNKNOWN_SESSION if session is None else Reason.BAD_TAG)
+
+    def _on_short_form(self, message: CompactMessage, arrival: Arrival) -> Accepted:
+        """Steps 1 and 2, for a DTA whose header must be restored."""
+        form = Form.of(message.start)
+        fields = message.octets[: form.short_field_octets]
+        body, tag = self._split_tag(message.octets[form.short_field_octets :])
+        own, peers = self.settings.address, list(self.peers)
+        destination, source = compact.restore_addresses(form, fields, own, peers)
+        peer = self._check_addresses(destination, source, False, arrival.now_ns)
+
+        lowest_bit = message.start & 1
+        sessions = [s for s in self._sessions_for_data(peer) if s.session_id & 1 == lowest_bit]
+        for session in sessions:
+            peer_clock_ms = session.peer_clock.reading_ms(message.fields_arrived_ns)
+            stamp_ms = compact.restore_stamp_ms(int.from_bytes(fields[-2:]), peer_clock_ms)
+            number = stamp_ms % 256 if session.numbered else None
+            header = data_header(destination, source, session.session_id, stamp_ms, number)
+            if self._tag_fits(session.receive_keys, header, body, tag):
+                return self._accept(peer, session, header, body, arrival)
+
+        peer.wrong_short_tags += 1
+        no_open_session = all(session in peer.offers for session in sessions)
+        if no_open_session or peer.wrong_short_tags >= _WRONG_SHORT_TAGS_BEFORE_ERR:
+            cause = compact.error_cause(message.start, message.octets)
+            self._report(peer, Err(ErrorCode.UNKNOWN_SESSION, 0, cause), arrival.now_ns)
+        raise RefusalError(Reason.BAD_TAG if sessions else Reason.UNKNOWN_SESSION)
+
+    def _accept(
+        self, peer: Peer, session: Session, header: Header, body: bytes, arrival: Arrival
+    ) -> Accepted:
+        """Steps 3 to 6."""
+        peer.wrong_short_tags = 0
+        stamp_ms, clock = header.stamp_ms, session.peer_clock
+        require(self.is_above_floor(session, stamp_ms), Reason.REPLAYED)
+        if not self.is_not_ahead(clock, stamp_ms, arrival.now_ns):
+            raise self._untimely(peer, Reason.AHEAD)
+        session.floor_ms = stamp_ms
+        if not self.is_not_late(clock, stamp_ms, arrival):
+            raise self._untimely(peer, Reason.LATE)
+        payload = self._open_body(session.receive_keys, header, body)
+
+        release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
+        clock.correct(stamp_ms, arrival)
+        peer.untimely_messages = 0
+        peer.on_accepted(session)
+        return Accepted(peer.address, payload, header.number, stamp_ms, False, release_by_ns)
+
+    def _untimely(self, peer: Peer, reason: Reason) -> RefusalError:
+        """The clocks may have parted, and only a handshake sets them again."""
+        peer.untimely_messages += 1
+        if peer.untimely_messages >= _UNTIMELY_MESSAGES_BEFORE_OPN:
+            peer.session_wanted = True
+        return RefusalError(reason)
+
+    def _open_body(self, keys: Keys, header: Header, body: bytes) -> bytes:
+        payload = decrypt_body(self.settings.suite, keys, header, body)
+        require(self.payload_length_is_right(payload), Reason.BAD_PAYLOAD_LENGTH)
+        return payload
+
+    def _release_by_ns(self, session: Session, stamp_ms: int, arrival: Arrival) -> int:
+        limit_ns = self.settings.max_delay_ns + session.peer_clock.drift_ns(arrival.now_ns)
+        # Never before now: lateness on arrival is one check, and lateness from waiting another.
+        return arrival.now_ns + max(0, limit_ns - session.peer_clock.delay_ns(stamp_ms, arrival))
+
+    # Broadcast
+
+    def _on_broadcast(
+        self, peer: Peer, header: Header, body: bytes, tag: bytes, arrival: Arrival
+    ) -> Accepted:
+        session = peer.current
+        if session is None or session.group is None or session.group.group_id != header.session_id:
+            raise RefusalError(Reason.UNKNOWN_GROUP)
+        group, clock = session.group, session.peer_clock
+        stamp_ms = session_time_ms(header.stamp_ms, group.epoch_ms)
+        time_ms = group.epoch_ms + stamp_ms
+        require(time_ms >= 0, Reason.BAD_TAG)  # no keys exist for such a time
+        keys = broadcast_keys(self.settings.suite, group.secret, time_ms, peer.address)
+        require(self._tag_fits(keys, header, body, tag), Reason.BAD_TAG)
+        require(self.broadcast_follows_handshake(session, stamp_ms), Reason.REPLAYED)
+        require(self.is_above_floor(session, stamp_ms), Reason.REPLAYED)
+        require(self.broadcast_is_not_ahead(clock, stamp_ms, arrival.now_ns), Reason.AHEAD)
+        session.floor_ms = stamp_ms
+        require(self.is_not_late(clock, stamp_ms, arrival), Reason.LATE)
+        payload = self._open_body(keys, header, body)
+
+        peer.on_accepted(session)
+        release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
+        return Accepted(peer.address, payload, None, stamp_ms, True, release_by_ns)
+
+
+def _require_payload_length(payload: bytes) -> None:
+    if not 1 <= len(payload) <= MAX_PAYLOAD_OCTETS:
+        raise ValueError(f"a payload must have 1 to {MAX_PAYLOAD_OCTETS} octets")
