@@ -1,0 +1,58 @@
+"""Pairs each Modbus reply with its request. See "Numbered data".
+
+Both sides have the same methods, which follow a frame in each direction: read from the plaintext
+port and sent, or accepted from the line and passed on. None is the number of a DTA of type `23`.
+"""
+
+from .settings import RandomSource
+
+
+class MasterSide:
+    def __init__(self, random: RandomSource) -> None:
+        self._latest = random(1)[0] % 255 + 1
+        self._has_asked = False
+        self._answered = False
+
+    def on_frame_start(self) -> None:
+        """A request counts only once it is whole."""
+
+    def number_frame(self) -> int:
+        self._latest = self._latest % 255 + 1
+        self._has_asked, self._answered = True, False
+        return self._latest
+
+    def may_send(self, number: int) -> bool:
+        return True
+
+    def on_accepted(self, number: int | None) -> None:
+        """A reply counts only once it is passed on."""
+
+    def pass_on(self, number: int | None) -> bool:
+        if number is None or not self._has_asked:
+            return True
+        if number == self._latest:
+            self._answered = True
+            return True
+        return number == 0 and self._answered
+
+
+class DeviceSide:
+    def __init__(self) -> None:
+        self._last_arrived = self._last_passed = self._being_answered = 0
+
+    def on_frame_start(self) -> None:
+        """A reply cannot answer a request that was passed on after the reply began."""
+        self._being_answered = self._last_passed
+
+    def number_frame(self) -> int:
+        return self._being_answered
+
+    def may_send(self, number: int) -> bool:
+        return number == self._last_arrived
+
+    def on_accepted(self, number: int | None) -> None:
+        self._last_arrived = number or 0
+
+    def pass_on(self, number: int | None) -> bool:
+        self._last_passed = number or 0
+        return True
