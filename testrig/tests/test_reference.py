@@ -1,0 +1,525 @@
+"""The reference implementation against the document's example, and against itself."""
+
+import contextlib
+import os
+import random
+import re
+import select
+import threading
+import tty
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from sspp_rig.reference import (
+    Accepted,
+    Handled,
+    Line,
+    Module,
+    NoSessionError,
+    PayloadProtocol,
+    Reason,
+    RefusalError,
+    Refused,
+    Settings,
+    Suite,
+    bodies,
+    compact,
+    control,
+    data,
+    header,
+    keys,
+    link,
+    packing,
+    scada,
+)
+from sspp_rig.reference.decoder import Decoder
+from sspp_rig.reference.framer import Framer
+from sspp_rig.reference.header import MessageType
+from sspp_rig.reference.numbering import DeviceSide, MasterSide
+from sspp_rig.reference.runner import Runner
+
+MS = 1_000_000
+S = 1000 * MS
+KEY = bytes(range(32))
+DNP3 = bytes.fromhex("05 64 0b c4 0a 00 01 00 ac d1 c0 c1 01 3c 01 06 f9 73")
+RTU = bytes.fromhex("01 03 00 00 00 0a c5 cd")
+ASCII = b":1103006B00037E\r\n"
+FRAMES = dict(zip(PayloadProtocol, (DNP3, RTU, ASCII), strict=True))
+BOTH_FRAMINGS = [Suite.CTR, Suite.COMPACT]
+
+
+class Network:
+    """Modules on one line with a simulated clock. Module 1 is the peer of all the others."""
+
+    def __init__(self, others=(2,), first=None, **settings):
+        self.now = 0
+        self.random = random.Random(1).randbytes
+        self.modules = {}
+        master = replace(Settings(1, **settings), **(first or {}))
+        self.modules[1] = Module(master, dict.fromkeys(others, KEY), self.random)
+        for address in others:
+            self.modules[address] = Module(Settings(address, **settings), {1: KEY}, self.random)
+
+    def __getitem__(self, address):
+        return self.modules[address]
+
+    def restart(self, address, module_class=Module):
+        old = self[address]
+        peer_keys = dict.fromkeys(old.peers, KEY)
+        self.modules[address] = module_class(old.settings, peer_keys, self.random, self.now)
+
+    def carry(self, line, to):
+        self.now += len(line) * self[to].settings.char_ns
+        (outcome,) = self[to].receive(line, self.now)
+        return outcome
+
+    def step(self, source, to):
+        return self.carry(self[source].poll(self.now), to)
+
+    def settle(self, a=1, b=2):
+        outcomes = []
+        for _ in range(4):
+            for source, to in ((a, b), (b, a)):
+                if line := self[source].poll(self.now):
+                    outcomes.append(self.carry(line, to))
+        return outcomes
+
+    def connect(self, opener=1, answerer=2):
+        self[opener].open(answerer)
+        self.settle(opener, answerer)
+        return self
+
+    def seal(self, source=1, to=2, payload=b"data", **options):
+        return self[source].send(to, payload, self.now, **options)
+
+    def talks(self):
+        pairs = ((1, 2), (2, 1))
+        return all(isinstance(self.carry(self.seal(a, b), b), Accepted) for a, b in pairs)
+
+
+def spoil(line):
+    return line[:-3] + bytes([line[-3] ^ 1]) + line[-2:]
+
+
+def example():
+    """The labelled octet strings of the document's last section."""
+    text = (Path(__file__).parents[2] / "docs/protocol.md").read_text().split("## Example")[1]
+    rows = re.findall(r"^(\S.{14}) ((?:[0-9a-f]{2}\s+)+)(?=^\S)", text, re.MULTILINE)
+    return {label.strip(): bytes.fromhex(octets) for label, octets in rows}
+
+
+def scripted(values):
+    octets = iter(values)
+    return lambda count: bytes(next(octets) for _ in range(count))
+
+
+@pytest.mark.parametrize(
+    ("suite", "name"),
+    [(Suite.CTR, "1"), (Suite.PE, "2"), (Suite.CLEAR, "3"), (Suite.UNKEYED, "3-unkeyed")],
+)
+def test_two_modules_reproduce_the_example(suite, name):
+    one = Module(Settings(1, suite, char_ns=0), {2: KEY}, scripted(range(0x40, 0x80)))
+    share_id_and_nonce = [*range(0x81, 0x91), 0x80, *range(0x91, 0x9F)]
+    two = Module(Settings(2, suite, char_ns=0), {1: KEY}, scripted(share_id_and_nonce))
+    one.open(2)
+    made = {"OPN": one.poll(0)}
+    two.receive(made["OPN"], 0)
+    made["ACK"] = two.poll(2 * MS)
+    one.receive(made["ACK"], 2 * MS)
+    made["BEG"] = one.poll(3 * MS)
+    two.receive(made["BEG"], 3 * MS)
+    dta = one.send(2, example()["payload"], 252 * MS)
+    made |= vars(one.peers[2].current.send_keys)
+    one.close(2)
+    made["CLS"] = one.poll(300 * MS)
+
+    assert dta == example()[f"DTA, {name}"]
+    assert two.receive(dta, 252 * MS)[0].payload == DNP3
+    if suite is Suite.CTR:
+        assert made == {label: example()[label] for label in made}
+
+
+def test_compact_key_schedule_is_noise_nnpsk0():
+    """The answer is the two keys of Split() in the `noiseprotocol` package."""
+    opener, answerer = bytes(range(0x40, 0x60)), bytes(range(0x80, 0xA0))
+    shares = keys.public_share(opener), keys.public_share(answerer)
+    psk = keys.pre_shared_key(KEY, 1, 2)
+    assert keys.noise_split(psk, *shares, keys.x25519(opener, shares[1])).hex() == (
+        "16675cd645ebad1ec13c9674a6020c9e2b21e9ab5fe3a1805dd4649dab5d65a1"
+        "cee3c1e4847a3dc82ea5dcab8f18cb4dc28e75bbd4f4c017790b218a20b92d7d"
+    )
+
+
+def test_both_framings_survive_awkward_octets_cut_anywhere():
+    rng = random.Random(2)
+    decoder = Decoder(compact_suite=True)
+    for _ in range(300):
+        octets = bytes(rng.choices(b"\xfa\xfa\xfa\x05\x64\xa1\x8c\x92\x9d\xb8\xc7\xd0\xd8", k=20))
+        line = link.frame(octets[:10], octets[10:]) + b"\xfa" + compact.frame(0xD1, octets)
+        cut = rng.randrange(len(line))
+        first, second = decoder.feed(line[:cut]) + decoder.feed(line[cut:])
+        assert first.content + first.tag == second.octets == octets
+        assert b"\x05\x64" not in line
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (link.abandoned(b"abc"), Reason.ABANDONED),
+        (compact.abandoned(0xD0, b"abc"), Reason.ABANDONED),
+        (link.SOM + b"abc" + link.SOM, Reason.INTERRUPTED),
+        (link.frame(b"abc", bytes(9)), Reason.BAD_TAG_LENGTH),
+        (link.frame(bytes(4124), bytes(10)), Reason.TOO_LONG),
+        (link.SOM + bytes(9000), Reason.TOO_LONG),
+        (link.frame(b"x", bytes(10)).replace(b"x", b"\x05\x64"), Reason.BAD_ESCAPE),
+        (link.frame(b"x", bytes(10)).replace(b"x", b"\xfa\xc7"), Reason.BAD_ESCAPE),
+        (link.frame(b"x", bytes(10)).replace(b"x", link.SOT), Reason.BAD_ESCAPE),
+        (b"\xfa\xd0\xfa\xb8\x00\xfa\x8c", Reason.BAD_ESCAPE),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_bad_framing_is_refused(line, reason):
+    assert Decoder(compact_suite=True).feed(line) == [Refused(reason)]
+
+
+@pytest.mark.parametrize("opener", [1, 2])
+@pytest.mark.parametrize("protocol", PayloadProtocol)
+@pytest.mark.parametrize("suite", Suite)
+def test_frames_cross_in_both_directions(suite, protocol, opener):
+    net = Network(suite=suite, protocol=protocol).connect(opener, 3 - opener)
+    for source, to in ((1, 2), (2, 1)):
+        accepted = net.carry(net.seal(source, to, net[source].pack(FRAMES[protocol])), to)
+        assert net[to].release(accepted, net.now) == FRAMES[protocol]
+        assert net[to].release(accepted, net.now + 4 * S) == Refused(Reason.LATE)
+
+
+@pytest.mark.parametrize("tag_octets", range(8, 17))
+def test_compact_forms_with_every_tag_length(tag_octets):
+    net = Network(suite=Suite.COMPACT, compact_tag_octets=tag_octets).connect()
+    net.now += 200 * S
+    short = net.seal()
+    assert len(link.undo_escapes(short)) == 4 + 2 + 4 + tag_octets
+    assert net.carry(short, 2).payload == b"data"
+    assert net.carry(net.seal(payload=bytes(4096), long_form=True), 2).payload == bytes(4096)
+
+
+def test_short_stamp_is_restored_from_when_the_fields_arrived():
+    net = Network(suite=Suite.COMPACT, char_ns=33 * MS).connect()
+    line = net.seal(payload=bytes(4000))
+    assert net[2].receive(line[:6], net.now + 6 * 33 * MS) == []
+    assert net[2].receive(line[6:], net.now + len(line) * 33 * MS)[0].payload == bytes(4000)
+
+
+def test_numbered_data_takes_the_long_form_only_when_it_must():
+    net = Network(suite=Suite.COMPACT, numbered=True).connect()
+    net.now += S
+    lines = [net.seal(number=7), net.seal(number=7)]
+    assert [compact.Form.of(line[1]) for line in lines] == [0xD0, 0xD8]
+    assert [net.carry(line, 2).number for line in lines] == [7, 7]
+
+
+def test_numbering_needs_both_ends():
+    net = Network(first={"numbered": True}).connect()
+    assert net.carry(net.seal(number=7), 2).number is None
+
+
+def test_a_reply_to_an_older_request_is_dropped_at_either_side():
+    master, device = MasterSide(bytes), DeviceSide()
+    old, new = master.number_frame(), master.number_frame()
+    assert [master.pass_on(number) for number in (old, 0, new, 0)] == [False, False, True, True]
+    device.on_accepted(old)
+    device.pass_on(old)
+    device.on_frame_start()
+    assert device.may_send(device.number_frame())
+    device.on_accepted(new)
+    assert not device.may_send(device.number_frame())
+
+
+@pytest.mark.parametrize(
+    ("frame", "payload"),
+    [
+        (ASCII, bytes.fromhex("30 1103006b0003")),
+        (bytes(c | 0x80 for c in ASCII), bytes.fromhex("31 1103006b0003")),
+        (bytes(c | c.bit_count() % 2 << 7 for c in ASCII), bytes.fromhex("32 1103006b0003")),
+        (bytes(c | ~c.bit_count() % 2 << 7 for c in ASCII), bytes.fromhex("33 1103006b0003")),
+        (ASCII.lower(), ASCII.lower()),
+    ],
+)
+def test_ascii_packing(frame, payload):
+    assert packing.pack(PayloadProtocol.MODBUS_ASCII, frame) == payload
+    assert packing.unpack(PayloadProtocol.MODBUS_ASCII, payload) == frame
+
+
+def test_dnp3_packing_holds_the_length_octet_to_its_word():
+    for length in (5, 6, 21, 22, 255):
+        payload = bytes([length, *range(length)])
+        frame = packing.unpack(PayloadProtocol.DNP3, payload)
+        assert packing.pack(PayloadProtocol.DNP3, frame) == payload
+        for wrong in (payload[:-1], payload + b"\x00"):
+            with pytest.raises(RefusalError, match="BAD_FRAME"):
+                packing.unpack(PayloadProtocol.DNP3, wrong)
+
+
+@pytest.mark.parametrize("protocol", PayloadProtocol)
+def test_framer_skips_a_broken_frame_and_joins_a_split_one(protocol):
+    frame, framer = FRAMES[protocol], Framer(protocol, MS)
+    pieces = (spoil(frame), frame[:3], frame[3:], b"")
+    found = [f for i, piece in enumerate(pieces) for f in framer.feed(piece, i * 10 * MS)]
+    assert found == [frame]
+
+
+def crafted(net, payload=b"data", lead_ms=0, **changes):
+    session = net[1].peers[2].current
+    good = header.data_header(2, 1, session.session_id, session.clock_ms(net.now) + lead_ms)
+    wrong = replace(good, **changes)
+    return data.seal_data(net[1].settings.suite, session.send_keys, wrong, payload)[0]
+
+
+def replayed(net):
+    line = net.seal()
+    net.carry(line, 2)
+    return line
+
+
+def held(net):
+    line = net.seal()
+    net.now += 3100 * MS
+    return line
+
+
+@pytest.mark.parametrize("suite", [Suite.CTR, Suite.PE, Suite.COMPACT])
+@pytest.mark.parametrize(
+    ("make", "reason", "check"),
+    [
+        (lambda net: spoil(net.seal()), Reason.BAD_TAG, "data_tag_is_right"),
+        (replayed, Reason.REPLAYED, "is_above_floor"),
+        (held, Reason.LATE, "is_not_late"),
+        (lambda net: crafted(net, lead_ms=4000), Reason.AHEAD, "is_not_ahead"),
+        (lambda net: crafted(net, type_octet=0x43), Reason.UNKNOWN_TYPE, "type_is_known"),
+        (lambda net: crafted(net, destination=9), Reason.WRONG_DESTINATION, "destination_is_right"),
+        (lambda n: crafted(n, bytes(4097)), Reason.BAD_PAYLOAD_LENGTH, "payload_length_is_right"),
+    ],
+)
+def test_each_refusal_rests_on_one_check(suite, make, reason, check):
+    net = Network(suite=suite).connect()
+    assert net.carry(make(net), 2) == Refused(reason)
+    net = Network(suite=suite)
+    net.restart(2, type("Weakened", (Module,), {check: lambda *_, **__: True}))
+    assert isinstance(net.carry(make(net.connect()), 2), Accepted)
+
+
+@pytest.mark.parametrize(
+    ("difference", "reason", "code"),
+    [
+        ({"suite": Suite.COMPACT}, Reason.WRONG_SUITE, 2),
+        ({"protocol": PayloadProtocol.MODBUS_RTU}, Reason.WRONG_PROTOCOL, 3),
+    ],
+)
+def test_a_mismatched_opn_gets_err(difference, reason, code):
+    net = Network(first=difference)
+    net[1].open(2)
+    assert net.settle() == [Refused(reason), Handled(2, MessageType.ERR, code)]
+
+
+def test_a_weak_share_or_a_wrong_tag_gets_no_answer():
+    net = Network(suite=Suite.COMPACT)
+    opn = bodies.Opn(1, Suite.COMPACT, 8, 1, 0, bytes(4), 3600, bytes(32))
+    line = control.seal_control(KEY, header.control_header(0x21, 2, 1, bytes(14)), opn.encode())
+    assert net.carry(spoil(line), 2) == Refused(Reason.BAD_TAG)
+    assert net.carry(line, 2) == Refused(Reason.WEAK_SHARE)
+    assert net[2].poll(net.now) == b""
+
+
+def test_a_held_ack_is_too_slow():
+    net = Network()
+    net[1].open(2)
+    net.step(1, 2)
+    ack = net[2].poll(net.now)
+    net.now += 1600 * MS
+    assert net.carry(ack, 1) == Refused(Reason.TOO_SLOW)
+
+
+@pytest.mark.parametrize(
+    ("settings", "stands_in"),
+    [
+        ({}, True),
+        ({"suite": Suite.COMPACT}, True),
+        ({"suite": Suite.UNKEYED}, False),
+        ({"first": {"group_sender": True}}, False),
+    ],
+)
+def test_data_after_a_lost_beg(settings, stands_in):
+    net = Network(**settings)
+    net[1].open(2)
+    net.step(1, 2)
+    net.step(2, 1)
+    net[1].poll(net.now)
+    assert isinstance(net.carry(net.seal(), 2), Accepted) == stands_in
+    assert net[2].can_send(1, net.now) == stands_in
+
+
+@pytest.mark.parametrize("restarted", [None, 1, 2])
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_crossing_opns_leave_one_session(suite, restarted):
+    net = Network(suite=suite)
+    if restarted:
+        net.connect().restart(restarted)
+    net[1].open(2)
+    net[2].open(1)
+    for _ in range(3):
+        lines = {2: net[1].poll(net.now), 1: net[2].poll(net.now)}
+        net.now += 100 * MS
+        for to, line in lines.items():
+            net[to].receive(line, net.now)
+    assert net.talks()
+
+
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_rekeying_loses_no_frame(suite):
+    net = Network(suite=suite, lifetime_s=10).connect()
+    first = net[1].peers[2].current
+    net.now += 8 * S
+    net.step(1, 2)
+    net.step(2, 1)
+    assert isinstance(net.carry(net.seal(2, 1), 1), Accepted)
+    net.step(1, 2)
+    assert net[1].peers[2].previous is first
+    assert net.talks()
+    assert net[1].peers[2].previous is None
+    net.now += 10 * S
+    with pytest.raises(NoSessionError):
+        net.seal()
+
+
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_err_recovers_from_a_restart_and_is_rate_limited(suite):
+    net = Network(suite=suite).connect()
+    net.restart(2)
+    assert [net.carry(net.seal(), 2) for _ in range(5)] == [Refused(Reason.UNKNOWN_SESSION)] * 5
+    errs = list(iter(lambda: net[2].poll(net.now), b""))
+    outcomes = [net.carry(err, 1) for err in errs]
+    assert outcomes == [Handled(2, MessageType.ERR, 1), Refused(Reason.NAMES_NOTHING)]
+    net.settle()
+    assert net.talks()
+
+
+def test_the_third_wrong_short_tag_gets_err():
+    net = Network(suite=Suite.COMPACT).connect()
+    answered = []
+    for _ in range(3):
+        net.carry(spoil(net.seal()), 2)
+        answered.append(net[2].poll(net.now))
+    assert answered[:2] == [b"", b""]
+    assert net.carry(answered[2], 1) == Refused(Reason.NAMES_NOTHING)
+
+
+def test_recorded_opns_neither_disturb_a_session_nor_crowd_out_a_rekey():
+    net = Network().connect()
+    recordings = []
+    for _ in range(5):
+        other = Module(Settings(1), {2: KEY}, net.random)
+        other.open(2)
+        recordings.append(other.poll(0))
+    outcomes = [net.carry(line, 2) for line in [*recordings, recordings[0]]]
+    assert outcomes[4:] == [Refused(Reason.RATE_LIMITED), Refused(Reason.REPEATED_OPN)]
+    assert net.talks()
+    net[1].open(2)
+    assert net.step(1, 2) == Handled(1, MessageType.OPN)
+
+
+def test_cls_ends_only_the_session_that_it_names():
+    net = Network().connect()
+    net[1].close(2)
+    cls = net[1].poll(net.now)
+    assert net.carry(cls, 2) == Handled(1, MessageType.CLS)
+    assert not net[2].can_send(1, net.now)
+    assert net.connect().carry(cls, 2) == Refused(Reason.NAMES_NOTHING)
+
+
+@pytest.mark.parametrize("start_ms", [0, 2**32 - 1000])
+@pytest.mark.parametrize("suite", Suite)
+def test_broadcast_on_a_shared_line(suite, start_ms):
+    master = {"group_sender": True, "line": Line.SHARED_MASTER}
+    net = Network((2, 3), master, suite=suite, line=Line.SHARED_DEVICE, numbered=True)
+    net.now = start_ms * MS
+    net.connect(1, 2).connect(3, 1)
+    net.now += S
+    frame = scada.dnp3_frame(bytes.fromhex("05 c4 ff ff 01 00"))
+    line = net[1].broadcast(net[1].pack(frame), net.now)
+    following = net.seal()
+    for member in (2, 3):
+        assert net[member].release(net.carry(line, member), net.now) == frame
+        assert net.carry(line, member) == Refused(Reason.REPLAYED)
+    assert isinstance(net.carry(following, 2), Accepted)
+    assert net.carry(net.seal(1, 2), 3) == Refused(Reason.WRONG_DESTINATION)
+    assert net.carry(net.seal(3, 1), 1).peer == 3
+
+    unicast = net.carry(net[1].broadcast(net[1].pack(DNP3), net.now), 2)
+    assert net[2].release(unicast, net.now) == Refused(Reason.NOT_A_BROADCAST)
+    net.restart(2)
+    assert net.connect(2, 1).carry(line, 2) == Refused(Reason.REPLAYED)
+
+
+@contextlib.contextmanager
+def pseudo_terminal():
+    ours, theirs = os.openpty()
+    tty.setraw(theirs)
+    try:
+        yield ours, os.ttyname(theirs)
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+@contextlib.contextmanager
+def null_modem():
+    with pseudo_terminal() as (a, a_path), pseudo_terminal() as (b, b_path):
+        done = threading.Event()
+
+        def copy():
+            while not done.is_set():
+                for ready in select.select([a, b], [], [], 0.01)[0]:
+                    os.write(a if ready == b else b, os.read(ready, 4096))
+
+        thread = threading.Thread(target=copy)
+        thread.start()
+        try:
+            yield a_path, b_path
+        finally:
+            done.set()
+            thread.join()
+
+
+def read(descriptor, count):
+    octets = b""
+    while len(octets) < count and select.select([descriptor], [], [], 5)[0]:
+        octets += os.read(descriptor, count - len(octets))
+    return octets
+
+
+@pytest.mark.parametrize("protocol", PayloadProtocol)
+@pytest.mark.parametrize("suite", [Suite.PE, Suite.COMPACT])
+def test_two_runners_carry_a_poll_and_its_reply(suite, protocol):
+    closed = threading.Event()
+
+    class Watched(Module):
+        def cls_names_session(self, cls, session):
+            closed.set()
+            return super().cls_names_session(cls, session)
+
+    one = Settings(1, suite, protocol, 100_000, numbered=protocol is not PayloadProtocol.DNP3)
+    two, frame = replace(one, address=2), FRAMES[protocol]
+    with (
+        pseudo_terminal() as (master, master_path),
+        pseudo_terminal() as (device, device_path),
+        null_modem() as (left, right),
+        Runner(two, {1: KEY}, device_path, right, at_master=False, module_class=Watched),
+    ):
+        with Runner(one, {2: KEY}, master_path, left, at_master=True):
+            os.write(master, frame)
+            assert read(device, len(frame)) == frame
+            os.write(device, frame)
+            assert read(master, len(frame)) == frame
+        assert closed.wait(5)
