@@ -42,16 +42,25 @@ impl Grant {
     }
 }
 
-/// A stamp is the clock's low 32 bits, so each time they wrap there are new keys.
+fn since_epoch_ms(epoch_ms: u64, stamp_ms: u32) -> i32 {
+    stamp_ms.wrapping_sub(epoch_ms as u32) as i32
+}
+
+/// A stamp is the clock's low 32 bits, so each time they wrap there are new keys. This is the rest
+/// of the reading that has this stamp and is nearest to `near_ms`.
+pub(crate) fn period_salt(near_ms: u64, stamp_ms: u32) -> [u8; 4] {
+    let clock_ms = near_ms.saturating_add_signed(since_epoch_ms(near_ms, stamp_ms).into());
+    ((clock_ms >> 32) as u32).to_be_bytes()
+}
+
 fn keys(
     secret: &Secret,
-    clock_ms: u64,
+    salt: [u8; 4],
     settings: &Settings,
     sender: Address,
     block_mode: AesMode,
 ) -> Result<DataKeys, CryptoError> {
-    let [period @ .., _, _, _, _] = clock_ms.to_be_bytes();
-    DataKeys::derive(settings, &period, &**secret, (sender.get(), BROADCAST_ADDRESS), block_mode)
+    DataKeys::derive(settings, &salt, &**secret, (sender.get(), BROADCAST_ADDRESS), block_mode)
 }
 
 fn clock_ms(now: Instant) -> u64 {
@@ -95,7 +104,13 @@ impl Group {
         });
         Ok((
             sequence,
-            keys(&self.secret, clock_ms, settings, settings.address, AesMode::EncryptBlocks)?,
+            keys(
+                &self.secret,
+                period_salt(clock_ms, clock_ms as u32),
+                settings,
+                settings.address,
+                AesMode::EncryptBlocks,
+            )?,
         ))
     }
 }
@@ -117,10 +132,18 @@ impl Membership {
         sender: Address,
     ) -> Result<(DataKeys, Option<u32>), CryptoError> {
         let Grant { epoch_ms, secret, .. } = &self.grant;
-        let since_epoch_ms = stamp_ms.wrapping_sub(*epoch_ms as u32) as i32;
-        let clock_ms = epoch_ms.saturating_add_signed(since_epoch_ms.into());
-        let session_stamp_ms = u32::try_from(since_epoch_ms).ok().filter(|&ms| ms > self.joined_ms);
-        Ok((keys(secret, clock_ms, settings, sender, AesMode::DecryptBlocks)?, session_stamp_ms))
+        let session_stamp_ms = u32::try_from(since_epoch_ms(*epoch_ms, stamp_ms)).ok();
+        let session_stamp_ms = session_stamp_ms.filter(|&ms| ms > self.joined_ms);
+        Ok((
+            keys(
+                secret,
+                period_salt(*epoch_ms, stamp_ms),
+                settings,
+                sender,
+                AesMode::DecryptBlocks,
+            )?,
+            session_stamp_ms,
+        ))
     }
 }
 

@@ -16,6 +16,8 @@ mod ephemeral;
 mod event;
 mod extension;
 mod group;
+#[doc(hidden)]
+pub mod inspect;
 mod key;
 mod link;
 mod peer;

@@ -32,7 +32,7 @@ pub(crate) struct ShortHeader {
     pub way: Way,
     /// The lowest bit of the session's id.
     pub parity: u8,
-    stamp_low_ms: u16,
+    pub stamp_low_ms: u16,
 }
 
 impl ShortHeader {

@@ -1,6 +1,7 @@
 //! The `ssppctl` command.
 
 mod check;
+mod decode;
 mod files;
 mod line_flags;
 mod link;
@@ -25,23 +26,24 @@ enum Command {
     Provision(provision::Arguments),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
+    /// List the messages in a capture of a line, decrypted where the keys allow
+    Decode(decode::Arguments),
 }
 
 /// A command's report, for standard output.
 type Outcome = Result<String, Box<dyn Error>>;
 
 fn main() -> ExitCode {
+    // The work is done even if nobody reads of it.
+    let print = |report: String| drop(writeln!(std::io::stdout(), "{report}"));
     let outcome = match Command::parse() {
-        Command::Pair(arguments) => pair::run(&arguments),
-        Command::Provision(arguments) => provision::run(&arguments),
-        Command::Check(arguments) => check::run(&arguments),
+        Command::Pair(arguments) => pair::run(&arguments).map(print),
+        Command::Provision(arguments) => provision::run(&arguments).map(print),
+        Command::Check(arguments) => check::run(&arguments).map(print),
+        Command::Decode(arguments) => decode::run(&arguments),
     };
     match outcome {
-        Ok(report) => {
-            // The work is done even if nobody reads of it.
-            let _ = writeln!(std::io::stdout(), "{report}");
-            ExitCode::SUCCESS
-        }
+        Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             if let Some(bad_command_line) = error.downcast_ref::<clap::Error>() {
                 bad_command_line.exit();

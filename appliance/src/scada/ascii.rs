@@ -87,6 +87,10 @@ pub(super) fn address(octets: &[u8]) -> Option<u8> {
     pair(octets.get(1..)?)
 }
 
+pub(super) fn function(octets: &[u8]) -> Option<u8> {
+    pair(octets.get(3..)?)
+}
+
 pub(super) fn examine(octets: &[u8], delimiters: Delimiters) -> Prefix {
     let Some((&start, rest)) = octets.split_first() else { return Prefix::Partial { len: None } };
     if !delimiters.is_start(start) {

@@ -81,6 +81,23 @@ impl Protocol {
     }
 }
 
+/// In words, if the octets are one frame of any protocol.
+pub fn describe(frame: &[u8]) -> Option<String> {
+    if dnp3::is_frame(frame) {
+        let function = dnp3::function_code(frame).map(|code| format!(", function {code}"));
+        let (from, to) = (dnp3::source(frame)?, dnp3::destination(frame)?);
+        return Some(format!("DNP3 from {from} to {to}{}", function.unwrap_or_default()));
+    }
+    let (name, address, function) = match *frame {
+        _ if Grammar::Ascii(ascii::Delimiters::default()).is_frame(frame) => {
+            ("ASCII", ascii::address(frame)?, ascii::function(frame)?)
+        }
+        [address, function, ..] if modbus::is_frame(frame) => ("RTU", address, function),
+        _ => return None,
+    };
+    Some(format!("Modbus {name}, address {address}, function {function}"))
+}
+
 /// The rules for frames that travel one way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Grammar {

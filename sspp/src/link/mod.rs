@@ -137,6 +137,15 @@ impl Decoder {
         self.phase != Phase::Hunting || self.previous == ESC
     }
 
+    pub fn is_past_start(&self) -> bool {
+        self.phase != Phase::Hunting
+    }
+
+    /// Whether the last octet ended a start marker.
+    pub fn has_just_begun(&self) -> bool {
+        self.is_past_start() && self.line_octets == 2
+    }
+
     pub fn is_in_trailer(&self) -> bool {
         self.phase == Phase::Trailer
     }

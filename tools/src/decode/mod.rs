@@ -1,0 +1,123 @@
+//! `ssppctl decode`.
+
+mod capture;
+mod dump;
+mod hex_text;
+
+use std::error::Error;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+
+use sspp::inspect::{Entry, Inspector, Kind};
+use sspp_appliance::config::{Config, Origin, key_file};
+use sspp_appliance::scada::describe;
+
+use capture::{Capture, Format};
+
+const OCTETS_PER_ROW: usize = 24;
+/// Of a damaged or stray stretch, no more than this is shown.
+const MAX_SHOWN_OCTETS: usize = 2 * OCTETS_PER_ROW;
+const INDENT: &str = "            ";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What was on the line. Give one file for each direction, or both in one; - is standard input
+    #[arg(value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+    /// Decrypt with the keys of this unit
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Decrypt with this key file; may be given more than once
+    #[arg(long, value_name = "FILE")]
+    key: Vec<PathBuf>,
+    /// How the bytes are written
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Auto)]
+    format: Format,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let mut inspector = Inspector::default();
+    if let Some(path) = &arguments.config {
+        let Config { settings, keys, .. } = Config::load(path)?;
+        for (peer, key) in settings.peers.iter().zip(keys) {
+            inspector
+                .add_key(Some((settings.session.address.get(), peer.address.get())), Box::new(key));
+        }
+    }
+    for path in &arguments.key {
+        inspector.add_key(None, Box::new(key_file::read(path, &Origin::file(path))?.1));
+    }
+    let captures = arguments.files.iter().map(|path| Capture::read(path, arguments.format));
+    let captures = captures.collect::<Result<Vec<_>, _>>()?;
+    inspector.learn(&captures.iter().map(|capture| &capture.octets[..]).collect::<Vec<_>>())?;
+
+    let mut output = BufWriter::new(io::stdout().lock());
+    let listed = captures.iter().try_for_each(|capture| {
+        if captures.len() > 1 {
+            writeln!(output, "{}:", capture.name)?;
+        }
+        list(capture, &inspector, &mut output)
+    });
+    match listed.and_then(|()| output.flush()) {
+        // As with `| head`.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => Ok(other?),
+    }
+}
+
+fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -> io::Result<()> {
+    let (mut verified, mut unchecked, mut abandoned, mut damaged, mut stray_len) = (0, 0, 0, 0, 0);
+    writeln!(output, "  offset  message")?;
+    for entry in inspector.entries(&capture.octets) {
+        let entry = entry.map_err(io::Error::other)?;
+        match entry.kind {
+            Kind::Verified => verified += 1,
+            Kind::Unchecked => unchecked += 1,
+            Kind::Abandoned => abandoned += 1,
+            Kind::Damaged => damaged += 1,
+            Kind::Stray => stray_len += entry.octets.len(),
+        }
+        write_entry(&entry, capture, output)?;
+    }
+    writeln!(
+        output,
+        "{verified} verified, {unchecked} not checked, {abandoned} abandoned, {damaged} damaged, \
+         {stray_len} stray bytes"
+    )
+}
+
+fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io::Result<()> {
+    let Entry { octets: range, kind, summary, payload } = entry;
+    let (offset, octets) = (range.start, &capture.octets[range.clone()]);
+    if matches!(kind, Kind::Damaged | Kind::Stray) {
+        let line = capture.line_of(offset).map(|line| format!(", from line {line}"));
+        let place = format!("{} bytes{}", octets.len(), line.unwrap_or_default());
+        match (kind, describe(octets)) {
+            (Kind::Damaged, _) => writeln!(output, "{offset:8}  DAMAGED ({place}): {summary}")?,
+            (_, Some(frame)) => writeln!(output, "{offset:8}  PLAINTEXT ({place}): {frame}")?,
+            (_, None) => writeln!(output, "{offset:8}  STRAY ({place}): {summary}")?,
+        }
+        write_hex(&octets[..octets.len().min(MAX_SHOWN_OCTETS)], output)?;
+        return if octets.len() > MAX_SHOWN_OCTETS {
+            writeln!(output, "{INDENT}...")
+        } else {
+            Ok(())
+        };
+    }
+    writeln!(output, "{offset:8}  {summary}")?;
+    let Some(payload) = payload else { return Ok(()) };
+    match describe(payload) {
+        Some(frame) => writeln!(output, "{INDENT}{frame}")?,
+        None if *kind == Kind::Verified => writeln!(output, "{INDENT}no DNP3 or Modbus frame")?,
+        // It is ciphertext.
+        None => return Ok(()),
+    }
+    write_hex(payload, output)
+}
+
+fn write_hex(octets: &[u8], output: &mut impl Write) -> io::Result<()> {
+    octets.chunks(OCTETS_PER_ROW).try_for_each(|row| {
+        let row: Vec<_> = row.iter().map(|octet| format!("{octet:02x}")).collect();
+        writeln!(output, "{INDENT}{}", row.join(" "))
+    })
+}
