@@ -34,6 +34,7 @@ from sspp_rig.reference import (
     packing,
     scada,
 )
+from sspp_rig.reference.clock import PeerClock
 from sspp_rig.reference.decoder import Decoder
 from sspp_rig.reference.framer import Framer
 from sspp_rig.reference.header import MessageType
@@ -106,7 +107,9 @@ def spoil(line):
 def example():
     """The labelled octet strings of the document's last section."""
     text = (Path(__file__).parents[2] / "docs/protocol.md").read_text().split("## Example")[1]
-    rows = re.findall(r"^(\S.{14}) ((?:[0-9a-f]{2}\s+)+)(?=^\S)", text, re.MULTILINE)
+    rows = re.findall(
+        r"^(\S.{14}|DTA, compact.{13}) ((?:[0-9a-f]{2}\s+)+)(?=^\S)", text, re.MULTILINE
+    )
     return {label.strip(): bytes.fromhex(octets) for label, octets in rows}
 
 
@@ -139,6 +142,25 @@ def test_two_modules_reproduce_the_example(suite, name):
     assert two.receive(dta, 252 * MS)[0].payload == DNP3
     if suite is Suite.CTR:
         assert made == {label: example()[label] for label in made}
+
+
+@pytest.mark.parametrize(
+    ("suite", "name"),
+    [(Suite.COMPACT, "compact"), (Suite.COMPACT_CUT_THROUGH, "compact-cut-through")],
+)
+def test_two_modules_reproduce_the_compact_example(suite, name):
+    one = Module(Settings(1, suite, char_ns=0), {2: KEY}, scripted(range(0x40, 0x80)))
+    key_id_and_nonce = [*range(0x81, 0xA1), 0x80, *range(0xA1, 0xAF)]
+    two = Module(Settings(2, suite, char_ns=0), {1: KEY}, scripted(key_id_and_nonce))
+    one.open(2)
+    two.receive(one.poll(0), 0)
+    one.receive(two.poll(2 * MS), 2 * MS)
+    two.receive(one.poll(3 * MS), 3 * MS)
+    line = example()[f"DTA, {name}"]
+
+    assert one.pack(DNP3) == bytes.fromhex("0b c4 0a 00 01 00 c0 c1 01 3c 01 06")
+    assert one.send(2, one.pack(DNP3), 252 * MS) == line
+    assert two.release(two.receive(line, 252 * MS)[0], 252 * MS) == DNP3
 
 
 def test_compact_key_schedule_is_noise_nnpsk0():
@@ -460,6 +482,185 @@ def test_broadcast_on_a_shared_line(suite, start_ms):
     assert net[2].release(unicast, net.now) == Refused(Reason.NOT_A_BROADCAST)
     net.restart(2)
     assert net.connect(2, 1).carry(line, 2) == Refused(Reason.REPLAYED)
+
+
+def test_lifetime_is_from_ten_seconds_to_a_day():
+    for lifetime_s in (10, 86_400):
+        assert Network(lifetime_s=lifetime_s).connect().talks()
+    for lifetime_s in (9, 86_401):
+        with pytest.raises(ValueError, match="lifetime_s"):
+            Settings(1, lifetime_s=lifetime_s)
+
+
+def test_the_last_of_a_repeated_extension_counts():
+    first, last = bodies.Group(1, 5, bytes(16)), bodies.Group(2, 6, KEY[:16])
+    both = bodies.group_extension(first) + bodies.group_extension(last)
+    assert bodies.find_group(both) == last
+    assert bodies.find_group(both[:-1]) == first
+    assert bodies.find_group(both + bodies.extension(2, KEY[1:23])) is None
+    assert bodies.find_group(both + bodies.group_extension(replace(last, group_id=0))) is None
+    assert bodies.find_features(bytes.fromhex("010101 010104")) == bodies.Feature.GROUP_IN_BEG
+    assert bodies.find_features(bytes.fromhex("010101 0100")) == bodies.Feature.NONE
+
+
+def test_drift_starts_at_the_peers_epoch_and_is_never_negative():
+    clock = PeerClock.after_sending(S, 5 * S)
+    assert [clock.drift_ns(now) for now in (2 * S, 6 * S, 11 * S)] == [0, 0, MS]
+
+
+@pytest.mark.parametrize(
+    ("suite", "numbered", "held_ms", "moved_ms"),
+    [
+        (Suite.COMPACT, True, 0, -20),
+        (Suite.COMPACT, True, 260, 5),
+        (Suite.COMPACT, True, 300, 20),
+        (Suite.COMPACT, False, 100, 20),
+        (Suite.CTR, True, 100, 20),
+    ],
+)
+@pytest.mark.parametrize("long_form", [False, True])
+def test_only_numbered_compact_data_corrects_by_255_ms_less(
+    suite, numbered, held_ms, moved_ms, long_form
+):
+    net = Network(suite=suite, numbered=numbered, char_ns=0).connect()
+    net.now = 100 * S - held_ms * MS
+    line = net.seal(number=net.now // MS % 256, long_form=long_form)
+    net.now = 100 * S
+    assert isinstance(net.carry(line, 2), Accepted)
+    assert net[2].peers[1].current.peer_clock.epoch_ns == moved_ms * MS
+
+
+def numbered_group():
+    settings = {"suite": Suite.COMPACT, "numbered": True, "char_ns": 0}
+    return Network(first={"group_sender": True}, **settings).connect()
+
+
+def form_and_stamp(net, number):
+    line = net.seal(number=number)
+    return compact.Form.of(line[1]), net.carry(line, 2).stamp_ms
+
+
+def test_lagging_stamps_do_not_make_a_broadcast_seem_ahead():
+    net = numbered_group()
+    for _ in range(10):
+        net.now += 10 * S
+        net.carry(net.seal(number=(net.now // MS + 1) % 256), 2)
+    assert isinstance(net.carry(net[1].broadcast(b"data", net.now), 2), Accepted)
+
+
+@pytest.mark.parametrize(("wanted_ms", "form"), [(1000, 0xD8), (1001, 0xD8), (1002, 0xD0)])
+def test_a_numbered_stamp_is_over_1_ms_after_the_last_broadcast(wanted_ms, form):
+    net = numbered_group()
+    net.now = S
+    assert isinstance(net.carry(net[1].broadcast(b"data", net.now), 2), Accepted)
+    net.now += 100 * MS
+    assert form_and_stamp(net, wanted_ms % 256) == (form, 1002)
+    assert form_and_stamp(net, 1003 % 256) == (0xD0, 1003)
+
+
+@pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
+def test_a_numbered_stamp_is_over_1_ms_after_data_on_an_earlier_session(number, form):
+    net = numbered_group()
+    net.now = S
+    assert form_and_stamp(net, 1000 % 256) == (0xD0, 1000)
+    net.connect()
+    net.now += 100 * MS
+    assert form_and_stamp(net, number) == (form, 2)
+
+
+def test_a_numbered_stamp_may_be_before_beg_but_a_broadcast_may_not():
+    net = numbered_group()
+    net[1].open(2)
+    net.step(1, 2)
+    net.step(2, 1)
+    net.now += 100 * MS
+    net.step(1, 2)
+    assert form_and_stamp(net, 1) == (0xD0, 1)
+    assert net.carry(net[1].broadcast(b"data", net.now), 2).stamp_ms == 101
+
+
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_err_counts_once_for_what_was_sent_so_far(suite):
+    net = Network(suite=suite).connect()
+    net.restart(2)
+    for _ in range(2):
+        net.now += 5 * S
+        net.carry(net.seal(), 2)
+        net.carry(net.seal(), 2)
+        first, second = net[2].poll(net.now), net[2].poll(net.now)
+        assert net.carry(first, 1) == Handled(2, MessageType.ERR, 1)
+        assert net.carry(first, 1) == net.carry(second, 1) == Refused(Reason.NAMES_NOTHING)
+
+
+def test_an_opn_that_gets_no_ack_spends_none_of_the_limit():
+    net = Network(suite=Suite.COMPACT, char_ns=0)
+    opn = bodies.Opn(1, Suite.COMPACT, 8, 1, 0, bytes(4), 3600, bytes(32))
+    line = control.seal_control(KEY, header.control_header(0x21, 2, 1, bytes(14)), opn.encode())
+    assert [net.carry(line, 2) for _ in range(5)] == [Refused(Reason.WEAK_SHARE)] * 5
+    assert net.connect().talks()
+
+
+def test_a_late_ack_is_taken_if_its_stamp_accounts_for_the_wait():
+    net = Network()
+    net[1].open(2)
+    net.step(1, 2)
+    net.now += 5 * S
+    assert net.step(2, 1) == Handled(2, MessageType.ACK)
+
+
+def test_only_type_23_with_a_whole_header_is_a_broadcast():
+    net = Network(suite=Suite.COMPACT, first={"group_sender": True}).connect()
+    for line in (
+        crafted(net, destination=0xFFFF, type_octet=0x27, number=1),
+        compact.frame(0xD4, b"\xff\xff" + bytes(20)),
+        control.seal_control(KEY, header.control_header(0x21, 0xFFFF, 1, bytes(14)), bytes(30)),
+    ):
+        assert net.carry(line, 2) == Refused(Reason.WRONG_DESTINATION)
+    assert net[2].poll(net.now) == b""
+
+
+def test_a_broadcast_does_not_end_a_run_of_wrong_short_tags():
+    net = Network(suite=Suite.COMPACT, first={"group_sender": True}).connect()
+    for _ in range(3):
+        assert net[2].poll(net.now) == b""
+        assert isinstance(net.carry(net[1].broadcast(b"data", net.now), 2), Accepted)
+        net.carry(spoil(net.seal()), 2)
+    assert net[2].poll(net.now)
+
+
+def test_the_master_passes_any_reply_with_no_number():
+    master = MasterSide(bytes)
+    master.number_frame()
+    assert master.pass_on(None)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "octets", "is_frame"),
+    [
+        (PayloadProtocol.DNP3, scada.dnp3_frame(bytes([5, 0, 0, 0, 0, 0])), True),
+        (PayloadProtocol.DNP3, scada.dnp3_frame(bytes([4, 0, 0, 0, 0, 0])), False),
+        (PayloadProtocol.DNP3, spoil(DNP3), False),
+        (PayloadProtocol.DNP3, DNP3 + DNP3, False),
+        (PayloadProtocol.MODBUS_RTU, scada.rtu_frame(b"\x01\x07"), True),
+        (PayloadProtocol.MODBUS_RTU, scada.rtu_frame(b"\x01"), False),
+        (PayloadProtocol.MODBUS_RTU, spoil(RTU), False),
+        (PayloadProtocol.MODBUS_ASCII, b":0107f8\r\x8a", True),
+        (PayloadProtocol.MODBUS_ASCII, b":01FF\r\n", False),
+        (PayloadProtocol.MODBUS_ASCII, b":0107F9\r\n", False),
+        (PayloadProtocol.MODBUS_ASCII, b":0107F8\n", False),
+    ],
+)
+def test_what_one_frame_is(protocol, octets, is_frame):
+    assert scada.is_frame(protocol, octets) == is_frame
+
+
+@pytest.mark.parametrize("long_form", [False, True])
+def test_a_modbus_frame_that_breaks_a_length_rule_crosses_in_either_form(long_form):
+    net = Network(suite=Suite.COMPACT_CUT_THROUGH, protocol=PayloadProtocol.MODBUS_RTU).connect()
+    frame = scada.rtu_frame(RTU[:-2] + b"extra")
+    line = net.seal(payload=net[1].pack(frame), long_form=long_form)
+    assert (line[1] == compact.Form.LONG) == long_form
+    assert net[2].release(net.carry(line, 2), net.now) == frame
 
 
 @contextlib.contextmanager

@@ -168,10 +168,10 @@ def group_extension(group: Group) -> bytes:
 
 
 def split_extensions(octets: bytes) -> dict[int, bytes]:
-    """The value of each type, up to an extension that is cut short. The first of a type counts."""
+    """The value of each type, up to an extension that is cut short. The last of a type counts."""
     values: dict[int, bytes] = {}
     while len(octets) >= 2 and len(octets) >= (end := 2 + octets[1]):
-        values.setdefault(octets[0], octets[2:end])
+        values[octets[0]] = octets[2:end]
         octets = octets[end:]
     return values
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from .settings import NS_PER_MS
 
+NUMBERED_LAG_MS = 255
+
 _DRIFT_DIVISOR = 5000
 
 
@@ -23,13 +25,15 @@ class PeerClock:
     @classmethod
     def after_sending(cls, started_ns: int, line_time_ns: int) -> "PeerClock":
         """The earliest that our OPN or ACK can have reached the peer."""
-        return cls(epoch_ns=started_ns + line_time_ns, corrected_ns=started_ns)
+        epoch_ns = started_ns + line_time_ns
+        return cls(epoch_ns=epoch_ns, corrected_ns=epoch_ns)
 
     def reading_ms(self, now_ns: int) -> int:
         return (now_ns - self.epoch_ns) // NS_PER_MS
 
     def drift_ns(self, now_ns: int) -> int:
-        return (now_ns - self.corrected_ns) // _DRIFT_DIVISOR
+        # On a line faster than configured, an answer can come before `peer_epoch`.
+        return max(0, now_ns - self.corrected_ns) // _DRIFT_DIVISOR
 
     def lead_ns(self, stamp_ms: int, now_ns: int) -> int:
         """How far `peer_epoch + stamp` is after `now`."""
@@ -43,3 +47,8 @@ class PeerClock:
         step_ns = max(-drift_ns, min(self.delay_ns(stamp_ms, arrival), drift_ns))
         self.epoch_ns = min(self.epoch_ns + step_ns, arrival.now_ns - stamp_ms * NS_PER_MS)
         self.corrected_ns = arrival.now_ns
+
+    def correct_for_lagging_stamp(self, stamp_ms: int, arrival: Arrival) -> None:
+        """Correct with `delay - 255 ms`, as after any DTA on a numbered compact session."""
+        line_time_ns = arrival.line_time_ns + NUMBERED_LAG_MS * NS_PER_MS
+        self.correct(stamp_ms, Arrival(arrival.now_ns, line_time_ns))

@@ -202,14 +202,16 @@ class Handshaker(Checks):
         require(self.opn_is_new(peer, nonce), Reason.REPEATED_OPN)
         rekey = any((s.session_id, s.mark) == (opn.session_id, opn.mark) for s in peer.sessions())
         require(not self._own_opn_goes_first(peer, opn, rekey, now_ns), Reason.CROSSED_OPN)
-        limit = peer.rekey_ack_limit if rekey else peer.ack_limit
-        require(self.rate_allows(limit, now_ns), Reason.RATE_LIMITED)
 
         private_key, share = self._new_share()
         split = b""
         if self.settings.compact:
             psk = keys.pre_shared_key(peer.key, peer.address, self.settings.address)
             split = keys.noise_split(psk, opn.share, share, keys.x25519(private_key, opn.share))
+        # The last check, since it spends something and an OPN that gets no ACK must have no effect.
+        limit = peer.rekey_ack_limit if rekey else peer.ack_limit
+        require(self.rate_allows(limit, now_ns), Reason.RATE_LIMITED)
+
         peer.answered_nonces.append(nonce)
         peer.due_acks.append(DueAck(nonce, opn, now_ns, rekey, share, split))
         self._give_way(peer, rekey, now_ns)
@@ -345,7 +347,8 @@ class Handshaker(Checks):
         if err.code != ErrorCode.UNKNOWN_SESSION:
             return
         session = peer.current
-        if session is None or session.reported_lost:
+        if session is None:
             raise RefusalError(Reason.NAMES_NOTHING)
         require(self.err_names_recent_data(err, session, now_ns), Reason.NAMES_NOTHING)
+        session.sent.clear()  # only once for what has been sent so far
         session.reported_lost = peer.session_wanted = True

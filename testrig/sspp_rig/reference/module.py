@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from . import compact, packing
 from .bodies import Err, ErrorCode
-from .clock import Arrival
+from .clock import NUMBERED_LAG_MS, Arrival
 from .compact import CompactMessage, Form
 from .data import MAX_PAYLOAD_OCTETS, data_tag, decrypt_body, seal_data
 from .decoder import Decoded, Decoder
@@ -76,7 +76,10 @@ class Module(Handshaker):
         *,
         long_form: bool = False,
     ) -> bytes:
-        """The DTA that starts at `now_ns`. Only a numbered session carries `number`."""
+        """The DTA that starts at `now_ns`. Only a numbered session carries `number`.
+
+        `long_form` is the caller's choice, even for a Modbus frame that breaks a length rule.
+        """
         _require_payload_length(payload)
         if not 0 <= number <= 255:
             raise ValueError("number must be from 0 to 255")
@@ -88,7 +91,8 @@ class Module(Handshaker):
         stamp_ms, form = self._choose_stamp(peer, session, number, form, now_ns)
         session.last_stamp_ms = stamp_ms
         if self.group is not None:
-            peer.sent_group_ms = self.group.clock_ms(session.epoch_ns) + stamp_ms
+            peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + stamp_ms
+            peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
         carried = number if session.numbered else None
         header = data_header(address, self.settings.address, session.session_id, stamp_ms, carried)
         line, cause = self._seal_data(session.send_keys, header, payload, form)
@@ -120,17 +124,30 @@ class Module(Handshaker):
     def _choose_stamp(
         self, peer: Peer, session: Session, number: int, form: Form, now_ns: int
     ) -> tuple[int, Form]:
-        clock_ms, last_ms = session.clock_ms(now_ns), session.last_stamp_ms
-        if self.group is not None:
-            # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
-            group_ms = max(self.group.last_broadcast_ms, peer.sent_group_ms)
-            last_ms = max(last_ms, group_ms - self.group.clock_ms(session.epoch_ns))
+        clock_ms = session.clock_ms(now_ns)
+        earliest_ms = self._earliest_stamp_ms(peer, session)
         if form is Form.LONG or not session.numbered:
-            return max(clock_ms, last_ms + 1), form
+            return max(clock_ms, earliest_ms), form
         stamp_ms = compact.numbered_stamp_ms(number, clock_ms)
-        if stamp_ms > last_ms:
+        if stamp_ms >= earliest_ms:
             return stamp_ms, form
-        return max(clock_ms - 255, last_ms + 1), Form.LONG
+        return max(clock_ms - NUMBERED_LAG_MS, earliest_ms), Form.LONG
+
+    def _earliest_stamp_ms(self, peer: Peer, session: Session) -> int:
+        earliest_ms = session.last_stamp_ms + 1
+        if self.group is None:
+            return earliest_ms
+        # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
+        used_ms = max(self.group.last_broadcast_ms, peer.earlier_data_group_ms)
+        if not used_ms:
+            return earliest_ms
+        floor_ms = used_ms - self.group.clock_ms(session.epoch_ns)
+        margin_ms = 1 if self._stamps_lag(session) else 0
+        return max(earliest_ms, floor_ms + margin_ms + 1)
+
+    def _stamps_lag(self, session: Session) -> bool:
+        """Whether a stamp may be set back so that its low octet is the number."""
+        return self.settings.compact and session.numbered
 
     def _seal_data(
         self, keys: Keys, header: Header, payload: bytes, form: Form
@@ -259,7 +276,10 @@ class Module(Handshaker):
         payload = self._open_body(session.receive_keys, header, body)
 
         release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
-        clock.correct(stamp_ms, arrival)
+        if self._stamps_lag(session):
+            clock.correct_for_lagging_stamp(stamp_ms, arrival)
+        else:
+            clock.correct(stamp_ms, arrival)
         peer.untimely_messages = 0
         peer.on_accepted(session)
         return Accepted(peer.address, payload, header.number, stamp_ms, False, release_by_ns)

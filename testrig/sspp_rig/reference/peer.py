@@ -67,6 +67,10 @@ class Peer:
     noted_secret: bytes = field(default=b"", repr=False)
     noted_group_ms: int = 0
     sent_group_ms: int = 0
+    # On our group clock, the stamp of the last DTA to this peer, and of the last before the current
+    # session. 0 if there was none.
+    last_data_group_ms: int = 0
+    earlier_data_group_ms: int = 0
 
     def open_sessions(self) -> list[Session]:
         return [session for session in (self.current, self.previous) if session is not None]
@@ -83,6 +87,7 @@ class Peer:
 
     def make_current(self, session: Session, previous: Session | None) -> None:
         self.current, self.previous = session, previous
+        self.earlier_data_group_ms = self.last_data_group_ms
         self.offers.clear()
         self.due_acks.clear()
         self.stop_opening()

@@ -10,8 +10,7 @@ NS_PER_S = 1_000_000_000
 BROADCAST_ADDRESS = 0xFFFF
 TAG_OCTETS = 10
 MIN_LIFETIME_S = 10
-# The document sets no upper limit, but a broadcast's `d` is a signed 32-bit count of milliseconds.
-MAX_LIFETIME_S = 2**31 // 1000
+MAX_LIFETIME_S = 24 * 3600
 
 RandomSource = Callable[[int], bytes]
 
