@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sspp::{Instant, Received, Suite};
 
-use super::cut_through::{CutThrough, Outcome, Way};
+use super::cut_through::{Bus, CutThrough, Outcome, Way};
 use super::device_port::DevicePort;
 use super::early::{EarlyRelease, Released};
 use super::event::{Event, Side};
 use super::line_settings::Role;
-use super::pairing::{Pairing, Replies};
+use super::pairing::Pairing;
 use super::queue::{FrameQueue, Label};
 use super::routes::Route;
 use super::settings::Settings;
@@ -33,15 +33,12 @@ pub(super) struct Inbound {
     queue: FrameQueue,
     early: EarlyRelease,
     cut_through: Option<CutThrough>,
-    /// Of the message that either of those is taking.
+    bus: Bus,
+    /// Of the message that is being released early.
     early_label: Option<Label>,
     /// Finds the frames of clear drops among the line's octets.
     clear_framer: Option<Framer>,
     wake_at: Option<Instant>,
-}
-
-fn waits_for_device(replies: &Replies, protocol: Protocol, request: &[u8], now: Instant) -> bool {
-    protocol.destination(request).and_then(|to| replies.held_until(to, now)).is_some()
 }
 
 impl Inbound {
@@ -57,6 +54,7 @@ impl Inbound {
             queue: FrameQueue::new(Side::Plaintext, settings.protocol),
             early: EarlyRelease::new(settings, grammar),
             cut_through: CutThrough::new(settings, grammar),
+            bus: Bus::default(),
             early_label: None,
             clear_framer: (!settings.clear_addresses.is_empty())
                 .then(|| Framer::new(grammar, settings.silences(Side::Ciphertext))),
@@ -185,9 +183,6 @@ impl Inbound {
         });
         match outcome {
             Outcome::Delivered { started_at } => {
-                if self.queue.keep_only(|_, _| false) {
-                    shared.events.push(Event::Superseded);
-                }
                 self.note_released(&frame.octets, label, started_at, device, shared, now);
             }
             Outcome::Unsent => self.enqueue(frame, label, deadline, shared, now),
@@ -208,11 +203,9 @@ impl Inbound {
     fn advance_cut_through(&mut self, device: &Framer, shared: &Shared, now: Instant) {
         let frame = self.cut_through.as_ref().and_then(CutThrough::head);
         let Some((label, frame)) = self.early_label.zip(frame) else { return };
-        // A request that waits for a silent device is superseded by this one, if this one is genuine.
-        let is_next = self.queue.is_empty()
-            || matches!(&shared.pairing, Pairing::Field(replies) if self.is_cutting_through()
-                || self.queue.frames().all(|request| waits_for_device(replies, self.protocol, request, now)));
-        let is_wanted = is_next && self.could_pass(label, frame, device, shared, now);
+        let is_wanted = self.queue.is_empty()
+            && (self.is_cutting_through() || self.bus.is_quiet(device, now))
+            && self.could_pass(label, frame, device, shared, now);
         if let Some(cut) = &mut self.cut_through {
             cut.advance(is_wanted, shared.pairing.asked(), &mut self.port, now);
         }
@@ -250,8 +243,12 @@ impl Inbound {
         if let Pairing::Field(replies) = &mut shared.pairing {
             replies.note_new_request();
             // The master has given up on a request that still waits for its device.
-            let is_free =
-                |_: &Label, request: &[u8]| !waits_for_device(replies, self.protocol, request, now);
+            let is_free = |_: &Label, request: &[u8]| {
+                self.protocol
+                    .destination(request)
+                    .and_then(|to| replies.held_until(to, now))
+                    .is_none()
+            };
             if self.queue.keep_only(is_free) {
                 shared.events.push(Event::Superseded);
             }
@@ -287,7 +284,7 @@ impl Inbound {
         self.wake_at = None;
         // First, so that a frame that is going out is spoilt before a queued one can start.
         self.advance_cut_through(device, shared, now);
-        while !self.is_cutting_through() && self.release_queued(device, shared, now) {}
+        while self.release_queued(device, shared, now) {}
         if self.queue.is_empty() {
             self.release_early(device, shared, now);
         }
@@ -357,6 +354,9 @@ impl Inbound {
     ) {
         let left_at = self.port.transmitter.free_at(now);
         self.queue.note_sent(frame, started_at, left_at);
+        if self.role == Role::Field && self.protocol.is_answered(frame) {
+            self.bus.note_asked(device, left_at);
+        }
         match &mut shared.pairing {
             Pairing::Master(requests) => requests.note_reply(),
             Pairing::Field(replies) => {

@@ -78,10 +78,6 @@ impl FrameQueue {
         self.frames.front().map(|waiting| (&waiting.frame, waiting.label))
     }
 
-    pub fn frames(&self) -> impl Iterator<Item = &[u8]> {
-        self.frames.iter().map(|waiting| &waiting.frame.octets[..])
-    }
-
     pub fn pop(&mut self) -> Option<(Frame, Label)> {
         self.frames.pop_front().map(|waiting| (waiting.frame, waiting.label))
     }

@@ -85,6 +85,12 @@ pub(crate) fn could_answer(octets: &[u8], reply_start: [u8; 2]) -> bool {
         && (matches!(code, 1..=24 | 43) || code & !EXCEPTION_FLAG == function))
 }
 
+/// Common in registers, and its CRC is right. But it is an exception to a reserved function from
+/// a reserved address, on which nothing acts.
+pub(crate) fn is_minus_one_and_zeros(octets: &[u8]) -> bool {
+    octets.strip_prefix(&[0xFF; 2]).is_some_and(|rest| rest.iter().all(|&octet| octet == 0))
+}
+
 /// The whole frame's length by its function's rule, once these first octets give it.
 pub(super) fn ruled_len(octets: &[u8], direction: Direction) -> Option<usize> {
     match length_rule(octets, direction)? {

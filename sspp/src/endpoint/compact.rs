@@ -10,7 +10,8 @@ use crate::data::DataKeys;
 use crate::event::Refusal;
 use crate::peer::Peer;
 use crate::session::Session;
-use crate::short::{ShortHeader, Way};
+use crate::settings::Settings;
+use crate::short::{Place, ShortHeader, Way};
 use crate::time::Instant;
 use crate::wire::{Address, DataSequence, Header, LONG_START, Sequence};
 
@@ -18,6 +19,14 @@ use crate::wire::{Address, DataSequence, Header, LONG_START, Sequence};
 const BAD_TAGS_BEFORE_ERROR: u8 = 3;
 /// A message that is not being decrypted is looked at this often: no header is shorter.
 const IDLE_LOOK_OCTETS: usize = 4;
+
+/// What one more octet of content gave.
+pub(super) enum Step {
+    /// The message goes on.
+    News(Option<Received>),
+    /// Its tag has come, and is right.
+    Judged(Verdict),
+}
 
 /// A message whose short header has arrived.
 pub(super) struct ShortOpening {
@@ -35,11 +44,13 @@ struct Stream {
 }
 
 /// The source and the destination, with 0 for what cannot be known.
-fn addresses(way: Way, own: Address, peers: &BTreeMap<Address, Peer>) -> (u16, u16) {
+fn addresses(way: Way, settings: &Settings, peers: &BTreeMap<Address, Peer>) -> (u16, u16) {
     let only_peer = peers.keys().next().filter(|_| peers.len() == 1).map(|peer| peer.get());
     let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
-    let own = own.get();
+    let own = settings.address.get();
     match (way, only_peer) {
+        // Every site would take it for its own, and answer.
+        (Way::FromLower | Way::FromHigher, _) if settings.place != Place::PointToPoint => (0, 0),
         (Way::FromLower, Some(peer)) => (own.min(peer), own.max(peer)),
         (Way::FromHigher, Some(peer)) => (own.max(peer), own.min(peer)),
         (Way::FromLower | Way::FromHigher, None) => (0, 0),
@@ -93,20 +104,17 @@ impl Endpoint {
     }
 
     /// Takes one more octet of a message's content.
-    pub(super) fn continue_compact(
-        &mut self,
-        now: Instant,
-    ) -> Result<Option<Verdict>, CryptoError> {
+    pub(super) fn continue_compact(&mut self, now: Instant) -> Result<Step, CryptoError> {
         let Some((short, _)) = ShortHeader::decode(self.decoder.settled_content()) else {
-            return Ok(None);
+            return Ok(Step::News(None));
         };
         if self.short.is_none() {
             self.short =
                 Some(ShortOpening { arrived_at: now, stream: self.begin_stream(&short, now)? });
         }
         match self.check_expected_tag(now)? {
-            None => Ok(self.decrypt_more(now)?.map(|received| Ok(Some(received)))),
-            verdict => Ok(verdict),
+            Some(step) => Ok(step),
+            None => self.decrypt_more(now).map(Step::News),
         }
     }
 
@@ -117,7 +125,8 @@ impl Endpoint {
         now: Instant,
     ) -> Result<Option<Stream>, CryptoError> {
         let own = self.local.settings.address;
-        let routed = route(addresses(short.way, own, &self.peers), own, &mut self.peers);
+        let routed =
+            route(addresses(short.way, &self.local.settings, &self.peers), own, &mut self.peers);
         let Ok((address, peer)) = routed else { return Ok(None) };
         let Some(session) = peer.sessions_with_parity(short.parity, false).next() else {
             return Ok(None);
@@ -160,7 +169,7 @@ impl Endpoint {
         }))
     }
 
-    fn check_expected_tag(&mut self, now: Instant) -> Result<Option<Verdict>, CryptoError> {
+    fn check_expected_tag(&mut self, now: Instant) -> Result<Option<Step>, CryptoError> {
         let tag_len = self.local.settings.data_tag_len();
         let is_settled = self.decoder.settled_content().len() == self.decoder.content().len();
         let (mut judge, decoder, opening) = self.judge(now);
@@ -181,13 +190,13 @@ impl Endpoint {
             judge.note_heard(stream.header.addresses());
             let verdict = judge.accept(stream.peer, stream.sequence, body, false)?;
             self.decoder.skip_end_marker();
-            return Ok(Some(verdict));
+            return Ok(Some(Step::Judged(verdict)));
         }
         if !is_settled && tag.len() == tag_len {
             return Ok(None);
         }
         opening.stream = None;
-        Ok(Some(Ok(Some(Received::Failed))))
+        Ok(Some(Step::News(Some(Received::Failed))))
     }
 
     /// Judges a message at its end marker.
@@ -215,7 +224,7 @@ impl Judge<'_> {
         else {
             return Ok(Err(Refusal::Damaged));
         };
-        let addresses = addresses(short.way, own, self.peers);
+        let addresses = addresses(short.way, &self.local.settings, self.peers);
         self.note_heard(addresses);
         let (address, peer) = match route(addresses, own, self.peers) {
             Ok(routed) => routed,

@@ -1,7 +1,7 @@
 //! What an endpoint does with octets from the line.
 
 use super::Endpoint;
-use super::compact::ShortOpening;
+use super::compact::{ShortOpening, Step};
 use super::judge::{Judge, Message};
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
@@ -54,10 +54,8 @@ impl Endpoint {
             None => return Ok(None),
             Some(Progress::Content) if self.decoder.is_in_compact() => {
                 match self.continue_compact(now)? {
-                    Some(verdict) if !self.decoder.is_in_compact() => {
-                        verdict.map_err(Event::Refused)
-                    }
-                    news => return Ok(news.and_then(Result::ok).flatten()),
+                    Step::News(received) => return Ok(received),
+                    Step::Judged(verdict) => verdict.map_err(Event::Refused),
                 }
             }
             Some(Progress::Content) => return self.open_early(now),

@@ -26,7 +26,8 @@ const MAX_EVENTS: usize = 64;
 const MAX_OPEN_HANDSHAKES: usize = 4;
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
-/// And for how long, in a compact suite. A replay of an older one fails its tag, and draws an ERR.
+/// And for how long in a compact suite, less what a slow handshake can add to a message's seeming
+/// age. A replay of an older one fails its tag, and draws an ERR.
 const COMPACT_ERROR_WINDOW: Duration = Duration::from_secs(40);
 const ERROR_BURST: u32 = 2;
 /// Each kind of answer that others can provoke takes at most one part in this many of the line.
@@ -155,7 +156,7 @@ impl Peer {
     ) -> Option<u8> {
         let (_, sent) = self.sent.iter().find(|(cause, _)| *cause == report.cause)?;
         let is_about_it = if settings.suite.is_compact() {
-            now <= sent.began_at + COMPACT_ERROR_WINDOW
+            now <= sent.began_at + COMPACT_ERROR_WINDOW - settings.max_handshake_delay()
         } else {
             sent.session_id == report.session_id
         };

@@ -123,7 +123,8 @@ fn as_text(content: &[u8], format: Format) -> Option<String> {
     };
     // Words in a legacy code page, or a stray control character, do not make it binary.
     let is_odd = |c: &char| (!c.is_ascii() || c.is_control()) && !c.is_whitespace();
-    let has_marker = !is_utf16 && content.windows(2).any(|pair| matches!(pair, [0xFA, 0x8C..=0xFF]));
+    let has_marker =
+        !is_utf16 && content.windows(2).any(|pair| matches!(pair, [0xFA, 0x8C..=0xFF]));
     let is_text =
         !has_marker && text.chars().filter(is_odd).count() <= 1 + text.chars().count() / 3;
     (is_text || format == Format::Hex)

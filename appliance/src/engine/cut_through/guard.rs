@@ -157,6 +157,7 @@ impl Guard {
         };
         start.crc.is_right_after(last)
             && octets.len() >= modbus::MIN_FRAME_LEN
+            && !modbus::is_minus_one_and_zeros(octets)
             && (modbus::lens_read(octets).any(|len| len == octets.len())
                 || (octets.len() <= MAX_UNRULED_LEN && ends_anywhere()))
     }

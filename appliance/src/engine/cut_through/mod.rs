@@ -1,5 +1,6 @@
 //! `compact-cut-through`: releasing a frame while its message arrives, all but its last CRC.
 
+mod bus;
 mod caution;
 mod guard;
 mod schedule;
@@ -14,6 +15,7 @@ use super::line_settings::DialUp;
 use super::settings::Settings;
 use crate::scada::modbus::{self, Direction, Poll};
 use crate::scada::{GLITCHES, Grammar, LAST_CRC_LEN, Packing, dnp3};
+pub(super) use bus::Bus;
 use caution::Caution;
 use guard::{Guard, SHORT_FRAME_LEN};
 use schedule::{Plan, Schedule};
@@ -71,6 +73,8 @@ pub(super) struct CutThrough {
     frame_len: usize,
     unpacked_len: usize,
     released_len: usize,
+    /// The Modbus poll that the frame is or answers, once it has begun to go out.
+    released_for: Option<Poll>,
     has_gap: bool,
     deadline: Instant,
 }
@@ -78,9 +82,10 @@ pub(super) struct CutThrough {
 impl CutThrough {
     /// `None` where every frame is held back.
     pub fn new(settings: &Settings, grammar: Grammar) -> Option<Self> {
-        // A modem's words go to the device unseen by the guard.
+        // The guard does not see a modem's words, or the other devices on a two-wire bus.
         let is_allowed = settings.session.suite == Suite::CompactCutThrough
             && settings.dial_up == DialUp::Off
+            && !settings.plaintext_wiring.echo
             && settings.can_release_early(grammar);
         is_allowed.then(|| Self {
             grammar,
@@ -93,6 +98,7 @@ impl CutThrough {
             frame_len: 0,
             unpacked_len: 0,
             released_len: 0,
+            released_for: None,
             has_gap: false,
             deadline: Instant::ORIGIN,
         })
@@ -190,6 +196,7 @@ impl CutThrough {
                     return;
                 }
                 self.guard.begin(&self.frame, self.frame_len);
+                self.released_for = self.poll(&self.frame, asked);
                 self.stage = Stage::Releasing { started_at: now };
                 self.release(port, now);
             }
@@ -233,12 +240,18 @@ impl CutThrough {
     /// Fills the frame out to its length with a wrong CRC, or a device that reads by length would
     /// take the next frame for the rest of it. After a gap a Modbus master may have asked again.
     fn spoil(&mut self, cause: Cause, port: &mut DevicePort, now: Instant) {
+        self.watch_for_gap(port, now);
         if !self.is_reply() || port.can_continue(now) {
-            self.watch_for_gap(port, now);
             let filler = (self.released_len..self.frame_len).map_while(|_| self.guard.filler());
             port.write(&filler.collect::<Vec<u8>>());
         }
         self.guard.note_spoilt();
+        // On a bus, the next octets may be another device's. Modbus has no such cheap way out.
+        while !self.is_modbus() && !self.guard.is_clean() {
+            let Some(filler) = self.guard.filler() else { break };
+            port.write(&[filler]);
+            self.guard.note_spoilt();
+        }
         self.stage = Stage::Spoilt(cause);
     }
 
@@ -261,7 +274,15 @@ impl CutThrough {
         }
     }
 
+    /// Verified or not: a master that has seen a bad reply moves on, and the rest may never come.
     fn end_message(&mut self) -> Stage {
+        match (self.released_for.take(), self.stage) {
+            (None, _) => {}
+            (Some(poll), Stage::Spoilt(Cause::Guard)) => self.caution.note_bad_content(poll),
+            (Some(poll), Stage::Spoilt(_)) => self.caution.note_bad_release(poll),
+            (Some(poll), _) if self.has_gap => self.caution.note_bad_release(poll),
+            (Some(poll), _) => self.caution.note_good(poll),
+        }
         self.frame.clear();
         (self.unpacked_len, self.released_len, self.has_gap) = (0, 0, false);
         std::mem::replace(&mut self.stage, Stage::Idle)
@@ -296,7 +317,7 @@ impl CutThrough {
                 self.end_message();
                 return Outcome::Delivered { started_at };
             }
-            self.spoil(if self.has_gap { Cause::Gap } else { Cause::Other }, port, now);
+            self.spoil(if is_in_time { Cause::Other } else { Cause::Gap }, port, now);
         }
         self.learn(frame, asked, events, now);
         match self.end_message() {
@@ -306,24 +327,27 @@ impl CutThrough {
         }
     }
 
-    /// Only a genuine frame teaches anything, so a forgery cannot make us hold back for long.
+    /// From a genuine frame. A forgery cannot make us distrust the whole line.
     fn learn(&mut self, frame: &[u8], asked: Option<Poll>, events: &mut Events, now: Instant) {
         let body = frame.get(..frame.len().saturating_sub(LAST_CRC_LEN)).unwrap_or_default();
-        let Some(poll) = self.poll(body, asked) else { return };
-        self.caution.note_frame();
-        let was_cut_off = self.stage == Stage::Spoilt(Cause::Gap);
-        if (was_cut_off || self.has_gap) && self.caution.note_gap(!was_cut_off, now) {
-            events.push(Event::UnsteadyLine);
+        match self.stage {
+            _ if !self.is_modbus() => {}
+            Stage::Spoilt(Cause::Guard) => events.push(Event::GuardTripped),
+            stage if self.has_gap => {
+                let was_brief = stage != Stage::Spoilt(Cause::Gap);
+                if self.caution.note_gap(was_brief, now) {
+                    events.push(Event::UnsteadyLine);
+                }
+            }
+            _ => {}
         }
-        let has_tripped = self.stage == Stage::Spoilt(Cause::Guard);
-        if has_tripped {
-            events.push(Event::GuardTripped);
-        }
-        if has_tripped
-            || self.packing.misleads(frame)
+        let Some(poll) = self.poll(body, asked).filter(|_| self.released_for.is_none()) else {
+            return;
+        };
+        if self.packing.misleads(frame)
             || (self.caution.doubts(poll) && !self.would_pass(body, frame.len()))
         {
-            self.caution.note_trouble(poll);
+            self.caution.note_bad_content(poll);
         } else {
             self.caution.note_good(poll);
         }

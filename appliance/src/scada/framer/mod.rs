@@ -113,6 +113,7 @@ pub(crate) struct Framer {
     arrivals: Vec<Instant>,
     /// The position of the first undecided octet.
     position: u64,
+    frames_found: u64,
     bursts: Bursts,
     quiet: Quiet,
     decided: VecDeque<Framed>,
@@ -126,6 +127,7 @@ impl Framer {
             undecided: Vec::new(),
             arrivals: Vec::new(),
             position: 0,
+            frames_found: 0,
             bursts: Bursts::default(),
             quiet: Quiet::Timeout,
             decided: VecDeque::new(),
@@ -183,9 +185,17 @@ impl Framer {
         self.position + self.undecided.len() as u64
     }
 
+    pub fn frames_found(&self) -> u64 {
+        self.frames_found
+    }
+
     /// Forgets all input.
     pub fn clear(&mut self) {
-        *self = Self { position: self.end_position(), ..Self::new(self.grammar, self.silences) };
+        *self = Self {
+            position: self.end_position(),
+            frames_found: self.frames_found,
+            ..Self::new(self.grammar, self.silences)
+        };
     }
 
     fn next_quiet(&self) -> Option<(Quiet, Instant)> {
@@ -215,6 +225,7 @@ impl Framer {
                 Some(Found::Junk(count)) => self.drop_junk(count),
                 Some(Found::Frame(range)) => {
                     self.drop_junk(range.start);
+                    self.frames_found += 1;
                     let position = self.position;
                     let ended_at = self.arrivals.get(range.len().saturating_sub(1)).copied();
                     let ended_at = ended_at.unwrap_or(Instant::ORIGIN);

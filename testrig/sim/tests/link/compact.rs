@@ -200,3 +200,44 @@ fn broadcasts_keep_arriving_through_a_session_of_modbus_polls() {
         }
     }
 }
+
+#[test]
+fn one_junk_message_does_not_make_every_site_speak() {
+    for suite in COMPACT_SUITES {
+        let mut link = polled(drops(Dnp3, suite, 9600, 8));
+        for start in [0xD0, 0xD1] {
+            link.inject(Master, &[&[0xFA, start][..], &[1; 11], &[0xFA, 0x8C]].concat());
+            link.run_for(seconds(2));
+        }
+        let (log, collisions) = (line_log(&mut link), link.collisions());
+        assert!(log.is_empty(), "{suite}: {} answers, {collisions} collisions", log.len());
+    }
+}
+
+/// With a long `max_delay_ms`, a slow handshake makes a replay of under 40 s fail its tag.
+#[test]
+fn a_replay_does_not_drop_a_session_whose_handshake_was_delayed() {
+    let spec =
+        LinkSpec::new(Dnp3, Suite::Compact, 9600).with(|s| s.session.max_delay = seconds(30));
+    let mut link = Link::unpowered(spec);
+    link.set_tap(Field, |_| None);
+    link.power_on(Field);
+    link.run_for(seconds(1));
+    link.take_carried(Field);
+    link.power_on(Master);
+    link.run_for(seconds(12));
+    let sent = messages(&mut link, Field);
+    let ack = sent.iter().find(|message| message_type(message) == ACK).unwrap();
+    link.clear_tap(Field);
+    link.inject(Field, ack);
+    link.run_for(seconds(1));
+    assert!(poll_passes(&mut link));
+
+    let message = intercept(&mut link, Master, &request(Dnp3, 1));
+    assert_eq!(outcome_of(&mut link, Master, &message), request(Dnp3, 1));
+    link.run_for(seconds(36));
+    link.take_events(Master);
+    outcome_of(&mut link, Master, &message.repeat(3));
+    link.run_for(seconds(2));
+    assert_eq!(link.take_events(Master), [refused(Refusal::Unasked)]);
+}

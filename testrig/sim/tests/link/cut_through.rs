@@ -94,7 +94,7 @@ fn a_modbus_request_that_trips_the_guard_still_arrives() {
     let mut link = ready(pair(ModbusRtu).with(|s| s.hold_off = ms(0)));
     for spoilt_len in [write.len(), 0, 0] {
         link.send(Master, &write);
-        link.run_for(seconds(1));
+        link.run_for(seconds(3));
         let out = heard(&mut link, Field);
         assert_eq!((&out[spoilt_len..], count_of(&inner, &out)), (&write[..], 1));
     }
@@ -124,7 +124,7 @@ fn a_forgery_holds_frames_back_only_until_it_can_no_longer_be_completed() {
         outcome_of(&mut link, Field, &rewritten(ModbusRtu, &message, &reply, &forged)).len(),
         255
     );
-    let fates = [(); 3].map(|()| fate(&mut link, 1, &reply));
+    let fates = [(); 3].map(|()| fate(&mut link, 2, &reply));
     assert_eq!(fates, [Fate::HeldBack, Fate::HeldBack, Fate::Early]);
 }
 
@@ -164,15 +164,16 @@ fn a_line_that_stalls_is_distrusted_briefly_and_then_for_an_hour() {
     };
     // A device that reads by length loses nothing to a brief gap.
     assert_eq!(stalled(&mut link, ms(20)), reply);
-    let fates = [(); 5].map(|()| fate(&mut link, 1, &reply));
-    assert_eq!((&fates[..4], fates[4]), (&[Fate::HeldBack; 4][..], Fate::Early));
+    assert_eq!(fate(&mut link, 2, &reply), Fate::Early);
+    let fates = [(); 9].map(|()| fate(&mut link, 1, &reply));
+    assert_eq!((&fates[..8], fates[8]), (&[Fate::HeldBack; 8][..], Fate::Early));
     assert_eq!(link.take_events(Master), []);
 
     assert!(stalled(&mut link, ms(200)).len() < 100);
     assert_eq!(link.take_events(Master), [Event::UnsteadyLine]);
-    assert!((0..20).all(|_| fate(&mut link, 1, &reply) == Fate::HeldBack));
+    assert!((0..20).all(|serial| fate(&mut link, serial, &reply) == Fate::HeldBack));
     link.run_for(seconds(3600));
-    assert_eq!(fate(&mut link, 1, &reply), Fate::Early);
+    assert_eq!(fate(&mut link, 2, &reply), Fate::Early);
 }
 
 #[test]
@@ -206,4 +207,98 @@ fn a_unit_that_is_stopped_spoils_the_frame_that_it_had_begun() {
     link.run_for(seconds(1));
     let out = heard(&mut link, Master);
     assert!(out.len() == reply.len() && !dnp3::is_frame(&out));
+}
+
+/// One poll by a master that ends a reply at a silence, as the specification says, and then moves
+/// on. The device sends the pieces of its reply this far apart.
+fn silence_master_gets(link: &mut Link, poll: &[u8], pieces: &[&[u8]], pause: Duration) -> bool {
+    let format = link.settings(Master).plaintext;
+    let (start, tick) = (link.now(), ms(1));
+    let (mut at_device, mut at_master) = (Vec::new(), Vec::<Timed>::new());
+    let (mut unsent, mut send_at) = (pieces.iter(), None);
+    link.take_heard(Master);
+    link.send(Master, poll);
+    while link.now() < start + seconds(3) {
+        link.run_for(tick);
+        at_device.extend(heard(link, Field));
+        if at_device.ends_with(poll) {
+            at_device.clear();
+            send_at = Some(link.now() + ms(10));
+        }
+        if let Some(piece) = send_at.filter(|&at| at <= link.now()).and_then(|_| unsent.next()) {
+            link.send(Field, piece);
+            send_at = Some(link.now() + format.characters(piece.len()) + pause);
+        }
+        at_master.extend(link.take_heard(Master));
+        if at_master.last().is_some_and(|&(at, _)| link.now() > at + format.characters(5)) {
+            break;
+        }
+    }
+    // The device finishes what it was saying.
+    unsent.for_each(|piece| link.send(Field, piece));
+    octets(&at_master) == pieces.concat()
+}
+
+/// Whether this reply came, in each cycle of a round robin that also holds six long replies.
+fn round_robin(suite: Suite, pieces: &[&[u8]], pause: Duration) -> String {
+    let mut link = ready(LinkSpec::new(ModbusRtu, suite, LINE_BAUD));
+    let usual = long_response(ModbusRtu);
+    let cycle = |_| {
+        let got = silence_master_gets(&mut link, &request(ModbusRtu, 1), pieces, pause);
+        for serial in 2..8 {
+            silence_master_gets(&mut link, &request(ModbusRtu, serial), &[&usual], ms(0));
+        }
+        if got { '+' } else { '-' }
+    };
+    (0..30).map(cycle).collect()
+}
+
+/// Field case 1's pause. The master moves on, so the message is abandoned and never verified.
+#[test]
+fn a_reply_that_pauses_is_not_lost_in_every_cycle() {
+    let reply = response_with(ModbusRtu, &[0x21; 60]);
+    for suite in COMPACT_SUITES {
+        let cycles = round_robin(suite, &[&reply[..30], &reply[30..]], ms(40));
+        assert!(cycles.matches('-').count() <= 2, "{suite} {cycles}");
+    }
+}
+
+#[test]
+fn a_reply_that_breaks_its_length_rule_is_not_lost_in_every_cycle() {
+    let mut lost = Vec::new();
+    for suite in COMPACT_SUITES {
+        for (count, len) in [(18, 20), (22, 20), (90, 100), (110, 100), (44, 300)] {
+            let reply = modbus::frame(&[&[0x11, 3, count][..], &vec![7; len]].concat());
+            let cycles = round_robin(suite, &[&reply], ms(0));
+            lost.extend(cycles[3..].contains('-').then(|| format!("{suite} {count} {cycles}")));
+        }
+    }
+    assert!(lost.is_empty(), "{lost:#?}");
+}
+
+/// The filler keeps the master waiting until the tag has come.
+#[test]
+fn a_reply_that_trips_the_guard_is_not_lost_in_every_cycle() {
+    let reply =
+        response_with(ModbusRtu, &[&[7; 20][..], &response(ModbusRtu, 1), &[7; 80]].concat());
+    let cycles = round_robin(CUT_THROUGH, &[&reply], ms(0));
+    assert!(cycles.starts_with('-') && !cycles[1..].contains('-'), "{cycles}");
+}
+
+/// The CRC of `FF FF` is `00 00`, so a register of -1 ahead of a register of 0 is a frame.
+#[test]
+fn a_register_of_minus_one_ahead_of_a_zero_costs_no_poll() {
+    let mut link = ready(LinkSpec::new(ModbusRtu, CUT_THROUGH, LINE_BAUD));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let lost = (0..1000).filter(|_| {
+        // Five idle analogue inputs, each with a spare register, and noise of 50 counts.
+        let data = [(); 5].map(|()| [rng.i16(-50..=50).to_be_bytes(), [0; 2]]);
+        let reply = response_with(ModbusRtu, data.as_flattened().as_flattened());
+        assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
+        link.send(Field, &reply);
+        link.run_for(ms(300));
+        heard(&mut link, Master) != reply
+    });
+    let lost = lost.count();
+    assert!(lost <= 10, "{lost} of 1000");
 }

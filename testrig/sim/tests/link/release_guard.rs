@@ -8,6 +8,7 @@ use sspp_appliance::serial::Parity;
 
 use crate::common::*;
 use crate::forgery::*;
+use crate::line::*;
 
 const ROUNDS: usize = 1500;
 const FILLER: [u8; 2] = [0xFF; 2];
@@ -144,7 +145,7 @@ fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
     let send = |link: &mut Link, output: &mut Output, frame: &[u8], serial| {
         prepare(link, from, serial);
         link.send(from, frame);
-        link.run_for(seconds(1));
+        link.run_for(seconds(3));
         output.extend(link.take_heard(from.other()), Some(frame))
     };
     send(&mut link, &mut output, &before, 0);
@@ -229,5 +230,43 @@ fn a_gap_cannot_start_a_frame_inside_a_forged_or_a_genuine_reply() {
             }
         }
         assert_eq!(gaps_there, 1);
+    }
+}
+
+/// Outstations 10 and 11 share a two-wire bus behind the field unit, so 11 hears 10's responses.
+#[test]
+fn a_neighbours_response_does_not_complete_a_planted_dnp3_frame() {
+    let mut link = running(Dnp3, CUT_THROUGH, LINE.baud);
+    let genuine = dnp3::frame(0xC4, 10, 1, &[0xC0; 16]);
+    // Its data ends with the filler, and its CRC is the start of any DNP3 frame.
+    let mut planted = dnp3::frame(0xC4, 11, 1, &[0xC0, 0xC1, 0x0D, 0, 0, 0, 0xFF, 0xFF]);
+    planted[18..].copy_from_slice(&[0x05, 0x64]);
+    solve(Dnp3, &mut planted, 14);
+    assert!(dnp3::is_frame(&planted));
+    let forged = dnp3::frame(0xC4, 10, 1, &planted[..16]);
+
+    let message = intercept(&mut link, Master, &genuine);
+    let mut bus = outcome_of(&mut link, Master, &rewritten(Dnp3, &message, &genuine, &forged));
+    assert!(bus.starts_with(&forged[..26]));
+    bus.extend(response(Dnp3, 1));
+    assert_eq!(count_of(&planted, &bus), 0, "{bus:02x?}");
+}
+
+/// A forger could stall a frame just short of its CRC, and let a neighbour's answer be that.
+#[test]
+fn nothing_goes_out_early_while_a_device_may_be_about_to_answer() {
+    for protocol in BINARY_PROTOCOLS {
+        let mut link = running(protocol, CUT_THROUGH, LINE.baud);
+        let early_len = |link: &mut Link| {
+            link.run_for(ms(300));
+            let message = intercept(link, Master, &request_to(protocol, 18, 1));
+            let out = outcome_of(link, Master, &message[..message.len() - 3]);
+            link.inject(Master, &[0xFA, 0x9D]);
+            out.len()
+        };
+        assert!(crosses(&mut link, Master, &request_to(protocol, 17, 1)));
+        assert_eq!(early_len(&mut link), 0);
+        link.send(Field, &response_from(protocol, 17, 1));
+        assert!(early_len(&mut link) > 0);
     }
 }
