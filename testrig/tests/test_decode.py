@@ -10,6 +10,7 @@ import pytest
 
 from sspp_rig import binaries, frames
 from sspp_rig.devices import open_devices
+from sspp_rig.errors import wait_until
 from sspp_rig.link import protected_link
 from sspp_rig.reference import Line, Module, Settings, Suite
 
@@ -97,7 +98,7 @@ def test_the_two_directions_of_real_daemons_may_come_in_either_order(run, tmp_pa
         link.field_unit.kill()
         link.field_unit.start()
         link.field_unit.wait_for_log("session opened")
-        assert devices.poll_each_second("modbus-rtu", 1) or devices.exchange(request, response)
+        wait_until(lambda: link.master_unit.log().count("session opened") == 2, "a new session")
         devices.exchange(request, response)
         for end in "ab":
             (tmp_path / end).write_bytes(link.line.carried(end))
@@ -184,6 +185,7 @@ PASTES = {
     "Python": each_row(lambda _, row: f"got {row!r}"),
     "log": each_row(lambda at, row: f"2026-01-02 10:11:12.{at:03} COM3 TX: {row.hex(' ')}"),
     "terminal": each_row(lambda _, row: f"[10:11:12] RX {row.hex(' ')} # face"),
+    "colours": each_row(lambda _, row: f"\x1b[1;32m{row.hex(' ')}\x1b[0m"),
     "xxd": each_row(lambda at, row: f"{at:08x}: {row.hex(' ', -2):40} {as_text(row)}"),
     "Wireshark": each_row(lambda at, row: f"{at:04x}   {row.hex(' '):47}   {as_text(row)}"),
     "hexdump -C": tool("busybox", "hexdump", "-C"),

@@ -70,7 +70,7 @@ impl Capture {
     }
 
     fn parse(&mut self, text: &str) {
-        let text = text.replace("\r\n", "\n");
+        let text = without_colours(text).replace("\r\n", "\n");
         let lines = text.split(['\n', '\r']).zip(1..).filter(|(line, _)| !line.trim().is_empty());
         let lines: Vec<_> = lines.collect();
         if !dump::parse(&lines, self) {
@@ -107,6 +107,14 @@ impl Capture {
         let after = self.lines.partition_point(|&(start, _)| start <= offset);
         self.lines[..after].last().map(|&(_, number)| number)
     }
+}
+
+/// Serial terminals colour the two directions.
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next();
+    let rest = parts.map(|part| part.split_once(char::is_alphabetic).map_or("", |(_, rest)| rest));
+    first.into_iter().chain(rest).collect()
 }
 
 /// `None` if the bytes are to be taken as they are.
