@@ -1,9 +1,10 @@
 #!/bin/sh
 # Says what a build needs and this machine lacks, and installs it from Debian's packages.
-# With "test", the linters and test tools too.
+# With "compare", what `sspp-rig compare` needs too; with "test", that, the linters and test tools.
 set -eu
 
 MIN_RUST_MINOR=85
+SER2NET=$(dirname "$0")/target/ser2net
 missing=
 
 need() {
@@ -27,6 +28,21 @@ as_root() {
     if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+wants_ser2net() { [ "${1:-}" = test ] || [ "${1:-}" = compare ]; }
+
+# Installing the package would start a service that offers this machine's serial ports over TCP, so
+# its program is only unpacked. Package lists of its own need no root.
+unpack_ser2net() (
+    echo "setup: ser2net is missing; unpacking Debian's to $SER2NET"
+    mkdir -p "$(dirname "$SER2NET")"
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    mkdir -p "$work/lists/partial"
+    set -- -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)"
+    (cd "$work" && apt-get "$@" update && apt-get "$@" download ser2net && dpkg-deb -x ser2net_*.deb files)
+    mv "$work/files/usr/sbin/ser2net" "$SER2NET"
+)
+
 survey() {
     missing=
     need "a C compiler" "gcc libc6-dev" sh -c 'echo "#include <stdio.h>" | cc -E -'
@@ -39,6 +55,11 @@ survey() {
         python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
     # Debian 12's plain rustc is too old; the -web packages are current.
     need "Rust 1.$MIN_RUST_MINOR or later" "rustc-web cargo-web" current_rust
+    if wants_ser2net "$@"; then
+        need "the openssl command" openssl openssl version
+        need "gensio, for ser2net," libgensio4 has_library libgensio.so
+        need "libyaml, for ser2net," libyaml-0-2 has_library libyaml-0.so
+    fi
     if [ "${1:-}" = test ]; then
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
@@ -58,6 +79,14 @@ if rustup show active-toolchain >/dev/null 2>&1; then
         echo "setup: clippy or rustfmt is missing; adding them with rustup"
         rustup component add clippy rustfmt
     fi
+fi
+
+if wants_ser2net "$@" && ! PATH=$PATH:/usr/sbin command -v ser2net >/dev/null && [ ! -x "$SER2NET" ]; then
+    if ! command -v apt-get >/dev/null; then
+        echo "setup: ser2net is missing, and cannot be fetched here. Install version 4" >&2
+        exit 1
+    fi
+    unpack_ser2net
 fi
 
 survey "$@"

@@ -9,7 +9,8 @@ from .errors import RigError
 
 _PACKAGE = Path(__file__).resolve().parent
 _IN_WHEEL = _PACKAGE / "bin"
-_CHECKOUT_BUILD = _PACKAGE.parents[1] / "target" / "release"
+CHECKOUT_TARGET = _PACKAGE.parents[1] / "target"
+_CHECKOUT_BUILD = CHECKOUT_TARGET / "release"
 
 
 def find(name: str) -> str:
@@ -25,9 +26,10 @@ def flags(values: Mapping[str, object]) -> list[str]:
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
-def output_of(name: str, *arguments: object) -> str:
+def output_of(name: str, *arguments: object, given: str | None = None) -> str:
+    """`given` is its standard input."""
     command = [find(name), *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = subprocess.run(command, input=given, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise RigError(f"{name} failed: {result.stderr.strip()}")
     return result.stdout

@@ -8,9 +8,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from .errors import RigError, UsageError
-from .sweep.flags import add_flags
+from .sweep.device import BAUD_RANGE
+from .sweep.flags import add_flags, number
 
 _BENCH_PARTS = ("latency", "load", "recovery", "clocks", "study")
+
+
+def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
+    add("--baud", type=baud, default=2400, metavar="N", help="of every port (default: 2400)")
+    add("--count", type=number(int, 1, 1000), default=5, metavar="N", help="of each (default: 5)")
+    add("--out", type=Path, metavar="DIR", help="for compare.csv")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,6 +34,13 @@ def _parser() -> argparse.ArgumentParser:
         "--only", action="append", choices=_BENCH_PARTS, help="run just this part"
     )
     bench_parser.add_argument("--chart", type=Path, metavar="FILE", help="save the study's, as SVG")
+    _add_compare_flags(
+        commands.add_parser(
+            "compare",
+            help="measure the suites' latency beside a bare cable and ser2net with TLS",
+            description="Times four exchanges through each design, on the real clock.",
+        )
+    )
     add_flags(
         commands.add_parser(
             "sweep",
@@ -45,6 +61,10 @@ def _run(arguments: argparse.Namespace) -> int:
         from . import demo
 
         demo.run()
+    elif arguments.command == "compare":
+        from . import compare
+
+        compare.run(arguments.baud, arguments.count, arguments.out)
     else:
         from . import bench
 
@@ -64,6 +84,8 @@ def _flush_output() -> None:
 def main() -> int:
     # Unwinds as Ctrl-C does, so that no daemon is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         try:
             return _run(_parser().parse_args())

@@ -70,9 +70,14 @@ def small_exchange(protocol: str, serial: int = 0) -> tuple[bytes, bytes]:
     return modbus(b"\x11\x03" + mark + b"\x00\x01"), modbus(b"\x11\x03\x02" + mark)
 
 
-def long_exchange(protocol: str) -> tuple[bytes, bytes]:
-    """The small request, and a response of 292 or 255 bytes."""
-    request, _ = small_exchange(protocol)
+def exchange_of(protocol: str, data: bytes) -> tuple[bytes, bytes]:
+    """A small request, and a response that carries `data`: for Modbus, whole registers."""
     if protocol == "dnp3":
-        return request, dnp3(0x44, 1, 10, b"\xc0" + bytes(range(249)))
-    return request, modbus(b"\x11\x03\xfa" + bytes(range(250)))
+        return small_exchange(protocol)[0], dnp3(0x44, 1, 10, b"\xc0" + data)
+    request = modbus(b"\x11\x03\x00\x00\x00" + bytes([len(data) // 2]))
+    return request, modbus(b"\x11\x03" + bytes([len(data)]) + data)
+
+
+def long_exchange(protocol: str) -> tuple[bytes, bytes]:
+    """With a response of 292 or 255 bytes."""
+    return exchange_of(protocol, bytes(range(249 if protocol == "dnp3" else 250)))

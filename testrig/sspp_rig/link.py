@@ -13,10 +13,18 @@ from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
 from .errors import wait_until
 
-SUITES = ("1", "2", "3", "3-unkeyed")
+COMPACT, CUT_THROUGH = "compact", "compact-cut-through"
+SUITES = ("1", "2", "3", "3-unkeyed", COMPACT, CUT_THROUGH)
 PROTOCOLS = ("dnp3", "modbus-rtu")
-# From the start marker and DTA's type to the end marker, with no other start between.
-_DATA_MESSAGE = re.compile(rb"\xfa\xa1[\x23\x27](?:(?!\xfa\xa1).)*?\xfa\x8c", re.DOTALL)
+# From the start marker and DTA's type, or a compact start marker, to the end marker, with no other
+# start between.
+_DATA_MESSAGE = re.compile(
+    rb"\xfa(?:\xa1[\x23\x27]|[\xd0-\xd8])(?:(?!\xfa[\xa1\xd0-\xd8]).)*?\xfa\x8c", re.DOTALL
+)
+
+
+def data_messages(stream: bytes) -> list[bytes]:
+    return _DATA_MESSAGE.findall(stream)
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Link:
 
     def data_messages_to_rtu(self) -> list[bytes]:
         """The whole data messages that the master unit has sent since `forget_traffic`."""
-        return _DATA_MESSAGE.findall(self.line.carried("a"))
+        return data_messages(self.line.carried("a"))
 
 
 def link_flags(protocol: str, suite: str, baud: int) -> list[object]:

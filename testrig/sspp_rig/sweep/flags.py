@@ -28,7 +28,7 @@ def _one_of(options: Iterable[str]) -> Callable[[str], str]:
     return parse
 
 
-def _number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[[str], _Value]:
+def number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[[str], _Value]:
     def parse(text: str) -> _Value:
         try:
             value, size = kind(text), float(text)
@@ -43,7 +43,7 @@ def _number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[
 
 
 def _period(text: str) -> float | None:
-    return None if text.lower() == "round-robin" else _number(float, *PERIOD_RANGE_S)(text)
+    return None if text.lower() == "round-robin" else number(float, *PERIOD_RANGE_S)(text)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -65,27 +65,27 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     files("--scenario", "your own line, in TOML")
     files("--frames", "recorded frames to replay")
     listed("--suite", _one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
-    baud = _number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
+    baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
     listed("--baud", baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
     listed("--period", _period, "in seconds (default: 1,2,3,5,round-robin, or the scenario's)")
     listed("--test", _one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
     add(
         "--duration",
-        type=_number(float, 0.1, _MAX_DURATION_S),
+        type=number(float, 0.1, _MAX_DURATION_S),
         metavar="SECONDS",
         help="of each polling cell (default: 3600; real clock: 10)",
     )
     add(
         "--drops",
-        type=_number(int, 1, MAX_DROPS),
+        type=number(int, 1, MAX_DROPS),
         metavar="N",
         help=f"of each profile in the multi-drop test (default: {DEFAULT_DROPS})",
     )
-    add("--seed", type=_number(int, 0, 2**32 - 1), default=1, metavar="N", help="default: 1")
+    add("--seed", type=number(int, 0, 2**32 - 1), default=1, metavar="N", help="default: 1")
     add("--samples", action="store_true", help="also write every poll's times, in DIR/samples")
     add(
         "--jobs",
-        type=_number(int, 1, 64),
+        type=number(int, 1, 64),
         metavar="N",
         help="cells at a time (default: one for each core; real clock: 4)",
     )

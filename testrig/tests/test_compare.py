@@ -1,0 +1,112 @@
+"""`sspp-rig compare`, as a user runs it."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from sspp_rig import frames
+from sspp_rig.compare import ser2net, tls
+from sspp_rig.devices import cross, open_devices
+from sspp_rig.errors import RigError, wait_until
+
+COMMAND = [sys.executable, "-m", "sspp_rig", "compare"]
+RUN = ["bare cable", "ser2net with TLS", "suite 1", "suite 2", "compact", "compact-cut-through"]
+
+
+def compare(*flags: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([*COMMAND, *map(str, flags)], capture_output=True, text=True)
+
+
+def test_six_designs_are_measured_and_two_are_marked_computed(tmp_path: Path) -> None:
+    result = compare("--count", 1, "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
+    with (tmp_path / "compare.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    bases = {**dict.fromkeys(RUN, "measured"), "SSP21": "computed", "YASIR": "computed"}
+    assert [(row["design"], row["basis"], row["response_bytes"]) for row in rows] == [
+        (*design, size) for design in bases.items() for size in ("17", "292", "7", "255")
+    ]
+    assert all(row["samples"] == ("1" if row["design"] in RUN else "") for row in rows)
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert {"SSP21 computed 117 392 97 345", "YASIR computed 36 36 36 36"} <= set(lines)
+    assert "not charged for TCP, IP or PPP headers" in " ".join(lines)
+
+
+def test_a_frame_that_ser2net_sends_in_two_records_does_not_count() -> None:
+    request, response = exchange = frames.small_exchange("dnp3")
+    with (
+        ser2net.tls_link(19200, threading.Event()) as link,
+        open_devices(link.master_port, link.rtu_port) as devices,
+    ):
+        for part in (request[:9], request[9:]):
+            cross(devices.master, devices.rtu, part)
+        cross(devices.rtu, devices.master, response)
+        assert not link.carried_whole(exchange)
+
+
+def test_a_line_that_is_not_tls_is_an_error() -> None:
+    with pytest.raises(RigError, match="not TLS"):
+        tls.records(frames.small_exchange("dnp3")[0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "complaint"),
+    [
+        ("--baud fast", 2, "'fast' is not a whole number from 300 to 115200"),
+        ("--baud 0", 2, "from 300 to 115200"),
+        ("--count 0", 2, "from 1 to 1000"),
+        ("--out /dev/null/results", 1, "cannot be the output folder"),
+    ],
+)
+def test_bad_flags(flags: str, status: int, complaint: str) -> None:
+    result = compare(*flags.split())
+    assert (result.returncode, result.stdout) == (status, "")
+    assert complaint in result.stderr
+
+
+def test_a_missing_ser2net_says_how_to_get_it(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("shutil.which", lambda name, path: None if name == "ser2net" else name)
+    with pytest.raises(RigError, match=r"cannot find ser2net: run `\./setup\.sh compare`"):
+        ser2net.version()
+
+
+def children(pid: int) -> dict[int, str]:
+    """Their names."""
+    found = {}
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in path.read_text().split():
+                found[int(child)] = Path(f"/proc/{child}/comm").read_text().strip()
+    return found
+
+
+@pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["from a terminal", "to the rig alone"])
+def test_ctrl_c_leaves_nothing_behind(tmp_path: Path, send: Callable[[int, int], None]) -> None:
+    with subprocess.Popen(
+        COMMAND,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as rig:
+        started: dict[int, str] = {}
+
+        def both_kinds_run() -> bool:
+            started.update(children(rig.pid))
+            return {"ser2net", "ssppd"} <= set(started.values())
+
+        try:
+            wait_until(both_kinds_run, "ser2net and ssppd to start")
+        finally:
+            send(rig.pid, signal.SIGINT)
+        assert (rig.communicate()[1], rig.returncode) == (b"", 130)
+    assert [name for pid, name in started.items() if Path(f"/proc/{pid}").exists()] == []
+    assert list(tmp_path.iterdir()) == []
