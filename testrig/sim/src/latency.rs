@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp_appliance::engine::Role;
+use sspp_appliance::engine::{Role, Topology};
 
 use crate::{Link, LinkSpec};
 
@@ -10,14 +10,20 @@ const TURNAROUND: Duration = Duration::from_millis(20);
 const PAUSE_BETWEEN_POLLS: Duration = Duration::from_millis(500);
 const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A request and its response.
+pub type Exchange<'a> = (&'a [u8], &'a [u8]);
+
 /// From the first octet of the request to the last of the response. `None` if either frame is lost
 /// or changed.
-fn exchange(link: &mut Link, request: &[u8], response: &[u8]) -> Option<Duration> {
+fn time(link: &mut Link, (request, response): Exchange) -> Option<Duration> {
     let cross = |link: &mut Link, from: Role, frame: &[u8]| {
+        // The end of a spoilt frame may have come since its poll was given up.
+        link.take_heard(from.other());
         link.send(from, frame);
         link.run_until_heard(from.other(), frame.len(), TIMEOUT);
         link.take_heard(from.other()).iter().map(|(_, octet)| octet).eq(frame).then_some(())
     };
+    link.run_for(PAUSE_BETWEEN_POLLS);
     let start = link.now();
     cross(link, Role::Master, request)?;
     link.run_for(TURNAROUND);
@@ -25,20 +31,30 @@ fn exchange(link: &mut Link, request: &[u8], response: &[u8]) -> Option<Duration
     Some(link.now().since(start))
 }
 
-/// The character times added to each of `count` exchanges.
+/// The line's character times added to each exchange with the first drop, or `None` for one that
+/// was lost. The bare cable runs at the line's speed.
+pub fn added_to_each(spec: LinkSpec, exchanges: &[Exchange]) -> Vec<Option<f64>> {
+    let character_s = spec.settings[0].ciphertext.character_time().as_secs_f64();
+    let is_shared = spec.settings[0].topology != Topology::PointToPoint;
+    let (mut bare, mut link) = (Link::bare(spec.clone()), Link::running(spec));
+    if let Some(&first) = exchanges.first().filter(|_| is_shared) {
+        // A poll opens this site's session, and the master calls the others once the line is idle.
+        time(&mut link, first);
+        link.run_for(TIMEOUT);
+    }
+    let measure = |&exchange| {
+        let (bare, protected) = (time(&mut bare, exchange)?, time(&mut link, exchange)?);
+        Some((protected.as_secs_f64() - bare.as_secs_f64()) / character_s)
+    };
+    exchanges.iter().map(measure).collect()
+}
+
+/// The same for one exchange made `count` times. `None` if it was ever lost.
 pub fn added_characters(
     spec: LinkSpec,
     request: &[u8],
     response: &[u8],
     count: usize,
 ) -> Option<Vec<f64>> {
-    let character_time = spec.settings[0].ciphertext.character_time();
-    let bare = exchange(&mut Link::bare(spec.clone()), request, response)?;
-    let mut link = Link::running(spec);
-    let measure = || {
-        link.run_for(PAUSE_BETWEEN_POLLS);
-        let protected = exchange(&mut link, request, response)?;
-        Some((protected.as_secs_f64() - bare.as_secs_f64()) / character_time.as_secs_f64())
-    };
-    std::iter::repeat_with(measure).take(count).collect()
+    added_to_each(spec, &vec![(request, response); count]).into_iter().collect()
 }

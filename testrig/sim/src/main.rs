@@ -4,13 +4,14 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{Args, Parser};
 use sspp::Suite;
 use sspp_appliance::config::value;
+use sspp_appliance::engine::Settings;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
-use sspp_sim::{BusSpec, LinkSpec, latency, polling};
+use sspp_sim::{BusSpec, LinkSpec, Site, latency, polling};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
@@ -40,21 +41,37 @@ enum Command {
     },
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
-    /// Print the character times that two units add to each exchange, on the virtual clock
-    Latency {
-        #[arg(long, value_parser = value::protocol)]
-        protocol: Protocol,
-        #[arg(long, value_parser = value::suite)]
-        suite: Suite,
-        #[arg(long, value_parser = value::baud)]
-        baud: u32,
-        #[arg(long, value_name = "HEX")]
-        request: String,
-        #[arg(long, value_name = "HEX")]
-        response: String,
-        #[arg(long)]
-        count: usize,
-    },
+    /// Print the character times that two units add to each exchange, or "lost", on the virtual
+    /// clock. Standard input has each request and then its response, in hexadecimal
+    Latency(LatencyLine),
+}
+
+#[derive(Args)]
+struct LatencyLine {
+    #[arg(long, value_parser = value::protocol)]
+    protocol: Protocol,
+    #[arg(long, value_parser = value::suite)]
+    suite: Suite,
+    #[arg(long, value_parser = value::baud)]
+    baud: u32,
+    #[arg(long, value_parser = value::baud)]
+    plaintext_baud: Option<u32>,
+    /// The SCADA address of a drop on a multi-drop line. The first is the one that is polled
+    #[arg(long = "site", value_name = "ADDRESS")]
+    sites: Vec<u16>,
+}
+
+impl LatencyLine {
+    fn spec(&self) -> LinkSpec {
+        let Self { protocol, suite, baud, plaintext_baud, .. } = *self;
+        let [plaintext, line] = [plaintext_baud.unwrap_or(baud), baud].map(SerialFormat::new_8n1);
+        let spec = LinkSpec::new(protocol, suite, baud).with(|settings| {
+            let addresses = (settings.session.address, settings.peers[0].address);
+            *settings = Settings::new(settings.role, protocol, suite, addresses, plaintext, line);
+        });
+        let sites: Vec<_> = self.sites.iter().copied().map(Site::protected).collect();
+        if sites.is_empty() { spec } else { spec.with_drops(&sites) }
+    }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -69,12 +86,16 @@ fn main() -> Result<(), Box<dyn Error>> {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
         }
-        Command::Latency { protocol, suite, baud, request, response, count } => {
-            let (request, response) = (hex::decode(request)?, hex::decode(response)?);
-            let spec = LinkSpec::new(protocol, suite, baud);
-            let samples = latency::added_characters(spec, &request, &response, count);
-            for added in samples.ok_or("a frame was lost or changed")? {
-                println!("{added:.3}");
+        Command::Latency(line) => {
+            let input = io::read_to_string(io::stdin())?;
+            let frames: Vec<_> =
+                input.split_whitespace().map(hex::decode).collect::<Result<_, _>>()?;
+            if frames.len() % 2 == 1 {
+                return Err("the last request has no response".into());
+            }
+            let exchanges: Vec<_> = frames.chunks(2).map(|e| (&e[0][..], &e[1][..])).collect();
+            for added in latency::added_to_each(line.spec(), &exchanges) {
+                println!("{}", added.map_or("lost".into(), |added| format!("{added:.3}")));
             }
         }
     }

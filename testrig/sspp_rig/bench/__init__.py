@@ -7,13 +7,13 @@ from pathlib import Path
 from tabulate import tabulate
 
 from ..errors import RigError
-from . import pair, sweeps
+from . import latency, pair, sweeps
 from .row import Row
 
 
 def run(parts: Sequence[str], chart_path: Path | None) -> None:
     measures: dict[str, Callable[[], Iterator[Row]]] = {
-        "latency": pair.latency,
+        "latency": latency.latency,
         "load": pair.load,
         "recovery": pair.recovery,
         "clocks": sweeps.clocks,

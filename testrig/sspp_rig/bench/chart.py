@@ -3,19 +3,22 @@
 import statistics
 
 from .. import frames
+from ..link import COMPACT, CUT_THROUGH
 from ..sweep.device import BAUDS
 from ..sweep.output import charts
 from ..sweep.published import BEST_ROUND_ROBIN
-from .pair import virtual_added
+from .latency import Line, virtual_added
 
-_SUITES = ("1", "2")
+_SUITES = ("1", "2", COMPACT, CUT_THROUGH)
+_EXCHANGES = 1000
 _DATA_LENS = (0, 2, 6, 11, 16, 24, 32, 48, 64)
 
 
 def _added_characters(suite: str) -> dict[float, float]:
     """By the size of a DNP3 frame that goes out and comes back."""
     echoed = (frames.dnp3(0xC4, 10, 1, b"\xc0" * length) for length in _DATA_LENS)
-    return {len(f): statistics.mean(virtual_added("dnp3", suite, f, f)) / 2 for f in echoed}
+    added = {len(f): virtual_added(Line("dnp3", suite), [(f, f)] * _EXCHANGES) for f in echoed}
+    return {length: statistics.mean(samples) / 2 for length, samples in added.items()}
 
 
 def draw_chart(rows: list[dict[str, str]]) -> str:

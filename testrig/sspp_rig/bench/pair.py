@@ -1,31 +1,23 @@
-"""One pair's latency, load and recovery."""
+"""One pair's load and recovery."""
 
+import itertools
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from .. import binaries, frames
-from ..cable import BITS_PER_CHARACTER, Cable
+from .. import frames
+from ..cable import Cable
 from ..daemon import Daemon
 from ..devices import Devices, open_devices
-from ..link import PROTOCOLS, protected_link
+from ..link import COMPACT, CUT_THROUGH, PROTOCOLS, protected_link
+from ..stopwatch import Exchange, Stopwatch
 from .row import Row
 
-_LATENCY_BAUD = 2400
-_VIRTUAL_EXCHANGES = 1000
-_REAL_EXCHANGES = 9
-_KEYED_SUITES = ("1", "2", "3")
-# Protocol, its exchange, and the most that suites 1, 2 and 3 may add to it.
-_LATENCY_CASES = (
-    ("dnp3", frames.small_exchange, (95, 75, 95)),
-    ("modbus-rtu", frames.small_exchange, (75, 75, 75)),
-    ("dnp3", frames.long_exchange, (None, 110, None)),
-    ("modbus-rtu", frames.long_exchange, (None, None, None)),
-)
+_LOAD_SUITES = ("1", "2", COMPACT, CUT_THROUGH)
+_SUITES_WITH_CPU_TARGET = ("1", "2")
 _LOAD_BAUD = 19200
 _BUSY_S = 8
 _SETTLE_S = 2
@@ -37,67 +29,26 @@ _MAX_POLLS_LOST_AT_9600 = 2
 _MAX_RECOVERY_S_AT_1200 = 6
 
 
-def _real_exchange_s(master_port: str, rtu_port: str, exchange: tuple[bytes, bytes]) -> float:
-    samples = []
-    with open_devices(master_port, rtu_port) as devices:
-        for _ in range(_REAL_EXCHANGES):
-            # Lets the last message's trailer leave the line.
-            time.sleep(0.1)
-            samples.append(devices.exchange(*exchange))
-    return statistics.median(samples)
-
-
-def virtual_added(protocol: str, suite: str, request: bytes, response: bytes) -> list[float]:
-    flags = {
-        "protocol": protocol,
-        "suite": suite,
-        "baud": _LATENCY_BAUD,
-        "request": request.hex(),
-        "response": response.hex(),
-        "count": _VIRTUAL_EXCHANGES,
-    }
-    arguments = binaries.flags(flags)
-    return [float(line) for line in binaries.output_of("sspp-sim", "latency", *arguments).split()]
-
-
-def latency() -> Iterator[Row]:
-    """Character times added to one exchange over a bare cable, at 2400 baud"""
-    character_s = BITS_PER_CHARACTER / _LATENCY_BAUD
-    for protocol, make_exchange, limits in _LATENCY_CASES:
-        request, response = exchange = make_exchange(protocol)
-        with closing(Cable(_LATENCY_BAUD)) as cable:
-            bare_s = _real_exchange_s(cable.a, cable.b, exchange)
-        for suite, limit in zip(_KEYED_SUITES, limits, strict=True):
-            virtual = virtual_added(protocol, suite, request, response)
-            with protected_link(protocol, suite, _LATENCY_BAUD) as link:
-                protected_s = _real_exchange_s(link.master_port, link.rtu_port, exchange)
-            mean, real = statistics.mean(virtual), (protected_s - bare_s) / character_s
-            cells = {
-                "exchange": f"{protocol} {len(request)} + {len(response)}",
-                "suite": suite,
-                "virtual mean": mean,
-                "virtual max": max(virtual),
-                "real median": real,
-                "target": limit,
-            }
-            yield Row(cells, limit is None or max(mean, real) <= limit)
-
-
 def _scheduling(pid: int) -> tuple[float, int]:
     """Seconds on a processor, and how many times it was put on one."""
     on_cpu_ns, _, slices = Path(f"/proc/{pid}/schedstat").read_text().split()
     return int(on_cpu_ns) / 1e9, int(slices)
 
 
-def _cpu_percent(pids: list[int], devices: Devices, exchange: tuple[bytes, bytes]) -> list[float]:
-    """Each process's share of a core, while the master polls without a pause."""
+def _cpu_percent(pids: list[int], devices: Devices, exchange: Exchange) -> tuple[list[float], int]:
+    """Each process's share of a core while the master polls without a pause, and the polls lost.
+
+    A stall of this machine can cut short a Modbus frame that is released early.
+    """
+    stopwatch, lost = Stopwatch(devices, _LOAD_BAUD), 0
     before, start = [_scheduling(pid)[0] for pid in pids], time.monotonic()
     while (busy_s := time.monotonic() - start) < _BUSY_S:
-        devices.exchange(*exchange)
-    return [100 * (_scheduling(p)[0] - was) / busy_s for p, was in zip(pids, before, strict=True)]
+        lost += stopwatch.time(exchange) is None
+    used_s = [_scheduling(pid)[0] - was for pid, was in zip(pids, before, strict=True)]
+    return [100 * each_s / busy_s for each_s in used_s], lost
 
 
-def _relay_cpu_percent(exchange: tuple[bytes, bytes]) -> float:
+def _relay_cpu_percent(exchange: Exchange) -> float:
     """The control: what copying the same bytes costs on this machine, with a `cat` each way."""
     with ExitStack() as stack:
         near, far = (stack.enter_context(closing(Cable(_LOAD_BAUD))) for _ in range(2))
@@ -108,7 +59,8 @@ def _relay_cpu_percent(exchange: tuple[bytes, bytes]) -> float:
             relay = stack.enter_context(subprocess.Popen(["cat"], stdin=source, stdout=sink))
             stack.callback(relay.kill)
             pids.append(relay.pid)
-        return sum(_cpu_percent(pids, stack.enter_context(open_devices(near.a, far.b)), exchange))
+        devices = stack.enter_context(open_devices(near.a, far.b))
+        return sum(_cpu_percent(pids, devices, exchange)[0])
 
 
 def _peak_resident_mb(daemon: Daemon) -> float:
@@ -116,15 +68,14 @@ def _peak_resident_mb(daemon: Daemon) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def _load_row(
-    protocol: str, suite: str, exchange: tuple[bytes, bytes], relay_percent: float
-) -> Row:
+def _load_row(protocol: str, suite: str, exchange: Exchange, relay_percent: float) -> Row:
     with (
         protected_link(protocol, suite, _LOAD_BAUD) as link,
         open_devices(link.master_port, link.rtu_port) as devices,
     ):
         pids = [unit.process.pid for unit in link.units]
-        cpu_percent = max(_cpu_percent(pids, devices, exchange))
+        percents, lost = _cpu_percent(pids, devices, exchange)
+        cpu_percent = max(percents)
         time.sleep(_SETTLE_S)
         slices = sum(_scheduling(pid)[1] for pid in pids)
         time.sleep(_IDLE_S)
@@ -137,17 +88,19 @@ def _load_row(
         "ratio to cat": cpu_percent / relay_percent,
         "resident MB": resident_mb,
         "idle wake-ups": idle_wakeups,
+        "polls lost": lost,
     }
-    within = cpu_percent < _MAX_CPU_PERCENT and resident_mb < _MAX_RESIDENT_MB
-    return Row(cells, within and idle_wakeups == 0)
+    is_light = cpu_percent < _MAX_CPU_PERCENT or suite not in _SUITES_WITH_CPU_TARGET
+    return Row(cells, is_light and resident_mb < _MAX_RESIDENT_MB and idle_wakeups == 0)
 
 
 def load() -> Iterator[Row]:
-    """The busier daemon, polled without pause at 19200 baud (targets: 1 %, 12 MB, none)"""
-    for protocol, make_exchange, _ in _LATENCY_CASES:
+    """The busier daemon, polled flat out at 19200 baud (targets: 1 % in 1 and 2, 12 MB, none)"""
+    sizes = (frames.small_exchange, frames.long_exchange)
+    for make_exchange, protocol in itertools.product(sizes, PROTOCOLS):
         exchange = make_exchange(protocol)
         relay_percent = _relay_cpu_percent(exchange)
-        for suite in ("1", "2"):
+        for suite in _LOAD_SUITES:
             yield _load_row(protocol, suite, exchange, relay_percent)
 
 
