@@ -39,7 +39,7 @@ def edit(path, old, new):
     [
         ("format = 1", "format = 2", "format", "only format 1"),
         ('suite = "1"', 'siute = "1"', "siute", "unknown setting"),
-        ('suite = "1"', 'suite = "compact"', "suite", "1, 2, 3, 3-unkeyed"),
+        ('suite = "1"', 'suite = "tiny"', "suite", "1, 2, 3, 3-unkeyed"),
         ('suite = "1"', 'suite = "3-unkeyed"', "suite", "danger_allow_unkeyed = true"),
         ('suite = "1"', 'suite = ["1"]', "suite", "one value"),
         ('protocol = "dnp3"', "protocol = dnp3", "protocol", "double quotes"),

@@ -7,6 +7,7 @@ import statistics
 
 import pytest
 
+from sspp_rig.link import SUITES
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.experiments import polling
@@ -82,7 +83,7 @@ def test_a_cell_adds_up_and_agrees_with_its_samples(sweep):
 
 def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep):
     rows = sweep("--baud", 1200, "--period", "1,round-robin", *POLLING)
-    assert {row["suite"] for row in rows} >= {"none", "1", "2", "3", "3-unkeyed"}
+    assert {row["suite"] for row in rows} == {"none", *SUITES}
     assert {row["device"] for row in rows} == {"fd1", "fd2", "fd3"}
     assert [row for row in rows if row["lost_polls"] or row["duration_s"] < 3600] == []
 

@@ -24,7 +24,7 @@ _BARE_COLOUR = "#777777"
 _SIZE_IN = (4.4, 3.3)
 _HISTOGRAM_BINS = 70
 # With a label of this many characters, three columns do not fit across a plot.
-_LONG_LABEL = 20
+_LONG_LABEL = 19
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "sspp-rig",

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from ...link import COMPACT, CUT_THROUGH
 from ..device import Device
 from ..plan import BARE
 from ..published import PUBLISHED
 from ..results import Results, Row
-from .tables import milliseconds, polling_label, suite_label
+from .tables import cycles, milliseconds, polling_label, suite_label
 
 
 def _conditions(row: Row) -> tuple[int, float]:
@@ -44,11 +45,22 @@ def _sentence(device: Device, row: Row, bare: Row | None) -> str:
     return text + ("" if device.name in PUBLISHED else _timeout_advice(device, row))
 
 
+def _compact_suites(others: list[Row], bare: Row | None) -> str:
+    def figure(row: Row) -> str:
+        shown = cycles(row) if bare and not bare["lost_polls"] else f"{row['pcph']:.0f}"
+        return f"{row['suite']} gives {shown}"
+
+    figures = [figure(row) for row in others if row["suite"] in (COMPACT, CUT_THROUGH)]
+    return f" On the same line, {' and '.join(figures)}." if figures else ""
+
+
 def headlines(results: Results) -> Iterator[str]:
-    """For the first protected suite asked for, which by default is the daemon's own default."""
+    """For the first protected suite asked for, by default the daemon's own, then the compact."""
     for device in results.study.devices:
         rows = [row for row in results.rows["polling"] if row["device"] == device.name]
         if rows:
             row = min([row for row in rows if row["suite"] != BARE] or rows, key=_conditions)
             alike = [each for each in rows if _conditions(each) == _conditions(row)]
-            yield _sentence(device, row, next((b for b in alike if b["suite"] == BARE), None))
+            bare = next((each for each in alike if each["suite"] == BARE), None)
+            others = [each for each in alike if each is not row]
+            yield _sentence(device, row, bare) + _compact_suites(others, bare)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..plan import BARE, EXTERNAL
+from ..plan import BARE
 from ..results import Row
 
 UNKNOWN = "-"
@@ -18,7 +18,10 @@ class Table:
 
 
 def suite_label(suite: str) -> str:
-    return {BARE: "bare cable", EXTERNAL: "external"}.get(suite, f"suite {suite}")
+    """A name needs no "suite" before it, as a number does."""
+    if suite == BARE:
+        return "bare cable"
+    return f"suite {suite}" if suite[0].isdigit() else suite
 
 
 def polling_label(row: Row) -> str:
