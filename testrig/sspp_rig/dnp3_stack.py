@@ -6,7 +6,7 @@ opendnp3 swallows exceptions in its callbacks and aborts if they call back in, s
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -172,15 +172,8 @@ class Master:
 
 
 @contextmanager
-def dnp3_line(
-    master_port: str,
-    outstation_ports: Mapping[int, str],
-    points: int = 4,
-    unsolicited: bool = False,
-    timeout_s: float = 10,
-    stop: threading.Event | None = None,
-) -> Iterator[dict[int, tuple[Master, Outstation]]]:
-    """The devices by outstation address, once the master has been through its start-up polls."""
+def _channels() -> Iterator[Callable[[str], Any]]:
+    """Yields what opens a serial port as a channel."""
     manager = dnp3.DNP3Manager(1)
 
     def channel(port: str) -> Any:
@@ -191,6 +184,31 @@ def dnp3_line(
         )
 
     try:
+        yield channel
+    finally:
+        # Without this the interpreter hangs at exit.
+        manager.Shutdown()
+
+
+@contextmanager
+def dnp3_outstation(port: str) -> Iterator[Outstation]:
+    """For a master that is not opendnp3's."""
+    with _channels() as channel:
+        outstation = Outstation(channel(port), _OUTSTATION_ADDRESS, points=1, unsolicited=False)
+        yield outstation
+
+
+@contextmanager
+def dnp3_line(
+    master_port: str,
+    outstation_ports: Mapping[int, str],
+    points: int = 4,
+    unsolicited: bool = False,
+    timeout_s: float = 10,
+    stop: threading.Event | None = None,
+) -> Iterator[dict[int, tuple[Master, Outstation]]]:
+    """The devices by outstation address, once the master has been through its start-up polls."""
+    with _channels() as channel:
         outstations = {
             address: Outstation(channel(port), address, points, unsolicited)
             for address, port in outstation_ports.items()
@@ -200,9 +218,6 @@ def dnp3_line(
         for master in masters.values():
             master.wait_for_start_up()
         yield {address: (masters[address], outstations[address]) for address in outstations}
-    finally:
-        # Without this the interpreter hangs at exit.
-        manager.Shutdown()
 
 
 @contextmanager

@@ -23,6 +23,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "set_byte_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
     "set_indication_timeout": (c_int, [c_void_p, c_uint32, c_uint32]),
     "connect": (c_int, [c_void_p]),
+    "flush": (c_int, [c_void_p]),
     "close": (None, [c_void_p]),
     "free": (None, [c_void_p]),
     "strerror": (c_char_p, [c_int]),
@@ -85,6 +86,10 @@ class Client:
 
     def set_timeout(self, timeout_s: float) -> None:
         _call("set_response_timeout", self._context, *_timeval(timeout_s))
+
+    def flush(self) -> None:
+        """Drops what is left of a bad reply."""
+        _call("flush", self._context)
 
     def turn_to(self, unit: int) -> None:
         """Later requests go to this address."""
