@@ -46,7 +46,7 @@ def print_table(figures: Sequence[Figure], ser2net_version: str) -> None:
     align = ["left", "left", *["right"] * len(set(map(_heading, figures)))]
     print(tabulate(rows.values(), "keys", disable_numparse=True, colalign=align), end="\n\n")
     for note in _notes(figures, ser2net_version):
-        print(textwrap.fill(note, _WIDTH, subsequent_indent="  "))
+        print(textwrap.fill(note, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def write_table(figures: Sequence[Figure], baud: int, folder: Path) -> Path:

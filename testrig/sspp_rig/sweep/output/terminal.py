@@ -23,4 +23,4 @@ def print_summary(results: Results) -> None:
             print(f"\n{device.name}: {section.title}")
             print(tabulate(table.rows, table.headers, disable_numparse=True, stralign="right"))
     for headline in headlines(results):
-        print(f"\n{textwrap.fill(headline, _WIDTH)}")
+        print(f"\n{textwrap.fill(headline, _WIDTH, break_on_hyphens=False)}")
