@@ -151,13 +151,7 @@ def test_opendnp3_obeys_the_control_with_no_guard(cable: Cable, place: str) -> N
 
 @pytest.mark.parametrize("place", WRITES)
 @pytest.mark.parametrize("stack", SERVERS)
-def test_a_modbus_server_gets_no_planted_write(
-    request: pytest.FixtureRequest, stack: str, place: str
-) -> None:
-    if (stack, place) == ("pymodbus", "inside, ended by the next frame"):
-        reason = "the octet sent ahead of the next frame puts pymodbus out of step, and it stays so"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=RigError, strict=True))
-
+def test_a_modbus_server_gets_no_planted_write(stack: str, place: str) -> None:
     def attack() -> bytes:
         with (
             protected_link("modbus-rtu", CUT_THROUGH, BAUD) as link,

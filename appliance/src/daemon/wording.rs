@@ -103,7 +103,7 @@ fn describe_engine(event: Event) -> (Level, String) {
         }
         Event::GuardTripped => (
             Info,
-            "the release guard stopped a genuine Modbus frame by chance; its repeats are held back",
+            "the release guard stopped a genuine Modbus frame; its repeats will be held back",
         ),
         Event::UnsteadyLine => (
             Warn,

@@ -322,13 +322,16 @@ impl Inbound {
             mut verdict => {
                 let guarded =
                     self.cut_through.as_mut().filter(|_| matches!(verdict, Verdict::Pass));
-                match guarded.map_or(Some(Way::Clear), |cut| cut.clear_way(&frame.octets)) {
-                    Some(Way::Clear) => {}
-                    Some(Way::After(separator)) => {
-                        self.port.write(&[separator]);
+                match guarded.map_or(Way::Clear, |cut| cut.clear_way(&frame.octets)) {
+                    Way::Clear => {}
+                    Way::After(decoy) => {
+                        self.port.write(&decoy);
                         return true;
                     }
-                    None => verdict = Verdict::Drop(Event::GuardStoppedForgery),
+                    Way::Instead(decoy) => {
+                        self.port.write(&decoy);
+                        verdict = Verdict::Drop(Event::GuardTripped);
+                    }
                 }
                 let Some((frame, _)) = self.queue.pop() else { return false };
                 if let Verdict::Drop(event) = verdict {

@@ -114,17 +114,19 @@ impl Guard {
         is_safe
     }
 
-    /// An octet, taken as sent, after which this verified frame will pass.
-    pub fn separator(&mut self, frame: &[u8]) -> Option<u8> {
-        let (octet, after) = (0..=u8::MAX).rev().find_map(|octet| {
-            let mut after = self.clone();
-            after.next_ending = Ending::Anywhere;
-            after.admit(octet).then_some(())?;
-            after.note_spoilt();
-            after.clone().pass(frame).then_some((octet, after))
-        })?;
-        *self = after;
-        Some(octet)
+    /// A spoilt copy of a frame that would not pass, taken as sent. It moves that frame to another
+    /// place in the output, and unlike a stray octet it leaves a device that reads by length in step.
+    pub fn decoy(&mut self, frame: &[u8]) -> Vec<u8> {
+        // Among Modbus functions 1 to 6, this gives one with the same length.
+        const SUBSTITUTE_MASK: u8 = 7;
+        self.begin(frame, frame.len());
+        let copy = frame.iter().map_while(|&octet| {
+            let near = [octet, octet ^ SUBSTITUTE_MASK].into_iter().find(|&near| self.admit(near));
+            near.or_else(|| self.filler())
+        });
+        let copy = copy.collect();
+        self.note_spoilt();
+        copy
     }
 
     fn push_unless(&mut self, octet: u8, matters: impl Fn(&Start) -> bool) -> bool {

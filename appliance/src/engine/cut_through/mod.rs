@@ -16,7 +16,7 @@ use super::settings::Settings;
 use crate::scada::modbus::{self, Direction, Poll};
 use crate::scada::{GLITCHES, Grammar, LAST_CRC_LEN, Packing, dnp3};
 pub(super) use bus::Bus;
-use caution::Caution;
+use caution::{CONTENT, Caution, RELEASE};
 use guard::{Guard, SHORT_FRAME_LEN};
 use schedule::{Plan, Schedule};
 
@@ -59,6 +59,15 @@ pub(super) enum Outcome {
     /// The device has yet to be sent it whole.
     Unsent,
     Lost,
+}
+
+/// What must be sent so that a verified frame does not complete something spoilt.
+pub(super) enum Way {
+    Clear,
+    /// This, and then ask again.
+    After(Vec<u8>),
+    /// A master that has seen a bad reply must not be sent another.
+    Instead(Vec<u8>),
 }
 
 pub(super) struct CutThrough {
@@ -278,9 +287,9 @@ impl CutThrough {
     fn end_message(&mut self) -> Stage {
         match (self.released_for.take(), self.stage) {
             (None, _) => {}
-            (Some(poll), Stage::Spoilt(Cause::Guard)) => self.caution.note_bad_content(poll),
-            (Some(poll), Stage::Spoilt(_)) => self.caution.note_bad_release(poll),
-            (Some(poll), _) if self.has_gap => self.caution.note_bad_release(poll),
+            (Some(poll), Stage::Spoilt(Cause::Guard)) => self.caution.note_trouble(poll, CONTENT),
+            (Some(poll), Stage::Spoilt(_)) => self.caution.note_trouble(poll, RELEASE),
+            (Some(poll), _) if self.has_gap => self.caution.note_trouble(poll, RELEASE),
             (Some(poll), _) => self.caution.note_good(poll),
         }
         self.frame.clear();
@@ -347,19 +356,18 @@ impl CutThrough {
         if self.packing.misleads(frame)
             || (self.caution.doubts(poll) && !self.would_pass(body, frame.len()))
         {
-            self.caution.note_bad_content(poll);
+            self.caution.note_still_bad(poll);
         } else {
             self.caution.note_good(poll);
         }
     }
 
-    /// What to send for a verified frame that is next: itself, or first an octet that keeps it from
-    /// completing something spoilt. `None` if there is no such octet.
-    pub fn clear_way(&mut self, frame: &[u8]) -> Option<Way> {
-        if self.guard.pass(frame) {
-            Some(Way::Clear)
-        } else {
-            self.guard.separator(frame).map(Way::After)
+    /// Call before a verified frame is sent.
+    pub fn clear_way(&mut self, frame: &[u8]) -> Way {
+        match () {
+            () if self.guard.pass(frame) => Way::Clear,
+            () if self.is_reply() => Way::Instead(self.guard.decoy(frame)),
+            () => Way::After(self.guard.decoy(frame)),
         }
     }
 
@@ -382,9 +390,4 @@ impl CutThrough {
             _ => self.is_releasing().then(|| self.gives_up_at(port, now)),
         }
     }
-}
-
-pub(super) enum Way {
-    Clear,
-    After(u8),
 }

@@ -11,7 +11,7 @@ use crate::scada::{LAST_CRC_LEN, Protocol};
 use crate::serial::SerialFormat;
 
 /// A Modbus frame starts this part of a character later, for the scheduling of both units.
-const MARGIN_DIVISOR: u32 = 4;
+const MARGIN_DIVISOR: u32 = 8;
 /// A DNP3 frame that comes within this many characters of the last had to wait for the line.
 const BACK_TO_BACK_CHARACTERS: usize = 16;
 

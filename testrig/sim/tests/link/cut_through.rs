@@ -82,8 +82,11 @@ fn a_modbus_reply_that_trips_the_guard_is_lost_once_and_then_held_back() {
         assert_ne!(fate(&mut link, 2, &usual), Fate::Lost);
     }
     assert_eq!(fate(&mut link, 2, &usual), Fate::Early);
-    let once_changed: Vec<_> = (0..9).map(|_| fate(&mut link, 1, &usual)).collect();
-    assert_eq!(once_changed, [&[Fate::HeldBack; 8][..], &[Fate::Early]].concat());
+    assert_eq!([(); 2].map(|()| fate(&mut link, 1, &usual)), [Fate::HeldBack, Fate::Early]);
+    // Data that keeps going back to the same values is soon held back for good.
+    let fates =
+        (0..200).map(|turn| fate(&mut link, 1, if turn % 3 == 0 { &tripping } else { &usual }));
+    assert_eq!(fates.filter(|&fate| fate == Fate::Lost).count(), 1);
 }
 
 #[test]

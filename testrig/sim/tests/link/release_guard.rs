@@ -164,7 +164,10 @@ fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
     link.run_for(seconds(rng.u64(1..5)));
     output.extend(link.take_heard(from.other()), None);
 
-    assert!(send(&mut link, &mut output, &next, 2), "seed {seed}: the next frame is lost");
+    let has_come = send(&mut link, &mut output, &next, 2);
+    // A reply that would complete the forgery is lost, and its repeat is not.
+    let is_mended = has_come || (from == Field && send(&mut link, &mut output, &next, 2));
+    assert!(is_mended, "seed {seed}: the next frame is lost");
     (output, link.take_events(from.other()))
 }
 
