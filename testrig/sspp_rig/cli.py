@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from .conformance import flags as conformance_flags
 from .errors import RigError, UsageError
 from .sweep.flags import add_flags
 
@@ -32,6 +33,13 @@ def _parser() -> argparse.ArgumentParser:
             description="Repeats the PNNL study, or measures your own line. A LIST has commas.",
         )
     )
+    conformance_flags.add_flags(
+        commands.add_parser(
+            "conformance",
+            help="test ssppd, or any module, against this project's reference",
+            description="Tests a module against this project's own reference implementation.",
+        )
+    )
     return parser
 
 
@@ -41,6 +49,10 @@ def _run(arguments: argparse.Namespace) -> int:
         from .sweep import command
 
         return command.run(arguments)
+    if arguments.command == "conformance":
+        from .conformance import command as conformance
+
+        return conformance.run(arguments)
     if arguments.command == "demo":
         from . import demo
 

@@ -1,0 +1,1 @@
+"""`sspp-rig conformance`: the reference against a module under test. See docs/conformance.md."""

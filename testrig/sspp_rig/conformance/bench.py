@@ -1,0 +1,253 @@
+"""What a case works with: the far module on one port, and the SCADA device on the other.
+
+An inbound frame goes from the line to the module's plaintext port, and an outbound one the other
+way. Requests and replies always take turns, since a Modbus module drops what is out of turn.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..reference import Accepted, Refused
+from ..reference.header import MessageType
+from .config import Config
+from .device import Device
+from .far import LIFETIME_S, Far, Heard, Message
+from .polls import Poll, Polls
+from .transcript import LINE, PLAINTEXT
+from .units import Unit
+from .verdicts import CaseError, LapseError, hex_of
+from .wires import WAKE_S, Wires
+
+_Found = TypeVar("_Found")
+
+_HANDSHAKE_OCTETS = 260
+_LONGEST_MESSAGE_OCTETS = 600
+_REPEAT_S = 0.3
+# Long enough for a module to act on what it has. No pass depends on that.
+SETTLE_S = 0.04
+# Enough that ciphertext never matches by chance.
+_LEAK_OCTETS = 8
+# A compact numbered stamp lags by up to 255 ms, so a younger session has only the long form.
+_SHORT_FORM_AGE_MS = 300
+
+
+class Bench:
+    def __init__(self, config: Config, unit: Unit, stop: threading.Event) -> None:
+        self.config, self.unit, self._stop = config, unit, stop
+        self.polls = Polls(config.protocol)
+        self.device = Device(config)
+        self._number = 0
+        self._uncarried: list[bytes] = []
+        self._line_free_s = 0.0
+        self.begin(0)
+
+    def begin(self, patience_s: float) -> None:
+        """Starts an attempt at a case. No wait is longer than `patience_s` and the line's time."""
+        self.patience_s = patience_s
+        self._wires = Wires(self.unit, self._stop)
+        self.transcript = self._wires.transcript
+        self.heard: list[Heard] = []
+        self.withheld: set[MessageType] = set()
+        self._secrets: list[bytes] = []
+        self._carried: dict[bytes, int | None] = {}
+        self.device.forget_output()
+        self.restart_far()
+
+    def finish(self) -> None:
+        self.device.judge_rest()
+        self.check_secrecy()
+
+    def check_secrecy(self) -> None:
+        line = self._wires.received[LINE]
+        for frame in self._secrets if self.config.encrypts else ():
+            for start in range(len(frame) - _LEAK_OCTETS + 1):
+                if (stretch := frame[start : start + _LEAK_OCTETS]) in line:
+                    summary = f"plaintext is visible on the line: {hex_of(stretch)}"
+                    raise CaseError(summary, "only ciphertext on the line")
+
+    # Waiting. Meanwhile the far module listens and answers.
+
+    def _pump(self, wait_s: float) -> None:
+        busy_s = self._line_free_s - time.monotonic()
+        if busy_s > 0:
+            wait_s = min(wait_s, busy_s)
+        # Made only when the line is free, so that its stamp is its true start.
+        elif line := self.far.poll(time.monotonic_ns()):
+            message_type = MessageType(line[2])
+            if message_type not in self.withheld:
+                self.transcript.sent(LINE, message_type.name, line)
+                self._write_line(line)
+            wait_s = 0
+        arrived = self._wires.read(wait_s)
+        self.device.hear(arrived.get(PLAINTEXT, b""))
+        now_ns = time.monotonic_ns()
+        for heard in self.far.hear(arrived[LINE], now_ns) if LINE in arrived else ():
+            self.transcript.note(str(heard))
+            self.heard.append(heard)
+            if isinstance(heard.outcome, Accepted):
+                self._on_data(heard.outcome, now_ns)
+
+    def _on_data(self, accepted: Accepted, now_ns: int) -> None:
+        frame = self.far.release(accepted, now_ns)
+        if isinstance(frame, Refused) or frame not in self._uncarried:
+            summary = f"the module sent a payload that it was not given: {hex_of(accepted.payload)}"
+            raise CaseError(summary, "each frame from the plaintext port, unchanged and once")
+        self._uncarried.remove(frame)
+        self._carried[frame] = accepted.number
+        if self.config.is_master:
+            self._number = accepted.number or 0
+
+    def _watch(self, find: Callable[[], _Found | None], limit_s: float) -> _Found | None:
+        deadline_s = time.monotonic() + limit_s
+        while not (found := find()) and (left_s := deadline_s - time.monotonic()) > 0:
+            self._pump(min(left_s, WAKE_S))
+        return found
+
+    def pause(self, duration_s: float) -> None:
+        self._watch(lambda: None, duration_s)
+
+    def line_time_s(self, octets: int) -> float:
+        return octets * self.config.line.character_s
+
+    @property
+    def _limit_s(self) -> float:
+        character_s = self.config.line.character_s + self.config.plaintext.character_s
+        return self.patience_s + _LONGEST_MESSAGE_OCTETS * character_s
+
+    def wait_for(self, find: Callable[[], _Found | None], what: str, octets: str = "") -> _Found:
+        if found := self._watch(find, self._limit_s):
+            return found
+        raise LapseError(f"waited {self._limit_s:.1f} s for {what}", octets or what)
+
+    def provoke(
+        self, act: Callable[[], object], find: Callable[[], _Found | None], what: str
+    ) -> _Found:
+        """Repeats `act` until it has an effect, since a module may limit how often it answers."""
+        interval_s = _REPEAT_S + self.line_time_s(_HANDSHAKE_OCTETS)
+        # A limit of 5 % of the line's time leaves twenty messages' time between answers.
+        limit_s = self._limit_s + 8 * interval_s
+        deadline_s = time.monotonic() + limit_s
+        while time.monotonic() < deadline_s:
+            act()
+            if found := self._watch(find, interval_s):
+                return found
+        raise LapseError(f"waited {limit_s:.1f} s for {what}", what)
+
+    # The line
+
+    def _write_line(self, octets: bytes) -> None:
+        self._wires.write(LINE, octets, self._limit_s)
+        started_s = max(self._line_free_s, time.monotonic())
+        self._line_free_s = started_s + self.line_time_s(len(octets))
+
+    def _wait_for_line(self) -> None:
+        self.wait_for(lambda: time.monotonic() >= self._line_free_s, "a free line")
+
+    def send(self, message: Message, what: str, *, tag_lags: bool = False) -> None:
+        """`tag_lags` gives early release its chance, which a pseudo-terminal would not."""
+        line = message.line
+        self.transcript.sent(LINE, what, line)
+        cut = len(line) - len(message.tag) - 2 if tag_lags else 0
+        if cut:
+            self._write_line(line[:cut])
+            # Not `pause`: the far module must not speak inside this message.
+            time.sleep(SETTLE_S / 2)
+        self._write_line(line[cut:])
+        self._wait_for_line()
+
+    def seal(self, frame: bytes) -> Message:
+        """The genuine DTA for an inbound frame, stamped now."""
+
+        def is_ready() -> bool:
+            may_send = self.far.can_send(self.config.address, time.monotonic_ns())
+            return may_send and time.monotonic() >= self._line_free_s
+
+        self.wait_for(is_ready, "a session to send on")
+        if not self.config.is_master:
+            self._number = self._number % 255 + 1
+        return self.far.data(frame, self._number)
+
+    def await_short_form(self) -> None:
+        session = self.far.session
+        if self.far.settings.compact and session.numbered:
+            self.pause((_SHORT_FORM_AGE_MS - session.clock_ms(time.monotonic_ns())) / 1000)
+
+    # Sessions
+
+    def restart_far(self, lifetime_s: int = LIFETIME_S) -> None:
+        self.far = Far(self.config, lifetime_s)
+
+    def open_session(self) -> None:
+        """With the far module as the opener, whatever the module is trying meanwhile."""
+        far, old = self.far, self.far.peer.current
+        far.answers_opn = False
+        far.open(self.config.address)
+        self.wait_for(
+            lambda: far.peer.current not in (None, old) and not far.session.beg_is_due,
+            "an ACK that answers the OPN",
+        )
+        far.answers_opn = True
+
+    def close_session(self) -> None:
+        self.send(self.far.cls(self.far.session), "CLS")
+        self.far.peer.end_sessions()
+        # The next frame comes by the other port, and must not overtake it.
+        self.pause(SETTLE_S)
+
+    # Frames
+
+    def inbound(self, poll: Poll) -> bytes:
+        return poll.reply if self.config.is_master else poll.request
+
+    def outbound(self, poll: Poll) -> bytes:
+        return poll.request if self.config.is_master else poll.reply
+
+    def offer(self, frame: bytes | None = None) -> None:
+        """Gives the module an outbound frame, which it may carry once."""
+        frame = frame or self.outbound(self.polls.usual())
+        self._uncarried.append(frame)
+        self._secrets.append(frame)
+        self._carried.pop(frame, None)
+        self.transcript.sent(PLAINTEXT, "a frame", frame)
+        self._wires.write(PLAINTEXT, frame, self._limit_s)
+
+    def carry(self, frame: bytes) -> None:
+        """An outbound frame must reach the far module."""
+        self.offer(frame)
+        expected = f"a DTA on the line that carries {hex_of(frame)}"
+        self.wait_for(lambda: frame in self._carried, "a frame to reach the line", expected)
+        number = self._carried[frame]
+        if not self.config.is_master and number not in (None, self._number):
+            raise LapseError(f"a reply has number {number}", f"its request's, {self._number}")
+
+    def deliver(self, frame: bytes, message: Message | None = None) -> None:
+        """An inbound frame must come out, and nothing before it that should not."""
+        message = message or self.seal(frame)
+        self.device.allow(frame)
+        self.send(message, "a good DTA")
+        expected = f"{hex_of(frame)} on the plaintext port"
+        self.wait_for(lambda: self.device.take(frame), "a good frame to come out", expected)
+
+    def turn_inbound(self, poll: Poll | None = None) -> bytes:
+        """Does what comes before a poll's inbound frame, and returns that frame."""
+        poll = poll or self.polls.usual()
+        if self.config.is_master:
+            self.carry(poll.request)
+        return self.inbound(poll)
+
+    def answer(self, poll: Poll | None = None) -> None:
+        """Does what comes after a poll's inbound frame."""
+        if not self.config.is_master:
+            self.carry((poll or self.polls.usual()).reply)
+
+    def turn_outbound(self) -> None:
+        """Does what comes before an outbound frame."""
+        if not self.config.is_master:
+            self.deliver(self.polls.usual().request)
+
+    def exchange(self, poll: Poll | None = None) -> None:
+        poll = poll or self.polls.usual()
+        self.deliver(self.turn_inbound(poll))
+        self.answer(poll)

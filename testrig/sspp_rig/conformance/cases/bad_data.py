@@ -1,0 +1,132 @@
+"""DTAs that must be refused."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...reference import Suite
+from ...reference.compact import Form
+from ...reference.data import BLOCK_OCTETS
+from ...reference.header import STAMP_OCTETS
+from ..bench import Bench
+from ..far import Message
+from .steps import LATE_MARGIN_S, flipped, ignore, refuse, with_spoilt_tag
+
+_AHEAD_MARGIN_S = 30
+
+
+def _stranger(bench: Bench) -> int:
+    return min({1, 2, 3} - {bench.config.address, bench.config.peer_address})
+
+
+def _stamped_later(message: Message, by_ms: int) -> Message:
+    return message.with_header(sequence=(message.header.stamp_ms + by_ms).to_bytes(STAMP_OCTETS))
+
+
+def _with_short_tag(message: Message) -> Message:
+    # The end marker's FA would make a compact tag that ends in FA whole again.
+    return replace(message, tag=message.tag.removesuffix(b"\xfa")[:-1])
+
+
+def altered_body(bench: Bench) -> None:
+    """A DTA with a changed body is refused, even if the change keeps the frame's CRC good."""
+    bench.await_short_form()
+    for index in (0, BLOCK_OCTETS):
+        message = bench.seal(bench.turn_inbound())
+        altered = replace(message, body=flipped(message.body, index))
+        refuse(bench, altered, f"a DTA with octet {index} of its body changed")
+    # Whoever knows a frame can turn it into another without the key, in all but PE.
+    if bench.config.suite is not Suite.PE:
+        message = bench.seal(bench.turn_inbound())
+        other = bench.far.pack(bench.inbound(bench.polls.usual()))
+        forged = replace(message, body=bench.far.seal_data(message.header, other).body)
+        refuse(bench, forged, "a DTA changed to hold another good frame")
+
+
+def altered_header(bench: Bench) -> None:
+    """A DTA with a changed stamp, session id, address or number is refused."""
+    bench.await_short_form()
+    message = _stamped_later(bench.seal(bench.turn_inbound()), 1)
+    # Suite 2 spends that stamp, so the next DTA must not have it.
+    bench.far.session.last_stamp_ms += 1
+    refuse(bench, message, "a DTA with its stamp changed")
+    for field in ("session_id", "destination", "source", "number"):
+        message = bench.seal(bench.turn_inbound())
+        if (value := getattr(message.header, field)) is None:
+            continue
+        if message.compact_form and field != "session_id":  # which a short form leaves out
+            message = replace(message, compact_form=Form.LONG)
+        altered = message.with_header(**{field: value ^ 1})
+        refuse(bench, altered, f"a DTA with its {field.replace('_', ' ')} changed")
+
+
+def altered_tag(bench: Bench) -> None:
+    """A DTA with a changed or short tag is refused. Suite 2 may release its frame, once."""
+    bench.await_short_form()
+    changes: dict[str, Callable[[Message], Message]] = {
+        "a DTA with its tag's first octet changed": lambda message: with_spoilt_tag(message, 0),
+        "a DTA with its tag's last octet changed": with_spoilt_tag,
+        "a DTA with its tag cut short": _with_short_tag,
+    }
+    for what, change in changes.items():
+        frame = bench.turn_inbound()
+        message = bench.seal(frame)
+        if bench.config.suite is Suite.PE:
+            bench.device.allow(frame)
+            bench.send(change(message), what, tag_lags=True)
+            refuse(bench, message, "the same DTA with its right tag")
+        else:
+            refuse(bench, change(message), what)
+
+
+def replayed(bench: Bench) -> None:
+    """A DTA is refused the second time, and so is one that a later DTA has overtaken."""
+    bench.await_short_form()
+    frame = bench.turn_inbound()
+    message = bench.seal(frame)
+    bench.deliver(frame, message)
+    bench.answer()
+    refuse(bench, message, "the last DTA again")
+
+    overtaken = bench.seal(bench.turn_inbound())
+    bench.deliver(bench.inbound(bench.polls.usual()))
+    bench.answer()
+    refuse(bench, overtaken, "a DTA from before the last")
+
+
+def late(bench: Bench) -> None:
+    """A DTA that is held up for longer than max_delay is refused."""
+    bench.await_short_form()
+    message = bench.seal(bench.turn_inbound())
+    held_s = bench.config.max_delay_s + LATE_MARGIN_S + bench.line_time_s(len(message.line))
+    bench.pause(held_s)
+    refuse(bench, message, f"a DTA that was held for {held_s:.1f} s")
+
+
+def ahead(bench: Bench) -> None:
+    """A DTA stamped in the future is refused, and does not lock out the next."""
+    frame = bench.turn_inbound()
+    lead_ms = round((2 * bench.config.max_delay_s + _AHEAD_MARGIN_S) * 1000)
+    header = _stamped_later(bench.seal(frame), lead_ms).header
+    message = bench.far.seal_data(header, bench.far.pack(frame))
+    refuse(bench, message, f"a DTA stamped {lead_ms} ms ahead")
+
+
+def wrong_address(bench: Bench) -> None:
+    """A DTA or OPN with a right tag is dropped if it is for, or from, another module."""
+    for field in ("destination", "source"):
+        change = {field: _stranger(bench)}
+        frame = bench.turn_inbound()
+        header = bench.seal(frame).with_header(**change).header
+        message = bench.far.seal_data(header, bench.far.pack(frame))
+        refuse(bench, message, f"a DTA with another {field}")
+        ignore(bench, bench.far.opn(header=change), f"an OPN with another {field}")
+
+
+def bad_frame(bench: Bench) -> None:
+    """A DTA with a right tag is dropped if its payload is not a good frame."""
+    frame = bench.turn_inbound()
+    message = bench.seal(frame)
+    # A packed frame has no CRC to spoil.
+    payload = bench.far.pack(frame)[:1] if message.compact_form else flipped(frame, -4)
+    spoilt = bench.far.seal_data(message.header, payload, message.compact_form)
+    refuse(bench, spoilt, "a DTA that holds no good frame")

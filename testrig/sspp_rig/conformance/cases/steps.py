@@ -1,0 +1,83 @@
+"""Steps that several cases share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ...reference.bodies import ErrorCode
+from ...reference.header import MessageType
+from ..bench import SETTLE_S, Bench
+from ..far import Heard, Message
+from ..verdicts import CaseError, LapseError
+
+# Past a limit by more than any module's clock can be out.
+LATE_MARGIN_S = 0.4
+
+
+def flipped(octets: bytes, index: int) -> bytes:
+    changed = bytearray(octets)
+    changed[index] ^= 1
+    return bytes(changed)
+
+
+def with_spoilt_tag(message: Message, index: int = -1) -> Message:
+    return replace(message, tag=flipped(message.tag, index))
+
+
+def refuse(bench: Bench, message: Message, what: str) -> None:
+    """Frames keep their order, so once a later one is out, this one never will be."""
+    bench.transcript.start_step()
+    bench.send(message, what, tag_lags=bench.config.releases_early)
+    bench.pause(SETTLE_S)
+    # Within the same poll: after a new request, a Modbus module would drop the reply as stale.
+    bench.deliver(bench.inbound(bench.polls.usual()))
+    bench.answer()
+
+
+def first_heard(bench: Bench, message_type: MessageType) -> Heard | None:
+    return next((heard for heard in bench.heard if heard.is_a(message_type)), None)
+
+
+def answer_to(bench: Bench, message: Message) -> Heard | None:
+    """The ACK, BEG or ERR that names this message."""
+    nonce = message.header.sequence
+    for heard in bench.heard:
+        if heard.is_a(MessageType.ERR):
+            if heard.body[2:12] == message.cause:
+                return heard
+        elif nonce in (heard.body[:14], heard.body[14:28]):
+            return heard
+    return None
+
+
+def require_err(answer: Heard, code: ErrorCode) -> None:
+    if not answer.is_a(MessageType.ERR):
+        raise CaseError(f"the module answered with {answer.name}", f"ERR {code}")
+    if answer.body[0] != code:
+        raise CaseError(f"the module answered with ERR {answer.body[0]}", f"ERR {code}")
+
+
+def require_no_answer(bench: Bench, message: Message, what: str) -> None:
+    if answer := answer_to(bench, message):
+        raise CaseError(f"the module answered {what} with {answer.name}", "no answer")
+
+
+@contextmanager
+def undisturbed(bench: Bench) -> Iterator[None]:
+    """What is sent within must leave the session working, and not make the module open another."""
+    bench.transcript.start_step()
+    bench.heard.clear()
+    yield
+    bench.pause(SETTLE_S)
+    # Two, since a module may keep a control message until it has sent a DTA.
+    bench.exchange()
+    bench.exchange()
+    if first_heard(bench, MessageType.OPN):
+        raise LapseError("the module gave up a working session", "no OPN")
+
+
+def ignore(bench: Bench, message: Message, what: str) -> None:
+    """A control message must have no answer and no effect."""
+    with undisturbed(bench):
+        bench.send(message, what)
+    require_no_answer(bench, message, what)

@@ -1,0 +1,112 @@
+"""How the module under test is configured, and reading that from an ssppd.toml."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..reference import PayloadProtocol, Suite
+from ..sweep.plan import Port
+from ..sweep.text_file import read_text
+
+SUITES = {
+    "1": Suite.CTR,
+    "2": Suite.PE,
+    "3": Suite.CLEAR,
+    "3-unkeyed": Suite.UNKEYED,
+    "compact": Suite.COMPACT,
+    "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
+}
+PROTOCOLS = {
+    "dnp3": PayloadProtocol.DNP3,
+    "modbus-rtu": PayloadProtocol.MODBUS_RTU,
+    "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
+}
+ROLES = ("master", "field")
+_MAX_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One place in the matrix, by the names that a config uses."""
+
+    suite: str
+    role: str
+    protocol: str
+
+    def __str__(self) -> str:
+        return f"suite {self.suite}, {self.role}, {self.protocol}"
+
+
+@dataclass(frozen=True)
+class Config:
+    cell: Cell
+    address: int
+    peer_address: int
+    key: bytes = field(repr=False)
+    plaintext: Port
+    line: Port
+    max_delay_s: float
+    tag_octets: int
+    hold_off_s: float
+
+    @property
+    def suite(self) -> Suite:
+        return SUITES[self.cell.suite]
+
+    @property
+    def protocol(self) -> PayloadProtocol:
+        return PROTOCOLS[self.cell.protocol]
+
+    @property
+    def is_master(self) -> bool:
+        return self.cell.role == "master"
+
+    @property
+    def encrypts(self) -> bool:
+        return self.suite not in (Suite.CLEAR, Suite.UNKEYED)
+
+    @property
+    def releases_early(self) -> bool:
+        return self.suite in (Suite.PE, Suite.COMPACT_CUT_THROUGH)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, _MAX_FILE_BYTES))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _choice(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _port(table: dict[str, Any]) -> Port:
+    return Port(int(table["baud"]), _choice(table.get("framing", "8N1")).upper())
+
+
+def read_config(config: Path) -> Config:
+    """The config must be one that `ssppctl` wrote or has checked."""
+    top = _read_toml(config)
+    line, session = top["ciphertext"], top.get("session", {})
+    needed = {"topology": "point-to-point", "duplex": "full", "keying": "none", "dial_up": "off"}
+    for setting, value in needed.items():
+        if _choice(line.get(setting, value)) != value:
+            raise InputError(f'{config}: the rig needs ciphertext.{setting} = "{value}"')
+    plaintext = _port(top["plaintext"])
+    if not plaintext.framing.startswith("8"):
+        raise InputError(f"{config}: the rig needs 8 data bits in plaintext.framing")
+    peer = top["peer"][0]
+    return Config(
+        Cell(_choice(top.get("suite", 1)), _choice(top["role"]), _choice(top["protocol"])),
+        address=int(top["address"]),
+        peer_address=int(peer["address"]),
+        key=bytes.fromhex(_read_toml(config.parent / peer["key_file"])["key"]),
+        plaintext=plaintext,
+        line=_port(line),
+        max_delay_s=int(session.get("max_delay_ms", 3000)) / 1000,
+        tag_octets=int(session.get("tag_bytes", 8)),
+        hold_off_s=int(top.get("modbus", {}).get("hold_off_ms", 1000)) / 1000,
+    )

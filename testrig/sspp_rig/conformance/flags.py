@@ -1,0 +1,20 @@
+"""The command line of `sspp-rig conformance`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="for conformance.html and junit.xml")
+    add("--quick", action="store_true", help="one SCADA protocol for each suite and role")
+    add("--ssppd", metavar="PATH", help="the daemon to test (default: the rig's own)")
+    add = parser.add_argument_group("a module on two serial ports, in place of ssppd").add_argument
+    add("--config", type=Path, metavar="FILE", help="its settings and key, as an ssppd.toml")
+    add("--plaintext-port", metavar="PATH", help="the port that is wired to its plaintext port")
+    add("--ciphertext-port", metavar="PATH", help="the port that is wired to its line port")
+    add(
+        "--restart-command",
+        metavar="COMMAND",
+        help="a shell command that restarts it (default: skip the cases that need that)",
+    )

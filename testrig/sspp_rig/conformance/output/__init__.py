@@ -1,0 +1,1 @@
+"""The results, on the terminal and in files."""

@@ -1,0 +1,79 @@
+"""The SCADA frames that the cases carry."""
+
+import hashlib
+from dataclasses import dataclass
+
+from .. import frames
+from ..reference import PayloadProtocol
+
+_UNIT = 0x11
+# Read/write multiple registers: the request and the reply both carry data and state their length.
+_READ_WRITE = 0x17
+MODBUS_START = bytes([_UNIT, _READ_WRITE])
+_LOOPBACK = bytes([_UNIT, 0x08, 0, 0])
+_MAX_READ_OCTETS = 250
+_MAX_WRITE_OCTETS = 242
+# Every marker and escape of both framings, DNP3's start, and runs of the escape octet.
+_AWKWARD = bytes.fromhex("faa1 fa92 fa8c fab8 fac7 fa9d fad0 fad3 fad8 0564 050564 fafafa 05fac7")
+
+
+@dataclass(frozen=True)
+class Poll:
+    request: bytes
+    reply: bytes
+
+
+def modbus_length(start: bytes, *, is_request: bool) -> int:
+    """The length of the RTU frame that begins so, with `MODBUS_START`."""
+    count_at = 10 if is_request else 2
+    return count_at + 3 + int.from_bytes(start[count_at : count_at + 1])
+
+
+class Polls:
+    """No two are alike, except the smallest, so a frame that comes out shows where it is from."""
+
+    def __init__(self, protocol: PayloadProtocol) -> None:
+        self._protocol = protocol
+        self._serial = 0
+
+    def _data(self, octets: int) -> bytes:
+        self._serial += 1
+        return hashlib.shake_128(self._serial.to_bytes(4)).digest(octets)
+
+    def _modbus(self, request: bytes, reply: bytes) -> Poll:
+        is_rtu = self._protocol is PayloadProtocol.MODBUS_RTU
+        frame = frames.modbus if is_rtu else frames.modbus_ascii
+        return Poll(frame(request), frame(reply))
+
+    def _carrying(self, out: bytes, back: bytes) -> Poll:
+        if self._protocol is PayloadProtocol.DNP3:
+            # The transport octet makes each frame a whole fragment.
+            return Poll(
+                frames.dnp3(0xC4, 10, 1, b"\xc0" + out[1:]),
+                frames.dnp3(0x44, 1, 10, b"\xc0" + back[1:]),
+            )
+        out = out[-_MAX_WRITE_OCTETS:]
+        counts = bytes([0x12, 0x34, 0, len(back) // 2, 0x56, 0x78, 0, len(out) // 2, len(out)])
+        return self._modbus(MODBUS_START + counts + out, MODBUS_START + bytes([len(back)]) + back)
+
+    def usual(self) -> Poll:
+        """Over one cipher block each way, so that there is something to release early."""
+        return self._carrying(self._data(20), self._data(20))
+
+    def smallest(self) -> Poll:
+        if self._protocol is PayloadProtocol.DNP3:
+            return Poll(frames.dnp3(0xC9, 10, 1, b""), frames.dnp3(0x0B, 1, 10, b""))
+        return self._modbus(bytes([_UNIT, 0x07]), bytes([_UNIT, 0x07, 0x6D]))
+
+    def longest(self) -> list[Poll]:
+        polls = [self._carrying(self._data(_MAX_READ_OCTETS), self._data(_MAX_READ_OCTETS))]
+        if self._protocol is not PayloadProtocol.DNP3:
+            # One octet longer still, and with no length rule.
+            echo = _LOOPBACK + self._data(_MAX_READ_OCTETS)
+            polls.append(self._modbus(echo, echo))
+        return polls
+
+    def awkward(self) -> list[Poll]:
+        """Full of what the line must escape."""
+        fills = ((fill * 200)[:200] for fill in (_AWKWARD, b"\xfa", b"\x05\x64"))
+        return [self._carrying(self._data(4) + fill, self._data(4) + fill) for fill in fills]
