@@ -52,14 +52,13 @@ class Bench:
         self.withheld: set[MessageType] = set()
         self._secrets: list[bytes] = []
         self._carried: dict[bytes, int | None] = {}
-        self.device.forget_output()
         self.restart_far()
 
     def finish(self) -> None:
         self.device.judge_rest()
-        self.check_secrecy()
+        self._check_secrecy()
 
-    def check_secrecy(self) -> None:
+    def _check_secrecy(self) -> None:
         line = self._wires.received[LINE]
         for frame in self._secrets if self.config.encrypts else ():
             for start in range(len(frame) - _LEAK_OCTETS + 1):
@@ -116,10 +115,10 @@ class Bench:
         character_s = self.config.line.character_s + self.config.plaintext.character_s
         return self.patience_s + _LONGEST_MESSAGE_OCTETS * character_s
 
-    def wait_for(self, find: Callable[[], _Found | None], what: str, octets: str = "") -> _Found:
+    def wait_for(self, find: Callable[[], _Found | None], what: str, expected: str = "") -> _Found:
         if found := self._watch(find, self._limit_s):
             return found
-        raise LapseError(f"waited {self._limit_s:.1f} s for {what}", octets or what)
+        raise LapseError(f"waited {self._limit_s:.1f} s for {what}", expected or what)
 
     def provoke(
         self, act: Callable[[], object], find: Callable[[], _Found | None], what: str
@@ -176,8 +175,8 @@ class Bench:
 
     # Sessions
 
-    def restart_far(self, lifetime_s: int = LIFETIME_S) -> None:
-        self.far = Far(self.config, lifetime_s)
+    def restart_far(self, lifetime_s: int = LIFETIME_S, *, group_sender: bool = False) -> None:
+        self.far = Far(self.config, lifetime_s, group_sender)
 
     def open_session(self) -> None:
         """With the far module as the opener, whatever the module is trying meanwhile."""

@@ -32,6 +32,8 @@ class Device:
         return bool(found)
 
     def judge_rest(self) -> None:
+        if any(frame.startswith(self._output) for frame in self._allowed):
+            return  # It is still coming out, and is judged with what follows.
         rest, self._output = self._output, b""
         self._judge(rest, "nothing more on the plaintext port")
 

@@ -3,7 +3,7 @@
 import os
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from ..reference import (
     Accepted,
@@ -21,6 +21,7 @@ from ..reference.compact import Form
 from ..reference.control import control_tag, crypt_control
 from ..reference.data import data_tag, encrypt_payload
 from ..reference.decoder import Decoded, Decoder
+from ..reference.group import OwnGroup
 from ..reference.header import (
     NONCE_OCTETS,
     Header,
@@ -29,11 +30,11 @@ from ..reference.header import (
     data_header,
     split_header,
 )
-from ..reference.keys import Keys, public_share
+from ..reference.keys import Keys, broadcast_keys, public_share
 from ..reference.limits import RateLimit
 from ..reference.peer import Peer
 from ..reference.session import Session
-from ..reference.settings import NS_PER_S
+from ..reference.settings import BROADCAST_ADDRESS, NS_PER_S
 from .config import Config
 from .verdicts import LapseError
 
@@ -96,7 +97,7 @@ class Heard:
 
 
 class Far(Module):
-    def __init__(self, config: Config, lifetime_s: int = LIFETIME_S) -> None:
+    def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
         settings = Settings(
             config.peer_address,
             config.suite,
@@ -106,6 +107,7 @@ class Far(Module):
             lifetime_s=lifetime_s,
             compact_tag_octets=config.tag_octets,
             numbered=config.protocol is not PayloadProtocol.DNP3,
+            group_sender=group_sender,
         )
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
@@ -169,6 +171,14 @@ class Far(Module):
         body = encrypt_payload(suite, keys, header, payload)
         tag = data_tag(suite, keys, header.encode() + body, self.settings.compact_tag_octets)
         return Message(header, body, tag, (form or Form.LONG) if self.settings.compact else None)
+
+    def broadcast_at(self, stamp_ms: int, frame: bytes) -> Message:
+        """`stamp_ms` is on the session's clock. The far module must be a group's sender."""
+        group, own = cast(OwnGroup, self.group), self.settings.address
+        time_ms = group.clock_ms(self.session.epoch_ns) + stamp_ms
+        header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
+        keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
+        return self.seal_data(header, self.pack(frame), keys=keys)
 
     # Control messages, which the reference's own state knows nothing of
 

@@ -65,6 +65,12 @@ class Polls:
             return Poll(frames.dnp3(0xC9, 10, 1, b""), frames.dnp3(0x0B, 1, 10, b""))
         return self._modbus(bytes([_UNIT, 0x07]), bytes([_UNIT, 0x07, 0x6D]))
 
+    def broadcast(self) -> bytes:
+        if self._protocol is PayloadProtocol.DNP3:
+            return frames.dnp3(0xC4, 0xFFFF, 1, b"\xc0" + self._data(8))
+        write_register = b"\x00\x06" + self._data(4)
+        return self._modbus(write_register, write_register).request
+
     def longest(self) -> list[Poll]:
         polls = [self._carrying(self._data(_MAX_READ_OCTETS), self._data(_MAX_READ_OCTETS))]
         if self._protocol is not PayloadProtocol.DNP3:

@@ -34,8 +34,11 @@ class Trial:
         for case in cases:
             result = self._run_case(case)
             yield result
-            if result.verdict is Verdict.FAILED and self._failed_starts <= _ATTEMPTS:
-                self._bench.unit.reset()
+            if result.verdict is Verdict.FAILED:
+                self._bench.device.forget_output()
+                # One that seems dead is restarted once more, and then left the time to come up.
+                if self._failed_starts <= _ATTEMPTS:
+                    self._bench.unit.reset()
 
     def _run_case(self, case: Case) -> Result:
         bench, started_s = self._bench, time.monotonic()

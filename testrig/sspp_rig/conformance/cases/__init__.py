@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..bench import Bench
-from . import bad_control, bad_data, sessions, traffic
+from . import bad_broadcast, bad_control, bad_data, sessions, traffic
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ CASES = (
     Case(bad_data.ahead),
     Case(bad_data.wrong_address),
     Case(bad_data.bad_frame),
+    Case(bad_broadcast.bad_broadcast),
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
     Case(bad_control.flood),

@@ -1,0 +1,370 @@
+"""`sspp-rig conformance` passes good modules, and fails bad ones in good time."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from sspp_rig import binaries
+from sspp_rig.cable import Cable
+from sspp_rig.conformance.bench import Bench
+from sspp_rig.conformance.cases import CASES
+from sspp_rig.conformance.config import ROLES, SUITES, read_config
+from sspp_rig.conformance.output import folder
+from sspp_rig.conformance.output.report import Report
+from sspp_rig.conformance.transcript import LINE
+from sspp_rig.conformance.trial import Trial
+from sspp_rig.conformance.units import Spawned, Wired
+from sspp_rig.conformance.verdicts import LapseError, Verdict
+from sspp_rig.conformance.wires import Wires
+from sspp_rig.errors import wait_until
+from sspp_rig.link import make_pair
+from sspp_rig.reference import Module, PayloadProtocol, Settings, Suite, char_ns_at
+from sspp_rig.reference.checks import Checks
+from sspp_rig.reference.runner import Runner
+
+BAUD = 115200
+CASE = {case.name: case for case in CASES}
+COMMAND = [sys.executable, "-m", "sspp_rig", "conformance"]
+NEVER = threading.Event()
+
+
+def conformance(out, *flags):
+    command = [*COMMAND, "--out", out, *flags]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def junit(out):
+    return ElementTree.parse(out / "junit.xml").getroot()
+
+
+def make_config(tmp_path, suite="1", role="field", protocol="dnp3"):
+    make_pair(tmp_path, protocol, suite, BAUD)
+    path = tmp_path / role / "ssppd.toml"
+    path.write_text(path.read_text() + "\n[session]\nmax_delay_ms = 1500\n")
+    return path
+
+
+def script(tmp_path, body):
+    """A program that takes ssppd's flags: the plaintext port is $4, and the line $6."""
+    path = tmp_path / "module"
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+@contextmanager
+def reference_on_ports(config, module_class=Module):
+    """Yields the ports that are wired to its plaintext port and to its line."""
+    settings = Settings(
+        config.address,
+        config.suite,
+        config.protocol,
+        char_ns_at(BAUD),
+        max_delay_ns=round(config.max_delay_s * 1e9),
+        numbered=config.protocol is not PayloadProtocol.DNP3,
+    )
+    with ExitStack() as stack:
+        plaintext, line = (stack.enter_context(closing(Cable(BAUD))) for _ in range(2))
+        keys = {config.peer_address: config.key}
+        options = {"at_master": config.is_master, "baud": BAUD, "module_class": module_class}
+        stack.enter_context(Runner(settings, keys, plaintext.b, line.b, **options))
+        yield plaintext.a, line.a
+
+
+def try_reference(config_path, module_class, case, patience_s=None, restart_command=None):
+    config = read_config(config_path)
+    with (
+        reference_on_ports(config, module_class) as ports,
+        closing(Wired(config, *ports, restart_command, NEVER)) as unit,
+    ):
+        [result] = Trial(config, unit, NEVER, patience_s).run([CASE[case]])
+    return result
+
+
+def try_script(tmp_path, body, cases, patience_s=None):
+    path = make_config(tmp_path)
+    with closing(Spawned(script(tmp_path, body), path, NEVER)) as unit:
+        return list(Trial(read_config(path), unit, NEVER, patience_s).run(cases))
+
+
+# Good modules
+
+
+def assert_all_pass(out, result, protocols_each):
+    assert result.returncode == 0, result.stdout + result.stderr
+    suites = junit(out).findall("testsuite")
+    cells = [suite.get("name").rpartition(", ")[0] for suite in suites]
+    expected = [f"suite {suite}, {role}" for suite in SUITES for role in ROLES]
+    assert sorted(cells) == sorted(expected * protocols_each)
+    for suite in suites:
+        assert [case.get("name") for case in suite.iter("testcase")] == list(CASE)
+        assert (suite.get("failures"), suite.get("skipped")) == ("0", "0")
+    assert result.stdout.count("Passed") == len(suites)
+
+
+def test_ssppd_passes_the_quick_run(tmp_path):
+    result = conformance(tmp_path, "--quick")
+    assert_all_pass(tmp_path, result, protocols_each=1)
+    for text in (result.stdout, (tmp_path / "conformance.html").read_text()):
+        words = " ".join(text.split())
+        assert "not the original Gold Standard" in words
+        assert "no claim of conformance to AGA-12" in words
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_ssppd_passes_the_whole_matrix(tmp_path):
+    assert_all_pass(tmp_path, conformance(tmp_path), protocols_each=3)
+
+
+def test_the_matrix_has_every_suite_of_the_reference():
+    assert set(SUITES.values()) == set(Suite)
+
+
+def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(tmp_path):
+    path, out = make_config(tmp_path, "compact", "field", "modbus-ascii"), tmp_path / "out"
+    with reference_on_ports(read_config(path)) as (plaintext, line):
+        ports = ["--plaintext-port", plaintext, "--ciphertext-port", line]
+        result = conformance(out, "--config", path, *ports)
+    assert result.returncode == 0, result.stdout + result.stderr
+    skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
+    assert skipped == ["close-by-module", "restart-of-module"]
+    assert f"{len(CASES) - 2} passed, 2 skipped" in result.stdout
+    assert "--restart-command" in result.stdout
+    assert "Passed" not in result.stdout
+
+
+def test_a_restart_command_makes_the_restart_cases_run(tmp_path):
+    path = make_config(tmp_path)
+    config, pid_file = read_config(path), tmp_path / "pid"
+    with closing(Cable(BAUD)) as plaintext, closing(Cable(BAUD)) as line:
+        ports = f"--plaintext-port {plaintext.b} --ciphertext-port {line.b}"
+        # The lock is free again once the old daemon has gone.
+        daemon = f"flock -F {tmp_path}/lock {binaries.find('ssppd')} --config {path} {ports}"
+        start = f"{daemon} & echo $! >{pid_file}"
+        subprocess.run(start, shell=True, check=True)
+        try:
+            restart = f"kill $(cat {pid_file}); flock {tmp_path}/lock true; {start}"
+            with closing(Wired(config, plaintext.a, line.a, restart, NEVER)) as unit:
+                cases = [CASE["close-by-module"], CASE["restart-of-module"]]
+                results = list(Trial(config, unit, NEVER).run(cases))
+        finally:
+            os.kill(int(pid_file.read_text()), signal.SIGKILL)
+    assert [result.verdict for result in results] == [Verdict.PASSED] * 2, results
+
+
+def test_a_restart_command_that_fails_says_why(tmp_path):
+    command = "echo no power switch; exit 3"
+    result = try_reference(make_config(tmp_path), Module, "restart-of-module", None, command)
+    assert result.verdict is Verdict.FAILED
+    assert "exited with 3: no power switch" in result.note
+
+
+# A module with one check switched off
+
+CAME_OUT = "a frame came out that should not have"
+SESSION_LOST = "for a good frame to come out"
+SWITCHED_OFF = [
+    ("data_tag_is_right", "altered-body", "1 field dnp3", CAME_OUT),
+    ("data_tag_is_right", "altered-body", "compact-cut-through master modbus-rtu", CAME_OUT),
+    ("data_tag_is_right", "altered-header", "3 master dnp3", CAME_OUT),
+    ("data_tag_is_right", "altered-tag", "3-unkeyed field modbus-ascii", CAME_OUT),
+    ("data_tag_is_right", "wrong-key", "compact field dnp3", CAME_OUT),
+    ("control_tag_is_right", "wrong-key", "1 master dnp3", "under another key with ERR"),
+    ("control_tag_is_right", "altered-control", "1 field dnp3", "share changed with ACK"),
+    ("is_above_floor", "replayed", "2 master modbus-rtu", CAME_OUT),
+    ("is_not_late", "late", "1 field modbus-rtu", CAME_OUT),
+    ("is_not_ahead", "ahead", "1 field dnp3", CAME_OUT),
+    ("suite_matches", "wrong-suite", "1 field dnp3", "answered with ACK"),
+    ("protocol_matches", "wrong-protocol", "1 field dnp3", "answered with ACK"),
+    ("type_is_known", "unknown-version", "compact master dnp3", CAME_OUT),
+    ("destination_is_right", "wrong-address", "1 field dnp3", CAME_OUT),
+    ("session_kind_is_right", "invalid-opn", "1 field dnp3", "dynamic session with ACK"),
+    ("lifetime_is_long_enough", "invalid-opn", "1 field dnp3", "lifetime with ACK"),
+    ("rate_allows", "flood", "1 field dnp3", "answered all of"),
+    ("ack_names_opn", "stray-ack", "1 master dnp3", "another OPN with BEG"),
+    ("is_not_too_slow", "late-ack", "compact field dnp3", "with BEG"),
+    ("is_not_too_slow", "late-beg", "1 field dnp3", SESSION_LOST),
+    ("beg_names_offer", "replayed-control", "1 field dnp3", SESSION_LOST),
+    ("cls_names_session", "replayed-control", "1 field dnp3", SESSION_LOST),
+    ("err_names_recent_data", "replayed-control", "1 field dnp3", "gave up a working session"),
+    ("data_may_stand_in_for_beg", "lost-beg", "3-unkeyed field dnp3", CAME_OUT),
+    ("is_one_frame", "bad-frame", "1 field dnp3", "no genuine frame"),
+    ("broadcast_follows_handshake", "bad-broadcast", "1 field dnp3", CAME_OUT),
+    ("broadcast_is_not_ahead", "bad-broadcast", "1 field dnp3", CAME_OUT),
+    ("has_broadcast_address", "bad-broadcast", "1 field dnp3", CAME_OUT),
+]
+# docs/conformance.md says why no case can show these.
+UNSEEN = {"opn_is_new", "payload_length_is_right", "is_still_fresh"}
+
+
+# After these messages a careless module passes no good frame, so a wait must run out.
+FATAL = {
+    "is_not_ahead": "ms ahead",
+    "broadcast_is_not_ahead": "that is ahead",
+    "is_not_too_slow": "a BEG that was held",
+    "beg_names_offer": "the last session's BEG",
+    "cls_names_session": "the last session's CLS",
+    "data_may_stand_in_for_beg": "in place of BEG",
+}
+
+
+def without(*checks):
+    return type("Careless", (Module,), dict.fromkeys(checks, lambda *_, **__: True))
+
+
+@pytest.mark.parametrize(
+    ("check", "case", "cell", "note"), SWITCHED_OFF, ids=[f"{r[0]}-{r[1]}" for r in SWITCHED_OFF]
+)
+def test_a_module_without_one_check_fails_its_case(tmp_path, monkeypatch, check, case, cell, note):
+    send = Bench.send
+
+    def send_and_lose_patience(bench, message, what, **options):
+        send(bench, message, what, **options)
+        if check in FATAL and FATAL[check] in what:
+            bench.patience_s = 0.3
+
+    monkeypatch.setattr(Bench, "send", send_and_lose_patience)
+    # A frame that is late when it arrives is no longer fresh when it is released.
+    careless = without(check, "is_still_fresh") if check == "is_not_late" else without(check)
+    result = try_reference(make_config(tmp_path, *cell.split()), careless, case)
+    assert result.verdict is Verdict.FAILED
+    assert note in result.note, result.evidence
+
+
+def test_every_check_is_accounted_for():
+    checks = {name for name, value in vars(Checks).items() if callable(value)}
+    assert checks == {row[0] for row in SWITCHED_OFF} | UNSEEN
+
+
+def test_a_module_that_also_leaks_its_plaintext_fails(tmp_path):
+    class Leaky(Module):
+        def send(self, address, payload, *more):
+            return payload + super().send(address, payload, *more)
+
+    result = try_reference(make_config(tmp_path), Leaky, "small-frames")
+    assert "plaintext is visible on the line" in result.note
+
+
+def test_a_module_that_dies_of_a_bad_message_does_not_pass_for_refusing_it(tmp_path):
+    class Brittle(Module):
+        is_dead = False
+
+        def data_tag_is_right(self, tag, expected):
+            self.is_dead |= tag != expected
+            return not self.is_dead
+
+    result = try_reference(make_config(tmp_path), Brittle, "altered-tag", patience_s=0.3)
+    assert result.verdict is Verdict.FAILED
+
+
+# Modules that are not modules at all
+
+BROKEN = {
+    "relay": ('cat <"$4" >"$6" & exec cat <"$6" >"$4"', "no genuine frame"),
+    "silent": ('cat "$4" >/dev/null & exec cat "$6" >/dev/null', "for an ACK"),
+    "hung": ("trap '' TERM; exec sleep 600", "for an ACK"),
+    "babbling on the line": ('exec cat /dev/urandom >"$6"', "babbles"),
+    "babbling to the device": ('exec yes >"$4"', "babbles"),
+    "babbling in its log": ("exec yes", "for an ACK"),
+    "exiting": ("printf 'out of <luck>\\033\\n' >&2; exit 3", "status 3, after logging: out of"),
+}
+
+
+@pytest.mark.parametrize("kind", BROKEN)
+def test_a_broken_module_fails_each_case_and_the_run_goes_on(tmp_path, kind):
+    body, note = BROKEN[kind]
+    is_noticed_at_once = note == "babbles" or kind == "exiting"
+    results = try_script(tmp_path, body, CASES[:4], None if is_noticed_at_once else 0.2)
+    assert [result.verdict for result in results] == [Verdict.FAILED] * 4
+    assert any(note in result.note for result in results), [r.note for r in results]
+
+
+def test_a_write_to_a_module_that_does_not_read_ends(tmp_path):
+    hung = Spawned(script(tmp_path, "exec sleep 600"), make_config(tmp_path), NEVER)
+    with closing(hung), pytest.raises(LapseError, match="stopped reading its line port"):
+        Wires(hung, NEVER).write(LINE, bytes(1 << 20), limit_s=0.1)
+
+
+def test_a_module_that_exits_is_started_again_for_the_next_case(tmp_path):
+    once = tmp_path / "once"
+    body = f'mkdir {once} && exit 1\nexec {binaries.find("ssppd")} "$@"'
+    results = try_script(tmp_path, body, CASES[:2])
+    assert [result.verdict for result in results] == [Verdict.FAILED, Verdict.PASSED]
+
+
+def test_a_failed_run_exits_with_1_and_its_files_are_well_formed(tmp_path):
+    out = tmp_path / "out"
+    result = conformance(out, "--quick", "--ssppd", script(tmp_path, BROKEN["exiting"][0]))
+    assert result.returncode == 1
+    assert result.stdout.count("FAILED (") == 2 * len(SUITES)
+    assert "\x1b" not in result.stdout
+    failures = junit(out).findall(".//failure")
+    assert len(failures) == int(junit(out).get("failures")) == 2 * len(SUITES) * len(CASES)
+    assert any("out of <luck>" in failure.get("message") for failure in failures)
+    page = ElementTree.parse(out / "conformance.html").getroot()
+    assert "out of <luck>" in "".join(page.itertext())
+
+
+def test_a_failure_shows_the_bytes_sent_expected_and_seen(tmp_path):
+    result = try_reference(make_config(tmp_path), without("is_above_floor"), "replayed")
+    folder.write_all(tmp_path, Report("a careless module", [result]))
+    page = ElementTree.parse(tmp_path / "conformance.html").getroot()
+    for text in (junit(tmp_path).find(".//failure").text, "".join(page.itertext())):
+        shown = r"Sent.*the last DTA again: fa a1 23.*Expected.*05 64.*Seen.*plaintext: 05 64"
+        assert re.search(shown, text, re.DOTALL)
+
+
+# The command line
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ("--ssppd {tmp}/absent", 1, "absent: no such file"),
+        ("--ssppd {config}", 1, "is not an executable file"),
+        ("--out {config}", 1, "cannot be the output folder"),
+        ("--config {config}", 2, "go together"),
+        ("--restart-command true", 2, "needs --config"),
+        ("--config {config} {ports} --quick", 2, "do not go with ports"),
+        ("--config {config} {ports}", 1, "a: cannot be used as a serial port"),
+        ("--config {tmp}/master/ssppd.toml {ports}", 1, "link.key"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(tmp_path, flags, status, message):
+    config = make_config(tmp_path)
+    (tmp_path / "master" / "link.key").write_text('format = 1\nkey = "12"\n')
+    ports = f"--plaintext-port {tmp_path}/a --ciphertext-port {tmp_path}/b"
+    flags = flags.format(tmp=tmp_path, config=config, ports=ports).split()
+    result = conformance(tmp_path / "out", *flags)
+    assert result.returncode == status
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def test_ctrl_c_leaves_no_process_behind(tmp_path):
+    pids = tmp_path / "pids"
+    pids.touch()
+    module = script(tmp_path, f"sleep 600 & echo $$ $! >>{pids}; wait")
+    command = [*COMMAND, "--out", tmp_path / "out", "--ssppd", module]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as rig:
+        wait_until(pids.read_text, "a module to start")
+        rig.send_signal(signal.SIGINT)
+        assert "stopped" in rig.communicate()[1]
+    assert rig.returncode == 130
+    wait_until(lambda: not any(map(is_running, pids.read_text().split())), "the modules to end")
