@@ -45,8 +45,8 @@ def junit(out):
     return ElementTree.parse(out / "junit.xml").getroot()
 
 
-def make_config(tmp_path, suite="1", role="field", protocol="dnp3"):
-    make_pair(tmp_path, protocol, suite, BAUD)
+def make_config(tmp_path, suite="1", role="field", protocol="dnp3", baud=BAUD):
+    make_pair(tmp_path, protocol, suite, baud)
     path = tmp_path / role / "ssppd.toml"
     path.write_text(path.read_text() + "\n[session]\nmax_delay_ms = 1500\n")
     return path
@@ -63,18 +63,19 @@ def script(tmp_path, body):
 @contextmanager
 def reference_on_ports(config, module_class=Module):
     """Yields the ports that are wired to its plaintext port and to its line."""
+    baud = config.line.baud
     settings = Settings(
         config.address,
         config.suite,
         config.protocol,
-        char_ns_at(BAUD),
+        char_ns_at(baud),
         max_delay_ns=round(config.max_delay_s * 1e9),
         numbered=config.protocol is not PayloadProtocol.DNP3,
     )
     with ExitStack() as stack:
-        plaintext, line = (stack.enter_context(closing(Cable(BAUD))) for _ in range(2))
+        plaintext, line = (stack.enter_context(closing(Cable(baud))) for _ in range(2))
         keys = {config.peer_address: config.key}
-        options = {"at_master": config.is_master, "baud": BAUD, "module_class": module_class}
+        options = {"at_master": config.is_master, "baud": baud, "module_class": module_class}
         stack.enter_context(Runner(settings, keys, plaintext.b, line.b, **options))
         yield plaintext.a, line.a
 
@@ -140,6 +141,12 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(tmp_pa
     assert f"{len(CASES) - 2} passed, 2 skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
+
+
+def test_on_a_slow_line_the_first_request_does_not_overtake_beg(tmp_path):
+    path = make_config(tmp_path, role="master", baud=2400)
+    # The case opens a second session, so there is an old one to send on by mistake.
+    assert try_reference(path, Module, "open-by-reference").verdict is Verdict.PASSED
 
 
 def test_a_restart_command_makes_the_restart_cases_run(tmp_path):

@@ -25,7 +25,7 @@ _Found = TypeVar("_Found")
 _HANDSHAKE_OCTETS = 260
 _LONGEST_MESSAGE_OCTETS = 600
 _REPEAT_S = 0.3
-# Long enough for a module to act on what it has. No pass depends on that.
+# Long enough for a module to act on what it has. If it is not, the case is tried again.
 SETTLE_S = 0.04
 # Enough that ciphertext never matches by chance.
 _LEAK_OCTETS = 8
@@ -188,6 +188,10 @@ class Bench:
             "an ACK that answers the OPN",
         )
         far.answers_opn = True
+        if self.config.is_master:
+            # Its first request comes by the other port, and must not overtake BEG.
+            self._wait_for_line()
+            self.pause(SETTLE_S)
 
     def close_session(self) -> None:
         self.send(self.far.cls(self.far.session), "CLS")
