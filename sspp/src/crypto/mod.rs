@@ -1,6 +1,8 @@
 //! The primitives, all from OpenSSL. It wipes its copy of a key when the context is freed.
 
 mod evp_mac;
+#[cfg(test)]
+mod published_answers;
 
 use std::sync::{Arc, Mutex};
 
