@@ -34,7 +34,7 @@ impl Protocol {
     }
 
     /// The number by which a handshake names it.
-    pub(crate) fn wire_number(self) -> u8 {
+    pub fn wire_number(self) -> u8 {
         match self {
             Self::Dnp3 => 1,
             Self::ModbusRtu => 2,
@@ -68,7 +68,7 @@ impl Protocol {
         if self == Self::Dnp3 { dnp3::source(response) } else { self.destination(response) }
     }
 
-    pub(crate) fn is_broadcast(self, request: &[u8]) -> bool {
+    pub fn is_broadcast(self, request: &[u8]) -> bool {
         self.destination(request).is_some_and(|address| match self {
             Self::Dnp3 => dnp3::BROADCAST_ADDRESSES.contains(&address),
             Self::ModbusRtu | Self::ModbusAscii => address == modbus::BROADCAST_ADDRESS.into(),

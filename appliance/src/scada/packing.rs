@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Candidate, Grammar, Prefix, ascii, dnp3, modbus};
+use super::{Candidate, Grammar, Prefix, Protocol, ascii, dnp3, modbus};
 
 /// The length of a frame's last CRC, in DNP3 and in Modbus RTU.
 pub(crate) const LAST_CRC_LEN: usize = 2;
@@ -100,6 +100,26 @@ impl Packing {
             None => payload.to_vec(),
         };
         self.grammar.is_frame(&frame).then_some(frame)
+    }
+}
+
+/// Whole frames, for the test rig. Their direction makes no difference.
+impl Protocol {
+    pub fn pack(self, frame: &[u8], is_compact: bool) -> Option<Vec<u8>> {
+        self.packing(is_compact).pack_rest(frame, 0)
+    }
+
+    pub fn unpack(self, payload: &[u8], is_compact: bool) -> Option<Vec<u8>> {
+        self.packing(is_compact).unpack(payload)
+    }
+
+    fn packing(self, is_compact: bool) -> Packing {
+        let grammar = match self {
+            Self::Dnp3 => Grammar::Dnp3,
+            Self::ModbusRtu => Grammar::Modbus(modbus::Direction::Request),
+            Self::ModbusAscii => Grammar::Ascii(ascii::Delimiters::default()),
+        };
+        Packing::new(grammar, is_compact)
     }
 }
 

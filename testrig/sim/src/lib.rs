@@ -8,6 +8,7 @@ pub mod latency;
 mod link;
 pub mod noise;
 pub mod polling;
+pub mod script;
 mod spec;
 mod unit;
 mod wire;

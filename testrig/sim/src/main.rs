@@ -40,6 +40,8 @@ enum Command {
     },
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
+    /// Play each script on standard input to one module, and print what it did
+    Play,
     /// Print the character times that two units add to each exchange, on the virtual clock
     Latency {
         #[arg(long, value_parser = value::protocol)]
@@ -69,6 +71,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
         }
+        Command::Play => sspp_sim::script::play_all(io::stdin().lock(), io::stdout().lock())?,
         Command::Latency { protocol, suite, baud, request, response, count } => {
             let (request, response) = (hex::decode(request)?, hex::decode(response)?);
             let spec = LinkSpec::new(protocol, suite, baud);

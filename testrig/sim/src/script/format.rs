@@ -1,0 +1,141 @@
+//! Scripts and their results as JSON. The names are those of `docs/vectors.md`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Hex(#[serde(with = "hex")] pub Vec<u8>);
+
+impl fmt::Debug for Hex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(&self.0))
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Script {
+    pub module: ModuleSpec,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModuleSpec {
+    pub address: u16,
+    /// Each one's long-term key.
+    pub peers: BTreeMap<u16, Hex>,
+    pub suite: String,
+    pub protocol: String,
+    pub tag_octets: usize,
+    pub numbered: bool,
+    pub line: Line,
+    pub char_ns: u64,
+    pub max_delay_ms: u64,
+    pub lifetime_s: u64,
+    /// Only a group's sender has one.
+    pub group: Option<GroupSpec>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Line {
+    PointToPoint,
+    SharedMaster,
+    SharedDevice,
+}
+
+#[derive(Deserialize)]
+pub struct GroupSpec {
+    pub id: u8,
+    pub secret: Hex,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Step {
+    Receive {
+        at_ns: u64,
+        line: Hex,
+    },
+    Send {
+        at_ns: u64,
+        #[serde(flatten)]
+        request: Request,
+    },
+}
+
+/// What a module is asked to send.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    pub send: Sending,
+    pub to: u16,
+    pub random: RandomValues,
+    /// Packed by the module. Without one, `payload` is sent as it is.
+    pub frame: Option<Hex>,
+    pub payload: Hex,
+    pub number: Option<u8>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum Sending {
+    /// Whatever is due, to any peer.
+    #[default]
+    #[serde(rename = "answer", alias = "ACK", alias = "BEG", alias = "ERR")]
+    Answer,
+    #[serde(rename = "OPN")]
+    Open,
+    #[serde(rename = "CLS")]
+    Close,
+    #[serde(rename = "DTA")]
+    Data,
+    #[serde(rename = "long DTA")]
+    LongData,
+    #[serde(rename = "abandoned DTA")]
+    AbandonedData,
+    #[serde(rename = "broadcast")]
+    Broadcast,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomValues {
+    pub nonce: Option<Hex>,
+    pub share: Option<Hex>,
+    pub private_key: Option<Hex>,
+    pub session_id: Option<u8>,
+}
+
+/// All that one step made a module do.
+#[derive(Debug, Default, Serialize)]
+pub struct Observed {
+    /// Sorted, since the order of answers is the module's choice.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sent: Vec<Hex>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted: Vec<Accepted>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Accepted {
+    pub peer: u16,
+    pub payload: Hex,
+    pub number: Option<u8>,
+    pub broadcast: bool,
+    /// `None` if nothing may go to the device.
+    pub frame: Option<Hex>,
+    pub release_by_ns: u128,
+}
+
+/// What happened to a session.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Opened,
+    Closed,
+    Lost,
+}

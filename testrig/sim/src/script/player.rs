@@ -1,0 +1,167 @@
+//! An endpoint and its frame packing, as a plain holdback module that sends only when told to.
+
+use std::error::Error;
+use std::time::Duration;
+
+use sspp::{
+    Address, Control, Endpoint, Event, GroupRole, Instant, Place, PresharedKey, Received, Settings,
+};
+use sspp_appliance::config::value;
+use sspp_appliance::scada::Protocol;
+
+use super::format::Line;
+use super::named_random::NamedRandom;
+use super::{Accepted, Effect, Hex, ModuleSpec, Observed, RandomValues, Request, Sending};
+
+type Fallible<T> = Result<T, Box<dyn Error>>;
+
+pub struct Player {
+    endpoint: Endpoint,
+    random: NamedRandom,
+    peers: Vec<Address>,
+    protocol: Protocol,
+    is_compact: bool,
+}
+
+fn address(value: u16) -> Fallible<Address> {
+    Address::new(value).ok_or_else(|| format!("{value} is no module's address").into())
+}
+
+fn settings(spec: &ModuleSpec, protocol: Protocol) -> Fallible<Settings> {
+    let (suite, char_time) = (value::suite(&spec.suite)?, Duration::from_nanos(spec.char_ns));
+    let mut settings =
+        Settings::new(address(spec.address)?, suite, protocol.wire_number(), char_time);
+    settings.session_lifetime = Duration::from_secs(spec.lifetime_s);
+    settings.max_delay = Duration::from_millis(spec.max_delay_ms);
+    settings.numbers_payloads = spec.numbered;
+    settings.compact_tag_len = spec.tag_octets;
+    settings.group_role =
+        Some(if spec.group.is_some() { GroupRole::Sender } else { GroupRole::Member });
+    settings.place = match spec.line {
+        Line::PointToPoint => Place::PointToPoint,
+        Line::SharedMaster => Place::Master,
+        Line::SharedDevice => Place::Site,
+    };
+    Ok(settings)
+}
+
+impl Player {
+    pub fn new(spec: &ModuleSpec) -> Fallible<Self> {
+        let protocol = value::protocol(&spec.protocol)?;
+        let (settings, random) = (settings(spec, protocol)?, NamedRandom::default());
+        let is_compact = settings.suite.is_compact();
+        let mut endpoint = Endpoint::new(settings, Box::new(random.clone()));
+        let mut peers = Vec::new();
+        for (&peer, key) in &spec.peers {
+            endpoint.add_peer(address(peer)?, Box::new(PresharedKey::new(key.0[..].try_into()?)?));
+            peers.push(address(peer)?);
+        }
+        if let Some(group) = &spec.group {
+            // The group is made on first use, where its draws would mix with a handshake's.
+            let (session_id, share) = (Some(group.id), Some(group.secret.clone()));
+            random.set(RandomValues { session_id, share, ..RandomValues::default() });
+            endpoint.begin_broadcast(Instant::ORIGIN, &mut Vec::new())?;
+            endpoint.abandon_data(&mut Vec::new());
+        }
+        Ok(Self { endpoint, random, peers, protocol, is_compact })
+    }
+
+    /// The payload that carries this request's frame.
+    pub fn payload(&self, request: &Request) -> Fallible<Hex> {
+        let Some(Hex(frame)) = &request.frame else { return Ok(request.payload.clone()) };
+        Ok(Hex(self.protocol.pack(frame, self.is_compact).ok_or("a frame cannot be packed")?))
+    }
+
+    pub fn send(&mut self, request: &Request, at_ns: u64) -> Fallible<Observed> {
+        let now = self.advance_to(at_ns);
+        self.random.set(request.random.clone());
+        let mut sent = match request.send {
+            Sending::Answer => self.answers(now)?,
+            Sending::Open => vec![self.control(address(request.to)?, Control::Open, now)?],
+            Sending::Close => {
+                self.endpoint.close(address(request.to)?);
+                vec![self.control(address(request.to)?, Control::Close, now)?]
+            }
+            _ => vec![self.data(request, now)?],
+        };
+        sent.retain(|line| !line.0.is_empty());
+        sent.sort();
+        Ok(Observed { sent, ..Observed::default() })
+    }
+
+    /// All the octets arrive at once.
+    pub fn receive(&mut self, line: &[u8], at_ns: u64) -> Fallible<Observed> {
+        let now = self.advance_to(at_ns);
+        let mut observed = Observed::default();
+        for &octet in line {
+            let received = self.endpoint.receive(octet, now)?;
+            observed.accepted.extend(received.and_then(|received| self.accepted(received)));
+            while let Some(event) = self.endpoint.poll_event() {
+                observed.effects.extend(match event {
+                    Event::SessionOpened(_) => Some(Effect::Opened),
+                    Event::SessionClosed(_) => Some(Effect::Closed),
+                    Event::SessionLost(_) => Some(Effect::Lost),
+                    _ => None,
+                });
+            }
+        }
+        Ok(observed)
+    }
+
+    fn advance_to(&mut self, at_ns: u64) -> Instant {
+        let now = Instant::ORIGIN + Duration::from_nanos(at_ns);
+        self.endpoint.handle_timeout(now);
+        now
+    }
+
+    fn accepted(&self, received: Received) -> Option<Accepted> {
+        let Received::Verified { peer, deadline, number, is_broadcast, .. } = received else {
+            return None;
+        };
+        let payload = self.endpoint.payload();
+        let frame = self.protocol.unpack(payload, self.is_compact);
+        Some(Accepted {
+            peer: peer.get(),
+            payload: Hex(payload.to_vec()),
+            number,
+            broadcast: is_broadcast,
+            frame: frame.filter(|f| !is_broadcast || self.protocol.is_broadcast(f)).map(Hex),
+            release_by_ns: deadline.since(Instant::ORIGIN).as_nanos(),
+        })
+    }
+
+    fn answers(&mut self, now: Instant) -> Fallible<Vec<Hex>> {
+        let mut lines = Vec::new();
+        for peer in self.peers.clone() {
+            for control in [Control::Begin, Control::Accept, Control::Error] {
+                lines.push(self.control(peer, control, now)?);
+            }
+        }
+        Ok(lines)
+    }
+
+    fn control(&mut self, peer: Address, control: Control, now: Instant) -> Fallible<Hex> {
+        let mut line = Vec::new();
+        self.endpoint.send_control_to(peer, control, now, &mut line)?;
+        Ok(Hex(line))
+    }
+
+    fn data(&mut self, request: &Request, now: Instant) -> Fallible<Hex> {
+        let (Hex(payload), number) = (self.payload(request)?, request.number.unwrap_or(0));
+        let (endpoint, mut line) = (&mut self.endpoint, Vec::new());
+        match request.send {
+            Sending::Broadcast => endpoint.begin_broadcast(now, &mut line)?,
+            Sending::LongData => {
+                endpoint.begin_held_data(address(request.to)?, number, now, &mut line)?
+            }
+            _ => endpoint.begin_numbered_data(address(request.to)?, number, now, &mut line)?,
+        };
+        endpoint.push_data(&payload, &mut line)?;
+        if request.send == Sending::AbandonedData {
+            endpoint.abandon_data(&mut line);
+        } else {
+            endpoint.finish_data(&mut line)?;
+        }
+        Ok(Hex(line))
+    }
+}
