@@ -1,0 +1,89 @@
+//! The Rust implementation against `docs/vectors.json`, whose format is in `docs/vectors.md`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sspp_sim::script::{Effect, Hex, ModuleSpec, Observed, Player, Request};
+
+const VECTORS: &str = include_str!("../../../docs/vectors.json");
+const NS_PER_MS: u64 = 1_000_000;
+
+#[derive(Deserialize)]
+struct Vectors {
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    name: String,
+    modules: Vec<ModuleSpec>,
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    what: String,
+    from: Option<u16>,
+    sent_ms: Option<u64>,
+    #[serde(flatten)]
+    request: Request,
+    line: Hex,
+    arrives_ms: Option<u64>,
+    outcome: Outcome,
+    #[serde(default)]
+    session: Vec<Effect>,
+    answer: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Outcome {
+    Delivered,
+    Discarded,
+    Handled,
+    Refused,
+    NotReceived,
+}
+
+fn check_sending(sender: &mut Player, message: &Message, name: &str) {
+    let request = &message.request;
+    assert_eq!(sender.payload(request).unwrap(), request.payload, "{name}");
+    let observed = sender.send(request, message.sent_ms.unwrap() * NS_PER_MS).unwrap();
+    assert_eq!(observed.sent, std::slice::from_ref(&message.line), "{name}");
+}
+
+fn check_receiving(receiver: &mut Player, message: &Message, name: &str) {
+    let at_ns = message.arrives_ms.unwrap() * NS_PER_MS;
+    let Observed { accepted, effects, .. } = receiver.receive(&message.line.0, at_ns).unwrap();
+    let Request { payload, number, frame, .. } = &message.request;
+    let expected = match message.outcome {
+        Outcome::Delivered => vec![(payload, number, frame)],
+        Outcome::Discarded => vec![(payload, number, &None)],
+        _ => vec![],
+    };
+    let seen: Vec<_> = accepted.iter().map(|a| (&a.payload, &a.number, &a.frame)).collect();
+    assert_eq!(seen, expected, "{name}");
+    assert_eq!(effects, message.session, "{name}");
+    if message.answer.is_none() {
+        assert_eq!(receiver.send(&Request::default(), at_ns).unwrap().sent, [], "{name}");
+    }
+}
+
+#[test]
+fn every_vector_is_sent_and_received_as_the_file_says() {
+    let Vectors { cases } = serde_json::from_str(VECTORS).unwrap();
+    assert!(!cases.is_empty());
+    for case in cases {
+        let mut players: BTreeMap<u16, Player> =
+            case.modules.iter().map(|spec| (spec.address, Player::new(spec).unwrap())).collect();
+        for (index, message) in case.messages.iter().enumerate() {
+            let name = format!("{}, message {index}: {}", case.name, message.what);
+            if let Some(from) = message.from {
+                check_sending(players.get_mut(&from).unwrap(), message, &name);
+            }
+            if message.outcome != Outcome::NotReceived {
+                check_receiving(players.get_mut(&message.request.to).unwrap(), message, &name);
+            }
+        }
+    }
+}

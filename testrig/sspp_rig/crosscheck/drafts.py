@@ -1,0 +1,73 @@
+"""A message before it is sealed, so that any part can be made wrong under a right tag."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ..reference import Refused, Settings, Suite, compact, control, data, link
+from ..reference.compact import CompactMessage, Form
+from ..reference.decoder import Decoder
+from ..reference.header import Header
+from ..reference.keys import Keys
+from ..reference.link import LinkMessage
+
+
+@dataclass(frozen=True)
+class Draft:
+    settings: Settings
+    header: Header
+    body: bytes  # in the clear; in suite 2, padded
+    key: bytes | Keys  # `K` for a control message
+    form: Form | None = None  # `None` for the link layer's framing
+    tag_octets: int | None = None  # `None` for the right length
+
+    def with_header(self, **changes: Any) -> Self:
+        return replace(self, header=replace(self.header, **changes))
+
+    def with_payload(self, payload: bytes) -> Self:
+        return replace(self, body=data.pad(payload) if self.settings.suite is Suite.PE else payload)
+
+    def sealed(self) -> tuple[bytes, bytes]:
+        """The encrypted body and the tag."""
+        key, header, suite = self.key, self.header, self.settings.suite
+        if isinstance(key, bytes):
+            body = control.crypt_control(key, header, self.body)
+            tag = control.control_tag(key, header, body)
+        else:
+            if suite is Suite.PE:
+                whole_octets = len(self.body) - len(self.body) % data.BLOCK_OCTETS
+                body = data.pe_encrypt(key, header, self.body[:whole_octets])
+                body += self.body[whole_octets:]
+            else:
+                body = data.encrypt_payload(suite, key, header, self.body)
+            tag_octets = self.tag_octets or self.settings.compact_tag_octets
+            tag = data.data_tag(suite, key, header.encode() + body, tag_octets)
+        return body, tag if self.tag_octets is None else (tag + bytes(32))[: self.tag_octets]
+
+    def line(self) -> bytes:
+        body, tag = self.sealed()
+        if self.form is None:
+            return link.frame(self.header.encode() + body, tag)
+        start, fields = compact.shorten(self.header, self.form)
+        return compact.frame(start, fields + body + tag)
+
+
+def decode(line: bytes) -> LinkMessage | CompactMessage:
+    """One whole message, in either framing."""
+    [message] = Decoder(compact_suite=not line.startswith(link.SOM)).feed(line)
+    if isinstance(message, Refused):
+        raise ValueError(f"not a message: {message.reason.name}")
+    return message
+
+
+def cause_of(line: bytes) -> bytes:
+    """What an ERR calls this message."""
+    message = decode(line)
+    if isinstance(message, LinkMessage):
+        return message.tag
+    return compact.error_cause(message.start, message.octets)
+
+
+def with_bit_7(text: bytes, rule: str) -> bytes:
+    """An ASCII frame with bit 7 `clear`, `set`, or as `even` or `odd` parity."""
+    when_even, when_odd = {"clear": (0, 0), "set": (1, 1), "even": (0, 1), "odd": (1, 0)}[rule]
+    return bytes(c | (when_odd if c.bit_count() % 2 else when_even) << 7 for c in text)

@@ -1,0 +1,130 @@
+"""Drives the reference one step at a time, with every time and random value given.
+
+Requests and results have the form that `sspp-sim play` uses, so that results can be compared whole.
+"""
+
+from functools import cache
+
+from ..reference import Accepted, Handled, Module, Outcome, Refused, compact, link
+from ..reference.bodies import ErrorCode
+from ..reference.data import BLOCK_OCTETS
+from ..reference.header import MessageType
+from ..reference.limits import RateLimit
+from ..reference.peer import Peer
+from ..reference.settings import RandomSource, Suite
+from .drafts import decode
+from .spec import Json, settings_of
+
+_RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id"}
+
+
+class ScriptedModule(Module):
+    """Without what the document leaves to each implementation: when to open, and rate limits."""
+
+    opn_for: int | None = None
+
+    def _opn_is_due(self, peer: Peer, now_ns: int) -> bool:
+        if peer.address != self.opn_for:
+            return False
+        self.opn_for = None
+        return True
+
+    def rate_allows(self, limit: RateLimit, now_ns: int) -> bool:
+        return True
+
+
+class Player:
+    def __init__(
+        self,
+        spec: Json,
+        invent: RandomSource = bytes,
+        module_class: type[ScriptedModule] = ScriptedModule,
+    ) -> None:
+        """`invent` gives any random value that `random` lacks, which is then added to it."""
+        self._invent = invent
+        group = spec.get("group", {})
+        self.random: Json = {"session_id": group.get("id"), "share": group.get("secret")}
+        peer_keys = {int(peer): bytes.fromhex(key) for peer, key in spec["peers"].items()}
+        self.module = module_class(settings_of(spec), peer_keys, self._draw)
+        self.random = {}
+        self.outcomes: list[Outcome] = []
+        # The reference's CRCs are slow, and scripts repeat their frames.
+        self._pack = cache(self.module.pack)
+        self._released: dict[tuple[bytes, bool], bytes | Refused] = {}
+
+    def _draw(self, octets: int) -> bytes:
+        name = _RANDOM_NAMES[octets]
+        if name not in self.random:
+            value = self._invent(octets)
+            self.random[name] = value[0] if octets == 1 else value.hex()
+        return bytes([self.random[name]]) if octets == 1 else bytes.fromhex(self.random[name])
+
+    def payload(self, request: Json) -> bytes:
+        if "frame" in request:
+            return self._pack(bytes.fromhex(request["frame"]))
+        return bytes.fromhex(request["payload"])
+
+    def send(self, request: Json, at_ns: int) -> Json:
+        module = self.module
+        lines = self._due(at_ns)
+        match request["send"]:
+            case "OPN":
+                module.opn_for = request["to"]
+                lines += self._due(at_ns)
+            case "CLS":
+                module.close(request["to"])
+                lines += self._due(at_ns)
+            case "broadcast":
+                lines.append(module.broadcast(self.payload(request), at_ns))
+            case "DTA" | "long DTA" | "abandoned DTA" if module.can_send(request["to"], at_ns):
+                lines.append(self._data(request, at_ns))
+        return {"sent": sorted(line.hex() for line in lines)} if lines else {}
+
+    def _due(self, at_ns: int) -> list[bytes]:
+        return list(iter(lambda: self.module.poll(at_ns), b""))
+
+    def _data(self, request: Json, at_ns: int) -> bytes:
+        payload, number = self.payload(request), request.get("number", 0)
+        long_form = request["send"] == "long DTA"
+        line = self.module.send(request["to"], payload, at_ns, number, long_form=long_form)
+        return self._abandoned(line) if request["send"] == "abandoned DTA" else line
+
+    def _abandoned(self, line: bytes) -> bytes:
+        """All that could be sent before the payload was known to have ended."""
+        message, settings = decode(line), self.module.settings
+        if isinstance(message, compact.CompactMessage):
+            return compact.abandoned(message.start, message.octets[: -settings.data_tag_octets])
+        is_padded = settings.suite is Suite.PE
+        return link.abandoned(message.content[:-BLOCK_OCTETS] if is_padded else message.content)
+
+    def receive(self, line: bytes, at_ns: int) -> Json:
+        """All the octets arrive at once. An ACK's share is drawn here, as the OPN arrives."""
+        peers = self.module.peers.values()
+        before = [peer.current for peer in peers]
+        self.outcomes = self.module.receive(line, at_ns)
+        accepted = [self._accepted(o, at_ns) for o in self.outcomes if isinstance(o, Accepted)]
+        effects = [
+            "opened"
+            for peer, old in zip(peers, before, strict=True)
+            if peer.current not in (old, None)
+        ]
+        for outcome in self.outcomes:
+            if isinstance(outcome, Handled) and outcome.message_type == MessageType.CLS:
+                effects.append("closed")
+            elif isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
+                effects.append("lost")
+        return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
+
+    def _accepted(self, accepted: Accepted, at_ns: int) -> Json:
+        key = accepted.payload, accepted.broadcast
+        if key not in self._released:
+            self._released[key] = self.module.release(accepted, at_ns)
+        frame = self._released[key]
+        return {
+            "peer": accepted.peer,
+            "payload": accepted.payload.hex(),
+            "number": accepted.number,
+            "broadcast": accepted.broadcast,
+            "frame": frame.hex() if isinstance(frame, bytes) else None,
+            "release_by_ns": accepted.release_by_ns,
+        }

@@ -1,0 +1,59 @@
+"""A module's settings, as docs/vectors.md and `sspp-sim play` write them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..reference import Line, PayloadProtocol, Settings, Suite
+from ..reference.settings import NS_PER_MS
+
+Json = dict[str, Any]
+
+SUITES = {
+    "1": Suite.CTR,
+    "2": Suite.PE,
+    "3": Suite.CLEAR,
+    "3-unkeyed": Suite.UNKEYED,
+    "compact": Suite.COMPACT,
+    "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
+}
+PROTOCOLS = {
+    "dnp3": PayloadProtocol.DNP3,
+    "modbus-rtu": PayloadProtocol.MODBUS_RTU,
+    "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
+}
+LINES = {
+    "point-to-point": Line.POINT_TO_POINT,
+    "shared-master": Line.SHARED_MASTER,
+    "shared-device": Line.SHARED_DEVICE,
+}
+
+
+def module_spec(address: int, peer_keys: Mapping[int, bytes], suite: str, **changes: Any) -> Json:
+    return {
+        "address": address,
+        "peers": {str(peer): key.hex() for peer, key in peer_keys.items()},
+        "suite": suite,
+        "tag_octets": 8 if suite.startswith("compact") else 10,
+        "protocol": "dnp3",
+        "numbered": False,
+        "line": "point-to-point",
+        "char_ns": NS_PER_MS,
+        "max_delay_ms": 3000,
+        "lifetime_s": 3600,
+        **changes,
+    }
+
+
+def settings_of(spec: Json) -> Settings:
+    return Settings(
+        address=spec["address"],
+        suite=SUITES[spec["suite"]],
+        protocol=PROTOCOLS[spec["protocol"]],
+        char_ns=spec["char_ns"],
+        max_delay_ns=spec["max_delay_ms"] * NS_PER_MS,
+        lifetime_s=spec["lifetime_s"],
+        compact_tag_octets=spec["tag_octets"],
+        numbered=spec["numbered"],
+        line=LINES[spec["line"]],
+        group_sender="group" in spec,
+    )

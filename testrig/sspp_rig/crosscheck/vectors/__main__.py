@@ -1,0 +1,12 @@
+"""Prints every case. Add new ones at the end: a test pins those that the file already has."""
+
+import json
+
+from . import data_cases, escape_cases, refusal_cases, session_cases
+
+cases = [
+    conversation.as_json()
+    for module in (session_cases, data_cases, escape_cases, refusal_cases)
+    for conversation in module.cases()
+]
+print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

@@ -1,0 +1,82 @@
+"""The reference against docs/vectors.json. `testrig/sim/tests/vectors.rs` checks the Rust."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from sspp_rig.crosscheck.player import Player
+from sspp_rig.crosscheck.spec import PROTOCOLS, SUITES
+from sspp_rig.crosscheck.vectors import workings
+from sspp_rig.crosscheck.vectors.conversation import outcome_of
+from sspp_rig.reference.settings import NS_PER_MS
+
+CASES = json.loads((Path(__file__).parents[2] / "docs" / "vectors.json").read_text())["cases"]
+
+# The SHA-256 of the first so many cases. They freeze wire version 1: add a line, and change none.
+FROZEN = {
+    32: "da2bf4bc171496c981ea9e1b7bbc3c6911e121f9fd6bb5a6777d245696491e22",
+}
+
+
+@pytest.mark.parametrize(("count", "sha_256"), FROZEN.items())
+def test_published_vectors_have_not_changed(count, sha_256):
+    text = json.dumps(CASES[:count], sort_keys=True)
+    assert hashlib.sha256(text.encode()).hexdigest() == sha_256
+
+
+def test_every_case_is_frozen():
+    assert len(CASES) == max(FROZEN)
+
+
+def test_every_suite_form_and_message_is_sent():
+    sent = [(c["modules"][0], m) for c in CASES for m in c["messages"] if "from" in m]
+    for suite in SUITES:
+        kinds = {message["send"] for module, message in sent if module["suite"] == suite}
+        assert kinds >= {"OPN", "ACK", "BEG", "DTA", "abandoned DTA", "broadcast", "CLS"}
+        assert any("number" in message for module, message in sent if module["suite"] == suite)
+    compact = [(module, m) for module, m in sent if m["line"].startswith("fad")]
+    assert {message["line"][3] for _, message in compact} == set("012345678")
+    assert {module["protocol"] for module, _ in compact} == set(PROTOCOLS)
+    assert {module["tag_octets"] for module, _ in compact} == {8, 16}
+    assert {m["body"][:2] for _, m in sent if m["send"] == "ERR"} == {"01", "02", "03"}
+
+
+def check_sending(sender, message):
+    sender.random = dict(message.get("random", {}))
+    if "frame" in message:
+        assert sender.payload(message).hex() == message["payload"]
+    assert sender.send(message, message["sent_ms"] * NS_PER_MS) == {"sent": [message["line"]]}
+    line = bytes.fromhex(message["line"])
+    expected = {name: message[name] for name in workings.NAMES if name in message}
+    assert workings.workings(sender.module, message["to"], message["send"], line) == expected
+
+
+def check_receiving(receiver, message, following):
+    # The reference draws an answer's share, or an ERR's nonce, as the cause arrives.
+    receiver.random = dict(following["random"]) if "answer" in message else {}
+    at_ns = message["arrives_ms"] * NS_PER_MS
+    observed = receiver.receive(bytes.fromhex(message["line"]), at_ns)
+    assert outcome_of(receiver, observed) == message["outcome"]
+    assert observed.get("effects") == message.get("session")
+    for accepted in observed.get("accepted", ()):
+        assert accepted["payload"] == message["payload"]
+        assert accepted["number"] == message.get("number")
+        assert accepted["frame"] in (None, message.get("frame"))
+    if "answer" in message:
+        assert (following["send"], following["from"]) == (message["answer"], message["to"])
+    else:
+        assert receiver.send({"send": "answer"}, at_ns) == {}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_the_reference_sends_and_receives_as_the_file_says(case):
+    players = {spec["address"]: Player(spec) for spec in case["modules"]}
+    messages = case["messages"]
+    for message, following in zip(messages, [*messages[1:], None], strict=True):
+        print(message["what"])
+        if "from" in message:
+            check_sending(players[message["from"]], message)
+        if message["outcome"] != "not-received":
+            check_receiving(players[message["to"]], message, following)
