@@ -1,0 +1,51 @@
+"""Where the document lets implementations differ, and how the comparison keeps away.
+
+| Choice                       | Here                                                              |
+|------------------------------|-------------------------------------------------------------------|
+| When to send OPN or BEG      | OPN goes when the script says, and BEG before anything else       |
+| The rate of ACKs             | OPNs arrive far enough apart for `ssppd` to answer each           |
+| The rate of ERRs             | One that closely follows another may be left out                  |
+| Which new session id         | The reference's, which the Rust takes if it finds it allowed      |
+| How many messages are kept   | Replays and ERRs are of the last `RECENT_MESSAGES`                |
+| Holding frames after ERR 1   | Nothing is sent on that session for `HOLD_NS`                     |
+| Logging ERR 2 and 3          | Not compared, and nor is the reason for any refusal               |
+| Long frames, and LF alone    | The payload is compared, but not whether it is a frame            |
+| A long form by choice        | Not sent on a numbered session, where its stamp may lag or not    |
+| Rounding "too early"         | A group's sender sends no lagging stamp for `STAMP_LAG_NS` after  |
+|                              | a broadcast or a new session                                      |
+| A group given to its sender  | Not done                                                          |
+| Early release                | Neither side does it                                              |
+"""
+
+from ...reference import PayloadProtocol, Settings, scada
+from ...reference.settings import NS_PER_MS, NS_PER_S
+
+RECENT_MESSAGES = 16
+HOLD_NS = 60 * NS_PER_S
+STAMP_LAG_NS = 260 * NS_PER_MS
+
+_LONGEST_ACK_OCTETS = 91
+_ERR_OCTETS = 48
+_LONGEST_COMMON_FRAME_OCTETS = 1024
+
+
+def _answer_interval_ns(settings: Settings, octets: int) -> int:
+    return max(NS_PER_S, 20 * octets * settings.char_ns)
+
+
+def ack_interval_ns(settings: Settings) -> int:
+    return _answer_interval_ns(settings, _LONGEST_ACK_OCTETS)
+
+
+def err_interval_ns(settings: Settings) -> int:
+    return _answer_interval_ns(settings, _ERR_OCTETS)
+
+
+def frame_is_open_to_choice(protocol: PayloadProtocol, payload: bytes) -> bool:
+    if protocol is PayloadProtocol.DNP3:
+        return False
+    if len(payload) > _LONGEST_COMMON_FRAME_OCTETS - 2:
+        return True
+    text = scada.seven_bits(payload)
+    lacks_cr = text.startswith(b":") and text.endswith(b"\n") and not text.endswith(b"\r\n")
+    return protocol is PayloadProtocol.MODBUS_ASCII and lacks_cr

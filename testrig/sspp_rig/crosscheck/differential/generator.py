@@ -1,0 +1,182 @@
+"""Makes one script from a seed, and notes what the reference does at each step."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...reference import Accepted, Handled, Line, Refused, link
+from ...reference.header import MessageType
+from ...reference.peer import Peer
+from ...reference.settings import NS_PER_MS, NS_PER_S
+from ..player import ScriptedModule
+from ..spec import Json
+from . import choices, genuine, line_damage, sealed_damage, time_damage  # noqa: F401
+from .damage import ANY, DAMAGES
+from .genuine import Message
+from .world import World
+
+MESSAGES_PER_SCRIPT = 250
+UNDAMAGED = "none"
+ERR_START = (link.SOM + bytes([MessageType.ERR])).hex()
+
+_OPN_START = link.SOM + bytes([MessageType.OPN])
+_DAMAGED_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Step:
+    what: str
+    request: Json
+    expected: Json
+    may_omit_err: bool = False
+
+
+class Script:
+    def __init__(self, seed: int, module_class: type[ScriptedModule]) -> None:
+        self.seed = seed
+        self.world = world = World(seed, module_class)
+        self.steps: list[Step] = []
+        self.tally: Counter[tuple[str, str, bool]] = Counter()  # kind, damage, whether accepted
+        self.reasons: Counter[str] = Counter()
+        self._damages = {
+            kind: [d for d in DAMAGES if kind in d.kinds and d.applies(world.settings)]
+            for kind in ANY
+        }
+        self._next_opn_ns = self._next_err_ns = self._held_until_ns = self._unsure_until_ns = 0
+        while self.tally.total() < MESSAGES_PER_SCRIPT:
+            self._move()
+
+    def _move(self) -> None:
+        world = self.world
+        peer = world.rng.choice(list(world.module.peers.values()))
+        world.now_ns += world.rng.randrange(world.rng.choice((2, 50, 500)) * NS_PER_MS)
+        has_session = peer.current is not None
+        has_group = peer.current is not None and peer.current.group is not None
+        is_member = world.settings.line is Line.SHARED_DEVICE
+        moves: dict[Callable[[World, Peer], Message | None], float] = {
+            genuine.dta: 50 if peer.sessions() else 5,
+            genuine.broadcast: 35 if has_group else 3 if is_member else 0.5,
+            genuine.opn: 3 if peer.sessions() else 20,
+            genuine.ack: 25 if peer.awaited else 0.5,
+            genuine.beg: 25 if peer.offers else 0.5,
+            genuine.cls: 1.5,
+            genuine.err: 3,
+            self._open: 2 if has_session or peer.awaited else 20,
+            self._send_data: 8 if has_session else 0.5,
+            self._close: 0.1,
+            self._wait: 0.7,
+        }
+        [move] = world.rng.choices(list(moves), list(moves.values()))
+        if message := move(world, peer):
+            self._deliver(message)
+
+    # What the module is asked to do
+
+    def _open(self, world: World, peer: Peer) -> None:
+        self._send({"send": "OPN", "to": peer.address})
+
+    def _close(self, world: World, peer: Peer) -> None:
+        self._send({"send": "CLS", "to": peer.address})
+
+    def _send_data(self, world: World, peer: Peer) -> None:
+        if peer.current and peer.current.reported_lost and world.now_ns < self._held_until_ns:
+            return
+        send, frames = world.rng.choice(("DTA", "DTA", "DTA", "long DTA")), world.frames
+        if world.settings.compact and peer.current and peer.current.numbered:
+            send = "DTA"  # this and the wait are explained in `choices`
+            if world.settings.group_sender:
+                world.now_ns = max(world.now_ns, self._unsure_until_ns)
+        if world.settings.group_sender and world.chance(0.3):
+            send, frames = "broadcast", world.broadcast_frames
+        frame, number = world.rng.choice(frames).hex(), world.rng.randrange(256)
+        self._send({"send": send, "to": peer.address, "frame": frame, "number": number})
+        if send == "broadcast":
+            self._unsure_until_ns = world.now_ns + choices.STAMP_LAG_NS
+
+    def _wait(self, world: World, peer: Peer) -> None:
+        """Long enough for drift, for a short stamp to wrap, or for a session to end."""
+        world.now_ns += world.rng.choice((5, 20, 38, 70, 1000)) * NS_PER_S
+        if peer.current is not None and world.chance(0.3):
+            settings = world.settings
+            grace_ns = settings.max_delay_ns + link.MAX_CONTENT_OCTETS * settings.char_ns
+            end_ns = peer.current.epoch_ns + peer.current.lifetime_ns
+            near_ns = end_ns + world.rng.choice((0, grace_ns)) - 500 * NS_PER_MS
+            world.now_ns = max(world.now_ns, near_ns)
+        if world.chance(0.2):
+            world.restart_group()
+
+    def _send(self, request: Json) -> None:
+        world, player = self.world, self.world.player
+        offers = [offer for peer in world.module.peers.values() for offer in peer.offers]
+        expected = player.send(request, world.now_ns)
+        random, player.random = player.random, {}
+        for peer in world.module.peers.values():
+            if peer.offers and peer.offers[-1] not in offers:
+                random["session_id"] = peer.offers[-1].session_id
+
+        lines: list[str] = expected.get("sent", [])
+        errs = sum(line.startswith(ERR_START) for line in lines)
+        may_omit_err = errs > 1 or (errs == 1 and world.now_ns < self._next_err_ns)
+        request = {**request, "random": random, "at_ns": world.now_ns}
+        self.steps.append(Step(f"send {request['send']}", request, expected, may_omit_err))
+        if errs:
+            self._next_err_ns = world.now_ns + choices.err_interval_ns(world.settings)
+        for line in map(bytes.fromhex, lines):
+            if request["send"] != "answer" or world.chance(0.1):
+                world.sent.append(line)
+            world.now_ns += len(line) * world.settings.char_ns
+
+    # What it is given
+
+    def _deliver(self, message: Message) -> None:
+        world, damage_name = self.world, UNDAMAGED
+        if world.chance(_DAMAGED_SHARE):
+            damages = self._damages[message.kind]
+            [damage] = world.rng.choices(damages, [damage.weight for damage in damages])
+            untouched = message.draft, None, None
+            damage.spoil(world, message)
+            if (message.draft, message.line, message.arrives_ns) != untouched:
+                damage_name = damage.name
+        line = message.draft.line() if message.line is None else message.line
+        if not line:
+            return
+        arrives_ns = self._arrival_ns(message, line)
+        is_accepted = False
+        # In two parts, since a short form's stamp is restored before the message ends.
+        at = world.rng.randrange(len(line)) if world.chance(0.1) else 0
+        for part, at_ns in ((line[:at], world.now_ns), (line[at:], arrives_ns)):
+            if part:
+                is_accepted |= self._receive(f"{message.kind}, damage: {damage_name}", part, at_ns)
+        self.tally[message.kind, damage_name, is_accepted] += 1
+        if len(line) < 1000:
+            world.arrived.append(line)
+
+    def _arrival_ns(self, message: Message, line: bytes) -> int:
+        world, arrives_ns = self.world, message.arrives_ns
+        if _OPN_START in line:
+            world.now_ns = max(world.now_ns, self._next_opn_ns)
+        if arrives_ns is None:
+            clock = message.clock
+            starts_ns = clock.epoch_ns + message.stamp_ms * NS_PER_MS if clock else world.now_ns
+            delay_ns = world.rng.randrange(20 * NS_PER_MS)
+            arrives_ns = starts_ns + len(line) * world.settings.char_ns + delay_ns
+        arrives_ns = max(arrives_ns, world.now_ns)
+        if _OPN_START in line:
+            self._next_opn_ns = arrives_ns + choices.ack_interval_ns(world.settings)
+        return arrives_ns
+
+    def _receive(self, what: str, octets: bytes, at_ns: int) -> bool:
+        world = self.world
+        world.now_ns = at_ns = max(at_ns, world.now_ns)
+        expected = world.player.receive(octets, at_ns)
+        self.steps.append(Step(what, {"at_ns": at_ns, "line": octets.hex()}, expected))
+        outcomes = world.player.outcomes
+        self.reasons.update(o.reason.name for o in outcomes if isinstance(o, Refused))
+        if "lost" in expected.get("effects", ()):
+            self._held_until_ns = at_ns + choices.HOLD_NS
+        if "opened" in expected.get("effects", ()):
+            self._unsure_until_ns = at_ns + choices.STAMP_LAG_NS
+        if world.chance(0.2):
+            world.now_ns += world.rng.randrange(30 * NS_PER_MS)
+        self._send({"send": "answer"})
+        return any(isinstance(outcome, Accepted | Handled) for outcome in outcomes)

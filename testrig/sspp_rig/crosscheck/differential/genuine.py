@@ -1,0 +1,194 @@
+"""The messages that a peer could rightly send now, or strays if the module awaits none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...reference import Line, bodies, keys
+from ...reference.bodies import Ack, Beg, Cls, Err, Feature, Opn
+from ...reference.clock import PeerClock
+from ...reference.compact import Form
+from ...reference.header import NONCE_OCTETS, MessageType, control_header, data_header
+from ...reference.keys import Keys
+from ...reference.peer import Peer
+from ...reference.session import Session
+from ...reference.settings import BROADCAST_ADDRESS
+from ..drafts import Draft, cause_of
+from .world import World
+
+
+@dataclass
+class Message:
+    """`make` gives the draft for a stamp, and `clock` is what the module will judge that by."""
+
+    kind: str
+    make: Callable[[int], Draft]
+    clock: PeerClock | None = None
+    stamp_ms: int = 0
+    floor_ms: int = 0
+    # Set by damage
+    line: bytes | None = None
+    arrives_ns: int | None = None
+    draft: Draft = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.restamp(self.stamp_ms)
+
+    def restamp(self, stamp_ms: int) -> None:
+        self.stamp_ms = min(max(stamp_ms, 0), 2**32 - 1)
+        self.draft = self.make(self.stamp_ms)
+
+
+def _control(world: World, peer: Peer, kind: str, body: bytes, nonce: bytes = b"") -> Draft:
+    nonce = nonce or world.rng.randbytes(NONCE_OCTETS)
+    header = control_header(MessageType[kind], world.settings.address, peer.address, nonce)
+    return Draft(world.settings, header, body, peer.key)
+
+
+def _share(world: World) -> bytes:
+    """Any 32 octets are a public key, and the reference will know the shared secret."""
+    return world.rng.randbytes(bodies.share_octets(world.settings.suite))
+
+
+def _lifetime_s(world: World) -> int:
+    return world.rng.choice((30, 600, 3600, 3600, 86400))
+
+
+def _gives_group(world: World) -> bool:
+    return world.settings.line is Line.SHARED_DEVICE and world.chance(0.9)
+
+
+def _some_session(world: World, peer: Peer) -> Session | None:
+    """Mostly the current one."""
+    if peer.current is not None and world.chance(0.6):
+        return peer.current
+    return world.rng.choice(peer.sessions() or [None])
+
+
+def _name(world: World, session: Session | None) -> tuple[bytes, bytes]:
+    if session is None:
+        return world.rng.randbytes(NONCE_OCTETS), world.rng.randbytes(NONCE_OCTETS)
+    return session.opn_nonce, session.ack_nonce
+
+
+def opn(world: World, peer: Peer) -> Message:
+    settings, session = world.settings, _some_session(world, peer)
+    in_use = (session.session_id, session.mark) if session else (0, bodies.NO_MARK)
+    if world.chance(0.25):  # the peer has restarted, or holds a session that the module has lost
+        in_use = world.rng.choice(((0, bodies.NO_MARK), (world.rng.randint(1, 255), b"lost")))
+    features = Feature.NUMBERED if world.chance(0.8) else Feature.NONE
+    if settings.line is Line.SHARED_DEVICE:
+        features |= world.rng.choice((0, 4, 4, 6))
+    offer = bodies.DATA_SESSION, settings.suite, settings.data_tag_octets, settings.protocol
+    extensions = bodies.features_extension(features)
+    body = Opn(*offer, *in_use, _lifetime_s(world), _share(world), extensions)
+    return Message("OPN", lambda _: _control(world, peer, "OPN", body.encode()))
+
+
+def ack(world: World, peer: Peer) -> Message:
+    rng, share, nonce = world.rng, _share(world), world.rng.randbytes(NONCE_OCTETS)
+    sent = rng.choice(peer.awaited) if peer.awaited else None
+    reuses_id = peer.current is not None and world.chance(0.1)
+    session_id = peer.current.session_id if peer.current and reuses_id else rng.randint(1, 255)
+    extensions = bodies.features_extension(Feature(world.chance(0.8)))
+    if sent is not None and _gives_group(world):
+        split = b""
+        if world.settings.compact:
+            psk = keys.pre_shared_key(peer.key, world.settings.address, peer.address)
+            shared_secret = keys.x25519(sent.private_key, share)
+            split = keys.noise_split(psk, sent.body.share, share, shared_secret)
+        group = world.peers_group(sent.peer_clock.epoch_ns)
+        mask = keys.group_mask(sent.nonce, nonce, split)
+        extensions += bodies.group_extension(group.masked(mask))
+    opn_nonce, lifetime_s = sent.nonce if sent else nonce, _lifetime_s(world)
+
+    def make(stamp_ms: int) -> Draft:
+        body = Ack(opn_nonce, stamp_ms, session_id, lifetime_s, share, extensions)
+        return _control(world, peer, "ACK", body.encode(), nonce)
+
+    return _timed(world, "ACK", make, sent.peer_clock if sent else None)
+
+
+def beg(world: World, peer: Peer) -> Message:
+    session = world.rng.choice(peer.offers) if peer.offers else _some_session(world, peer)
+    name, extensions = _name(world, session), b""
+    if session is not None and _gives_group(world):
+        group = world.peers_group(session.peer_clock.epoch_ns)
+        extensions = bodies.group_extension(group.masked(session.group_mask))
+
+    def make(stamp_ms: int) -> Draft:
+        return _control(world, peer, "BEG", Beg(*name, stamp_ms, extensions).encode())
+
+    return _timed(world, "BEG", make, session.peer_clock if session else None)
+
+
+def cls(world: World, peer: Peer) -> Message:
+    body = Cls(*_name(world, _some_session(world, peer))).encode()
+    return Message("CLS", lambda _: _control(world, peer, "CLS", body))
+
+
+def err(world: World, peer: Peer) -> Message:
+    cause = cause_of(world.rng.choice(list(world.sent)[-4:])) if world.sent else bytes(10)
+    session = _some_session(world, peer)
+    session_id = session.session_id if session and world.chance(0.8) else 0
+    body = Err(world.rng.choice((1, 1, 1, 1, 2, 3)), session_id, cause).encode()
+    return Message("ERR", lambda _: _control(world, peer, "ERR", body))
+
+
+def _short_form(world: World, peer: Peer) -> Form:
+    if world.settings.line is Line.POINT_TO_POINT:
+        return Form.FROM_LOWER if peer.address < world.settings.address else Form.FROM_HIGHER
+    return Form.TO_MASTER if world.settings.line is Line.SHARED_MASTER else Form.FROM_MASTER
+
+
+def stray_keys(world: World) -> Keys:
+    return Keys(*(world.rng.randbytes(octets) for octets in (16, 16, 20)))
+
+
+def dta(world: World, peer: Peer) -> Message:
+    settings, rng, session = world.settings, world.rng, _some_session(world, peer)
+    payload, form = world.payloads[rng.choice(world.frames)], None
+    if settings.compact:
+        form = Form.LONG if world.chance(0.25) else _short_form(world, peer)
+    session_id = session.session_id if session else rng.randint(1, 255)
+    session_keys = session.receive_keys if session else stray_keys(world)
+
+    def make(stamp_ms: int) -> Draft:
+        number = None
+        if session is not None and session.numbered:
+            number = rng.randrange(256) if form in (None, Form.LONG) else stamp_ms % 256
+        header = data_header(settings.address, peer.address, session_id, stamp_ms, number)
+        return Draft(settings, header, b"", session_keys, form).with_payload(payload)
+
+    if session is None:
+        return Message("DTA", make)
+    kind = "numbered DTA" if session.numbered else "DTA"
+    return _timed(world, kind, make, session.peer_clock, session.floor_ms)
+
+
+def broadcast(world: World, peer: Peer) -> Message:
+    settings, session = world.settings, _some_session(world, peer)
+    group = session.group if session and session.group else world.peers_group(world.now_ns)
+    payload = world.payloads[world.rng.choice(world.broadcast_frames)]
+
+    def make(stamp_ms: int) -> Draft:
+        time_ms = group.epoch_ms + stamp_ms
+        header = data_header(BROADCAST_ADDRESS, peer.address, group.group_id, time_ms % 2**32)
+        group_keys = keys.broadcast_keys(settings.suite, group.secret, time_ms, peer.address)
+        form = Form.LONG if settings.compact else None
+        return Draft(settings, header, b"", group_keys, form).with_payload(payload)
+
+    if session is None:
+        return Message("broadcast", make)
+    floor_ms = max(session.floor_ms, session.group_stamp_ms)
+    return _timed(world, "broadcast", make, session.peer_clock, floor_ms)
+
+
+def _timed(
+    world: World,
+    kind: str,
+    make: Callable[[int], Draft],
+    clock: PeerClock | None,
+    floor_ms: int = -1,
+) -> Message:
+    stamp_ms = max(clock.reading_ms(world.now_ns), floor_ms + 1) if clock else 0
+    return Message(kind, make, clock, stamp_ms, floor_ms)
