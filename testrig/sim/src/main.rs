@@ -71,7 +71,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
         }
-        Command::Play => sspp_sim::script::play_all(io::stdin().lock(), io::stdout().lock())?,
+        Command::Play => {
+            for line in io::stdin().lines() {
+                let observed = sspp_sim::script::play(&serde_json::from_str(&line?)?)?;
+                writeln!(io::stdout(), "{}", serde_json::to_string(&observed)?)?;
+            }
+        }
         Command::Latency { protocol, suite, baud, request, response, count } => {
             let (request, response) = (hex::decode(request)?, hex::decode(response)?);
             let spec = LinkSpec::new(protocol, suite, baud);

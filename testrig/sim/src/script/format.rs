@@ -15,9 +15,9 @@ impl fmt::Debug for Hex {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Script {
-    pub module: ModuleSpec,
-    pub steps: Vec<Step>,
+pub struct Script {
+    pub(super) module: ModuleSpec,
+    pub(super) steps: Vec<Step>,
 }
 
 #[derive(Deserialize)]
