@@ -7,6 +7,7 @@
 | The rate of ERRs             | One that closely follows another may be left out                  |
 | Which new session id         | The reference's, which the Rust takes if it finds it allowed      |
 | How many messages are kept   | Replays and ERRs are of the last `RECENT_MESSAGES`                |
+| OPNs answered before our CLS | Not replayed after it, since they may have been forgotten         |
 | Holding frames after ERR 1   | Nothing is sent on that session for `HOLD_NS`                     |
 | Logging ERR 2 and 3          | Not compared, and nor is the reason for any refusal               |
 | Long frames, and LF alone    | The payload is compared, but not whether it is a frame            |

@@ -77,6 +77,7 @@ class Script:
 
     def _close(self, world: World, peer: Peer) -> None:
         self._send({"send": "CLS", "to": peer.address})
+        world.arrived.clear()  # see `choices`
 
     def _send_data(self, world: World, peer: Peer) -> None:
         if peer.current and peer.current.reported_lost and world.now_ns < self._held_until_ns:
@@ -124,6 +125,8 @@ class Script:
         for line in map(bytes.fromhex, lines):
             if request["send"] != "answer" or world.chance(0.1):
                 world.sent.append(line)
+            if request["send"].endswith("DTA"):
+                world.last_data = line, world.now_ns
             world.now_ns += len(line) * world.settings.char_ns
 
     # What it is given

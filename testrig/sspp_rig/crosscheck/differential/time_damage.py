@@ -1,7 +1,11 @@
 """Genuine messages at the wrong time, most within a nanosecond or a millisecond of a limit."""
 
+from dataclasses import replace
+
+from ...reference.bodies import Err, ErrorCode
 from ...reference.clock import PeerClock
-from ...reference.settings import NS_PER_MS
+from ...reference.settings import NS_PER_MS, NS_PER_S
+from ..drafts import cause_of
 from .damage import DATA, damage
 from .genuine import Message
 from .world import World
@@ -51,6 +55,16 @@ def stamp_far_off(world: World, message: Message) -> None:
         shift_ms = min(shift_ms, 65_536)
     message.restamp(message.stamp_ms + shift_ms + world.rng.randint(-1, 1))
     message.arrives_ns = world.now_ns
+
+
+@damage(("ERR",), lambda settings: settings.compact, weight=6)
+def nearly_forgotten_cause(world: World, message: Message) -> None:
+    if world.last_data is not None:
+        line, sent_ns = world.last_data
+        body = Err(ErrorCode.UNKNOWN_SESSION, 0, cause_of(line)).encode()
+        message.draft = replace(message.draft, body=body)
+        age_ns = 40 * NS_PER_S - world.rng.choice((0, world.settings.max_delay_ns // 2))
+        message.arrives_ns = sent_ns + age_ns + world.rng.choice(_NEAR_NS)
 
 
 @damage(_STAMPED)

@@ -62,6 +62,7 @@ class World:
         self.arrived: deque[bytes] = deque(maxlen=RECENT_MESSAGES)
         self.held_back: deque[bytes] = deque(maxlen=2)
         self.sent: deque[bytes] = deque(maxlen=RECENT_MESSAGES)
+        self.last_data: tuple[bytes, int] | None = None  # the DTA, and when it started
         self.frames = [self._frame(broadcast=False) for _ in range(_FRAMES_OF_EACH_KIND)]
         self.broadcast_frames = [self._frame(broadcast=True) for _ in range(_FRAMES_OF_EACH_KIND)]
         self.payloads = {f: self.module.pack(f) for f in self.frames + self.broadcast_frames}
