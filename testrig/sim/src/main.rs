@@ -41,6 +41,8 @@ enum Command {
     },
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
+    /// Play each script on standard input to one module, and print what it did
+    Play,
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
     /// clock. Standard input has each request and then its response, in hexadecimal
     Latency(LatencyLine),
@@ -85,6 +87,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
+        }
+        Command::Play => {
+            for line in io::stdin().lines() {
+                let observed = sspp_sim::script::play(&serde_json::from_str(&line?)?)?;
+                writeln!(io::stdout(), "{}", serde_json::to_string(&observed)?)?;
+            }
         }
         Command::Latency(line) => {
             let input = io::read_to_string(io::stdin())?;
