@@ -38,14 +38,19 @@ impl Ephemeral {
         Ok(Self { public: private.public_key()?, private })
     }
 
-    /// `None` if the peer's share is no usable public key.
+    /// A public key of small order gives all zeros with every private key, so any will show it.
+    pub fn is_usable(share: &[u8]) -> Result<bool, CryptoError> {
+        Ok(X25519::new(&[1; PUBLIC_KEY_LEN])?.agree(share).is_some())
+    }
+
+    /// The peer's share must be usable.
     pub fn agree(
         &self,
         peer_share: &[u8],
         part: Part,
         key: &dyn LongTermKey,
-    ) -> Result<Option<Exchanged>, CryptoError> {
-        let Some(shared) = self.private.agree(peer_share) else { return Ok(None) };
+    ) -> Result<Exchanged, CryptoError> {
+        let shared = self.private.agree(peer_share).ok_or_else(|| CryptoError::new("X25519"))?;
         let (addresses, [opn_share, ack_share]) = match part {
             Part::Opener { own, peer } => ([own, peer], [&self.public, peer_share]),
             Part::Answerer { own, peer } => ([peer, own], [peer_share, &self.public]),
@@ -53,7 +58,7 @@ impl Ephemeral {
         let addresses = addresses.map(|address| address.get().to_be_bytes());
         let mut psk = Key::default();
         key.derive(&[PSK_LABEL, addresses.as_flattened()].concat(), &mut psk)?;
-        split(&[&*psk, opn_share, ack_share, &shared]).map(Some)
+        split(&[&*psk, opn_share, ack_share, &shared])
     }
 }
 
@@ -110,9 +115,9 @@ mod tests {
 
     #[test]
     fn a_public_key_of_small_order_is_refused_and_is_no_failure() {
-        let own = X25519::new(&[1; 32]).unwrap();
-        let mut one = [0; 32];
-        one[0] = 1;
-        assert!([&[0; 32][..], &one, &[9; 16]].iter().all(|share| own.agree(share).is_none()));
+        let with_first =
+            |first| std::array::from_fn::<u8, 32, _>(|at| if at == 0 { first } else { 0 });
+        let usable = [0, 1, 9].map(|first| Ephemeral::is_usable(&with_first(first)).unwrap());
+        assert_eq!(usable, [false, false, true]);
     }
 }

@@ -180,7 +180,11 @@ impl Session {
             return None;
         }
         self.late_in_a_row = 0;
-        self.peer_clock.observe(timing, self.stamp_lag, now);
         Some(deadline)
+    }
+
+    /// Call once a data message has been accepted.
+    pub fn follow_clock(&mut self, timing: Timing, now: Instant) {
+        self.peer_clock.observe(timing, self.stamp_lag, now);
     }
 }

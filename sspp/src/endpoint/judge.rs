@@ -132,6 +132,7 @@ impl Judge<'_> {
         if !session.receive_keys.open(&Sequence::Data(sequence), body, self.payload)? {
             return Ok(Err(Refusal::Damaged));
         }
+        session.follow_clock(timing, self.now);
         peer.confirm(session_id, self.local);
         Ok(Ok(Some(Received::Verified { peer: address, deadline, number, is_broadcast: false })))
     }

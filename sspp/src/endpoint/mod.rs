@@ -185,7 +185,10 @@ impl Endpoint {
         let short = (may_be_short && number.is_none_or(|n| n == stamp_ms as u8))
             .then(|| ShortHeader::new(&header, session_id, stamp_ms, settings.place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
-        self.sending = Some((Some((address, Sent { session_id, began_at: now })), sealer));
+        self.sending = Some((
+            Some((address, Sent { session_id, session_name: session.name, began_at: now })),
+            sealer,
+        ));
         Ok(true)
     }
 

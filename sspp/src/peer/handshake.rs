@@ -96,6 +96,15 @@ impl Peer {
         else {
             return Ok(Err(Refusal::Damaged));
         };
+        let share = match &message {
+            Message::Opn(opn) if mismatch(opn, &local.settings).is_none() => Some(&opn.share),
+            Message::Ack(ack) => Some(&ack.share),
+            _ => None,
+        };
+        let public_key = share.filter(|_| local.settings.suite.is_compact());
+        if !public_key.map_or(Ok(true), |key| Ephemeral::is_usable(key))? {
+            return Ok(Err(Refusal::Damaged));
+        }
         Ok(match message {
             Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local),
             Message::Ack(ack) => self.on_ack(&ack, extensions, &body, arrival, local)?,
@@ -164,16 +173,13 @@ impl Peer {
         let part = Part::Opener { own: local.settings.address, peer: self.address };
         let agree = |own: &Ephemeral| own.agree(&ack.share, part, &*self.key);
         let exchanged = attempt.ephemeral.as_ref().map(agree).transpose()?;
-        if matches!(exchanged, Some(None)) {
-            return Ok(Err(Refusal::Damaged));
-        }
         let agreement = Agreement {
             peer: self.address,
             name: SessionName { opn_nonce: attempt.nonce, ack_nonce: arrival.nonce },
             opn_body: &attempt.body,
             ack_body,
             ack,
-            exchanged: exchanged.as_ref().and_then(Option::as_ref),
+            exchanged: exchanged.as_ref(),
             extensions: &extensions,
             epoch: arrival.now,
             peer_epoch: attempt.left_at,
@@ -227,11 +233,13 @@ impl Peer {
     }
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
-        let id = self.session_reported(&report, &local.settings, now).ok_or(Refusal::Unasked)?;
-        if self.handshakes.beg_due && self.previous.take_if(|session| session.id == id).is_some() {
+        let name = self.session_reported(&report, &local.settings, now).ok_or(Refusal::Unasked)?;
+        if self.handshakes.beg_due
+            && self.previous.take_if(|session| session.name == name).is_some()
+        {
             return Ok(());
         }
-        let session = self.current.as_mut().filter(|s| s.id == id).ok_or(Refusal::Unasked)?;
+        let session = self.current.as_mut().filter(|s| s.name == name).ok_or(Refusal::Unasked)?;
         session.lost = true;
         session.rekey_at = now;
         // Payloads sent now would be lost; they can wait for the handshake.

@@ -73,6 +73,7 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
 #[derive(Clone, Copy)]
 pub(crate) struct Sent {
     pub session_id: u8,
+    pub session_name: SessionName,
     pub began_at: Instant,
 }
 
@@ -143,8 +144,8 @@ impl Peer {
 
     /// When we last began a message on a session other than the one that we now send on.
     pub fn left_earlier_session_at(&mut self, now: Instant) -> Option<Instant> {
-        let id = self.sending_session(now)?.id;
-        self.sent.iter().rfind(|(_, sent)| sent.session_id != id).map(|(_, sent)| sent.began_at)
+        let name = self.sending_session(now)?.name;
+        self.sent.iter().rfind(|(_, sent)| sent.session_name != name).map(|(_, sent)| sent.began_at)
     }
 
     /// The session of the recent message that an ERR is about.
@@ -153,14 +154,14 @@ impl Peer {
         report: &ErrorReport,
         settings: &Settings,
         now: Instant,
-    ) -> Option<u8> {
+    ) -> Option<SessionName> {
         let (_, sent) = self.sent.iter().find(|(cause, _)| *cause == report.cause)?;
         let is_about_it = if settings.suite.is_compact() {
             now <= sent.began_at + COMPACT_ERROR_WINDOW - settings.max_handshake_delay()
         } else {
             sent.session_id == report.session_id
         };
-        is_about_it.then_some(sent.session_id)
+        is_about_it.then_some(sent.session_name)
     }
 
     /// The sessions that a short header could mean, the likeliest first.

@@ -9,7 +9,7 @@ use crate::clock::stamp_ms;
 use crate::control::{self, Ack, Body, Opn, SessionName, Share};
 use crate::crypto::{CryptoError, random_array};
 use crate::ephemeral::{Ephemeral, Exchanged, Part};
-use crate::event::{Event, Refusal};
+use crate::event::Event;
 use crate::extension::Extensions;
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
@@ -179,13 +179,7 @@ impl Peer {
         let (share, ephemeral) = new_share(local)?;
         let part = Part::Answerer { own: local.settings.address, peer: self.address };
         let agree = |own: Ephemeral| own.agree(&request.opn.share, part, &*self.key);
-        let exchanged = match ephemeral.map(agree).transpose()? {
-            Some(None) => {
-                local.report(Event::Refused(Refusal::Damaged));
-                return Ok(());
-            }
-            exchanged => exchanged.flatten(),
-        };
+        let exchanged = ephemeral.map(agree).transpose()?;
         let ack_nonce = random_array(&mut *local.random)?;
         let name = SessionName { opn_nonce: request.nonce, ack_nonce };
         let ack = Ack {
