@@ -6,9 +6,8 @@ import pytest
 
 from sspp_rig.crosscheck import differential
 from sspp_rig.crosscheck.differential.damage import ANY, DAMAGES
-from sspp_rig.crosscheck.differential.departures import DEPARTURES
 from sspp_rig.crosscheck.differential.generator import MESSAGES_PER_SCRIPT, UNDAMAGED
-from sspp_rig.crosscheck.differential.world import PLACES, place_of, suite_of
+from sspp_rig.crosscheck.differential.world import PLACES, place_of
 from sspp_rig.crosscheck.player import ScriptedModule
 from sspp_rig.reference import Reason
 from sspp_rig.reference.checks import Checks
@@ -61,13 +60,13 @@ def test_the_implementations_agree_on_a_million_more(seeds):
     check_agreement(seeds)
 
 
-def first_disagreement(seeds, changes):
-    found = (differential.run([seed], changes).disagreements for seed in seeds)
+def first_disagreement(seeds, module_class):
+    found = (differential.run([seed], module_class).disagreements for seed in seeds)
     return next((disagreements[0] for disagreements in found if disagreements), None)
 
 
 def without(check):
-    return [type("Lax", (ScriptedModule,), {check: lambda *_, **__: True}), *DEPARTURES]
+    return type("Lax", (ScriptedModule,), {check: lambda *_, **__: True})
 
 
 @pytest.mark.parametrize("check", sorted(CHECKS))
@@ -82,10 +81,3 @@ def test_a_disagreement_gives_its_seed_and_octets_and_recurs():
     assert f"seed {found.seed}, step {found.index}" in str(found)
     assert found.steps[-1].request["line"] in str(found)
     assert first_disagreement([found.seed], without("data_tag_is_right")) == found
-
-
-@pytest.mark.parametrize("departure", DEPARTURES)
-def test_each_known_departure_still_exists(departure):
-    others = [other for other in DEPARTURES if other is not departure]
-    seeds = sorted(SEEDS, key=lambda seed: suite_of(seed) != departure.likeliest_suite)
-    assert first_disagreement(seeds, others), f"delete {departure.__name__}: the two now agree"

@@ -4,8 +4,7 @@ A **script** is the life of one module. The generator plays its peers: it looks 
 to learn the keys and clocks, so that it can aim at each limit and put a right tag on anything. The
 Rust is then given the same octets, times and random values. After every step the two must have
 accepted the same payloads with the same deadlines, opened or closed the same sessions, and sent the
-same octets. `choices` lists what is left out because the document leaves it open, and
-`departures` where the Rust is known to differ from the document.
+same octets. `choices` lists what is left out because the document leaves it open.
 
 To replay a script: `python -m sspp_rig.crosscheck.differential SEED`.
 """

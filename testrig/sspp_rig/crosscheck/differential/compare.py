@@ -11,7 +11,6 @@ from ...reference import PayloadProtocol
 from ..player import ScriptedModule
 from ..spec import Json
 from .choices import frame_is_open_to_choice
-from .departures import DEPARTURES, module_with
 from .generator import ERR_START, Script, Step
 from .world import place_of
 
@@ -48,9 +47,9 @@ class Report:
     seen: Counter[str] = field(default_factory=Counter)
 
 
-def run(seeds: Iterable[int], changes: Iterable[type[ScriptedModule]] = DEPARTURES) -> Report:
-    """`changes` are made to the reference."""
-    report, module_class = Report(), module_with(changes)
+def run(seeds: Iterable[int], module_class: type[ScriptedModule] = ScriptedModule) -> Report:
+    """`module_class` is the reference, or one with a fault."""
+    report = Report()
     command, pipe = [binaries.find("sspp-sim"), "play"], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as rust:
         assert rust.stdin is not None
