@@ -663,6 +663,145 @@ def test_a_modbus_frame_that_breaks_a_length_rule_crosses_in_either_form(long_fo
     assert net[2].release(net.carry(line, 2), net.now) == frame
 
 
+@pytest.mark.parametrize(("sends_cls", "answered_again"), [(2, True), (1, False)])
+def test_only_its_own_cls_lets_a_module_answer_an_opn_again(sends_cls, answered_again):
+    net = Network()
+    net[1].open(2)
+    opn = net[1].poll(net.now)
+    net.carry(opn, 2)
+    net.settle()
+    assert net.carry(opn, 2) == Refused(Reason.REPEATED_OPN)
+    net[sends_cls].close(3 - sends_cls)
+    net.settle()
+    net[2].close(1)  # with no session, so it sends no CLS
+    assert isinstance(net.carry(opn, 2), Handled) == answered_again
+
+
+def test_the_sender_of_cls_forgets_its_offers_and_the_opns_it_waited_on():
+    net = Network().connect()
+    net[2].open(1)
+    net.step(2, 1)
+    net.step(1, 2)
+    beg = net[2].poll(net.now)
+    net[1].open(2)
+    net.now += 5 * S
+    net.step(1, 2)
+    ack = net[2].poll(net.now)
+    assert net[1].peers[2].offers
+    assert net[1].peers[2].awaited
+    net[1].close(2)
+    assert net.carry(ack, 1) == net.carry(beg, 1) == Refused(Reason.NAMES_NOTHING)
+
+
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_err_must_name_data_sent_on_the_current_session_itself(suite):
+    net = Network(suite=suite).connect()
+    net.seal()
+    ((cause, _),) = net[1].peers[2].current.sent
+    err = bodies.Err(1, net.connect()[1].peers[2].current.session_id, cause)
+    line = control.seal_control(KEY, header.control_header(0x25, 1, 2, bytes(14)), err.encode())
+    assert net.carry(line, 1) == Refused(Reason.NAMES_NOTHING)
+
+
+@pytest.mark.parametrize(
+    ("suite", "max_delay_s", "age_ns", "acts"),
+    [
+        (Suite.COMPACT, 3, 38_500 * MS, True),
+        (Suite.COMPACT, 3, 38_500 * MS + 1, False),
+        (Suite.COMPACT, 20, 30 * S, True),
+        (Suite.COMPACT, 20, 30 * S + 1, False),
+        (Suite.CTR, 3, 60 * S, True),
+    ],
+)
+def test_a_compact_cause_lasts_40_s_less_half_of_max_delay(suite, max_delay_s, age_ns, acts):
+    net = Network(suite=suite, max_delay_ns=max_delay_s * S, char_ns=0).connect()
+    net.restart(2)
+    net.carry(net.seal(), 2)
+    net.now += age_ns
+    assert isinstance(net.step(2, 1), Handled) == acts
+
+
+def test_a_broadcast_uses_up_a_number_and_counts_as_0_at_the_device():
+    net, master, device = numbered_group(), MasterSide(bytes), DeviceSide()
+    net.now = S
+    request = net.carry(net.seal(number=master.number_frame()), 2)
+    master.number_frame()
+    for accepted in (request, net.carry(net[1].broadcast(b"data", net.now), 2)):
+        device.on_accepted(accepted.number)
+        device.pass_on(accepted.number)
+    device.on_frame_start()
+    assert device.number_frame() == 0
+    assert not device.may_send(request.number)
+    assert master.number_frame() == request.number + 2
+
+
+@pytest.mark.parametrize("opener", [1, 2])
+@pytest.mark.parametrize("suite", BOTH_FRAMINGS)
+def test_a_sender_keeps_no_other_group(suite, opener):
+    net = Network(suite=suite, group_sender=True).connect(opener, 3 - opener)
+    for source, to in ((1, 2), (2, 1)):
+        line = net[source].broadcast(b"data", net.now)
+        assert net.carry(line, to) == Refused(Reason.UNKNOWN_GROUP)
+    assert net.talks()
+
+
+@pytest.mark.parametrize("line", [Line.SHARED_MASTER, Line.SHARED_DEVICE])
+@pytest.mark.parametrize(("source", "to"), [(1, 2), (2, 1)])
+def test_a_shared_line_drops_the_point_to_point_forms_with_no_answer(source, to, line):
+    net = Network(suite=Suite.COMPACT)
+    net.modules[to] = Module(replace(net[to].settings, line=line), {source: KEY}, net.random)
+    net.connect()
+    for _ in range(3):
+        assert net.carry(net.seal(source, to), to) == Refused(Reason.WRONG_FRAMING)
+    assert net[to].poll(net.now) == b""
+    assert isinstance(net.carry(net.seal(source, to, long_form=True), to), Accepted)
+    assert isinstance(net.carry(net.seal(to, source), source), Accepted)
+
+
+@pytest.mark.parametrize("start", range(0xD0, 0xD6))
+def test_a_module_with_several_peers_drops_forms_that_name_no_source(start):
+    net = Network((2, 3), suite=Suite.COMPACT).connect()
+    line = compact.frame(start, b"\x00\x01" + bytes(20))
+    assert net.carry(line, 1) == Refused(Reason.UNKNOWN_SOURCE)
+    assert net[1].poll(net.now) == b""
+
+
+@pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
+def test_earlier_data_counts_from_its_start_and_not_its_lagging_stamp(number, form):
+    net = numbered_group()
+    net.now = S
+    assert form_and_stamp(net, 800 % 256) == (0xD0, 800)
+    net.connect()
+    net.now += 100 * MS
+    assert form_and_stamp(net, number) == (form, 2)
+
+
+def test_a_broadcasts_start_is_cut_on_the_session_clock():
+    net = numbered_group()
+    net.now = S + MS // 2
+    net.connect()
+    net.now = 1100 * MS  # 99.5 ms on the session's clock
+    assert net.carry(net[1].broadcast(b"data", net.now), 2).stamp_ms == 100
+    net.now += 100 * MS
+    assert form_and_stamp(net, 101) == (0xD0, 101)
+
+
+def test_a_long_form_may_have_the_clock_or_a_chosen_stamp():
+    net = numbered_group()
+    net.now = S
+    assert form_and_stamp(net, 900 % 256) == (0xD0, 900)
+    assert form_and_stamp(net, 800 % 256) == (0xD8, 901)
+    assert net.carry(net.seal(number=1, long_form=True), 2).stamp_ms == 1000
+
+
+def test_a_message_with_a_damaged_end_marker_is_dropped():
+    net = Network(suite=Suite.COMPACT).connect()
+    assert net[2].receive(net.seal()[:-1] + b"\x00", net.now) == []
+    interrupted, accepted = net[2].receive(net.seal(), net.now)
+    assert interrupted == Refused(Reason.INTERRUPTED)
+    assert isinstance(accepted, Accepted)
+
+
 @contextlib.contextmanager
 def pseudo_terminal():
     ours, theirs = os.openpty()

@@ -69,7 +69,9 @@ class Checks:
         # The ERR for a short form has no session id, so in the compact suites the cause decides.
         compact = self.settings.compact
         names_session = compact or err.session_id == session.session_id
-        return names_session and session.sent_lately(err.cause, now_ns, compact=compact)
+        # A compact cause lasts 40 s less `max_delay / 2`, so it is judged as that much older.
+        judged_ns = now_ns + self.settings.max_delay_ns // 2
+        return names_session and session.sent_lately(err.cause, judged_ns, compact=compact)
 
     def is_not_too_slow(self, clock: PeerClock, stamp_ms: int, arrival: Arrival) -> bool:
         limit_ns = self.settings.max_delay_ns // 2 + clock.drift_ns(arrival.now_ns)

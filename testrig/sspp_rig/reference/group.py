@@ -10,6 +10,7 @@ class OwnGroup:
         self.secret = random(16)
         self.origin_ns = origin_ns
         self.last_broadcast_ms = 0
+        self.last_broadcast_start_ns: int | None = None
 
     def clock_ms(self, now_ns: int) -> int:
         return (now_ns - self.origin_ns) // NS_PER_MS

@@ -73,6 +73,7 @@ class Handshaker(Checks):
         if peer.current is not None:
             body = Cls(peer.current.opn_nonce, peer.current.ack_nonce).encode()
             self._due_notices.append(self._seal(peer, MessageType.CLS, body))
+            peer.answered_nonces.clear()
         peer.end_sessions()
         peer.stop_opening()
         peer.offers.clear()
@@ -177,7 +178,7 @@ class Handshaker(Checks):
             peer, (sent.nonce, nonce), sent.body, ack, split, arrival.now_ns, sent.peer_clock
         )
         session.peer_clock.correct(ack.stamp_ms, arrival)
-        session.join(bodies.find_group(ack.extensions), ack.stamp_ms)
+        self._take_group(session, ack.extensions, ack.stamp_ms)
         session.beg_is_due = True
         old = peer.current
         peer.make_current(session, old if old and old.session_id != ack.session_id else None)
@@ -256,7 +257,7 @@ class Handshaker(Checks):
             peer.offers.remove(offer)
             raise RefusalError(Reason.TOO_SLOW)
         offer.peer_clock.correct(beg.stamp_ms, arrival)
-        offer.join(bodies.find_group(beg.extensions), beg.stamp_ms)
+        self._take_group(offer, beg.extensions, beg.stamp_ms)
         peer.make_current(offer, previous=None)
 
     # Opening: if two OPNs cross
@@ -320,6 +321,11 @@ class Handshaker(Checks):
         group = self.group.for_session(epoch_ns)
         peer.sent_group_ms = max(peer.sent_group_ms, group.epoch_ms + stamp_ms)
         return bodies.group_extension(group.masked(mask))
+
+    def _take_group(self, session: Session, extensions: bytes, stamp_ms: int) -> None:
+        """Keep the group of an ACK or BEG with this stamp, unless this module is a sender."""
+        if self.group is None:
+            session.join(bodies.find_group(extensions), stamp_ms)
 
     # Renewing, closing and recovering
 

@@ -91,6 +91,7 @@ class Module(Handshaker):
         stamp_ms, form = self._choose_stamp(peer, session, number, form, now_ns)
         session.last_stamp_ms = stamp_ms
         if self.group is not None:
+            peer.last_data_start_ns = now_ns
             peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + stamp_ms
             peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
         carried = number if session.numbered else None
@@ -108,6 +109,7 @@ class Module(Handshaker):
         # It shares every member's floor, so it must follow all that any of them was sent.
         last_ms = max([group.last_broadcast_ms, *(p.sent_group_ms for p in self.peers.values())])
         time_ms = group.last_broadcast_ms = max(group.clock_ms(now_ns), last_ms + 1)
+        group.last_broadcast_start_ns = now_ns
         header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
         return self._seal_data(keys, header, payload, Form.LONG)[0]
@@ -139,11 +141,13 @@ class Module(Handshaker):
             return earliest_ms
         # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
         used_ms = max(self.group.last_broadcast_ms, peer.earlier_data_group_ms)
-        if not used_ms:
-            return earliest_ms
-        floor_ms = used_ms - self.group.clock_ms(session.epoch_ns)
-        margin_ms = 1 if self._stamps_lag(session) else 0
-        return max(earliest_ms, floor_ms + margin_ms + 1)
+        if used_ms:
+            earliest_ms = max(earliest_ms, used_ms - self.group.clock_ms(session.epoch_ns) + 1)
+        if self._stamps_lag(session):
+            for start_ns in (self.group.last_broadcast_start_ns, peer.earlier_data_start_ns):
+                if start_ns is not None:  # over 1 ms later, in whole milliseconds
+                    earliest_ms = max(earliest_ms, session.clock_ms(start_ns) + 2)
+        return earliest_ms
 
     def _stamps_lag(self, session: Session) -> bool:
         """Whether a stamp may be set back so that its low octet is the number."""
@@ -242,6 +246,8 @@ class Module(Handshaker):
         body, tag = self._split_tag(message.octets[form.short_field_octets :])
         own, peers = self.settings.address, list(self.peers)
         destination, source = compact.restore_addresses(form, fields, own, peers)
+        if form in (Form.FROM_LOWER, Form.FROM_HIGHER):  # they name nobody
+            require(self.settings.line is Line.POINT_TO_POINT, Reason.WRONG_FRAMING)
         peer = self._check_addresses(destination, source, False, arrival.now_ns)
 
         lowest_bit = message.start & 1

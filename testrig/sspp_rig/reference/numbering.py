@@ -2,6 +2,7 @@
 
 Both sides have the same methods, which follow a frame in each direction: read from the plaintext
 port and sent, or accepted from the line and passed on. None is the number of a DTA of type `23`.
+A broadcast is one: it uses up a number at the master, and counts as number 0 at the device.
 """
 
 from .settings import RandomSource

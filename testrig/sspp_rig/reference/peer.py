@@ -71,6 +71,9 @@ class Peer:
     # session. 0 if there was none.
     last_data_group_ms: int = 0
     earlier_data_group_ms: int = 0
+    # When those two DTAs started, which a numbered stamp does not show
+    last_data_start_ns: int | None = None
+    earlier_data_start_ns: int | None = None
 
     def open_sessions(self) -> list[Session]:
         return [session for session in (self.current, self.previous) if session is not None]
@@ -88,6 +91,7 @@ class Peer:
     def make_current(self, session: Session, previous: Session | None) -> None:
         self.current, self.previous = session, previous
         self.earlier_data_group_ms = self.last_data_group_ms
+        self.earlier_data_start_ns = self.last_data_start_ns
         self.offers.clear()
         self.due_acks.clear()
         self.stop_opening()

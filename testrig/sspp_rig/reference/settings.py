@@ -37,7 +37,7 @@ class PayloadProtocol(IntEnum):
 
 
 class Line(Enum):
-    """The module's place on its line, which only decides the short form that it sends."""
+    """The module's place on its line, which only decides the short forms that it uses."""
 
     POINT_TO_POINT = auto()
     SHARED_MASTER = auto()
