@@ -19,7 +19,7 @@ from pymodbus_stack import pymodbus_client, pymodbus_server
 from sspp_rig import frames
 from sspp_rig.cable import BITS_PER_CHARACTER, Cable
 from sspp_rig.dnp3_stack import dnp3_outstation
-from sspp_rig.errors import RigError, wait_until
+from sspp_rig.errors import wait_until
 from sspp_rig.link import CUT_THROUGH, Link, data_messages, protected_link
 from sspp_rig.modbus_stack import ModbusError, modbus_client, modbus_server
 
