@@ -7,7 +7,7 @@
 //! any length, if it follows a silence, starts as the awaited reply does, or is in a short frame.
 
 use crate::scada::modbus::{self, RunningCrc};
-use crate::scada::{Grammar, Prefix, dnp3};
+use crate::scada::{Grammar, LAST_CRC_LEN, Prefix, dnp3};
 
 /// In a Modbus frame up to this long, every stretch counts. One in 170 has such a stretch by chance.
 pub(super) const SHORT_FRAME_LEN: usize = 32;
@@ -114,19 +114,28 @@ impl Guard {
         is_safe
     }
 
-    /// A spoilt copy of a frame that would not pass, taken as sent. It moves that frame to another
-    /// place in the output, and unlike a stray octet it leaves a device that reads by length in step.
-    pub fn decoy(&mut self, frame: &[u8]) -> Vec<u8> {
-        // Among Modbus functions 1 to 6, this gives one with the same length.
-        const SUBSTITUTE_MASK: u8 = 7;
-        self.begin(frame, frame.len());
-        let copy = frame.iter().map_while(|&octet| {
-            let near = [octet, octet ^ SUBSTITUTE_MASK].into_iter().find(|&near| self.admit(near));
-            near.or_else(|| self.filler())
-        });
-        let copy = copy.collect();
-        self.note_spoilt();
-        copy
+    /// A spoilt copy of a frame that would not pass, after which it will. It is taken as sent.
+    /// Unlike a stray octet, it leaves a device that reads by length in step.
+    pub fn decoy(&mut self, frame: &[u8]) -> Option<Vec<u8>> {
+        let body = frame.get(..frame.len().checked_sub(LAST_CRC_LEN)?)?;
+        let (copy, after) = (0..=u8::MAX).rev().find_map(|crc| {
+            let mut after = self.clone();
+            after.begin(frame, frame.len());
+            let copy = body
+                .iter()
+                .chain(&[crc; LAST_CRC_LEN])
+                .map(|&octet| after.admit_like(octet))
+                .collect::<Option<Vec<u8>>>()?;
+            after.note_spoilt();
+            after.clone().pass(frame).then_some((copy, after))
+        })?;
+        *self = after;
+        Some(copy)
+    }
+
+    fn admit_like(&mut self, octet: u8) -> Option<u8> {
+        // Among Modbus functions 1 to 6, the second has the same length.
+        [octet, octet ^ 7].into_iter().find(|&like| self.admit(like)).or_else(|| self.filler())
     }
 
     fn push_unless(&mut self, octet: u8, matters: impl Fn(&Start) -> bool) -> bool {

@@ -364,10 +364,12 @@ impl CutThrough {
 
     /// Call before a verified frame is sent.
     pub fn clear_way(&mut self, frame: &[u8]) -> Way {
-        match () {
-            () if self.guard.pass(frame) => Way::Clear,
-            () if self.is_reply() => Way::Instead(self.guard.decoy(frame)),
-            () => Way::After(self.guard.decoy(frame)),
+        if self.guard.pass(frame) {
+            return Way::Clear;
+        }
+        match self.guard.decoy(frame) {
+            Some(decoy) if !self.is_reply() => Way::After(decoy),
+            decoy => Way::Instead(decoy.unwrap_or_default()),
         }
     }
 
