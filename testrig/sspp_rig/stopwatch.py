@@ -79,8 +79,10 @@ def side_by_side(jobs: Sequence[Callable[[threading.Event], _Result]], baud: int
     pool = ThreadPoolExecutor(min(max(_MAX_TOTAL_BAUD // baud, 1), _MAX_LINES))
     try:
         futures = [pool.submit(job, stop) for job in jobs]
-        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-            future.result()
+        # A signal that reaches another thread does not end a wait, so each is brief.
+        while not all(future.done() for future in futures):
+            for future in wait(futures, _STOP_CHECK_S, FIRST_EXCEPTION).done:
+                future.result()
         return [future.result() for future in futures]
     finally:
         stop.set()

@@ -84,6 +84,8 @@ pub(super) struct CutThrough {
     released_len: usize,
     /// The Modbus poll that the frame is or answers, once it has begun to go out.
     released_for: Option<Poll>,
+    /// How many octets the line has brought since then.
+    line_len: usize,
     has_gap: bool,
     deadline: Instant,
 }
@@ -108,6 +110,7 @@ impl CutThrough {
             unpacked_len: 0,
             released_len: 0,
             released_for: None,
+            line_len: 0,
             has_gap: false,
             deadline: Instant::ORIGIN,
         })
@@ -125,6 +128,11 @@ impl CutThrough {
             self.packing.unpack_octet(&mut self.frame, octet);
         }
         (self.unpacked_len, self.deadline) = (end, deadline + self.schedule.patience());
+    }
+
+    /// Call before a read from the line is taken.
+    pub fn note_read(&mut self, len: usize) {
+        self.line_len = self.line_len.saturating_add(len);
     }
 
     /// Call after each read from the line, with how much of the message is still to come.
@@ -205,7 +213,7 @@ impl CutThrough {
                     return;
                 }
                 self.guard.begin(&self.frame, self.frame_len);
-                self.released_for = self.poll(&self.frame, asked);
+                (self.released_for, self.line_len) = (self.poll(&self.frame, asked), 0);
                 self.stage = Stage::Releasing { started_at: now };
                 self.release(port, now);
             }
@@ -322,6 +330,8 @@ impl CutThrough {
             self.watch_for_gap(port, now);
             if let Some(rest) = rest.filter(|rest| is_in_time && self.guard.finish(rest)) {
                 port.write(rest);
+                // A gap that only escapes made will not come again.
+                self.has_gap &= !self.schedule.was_unbroken(started_at, self.line_len, now);
                 self.learn(frame, asked, events, now);
                 self.end_message();
                 return Outcome::Delivered { started_at };

@@ -10,8 +10,6 @@ use crate::engine::Settings;
 use crate::scada::{LAST_CRC_LEN, Protocol};
 use crate::serial::SerialFormat;
 
-/// A Modbus frame starts this part of a character later, for the scheduling of both units.
-const MARGIN_DIVISOR: u32 = 8;
 /// A DNP3 frame that comes within this many characters of the last had to wait for the line.
 const BACK_TO_BACK_CHARACTERS: usize = 16;
 
@@ -75,10 +73,11 @@ impl Schedule {
         if !self.is_modbus {
             return Some(Plan { start_at: Some(just_in_time.max(plan.not_before)), ..plan });
         }
-        // One long message in seventeen has an escape.
-        let escapes = usize::from(frame_len > SHORT_FRAME_LEN);
+        // Each escape makes the tag a character late, and a device allows a gap of one and a half.
+        // One long message in seventeen has an escape, and one short message in a million has two.
         let character = self.line.character_time();
-        let start_at = just_in_time + self.line.characters(escapes) + character / MARGIN_DIVISOR;
+        let margin = if frame_len > SHORT_FRAME_LEN { character } else { character / 2 };
+        let start_at = just_in_time + margin;
         let is_steady = match plan.earliest {
             None => payload_len <= MAX_FIRST_READ_LEN,
             Some(earliest) => start_at <= earliest + character * MAX_SLIP_HALVES / 2,
@@ -87,6 +86,11 @@ impl Schedule {
         // If the next octet is late, we would rather know before starting.
         let start_at = Some(start_at).filter(|&at| at < now + character);
         is_steady.then_some(Plan { earliest, start_at, ..plan })
+    }
+
+    /// Whether the line has been busy all the time since then, if it has brought so many octets.
+    pub fn was_unbroken(&self, since: Instant, octet_count: usize, now: Instant) -> bool {
+        now <= since + self.line.characters(octet_count + 1)
     }
 
     /// How long past the deadline of its latest octet a frame waits for the next, or for its tag.

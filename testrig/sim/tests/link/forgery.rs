@@ -10,7 +10,7 @@ fn is_code(octet: u8) -> bool {
 }
 
 /// Header, ciphertext and tag.
-fn unescaped(message: &[u8]) -> Vec<u8> {
+pub fn unescaped(message: &[u8]) -> Vec<u8> {
     let mut octets = message[..2].to_vec();
     for pair in message[1..message.len() - 2].windows(2) {
         match *pair {
