@@ -6,9 +6,11 @@
 #![doc(hidden)]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+pub mod arguments;
 pub mod config;
 pub mod daemon;
 pub mod engine;
+pub mod keys;
 pub mod port;
 pub mod scada;
 pub mod serial;

@@ -1,22 +1,21 @@
 //! `ssppctl check`.
 
-use std::path::PathBuf;
-
 use sspp::Suite;
 use sspp_appliance::config::{Config, printable};
 use sspp_appliance::port::{check_ports, unavailable_ports, unstable_names};
 
 use crate::Outcome;
+use crate::unit_config::UnitConfig;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The unit's config
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    #[command(flatten)]
+    unit: UnitConfig,
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    let config = Config::load(&arguments.config)?;
+    let path = arguments.unit.path()?;
+    let config = Config::load(&path)?;
     check_ports(&config)?;
     // A config is often checked away from its unit, or while its daemon runs.
     for warning in unavailable_ports(&config).into_iter().chain(unstable_names(&config)) {
@@ -25,5 +24,5 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");
     }
-    Ok(format!("{}: ok: {}", printable(&arguments.config.to_string_lossy()), config.settings))
+    Ok(format!("{}: ok: {}", printable(&path.to_string_lossy()), config.settings))
 }

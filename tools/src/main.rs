@@ -1,55 +1,5 @@
 //! The `ssppctl` command.
 
-mod check;
-mod decode;
-mod files;
-mod line_flags;
-mod link;
-mod pair;
-mod provision;
-mod sites;
-mod unit;
-
-use std::error::Error;
-use std::io::Write;
-use std::process::ExitCode;
-
-use clap::Parser;
-
-/// Keys and checks SSPP appliances.
-#[derive(Parser)]
-#[command(name = "ssppctl", version)]
-enum Command {
-    /// Make the configs and a new key for both units of a point-to-point link
-    Pair(pair::Arguments),
-    /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
-    Provision(provision::Arguments),
-    /// Check a config, its key file and its ports, without opening the ports
-    Check(check::Arguments),
-    /// List the messages in a capture of a line, decrypted where the keys allow
-    Decode(decode::Arguments),
-}
-
-/// A command's report, for standard output.
-type Outcome = Result<String, Box<dyn Error>>;
-
-fn main() -> ExitCode {
-    // The work is done even if nobody reads of it.
-    let print = |report: String| drop(writeln!(std::io::stdout(), "{report}"));
-    let outcome = match Command::parse() {
-        Command::Pair(arguments) => pair::run(&arguments).map(print),
-        Command::Provision(arguments) => provision::run(&arguments).map(print),
-        Command::Check(arguments) => check::run(&arguments).map(print),
-        Command::Decode(arguments) => decode::run(&arguments),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            if let Some(bad_command_line) = error.downcast_ref::<clap::Error>() {
-                bad_command_line.exit();
-            }
-            eprintln!("ssppctl: {error}");
-            ExitCode::FAILURE
-        }
-    }
+fn main() -> std::process::ExitCode {
+    ssppctl::run()
 }

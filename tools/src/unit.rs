@@ -1,12 +1,12 @@
 //! What sets one unit's folder apart from the others on its link.
 
 use sspp::{CryptoError, KEY_LEN, Random};
+pub use sspp_appliance::config::CONFIG_FILE_NAME;
 use sspp_appliance::config::key_file;
 use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::engine::{Broadcast, Role, Topology};
 use zeroize::Zeroizing;
 
-pub const CONFIG_FILE_NAME: &str = "ssppd.toml";
 pub const KEY_FILE_NAME: &str = "link.key";
 pub const MASTER_ADDRESS: u16 = 1;
 

@@ -13,10 +13,9 @@ use zeroize::Zeroizing;
 use super::error::{Origin, Problem, SetupError, quoted};
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
-const FORMAT_VERSION: &str = "1";
 
 /// Reads a whole file. The text is wiped when dropped, since it may hold a key.
-pub(super) fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Problem> {
+pub fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Problem> {
     let name = path.display();
     let unreadable = |error: io::Error| {
         let fix = match error.kind() {
@@ -63,12 +62,13 @@ pub(super) struct Document<'a> {
     path: &'a Path,
     text: &'a str,
     root: DeTable<'a>,
+    pub format: u8,
 }
 
 impl<'a> Document<'a> {
     /// Also checks the `format` setting, which every file of ours has.
-    pub fn parse(path: &'a Path, text: &'a str) -> Result<Self, SetupError> {
-        let mut document = Self { path, text, root: DeTable::new() };
+    pub fn parse(path: &'a Path, text: &'a str, newest_format: u8) -> Result<Self, SetupError> {
+        let mut document = Self { path, text, root: DeTable::new(), format: 0 };
         document.root = DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
             let offset = error.span().map(|span| span.start);
             let setting = offset.and_then(|offset| document.setting_on_line_of(offset));
@@ -77,10 +77,15 @@ impl<'a> Document<'a> {
                 "write each setting once, as name = value, with text in straight double quotes",
             ))
         })?;
-        document.root().require("format", "format = 1", |version| {
-            (version == FORMAT_VERSION).then_some(()).ok_or_else(|| {
+        document.format = document.root().require("format", "format = 1", |text| {
+            (1..=newest_format).find(|format| format.to_string() == text).ok_or_else(|| {
+                let known = if newest_format == 1 {
+                    "format 1".into()
+                } else {
+                    format!("formats 1 to {newest_format}")
+                };
                 Problem::new(
-                    "this release reads only format 1",
+                    format!("this release reads only {known}"),
                     "install the release that wrote the file",
                 )
             })
@@ -113,6 +118,7 @@ fn as_text<'a>(value: &'a DeValue) -> Result<Cow<'a, str>, Problem> {
     match value {
         DeValue::String(text) => Ok(Cow::Borrowed(text)),
         DeValue::Boolean(flag) => Ok(flag.to_string().into()),
+        DeValue::Datetime(time) => Ok(time.to_string().into()),
         DeValue::Float(number) => Ok(number.as_str().into()),
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
             .map(|number| number.to_string().into())

@@ -11,15 +11,20 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sspp::{PresharedKey, Suite};
+use sspp::Suite;
 
 use crate::engine::Settings;
+use crate::keys::KeyRecord;
 use crate::scada::ascii::Delimiters;
-pub use document::MAX_FILE_BYTES;
-use document::{Document, Section, read_text};
+use document::{Document, Section};
+pub use document::{MAX_FILE_BYTES, read_text};
 pub use error::{Origin, Problem, SetupError, printable, quoted};
 pub use peers::MAX_SITES;
 
+pub const CONFIG_FILE_NAME: &str = "ssppd.toml";
+/// Holds a folder for each line that systemd runs.
+pub const INSTALLED_FOLDER: &str = "/etc/sspp";
+const FORMAT: u8 = 1;
 const TOP_SETTINGS: &[&str] = &[
     "format",
     "role",
@@ -46,6 +51,12 @@ pub struct PortPath {
     pub origin: Origin,
 }
 
+#[derive(Debug, Clone)]
+pub struct KeyFile {
+    pub path: PathBuf,
+    pub record: KeyRecord,
+}
+
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -53,13 +64,23 @@ pub struct Config {
     pub plaintext_port: PortPath,
     pub ciphertext_port: PortPath,
     /// One for each of the settings' peers, in their order.
-    pub keys: Vec<PresharedKey>,
+    pub keys: Vec<KeyFile>,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, SetupError> {
         let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
-        let document = Document::parse(path, &text)?;
+        Self::parse(path, &text, |path, named_by| Ok(key_file::read(path, named_by)?.1))
+    }
+
+    /// `text` is, or is to be, the file at `path`. `read_key` is given each key file's path, and
+    /// the setting that names it.
+    pub fn parse(
+        path: &Path,
+        text: &str,
+        read_key: impl Fn(&Path, &Origin) -> Result<KeyRecord, SetupError>,
+    ) -> Result<Self, SetupError> {
+        let document = Document::parse(path, text, FORMAT)?;
         let top = document.root().allow_only(TOP_SETTINGS)?;
         let plaintext = top.section("plaintext")?.allow_only(ports::PLAINTEXT_SETTINGS)?;
         let ciphertext = top.section("ciphertext")?.allow_only(ports::CIPHERTEXT_SETTINGS)?;
@@ -89,8 +110,8 @@ impl Config {
 
         let folder = path.parent().unwrap_or(Path::new(""));
         let load_key = |peer: &Section| {
-            let key_path = file_path(peer, "key_file", "key_file = \"link.key\"", folder)?;
-            key_file::load(&key_path, &peer.origin("key_file"))
+            let path = file_path(peer, "key_file", "key_file = \"link.key\"", folder)?;
+            Ok(KeyFile { record: read_key(&path, &peer.origin("key_file"))?, path })
         };
         Ok(Self {
             settings,

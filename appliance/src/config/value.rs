@@ -11,7 +11,11 @@ use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology}
 use crate::scada::{AddressSet, Protocol, dnp3};
 use crate::serial::{BAUD_RANGE, Parity};
 
-fn choice<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, Problem> {
+pub(super) fn choice<T: Copy>(
+    text: &str,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> Result<T, Problem> {
     all.iter().copied().find(|&option| name(option).eq_ignore_ascii_case(text)).ok_or_else(|| {
         let names: Vec<_> = all.iter().map(|&option| name(option)).collect();
         let cause = format!("{} is not a choice in this release", quoted(text));

@@ -71,7 +71,10 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
     if settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
     }
-    let keys = keys.into_iter().map(|key| Box::new(key) as Box<dyn LongTermKey>).collect();
+    let keys = keys.iter().map(|file| {
+        Ok(Box::new(sspp::PresharedKey::new(&file.record.key)?) as Box<dyn LongTermKey>)
+    });
+    let keys = keys.collect::<Result<_, CryptoError>>()?;
     let mut daemon = Daemon {
         engine: Engine::new(&settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(settings.session.max_delay)?,

@@ -9,7 +9,9 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use sspp::inspect::{Entry, Inspector, Kind};
+use sspp::{CryptoError, PresharedKey};
 use sspp_appliance::config::{Config, Origin, key_file};
+use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::scada::describe;
 
 use capture::{Capture, Format};
@@ -35,17 +37,28 @@ pub struct Arguments {
     format: Format,
 }
 
+fn add_keys(
+    inspector: &mut Inspector,
+    units: Option<(u16, u16)>,
+    record: &KeyRecord,
+) -> Result<(), CryptoError> {
+    for key in [&record.key].into_iter().chain(record.next.as_ref().map(|next| &next.key)) {
+        inspector.add_key(units, Box::new(PresharedKey::new(key)?));
+    }
+    Ok(())
+}
+
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let mut inspector = Inspector::default();
     if let Some(path) = &arguments.config {
         let Config { settings, keys, .. } = Config::load(path)?;
-        for (peer, key) in settings.peers.iter().zip(keys) {
-            inspector
-                .add_key(Some((settings.session.address.get(), peer.address.get())), Box::new(key));
+        for (peer, file) in settings.peers.iter().zip(keys) {
+            let units = (settings.session.address.get(), peer.address.get());
+            add_keys(&mut inspector, Some(units), &file.record)?;
         }
     }
     for path in &arguments.key {
-        inspector.add_key(None, Box::new(key_file::read(path, &Origin::file(path))?.1));
+        add_keys(&mut inspector, None, &key_file::read(path, &Origin::file(path))?.1)?;
     }
     let captures = arguments.files.iter().map(|path| Capture::read(path, arguments.format));
     let captures = captures.collect::<Result<Vec<_>, _>>()?;

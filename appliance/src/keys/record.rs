@@ -1,0 +1,72 @@
+//! What one key file holds.
+
+use sspp::KEY_LEN;
+use zeroize::Zeroizing;
+
+pub type Secret = Zeroizing<[u8; KEY_LEN]>;
+
+/// Why a master unit holds a second key for a site.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A rotation has agreed on it, and the site may or may not have stored it.
+    Rotation,
+    /// It is in the folder of a unit that is to take the present one's place.
+    Replacement,
+}
+
+impl Purpose {
+    pub const ALL: &[Self] = &[Self::Rotation, Self::Replacement];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rotation => "rotation",
+            Self::Replacement => "replacement",
+        }
+    }
+}
+
+/// It becomes the only key once the peer has been seen to use it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct NextKey {
+    pub key: Secret,
+    pub made_at_s: u64,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct KeyRecord {
+    pub key: Secret,
+    /// Since 1970. It is only for the operator: the protocol uses no wall clock.
+    pub made_at_s: u64,
+    /// How many rotations lie between the key that was installed and this one.
+    pub rotations: u32,
+    pub next: Option<NextKey>,
+}
+
+impl KeyRecord {
+    pub fn new(key: Secret, made_at_s: u64) -> Self {
+        Self { key, made_at_s, rotations: 0, next: None }
+    }
+
+    /// Whatever their dates, which copying a file can change.
+    pub fn has_same_keys(&self, other: &Self) -> bool {
+        let next = |record: &Self| record.next.as_ref().map(|next| next.key.clone());
+        self.key == other.key && next(self) == next(other)
+    }
+
+    /// With the next key in the present one's place.
+    pub fn promoted(&self) -> Option<Self> {
+        let NextKey { key, made_at_s, purpose } = self.next.clone()?;
+        let rotations = match purpose {
+            Purpose::Rotation => self.rotations.saturating_add(1),
+            Purpose::Replacement => 0,
+        };
+        Some(Self { key, made_at_s, rotations, next: None })
+    }
+}
+
+impl std::fmt::Debug for KeyRecord {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("KeyRecord(..)")
+    }
+}
