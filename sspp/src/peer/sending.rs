@@ -32,8 +32,11 @@ impl Peer {
         let routine_if = |can_wait| if can_wait { Urgency::Routine } else { Urgency::Needed };
         let works = self.has_working_session(now);
         match control {
-            Control::Begin => (self.handshakes.beg_due && self.current.is_some())
-                .then(|| routine_if(self.stays_on_previous(now))),
+            // An ACK that overtook it would make the peer forget the session that it begins.
+            Control::Begin => (self.handshakes.beg_due && self.current.is_some()).then(|| {
+                let is_asked = self.handshakes.inbox.next_request().is_some();
+                routine_if(self.stays_on_previous(now) && !is_asked)
+            }),
             Control::Close => self.close_to_send.and(Some(Urgency::Needed)),
             Control::Accept => self.handshakes.inbox.next_request().map(|request| {
                 let with_data = request.extensions.data_follows.then_some(Urgency::WithData);

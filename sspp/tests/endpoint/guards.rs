@@ -33,6 +33,19 @@ fn is_unverified(received: Option<Received>) -> bool {
 }
 
 #[test]
+fn a_beg_that_was_put_off_cannot_wait_once_the_peer_has_asked_for_a_session() {
+    let (mut one, mut two) = connected(Suite::Ctr);
+    let urgency = |one: &Endpoint, ms| one.urgency(address(2), sspp::Control::Begin, at(ms));
+    one.connect(address(2));
+    control(&mut one, &mut two, 5000, 5070);
+    control(&mut two, &mut one, 5070, 5150);
+    assert_eq!(urgency(&one, 5150), Some(sspp::Urgency::Routine));
+    two.connect(address(1));
+    control(&mut two, &mut one, 9000, 9070);
+    assert_eq!(urgency(&one, 9070), Some(sspp::Urgency::Needed));
+}
+
+#[test]
 fn a_stamp_far_ahead_is_refused_and_does_not_become_the_floor() {
     for &suite in Suite::ALL {
         let (mut one, mut two) = connected(suite);
