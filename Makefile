@@ -4,7 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
 # The simulator's tests of lines and field cases, which can run in any suite.
-LINE_TESTS := broadcast:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: multi_drop:: recovery::
+LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
+	multi_drop:: orders:: recovery:: reload:: rotation::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use log::LevelFilter;
 
+use crate::config::{Config, Origin, PortPath, SetupError};
+
 /// Protects one serial DNP3 or Modbus link with SSPP, between two ports.
 #[derive(clap::Parser)]
 #[command(name = "ssppd", version)]
@@ -20,4 +22,27 @@ pub struct Arguments {
     /// error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
+    /// Where `ssppctl` reaches this daemon [default: beside the config, or in /run/sspp/NAME for
+    /// a config in /etc/sspp/NAME]
+    #[arg(long, value_name = "PATH")]
+    pub control_socket: Option<PathBuf>,
+    /// Keep keys and code out of swap. It needs root, or no limit on locked memory
+    #[arg(long)]
+    pub lock_memory: bool,
+}
+
+impl Arguments {
+    pub fn load_config(&self) -> Result<Config, SetupError> {
+        let mut config = Config::load(&self.config)?;
+        for (port, path, flag) in [
+            (&mut config.plaintext_port, &self.plaintext_port, "--plaintext-port"),
+            (&mut config.ciphertext_port, &self.ciphertext_port, "--ciphertext-port"),
+        ] {
+            if let Some(path) = path.clone() {
+                let origin = Origin::new(&self.config, None, Some(flag.to_owned()));
+                *port = PortPath { path, origin };
+            }
+        }
+        Ok(config)
+    }
 }

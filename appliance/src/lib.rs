@@ -8,6 +8,7 @@
 
 pub mod arguments;
 pub mod config;
+pub mod control;
 pub mod daemon;
 pub mod engine;
 pub mod keys;

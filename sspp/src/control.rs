@@ -68,12 +68,27 @@ pub(crate) struct ErrorReport {
     pub cause: Tag,
 }
 
+pub(crate) struct Order {
+    pub session_id: u8,
+    pub mark: [u8; 4],
+    pub stamp_ms: u32,
+    pub text: Vec<u8>,
+}
+
+pub(crate) struct Report {
+    /// The tag of the order that it answers.
+    pub cause: Tag,
+    pub text: Vec<u8>,
+}
+
 pub(crate) enum Message {
     Opn(Opn),
     Ack(Ack),
     Beg { name: SessionName, stamp_ms: u32 },
     Cls(SessionName),
     Err(ErrorReport),
+    Ord(Order),
+    Rpt(Report),
 }
 
 fn body(fields: &[&[u8]]) -> Body {
@@ -135,6 +150,18 @@ impl ErrorReport {
     }
 }
 
+impl Order {
+    pub fn encode(&self) -> Body {
+        body(&[&[self.session_id], &self.mark, &self.stamp_ms.to_be_bytes(), &self.text])
+    }
+}
+
+impl Report {
+    pub fn encode(&self) -> Body {
+        body(&[&self.cause, &self.text])
+    }
+}
+
 impl Message {
     /// An ACK does not say its suite, and so the length of its share: it is our own.
     pub fn decode(kind: ControlType, body: &[u8], own_suite: u16) -> Option<(Self, Extensions)> {
@@ -168,6 +195,16 @@ impl Message {
                 code: fields.u8()?,
                 session_id: fields.u8()?,
                 cause: fields.array()?,
+            }),
+            ControlType::Ord => Self::Ord(Order {
+                session_id: fields.u8()?,
+                mark: fields.array()?,
+                stamp_ms: fields.u32()?,
+                text: std::mem::take(&mut fields.0).to_vec(),
+            }),
+            ControlType::Rpt => Self::Rpt(Report {
+                cause: fields.array()?,
+                text: std::mem::take(&mut fields.0).to_vec(),
             }),
         };
         Some((message, Extensions::decode(fields)))

@@ -18,6 +18,9 @@ pub enum Event {
     HandshakeUnanswered(Address),
     /// The peer holds the right key, but its settings differ from ours.
     SettingsDiffer(Address, Mismatch),
+    /// The peer has used its next long-term key, which is now its only one.
+    #[doc(hidden)]
+    KeyChanged(Address),
     /// A message was not accepted.
     Refused(Refusal),
     /// The sender gave up on a message that it had begun.
@@ -64,4 +67,7 @@ pub enum Refusal {
     SlowHandshake,
     /// A broadcast under a group key that we do not have.
     UnknownGroup,
+    /// An order to a module that gives them, or a report to one that obeys.
+    #[doc(hidden)]
+    WrongRole,
 }

@@ -20,6 +20,8 @@ mod group;
 pub mod inspect;
 mod key;
 mod link;
+#[doc(hidden)]
+pub mod orders;
 mod peer;
 mod rate;
 mod replay;

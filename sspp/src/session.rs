@@ -63,6 +63,8 @@ pub(crate) struct Session {
     /// What a group's secret is xored with in this session's handshake.
     pub group_mask: Secret,
     pub epoch: Instant,
+    /// The stamp of the last order that was sent or taken.
+    pub last_order_ms: u32,
     expires_at: Instant,
     /// How far behind the sender's clock a data message's stamp can be.
     stamp_lag: Duration,
@@ -101,6 +103,7 @@ impl Session {
             membership: None,
             group_mask: Exchanged::group_mask(agreement.exchanged, &name)?,
             epoch,
+            last_order_ms: 0,
             expires_at: epoch + lifetime,
             stamp_lag: Duration::from_millis(if lags { MAX_STAMP_LAG_MS.into() } else { 0 }),
             last_stamp_ms: 0,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::control::{ACK_OVERHEAD_OCTETS, BEG_LINE_OCTETS, OPN_OVERHEAD_OCTETS, share_len};
 use crate::extension::{FEATURES_OCTETS, GROUP_OCTETS};
 use crate::group::GroupRole;
+use crate::orders::OrderRole;
 use crate::short::Place;
 use crate::suite::Suite;
 use crate::wire::{Address, COMPACT_TAG_LENS, MAX_LIFETIME_S, MIN_LIFETIME_S, TAG_LEN};
@@ -34,6 +35,9 @@ pub struct Settings {
     /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
     /// ends must give the same.
     pub compact_tag_len: usize,
+    /// With none, ORD and RPT are unknown types.
+    #[doc(hidden)]
+    pub order_role: Option<OrderRole>,
 }
 
 impl Settings {
@@ -55,6 +59,7 @@ impl Settings {
             group_role: None,
             place: Place::PointToPoint,
             compact_tag_len: *COMPACT_TAG_LENS.start(),
+            order_role: None,
         }
     }
 

@@ -78,6 +78,7 @@ pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
+pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";
 pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
 
 /// The random sequence number of a message on the static session.
@@ -119,6 +120,8 @@ pub(crate) enum ControlType {
     Cls = 4,
     Err = 5,
     Beg = 6,
+    Ord = 9,
+    Rpt = 10,
 }
 
 /// The part of a header that says which keys protect the message.
@@ -165,6 +168,12 @@ impl Header {
         DATA_HEADER_LEN + usize::from(content.first() == Some(&numbered))
     }
 
+    pub fn is_order_or_report(content: &[u8]) -> bool {
+        let types =
+            [ControlType::Ord, ControlType::Rpt].map(|k| (VERSION << VERSION_SHIFT) | k as u8);
+        content.first().is_some_and(|octet| types.contains(octet))
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let (code, session_id, sequence, number): (u8, u8, &[u8], &[u8]) = match &self.sequence {
             Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
@@ -180,11 +189,12 @@ impl Header {
 
     /// Returns the header and what follows it.
     pub fn decode(content: &[u8]) -> Result<(Self, &[u8]), HeaderError> {
-        use ControlType::{Ack, Beg, Cls, Opn};
+        use ControlType::{Ack, Beg, Cls, Opn, Ord, Rpt};
         let mut fields = Fields(content);
         let type_octet = fields.u8().ok_or(HeaderError::Malformed)?;
         let code = type_octet ^ (VERSION << VERSION_SHIFT);
-        let kind = [Opn, Ack, Cls, ControlType::Err, Beg].into_iter().find(|&k| k as u8 == code);
+        let kind =
+            [Opn, Ack, Cls, ControlType::Err, Beg, Ord, Rpt].into_iter().find(|&k| k as u8 == code);
         if kind.is_none() && ![TYPE_DTA, TYPE_NUMBERED_DTA].contains(&code) {
             return Err(HeaderError::Unsupported);
         }
@@ -269,10 +279,14 @@ mod tests {
     }
 
     #[test]
-    fn only_the_seven_types_of_version_1_are_supported() {
+    fn only_the_nine_types_of_version_1_are_supported() {
         for type_octet in 0..=255 {
             let unsupported = Header::decode(&[type_octet]) == Err(HeaderError::Unsupported);
-            assert_eq!(unsupported, !(0x21..=0x27).contains(&type_octet), "{type_octet:#x}");
+            assert_eq!(
+                unsupported,
+                !matches!(type_octet, 0x21..=0x27 | 0x29 | 0x2A),
+                "{type_octet:#x}"
+            );
         }
     }
 

@@ -3,13 +3,19 @@
 #![doc(hidden)]
 
 mod check;
+mod daemon_socket;
 mod decode;
 mod files;
 mod line_flags;
 mod link;
+mod monitor;
 mod pair;
+mod ping;
 mod provision;
+mod reload;
+mod rotate;
 mod sites;
+mod status;
 mod unit;
 mod unit_config;
 
@@ -29,6 +35,16 @@ pub enum Command {
     Provision(provision::Arguments),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
+    /// Show a running unit's sites and counters, and the first thing that is wrong
+    Status(status::Arguments),
+    /// Check over the line that a site's unit answers. Its RTU hears nothing
+    Ping(ping::Arguments),
+    /// Replace long-term keys over the line, while polling goes on
+    Rotate(rotate::Arguments),
+    /// Make a running unit read its config and keys again, keeping its sessions
+    Reload(reload::Arguments),
+    /// Show frames and events as they pass
+    Monitor(monitor::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
     Decode(decode::Arguments),
 }
@@ -36,13 +52,28 @@ pub enum Command {
 /// A command's report, for standard output.
 type Outcome = Result<String, Box<dyn Error>>;
 
+/// The work is done even if nobody reads of it.
+fn print(report: String) {
+    writeln!(std::io::stdout(), "{report}").ok();
+}
+
+/// Lines up the columns of text whose cells end in tabs.
+fn aligned(table: &str) -> String {
+    let mut writer = tabwriter::TabWriter::new(Vec::new());
+    writer.write_all(table.as_bytes()).ok();
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+}
+
 pub fn run() -> ExitCode {
-    // The work is done even if nobody reads of it.
-    let print = |report: String| drop(writeln!(std::io::stdout(), "{report}"));
     let outcome = match Command::parse() {
         Command::Pair(arguments) => pair::run(&arguments).map(print),
         Command::Provision(arguments) => provision::run(&arguments).map(print),
         Command::Check(arguments) => check::run(&arguments).map(print),
+        Command::Status(arguments) => status::run(&arguments),
+        Command::Ping(arguments) => ping::run(&arguments),
+        Command::Rotate(arguments) => rotate::run(&arguments),
+        Command::Reload(arguments) => reload::run(&arguments).map(print),
+        Command::Monitor(arguments) => monitor::run(&arguments),
         Command::Decode(arguments) => decode::run(&arguments),
     };
     match outcome {

@@ -11,9 +11,9 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sspp::Suite;
+use sspp::{Address, Suite};
 
-use crate::engine::Settings;
+use crate::engine::{Settings, Side};
 use crate::keys::KeyRecord;
 use crate::scada::ascii::Delimiters;
 use document::{Document, Section};
@@ -37,12 +37,16 @@ const TOP_SETTINGS: &[&str] = &[
     "ciphertext",
     "session",
     "modbus",
+    "alarms",
     "peer",
     "clear",
 ];
 const LIFETIME_RANGE_S: RangeInclusive<u64> = 10..=86_400;
 const MAX_DELAY_RANGE_MS: RangeInclusive<u64> = 1000..=60_000;
 const HOLD_OFF_RANGE_MS: RangeInclusive<u64> = 0..=30_000;
+const QUIET_RANGE_S: RangeInclusive<u64> = 1..=7 * DAY_S;
+const KEY_AGE_RANGE_DAYS: RangeInclusive<u64> = 1..=36_500;
+pub const DAY_S: u64 = 86_400;
 
 /// A port's path, and the setting or flag that gave it.
 #[derive(Debug, Clone)]
@@ -68,6 +72,15 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn key_records(&self) -> impl Iterator<Item = (Address, KeyRecord)> {
+        let peers = self.settings.peers.iter().map(|peer| peer.address);
+        peers.zip(self.keys.iter().map(|file| file.record.clone()))
+    }
+
+    pub fn port(&self, side: Side) -> &PortPath {
+        if side == Side::Plaintext { &self.plaintext_port } else { &self.ciphertext_port }
+    }
+
     pub fn load(path: &Path) -> Result<Self, SetupError> {
         let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
         Self::parse(path, &text, |path, named_by| Ok(key_file::read(path, named_by)?.1))
@@ -88,6 +101,7 @@ impl Config {
             top.section("session")?.allow_only(&["lifetime_s", "max_delay_ms", "tag_bytes"])?;
         let modbus =
             top.section("modbus")?.allow_only(&["hold_off_ms", "ascii_starts", "ascii_ends"])?;
+        let alarms = top.section("alarms")?.allow_only(&["quiet_s", "key_age_days"])?;
 
         let role = top.require("role", "role = \"master\"", value::role)?;
         let protocol = top.require("protocol", "protocol = \"dnp3\"", value::protocol)?;
@@ -106,6 +120,7 @@ impl Config {
         ports::read_ciphertext(&ciphertext, &mut settings)?;
         read_session(&session, &mut settings)?;
         read_modbus(&modbus, &mut settings)?;
+        read_alarms(&alarms, &mut settings)?;
         let peers = peers::read(&top, &mut settings)?;
 
         let folder = path.parent().unwrap_or(Path::new(""));
@@ -147,6 +162,15 @@ fn read_modbus(section: &Section, settings: &mut Settings) -> Result<(), SetupEr
             "write the characters together, like ascii_starts = \":>\" and ascii_ends = \"\\n\"",
         ))
     })?;
+    Ok(())
+}
+
+fn read_alarms(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
+    let quiet_s = section.get("quiet_s", |text| value::number(text, QUIET_RANGE_S))?;
+    settings.max_quiet = quiet_s.map_or(settings.max_quiet, Duration::from_secs);
+    let age_days = section.get("key_age_days", |text| value::number(text, KEY_AGE_RANGE_DAYS))?;
+    settings.max_key_age =
+        age_days.map_or(settings.max_key_age, |days| Duration::from_secs(days * DAY_S));
     Ok(())
 }
 

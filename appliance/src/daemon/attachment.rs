@@ -10,6 +10,7 @@ use super::port_wording::PortNews;
 use super::report::{Notice, Reporter};
 use super::silence::SilenceWatch;
 use crate::config::{Config, Problem, SetupError};
+use crate::control::status::PortStatus;
 use crate::engine::Side;
 use crate::port::{Host, Locator, Port, Spec, Vetted};
 
@@ -68,6 +69,12 @@ impl Attachment {
             self.silence.note_opened();
         }
         Ok(())
+    }
+
+    pub fn status(&self) -> PortStatus {
+        let path = self.spec.name.path.display().to_string();
+        let why = || self.obstacle.clone().unwrap_or_else(|| format!("lost {path}"));
+        PortStatus { missing: self.port.is_none().then(why), path }
     }
 
     pub fn log_device(&self) {

@@ -1,31 +1,46 @@
-//! The event loop: one thread, two ports, one `poll`.
+//! The event loop: one thread, two ports, one `poll`. What can block has another thread.
 
 mod attachment;
+mod audit;
+mod changes;
+mod inbox;
+mod keyholder;
+mod logger;
+mod monitors;
+mod operator;
 mod port_wording;
 mod recovery;
 mod report;
+mod server;
 mod silence;
 mod stall;
+mod supervisor;
 mod system;
 mod wording;
 
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
-use log::{info, warn};
+use log::{Level, info, warn};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use sspp::{CryptoError, Instant, LongTermKey, Suite};
+use sspp::{CryptoError, Instant, Suite};
 
-use crate::config::{Config, SetupError};
+use crate::arguments::Arguments;
+use crate::config::{SetupError, printable};
+use crate::control::{Sight, socket_path};
 use crate::engine::{Engine, Event, Settings, Side};
 use crate::port::{check_ports, hung_up, unavailable_ports, unstable_names};
 use attachment::Attachment;
-pub use report::start_logging;
-use report::{Notice, Reporter};
+use inbox::Inbox;
+use operator::Operator;
+use report::{Detail, Notice, Reporter};
+use server::Server;
 use stall::StallWatch;
-pub use system::{SystemRandom, forbid_core_dumps};
+use supervisor::Supervisor;
+pub use system::SystemRandom;
 
 const READ_BUFFER_LEN: usize = 4096;
 
@@ -47,15 +62,25 @@ enum Next {
 
 struct Daemon {
     engine: Engine,
-    settings: Settings,
+    settings: Arc<Settings>,
     attachments: [Attachment; 2],
     stop: UnixStream,
     stall_watch: StallWatch,
     reporter: Reporter,
+    inbox: Inbox,
+    operator: Operator,
+    supervisor: Supervisor,
 }
 
 /// Forwards until a signal says to stop. After an error nothing more is sent.
-pub fn run(config: Config) -> Result<(), DaemonError> {
+pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
+    system::forbid_core_dumps()?;
+    let (inbox, postbox) = Inbox::new()?;
+    logger::start_logging(arguments.log_level);
+    if arguments.lock_memory {
+        system::lock_memory();
+    }
+    let config = arguments.load_config()?;
     check_ports(&config)?;
     // Before either is opened: a service that keeps restarting must not keep keying a radio.
     unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
@@ -67,22 +92,29 @@ pub fn run(config: Config) -> Result<(), DaemonError> {
     attachments.iter().for_each(Attachment::log_device);
     unstable_names(&config).iter().for_each(|warning| warn!("{warning}"));
 
-    let Config { settings, keys, .. } = config;
-    if settings.session.suite == Suite::DangerUnkeyed {
+    if config.settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
     }
-    let keys = keys.iter().map(|file| {
-        Ok(Box::new(sspp::PresharedKey::new(&file.record.key)?) as Box<dyn LongTermKey>)
+    let socket = arguments.control_socket.clone().unwrap_or(socket_path(&arguments.config));
+    // Traffic matters more than being able to ask after it.
+    let _server = Server::start(&socket, postbox.clone()).inspect_err(|error| {
+        let socket = printable(&socket.display().to_string());
+        warn!("ssppctl cannot reach this daemon: cannot listen at {socket}: {error}");
     });
-    let keys = keys.collect::<Result<_, CryptoError>>()?;
+    let (key_jobs, keys) = keyholder::start(arguments, &config, postbox)?;
     let mut daemon = Daemon {
-        engine: Engine::new(&settings, keys, Box::new(SystemRandom))?,
-        stall_watch: StallWatch::new(settings.session.max_delay)?,
-        settings,
+        engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
+        stall_watch: StallWatch::new(config.settings.session.max_delay)?,
+        settings: Arc::new(config.settings.clone()),
         attachments,
         stop,
         reporter: Reporter::default(),
+        inbox,
+        operator: Operator::new(key_jobs),
+        supervisor: Supervisor::from_environment(),
     };
+    drop(config);
+    daemon.supervisor.note_ready();
     info!("ready: {}", daemon.settings);
     let outcome = daemon.forward();
     daemon.reporter.flush();
@@ -104,7 +136,7 @@ impl Daemon {
             let now = system::now();
             self.engine.advance(now)?;
             self.write_ports();
-            self.handle_events(now);
+            self.tend(now);
             self.reopen_silent_ports(now);
             if self.has_both_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
@@ -160,31 +192,44 @@ impl Daemon {
         }
     }
 
-    fn handle_events(&mut self, now: Instant) {
+    /// All that a turn does besides moving octets.
+    fn tend(&mut self, now: Instant) {
+        self.pass_on_results();
         while let Some(event) = self.engine.poll_event() {
-            for attachment in &mut self.attachments {
-                if event == Event::KeyedTooLong(attachment.side) {
-                    attachment.attempt(&mut self.reporter, |port| port.discard_output());
-                }
-            }
-            match self.detail_of(event) {
-                Some(detail) => self.reporter.report_with(Notice::Engine(event), detail, now),
-                None => self.reporter.report(Notice::Engine(event), now),
-            }
+            self.handle_event(event, now);
         }
+        self.check_key_ages(now);
+        self.reporter.handle_timeout(now);
+        self.supervisor.feed_watchdog(now);
     }
 
-    fn detail_of(&self, event: Event) -> Option<String> {
-        if matches!(event, Event::Junk | Event::Oversize) {
-            return Some(format!("{} bytes so far", self.engine.junk_octets()));
+    fn handle_event(&mut self, event: Event, now: Instant) {
+        for attachment in &mut self.attachments {
+            if event == Event::KeyedTooLong(attachment.side) {
+                attachment.attempt(&mut self.reporter, |port| port.discard_output());
+            }
         }
-        let address = event.peer()?;
-        let peer = self.settings.peers.iter().find(|peer| peer.address == address)?;
-        peer.site.as_ref().map(|site| format!("site {site}"))
+        let notice = Notice::Engine(event);
+        if !self.operator.monitors.is_empty() {
+            let (level, text) = wording::describe(notice);
+            let site = event.peer().and_then(|peer| self.site_name(peer));
+            if level < Level::Debug {
+                self.operator.monitors.show(site.as_deref(), |_| Sight::Event(text.clone()));
+            }
+        }
+        self.reporter.report_in_detail(notice, self.detail_of(event), now);
+    }
+
+    fn detail_of(&self, event: Event) -> Detail {
+        if matches!(event, Event::Junk | Event::Oversize) {
+            return Detail::Text(format!("{} bytes so far", self.engine.junk_octets()));
+        }
+        let site = event.peer().and_then(|peer| self.settings.peer(peer)?.site.clone());
+        site.map_or(Detail::None, Detail::Site)
     }
 
     /// Sleeps until there is something to do.
-    fn wait(&mut self, advanced_at: Instant) -> io::Result<Next> {
+    fn wait(&mut self, advanced_at: Instant) -> Result<Next, DaemonError> {
         let deadlines = [self.engine.next_deadline(advanced_at), self.next_silence_deadline()];
         let deadline = deadlines.into_iter().flatten().min();
         let is_resting = Side::BOTH.map(|side| self.engine.is_resting(side));
@@ -201,11 +246,22 @@ impl Daemon {
     }
 
     /// Input at a resting port does not end the wait. A port that has hung up is closed.
-    fn poll_ports(&mut self, deadline: Option<Instant>, is_resting: [bool; 2]) -> io::Result<Next> {
+    fn poll_ports(
+        &mut self,
+        deadline: Option<Instant>,
+        is_resting: [bool; 2],
+    ) -> Result<Next, DaemonError> {
+        let chores = [
+            self.reporter.next_deadline(),
+            self.supervisor.next_deadline(),
+            Some(self.operator.key_ages_due_at),
+        ];
+        let deadline = chores.into_iter().chain([deadline]).flatten().min();
         let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
         let stop = self.stop.as_fd();
         // The stop signal also fills the place of a port that is closed.
-        let mut descriptors = [(); 3].map(|()| PollFd::from_borrowed_fd(stop, PollFlags::IN));
+        let mut descriptors = [stop, stop, stop, self.inbox.bell()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let ports = self.attachments.iter().zip(is_resting);
         for (descriptor, (attachment, is_resting)) in descriptors.iter_mut().zip(ports) {
             if let Some(port) = &attachment.port {
@@ -215,9 +271,10 @@ impl Daemon {
         }
         match poll(&mut descriptors, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(io::Error::from(error).into()),
         }
-        let [plaintext, ciphertext, stop] = descriptors.map(|descriptor| descriptor.revents());
+        let [plaintext, ciphertext, stop, bell] =
+            descriptors.map(|descriptor| descriptor.revents());
         if !stop.is_empty() {
             return Ok(Next::Stop);
         }
@@ -227,6 +284,9 @@ impl Daemon {
                 attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
             }
             attachment.worth_reading = !events.is_empty() || is_resting;
+        }
+        if !bell.is_empty() {
+            self.read_letters()?;
         }
         Ok(Next::Continue)
     }

@@ -1,6 +1,5 @@
 //! What the event loop does about a port that is lost, or silent.
 
-use std::io;
 use std::time::Duration;
 
 use sspp::Instant;
@@ -8,7 +7,7 @@ use sspp::Instant;
 use super::port_wording::PortNews;
 use super::report::Notice;
 use super::silence::Verdict;
-use super::{Daemon, Next, system};
+use super::{Daemon, DaemonError, Next, system};
 use crate::port::Port;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -16,7 +15,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 impl Daemon {
     /// Carries nothing until both ports are open. The engine stands still meanwhile, so that it
     /// does not back off from handshakes that never left.
-    pub(super) fn await_ports(&mut self, buffer: &mut [u8]) -> io::Result<Next> {
+    pub(super) fn await_ports(&mut self, buffer: &mut [u8]) -> Result<Next, DaemonError> {
         self.engine.discard_traffic();
         for attachment in &mut self.attachments {
             attachment.attempt(&mut self.reporter, Port::unkey);
@@ -24,6 +23,7 @@ impl Daemon {
         while !self.has_both_ports() {
             let retry_at = system::now() + RETRY_INTERVAL;
             while system::now() < retry_at {
+                self.tend(system::now());
                 if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
                     return Ok(Next::Stop);
                 }

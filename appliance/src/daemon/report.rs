@@ -1,48 +1,18 @@
 //! Turns events into log lines, at a bounded rate.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
 use std::time::Duration;
 
-use log::{Level, LevelFilter, log};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use log::{Level, Record};
 use sspp::{Instant, RateLimit};
 
+use super::audit;
 use super::port_wording::PortNews;
 use super::wording::describe;
 use crate::engine::{Event, Side};
 
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(60);
-
-/// Standard error, except that it drops a line rather than stall traffic behind a stuck reader.
-struct StderrOrNothing;
-
-impl Write for StderrOrNothing {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut stderr = io::stderr();
-        let mut writable = [PollFd::new(&stderr, PollFlags::OUT)];
-        poll(&mut writable, Some(&Timespec::default()))?;
-        if writable.iter().any(|fd| fd.revents() == PollFlags::OUT) {
-            stderr.write_all(line)?;
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-pub fn start_logging(level: LevelFilter) {
-    let mut builder = env_logger::Builder::new();
-    builder.filter_level(level).format_target(false).format_timestamp_millis();
-    // The journal stamps lines itself.
-    if std::env::var_os("JOURNAL_STREAM").is_some() {
-        builder.format_timestamp(None);
-    }
-    builder.target(env_logger::Target::Pipe(Box::new(StderrOrNothing))).init();
-}
 
 /// Something to log. Each has its own limit, so a flood of one cannot hide another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,52 +21,102 @@ pub(super) enum Notice {
     PortFull(Side),
     Stalled,
     Port(Side, PortNews),
+    Reloaded,
+    ReloadRefused,
+    KeyFileUnwritten,
+    KeysOverdue,
+    PlaintextMonitored,
+}
+
+/// What follows a notice's own words.
+pub(super) enum Detail {
+    None,
+    Site(String),
+    Text(String),
 }
 
 struct Tally {
     limit: RateLimit,
     unlogged: u64,
     /// Of the latest.
-    detail: Option<String>,
+    detail: Detail,
 }
 
 #[derive(Default)]
-pub(super) struct Reporter(HashMap<Notice, Tally>);
+pub(super) struct Reporter {
+    tallies: HashMap<Notice, Tally>,
+    /// When a limit lets out something that it has held back.
+    flush_at: Option<Instant>,
+}
 
 impl Reporter {
     pub fn report(&mut self, notice: Notice, now: Instant) {
-        self.tally(notice, None, now);
+        self.report_in_detail(notice, Detail::None, now);
     }
 
-    /// The detail follows the notice's own words, and shares its limit.
-    pub fn report_with(&mut self, notice: Notice, detail: impl ToString, now: Instant) {
-        self.tally(notice, Some(detail.to_string()), now);
+    pub fn report_with(&mut self, notice: Notice, text: impl ToString, now: Instant) {
+        self.report_in_detail(notice, Detail::Text(text.to_string()), now);
     }
 
-    fn tally(&mut self, notice: Notice, detail: Option<String>, now: Instant) {
-        let new = || Tally { limit: RateLimit::new(BURST, INTERVAL), unlogged: 0, detail: None };
-        let tally = self.0.entry(notice).or_insert_with(new);
+    pub fn report_in_detail(&mut self, notice: Notice, detail: Detail, now: Instant) {
+        let new =
+            || Tally { limit: RateLimit::new(BURST, INTERVAL), unlogged: 0, detail: Detail::None };
+        let tally = self.tallies.entry(notice).or_insert_with(new);
         tally.unlogged += 1;
         tally.detail = detail;
-        if tally.limit.allow(now) {
-            write_line(notice, tally.detail.take(), std::mem::take(&mut tally.unlogged));
+        self.flush_at = self.flush_at.into_iter().chain(tally.write_if_allowed(notice, now)).min();
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.flush_at
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant) {
+        if self.flush_at.is_some_and(|at| at <= now) {
+            let waiting = self.tallies.iter_mut().filter(|(_, tally)| tally.unlogged > 0);
+            self.flush_at =
+                waiting.filter_map(|(&notice, tally)| tally.write_if_allowed(notice, now)).min();
         }
     }
 
-    /// Logs what the limits have held back.
+    /// Logs all that the limits have held back.
     pub fn flush(&mut self) {
-        for (notice, tally) in self.0.drain().filter(|(_, tally)| tally.unlogged > 0) {
-            write_line(notice, tally.detail, tally.unlogged);
+        for (notice, mut tally) in self.tallies.drain().filter(|(_, tally)| tally.unlogged > 0) {
+            tally.write(notice);
         }
     }
 }
 
-fn write_line(notice: Notice, detail: Option<String>, times: u64) {
-    let (level, mut text) = describe(notice);
-    text.extend(detail.map(|detail| format!(": {detail}")));
-    let alarm = if level == Level::Error { "ALARM: " } else { "" };
-    match times {
-        1 => log!(level, "{alarm}{text}"),
-        _ => log!(level, "{alarm}{text} ({times} times since last logged)"),
+impl Tally {
+    /// Otherwise returns when it will be allowed.
+    fn write_if_allowed(&mut self, notice: Notice, now: Instant) -> Option<Instant> {
+        if !self.limit.allow(now) {
+            return Some(self.limit.ready_at());
+        }
+        self.write(notice);
+        None
+    }
+
+    fn write(&mut self, notice: Notice) {
+        let (times, (level, mut text)) = (std::mem::take(&mut self.unlogged), describe(notice));
+        if level > log::max_level() {
+            return;
+        }
+        let mut fields = audit::fields(notice, times);
+        match std::mem::replace(&mut self.detail, Detail::None) {
+            Detail::None => {}
+            Detail::Text(detail) => text += &format!(": {detail}"),
+            Detail::Site(site) => {
+                text += &format!(": site {site}");
+                fields.push(("SSPP_SITE", site));
+            }
+        }
+        if times > 1 {
+            text += &format!(" ({times} times since last logged)");
+        }
+        let alarm = if level == Level::Error { "ALARM: " } else { "" };
+        let (mut record, fields) = (Record::builder(), fields.as_slice());
+        record.level(level).key_values(&fields);
+        log::logger().log(&record.args(format_args!("{alarm}{text}")).build());
     }
 }

@@ -35,6 +35,10 @@ impl StallWatch {
         Ok(Self { limit, continued, last_turn: Reading::take() })
     }
 
+    pub fn set_limit(&mut self, limit: Duration) {
+        self.limit = limit;
+    }
+
     /// Call on waking. Returns whether unread input may be older than the limit.
     pub fn was_stalled(&mut self, meant_to_wake_at: Option<Instant>) -> bool {
         let now = Reading::take();

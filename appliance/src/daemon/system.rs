@@ -5,8 +5,10 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use log::{info, warn};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::mm::{MlockAllFlags, mlockall};
+use rustix::process::{DumpableBehavior, Resource, geteuid, getrlimit, set_dumpable_behavior};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::time::{ClockId, clock_gettime};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -15,6 +17,30 @@ use sspp::{CryptoError, Instant, Random};
 /// Monotonic, and it counts through a suspend, so that old messages do not wake up fresh.
 pub(super) fn now() -> Instant {
     Instant::ORIGIN + Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
+/// Since 1970. Only key ages and monitors use it.
+pub(super) fn date() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Starts a thread that takes no signals, so that the event loop sees each as it comes.
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    before.thread_set_mask()?;
+    thread.map(drop)
+}
+
+/// Under a limit, locking would make some later allocation fail, and end the daemon.
+pub(super) fn lock_memory() {
+    if getrlimit(Resource::Memlock).current.is_some() && !geteuid().is_root() {
+        return warn!("memory is not locked: that needs root, or LimitMEMLOCK=infinity");
+    }
+    let flags = MlockAllFlags::CURRENT | MlockAllFlags::FUTURE | MlockAllFlags::ONFAULT;
+    if let Err(error) = mlockall(flags) {
+        warn!("memory is not locked: {error}");
+    }
 }
 
 /// Places the log's lines in time on a unit whose wall clock is wrong.
@@ -58,6 +84,6 @@ pub(super) fn stop_signal() -> io::Result<UnixStream> {
 }
 
 /// A core file would hold the keys. Unlike a size limit, this also stops a dump into a pipe.
-pub fn forbid_core_dumps() -> io::Result<()> {
+pub(super) fn forbid_core_dumps() -> io::Result<()> {
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }

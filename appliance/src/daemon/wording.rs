@@ -4,6 +4,7 @@ use log::Level::{self, Debug, Error, Info, Warn};
 use sspp::{Mismatch, Refusal};
 
 use super::report::Notice;
+use crate::control::finding::{describe_failure, describe_fault};
 use crate::engine::Event;
 
 pub(super) fn describe(notice: Notice) -> (Level, String) {
@@ -13,6 +14,11 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::Stalled => {
             (Warn, "ssppd was held up; plaintext input of unknown age was discarded".to_owned())
         }
+        Notice::Reloaded => (Info, "reloaded the config".to_owned()),
+        Notice::ReloadRefused => (Error, "refused the new config; the old one runs on".to_owned()),
+        Notice::KeyFileUnwritten => (Error, "a key file could not be changed".to_owned()),
+        Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic goes on".to_owned()),
+        Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext".to_owned()),
         Notice::PortFull(side) => {
             (Warn, format!("the {} port is not taking output; some was dropped", side.name()))
         }
@@ -78,6 +84,20 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::LateReply => {
             (Warn, "dropped a late Modbus reply: the master had moved on, so lengthen its timeout")
         }
+        Event::KeyRotated(peer) => {
+            return (Info, format!("rotated the key shared with unit {peer}"));
+        }
+        Event::KeyReplaced(peer) => {
+            return (Info, format!("unit {peer} has been replaced, and the old one's key is gone"));
+        }
+        Event::KeyNotChanged(peer, fault) => {
+            let why = describe_fault(fault);
+            return (Warn, format!("did not store a key for unit {peer}: this unit {why}"));
+        }
+        Event::RotationFailed(peer, failure) => {
+            let why = describe_failure(failure);
+            return (Warn, format!("did not rotate the key shared with unit {peer}: {why}"));
+        }
         Event::CallBegan => (Info, "a call has begun"),
         Event::CallEnded => (Info, "the call has ended; its session and waiting frames are gone"),
         Event::CommandRefused => (Warn, "refused a modem command that is not on the list"),
@@ -138,6 +158,7 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
             let (level, what) = describe_refusal(refusal);
             (level, format!("refused {what}"))
         }
+        KeyChanged(peer) => (Debug, format!("unit {peer} has used its next key")),
         Abandoned => (Info, "the far unit abandoned a message: its frame was bad".to_owned()),
         Noise => (
             Warn,
@@ -167,6 +188,7 @@ fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
         Refusal::WrongAddress => (Warn, "a message that is not from our peer to us"),
         Refusal::UnknownSession => (Info, "a message on a session that we do not have"),
         Refusal::UnknownGroup => (Warn, "a broadcast: this unit has no group key for it yet"),
+        Refusal::WrongRole => (Error, "an order or report from a unit that may not give one"),
         Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
         _ => (Warn, "a message"),
     }

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 
 use sspp::Address;
 
+use super::orders::Failure;
+use crate::keys::KeyFault;
+
 const MAX_EVENTS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -82,6 +85,12 @@ pub enum Event {
     CallEnded,
     /// The device gave the modem a command that is not on the list.
     CommandRefused,
+    /// A new long-term key is stored, and the old one is gone.
+    KeyRotated(Address),
+    /// The same, since a site's replacement unit has been heard.
+    KeyReplaced(Address),
+    KeyNotChanged(Address, KeyFault),
+    RotationFailed(Address, Failure),
 }
 
 impl Event {
@@ -91,6 +100,10 @@ impl Event {
         match self {
             Self::SiteSilent(peer)
             | Self::ForeignAddress(peer)
+            | Self::KeyRotated(peer)
+            | Self::KeyReplaced(peer)
+            | Self::KeyNotChanged(peer, _)
+            | Self::RotationFailed(peer, _)
             | Self::Protocol(
                 SessionOpened(peer)
                 | SessionClosed(peer)
@@ -102,20 +115,51 @@ impl Event {
             _ => None,
         }
     }
+
+    /// Whether a whole frame was lost.
+    fn is_drop(self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            Expired(_)
+                | QueueFull(_)
+                | Superseded
+                | Starved
+                | GuardTripped
+                | TooLongToKey
+                | NoRoute
+                | BroadcastOff
+                | SiteSilent(_)
+                | ForeignAddress(_)
+                | ForgedBroadcast
+                | PlaintextRefused
+                | LateReply
+        )
+    }
 }
 
 /// Events not yet taken. In a flood the later ones are dropped.
 #[derive(Default)]
-pub(super) struct Events(VecDeque<Event>);
+pub(super) struct Events {
+    waiting: VecDeque<Event>,
+    dropped_frames: u64,
+}
 
 impl Events {
     pub fn push(&mut self, event: Event) {
-        if self.0.len() < MAX_EVENTS {
-            self.0.push_back(event);
+        self.dropped_frames += u64::from(event.is_drop());
+        // No flood may hide a change of key from the audit trail.
+        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_));
+        if self.waiting.len() < MAX_EVENTS || must_be_kept {
+            self.waiting.push_back(event);
         }
     }
 
     pub fn pop(&mut self) -> Option<Event> {
-        self.0.pop_front()
+        self.waiting.pop_front()
+    }
+
+    pub fn dropped_frames(&self) -> u64 {
+        self.dropped_frames
     }
 }

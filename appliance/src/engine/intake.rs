@@ -62,6 +62,10 @@ impl Intake {
         shared: &mut Shared,
         now: Instant,
     ) {
+        let route = shared.routes.to(&frame.octets);
+        let is_poll = self.role == Role::Master && self.protocol.is_answered(&frame.octets);
+        shared.health.note_device_frame(route, is_poll, now);
+        shared.tap.note(true, route, &frame.octets);
         match &mut shared.pairing {
             Pairing::None => {}
             Pairing::Field(replies) => {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sspp::orders::OrderRole;
+
 /// An enum whose values have names in configs and on command lines.
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($(#[$value_doc:meta])* $value:ident = $word:literal),+ }) => {
@@ -69,6 +71,10 @@ choices! {
 }
 
 impl Role {
+    pub fn in_orders(self) -> OrderRole {
+        if self == Self::Master { OrderRole::Gives } else { OrderRole::Obeys }
+    }
+
     pub fn other(self) -> Self {
         match self {
             Self::Master => Self::Field,

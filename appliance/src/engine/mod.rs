@@ -4,16 +4,19 @@
 //! Each turn: [`receive`](Engine::receive) what the ports have, [`advance`](Engine::advance),
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
 
+mod control;
 mod cut_through;
 mod device_port;
 mod dial_up;
 mod early;
 mod echo;
 mod event;
+mod health;
 mod inbound;
 mod intake;
 mod keyer;
 mod line_settings;
+mod orders;
 mod outbound;
 mod pairing;
 mod queue;
@@ -24,27 +27,30 @@ mod settings;
 mod shared;
 mod strays;
 mod stream;
+mod tap;
 mod transmitter;
 mod turns;
 
-use sspp::{Address, Control, CryptoError, Instant, LongTermKey, Random, Refusal};
+use sspp::{Address, Control, CryptoError, Instant, Random, Refusal};
 
+use crate::keys::KeyChanges;
 use dial_up::{Modem, Ports};
 pub use event::{Event, Side};
+pub use health::{Diagnosis, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
 use inbound::Inbound;
 pub use line_settings::*;
+pub use orders::{Failure, FarStatus, Finished, Goal, Success};
 use outbound::Outbound;
 use rest::{Pace, Rest};
 pub use settings::{Peer, Settings};
 use shared::Shared;
 use strays::{Stray, Strays};
+pub use tap::Sighting;
 use transmitter::Transmitter;
 use turns::Turns;
 
 pub struct Engine {
-    role: Role,
-    topology: Topology,
-    peers: Vec<Address>,
+    settings: Settings,
     line_pace: Pace,
     shared: Shared,
     outbound: Outbound,
@@ -55,27 +61,23 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `keys` are in the order of the settings' peers.
+    /// `keys` are from a new [`Keeper`](crate::keys::Keeper).
     pub fn new(
         settings: &Settings,
-        keys: Vec<Box<dyn LongTermKey>>,
+        keys: KeyChanges,
         random: Box<dyn Random>,
     ) -> Result<Self, CryptoError> {
         let mut engine = Self {
-            role: settings.role,
-            topology: settings.topology,
-            peers: settings.peers.iter().map(|peer| peer.address).collect(),
+            settings: settings.clone(),
             line_pace: Pace::new(settings.ciphertext, settings.session.suite),
-            shared: Shared::new(settings, keys, random)?,
+            shared: Shared::new(settings, random)?,
             outbound: Outbound::new(settings),
             inbound: Inbound::new(settings),
             modem: Modem::new(settings),
             strays: Strays::default(),
             rests: Default::default(),
         };
-        if engine.modem.is_none() {
-            engine.connect();
-        }
+        engine.reconfigure(settings.clone(), keys);
         Ok(engine)
     }
 
@@ -142,6 +144,7 @@ impl Engine {
             Side::Ciphertext => {
                 // A reply must be judged against every request that has ended before it.
                 self.outbound.take_ended_frames(&mut self.shared, now)?;
+                self.shared.health.note_line_input(now);
                 self.inbound.overhear(octets, &self.shared, now);
                 octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
                 let to_come = self.shared.endpoint.octets_until_payload();
@@ -154,10 +157,19 @@ impl Engine {
 
     fn receive_from_line(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
         let received = self.shared.endpoint.receive(octet, now)?;
-        self.collect_events();
-        if let Some(heard) = self.shared.endpoint.take_heard() {
+        let heard = self.shared.endpoint.take_heard();
+        if let Some(peer) = self.shared.endpoint.take_vouched() {
+            self.shared.health.note_vouched(peer, now);
+        }
+        self.collect_events(heard.map(|heard| heard.source), now);
+        if let Some(heard) = heard {
             self.strays.note_message();
+            self.shared.health.note_message(now);
             self.shared.turns.note_heard(heard, now);
+            if self.settings.takes_turns() {
+                self.shared.orders.drop_report();
+            }
+            self.take_mail(now);
         } else if self.shared.endpoint.octets_until_payload() == 0 {
             self.note_stray(octet, now);
         }
@@ -174,7 +186,9 @@ impl Engine {
     }
 
     fn note_stray(&mut self, octet: u8, now: Instant) {
-        match (self.strays.push(octet), self.topology, self.role) {
+        let Settings { topology, role, .. } = self.settings;
+        self.shared.health.note_stray(octet, topology == Topology::Mixed);
+        match (self.strays.push(octet), topology, role) {
             (Some(Stray::MayBeClearFrame), Topology::Mixed, Role::Field) => {
                 self.shared.turns.note_clear_traffic(now);
             }
@@ -188,7 +202,11 @@ impl Engine {
     /// Does all that is due.
     pub fn advance(&mut self, now: Instant) -> Result<(), CryptoError> {
         self.follow_call(now)?;
+        self.shared.health.note_running(now);
         self.shared.endpoint.handle_timeout(now);
+        if let Some(peer) = self.shared.orders.advance(now) {
+            self.shared.health.note_lost_call(peer, now);
+        }
         if self.is_online() {
             self.outbound.framer.handle_timeout(now);
             self.outbound.take_ended_frames(&mut self.shared, now)?;
@@ -198,7 +216,7 @@ impl Engine {
             // No frame is waiting, but the last one may still have the port keyed.
             self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
         }
-        self.collect_events();
+        self.collect_events(None, now);
         let plaintext_slack = self.outbound.input_slack(now);
         let line_slack = self.line_pace.rest_before(self.shared.endpoint.octets_until_payload());
         let line_slack = line_slack.min(self.inbound.input_slack(now));
@@ -214,13 +232,13 @@ impl Engine {
             self.outbound.discard(&mut self.shared);
             self.outbound.line.pending.truncate(sent_len);
             self.inbound.discard();
-            for &peer in &self.peers {
+            for peer in self.settings.peers.iter().map(|peer| peer.address) {
                 self.shared.endpoint.close(peer);
                 self.shared.endpoint.send_control_to(peer, Control::Close, now, &mut Vec::new())?;
             }
             let is_online = self.is_online();
             self.shared.events.push(if is_online { Event::CallBegan } else { Event::CallEnded });
-            if is_online && self.role == Role::Master {
+            if is_online && self.settings.role == Role::Master {
                 self.connect();
             }
         }
@@ -254,6 +272,7 @@ impl Engine {
             self.outbound.next_deadline(now).filter(|_| self.is_online()),
             self.inbound.next_deadline(now),
             self.shared.endpoint.next_deadline(now),
+            self.shared.orders.next_deadline(),
             self.modem.as_ref().and_then(|modem| modem.next_deadline(now)),
         ];
         deadlines.into_iter().chain(self.rests.map(|rest| rest.until)).flatten().min()
@@ -297,19 +316,23 @@ impl Engine {
 
     /// How many octets from the device have been dropped because they were no frame.
     pub fn junk_octets(&self) -> u64 {
-        self.outbound.junk_len
+        self.shared.health.device_noise_octets()
     }
 
-    fn collect_events(&mut self) {
+    /// `source` is that of the message which has just ended.
+    fn collect_events(&mut self, source: Option<Address>, now: Instant) {
+        let Settings { topology, role, .. } = self.settings;
         while let Some(event) = self.shared.endpoint.poll_event() {
             let is_others_traffic = match event {
-                sspp::Event::Noise => self.topology == Topology::Mixed,
+                sspp::Event::Noise => topology == Topology::Mixed,
                 sspp::Event::Refused(Refusal::WrongAddress) => {
-                    self.topology != Topology::PointToPoint && self.role == Role::Field
+                    topology != Topology::PointToPoint && role == Role::Field
                 }
                 _ => false,
             };
             if !is_others_traffic {
+                self.shared.health.note_event(event, source, now);
+                self.shared.orders.note_event(event, now);
                 self.shared.events.push(Event::Protocol(event));
             }
         }

@@ -23,8 +23,6 @@ const ESCAPE_DIVISOR: usize = 32;
 pub(super) struct Outbound {
     pub line: Transmitter,
     pub framer: Framer,
-    /// Octets from the device that were no frame.
-    pub junk_len: u64,
     max_wait: Duration,
     handshake_time: Duration,
     /// Drops with no unit need silence between one burst and the next.
@@ -48,7 +46,6 @@ impl Outbound {
                 settings.grammar_from(settings.role),
                 settings.silences(Side::Plaintext),
             ),
-            junk_len: 0,
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
@@ -58,6 +55,22 @@ impl Outbound {
             streamer: Streamer::new(settings),
             rekey_until: Instant::ORIGIN,
             wake_at: None,
+        }
+    }
+
+    /// A frame does not go the way that it would have gone before, nor to a `renewed` peer.
+    pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route], shared: &mut Shared) {
+        self.max_wait = settings.session.max_delay;
+        self.streamer.reconfigure(settings);
+        let routes = &shared.routes;
+        let still_goes = |label: &Label, frame: &[u8]| match routes.to(frame) {
+            Some(Route::Broadcast) => routes.broadcast_routes.contains(&label.route),
+            route => route == Some(label.route) && !renewed.contains(&label.route),
+        };
+        self.queue.keep_only(still_goes);
+        let arriving = self.streamer.current().zip(self.framer.candidate());
+        if arriving.is_some_and(|(stream, frame)| !still_goes(&stream.label, frame.octets)) {
+            self.streamer.give_up(&mut shared.endpoint, &mut self.line);
         }
     }
 
@@ -73,7 +86,7 @@ impl Outbound {
             match framed {
                 Framed::Frame(frame) => self.take_frame(frame, shared, now)?,
                 Framed::Junk { count } => {
-                    self.junk_len += count as u64;
+                    shared.health.note_device_noise(count);
                     let is_long = count > modbus::MAX_FRAME_LEN;
                     shared.events.push(if is_long { Event::Oversize } else { Event::Junk });
                 }
@@ -95,7 +108,7 @@ impl Outbound {
         if let Some((stream, rest)) = stream {
             self.seal(&rest, shared)?;
             let cargo = self.intake.cargo(stream.label, Some(&frame.octets), shared);
-            let burst = Burst { controls: [None; 2], cargo: Some(cargo) };
+            let burst = Burst::cargo(cargo, None);
             self.note_sent(&frame, stream.label, stream.started_at, shared, now);
             shared.turns.note_sent(&burst, false, self.line.free_at(now));
             return Ok(());
@@ -166,31 +179,36 @@ impl Outbound {
         if let Some(peer) = shared.turns.self_paced_peer() {
             shared.endpoint.set_backlog(peer, !self.queue.is_empty());
         }
+        if !shared.turns.may_report() {
+            shared.orders.drop_report();
+        }
         let next = self.next_cargo(shared);
-        let Shared { endpoint, listener, turns, sequence, events, .. } = shared;
+        let Shared { endpoint, listener, turns, sequence, events, orders, .. } = shared;
+        let duty = orders.duty(endpoint, now);
         let (cargo, held_until) = (next.map(|(cargo, ..)| cargo), sequence.held_until(now));
-        let burst = match turns.choose(&Situation { endpoint, listener, cargo, held_until, now }) {
-            Next::Send(burst) => burst,
-            // A slow answer can still come, so the frame is kept while nothing waits behind it.
-            Next::Unanswered(peer)
-                if self.queue.has_other_than_called() || self.framer.is_busy() =>
-            {
-                self.queue.keep_only(|label, _| !label.was_called_for);
-                events.push(Event::SiteSilent(peer));
-                return Ok(true);
-            }
-            Next::OutOfTurn => {
-                self.queue.pop();
-                events.push(Event::LateReply);
-                return Ok(true);
-            }
-            Next::Unanswered(_) => return Ok(false),
-            Next::Wait(until) => {
-                listener.stop_waiting();
-                self.wake_at = until;
-                return Ok(false);
-            }
-        };
+        let burst =
+            match turns.choose(&Situation { endpoint, listener, cargo, duty, held_until, now }) {
+                Next::Send(burst) => burst,
+                // A slow answer can still come, so the frame is kept while nothing waits behind it.
+                Next::Unanswered(peer)
+                    if self.queue.has_other_than_called() || self.framer.is_busy() =>
+                {
+                    self.queue.keep_only(|label, _| !label.was_called_for);
+                    events.push(Event::SiteSilent(peer));
+                    return Ok(true);
+                }
+                Next::OutOfTurn => {
+                    self.queue.pop();
+                    events.push(Event::LateReply);
+                    return Ok(true);
+                }
+                Next::Unanswered(_) => return Ok(false),
+                Next::Wait(until) => {
+                    listener.stop_waiting();
+                    self.wake_at = until;
+                    return Ok(false);
+                }
+            };
         let began_at = next.filter(|_| burst.cargo.is_some()).map(|(.., began_at)| began_at);
         let not_before = began_at.map(|at| self.intake.not_before(at)).unwrap_or(now);
         let start_at = not_before.max(self.line.free_at(now) + self.burst_gap);
@@ -201,7 +219,7 @@ impl Outbound {
         };
         let frame_len =
             burst.cargo.and(self.queue.front()).map_or(0, |(frame, _)| frame.octets.len());
-        let len = burst_len(burst.controls.iter().flatten().count(), frame_len);
+        let len = burst_len(burst.control_count(), frame_len);
         if self.wake_at.is_some() || !self.line.claim(len, now) {
             return Ok(false);
         }
@@ -221,16 +239,20 @@ impl Outbound {
             let starts_at = self.line.idle_at(now).max(now);
             shared.endpoint.send_control_to(peer, control, starts_at, &mut self.line.pending)?;
             if shared.endpoint.can_send(peer, now) {
-                self.rekey_until = self.line.free_at(now);
-                self.queue.excuse_rekey(
-                    usize::MAX,
-                    self.rekey_until.since(now),
-                    self.handshake_time,
-                );
+                self.excuse_until(self.line.free_at(now), now);
             }
-            if control == Control::Open {
+            if control == Control::Open && burst.duty.is_none() {
                 self.queue.note_called(Route::Peer(peer));
             }
+        }
+        if let Some(duty) = burst.duty {
+            let starts_at = self.line.idle_at(now).max(now);
+            if duty.control.is_none() {
+                shared.orders.write(&mut shared.endpoint, starts_at, &mut self.line.pending)?;
+            }
+            shared.orders.note_sent(duty, starts_at, self.line.free_at(now));
+            // A shared line is kept for the answer, which is as long as a handshake message.
+            self.excuse_until(self.line.free_at(now) + self.handshake_time / 2, now);
         }
         if let Some((label, position)) = next.filter(|_| burst.cargo.is_some()) {
             self.send_cargo(self.intake.numbered(label, shared), position, shared, now)?;
@@ -239,6 +261,11 @@ impl Outbound {
             shared.turns.note_sent(burst, !self.queue.is_empty(), self.line.free_at(now));
         }
         Ok(self.line.total_time() > time_before)
+    }
+
+    fn excuse_until(&mut self, until: Instant, now: Instant) {
+        self.rekey_until = until;
+        self.queue.excuse_rekey(usize::MAX, until.since(now), self.handshake_time);
     }
 
     fn send_cargo(
@@ -301,6 +328,7 @@ impl Outbound {
 
     pub fn discard(&mut self, shared: &mut Shared) {
         self.abandon_stream(shared);
+        shared.orders.abandon();
         self.framer.clear();
         self.queue.clear();
         self.wake_at = None;

@@ -113,6 +113,10 @@ impl Replies {
         Self { hold_off, asked: None, is_overtaken: false, owing: BTreeMap::new() }
     }
 
+    pub fn set_hold_off(&mut self, hold_off: Duration) {
+        self.hold_off = hold_off;
+    }
+
     pub fn note_new_request(&mut self) {
         self.is_overtaken = true;
     }

@@ -28,10 +28,12 @@ const DEFAULT_HOLD_OFF: Duration = Duration::from_secs(1);
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
+const DEFAULT_MAX_QUIET: Duration = Duration::from_secs(120);
+const DEFAULT_MAX_KEY_AGE: Duration = Duration::from_secs(365 * 86_400);
 const KEY_DOWN_MARGIN: Duration = Duration::from_secs(1);
 
 /// A unit that this one talks to.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Peer {
     pub address: Address,
     pub site: Option<String>,
@@ -73,6 +75,9 @@ pub struct Settings {
     pub hold_off: Duration,
     pub ascii: Delimiters,
     pub session: sspp::Settings,
+    /// How long the master or the line may be quiet before that counts as a fault.
+    pub max_quiet: Duration,
+    pub max_key_age: Duration,
 }
 
 impl Settings {
@@ -106,7 +111,48 @@ impl Settings {
             hold_off: DEFAULT_HOLD_OFF,
             ascii: Delimiters::default(),
             session: sspp::Settings::new(address, suite, protocol.wire_number(), character_time),
+            max_quiet: DEFAULT_MAX_QUIET,
+            max_key_age: DEFAULT_MAX_KEY_AGE,
         }
+    }
+
+    /// The first setting that differs in `new`, and that a running unit cannot change.
+    pub fn needs_restart_for(&self, new: &Self) -> Option<&'static str> {
+        let only_peer = |settings: &Self| {
+            settings
+                .peers
+                .first()
+                .map(|peer| peer.address)
+                .filter(|_| !settings.is_multi_drop_master())
+        };
+        let port = |settings: &Self, side| (settings.format(side), settings.wiring(side));
+        let line = |s: &Self| (s.topology, s.duplex, s.delivery, s.dial_up, s.max_gap);
+        let framing = |settings: &Self| (settings.frame_pause, settings.frame_gap);
+        let differences = [
+            (self.role != new.role, "role"),
+            (self.session.address != new.session.address, "address"),
+            (self.protocol != new.protocol, "protocol"),
+            (self.session.suite != new.session.suite, "suite"),
+            (self.broadcast != new.broadcast, "broadcast"),
+            (self.session.data_tag_len() != new.session.data_tag_len(), "session.tag_bytes"),
+            (self.ascii != new.ascii, "a Modbus ASCII delimiter"),
+            (
+                port(self, Side::Plaintext) != port(new, Side::Plaintext)
+                    || framing(self) != framing(new),
+                "a setting under [plaintext]",
+            ),
+            (
+                port(self, Side::Ciphertext) != port(new, Side::Ciphertext)
+                    || line(self) != line(new),
+                "a setting under [ciphertext]",
+            ),
+            (only_peer(self) != only_peer(new), "the peer's address"),
+        ];
+        differences.into_iter().find_map(|(differs, name)| differs.then_some(name))
+    }
+
+    pub fn peer(&self, address: Address) -> Option<&Peer> {
+        self.peers.iter().find(|peer| peer.address == address)
     }
 
     pub fn format(&self, side: Side) -> SerialFormat {

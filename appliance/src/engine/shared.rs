@@ -1,13 +1,16 @@
 //! What the two directions both use.
 
-use sspp::{CryptoError, Endpoint, GroupRole, LongTermKey, Place, Random};
+use sspp::{CryptoError, Endpoint, GroupRole, Place, Random};
 
 use super::event::Events;
+use super::health::Health;
 use super::line_settings::{Broadcast, Role, Topology};
+use super::orders::Orders;
 use super::pairing::{Pairing, Replies, Requests};
 use super::routes::Routes;
 use super::sequence::SequenceWatch;
 use super::settings::Settings;
+use super::tap::Tap;
 use super::turns::{Listener, Turns};
 
 pub(super) struct Shared {
@@ -18,14 +21,13 @@ pub(super) struct Shared {
     pub sequence: SequenceWatch,
     pub turns: Turns,
     pub listener: Listener,
+    pub orders: Orders,
+    pub health: Health,
+    pub tap: Tap,
 }
 
 impl Shared {
-    pub fn new(
-        settings: &Settings,
-        keys: Vec<Box<dyn LongTermKey>>,
-        mut random: Box<dyn Random>,
-    ) -> Result<Self, CryptoError> {
+    pub fn new(settings: &Settings, mut random: Box<dyn Random>) -> Result<Self, CryptoError> {
         // For back-off and numbering, which need no secrecy.
         let mut seed = [0; 8];
         random.fill(&mut seed)?;
@@ -44,12 +46,9 @@ impl Shared {
             (_, Role::Master) => Place::Master,
             (_, Role::Field) => Place::Site,
         };
-        let mut endpoint = Endpoint::new(session, random);
-        for (peer, key) in settings.peers.iter().zip(keys) {
-            endpoint.add_peer(peer.address, key);
-        }
+        session.order_role = Some(settings.role.in_orders());
         Ok(Self {
-            endpoint,
+            endpoint: Endpoint::new(session, random),
             events: Events::default(),
             routes: Routes::new(settings),
             pairing: match settings.role {
@@ -60,6 +59,9 @@ impl Shared {
             sequence: SequenceWatch::new(settings.protocol),
             turns: Turns::new(settings, rng),
             listener: Listener::new(settings),
+            orders: Orders::new(settings),
+            health: Health::default(),
+            tap: Tap::default(),
         })
     }
 }

@@ -75,6 +75,10 @@ impl Streamer {
         }
     }
 
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        self.max_dry_time = Self::new(settings).max_dry_time;
+    }
+
     pub fn current(&self) -> Option<Stream> {
         self.stream
     }

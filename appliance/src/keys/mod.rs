@@ -1,6 +1,10 @@
 //! Long-term keys: what a unit holds for one peer, and how that changes.
 
+mod keeper;
 mod record;
 pub mod store;
+mod task;
 
+pub use keeper::{Keeper, KeyStore};
 pub use record::{KeyRecord, NextKey, Purpose, Secret};
+pub use task::*;

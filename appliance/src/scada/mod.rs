@@ -71,7 +71,7 @@ impl Protocol {
     pub fn is_broadcast(self, request: &[u8]) -> bool {
         self.destination(request).is_some_and(|address| match self {
             Self::Dnp3 => dnp3::BROADCAST_ADDRESSES.contains(&address),
-            Self::ModbusRtu | Self::ModbusAscii => address == modbus::BROADCAST_ADDRESS.into(),
+            Self::ModbusRtu | Self::ModbusAscii => address == u16::from(modbus::BROADCAST_ADDRESS),
         })
     }
 

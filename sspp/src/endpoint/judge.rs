@@ -61,6 +61,9 @@ impl Judge<'_> {
     }
 
     pub fn open(&mut self, message: &Message) -> Result<Verdict, CryptoError> {
+        if self.local.settings.order_role.is_none() && Header::is_order_or_report(message.content) {
+            return Ok(Err(Refusal::Unsupported));
+        }
         let (header, body) = match Header::decode(message.content) {
             Ok(decoded) => decoded,
             Err(HeaderError::Malformed) => return Ok(Err(Refusal::Damaged)),

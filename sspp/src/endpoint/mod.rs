@@ -4,9 +4,10 @@ mod broadcast;
 mod compact;
 mod early;
 mod judge;
+mod orders;
 mod receive;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use crate::crypto::{CryptoError, Random};
 use crate::data::Sealer;
@@ -47,7 +48,7 @@ impl Endpoint {
     pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
         Self {
             decoder: Decoder::new(settings.suite.is_compact()),
-            local: Local { settings, random, events: VecDeque::new(), group: None },
+            local: Local::new(settings, random),
             peers: BTreeMap::new(),
             sending: None,
             early: None,

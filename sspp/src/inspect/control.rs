@@ -56,7 +56,7 @@ impl Inspector {
             }
             Message::Ack(ref ack) => SessionName { opn_nonce: ack.opn_nonce, ack_nonce: nonce },
             Message::Beg { name, .. } => name,
-            Message::Cls(_) | Message::Err(_) => return Ok(()),
+            Message::Cls(_) | Message::Err(_) | Message::Ord(_) | Message::Rpt(_) => return Ok(()),
         };
         let opn = self.opns.get(&name.opn_nonce).filter(|(suite, _)| !suite.is_compact());
         let Some((suite, opn_body)) = opn.cloned() else { return Ok(()) };
@@ -112,6 +112,10 @@ impl Inspector {
     }
 }
 
+fn subject(text: &[u8]) -> String {
+    text.first().map_or("empty".into(), |code| format!("code {code}"))
+}
+
 fn describe(message: &Message, nonce: &Nonce) -> String {
     match message {
         Message::Opn(opn) => {
@@ -143,6 +147,15 @@ fn describe(message: &Message, nonce: &Nonce) -> String {
             format!("handshake {}, stamp {stamp_ms} ms", label(&name.opn_nonce))
         }
         Message::Cls(name) => format!("closes the session of handshake {}", label(&name.opn_nonce)),
+        Message::Ord(order) => {
+            format!(
+                "{}, session {}, stamp {} ms",
+                subject(&order.text),
+                order.session_id,
+                order.stamp_ms
+            )
+        }
+        Message::Rpt(report) => subject(&report.text),
         Message::Err(report) => match (report.code, report.session_id) {
             (ERROR_UNKNOWN_SESSION, 0) => "unknown session".into(),
             (ERROR_UNKNOWN_SESSION, id) => format!("unknown session {id}"),

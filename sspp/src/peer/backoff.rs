@@ -31,8 +31,8 @@ impl Backoff {
         self.first_wait * 2
     }
 
-    pub fn is_retry(&self) -> bool {
-        self.unanswered > 0
+    pub fn unanswered(&self) -> u32 {
+        self.unanswered
     }
 
     pub fn earliest_opn(&self, backlog: bool) -> Instant {

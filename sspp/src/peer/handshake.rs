@@ -7,11 +7,12 @@ use super::backoff::Backoff;
 use super::inbox::{Inbox, Request};
 use super::{Local, MAX_OPEN_HANDSHAKES, Peer};
 use crate::clock::Timing;
-use crate::control::{self, Ack, Body, ErrorReport, Message, Opn, SessionName};
+use crate::control::{Ack, Body, ErrorReport, Message, Opn, SessionName};
 use crate::crypto::CryptoError;
 use crate::ephemeral::{Ephemeral, Part};
 use crate::event::{Event, Mismatch, Refusal};
 use crate::extension::Extensions;
+use crate::orders::{KeyChoice, OrderRole};
 use crate::session::{Agreement, Session};
 use crate::settings::Settings;
 use crate::time::Instant;
@@ -35,6 +36,7 @@ pub(super) struct Attempt {
     pub body: Body,
     /// In the compact suites.
     pub ephemeral: Option<Ephemeral>,
+    pub key: KeyChoice,
     pub tag: Tag,
     pub left_at: Instant,
     pub answer_due_by: Instant,
@@ -88,9 +90,14 @@ impl Peer {
         arrival: &Arrival,
         local: &mut Local,
     ) -> Result<Verdict, CryptoError> {
-        let Some(body) = control::open(&*self.key, header, encrypted, &arrival.tag)? else {
+        let sealed = (encrypted, &arrival.tag);
+        let Some((body, key)) =
+            self.open_control((arrival.kind, header), sealed, local, arrival.now)?
+        else {
             return Ok(Err(Refusal::BadControlTag));
         };
+        local.vouched = Some(self.address);
+        let role = local.settings.order_role;
         let Some((message, extensions)) =
             Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
         else {
@@ -113,6 +120,11 @@ impl Peer {
             }
             Message::Cls(name) => self.on_cls(name, local),
             Message::Err(report) => self.on_err(report, arrival.now, local),
+            Message::Ord(order) if role == Some(OrderRole::Obeys) => {
+                self.on_order(order, key, arrival, local)
+            }
+            Message::Rpt(report) if role == Some(OrderRole::Gives) => self.on_report(report, local),
+            Message::Ord(_) | Message::Rpt(_) => Err(Refusal::WrongRole),
         })
     }
 
@@ -166,8 +178,8 @@ impl Peer {
         arrival: &Arrival,
         local: &mut Local,
     ) -> Result<Verdict, CryptoError> {
-        let Some(attempt) = self.handshakes.attempts.iter().find(|a| a.nonce == ack.opn_nonce)
-        else {
+        let mut attempts = self.handshakes.attempts.iter().filter(|a| a.key == KeyChoice::Current);
+        let Some(attempt) = attempts.find(|a| a.nonce == ack.opn_nonce) else {
             return Ok(Err(Refusal::Unasked));
         };
         let part = Part::Opener { own: local.settings.address, peer: self.address };

@@ -3,6 +3,8 @@
 mod backoff;
 mod handshake;
 mod inbox;
+mod keys;
+mod orders;
 mod sending;
 
 use std::collections::VecDeque;
@@ -13,6 +15,7 @@ use crate::crypto::{CryptoError, Random};
 use crate::event::Event;
 use crate::group::{Group, GroupFloor, GroupRole};
 use crate::key::LongTermKey;
+use crate::orders::Mail;
 use crate::rate::RateLimit;
 use crate::session::Session;
 use crate::settings::Settings;
@@ -41,9 +44,15 @@ pub(crate) struct Local {
     pub events: VecDeque<Event>,
     /// Made when it is first needed.
     pub group: Option<Group>,
+    pub mail: Option<Mail>,
+    pub vouched: Option<Address>,
 }
 
 impl Local {
+    pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
+        Self { settings, random, events: VecDeque::new(), group: None, mail: None, vouched: None }
+    }
+
     /// `None` unless we are a group's sender.
     pub fn group(&mut self) -> Result<Option<&mut Group>, CryptoError> {
         if self.group.is_none() && self.settings.group_role == Some(GroupRole::Sender) {
@@ -69,7 +78,7 @@ fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
     queue.push_back(item);
 }
 
-/// A data message of ours.
+/// A data message or an order of ours.
 #[derive(Clone, Copy)]
 pub(crate) struct Sent {
     pub session_id: u8,
@@ -80,6 +89,7 @@ pub(crate) struct Sent {
 pub(crate) struct Peer {
     address: Address,
     key: Box<dyn LongTermKey>,
+    next_key: Option<Box<dyn LongTermKey>>,
     /// The only session that we send on, once its BEG has gone.
     current: Option<Session>,
     /// Still received on, until the peer shows that it has moved to `current`.
@@ -95,6 +105,8 @@ pub(crate) struct Peer {
     error_limit: RateLimit,
     error_to_send: Option<ErrorReport>,
     close_to_send: Option<SessionName>,
+    /// The tag of the order that awaits its report.
+    open_order: Option<Tag>,
 }
 
 impl Peer {
@@ -102,6 +114,7 @@ impl Peer {
         Self {
             address,
             key,
+            next_key: None,
             current: None,
             previous: None,
             group_floor: None,
@@ -112,6 +125,7 @@ impl Peer {
             error_limit: answer_limit(ERROR_BURST, ERR_LINE_OCTETS, settings),
             error_to_send: None,
             close_to_send: None,
+            open_order: None,
         }
     }
 

@@ -11,6 +11,7 @@ use crate::crypto::{CryptoError, random_array};
 use crate::ephemeral::{Ephemeral, Exchanged, Part};
 use crate::event::Event;
 use crate::extension::Extensions;
+use crate::orders::KeyChoice;
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
 use crate::turn::{Control, Urgency};
@@ -102,7 +103,7 @@ impl Peer {
         Ok(())
     }
 
-    fn seal(
+    pub(super) fn seal(
         &self,
         kind: ControlType,
         body: &Body,
@@ -110,13 +111,13 @@ impl Peer {
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         let nonce = random_array(&mut *local.random)?;
-        self.seal_with(kind, nonce, body, local, line).map(drop)
+        self.seal_with((kind, KeyChoice::Current), nonce, body, local, line).map(drop)
     }
 
     /// Returns the message's tag, and its time on the line.
-    fn seal_with(
+    pub(super) fn seal_with(
         &self,
-        kind: ControlType,
+        (kind, key): (ControlType, KeyChoice),
         nonce: Nonce,
         body: &Body,
         local: &Local,
@@ -125,7 +126,7 @@ impl Peer {
         let sequence = Sequence::Control { kind, nonce };
         let header = Header::new(local.settings.address, self.address, sequence);
         let start = line.len();
-        let tag = control::seal(&*self.key, &header, body, line)?;
+        let tag = control::seal(self.key(key), &header, body, line)?;
         Ok((tag, local.settings.line_time(line.len() - start)))
     }
 
@@ -136,7 +137,7 @@ impl Peer {
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
-        if self.handshakes.backoff.is_retry() {
+        if self.handshakes.backoff.unanswered() > 0 {
             local.report(Event::HandshakeUnanswered(self.address));
         }
         let (share, ephemeral) = new_share(local)?;
@@ -158,12 +159,14 @@ impl Peer {
         };
         let (body, nonce) =
             (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
-        let (tag, line_time) = self.seal_with(ControlType::Opn, nonce, &body, local, line)?;
+        let key = self.key_for_opn(local);
+        let (tag, line_time) =
+            self.seal_with((ControlType::Opn, key), nonce, &body, local, line)?;
         let (left_at, settings) = (now + line_time, &local.settings);
         let answer_due_by = left_at
             + settings.max_handshake_delay()
             + settings.line_time(settings.ack_line_octets());
-        let attempt = Attempt { nonce, body, ephemeral, tag, left_at, answer_due_by };
+        let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
         push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
         let [jitter] = random_array(&mut *local.random)?;
         self.handshakes.backoff.note_opn(now, jitter);
@@ -199,7 +202,13 @@ impl Peer {
             ..Extensions::default()
         };
         let ack_body = extensions.append_to(&ack.encode());
-        let (_, line_time) = self.seal_with(ControlType::Ack, ack_nonce, &ack_body, local, line)?;
+        let (_, line_time) = self.seal_with(
+            (ControlType::Ack, KeyChoice::Current),
+            ack_nonce,
+            &ack_body,
+            local,
+            line,
+        )?;
         let agreement = Agreement {
             peer: self.address,
             name,

@@ -4,6 +4,7 @@
 
 mod bus;
 pub mod cable;
+mod disk;
 pub mod latency;
 mod link;
 pub mod noise;
@@ -14,5 +15,6 @@ mod unit;
 mod wire;
 
 pub use bus::{Batching, BusSpec};
+pub use disk::{Disk, DiskFault};
 pub use link::{Link, Timed};
 pub use spec::{LinkSpec, Site, Station};

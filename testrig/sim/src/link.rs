@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use sspp::Instant;
-use sspp_appliance::engine::{Event, Inputs, Keying, Outputs, Settings, Side};
+use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Keying, Outputs, Settings, Side};
 
 use crate::bus::Bus;
+use crate::disk::Disk;
 use crate::spec::{LinkSpec, Station};
 use crate::unit::{Turn, Unit};
 use crate::wire::{Wire, earlier};
@@ -18,6 +19,7 @@ pub type Timed = (Instant, u8);
 
 struct End {
     unit: Option<Unit>,
+    disk: Disk,
     from_device: Wire,
     to_device: Wire,
     /// By side, in place of what the line model says.
@@ -25,15 +27,18 @@ struct End {
     device_heard: Vec<Timed>,
     line_carried: Vec<Timed>,
     events: Vec<Event>,
+    finished: Vec<Finished>,
     /// Each change of a port's modem lines.
     outputs: [Vec<(Instant, Outputs)>; 2],
     turns: u64,
 }
 
 impl End {
-    fn new(settings: &Settings) -> Self {
+    fn new(settings: &Settings, disk: Disk) -> Self {
         Self {
             unit: None,
+            disk,
+            finished: Vec::new(),
             from_device: Wire::new(settings.plaintext.character_time()),
             to_device: Wire::new(settings.plaintext.character_time()),
             forced_inputs: [None; 2],
@@ -62,7 +67,8 @@ pub struct Link {
 impl Link {
     /// With every unit off.
     pub fn unpowered(spec: LinkSpec) -> Self {
-        let ends: Vec<_> = spec.settings.iter().map(End::new).collect();
+        let ends: Vec<_> =
+            spec.settings.iter().enumerate().map(|(at, s)| End::new(s, spec.disk_of(at))).collect();
         let mut rng = fastrand::Rng::with_seed(spec.seed);
         let character_time = spec.settings[0].ciphertext.character_time();
         let bus = Bus::new(spec.bus.clone(), character_time, ends.len(), rng.fork());
@@ -111,15 +117,49 @@ impl Link {
     pub fn power_on(&mut self, at: impl Station) {
         let (spec, at) = (&self.spec, at.index());
         if spec.has_unit[at] {
-            let (keys, rng) = (spec.keys_of(at), self.rng.fork());
-            self.ends[at].unit =
-                Some(Unit::boot(&spec.settings[at], &keys, spec.drift_ppm[at], rng, self.now));
+            let (end, rng) = (&mut self.ends[at], self.rng.fork());
+            end.unit =
+                Some(Unit::boot(&spec.settings[at], &end.disk, spec.drift_ppm[at], rng, self.now));
         }
     }
 
-    pub fn power_off(&mut self, at: impl Station) {
+    pub fn is_on(&self, at: impl Station) -> bool {
+        self.ends[at.index()].unit.is_some()
+    }
+
+    pub fn disk(&mut self, at: impl Station) -> &mut Disk {
+        &mut self.end(at).disk
+    }
+
+    /// With these settings, and the keys on its disk.
+    pub fn reload(&mut self, at: impl Station, settings: Settings) {
+        let End { unit, disk, .. } = &mut self.ends[at.index()];
+        assert_eq!(self.spec.settings[at.index()].needs_restart_for(&settings), None);
+        unit.iter_mut().for_each(|unit| unit.reload(&settings, disk, self.now));
+        self.spec.settings[at.index()] = settings;
+    }
+
+    /// As through its control socket. The unit must be on.
+    pub fn operate<T>(
+        &mut self,
+        at: impl Station,
+        action: impl FnOnce(&mut Engine, Instant) -> T,
+    ) -> T {
         let now = self.now;
-        self.end(at).unit = None;
+        self.end(at).unit.as_mut().expect("the unit is on").operate(now, action)
+    }
+
+    /// The orders that the master unit has finished since the last call.
+    pub fn take_finished(&mut self) -> Vec<Finished> {
+        std::mem::take(&mut self.end(0).finished)
+    }
+
+    /// A key file that is being written may or may not have been replaced.
+    pub fn power_off(&mut self, at: impl Station) {
+        let (now, end) = (self.now, &mut self.ends[at.index()]);
+        if let Some(unit) = end.unit.take().filter(|unit| unit.is_writing() && self.rng.bool()) {
+            unit.finish_write(&mut end.disk, now);
+        }
         self.end(at).to_device.cut_off(now);
         self.line(at).cut_off(now);
         self.set_rts(at.index(), false);
@@ -261,7 +301,7 @@ impl Link {
                 let is_watched = self.spec.settings[at].watches_inputs(side);
                 is_watched.then(|| end.forced_inputs[side as usize].unwrap_or_else(of_line))
             });
-            let turn = unit.turn(inputs, now);
+            let turn = unit.turn(inputs, &mut end.disk, now);
             self.apply(at, turn);
         }
     }
@@ -284,6 +324,7 @@ impl Link {
             }
         }
         end.events.extend(turn.events);
+        end.finished.extend(turn.finished);
         end.turns += 1;
     }
 }

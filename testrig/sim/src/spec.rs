@@ -2,11 +2,13 @@
 
 use sspp::{Address, KEY_LEN, Suite};
 use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
+use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressSet, Protocol};
 use sspp_appliance::serial::SerialFormat;
 
 use crate::bus::BusSpec;
+use crate::disk::Disk;
 
 /// One place on the line: 0 or [`Role::Master`], and then the drops.
 pub trait Station: Copy {
@@ -115,6 +117,12 @@ impl LinkSpec {
         master.clear_addresses =
             clear.iter().flat_map(|(_, s)| s.addresses.ranges()).cloned().collect();
         self
+    }
+
+    pub(crate) fn disk_of(&self, station: usize) -> Disk {
+        let peers = self.settings[station].peers.iter().map(|peer| peer.address);
+        let records = self.keys_of(station).into_iter().map(|key| KeyRecord::new(key.into(), 0));
+        Disk { records: peers.zip(records).collect(), ..Disk::default() }
     }
 
     /// This station's key for each of its peers.

@@ -1,9 +1,14 @@
 //! The daemon's engine on a virtual clock, driven as `ssppd` drives it.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use sspp::{CryptoError, Instant, KEY_LEN, LongTermKey, PresharedKey, Random};
-use sspp_appliance::engine::{Engine, Event, Inputs, Outputs, Settings, Side};
+use sspp::{CryptoError, Instant, Random};
+use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Outputs, Settings, Side};
+use sspp_appliance::keys::{Keeper, KeyTask};
+
+use crate::disk::Disk;
+use crate::wire::earlier;
 
 const MILLION: u128 = 1_000_000;
 
@@ -35,11 +40,18 @@ impl Clock {
     }
 }
 
+fn date_s(now: Instant) -> u64 {
+    now.since(Instant::ORIGIN).as_secs()
+}
+
 pub(crate) struct Unit {
     engine: Engine,
     clock: Clock,
     unread: [Vec<u8>; 2],
     deadline: Option<Instant>,
+    keeper: Keeper,
+    /// Each with the time at which the keeper will have done it.
+    key_tasks: VecDeque<(Instant, KeyTask)>,
 }
 
 /// What one turn of the loop gave.
@@ -48,25 +60,25 @@ pub(crate) struct Turn {
     pub plaintext: Vec<u8>,
     pub ciphertext: Vec<u8>,
     pub events: Vec<Event>,
+    pub finished: Vec<Finished>,
 }
 
 impl Unit {
     pub fn boot(
         settings: &Settings,
-        keys: &[[u8; KEY_LEN]],
+        disk: &Disk,
         drift_ppm: i32,
         rng: fastrand::Rng,
         now: Instant,
     ) -> Self {
-        let load =
-            |key| Box::new(PresharedKey::new(key).expect("OpenSSL works")) as Box<dyn LongTermKey>;
+        let random = Box::new(SeededRandom(rng.clone().fork()));
+        let mut keeper = Keeper::new(settings.session.address, settings.role.in_orders(), random);
+        let keys = keeper.load(disk.records.clone()).expect("OpenSSL works");
         Self {
-            engine: Engine::new(
-                settings,
-                keys.iter().map(load).collect(),
-                Box::new(SeededRandom(rng)),
-            )
-            .expect("OpenSSL works"),
+            engine: Engine::new(settings, keys, Box::new(SeededRandom(rng)))
+                .expect("OpenSSL works"),
+            keeper,
+            key_tasks: VecDeque::new(),
             clock: Clock {
                 booted_at: now,
                 millionths: MILLION.saturating_add_signed(drift_ppm.into()),
@@ -80,6 +92,32 @@ impl Unit {
         octets.into_iter().for_each(|octet| self.unread[side as usize].push(octet));
     }
 
+    pub fn reload(&mut self, settings: &Settings, disk: &Disk, now: Instant) {
+        let keys = self.keeper.load(disk.records.clone()).expect("OpenSSL works");
+        self.operate(now, |engine, _| engine.reconfigure(settings.clone(), keys));
+    }
+
+    /// As for a request at the control socket. `action` is given the unit's own time.
+    pub fn operate<T>(
+        &mut self,
+        now: Instant,
+        action: impl FnOnce(&mut Engine, Instant) -> T,
+    ) -> T {
+        self.deadline = Some(now);
+        action(&mut self.engine, self.clock.read(now))
+    }
+
+    /// The power fails just after a write that was under way has reached the disk.
+    pub fn finish_write(mut self, disk: &mut Disk, now: Instant) {
+        if let Some((_, task)) = self.key_tasks.pop_front() {
+            self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
+        }
+    }
+
+    pub fn is_writing(&self) -> bool {
+        !self.key_tasks.is_empty()
+    }
+
     pub fn junk_octets(&self) -> u64 {
         self.engine.junk_octets()
     }
@@ -91,8 +129,13 @@ impl Unit {
     }
 
     /// `inputs` are those of the ports that are watched.
-    pub fn turn(&mut self, inputs: [Option<Inputs>; 2], now: Instant) -> Turn {
+    pub fn turn(&mut self, inputs: [Option<Inputs>; 2], disk: &mut Disk, now: Instant) -> Turn {
         let reading = self.clock.read(now);
+        while let Some(&(_, task)) = self.key_tasks.front().filter(|(done_at, _)| *done_at <= now) {
+            self.key_tasks.pop_front();
+            let outcome = self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
+            self.engine.note_key_outcome(outcome, reading);
+        }
         for side in Side::BOTH {
             let unread = &mut self.unread[side as usize];
             self.engine.receive(side, unread, reading).expect("OpenSSL works");
@@ -101,7 +144,12 @@ impl Unit {
         }
         self.engine.advance(reading).expect("OpenSSL works");
         let turn = self.collect(reading);
-        self.deadline = self.engine.next_deadline(reading).map(|at| self.clock.when_it_reads(at));
+        while let Some(task) = self.engine.poll_key_task() {
+            let starts_at = self.key_tasks.back().map_or(now, |&(done_at, _)| done_at);
+            self.key_tasks.push_back((starts_at + disk.task_time, task));
+        }
+        let deadline = self.engine.next_deadline(reading).map(|at| self.clock.when_it_reads(at));
+        self.deadline = earlier(deadline, self.key_tasks.front().map(|&(done_at, _)| done_at));
         turn
     }
 
@@ -117,8 +165,9 @@ impl Unit {
             self.engine.note_written(side, reading);
             output
         });
+        let finished = std::iter::from_fn(|| self.engine.poll_finished()).collect();
         let events = std::iter::from_fn(|| self.engine.poll_event()).collect();
         let outputs = Side::BOTH.map(|side| self.engine.outputs(side));
-        Turn { outputs, plaintext, ciphertext, events }
+        Turn { outputs, plaintext, ciphertext, events, finished }
     }
 }

@@ -46,6 +46,7 @@ impl Inbound {
             Received::Verified { peer, deadline, number, is_broadcast, .. } => {
                 let frame = self.packing.unpack(shared.endpoint.payload());
                 if !is_broadcast {
+                    shared.health.note_frame_from(peer, now);
                     shared.turns.note_called();
                 } else if frame.as_ref().is_some_and(|frame| !self.protocol.is_broadcast(frame)) {
                     // Every site holds the group key, so it must not reach one chosen device.

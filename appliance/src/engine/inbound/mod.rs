@@ -58,10 +58,19 @@ impl Inbound {
             cut_through: CutThrough::new(settings, grammar),
             bus: Bus::default(),
             early_label: None,
-            clear_framer: (!settings.clear_addresses.is_empty())
-                .then(|| Framer::new(grammar, settings.silences(Side::Ciphertext))),
+            clear_framer: None,
             wake_at: None,
         }
+    }
+
+    /// Nothing more comes out that a `renewed` peer sent under its old key.
+    pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route]) {
+        self.max_wait = settings.session.max_delay;
+        self.queue.keep_only(|label, _| !renewed.contains(&label.route));
+        let grammar = settings.grammar_from(self.role.other());
+        let new = || Framer::new(grammar, settings.silences(Side::Ciphertext));
+        let framer = self.clear_framer.take().unwrap_or_else(new);
+        self.clear_framer = Some(framer).filter(|_| !settings.clear_addresses.is_empty());
     }
 
     /// `device` is the framer of what our own device sends.
@@ -190,6 +199,9 @@ impl Inbound {
                 }
                 let Some((frame, _)) = self.queue.pop() else { return false };
                 if let Verdict::Drop(event) = verdict {
+                    if event == Event::PlaintextRefused {
+                        shared.health.note_refused_plaintext();
+                    }
                     shared.events.push(event);
                 } else {
                     self.port.write(&frame.octets);
@@ -212,6 +224,8 @@ impl Inbound {
     ) {
         let left_at = self.port.transmitter.free_at(now);
         self.queue.note_sent(frame, started_at, left_at);
+        shared.health.note_released(self.role, self.protocol.is_answered(frame), now);
+        shared.tap.note(false, Some(label.route), frame);
         if self.role == Role::Field && self.protocol.is_answered(frame) {
             self.bus.note_asked(device, left_at);
         }

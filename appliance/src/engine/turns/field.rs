@@ -54,6 +54,10 @@ impl FieldTurns {
         }
     }
 
+    pub fn has_floor(&self) -> bool {
+        self.has_floor
+    }
+
     pub fn take_floor(&mut self, is_spare: bool) {
         self.is_turn_spare = is_spare;
         (self.has_floor, self.reserved_until) = (true, Instant::ORIGIN);
@@ -78,6 +82,9 @@ impl FieldTurns {
     }
 
     pub fn choose(&mut self, situation: &Situation) -> Next {
+        if let Some(duty) = situation.duty {
+            return Next::at(duty.from, Burst::duty(duty), situation.now);
+        }
         if self.only_answers && !self.has_floor && situation.cargo.is_some_and(|c| c.is_whole) {
             return Next::OutOfTurn;
         }
@@ -103,6 +110,7 @@ impl FieldTurns {
         if self.has_floor && is_asked {
             return Some(Burst {
                 controls: [due(Control::Accept), due(Control::Error)],
+                duty: None,
                 cargo: None,
             });
         }

@@ -8,16 +8,19 @@ use std::time::Duration;
 use sspp::{Address, Control, Instant, Urgency};
 
 use super::{Burst, Next, Situation};
-use crate::engine::Settings;
+use crate::engine::{Role, Settings};
 
 /// How long a rekey waits for a poll: this, which is no usual polling period, or this part of a
 /// session's life if that is less.
 const MAX_WAIT_FOR_POLL: Duration = Duration::from_millis(7300);
 const LIFETIME_DIVISOR: u32 = 20;
+/// An order has someone waiting on it.
+const ORDER_WAIT_FOR_POLL: Duration = Duration::from_millis(1200);
 const BEHIND_POLL_CHARACTERS: usize = 8;
 
 pub(in crate::engine) struct FreeTurns {
     pub peer: Address,
+    gives_orders: bool,
     wait_for_poll: Duration,
     behind_poll: Duration,
     /// When the last poll leaves the line.
@@ -28,6 +31,7 @@ impl FreeTurns {
     pub fn new(settings: &Settings, peer: Address) -> Self {
         Self {
             peer,
+            gives_orders: settings.role == Role::Master,
             wait_for_poll: MAX_WAIT_FOR_POLL
                 .min(settings.session.session_lifetime / LIFETIME_DIVISOR),
             behind_poll: settings.ciphertext.characters(BEHIND_POLL_CHARACTERS),
@@ -41,29 +45,36 @@ impl FreeTurns {
         }
     }
 
-    fn earliest(&self, control: Control, urgency: Urgency, situation: &Situation) -> Instant {
+    /// Right behind a poll, or once none has come for `wait`.
+    fn spare_at(&self, wait: Duration, situation: &Situation) -> Instant {
         let now = situation.now;
         let missed_poll = self.poll_until.filter(|&until| now > until + self.behind_poll);
-        let next_poll_by = missed_poll.map(|until| until + self.wait_for_poll);
+        situation.held_until.max(missed_poll.map(|until| until + wait)).unwrap_or(now)
+    }
+
+    fn earliest(&self, control: Control, urgency: Urgency, situation: &Situation) -> Instant {
         match (urgency, control) {
-            (Urgency::Needed, _) => now,
-            (_, Control::Accept) => situation.held_until.unwrap_or(now),
-            _ => situation.held_until.max(next_poll_by).unwrap_or(now),
+            (Urgency::Needed, _) => situation.now,
+            (_, Control::Accept) => situation.held_until.unwrap_or(situation.now),
+            _ => self.spare_at(self.wait_for_poll, situation),
         }
     }
 
     pub fn choose(&self, situation: &Situation) -> Next {
-        let due = Control::IN_ORDER.iter().filter_map(|&control| {
+        let controls = Control::IN_ORDER.iter().filter_map(|&control| {
             let urgency = situation.urgency(self.peer, control)?;
-            Some((self.earliest(control, urgency, situation).max(situation.now), control))
+            Some((self.earliest(control, urgency, situation), Burst::control(self.peer, control)))
         });
+        let duty = situation.duty.map(|duty| {
+            let spare_at = self.gives_orders.then(|| self.spare_at(ORDER_WAIT_FOR_POLL, situation));
+            (spare_at.unwrap_or(duty.from).max(duty.from), Burst::duty(duty))
+        });
+        let due = controls.chain(duty).map(|(at, burst)| (at.max(situation.now), burst));
         let first = due.min_by_key(|&(at, _)| at);
         let cargo =
             situation.cargo.filter(|_| situation.endpoint.can_send(self.peer, situation.now));
         match (first, cargo) {
-            (Some((at, control)), _) if at == situation.now => {
-                Next::Send(Burst::control(self.peer, control))
-            }
+            (Some((at, burst)), _) if at == situation.now => Next::Send(burst),
             (_, Some(cargo)) => Next::Send(Burst::cargo(cargo, None)),
             (_, None) => Next::Wait(first.map(|(at, _)| at)),
         }

@@ -49,6 +49,10 @@ impl Listener {
         }
     }
 
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        self.patience = Self::new(settings).patience;
+    }
+
     pub fn note_input(&mut self, len: usize, is_in_message: bool, now: Instant) {
         if is_in_message || self.is_in_message {
             self.gives_up_at = self.gives_up_at.map(|at| at + self.line.characters(len));

@@ -3,7 +3,7 @@
 //! A site with no session is called once for each poll that the master sends it, so a dead site
 //! uses only the time that the master would have waited anyway. A rekey goes with polls: OPN ahead
 //! of one, ACK ahead of its response, and BEG ahead of a later one. Only a site that nobody polls
-//! is called by itself, when the line is idle.
+//! is called by itself, when the line is idle. An order goes then too, or ahead of a poll.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use sspp::{Address, Control, Heard, Instant, RateLimit, Urgency};
 
 use super::{Burst, Cargo, Next, Situation};
+use crate::engine::orders::{Duty, STORAGE_GRACE};
 use crate::engine::routes::Route;
 use crate::engine::{Broadcast, Settings, Topology};
 
@@ -31,6 +32,8 @@ const LAST_RETRY: Duration = Duration::from_secs(3600);
 /// many times in one.
 const UNPOLLED_DIVISOR: u32 = 10;
 const SEARCHES_IN_A_LIFETIME: u32 = 50;
+/// This leaves every other gap for rekeys.
+const POLLS_BETWEEN_ORDERS: u8 = 2;
 
 struct Site {
     polled_at: Option<Instant>,
@@ -61,6 +64,7 @@ pub(in crate::engine) struct MasterTurns {
     awaited: Option<Awaited>,
     /// No handshake message has had, or is due to have, the gap after the last poll.
     is_gap_free: bool,
+    polls_since_order: u8,
     sent_until: Option<Instant>,
     search_at: Instant,
 }
@@ -83,9 +87,20 @@ impl MasterTurns {
             answers: RateLimit::new(ANSWER_BURST, handshake_time * HANDSHAKES_BETWEEN_ANSWERS),
             awaited: None,
             is_gap_free: true,
+            polls_since_order: POLLS_BETWEEN_ORDERS,
             sent_until: None,
             search_at: Instant::ORIGIN,
         }
+    }
+
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        let Self { mut sites, lifetime, .. } = Self::new(settings);
+        for (peer, site) in &mut sites {
+            if let Some(known) = self.sites.remove(peer) {
+                *site = known;
+            }
+        }
+        (self.sites, self.lifetime, self.search_at) = (sites, lifetime, Instant::ORIGIN);
     }
 
     pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard) {
@@ -102,7 +117,10 @@ impl MasterTurns {
     pub fn note_sent(&mut self, burst: &Burst, until: Instant) {
         let [control, _] = burst.controls;
         self.sent_until = Some(until);
+        self.polls_since_order =
+            if burst.duty.is_some() { 0 } else { self.polls_since_order.saturating_add(1) };
         self.is_gap_free = match control {
+            _ if burst.duty.is_some() => false,
             Some((_, Control::OpenBeforeData)) => false,
             // A call stands in for its poll, or a dead site would starve the next site's rekey.
             Some((_, Control::Open)) => true,
@@ -115,6 +133,9 @@ impl MasterTurns {
                 until,
                 is_handshake: false,
             });
+        } else if let Some(Duty { peer, control: None, .. }) = burst.duty {
+            let until = until + self.answer_wait + STORAGE_GRACE;
+            self.awaited = Some(Awaited { from: Route::Peer(peer), until, is_handshake: true });
         } else if let Some((peer, control)) = control {
             let (from, answer_by) = (Route::Peer(peer), until + self.answer_wait);
             // After BEG or ERR the site may have something to say, but need not.
@@ -143,9 +164,16 @@ impl MasterTurns {
                 return Next::Wait(Some(until));
             }
         }
-        match situation.cargo {
-            Some(cargo) => self.with_cargo(cargo, situation),
-            None => self.errand(situation),
+        let Some(cargo) = situation.cargo else { return self.errand(situation) };
+        // A poll shows that the last answer is over, which its end alone does not.
+        let has_room = (cargo.is_answered || !cargo.is_whole)
+            && !cargo.was_called_for
+            && self.polls_since_order >= POLLS_BETWEEN_ORDERS
+            && self.has_room_before(cargo, situation);
+        match situation.duty.filter(|duty| has_room && duty.from <= now) {
+            Some(_) if !cargo.is_whole => Next::Wait(None),
+            Some(duty) => Next::Send(Burst::duty(duty)),
+            None => self.with_cargo(cargo, situation),
         }
     }
 
@@ -210,6 +238,9 @@ impl MasterTurns {
         });
         if let Some((at, burst)) = answers.min_by_key(|&(at, _)| at) {
             return Next::at(at, burst, now);
+        }
+        if let Some(duty) = situation.duty {
+            return Next::at(idle_at.max(duty.from), Burst::duty(duty), now);
         }
         if idle_at.max(self.search_at) > now {
             return Next::Wait(Some(idle_at.max(self.search_at)));

@@ -11,6 +11,7 @@ mod master;
 use sspp::{Address, Control, Endpoint, Heard, Instant, Urgency};
 
 use super::line_settings::Role;
+use super::orders::Duty;
 use super::routes::Route;
 use super::settings::Settings;
 use field::FieldTurns;
@@ -38,6 +39,7 @@ pub(super) struct Situation<'a> {
     pub endpoint: &'a Endpoint,
     pub listener: &'a Listener,
     pub cargo: Option<Cargo>,
+    pub duty: Option<Duty>,
     /// Until when routine control messages must wait.
     pub held_until: Option<Instant>,
     pub now: Instant,
@@ -57,16 +59,26 @@ impl Situation<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Burst {
     pub controls: [Option<(Address, Control)>; 2],
+    pub duty: Option<Duty>,
     pub cargo: Option<Cargo>,
 }
 
 impl Burst {
     fn control(peer: Address, control: Control) -> Self {
-        Self { controls: [Some((peer, control)), None], cargo: None }
+        Self { controls: [Some((peer, control)), None], duty: None, cargo: None }
     }
 
-    fn cargo(cargo: Cargo, behind: Option<(Address, Control)>) -> Self {
-        Self { controls: [behind, None], cargo: Some(cargo) }
+    fn duty(duty: Duty) -> Self {
+        let control = duty.control.map(|control| (duty.peer, control));
+        Self { controls: [control, None], duty: Some(duty), cargo: None }
+    }
+
+    pub fn cargo(cargo: Cargo, behind: Option<(Address, Control)>) -> Self {
+        Self { controls: [behind, None], duty: None, cargo: Some(cargo) }
+    }
+
+    pub fn control_count(&self) -> usize {
+        self.controls.iter().flatten().count().max(self.duty.is_some().into())
     }
 }
 
@@ -100,6 +112,19 @@ impl Turns {
             Role::Master => Self::Master(Box::new(MasterTurns::new(settings))),
             Role::Field => Self::Field(FieldTurns::new(settings, peer, rng)),
         }
+    }
+
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        match self {
+            Self::Free(free) => *free = FreeTurns::new(settings, free.peer),
+            Self::Master(master) => master.reconfigure(settings),
+            Self::Field(_) => {}
+        }
+    }
+
+    /// Whether the line is still ours for a report.
+    pub fn may_report(&self) -> bool {
+        !matches!(self, Self::Field(field) if !field.has_floor())
     }
 
     /// The peer for which the endpoint may retry handshakes by its own timer.

@@ -208,7 +208,7 @@ fn a_broadcast_accepted_under_one_session_is_refused_under_the_next() {
     link.run_for(ms(200));
     let recording = octets(&link.take_carried(Master));
     assert_eq!(outcome_of(&mut link, Master, &ack), broadcast(Dnp3));
-    assert_eq!(outcome_of(&mut link, Master, &recording), []);
+    assert_eq!(outcome_of(&mut link, Master, &recording), NOTHING);
     assert!(sessions_opened(&mut link, Field) == 1 && poll(&mut link, 1).is_some());
 }
 
@@ -217,6 +217,6 @@ fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next() {
     let (mut link, ack) = with_ack_withheld();
     let held = intercept(&mut link, Master, &broadcast(Dnp3));
     assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
-    assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), []);
+    assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), NOTHING);
     assert_eq!(sessions_opened(&mut link, Field), 1);
 }

@@ -14,6 +14,7 @@ pub const KEYED_SUITES: [Suite; 5] =
 pub const BINARY_PROTOCOLS: [Protocol; 2] = [Dnp3, ModbusRtu];
 pub const CUT_THROUGH: Suite = Suite::CompactCutThrough;
 pub const COMPACT_SUITES: [Suite; 2] = [Suite::Compact, CUT_THROUGH];
+pub const NOTHING: [u8; 0] = [];
 pub const START: [u8; 2] = [0xFA, 0xA1];
 pub const DTA: u8 = 0x23;
 pub const OPN: u8 = 0x21;

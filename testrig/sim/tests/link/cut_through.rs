@@ -57,7 +57,7 @@ fn the_last_crc_waits_for_the_tag_and_a_wrong_tag_spoils_it() {
         assert!(reported(&mut link, 1, Event::CutThroughSpoilt));
         // A spoilt frame has no effect, so the genuine one may still come, once.
         assert_eq!(outcome_of(&mut link, Master, &message), frame);
-        assert_eq!(outcome_of(&mut link, Master, &message), []);
+        assert_eq!(outcome_of(&mut link, Master, &message), NOTHING);
     }
 }
 

@@ -66,7 +66,7 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
         link.run_for(ms(50));
         set_call(&mut link, true);
         assert!(Role::ALL.iter().all(|&role| heard(&mut link, role) == b"\r\nCONNECT 2400\r\n"));
-        assert_eq!(outcome_of(&mut link, Master, &undelivered), []);
+        assert_eq!(outcome_of(&mut link, Master, &undelivered), NOTHING);
         assert!(poll_passes(&mut link) && sessions_opened(&mut link, Field) == 1);
         assert_eq!(dtr_history(&link, Side::Plaintext), [false, true, false, true]);
     }

@@ -180,7 +180,7 @@ fn a_frame_that_noise_hid_for_long_has_expired() {
         link.send(Master, &[0xFF]);
     }
     link.run_for(seconds(3));
-    assert_eq!(heard(&mut link, Field), []);
+    assert_eq!(heard(&mut link, Field), NOTHING);
     assert!(link.take_events(Master).contains(&Event::Expired(Side::Ciphertext)));
 }
 

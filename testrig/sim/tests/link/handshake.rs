@@ -95,7 +95,7 @@ fn a_message_of_the_old_session_cannot_follow_one_of_the_new() {
         link.run_for(seconds(1));
         assert_eq!(sessions_opened(&mut link, Master), 1);
         assert!(crosses(&mut link, Field, &response(Dnp3, 2)));
-        assert_eq!(outcome_of(&mut link, Field, &older), []);
+        assert_eq!(outcome_of(&mut link, Field, &older), NOTHING);
     }
 }
 

@@ -20,7 +20,7 @@ fn no_altered_bit_or_truncation_puts_anything_out() {
                 Some(octet) if bit < 8 => *octet ^= 1 << bit,
                 Some(_) => message.truncate(at),
             }
-            assert_eq!(outcome_of(&mut link, Master, &message), [], "{suite} {at} {bit}");
+            assert_eq!(outcome_of(&mut link, Master, &message), NOTHING, "{suite} {at} {bit}");
             assert!(poll_passes(&mut link), "{suite} {at} {bit}");
         }
         assert!(link.take_events(Field).contains(&refused(Refusal::BadDataTag)));
@@ -35,13 +35,13 @@ fn a_replay_is_refused_at_once_later_and_after_a_restart() {
         let frame = request(protocol, 1);
         let message = intercept(&mut link, Master, &frame);
         assert_eq!(outcome_of(&mut link, Master, &message), frame);
-        assert_eq!(outcome_of(&mut link, Master, &message), []);
+        assert_eq!(outcome_of(&mut link, Master, &message), NOTHING);
         assert_eq!(link.take_events(Field), [refused(Refusal::Replayed)]);
         assert!(poll_passes(&mut link));
-        assert_eq!(outcome_of(&mut link, Master, &message), []);
+        assert_eq!(outcome_of(&mut link, Master, &message), NOTHING);
         link.power_on(Field);
         link.run_for(ms(500));
-        assert_eq!(outcome_of(&mut link, Master, &message), []);
+        assert_eq!(outcome_of(&mut link, Master, &message), NOTHING);
         assert!(poll_passes(&mut link));
     }
 }
@@ -52,7 +52,7 @@ fn an_overtaken_message_is_refused() {
         let mut link = running(protocol, suite, 9600);
         let older = intercept(&mut link, Master, &request(protocol, 1));
         assert!(crosses(&mut link, Master, &request(protocol, 2)));
-        assert_eq!(outcome_of(&mut link, Master, &older), []);
+        assert_eq!(outcome_of(&mut link, Master, &older), NOTHING);
     }
 }
 
@@ -61,13 +61,13 @@ fn a_reflected_message_is_refused_even_with_its_addresses_swapped() {
     for (protocol, suite) in each_protocol_with(&[&HOLDBACK_SUITES[..], &[Suite::Pe]].concat()) {
         let mut link = running(protocol, suite, 9600);
         let mut message = intercept(&mut link, Master, &request(protocol, 1));
-        assert_eq!(outcome_of(&mut link, Field, &message), []);
+        assert_eq!(outcome_of(&mut link, Field, &message), NOTHING);
         if suite.is_compact() {
             message[1] ^= 2;
         } else {
             message.swap(4, 6);
         }
-        assert_eq!(outcome_of(&mut link, Field, &message), []);
+        assert_eq!(outcome_of(&mut link, Field, &message), NOTHING);
         let refusals = [Refusal::Reflected, Refusal::BadDataTag].map(refused);
         assert_eq!(link.take_events(Master), refusals);
         assert!(poll_passes(&mut link));
@@ -101,7 +101,7 @@ fn a_tail_that_is_fed_late_is_refused() {
         let (head, tail) = message.split_at(needed_len(&message, suite) - 1);
         link.inject(Master, head);
         link.run_for(seconds(4));
-        assert_eq!(outcome_of(&mut link, Master, tail), []);
+        assert_eq!(outcome_of(&mut link, Master, tail), NOTHING);
         assert_eq!(link.take_events(Field), [refused(Refusal::Late)]);
     }
 }
@@ -110,7 +110,7 @@ fn a_tail_that_is_fed_late_is_refused() {
 fn plaintext_on_the_line_puts_nothing_out() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
         let mut link = running(protocol, suite, 9600);
-        assert_eq!(outcome_of(&mut link, Master, &request(protocol, 1)), []);
+        assert_eq!(outcome_of(&mut link, Master, &request(protocol, 1)), NOTHING);
         assert_eq!(link.take_events(Field), [Event::Protocol(sspp::Event::Noise)]);
         assert!(poll_passes(&mut link));
     }
@@ -144,7 +144,7 @@ fn a_flood_of_forgeries_and_recordings_draws_few_answers_and_keeps_the_session()
             }
             flood.extend(message);
         }
-        assert_eq!(outcome_of(&mut link, Master, &flood), []);
+        assert_eq!(outcome_of(&mut link, Master, &flood), NOTHING);
         assert!(link.take_carried(Field).len() < flood.len() / 9);
         assert!(poll_passes(&mut link));
         assert_eq!(sessions_opened(&mut link, Field), 0);

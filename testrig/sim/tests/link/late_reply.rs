@@ -20,7 +20,7 @@ fn a_reply_that_the_line_held_back_is_dropped() {
         let held = intercept(&mut link, Field, &response(protocol, 1));
         link.run_for(ms(800));
         assert!(crosses(&mut link, Master, &request(protocol, 2)));
-        assert_eq!(outcome_of(&mut link, Field, &held), []);
+        assert_eq!(outcome_of(&mut link, Field, &held), NOTHING);
         assert!(
             reported(&mut link, 0, Event::LateReply)
                 && crosses(&mut link, Field, &response(protocol, 2))
@@ -38,7 +38,7 @@ fn its_number_cannot_be_changed_to_the_new_requests() {
     let newer = messages(&mut link, Master).remove(0);
     assert_eq!(newer[12], held[12].wrapping_add(1));
     held[12] = newer[12];
-    assert_eq!(outcome_of(&mut link, Field, &held), []);
+    assert_eq!(outcome_of(&mut link, Field, &held), NOTHING);
 }
 
 /// The device answers each request after `turnaround`, whatever else it hears. Returns the serials
@@ -146,5 +146,5 @@ fn a_command_held_for_a_minute_does_not_operate() {
     let mut link = running(ModbusRtu, Suite::Pe, 9600);
     let held = intercept(&mut link, Master, &bytes("11 05 00 01 FF 00 DF 6A"));
     link.run_for(seconds(60));
-    assert_eq!(outcome_of(&mut link, Master, &held), []);
+    assert_eq!(outcome_of(&mut link, Master, &held), NOTHING);
 }

@@ -34,7 +34,7 @@ fn a_protected_address_never_accepts_or_sends_plaintext() {
         let mut link = polled(mixed(protocol, usual_suite()));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));
-        assert_eq!(heard(&mut link, Field), []);
+        assert_eq!(heard(&mut link, Field), NOTHING);
         // Not while it is polled, nor while a clear drop is, nor when its unit is gone.
         link.power_off(1);
         for polled_address in [17, 19] {
@@ -42,7 +42,7 @@ fn a_protected_address_never_accepts_or_sends_plaintext() {
             link.run_for(ms(200));
             link.send(3, &response_from(protocol, 17, 2));
             link.run_for(TIMEOUT);
-            assert_eq!(heard(&mut link, Master), [], "{protocol:?}");
+            assert_eq!(heard(&mut link, Master), NOTHING, "{protocol:?}");
         }
         assert!(reported(&mut link, 0, Event::PlaintextRefused));
         link.run_for(seconds(4000));

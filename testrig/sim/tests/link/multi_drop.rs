@@ -58,7 +58,7 @@ fn a_site_cannot_answer_for_another() {
         link.run_for(ms(200));
         link.send(1, &response_from(protocol, 18, 2));
         link.run_for(TIMEOUT);
-        assert_eq!(heard(&mut link, Master), [], "{protocol:?} {suite}");
+        assert_eq!(heard(&mut link, Master), NOTHING, "{protocol:?} {suite}");
     }
 }
 

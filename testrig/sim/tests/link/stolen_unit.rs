@@ -79,7 +79,7 @@ fn in_suite_2_nothing_of_a_sites_spoilt_message_reaches_the_master() {
     let (frame, mut start) = (dnp3::frame(0x44, 1, 17, &[0xC0; 100]), Vec::new());
     assert!(endpoint.begin_data(master, link.now(), &mut start).unwrap());
     let message = seal(&mut endpoint, &frame, start);
-    assert_eq!(outcome_of(&mut link, Field, &message[..80]), []);
+    assert_eq!(outcome_of(&mut link, Field, &message[..80]), NOTHING);
     link.inject(Field, &message[80..]);
     assert!(hears(&mut link, 0, &frame, Instant::ORIGIN + TIMEOUT));
 }

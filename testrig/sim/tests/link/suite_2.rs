@@ -26,8 +26,8 @@ fn a_spoilt_trailer_raises_the_alarm_and_the_frame_never_comes_again() {
             assert_eq!(outcome_of(&mut link, Field, &with_bad_tag(&message)), frame);
             let alarms = [refused(Refusal::BadDataTag), Event::ReleasedUnverified];
             assert_eq!(link.take_events(Master), alarms);
-            assert_eq!(outcome_of(&mut link, Field, &with_bad_tag(&message)), []);
-            assert_eq!(outcome_of(&mut link, Field, &message), []);
+            assert_eq!(outcome_of(&mut link, Field, &with_bad_tag(&message)), NOTHING);
+            assert_eq!(outcome_of(&mut link, Field, &message), NOTHING);
             assert!(poll_passes(&mut link));
         }
     }
@@ -62,7 +62,7 @@ fn a_frame_delivered_unverified_still_bars_older_ones() {
         let older = intercept(&mut link, Master, &request(protocol, 1));
         let newer = intercept(&mut link, Master, &request(protocol, 2));
         assert_eq!(outcome_of(&mut link, Master, &with_bad_tag(&newer)), request(protocol, 2));
-        assert_eq!(outcome_of(&mut link, Master, &older), []);
+        assert_eq!(outcome_of(&mut link, Master, &older), NOTHING);
     }
 }
 
@@ -93,7 +93,7 @@ fn modbus_is_held_back_where_the_line_could_not_keep_up() {
     ] {
         let mut link = Link::running(spec);
         let message = intercept(&mut link, Field, &long_response(ModbusRtu));
-        assert_eq!(outcome_of(&mut link, Field, &with_bad_tag(&message)), []);
+        assert_eq!(outcome_of(&mut link, Field, &with_bad_tag(&message)), NOTHING);
         assert_eq!(outcome_of(&mut link, Field, &message), long_response(ModbusRtu));
     }
 }

@@ -1,0 +1,123 @@
+//! What status says of each diagnosis, and why an order failed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Diagnosis, Failure, Role};
+use crate::keys::KeyFault;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub code: String,
+    pub text: String,
+}
+
+pub fn code(diagnosis: Diagnosis) -> &'static str {
+    match diagnosis {
+        Diagnosis::PortMissing => "port_missing",
+        Diagnosis::DeviceNoise => "device_noise",
+        Diagnosis::MasterSilent => "master_silent",
+        Diagnosis::LineSilent => "line_silent",
+        Diagnosis::LineNoise => "line_noise",
+        Diagnosis::PeerPlaintext => "peer_plaintext",
+        Diagnosis::WrongKey => "wrong_key",
+        Diagnosis::SettingsDiffer => "settings_differ",
+        Diagnosis::LineTooSlow => "line_too_slow",
+        Diagnosis::SiteSilent => "site_silent",
+        Diagnosis::RtuSilent => "rtu_silent",
+        Diagnosis::KeyOverdue => "key_overdue",
+        Diagnosis::Other => "other",
+    }
+}
+
+fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
+    match (diagnosis, role) {
+        (Diagnosis::PortMissing, _) => "port missing",
+        (Diagnosis::DeviceNoise, Role::Master) => {
+            "noise or wrong baud at the plaintext port: the master sends bytes that are no frames"
+        }
+        (Diagnosis::DeviceNoise, Role::Field) => {
+            "noise or wrong baud at the plaintext port: the RTU sends bytes that are no frames"
+        }
+        (Diagnosis::MasterSilent, Role::Master) => {
+            "master silent: no polls are coming in at the plaintext port"
+        }
+        (Diagnosis::MasterSilent, Role::Field) => {
+            "master silent: the line works, but no polls are coming for this site"
+        }
+        (Diagnosis::LineSilent, Role::Master) => {
+            "line silent: nothing comes back. The line is down, or the far end is off or has \
+             another baud or key"
+        }
+        (Diagnosis::LineSilent, Role::Field) => {
+            "line silent: nothing arrives. The line is down, or the master or its unit has stopped"
+        }
+        (Diagnosis::LineNoise, _) => {
+            "noise or wrong baud on the line: bytes arrive, but no good messages"
+        }
+        (Diagnosis::PeerPlaintext, _) => {
+            "peer sending plaintext: the far end has no unit, or a unit's two cables are swapped"
+        }
+        (Diagnosis::WrongKey, _) => {
+            "wrong key: the two units hold different keys, as when one is restored from a disk \
+             image older than the last rotation"
+        }
+        (Diagnosis::SettingsDiffer, _) => {
+            "settings differ: the far unit has another suite, tag length or protocol"
+        }
+        (Diagnosis::LineTooSlow, _) => {
+            "line too slow: messages take longer than max_delay_ms allows"
+        }
+        (Diagnosis::SiteSilent, _) => {
+            "site silent: the line works, but nothing comes from this site. It is off or cut off, \
+             or has another baud or key"
+        }
+        (Diagnosis::RtuSilent, Role::Master) => {
+            "RTU silent: the site's unit answers, but its device does not"
+        }
+        (Diagnosis::RtuSilent, Role::Field) => {
+            "RTU silent: polls leave the plaintext port, and nothing comes back"
+        }
+        (Diagnosis::KeyOverdue, _) => {
+            "key overdue: run `ssppctl rotate` at the master unit. Traffic goes on"
+        }
+        (Diagnosis::Other, _) => "something that only a later release can name",
+    }
+}
+
+impl Finding {
+    /// `role` is that of the unit which made the diagnosis.
+    pub fn new(diagnosis: Diagnosis, role: Role) -> Self {
+        Self { code: code(diagnosis).into(), text: words(diagnosis, role).into() }
+    }
+
+    pub fn port_missing(why: &str) -> Self {
+        let Self { code, text } = Self::new(Diagnosis::PortMissing, Role::Master);
+        Self { code, text: format!("{text}: {why}") }
+    }
+}
+
+pub fn describe_fault(fault: KeyFault) -> &'static str {
+    match fault {
+        KeyFault::CannotStore => "cannot write its key file",
+        KeyFault::FileChanged => "has a key file that was changed while it ran, and needs a reload",
+        KeyFault::Replacing => "is waiting to hear a replacement unit",
+        KeyFault::OutOfStep => "lost its place in the rotation",
+    }
+}
+
+pub fn describe_failure(failure: Failure) -> String {
+    let fixed = match failure {
+        Failure::NotMaster => "only the master unit gives orders",
+        Failure::TooManyJobs => "too many orders are waiting",
+        Failure::NoLine => "a port is missing, or no call is up",
+        Failure::NoTurn => "the line was never free",
+        Failure::Silent => "no answer",
+        Failure::NotUnderstood => {
+            "the unit answers handshakes, but not this order: it needs a later release"
+        }
+        Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
+        Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),
+        Failure::FarKeys(fault) => return format!("the field unit {}", describe_fault(fault)),
+    };
+    fixed.into()
+}

@@ -1,0 +1,78 @@
+//! What `ssppctl` and `ssppd` say over the control socket: a request in one line of JSON, and then
+//! replies of one line each.
+
+mod address;
+pub mod finding;
+pub mod status;
+
+use serde::{Deserialize, Serialize};
+
+pub use address::{connect, socket_path, with_short_path};
+use status::{FarReport, Status};
+
+pub const MAX_REQUEST_BYTES: u64 = 4096;
+
+/// A site is given by its unit's address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// With `probes`, the daemon first pings a few sites whose polls go unanswered.
+    Status {
+        probes: bool,
+    },
+    FarStatus {
+        unit: u16,
+    },
+    Ping {
+        unit: u16,
+    },
+    Rotate {
+        unit: u16,
+    },
+    Reload,
+    Monitor {
+        plaintext: bool,
+    },
+}
+
+impl Request {
+    pub fn parse(line: &[u8]) -> Result<Self, String> {
+        // The parser's message could repeat the client's bytes.
+        let unknown = "ssppd does not know this request: restart it after an upgrade";
+        serde_json::from_slice(line).map_err(|_| unknown.into())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Status(Box<Status>),
+    FarStatus(FarReport),
+    Pong {
+        round_trip_ms: u64,
+    },
+    Rotated,
+    /// What changed.
+    Reloaded(String),
+    /// The first of a monitor's replies.
+    Watching,
+    Seen(Seen),
+    Failed(String),
+}
+
+/// A line of a monitor.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub since_1970_ms: u64,
+    /// How many lines before it the client was too slow for.
+    pub missed: u64,
+    pub site: Option<String>,
+    pub sight: Sight,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sight {
+    Frame { is_request: bool, len: usize, scada_address: Option<u16>, plaintext: Option<Vec<u8>> },
+    Event(String),
+}

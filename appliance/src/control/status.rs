@@ -1,0 +1,178 @@
+//! A unit's status, as `ssppctl status --json` prints it. `docs/status.md` lists the fields.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::finding::Finding;
+use crate::engine::{Diagnosis, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PortStatus {
+    pub path: String,
+    /// Why it is not open.
+    pub missing: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Counters {
+    pub frames_from_device: u64,
+    pub frames_to_device: u64,
+    pub frames_dropped: u64,
+    pub messages_refused: u64,
+    pub device_noise_bytes: u64,
+    pub line_noise_bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SiteStatus {
+    pub site: String,
+    pub unit: u16,
+    pub suite: String,
+    pub problem: Option<Finding>,
+    pub has_session: bool,
+    pub last_exchange_age_s: Option<u64>,
+    /// None if the clock is behind the key's date.
+    pub key_age_s: Option<u64>,
+    pub key_is_overdue: bool,
+    pub key_rotations: u32,
+    pub next_key: Option<String>,
+    pub frames_to: u64,
+    pub frames_from: u64,
+    pub sessions_opened: u64,
+    pub messages_refused: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub role: String,
+    pub unit: u16,
+    pub protocol: String,
+    pub suite: String,
+    pub uptime_s: u64,
+    /// The first thing that is wrong.
+    pub problem: Option<Finding>,
+    /// Whose it is, unless it is the whole unit's.
+    pub problem_site: Option<String>,
+    pub plaintext_port: PortStatus,
+    pub ciphertext_port: PortStatus,
+    pub last_device_frame_age_s: Option<u64>,
+    pub counters: Counters,
+    pub sites: Vec<SiteStatus>,
+}
+
+/// What a field unit has said of itself over the line.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FarReport {
+    pub version: String,
+    pub uptime_s: u64,
+    pub problem: Option<Finding>,
+    pub last_device_frame_age_s: Option<u64>,
+    pub key_rotations: u32,
+    pub counters: Counters,
+}
+
+/// A peer with no name of its own goes by its role, or else by its address.
+pub fn site_name(peer: &Peer, settings: &Settings) -> String {
+    peer.site.clone().unwrap_or_else(|| match settings.is_multi_drop_master() {
+        true => peer.address.to_string(),
+        false => settings.role.other().name().into(),
+    })
+}
+
+/// `date_s` is the time since 1970.
+pub fn key_age(site: &SiteHealth, date_s: u64) -> Option<Duration> {
+    date_s.checked_sub(site.keys.made_at_s).map(Duration::from_secs)
+}
+
+impl SiteStatus {
+    fn new(peer: &Peer, health: &SiteHealth, settings: &Settings, date_s: u64) -> Self {
+        let key_age = key_age(health, date_s);
+        let key_is_overdue = key_age > Some(settings.max_key_age);
+        let diagnosis = health.diagnosis.or(key_is_overdue.then_some(Diagnosis::KeyOverdue));
+        let is_master = settings.role == Role::Master;
+        Self {
+            site: site_name(peer, settings),
+            unit: peer.address.get(),
+            suite: settings.session.suite.to_string(),
+            problem: diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role)),
+            has_session: health.has_session,
+            last_exchange_age_s: health.quiet.map(|quiet| quiet.as_secs()),
+            key_age_s: key_age.map(|age| age.as_secs()),
+            key_is_overdue,
+            key_rotations: health.keys.rotations,
+            next_key: health.keys.next.filter(|_| is_master).map(|next| next.name().into()),
+            frames_to: health.counts.frames_to,
+            frames_from: health.counts.frames_from,
+            sessions_opened: health.counts.sessions,
+            messages_refused: health.counts.refused,
+        }
+    }
+}
+
+impl Status {
+    /// The ports are the plaintext one, and then the ciphertext one.
+    pub fn new(
+        settings: &Settings,
+        health: &UnitHealth,
+        ports: [PortStatus; 2],
+        date_s: u64,
+    ) -> Self {
+        let pairs = settings.peers.iter().zip(&health.sites);
+        let sites: Vec<_> =
+            pairs.map(|(peer, site)| SiteStatus::new(peer, site, settings, date_s)).collect();
+        let missing = ports.iter().find_map(|port| port.missing.as_deref());
+        let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
+        let diagnosis = health.first_diagnosis().or(overdue);
+        let finding = diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role));
+        let problem = missing.map(Finding::port_missing).or(finding);
+        let mut owners =
+            sites.iter().filter(|site| site.problem.is_some() && site.problem == problem);
+        let problem_site = owners.next().filter(|_| settings.is_multi_drop_master());
+        let [plaintext_port, ciphertext_port] = ports;
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            role: settings.role.name().into(),
+            unit: settings.session.address.get(),
+            protocol: settings.protocol.name().into(),
+            suite: settings.session.suite.to_string(),
+            uptime_s: health.uptime.as_secs(),
+            problem_site: problem_site.map(|site| site.site.clone()),
+            problem,
+            plaintext_port,
+            ciphertext_port,
+            last_device_frame_age_s: health.device_quiet.map(|quiet| quiet.as_secs()),
+            counters: Counters {
+                frames_from_device: health.counts.frames_from_device,
+                frames_to_device: health.counts.frames_to_device,
+                frames_dropped: health.counts.dropped,
+                messages_refused: health.counts.refused,
+                device_noise_bytes: health.counts.device_noise_octets,
+                line_noise_bytes: health.counts.line_noise_octets,
+            },
+            sites,
+        }
+    }
+}
+
+impl From<FarStatus> for FarReport {
+    fn from(far: FarStatus) -> Self {
+        let [major, minor, patch] = far.version;
+        Self {
+            version: format!("{major}.{minor}.{patch}"),
+            uptime_s: far.uptime_s.into(),
+            problem: far.diagnosis.map(|diagnosis| Finding::new(diagnosis, Role::Field)),
+            last_device_frame_age_s: far.device_quiet_s.map(u64::from),
+            key_rotations: far.rotations,
+            counters: Counters {
+                frames_from_device: far.frames_from_device.into(),
+                frames_to_device: far.frames_to_device.into(),
+                frames_dropped: far.dropped.into(),
+                messages_refused: far.refused.into(),
+                device_noise_bytes: far.device_noise_octets.into(),
+                line_noise_bytes: far.line_noise_octets.into(),
+            },
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a reload has changed, in words.
+
+use std::collections::BTreeMap;
+
+use sspp::Address;
+
+use crate::control::status::site_name;
+use crate::engine::Settings;
+use crate::keys::KeyChange;
+
+const MAX_NAMES: usize = 8;
+
+fn list(what: &str, names: &[String]) -> Option<String> {
+    let more = names.len().saturating_sub(MAX_NAMES);
+    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+    let shown = names.get(..MAX_NAMES).unwrap_or(names).join(", ");
+    (!names.is_empty()).then(|| format!("{what} {shown}{more}"))
+}
+
+/// `keys` are in the order of the new settings' peers.
+pub(super) fn describe(old: &Settings, new: &Settings, keys: &[(Address, KeyChange)]) -> String {
+    let mut before: BTreeMap<_, _> = old.peers.iter().map(|peer| (peer.address, peer)).collect();
+    let [mut added, mut rekeyed, mut next, mut edited] = Default::default();
+    for (peer, (_, change)) in new.peers.iter().zip(keys) {
+        let names: &mut Vec<_> = match (before.remove(&peer.address), change) {
+            (None, _) => &mut added,
+            (_, KeyChange::All(_)) => &mut rekeyed,
+            (_, KeyChange::Next(..)) => &mut next,
+            (Some(was), _) if was != peer => &mut edited,
+            _ => continue,
+        };
+        names.push(site_name(peer, new));
+    }
+    let removed: Vec<_> = before.values().map(|peer| site_name(peer, old)).collect();
+    let limits = |s: &Settings| {
+        (s.session.session_lifetime, s.session.max_delay, s.hold_off, s.max_quiet, s.max_key_age)
+    };
+    let parts = [
+        list("added", &added),
+        list("removed", &removed),
+        list("a new key for", &rekeyed),
+        list("another next key for", &next),
+        list("another name or addresses for", &edited),
+        (old.clear_addresses != new.clear_addresses).then(|| "other clear addresses".into()),
+        (limits(old) != limits(new)).then(|| "other time limits".into()),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    if parts.is_empty() { "nothing has changed".into() } else { parts.join("; ") }
+}

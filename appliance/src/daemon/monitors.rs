@@ -1,0 +1,59 @@
+//! The clients that are watching frames go by. A slow one misses lines.
+
+use std::sync::mpsc::{SyncSender, TrySendError};
+
+use super::operator::Answer;
+use super::system;
+use crate::control::{Reply, Seen, Sight};
+
+const MAX_MONITORS: usize = 4;
+
+struct Monitor {
+    answers: SyncSender<Answer>,
+    wants_plaintext: bool,
+    missed: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Monitors(Vec<Monitor>);
+
+impl Monitors {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Returns whether there was room.
+    pub fn add(&mut self, answers: SyncSender<Answer>, wants_plaintext: bool) -> bool {
+        self.forget_gone();
+        let has_room = self.0.len() < MAX_MONITORS;
+        let reply =
+            if has_room { Reply::Watching } else { Reply::Failed("too many monitors".into()) };
+        answers.try_send(Answer::Reply(reply)).ok();
+        self.0.extend(has_room.then_some(Monitor { answers, wants_plaintext, missed: 0 }));
+        has_room
+    }
+
+    pub fn forget_gone(&mut self) {
+        let is_gone = |sent| matches!(sent, Err(TrySendError::Disconnected(_)));
+        self.0.retain(|monitor| !is_gone(monitor.answers.try_send(Answer::Nothing)));
+    }
+
+    /// `sight` is told whether to include plaintext.
+    pub fn show(&mut self, site: Option<&str>, sight: impl Fn(bool) -> Sight) {
+        self.0.retain_mut(|monitor| {
+            let seen = Seen {
+                since_1970_ms: system::date().as_millis() as u64,
+                missed: std::mem::take(&mut monitor.missed),
+                site: site.map(String::from),
+                sight: sight(monitor.wants_plaintext),
+            };
+            let missed = seen.missed;
+            match monitor.answers.try_send(Answer::Reply(Reply::Seen(seen))) {
+                Ok(()) => {}
+                Err(TrySendError::Full(_)) => monitor.missed = missed + 1,
+                Err(TrySendError::Disconnected(_)) => return false,
+            }
+            true
+        });
+    }
+}

@@ -1,0 +1,227 @@
+//! What is wrong, judged from the evidence when someone asks.
+
+use std::time::Duration;
+
+use sspp::{Address, Endpoint, Instant};
+
+use super::{Health, Site, SiteCounts, UnitCounts};
+use crate::engine::{Role, Settings, Side, Topology};
+use crate::keys::KeyFacts;
+use crate::scada::{Framed, Framer};
+
+/// More than a radio's squelch or a driver's glitches leave between messages.
+const MIN_NOISE_LEN: usize = 16;
+const MIN_DAMAGED_MESSAGES: u32 = 2;
+const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
+
+/// In the order in which to look into them. The numbers go on the wire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Diagnosis {
+    PortMissing = 1,
+    DeviceNoise = 2,
+    MasterSilent = 3,
+    LineSilent = 4,
+    LineNoise = 5,
+    PeerPlaintext = 6,
+    WrongKey = 7,
+    SettingsDiffer = 8,
+    LineTooSlow = 9,
+    SiteSilent = 10,
+    RtuSilent = 11,
+    KeyOverdue = 12,
+    /// Of a later release.
+    Other = 255,
+}
+
+impl Diagnosis {
+    pub const ALL: [Self; 13] = [
+        Self::PortMissing,
+        Self::DeviceNoise,
+        Self::MasterSilent,
+        Self::LineSilent,
+        Self::LineNoise,
+        Self::PeerPlaintext,
+        Self::WrongKey,
+        Self::SettingsDiffer,
+        Self::LineTooSlow,
+        Self::SiteSilent,
+        Self::RtuSilent,
+        Self::KeyOverdue,
+        Self::Other,
+    ];
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct SiteHealth {
+    pub peer: Address,
+    pub diagnosis: Option<Diagnosis>,
+    pub has_session: bool,
+    /// Since its last authentic frame.
+    pub quiet: Option<Duration>,
+    pub counts: SiteCounts,
+    pub keys: KeyFacts,
+}
+
+#[derive(Debug, Clone)]
+pub struct UnitHealth {
+    /// What is wrong at our own plaintext port.
+    pub device_diagnosis: Option<Diagnosis>,
+    pub uptime: Duration,
+    pub device_quiet: Option<Duration>,
+    pub counts: UnitCounts,
+    pub sites: Vec<SiteHealth>,
+}
+
+impl UnitHealth {
+    pub fn first_diagnosis(&self) -> Option<Diagnosis> {
+        let of_sites = self.sites.iter().filter_map(|site| site.diagnosis);
+        of_sites.chain(self.device_diagnosis).min_by_key(|&diagnosis| diagnosis as u8)
+    }
+}
+
+struct Judge<'a> {
+    health: &'a Health,
+    settings: &'a Settings,
+    /// What has come from the line in place of messages.
+    garble: Option<Diagnosis>,
+    now: Instant,
+}
+
+impl Judge<'_> {
+    fn is_recent(&self, at: Option<Instant>) -> bool {
+        at.is_some_and(|at| self.now.since(at) <= self.settings.max_quiet)
+    }
+
+    fn device(&self) -> Option<Diagnosis> {
+        let (health, patience) = (self.health, self.settings.session.max_delay);
+        let silence = match self.settings.role {
+            Role::Master => {
+                (!self.is_recent(health.device_frame_at)).then_some(Diagnosis::MasterSilent)
+            }
+            Role::Field => {
+                health.requests.failing_since(patience, self.now).map(|_| Diagnosis::RtuSilent)
+            }
+        };
+        silence.map(|silence| {
+            if health.device_noise_len >= MIN_NOISE_LEN { Diagnosis::DeviceNoise } else { silence }
+        })
+    }
+
+    fn site(&self, site: &Site, has_session: bool) -> Option<Diagnosis> {
+        let patience = self.settings.session.max_delay;
+        let polls_since = site.polls.failing_since(patience, self.now);
+        let calls_since = site.calls.failing_since(Duration::ZERO, self.now);
+        let failing_since = polls_since.or(calls_since.map(|at| at - patience));
+        let is_failing = match self.settings.role {
+            Role::Master => failing_since.is_some() || self.health.message_at.is_none(),
+            Role::Field => !self.is_recent(self.health.message_at),
+        };
+        let is_plain = self.garble == Some(Diagnosis::PeerPlaintext)
+            && self.settings.topology == Topology::PointToPoint;
+        let is_noisy = self.health.bad_data_tags_in_a_row >= MIN_DAMAGED_MESSAGES
+            && (failing_since.is_some() || self.settings.role == Role::Field);
+        let shown = [
+            self.garble.filter(|_| is_failing || is_plain),
+            is_noisy.then_some(Diagnosis::LineNoise),
+            site.has_wrong_key.then_some(Diagnosis::WrongKey),
+            site.settings_differ.then_some(Diagnosis::SettingsDiffer),
+            site.is_late.then_some(Diagnosis::LineTooSlow),
+        ];
+        let silence = match self.settings.role {
+            Role::Master => {
+                failing_since.map(|since| self.silence_at_master(site, has_session, since))
+            }
+            Role::Field if self.is_recent(site.last_frame_at) => None,
+            Role::Field if is_failing => Some(Diagnosis::LineSilent),
+            Role::Field => Some(Diagnosis::MasterSilent),
+        };
+        shown.into_iter().flatten().next().or(silence)
+    }
+
+    fn silence_at_master(&self, site: &Site, has_session: bool, since: Instant) -> Diagnosis {
+        let unit_answers =
+            site.calls.first_at.is_none() && site.last_heard_at > site.polls.second_at;
+        // A call is known to be lost only some time after it went.
+        let called_at = site.calls.first_at.map(|at| at - self.settings.session.max_delay);
+        if has_session && unit_answers {
+            Diagnosis::RtuSilent
+        } else if self.health.line_input_at < called_at.max(Some(since)) {
+            Diagnosis::LineSilent
+        } else {
+            Diagnosis::SiteSilent
+        }
+    }
+}
+
+impl Health {
+    /// How many of the stray octets are in frames that the far device could have sent.
+    fn plaintext_len(&self, settings: &Settings) -> usize {
+        let grammar = settings.grammar_from(settings.role.other());
+        let mut framer = Framer::new(grammar, settings.silences(Side::Ciphertext));
+        framer.push(&Vec::from(self.garble.strays.clone()), Instant::ORIGIN);
+        while let Some(at) = framer.next_deadline() {
+            framer.handle_timeout(at);
+        }
+        let len = |framed| if let Framed::Frame(frame) = framed { frame.octets.len() } else { 0 };
+        std::iter::from_fn(|| framer.poll()).map(len).sum()
+    }
+
+    fn garble(&self, settings: &Settings) -> Option<Diagnosis> {
+        let (stray_len, plaintext_len) = (self.garble.strays.len(), self.plaintext_len(settings));
+        // On two wires a unit also hears frames that go the other way, and noise holds a Modbus
+        // frame now and then.
+        let is_plaintext = plaintext_len > 0 && plaintext_len * 8 >= stray_len;
+        let has_clear_drops = !settings.clear_addresses.is_empty();
+        if self.garble.has_refused_plaintext || (is_plaintext && !has_clear_drops) {
+            return Some(Diagnosis::PeerPlaintext);
+        }
+        let is_noise = !is_plaintext && stray_len >= MIN_NOISE_LEN;
+        (is_noise || self.garble.damaged >= MIN_DAMAGED_MESSAGES).then_some(Diagnosis::LineNoise)
+    }
+
+    pub fn judge(
+        &self,
+        (settings, endpoint): (&Settings, &Endpoint),
+        facts: impl Fn(Address) -> KeyFacts,
+        dropped: u64,
+        now: Instant,
+    ) -> UnitHealth {
+        let judge = Judge { health: self, settings, garble: self.garble(settings), now };
+        let site_health = |peer: Address| {
+            let (site, has_session) =
+                (self.sites.get(&peer)?, endpoint.has_working_session(peer, now));
+            Some(SiteHealth {
+                peer,
+                diagnosis: judge.site(site, has_session),
+                has_session,
+                quiet: site.last_frame_at.map(|at| now.since(at)),
+                counts: site.counts,
+                keys: facts(peer),
+            })
+        };
+        UnitHealth {
+            device_diagnosis: judge.device(),
+            uptime: now.since(self.started_at.unwrap_or(now)),
+            device_quiet: self.device_frame_at.map(|at| now.since(at)),
+            counts: UnitCounts { dropped, ..self.counts },
+            sites: settings.peers.iter().filter_map(|peer| site_health(peer.address)).collect(),
+        }
+    }
+
+    /// A site whose polls go unanswered though it has a session. Only a word with its unit can
+    /// tell a silent device from a silent line.
+    pub fn take_site_to_probe(
+        &mut self,
+        (settings, endpoint): (&Settings, &Endpoint),
+        now: Instant,
+    ) -> Option<Address> {
+        let in_doubt = self.sites.iter_mut().filter(|(peer, site)| {
+            site.polls.failing_since(settings.session.max_delay, now).is_some()
+                && site.probed_at.is_none_or(|at| now.since(at) >= MIN_PROBE_INTERVAL)
+                && endpoint.has_working_session(**peer, now)
+        });
+        let (&peer, site) = in_doubt.min_by_key(|(_, site)| site.probed_at)?;
+        site.probed_at = Some(now);
+        Some(peer)
+    }
+}

@@ -1,0 +1,323 @@
+//! The master unit's half: one job at a time, each a few orders to one site.
+//!
+//! An order that goes unanswered is followed by a handshake. That mends a lost session, shows which
+//! key the site holds, and tells a silent site from one that knows no orders.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use sspp::orders::Mail;
+use sspp::{Address, Control, CryptoError, Endpoint, Instant};
+
+use super::text::{FarStatus, Order, Report};
+use super::{Duty, Tasks};
+use crate::engine::Settings;
+use crate::keys::{Done, KeyFault, KeyOutcome, Work};
+
+const MAX_JOBS: usize = 64;
+const MAX_LOST_ORDERS: u8 = 3;
+/// Two under each key.
+const MAX_LOST_CALLS: u8 = 4;
+const PENDING_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PENDING_REPORTS: u8 = 40;
+/// Longer than a select holds the line.
+const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(30);
+const MAX_WAIT_FOR_DISK: Duration = Duration::from_secs(30);
+const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Ping,
+    Status,
+    /// A ping that is tried only once.
+    Probe,
+    Rotate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Success {
+    Pong { round_trip: Duration },
+    Status(FarStatus),
+    Rotated,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Failure {
+    NotMaster,
+    TooManyJobs,
+    /// A port is lost, or there is no call.
+    NoLine,
+    NoTurn,
+    Silent,
+    /// It answers handshakes, and not this order.
+    NotUnderstood,
+    /// A reload removed the site or changed its keys.
+    Reloaded,
+    OwnKeys(KeyFault),
+    FarKeys(KeyFault),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Finished {
+    pub id: u64,
+    pub peer: Address,
+    pub goal: Goal,
+    pub result: Result<Success, Failure>,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Start,
+    OrderDue { order: Order, from: Instant },
+    Ordered { order: Order, at: Instant },
+    CallDue,
+    Called,
+    Keeping { ticket: u64 },
+}
+
+struct Job {
+    id: u64,
+    peer: Address,
+    goal: Goal,
+    step: Step,
+    /// When the step has failed.
+    until: Instant,
+    lost_orders: u8,
+    lost_calls: u8,
+    pending_reports: u8,
+    has_reported: bool,
+    has_agreed: bool,
+}
+
+impl Job {
+    fn order(&mut self, order: Order, from: Instant) {
+        (self.step, self.until) = (Step::OrderDue { order, from }, from + MAX_WAIT_FOR_TURN);
+    }
+
+    fn keep(&mut self, ticket: u64, now: Instant) {
+        (self.step, self.until) = (Step::Keeping { ticket }, now + MAX_WAIT_FOR_DISK);
+    }
+
+    /// The reason to give up, if there is one.
+    fn note_timeout(&mut self, now: Instant) -> Option<Failure> {
+        match self.step {
+            Step::Ordered { .. } => self.lost_orders += 1,
+            Step::Called => self.lost_calls += 1,
+            Step::Keeping { .. } => return Some(Failure::OwnKeys(KeyFault::CannotStore)),
+            Step::Start | Step::OrderDue { .. } | Step::CallDue => return Some(Failure::NoTurn),
+        }
+        (self.step, self.until) = (Step::CallDue, now + MAX_WAIT_FOR_TURN);
+        // Each lost order but the first has followed a handshake.
+        match self.lost_orders >= MAX_LOST_ORDERS {
+            true if !self.has_reported && self.lost_calls == 0 => Some(Failure::NotUnderstood),
+            true => Some(Failure::Silent),
+            false => (self.goal == Goal::Probe || self.lost_calls >= MAX_LOST_CALLS)
+                .then_some(Failure::Silent),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Giver {
+    answer_wait: Duration,
+    /// The first is under way.
+    jobs: VecDeque<Job>,
+    last_id: u64,
+    finished: VecDeque<Finished>,
+    resumed_at: BTreeMap<Address, Instant>,
+}
+
+impl Giver {
+    pub fn new(settings: &Settings) -> Self {
+        let mut giver = Self::default();
+        giver.set_limits(settings);
+        giver
+    }
+
+    pub fn set_limits(&mut self, settings: &Settings) {
+        self.answer_wait = settings.session.max_delay + settings.session.handshake_time();
+    }
+
+    pub fn add(&mut self, peer: Address, goal: Goal) -> Result<u64, Failure> {
+        if self.jobs.len() + self.finished.len() >= MAX_JOBS {
+            return Err(Failure::TooManyJobs);
+        }
+        self.last_id += 1;
+        self.jobs.push_back(Job {
+            id: self.last_id,
+            peer,
+            goal,
+            step: Step::Start,
+            until: Instant::ORIGIN,
+            lost_orders: 0,
+            lost_calls: 0,
+            pending_reports: 0,
+            has_reported: false,
+            has_agreed: false,
+        });
+        Ok(self.last_id)
+    }
+
+    /// The site is back under its old key, so a rotation was cut short.
+    pub fn resume_rotation(&mut self, peer: Address, now: Instant) {
+        self.resumed_at.retain(|_, at| now.since(*at) < MIN_RESUME_INTERVAL);
+        let is_rotating = self.jobs.iter().any(|job| (job.peer, job.goal) == (peer, Goal::Rotate));
+        // Half the room is kept for an operator's orders.
+        if !is_rotating && !self.resumed_at.contains_key(&peer) && self.jobs.len() < MAX_JOBS / 2 {
+            let added = self.add(peer, Goal::Rotate);
+            self.resumed_at.extend(added.map(|_| (peer, now)));
+        }
+    }
+
+    pub fn poll_finished(&mut self) -> Option<Finished> {
+        self.finished.pop_front()
+    }
+
+    fn finish(&mut self, result: Result<Success, Failure>) {
+        if let Some(Job { id, peer, goal, .. }) = self.jobs.pop_front() {
+            self.finished.push_back(Finished { id, peer, goal, result });
+        }
+    }
+
+    pub fn fail_where(&mut self, is_affected: impl Fn(Address) -> bool, failure: Failure) {
+        self.jobs.retain(|&Job { id, peer, goal, .. }| {
+            let finished = Finished { id, peer, goal, result: Err(failure) };
+            self.finished.extend(is_affected(peer).then_some(finished));
+            !is_affected(peer)
+        });
+    }
+
+    fn job_for(&mut self, peer: Address) -> Option<&mut Job> {
+        self.jobs.front_mut().filter(|job| job.peer == peer)
+    }
+
+    /// Returns a peer that has just failed to answer.
+    pub fn advance(&mut self, tasks: &mut Tasks, now: Instant) -> Option<Address> {
+        let job = self.jobs.front_mut()?;
+        let mut silent_peer = None;
+        if !matches!(job.step, Step::Start) && job.until <= now {
+            silent_peer =
+                matches!(job.step, Step::Ordered { .. } | Step::Called).then_some(job.peer);
+            if let Some(failure) = job.note_timeout(now) {
+                self.finish(Err(failure));
+            }
+        }
+        if let Some(job) = self.jobs.front_mut().filter(|job| matches!(job.step, Step::Start)) {
+            match job.goal {
+                Goal::Ping | Goal::Probe => job.order(Order::Ping, now),
+                Goal::Status => job.order(Order::Status, now),
+                Goal::Rotate => job.keep(tasks.push(job.peer, Work::Propose), now),
+            }
+        }
+        silent_peer
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.jobs.front().map(|job| job.until)
+    }
+
+    pub fn duty(&self, endpoint: &Endpoint, now: Instant) -> Option<Duty> {
+        let &Job { peer, step, .. } = self.jobs.front()?;
+        let (control, from) = match step {
+            Step::OrderDue { from, .. } if endpoint.has_working_session(peer, now) => {
+                (endpoint.urgency(peer, Control::Begin, now).map(|_| Control::Begin), from)
+            }
+            Step::OrderDue { .. } | Step::CallDue => (Some(Control::Open), now),
+            _ => return None,
+        };
+        Some(Duty { peer, control, from })
+    }
+
+    pub fn write(
+        &self,
+        endpoint: &mut Endpoint,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        if let Some(&Job { peer, step: Step::OrderDue { order, .. }, .. }) = self.jobs.front() {
+            endpoint.send_order(peer, (&order.encode(), order.key()), now, line)?;
+        }
+        Ok(())
+    }
+
+    pub fn note_sent(&mut self, duty: Duty, at: Instant, until: Instant) {
+        let Some(job) = self.jobs.front_mut() else { return };
+        job.step = match (duty.control, job.step) {
+            (Some(Control::Open), _) => Step::Called,
+            (None, Step::OrderDue { order, .. }) => Step::Ordered { order, at },
+            _ => return,
+        };
+        job.until = until + self.answer_wait;
+    }
+
+    /// A rotation starts again too, since a site that has restarted has forgotten its offer.
+    pub fn note_session(&mut self, peer: Address) {
+        if let Some(job) =
+            self.job_for(peer).filter(|j| matches!(j.step, Step::Called | Step::CallDue))
+        {
+            job.step = Step::Start;
+        }
+    }
+
+    /// The endpoint calls such a site by itself.
+    pub fn note_session_lost(&mut self, peer: Address, now: Instant) {
+        let until = now + self.answer_wait;
+        if let Some(job) = self.job_for(peer).filter(|job| matches!(job.step, Step::Ordered { .. }))
+        {
+            (job.step, job.until) = (Step::Called, until);
+            job.lost_orders = job.lost_orders.saturating_add(1);
+            job.has_reported = true;
+            if job.lost_orders > MAX_LOST_ORDERS {
+                self.finish(Err(Failure::Silent));
+            }
+        }
+    }
+
+    pub fn note_key_changed(&mut self, peer: Address, ticket: u64, now: Instant) {
+        if let Some(job) = self.job_for(peer).filter(|job| job.has_agreed) {
+            job.keep(ticket, now);
+        }
+    }
+
+    pub fn take_report(&mut self, mail: &Mail, tasks: &mut Tasks, now: Instant) {
+        let Some(job) = self.job_for(mail.peer) else { return };
+        let Step::Ordered { order, at } = job.step else { return };
+        job.has_reported = true;
+        let result = match (order, Report::decode(&mail.text)) {
+            (Order::Ping, Some(Report::Pong)) => Ok(Success::Pong { round_trip: now.since(at) }),
+            (Order::Status, Some(Report::Status(status))) => Ok(Success::Status(status)),
+            (Order::Propose(_), Some(Report::Offer(share))) => {
+                return job.keep(tasks.push(job.peer, Work::Agree(share)), now);
+            }
+            (_, Some(Report::Pending)) if job.pending_reports < MAX_PENDING_REPORTS => {
+                job.pending_reports += 1;
+                return job.order(order, now + PENDING_PAUSE);
+            }
+            (_, Some(Report::Pending)) => Err(Failure::FarKeys(KeyFault::CannotStore)),
+            (_, Some(Report::Failed(fault))) => Err(Failure::FarKeys(fault)),
+            // A true report of a commit comes under the new key, and has ended this step.
+            _ => Err(Failure::NotUnderstood),
+        };
+        self.finish(result);
+    }
+
+    pub fn take_outcome(&mut self, outcome: KeyOutcome, endpoint: &mut Endpoint, now: Instant) {
+        let KeyOutcome { task, result, .. } = outcome;
+        let is_awaited =
+            |job: &&mut Job| matches!(job.step, Step::Keeping { ticket } if ticket == task.ticket);
+        let job = self.jobs.front_mut().filter(is_awaited);
+        match (result, job) {
+            (Ok(Done::Agreed { next }), job) => {
+                endpoint.set_next_key(task.peer, Some(next));
+                if let Some(job) = job {
+                    job.has_agreed = true;
+                    job.order(Order::Commit, now);
+                }
+            }
+            (Ok(Done::Proposed(proposal)), Some(job)) => job.order(Order::Propose(proposal), now),
+            (Ok(Done::Promoted), Some(_)) => self.finish(Ok(Success::Rotated)),
+            (Err(fault), Some(_)) => self.finish(Err(Failure::OwnKeys(fault))),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Orders from a master module to a field module, and the reports that answer them. What they say
+//! is the caller's business. This is the appliance's own, and no interface for other programs.
+
+use zeroize::Zeroizing;
+
+use crate::crypto::{CryptoError, Random, hkdf_sha256};
+use crate::ephemeral::{Ephemeral, Part};
+use crate::key::{KEY_LEN, LongTermKey};
+use crate::wire::{Address, PUBLIC_KEY_LEN, ROTATION_LABEL};
+
+/// A module's part in orders.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OrderRole {
+    /// It sends orders, and takes none.
+    Gives,
+    /// It takes orders, and sends none.
+    Obeys,
+}
+
+/// Which of a peer's long-term keys protects a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyChoice {
+    /// The one in use.
+    Current,
+    /// The one that is to follow it.
+    Next,
+}
+
+/// An order that is authentic, new and fresh; or the report that answers our last order.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mail {
+    /// Who sent it.
+    pub peer: Address,
+    /// What it says.
+    pub text: Vec<u8>,
+    /// A report is always under the current key.
+    pub key: KeyChoice,
+}
+
+/// A public key in a rotation.
+pub type Share = [u8; PUBLIC_KEY_LEN];
+
+/// One end's half of the key agreement that makes a new long-term key.
+pub struct Rotation(Ephemeral);
+
+impl Rotation {
+    /// With a new key pair.
+    pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
+        Ephemeral::new(random).map(Self)
+    }
+
+    /// What the other end needs.
+    pub fn share(&self) -> Share {
+        self.0.public
+    }
+
+    /// The key that follows `key`. `None` if the peer's share is of small order.
+    pub fn finish(
+        self,
+        role: OrderRole,
+        (own, peer): (Address, Address),
+        peer_share: &Share,
+        key: &dyn LongTermKey,
+    ) -> Result<Option<Zeroizing<[u8; KEY_LEN]>>, CryptoError> {
+        if !Ephemeral::is_usable(peer_share)? {
+            return Ok(None);
+        }
+        let (part, shares) = match role {
+            OrderRole::Gives => (Part::Opener { own, peer }, [self.share(), *peer_share]),
+            OrderRole::Obeys => (Part::Answerer { own, peer }, [*peer_share, self.share()]),
+        };
+        let exchanged = self.0.agree(peer_share, part, key)?;
+        let mut next_key = Zeroizing::new([0; KEY_LEN]);
+        hkdf_sha256(shares.as_flattened(), &exchanged.0, ROTATION_LABEL, &mut *next_key)?;
+        Ok(Some(next_key))
+    }
+}

@@ -1,0 +1,42 @@
+//! A unit's key files, which outlast its power.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sspp::Address;
+use sspp_appliance::keys::{KeyFault, KeyRecord, KeyStore};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DiskFault {
+    #[default]
+    None,
+    ReadOnly,
+    /// Each write lands, and reports an error.
+    Lying,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Disk {
+    pub records: BTreeMap<Address, KeyRecord>,
+    /// What each of the keeper's tasks takes.
+    pub task_time: Duration,
+    pub fault: DiskFault,
+}
+
+impl KeyStore for Disk {
+    fn replace(
+        &mut self,
+        peer: Address,
+        is_expected: &mut dyn FnMut(&KeyRecord) -> bool,
+        record: &KeyRecord,
+    ) -> Result<(), KeyFault> {
+        let stored = self.records.get_mut(&peer).ok_or(KeyFault::CannotStore)?;
+        if !is_expected(stored) {
+            return Err(KeyFault::FileChanged);
+        }
+        if self.fault != DiskFault::ReadOnly {
+            *stored = record.clone();
+        }
+        if self.fault == DiskFault::None { Ok(()) } else { Err(KeyFault::CannotStore) }
+    }
+}

@@ -1,0 +1,236 @@
+//! Each fault is caused, and both ends are asked what is wrong.
+
+use Diagnosis::*;
+
+use crate::common::*;
+use crate::line::*;
+use crate::operator::*;
+
+/// As `ssppctl status` asks.
+fn diagnosis(link: &mut Link, station: usize) -> Option<Diagnosis> {
+    while let Some(id) = link.operate(station, |engine, now| engine.probe(now)) {
+        while result_of(link, id).is_none() {
+            link.run_for(ms(10));
+        }
+    }
+    link.operate(station, |engine, now| engine.health(now)).first_diagnosis()
+}
+
+fn both(link: &mut Link) -> [Option<Diagnosis>; 2] {
+    let field = diagnosis(link, 1);
+    [diagnosis(link, 0), field]
+}
+
+fn each_line() -> impl Iterator<Item = LinkSpec> {
+    let lines =
+        BINARY_PROTOCOLS.into_iter().flat_map(|protocol| every_line(protocol, usual_suite(), 9600));
+    lines.map(|spec| spec.with(|settings| settings.max_quiet = seconds(20)))
+}
+
+/// For longer than the line may be quiet.
+fn poll_in_vain(link: &mut Link) {
+    (0..6).for_each(|_| assert_eq!(poll(link, 1), None));
+}
+
+fn poll_all(link: &mut Link) {
+    link.stations().skip(1).for_each(|station| assert!(comes_back(link, station)));
+}
+
+#[test]
+fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
+    for spec in each_line() {
+        let mut link =
+            polled(spec.with(|settings| settings.session.session_lifetime = seconds(30)));
+        let protocol = link.settings(Master).protocol;
+        for serial in 0..12 {
+            for (from, frame) in [
+                (0usize, request_to(protocol, 17, serial)),
+                (1, response_from(protocol, 17, serial)),
+            ] {
+                link.send(from, &frame);
+                for _ in 0..if from == 0 { 30 } else { 350 } {
+                    link.run_for(ms(15));
+                    assert_eq!(both(&mut link), [None; 2]);
+                }
+            }
+        }
+        let health = link.operate(Master, |engine, now| engine.health(now));
+        let (counts, site) = (health.counts, health.sites[0]);
+        assert_eq!((counts.line_noise_octets, counts.refused, counts.dropped), (0, 0, 0));
+        assert_eq!((site.counts.frames_to, site.counts.frames_from), (13, 13));
+        assert!(site.counts.sessions > 1 && site.quiet.unwrap() < seconds(6));
+    }
+}
+
+#[test]
+fn a_silent_master() {
+    for spec in each_line() {
+        let mut link = polled(spec);
+        link.run_for(seconds(21));
+        assert_eq!(both(&mut link), [Some(MasterSilent), Some(LineSilent)]);
+        assert!(order(&mut link, 1, Goal::Ping).is_ok());
+        assert_eq!(both(&mut link), [Some(MasterSilent); 2]);
+        poll_all(&mut link);
+        assert_eq!(both(&mut link), [None; 2]);
+    }
+}
+
+#[test]
+fn a_cut_line() {
+    for spec in each_line() {
+        let mut link = polled(spec);
+        link.stations().for_each(|station| link.set_tap(station, |_| None));
+        poll_in_vain(&mut link);
+        assert_eq!(both(&mut link), [Some(LineSilent); 2]);
+        link.stations().for_each(|station| link.clear_tap(station));
+        poll_all(&mut link);
+        assert_eq!(both(&mut link), [None; 2]);
+    }
+}
+
+#[test]
+fn one_dead_site_among_others() {
+    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 2));
+    link.power_off(1usize);
+    let poll_both = |link: &mut Link| assert!(poll(link, 1).is_none() && poll(link, 2).is_some());
+    (0..3).for_each(|_| poll_both(&mut link));
+    let id = link.operate(Master, |engine, now| engine.probe(now)).unwrap();
+    (0..2).for_each(|_| poll_both(&mut link));
+    assert_eq!(result_of(&mut link, id), Some(Err(Failure::Silent)));
+    let sites = link.operate(Master, |engine, now| engine.health(now)).sites;
+    assert_eq!((sites[0].diagnosis, sites[1].diagnosis), (Some(SiteSilent), None));
+}
+
+/// What a receiver at the wrong baud makes of the line: as many octets, and no sense.
+fn garble(link: &mut Link, from: usize) {
+    let mut rng = fastrand::Rng::with_seed(3);
+    link.set_tap(from, move |_| Some(rng.u8(..)));
+}
+
+#[test]
+fn noise_or_the_wrong_baud_on_the_line() {
+    for spec in each_line() {
+        for from in [0, 1] {
+            let mut link = polled(spec.clone());
+            garble(&mut link, from);
+            poll_in_vain(&mut link);
+            assert_eq!(diagnosis(&mut link, 1 - from), Some(LineNoise));
+            assert!(link.operate(1 - from, |e, now| e.health(now)).counts.line_noise_octets > 100);
+        }
+    }
+}
+
+#[test]
+fn noise_or_the_wrong_baud_at_a_plaintext_port() {
+    for spec in each_line() {
+        let mut link = polled(spec);
+        let request = request_to(link.settings(Master).protocol, 17, 1);
+        for _ in 0..6 {
+            link.send(Master, &request);
+            link.run_for(seconds(2));
+            link.send(1usize, &[0xF8, 0x80, 0x78, 0xF8, 0x80]);
+            link.run_for(seconds(2));
+        }
+        assert_eq!(both(&mut link), [Some(RtuSilent), Some(DeviceNoise)]);
+        for _ in 0..6 {
+            link.send(Master, &[0xF8, 0x80, 0x78, 0xF8, 0x80]);
+            link.run_for(seconds(4));
+        }
+        assert_eq!(diagnosis(&mut link, 0), Some(DeviceNoise));
+    }
+}
+
+#[test]
+fn a_peer_that_sends_plaintext() {
+    for protocol in [Dnp3, ModbusRtu, ModbusAscii] {
+        for mut spec in every_line(protocol, usual_suite(), 9600) {
+            let mut bare_master = spec.clone();
+            bare_master.has_unit[0] = false;
+            let mut link = Link::running(bare_master);
+            poll_in_vain(&mut link);
+            assert_eq!(diagnosis(&mut link, 1), Some(PeerPlaintext));
+
+            spec.has_unit[1] = false;
+            let mut link = Link::running(spec);
+            poll_in_vain(&mut link);
+            link.send(1usize, &response_from(protocol, 17, 1));
+            link.run_for(ms(100));
+            assert_eq!(diagnosis(&mut link, 0), Some(PeerPlaintext));
+        }
+    }
+}
+
+#[test]
+fn the_clear_drops_of_a_mixed_line_are_no_fault() {
+    for protocol in BINARY_PROTOCOLS {
+        let sites = [Site::protected(17), Site::clear(18)];
+        let mut link =
+            polled(LinkSpec::new(protocol, usual_suite(), 9600).with_drops(&sites).half_duplex());
+        (0..40).for_each(|_| assert!(poll(&mut link, 2).is_some()));
+        assert_eq!(both(&mut link), [None; 2]);
+    }
+}
+
+#[test]
+fn a_wrong_key() {
+    for mut spec in each_line() {
+        let speaks_unasked = spec.settings.len() == 2 && !spec.bus.two_wire;
+        spec.keys[1] = [0x33; 32];
+        let mut link = Link::running(spec);
+        poll_in_vain(&mut link);
+        // A message with a wrong tag gets no answer.
+        let at_master = if speaks_unasked { WrongKey } else { LineSilent };
+        assert_eq!(both(&mut link), [Some(at_master), Some(WrongKey)]);
+    }
+}
+
+#[test]
+fn another_suite() {
+    for mut spec in each_line() {
+        spec.settings[1].session.suite = Suite::Cleartext;
+        let mut link = Link::running(spec);
+        poll_in_vain(&mut link);
+        assert_eq!(both(&mut link), [Some(SettingsDiffer); 2]);
+    }
+}
+
+#[test]
+fn a_line_slower_than_the_delay_limit() {
+    let mut spec = LinkSpec::new(Dnp3, usual_suite(), 9600);
+    spec.bus.key_up = seconds(1);
+    let mut link = Link::running(spec);
+    poll_in_vain(&mut link);
+    assert_eq!(diagnosis(&mut link, 0), Some(LineTooSlow));
+}
+
+#[test]
+fn a_silent_rtu_and_then_a_cut_line() {
+    for spec in each_line() {
+        let mut link = polled(spec);
+        let request = request_to(link.settings(Master).protocol, 17, 1);
+        let poll_unanswered = |link: &mut Link| {
+            for _ in 0..6 {
+                link.send(Master, &request);
+                link.run_for(seconds(4));
+            }
+        };
+        poll_unanswered(&mut link);
+        assert_eq!(both(&mut link), [Some(RtuSilent); 2]);
+        let Ok(Success::Status(far)) = order(&mut link, 1, Goal::Status) else { panic!() };
+        assert_eq!(far.diagnosis, Some(RtuSilent));
+        link.set_tap(1usize, |_| None);
+        poll_unanswered(&mut link);
+        assert_eq!(diagnosis(&mut link, 0), Some(LineSilent));
+    }
+}
+
+#[test]
+fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
+    let mut link = polled(LinkSpec::new(Dnp3, usual_suite(), 9600));
+    for _ in 0..66 {
+        link.send(Master, &request(Dnp3, 1));
+        link.run_for(seconds(1));
+        diagnosis(&mut link, 0);
+    }
+    assert_eq!(message_types(&mut link, Master).iter().filter(|&&kind| kind == ORD).count(), 4);
+}

@@ -1,0 +1,144 @@
+//! Asking a running daemon.
+
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sspp_appliance::config::{Config, Problem, printable, quoted};
+use sspp_appliance::control::finding::Finding;
+use sspp_appliance::control::status::{SiteStatus, Status};
+use sspp_appliance::control::{self, Reply, Request};
+use sspp_appliance::port::unavailable_ports;
+
+use crate::unit_config::UnitConfig;
+
+/// Longer than a status takes with its probes. An order ends by the daemon's own limits.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+pub struct DaemonSocket {
+    #[command(flatten)]
+    unit: UnitConfig,
+    /// The daemon's socket, if it was started with this flag
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["config", "line"])]
+    control_socket: Option<PathBuf>,
+}
+
+pub struct Replies(BufReader<UnixStream>);
+
+impl Replies {
+    pub fn next(&mut self) -> Result<Reply, Box<dyn Error>> {
+        let mut line = String::new();
+        let (cause, fix) = match self.0.read_line(&mut line) {
+            Ok(1..) => match serde_json::from_str(&line) {
+                Ok(reply) => return Ok(reply),
+                Err(_) => ("ssppd's reply is not of this release", "restart it after an upgrade"),
+            },
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                ("ssppd does not answer", "see whether it is stopped, or its disk has hung")
+            }
+            _ => ("ssppd has stopped", "read its log"),
+        };
+        Err(Problem::new(cause, fix).into())
+    }
+}
+
+/// The error for a reply that is not the one hoped for.
+pub fn failure(reply: Reply) -> Box<dyn Error> {
+    match reply {
+        Reply::Failed(why) => printable(&why).into(),
+        _ => "ssppd answered another question".into(),
+    }
+}
+
+impl DaemonSocket {
+    fn path(&self) -> Result<PathBuf, clap::Error> {
+        let of_config = || Ok(control::socket_path(&self.unit.path()?));
+        self.control_socket.clone().map_or_else(of_config, Ok)
+    }
+
+    /// The name of the socket's folder, which for an installed line is the line's.
+    pub fn line_name(&self) -> Result<String, Box<dyn Error>> {
+        let path = std::path::absolute(self.path()?)?;
+        let name = path.parent().and_then(|folder| folder.file_name()).unwrap_or_default();
+        Ok(name.to_string_lossy().into())
+    }
+
+    pub fn send(&self, request: Request) -> Result<Replies, Box<dyn Error>> {
+        let path = self.path()?;
+        let mut stream =
+            control::connect(&path).map_err(|error| self.unreachable(&path, &error))?;
+        let is_prompt = matches!(request, Request::Status { .. } | Request::Reload);
+        stream.set_read_timeout(is_prompt.then_some(PATIENCE))?;
+        // A daemon that turns us away has said why, and may have closed the socket already.
+        stream.write_all((serde_json::to_string(&request)? + "\n").as_bytes()).ok();
+        Ok(Replies(BufReader::new(stream)))
+    }
+
+    pub fn ask(&self, request: Request) -> Result<Reply, Box<dyn Error>> {
+        self.send(request)?.next()
+    }
+
+    pub fn status(&self, probes: bool) -> Result<Status, Box<dyn Error>> {
+        match self.ask(Request::Status { probes })? {
+            Reply::Status(status) => Ok(*status),
+            other => Err(failure(other)),
+        }
+    }
+
+    /// Of a master unit.
+    pub fn sites(&self) -> Result<Vec<SiteStatus>, Box<dyn Error>> {
+        let status = self.status(false)?;
+        if status.role != "master" {
+            return Err(Problem::new("only the master unit gives orders", "run this there").into());
+        }
+        Ok(status.sites)
+    }
+
+    fn unreachable(&self, path: &std::path::Path, error: &io::Error) -> Box<dyn Error> {
+        let path = path.display();
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) {
+            let fix = "run as root, or as the daemon's user";
+            return Problem::new(format!("cannot reach ssppd at {path}: {error}"), fix).into();
+        }
+        match self.obstacle() {
+            Some(why) => format!("ssppd is not running: {why}").into(),
+            None => Problem::new(
+                format!("ssppd is not running, or is not listening at {path}"),
+                "start it, or read its log",
+            )
+            .into(),
+        }
+    }
+
+    /// What would keep a daemon from starting.
+    fn obstacle(&self) -> Option<String> {
+        let path = self.unit.path().ok().filter(|_| self.control_socket.is_none())?;
+        match Config::load(&path) {
+            Ok(config) => {
+                let why = unavailable_ports(&config).into_iter().next()?;
+                Some(Finding::port_missing(&why.to_string()).text)
+            }
+            Err(error) => Some(error.to_string()),
+        }
+    }
+}
+
+/// By its name in any letter case, or else its unit's address. A lone site needs neither.
+pub fn find_site<'a>(
+    sites: &'a [SiteStatus],
+    name: Option<&str>,
+) -> Result<&'a SiteStatus, Problem> {
+    let fix = "`ssppctl status` lists the sites that the daemon knows";
+    let Some(name) = name else {
+        let [only] = sites else { return Err(Problem::new("name a site", fix)) };
+        return Ok(only);
+    };
+    let exact = sites.iter().find(|site| site.site == name);
+    let found = exact
+        .or_else(|| sites.iter().find(|site| site.site.to_lowercase() == name.to_lowercase()))
+        .or_else(|| sites.iter().find(|site| site.unit.to_string() == name));
+    found.ok_or_else(|| Problem::new(format!("there is no site {}", quoted(name)), fix))
+}

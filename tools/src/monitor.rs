@@ -1,0 +1,69 @@
+//! `ssppctl monitor`.
+
+use std::error::Error;
+use std::io::Write;
+
+use jiff::Timestamp;
+use sspp_appliance::config::printable;
+use sspp_appliance::control::{Reply, Request, Seen, Sight};
+use sspp_appliance::scada;
+
+use crate::daemon_socket::{DaemonSocket, failure, find_site};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Show only this site, by its name or its unit's address
+    site: Option<String>,
+    /// Also show each frame's bytes. The daemon logs that this was asked for
+    #[arg(long)]
+    plaintext: bool,
+    /// Stop after this many frames [default: at Ctrl-C]
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    #[command(flatten)]
+    daemon: DaemonSocket,
+}
+
+fn describe(Seen { since_1970_ms, site, sight, .. }: &Seen) -> String {
+    let time = Timestamp::from_millisecond(*since_1970_ms as i64).unwrap_or_default();
+    let what = match sight {
+        Sight::Event(text) => printable(text),
+        Sight::Frame { is_request, len, scada_address, plaintext } => {
+            let way = if *is_request { "master > RTU" } else { "master < RTU" };
+            let address = scada_address.map(|address| format!(" {address}")).unwrap_or_default();
+            let content = plaintext.as_ref().map(|frame| {
+                let octets: Vec<_> = frame.iter().map(|octet| format!("{octet:02x}")).collect();
+                format!("  {}: {}", scada::describe(frame).unwrap_or_default(), octets.join(" "))
+            });
+            format!("{way}{address}, {len} bytes{}", content.unwrap_or_default())
+        }
+    };
+    format!("{time:.3}  {}  {what}", printable(site.as_deref().unwrap_or("-")))
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let known = arguments.daemon.status(false)?.sites;
+    let only = arguments.site.as_deref().map(|name| find_site(&known, Some(name))).transpose()?;
+    let mut replies = arguments.daemon.send(Request::Monitor { plaintext: arguments.plaintext })?;
+    let mut frames = 0;
+    while arguments.count.is_none_or(|count| frames < count) {
+        let seen = match replies.next()? {
+            Reply::Seen(seen) => seen,
+            Reply::Watching => {
+                eprintln!("watching; Ctrl-C stops");
+                continue;
+            }
+            other => return Err(failure(other)),
+        };
+        if seen.missed > 0 {
+            eprintln!("missed {} lines, by reading too slowly", seen.missed);
+        }
+        if only.is_none_or(|only| seen.site.as_ref() == Some(&only.site)) {
+            frames += u64::from(matches!(seen.sight, Sight::Frame { .. }));
+            if writeln!(std::io::stdout(), "{}", describe(&seen)).is_err() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

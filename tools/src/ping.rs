@@ -1,0 +1,40 @@
+//! `ssppctl ping`.
+
+use std::error::Error;
+
+use sspp_appliance::config::printable;
+use sspp_appliance::control::{Reply, Request};
+
+use crate::daemon_socket::{DaemonSocket, failure, find_site};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Its name, or its unit's address [default: the only one]
+    site: Option<String>,
+    /// How many times to ask
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    count: u16,
+    #[command(flatten)]
+    daemon: DaemonSocket,
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let sites = arguments.daemon.sites()?;
+    let site = find_site(&sites, arguments.site.as_deref())?;
+    let (name, mut lost) = (printable(&site.site), 0);
+    for _ in 0..arguments.count {
+        match arguments.daemon.ask(Request::Ping { unit: site.unit })? {
+            Reply::Pong { round_trip_ms } => {
+                crate::print(format!("{name}: answered in {round_trip_ms} ms"))
+            }
+            other => {
+                crate::print(format!("{name}: {}", failure(other)));
+                lost += 1;
+            }
+        }
+    }
+    if lost > 0 {
+        return Err(format!("{lost} of {} pings failed", arguments.count).into());
+    }
+    Ok(())
+}

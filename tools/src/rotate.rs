@@ -1,0 +1,57 @@
+//! `ssppctl rotate`.
+
+use std::error::Error;
+
+use sspp_appliance::config::{DAY_S, printable};
+use sspp_appliance::control::status::SiteStatus;
+use sspp_appliance::control::{Reply, Request};
+
+use crate::daemon_socket::{DaemonSocket, failure, find_site};
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Names, or units' addresses [default: every site]
+    #[arg(value_name = "SITE")]
+    sites: Vec<String>,
+    /// Leave out each site whose key is younger than this, as when finishing an earlier run
+    #[arg(long, value_name = "DAYS")]
+    older_than_days: Option<u32>,
+    #[command(flatten)]
+    daemon: DaemonSocket,
+}
+
+impl Arguments {
+    /// A key of unknown age is due, and so is one whose rotation was cut short.
+    fn is_due(&self, site: &SiteStatus) -> bool {
+        let min_age_s = u64::from(self.older_than_days.unwrap_or(0)) * DAY_S;
+        site.key_age_s.is_none_or(|age_s| age_s >= min_age_s)
+            || site.next_key.as_deref() == Some("rotation")
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let known = arguments.daemon.sites()?;
+    let named = arguments.sites.iter().map(|name| Ok(find_site(&known, Some(name))?.unit));
+    let named = named.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
+    let chosen = known.iter().filter(|site| named.is_empty() || named.contains(&site.unit));
+    let due: Vec<_> = chosen.filter(|site| arguments.is_due(site)).collect();
+    let mut missed = Vec::new();
+    for site in &due {
+        let name = printable(&site.site);
+        match arguments.daemon.ask(Request::Rotate { unit: site.unit }) {
+            Ok(Reply::Rotated) => print(format!("{name}: rotated")),
+            other => {
+                print(format!("{name}: missed: {}", other.map_or_else(|error| error, failure)));
+                missed.push(name);
+            }
+        }
+    }
+    print(format!("rotated {} of {} keys", due.len() - missed.len(), due.len()));
+    if missed.is_empty() {
+        return Ok(());
+    }
+    let (count, names) = (missed.len(), missed.join(", "));
+    Err(format!("missed {count}: {names}. Each keeps a key that works; run this again for them")
+        .into())
+}

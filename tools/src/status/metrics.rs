@@ -1,0 +1,105 @@
+//! Status for Prometheus. `docs/status.md` lists the metrics.
+
+use std::collections::HashMap;
+
+use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
+use sspp_appliance::control::status::{SiteStatus, Status};
+
+type Labels<'a> = &'a [(&'a str, &'a str)];
+
+struct Metrics(Registry);
+
+fn options(name: &str, help: &str, labels: Labels) -> Opts {
+    let labels = labels.iter().map(|&(name, value)| (name.into(), value.into()));
+    Opts::new(format!("sspp_{name}"), help).const_labels(labels.collect())
+}
+
+impl Metrics {
+    /// An unknown value is left out.
+    fn gauge(&self, name: &str, help: &str, labels: Labels, value: Option<u64>) -> Result<()> {
+        let Some(value) = value else { return Ok(()) };
+        let gauge = Gauge::with_opts(options(name, help, labels))?;
+        gauge.set(value as f64);
+        self.0.register(Box::new(gauge))
+    }
+
+    fn counter(&self, name: &str, help: &str, labels: Labels, value: u64) -> Result<()> {
+        let counter = IntCounter::with_opts(options(&format!("{name}_total"), help, labels))?;
+        counter.inc_by(value);
+        self.0.register(Box::new(counter))
+    }
+
+    fn add_unit(&self, status: &Status) -> Result<()> {
+        let Status { version, role, protocol, suite, counters: counts, .. } = status;
+        let about =
+            [("version", version), ("role", role), ("protocol", protocol), ("suite", suite)];
+        let about = about.map(|(name, value)| (name, value.as_str()));
+        self.gauge("info", "What the unit is.", &about, Some(1))?;
+        self.gauge("uptime_seconds", "Since ssppd started.", &[], Some(status.uptime_s))?;
+        if let Some(problem) = &status.problem {
+            self.gauge(
+                "problem",
+                "The first thing that is wrong.",
+                &[("code", &problem.code)],
+                Some(1),
+            )?;
+        }
+        let counters = [
+            ("frames_from_device", "Frames in at the plaintext port.", counts.frames_from_device),
+            ("frames_to_device", "Frames out of the plaintext port.", counts.frames_to_device),
+            ("frames_dropped", "Whole frames that were not passed on.", counts.frames_dropped),
+            (
+                "messages_refused",
+                "Messages from the line that were refused.",
+                counts.messages_refused,
+            ),
+            ("device_noise_bytes", "Bytes from the device in no frame.", counts.device_noise_bytes),
+            ("line_noise_bytes", "Bytes from the line in no message.", counts.line_noise_bytes),
+        ];
+        counters
+            .into_iter()
+            .try_for_each(|(name, help, count)| self.counter(name, help, &[], count))
+    }
+
+    fn add_site(&self, site: &SiteStatus) -> Result<()> {
+        let unit = site.unit.to_string();
+        let labels = [("site", site.site.as_str()), ("unit", &unit)];
+        if let Some(problem) = &site.problem {
+            let labels = [&labels[..], &[("code", &problem.code)]].concat();
+            self.gauge("site_problem", "What is wrong with the site.", &labels, Some(1))?;
+        }
+        for (name, help, value) in [
+            ("site_session", "1 if it has a working session.", Some(site.has_session.into())),
+            (
+                "site_last_exchange_age_seconds",
+                "Since its last good frame.",
+                site.last_exchange_age_s,
+            ),
+            ("site_key_age_seconds", "The age of its long-term key.", site.key_age_s),
+            ("site_key_overdue", "1 if its key is too old.", Some(site.key_is_overdue.into())),
+        ] {
+            self.gauge(name, help, &labels, value)?;
+        }
+        let counters = [
+            ("site_frames_to", "Frames that the device sent for it.", site.frames_to),
+            ("site_frames_from", "Good frames from it.", site.frames_from),
+            ("site_sessions_opened", "Handshakes with it.", site.sessions_opened),
+            ("site_messages_refused", "Refused messages in its name.", site.messages_refused),
+        ];
+        counters
+            .into_iter()
+            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+    }
+}
+
+/// With no status, the daemon could not be reached.
+pub fn render(line: &str, status: Option<&Status>) -> Result<String> {
+    let metrics =
+        Metrics(Registry::new_custom(None, Some(HashMap::from([("line".into(), line.into())])))?);
+    metrics.gauge("up", "1 if ssppd answered.", &[], Some(status.is_some().into()))?;
+    if let Some(status) = status {
+        metrics.add_unit(status)?;
+        status.sites.iter().try_for_each(|site| metrics.add_site(site))?;
+    }
+    Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?.trim_end().into())
+}
