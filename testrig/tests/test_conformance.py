@@ -26,7 +26,7 @@ from sspp_rig.conformance.verdicts import LapseError, Verdict
 from sspp_rig.conformance.wires import Wires
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair
-from sspp_rig.reference import Module, PayloadProtocol, Settings, Suite, char_ns_at
+from sspp_rig.reference import Module, PayloadProtocol, Settings, Suite, char_ns_at, data, keys
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
 
@@ -45,8 +45,8 @@ def junit(out):
     return ElementTree.parse(out / "junit.xml").getroot()
 
 
-def make_config(tmp_path, suite="1", role="field", protocol="dnp3", baud=BAUD):
-    make_pair(tmp_path, protocol, suite, baud)
+def make_config(tmp_path, suite="1", role="field", protocol="dnp3", plaintext_baud=None, baud=BAUD):
+    make_pair(tmp_path, protocol, suite, baud, "--plaintext-baud", plaintext_baud or baud)
     path = tmp_path / role / "ssppd.toml"
     path.write_text(path.read_text() + "\n[session]\nmax_delay_ms = 1500\n")
     return path
@@ -63,7 +63,7 @@ def script(tmp_path, body):
 @contextmanager
 def reference_on_ports(config, module_class=Module):
     """Yields the ports that are wired to its plaintext port and to its line."""
-    baud = config.line.baud
+    baud, plaintext_baud = config.line.baud, config.plaintext.baud
     settings = Settings(
         config.address,
         config.suite,
@@ -73,10 +73,14 @@ def reference_on_ports(config, module_class=Module):
         numbered=config.protocol is not PayloadProtocol.DNP3,
     )
     with ExitStack() as stack:
-        plaintext, line = (stack.enter_context(closing(Cable(baud))) for _ in range(2))
-        keys = {config.peer_address: config.key}
+        plaintext, line = (stack.enter_context(closing(Cable(b))) for b in (plaintext_baud, baud))
+        peer_keys = {config.peer_address: config.key}
         options = {"at_master": config.is_master, "baud": baud, "module_class": module_class}
-        stack.enter_context(Runner(settings, keys, plaintext.b, line.b, **options))
+        stack.enter_context(
+            Runner(
+                settings, peer_keys, plaintext.b, line.b, plaintext_baud=plaintext_baud, **options
+            )
+        )
         yield plaintext.a, line.a
 
 
@@ -137,8 +141,8 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(tmp_pa
         result = conformance(out, "--config", path, *ports)
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
-    assert skipped == ["close-by-module", "restart-of-module"]
-    assert f"{len(CASES) - 2} passed, 2 skipped" in result.stdout
+    assert skipped == ["close-by-module", "restart-of-module", "late-in-queue"]
+    assert f"{len(CASES) - 3} passed, 3 skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
 
@@ -188,7 +192,12 @@ SWITCHED_OFF = [
     ("control_tag_is_right", "wrong-key", "1 master dnp3", "under another key with ERR"),
     ("control_tag_is_right", "altered-control", "1 field dnp3", "share changed with ACK"),
     ("is_above_floor", "replayed", "2 master modbus-rtu", CAME_OUT),
-    ("is_not_late", "late", "1 field modbus-rtu", CAME_OUT),
+    ("is_not_late", "late-first-data", "1 field dnp3", SESSION_LOST),
+    ("is_still_fresh", "late-in-queue", "1 field dnp3 1200", CAME_OUT),
+    ("is_still_fresh", "late-in-queue", "compact master modbus-rtu 1200", CAME_OUT),
+    ("payload_length_is_right", "bad-length", "1 field dnp3", SESSION_LOST),
+    ("payload_length_is_right", "bad-length", "compact field modbus-rtu", SESSION_LOST),
+    ("opn_is_new", "repeated-opn", "1 field dnp3", "the same OPN again with ACK"),
     ("is_not_ahead", "ahead", "1 field dnp3", CAME_OUT),
     ("suite_matches", "wrong-suite", "1 field dnp3", "answered with ACK"),
     ("protocol_matches", "wrong-protocol", "1 field dnp3", "answered with ACK"),
@@ -209,8 +218,6 @@ SWITCHED_OFF = [
     ("broadcast_is_not_ahead", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("has_broadcast_address", "bad-broadcast", "1 field dnp3", CAME_OUT),
 ]
-# docs/conformance.md says why no case can show these.
-UNSEEN = {"opn_is_new", "payload_length_is_right", "is_still_fresh"}
 
 
 # After these messages a careless module passes no good frame, so a wait must run out.
@@ -221,6 +228,8 @@ FATAL = {
     "beg_names_offer": "the last session's BEG",
     "cls_names_session": "the last session's CLS",
     "data_may_stand_in_for_beg": "in place of BEG",
+    "is_not_late": "in place of BEG",
+    "payload_length_is_right": "in place of BEG",
 }
 
 
@@ -240,16 +249,49 @@ def test_a_module_without_one_check_fails_its_case(tmp_path, monkeypatch, check,
             bench.patience_s = 0.3
 
     monkeypatch.setattr(Bench, "send", send_and_lose_patience)
-    # A frame that is late when it arrives is no longer fresh when it is released.
-    careless = without(check, "is_still_fresh") if check == "is_not_late" else without(check)
-    result = try_reference(make_config(tmp_path, *cell.split()), careless, case)
+    monkeypatch.setattr(Wired, "is_held_to_ssppd", True)
+    result = try_reference(make_config(tmp_path, *cell.split()), without(check), case)
     assert result.verdict is Verdict.FAILED
     assert note in result.note, result.evidence
 
 
 def test_every_check_is_accounted_for():
     checks = {name for name, value in vars(Checks).items() if callable(value)}
-    assert checks == {row[0] for row in SWITCHED_OFF} | UNSEEN
+    assert checks == {row[0] for row in SWITCHED_OFF}
+
+
+def test_a_module_that_never_looks_at_a_frames_age_lets_it_out(tmp_path):
+    careless = without("is_not_late", "is_still_fresh")
+    result = try_reference(make_config(tmp_path, protocol="modbus-rtu"), careless, "late")
+    assert CAME_OUT in result.note
+
+
+def test_the_reference_drops_a_frame_that_waits_too_long_for_a_slow_port(tmp_path):
+    path = make_config(tmp_path, plaintext_baud=1200)
+    assert try_reference(path, Module, "late-in-queue").verdict is Verdict.PASSED
+
+
+def test_a_module_on_ports_may_answer_an_opn_twice(tmp_path):
+    result = try_reference(make_config(tmp_path), without("opn_is_new"), "repeated-opn")
+    assert result.verdict is Verdict.SKIPPED
+
+
+def test_a_module_that_takes_any_padding_fails(tmp_path, monkeypatch):
+    def unpad(padded):
+        return padded[: padded.rindex(b"\x80")]
+
+    monkeypatch.setattr(data, "unpad", unpad)
+    result = try_reference(make_config(tmp_path, "2"), Module, "bad-length", patience_s=1)
+    assert "wrong padding" in result.evidence.sent + result.evidence.transcript
+
+
+def test_a_module_that_takes_a_zero_key_share_fails(tmp_path, monkeypatch):
+    x25519 = keys.x25519
+    monkeypatch.setattr(
+        keys, "x25519", lambda own, share: x25519(own, share) if any(share) else share
+    )
+    result = try_reference(make_config(tmp_path, "compact"), Module, "invalid-opn")
+    assert "all zeros with ACK" in result.note
 
 
 def test_a_module_that_also_leaks_its_plaintext_fails(tmp_path):

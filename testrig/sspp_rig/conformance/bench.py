@@ -137,11 +137,12 @@ class Bench:
     # The line
 
     def _write_line(self, octets: bytes) -> None:
-        self._wires.write(LINE, octets, self._limit_s)
-        started_s = max(self._line_free_s, time.monotonic())
-        self._line_free_s = started_s + self.line_time_s(len(octets))
+        line_time_s = self.line_time_s(len(octets))
+        self._wires.write(LINE, octets, self._limit_s + line_time_s)
+        self._line_free_s = max(self._line_free_s, time.monotonic()) + line_time_s
 
     def _wait_for_line(self) -> None:
+        self.pause(self._line_free_s - time.monotonic())
         self.wait_for(lambda: time.monotonic() >= self._line_free_s, "a free line")
 
     def send(self, message: Message, what: str, *, tag_lags: bool = False) -> None:

@@ -15,11 +15,12 @@ from .units import Spawned
 from .verdicts import Result
 
 _BAUD = 115200
+_SLOW_PLAINTEXT_BAUD = 1200
 # Short, since cases wait these out; but long enough that a busy host seldom misses them.
 _MAX_DELAY_MS = 1500
 _HOLD_OFF_MS = 100
 # They mostly wait. This is all of a quick run at once.
-_DAEMONS = 24
+_DAEMONS = 36
 
 
 def cells(*, quick: bool) -> list[Cell]:
@@ -39,7 +40,9 @@ def run_cell(
     if stop.is_set():
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
-        make_pair(Path(folder), cell.protocol, cell.suite, _BAUD)
+        is_slow = any(case.needs_slow_port for case in cases)
+        flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if is_slow else []
+        make_pair(Path(folder), cell.protocol, cell.suite, _BAUD, *flags)
         path = Path(folder, cell.role, "ssppd.toml")
         with path.open("a") as file:
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
@@ -51,9 +54,13 @@ def run_cell(
 
 def run_matrix(program: str, chosen: Sequence[Cell], stop: threading.Event) -> list[Result]:
     """In the order of `chosen`, and then of the cases."""
-    lanes = [[case for case in CASES if case.is_slow == is_slow] for is_slow in (False, True)]
+    lanes: dict[tuple[bool, bool], list[Case]] = {}
+    for case in CASES:
+        lanes.setdefault((case.is_slow, case.needs_slow_port), []).append(case)
     with ThreadPoolExecutor(_DAEMONS) as pool:
-        jobs = [pool.submit(run_cell, program, c, lane, stop) for c in chosen for lane in lanes]
+        jobs = [
+            pool.submit(run_cell, program, c, lane, stop) for lane in lanes.values() for c in chosen
+        ]
         try:
             results = [result for job in as_completed(jobs) for result in job.result()]
         except BaseException:

@@ -24,7 +24,8 @@ _LOG_TAIL_BYTES = 600
 class Unit(Protocol):
     fds: dict[str, int]
     """The rig's end of each port. None of them blocks."""
-    must_send_cls: bool
+    is_held_to_ssppd: bool
+    """Whether it must choose as `ssppd` does: CLS when it stops, and one ACK for an OPN."""
 
     def check(self) -> None:
         """Fails the case if the module is known to have ended."""
@@ -51,7 +52,7 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
 class Spawned:
     """`Daemon` trusts its program to log and to end. This trusts nothing."""
 
-    must_send_cls = True
+    is_held_to_ssppd = True
 
     def __init__(self, program: str, config_path: Path, stop: threading.Event) -> None:
         self._command = [program, "--config", str(config_path)]
@@ -121,7 +122,7 @@ class Spawned:
 
 class Wired:
     # The protocol lets a module stop without a word, and one whose power is cut has no choice.
-    must_send_cls = False
+    is_held_to_ssppd = False
 
     def __init__(
         self,

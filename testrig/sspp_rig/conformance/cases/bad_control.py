@@ -11,7 +11,7 @@ from ...reference.keys import Keys
 from ...reference.settings import MIN_LIFETIME_S, TAG_OCTETS
 from ..bench import SETTLE_S, Bench
 from ..far import Heard, Message
-from ..verdicts import CaseError
+from ..verdicts import CaseError, SkipError
 from .steps import (
     LATE_MARGIN_S,
     answer_to,
@@ -124,11 +124,13 @@ def unknown_version(bench: Bench) -> None:
 
 
 def invalid_opn(bench: Bench) -> None:
-    """An OPN gets no answer if it is cut short, off the static session, or for under 10 s."""
+    """An OPN gets no answer if its length, session id, lifetime or X25519 key is not allowed."""
     far = bench.far
     ignore(bench, far.control(MessageType.OPN, far.opn_body()[:-1]), "an OPN that is cut short")
     ignore(bench, far.opn(header={"session_id": 1}), "an OPN on a dynamic session")
     ignore(bench, far.opn(lifetime_s=MIN_LIFETIME_S - 1), "an OPN with too short a lifetime")
+    if far.settings.compact:
+        ignore(bench, far.opn(share=bytes(32)), "an OPN whose key share is all zeros")
 
 
 def altered_control(bench: Bench) -> None:
@@ -156,6 +158,17 @@ def replayed_control(bench: Bench) -> None:
     ignore(bench, far.cls(old), "the last session's CLS")
     err = Err(ErrorCode.UNKNOWN_SESSION, far.session.session_id, os.urandom(TAG_OCTETS))
     ignore(bench, far.control(MessageType.ERR, err.encode()), "an ERR 1 for a DTA never sent")
+
+
+def repeated_opn(bench: Bench) -> None:
+    """An OPN that has had its ACK gets no second one, and does not disturb the session."""
+    opn, _ = _await_answer(bench, bench.far.opn, "a good OPN")
+    what = "the same OPN again"
+    with undisturbed(bench):
+        bench.send(opn, what)
+    if answer_to(bench, opn) and not bench.unit.is_held_to_ssppd:
+        raise SkipError("the module answers an OPN twice, which the protocol allows")
+    require_no_answer(bench, opn, what)
 
 
 def late_beg(bench: Bench) -> None:

@@ -1,5 +1,6 @@
 """DTAs that must be refused."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,9 +10,14 @@ from ...reference.data import BLOCK_OCTETS
 from ...reference.header import STAMP_OCTETS
 from ..bench import Bench
 from ..far import Message
-from .steps import LATE_MARGIN_S, flipped, ignore, refuse, with_spoilt_tag
+from ..verdicts import SkipError
+from .steps import LATE_MARGIN_S, flipped, ignore, refuse, too_late_s, with_spoilt_tag
 
 _AHEAD_MARGIN_S = 30
+# A compact numbered message can look half a second older than it is.
+_FRESH_MARGIN_S = 0.6
+# Markers, header, padding and tag.
+_DATA_OVERHEAD_OCTETS = 43
 
 
 def _stranger(bench: Bench) -> int:
@@ -97,9 +103,41 @@ def late(bench: Bench) -> None:
     """A DTA that is held up for longer than max_delay is refused."""
     bench.await_short_form()
     message = bench.seal(bench.turn_inbound())
-    held_s = bench.config.max_delay_s + LATE_MARGIN_S + bench.line_time_s(len(message.line))
+    held_s = too_late_s(bench, message)
     bench.pause(held_s)
     refuse(bench, message, f"a DTA that was held for {held_s:.1f} s")
+
+
+def late_in_queue(bench: Bench) -> None:
+    """A frame that becomes late while it waits behind a long one does not come out."""
+    config, poll = bench.config, bench.polls.longest()[0]
+    long, short = bench.inbound(poll), bench.inbound(bench.polls.smallest())
+    long_s, short_s = (len(frame) * config.plaintext.character_s for frame in (long, short))
+    head_start_s = bench.line_time_s(len(long)) if config.releases_early else 0
+    wait_s = long_s - head_start_s - bench.line_time_s(len(short) + _DATA_OVERHEAD_OCTETS)
+    # By this age the short frame is wholly out, if it was fresh when it started.
+    out_by_s = config.max_delay_s + LATE_MARGIN_S + short_s
+    held_s = max(0, out_by_s + LATE_MARGIN_S - wait_s)
+    if held_s > max(0, config.max_delay_s - _FRESH_MARGIN_S):
+        raise SkipError("the plaintext port is too fast for a frame to become late while it waits")
+
+    first = bench.seal(bench.turn_inbound(poll))
+    bench.device.allow(long)
+    bench.device.allow(short)
+    bench.pause(held_s)
+    bench.send(first, "a long DTA")
+    header = bench.seal(short).header
+    stamp_ms = bench.far.session.clock_ms(time.monotonic_ns()) - round(held_s * 1000)
+    stamp_ms = max(stamp_ms, first.header.stamp_ms + 1)
+    header = replace(header, sequence=stamp_ms.to_bytes(STAMP_OCTETS))
+    bench.send(bench.far.seal_data(header, bench.far.pack(short)), "a DTA that must wait behind it")
+    bench.pause(out_by_s - held_s)
+    bench.device.forbid_unless_out(short)
+    bench.wait_for(lambda: bench.device.take(long), "the long frame to come out")
+    # A pseudo-terminal shows it at once, while the module still counts its time.
+    bench.pause(long_s + held_s - out_by_s + LATE_MARGIN_S)
+    bench.deliver(bench.inbound(bench.polls.usual()))
+    bench.answer()
 
 
 def ahead(bench: Bench) -> None:

@@ -107,8 +107,8 @@ def close_by_module(bench: Bench) -> None:
 
     bench.unit.halt(politely=True)
     try:
-        bench.pause(0 if bench.unit.must_send_cls else _CLS_WAIT_S)
-        if not bench.unit.must_send_cls and not first_heard(bench, MessageType.CLS):
+        bench.pause(0 if bench.unit.is_held_to_ssppd else _CLS_WAIT_S)
+        if not bench.unit.is_held_to_ssppd and not first_heard(bench, MessageType.CLS):
             raise SkipError("the module restarted without CLS, which the protocol allows")
         bench.wait_for(has_closed, "a CLS that names the session")
     finally:

@@ -24,6 +24,10 @@ def with_spoilt_tag(message: Message, index: int = -1) -> Message:
     return replace(message, tag=flipped(message.tag, index))
 
 
+def too_late_s(bench: Bench, message: Message) -> float:
+    return bench.config.max_delay_s + LATE_MARGIN_S + bench.line_time_s(len(message.line))
+
+
 def refuse(bench: Bench, message: Message, what: str) -> None:
     """Frames keep their order, so once a later one is out, this one never will be."""
     bench.transcript.start_step()
