@@ -7,7 +7,9 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -269,6 +271,35 @@ def test_a_module_that_never_looks_at_a_frames_age_lets_it_out(tmp_path):
 def test_the_reference_drops_a_frame_that_waits_too_long_for_a_slow_port(tmp_path):
     path = make_config(tmp_path, plaintext_baud=1200)
     assert try_reference(path, Module, "late-in-queue").verdict is Verdict.PASSED
+
+
+def test_a_port_that_holds_nothing_up_is_no_pass_for_late_in_queue(tmp_path):
+    config = read_config(make_config(tmp_path, plaintext_baud=1200))
+    with (
+        reference_on_ports(replace(config, plaintext=config.line)) as ports,
+        closing(Wired(config, *ports, None, NEVER)) as unit,
+    ):
+        [result] = Trial(config, unit, NEVER).run([CASE["late-in-queue"]])
+    assert (result.verdict, "did not hold" in result.note) == (Verdict.SKIPPED, True)
+
+
+@pytest.mark.parametrize("check", ["data_tag_is_right", "is_above_floor"])
+def test_a_module_that_skips_a_check_only_for_broadcasts_fails(tmp_path, check):
+    class Careless(Module):
+        def _on_broadcast(self, *message):
+            with mock.patch.object(self, check, return_value=True):
+                return super()._on_broadcast(*message)
+
+    assert CAME_OUT in try_reference(make_config(tmp_path), Careless, "bad-broadcast").note
+
+
+def test_a_group_member_that_takes_no_broadcast_does_not_pass_for_refusing_bad_ones(tmp_path):
+    path = make_config(tmp_path)
+    config = replace(read_config(path), is_group_member=True)
+    with closing(Spawned(binaries.find("ssppd"), path, NEVER)) as unit:
+        [result] = Trial(config, unit, NEVER, patience_s=1).run([CASE["bad-broadcast"]])
+    assert result.verdict is Verdict.FAILED
+    assert "c4 ff ff" in result.evidence.expected
 
 
 def test_a_module_on_ports_may_answer_an_opn_twice(tmp_path):

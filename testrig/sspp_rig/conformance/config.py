@@ -50,6 +50,8 @@ class Config:
     max_delay_s: float
     tag_octets: int
     hold_off_s: float
+    is_group_member: bool = False
+    """It is a field unit on a shared line, and must deliver its master's broadcasts."""
 
     @property
     def suite(self) -> Suite:

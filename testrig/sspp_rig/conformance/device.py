@@ -22,10 +22,9 @@ class Device:
         """The frame may come out once."""
         self._allowed.append(frame)
 
-    def forbid_unless_out(self, frame: bytes) -> None:
+    def forbid(self, frame: bytes) -> None:
         """The time in which this allowed frame could come out is over."""
-        if frame not in self._output:
-            self._allowed.remove(frame)
+        self._allowed.remove(frame)
 
     def take(self, frame: bytes) -> bool:
         """Whether this allowed frame has come out. If so, all that came before it is judged."""

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ..reference import (
     Accepted,
+    Line,
     Module,
     Outcome,
     PayloadProtocol,
@@ -107,6 +108,7 @@ class Far(Module):
             lifetime_s=lifetime_s,
             compact_tag_octets=config.tag_octets,
             numbered=config.protocol is not PayloadProtocol.DNP3,
+            line=Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT,
             group_sender=group_sender,
         )
         super().__init__(settings, {config.address: config.key}, os.urandom)

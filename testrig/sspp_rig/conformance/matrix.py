@@ -5,11 +5,12 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from ..link import make_pair
-from .cases import CASES, Case
-from .config import PROTOCOLS, ROLES, SUITES, Cell, read_config
+from .cases import CASES, Lane
+from .config import PROTOCOLS, ROLES, SUITES, Cell, Config, read_config
 from .trial import Trial
 from .units import Spawned
 from .verdicts import Result
@@ -19,7 +20,7 @@ _SLOW_PLAINTEXT_BAUD = 1200
 # Short, since cases wait these out; but long enough that a busy host seldom misses them.
 _MAX_DELAY_MS = 1500
 _HOLD_OFF_MS = 100
-# They mostly wait. This is all of a quick run at once.
+# They mostly wait. A quick run starts all but its shortest lane at once.
 _DAEMONS = 36
 
 
@@ -34,33 +35,35 @@ def cells(*, quick: bool) -> list[Cell]:
     ]
 
 
-def run_cell(
-    program: str, cell: Cell, cases: Sequence[Case], stop: threading.Event
-) -> list[Result]:
+def _join_group(path: Path) -> Config:
+    """On a point-to-point line `ssppd` drops every group broadcast, good or bad."""
+    config = read_config(path)
+    text = path.read_text().replace("[ciphertext]\n", '[ciphertext]\ntopology = "multi-drop"\n')
+    path.write_text(f'broadcast = "group"\n{text}')
+    return replace(config, is_group_member=True)
+
+
+def run_lane(program: str, cell: Cell, lane: Lane, stop: threading.Event) -> list[Result]:
     if stop.is_set():
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
-        is_slow = any(case.needs_slow_port for case in cases)
-        flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if is_slow else []
+        flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if lane is Lane.SLOW_PORT else []
         make_pair(Path(folder), cell.protocol, cell.suite, _BAUD, *flags)
         path = Path(folder, cell.role, "ssppd.toml")
         with path.open("a") as file:
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
             if cell.protocol != "dnp3":
                 file.write(f"\n[modbus]\nhold_off_ms = {_HOLD_OFF_MS}\n")
+        joins_group = lane is Lane.GROUP and cell.role == "field"
+        config = _join_group(path) if joins_group else read_config(path)
         with closing(Spawned(program, path, stop)) as unit:
-            return list(Trial(read_config(path), unit, stop).run(cases))
+            return list(Trial(config, unit, stop).run(c for c in CASES if c.lane is lane))
 
 
 def run_matrix(program: str, chosen: Sequence[Cell], stop: threading.Event) -> list[Result]:
     """In the order of `chosen`, and then of the cases."""
-    lanes: dict[tuple[bool, bool], list[Case]] = {}
-    for case in CASES:
-        lanes.setdefault((case.is_slow, case.needs_slow_port), []).append(case)
     with ThreadPoolExecutor(_DAEMONS) as pool:
-        jobs = [
-            pool.submit(run_cell, program, c, lane, stop) for lane in lanes.values() for c in chosen
-        ]
+        jobs = [pool.submit(run_lane, program, c, lane, stop) for lane in Lane for c in chosen]
         try:
             results = [result for job in as_completed(jobs) for result in job.result()]
         except BaseException:

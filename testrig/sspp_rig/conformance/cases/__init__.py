@@ -2,18 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from ..bench import Bench
 from . import bad_broadcast, bad_control, bad_data, sessions, stand_in, traffic
 
 
+class Lane(Enum):
+    """Where the rig starts the daemons, each lane has one of its own, and they run side by side."""
+
+    USUAL = auto()
+    WAITING = auto()
+    """Its cases wait for seconds."""
+    SLOW_PORT = auto()
+    """The plaintext port is much slower than the line."""
+    GROUP = auto()
+    """A field unit takes its master's broadcasts."""
+
+
 @dataclass(frozen=True)
 class Case:
     run: Callable[[Bench], None]
-    is_slow: bool = False
-    """It waits for seconds, so it gets a daemon of its own where the rig can start one."""
-    needs_slow_port: bool = False
-    """Its daemon gets a plaintext port that is much slower than the line."""
+    lane: Lane = Lane.USUAL
 
     @property
     def name(self) -> str:
@@ -32,7 +42,7 @@ CASES = (
     Case(traffic.longest_frames),
     Case(traffic.escaped_frames),
     Case(sessions.rekey_by_reference),
-    Case(sessions.rekey_by_module, is_slow=True),
+    Case(sessions.rekey_by_module, Lane.WAITING),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),
@@ -47,9 +57,9 @@ CASES = (
     Case(bad_data.replayed),
     Case(bad_control.replayed_control),
     Case(bad_control.repeated_opn),
-    Case(bad_data.late, is_slow=True),
-    Case(bad_data.late_in_queue, needs_slow_port=True),
-    Case(stand_in.late_first_data, is_slow=True),
+    Case(bad_data.late, Lane.WAITING),
+    Case(bad_data.late_in_queue, Lane.SLOW_PORT),
+    Case(stand_in.late_first_data, Lane.WAITING),
     Case(bad_control.late_beg),
     Case(bad_control.late_ack),
     Case(bad_control.stray_ack),
@@ -57,7 +67,7 @@ CASES = (
     Case(bad_data.wrong_address),
     Case(bad_data.bad_frame),
     Case(stand_in.bad_length),
-    Case(bad_broadcast.bad_broadcast),
+    Case(bad_broadcast.bad_broadcast, Lane.GROUP),
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
     Case(bad_control.flood),

@@ -4,7 +4,8 @@ import time
 
 from ...reference.header import MessageType
 from ..bench import SETTLE_S, Bench
-from .steps import refuse
+from ..far import Message
+from .steps import refuse, with_spoilt_tag
 
 _AHEAD_MS = 60_000
 
@@ -21,8 +22,30 @@ def _join_group(bench: Bench) -> None:
     bench.wait_for(lambda: not session.beg_is_due, "a free line")
 
 
+def _timely(bench: Bench, frame: bytes) -> Message:
+    """Just above the session's floor, which it shares."""
+    session = bench.far.session
+    session.last_stamp_ms += 1
+    # So that it is not ahead.
+    bench.pause(SETTLE_S)
+    return bench.far.broadcast_at(session.last_stamp_ms, frame)
+
+
+def _replay(bench: Bench) -> None:
+    bench.turn_inbound()
+    frame = bench.polls.broadcast()
+    message = _timely(bench, frame)
+    if bench.config.is_group_member:
+        # Or the refusals would show only that it takes no broadcast at all.
+        bench.deliver(frame, message)
+    else:
+        bench.device.allow(frame)
+        bench.send(message, "a good broadcast")
+    refuse(bench, message, "the last broadcast again")
+
+
 def bad_broadcast(bench: Bench) -> None:
-    """A broadcast is refused if it predates the handshake, is ahead, or is for one device."""
+    """A broadcast is refused if it is too early, ahead, altered, replayed or for one device."""
     bench.turn_inbound()
     _join_group(bench)
     far, session = bench.far, bench.far.session
@@ -33,9 +56,9 @@ def bad_broadcast(bench: Bench) -> None:
     ahead_ms = session.clock_ms(time.monotonic_ns()) + _AHEAD_MS
     refuse(bench, far.broadcast_at(ahead_ms, bench.polls.broadcast()), "a broadcast that is ahead")
 
-    frame = bench.turn_inbound()
-    # It shares the session's floor. The pause makes sure that it is not ahead as well.
-    session.last_stamp_ms += 1
-    bench.pause(SETTLE_S)
-    message = far.broadcast_at(session.last_stamp_ms, frame)
-    refuse(bench, message, "a broadcast with one device's address")
+    refuse(bench, _timely(bench, bench.turn_inbound()), "a broadcast with one device's address")
+
+    bench.turn_inbound()
+    altered = with_spoilt_tag(_timely(bench, bench.polls.broadcast()))
+    refuse(bench, altered, "a broadcast with its tag changed")
+    _replay(bench)

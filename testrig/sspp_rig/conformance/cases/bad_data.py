@@ -10,7 +10,7 @@ from ...reference.data import BLOCK_OCTETS
 from ...reference.header import STAMP_OCTETS
 from ..bench import Bench
 from ..far import Message
-from ..verdicts import SkipError
+from ..verdicts import LapseError, SkipError
 from .steps import LATE_MARGIN_S, flipped, ignore, refuse, too_late_s, with_spoilt_tag
 
 _AHEAD_MARGIN_S = 30
@@ -126,13 +126,19 @@ def late_in_queue(bench: Bench) -> None:
     bench.device.allow(short)
     bench.pause(held_s)
     bench.send(first, "a long DTA")
+    started_s = time.monotonic()
     header = bench.seal(short).header
     stamp_ms = bench.far.session.clock_ms(time.monotonic_ns()) - round(held_s * 1000)
     stamp_ms = max(stamp_ms, first.header.stamp_ms + 1)
     header = replace(header, sequence=stamp_ms.to_bytes(STAMP_OCTETS))
     bench.send(bench.far.seal_data(header, bench.far.pack(short)), "a DTA that must wait behind it")
     bench.pause(out_by_s - held_s)
-    bench.device.forbid_unless_out(short)
+    if bench.device.take(short):
+        # It may have been fresh, so this shows nothing either way.
+        if time.monotonic() - started_s > wait_s - LATE_MARGIN_S / 2:
+            raise LapseError("the rig was held up, and cannot tell if a frame was late", "no stall")
+        raise SkipError("the plaintext port did not hold the frame up")
+    bench.device.forbid(short)
     bench.wait_for(lambda: bench.device.take(long), "the long frame to come out")
     # A pseudo-terminal shows it at once, while the module still counts its time.
     bench.pause(long_s + held_s - out_by_s + LATE_MARGIN_S)
