@@ -170,6 +170,13 @@ def tool(*command):
     return lambda octets: subprocess.run(command, input=octets, capture_output=True).stdout.decode()
 
 
+def xxd(length):
+    return lambda octets: "\n".join(
+        f"{at:08x}: {row.hex(' ', -2):{length * 5 // 2}} {as_text(row)}"
+        for at, row in rows(octets, length)
+    )
+
+
 PASTES = {
     "one run": bytes.hex,
     "wrapped mid-byte": lambda octets: "\n".join(row for _, row in rows(octets.hex(), 75)),
@@ -192,6 +199,21 @@ PASTES = {
     "hexdump": tool("busybox", "hexdump"),
     "od": tool("od", "-t", "x1"),
     "od with text": tool("od", "-A", "x", "-t", "x1z"),
+    "od in decimal": tool("od", "-A", "d", "-t", "x1"),
+    "od with long rows": tool("od", "-t", "x1", "-w64"),
+    "od with long words": tool("od", "-t", "x4"),
+    "od -x": tool("od", "-x"),
+    "hexdump -x": tool("busybox", "hexdump", "-x"),
+    "xxd -c 12": xxd(12),
+    "xxd -c 24": xxd(24),
+    "xxd -c 32": xxd(32),
+    "direction last": each_row(lambda _, row: f"{row.hex(' ')} TX"),
+    "time and length last": lambda octets: f"{octets.hex(' ')} 10:11:12 (len: 16)",
+    "a short read before the rest": each_row(
+        lambda _, row: f"RX: {row[:2].hex(' ')} RX: {row[2:].hex(' ')}"
+    ),
+    "Python list": each_row(lambda _, row: f"{[row[:5], row[5:]]}"),
+    "Python in a comment": each_row(lambda _, row: f"{row.hex(' ')}  # b'x'"),
 }
 
 
@@ -205,6 +227,11 @@ def test_hex_as_people_paste_it_reads_as_the_raw_bytes_do(decode, config, paste)
         for saved in (text.encode(), windows.encode(), windows.encode("utf-16-le")):
             result = decode(saved, "--config", config)
             assert (re.sub(r", from line \d+", "", result.stdout), result.stderr) == (expected, "")
+
+
+def test_a_line_may_hold_both_directions(decode, config):
+    request, response = (message.hex(" ") for message in conversation(config)[3:5])
+    assert kinds(decode(f"1767348672 TX: {request} RX: {response}".encode()).stdout) == ["DTA"] * 2
 
 
 def test_a_word_that_is_not_hex_is_named_as_text_and_skipped(decode, config):

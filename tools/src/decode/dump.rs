@@ -3,12 +3,20 @@
 use super::capture::{Capture, MAX_OCTETS};
 
 const USUAL_ROW_LEN: usize = 16;
-const ROW_LENS: [usize; 3] = [USUAL_ROW_LEN, 8, 32];
+const MAX_WORD_LEN: usize = 8;
 /// Stands for rows that are the same as the one before.
 const REPEAT: &str = "*";
 
-/// The offset's digits, and the rest of the row.
-fn split(line: &str) -> Option<(&str, &str)> {
+struct Row<'a> {
+    /// Of the offset.
+    digits: &'a str,
+    /// What follows it, up to any clear start of a text column.
+    bytes: &'a str,
+    /// Plain hexdump, and od -x, show little-endian words.
+    is_swapped: bool,
+}
+
+fn split(line: &str) -> Option<Row<'_>> {
     let line = line.trim();
     let (offset, rest) = line.split_at(line.find(char::is_whitespace).unwrap_or(line.len()));
     let digits = offset.trim_start_matches("0x").trim_end_matches(':');
@@ -16,23 +24,37 @@ fn split(line: &str) -> Option<(&str, &str)> {
     let stands_out = digits.len() > 4 || offset.ends_with(':') || rest.starts_with("  ");
     let is_offset =
         (4..=8).contains(&digits.len()) && digits.bytes().all(|c| c.is_ascii_hexdigit());
-    (is_offset && stands_out).then_some((digits, rest))
+    let (rest, is_swapped) = (rest.trim_start(), digits.len() == 7 && !offset.ends_with(':'));
+    // hexdump -x has wide gaps between its words.
+    let column_starts: &[_] = if is_swapped { &["|", " >"] } else { &["|", " >", "   "] };
+    let end = column_starts.iter().filter_map(|start| rest.find(start)).min();
+    let bytes = &rest[..end.unwrap_or(rest.len())];
+    (is_offset && stands_out).then_some(Row { digits, bytes, is_swapped })
 }
 
-/// The offsets' radix and the length of a row, if the text is a dump.
-fn layout(rows: &[(&str, &str)]) -> Option<(u32, usize)> {
-    let offset = |index: usize, radix| usize::from_str_radix(rows.get(index)?.0, radix).ok();
-    let is_one_row = rows.len() == 1 || rows.get(1).is_some_and(|(_, rest)| rest.is_empty());
-    let mut layouts = ROW_LENS.into_iter().flat_map(|len| [(16, len), (8, len)]);
-    let steps = |&(radix, len): &(u32, usize)| {
-        (1..rows.len()).any(|row| {
-            offset(row, radix).zip(offset(row - 1, radix)).is_some_and(|(b, a)| b == a + len)
+/// The offsets' radix and, if they show it, the length of a full row. `None` if the text is no dump.
+fn layout(rows: &[Row]) -> Option<(u32, Option<usize>)> {
+    let offset = |row: &Row, radix| usize::from_str_radix(row.digits, radix).ok();
+    // Each row whose length, less any padding, is the step to the next offset, and whether more bytes follow.
+    let steps = |radix| {
+        rows.windows(2).filter_map(move |pair| {
+            let step = offset(&pair[1], radix)?.checked_sub(offset(&pair[0], radix)?)?;
+            let words = pair[0].bytes.split_whitespace().map_while(|word| hex::decode(word).ok());
+            let len: usize = words.map(|group| group.len()).sum();
+            let is_full = !pair[1].bytes.is_empty();
+            let word_len = pair[0].bytes.split_whitespace().next()?.len() / 2;
+            let is_padded = !is_full && len.checked_sub(step).is_some_and(|n| n < word_len);
+            (step > 0 && (step == len || is_padded)).then_some((len, is_full))
         })
     };
-    let starts_at_zero = offset(0, 16) == Some(0) && !rows[0].1.is_empty();
-    layouts
-        .find(steps)
-        .or((starts_at_zero && (is_one_row || rows.len() <= 3)).then_some((16, USUAL_ROW_LEN)))
+    // Of equals, the last wins.
+    let radix = [10, 8, 16].into_iter().max_by_key(|&radix| steps(radix).count())?;
+    let row_len = steps(radix).filter_map(|(len, is_full)| is_full.then_some(len)).max();
+    let starts_at_zero =
+        rows.first().is_some_and(|row| offset(row, 16) == Some(0) && !row.bytes.is_empty());
+    let is_dump =
+        row_len.is_some() || (starts_at_zero && (rows.len() <= 3 || steps(radix).next().is_some()));
+    is_dump.then_some((radix, row_len))
 }
 
 /// Returns false, having added nothing, if the text is no dump.
@@ -44,38 +66,39 @@ pub fn parse(lines: &[(&str, usize)], capture: &mut Capture) -> bool {
     let (mut previous, mut repeats) = ((0, Vec::new()), false);
     for &(line, number) in lines {
         capture.begin_line(number);
-        let Some((digits, rest)) = split(line) else {
+        let Some(row) = split(line) else {
             repeats = line.trim() == REPEAT;
             if !repeats {
                 capture.skip(line.trim());
             }
             continue;
         };
-        let offset = usize::from_str_radix(digits, radix).unwrap_or_default();
+        let offset = usize::from_str_radix(row.digits, radix).unwrap_or_default();
         if std::mem::take(&mut repeats) {
             let room = (MAX_OCTETS + 1).saturating_sub(capture.octets.len());
             let missing = offset.saturating_sub(previous.0 + previous.1.len()).min(room);
             capture.octets.extend(previous.1.iter().cycle().take(missing));
-        } else if rest.is_empty() && offset + 1 == previous.0 + previous.1.len() {
-            // The last 16-bit word was padded.
-            capture.octets.pop();
+        } else if row.bytes.is_empty() && offset > previous.0 {
+            // The last word may have been padded.
+            let padding = (previous.0 + previous.1.len()).saturating_sub(offset);
+            if padding < MAX_WORD_LEN {
+                capture.octets.truncate(capture.octets.len() - padding);
+            }
         }
-        // Plain hexdump, and od -x, show little-endian words.
-        let is_swapped = digits.len() == 7 && !line.contains(':');
-        previous = (offset, row(rest, row_len, is_swapped, capture));
+        previous = (offset, octets(&row, row_len, capture));
         capture.octets.extend(&previous.1);
     }
     true
 }
 
-fn row(text: &str, row_len: usize, is_swapped: bool, capture: &mut Capture) -> Vec<u8> {
-    let text = text.trim_start();
-    let column_starts = ["|", " >", "   "].iter().filter_map(|start| text.find(start));
+fn octets(row: &Row, row_len: Option<usize>, capture: &mut Capture) -> Vec<u8> {
     let mut octets = Vec::new();
-    for word in text[..column_starts.min().unwrap_or(text.len())].split_whitespace() {
+    for word in row.bytes.split(char::is_whitespace) {
+        // Two spaces after a row of the usual length are taken to start its text.
+        let text_follows = word.is_empty() && !row.is_swapped && octets.len() >= USUAL_ROW_LEN;
         match hex::decode(word) {
-            _ if octets.len() >= row_len => break,
-            Ok(group) if is_swapped => octets.extend(group.into_iter().rev()),
+            _ if row_len.map_or(text_follows, |len| octets.len() >= len) => break,
+            Ok(group) if row.is_swapped => octets.extend(group.into_iter().rev()),
             Ok(group) => octets.extend(group),
             Err(_) => capture.skip(word),
         }

@@ -3,6 +3,8 @@
 use super::capture::Capture;
 
 const COMMENT_STARTS: [&str; 2] = ["#", "//"];
+/// Of a number that belongs to a label, such as a length or a time.
+const MAX_VALUE_OCTETS: usize = 7;
 const DIRECTIONS: [&str; 6] = ["tx", "rx", "send", "recv", "sent", "received"];
 
 pub fn parse(lines: &[(&str, usize)], capture: &mut Capture) {
@@ -11,27 +13,46 @@ pub fn parse(lines: &[(&str, usize)], capture: &mut Capture) {
     }
     for &(line, number) in lines {
         capture.begin_line(number);
-        if let Some(literal) = python_literal(line) {
-            capture.octets.extend(literal);
+        if let Some(literals) = python_literals(line) {
+            capture.octets.extend(literals);
             continue;
         }
-        let line = COMMENT_STARTS
-            .iter()
-            .fold(line, |line, start| line.split(start).next().unwrap_or(line));
+        let line = before_comment(line);
         let words: Vec<_> = line.split_whitespace().collect();
-        // A lone word with colons is bytes, even if it looks like a time.
-        let labels = words.iter().rposition(|word| is_label(word, words.len() > 1));
-        let is_separator = |c: char| ",;:-|[]<>(){}\"'`=\\".contains(c);
-        let rest = &words[labels.map_or(0, |last| last + 1)..];
-        for word in
-            rest.iter().flat_map(|word| word.split(is_separator)).filter(|word| !word.is_empty())
-        {
+        for word in between_labels(&words).into_iter().flat_map(parts) {
             match octets(word) {
                 Some(octets) => capture.octets.extend(octets),
                 None => capture.skip(word),
             }
         }
     }
+}
+
+/// The stretches of a line that are bytes. Labels may come before or after them, with values of their own.
+fn between_labels<'a>(words: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+    // A lone word with colons is bytes, even if it looks like a time.
+    let stretches = || words.split(|word| is_label(word, words.len() > 1));
+    let groups = |stretch| parts(stretch).filter_map(octets);
+    let is_octet = |word: &&str| octets(word).is_some_and(|group| group.len() == 1);
+    let is_no_value = |&stretch: &&'a [&'a str]| {
+        groups(stretch).flatten().count() > MAX_VALUE_OCTETS
+            || (stretch.len() > 1 && stretch.iter().all(is_octet))
+    };
+    let sure: Vec<_> = stretches().filter(is_no_value).collect();
+    if !sure.is_empty() {
+        return sure;
+    }
+    // Of equals, the last wins.
+    stretches().max_by_key(|&stretch| groups(stretch).count()).into_iter().collect()
+}
+
+fn before_comment(line: &str) -> &str {
+    COMMENT_STARTS.iter().fold(line, |line, start| line.split(start).next().unwrap_or(line))
+}
+
+fn parts<'a>(words: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    let is_separator = |c: char| ",;:-|[]<>(){}\"'`=\\".contains(c);
+    words.iter().flat_map(move |word| word.split(is_separator)).filter(|part| !part.is_empty())
 }
 
 /// One long run of digits, which a mail program may have broken in the middle of a byte.
@@ -76,14 +97,27 @@ fn octets(word: &str) -> Option<Vec<u8>> {
 }
 
 /// What pyserial shows: `b'\xfa\xa1!\x00'`, in which a printable byte stands for itself.
-fn python_literal(line: &str) -> Option<Vec<u8>> {
-    let (start, quote) = ["b'", "b\""]
-        .iter()
-        .filter_map(|&open| Some((line.find(open)?, open.as_bytes()[1])))
-        .min()?;
-    let is_word_start = !line[..start].ends_with(char::is_alphanumeric);
-    let (mut text, mut octets) =
-        (line.as_bytes().get(start + 2..).filter(|_| is_word_start)?, Vec::new());
+fn python_literals(line: &str) -> Option<Vec<u8>> {
+    let (mut rest, mut found) = (line.as_bytes(), None::<Vec<u8>>);
+    let mut is_word_start = true;
+    loop {
+        match *rest {
+            [b'b', quote @ (b'\'' | b'"'), ref text @ ..] if is_word_start => {
+                let (octets, after) = python_literal(text, quote)?;
+                found.get_or_insert_default().extend(octets);
+                rest = after;
+            }
+            [] | [b'#', b' ', ..] | [b'/', b'/', ..] => return found,
+            [other, ref after @ ..] => {
+                (is_word_start, rest) = (!other.is_ascii_alphanumeric(), after)
+            }
+        }
+    }
+}
+
+/// The literal whose opening quote came just before `text`, and what follows it.
+fn python_literal(mut text: &[u8], quote: u8) -> Option<(Vec<u8>, &[u8])> {
+    let mut octets = Vec::new();
     loop {
         let (octet, len) = match *text {
             [b'\\', b'x', high, low, ..] => (*hex::decode([high, low]).ok()?.first()?, 4),
@@ -91,7 +125,7 @@ fn python_literal(line: &str) -> Option<Vec<u8>> {
             [b'\\', b'r', ..] => (b'\r', 2),
             [b'\\', b't', ..] => (b'\t', 2),
             [b'\\', escaped, ..] => (escaped, 2),
-            [end, ..] if end == quote => return Some(octets),
+            [end, ..] if end == quote => return Some((octets, &text[1..])),
             [printable, ..] => (printable, 1),
             [] => return None,
         };
