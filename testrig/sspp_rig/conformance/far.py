@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, cast
 
 from ..reference import (
@@ -17,6 +18,8 @@ from ..reference import (
     bodies,
     compact,
     link,
+    packing,
+    scada,
 )
 from ..reference.compact import Form
 from ..reference.control import control_tag, crypt_control
@@ -37,9 +40,13 @@ from ..reference.peer import Peer
 from ..reference.session import Session
 from ..reference.settings import BROADCAST_ADDRESS, NS_PER_S
 from .config import Config
+from .polls import FRAMES_CACHED
 from .verdicts import LapseError
 
 LIFETIME_S = 3600
+
+_is_frame = lru_cache(FRAMES_CACHED)(scada.is_frame)
+_pack = lru_cache(FRAMES_CACHED)(packing.pack)
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,12 @@ class Far(Module):
     def rate_allows(self, limit: RateLimit, now_ns: int) -> bool:
         """Only the module's limits are under test."""
         return True
+
+    def is_one_frame(self, frame: bytes) -> bool:
+        return _is_frame(self.settings.protocol, frame)
+
+    def pack(self, frame: bytes) -> bytes:
+        return _pack(self.settings.protocol, frame) if self.settings.compact else frame
 
     @property
     def session(self) -> Session:

@@ -21,7 +21,7 @@ _SLOW_PLAINTEXT_BAUD = 1200
 _MAX_DELAY_MS = 1500
 _HOLD_OFF_MS = 100
 # They mostly wait. A quick run starts all but its shortest lane at once.
-_DAEMONS = 36
+_DAEMONS = 48
 
 
 def cells(*, quick: bool) -> list[Cell]:

@@ -12,8 +12,10 @@ class Lane(Enum):
     """Where the rig starts the daemons, each lane has one of its own, and they run side by side."""
 
     USUAL = auto()
-    WAITING = auto()
-    """Its cases wait for seconds."""
+    REKEY = auto()
+    """It waits for most of a session's life."""
+    LATE = auto()
+    """Its cases each wait for seconds."""
     SLOW_PORT = auto()
     """The plaintext port is much slower than the line."""
     GROUP = auto()
@@ -42,7 +44,7 @@ CASES = (
     Case(traffic.longest_frames),
     Case(traffic.escaped_frames),
     Case(sessions.rekey_by_reference),
-    Case(sessions.rekey_by_module, Lane.WAITING),
+    Case(sessions.rekey_by_module, Lane.REKEY),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),
@@ -57,11 +59,11 @@ CASES = (
     Case(bad_data.replayed),
     Case(bad_control.replayed_control),
     Case(bad_control.repeated_opn),
-    Case(bad_data.late, Lane.WAITING),
+    Case(bad_data.late, Lane.LATE),
     Case(bad_data.late_in_queue, Lane.SLOW_PORT),
-    Case(stand_in.late_first_data, Lane.WAITING),
-    Case(bad_control.late_beg),
-    Case(bad_control.late_ack),
+    Case(stand_in.late_first_data, Lane.LATE),
+    Case(bad_control.late_beg, Lane.LATE),
+    Case(bad_control.late_ack, Lane.LATE),
     Case(bad_control.stray_ack),
     Case(bad_data.ahead),
     Case(bad_data.wrong_address),
@@ -70,5 +72,5 @@ CASES = (
     Case(bad_broadcast.bad_broadcast, Lane.GROUP),
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
-    Case(bad_control.flood),
+    Case(bad_control.flood, Lane.LATE),
 )
