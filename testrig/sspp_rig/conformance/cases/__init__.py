@@ -2,16 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from ..bench import Bench
-from . import bad_broadcast, bad_control, bad_data, sessions, traffic
+from . import bad_broadcast, bad_control, bad_data, sessions, stand_in, traffic
+
+
+class Lane(Enum):
+    """Where the rig starts the daemons, each lane has one of its own, and they run side by side."""
+
+    USUAL = auto()
+    REKEY = auto()
+    """It waits for most of a session's life."""
+    LATE = auto()
+    """Its cases each wait for seconds."""
+    SLOW_PORT = auto()
+    """The plaintext port is much slower than the line."""
+    GROUP = auto()
+    """A field unit takes its master's broadcasts."""
 
 
 @dataclass(frozen=True)
 class Case:
     run: Callable[[Bench], None]
-    is_slow: bool = False
-    """It waits for seconds, so it gets a daemon of its own where the rig can start one."""
+    lane: Lane = Lane.USUAL
 
     @property
     def name(self) -> str:
@@ -30,7 +44,7 @@ CASES = (
     Case(traffic.longest_frames),
     Case(traffic.escaped_frames),
     Case(sessions.rekey_by_reference),
-    Case(sessions.rekey_by_module, is_slow=True),
+    Case(sessions.rekey_by_module, Lane.REKEY),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),
@@ -44,15 +58,19 @@ CASES = (
     Case(bad_control.altered_control),
     Case(bad_data.replayed),
     Case(bad_control.replayed_control),
-    Case(bad_data.late, is_slow=True),
-    Case(bad_control.late_beg),
-    Case(bad_control.late_ack),
+    Case(bad_control.repeated_opn),
+    Case(bad_data.late, Lane.LATE),
+    Case(bad_data.late_in_queue, Lane.SLOW_PORT),
+    Case(stand_in.late_first_data, Lane.LATE),
+    Case(bad_control.late_beg, Lane.LATE),
+    Case(bad_control.late_ack, Lane.LATE),
     Case(bad_control.stray_ack),
     Case(bad_data.ahead),
     Case(bad_data.wrong_address),
     Case(bad_data.bad_frame),
-    Case(bad_broadcast.bad_broadcast),
+    Case(stand_in.bad_length),
+    Case(bad_broadcast.bad_broadcast, Lane.GROUP),
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
-    Case(bad_control.flood),
+    Case(bad_control.flood, Lane.LATE),
 )
