@@ -66,6 +66,7 @@ survey() {
         need "QEMU" qemu-system-x86 qemu-system-x86_64 --version
         need "BusyBox" busybox-static sh -c '/bin/busybox --list | grep -x su'
         need "cpio" cpio cpio --version
+        need "strace" strace strace -V
     fi
 }
 

@@ -5,10 +5,12 @@
 mod check;
 mod decode;
 mod files;
+mod install;
 mod line_flags;
 mod link;
 mod pair;
 mod provision;
+mod site;
 mod sites;
 mod unit;
 mod unit_config;
@@ -27,6 +29,11 @@ pub enum Command {
     Pair(pair::Arguments),
     /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
     Provision(provision::Arguments),
+    /// Put a unit's folder where the ssppd@ service reads it
+    Install(install::Arguments),
+    /// Add, replace or revoke one site at a master unit
+    #[command(subcommand)]
+    Site(site::Command),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
@@ -42,6 +49,8 @@ pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Pair(arguments) => pair::run(&arguments).map(print),
         Command::Provision(arguments) => provision::run(&arguments).map(print),
+        Command::Install(arguments) => install::run(&arguments).map(print),
+        Command::Site(command) => site::run(&command).map(print),
         Command::Check(arguments) => check::run(&arguments).map(print),
         Command::Decode(arguments) => decode::run(&arguments),
     };

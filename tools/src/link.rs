@@ -5,12 +5,15 @@ use std::error::Error;
 use clap::error::ErrorKind;
 use sspp::{Address, Suite};
 use sspp_appliance::config::{Problem, value};
-use sspp_appliance::engine::{Delivery, Role, Settings, Topology};
+use sspp_appliance::engine::{Delivery, Role, Settings};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use crate::line_flags::LineFlags;
-use crate::unit::{CONFIG_FILE_NAME, MASTER_ADDRESS, Unit, setting};
+use crate::unit::template::LinkText;
+use crate::unit::{
+    CIPHERTEXT_PLACEHOLDER, CONFIG_FILE_NAME, MASTER_ADDRESS, PLAINTEXT_PLACEHOLDER, Unit, setting,
+};
 
 #[derive(clap::Args)]
 pub struct Link {
@@ -105,7 +108,9 @@ impl Link {
         format!(
             "On each unit, {edit}run:\n  \
              ssppctl check --config {CONFIG_FILE_NAME}\n  \
-             ssppd --config {CONFIG_FILE_NAME}"
+             ssppd --config {CONFIG_FILE_NAME}\n\
+             Or, to run it as a service:\n  \
+             ssppctl install FOLDER --line NAME"
         )
     }
 
@@ -117,45 +122,27 @@ impl Link {
             .as_ref()
             .map(|text| text.to_ascii_uppercase().replace(|c: char| !c.is_alphanumeric(), ""));
         let plaintext = port_settings(
-            // No real device, because a wrong guess could be a console or the other port.
-            self.plaintext_port.as_deref().unwrap_or("/dev/serial/by-id/YOUR-PLAINTEXT-PORT"),
+            self.plaintext_port.as_deref().unwrap_or(PLAINTEXT_PLACEHOLDER),
             self.plaintext_baud.unwrap_or(self.baud),
             plaintext_framing.as_ref().unwrap_or(&line_framing),
         );
         let ciphertext = port_settings(
-            self.ciphertext_port.as_deref().unwrap_or("/dev/serial/by-id/YOUR-CIPHERTEXT-PORT"),
+            self.ciphertext_port.as_deref().unwrap_or(CIPHERTEXT_PLACEHOLDER),
             self.baud,
             &line_framing,
         );
-        let opt_in = match self.suite {
-            Suite::DangerUnkeyed => "danger_allow_unkeyed = true\n",
-            _ => "",
-        };
-        let (line, topology) = match unit.topology {
-            Topology::PointToPoint => ("a point-to-point link", String::new()),
-            shared => ("a multi-drop line", setting("topology", shared.name())),
-        };
-        let broadcast = unit.broadcast.map(|mode| setting("broadcast", mode.name()));
         let tag_len = self.tag_len().ok().flatten();
         let session = tag_len.map(|len| format!("\n[session]\ntag_bytes = {len}\n"));
-        format!(
-            include_str!("ssppd.toml.template"),
-            role = unit.role.name(),
-            line = line,
-            device = if unit.role == Role::Master { "SCADA master" } else { "RTU" },
-            address = unit.address,
-            protocol = self.protocol.name(),
-            suite = self.suite,
-            opt_in = opt_in,
-            broadcast = broadcast.unwrap_or_default(),
-            plaintext = plaintext,
-            ciphertext = ciphertext,
-            delivery = self.delivery.name(),
-            topology = topology,
-            line_settings = self.line.settings(),
-            session = session.unwrap_or_default(),
-            peers = unit.peers.trim_end(),
-        )
+        let text = LinkText {
+            protocol: self.protocol,
+            suite: self.suite,
+            delivery: self.delivery,
+            plaintext,
+            ciphertext,
+            line_settings: self.line.settings(),
+            sections: session.unwrap_or_default(),
+        };
+        text.config(unit)
     }
 }
 

@@ -9,6 +9,7 @@ use sspp_appliance::engine::{Role, Topology};
 use crate::Outcome;
 use crate::files::{self, NewFile};
 use crate::link::Link;
+use crate::unit::template::FAR_END_COMMENT;
 use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME, MASTER_ADDRESS, Unit};
 
 const FIELD_ADDRESS: u16 = 2;
@@ -49,7 +50,7 @@ pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
             address: address(role),
             topology: Topology::PointToPoint,
             broadcast: None,
-            peers: unit::only_peer("The unit at the far end.", address(role.other())),
+            peers: unit::only_peer(FAR_END_COMMENT, address(role.other())),
         });
         let folder = out.join(role.name());
         [

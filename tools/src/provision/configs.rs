@@ -4,10 +4,9 @@ use sspp_appliance::config::Problem;
 use sspp_appliance::engine::{Broadcast, Role, Topology};
 use sspp_appliance::scada::Protocol;
 
-use super::keys;
 use crate::link::Link;
 use crate::sites::{Mode, Site};
-use crate::unit::{MASTER_ADDRESS, Unit, only_peer, setting};
+use crate::unit::{MASTER_ADDRESS, Unit, only_peer, template};
 
 /// `ssppd` reads up to 1 MiB. The rest is left for edits on the unit.
 const MAX_CONFIG_BYTES: usize = sspp_appliance::config::MAX_FILE_BYTES as usize - 4096;
@@ -40,9 +39,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn field_config(&self, site: &Site) -> String {
-        let Site { name, scada_addresses, .. } = site;
-        let comment =
-            format!("The master unit, which knows this site as {name}: {scada_addresses}.");
+        let comment = template::master_comment(&site.name, &site.scada_addresses);
         self.config(
             Role::Field,
             site.unit_address(self.link.protocol),
@@ -57,14 +54,8 @@ impl<'a> Line<'a> {
 }
 
 fn master_section(site: &Site, protocol: Protocol) -> String {
-    let name = setting("site", site.name.as_str());
-    let scada_addresses = setting("scada_addresses", site.scada_addresses.to_string());
     match site.mode {
-        Mode::Clear => format!("[[clear]]\n{name}{scada_addresses}"),
-        Mode::Protected => {
-            let address = setting("address", i64::from(site.unit_address(protocol)));
-            let key_file = setting("key_file", keys::path_in_master(&site.name));
-            format!("[[peer]]\n{name}{address}{scada_addresses}{key_file}")
-        }
+        Mode::Clear => format!("[[clear]]\n{}", site.clear_settings()),
+        Mode::Protected => format!("[[peer]]\n{}", site.peer_settings(site.unit_address(protocol))),
     }
 }

@@ -51,15 +51,20 @@ pub fn run(Arguments { site_list, link, broadcast, out, keep_keys, force }: &Arg
     let (mut files, mut site_files, mut changes) = (Vec::new(), Vec::new(), Changes::default());
     let is_needed = |file: &NewFile| !(*keep_keys && file.is_on_disk());
     for site in sites.iter().filter(|site| site.mode == Mode::Protected) {
-        let key_path = master.join(keys::path_in_master(&site.name));
+        let key_path = master.join(unit::key_path_in_master(&site.name));
         let kept = if *keep_keys { keys::read_kept(&key_path)? } else { None };
-        let is_new = kept.is_none();
-        let key = kept.map_or_else(unit::new_key, Ok)?;
-        if is_new {
-            files.push(NewFile::secret(key_path, key.clone()));
-            changes.new_keys.push(&site.name);
-        }
         let folder = out.join(&site.name);
+        let key = match kept {
+            Some((text, record)) => {
+                keys::site_ahead(&folder.join(KEY_FILE_NAME), &record)?.unwrap_or(text)
+            }
+            None => {
+                let key = unit::new_key()?;
+                files.push(NewFile::secret(key_path, key.clone()));
+                changes.new_keys.push(&site.name);
+                key
+            }
+        };
         let both = [
             NewFile::secret(folder.join(KEY_FILE_NAME), key),
             NewFile::public(folder.join(CONFIG_FILE_NAME), line.field_config(site)),

@@ -7,12 +7,10 @@ use std::path::Path;
 use sspp_appliance::config::printable;
 use sspp_appliance::engine::Role;
 
-use super::keys;
 use crate::link::Link;
 use crate::sites::{Mode, Site};
-use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME};
-
-const MAX_NAMES_SHOWN: usize = 20;
+use crate::unit::wording::{MAX_NAMES_SHOWN, listed};
+use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME, KEY_SUFFIX, KEYS_FOLDER, key_path_in_master};
 
 /// What an update has written, by name.
 #[derive(Default)]
@@ -49,12 +47,6 @@ pub fn describe(out: &Path, link: &Link, sites: &[Site], update: Option<&Changes
     report + &link.next_steps()
 }
 
-fn listed(label: &str, names: &[impl AsRef<str>], max_shown: usize) -> Option<String> {
-    let shown: Vec<_> = names.iter().take(max_shown).map(AsRef::as_ref).collect();
-    let more = if shown.len() < names.len() { ", ..." } else { "" };
-    (!names.is_empty()).then(|| format!("{label} ({}): {}{more}", names.len(), shown.join(", ")))
-}
-
 /// The unit folders and the master's key files that belong to no protected site.
 fn leftovers(out: &Path, protected: &BTreeSet<&str>) -> Vec<String> {
     let master = Role::Master.name();
@@ -64,9 +56,9 @@ fn leftovers(out: &Path, protected: &BTreeSet<&str>) -> Vec<String> {
     let folders = names_in(out)
         .filter(|name| name != master && !protected.contains(name.as_str()) && is_unit(name))
         .map(|name| format!("{name}/"));
-    let key_files = names_in(&out.join(master).join(keys::FOLDER)).filter_map(|name| {
-        let site = name.strip_suffix(keys::SUFFIX).filter(|site| !protected.contains(site))?;
-        Some(format!("{master}/{}", keys::path_in_master(site)))
+    let key_files = names_in(&out.join(master).join(KEYS_FOLDER)).filter_map(|name| {
+        let site = name.strip_suffix(KEY_SUFFIX).filter(|site| !protected.contains(site))?;
+        Some(format!("{master}/{}", key_path_in_master(site)))
     });
     folders.chain(key_files).collect()
 }

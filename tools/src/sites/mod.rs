@@ -1,7 +1,7 @@
 //! The site list of a multi-drop line. `docs/provisioning.md` gives its format.
 
 mod addresses;
-mod name;
+pub mod name;
 mod table;
 
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use sspp_appliance::config::{MAX_SITES, Origin, Problem, SetupError, quoted, val
 use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressMap, AddressSet, Protocol};
 
-use crate::unit::MASTER_ADDRESS;
+use crate::unit::{MASTER_ADDRESS, key_path_in_master, setting};
 use table::Row;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +33,23 @@ impl Site {
     pub fn unit_address(&self, protocol: Protocol) -> u16 {
         let lowest = self.scada_addresses.ranges().first().map_or(0, |range| *range.start());
         lowest + if protocol.is_modbus() { MODBUS_UNIT_BASE } else { MASTER_ADDRESS + 1 }
+    }
+
+    /// The lines of its `[[clear]]` section.
+    pub fn clear_settings(&self) -> String {
+        setting("site", self.name.as_str()) + &self.addresses_setting()
+    }
+
+    /// The lines of its `[[peer]]` section.
+    pub fn peer_settings(&self, unit_address: u16) -> String {
+        setting("site", self.name.as_str())
+            + &setting("address", i64::from(unit_address))
+            + &self.addresses_setting()
+            + &setting("key_file", key_path_in_master(&self.name))
+    }
+
+    fn addresses_setting(&self) -> String {
+        setting("scada_addresses", self.scada_addresses.to_string())
     }
 }
 

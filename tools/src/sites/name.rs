@@ -30,6 +30,12 @@ pub fn parse(cell: &str) -> Result<String, Problem> {
     ))
 }
 
+/// Letter case and the kind or number of blanks make no difference.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    let words = |name: &str| Vec::from_iter(name.split_whitespace().map(str::to_lowercase));
+    words(one) == words(other)
+}
+
 fn fault(name: &str) -> Option<String> {
     let is_unsafe = |&c: &char| UNSAFE_CHARACTERS.contains(c) || is_invisible(c);
     Some(if let Some(character) = name.chars().find(is_unsafe) {

@@ -1,5 +1,8 @@
 //! Writes a set of files so that either all of them change or none does.
 
+pub mod live;
+pub mod lock;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -13,8 +16,8 @@ use sspp_appliance::config::Problem;
 use tempfile::{NamedTempFile, TempPath};
 use zeroize::Zeroizing;
 
-const SECRET_MODE: u32 = 0o600;
-const PUBLIC_MODE: u32 = 0o644;
+pub const SECRET_MODE: u32 = 0o600;
+pub const PUBLIC_MODE: u32 = 0o644;
 /// Syncs that wait together share a commit of the file system's journal.
 const SYNC_THREADS: usize = 32;
 

@@ -1,0 +1,202 @@
+//! `ssppctl install`.
+
+mod installed;
+mod keys;
+mod ports;
+mod root;
+mod source;
+mod stale;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use sspp_appliance::config::{INSTALLED_FOLDER, Problem, quoted};
+
+use crate::Outcome;
+use crate::files::PUBLIC_MODE;
+use crate::files::live::{self, Access};
+use crate::files::lock::Locks;
+use crate::unit::text::ConfigText;
+use crate::unit::wording::{self, MAX_NAMES_SHOWN, listed};
+use crate::unit::{self, CONFIG_FILE_NAME, KEYS_FOLDER};
+use installed::Installed;
+use keys::{Fate, Step, Store};
+use ports::PortFlags;
+use root::Root;
+use stale::Update;
+
+/// Holds a folder of keys for each line. It stays writable when the root is not.
+const STORE_FOLDER: &str = "/var/lib/sspp";
+/// The config that the last one replaced, which may hold edits made at the unit.
+const PREVIOUS_CONFIG_NAME: &str = "ssppd.toml.previous";
+const MAX_LINE_NAME_BYTES: usize = 64;
+const GROUP_AND_OTHER_BITS: u32 = 0o077;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The unit's folder, with ssppd.toml and its keys
+    #[arg(value_name = "FOLDER")]
+    folder: PathBuf,
+    /// A name for the line, which then runs as the service ssppd@NAME
+    #[arg(long, value_name = "NAME", value_parser = line_name)]
+    line: String,
+    #[command(flatten)]
+    ports: PortFlags,
+    /// Replace installed keys that differ from the folder's, even if they have been rotated
+    #[arg(long)]
+    replace_keys: bool,
+    /// Install into the system image that is mounted here
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+/// Only what systemd takes without escaping, and no shell or option parser misreads.
+fn line_name(text: &str) -> Result<String, Problem> {
+    let is_fit = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        && text.len() <= MAX_LINE_NAME_BYTES;
+    is_fit.then(|| text.into()).ok_or_else(|| {
+        Problem::new(
+            format!("{} cannot name a service", quoted(text)),
+            format!(
+                "use up to {MAX_LINE_NAME_BYTES} ASCII letters, digits, - and _, beginning with a \
+                 letter or digit, like line4"
+            ),
+        )
+    })
+}
+
+/// A line's two folders, as its system names them and as this machine finds them.
+struct Places {
+    root: Root,
+    installed_as: PathBuf,
+    stored_as: PathBuf,
+    config_folder: PathBuf,
+    store: PathBuf,
+}
+
+impl Places {
+    fn new(root: Root, line: &str) -> Result<Self, Problem> {
+        let [installed_as, stored_as] =
+            [INSTALLED_FOLDER, STORE_FOLDER].map(|folder| Path::new(folder).join(line));
+        let (config_folder, store) = (root.locate(&installed_as)?, root.locate(&stored_as)?);
+        if config_folder == store {
+            return Err(Problem::new(
+                format!("{} and {} are one folder", installed_as.display(), stored_as.display()),
+                "replace the symbolic link between them with a copy",
+            ));
+        }
+        Ok(Self { root, installed_as, stored_as, config_folder, store })
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let Arguments { folder, line, ports, replace_keys, root } = arguments;
+    source::require_unit(folder)?;
+    let places = Places::new(Root::new(root.as_deref().unwrap_or(Path::new("/")))?, line)?;
+    let owner = places.root.service_user()?;
+    let config_path = places.root.locate(&places.installed_as.join(CONFIG_FILE_NAME))?;
+    let read_both = || -> Result<_, Box<dyn std::error::Error>> {
+        let installed = Installed::read(&config_path, &places.installed_as);
+        let mut text = ConfigText::read(&folder.join(CONFIG_FILE_NAME))?;
+        let keys = source::read_keys(folder, &text, &places.installed_as)?;
+        let notes = ports.apply(&mut text, installed.as_ref().map(|found| &found.config))?;
+        Ok((installed, text, keys, notes))
+    };
+    // Once to refuse a bad folder before anything is made, and again when nothing can change it.
+    let (_, text, keys, _) = read_both()?;
+    let spare = unit::has_sites(&text.parse()?.settings).then_some(Path::new(KEYS_FOLDER));
+    let store = Store::new(&places, owner, &keys, spare);
+    let mut locks = Locks::default();
+    live::make_public_folders(&places.config_folder)?;
+    locks.take(&places.config_folder)?;
+    store.prepare(&mut locks)?;
+    let (installed, mut text, keys, port_notes) = read_both()?;
+    let config = text.parse()?;
+
+    // A revocation that was cut short leaves a key, which must not be kept for a later site.
+    for name in installed.iter().flat_map(Installed::revoked_key_names) {
+        live::remove(&places.store.join(name))?;
+    }
+    let is_loose = keys.values().any(|key| key.metadata.mode() & GROUP_AND_OTHER_BITS != 0);
+    let steps = keys.into_iter().map(|(name, key)| store.plan(name, key, *replace_keys));
+    let steps = steps.collect::<Result<Vec<_>, _>>()?;
+    let update = installed.as_ref().map(|found| Update::new(line, found, (&text, &config), &steps));
+    if let Some(update) = &update {
+        update.check(&steps, *replace_keys)?;
+        update.revocations_to_keep().iter().for_each(|note| text.append(&note.comment()));
+        text.parse()?;
+    }
+    // The keys go first, so that the config never names one that is missing.
+    let leftovers = store.carry_out(&steps)?;
+    let previous = write_config(&config_path, &text)?;
+    for name in update.iter().flat_map(Update::revoked_keys) {
+        live::remove(&places.store.join(name))?;
+    }
+
+    let mut lines = vec![format!(
+        "Installed {}, with its keys in {}.",
+        config_path.display(),
+        places.store.display()
+    )];
+    lines.extend(previous.map(|path| format!("The config before it is now {}.", path.display())));
+    lines.extend(describe_keys(&steps));
+    lines.extend(update.and_then(|update| update.cut_off("Sites that this config no longer has")));
+    lines.extend(leftovers.iter().map(|folder| {
+        format!("Files that the config does not name are in {}: delete it.", folder.display())
+    }));
+    if is_loose {
+        let note = "The folder's keys were open to other users, as on a FAT stick. The installed \
+                    ones are not.";
+        lines.push(note.into());
+    }
+    if folder.canonicalize().is_ok_and(|folder| folder != places.config_folder) {
+        lines
+            .push(format!("{} still holds secret keys: delete it, or guard it.", folder.display()));
+    }
+    lines.extend(port_notes);
+    lines.extend(next_steps(arguments, installed.is_some()));
+    Ok(wording::report(lines))
+}
+
+/// Returns where the config that was there has been saved, if it was another.
+fn write_config(path: &Path, text: &ConfigText) -> Result<Option<PathBuf>, Problem> {
+    let access = Access { mode: PUBLIC_MODE, owner: None };
+    let old = ConfigText::read(path).ok().filter(|old| old.as_saved() != text.as_saved());
+    let previous = path.with_file_name(PREVIOUS_CONFIG_NAME);
+    if let Some(old) = &old {
+        live::write(&previous, old.as_saved(), access, None)?;
+    }
+    live::write(path, text.as_saved(), access, None)?;
+    Ok(old.map(|_| previous))
+}
+
+fn describe_keys(steps: &[Step]) -> Vec<String> {
+    let list = |label, fate| {
+        let of_fate = steps.iter().filter(|step| step.fate == fate);
+        let names: Vec<_> = of_fate.map(|step| step.name.to_string_lossy()).collect();
+        listed(label, &names, MAX_NAMES_SHOWN)
+    };
+    let kept = list("Installed keys that differ from the folder's, and were kept", Fate::Kept);
+    let advice = "They may have been rotated. To use the folder's instead, add --replace-keys.";
+    let advice = kept.is_some().then(|| advice.into());
+    let lines = [
+        list("Keys added", Fate::Added),
+        list("Keys that gained one for a replacement unit", Fate::Extended),
+        list("Keys replaced", Fate::Replaced),
+        kept,
+        advice,
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+fn next_steps(Arguments { line, root, .. }: &Arguments, is_update: bool) -> Vec<String> {
+    let start = format!("  systemctl enable --now ssppd@{line}");
+    let place = if root.is_some() { "on the unit" } else { "as root" };
+    if is_update {
+        let reload = format!("  ssppctl reload --line {line}");
+        vec![format!("Next, {place}:"), reload, "Or, if the line is not running:".into(), start]
+    } else {
+        vec![format!("Next, {place}:"), start]
+    }
+}

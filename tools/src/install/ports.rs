@@ -1,0 +1,71 @@
+//! The ports in the installed config.
+
+use std::error::Error;
+use std::path::Path;
+
+use sspp_appliance::config::{Config, Problem};
+
+use crate::unit::text::ConfigText;
+use crate::unit::{CIPHERTEXT_PLACEHOLDER, PLAINTEXT_PLACEHOLDER};
+
+#[derive(clap::Args)]
+pub struct PortFlags {
+    /// The port to the master or RTU [default: the config's]
+    #[arg(long, value_name = "PATH", value_parser = port)]
+    plaintext_port: Option<String>,
+    /// The port to the line [default: the config's]
+    #[arg(long, value_name = "PATH", value_parser = port)]
+    ciphertext_port: Option<String>,
+}
+
+/// In a config, a relative path would start from the installed folder.
+fn port(text: &str) -> Result<String, Problem> {
+    let problem = || Problem::new("not a full path", "write it like /dev/ttyAMA0");
+    Path::new(text).is_absolute().then(|| text.into()).ok_or_else(problem)
+}
+
+impl PortFlags {
+    /// Returns what the user should know.
+    pub fn apply(
+        &self,
+        text: &mut ConfigText,
+        installed: Option<&Config>,
+    ) -> Result<Vec<String>, Box<dyn Error>> {
+        let paths = |config: &Config| {
+            [&config.plaintext_port, &config.ciphertext_port]
+                .map(|port| port.path.to_string_lossy().into_owned())
+        };
+        let sides = [
+            ("plaintext", &self.plaintext_port, PLAINTEXT_PLACEHOLDER),
+            ("ciphertext", &self.ciphertext_port, CIPHERTEXT_PLACEHOLDER),
+        ];
+        let (offered, installed) = (paths(&text.parse()?), installed.map(paths));
+        let mut notes = Vec::new();
+        for (at, (side, flag, placeholder)) in sides.into_iter().enumerate() {
+            let working = installed.as_ref().map(|paths| &paths[at]).filter(|p| *p != placeholder);
+            match (flag, working) {
+                (Some(port), _) => text.set_port(side, port)?,
+                _ if text.has_relative_port(side)? => {
+                    let cause = format!("{side}.port is relative, and the config is to move");
+                    let fix = format!("write its full path, or give --{side}-port");
+                    return Err(text.error(Problem::new(cause, fix)).into());
+                }
+                _ if offered[at] != placeholder => {}
+                // A placeholder would take a working unit out of service.
+                (None, Some(port)) => {
+                    text.set_port(side, port)?;
+                    notes.push(format!("The {side} port stays {port}."));
+                }
+                (None, None) => notes.push(format!(
+                    "The {side} port is not set yet: run this again with --{side}-port."
+                )),
+            }
+        }
+        let [plaintext, ciphertext] = paths(&text.parse()?);
+        if plaintext == ciphertext {
+            let cause = format!("both ports would be {plaintext}");
+            return Err(Problem::new(cause, "give two different ports").into());
+        }
+        Ok(notes)
+    }
+}

@@ -1,0 +1,76 @@
+//! A new field unit's folder.
+//!
+//! It is written in full before the master unit changes, but its config takes its name only after.
+//! So a full disk cuts no site off, and nobody drives to a site with a key that the master lacks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sspp_appliance::config::{Origin, Problem, key_file};
+use sspp_appliance::keys::Secret;
+
+use super::master::Master;
+use crate::files::live::{self, Access};
+use crate::files::{PUBLIC_MODE, SECRET_MODE};
+use crate::unit::wording::shell_word;
+use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME};
+
+const UNFINISHED_NAME: &str = "ssppd.toml.unfinished";
+
+pub struct Folder {
+    path: PathBuf,
+}
+
+impl Folder {
+    /// One that an earlier run left unfinished may be used again.
+    pub fn claim(path: &Path) -> Result<Self, Problem> {
+        let has = |name| path.join(name).symlink_metadata().is_ok();
+        if has(CONFIG_FILE_NAME) || (has(KEY_FILE_NAME) && !has(UNFINISHED_NAME)) {
+            let cause = format!("{} already holds a unit's files", path.display());
+            return Err(Problem::new(cause, "give --out a new folder"));
+        }
+        Ok(Self { path: path.into() })
+    }
+
+    /// Whether an earlier run left it with the key that is in this file.
+    pub fn is_unfinished_with(&self, key_path: &Path) -> bool {
+        let key = |path: &Path| unit::read_carried_key(path, &Origin::file(path)).ok();
+        let both = key(&self.path.join(KEY_FILE_NAME)).zip(key(key_path));
+        both.is_some_and(|(ours, theirs)| ours.record.key == theirs.record.key)
+    }
+
+    pub fn stage(&self, config: &str, key: &Secret) -> Result<(), Problem> {
+        let write = |name, text: &str, mode| {
+            live::write(&self.path.join(name), text, Access { mode, owner: None }, None)
+        };
+        live::make_public_folders(&self.path)?;
+        write(UNFINISHED_NAME, config, PUBLIC_MODE)?;
+        write(KEY_FILE_NAME, &key_file::render(key), SECRET_MODE)
+    }
+
+    pub fn finish(&self) -> Result<(), Problem> {
+        let config = self.path.join(CONFIG_FILE_NAME);
+        let failed = |error| live::cannot_write(&config, &error);
+        fs::rename(self.path.join(UNFINISHED_NAME), &config).map_err(failed)?;
+        live::sync_folder_of(&config).map_err(|error| {
+            // So that running the command again is right after any error.
+            fs::rename(&config, self.path.join(UNFINISHED_NAME)).ok();
+            failed(error)
+        })
+    }
+
+    pub fn install_steps(&self, master: &Master) -> Vec<String> {
+        let line = master.line().map_or("NAME".into(), |line| shell_word(&line));
+        vec![
+            format!(
+                "{} holds its secret key, and the master unit's port settings: check that they \
+                 suit the site.",
+                self.path.display()
+            ),
+            "Copy it to the new unit by a safe route, delete it here, and run there:".into(),
+            format!(
+                "  ssppctl install FOLDER --line {line} --plaintext-port PATH --ciphertext-port PATH"
+            ),
+        ]
+    }
+}

@@ -1,0 +1,153 @@
+//! The master unit whose sites are to change.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, quoted};
+use sspp_appliance::engine::{Broadcast, Peer, Role};
+
+use crate::files::SECRET_MODE;
+use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
+use crate::files::lock::Locks;
+use crate::sites::name::is_same_name;
+use crate::unit::text::ConfigText;
+use crate::unit::wording::{MAX_NAMES_SHOWN, listed, peer_label, shell_word};
+use crate::unit::{self, CONFIG_FILE_NAME};
+use crate::unit_config::UnitConfig;
+
+pub struct Master {
+    pub text: ConfigText,
+    /// Without its keys, so that one site's spoilt key does not stop a change to another.
+    pub config: Config,
+    locks: Locks,
+}
+
+impl Master {
+    pub fn open(unit: &UnitConfig) -> Result<Self, Box<dyn Error>> {
+        let path = unit.path()?;
+        // A wrong path is best explained by the config's reader.
+        ConfigText::read(&path)?;
+        let mut locks = Locks::default();
+        locks.take(live::folder_of(&path))?;
+        let text = ConfigText::read(&path)?;
+        let config = text.parse()?;
+        if config.settings.role != Role::Master {
+            let fix = "run the command on the master unit, which holds every site's key";
+            return Err(text.error(Problem::new("this is a field unit", fix)).into());
+        }
+        Ok(Self { text, config, locks })
+    }
+
+    pub fn peers(&self) -> &[Peer] {
+        &self.config.settings.peers
+    }
+
+    /// Its place among the peers. A number finds only a site with no name, since a SCADA address
+    /// given by mistake is often another site's unit address.
+    pub fn find(&self, name: &str) -> Result<Option<usize>, Problem> {
+        let is_it = |peer: &Peer| match &peer.site {
+            Some(site) => is_same_name(site, name),
+            None => peer.address.to_string() == name || is_same_name(&peer_label(peer), name),
+        };
+        let mut found = (0..self.peers().len()).filter(|&at| is_it(&self.peers()[at]));
+        match (found.next(), found.next()) {
+            (first, None) => Ok(first),
+            _ => Err(Problem::new(
+                format!("several sites are named {}", quoted(name)),
+                "give each its own name in the config",
+            )),
+        }
+    }
+
+    pub fn no_such_site(&self, name: &str) -> Problem {
+        Problem::new(format!("no protected site is named {}", quoted(name)), self.choices())
+    }
+
+    pub fn choices(&self) -> String {
+        let names = Vec::from_iter(self.peers().iter().map(peer_label));
+        listed("name one of the protected sites", &names, MAX_NAMES_SHOWN)
+            .unwrap_or("add one with `ssppctl site add`".into())
+    }
+
+    /// The peers whose key is in this file, by whatever path.
+    pub fn users_of(&self, key_path: &Path) -> Vec<&Peer> {
+        let real = |path: &Path| path.canonicalize().unwrap_or(path.into());
+        let wanted = real(key_path);
+        let all = self.peers().iter().zip(&self.config.keys);
+        all.filter(|(_, key)| real(&key.path) == wanted).map(|(peer, _)| peer).collect()
+    }
+
+    /// Keeps `ssppd` from rewriting the key, and returns where it really is.
+    pub fn lock_key(&mut self, path: &Path) -> Result<PathBuf, Problem> {
+        let path = live::resolve(path)?;
+        let folder = live::folder_of(&path);
+        if !folder.exists() {
+            let owner = self.key_owner(&path);
+            live::make_folder(folder, Access { mode: SECRET_FOLDER_MODE, owner })?;
+        }
+        self.locks.take(folder)?;
+        Ok(path)
+    }
+
+    /// `path` is from `lock_key`.
+    pub fn write_key(&self, path: &Path, text: &str) -> Result<(), Problem> {
+        live::write(path, text, Access { mode: SECRET_MODE, owner: self.key_owner(path) }, None)
+    }
+
+    /// Root must leave a file that the daemon can read.
+    fn key_owner(&self, path: &Path) -> Option<Owner> {
+        let keys = self.config.keys.iter().map(|key| key.path.as_path());
+        let folders = [live::folder_of(path), live::folder_of(self.text.path())];
+        let mut likes = [path].into_iter().chain(keys).chain(folders);
+        likes.find_map(|like| fs::metadata(like).ok()).as_ref().map(Owner::of)
+    }
+
+    pub fn write_config(&self, text: &ConfigText) -> Result<(), Problem> {
+        let path = live::resolve(self.text.path())?;
+        let old = fs::metadata(&path).map_err(|error| live::cannot_write(&path, &error))?;
+        live::write(&path, text.as_saved(), Access::of(&old), None)
+    }
+
+    /// Its name, if it is an installed one.
+    pub fn line(&self) -> Option<String> {
+        let path = std::path::absolute(self.text.path()).ok()?;
+        let name = path.parent()?.file_name()?;
+        (path == Path::new(INSTALLED_FOLDER).join(name).join(CONFIG_FILE_NAME))
+            .then(|| name.to_string_lossy().into_owned())
+    }
+
+    /// `when` begins the sentence.
+    pub fn reload_steps(&self, when: &str) -> Vec<String> {
+        let flag = match self.line() {
+            Some(line) => format!("--line {}", shell_word(&line)),
+            None => format!("--config {}", shell_word(&self.text.path().to_string_lossy())),
+        };
+        let mut lines = vec![format!("{when}, run:"), format!("  ssppctl reload {flag}")];
+        if self.line().is_none() {
+            let note = "If this config is a copy, the master unit itself has not changed.";
+            lines.push(note.into());
+        }
+        if let Err(error) = Config::load(self.text.path()) {
+            lines.push(format!("The reload will be refused until this is mended: {error}"));
+        }
+        lines
+    }
+
+    /// For a unit that has been cut off.
+    pub fn group_key_steps(&self) -> Vec<String> {
+        let settings = &self.config.settings;
+        if settings.broadcast != Broadcast::Group || !unit::has_sites(settings) {
+            return Vec::new();
+        }
+        let note = "The old unit knows the broadcast key. It can forge a broadcast to each other \
+                    site until that site has a new one, so restart the master unit too";
+        match self.line() {
+            Some(line) => vec![
+                format!("{note}:"),
+                format!("  systemctl restart {}", shell_word(&format!("ssppd@{line}"))),
+            ],
+            None => vec![format!("{note}.")],
+        }
+    }
+}

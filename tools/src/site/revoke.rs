@@ -1,0 +1,86 @@
+//! `ssppctl site revoke`.
+
+use std::path::Path;
+
+use sspp_appliance::config::{Problem, quoted};
+
+use super::master::Master;
+use super::sections;
+use crate::Outcome;
+use crate::files::live;
+use crate::sites::name::is_same_name;
+use crate::unit::revoked::Revoked;
+use crate::unit::wording::{self, peer_label};
+use crate::unit_config::UnitConfig;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The site's name
+    #[arg(value_name = "SITE")]
+    site: String,
+    #[command(flatten)]
+    unit: UnitConfig,
+}
+
+pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
+    let mut master = Master::open(unit)?;
+    let Some(at) = master.find(site)? else { return finish_earlier_run(master, site) };
+    if master.peers().len() == 1 && master.config.settings.clear_addresses.is_empty() {
+        let fix = "cut its unit off with `ssppctl site replace --now`, or stop the service";
+        return Err(Problem::new("a config cannot lose its only site", fix).into());
+    }
+    let (peer, key_path) = (master.peers()[at].clone(), master.config.keys[at].path.clone());
+    let mut text = master.text.clone();
+    sections::remove_peer(&mut text, at, &Revoked::of(&peer).comment())?;
+    let config = text.parse()?;
+    // The config goes first, since one that names a missing key would stop every site.
+    master.write_config(&text)?;
+    (master.text, master.config) = (text, config);
+
+    let mut lines = vec![format!(
+        "Revoked {}. From the reload on, frames for SCADA addresses {} are dropped.",
+        peer_label(&peer),
+        peer.scada_addresses
+    )];
+    remove_key(&mut master, &key_path)?;
+    lines.extend(master.users_of(&key_path).into_iter().map(|other| {
+        let name = peer_label(other);
+        format!("{name} has the same key: give it a new one with `ssppctl site replace --now`.")
+    }));
+    Ok(report(&master, lines))
+}
+
+/// That run may have been cut short before it removed the key.
+fn finish_earlier_run(mut master: Master, name: &str) -> Outcome {
+    if sections::find_clear_drop(&master.text, name, master.config.settings.protocol)?.is_some() {
+        let cause = format!("{} is a clear drop, and has no key", quoted(name));
+        return Err(Problem::new(cause, "to stop polling it, delete its [[clear]] section").into());
+    }
+    let is_it = |note: &Revoked| match &note.site {
+        Some(site) => is_same_name(site, name),
+        None => note.address.to_string() == name,
+    };
+    let note = Revoked::all_in(&master.text).into_iter().find(is_it);
+    if let Some(path) = note.ok_or_else(|| master.no_such_site(name))?.usual_key_path() {
+        let path = master.text.folder().join(path);
+        remove_key(&mut master, &path)?;
+    }
+    Ok(report(&master, vec![format!("{name} is already revoked.")]))
+}
+
+/// With any link to it. One that a site still uses stays.
+fn remove_key(master: &mut Master, path: &Path) -> Result<(), Problem> {
+    if path.symlink_metadata().is_err() || !master.users_of(path).is_empty() {
+        return Ok(());
+    }
+    let removed = master.lock_key(path).and_then(|real| live::remove(&real));
+    removed.and_then(|()| live::remove(path)).map_err(|Problem { cause, fix }| {
+        Problem::new(format!("the site is revoked at the next reload, but {cause}"), fix)
+    })
+}
+
+fn report(master: &Master, mut lines: Vec<String>) -> String {
+    lines.extend(master.reload_steps("Now"));
+    lines.extend(master.group_key_steps());
+    wording::report(lines)
+}
