@@ -165,6 +165,47 @@ def test_another_units_folder_is_refused(unit, master):
     assert keys_of(unit.etc) == keys_of(other)
 
 
+def test_an_old_folder_does_not_cut_off_a_site_or_make_it_clear(unit, master, tmp_path):
+    unit.install(master)
+    unit.site("add", "Mill", "--scada-addresses", "50", "--out", tmp_path / "Mill")
+    assert "cut off installed sites (1): Mill" in unit.refusal(master)
+    assert "no longer has (1): Mill" in unit.install(master, "--replace-keys")
+    unit.site("add", "Weir", "--out", tmp_path / "Weir")
+    assert "SCADA address 40 clear" in unit.refusal(master, "--replace-keys")
+
+
+def test_an_old_folder_does_not_undo_a_revocation(unit, master, tmp_path):
+    unit.install(master)
+    unit.site("revoke", "North Pump")
+    exposed = provision(tmp_path / "exposed", sites=SITES.replace("10,", "10,clear")) / "master"
+    current = provision(tmp_path / "current", sites=SITES.replace("North Pump,10,\n", ""))
+    for _ in range(2):
+        assert "North Pump, which was revoked" in unit.refusal(master, "--replace-keys")
+        assert "SCADA address 10 clear" in unit.refusal(exposed, "--replace-keys")
+        unit.install(current / "master")
+    assert unit.config.read_text().count("# revoked") == 1
+
+
+def test_changes_made_in_the_folder_reach_the_unit(unit, master, tmp_path):
+    def site(*arguments):
+        ssppctl("site", *arguments, "--config", master / "ssppd.toml")
+
+    unit.install(master)
+    site("replace", "Süd", "--out", tmp_path / "spare")
+    site("revoke", "North Pump")
+    unit.install(master)
+    assert contents(unit.store) == {"keys/Süd.key": (master / "keys/Süd.key").read_bytes()}
+
+    site("revoke", "Süd")
+    site("add", "Süd", "--scada-addresses", "5", "--out", tmp_path / "new")
+    assert "has revoked the key that Süd has here" in unit.refusal(master)
+    unit.site("revoke", "Süd")
+    # As if that had been cut short.
+    rotate(unit.store / "keys/Süd.key")
+    unit.install(master)
+    assert keys_of(unit.etc) == keys_of(master)
+
+
 def test_an_absolute_link_in_an_image_stays_in_the_image(unit, master, tmp_path):
     (unit.root / "var").symlink_to(tmp_path / "data")
     ssppctl(*unit.command(master))

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from units import rotate
 
 HEADER = "site,scada_addresses,mode\n"
 SITES = HEADER + 'North Pump,10,protected\nSüd,"5, 20-22",\nWeir,40,clear\n'
@@ -307,6 +308,27 @@ def test_deleting_a_key_from_the_master_rekeys_that_site_alone(line):
     (line.out / "master/keys/Süd.key").unlink()
     line.make(SITES, "--keep-keys")
     assert [site for site, key in line.keys().items() if key != old[site]] == ["Süd"]
+
+
+@pytest.mark.parametrize("next_for", [None, "rotation", "replacement"])
+def test_a_rotated_key_is_kept_whole(line, next_for):
+    line.make(SITES)
+    key = line.out / "master/keys/Süd.key"
+    rotate(key, next_for)
+    text = key.read_text()
+    line.make(SITES + "Mill,50", "--keep-keys")
+    assert key.read_text() == (line.out / "Süd/link.key").read_text() == text
+
+
+def test_a_sites_newer_key_is_not_written_over(line):
+    line.make(SITES)
+    own = line.out / "Süd/link.key"
+    rotate(own)
+    assert "rotated more often" in line.refusal(SITES, "--keep-keys")
+    next_key = rotate(line.out / "master/keys/Süd.key", "rotation")["next_key"]
+    own.write_text(text := f'format = 2\nkey = "{next_key}"\nrotations = 4\n')
+    line.make(SITES, "--keep-keys", "--duplex", "half")
+    assert own.read_text() == text
 
 
 def test_keys_that_cannot_be_kept_are_not_replaced(line):

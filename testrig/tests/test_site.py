@@ -1,0 +1,360 @@
+"""`ssppctl site add`, `replace` and `revoke`."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from units import (
+    FAULTS,
+    SERVICE_USER,
+    SITES,
+    attempt,
+    contents,
+    image,
+    interrupted,
+    keys_of,
+    pair,
+    provision,
+    read,
+    refusal,
+    rotate,
+    ssppctl,
+)
+
+from sspp_rig import binaries
+
+ADD_MILL = "add", "Mill", "--scada-addresses", "50-52"
+
+
+class Master:
+    def __init__(self, folder, work):
+        self.folder, self.config = folder, folder / "ssppd.toml"
+        self.work, self.out = work, work / "new"
+
+    def command(self, action, *flags, out=None):
+        out = [] if action == "revoke" else ["--out", out or self.out]
+        return "site", action, *flags, *out, "--config", self.config
+
+    def __call__(self, *arguments, **options):
+        report = ssppctl(*self.command(*arguments, **options))
+        ssppctl("check", "--config", self.config)
+        assert "  ssppctl reload --config " in report
+        assert not re.search("[0-9a-f]{64}", report)
+        return report
+
+    def refusal(self, *arguments, status=1, **options):
+        return refusal(self.work, *self.command(*arguments, **options), status=status)
+
+    def edit(self, old, new):
+        assert old in self.config.read_text()
+        self.config.write_text(self.config.read_text().replace(old, new, 1))
+
+    def keys(self):
+        return keys_of(self.folder)
+
+    def new_key(self):
+        ssppctl("check", "--config", self.out / "ssppd.toml")
+        return read(self.out / "link.key")["key"]
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def master(work):
+    return Master(provision(work / "line") / "master", work)
+
+
+@pytest.fixture
+def installed(master, work):
+    root = image(work / "root")
+    ssppctl("install", master.folder, "--line", "line4", "--root", root)
+    return Master(root / "etc/sspp/line4", work)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "flags"),
+    [
+        ("dnp3", "--broadcast group --duplex half --keying rts --rts-lead-ms 50 --carrier-sense"),
+        ("modbus-ascii", "--plaintext-framing 7e1 --plaintext-baud 1200 --delivery batched"),
+        ("modbus-rtu", "--suite compact --tag-bytes 12 --framing 8E1"),
+        ("dnp3", "--suite 3-unkeyed --danger-allow-unkeyed"),
+    ],
+)
+def test_an_added_site_is_as_provision_would_make_it(work, protocol, flags):
+    def line(name, sites):
+        return provision(work / name, *flags.split(), sites=sites, protocol=protocol)
+
+    master, whole = Master(line("a", SITES) / "master", work), line("b", SITES + "Mill,50-52,\n")
+    before = master.keys()
+    master(*ADD_MILL)
+    assert read(master.config) == read(whole / "master/ssppd.toml")
+    assert (master.out / "ssppd.toml").read_text() == (whole / "Mill/ssppd.toml").read_text()
+    assert master.keys() == before | {"Mill": {"format": 1, "key": master.new_key()}}
+    assert sorted(contents(master.out)) == ["link.key", "ssppd.toml"]
+
+
+def test_a_new_unit_gets_the_lines_edits_and_not_the_masters_cable(master):
+    master.edit("[plaintext]\n", "[plaintext]\nkeying = 'rts'\n")
+    master.edit("/dev/serial/by-id/YOUR-CIPHERTEXT-PORT", "/dev/ttyS2")
+    master.edit("[ciphertext]\n", "[ciphertext]\nmax_gap_ms = 90 # Slow modem\n")
+    master.edit("address = 1\n", 'address = 900\nsession.lifetime_s = "600"\n')
+    master(*ADD_MILL)
+    field = read(master.out / "ssppd.toml")
+    assert (field["ciphertext"]["max_gap_ms"], field["session"]) == (90, {"lifetime_s": "600"})
+    assert field["peer"] == [{"address": 900, "key_file": "link.key"}]
+    assert "keying" not in field["plaintext"]
+    assert "YOUR" in field["ciphertext"]["port"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "addresses"), [([], "40"), (["--scada-addresses=41 40"], "40-41")]
+)
+def test_adding_a_clear_drop_converts_it(master, flags, addresses):
+    master.edit('scada_addresses = "40"', "scada_addresses = [0x28] # By the bridge")
+    assert "only through its unit" in master("add", "Weir", *flags)
+    assert master.config.read_text().endswith(
+        f'[[peer]]\nsite = "Weir"\nscada_addresses = "{addresses}" # By the bridge\n'
+        'address = 42\nkey_file = "keys/Weir.key"\n'
+    )
+    assert master.keys()["Weir"]["key"] == master.new_key()
+
+
+def test_the_first_protected_site_makes_the_keys_folder(work):
+    line = provision(work / "line", sites="site,scada_addresses,mode\nWeir,40,clear")
+    master = Master(line / "master", work)
+    master("add", "weir")
+    assert master.keys()["weir"]["key"] == master.new_key()
+
+
+def test_a_unit_address_that_was_taken_by_hand_is_not_used(master):
+    master.edit("address = 12", "address = 52")
+    assert "as unit 65534," in master(*ADD_MILL)
+    assert read(master.out / "ssppd.toml")["address"] == 65534
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["add", "north  PUMP", "--scada-addresses", "50"], "already a protected site"),
+        (["add", "Mill"], "--scada-addresses"),
+        (["add", "Mill", "--scada-addresses", "22-30"], "22 belongs to Süd"),
+        (["add", "Mill", "--scada-addresses", "35-45"], "40 belongs to a clear drop"),
+        (["add", "Mill", "--scada-addresses", "70000"], "not a site's address"),
+        (["add", "Weir", "--scada-addresses", "41"], "also has SCADA address 40"),
+        (["replace"], "(2): Süd, North Pump"),
+        (["replace", "Weir"], "no protected site"),
+        (["revoke", "Weir"], "is a clear drop"),
+        (["revoke", "12"], "no protected site"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(master, arguments, words):
+    assert words in master.refusal(*arguments)
+
+
+def test_the_wrong_place_is_refused(master, work):
+    assert "not a safe folder name" in master.refusal("add", "../x", status=2)
+    for out in (master.folder, work / "line/Süd"):
+        assert "already holds" in master.refusal("replace", "Süd", "--now", out=out)
+    assert "cannot write" in master.refusal("replace", "Süd", "--now", out=master.config / "x")
+    assert "a field unit" in Master(work / "line/Süd", work).refusal("replace")
+    assert "No such file" in Master(work / "nowhere", work).refusal("revoke", "Süd")
+
+
+def test_names_stay_text(master):
+    name = "Ana's #2 [[peer]] \U0001f30a"
+    master("add", name, "--scada-addresses", "50")
+    assert master.keys()[name]["key"] == master.new_key()
+    master("revoke", name)
+    assert "already revoked" in master("revoke", name)
+
+
+def test_the_old_key_stays_beside_a_replacement(master):
+    rotated = rotate(master.folder / "keys/Süd.key")
+    config, keys = master.config.read_bytes(), master.keys()
+    master("replace", "SÜD")
+    after = master.keys()
+    assert after["Süd"].pop("next_made")
+    replacement = {"next_key": master.new_key(), "next_for": "replacement"}
+    assert after == keys | {"Süd": rotated | replacement}
+    assert master.config.read_bytes() == config
+    assert read(master.out / "ssppd.toml") == read(master.work / "line/Süd/ssppd.toml")
+
+
+def test_a_second_replacement_does_not_strand_the_first(master, work):
+    master("replace", "Süd")
+    keys = master.keys()
+    assert "already waiting" in master("replace", "Süd", out=work / "again")
+    assert master.keys() == keys
+    assert contents(work / "again") == contents(master.out)
+
+
+@pytest.mark.parametrize("state", ["rotation", "replacement", "spoilt", "missing"])
+def test_now_leaves_only_a_new_key(master, state):
+    key_file, others = master.folder / "keys/Süd.key", master.keys()
+    old = rotate(key_file, state)
+    if state == "missing":
+        key_file.unlink()
+    if state != "replacement":
+        assert "--now" in master.refusal("replace", "Süd")
+    master("replace", "Süd", "--now")
+    assert master.keys() == others | {"Süd": {"format": 1, "key": master.new_key()}}
+    assert master.new_key() not in old.values()
+
+
+def test_a_pair_can_only_have_its_field_unit_replaced(work):
+    master = Master(pair(work / "link") / "master", work)
+    assert "only one site" in master.refusal(*ADD_MILL)
+    assert "replace --now" in master.refusal("revoke", "2")
+    os.utime(master.folder / "link.key", (1e9, 1e9))
+    master("replace")
+    record = master.keys()[None]
+    assert record["key"] == read(work / "link/field/link.key")["key"]
+    assert (record["made"], record["next_key"]) == ("2001-09-09T01:46:40Z", master.new_key())
+    assert (master.out / "ssppd.toml").read_text() == (work / "link/field/ssppd.toml").read_text()
+
+
+def test_revoking_removes_the_site_and_its_key_and_nothing_else(master):
+    master.edit('[[peer]]\nsite = "Süd"\n', '# Gate code 7\n[[peer]]\n  site = "Süd" # Hill\n')
+    text, keys = master.config.read_text(), master.keys()
+    assert "5, 20-22 are dropped" in master("revoke", "Süd")
+    start, end = text.index("[[peer]]"), text.index('\n[[peer]]\nsite = "North')
+    note = '# revoked = { site = "Süd", address = 7, scada_addresses = "5, 20-22" }\n  # Hill\n'
+    assert master.config.read_text() == text[:start] + note + text[end:]
+    assert list(contents(master.folder / "keys")) == ["North Pump.key"]
+    assert master.keys() == {"North Pump": keys["North Pump"]}
+
+
+def test_a_site_that_returns_never_gets_its_old_key(master):
+    key_file = master.folder / "keys/Süd.key"
+    old = key_file.read_text()
+    master("revoke", "Süd")
+    key_file.write_text(old)
+    assert "take it off the line" in master("add", "Süd", "--scada-addresses", "5")
+    assert master.keys()["Süd"]["key"] == master.new_key()
+    assert master.new_key() not in old
+
+
+def test_a_key_that_two_sites_share_is_not_lost(master):
+    master.edit("keys/North Pump.key", "./keys/../keys/Süd.key")
+    assert "shares" in master.refusal("replace", "Süd", "--now")
+    assert "North Pump has the same key" in master("revoke", "Süd")
+    assert "holds the key of North Pump" in master.refusal("add", "Süd", "--scada-addresses", "5")
+
+
+def test_another_sites_spoilt_key_does_not_stop_a_revocation(master):
+    (master.folder / "keys/North Pump.key").write_text("format = 1")
+    assert "refused until this is mended" in ssppctl(*master.command("revoke", "Süd"))
+    assert not (master.folder / "keys/Süd.key").exists()
+
+
+@pytest.mark.parametrize("arguments", [["revoke", "Süd"], ["replace", "Süd", "--now"]])
+@pytest.mark.parametrize("broadcast", ["off", "group"])
+def test_cutting_a_unit_off_warns_of_the_broadcast_key(work, arguments, broadcast):
+    master = Master(provision(work / "line", "--broadcast", broadcast) / "master", work)
+    assert ("broadcast key" in master(*arguments)) == (broadcast == "group")
+
+
+def test_sites_in_a_list_are_not_edited(master):
+    text = master.config.read_text()
+    peer = '{ site = "Süd", address = 7, scada_addresses = 5, key_file = "keys/Süd.key" }'
+    head, tail = text[: text.index("[[peer]]")], text[text.index("[[clear]]") :]
+    master.config.write_text(f"peer = [{peer}]\n{head}{tail}")
+    for arguments in (ADD_MILL, ["add", "Weir"], ["revoke", "Süd"]):
+        assert "as a [[peer]] section" in master.refusal(*arguments)
+
+
+SAVED_FORMS = {
+    "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "no-break spaces": lambda text: text.replace("baud = ", "baud\xa0=\xa0"),
+    "case": lambda text: (
+        text.replace("dnp3", "DNP3").replace("8N1", "8n1").replace("mixed", "MIXED")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_config_is_edited_in_the_form_in_which_it_was_saved(work, form):
+    def edited(name, resave):
+        master = Master(provision(work / name) / "master", work)
+        for path in (master.config, master.folder / "keys/North Pump.key"):
+            path.write_bytes(resave(path.read_text().rstrip()).encode())
+        master("add", "Weir", out=work / name / "Weir")
+        master(*ADD_MILL, out=work / name / "Mill")
+        master("revoke", "Süd")
+        master("replace", "North Pump", out=work / name / "spare")
+        field = ssppctl("check", "--config", "ssppd.toml", cwd=work / name / "Mill")
+        return master.config.read_bytes().decode(), field
+
+    clean, field = edited("clean", str)
+    assert edited("resaved", SAVED_FORMS[form]) == (SAVED_FORMS[form](clean), field)
+
+
+def test_an_installed_line_keeps_its_links_and_owners(installed, work):
+    installed.config.chmod(0o640)
+    installed(*ADD_MILL)
+    installed("replace", "Süd", out=work / "a")
+    installed("replace", "North Pump", "--now", out=work / "b")
+    assert (installed.folder / "keys").is_symlink()
+    assert installed.config.stat().st_mode & 0o777 == 0o640
+    stored = [path.stat() for path in (work / "root/var/lib/sspp/line4/keys").iterdir()]
+    assert [(key.st_uid, key.st_mode & 0o777) for key in stored] == [(SERVICE_USER[0], 0o600)] * 3
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can make a link as another user")
+def test_root_does_not_write_through_the_services_link(installed, work):
+    (work / "other").write_text("not a key")
+    key_file = installed.folder / "keys/Süd.key"
+    key_file.unlink()
+    key_file.symlink_to(work / "other")
+    os.lchown(key_file, *SERVICE_USER)
+    assert "another user" in attempt(*installed.command("replace", "Süd", "--now")).stderr
+    assert (work / "other").read_text() == "not a key"
+
+
+def test_commands_at_once_lose_no_change(master, work):
+    def start(number):
+        command = master.command("add", number, "--scada-addresses", number, out=work / number)
+        return subprocess.Popen([binaries.find("ssppctl"), *command], stdout=subprocess.DEVNULL)
+
+    names = ["61", "62", "63", "64"]
+    assert [process.wait() for process in list(map(start, names))] == [0] * 4
+    assert all(master.keys()[name] == read(work / name / "link.key") for name in names)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "arguments", ["add Weir", "replace Süd", "replace Süd --now", "revoke Süd"]
+)
+def test_no_interruption_locks_a_site_out(installed, work, arguments, fault):
+    action, site, *flags = arguments.split()
+    command, before = installed.command(action, site, *flags), installed.keys()
+    old = before.pop(site, None)
+
+    def accepted():
+        keys = installed.keys()
+        record = keys.pop(site, {})
+        assert keys == before
+        return [record[name] for name in ("key", "next_key") if name in record]
+
+    def is_made():
+        return (installed.out / "ssppd.toml").exists()
+
+    for result in interrupted(work, command, FAULTS[fault]):
+        assert result.returncode != 1 or "run the command again" in result.stderr
+        ssppctl("check", "--config", installed.config)
+        if action == "replace" and (not flags or not (installed.out / "link.key").exists()):
+            assert old["key"] in accepted()
+        if action == "add":
+            assert bool(accepted()) != ("clear" in read(installed.config))
+        if not is_made():
+            ssppctl(*command)
+        new = [] if action == "revoke" else [read(installed.out / "link.key")["key"]]
+        assert accepted() == ([old["key"], *new] if arguments == "replace Süd" else new)
+        stored = contents(work / "root/var/lib/sspp/line4/keys")
+        assert len(stored) == len(installed.keys())
