@@ -1,10 +1,12 @@
 """Configs, key files and ports, as `ssppctl check` and `ssppd` judge them."""
 
 import os
+import re
 import tomllib
 from contextlib import closing
 
 import pytest
+from units import rotate
 
 from sspp_rig.cable import Cable
 from sspp_rig.daemon import Daemon
@@ -44,6 +46,8 @@ def edit(path, old, new):
         ('suite = "1"', 'suite = ["1"]', "suite", "one value"),
         ('protocol = "dnp3"', "protocol = dnp3", "protocol", "double quotes"),
         ('protocol = "dnp3"', 'protocol = "\\u001b[2J\\n"', "protocol", "\\u{1b}[2J"),
+        ('role = "master"', 'role = "master."', "role", "master, field"),
+        ('role = "master"', 'role = "\uff4daster"', "role", "master, field"),
         ("address = 1", "address = 65535", "address", "1 to 65534"),
         ("address = 2", "address = 1", "peer.address", "own address"),
         ("baud = 9600", "baud = 299", "plaintext.baud", "300 to 115200"),
@@ -115,10 +119,15 @@ def test_what_is_no_config_is_refused_quickly(config, refusal, tmp_path):
         lambda text: text.rstrip(),
         lambda text: text.replace('"dnp3"', "' DNP3 '").replace("8N1", "8-n-1"),
         lambda text: text.replace('"1"', "1").replace("9600", '"9600"'),
+        lambda text: re.sub(r'"[\w:-]+"', lambda value: value[0].upper(), text),
+        lambda text: text.replace("\n", "\n\n\t"),
     ],
-    ids=["bom", "crlf", "cr", "no-break-space", "no-last-newline", "case", "quotes"],
+    ids=["bom", "crlf", "cr", "nbsp", "no-last-newline", "case", "quotes", "capitals", "indents"],
 )
-def test_files_as_people_save_them_mean_the_same(run, config, resave):
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_files_as_people_save_them_mean_the_same(run, config, resave, is_rotated):
+    if is_rotated:
+        rotate(config.with_name("link.key"), "replacement")
     clean = run("ssppctl", "check", "--config", config)
     for path in (config, config.with_name("link.key")):
         path.write_bytes(resave(path.read_text()).encode())

@@ -122,6 +122,16 @@ def test_ports_are_set_once_and_stay(unit, master):
     assert "not a full path" in unit.refusal(master, "--plaintext-port", "ttyS0", status=2)
 
 
+def test_a_config_is_installed_as_it_was_saved(unit, master):
+    config = master / "ssppd.toml"
+    saved = "\ufeff" + config.read_text().replace("\n", "\r\n").replace("dnp3", "DNP3")
+    saved = saved.replace('PLAINTEXT-PORT"', 'PLAINTEXT-PORT"\xa0# Top socket')
+    config.write_bytes(saved.encode())
+    unit.install(master, *PORTS[:2])
+    placeholder = "/dev/serial/by-id/YOUR-PLAINTEXT-PORT"
+    assert unit.config.read_bytes().decode() == saved.replace(placeholder, PORTS[1])
+
+
 def test_edits_made_at_the_unit_are_saved(unit, master):
     unit.install(master)
     edited = unit.config.read_text() + "# Ask Ana before changing this.\n"
@@ -221,7 +231,7 @@ def test_moving_a_running_lines_keys_never_loses_one(unit, master, fault):
     keys = keys_of(unit.etc)
     provision(master.parent, "--keep-keys", sites=SITES + "Mill,50,\n")
     wanted = keys_of(master) | keys
-    for _ in interrupted(unit.root, unit.command(master), FAULTS[fault]):
+    for _ in interrupted(unit.root, unit.command(master), fault):
         assert keys_of(unit.etc) in (keys, wanted)
         ssppctl(*unit.command(master))
         assert keys_of(unit.etc) == wanted

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 from units import (
@@ -22,7 +23,10 @@ from units import (
     ssppctl,
 )
 
-from sspp_rig import binaries
+from sspp_rig import binaries, frames
+from sspp_rig.cable import Cable
+from sspp_rig.daemon import Daemon
+from sspp_rig.errors import wait_until
 
 ADD_MILL = "add", "Mill", "--scada-addresses", "50-52"
 
@@ -197,6 +201,8 @@ def test_a_second_replacement_does_not_strand_the_first(master, work):
 def test_now_leaves_only_a_new_key(master, state):
     key_file, others = master.folder / "keys/Süd.key", master.keys()
     old = rotate(key_file, state)
+    if state == "spoilt":
+        key_file.write_text("format = 2")
     if state == "missing":
         key_file.unlink()
     if state != "replacement":
@@ -306,6 +312,23 @@ def test_an_installed_line_keeps_its_links_and_owners(installed, work):
     assert [(key.st_uid, key.st_mode & 0o777) for key in stored] == [(SERVICE_USER[0], 0o600)] * 3
 
 
+def test_an_added_site_is_reached_and_a_revoked_one_is_sent_nothing(installed, work):
+    installed(*ADD_MILL)
+    installed("revoke", "North Pump")
+    ssppctl("install", installed.out, "--line", "line4", "--root", image(work / "field"))
+    added, revoked, clear = (frames.dnp3(0xC4, to, 1, b"\xc0\xc1\x01") for to in (50, 10, 40))
+    with ExitStack() as stack:
+        scada, line, rtu = (stack.enter_context(closing(Cable(9600))) for _ in range(3))
+        stack.callback(Daemon(work / "field/etc/sspp/line4/ssppd.toml", rtu.a, line.b).kill)
+        stack.callback(Daemon(installed.config, scada.b, line.a).kill)
+        scada.inject("a", revoked + clear)
+        wait_until(lambda: clear in line.carried("a"), "the clear drop's frame")
+        assert line.carried("a") == clear
+        scada.inject("a", added)
+        wait_until(lambda: added in rtu.carried("a"), "the new site's frame")
+        assert added not in line.carried("a")
+
+
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can make a link as another user")
 def test_root_does_not_write_through_the_services_link(installed, work):
     (work / "other").write_text("not a key")
@@ -345,7 +368,7 @@ def test_no_interruption_locks_a_site_out(installed, work, arguments, fault):
     def is_made():
         return (installed.out / "ssppd.toml").exists()
 
-    for result in interrupted(work, command, FAULTS[fault]):
+    for result in interrupted(work, command, fault):
         assert result.returncode != 1 or "run the command again" in result.stderr
         ssppctl("check", "--config", installed.config)
         if action == "replace" and (not flags or not (installed.out / "link.key").exists()):

@@ -1,23 +1,32 @@
 """What the tests of `ssppctl install` and `ssppctl site` share."""
 
-import itertools
 import os
+import re
 import secrets
 import shutil
 import subprocess
 import tomllib
 from collections import Counter
 
+import pytest
+
 from sspp_rig import binaries
 
 SITES = 'site,scada_addresses,mode\nNorth Pump,10,\nSüd,"5, 20-22",\nWeir,40,clear\n'
 # Only root can give a file away.
 SERVICE_USER = (4321, 4321) if os.getuid() == 0 else (os.getuid(), os.getgid())
-# Every call by which a command changes the disk.
-CHANGING_CALLS = (
-    "write,fsync,fchown,fchmod,utimensat,?rename,?renameat,renameat2,?unlink,unlinkat,?rmdir,"
-    "?mkdir,mkdirat,?symlink,symlinkat"
+RENAMES = "?rename,?renameat,renameat2,?unlink,unlinkat"
+ALL_CHANGES = (
+    RENAMES + ",write,fsync,fchown,fchmod,utimensat,?rmdir,?mkdir,mkdirat,?symlink,symlinkat"
 )
+KILL, FULL_DISK = "signal=KILL", "error=ENOSPC"
+# The system calls to interrupt, and how.
+FAULTS = [
+    pytest.param((RENAMES, KILL), id="killed"),
+    pytest.param(("write", FULL_DISK), id="disk full"),
+    pytest.param((ALL_CHANGES, KILL), id="killed anywhere", marks=pytest.mark.long),
+    pytest.param((ALL_CHANGES, FULL_DISK), id="disk full anywhere", marks=pytest.mark.long),
+]
 
 
 def attempt(*arguments, before=(), **options):
@@ -87,21 +96,22 @@ def rotate(key_file, next_for=None):
 
 
 def interrupted(folder, arguments, fault):
-    """Runs the command once for each change that it makes, with `fault` in that change's place.
+    """Runs the command once for each of the fault's calls that it makes, and breaks that one.
 
     Each run starts from what `folder` holds now. Yields each run's result.
     """
+    calls, effect = fault
     saved, trace = folder.with_suffix(".saved"), folder.with_suffix(".trace")
     subprocess.run(["cp", "-a", folder, saved], check=True)
-    strace = ["strace", "-qq", "-o", trace, "-e", f"trace={CHANGING_CALLS}"]
+    strace = ["strace", "-qq", "-o", trace, "-e", f"trace={calls}"]
     ssppctl(*arguments, before=strace)
-    calls = [line.partition("(")[0] for line in trace.read_text().splitlines()]
-    assert "fsync" in calls
-    numbered = (zip(itertools.repeat(c), range(1, n + 1)) for c, n in Counter(calls).items())
-    for call, number in itertools.chain(*numbered):
-        shutil.rmtree(folder)
-        subprocess.run(["cp", "-a", saved, folder], check=True)
-        yield attempt(*arguments, before=[*strace, "-e", f"inject={call}:{fault}:when={number}"])
-
-
-FAULTS = {"killed": "signal=KILL", "disk full": "error=ENOSPC"}
+    made = Counter(line.partition("(")[0] for line in trace.read_text().splitlines())
+    assert made
+    for call, count in made.items():
+        for number in range(1, count + 1):
+            shutil.rmtree(folder)
+            subprocess.run(["cp", "-a", saved, folder], check=True)
+            injection = f"inject={call}:{effect}:when={number}"
+            result = attempt(*arguments, before=[*strace, "-e", injection])
+            assert re.search(r"\(INJECTED\)|killed by SIGKILL", trace.read_text())
+            yield result

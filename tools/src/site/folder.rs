@@ -62,12 +62,11 @@ impl Folder {
     pub fn install_steps(&self, master: &Master) -> Vec<String> {
         let line = master.line().map_or("NAME".into(), |line| shell_word(&line));
         vec![
-            format!(
-                "{} holds its secret key, and the master unit's port settings: check that they \
-                 suit the site.",
-                self.path.display()
-            ),
-            "Copy it to the new unit by a safe route, delete it here, and run there:".into(),
+            format!("Made {} for the new unit.", self.path.display()),
+            "Its speeds and line settings are the master unit's: check that they suit the site."
+                .into(),
+            "It holds a secret key: copy it by a safe route, and delete it here. On the unit, run:"
+                .into(),
             format!(
                 "  ssppctl install FOLDER --line {line} --plaintext-port PATH --ciphertext-port PATH"
             ),
