@@ -61,6 +61,8 @@ fn normalized(text: &str) -> Zeroizing<String> {
 pub(super) struct Document<'a> {
     path: &'a Path,
     text: &'a str,
+    /// Counting lines afresh for each of a long line's sites would take seconds.
+    newlines: Vec<usize>,
     root: DeTable<'a>,
     pub format: u8,
 }
@@ -68,7 +70,8 @@ pub(super) struct Document<'a> {
 impl<'a> Document<'a> {
     /// Also checks the `format` setting, which every file of ours has.
     pub fn parse(path: &'a Path, text: &'a str, newest_format: u8) -> Result<Self, SetupError> {
-        let mut document = Self { path, text, root: DeTable::new(), format: 0 };
+        let newlines = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let mut document = Self { path, text, newlines, root: DeTable::new(), format: 0 };
         document.root = DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
             let offset = error.span().map(|span| span.start);
             let setting = offset.and_then(|offset| document.setting_on_line_of(offset));
@@ -98,8 +101,8 @@ impl<'a> Document<'a> {
     }
 
     fn origin(&self, offset: Option<usize>, setting: Option<String>) -> Origin {
-        let before = offset.and_then(|offset| self.text.get(..offset));
-        Origin::new(self.path, before.map(|text| text.matches('\n').count() + 1), setting)
+        let line = offset.map(|offset| self.newlines.partition_point(|&at| at < offset) + 1);
+        Origin::new(self.path, line, setting)
     }
 
     fn setting_on_line_of(&self, offset: usize) -> Option<String> {

@@ -82,7 +82,7 @@ impl Master {
     pub fn lock_key(&mut self, path: &Path) -> Result<PathBuf, Problem> {
         let path = live::resolve(path)?;
         let folder = live::folder_of(&path);
-        if !folder.exists() {
+        if folder.try_exists().is_ok_and(|exists| !exists) {
             let owner = self.key_owner(&path);
             live::make_folder(folder, Access { mode: SECRET_FOLDER_MODE, owner })?;
         }
