@@ -6,6 +6,7 @@ mod check;
 mod daemon_socket;
 mod decode;
 mod files;
+mod install;
 mod line_flags;
 mod link;
 mod monitor;
@@ -14,6 +15,7 @@ mod ping;
 mod provision;
 mod reload;
 mod rotate;
+mod site;
 mod sites;
 mod status;
 mod unit;
@@ -33,6 +35,11 @@ pub enum Command {
     Pair(pair::Arguments),
     /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
     Provision(provision::Arguments),
+    /// Put a unit's folder where the ssppd@ service reads it
+    Install(install::Arguments),
+    /// Add, replace or revoke one site at a master unit
+    #[command(subcommand)]
+    Site(site::Command),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
     /// Show a running unit's sites and counters, and the first thing that is wrong
@@ -68,6 +75,8 @@ pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Pair(arguments) => pair::run(&arguments).map(print),
         Command::Provision(arguments) => provision::run(&arguments).map(print),
+        Command::Install(arguments) => install::run(&arguments).map(print),
+        Command::Site(command) => site::run(&command).map(print),
         Command::Check(arguments) => check::run(&arguments).map(print),
         Command::Status(arguments) => status::run(&arguments),
         Command::Ping(arguments) => ping::run(&arguments),
