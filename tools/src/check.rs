@@ -2,7 +2,7 @@
 
 use sspp::Suite;
 use sspp_appliance::config::{Config, printable};
-use sspp_appliance::port::{check_ports, unavailable_ports, unstable_names};
+use sspp_appliance::port::{check_ports, port_warnings};
 
 use crate::Outcome;
 use crate::unit_config::UnitConfig;
@@ -18,7 +18,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     let config = Config::load(&path)?;
     check_ports(&config)?;
     // A config is often checked away from its unit, or while its daemon runs.
-    for warning in unavailable_ports(&config).into_iter().chain(unstable_names(&config)) {
+    for warning in port_warnings(&config) {
         eprintln!("warning: {warning}");
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {

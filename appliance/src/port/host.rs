@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{major, minor};
 
 pub(crate) struct Host {
+    pub(super) root: PathBuf,
     pub(super) dev: PathBuf,
     pub(super) proc: PathBuf,
     pub(super) sys: PathBuf,
@@ -18,7 +19,13 @@ impl Host {
     }
 
     pub(super) fn under(root: &Path) -> Self {
-        Self { dev: root.join("dev"), proc: root.join("proc"), sys: root.join("sys") }
+        let [dev, proc, sys] = ["dev", "proc", "sys"].map(|folder| root.join(folder));
+        Self { root: root.to_owned(), dev, proc, sys }
+    }
+
+    /// Aliases count, such as the Raspberry Pi's `serial0`.
+    pub(super) fn is_name_of(&self, node: &Path, name: &str) -> bool {
+        self.dev.join(name).canonicalize().is_ok_and(|named| named == node)
     }
 
     /// The folder in sysfs of the device at `node`, a path with no symbolic link in it.

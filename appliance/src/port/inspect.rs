@@ -10,7 +10,7 @@ use rustix::fs::{Access, major, minor};
 
 use super::host::Host;
 use super::naming::unstable_name;
-use super::rivals::check_no_rival;
+use super::rivals::{check_no_rival, lockers};
 use super::spec::Spec;
 use crate::config::{Config, Problem, SetupError};
 use crate::engine::Side;
@@ -75,12 +75,17 @@ fn problems(config: &Config, find: impl Fn(&Host, &Path) -> Option<Problem>) -> 
     ports.filter_map(|port| Some(port.origin.error(find(&Host::real(), &port.path)?))).collect()
 }
 
-pub(super) fn check_kind(spec: &Spec, device: &Metadata) -> Result<(), Problem> {
-    let path = spec.name.path.display();
+pub(super) fn check_is_terminal(path: &Path, device: &Metadata) -> Result<(), Problem> {
     if !device.file_type().is_char_device() || is_other_than_terminal(device) {
-        let cause = format!("{path} is not a serial port");
+        let cause = format!("{} is not a serial port", path.display());
         return Err(Problem::new(cause, "give a device, like /dev/ttyUSB0"));
     }
+    Ok(())
+}
+
+pub(super) fn check_kind(spec: &Spec, device: &Metadata) -> Result<(), Problem> {
+    check_is_terminal(&spec.name.path, device)?;
+    let path = spec.name.path.display();
     match spec.setting_that_needs_a_uart() {
         Some(setting) if is_pty(device) => Err(Problem::new(
             format!("{path} is a pseudo-terminal, which has no modem lines for `{setting}`"),
@@ -94,7 +99,7 @@ pub(super) fn check_kind(spec: &Spec, device: &Metadata) -> Result<(), Problem> 
 pub(super) fn check_available(host: &Host, path: &Path) -> Result<Metadata, Problem> {
     let failed = |error| cannot_open(path, &error);
     let device = fs::metadata(path).map_err(failed)?;
-    if is_locked(host, &device) {
+    if !lockers(host, &device).is_empty() {
         return Err(busy(path));
     }
     // Whoever made a pseudo-terminal usually keeps it open.
@@ -102,13 +107,11 @@ pub(super) fn check_available(host: &Host, path: &Path) -> Result<Metadata, Prob
         check_no_rival(host, &path.canonicalize().map_err(failed)?)?;
     }
     // Last, because a getty takes the port from its group, and that would hide the cause.
-    rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK)
-        .map_err(|error| failed(error.into()))?;
+    check_access(path)?;
     Ok(device)
 }
 
-fn is_locked(host: &Host, device: &Metadata) -> bool {
-    let inode = format!("{:02x}:{:02x}:{}", major(device.dev()), minor(device.dev()), device.ino());
-    let locks = fs::read_to_string(host.proc.join("locks")).unwrap_or_default();
-    locks.split_whitespace().any(|field| field == inode)
+pub(super) fn check_access(path: &Path) -> Result<(), Problem> {
+    rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK)
+        .map_err(|error| cannot_open(path, &error.into()))
 }

@@ -52,6 +52,22 @@ impl MockHost {
         self.add_terminal(name, "sys/devices/platform/serial8250", number)
     }
 
+    /// A built-in UART as kernels from 6.5 on show it, two levels below its own driver.
+    pub fn add_driven_uart(&self, name: &str, driver: &str) -> PathBuf {
+        let device = format!("sys/devices/platform/{name}.serial");
+        let bind = |folder: &str, driver: &str| {
+            self.link(&format!("{folder}/driver"), &self.root.join("sys/bus").join(driver));
+        };
+        bind(&device, &format!("platform/drivers/{driver}"));
+        bind(&format!("{device}/0"), "serial-base/drivers/ctrl");
+        bind(&format!("{device}/0/0.0"), "serial-base/drivers/port");
+        self.add_terminal(name, &format!("{device}/0/0.0"), "204:64")
+    }
+
+    pub fn make_raspberry_pi(&self) {
+        self.write("sys/firmware/devicetree/base/model", "Raspberry Pi 4 Model B Rev 1.4\0");
+    }
+
     /// Plugs one interface of an adapter into a socket such as `1-2`.
     pub fn plug(&self, name: &str, socket: &str, interface: u8, serial: Option<&str>) -> PathBuf {
         let adapter = format!("sys/devices/pci0/usb1/{socket}");

@@ -1,9 +1,14 @@
 //! Serial ports: finding, checking, opening and using them. `docs/ports.md` describes it all.
 
+mod console;
 mod device;
+mod findings;
+mod getty;
+mod hardware;
 mod host;
 mod identity;
 mod inspect;
+mod inventory;
 mod ioctl;
 mod latency;
 mod locator;
@@ -14,6 +19,7 @@ mod naming;
 mod rivals;
 mod rs485;
 mod spec;
+mod tap;
 mod uart;
 mod watchdog;
 
@@ -27,11 +33,14 @@ use rustix::termios::{self, QueueSelector};
 use crate::config::{Problem, printable};
 use crate::engine::{Inputs, Keying, Outputs};
 use device::Device;
+pub use findings::port_warnings;
 pub(crate) use host::Host;
 use inspect::{cannot_open, check_available, check_kind, is_pty};
 pub use inspect::{check_ports, unavailable_ports, unstable_names};
+pub use inventory::{Listing, list_ports};
 pub(crate) use locator::{Found, Locator};
 pub(crate) use spec::Spec;
+pub use tap::{Character, Tap};
 use watchdog::Watchdog;
 
 /// An open port: raw, non-blocking and locked. After any error it is of no more use.

@@ -32,11 +32,16 @@ pub(super) fn read_back(port: BorrowedFd, wanted: SerialFormat) -> io::Result<()
     }
 }
 
-fn mismatch(modes: &Termios, wanted: SerialFormat) -> Option<String> {
+/// The speed and framing, if they are not those wanted.
+pub(super) fn other_format(modes: &Termios, wanted: SerialFormat) -> Option<String> {
     let (baud, framing) = (modes.output_speed(), framing(modes.control_modes));
-    if baud.abs_diff(wanted.baud) > wanted.baud / BAUD_ERROR_DIVISOR || framing != wanted.framing()
-    {
-        return Some(format!("{baud} {framing}"));
+    let is_near = baud.abs_diff(wanted.baud) <= wanted.baud / BAUD_ERROR_DIVISOR;
+    (!is_near || framing != wanted.framing()).then(|| format!("{baud} {framing}"))
+}
+
+fn mismatch(modes: &Termios, wanted: SerialFormat) -> Option<String> {
+    if let Some(format) = other_format(modes, wanted) {
+        return Some(format);
     }
     let has = |flag| modes.control_modes.contains(flag);
     let edits = LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;

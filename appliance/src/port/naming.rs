@@ -30,6 +30,23 @@ pub(super) fn is_kept_by_udev(host: &Host, path: &Path, adapter: &Identity) -> b
     })
 }
 
+/// Where udev puts the name by which this USB adapter is best known.
+pub(super) fn stable_folder(host: &Host, adapter: &Identity) -> PathBuf {
+    host.dev.join(if adapter.has_serial_number() { "serial/by-id" } else { "serial/by-path" })
+}
+
+pub(super) fn links_to(node: &Path, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    // Such as /dev/stdin, which leads to the port only for someone logged in on it.
+    let is_own_descriptor = |link: &Path| {
+        fs::read_link(link).is_ok_and(|to| to.starts_with("/proc") || to.starts_with("fd"))
+    };
+    entries(folder).into_iter().filter(move |link| {
+        link.is_symlink()
+            && !is_own_descriptor(link)
+            && link.canonicalize().is_ok_and(|target| target == node)
+    })
+}
+
 /// What is wrong with a path that may lead to another adapter after a restart.
 pub(super) fn unstable_name(host: &Host, path: &Path) -> Option<Problem> {
     let node = path.canonicalize().ok()?;
@@ -37,10 +54,8 @@ pub(super) fn unstable_name(host: &Host, path: &Path) -> Option<Problem> {
     if !matches!(adapter, Identity::Usb(_)) || is_kept_by_udev(host, path, &adapter) {
         return None;
     }
-    let kind = if adapter.has_serial_number() { "by-id" } else { "by-path" };
-    let folder = host.dev.join("serial").join(kind);
-    let leads_here = |link: &PathBuf| link.canonicalize().is_ok_and(|target| target == node);
-    let fix = match entries(&folder).into_iter().find(leads_here) {
+    let folder = stable_folder(host, &adapter);
+    let fix = match links_to(&node, &folder).next() {
         Some(stable) => format!("use {}", stable.display()),
         None => format!("use this adapter's name in {}", folder.display()),
     };

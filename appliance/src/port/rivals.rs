@@ -1,62 +1,78 @@
 //! Who else uses a UART: the kernel as its console, a login prompt, or any other program.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{major, minor};
 
 use super::host::{Host, attribute, entries};
+use super::{console, getty};
 use crate::config::Problem;
 
 /// In `/proc/PID/stat`, counted from the field after the program's name.
 const CONTROLLING_TERMINAL_FIELD: usize = 4;
 
-/// `node` has no symbolic link in it.
-pub(super) fn check_no_rival(host: &Host, node: &Path) -> Result<(), Problem> {
-    console(host, node).or_else(|| program(host, node)).map_or(Ok(()), Err)
+/// A process that has a port.
+pub(super) struct User {
+    pub name: String,
+    pub id: u32,
+    /// Its folder in /proc.
+    process: PathBuf,
 }
 
-/// Aliases count, such as the Raspberry Pi's `serial0`.
-fn is_name_of(host: &Host, node: &Path, name: &str) -> bool {
-    host.dev.join(name).canonicalize().is_ok_and(|named| named == node)
-}
-
-fn console(host: &Host, node: &Path) -> Option<Problem> {
-    let command_line = attribute(&host.proc, "cmdline").unwrap_or_default();
-    let asked_for = command_line.split_whitespace().find(|word| {
-        let name = word.strip_prefix("console=").and_then(|value| value.split(',').next());
-        name.is_some_and(|name| is_name_of(host, node, name))
-    });
-    let active = attribute(&host.sys, "class/tty/console/active").unwrap_or_default();
-    let fix = match asked_for {
-        Some(word) => format!("remove `{word}` from the kernel's command line, and reboot"),
-        None if active.split_whitespace().any(|name| is_name_of(host, node, name)) => {
-            "put `console=tty1` on the kernel's command line, and reboot".to_owned()
-        }
-        None => return None,
-    };
-    Some(Problem::new(format!("{} is a kernel console", node.display()), fix))
-}
-
-fn program(host: &Host, node: &Path) -> Option<Problem> {
-    let number = host.sysfs_folder(node).and_then(|folder| attribute(&folder, "dev"));
-    entries(&host.proc).into_iter().find_map(|process| {
-        let id: u32 = process.file_name()?.to_str()?.parse().ok()?;
+impl User {
+    fn at(process: PathBuf) -> Option<Self> {
+        let id = process.file_name()?.to_str()?.parse().ok()?;
         let name = attribute(&process, "comm").filter(|_| id != std::process::id())?;
-        let is_getty = name.ends_with("getty");
-        // Another user's descriptors are hidden, but its terminal and its arguments are not.
-        let uses_it = holds_open(&process, node)
-            || (number.is_some() && controlling_terminal(&process) == number)
-            || (is_getty && has_as_argument(host, &process, node));
-        let terminal = node.file_name()?.to_string_lossy();
+        Some(Self { name, id, process })
+    }
+
+    pub fn is_getty(&self) -> bool {
+        self.name.ends_with("getty")
+    }
+
+    pub fn problem(&self, host: &Host, node: &Path) -> Problem {
+        let Self { name, id, process } = self;
         let fix = match name.as_str() {
-            _ if !uses_it => return None,
-            _ if is_getty => format!("run `systemctl mask --now serial-getty@{terminal}`"),
+            _ if self.is_getty() => getty::remedy_for_running(host, node, process),
             "ModemManager" => "run `systemctl mask --now ModemManager`".to_owned(),
+            "hciattach" | "btattach" if console::is_raspberry_pi(host) => {
+                "add `dtoverlay=disable-bt` to config.txt, run `systemctl disable hciuart`, and \
+                 reboot"
+                    .to_owned()
+            }
             _ => "stop that program, or give another port".to_owned(),
         };
-        Some(Problem::new(format!("{} is in use by {name} (process {id})", node.display()), fix))
+        Problem::new(format!("{} is in use by {name} (process {id})", node.display()), fix)
+    }
+}
+
+/// `node` has no symbolic link in it.
+pub(super) fn check_no_rival(host: &Host, node: &Path) -> Result<(), Problem> {
+    let program = || Some(users(host, node).next()?.problem(host, node));
+    console::active(host, node).or_else(program).map_or(Ok(()), Err)
+}
+
+pub(super) fn users(host: &Host, node: &Path) -> impl Iterator<Item = User> {
+    let number = host.sysfs_folder(node).and_then(|folder| attribute(&folder, "dev"));
+    let lockers = fs::metadata(node).map(|device| lockers(host, &device)).unwrap_or_default();
+    entries(&host.proc).into_iter().filter_map(User::at).filter(move |user| {
+        // Another user's descriptors are hidden, but its locks, terminal and arguments are not.
+        holds_open(&user.process, node)
+            || lockers.contains(&Some(user.id))
+            || (number.is_some() && controlling_terminal(&user.process) == number)
+            || (user.is_getty() && has_as_argument(host, &user.process, node))
     })
+}
+
+/// The process behind each lock on a device, where the kernel names one.
+pub(super) fn lockers(host: &Host, device: &Metadata) -> Vec<Option<u32>> {
+    let inode = format!("{:02x}:{:02x}:{}", major(device.dev()), minor(device.dev()), device.ino());
+    let locks = attribute(&host.proc, "locks").unwrap_or_default();
+    let fields = locks.split_whitespace();
+    let before_inode = fields.clone().zip(fields.skip(1)).filter(|&(_, next)| next == inode);
+    before_inode.map(|(id, _)| id.parse().ok()).collect()
 }
 
 fn holds_open(process: &Path, node: &Path) -> bool {
@@ -73,7 +89,7 @@ fn controlling_terminal(process: &Path) -> Option<String> {
 
 fn has_as_argument(host: &Host, process: &Path, node: &Path) -> bool {
     let arguments = attribute(process, "cmdline").unwrap_or_default();
-    arguments.split('\0').any(|argument| is_name_of(host, node, argument))
+    arguments.split('\0').any(|argument| host.is_name_of(node, argument))
 }
 
 #[cfg(test)]
@@ -135,5 +151,27 @@ mod tests {
             mock.link(&format!("{PROCESS}/fd/9"), node);
         });
         assert!(message.contains("systemctl mask --now ModemManager"));
+    }
+
+    #[test]
+    fn another_users_program_is_known_by_its_lock() {
+        let message = complaint(|mock, node| {
+            let file = fs::metadata(node).unwrap();
+            let inode =
+                format!("{:02x}:{:02x}:{}", major(file.dev()), minor(file.dev()), file.ino());
+            mock.write("proc/locks", &format!("1: FLOCK  ADVISORY  WRITE 5000000 {inode} 0 EOF\n"));
+            mock.write(&format!("{PROCESS}/comm"), "picocom\n");
+        });
+        assert!(message.contains("in use by picocom (process 5000000)"));
+    }
+
+    #[test]
+    fn a_raspberry_pis_bluetooth_is_moved_off_the_port() {
+        let message = complaint(|mock, node| {
+            mock.make_raspberry_pi();
+            mock.write(&format!("{PROCESS}/comm"), "hciattach\n");
+            mock.link(&format!("{PROCESS}/fd/3"), node);
+        });
+        assert!(message.contains("dtoverlay=disable-bt"));
     }
 }

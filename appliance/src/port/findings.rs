@@ -1,0 +1,116 @@
+//! All that speaks against a port, for someone setting it up. The daemon stops at the first
+//! obstacle, and minds only the present; a visit should mend them all, the next boot's too.
+
+use std::fs;
+use std::path::Path;
+
+use super::hardware::Hardware;
+use super::host::Host;
+use super::inspect::{check_access, check_available, is_pty};
+use super::naming::unstable_name;
+use super::rivals::{User, users};
+use super::spec::Spec;
+use super::{console, getty, latency};
+use crate::config::{Config, Problem, SetupError};
+use crate::engine::Side;
+use crate::serial::Parity;
+
+/// Opens neither port.
+pub fn port_warnings(config: &Config) -> Vec<SetupError> {
+    let of_side = |side| {
+        let Spec { name, format, .. } = Spec::new(config, side);
+        let problems = of_path(&Host::real(), &name.path, format.parity);
+        problems.into_iter().map(move |problem| name.origin.error(problem))
+    };
+    Side::BOTH.into_iter().flat_map(of_side).collect()
+}
+
+fn of_path(host: &Host, path: &Path, parity: Parity) -> Vec<Problem> {
+    let is_uart = |node: &_| fs::metadata(node).is_ok_and(|device| !is_pty(&device));
+    let obstacle = || check_available(host, path).err();
+    let Some(node) = path.canonicalize().ok().filter(is_uart) else {
+        return Vec::from_iter(obstacle());
+    };
+    let users: Vec<_> = users(host, &node).collect();
+    let mut problems = of_node(host, &node, &users);
+    // A lock whose holder is out of our sight, as from inside a container.
+    if problems.is_empty() {
+        problems.extend(obstacle());
+    }
+    problems.extend(unfit_hardware(host, &node, parity));
+    problems.extend(unstable_name(host, path));
+    problems
+}
+
+/// `node` has no symbolic link in it.
+pub(super) fn of_node(host: &Host, node: &Path, users: &[User]) -> Vec<Problem> {
+    // A login's shell and its children are one obstacle, not many.
+    let user = users.iter().find(|user| user.is_getty()).or(users.first());
+    let is_getty_running = user.is_some_and(User::is_getty);
+    let problems = [
+        console::active(host, node).or_else(|| console::at_next_boot(host, node)),
+        user.map(|user| user.problem(host, node)),
+        getty::enabled(host, node).filter(|_| !is_getty_running),
+        // A getty takes the port from its group, so joining the group would not help.
+        check_access(node).err().filter(|_| user.is_none()),
+        latency::slow_timer(host, node),
+    ];
+    problems.into_iter().flatten().collect()
+}
+
+pub(super) fn unfit_hardware(host: &Host, node: &Path, parity: Parity) -> Option<Problem> {
+    let hardware = Hardware::of(host, node)?;
+    if hardware.is_phantom() {
+        let cause = format!("{} has no UART behind it", node.display());
+        return Some(Problem::new(cause, "give a port that `ssppctl ports` lists"));
+    }
+    (hardware.is_mini_uart() && parity != Parity::None).then(|| {
+        Problem::new(
+            format!("{} is the Raspberry Pi's mini UART, which has no parity", node.display()),
+            "add `dtoverlay=disable-bt` to config.txt, reboot, and use /dev/serial0",
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::mock_host::MockHost;
+    use super::*;
+
+    fn assert_causes(mock: &MockHost, path: &Path, parity: Parity, expected: &[&str]) {
+        let problems = of_path(&mock.host, path, parity);
+        assert_eq!(problems.len(), expected.len(), "{problems:?}");
+        for (problem, words) in problems.iter().zip(expected) {
+            assert!(problem.cause.contains(words), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_new_raspberry_pi_shows_all_its_faults_at_once() {
+        let mock = MockHost::new();
+        let node = mock.add_driven_uart("ttyS0", "bcm2835-aux-uart");
+        let alias = mock.link("dev/serial0", &node);
+        assert_causes(&mock, &alias, Parity::None, &[]);
+        mock.write("proc/cmdline", "console=ttyS0,115200");
+        mock.write("run/systemd/generator/getty.target.wants/serial-getty@ttyS0.service", "");
+        assert_causes(&mock, &alias, Parity::Even, &["console", "enabled to start", "no parity"]);
+        mock.write("proc/5000000/comm", "agetty");
+        mock.link("proc/5000000/fd/0", &node);
+        assert_causes(&mock, &alias, Parity::None, &["console", "in use by agetty"]);
+    }
+
+    #[test]
+    fn an_adapter_as_it_leaves_the_factory_is_slow_and_needs_a_stable_name() {
+        let mock = MockHost::new();
+        let node = mock.plug("ttyUSB0", "1-1", 0, None);
+        assert_causes(&mock, &node, Parity::None, &["timer of 16 ms", "may be another adapter"]);
+    }
+
+    #[test]
+    fn a_port_with_no_chip_is_named() {
+        let mock = MockHost::new();
+        let node = mock.add_uart("ttyS3", "4:67");
+        mock.write("sys/class/tty/ttyS3/type", "0\n");
+        assert_causes(&mock, &node, Parity::None, &["has no UART"]);
+    }
+}
