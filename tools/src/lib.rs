@@ -8,8 +8,10 @@ mod files;
 mod line_flags;
 mod link;
 mod pair;
+mod ports;
 mod provision;
 mod sites;
+mod survey;
 mod unit;
 mod unit_config;
 
@@ -29,6 +31,10 @@ pub enum Command {
     Provision(provision::Arguments),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
+    /// List this machine's serial ports, with their stable names
+    Ports(ports::Arguments),
+    /// Listen to an unprotected line, and write its site list and a scenario for the rig
+    Survey(survey::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
     Decode(decode::Arguments),
 }
@@ -43,6 +49,8 @@ pub fn run() -> ExitCode {
         Command::Pair(arguments) => pair::run(&arguments).map(print),
         Command::Provision(arguments) => provision::run(&arguments).map(print),
         Command::Check(arguments) => check::run(&arguments).map(print),
+        Command::Ports(arguments) => ports::run(&arguments).map(print),
+        Command::Survey(arguments) => survey::run(&arguments).map(print),
         Command::Decode(arguments) => decode::run(&arguments),
     };
     match outcome {

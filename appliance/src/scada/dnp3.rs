@@ -154,14 +154,14 @@ pub(crate) fn spoiling_tail(sent: &[u8]) -> Vec<u8> {
 
 /// Where a frame stands in its application fragment.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Segment {
+pub struct Segment {
     pub addresses: [u8; 4],
     pub first: bool,
     pub last: bool,
 }
 
 /// `None` for a frame with no user data.
-pub(crate) fn segment(frame: &[u8]) -> Option<Segment> {
+pub fn segment(frame: &[u8]) -> Option<Segment> {
     let transport = frame.get(HEADER_LEN)?;
     Some(Segment {
         addresses: *tail(frame, 4).first_chunk()?,
@@ -189,7 +189,7 @@ pub(crate) mod function {
 }
 
 /// Only a fragment's first frame has one.
-pub(crate) fn function_code(frame: &[u8]) -> Option<u8> {
+pub fn function_code(frame: &[u8]) -> Option<u8> {
     segment(frame).filter(|segment| segment.first).and(frame.get(HEADER_LEN + 2).copied())
 }
 

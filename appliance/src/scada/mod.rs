@@ -13,7 +13,7 @@ pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
 pub(crate) use packing::{LAST_CRC_LEN, Packing};
 
 /// What an RS-485 driver puts on the bus as it turns on or off.
-pub(crate) const GLITCHES: [u8; 2] = [0x00, 0xFF];
+pub const GLITCHES: [u8; 2] = [0x00, 0xFF];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
@@ -55,7 +55,7 @@ impl Protocol {
     }
 
     /// The outstation that a request is for. `None` until enough of it has come.
-    pub(crate) fn destination(self, request: &[u8]) -> Option<u16> {
+    pub fn destination(self, request: &[u8]) -> Option<u16> {
         match self {
             Self::Dnp3 => dnp3::destination(request),
             Self::ModbusRtu => request.first().copied().map(u16::from),
@@ -64,7 +64,7 @@ impl Protocol {
     }
 
     /// The outstation that a response is from.
-    pub(crate) fn source(self, response: &[u8]) -> Option<u16> {
+    pub fn source(self, response: &[u8]) -> Option<u16> {
         if self == Self::Dnp3 { dnp3::source(response) } else { self.destination(response) }
     }
 
@@ -100,7 +100,7 @@ pub fn describe(frame: &[u8]) -> Option<String> {
 
 /// The rules for frames that travel one way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Grammar {
+pub enum Grammar {
     Dnp3,
     Modbus(modbus::Direction),
     Ascii(ascii::Delimiters),
@@ -108,7 +108,7 @@ pub(crate) enum Grammar {
 
 /// What some octets are, taken as the start of a frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Prefix {
+pub enum Prefix {
     /// Right so far, and more must follow. `len` is the whole frame's, once that is known.
     Partial {
         len: Option<usize>,

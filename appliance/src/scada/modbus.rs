@@ -14,12 +14,12 @@ pub const MODBUS_UNIT_BASE: u16 = 0xF800;
 /// Enough of a request to tell it from others: address, function, and what and how much it asks.
 pub(crate) const POLL_LEN: usize = 6;
 const CRC_LEN: usize = 2;
-const EXCEPTION_FLAG: u8 = 0x80;
+pub const EXCEPTION_FLAG: u8 = 0x80;
 const READ_DEVICE_ID: u8 = 0x0E;
 static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
+pub enum Direction {
     Request,
     Response,
 }
@@ -34,7 +34,7 @@ pub fn is_frame(octets: &[u8]) -> bool {
 }
 
 /// Every length at which the CRC of `octets` comes right, shortest first.
-pub(super) fn crc_ends(octets: &[u8]) -> impl Iterator<Item = usize> {
+pub fn crc_ends(octets: &[u8]) -> impl Iterator<Item = usize> {
     let mut crc = RunningCrc::new();
     octets.iter().zip(1..=MAX_FRAME_LEN).filter_map(move |(&octet, len)| {
         let is_end = len >= MIN_FRAME_LEN && crc.is_right_after(octet);
@@ -87,7 +87,7 @@ pub(crate) fn could_answer(octets: &[u8], reply_start: [u8; 2]) -> bool {
 
 /// Common in registers, and its CRC is right. But it is an exception to a reserved function from
 /// a reserved address, on which nothing acts.
-pub(crate) fn is_minus_one_and_zeros(octets: &[u8]) -> bool {
+pub fn is_minus_one_and_zeros(octets: &[u8]) -> bool {
     octets.strip_prefix(&[0xFF; 2]).is_some_and(|rest| rest.iter().all(|&octet| octet == 0))
 }
 

@@ -1,0 +1,136 @@
+//! What a hearing amounts to: a line with sites on it, or the reason that there is none.
+
+use std::time::Duration;
+
+use sspp_appliance::config::Problem;
+use sspp_appliance::scada::{AddressSet, Protocol, dnp3};
+use sspp_appliance::serial::{Parity, SerialFormat};
+
+use super::census::{Census, Site};
+use super::hearing::{Hearing, Tally};
+use super::hunt::Search;
+
+pub struct Findings {
+    /// Of the line's main protocol, with only the sites that are certain and can be listed.
+    pub census: Census,
+    pub format: Option<SerialFormat>,
+    /// The devices' own framing, on a Modbus ASCII line with 7 data bits.
+    pub seven_bit_framing: Option<&'static str>,
+    /// `None` for a capture, which has no times.
+    pub span: Option<Duration>,
+    pub tally: Tally,
+    pub junk_len: u64,
+    pub is_partly_protected: bool,
+    pub doubtful_count: usize,
+    /// DNP3's self-address and its reserved ones.
+    pub special_addresses: AddressSet,
+    pub other_protocols: Vec<(Protocol, AddressSet)>,
+}
+
+impl Findings {
+    /// A capture has no `search`.
+    pub fn of(mut hearing: Hearing, search: Option<Search>) -> Result<Self, Problem> {
+        let mut censuses = std::mem::take(&mut hearing.censuses);
+        censuses.sort_by_key(|census| certain(census).map(|(_, site)| site.frames).sum::<u64>());
+        let main = censuses.pop().filter(|it| certain(it).any(|(address, _)| is_listable(address)));
+        let Some(mut census) = main else { return Err(why_no_sites(&hearing, search.as_ref())) };
+        census.close();
+        let doubtful_count = census.sites.len() - certain(&census).count();
+        let special_addresses = addresses(&census, |address| !is_listable(address));
+        census.sites.retain(|&address, site| site.is_certain && is_listable(address));
+        let others = censuses.iter().map(|other| (other.protocol, addresses(other, |_| true)));
+        let is_plain_ascii = census.protocol == Protocol::ModbusAscii
+            && hearing.format.is_none_or(|format| format.parity == Parity::None);
+        Ok(Self {
+            census,
+            format: hearing.format,
+            seven_bit_framing: hearing.seven_bit_framing().filter(|_| is_plain_ascii),
+            span: search.map(|_| hearing.span),
+            tally: hearing.tally,
+            junk_len: hearing.junk_len(),
+            is_partly_protected: is_protected(&hearing),
+            doubtful_count,
+            special_addresses,
+            other_protocols: others.filter(|(_, addresses)| !addresses.is_empty()).collect(),
+        })
+    }
+
+    /// One port heard both directions, as on a two-wire bus or a simplex radio channel.
+    pub fn seems_half_duplex(&self) -> bool {
+        let is_answered = self.census.sites.values().any(|site| site.answered > 0);
+        self.span.is_some() && self.census.ports.len() == 1 && is_answered
+    }
+}
+
+fn certain(census: &Census) -> impl Iterator<Item = (u16, &Site)> {
+    census.sites.iter().filter(|(_, site)| site.is_certain).map(|(&address, site)| (address, site))
+}
+
+fn addresses(census: &Census, is_wanted: fn(u16) -> bool) -> AddressSet {
+    certain(census).filter(|&(it, _)| is_wanted(it)).map(|(it, _)| it..=it).collect()
+}
+
+fn is_listable(address: u16) -> bool {
+    address <= dnp3::MAX_ADDRESS
+}
+
+/// Without a key only the markers can be checked, and noise has those by chance.
+fn is_protected(hearing: &Hearing) -> bool {
+    let Tally { messages, clean_messages, message_octets, .. } = hearing.tally;
+    (clean_messages >= 2 && clean_messages > messages / 2) || message_octets > hearing.junk_len()
+}
+
+fn why_no_sites(hearing: &Hearing, search: Option<&Search>) -> Problem {
+    let tally = &hearing.tally;
+    let octets = search.map_or(tally.octets, |search| search.octets);
+    if octets == 0 && search.is_none() {
+        return Problem::new("the capture is empty", "record the line while the master polls");
+    }
+    if octets == 0 {
+        return Problem::new(
+            "the line is silent: not one byte arrived",
+            "wire the line to the port's receive pin and ground, see that the master is polling, \
+             and listen for longer than its period",
+        );
+    }
+    if is_protected(hearing) {
+        return Problem::new(
+            format!("the line is already protected: it carries SSPP messages ({})", tally.messages),
+            "listen on the plaintext side of a unit",
+        );
+    }
+    if tally.frames > 0 && hearing.junk_len() < tally.telling_octets / 2 {
+        return Problem::new(
+            format!("too few frames ({}) were addressed to a site to be sure of any", tally.frames),
+            "listen for at least two rounds of polls",
+        );
+    }
+    let no_frames = format!("{octets} bytes hold no DNP3 or Modbus traffic");
+    let Some(Search { tried, is_exhausted, .. }) = search else {
+        return Problem::new(
+            format!(
+                "{no_frames}: noise, another protocol, or a capture made at the wrong baud rate"
+            ),
+            "record it again with the port raw, or survey the port itself",
+        );
+    };
+    let formats = tried.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match (is_exhausted, tried.iter().all(|format| format.baud == tried[0].baud)) {
+        (true, false) => Problem::new(
+            format!(
+                "{no_frames} at any baud rate tried: the line is noisy, inverted or in another protocol"
+            ),
+            "on RS-485 swap A and B; check the ground; for an unusual speed give --baud",
+        ),
+        (true, true) => Problem::new(
+            format!(
+                "{no_frames} at {formats}: the line is at another baud rate or parity, or is noisy"
+            ),
+            "leave out --baud and --framing, so that they are found by trying",
+        ),
+        (false, _) => Problem::new(
+            format!("{no_frames} at {formats}: the line may be at another baud rate or parity"),
+            "listen for longer, so that the rest are tried, or give the right --baud",
+        ),
+    }
+}

@@ -1,0 +1,139 @@
+//! What the survey keeps of a frame.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sspp_appliance::scada::modbus::{Direction, EXCEPTION_FLAG};
+use sspp_appliance::scada::{Protocol, dnp3};
+
+const DNP3_CONTROL_AT: usize = 3;
+const DNP3_FROM_MASTER: u8 = 0x80;
+const DNP3_PRIMARY: u8 = 0x40;
+const DNP3_CONFIRM: u8 = 0;
+const DNP3_READ: u8 = 1;
+const DNP3_UNSOLICITED: u8 = 130;
+/// After the link header, the transport octet, the sequence number and the function.
+const DNP3_OBJECTS_AT: usize = 13;
+const DNP3_FIRST_BLOCK_END: usize = 26;
+const CRC_LEN: usize = 2;
+
+/// What tells one of a site's polls from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Question {
+    /// `None` for a request of DNP3's link layer.
+    pub function: Option<u8>,
+    pub len: usize,
+    /// Of which points it names. It is never shown.
+    pub digest: u64,
+}
+
+impl Question {
+    fn new(function: Option<u8>, len: usize, points: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        points.hash(&mut hasher);
+        Self { function, len, digest: hasher.finish() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Request(Question),
+    Response {
+        function: u8,
+    },
+    /// Modbus that reads the same both ways, such as a single write and its echo.
+    Either(Question),
+    Broadcast,
+    /// The rest are DNP3's. These two are a fragment's later frames.
+    MoreRequest,
+    MoreResponse,
+    Unsolicited,
+    LinkAnswer,
+    /// Confirmations, and an outstation's own link requests.
+    Other,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Frame {
+    pub protocol: Protocol,
+    /// The outstation's, whichever way the frame went.
+    pub address: u16,
+    pub master_address: Option<u16>,
+    pub kind: Kind,
+    pub len: usize,
+}
+
+impl Frame {
+    pub fn dnp3(octets: &[u8]) -> Option<Self> {
+        let protocol = Protocol::Dnp3;
+        let control = *octets.get(DNP3_CONTROL_AT)?;
+        let (from, to) = (protocol.source(octets)?, protocol.destination(octets)?);
+        let (master, address, kind) = if control & DNP3_FROM_MASTER == 0 {
+            (to, from, dnp3_from_outstation(octets, control))
+        } else {
+            (from, to, dnp3_from_master(octets, control))
+        };
+        Some(Self { protocol, address, master_address: Some(master), kind, len: octets.len() })
+    }
+
+    /// `message` begins with the address and the function, in binary. `len` is as on the line.
+    pub fn modbus(
+        protocol: Protocol,
+        message: &[u8],
+        len: usize,
+        direction: Option<Direction>,
+    ) -> Option<Self> {
+        let (&[address, function], data) = message.split_first_chunk()?;
+        // A read is known by its start and count, and a write by its start but not its values.
+        let points_len = match function {
+            1..=4 | 15 | 16 | 23 => 4,
+            5 | 6 | 8 | 22 | 24 => 2,
+            _ => 0,
+        };
+        let question = Question::new(Some(function), len, data.get(..points_len));
+        let kind = match direction {
+            Some(Direction::Response) if address == 0 => return None,
+            _ if address == 0 => Kind::Broadcast,
+            Some(Direction::Request) => Kind::Request(question),
+            Some(Direction::Response) => Kind::Response { function },
+            None => Kind::Either(question),
+        };
+        Some(Self { protocol, address: address.into(), master_address: None, kind, len })
+    }
+}
+
+pub fn is_modbus_exception(function: u8) -> bool {
+    function & EXCEPTION_FLAG != 0
+}
+
+/// In a frame too short to hold one, the place of the function has the CRC.
+fn dnp3_function(octets: &[u8]) -> Option<u8> {
+    dnp3::function_code(octets).filter(|_| octets.len() >= DNP3_OBJECTS_AT + CRC_LEN)
+}
+
+fn dnp3_from_master(octets: &[u8], control: u8) -> Kind {
+    let len = octets.len();
+    match (dnp3::segment(octets), dnp3_function(octets)) {
+        _ if control & DNP3_PRIMARY == 0 => Kind::Other,
+        (Some(_), None) => Kind::MoreRequest,
+        _ if Protocol::Dnp3.is_broadcast(octets) => Kind::Broadcast,
+        (None, _) => Kind::Request(Question::new(None, len, ())),
+        (_, Some(DNP3_CONFIRM)) => Kind::Other,
+        (_, function) => {
+            // The first block's CRC changes with the sequence number, so it is left out.
+            let objects = octets.get(DNP3_OBJECTS_AT..(len - CRC_LEN).min(DNP3_FIRST_BLOCK_END));
+            let objects = (objects, octets.get(DNP3_FIRST_BLOCK_END + CRC_LEN..));
+            let points = (function == Some(DNP3_READ)).then_some(objects);
+            Kind::Request(Question::new(function, len, points))
+        }
+    }
+}
+
+fn dnp3_from_outstation(octets: &[u8], control: u8) -> Kind {
+    match (dnp3::segment(octets), dnp3_function(octets)) {
+        _ if control & DNP3_PRIMARY == 0 => Kind::LinkAnswer,
+        (None, _) => Kind::Other,
+        (_, None) => Kind::MoreResponse,
+        (_, Some(DNP3_UNSOLICITED)) => Kind::Unsolicited,
+        (_, Some(function)) => Kind::Response { function },
+    }
+}

@@ -1,0 +1,152 @@
+//! All that is heard at one speed and framing, on one port or two. It does no I/O.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sspp_appliance::port::Character;
+use sspp_appliance::scada::{GLITCHES, Protocol};
+use sspp_appliance::serial::SerialFormat;
+
+use super::census::{Census, Sighting};
+use super::scanner::{Arrival, Content, Piece, Scanner};
+
+const PAUSE_CHARACTERS: usize = 4;
+/// Longer than a USB adapter's batches.
+const MIN_PAUSE: Duration = Duration::from_millis(20);
+/// Modbus ASCII allows a second between characters, and a FIFO adds to that at low speeds.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
+const MAX_WAITING_SIGHTINGS: usize = 4096;
+
+#[derive(Default, Clone, Copy)]
+pub struct Tally {
+    pub octets: u64,
+    /// All but 00 and FF, which an idle bus makes by itself.
+    pub telling_octets: u64,
+    /// Of those, the ones with a wrong parity or stop bit.
+    pub flawed_octets: u64,
+    pub frames: u64,
+    pub messages: u64,
+    pub clean_messages: u64,
+    pub message_octets: u64,
+}
+
+impl Tally {
+    pub fn pieces(&self) -> u64 {
+        self.frames + self.messages
+    }
+
+    pub fn flawed_percent(&self) -> u64 {
+        100 * self.flawed_octets / self.telling_octets.max(1)
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    scanner: Scanner,
+    last_octet_at: Option<Duration>,
+}
+
+pub struct Hearing {
+    /// `None` for a capture whose speed was not given.
+    pub format: Option<SerialFormat>,
+    pub span: Duration,
+    pub tally: Tally,
+    pub censuses: Vec<Census>,
+    began_at: Duration,
+    streams: Vec<Stream>,
+    /// In order of time, until no port can come up with an earlier one.
+    waiting: VecDeque<Sighting>,
+}
+
+impl Hearing {
+    pub fn new(format: Option<SerialFormat>, port_count: usize, now: Duration) -> Self {
+        Self {
+            format,
+            span: Duration::ZERO,
+            tally: Tally::default(),
+            censuses: Protocol::ALL.iter().map(|&it| Census::new(it, port_count)).collect(),
+            began_at: now,
+            streams: (0..port_count).map(|_| Stream::default()).collect(),
+            waiting: VecDeque::new(),
+        }
+    }
+
+    pub fn characters(&self, count: usize) -> Duration {
+        self.format.map_or(Duration::ZERO, |format| format.characters(count))
+    }
+
+    /// `now` is when they were read. A capture's are all read at time zero.
+    pub fn hear(&mut self, port: usize, characters: &[Character], now: Duration) {
+        let character_time = self.characters(1);
+        let pause = self.characters(PAUSE_CHARACTERS).max(MIN_PAUSE);
+        let stream = &mut self.streams[port];
+        for (character, later) in characters.iter().zip((0..characters.len() as u32).rev()) {
+            // They came in a batch, but crossed the line one by one.
+            let at = now.saturating_sub(character_time * later);
+            let at = at.max(stream.last_octet_at.unwrap_or_default());
+            let follows_pause = stream.last_octet_at.is_none_or(|last| at - last > pause);
+            stream.last_octet_at = Some(at);
+            stream.scanner.push(character.octet, Arrival { at, follows_pause });
+            let is_telling = !GLITCHES.contains(&character.octet);
+            self.tally.octets += 1;
+            self.tally.telling_octets += u64::from(is_telling);
+            self.tally.flawed_octets += u64::from(is_telling && character.is_flawed);
+        }
+        self.scan(port, false);
+    }
+
+    /// Call it with the ports drained.
+    pub fn pass_time(&mut self, now: Duration) {
+        self.span = now.saturating_sub(self.began_at);
+        for port in 0..self.streams.len() {
+            if self.streams[port].last_octet_at.is_some_and(|last| now > last + GIVE_UP_AFTER) {
+                self.scan(port, true);
+            }
+        }
+    }
+
+    /// Decides on all that has come, as if no more would.
+    pub fn flush(&mut self) {
+        (0..self.streams.len()).for_each(|port| self.scan(port, true));
+    }
+
+    pub fn junk_len(&self) -> u64 {
+        self.streams.iter().map(|stream| stream.scanner.junk_len).sum()
+    }
+
+    /// What bit 7 of the Modbus ASCII frames shows the devices to use.
+    pub fn seven_bit_framing(&self) -> Option<&'static str> {
+        let fits = |it: &&str| self.streams.iter().all(|stream| stream.scanner.allows_framing(it));
+        ["7E1", "7O1", "7N2"].into_iter().find(fits)
+    }
+
+    fn scan(&mut self, port: usize, is_final: bool) {
+        for piece in self.streams[port].scanner.scan(is_final) {
+            self.count(port, piece);
+        }
+        let undecided = self.streams.iter().filter_map(|stream| stream.scanner.undecided_since());
+        let settled_until = undecided.min().unwrap_or(Duration::MAX);
+        let settled = self.waiting.partition_point(|it| it.ended_at <= settled_until);
+        let overflow = self.waiting.len().saturating_sub(MAX_WAITING_SIGHTINGS);
+        for sighting in self.waiting.drain(..settled.max(overflow)) {
+            let mut censuses = self.censuses.iter_mut();
+            if let Some(census) = censuses.find(|it| it.protocol == sighting.frame.protocol) {
+                census.add(&sighting);
+            }
+        }
+    }
+
+    fn count(&mut self, port: usize, piece: Piece) {
+        let Piece { content, len, first_octet_at, ended_at, is_clean } = piece;
+        let Content::Frame(frame) = content else {
+            self.tally.messages += 1;
+            self.tally.clean_messages += u64::from(is_clean);
+            self.tally.message_octets += len as u64;
+            return;
+        };
+        self.tally.frames += 1;
+        let began_at = first_octet_at.saturating_sub(self.characters(1));
+        let place = self.waiting.partition_point(|other| other.ended_at <= ended_at);
+        self.waiting.insert(place, Sighting { frame, port, began_at, ended_at, is_clean });
+    }
+}
