@@ -1,5 +1,6 @@
 """Ports that are lost, swapped, silent or keyed, on pseudo-terminals behind symbolic links."""
 
+import json
 import os
 import re
 import signal
@@ -269,3 +270,12 @@ def test_a_daemon_frozen_with_its_transmitter_off_is_left_alive(site):
     site.master_unit.process.send_signal(signal.SIGCONT)
     site.master_unit.wait_for_log("held up")
     site.poll()
+
+
+def test_the_list_of_ports_is_the_same_in_words_and_in_json(run):
+    """Of whatever this machine has. Mock trees and the QEMU guest supply known ports."""
+    words, data = run("ssppctl", "ports"), run("ssppctl", "ports", "--json")
+    assert (words.returncode, data.returncode) == (0, 0)
+    devices = [port["device"] for port in json.loads(data.stdout)["ports"]]
+    assert re.findall("^(/dev/[^:]+):", words.stdout, re.MULTILINE) == devices
+    assert not any(re.fullmatch(r"/dev/(tty\d*|console|ptmx)", device) for device in devices)

@@ -59,6 +59,11 @@ impl Tap {
         Ok(Self { port, is_pty, marks: Marks::default() })
     }
 
+    /// It reads the same at any speed.
+    pub fn is_pty(&self) -> bool {
+        self.is_pty
+    }
+
     /// Also discards what came at the format before.
     pub fn set_format(&mut self, format: SerialFormat) -> io::Result<()> {
         let mut modes = termios::tcgetattr(&self.port)?;

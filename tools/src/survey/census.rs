@@ -146,8 +146,6 @@ impl Census {
                 site.is_in_unsolicited = false;
                 if self.awaited(site, function, sighting).is_some() {
                     site.answer(sighting);
-                } else if !self.protocol.is_modbus() && site.is_answered() {
-                    site.exchange.response_len += len;
                 } else {
                     site.add_lone_response(function, sighting);
                 }
@@ -232,10 +230,6 @@ impl Site {
 
     fn unanswered(&self) -> Option<&Request> {
         self.exchange.request.as_ref().filter(|_| self.exchange.response_len == 0)
-    }
-
-    fn is_answered(&self) -> bool {
-        self.exchange.request.is_some() && self.exchange.response_len > 0
     }
 
     fn answer(&mut self, response: &Sighting) {

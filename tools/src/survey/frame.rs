@@ -8,6 +8,8 @@ use sspp_appliance::scada::{Protocol, dnp3};
 const DNP3_CONTROL_AT: usize = 3;
 const DNP3_FROM_MASTER: u8 = 0x80;
 const DNP3_PRIMARY: u8 = 0x40;
+const DNP3_SEQUENCE_AT: usize = 11;
+const DNP3_FIRST_FRAGMENT: u8 = 0x80;
 const DNP3_CONFIRM: u8 = 0;
 const DNP3_READ: u8 = 1;
 const DNP3_UNSOLICITED: u8 = 130;
@@ -43,7 +45,7 @@ pub enum Kind {
     /// Modbus that reads the same both ways, such as a single write and its echo.
     Either(Question),
     Broadcast,
-    /// The rest are DNP3's. These two are a fragment's later frames.
+    /// The rest are DNP3's. These two are the later frames of a request or a response.
     MoreRequest,
     MoreResponse,
     Unsolicited,
@@ -129,11 +131,14 @@ fn dnp3_from_master(octets: &[u8], control: u8) -> Kind {
 }
 
 fn dnp3_from_outstation(octets: &[u8], control: u8) -> Kind {
+    let is_first_fragment =
+        octets.get(DNP3_SEQUENCE_AT).is_some_and(|it| it & DNP3_FIRST_FRAGMENT != 0);
     match (dnp3::segment(octets), dnp3_function(octets)) {
         _ if control & DNP3_PRIMARY == 0 => Kind::LinkAnswer,
         (None, _) => Kind::Other,
         (_, None) => Kind::MoreResponse,
         (_, Some(DNP3_UNSOLICITED)) => Kind::Unsolicited,
+        _ if !is_first_fragment => Kind::MoreResponse,
         (_, Some(function)) => Kind::Response { function },
     }
 }

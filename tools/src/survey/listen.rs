@@ -33,6 +33,10 @@ pub fn listen(
         signal_hook::flag::register(signal, is_stopped.clone())?;
     }
     let mut taps = Taps::open(paths)?;
+    let seeks_baud = formats.windows(2).any(|pair| pair[0].baud != pair[1].baud);
+    if seeks_baud && taps.0.iter().any(|(_, tap)| tap.is_pty()) {
+        tell("warning: a pseudo-terminal does not show the line's speed, so give --baud");
+    }
     let mut hunt = Hunt::new(taps.supported(formats)?, paths.len());
     taps.set_format(hunt.format())?;
     let until = duration.map_or("until Ctrl-C".into(), |it| format!("for {} s", it.as_secs()));

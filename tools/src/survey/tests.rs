@@ -304,6 +304,8 @@ fn dnp3_fragments_are_summed_and_special_addresses_are_no_sites() {
         from_site(&[0x81, 0, 0, 0, 0]),
         dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 0]),
         from_site(&[0xC2, 0x42, 129, 0, 0]),
+        // Its request went unheard.
+        from_site(&[0xC3, 0xC3, 129, 0, 0]),
         dnp3::frame(0xC4, 0xFFFF, 1, &[0xC0, 0xC1, 2]),
         dnp3::frame(0xC9, dnp3::SELF_ADDRESS, 1, &[]),
     ];
