@@ -180,6 +180,7 @@ def test_libmodbus_on_a_two_wire_bus(stack, tmp_path):
     assert sites_in(report) == {17: (7, 7, "8-13", "5-45"), 18: (2, 0, "8", "-")}
     assert "1, of 8 bytes" in report
     assert "Polled, but never answered: 18." in report
+    assert "Polls that were never answered are left out" in report
     assert bus.carried("c") == b""
 
     scenario, config = follow_next_steps(report, tmp_path)

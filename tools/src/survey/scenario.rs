@@ -62,6 +62,11 @@ pub fn write(findings: &Findings, cycle: &Cycle, format: SerialFormat) -> Scenar
     if cycle.period.is_none() {
         writer.note("No poll period was measured, so polling is round-robin: set period_s.".into());
     }
+    let mut heard = findings.census.sites.values().flat_map(|site| site.polls.values());
+    if heard.any(|poll| poll.response_bytes.count == 0) {
+        writer
+            .note("Polls that were never answered are left out, and so are their timeouts.".into());
+    }
     document["poll"] = Item::ArrayOfTables(polls);
     let caveats: String = writer.caveats.iter().map(|caveat| format!("# {caveat}\n")).collect();
     let text = format!(

@@ -27,11 +27,19 @@ struct Line {
     bursts: Vec<(usize, f64, Vec<u8>)>,
     now_s: f64,
     response_port: usize,
+    /// Each time this octet is sent, its stop bit is spoilt.
+    spoilt_octet: Option<u8>,
 }
 
 impl Line {
     fn new(format: SerialFormat, port_count: usize) -> Self {
-        Self { format, bursts: Vec::new(), now_s: 0.0, response_port: port_count - 1 }
+        Self {
+            format,
+            bursts: Vec::new(),
+            now_s: 0.0,
+            response_port: port_count - 1,
+            spoilt_octet: None,
+        }
     }
 
     fn send(&mut self, port: usize, octets: &[u8]) {
@@ -77,6 +85,7 @@ impl Line {
             }
             let octet = (0..8).map(|bit| u8::from(level(middle(1 + bit))) << bit).sum();
             let is_flawed = !level(middle(stop_bit))
+                || self.spoilt_octet == Some(octet)
                 || parity_bit(octet, format.parity).is_some_and(|bit| bit != level(middle(9)));
             ready_at = middle(stop_bit);
             let after_s = (ready_at + bit_len / 2.0) / f64::from(self.format.baud);
@@ -183,6 +192,16 @@ fn a_line_that_is_never_quiet_is_found_too() {
     let line = Line::new(format, 2)
         .every(0.0, 255, |line, _| line.exchange(read(Protocol::Dnp3, 9, 1, 40)));
     assert_eq!(line.survey_with(hunt::formats(None, None)).unwrap().format, Some(format));
+}
+
+#[test]
+fn where_no_parity_is_clean_the_cleanest_wins() {
+    for format in hunt::formats(Some(9600), None) {
+        let line = Line { spoilt_octet: Some(4), ..polled(Protocol::ModbusRtu, format, 30) };
+        let findings = line.survey_with(hunt::formats(Some(9600), None)).unwrap();
+        assert_eq!(findings.format, Some(format));
+        assert!(findings.tally.flawed_percent() > 1 && findings.tally.frames > 10);
+    }
 }
 
 #[test]
