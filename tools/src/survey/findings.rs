@@ -118,7 +118,8 @@ fn why_no_sites(hearing: &Hearing, search: Option<&Search>) -> Problem {
     match (is_exhausted, tried.iter().all(|format| format.baud == tried[0].baud)) {
         (true, false) => Problem::new(
             format!(
-                "{no_frames} at any baud rate tried: the line is noisy, inverted or in another protocol"
+                "{no_frames} at any baud rate tried: the line is noisy, inverted or in another \
+                 protocol"
             ),
             "on RS-485 swap A and B; check the ground; for an unusual speed give --baud",
         ),

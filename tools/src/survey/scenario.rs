@@ -70,7 +70,8 @@ pub fn write(findings: &Findings, cycle: &Cycle, format: SerialFormat) -> Scenar
     document["poll"] = Item::ArrayOfTables(polls);
     let caveats: String = writer.caveats.iter().map(|caveat| format!("# {caveat}\n")).collect();
     let text = format!(
-        "# From ssppctl survey. Add the master's timeout_ms, which cannot be heard.\n{caveats}{document}"
+        "# From ssppctl survey. Add the master's timeout_ms, which cannot be heard.\n\
+         {caveats}{document}"
     );
     Scenario { text, caveats: writer.caveats }
 }
