@@ -9,7 +9,7 @@ use crate::control::SessionName;
 use crate::crypto::{CryptoError, Hmac, Random, X25519, hkdf_sha256};
 use crate::group::Secret;
 use crate::key::{KEY_LEN, LongTermKey};
-use crate::wire::{Address, GROUP_MASK_LABEL, PSK_LABEL, PUBLIC_KEY_LEN};
+use crate::wire::{Address, GROUP_MASK_LABEL, PUBLIC_KEY_LEN};
 
 const NOISE_NAME: &[u8; KEY_LEN] = b"Noise_NNpsk0_25519_AESGCM_SHA256";
 
@@ -48,7 +48,7 @@ impl Ephemeral {
         &self,
         peer_share: &[u8],
         part: Part,
-        key: &dyn LongTermKey,
+        (key, psk_label): (&dyn LongTermKey, &[u8]),
     ) -> Result<Exchanged, CryptoError> {
         let shared = self.private.agree(peer_share).ok_or_else(|| CryptoError::new("X25519"))?;
         let (addresses, [opn_share, ack_share]) = match part {
@@ -57,7 +57,7 @@ impl Ephemeral {
         };
         let addresses = addresses.map(|address| address.get().to_be_bytes());
         let mut psk = Key::default();
-        key.derive(&[PSK_LABEL, addresses.as_flattened()].concat(), &mut psk)?;
+        key.derive(&[psk_label, addresses.as_flattened()].concat(), &mut psk)?;
         split(&[&*psk, opn_share, ack_share, &shared])
     }
 }

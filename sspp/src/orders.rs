@@ -69,7 +69,8 @@ impl Rotation {
             OrderRole::Gives => (Part::Opener { own, peer }, [self.share(), *peer_share]),
             OrderRole::Obeys => (Part::Answerer { own, peer }, [*peer_share, self.share()]),
         };
-        let exchanged = self.0.agree(peer_share, part, key)?;
+        // Not the handshake's label, so that being able to open sessions does not give the key.
+        let exchanged = self.0.agree(peer_share, part, (key, ROTATION_LABEL))?;
         let mut next_key = Zeroizing::new([0; KEY_LEN]);
         hkdf_sha256(shares.as_flattened(), &exchanged.0, ROTATION_LABEL, &mut *next_key)?;
         Ok(Some(next_key))

@@ -12,12 +12,14 @@ mod link;
 mod monitor;
 mod pair;
 mod ping;
+mod ports;
 mod provision;
 mod reload;
 mod rotate;
 mod site;
 mod sites;
 mod status;
+mod survey;
 mod unit;
 mod unit_config;
 
@@ -52,6 +54,10 @@ pub enum Command {
     Reload(reload::Arguments),
     /// Show frames and events as they pass
     Monitor(monitor::Arguments),
+    /// List this machine's serial ports, with their stable names
+    Ports(ports::Arguments),
+    /// Listen to an unprotected line, and write its site list and a scenario for the rig
+    Survey(survey::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
     Decode(decode::Arguments),
 }
@@ -83,6 +89,8 @@ pub fn run() -> ExitCode {
         Command::Rotate(arguments) => rotate::run(&arguments),
         Command::Reload(arguments) => reload::run(&arguments).map(print),
         Command::Monitor(arguments) => monitor::run(&arguments),
+        Command::Ports(arguments) => ports::run(&arguments).map(print),
+        Command::Survey(arguments) => survey::run(&arguments).map(print),
         Command::Decode(arguments) => decode::run(&arguments),
     };
     match outcome {

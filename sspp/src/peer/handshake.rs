@@ -17,7 +17,7 @@ use crate::session::{Agreement, Session};
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{
-    ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce,
+    ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce, PSK_LABEL,
     SESSION_KIND_DATA, Tag,
 };
 
@@ -183,7 +183,7 @@ impl Peer {
             return Ok(Err(Refusal::Unasked));
         };
         let part = Part::Opener { own: local.settings.address, peer: self.address };
-        let agree = |own: &Ephemeral| own.agree(&ack.share, part, &*self.key);
+        let agree = |own: &Ephemeral| own.agree(&ack.share, part, (&*self.key, PSK_LABEL));
         let exchanged = attempt.ephemeral.as_ref().map(agree).transpose()?;
         let agreement = Agreement {
             peer: self.address,

@@ -15,7 +15,9 @@ use crate::orders::KeyChoice;
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
 use crate::turn::{Control, Urgency};
-use crate::wire::{ControlType, Header, Nonce, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag};
+use crate::wire::{
+    ControlType, Header, Nonce, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag,
+};
 
 impl Peer {
     pub fn connect(&mut self) {
@@ -184,7 +186,7 @@ impl Peer {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
         let part = Part::Answerer { own: local.settings.address, peer: self.address };
-        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, &*self.key);
+        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, (&*self.key, PSK_LABEL));
         let exchanged = ephemeral.map(agree).transpose()?;
         let ack_nonce = random_array(&mut *local.random)?;
         let name = SessionName { opn_nonce: request.nonce, ack_nonce };
