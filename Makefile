@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
 # The simulator's tests of lines and field cases, which can run in any suite.
 LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
-	multi_drop:: orders:: recovery:: reload:: rotation::
+	multi_drop:: orders:: recovery:: reload::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 

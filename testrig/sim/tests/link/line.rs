@@ -71,8 +71,12 @@ pub fn exchange(
 
 pub fn poll_within(link: &mut Link, station: usize, timeout: Duration) -> Option<Duration> {
     let (protocol, address) = (link.settings(Master).protocol, address_of(station));
-    let serial = link.now().since(Instant::ORIGIN).as_millis() as u16;
-    let frames = (request_to(protocol, address, serial), response_from(protocol, address, serial));
+    let serials = (link.now().since(Instant::ORIGIN).as_millis()..).map(|serial| serial as u16);
+    let mut exchanges =
+        serials.map(|n| (request_to(protocol, address, n), response_from(protocol, address, n)));
+    // A clear frame that holds a start marker by chance is logged as a damaged message.
+    let has_marker = |frame: &[u8]| frame.windows(2).any(starts_message);
+    let frames = exchanges.find(|(one, other)| !has_marker(one) && !has_marker(other)).unwrap();
     exchange(link, station, (&frames.0, &frames.1), timeout)
 }
 

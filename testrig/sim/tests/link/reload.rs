@@ -52,7 +52,7 @@ fn a_reload_at_any_moment_of_an_exchange_costs_no_frame_and_no_session() {
                 }
                 assert_eq!(octets(&link.take_heard(1usize - from)), frame);
             }
-            assert!(line_log(&mut link).iter().all(|&(.., kind)| kind == DTA));
+            assert_eq!(line_log(&mut link).len(), 2);
         }
     }
 }

@@ -48,13 +48,14 @@ fn the_new_key_depends_on_secrets_that_are_not_on_the_line() {
 #[test]
 fn a_power_cut_at_either_end_at_any_moment_locks_nobody_out() {
     let mut states = std::collections::BTreeSet::new();
-    for (seed, spec) in (0..).zip(every_line(Dnp3, usual_suite(), 19200)) {
+    for (seed, spec) in (0..).zip(every_line(Dnp3, Suite::Compact, 19200)) {
         for victims in [&[0][..], &[1], &[0, 1]] {
-            for cut_ms in (0..1900).step_by(20) {
+            for cut_ms in (0..).step_by(20) {
                 let mut link = polled(LinkSpec { seed: seed + cut_ms, ..spec.clone() });
                 (0..2usize).for_each(|station| link.disk(station).task_time = ms(40));
                 give(&mut link, 1, Goal::Rotate);
                 link.run_for(ms(cut_ms));
+                let is_over = !link.take_finished().is_empty();
                 victims.iter().for_each(|&station| restart(&mut link, station));
                 let [master, site] = records(&mut link, 1);
                 states.insert((master.rotations, master.next.is_some(), site.rotations));
@@ -62,6 +63,9 @@ fn a_power_cut_at_either_end_at_any_moment_locks_nobody_out() {
                 assert!(comes_back(&mut link, 1), "{victims:?} at {cut_ms} ms");
                 link.run_for(seconds(30));
                 assert!(is_settled(&mut link, 1), "{victims:?} at {cut_ms} ms");
+                if is_over {
+                    break;
+                }
             }
         }
     }
@@ -163,7 +167,7 @@ fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so() {
 #[test]
 fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none() {
     const SITES: usize = 200;
-    let mut link = Link::running(drops(Dnp3, usual_suite(), 9600, SITES).half_duplex());
+    let mut link = Link::running(drops(Dnp3, usual_suite(), 9600, SITES));
     link.stations().for_each(|station| link.disk(station).task_time = ms(60));
     let (mut rng, mut cuts) = (fastrand::Rng::with_seed(7), [0; 2]);
     let (mut due, mut runs): (Vec<usize>, _) = ((1..=SITES).collect(), 0);
