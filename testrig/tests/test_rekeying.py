@@ -70,7 +70,8 @@ def test_a_rotated_key_is_stored_at_both_ends_and_appears_in_no_log(suite):
         for unit in link.units:
             unit.wait_for_log("rotated the key")
             shown = unit.log() + ctl(unit, "status", "--json")
-            assert old["key"][:12] not in shown and new["key"][:12] not in shown
+            assert old["key"][:12] not in shown
+            assert new["key"][:12] not in shown
             unit.kill()
             unit.start()
             unit.wait_for_log("session opened")
