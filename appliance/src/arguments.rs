@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use log::LevelFilter;
 
-use crate::config::{Config, Origin, PortPath, SetupError};
+use crate::config::{Config, Origin, PortPath, SetupError, key_file, read_text};
+use crate::control::socket_path;
+use crate::keys::{KeyRecord, Secret};
 
 /// Protects one serial DNP3 or Modbus link with SSPP, between two ports.
 #[derive(clap::Parser)]
@@ -32,8 +34,25 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn load_config(&self) -> Result<Config, SetupError> {
-        let mut config = Config::load(&self.config)?;
+    pub fn control_socket(&self) -> PathBuf {
+        self.control_socket.clone().unwrap_or_else(|| socket_path(&self.config))
+    }
+
+    /// With the file's text.
+    pub fn load_config(&self) -> Result<(Config, String), SetupError> {
+        let path = &self.config;
+        let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
+        let config = Config::parse(path, &text, |path, by| Ok(key_file::read(path, by)?.1))?;
+        Ok((self.with_ports(config), text.to_string()))
+    }
+
+    pub fn parse_without_keys(&self, text: &str) -> Result<Config, SetupError> {
+        let config =
+            Config::parse(&self.config, text, |_, _| Ok(KeyRecord::new(Secret::default(), 0)));
+        config.map(|config| self.with_ports(config))
+    }
+
+    fn with_ports(&self, mut config: Config) -> Config {
         for (port, path, flag) in [
             (&mut config.plaintext_port, &self.plaintext_port, "--plaintext-port"),
             (&mut config.ciphertext_port, &self.ciphertext_port, "--ciphertext-port"),
@@ -43,6 +62,6 @@ impl Arguments {
                 *port = PortPath { path, origin };
             }
         }
-        Ok(config)
+        config
     }
 }

@@ -6,7 +6,9 @@ use zeroize::Zeroizing;
 use crate::crypto::{CryptoError, Random, hkdf_sha256};
 use crate::ephemeral::{Ephemeral, Part};
 use crate::key::{KEY_LEN, LongTermKey};
-use crate::wire::{Address, PUBLIC_KEY_LEN, ROTATION_LABEL};
+use crate::wire::{
+    Address, CONTROL_HEADER_LEN, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL, STATIC_KEY_LABEL,
+};
 
 /// A module's part in orders.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,4 +77,12 @@ impl Rotation {
         hkdf_sha256(shares.as_flattened(), &exchanged.0, ROTATION_LABEL, &mut *next_key)?;
         Ok(Some(next_key))
     }
+}
+
+/// Whether an endpoint could ask a [`LongTermKey`] to derive this. A rotation's context is not such.
+pub fn is_for_control_message(context: &[u8]) -> bool {
+    let kinds = [(STATIC_KEY_LABEL, CONTROL_HEADER_LEN), (PSK_LABEL, 2 * size_of::<u16>())];
+    kinds
+        .iter()
+        .any(|&(label, len)| context.strip_prefix(label).is_some_and(|rest| rest.len() == len))
 }

@@ -88,6 +88,7 @@ pub(crate) type Block = [u8; BLOCK_LEN];
 
 /// A module's address, unique on its line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "internal-serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Address(u16);
 
 impl Address {

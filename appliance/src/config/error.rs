@@ -59,6 +59,11 @@ impl std::fmt::Display for Origin {
 pub struct SetupError(String);
 
 impl SetupError {
+    /// From the text of one that another process had.
+    pub(crate) fn relayed(text: String) -> Self {
+        Self(printable(&text))
+    }
+
     /// Without the remedy.
     pub fn cause(&self) -> &str {
         self.0.rsplit_once(". Fix: ").map_or(&self.0, |(cause, _)| cause)

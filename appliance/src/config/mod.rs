@@ -137,6 +137,10 @@ impl Config {
     }
 }
 
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 fn suite(top: &Section) -> Result<Suite, SetupError> {
     let suite = top.get("suite", value::suite)?.unwrap_or(Suite::Ctr);
     let allowed = top.get("danger_allow_unkeyed", value::flag)?.unwrap_or(false);

@@ -7,15 +7,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use crate::config::INSTALLED_FOLDER;
+use crate::config::{INSTALLED_FOLDER, folder_of};
 
 const RUNTIME_FOLDER: &str = "/run/sspp";
 /// The kernel's limit.
 const MAX_SOCKET_PATH_LEN: usize = 107;
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
 
 /// Beside the config, unless that is installed, and so perhaps read-only.
 pub fn socket_path(config: &Path) -> PathBuf {

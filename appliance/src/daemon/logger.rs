@@ -62,7 +62,11 @@ impl Journal {
             }
             Entry::Flush(done) => drop(done),
         };
-        super::system::spawn("journal", move || entries.into_iter().for_each(write))?;
+        super::system::spawn("journal", move || {
+            // The main thread warns if the kernel cannot.
+            super::confine::forbid_files().ok();
+            entries.into_iter().for_each(write);
+        })?;
         Ok(Self(sender))
     }
 }

@@ -3,6 +3,7 @@
 mod attachment;
 mod audit;
 mod changes;
+mod confine;
 mod inbox;
 mod keyholder;
 mod logger;
@@ -30,14 +31,14 @@ use sspp::{CryptoError, Instant, Suite};
 
 use crate::arguments::Arguments;
 use crate::config::{SetupError, printable};
-use crate::control::{Sight, socket_path};
+use crate::control::Sight;
 use crate::engine::{Engine, Event, Settings, Side};
 use crate::port::{check_ports, hung_up, unavailable_ports, unstable_names};
 use attachment::Attachment;
 use inbox::Inbox;
+use keyholder::Loaded;
 use operator::Operator;
 use report::{Detail, Notice, Reporter};
-use server::Server;
 use stall::StallWatch;
 use supervisor::Supervisor;
 pub use system::SystemRandom;
@@ -52,6 +53,8 @@ pub enum DaemonError {
     Crypto(#[from] CryptoError),
     #[error("a system call failed: {0}")]
     System(#[from] io::Error),
+    #[error("the key process has ended")]
+    KeyProcessGone,
 }
 
 #[derive(PartialEq, Eq)]
@@ -75,12 +78,15 @@ struct Daemon {
 /// Forwards until a signal says to stop. After an error nothing more is sent.
 pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     system::forbid_core_dumps()?;
+    // Its settings and providers cannot be read later.
+    openssl::init();
+    let mut keyholder = keyholder::start(&arguments)?;
     let (inbox, postbox) = Inbox::new()?;
     logger::start_logging(arguments.log_level);
-    if arguments.lock_memory {
-        system::lock_memory();
+    if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
+        warn!("memory is not locked: {error}");
     }
-    let config = arguments.load_config()?;
+    let Loaded { config, keys } = keyholder.first_load(&arguments)?;
     check_ports(&config)?;
     // Before either is opened: a service that keeps restarting must not keep keying a radio.
     unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
@@ -95,13 +101,16 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     if config.settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
     }
-    let socket = arguments.control_socket.clone().unwrap_or(socket_path(&arguments.config));
+    let socket = arguments.control_socket();
     // Traffic matters more than being able to ask after it.
-    let _server = Server::start(&socket, postbox.clone()).inspect_err(|error| {
+    let listener = server::bind(&socket).inspect_err(|error| {
         let socket = printable(&socket.display().to_string());
         warn!("ssppctl cannot reach this daemon: cannot listen at {socket}: {error}");
     });
-    let (key_jobs, keys) = keyholder::start(arguments, &config, postbox)?;
+    let (supervisor, is_listening) = (Supervisor::from_environment(), listener.is_ok());
+    confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
+    listener.into_iter().try_for_each(|listener| server::start(listener, postbox.clone()))?;
+    let key_jobs = keyholder.follow(arguments, postbox)?;
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
@@ -111,13 +120,17 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         reporter: Reporter::default(),
         inbox,
         operator: Operator::new(key_jobs),
-        supervisor: Supervisor::from_environment(),
+        supervisor,
     };
-    drop(config);
     daemon.supervisor.note_ready();
     info!("ready: {}", daemon.settings);
     let outcome = daemon.forward();
     daemon.reporter.flush();
+    if is_listening && outcome.is_ok() {
+        // The ports must not stay open while a disk is slow.
+        daemon.attachments.iter_mut().for_each(|attachment| drop(attachment.port.take()));
+        keyholder.remove_control_socket();
+    }
     outcome.inspect(|()| info!("stopped"))
 }
 

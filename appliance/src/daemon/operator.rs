@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::time::Duration;
 
-use sspp::{Address, CryptoError, Instant};
+use sspp::{Address, Instant};
 
 use super::inbox::Letter;
-use super::keyholder::{Job, News, Reloaded};
+use super::keyholder::{Job, Loaded, News};
 use super::monitors::Monitors;
 use super::report::Notice;
-use super::{Daemon, changes, system};
-use crate::config::{DAY_S, SetupError};
+use super::{Daemon, DaemonError, changes, system};
+use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::describe_failure;
 use crate::control::status::{PortStatus, key_age, site_name};
 use crate::control::{Reply, Request, Sight};
@@ -71,7 +71,7 @@ impl Operator {
 }
 
 impl Daemon {
-    pub(super) fn read_letters(&mut self) -> Result<(), CryptoError> {
+    pub(super) fn read_letters(&mut self) -> Result<(), DaemonError> {
         for letter in self.inbox.take_letters() {
             let now = system::now();
             match letter {
@@ -83,8 +83,8 @@ impl Daemon {
                     }
                     self.engine.note_key_outcome(outcome, now);
                 }
-                Letter::Keys(News::Reload(outcome)) => self.finish_reload(*outcome, now),
-                Letter::Keys(News::Broken(error)) => return Err(error),
+                Letter::Keys(News::Load(outcome)) => self.finish_reload(*outcome, now),
+                Letter::Keys(News::Gone) => return Err(DaemonError::KeyProcessGone),
             }
         }
         self.engine.set_monitored(!self.operator.monitors.is_empty());
@@ -130,9 +130,9 @@ impl Daemon {
         }
     }
 
-    fn finish_reload(&mut self, outcome: Result<Reloaded, SetupError>, now: Instant) {
+    fn finish_reload(&mut self, outcome: Result<Loaded, SetupError>, now: Instant) {
         let reply = match outcome {
-            Ok(Reloaded { settings, keys }) => {
+            Ok(Loaded { config: Config { settings, .. }, keys }) => {
                 let changes = changes::describe(&self.settings, &settings, &keys);
                 self.reporter.report_with(Notice::Reloaded, &changes, now);
                 self.stall_watch.set_limit(settings.session.max_delay);
@@ -151,7 +151,7 @@ impl Daemon {
         }
     }
 
-    /// Hands on what the engine has for the keys' thread and for clients.
+    /// Hands on what the engine has for the key process and for clients.
     pub(super) fn pass_on_results(&mut self) {
         while let Some(task) = self.engine.poll_key_task() {
             self.operator.key_jobs.send(Job::Key(task)).ok();

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
@@ -28,16 +28,8 @@ const MAX_PROBES: usize = 4;
 const MAX_PROBING_TIME: Duration = Duration::from_secs(6);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Removes the socket when dropped.
-pub(super) struct Server(PathBuf);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        fs::remove_file(&self.0).ok();
-    }
-}
-
-fn bind(path: &Path) -> io::Result<UnixListener> {
+/// Only this user, and root, can connect.
+pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
     if control::connect(path).is_ok() {
         return Err(io::Error::other("another ssppd is using it"));
     }
@@ -53,23 +45,18 @@ fn bind(path: &Path) -> io::Result<UnixListener> {
     listener
 }
 
-impl Server {
-    /// Only this user, and root, can connect.
-    pub fn start(path: &Path, postbox: Postbox) -> io::Result<Self> {
-        let (listener, server) = (bind(path)?, Self(path.to_owned()));
-        let postbox = Arc::new(postbox);
-        let accept = move |stream: io::Result<UnixStream>| {
-            let Ok(stream) = stream else { return std::thread::sleep(ACCEPT_PAUSE) };
-            let client = Client { stream, postbox: Arc::clone(&postbox) };
-            if Arc::strong_count(&postbox) > MAX_CLIENTS + 1 {
-                client.reply(&Reply::Failed("ssppd has too many clients".into())).ok();
-            } else {
-                system::spawn("client", move || drop(client.serve())).ok();
-            }
-        };
-        system::spawn("control", move || listener.incoming().for_each(accept))?;
-        Ok(server)
-    }
+pub(super) fn start(listener: UnixListener, postbox: Postbox) -> io::Result<()> {
+    let postbox = Arc::new(postbox);
+    let accept = move |stream: io::Result<UnixStream>| {
+        let Ok(stream) = stream else { return std::thread::sleep(ACCEPT_PAUSE) };
+        let client = Client { stream, postbox: Arc::clone(&postbox) };
+        if Arc::strong_count(&postbox) > MAX_CLIENTS + 1 {
+            client.reply(&Reply::Failed("ssppd has too many clients".into())).ok();
+        } else {
+            system::spawn("client", move || drop(client.serve())).ok();
+        }
+    };
+    system::spawn("control", move || listener.incoming().for_each(accept))
 }
 
 struct Client {

@@ -33,14 +33,11 @@ pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 }
 
 /// Under a limit, locking would make some later allocation fail, and end the daemon.
-pub(super) fn lock_memory() {
+pub(super) fn lock_memory() -> io::Result<()> {
     if getrlimit(Resource::Memlock).current.is_some() && !geteuid().is_root() {
-        return warn!("memory is not locked: that needs root, or LimitMEMLOCK=infinity");
+        return Err(io::Error::other("that needs root, or LimitMEMLOCK=infinity"));
     }
-    let flags = MlockAllFlags::CURRENT | MlockAllFlags::FUTURE | MlockAllFlags::ONFAULT;
-    if let Err(error) = mlockall(flags) {
-        warn!("memory is not locked: {error}");
-    }
+    Ok(mlockall(MlockAllFlags::CURRENT | MlockAllFlags::FUTURE | MlockAllFlags::ONFAULT)?)
 }
 
 /// Places the log's lines in time on a unit whose wall clock is wrong.

@@ -6,7 +6,7 @@ use zeroize::Zeroizing;
 pub type Secret = Zeroizing<[u8; KEY_LEN]>;
 
 /// Why a master unit holds a second key for a site.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Purpose {
     /// A rotation has agreed on it, and the site may or may not have stored it.
     Rotation,

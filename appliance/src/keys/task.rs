@@ -1,6 +1,7 @@
 //! What the engine asks of the [`Keeper`](super::Keeper), and what comes back. Storing a key can
 //! take long, so the engine never waits for it.
 
+use serde::{Deserialize, Serialize};
 use sspp::orders::Share;
 use sspp::{Address, LongTermKey};
 
@@ -10,7 +11,7 @@ use super::Purpose;
 pub type Handle = Box<dyn LongTermKey>;
 
 /// What can be told of a peer's keys.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyFacts {
     pub made_at_s: u64,
     pub rotations: u32,
@@ -19,24 +20,38 @@ pub struct KeyFacts {
     pub edition: u64,
 }
 
-pub struct KeySet {
-    pub key: Handle,
-    pub next: Option<Handle>,
+#[derive(Serialize, Deserialize)]
+pub struct KeySet<Key = Handle> {
+    pub key: Key,
+    pub next: Option<Key>,
     pub facts: KeyFacts,
 }
 
 /// What a reload has done to a peer's keys.
-pub enum KeyChange {
+#[derive(Serialize, Deserialize)]
+pub enum KeyChange<Key = Handle> {
     None(KeyFacts),
-    Next(Option<Handle>, KeyFacts),
+    Next(Option<Key>, KeyFacts),
     /// The peer is new, or its sessions must go.
-    All(KeySet),
+    All(KeySet<Key>),
+}
+
+impl<Key> KeyChange<Key> {
+    pub fn map<Other>(self, mut swap: impl FnMut(Key) -> Other) -> KeyChange<Other> {
+        match self {
+            Self::None(facts) => KeyChange::None(facts),
+            Self::Next(next, facts) => KeyChange::Next(next.map(swap), facts),
+            Self::All(KeySet { key, next, facts }) => {
+                KeyChange::All(KeySet { key: swap(key), next: next.map(swap), facts })
+            }
+        }
+    }
 }
 
 /// One for each peer.
-pub type KeyChanges = Vec<(Address, KeyChange)>;
+pub type KeyChanges<Key = Handle> = Vec<(Address, KeyChange<Key>)>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Proposal {
     pub share: Share,
     /// By the master unit's calendar, since a field unit may have none.
@@ -44,7 +59,7 @@ pub struct Proposal {
 }
 
 /// The steps of a rotation, in their order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Work {
     /// At the master unit: make a key pair.
     Propose,
@@ -58,22 +73,23 @@ pub enum Work {
     Promote { edition: u64 },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyTask {
     pub ticket: u64,
     pub peer: Address,
     pub work: Work,
 }
 
-pub enum Done {
+#[derive(Serialize, Deserialize)]
+pub enum Done<Key = Handle> {
     Proposed(Proposal),
-    Offered { share: Share, next: Handle },
-    Agreed { next: Handle },
+    Offered { share: Share, next: Key },
+    Agreed { next: Key },
     Committed,
     Promoted,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum KeyFault {
     CannotStore = 1,
     /// Someone has changed the file, and not reloaded.
@@ -89,9 +105,23 @@ impl KeyFault {
         [Self::CannotStore, Self::FileChanged, Self::Replacing, Self::OutOfStep];
 }
 
-pub struct KeyOutcome {
+#[derive(Serialize, Deserialize)]
+pub struct KeyOutcome<Key = Handle> {
     pub task: KeyTask,
-    pub result: Result<Done, KeyFault>,
+    pub result: Result<Done<Key>, KeyFault>,
     /// Afterwards.
     pub facts: KeyFacts,
+}
+
+impl<Key> KeyOutcome<Key> {
+    pub fn map<Other>(self, swap: impl FnOnce(Key) -> Other) -> KeyOutcome<Other> {
+        let result = self.result.map(|done| match done {
+            Done::Proposed(proposal) => Done::Proposed(proposal),
+            Done::Offered { share, next } => Done::Offered { share, next: swap(next) },
+            Done::Agreed { next } => Done::Agreed { next: swap(next) },
+            Done::Committed => Done::Committed,
+            Done::Promoted => Done::Promoted,
+        });
+        KeyOutcome { task: self.task, result, facts: self.facts }
+    }
 }

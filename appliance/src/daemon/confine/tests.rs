@@ -1,0 +1,84 @@
+//! Each process's limits are put on a copy of this test program, which then tries what they forbid.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::net::UdpSocket;
+use std::os::unix::net::UnixDatagram;
+use std::process::Command;
+
+use rustix::process::{Pid, getppid, test_kill_process};
+
+use super::*;
+
+const FOLDER_VARIABLE: &str = "SSPP_TEST_CONFINED_FOLDER";
+
+/// In the copy, returns the folder to work in. Otherwise runs the copy, and checks that it passed.
+fn in_copy() -> Option<PathBuf> {
+    if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
+        return Some(folder.into());
+    }
+    if std::thread::spawn(|| forbid_files().is_err()).join().unwrap() {
+        eprintln!("skipped: this kernel or emulator has no Landlock");
+        return None;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("unit")).unwrap();
+    for name in ["unit/ssppd.toml", "unit/link.key", "other.key"] {
+        fs::write(folder.path().join(name), "text").unwrap();
+    }
+    let mut copy = Command::new(std::env::current_exe().unwrap());
+    copy.args(["--exact", std::thread::current().name().unwrap()])
+        .env(FOLDER_VARIABLE, folder.path());
+    let report = String::from_utf8(copy.output().unwrap().stdout).unwrap();
+    assert!(report.contains("ok. 1 passed"), "{report}");
+    None
+}
+
+fn open_terminal() -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).open("/dev/ptmx")
+}
+
+/// Whether each can be done: a program, two kinds of socket, and a signal to the parent or a look into it.
+fn ways_out(parent: Pid) -> [bool; 5] {
+    [
+        Command::new("/bin/true").status().is_ok(),
+        UdpSocket::bind("127.0.0.1:0").is_ok(),
+        UnixDatagram::unbound().is_ok(),
+        test_kill_process(parent).is_ok(),
+        fs::read_link(format!("/proc/{}/exe", parent.as_raw_nonzero())).is_ok(),
+    ]
+}
+
+#[test]
+fn the_line_process_can_open_a_port_and_cannot_touch_a_key() {
+    let Some(folder) = in_copy() else { return };
+    let parent = getppid().unwrap();
+    let key = folder.join("unit/link.key");
+    assert!(fs::read(&key).is_ok() && ways_out(parent) == [true; 5]);
+    paths::allow_only_ports().unwrap();
+    calls::restrict(calls::LINE).unwrap();
+    assert!(open_terminal().is_ok() && std::thread::spawn(|| ()).join().is_ok());
+    let by_proc = Path::new("/proc/self/root").join(key.strip_prefix("/").unwrap());
+    assert!(fs::read(&key).is_err() && fs::read(by_proc).is_err());
+    assert!(fs::write(&key, "").is_err() && fs::remove_file(&key).is_err());
+    assert!(fs::hard_link(&key, folder.join("copy")).is_err());
+    assert_eq!(ways_out(parent), [false; 5]);
+}
+
+#[test]
+fn the_key_process_can_replace_its_keys_and_cannot_touch_a_port() {
+    let Some(folder) = in_copy() else { return };
+    let parent = getppid().unwrap();
+    let unit = folder.join("unit");
+    assert!(open_terminal().is_ok() && ways_out(parent) == [true; 5]);
+    let warnings = key_process(
+        &unit.join("ssppd.toml"),
+        std::slice::from_ref(&unit),
+        &unit.join("ssppd.sock"),
+    );
+    assert!(warnings.is_empty(), "{warnings:?}");
+    File::create_new(unit.join("new")).unwrap().sync_all().unwrap();
+    fs::rename(unit.join("new"), unit.join("link.key")).unwrap();
+    assert!(open_terminal().is_err() && fs::read(folder.join("other.key")).is_err());
+    assert_eq!(ways_out(parent), [false; 5]);
+}

@@ -1,0 +1,135 @@
+//! The line process's end of the two sockets.
+
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use log::warn;
+use rustix::process::{Pid, WaitOptions, waitpid};
+use sspp::{CryptoError, KEY_LEN, LongTermKey};
+
+use super::wire::{self, Job, KeyId, Load, Outcome};
+use crate::arguments::Arguments;
+use crate::config::{Config, SetupError};
+use crate::daemon::inbox::{Letter, Postbox};
+use crate::daemon::{DaemonError, system};
+use crate::keys::{Handle, KeyChanges, KeyOutcome};
+
+/// The loop waits this long for a derivation, and then ends.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct RemoteKey {
+    socket: Arc<UnixStream>,
+    id: KeyId,
+}
+
+impl RemoteKey {
+    fn ask(&self, context: &[u8]) -> io::Result<()> {
+        let request =
+            wire::encode_derivation(self.id, context).ok_or(io::ErrorKind::InvalidInput)?;
+        (&*self.socket).write_all(&request)
+    }
+}
+
+impl LongTermKey for RemoteKey {
+    fn derive(&self, context: &[u8], output: &mut [u8; KEY_LEN]) -> Result<(), CryptoError> {
+        let answer = self.ask(context).and_then(|()| (&*self.socket).read_exact(output));
+        answer
+            .map_err(|error| CryptoError::new(format!("the key process does not answer: {error}")))
+    }
+}
+
+impl Drop for RemoteKey {
+    fn drop(&mut self) {
+        self.ask(&[]).ok();
+    }
+}
+
+pub(in crate::daemon) struct Loaded {
+    /// Its key records are blank.
+    pub config: Config,
+    pub keys: KeyChanges,
+}
+
+/// One for each job, in order.
+pub(in crate::daemon) enum News {
+    /// With what went wrong at the file, if anything.
+    Key(KeyOutcome, Option<String>),
+    Load(Box<Result<Loaded, SetupError>>),
+    Gone,
+}
+
+struct Reader {
+    outcomes: BufReader<UnixStream>,
+    derivations: Arc<UnixStream>,
+}
+
+impl Reader {
+    fn next(&mut self, arguments: &Arguments) -> News {
+        let handle =
+            |id| Box::new(RemoteKey { socket: Arc::clone(&self.derivations), id }) as Handle;
+        match wire::receive(&mut self.outcomes, u64::MAX) {
+            Err(_) => News::Gone,
+            Ok(Outcome::Key(outcome, problem)) => News::Key(outcome.map(handle), problem),
+            Ok(Outcome::Load(Err(error))) => News::Load(Box::new(Err(SetupError::relayed(error)))),
+            Ok(Outcome::Load(Ok(Load { config_text, keys, warnings }))) => {
+                warnings.iter().for_each(|warning| warn!("{warning}"));
+                let keys =
+                    keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
+                let config = arguments.parse_without_keys(&config_text);
+                News::Load(Box::new(config.map(|config| Loaded { config, keys })))
+            }
+        }
+    }
+}
+
+pub(in crate::daemon) struct Keyholder {
+    process: Pid,
+    jobs: UnixStream,
+    reader: Option<Reader>,
+}
+
+impl Keyholder {
+    pub(super) fn new(process: Pid, derivations: UnixStream, jobs: UnixStream) -> io::Result<Self> {
+        derivations.set_read_timeout(Some(PATIENCE))?;
+        derivations.set_write_timeout(Some(PATIENCE))?;
+        let reader =
+            Reader { outcomes: BufReader::new(jobs.try_clone()?), derivations: derivations.into() };
+        Ok(Self { process, jobs, reader: Some(reader) })
+    }
+
+    /// Waits for the config and keys to start with.
+    pub fn first_load(&mut self, arguments: &Arguments) -> Result<Loaded, DaemonError> {
+        match self.reader.as_mut().map(|reader| reader.next(arguments)) {
+            Some(News::Load(loaded)) => Ok((*loaded)?),
+            _ => Err(DaemonError::KeyProcessGone),
+        }
+    }
+
+    /// From now on its news is posted. Returns where to send jobs.
+    pub fn follow(&mut self, arguments: Arguments, postbox: Postbox) -> io::Result<Sender<Job>> {
+        let mut reader = self.reader.take().ok_or(io::ErrorKind::NotConnected)?;
+        system::spawn("key news", move || {
+            let mut is_there = true;
+            while is_there {
+                let news = reader.next(&arguments);
+                is_there = !matches!(news, News::Gone);
+                postbox.post(Letter::Keys(news));
+            }
+        })?;
+        let (socket, (sender, jobs)) = (self.jobs.try_clone()?, channel::<Job>());
+        system::spawn("key jobs", move || {
+            drop(jobs.iter().try_for_each(|job| wire::send(&socket, &job)))
+        })?;
+        Ok(sender)
+    }
+
+    /// Waits until it is done, and so until the key process has finished any write and ended.
+    pub fn remove_control_socket(self) {
+        if wire::send(&self.jobs, &Job::RemoveControlSocket).is_ok() {
+            waitpid(Some(self.process), WaitOptions::empty()).ok();
+        }
+    }
+}

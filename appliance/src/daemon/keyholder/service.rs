@@ -1,0 +1,213 @@
+//! The key process. It trusts nothing that the line process says, and ends at the first request
+//! that an honest one would not make.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use nix::sys::signal::SigSet;
+use sspp::{KEY_LEN, orders};
+use zeroize::Zeroizing;
+
+use super::files::KeyFiles;
+use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome};
+use crate::arguments::Arguments;
+use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of};
+use crate::daemon::{DaemonError, SystemRandom, confine, system};
+use crate::engine::{Settings, Side};
+use crate::keys::{Handle, Keeper};
+
+/// Two for each site, and as many again while a reload replaces them all.
+const MAX_KEYS_LENT: usize = 4 * MAX_SITES + 64;
+
+#[derive(Default)]
+struct Lent {
+    keys: BTreeMap<KeyId, Handle>,
+    last_id: KeyId,
+}
+
+impl Lent {
+    fn add(&mut self, key: Handle) -> KeyId {
+        self.last_id += 1;
+        self.keys.insert(self.last_id, key);
+        self.last_id
+    }
+}
+
+fn lock(lent: &Mutex<Lent>) -> io::Result<MutexGuard<'_, Lent>> {
+    let lent = lent.lock().ok().filter(|lent| lent.keys.len() <= MAX_KEYS_LENT);
+    lent.ok_or_else(|| io::Error::other("too many keys are out"))
+}
+
+fn serve_derivations(mut socket: impl Read + Write, lent: &Mutex<Lent>) -> Result<(), DaemonError> {
+    let refused = || io::Error::other("the line process asked for more than a handshake needs");
+    let (mut request, mut derived) = ([0; DERIVATION_LEN], Zeroizing::new([0; KEY_LEN]));
+    loop {
+        socket.read_exact(&mut request)?;
+        match wire::decode_derivation(&request).ok_or_else(refused)? {
+            (id, []) => drop(lock(lent)?.keys.remove(&id)),
+            (id, context) if orders::is_for_control_message(context) => {
+                lock(lent)?.keys.get(&id).ok_or_else(refused)?.derive(context, &mut derived)?;
+                socket.write_all(&*derived)?;
+            }
+            _ => return Err(refused().into()),
+        }
+    }
+}
+
+struct Service<'a> {
+    arguments: &'a Arguments,
+    /// Those that the daemon started with.
+    settings: Settings,
+    port_paths: [PathBuf; 2],
+    keeper: Keeper,
+    files: KeyFiles,
+    lent: Arc<Mutex<Lent>>,
+}
+
+fn port_paths(config: &Config) -> [PathBuf; 2] {
+    Side::BOTH.map(|side| config.port(side).path.clone())
+}
+
+impl Service<'_> {
+    fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
+        self.files = KeyFiles::of(&config);
+        let (changes, mut lent) = (self.keeper.load(config.key_records())?, lock(&self.lent)?);
+        let keys =
+            changes.into_iter().map(|(peer, change)| (peer, change.map(|key| lent.add(key))));
+        Ok(Load { config_text, keys: keys.collect(), warnings: Vec::new() })
+    }
+
+    fn read_again(&self) -> Result<(Config, String), SetupError> {
+        let (config, text) = self.arguments.load_config()?;
+        let moved = (port_paths(&config) != self.port_paths).then_some("a port");
+        let Some(setting) = self.settings.needs_restart_for(&config.settings).or(moved) else {
+            return Ok((config, text));
+        };
+        Err(Origin::file(&self.arguments.config).error(Problem::new(
+            format!("{setting} has changed, which a reload cannot do"),
+            "change it back, or restart ssppd",
+        )))
+    }
+
+    fn perform(&mut self, job: Job) -> Result<Option<Outcome>, DaemonError> {
+        Ok(Some(match job {
+            Job::Key(task) => {
+                let outcome =
+                    self.keeper.perform(task, &mut self.files, system::date().as_secs())?;
+                let (mut lent, problem) = (lock(&self.lent)?, self.files.problem.take());
+                Outcome::Key(outcome.map(|key| lent.add(key)), problem.map(|it| it.to_string()))
+            }
+            Job::Reload => Outcome::Load(match self.read_again() {
+                Ok(read) => Ok(self.load(read)?),
+                Err(error) if error.cause().contains("Permission denied") => {
+                    Err(format!("{error} If the file is in a new folder, restart ssppd."))
+                }
+                Err(error) => Err(error.to_string()),
+            }),
+            Job::RemoveControlSocket => {
+                let path = self.arguments.control_socket();
+                if fs::symlink_metadata(&path).is_ok_and(|found| found.file_type().is_socket()) {
+                    fs::remove_file(path).ok();
+                }
+                return Ok(None);
+            }
+        }))
+    }
+}
+
+fn serve(
+    arguments: &Arguments,
+    derivations: UnixStream,
+    jobs: UnixStream,
+) -> Result<(), DaemonError> {
+    // It ends with the line process, which needs it to say goodbye.
+    SigSet::all().thread_block().map_err(io::Error::from)?;
+    if arguments.lock_memory {
+        // The line process logs why not.
+        system::lock_memory().ok();
+    }
+    let (config, text) = match arguments.load_config() {
+        Ok(read) => read,
+        Err(error) => return Ok(wire::send(&jobs, &Outcome::Load(Err(error.to_string())))?),
+    };
+    let Settings { role, ref session, .. } = config.settings;
+    let mut service = Service {
+        arguments,
+        keeper: Keeper::new(session.address, role.in_orders(), Box::new(SystemRandom)),
+        settings: config.settings.clone(),
+        port_paths: port_paths(&config),
+        files: KeyFiles::default(),
+        lent: Arc::default(),
+    };
+    let load = service.load((config, text))?;
+    let key_folders = service.files.folders(folder_of(&arguments.config));
+    let warnings =
+        confine::key_process(&arguments.config, &key_folders, &arguments.control_socket());
+    let lent = Arc::clone(&service.lent);
+    system::spawn("derive", move || end(serve_derivations(derivations, &lent)))?;
+    wire::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
+    let mut reader = BufReader::new(&jobs);
+    loop {
+        let Some(outcome) = service.perform(wire::receive(&mut reader, MAX_JOB_BYTES)?)? else {
+            return Ok(());
+        };
+        wire::send(&jobs, &outcome)?;
+    }
+}
+
+fn end(outcome: Result<(), DaemonError>) -> ! {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    let is_goodbye = |error: &DaemonError| matches!(error, DaemonError::System(e) if [UnexpectedEof, BrokenPipe, ConnectionReset].contains(&e.kind()));
+    if let Some(error) = outcome.err().filter(|error| !is_goodbye(error)) {
+        writeln!(io::stderr(), "ssppd: the key process is ending: {error}").ok();
+    }
+    confine::exit_at_once()
+}
+
+pub(super) fn run(arguments: &Arguments, derivations: UnixStream, jobs: UnixStream) -> ! {
+    end(serve(arguments, derivations, jobs))
+}
+
+#[cfg(test)]
+mod tests {
+    use sspp::PresharedKey;
+
+    use super::*;
+
+    /// How many of the requests are answered before the service stops.
+    fn answers_to(requests: &[(KeyId, Vec<u8>)]) -> usize {
+        let (mut ours, theirs) = UnixStream::pair().unwrap();
+        let mut lent = Lent::default();
+        lent.add(Box::new(PresharedKey::new(&[7; KEY_LEN]).unwrap()));
+        for (id, context) in requests {
+            ours.write_all(&wire::encode_derivation(*id, context).unwrap()).unwrap();
+        }
+        ours.shutdown(std::net::Shutdown::Write).unwrap();
+        assert!(serve_derivations(&theirs, &lent.into()).is_err());
+        theirs.shutdown(std::net::Shutdown::Write).unwrap();
+        let mut answers = Vec::new();
+        ours.read_to_end(&mut answers).unwrap();
+        answers.len() / KEY_LEN
+    }
+
+    #[test]
+    fn it_derives_only_what_control_messages_need_and_only_with_a_key_that_is_lent() {
+        let with = |label: &[u8], len| [label, &vec![1; len]].concat();
+        let (message, handshake) =
+            ((1, with(b"SSPP1 static", 20)), (1, with(b"SSPP1 ephemeral", 4)));
+        assert_eq!(answers_to(&[message.clone(), handshake]), 2);
+        for bad in [
+            (1, with(b"SSPP1 rotation", 4)),
+            (1, with(b"SSPP1 static", 19)),
+            (2, message.1.clone()),
+            (1, Vec::new()),
+        ] {
+            assert_eq!(answers_to(&[bad, message.clone()]), 0);
+        }
+    }
+}

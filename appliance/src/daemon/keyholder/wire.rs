@@ -1,0 +1,67 @@
+//! What the two processes say to each other. No long-term key is ever part of it.
+
+use std::io::{self, BufRead, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::keys::{KeyChanges, KeyOutcome, KeyTask};
+
+/// Stands for a key until it is released.
+pub(super) type KeyId = u64;
+
+const MAX_CONTEXT_LEN: usize = 39;
+pub(super) const DERIVATION_LEN: usize = size_of::<KeyId>() + 1 + MAX_CONTEXT_LEN;
+pub(super) const MAX_JOB_BYTES: u64 = 1024;
+
+/// A key's id, a length, and so much context. With none it releases the key, and has no answer.
+pub(super) fn encode_derivation(id: KeyId, context: &[u8]) -> Option<[u8; DERIVATION_LEN]> {
+    let mut request = [0; DERIVATION_LEN];
+    let mut rest = &mut request[..];
+    let fields = [&id.to_le_bytes()[..], &[context.len().try_into().ok()?], context];
+    fields.iter().try_for_each(|field| rest.write_all(field)).ok()?;
+    Some(request)
+}
+
+pub(super) fn decode_derivation(request: &[u8; DERIVATION_LEN]) -> Option<(KeyId, &[u8])> {
+    let (id, rest) = request.split_first_chunk()?;
+    let (&len, context) = rest.split_first()?;
+    Some((KeyId::from_le_bytes(*id), context.get(..len.into())?))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::daemon) enum Job {
+    Key(KeyTask),
+    Reload,
+    /// The line process may delete nothing, since the keys can lie beside the socket.
+    RemoveControlSocket,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Load {
+    pub config_text: String,
+    pub keys: KeyChanges<KeyId>,
+    pub warnings: Vec<String>,
+}
+
+/// A `Load` at the start, and then one for each `Key` or `Reload`, in order.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Outcome {
+    /// With what went wrong at the file, if anything.
+    Key(KeyOutcome<KeyId>, Option<String>),
+    Load(Result<Load, String>),
+}
+
+pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}
+
+pub(super) fn receive<T: DeserializeOwned>(socket: impl BufRead, max_bytes: u64) -> io::Result<T> {
+    let mut line = Vec::new();
+    if socket.take(max_bytes).read_until(b'\n', &mut line)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(serde_json::from_slice(&line)?)
+}

@@ -1,0 +1,126 @@
+"""The daemon's two processes. What each is forbidden is tried beside the code that forbids it."""
+
+import os
+import re
+import signal
+import tomllib
+from pathlib import Path
+
+import pytest
+from operating import ctl
+
+from sspp_rig import frames
+from sspp_rig.devices import open_devices
+from sspp_rig.errors import PATIENCE_S, wait_until
+from sspp_rig.link import protected_link
+
+EXCHANGE = frames.small_exchange("dnp3")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can look inside ssppd")
+
+
+def key_process(unit):
+    pid = unit.process.pid
+    (child,) = (
+        int(stat.parent.name)
+        for stat in Path("/proc").glob("[0-9]*/stat")
+        if fields(stat)[1:2] == [str(pid)]
+    )
+    return child
+
+
+def fields(stat):
+    """From the state on. None, if the process has gone."""
+    try:
+        return stat.read_text().rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
+def has_ended(pid):
+    return fields(Path(f"/proc/{pid}/stat"))[:1] in ([], ["Z"])
+
+
+def memory(pid):
+    regions = re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
+    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as file:
+        spans = ((int(start, 16), int(end, 16)) for start, end in regions)
+        return b"".join(os.pread(file.fileno(), end - start, start) for start, end in spans)
+
+
+def stored_key(unit):
+    return bytes.fromhex(tomllib.loads(unit.config.with_name("link.key").read_text())["key"])
+
+
+@needs_root
+def test_no_long_term_key_is_ever_in_the_line_process():
+    with protected_link("dnp3", "1", 115200) as link:
+        first = stored_key(link.master_unit)
+        ctl(link.master_unit, "rotate")
+        second = stored_key(link.master_unit)
+        for unit in link.units:
+            ctl(unit, "reload")
+            assert second in memory(key_process(unit))
+            seen = memory(unit.process.pid)
+            assert str(unit.config).encode() in seen
+            for key in (first, second):
+                assert key[:16] not in seen
+                assert key[16:] not in seen
+                assert key.hex()[32:].encode() not in seen
+
+
+@needs_root
+def test_the_key_process_has_no_port_and_every_thread_is_filtered():
+    with protected_link("dnp3", "1", 115200) as link:
+        unit = link.field_unit
+
+        def terminals(pid):
+            opened = (path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2)
+            return sum(str(path.readlink()).startswith("/dev/pts/") for path in opened)
+
+        assert (terminals(unit.process.pid), terminals(key_process(unit))) == (2, 0)
+        for pid in (unit.process.pid, key_process(unit)):
+            for thread in Path(f"/proc/{pid}/task").iterdir():
+                assert "Seccomp:\t2" in (thread / "status").read_text()
+        assert "by seccomp" not in unit.log()
+        assert ("could read" in unit.log()) == ("by Landlock" in unit.log())
+
+
+def test_frames_pass_without_the_key_process_being_asked():
+    with (
+        protected_link("dnp3", "compact", 115200) as link,
+        open_devices(link.master_port, link.rtu_port) as devices,
+    ):
+        stopped = [key_process(unit) for unit in link.units]
+        try:
+            for pid in stopped:
+                os.kill(pid, signal.SIGSTOP)
+            for _ in range(20):
+                devices.exchange(*EXCHANGE)
+        finally:
+            for pid in stopped:
+                os.kill(pid, signal.SIGCONT)
+
+
+def test_either_process_ends_with_the_other_and_a_restart_mends_it():
+    with (
+        protected_link("dnp3", "1", 115200) as link,
+        open_devices(link.master_port, link.rtu_port) as devices,
+    ):
+        unit = link.master_unit
+        os.kill(key_process(unit), signal.SIGKILL)
+        assert unit.process.wait(PATIENCE_S) == 1
+        assert "the key process has ended" in unit.log()
+        unit.start()
+        child = key_process(unit)
+        unit.kill()
+        wait_until(lambda: has_ended(child), "the key process to end")
+        unit.start()
+        unit.wait_for_log("session opened")
+        devices.exchange(*EXCHANGE)
+
+
+def test_a_stop_signal_to_both_processes_still_closes_the_session():
+    with protected_link("dnp3", "1", 115200) as link:
+        os.kill(key_process(link.master_unit), signal.SIGTERM)
+        assert link.master_unit.stop() == 0
+        link.field_unit.wait_for_log("session closed by unit 1")
