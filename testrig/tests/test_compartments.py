@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from operating import ctl
+from processes import has_ended, key_process
 
 from sspp_rig import frames
 from sspp_rig.devices import open_devices
@@ -16,28 +17,6 @@ from sspp_rig.link import protected_link
 
 EXCHANGE = frames.small_exchange("dnp3")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can look inside ssppd")
-
-
-def key_process(unit):
-    pid = unit.process.pid
-    (child,) = (
-        int(stat.parent.name)
-        for stat in Path("/proc").glob("[0-9]*/stat")
-        if fields(stat)[1:2] == [str(pid)]
-    )
-    return child
-
-
-def fields(stat):
-    """From the state on. None, if the process has gone."""
-    try:
-        return stat.read_text().rpartition(")")[2].split()
-    except OSError:
-        return []
-
-
-def has_ended(pid):
-    return fields(Path(f"/proc/{pid}/stat"))[:1] in ([], ["Z"])
 
 
 def memory(pid):
