@@ -95,6 +95,17 @@ def test_rotated_keys_stay_unless_told(unit, master):
     assert "  ssppctl reload --line line4\n" in report
     assert "Keys replaced (1): keys/Süd.key\n" in unit.install(master, "--replace-keys")
     assert keys_of(unit.etc) == keys_of(master)
+    assert rotated["key"] in (unit.store / "keys/Süd.key.previous").read_text()
+
+
+def test_a_folder_does_not_bring_back_a_replacement_that_was_called_off(unit, master):
+    unit.install(master)
+    before = keys_of(unit.etc)
+    key = master / "keys/Süd.key"
+    spare = f'next_key = "{bytes(range(32)).hex()}"\nnext_for = "replacement"\n'
+    key.write_text(key.read_text().replace("format = 1", "format = 2") + spare)
+    unit.install(master)
+    assert keys_of(unit.etc) == before
 
 
 def test_rotated_keys_outlive_a_new_root(unit, master):

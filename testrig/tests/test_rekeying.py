@@ -17,6 +17,7 @@ from sspp_rig.link import protected_link
 from sspp_rig.shared_line import Site, shared_line
 
 EXCHANGE = frames.small_exchange("dnp3")
+SECRET = bytes(range(100, 132)).hex()
 
 
 def key_file(unit):
@@ -107,6 +108,15 @@ def test_rotate_lists_the_sites_that_it_missed_and_why():
         assert [site["key_rotations"] for site in status(line.master_unit)["sites"]] == [1, 1, 1]
 
 
+def test_a_key_file_that_two_sites_share_is_not_rotated():
+    with three_sites() as (line, poll):
+        edit(line.master_unit.config, "keys/s2.key", "keys/s1.key")
+        ctl(line.master_unit, "reload")
+        assert "the master unit cannot write" in attempt(line.master_unit, "rotate", "s1").stdout
+        line.master_unit.wait_for_log("is the key of several sites")
+        poll(1)
+
+
 def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessions(tmp_path):
     with three_sites() as (line, poll), ExitStack() as stack:
         master = line.master_unit
@@ -146,6 +156,8 @@ def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessio
     [
         ("format = 1", "format = ", "not valid TOML"),
         ('"link.key"', '"gone.key"', "gone.key"),
+        ("link.key", SECRET, "(a key?)"),
+        ('"dnp3"', f'"{SECRET}"', "(a key?)"),
         ("baud = 115200", "baud = 9600", "[plaintext] has changed, which a reload cannot do"),
         ('protocol = "dnp3"', 'protocol = "modbus-rtu"', "protocol has changed"),
     ],
@@ -163,6 +175,9 @@ def test_a_bad_config_is_refused_and_the_old_one_runs_on(old, new, cause):
         assert cause in unit.wait_for_log("ALARM: refused the new config", count=2)
         devices.exchange(*EXCHANGE)
         assert sessions(unit) == before
+        assert cause in status(unit)["reload_refusal"]
+        assert "the last reload was refused" in ctl(unit, "status")
+        assert SECRET[:16] not in unit.log()
 
 
 def test_a_config_saved_by_a_windows_editor_reloads_as_the_same():
@@ -181,6 +196,6 @@ def test_a_capture_of_a_rotation_decodes_with_the_old_key_and_shows_no_new_one(t
         ctl(link.master_unit, "rotate")
         (tmp_path / "line").write_bytes(link.line.carried("a"))
         listing = binaries.output_of("ssppctl", "decode", "--key", old_key, tmp_path / "line")
-        propose, *_, commit = (line for line in listing.splitlines() if "ORD 1 -> 2" in line)
+        propose, *_, last = (line for line in listing.splitlines() if "ORD 1 -> 2" in line)
         assert "code 3" in propose
-        assert "another key" in commit
+        assert "another key" in last

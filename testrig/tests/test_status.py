@@ -129,6 +129,8 @@ def test_a_field_unit_tells_silence_noise_plaintext_and_a_wrong_key_apart(config
         wait_until(lambda: problem(unit) == "line_noise", "noise")
         line.inject("b", REQUEST * 3)
         wait_until(lambda: problem(unit) == "peer_plaintext", "plaintext")
+        unit.kill()
+        unit.start()
         master = Daemon(config, device.a, line.b)
         try:
             wait_until(lambda: problem(unit) == "wrong_key", "the wrong key")

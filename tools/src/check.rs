@@ -2,6 +2,7 @@
 
 use sspp::Suite;
 use sspp_appliance::config::{Config, printable};
+use sspp_appliance::keys::store::check_lasting;
 use sspp_appliance::port::{check_ports, port_warnings};
 
 use crate::Outcome;
@@ -20,6 +21,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
     // A config is often checked away from its unit, or while its daemon runs.
     for warning in port_warnings(&config) {
         eprintln!("warning: {warning}");
+    }
+    if let Some(problem) = config.keys.iter().find_map(|file| check_lasting(&file.path).err()) {
+        eprintln!("warning: {problem}");
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");

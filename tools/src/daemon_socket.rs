@@ -88,13 +88,12 @@ impl DaemonSocket {
         }
     }
 
-    /// Of a master unit.
-    pub fn sites(&self) -> Result<Vec<SiteStatus>, Box<dyn Error>> {
+    pub fn master_status(&self) -> Result<Status, Box<dyn Error>> {
         let status = self.status(false)?;
         if status.role != "master" {
             return Err(Problem::new("only the master unit gives orders", "run this there").into());
         }
-        Ok(status.sites)
+        Ok(status)
     }
 
     fn unreachable(&self, path: &std::path::Path, error: &io::Error) -> Box<dyn Error> {

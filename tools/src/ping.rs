@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let sites = arguments.daemon.sites()?;
+    let sites = arguments.daemon.master_status()?.sites;
     let site = find_site(&sites, arguments.site.as_deref())?;
     let (name, mut lost) = (printable(&site.site), 0);
     for _ in 0..arguments.count {

@@ -3,8 +3,9 @@
 use std::error::Error;
 
 use sspp_appliance::config::{DAY_S, printable};
-use sspp_appliance::control::status::SiteStatus;
+use sspp_appliance::control::status::{SiteStatus, Status};
 use sspp_appliance::control::{Reply, Request};
+use sspp_appliance::engine::Broadcast;
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
 use crate::print;
@@ -31,7 +32,7 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let known = arguments.daemon.sites()?;
+    let Status { sites: known, broadcast, .. } = arguments.daemon.master_status()?;
     let named = arguments.sites.iter().map(|name| Ok(find_site(&known, Some(name))?.unit));
     let named = named.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
     let chosen = known.iter().filter(|site| named.is_empty() || named.contains(&site.unit));
@@ -48,6 +49,11 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         }
     }
     print(format!("rotated {} of {} keys", due.len() - missed.len(), due.len()));
+    if broadcast == Broadcast::Group.name() && missed.len() < due.len() {
+        print(
+            "An old key may still give the broadcast key. Restart this unit for a new one.".into(),
+        );
+    }
     if missed.is_empty() {
         return Ok(());
     }

@@ -41,7 +41,7 @@ impl Origin {
     }
 
     pub fn error(&self, problem: Problem) -> SetupError {
-        SetupError(format!("{}: {problem}", printable(&self.to_string())))
+        SetupError(without_keys(&format!("{}: {problem}", printable(&self.to_string()))))
     }
 }
 
@@ -68,6 +68,16 @@ impl SetupError {
     pub fn cause(&self) -> &str {
         self.0.rsplit_once(". Fix: ").map_or(&self.0, |(cause, _)| cause)
     }
+}
+
+/// A key that was pasted into a config must not reach the log.
+fn without_keys(text: &str) -> String {
+    const MIN_KEY_DIGITS: usize = 33;
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_hexdigit() == b.is_ascii_hexdigit());
+    let is_key = |run: &[u8]| run.len() >= MIN_KEY_DIGITS && run.iter().all(u8::is_ascii_hexdigit);
+    let shown =
+        runs.map(|run| if is_key(run) { "(a key?)".into() } else { String::from_utf8_lossy(run) });
+    shown.collect()
 }
 
 /// Keeps a user's text from breaking the line or driving the terminal.

@@ -116,6 +116,7 @@ pub fn describe_failure(failure: Failure) -> String {
             "the unit answers handshakes, but not this order: it needs a later release"
         }
         Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
+        Failure::OldSessionKept => "the key is changed, but no session has opened under it yet",
         Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),
         Failure::FarKeys(fault) => return format!("the field unit {}", describe_fault(fault)),
     };

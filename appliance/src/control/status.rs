@@ -50,11 +50,14 @@ pub struct Status {
     pub unit: u16,
     pub protocol: String,
     pub suite: String,
+    pub broadcast: String,
     pub uptime_s: u64,
     /// The first thing that is wrong.
     pub problem: Option<Finding>,
     /// Whose it is, unless it is the whole unit's.
     pub problem_site: Option<String>,
+    /// Why the last reload was refused, if it was.
+    pub reload_refusal: Option<String>,
     pub plaintext_port: PortStatus,
     pub ciphertext_port: PortStatus,
     pub last_device_frame_age_s: Option<u64>,
@@ -137,6 +140,8 @@ impl Status {
             unit: settings.session.address.get(),
             protocol: settings.protocol.name().into(),
             suite: settings.session.suite.to_string(),
+            broadcast: settings.broadcast.name().into(),
+            reload_refusal: None,
             uptime_s: health.uptime.as_secs(),
             problem_site: problem_site.map(|site| site.site.clone()),
             problem,

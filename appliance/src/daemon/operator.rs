@@ -30,8 +30,8 @@ pub(super) enum Question {
 
 pub(super) enum Answer {
     Reply(Reply),
-    /// For the client's thread to put into words.
-    Health(Arc<Settings>, UnitHealth, [PortStatus; 2]),
+    /// For the client's thread to put into words. The last is why a reload was refused.
+    Health(Arc<Settings>, UnitHealth, [PortStatus; 2], Option<String>),
     /// Only to see whether the client is there.
     Nothing,
 }
@@ -47,6 +47,7 @@ pub(super) struct Operator {
     /// By the id of their order.
     awaiting_orders: BTreeMap<u64, Asker>,
     awaiting_reloads: VecDeque<Option<Asker>>,
+    reload_refusal: Option<String>,
     pub monitors: Monitors,
     pub key_ages_due_at: Instant,
 }
@@ -57,6 +58,7 @@ impl Operator {
             key_jobs,
             awaiting_orders: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
+            reload_refusal: None,
             monitors: Monitors::default(),
             key_ages_due_at: Instant::ORIGIN,
         }
@@ -104,7 +106,14 @@ impl Daemon {
             Request::Status { .. } => {
                 let ports = self.attachments.each_ref().map(|attachment| attachment.status());
                 let health = self.engine.health(now);
-                asker.try_send(Answer::Health(Arc::clone(&self.settings), health, ports)).ok();
+                asker
+                    .try_send(Answer::Health(
+                        Arc::clone(&self.settings),
+                        health,
+                        ports,
+                        self.operator.reload_refusal.clone(),
+                    ))
+                    .ok();
             }
             Request::FarStatus { unit } => self.give_order(unit, Goal::Status, asker),
             Request::Ping { unit } => self.give_order(unit, Goal::Ping, asker),
@@ -131,6 +140,7 @@ impl Daemon {
     }
 
     fn finish_reload(&mut self, outcome: Result<Loaded, SetupError>, now: Instant) {
+        self.operator.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
             Ok(Loaded { config: Config { settings, .. }, keys }) => {
                 let changes = changes::describe(&self.settings, &settings, &keys);

@@ -241,6 +241,9 @@ impl Outbound {
             if shared.endpoint.can_send(peer, now) {
                 self.excuse_until(self.line.free_at(now), now);
             }
+            if matches!(control, Control::Open | Control::OpenBeforeData) {
+                shared.orders.note_called(peer, self.line.free_at(now));
+            }
             if control == Control::Open && burst.duty.is_none() {
                 self.queue.note_called(Route::Peer(peer));
             }

@@ -6,12 +6,15 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, flock};
+use rustix::fs::{FlockOperation, flock, statfs};
 use rustix::io::Errno;
 
 use super::KeyRecord;
-use crate::config::{Origin, Problem, key_file};
+use crate::config::{INSTALLED_FOLDER, Origin, Problem, key_file};
 
+const INSTALLED_FOLDERS: [&str; 2] = [INSTALLED_FOLDER, "/var/lib/sspp"];
+/// tmpfs, ramfs and overlayfs.
+const FLEETING_FILE_SYSTEMS: [u32; 3] = [0x0102_1994, 0x8584_58F6, 0x794C_7630];
 const LOCK_TRIES: u32 = 200;
 const LOCK_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -72,9 +75,40 @@ impl LockedKeyFile {
     }
 }
 
+/// Refuses an installed key that a reboot could put back as it was, which would lock its site out.
+pub fn check_lasting(path: &Path) -> Result<(), Problem> {
+    let is_installed = |path: &PathBuf| INSTALLED_FOLDERS.iter().any(|top| path.starts_with(top));
+    path.canonicalize().ok().filter(is_installed).map_or(Ok(()), |path| check_file_system(&path))
+}
+
+fn check_file_system(path: &Path) -> Result<(), Problem> {
+    // Of the folder: an overlay may report a file's own layer.
+    let found = statfs(path.parent().unwrap_or(path));
+    if !found.is_ok_and(|found| FLEETING_FILE_SYSTEMS.contains(&(found.f_type as u32))) {
+        return Ok(());
+    }
+    Err(Problem::new(
+        format!("{} is in memory or on an overlay, so it is never rotated", path.display()),
+        "mount a partition at /var/lib/sspp, and install the unit again",
+    ))
+}
+
 fn cannot_write(path: &Path, error: &io::Error) -> Problem {
     Problem::new(
         format!("cannot write {}: {error}", path.display()),
         "keep keys in a folder that ssppd can write to, as `ssppctl install` does",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_in_memory_does_not_last_but_is_fine_for_a_trial() {
+        let in_memory = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+        assert!(check_file_system(in_memory.path()).unwrap_err().cause.contains("in memory"));
+        assert!(check_lasting(in_memory.path()).is_ok());
+        assert!(check_file_system(Path::new("/proc/version")).is_ok());
+    }
 }

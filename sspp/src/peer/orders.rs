@@ -75,6 +75,15 @@ impl Peer {
 
     pub(super) fn on_report(&mut self, report: Report, local: &mut Local) -> Result<(), Refusal> {
         self.open_order.take_if(|tag| *tag == report.cause).ok_or(Refusal::Unasked)?;
+        // As with a data message: the peer has moved to the session that the order named.
+        let named = self
+            .sent
+            .iter()
+            .find(|(tag, _)| *tag == report.cause)
+            .map(|(_, sent)| sent.session_name);
+        if named.is_some() && named == self.current.as_ref().map(|session| session.name) {
+            self.previous = None;
+        }
         local.mail = Some(Mail { peer: self.address, text: report.text, key: KeyChoice::Current });
         Ok(())
     }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use sspp_appliance::config::{Origin, Problem};
-use sspp_appliance::keys::{KeyRecord, Purpose};
 
 use super::Places;
 use super::source::Keys;
@@ -22,8 +21,6 @@ use crate::unit::{self, CarriedKey};
 pub enum Fate {
     Added,
     Same,
-    /// The same key, and with it one for a replacement unit.
-    Extended,
     /// The installed key differs, and stays.
     Kept,
     Replaced,
@@ -34,6 +31,8 @@ pub struct Step {
     pub fate: Fate,
     /// Nothing if the store already has it, with the right owner and mode.
     to_write: Option<CarriedKey>,
+    /// A rotated key that is being replaced. There may be no other copy at this end.
+    to_keep: Option<CarriedKey>,
 }
 
 pub struct Store<'a> {
@@ -74,11 +73,15 @@ impl<'a> Store<'a> {
         // The key that `ssppd` reads today counts, even if the store has another.
         let in_use = self.places.root.locate(&self.places.installed_as.join(&name))?;
         let Some(path) = [&in_use, &stored].into_iter().find(|path| path.exists()) else {
-            return Ok(Step { name, fate: Fate::Added, to_write: Some(offered) });
+            return Ok(Step { name, fate: Fate::Added, to_write: Some(offered), to_keep: None });
         };
+        let mut to_keep = None;
         let (fate, key) = match unit::read_carried_key(path, &Origin::file(path)) {
             Ok(found) if found.record.has_same_keys(&offered.record) => (Fate::Same, found),
-            Ok(found) if extends(&offered.record, &found.record) => (Fate::Extended, offered),
+            Ok(found) if replace && found.record.rotations > 0 => {
+                to_keep = Some(found);
+                (Fate::Replaced, offered)
+            }
             _ if replace => (Fate::Replaced, offered),
             Ok(found) => (Fate::Kept, found),
             Err(error) => {
@@ -89,13 +92,18 @@ impl<'a> Store<'a> {
         let is_in_order = matches!(fate, Fate::Same | Fate::Kept)
             && *path == stored
             && (key.metadata.uid(), key.metadata.mode() & 0o777) == (self.owner.user, SECRET_MODE);
-        Ok(Step { name, fate, to_write: (!is_in_order).then_some(key) })
+        Ok(Step { name, fate, to_write: (!is_in_order).then_some(key), to_keep })
     }
 
     /// Returns the folders of an earlier layout that still hold files, which no config names.
     pub fn carry_out(&self, steps: &[Step]) -> Result<Vec<PathBuf>, Problem> {
         let access = Access { mode: SECRET_MODE, owner: Some(self.owner) };
-        for Step { name, to_write, .. } in steps {
+        for Step { name, to_write, to_keep, .. } in steps {
+            if let Some(CarriedKey { text, .. }) = to_keep {
+                let mut copy = self.places.store.join(name).into_os_string();
+                copy.push(".previous");
+                live::write(copy.as_ref(), text, access, None)?;
+            }
             if let Some(CarriedKey { text, metadata, .. }) = to_write {
                 live::write(&self.places.store.join(name), text, access, metadata.modified().ok())?;
             }
@@ -158,12 +166,6 @@ impl<'a> Store<'a> {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-fn extends(offered: &KeyRecord, found: &KeyRecord) -> bool {
-    offered.key == found.key
-        && found.next.is_none()
-        && offered.next.as_ref().is_some_and(|next| next.purpose == Purpose::Replacement)
 }
 
 fn old_path(folder: &Path) -> PathBuf {

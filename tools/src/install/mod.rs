@@ -178,15 +178,10 @@ fn describe_keys(steps: &[Step]) -> Vec<String> {
         listed(label, &names, MAX_NAMES_SHOWN)
     };
     let kept = list("Installed keys that differ from the folder's, and were kept", Fate::Kept);
-    let advice = "They may have been rotated. To use the folder's instead, add --replace-keys.";
+    let advice = "They may have been rotated. Add --replace-keys only if the far ends have the folder's keys.";
     let advice = kept.is_some().then(|| advice.into());
-    let lines = [
-        list("Keys added", Fate::Added),
-        list("Keys that gained one for a replacement unit", Fate::Extended),
-        list("Keys replaced", Fate::Replaced),
-        kept,
-        advice,
-    ];
+    let lines =
+        [list("Keys added", Fate::Added), list("Keys replaced", Fate::Replaced), kept, advice];
     lines.into_iter().flatten().collect()
 }
 

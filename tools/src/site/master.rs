@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, quoted};
+use sspp_appliance::control::status::site_name;
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
 use crate::files::SECRET_MODE;
@@ -48,7 +49,11 @@ impl Master {
     pub fn find(&self, name: &str) -> Result<Option<usize>, Problem> {
         let is_it = |peer: &Peer| match &peer.site {
             Some(site) => is_same_name(site, name),
-            None => peer.address.to_string() == name || is_same_name(&peer_label(peer), name),
+            None => {
+                peer.address.to_string() == name
+                    || is_same_name(&peer_label(peer), name)
+                    || is_same_name(&site_name(peer, &self.config.settings), name)
+            }
         };
         let mut found = (0..self.peers().len()).filter(|&at| is_it(&self.peers()[at]));
         match (found.next(), found.next()) {

@@ -36,6 +36,8 @@ impl Metrics {
         let about = about.map(|(name, value)| (name, value.as_str()));
         self.gauge("info", "What the unit is.", &about, Some(1))?;
         self.gauge("uptime_seconds", "Since ssppd started.", &[], Some(status.uptime_s))?;
+        let is_refused = Some(status.reload_refusal.is_some().into());
+        self.gauge("reload_refused", "1 if the last reload was refused.", &[], is_refused)?;
         if let Some(problem) = &status.problem {
             self.gauge(
                 "problem",

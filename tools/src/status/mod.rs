@@ -37,7 +37,7 @@ pub struct Arguments {
 }
 
 fn far_status(name: &str, arguments: &Arguments) -> Outcome {
-    let sites = arguments.daemon.sites()?;
+    let sites = arguments.daemon.master_status()?.sites;
     let site = find_site(&sites, Some(name))?;
     match arguments.daemon.ask(Request::FarStatus { unit: site.unit })? {
         Reply::FarStatus(report) if arguments.json => Ok(serde_json::to_string_pretty(&report)?),

@@ -18,7 +18,8 @@ const BOTH: &str = "
 pub(super) const LINE: &str = "
     ioctl poll ppoll ppoll_time64 accept4 sendmsg setsockopt shutdown wait4
     timer_create timer_delete timer_settime timer_settime64";
-pub(super) const KEYS: &str = "fchown fchown32 fsync rename renameat renameat2 unlink unlinkat";
+pub(super) const KEYS: &str =
+    "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
 
 pub(super) fn restrict(extra: &str) -> Result<(), SeccompError> {
     // With this error a library falls back on an older call, as glibc does from clone3.

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use sspp::Address;
 
 use crate::config::{Config, Problem};
-use crate::keys::store::LockedKeyFile;
+use crate::keys::store::{LockedKeyFile, check_lasting};
 use crate::keys::{KeyFault, KeyRecord, KeyStore};
 
 #[derive(Default)]
 pub(super) struct KeyFiles {
     paths: BTreeMap<Address, PathBuf>,
+    /// The same with no links, and repeated where sites share one.
+    real_paths: Vec<PathBuf>,
     /// Of the last write that failed.
     pub problem: Option<Problem>,
 }
@@ -22,6 +24,7 @@ impl KeyFiles {
         let peers = config.settings.peers.iter().map(|peer| peer.address);
         Self {
             paths: peers.zip(config.keys.iter().map(|file| file.path.clone())).collect(),
+            real_paths: config.keys.iter().flat_map(|file| file.path.canonicalize()).collect(),
             problem: None,
         }
     }
@@ -32,8 +35,7 @@ impl KeyFiles {
         let entries = fs::read_dir(config_folder).into_iter().flatten().flatten();
         let links =
             entries.map(|entry| entry.path()).filter(|path| path.is_symlink() && path.is_dir());
-        let parents =
-            self.paths.values().filter_map(|path| Some(path.canonicalize().ok()?.parent()?.into()));
+        let parents = self.real_paths.iter().filter_map(|path| Some(path.parent()?.into()));
         let mut folders: Vec<PathBuf> =
             links.chain(parents).chain([config_folder.into()]).collect();
         folders.sort();
@@ -54,6 +56,16 @@ impl KeyStore for KeyFiles {
             self.problem = Some(problem);
             KeyFault::CannotStore
         };
+        let real_path = path.canonicalize().ok();
+        let mut sharers = self.real_paths.iter().filter(|&other| Some(other) == real_path.as_ref());
+        if sharers.nth(1).is_some() {
+            let cause = format!("{} is the key of several sites", path.display());
+            return Err(cannot_store(Problem::new(
+                cause,
+                "give each site a copy of it, and reload",
+            )));
+        }
+        check_lasting(path).map_err(&mut cannot_store)?;
         let file = LockedKeyFile::lock(path).map_err(&mut cannot_store)?;
         if !is_expected(&file.read().map_err(&mut cannot_store)?) {
             return Err(KeyFault::FileChanged);

@@ -12,6 +12,8 @@ use crate::scada::{Framed, Framer};
 /// More than a radio's squelch or a driver's glitches leave between messages.
 const MIN_NOISE_LEN: usize = 16;
 const MIN_DAMAGED_MESSAGES: u32 = 2;
+/// Noise that spoils so many tags running would also have broken a marker or a header.
+const BAD_TAGS_BEYOND_NOISE: u32 = 12;
 const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
 
 /// In the order in which to look into them. The numbers go on the wire.
@@ -118,12 +120,18 @@ impl Judge<'_> {
         };
         let is_plain = self.garble == Some(Diagnosis::PeerPlaintext)
             && self.settings.topology == Topology::PointToPoint;
-        let is_noisy = self.health.bad_data_tags_in_a_row >= MIN_DAMAGED_MESSAGES
-            && (failing_since.is_some() || self.settings.role == Role::Field);
+        let may_be_noise = self.is_recent(self.health.damage.1)
+            && site.bad_control_tags_in_a_row.0 < BAD_TAGS_BEYOND_NOISE;
+        let is_spoilt = self.health.bad_data_tags_in_a_row >= MIN_DAMAGED_MESSAGES
+            || (may_be_noise && site.bad_control_tags > 0);
+        let is_noisy = match self.settings.role {
+            Role::Master => is_spoilt && failing_since.is_some(),
+            Role::Field => is_spoilt || (may_be_noise && !self.is_recent(site.last_frame_at)),
+        };
         let shown = [
             self.garble.filter(|_| is_failing || is_plain),
             is_noisy.then_some(Diagnosis::LineNoise),
-            site.has_wrong_key.then_some(Diagnosis::WrongKey),
+            (site.bad_control_tags > 0 && !may_be_noise).then_some(Diagnosis::WrongKey),
             site.settings_differ.then_some(Diagnosis::SettingsDiffer),
             site.is_late.then_some(Diagnosis::LineTooSlow),
         ];

@@ -66,7 +66,10 @@ struct Site {
     polls: Tries,
     /// Handshakes and orders that are known to have had no answer.
     calls: Tries,
-    has_wrong_key: bool,
+    /// Since its last good message.
+    bad_control_tags: u32,
+    /// The same with no damage between, and the count of damage at the time.
+    bad_control_tags_in_a_row: (u32, u64),
     settings_differ: bool,
     is_late: bool,
 }
@@ -93,6 +96,8 @@ pub(super) struct Health {
     message_at: Option<Instant>,
     garble: Garble,
     bad_data_tags_in_a_row: u32,
+    /// Signs of noise that a wrong key would not give, and when the latest was.
+    damage: (u64, Option<Instant>),
 }
 
 impl Health {
@@ -175,7 +180,8 @@ impl Health {
         if std::mem::take(&mut site.calls).first_at.is_some() {
             site.polls = Tries::default();
         }
-        (site.last_heard_at, site.has_wrong_key) = (Some(now), false);
+        (site.last_heard_at, site.bad_control_tags) = (Some(now), 0);
+        site.bad_control_tags_in_a_row.0 = 0;
     }
 
     pub fn note_frame_from(&mut self, peer: Address, now: Instant) {
@@ -206,19 +212,28 @@ impl Health {
             }
             // These come of restarts and crossed handshakes.
             Refused(Refusal::Unasked | Refusal::UnknownSession) => {}
-            Refused(refusal) => self.note_refusal(refusal, source),
+            Refused(refusal) => self.note_refusal(refusal, source, now),
             _ => {}
         }
     }
 
-    fn note_refusal(&mut self, refusal: Refusal, source: Option<Address>) {
+    fn note_refusal(&mut self, refusal: Refusal, source: Option<Address>, now: Instant) {
+        use Refusal::{BadDataTag, Damaged, Unsupported, WrongAddress};
         self.counts.refused += 1;
+        if matches!(refusal, Damaged | BadDataTag | Unsupported | WrongAddress) {
+            self.damage = (self.damage.0 + 1, Some(now));
+        }
         let bump = |count: &mut u32, is_it: bool| *count = count.saturating_add(is_it.into());
         bump(&mut self.garble.damaged, refusal == Refusal::Damaged);
         bump(&mut self.bad_data_tags_in_a_row, refusal == Refusal::BadDataTag);
         if let Some(site) = source.and_then(|source| self.sites.get_mut(&source)) {
             site.counts.refused += 1;
-            site.has_wrong_key |= refusal == Refusal::BadControlTag;
+            if refusal == Refusal::BadControlTag {
+                let (run, damage) = site.bad_control_tags_in_a_row;
+                let run = if damage == self.damage.0 { run.saturating_add(1) } else { 1 };
+                site.bad_control_tags_in_a_row = (run, self.damage.0);
+                site.bad_control_tags = site.bad_control_tags.saturating_add(1);
+            }
             site.is_late |= matches!(refusal, Refusal::Late | Refusal::SlowHandshake);
         }
     }

@@ -55,6 +55,8 @@ pub enum Failure {
     Reloaded,
     OwnKeys(KeyFault),
     FarKeys(KeyFault),
+    /// The key has changed, and a session that was made under the old one may live on.
+    OldSessionKept,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,6 +77,17 @@ enum Step {
     Keeping { ticket: u64 },
 }
 
+/// How far a rotation has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Begun,
+    Agreed,
+    KeyChanged,
+    /// The endpoint may do these two while the key is being stored.
+    Called,
+    Reopened,
+}
+
 struct Job {
     id: u64,
     peer: Address,
@@ -86,10 +99,14 @@ struct Job {
     lost_calls: u8,
     pending_reports: u8,
     has_reported: bool,
-    has_agreed: bool,
+    stage: Stage,
 }
 
 impl Job {
+    fn has_changed_key(&self) -> bool {
+        !matches!(self.stage, Stage::Begun | Stage::Agreed)
+    }
+
     fn order(&mut self, order: Order, from: Instant) {
         (self.step, self.until) = (Step::OrderDue { order, from }, from + MAX_WAIT_FOR_TURN);
     }
@@ -153,7 +170,7 @@ impl Giver {
             lost_calls: 0,
             pending_reports: 0,
             has_reported: false,
-            has_agreed: false,
+            stage: Stage::Begun,
         });
         Ok(self.last_id)
     }
@@ -174,9 +191,13 @@ impl Giver {
     }
 
     fn finish(&mut self, result: Result<Success, Failure>) {
-        if let Some(Job { id, peer, goal, .. }) = self.jobs.pop_front() {
-            self.finished.push_back(Finished { id, peer, goal, result });
-        }
+        let Some(job @ Job { id, peer, goal, .. }) = self.jobs.pop_front() else { return };
+        let result = result.map_err(|failure| match failure {
+            Failure::OwnKeys(_) => failure,
+            _ if job.has_changed_key() => Failure::OldSessionKept,
+            _ => failure,
+        });
+        self.finished.push_back(Finished { id, peer, goal, result });
     }
 
     pub fn fail_where(&mut self, is_affected: impl Fn(Address) -> bool, failure: Failure) {
@@ -206,6 +227,8 @@ impl Giver {
             match job.goal {
                 Goal::Ping | Goal::Probe => job.order(Order::Ping, now),
                 Goal::Status => job.order(Order::Status, now),
+                // Its answer shows that the site has left the old session.
+                Goal::Rotate if job.has_changed_key() => job.order(Order::Ping, now),
                 Goal::Rotate => job.keep(tasks.push(job.peer, Work::Propose), now),
             }
         }
@@ -250,11 +273,25 @@ impl Giver {
         job.until = until + self.answer_wait;
     }
 
+    /// The endpoint has sent an OPN, for whatever reason.
+    pub fn note_called(&mut self, peer: Address, until: Instant) {
+        let until = until + self.answer_wait;
+        let Some(job) = self.job_for(peer) else { return };
+        if job.stage == Stage::KeyChanged {
+            job.stage = Stage::Called;
+        }
+        if matches!(job.step, Step::CallDue) {
+            (job.step, job.until) = (Step::Called, until);
+        }
+    }
+
     /// A rotation starts again too, since a site that has restarted has forgotten its offer.
     pub fn note_session(&mut self, peer: Address) {
-        if let Some(job) =
-            self.job_for(peer).filter(|j| matches!(j.step, Step::Called | Step::CallDue))
-        {
+        let Some(job) = self.job_for(peer) else { return };
+        if job.has_changed_key() {
+            job.stage = Stage::Reopened;
+        }
+        if matches!(job.step, Step::Called | Step::CallDue) {
             job.step = Step::Start;
         }
     }
@@ -274,7 +311,8 @@ impl Giver {
     }
 
     pub fn note_key_changed(&mut self, peer: Address, ticket: u64, now: Instant) {
-        if let Some(job) = self.job_for(peer).filter(|job| job.has_agreed) {
+        if let Some(job) = self.job_for(peer).filter(|job| job.stage == Stage::Agreed) {
+            job.stage = Stage::KeyChanged;
             job.keep(ticket, now);
         }
     }
@@ -284,6 +322,7 @@ impl Giver {
         let Step::Ordered { order, at } = job.step else { return };
         job.has_reported = true;
         let result = match (order, Report::decode(&mail.text)) {
+            (Order::Ping, Some(Report::Pong)) if job.goal == Goal::Rotate => Ok(Success::Rotated),
             (Order::Ping, Some(Report::Pong)) => Ok(Success::Pong { round_trip: now.since(at) }),
             (Order::Status, Some(Report::Status(status))) => Ok(Success::Status(status)),
             (Order::Propose(_), Some(Report::Offer(share))) => {
@@ -310,12 +349,19 @@ impl Giver {
             (Ok(Done::Agreed { next }), job) => {
                 endpoint.set_next_key(task.peer, Some(next));
                 if let Some(job) = job {
-                    job.has_agreed = true;
+                    job.stage = Stage::Agreed;
                     job.order(Order::Commit, now);
                 }
             }
             (Ok(Done::Proposed(proposal)), Some(job)) => job.order(Order::Propose(proposal), now),
-            (Ok(Done::Promoted), Some(_)) => self.finish(Ok(Success::Rotated)),
+            (Ok(Done::Promoted), Some(job)) => {
+                (job.lost_orders, job.lost_calls) = (0, 0);
+                (job.step, job.until) = match job.stage {
+                    Stage::Reopened => (Step::Start, now),
+                    Stage::Called => (Step::Called, now + self.answer_wait),
+                    _ => (Step::CallDue, now + MAX_WAIT_FOR_TURN),
+                };
+            }
             (Err(fault), Some(_)) => self.finish(Err(Failure::OwnKeys(fault))),
             _ => {}
         }

@@ -217,6 +217,12 @@ impl Orders {
         }
     }
 
+    pub fn note_called(&mut self, peer: Address, until: Instant) {
+        if let Part::Gives(giver) = &mut self.part {
+            giver.note_called(peer, until);
+        }
+    }
+
     /// The master unit has stopped waiting for it.
     pub fn drop_report(&mut self) {
         if let Part::Obeys(obeyer) = &mut self.part {

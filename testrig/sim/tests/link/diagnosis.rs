@@ -121,6 +121,23 @@ fn noise_or_the_wrong_baud_on_the_line() {
 }
 
 #[test]
+fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key() {
+    let mut link = running(Dnp3, usual_suite(), 9600);
+    for from in [Master, Field] {
+        let mut rng = fastrand::Rng::with_seed(from as u64);
+        link.set_tap(from, move |octet| Some(octet ^ (u8::from(rng.u8(..32) == 0) << rng.u8(..8))));
+    }
+    restart(&mut link, 1);
+    let mut found = Vec::new();
+    for _ in 0..100 {
+        poll_within(&mut link, 1, seconds(2));
+        found.extend(both(&mut link).into_iter().flatten());
+    }
+    let count = |wanted| found[10..].iter().filter(|&&diagnosis| diagnosis == wanted).count();
+    assert!(count(WrongKey) == 0 && count(LineNoise) > found.len() / 2, "{found:?}");
+}
+
+#[test]
 fn noise_or_the_wrong_baud_at_a_plaintext_port() {
     for spec in each_line() {
         let mut link = polled(spec);

@@ -24,13 +24,31 @@ fn a_rotation_leaves_one_new_key_at_both_ends_and_a_session_made_under_it() {
             assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             let [new, _] = records(&mut link, 1);
             assert!(is_settled(&mut link, 1) && new.key != old.key && new.rotations == 1);
-            (0..4).for_each(|_| assert!(poll(&mut link, 1).is_some()));
             for (station, peer) in [(0, unit(&link, 1)), (1, unit(&link, 0))] {
                 let opened = Event::Protocol(sspp::Event::SessionOpened(peer));
                 assert!(link.take_events(station).ends_with(&[Event::KeyRotated(peer), opened]));
             }
             link.stations().for_each(|station| restart(&mut link, station));
             assert!(comes_back(&mut link, 1));
+        }
+    }
+}
+
+#[test]
+fn once_a_rotation_has_ended_neither_end_takes_a_message_of_the_old_session() {
+    for spec in every_line(Dnp3, Suite::Ctr, 9600) {
+        for (from, frame) in
+            [(Master, request_to(Dnp3, 17, 1)), (Field, response_from(Dnp3, 17, 1))]
+        {
+            let mut link = polled(spec.clone().with(|s| s.session.max_delay = seconds(60)));
+            link.set_tap(from, |_| None);
+            link.send(from, &frame);
+            link.run_for(ms(400));
+            link.clear_tap(from);
+            let held = octets(&link.take_carried(from));
+            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(outcome_of(&mut link, from, &held), NOTHING);
+            assert!(link.take_events(from.other()).contains(&refused(Refusal::UnknownSession)));
         }
     }
 }
