@@ -67,7 +67,11 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         (Diagnosis::LineTooSlow, _) => {
             "line too slow: messages take longer than max_delay_ms allows"
         }
-        (Diagnosis::SiteSilent, _) => {
+        (Diagnosis::SiteSilent, Role::Field) => {
+            "site silent: polls arrive, but the master unit does not heed this unit. It cannot \
+             hear it, or has another key"
+        }
+        (Diagnosis::SiteSilent, Role::Master) => {
             "site silent: the line works, but nothing comes from this site. It is off or cut off, \
              or has another baud or key"
         }

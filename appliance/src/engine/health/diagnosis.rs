@@ -139,6 +139,12 @@ impl Judge<'_> {
             Role::Master => {
                 failing_since.map(|since| self.silence_at_master(site, has_session, since))
             }
+            Role::Field
+                if !is_failing
+                    && site.unknown_sessions.failing_since(patience, self.now).is_some() =>
+            {
+                Some(Diagnosis::SiteSilent)
+            }
             Role::Field if self.is_recent(site.last_frame_at) => None,
             Role::Field if is_failing => Some(Diagnosis::LineSilent),
             Role::Field => Some(Diagnosis::MasterSilent),

@@ -70,6 +70,8 @@ struct Site {
     bad_control_tags: u32,
     /// The same with no damage between, and the count of damage at the time.
     bad_control_tags_in_a_row: (u32, u64),
+    /// Of its messages on sessions that we lack, since its last good one.
+    unknown_sessions: Tries,
     settings_differ: bool,
     is_late: bool,
 }
@@ -181,7 +183,7 @@ impl Health {
             site.polls = Tries::default();
         }
         (site.last_heard_at, site.bad_control_tags) = (Some(now), 0);
-        site.bad_control_tags_in_a_row.0 = 0;
+        (site.bad_control_tags_in_a_row.0, site.unknown_sessions) = (0, Tries::default());
     }
 
     pub fn note_frame_from(&mut self, peer: Address, now: Instant) {
@@ -211,7 +213,12 @@ impl Health {
                 site.counts.sessions += u64::from(!site.settings_differ);
             }
             // These come of restarts and crossed handshakes.
-            Refused(Refusal::Unasked | Refusal::UnknownSession) => {}
+            Refused(Refusal::Unasked) => {}
+            Refused(Refusal::UnknownSession) => {
+                if let Some(site) = source.and_then(|source| self.sites.get_mut(&source)) {
+                    site.unknown_sessions.note(now);
+                }
+            }
             Refused(refusal) => self.note_refusal(refusal, source, now),
             _ => {}
         }

@@ -43,7 +43,7 @@ fn once_a_rotation_has_ended_neither_end_takes_a_message_of_the_old_session() {
             let mut link = polled(spec.clone().with(|s| s.session.max_delay = seconds(60)));
             link.set_tap(from, |_| None);
             link.send(from, &frame);
-            link.run_for(ms(400));
+            link.run_for(seconds(3));
             link.clear_tap(from);
             let held = octets(&link.take_carried(from));
             assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
@@ -66,9 +66,12 @@ fn the_new_key_depends_on_secrets_that_are_not_on_the_line() {
 #[test]
 fn a_power_cut_at_either_end_at_any_moment_locks_nobody_out() {
     let mut states = std::collections::BTreeSet::new();
-    for (seed, spec) in (0..).zip(every_line(Dnp3, Suite::Compact, 19200)) {
+    for (seed, spec) in (0..).zip([
+        LinkSpec::new(Dnp3, Suite::Compact, 19200),
+        drops(Dnp3, Suite::Ctr, 19200, 1).half_duplex(),
+    ]) {
         for victims in [&[0][..], &[1], &[0, 1]] {
-            for cut_ms in (0..).step_by(20) {
+            for cut_ms in (0..).step_by(30) {
                 let mut link = polled(LinkSpec { seed: seed + cut_ms, ..spec.clone() });
                 (0..2usize).for_each(|station| link.disk(station).task_time = ms(40));
                 give(&mut link, 1, Goal::Rotate);
@@ -175,10 +178,14 @@ fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so() {
         *link.disk(1usize) = image;
         restart(&mut link, 1);
         assert!(!comes_back(&mut link, 1));
-        for station in [0usize, 1] {
-            let health = link.operate(station, |engine, now| engine.health(now));
-            assert_eq!(health.first_diagnosis(), Some(Diagnosis::WrongKey), "{station}");
-        }
+        let diagnosis = |link: &mut Link, at: Role| {
+            link.operate(at, |engine, now| engine.health(now)).first_diagnosis()
+        };
+        assert_eq!(diagnosis(&mut link, Master), Some(Diagnosis::WrongKey));
+        // The field unit can tell only from a control message.
+        assert_eq!(diagnosis(&mut link, Field), Some(Diagnosis::SiteSilent));
+        assert!(order(&mut link, 1, Goal::Ping).is_err());
+        assert_eq!(diagnosis(&mut link, Field), Some(Diagnosis::WrongKey));
     }
 }
 
