@@ -75,7 +75,8 @@ def test_a_rotated_key_is_stored_at_both_ends_and_appears_in_no_log(suite):
             assert new["key"][:12] not in shown
             unit.kill()
             unit.start()
-            unit.wait_for_log("session opened")
+        # Its answer shows that both ends are on one session.
+        ctl(link.master_unit, "ping")
         devices.exchange(*EXCHANGE)
 
         link.field_unit.kill()
