@@ -3,12 +3,16 @@
 VENV := .venv
 BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
+GUEST_DEBIAN := target/guest-debian.img
+# `make deb ARCHES=arm64` builds one package, and `make test-arm ARM=armhf` tests one.
+ARM := arm64 armhf
+ARCHES := amd64 $(ARM)
 # The simulator's tests of lines and field cases, which can run in any suite.
 LINE_TESTS := broadcast:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: multi_drop:: recovery::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: build demo test test-long lint bench clean setup setup-test
+.PHONY: build demo deb test test-long test-package test-arm lint bench clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -16,6 +20,10 @@ build: setup $(VENV)/installed
 
 demo: build
 	$(BIN)/sspp-rig demo
+
+deb:
+	@./setup.sh deb $(ARCHES)
+	for arch in $(ARCHES); do tools/packaging/build-deb.sh $$arch dist || exit 1; done
 
 # The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
 test: lint build $(GUEST_KERNEL)
@@ -28,6 +36,16 @@ test-long: setup-test build
 	cargo test --locked -- --ignored --nocapture
 	$(BIN)/pytest -q -m long testrig
 
+test-package: build $(GUEST_KERNEL) $(GUEST_DEBIAN)
+	@./setup.sh test-package
+	$(BIN)/pytest -q -m package testrig
+
+test-arm: build
+	@./setup.sh test-arm $(ARM)
+	for arch in $(ARM); do \
+		tools/packaging/cross-cargo.sh $$arch test --locked --tests -p sspp -p sspp-appliance && \
+		$(BIN)/pytest -q -m arm -k $$arch testrig || exit 1; done
+
 lint: setup-test $(VENV)/installed
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
@@ -39,7 +57,7 @@ bench: build
 	$(BIN)/sspp-rig bench
 
 clean:
-	rm -rf target $(VENV)
+	rm -rf target dist $(VENV)
 
 setup:
 	@./setup.sh
@@ -49,6 +67,10 @@ setup-test:
 
 $(GUEST_KERNEL): testrig/tests/guest/fetch-kernel.sh
 	$< $(@D)
+
+$(GUEST_DEBIAN): testrig/tests/guest/fetch-debian.sh
+	@./setup.sh test-package
+	$< $@
 
 $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	python3 -m venv --clear $(VENV)

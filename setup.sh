@@ -1,6 +1,7 @@
 #!/bin/sh
 # Says what a build needs and this machine lacks, and installs it from Debian's packages.
 # With "compare", what `sspp-rig compare` needs too; with "test", that, the linters and test tools.
+# With "deb ARCH...", "test-arm ARCH..." or "test-package", what that make target needs.
 set -eu
 
 MIN_RUST_MINOR=85
@@ -43,6 +44,19 @@ unpack_ser2net() (
     mv "$work/files/usr/sbin/ser2net" "$SER2NET"
 )
 
+survey_packaging() {
+    need "dpkg's build tools" dpkg-dev dpkg-shlibdeps --version
+    goal=$1
+    shift
+    for arch; do
+        . "$(dirname "$0")/tools/packaging/architecture.sh"
+        if is_native; then continue; fi
+        need "a C compiler for $arch" "gcc-$(echo "$gnu_type" | tr _ -) libc6-dev-$arch-cross" \
+            sh -c "echo '#include <stdio.h>' | $gnu_type-gcc -E -"
+        if [ "$goal" = test-arm ]; then need "QEMU for $arch programs" qemu-user "$emulator" --version; fi
+    done
+}
+
 survey() {
     missing=
     need "a C compiler" "gcc libc6-dev" sh -c 'echo "#include <stdio.h>" | cc -E -'
@@ -63,10 +77,22 @@ survey() {
     if [ "${1:-}" = test ]; then
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
+    fi
+    if [ "${1:-}" = test ] || [ "${1:-}" = test-package ]; then
         need "QEMU" qemu-system-x86 qemu-system-x86_64 --version
         need "BusyBox" busybox-static sh -c '/bin/busybox --list | grep -x su'
         need "cpio" cpio cpio --version
     fi
+    if [ "${1:-}" = test-package ]; then
+        need "mmdebstrap" mmdebstrap mmdebstrap --version
+        [ "$(id -u)" -eq 0 ] || need "newuidmap, for mmdebstrap," uidmap command -v newuidmap
+        need "fakeroot" fakeroot fakeroot true
+        need "mke2fs" e2fsprogs env PATH="$PATH:/usr/sbin" mke2fs -V
+        need "zsh" zsh zsh --version
+        need "fish" fish fish --version
+    fi
+    case ${1:-} in test-*) need "lintian" lintian lintian --version ;; esac
+    case ${1:-} in deb | test*) survey_packaging "$@" ;; esac
 }
 
 # A Rust that rustup manages comes first on the PATH, so Debian's would not be used.

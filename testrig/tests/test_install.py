@@ -1,4 +1,4 @@
-"""The rig, installed with pip away from the checkout."""
+"""The rig and the programs, installed with pip and cargo away from the checkout."""
 
 import csv
 import os
@@ -9,8 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from sspp_rig import binaries, frames
+from sspp_rig.devices import open_devices
+from sspp_rig.link import protected_link
+
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(900)
+needs_a_clone = pytest.mark.skipif(
+    not shutil.which("git") or not (ROOT / ".git").exists(), reason="needs a clone"
+)
 
 
 def install_and_sweep(requirement, folder):
@@ -53,7 +60,27 @@ def test_from_a_wheel(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not shutil.which("git") or not (ROOT / ".git").exists(), reason="needs a clone")
+@needs_a_clone
 def test_from_a_git_url(tmp_path):
     """This installs what is committed."""
     install_and_sweep(f"git+{ROOT.as_uri()}#subdirectory=testrig", tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@needs_a_clone
+def test_cargo_installs_a_working_pair_from_a_git_url(tmp_path, monkeypatch):
+    """This installs what is committed."""
+    command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "sspp-appliance", "ssppctl"]
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "build"))
+    subprocess.run([*command, "--root", tmp_path], cwd=tmp_path, check=True)
+    installed = {path.name: str(path) for path in (tmp_path / "bin").iterdir()}
+    assert set(installed) == {"ssppd", "ssppctl"}
+
+    find = binaries.find
+    monkeypatch.setattr(binaries, "find", lambda name: installed.get(name) or find(name))
+    with (
+        protected_link("dnp3", "1", 115200) as link,
+        open_devices(link.master_port, link.rtu_port) as devices,
+    ):
+        devices.exchange(*frames.small_exchange("dnp3"))

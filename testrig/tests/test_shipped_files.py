@@ -1,4 +1,4 @@
-"""The example configs, the systemd unit and the demo."""
+"""The example configs and the demo."""
 
 import shutil
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sspp_rig import binaries, demo, frames
+from sspp_rig import demo, frames
 from sspp_rig.errors import RigError
 from sspp_rig.link import protected_link
 
@@ -29,16 +29,6 @@ def test_each_example_is_a_matching_pair_that_passes_check(run, config, example)
     assert (master["protocol"], master["suite"]) == (field["protocol"], field["suite"])
     assert master["peer"][0]["address"] == field["address"]
     assert field["peer"][0]["address"] == master["address"]
-
-
-def test_the_systemd_unit_is_valid(tmp_path):
-    text = (ROOT / "systemd/ssppd@.service").read_text()
-    assert "/usr/local/bin/ssppd" in text
-    unit = tmp_path / "ssppd@line1.service"
-    unit.write_text(text.replace("/usr/local/bin/ssppd", binaries.find("ssppd")))
-    command = ["systemd-analyze", "verify", "--recursive-errors=no", unit]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
 
 
 def test_the_demo_passes():

@@ -28,29 +28,40 @@ while read -r command; do eval "$command"; done
 
 def build(folder: Path, etc_sspp: Path) -> Path:
     """Returns an initramfs whose init runs each line that the console gives it."""
+    root = skeleton(folder)
+    for program in ("ssppd", "ssppctl"):
+        _add_program(root, binaries.find(program))
+    shutil.copytree(etc_sspp, root / "etc/sspp")
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\nsspp:x:100:100::/:/bin/sh\n")
+    (root / "etc/group").write_text("root:x:0:\nsspp:x:100:\n")
+    return pack(root, _INIT)
+
+
+def skeleton(folder: Path) -> Path:
+    """Returns a new root folder with BusyBox and the USB drivers."""
     if not KERNEL.exists():
         raise RigError(f"cannot find {KERNEL}: run `make target/guest-kernel/vmlinuz`")
     root = folder / "root"
     for name in ("bin", "dev", "modules", "proc", "sys", "tmp"):
         (root / name).mkdir(parents=True)
-    for program in ("/bin/busybox", binaries.find("ssppd"), binaries.find("ssppctl")):
-        _add_program(root, program)
+    _add_program(root, "/bin/busybox")
     for module in KERNEL_FOLDER.glob("*.ko*"):
         shutil.copy(module, root / "modules")
-    shutil.copytree(etc_sspp, root / "etc/sspp")
-    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\nsspp:x:100:100::/:/bin/sh\n")
-    (root / "etc/group").write_text("root:x:0:\nsspp:x:100:\n")
-    (root / "init").write_text(_INIT)
+    return root
+
+
+def pack(root: Path, init: str) -> Path:
+    (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     for path in root.rglob("*"):
         if path.is_dir():
             path.chmod(0o755)
 
-    image = folder / "initramfs"
+    image = root.with_name("initramfs")
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     with image.open("wb") as file:
-        pack = ["cpio", "--quiet", "--create", "--format=newc", "--owner=0:0"]
-        subprocess.run(pack, input=names.encode(), stdout=file, cwd=root, check=True)
+        cpio = ["cpio", "--quiet", "--create", "--format=newc", "--owner=0:0"]
+        subprocess.run(cpio, input=names.encode(), stdout=file, cwd=root, check=True)
     return image
 
 

@@ -10,12 +10,13 @@ from sspp_rig.errors import RigError, wait_until
 
 from .image import BOOTED, KERNEL
 
-_PATIENCE_S = 120
 _USB_MODULES = "usb-common usbcore xhci-hcd xhci-pci usbserial ftdi_sio"
 
 
 class Machine:
     """ttyS0 is its console. The host's `uarts` become ttyS1 and up."""
+
+    patience_s = 120
 
     def __init__(
         self, image: Path, uarts: Sequence[str], options: Sequence[str] = (), cmdline: str = ""
@@ -56,7 +57,7 @@ class Machine:
         wait_until(
             lambda: text in self.console() or self._qemu.poll() is not None,
             f"the guest to say {text!r}",
-            _PATIENCE_S,
+            self.patience_s,
         )
         if text not in self.console():
             raise RigError(f"QEMU ended: {self.console()}")

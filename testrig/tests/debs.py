@@ -1,0 +1,33 @@
+"""Builds and opens the Debian package, for the tests."""
+
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PACKAGING = ROOT / "tools/packaging"
+# Each follows from there being no licence yet, and no maintainer unless the builder names one.
+EXPECTED_COMPLAINTS = ("bogus-mail-host", "bogus-mail-host-in-debian-changelog")
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+class Deb:
+    """`file` is the package, and `root` holds what it installs."""
+
+    def __init__(self, folder, arch=None):
+        self.arch = arch or output_of("dpkg", "--print-architecture").strip()
+        output_of(PACKAGING / "build-deb.sh", self.arch, folder)
+        (self.file,) = folder.glob("*.deb")
+        self.root = folder / "root"
+        output_of("dpkg-deb", "--raw-extract", self.file, self.root)
+
+    def field(self, name):
+        return output_of("dpkg-deb", "--field", self.file, name).strip()
+
+    def lintian(self):
+        """Its errors and warnings."""
+        command = ["lintian", "--fail-on", "none", "--tag-display-limit", "0", self.file]
+        report = output_of(*command, "--suppress-tags", ",".join(EXPECTED_COMPLAINTS))
+        return report.splitlines()

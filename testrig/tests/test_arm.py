@@ -1,0 +1,79 @@
+"""The ARM packages, with their programs under qemu-user."""
+
+import pytest
+from debs import PACKAGING, Deb, output_of
+
+from sspp_rig import binaries, frames
+from sspp_rig.devices import open_devices
+from sspp_rig.link import PROTOCOLS, SUITES, protected_link
+
+pytestmark = [pytest.mark.arm, pytest.mark.timeout(3600)]
+
+# An emulator is slow the first time that it meets each piece of code.
+PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
+
+
+@pytest.fixture(scope="module", params=["arm64", "armhf"])
+def deb(request, tmp_path_factory):
+    return Deb(tmp_path_factory.mktemp("deb"), request.param)
+
+
+@pytest.fixture
+def emulated(deb, tmp_path, monkeypatch):
+    """Makes the rig run the package's programs. It runs this machine's for a name taken out."""
+    programs = {name: tmp_path / name for name in ("ssppd", "ssppctl")}
+    for name, script in programs.items():
+        command = f"'{PACKAGING}/emulate.sh' {deb.arch} '{deb.root}/usr/bin/{name}'"
+        script.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        script.chmod(0o755)
+    find = binaries.find
+    monkeypatch.setattr(binaries, "find", lambda name: str(programs.get(name) or find(name)))
+    return programs
+
+
+def poll(link, protocol):
+    with open_devices(link.master_port, link.rtu_port) as devices:
+        devices.exchange(*frames.small_exchange(protocol))
+        devices.exchange(*frames.long_exchange(protocol))
+
+
+@pytest.mark.usefixtures("emulated")
+@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_pair_passes_traffic(protocol, suite):
+    # With this, no Modbus frame is released early, to be cut short if the emulator falls behind.
+    speeds = {"baud": 19200, "plaintext_baud": 38400 if protocol == "modbus-rtu" else None}
+    with protected_link(protocol, suite, **speeds, extra_config=PATIENT_SESSION) as link:
+        poll(link, protocol)
+        assert [unit.stop() for unit in link.units] == [0, 0]
+
+
+def test_it_talks_to_a_unit_of_this_machines_kind(emulated):
+    with protected_link("dnp3", "compact", 19200, extra_config=PATIENT_SESSION) as link:
+        link.master_unit.stop()
+        del emulated["ssppd"]
+        link.master_unit.start()
+        link.master_unit.wait_for_log("session opened")
+        poll(link, "dnp3")
+
+
+def test_debian_has_all_that_the_package_depends_on(deb, tmp_path):
+    (tmp_path / "lists/partial").mkdir(parents=True)
+    (tmp_path / "status").touch()
+    settings = {
+        "APT::Architecture": deb.arch,
+        "APT::Architectures": deb.arch,
+        "APT::Sandbox::User": output_of("id", "-un").strip(),
+        "Dir::Cache": tmp_path,
+        "Dir::State::Lists": tmp_path / "lists",
+        "Dir::State::status": tmp_path / "status",
+    }
+    apt = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in settings.items())]
+    output_of(*apt, "update")
+    plan = output_of(*apt, "install", "--simulate", deb.file).splitlines()
+    installed = {line.split()[1] for line in plan if line.startswith("Inst ")}
+    assert {"sspp", "libc6", "libserialport0", "libssl3"} <= installed
+
+
+def test_lintian_finds_no_fault(deb):
+    assert deb.lintian() == []

@@ -1,0 +1,88 @@
+#!/bin/sh
+# Builds the package for ARCH into FOLDER, in place of any earlier one.
+set -eu
+umask 022
+
+arch=$1
+mkdir -p "$2"
+out=$(cd "$2" && pwd)
+. "$(dirname "$0")/architecture.sh"
+cd "$checkout"
+export CARGO_TARGET_DIR="$checkout/target"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/sspp
+docs=$root/usr/share/doc/sspp
+
+# The commit's time makes each later build an upgrade, and the same build the same file.
+version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
+if [ -e .git ] && committed=$(git log -1 --format=%ct); then
+    version=$version+git$(date -u -d "@$committed" +%Y%m%d.%H%M%S)
+fi
+export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-${committed:-$(date +%s)}}"
+maintainer="${DEBFULLNAME:-Local build} <${DEBEMAIL:-nobody@example.invalid}>"
+
+add_programs() {
+    tools/packaging/cross-cargo.sh "$arch" build --release --locked --bin ssppd --bin ssppctl
+    built=$cross/build/$rust_target/release
+    if is_native; then built=target/release; fi
+    mkdir -p "$root/usr/bin"
+    for program in ssppd ssppctl; do
+        "$gnu_type-strip" --remove-section=.comment -o "$root/usr/bin/$program" "$built/$program"
+    done
+}
+
+add_service() {
+    mkdir -p "$root/lib/systemd/system" "$root/etc/sspp" "$root/var/lib/sspp"
+    for unit in systemd/*.service systemd/*.timer; do
+        sed 's|/usr/local/|/usr/|' "$unit" >"$root/lib/systemd/system/${unit#systemd/}"
+    done
+    install -D systemd/back-off "$root/usr/libexec/sspp/back-off"
+    install -D -m 644 systemd/sspp.sysusers.conf "$root/usr/lib/sysusers.d/sspp.conf"
+    install -D -m 644 systemd/60-sspp.rules "$root/lib/udev/rules.d/60-sspp.rules"
+}
+
+add_documents() {
+    # In the profile that `make test` has already built it in.
+    cargo run --quiet --locked --profile test --example manuals -- \
+        "$root/usr/share" --date "$(date -u -d "@$SOURCE_DATE_EPOCH" +%F)"
+    install -D -m 644 -t "$docs" docs/*.md docs/*.svg
+    sed 's|](docs/|](|g' README.md >"$docs/README.md"
+    # By name, so that a key which someone has left beside an example stays out.
+    (cd configs && find . -name '*.toml' -o -name '*.csv') | while read -r example; do
+        install -D -m 644 "configs/$example" "$docs/examples/$example"
+    done
+    cargo tree --locked --target "$rust_target" -p ssppctl -e normal,no-proc-macro --prefix none \
+        --no-dedupe --format '{p}: {l}' >"$work/crates"
+    grep -v '^sspp' "$work/crates" | sort -u | cat tools/packaging/debian/copyright - >"$docs/copyright"
+    printf 'sspp (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
+        "$version" "$maintainer" "$(date -u -R -d "@$SOURCE_DATE_EPOCH")" >"$work/debian/changelog"
+    gzip -9n <"$work/debian/changelog" >"$docs/changelog.gz"
+    gzip -9n "$root"/usr/share/man/man*/*
+}
+
+add_control() (
+    install -D -t "$root/DEBIAN" tools/packaging/debian/pre* tools/packaging/debian/post*
+    cp tools/packaging/debian/control "$work/debian"
+    cd "$work"
+    set --
+    if ! is_native; then
+        for package in "$sysroot"/packages/*/; do
+            set -- "$@" "-S$package" "-l${package}lib/$gnu_type" "-l${package}usr/lib/$gnu_type"
+        done
+    fi
+    export DEB_HOST_ARCH="$arch"
+    # Depends names the oldest libraries that have the symbols which the programs use.
+    dpkg-shlibdeps --warnings=0 "$@" "$root"/usr/bin/*
+    dpkg-gencontrol -P"$root" -DMaintainer="$maintainer"
+    cd "$root"
+    find lib usr -type f | sort | xargs md5sum >DEBIAN/md5sums
+)
+
+add_programs
+add_service
+add_documents
+add_control
+rm -f "$out"/sspp_*_"$arch".deb
+dpkg-deb --root-owner-group --build "$root" "$out"
