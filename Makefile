@@ -25,6 +25,8 @@ deb:
 	@./setup.sh deb $(ARCHES)
 	for arch in $(ARCHES); do tools/packaging/build-deb.sh $$arch dist || exit 1; done
 
+# The package's test can use the program for manual pages that `cargo test` has built.
+test: export SSPP_MANUALS_PROFILE := test
 # The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
 test: lint build $(GUEST_KERNEL)
 	cargo test --locked
@@ -43,7 +45,7 @@ test-package: build $(GUEST_KERNEL) $(GUEST_DEBIAN)
 test-arm: build
 	@./setup.sh test-arm $(ARM)
 	for arch in $(ARM); do \
-		tools/packaging/cross-cargo.sh $$arch test --locked --tests -p sspp -p sspp-appliance && \
+		tools/packaging/cross-cargo.sh $$arch test --locked --profile dev --tests -p sspp -p sspp-appliance && \
 		$(BIN)/pytest -q -m arm -k $$arch testrig || exit 1; done
 
 lint: setup-test $(VENV)/installed

@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PACKAGING = ROOT / "tools/packaging"
-# Each follows from there being no licence yet, and no maintainer unless the builder names one.
-EXPECTED_COMPLAINTS = ("bogus-mail-host", "bogus-mail-host-in-debian-changelog")
+# The project has no licence or named copyright holder yet.
+EXPECTED_COMPLAINT = "copyright-without-copyright-notice"
 
 
 def output_of(*command, **options):
@@ -29,5 +29,5 @@ class Deb:
     def lintian(self):
         """Its errors and warnings."""
         command = ["lintian", "--fail-on", "none", "--tag-display-limit", "0", self.file]
-        report = output_of(*command, "--suppress-tags", ",".join(EXPECTED_COMPLAINTS))
+        report = output_of(*command, "--suppress-tags", EXPECTED_COMPLAINT)
         return report.splitlines()

@@ -44,8 +44,7 @@ add_service() {
 }
 
 add_documents() {
-    # In the profile that `make test` has already built it in.
-    cargo run --quiet --locked --profile test --example manuals -- \
+    cargo run --quiet --locked --profile "${SSPP_MANUALS_PROFILE:-dev}" --example manuals -- \
         "$root/usr/share" --date "$(date -u -d "@$SOURCE_DATE_EPOCH" +%F)"
     install -D -m 644 -t "$docs" docs/*.md docs/*.svg
     sed 's|](docs/|](|g' README.md >"$docs/README.md"
@@ -64,7 +63,7 @@ add_documents() {
 
 add_control() (
     install -D -t "$root/DEBIAN" tools/packaging/debian/pre* tools/packaging/debian/post*
-    cp tools/packaging/debian/control "$work/debian"
+    { echo "Maintainer: $maintainer" && cat tools/packaging/debian/control; } >"$work/debian/control"
     cd "$work"
     set --
     if ! is_native; then
@@ -75,7 +74,7 @@ add_control() (
     export DEB_HOST_ARCH="$arch"
     # Depends names the oldest libraries that have the symbols which the programs use.
     dpkg-shlibdeps --warnings=0 "$@" "$root"/usr/bin/*
-    dpkg-gencontrol -P"$root" -DMaintainer="$maintainer"
+    dpkg-gencontrol -P"$root"
     cd "$root"
     find lib usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 )
