@@ -13,7 +13,7 @@ from .machine import Machine
 
 _DISK = image.KERNEL_FOLDER.with_name("guest-debian.img")
 _DISK_MODULES = (
-    "virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk "
+    "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk "
     "crc16 crc32c_generic mbcache jbd2 ext4"
 )
 
