@@ -82,6 +82,7 @@ survey() {
         need "QEMU" qemu-system-x86 qemu-system-x86_64 --version
         need "BusyBox" busybox-static sh -c '/bin/busybox --list | grep -x su'
         need "cpio" cpio cpio --version
+        need "strace" strace strace -V
     fi
     if [ "${1:-}" = test-package ]; then
         need "mmdebstrap" mmdebstrap mmdebstrap --version

@@ -11,10 +11,13 @@ use crate::crypto::{CryptoError, random_array};
 use crate::ephemeral::{Ephemeral, Exchanged, Part};
 use crate::event::Event;
 use crate::extension::Extensions;
+use crate::orders::KeyChoice;
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
 use crate::turn::{Control, Urgency};
-use crate::wire::{ControlType, Header, Nonce, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag};
+use crate::wire::{
+    ControlType, Header, Nonce, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag,
+};
 
 impl Peer {
     pub fn connect(&mut self) {
@@ -102,7 +105,7 @@ impl Peer {
         Ok(())
     }
 
-    fn seal(
+    pub(super) fn seal(
         &self,
         kind: ControlType,
         body: &Body,
@@ -110,13 +113,13 @@ impl Peer {
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         let nonce = random_array(&mut *local.random)?;
-        self.seal_with(kind, nonce, body, local, line).map(drop)
+        self.seal_with((kind, KeyChoice::Current), nonce, body, local, line).map(drop)
     }
 
     /// Returns the message's tag, and its time on the line.
-    fn seal_with(
+    pub(super) fn seal_with(
         &self,
-        kind: ControlType,
+        (kind, key): (ControlType, KeyChoice),
         nonce: Nonce,
         body: &Body,
         local: &Local,
@@ -125,7 +128,7 @@ impl Peer {
         let sequence = Sequence::Control { kind, nonce };
         let header = Header::new(local.settings.address, self.address, sequence);
         let start = line.len();
-        let tag = control::seal(&*self.key, &header, body, line)?;
+        let tag = control::seal(self.key(key), &header, body, line)?;
         Ok((tag, local.settings.line_time(line.len() - start)))
     }
 
@@ -136,7 +139,7 @@ impl Peer {
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
-        if self.handshakes.backoff.is_retry() {
+        if self.handshakes.backoff.unanswered() > 0 {
             local.report(Event::HandshakeUnanswered(self.address));
         }
         let (share, ephemeral) = new_share(local)?;
@@ -158,12 +161,14 @@ impl Peer {
         };
         let (body, nonce) =
             (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
-        let (tag, line_time) = self.seal_with(ControlType::Opn, nonce, &body, local, line)?;
+        let key = self.key_for_opn(local);
+        let (tag, line_time) =
+            self.seal_with((ControlType::Opn, key), nonce, &body, local, line)?;
         let (left_at, settings) = (now + line_time, &local.settings);
         let answer_due_by = left_at
             + settings.max_handshake_delay()
             + settings.line_time(settings.ack_line_octets());
-        let attempt = Attempt { nonce, body, ephemeral, tag, left_at, answer_due_by };
+        let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
         push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
         let [jitter] = random_array(&mut *local.random)?;
         self.handshakes.backoff.note_opn(now, jitter);
@@ -181,7 +186,7 @@ impl Peer {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
         let part = Part::Answerer { own: local.settings.address, peer: self.address };
-        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, &*self.key);
+        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, (&*self.key, PSK_LABEL));
         let exchanged = ephemeral.map(agree).transpose()?;
         let ack_nonce = random_array(&mut *local.random)?;
         let name = SessionName { opn_nonce: request.nonce, ack_nonce };
@@ -199,7 +204,13 @@ impl Peer {
             ..Extensions::default()
         };
         let ack_body = extensions.append_to(&ack.encode());
-        let (_, line_time) = self.seal_with(ControlType::Ack, ack_nonce, &ack_body, local, line)?;
+        let (_, line_time) = self.seal_with(
+            (ControlType::Ack, KeyChoice::Current),
+            ack_nonce,
+            &ack_body,
+            local,
+            line,
+        )?;
         let agreement = Agreement {
             peer: self.address,
             name,
