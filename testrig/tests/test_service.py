@@ -1,7 +1,7 @@
 """The package on Debian under QEMU, with real systemd and a read-only root.
 
 The guest is the field unit of two lines, whose master units run on this machine. One boot serves
-every test, so they run in order, and each leaves the line `uart` working.
+every test, so they run in order: the last ones take the package away and bring it back.
 """
 
 import json
@@ -27,6 +27,25 @@ ADAPTERS = ("TO-THE-RTU", "TO-THE-LINE")
 # An emulated machine can be held up for seconds.
 PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
 FSTAB = r"/dev/vda / ext4 ro 0 0\n/dev/vdb /var/lib/sspp ext4 defaults,nofail 0 2\n"
+FIRST_RELEASES_UNIT = """[Service]
+Type=exec
+ExecStart=/usr/local/bin/ssppd --config /etc/sspp/%i/ssppd.toml
+User=sspp
+SupplementaryGroups=dialout
+NoNewPrivileges=yes
+ProtectSystem=strict
+ProtectHome=yes
+PrivateTmp=yes
+RestrictAddressFamilies=AF_UNIX
+"""
+
+
+def from_the_manual(clue):
+    """The `sudo` commands of the example in docs/packages.md that holds `clue`, as one line."""
+    examples = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/packages.md").read_text(), re.DOTALL)
+    (example,) = (example for example in examples if clue in example)
+    commands = [line for line in example.replace("|\n", "|").splitlines() if "sudo" in line]
+    return " && ".join(commands).replace("sudo ", "").replace("line1", "uart")
 
 
 class Line:
@@ -57,6 +76,7 @@ class Bench:
         self._stack = stack
         files = folder / "files"
         shutil.copytree(ROOT / "systemd", files / "systemd")
+        (files / "first-release.service").write_text(FIRST_RELEASES_UNIT)
         shutil.copy(Deb(folder / "deb").file, files / "sspp.deb")
         self.uart = Line(stack, folder / "uart", files, ["/dev/ttyS1", "/dev/ttyS2"])
         by_id = [f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_{n}-if00-port0" for n in ADAPTERS]
@@ -83,7 +103,6 @@ class Bench:
 
     @contextmanager
     def broken_config(self):
-        """The sandbox keeps its own read-only view, so only the operator can write."""
         self.guest.must(f"mount -o remount,rw / && echo 'nonsense = 1' >>{CONFIG}")
         try:
             yield
@@ -100,13 +119,13 @@ def bench(tmp_path_factory):
     with ExitStack() as stack:
         bench = Bench(stack, tmp_path_factory.mktemp("service"))
         guest = bench.boot()
-        guest.must("mount -o remount,rw / && apt-get install -y ./sspp.deb")
+        guest.must("mount -o remount,rw / && apt-get install -qqy ./sspp.deb")
         guest.must(f"printf '{FSTAB}' >/etc/fstab && mount /var/lib/sspp")
         guest.must("ssppctl install uart --line uart")
         guest.must("mkdir -p /etc/sspp/usb && cp usb/ssppd.toml /etc/sspp/usb")
         guest.must("install -o sspp -m 600 usb/link.key /etc/sspp/usb/link.key")
-        guest.must(f"systemctl enable {UNIT} ssppd-metrics@uart.timer")
-        guest.must("ln -s /run/sspp-metrics/uart.prom /var/lib/prometheus/node-exporter/")
+        guest.must(f"systemctl enable {UNIT}")
+        guest.must(from_the_manual("ssppd-metrics@"))
         guest.power_off()
         bench.boot().wait_for(f"systemctl -q is-active {UNIT}")
         bench.wait_for_session()
@@ -162,11 +181,11 @@ def test_a_rotated_key_is_kept_with_the_root_read_only(bench, guest):
 
 
 def test_node_exporter_serves_the_metrics(guest):
-    guest.wait_for("test -e /run/sspp-metrics/uart.prom")
+    guest.wait_for("grep -qs '^sspp_up.* 1$' /run/sspp-metrics/uart.prom")
     guest.wait_for("busybox wget -qO /run/metrics http://127.0.0.1:9100/metrics")
     metrics = guest.must("grep -E '^(sspp|node_textfile)' /run/metrics").splitlines()
     assert "node_textfile_scrape_error 0" in metrics
-    assert any(line.startswith("sspp_") for line in metrics)
+    assert 'sspp_up{line="uart"} 1' in metrics
 
 
 def test_the_watchdog_is_fed_and_replaces_a_stopped_daemon(bench, guest):
@@ -231,25 +250,40 @@ def test_an_upgrade_restarts_only_lines_that_will_come_back(bench, guest):
     assert bench.keys() == keys
 
 
-def test_a_purge_keeps_the_keys_for_an_installation_from_source(bench, guest):
+def test_a_purge_stops_the_lines_and_keeps_the_keys(bench, guest):
     keys = bench.keys()
-    guest.must("mount -o remount,rw / && cp /usr/bin/ssppd /usr/bin/ssppctl .")
-    guest.must("apt-get purge -y sspp")
-    assert guest.show(UNIT, "MainPID") == "0"
+    guest.must("mkdir -p target/release && cp /usr/bin/ssppd /usr/bin/ssppctl target/release")
+    guest.must("mount -o remount,rw / && apt-get purge -qqy sspp")
+    assert guest.run("busybox pidof ssppd") == ""
     assert guest.run("find /etc/systemd/system -name 'ssppd*'") == ""
     assert bench.keys() == keys
 
-    # Without the back-off script, which older instructions did not install.
-    guest.must("install ssppd ssppctl /usr/local/bin/")
-    guest.must("install -m 644 systemd/ssppd@.service /etc/systemd/system/")
-    guest.must(f"systemctl daemon-reload && systemctl start {UNIT}")
-    bench.wait_for_session()
-    bench.uart.poll()
 
-    output = guest.must("apt-get install -y ./sspp.deb")
-    assert "/etc/systemd/system/ssppd@.service hides this package's" in output
-    guest.must("rm /etc/systemd/system/ssppd@.service /usr/local/bin/ssppd /usr/local/bin/ssppctl")
-    guest.must(f"systemctl daemon-reload && systemctl restart {UNIT}")
-    assert guest.must(f"readlink /proc/{guest.show(UNIT, 'MainPID')}/exe") == "/usr/bin/ssppd"
-    bench.wait_for_session()
-    bench.uart.poll()
+def test_the_first_releases_unit_runs_todays_daemon(bench, guest):
+    guest.must("install target/release/ssppd /usr/local/bin/")
+    guest.must("cp first-release.service /etc/systemd/system/ssppd@.service")
+    guest.must("systemctl daemon-reload && systemctl start ssppd@usb")
+    guest.wait_for("journalctl _PID=$(busybox pidof ssppd) | grep -q 'session opened'")
+    bench.usb.poll()
+    guest.must("systemctl stop ssppd@usb")
+
+
+def test_an_installation_from_source_runs_and_gives_way_to_the_package(bench, guest):
+    def runs(program):
+        bench.wait_for_session()
+        bench.uart.poll()
+        return guest.must(f"readlink /proc/{guest.show(UNIT, 'MainPID')}/exe") == program
+
+    guest.must(from_the_manual("/usr/local/libexec"))
+    guest.must(f"systemctl enable --now {UNIT}")
+    assert runs("/usr/local/bin/ssppd")
+
+    assert "ssppd@.service hides this package's" in guest.must("apt-get install -qqy ./sspp.deb")
+    guest.must(from_the_manual("reenable"))
+    assert runs("/usr/bin/ssppd")
+    guest.must(f"test -e /etc/systemd/system/multi-user.target.wants/{UNIT}.service")
+
+
+def test_real_time_priority_can_be_given_up(guest):
+    guest.must(from_the_manual("priority.conf"))
+    assert "SCHED_OTHER" in guest.must(f"chrt -p {guest.show(UNIT, 'MainPID')}")
