@@ -4,6 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
 GUEST_DEBIAN := target/guest-debian.img
+EMULATORS := target/cross/emulators/qemu-arm
 # `make deb ARCHES=arm64` builds one package, and `make test-arm ARM=armhf` tests one.
 ARM := arm64 armhf
 ARCHES := amd64 $(ARM)
@@ -43,7 +44,7 @@ test-package: build $(GUEST_KERNEL) $(GUEST_DEBIAN)
 	@./setup.sh test-package
 	$(BIN)/pytest -q -m package testrig
 
-test-arm: build
+test-arm: build $(EMULATORS)
 	@./setup.sh test-arm $(ARM)
 	for arch in $(ARM); do \
 		tools/packaging/cross-cargo.sh $$arch test --locked --profile dev --tests -p sspp -p sspp-appliance && \
@@ -74,6 +75,9 @@ $(GUEST_KERNEL): testrig/tests/guest/fetch-kernel.sh
 $(GUEST_DEBIAN): testrig/tests/guest/fetch-debian.sh
 	@./setup.sh test-package
 	$< $@
+
+$(EMULATORS): tools/packaging/fetch-emulators.sh
+	$< $(@D)
 
 $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	python3 -m venv --clear $(VENV)

@@ -46,14 +46,12 @@ unpack_ser2net() (
 
 survey_packaging() {
     need "dpkg's build tools" dpkg-dev dpkg-shlibdeps --version
-    goal=$1
     shift
     for arch; do
         . "$(dirname "$0")/tools/packaging/architecture.sh"
         if is_native; then continue; fi
         need "a C compiler for $arch" "gcc-$(echo "$gnu_type" | tr _ -) libc6-dev-$arch-cross" \
             sh -c "echo '#include <stdio.h>' | $gnu_type-gcc -E -"
-        if [ "$goal" = test-arm ]; then need "QEMU for $arch programs" qemu-user "$emulator" --version; fi
     done
 }
 

@@ -68,18 +68,12 @@ def test_status_shows_a_working_link_as_text_json_and_metrics(tmp_path):
         assert ctl(unit, "status", "--prometheus", "--out", out) == ""
         metrics = samples(out.read_text())
         assert metrics["sspp_site_frames_from_total"].value == metrics["sspp_up"].value == 1
-        assert metrics["sspp_site_session"].labels == {
-            "line": "master",
-            "site": "field",
-            "unit": "2",
-        }
+        assert metrics["sspp_site_session"].labels == {"line": "master", "site": "field", "unit": "2"}
         assert stat.S_IMODE(out.stat().st_mode) == 0o644
 
         unit.kill()
         assert attempt(unit, "status", "--prometheus", "--out", out).returncode == 1
-        assert {name: sample.value for name, sample in samples(out.read_text()).items()} == {
-            "sspp_up": 0
-        }
+        assert {name: sample.value for name, sample in samples(out.read_text()).items()} == {"sspp_up": 0}
 
 
 def test_the_master_unit_pings_and_asks_after_the_field_unit_and_no_other_way_round():
@@ -224,9 +218,7 @@ def test_stuck_and_babbling_clients_hold_up_no_traffic():
 def test_monitor_shows_frames_and_their_bytes_only_on_request(flags):
     with polled_link() as (link, devices):
         arguments = command(link.field_unit, "monitor", "--count", 2, *flags)
-        with subprocess.Popen(
-            arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        ) as monitor:
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as monitor:
             assert "watching" in monitor.stderr.readline()
             link.line.inject("a", b"\x1b[2J")
             link.field_unit.wait_for_log("ignored bytes")
@@ -239,9 +231,7 @@ def test_monitor_shows_frames_and_their_bytes_only_on_request(flags):
         assert ("showing plaintext" in link.field_unit.log()) == bool(flags)
 
 
-def test_the_watchdog_is_fed_while_the_loop_turns_even_without_a_port(
-    config, tmp_path, monkeypatch
-):
+def test_the_watchdog_is_fed_while_the_loop_turns_even_without_a_port(config, tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(tmp_path / "n"))
         systemd.settimeout(PATIENCE_S)

@@ -5,7 +5,6 @@
 case $arch in
     amd64)
         gnu_type=x86_64-linux-gnu rust_target=x86_64-unknown-linux-gnu
-        emulator=qemu-x86_64 processor=qemu64
         ;;
     arm64)
         gnu_type=aarch64-linux-gnu rust_target=aarch64-unknown-linux-gnu

@@ -6,4 +6,4 @@ arch=$1
 shift
 . "$(dirname "$0")/architecture.sh"
 if is_native; then exec "$@"; fi
-exec "$emulator" -cpu "$processor" -L "$sysroot" "$@"
+exec "$cross/emulators/$emulator" -cpu "$processor" -L "$sysroot" "$@"
