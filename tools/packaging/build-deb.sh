@@ -20,7 +20,8 @@ version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 if [ -e .git ] && committed=$(git log -1 --format=%ct); then
     version=$version+git$(date -u -d "@$committed" +%Y%m%d.%H%M%S)
 fi
-export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-${committed:-$(date +%s)}}"
+# Not exported, or cargo would rebuild for it.
+epoch=${SOURCE_DATE_EPOCH:-${committed:-$(date +%s)}}
 maintainer="${DEBFULLNAME:-Local build} <${DEBEMAIL:-nobody@example.invalid}>"
 
 add_programs() {
@@ -45,7 +46,7 @@ add_service() {
 
 add_documents() {
     cargo run --quiet --locked --profile "${SSPP_MANUALS_PROFILE:-dev}" --example manuals -- \
-        "$root/usr/share" --date "$(date -u -d "@$SOURCE_DATE_EPOCH" +%F)"
+        "$root/usr/share" --date "$(date -u -d "@$epoch" +%F)"
     install -D -m 644 -t "$docs" docs/*.md docs/*.svg
     sed 's|](docs/|](|g' README.md >"$docs/README.md"
     # By name, so that a key which someone has left beside an example stays out.
@@ -56,7 +57,7 @@ add_documents() {
         --no-dedupe --format '{p}: {l}' >"$work/crates"
     grep -v '^sspp' "$work/crates" | sort -u | cat tools/packaging/debian/copyright - >"$docs/copyright"
     printf 'sspp (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
-        "$version" "$maintainer" "$(date -u -R -d "@$SOURCE_DATE_EPOCH")" >"$work/debian/changelog"
+        "$version" "$maintainer" "$(date -u -R -d "@$epoch")" >"$work/debian/changelog"
     gzip -9n <"$work/debian/changelog" >"$docs/changelog.gz"
     gzip -9n "$root"/usr/share/man/man*/*
 }
@@ -84,4 +85,4 @@ add_service
 add_documents
 add_control
 rm -f "$out"/sspp_*_"$arch".deb
-dpkg-deb --root-owner-group --build "$root" "$out"
+SOURCE_DATE_EPOCH=$epoch dpkg-deb --root-owner-group --build "$root" "$out"
