@@ -56,6 +56,7 @@ class Line:
         master, field = (folder / role / "ssppd.toml" for role in ("master", "field"))
         ports = iter(guest_ports)
         field.write_text(re.sub(r'/dev/[^"]*-PORT', lambda _: next(ports), field.read_text()))
+        field.write_text(field.read_text().replace("[[peer]]", '[[peer]]\nsite = "Control Room"'))
         for config in (master, field):
             config.write_text(config.read_text() + PATIENT_SESSION)
         shutil.copytree(field.parent, files / folder.name)
@@ -158,7 +159,6 @@ def test_it_is_unprivileged_real_time_and_locked_in_memory(guest):
     writable = [line.split() for line in flags if " wr " in line]
     assert writable
     assert all("lo" in mapping for mapping in writable)
-    print("resident:", status["VmRSS"])
 
     report = guest.must(f"systemd-analyze security {UNIT} | tail -n 1")
     assert float(re.search(r": ([\d.]+) ", report)[1]) <= 1.5
@@ -167,7 +167,7 @@ def test_it_is_unprivileged_real_time_and_locked_in_memory(guest):
 def test_the_journal_has_fields(bench, guest):
     event = bench.events("session_opened")[0]
     assert event["_SYSTEMD_UNIT"] == f"{UNIT}.service"
-    assert event["SSPP_SITE"]
+    assert (event["SSPP_SITE"], event["SSPP_UNIT"]) == ("Control Room", "1")
 
 
 def test_a_rotated_key_is_kept_with_the_root_read_only(bench, guest):

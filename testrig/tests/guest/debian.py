@@ -83,7 +83,9 @@ class Debian(Machine):
         return output.strip()
 
     def wait_for(self, condition: str) -> None:
-        self.run(f"until {condition}; do sleep 0.5; done")
+        """The guest gives up first, so that its shell is free for the next test."""
+        in_time = f"[ $SECONDS -lt {self.patience_s // 2} ]"
+        self.must(f"SECONDS=0; until {condition} || ! {in_time}; do sleep 0.5; done; {in_time}")
 
     def show(self, unit: str, name: str) -> str:
         return self.must(f"systemctl show --value --property {name} {unit}")
