@@ -61,6 +61,7 @@ survey() {
     need "pkg-config" pkg-config pkg-config --version
     need "OpenSSL 3 (headers)" libssl-dev pkg-config --atleast-version=3 openssl
     need "libserialport (headers)" libserialport-dev pkg-config --exists libserialport
+    need "libseccomp (headers)" libseccomp-dev pkg-config --exists libseccomp
     need "libmodbus" libmodbus5 has_library libmodbus.so.5
     need "the certificate store" ca-certificates test -d /etc/ssl/certs -a -n "$(ls /etc/ssl/certs/*.crt 2>/dev/null)"
     need "Python 3.11 with venv" "python3 python3-venv" \

@@ -52,5 +52,5 @@ echo "setup: unpacking Debian's $arch libraries to $sysroot"
 # A standard library fits only the very compiler that built it.
 trap '[ -d "$sysroot" ] || echo "setup: if Debian has replaced that Rust, remove $cross" >&2' EXIT
 fetch "$sysroot" "$arch" -o Dir::State::status=/dev/null download \
-    libc6 libgcc-s1 libssl3 libssl-dev libserialport0 libserialport-dev \
+    libc6 libgcc-s1 libssl3 libssl-dev libserialport0 libserialport-dev libseccomp2 libseccomp-dev \
     "libstd-rust-web-dev=$(cat "$cross/rust/packages/rustc-web.version")"
