@@ -155,6 +155,10 @@ def test_it_is_unprivileged_real_time_and_locked_in_memory(guest):
     assert re.search(r"SCHED_FIFO\n.*priority: 20$", guest.must(f"chrt -p {process}"))
     assert re.search(r"core file size +0 +0 ", guest.must(f"cat /proc/{process}/limits"))
 
+    log = guest.must(f"journalctl _PID={process}")
+    assert "ready:" in log
+    assert not re.search("not confined|could read", log)
+
     flags = guest.must(f"grep VmFlags /proc/{process}/smaps").splitlines()
     writable = [line.split() for line in flags if " wr " in line]
     assert writable
@@ -263,7 +267,8 @@ def test_the_first_releases_unit_runs_todays_daemon(bench, guest):
     guest.must("install target/release/ssppd /usr/local/bin/")
     guest.must("cp first-release.service /etc/systemd/system/ssppd@.service")
     guest.must("systemctl daemon-reload && systemctl start ssppd@usb")
-    guest.wait_for("journalctl _PID=$(busybox pidof ssppd) | grep -q 'session opened'")
+    process = guest.show("ssppd@usb", "MainPID")
+    guest.wait_for(f"journalctl _PID={process} | grep -q 'session opened'")
     bench.usb.poll()
     guest.must("systemctl stop ssppd@usb")
 
