@@ -214,7 +214,8 @@ def test_changes_made_in_the_folder_reach_the_unit(unit, master, tmp_path):
     unit.install(master)
     site("replace", "Süd", "--out", tmp_path / "spare")
     site("revoke", "North Pump")
-    unit.install(master)
+    assert "were kept (1): keys/Süd.key" in unit.install(master)
+    unit.install(master, "--replace-keys")
     assert contents(unit.store) == {"keys/Süd.key": (master / "keys/Süd.key").read_bytes()}
 
     site("revoke", "Süd")

@@ -51,7 +51,7 @@ def bash_offers(deb, *words):
 def test_the_package_is_complete(deb):
     """One test, so that parallel workers do not each build it."""
     depends = {clause.split()[0] for clause in deb.field("Depends").split(", ")}
-    assert depends == {"libc6", "libgcc-s1", "libserialport0", "libssl3", "systemd"}
+    assert depends == {"libc6", "libgcc-s1", "libseccomp2", "libserialport0", "libssl3", "systemd"}
 
     check_manuals(deb)
     assert "provision" in bash_offers(deb, "ssppctl", "pro")
