@@ -137,7 +137,7 @@ def check_flood(folder, protocol, suite, megabytes):
     ("protocol", "suite"),
     [
         ("dnp3", "1"),
-        ("modbus-rtu", "2"),
+        ("dnp3", "2"),
         ("modbus-rtu", "compact"),
         ("dnp3", "compact-cut-through"),
     ],
