@@ -57,3 +57,13 @@ $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e testrig
 	$(BIN)/pip check
 	touch $@
+
+.PHONY: test-faults test-mutants
+
+# The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
+test-faults: setup
+	cargo build --locked --profile test --workspace --bin sspp-sim
+	target/debug/sspp-sim faults --frames 10000000
+
+test-mutants: setup
+	testrig/sim/mutants.sh

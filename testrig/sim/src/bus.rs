@@ -96,6 +96,10 @@ impl Bus {
         intruder.send_in_turn_with(wire, octets, now);
     }
 
+    pub fn is_injecting(&self) -> bool {
+        self.ends.iter().any(|end| end.intruder.octets_in_flight() > 0)
+    }
+
     /// From the first call on, this end is heard only while it is keyed.
     pub fn set_rts(&mut self, from: usize, is_high: bool, now: Instant) {
         match (self.ends[from].rts, is_high) {

@@ -21,6 +21,7 @@ pub struct Disk {
     /// What each of the keeper's tasks takes.
     pub task_time: Duration,
     pub fault: DiskFault,
+    pub writes: u64,
 }
 
 impl KeyStore for Disk {
@@ -36,6 +37,7 @@ impl KeyStore for Disk {
         }
         if self.fault != DiskFault::ReadOnly {
             *stored = record.clone();
+            self.writes += 1;
         }
         if self.fault == DiskFault::None { Ok(()) } else { Err(KeyFault::CannotStore) }
     }

@@ -5,6 +5,7 @@
 mod bus;
 pub mod cable;
 mod disk;
+pub mod faults;
 pub mod latency;
 mod link;
 pub mod noise;

@@ -189,6 +189,11 @@ impl Link {
         self.bus.inject(from.index(), octets, self.now);
     }
 
+    /// Whether some of what a third party has sent is still on its way.
+    pub fn is_injecting(&self) -> bool {
+        self.bus.is_injecting()
+    }
+
     /// Each octet that this station sends is replaced by what `tap` returns.
     pub fn set_tap(&mut self, from: impl Station, tap: impl FnMut(u8) -> Option<u8> + 'static) {
         self.bus.ends[from.index()].tap = Some(Box::new(tap));
@@ -256,14 +261,17 @@ impl Link {
         self.run_while(stop_at.since(self.now), waiting);
     }
 
+    /// When an octet next arrives anywhere, or a unit wakes.
+    pub fn next_activity(&self) -> Option<Instant> {
+        let ends = self.ends.iter().map(|end| end.next_activity(self.now));
+        ends.fold(self.bus.next_activity(), earlier)
+    }
+
     fn run_while(&mut self, limit: Duration, go_on: impl Fn(&Self) -> bool) {
         let stop_at = self.now + limit;
         let mut turns_at_this_instant = 0;
         while go_on(self) {
-            let ends = self.ends.iter().map(|end| end.next_activity(self.now));
-            let Some(next) =
-                ends.fold(self.bus.next_activity(), earlier).filter(|&at| at <= stop_at)
-            else {
+            let Some(next) = self.next_activity().filter(|&at| at <= stop_at) else {
                 self.now = stop_at;
                 return;
             };

@@ -11,6 +11,7 @@ use sspp_appliance::engine::Settings;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
+use sspp_sim::faults::Campaign;
 use sspp_sim::{BusSpec, LinkSpec, Site, latency, polling};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
@@ -46,6 +47,41 @@ enum Command {
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
     /// clock. Standard input has each request and then its response, in hexadecimal
     Latency(LatencyLine),
+    /// Run seeded lines with faults and an adversary, and check every promise. Exit 1 on a breach
+    Faults(FaultFlags),
+}
+
+#[derive(Args)]
+struct FaultFlags {
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Take further seeds until the devices have sent this many frames
+    #[arg(long, default_value_t = 100_000)]
+    frames: u64,
+    /// Only this suite
+    #[arg(long, value_parser = value::suite)]
+    suite: Option<Suite>,
+    /// Go on to the next seed after a breach
+    #[arg(long)]
+    keep_going: bool,
+    /// Print every fault, frame, message and event
+    #[arg(long)]
+    trace: bool,
+}
+
+impl FaultFlags {
+    fn run(&self) -> Result<(), Box<dyn Error>> {
+        let Self { seed: first_seed, frames, suite, keep_going: keeps_going, trace: is_traced } =
+            *self;
+        let mut breaches = 0;
+        let tally = Campaign { first_seed, frames, suite, keeps_going, is_traced }.run(|failure| {
+            println!("{failure}");
+            breaches += 1;
+        });
+        println!("{tally}\n{:20}{breaches:>16}", "Breaches");
+        if breaches == 0 { Ok(()) } else { Err("a promise was broken".into()) }
+    }
 }
 
 #[derive(Args)]
@@ -84,6 +120,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
             cable::run(CableSpec { format, ends, bus, bit_error_rate, seed })?;
         }
+        Command::Faults(flags) => flags.run()?,
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;

@@ -1,0 +1,213 @@
+//! Someone on the line who records everything and knows the plaintext, but has no key.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::Instant;
+
+use super::forgery::{altered, planted, rewritten};
+use super::frames::{Form, Frame, random};
+use super::line::{Line, one_in};
+use super::plan::Trick;
+use super::wiretap::Message;
+
+const RECENT_MESSAGES: usize = 6;
+
+/// Octets that go on the line as if from this station.
+pub(super) struct Injection {
+    pub at: Instant,
+    pub from: usize,
+    pub octets: Vec<u8>,
+}
+
+struct Ambush {
+    trick: Trick,
+    /// For [`Trick::Reorder`].
+    first: Option<Message>,
+    /// For [`Trick::Delay`].
+    until: Option<Instant>,
+}
+
+pub(super) struct Adversary {
+    rng: Rng,
+    forms: &'static [Form],
+    character_time: Duration,
+    data: Vec<Message>,
+    control: Vec<Message>,
+    /// By station.
+    ambushes: Vec<Option<Ambush>>,
+    /// In the order of their times.
+    outbox: VecDeque<Injection>,
+    pub frames_planted: u64,
+}
+
+impl Adversary {
+    pub fn new(line: &Line, rng: Rng) -> Self {
+        Self {
+            rng,
+            forms: Form::all_in(line.suite, line.protocol),
+            character_time: line.characters(1),
+            data: Vec::new(),
+            control: Vec::new(),
+            ambushes: line.stations().map(|_| None).collect(),
+            outbox: VecDeque::new(),
+            frames_planted: 0,
+        }
+    }
+
+    pub fn lay_ambush(&mut self, station: usize, trick: Trick) {
+        self.ambushes[station].get_or_insert(Ambush { trick, first: None, until: None });
+    }
+
+    /// Whether it keeps what this station sends from the line.
+    pub fn blocks(&self, station: usize, now: Instant) -> bool {
+        self.ambushes[station].as_ref().is_some_and(|a| a.until.is_none_or(|until| now < until))
+    }
+
+    pub fn awaits_long_frame(&self, station: usize) -> bool {
+        self.ambushes[station].as_ref().is_some_and(|ambush| ambush.trick == Trick::Plant)
+    }
+
+    /// It lets go of the line. What it holds is still sent.
+    pub fn withdraw(&mut self) {
+        self.ambushes.fill_with(|| None);
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.outbox.front().map(|injection| injection.at)
+    }
+
+    pub fn take_due(&mut self, now: Instant) -> Option<Injection> {
+        for ambush in &mut self.ambushes {
+            ambush.take_if(|ambush| ambush.until.is_some_and(|until| until <= now));
+        }
+        self.next_due().filter(|&at| at <= now).and_then(|_| self.outbox.pop_front())
+    }
+
+    fn send(&mut self, from: usize, octets: Vec<u8>, at: Instant) {
+        let place = self.outbox.partition_point(|injection| injection.at <= at);
+        self.outbox.insert(place, Injection { at, from, octets });
+    }
+
+    /// Takes each whole message, with the last frames from its sender's device.
+    pub fn overhear(&mut self, message: Message, recent: &VecDeque<Frame>, now: Instant) {
+        if let Some(ambush) = self.ambushes[message.from].take() {
+            self.ambushes[message.from] = self.spring(ambush, &message, recent, now);
+        }
+        if message.is_data { &mut self.data } else { &mut self.control }.push(message);
+    }
+
+    /// Returns the ambush if it goes on.
+    fn spring(
+        &mut self,
+        mut ambush: Ambush,
+        message: &Message,
+        recent: &VecDeque<Frame>,
+        now: Instant,
+    ) -> Option<Ambush> {
+        let (from, genuine) = (message.from, message.encode());
+        match ambush.trick {
+            Trick::Delay(delay) => {
+                self.send(from, genuine, *ambush.until.get_or_insert(now + delay));
+                return Some(ambush);
+            }
+            _ if !message.is_data => {
+                self.send(from, genuine, now);
+                return Some(ambush);
+            }
+            Trick::Reorder => match ambush.first {
+                Some(first) => self.send(from, [genuine, first.encode()].concat(), now),
+                None => return Some(Ambush { first: Some(message.clone()), ..ambush }),
+            },
+            Trick::Duplicate => self.send(from, genuine.repeat(2), now),
+            Trick::SpoilThenSend => {
+                let mut spoilt = message.clone();
+                spoilt.octets[message.body.end] ^= 1;
+                self.send(from, [spoilt.encode(), genuine].concat(), now);
+            }
+            Trick::Rewrite | Trick::Plant => {
+                let forged = self.forge(message, recent, ambush.trick).unwrap_or(genuine);
+                self.send_haltingly(from, forged, now);
+            }
+        }
+        None
+    }
+
+    fn forge(
+        &mut self,
+        message: &Message,
+        recent: &VecDeque<Frame>,
+        trick: Trick,
+    ) -> Option<Vec<u8>> {
+        let mut guesses =
+            recent.iter().rev().flat_map(|f| self.forms.iter().map(move |&form| (f, form)));
+        // Only suite 2 pads, and there no guess helps.
+        let fitting =
+            guesses.clone().find(|(f, form)| f.payload(*form).len() == message.body.len());
+        let (genuine, form) = fitting.or_else(|| guesses.next())?;
+        let inner = (trick == Trick::Plant).then(|| planted(genuine, &mut self.rng)).flatten();
+        self.frames_planted += u64::from(inner.is_some());
+        let forged = inner.unwrap_or_else(|| altered(genuine, &mut self.rng));
+        Some(rewritten(message, form, genuine, &forged).encode())
+    }
+
+    /// A pause makes a gap in a frame that is going out early.
+    fn send_haltingly(&mut self, from: usize, mut octets: Vec<u8>, now: Instant) {
+        let tail = octets.split_off(self.rng.usize(..3 * octets.len()).min(octets.len()));
+        let resumes_at = now + self.character_time * (octets.len() as u32 + self.rng.u32(..40));
+        self.send(from, octets, now);
+        if !tail.is_empty() && self.rng.bool() {
+            self.send(from, tail, resumes_at);
+        }
+    }
+
+    /// As often a recent one as any other.
+    fn recording(&mut self) -> Option<Message> {
+        let kind = if one_in(&mut self.rng, 3) { &self.control } else { &self.data };
+        let oldest = if self.rng.bool() { kind.len().saturating_sub(RECENT_MESSAGES) } else { 0 };
+        self.rng.choice(&kind[oldest..]).cloned()
+    }
+
+    /// As from its own sender, unless `from` is given.
+    pub fn replay(&mut self, from: Option<usize>, now: Instant) {
+        if let Some(message) = self.recording() {
+            self.send(from.unwrap_or(message.from), message.encode(), now);
+        }
+    }
+
+    pub fn splice(&mut self, now: Instant) {
+        let Some((mut head, tail)) = self.recording().zip(self.recording()) else { return };
+        // At the header's end or the tag's start, which keeps the framing good; or anywhere.
+        let octets = if self.rng.bool() {
+            let kept = if self.rng.bool() { head.body.start } else { head.body.end };
+            let taken = if kept == head.body.start { tail.body.start } else { tail.body.end };
+            head.octets.splice(kept.., tail.octets[taken..].iter().copied());
+            head.body.end = kept + tail.body.end - taken;
+            head.encode()
+        } else {
+            let (head, tail) = (head.encode(), tail.encode());
+            [&head[..self.rng.usize(2..head.len())], &tail[self.rng.usize(..tail.len())..]].concat()
+        };
+        self.send(head.from, octets, now);
+    }
+
+    /// Sends about `len` octets of recordings, forgeries and noise, as fast as the line takes them.
+    pub fn besiege(&mut self, len: usize, now: Instant) {
+        let mut sent_len = 0;
+        while let Some(mut message) = self.recording().filter(|_| sent_len < len) {
+            let octets = match self.rng.u8(..8) {
+                0 => random(&mut self.rng, message.octets.len()),
+                1..=4 => message.encode(),
+                _ => {
+                    let at = self.rng.usize(..message.octets.len());
+                    message.octets[at] ^= self.rng.u8(1..);
+                    message.encode()
+                }
+            };
+            let at = now + self.character_time * sent_len as u32;
+            sent_len += octets.len();
+            self.send(message.from, octets, at);
+        }
+    }
+}

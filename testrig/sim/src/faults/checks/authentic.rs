@@ -1,0 +1,189 @@
+//! Promise 1: a device hears no frame with good CRCs that was not sent to it.
+//!
+//! This shares no code with the release guard but the CRCs.
+
+use std::ops::Range;
+
+use sspp::{Instant, Suite};
+use sspp_appliance::scada::ascii::Delimiters;
+use sspp_appliance::scada::{Grammar, Protocol, dnp3, modbus};
+
+use crate::Timed;
+use crate::faults::breach::{Checker, Verdict};
+use crate::faults::line::{Line, MASTER, address_of};
+use crate::faults::tally::{Count, Tally};
+
+const MAX_FRAME_LEN: usize = 292;
+const MAX_MODBUS_LEN: usize = 260;
+/// In suite 2 one spoilt frame in 65,536 has a good CRC, and a run spoils some hundreds at most.
+const MAX_SUITE_2_FORGERIES: u64 = 2;
+
+#[derive(Clone, Copy)]
+struct Mark {
+    is_genuine: bool,
+    is_after_silence: bool,
+}
+
+/// Watches what one device hears.
+pub(in crate::faults) struct PortWatch<'a> {
+    line: &'a Line,
+    station: usize,
+    octets: Vec<u8>,
+    marks: Vec<Mark>,
+    /// The octets before this have been judged, and are kept for frames that span both.
+    judged_len: usize,
+    last_at: Instant,
+}
+
+impl<'a> PortWatch<'a> {
+    pub fn new(line: &'a Line, station: usize) -> Self {
+        let (octets, marks) = (Vec::new(), Vec::new());
+        Self { line, station, octets, marks, judged_len: 0, last_at: Instant::ORIGIN }
+    }
+
+    /// Returns all that has come since the last genuine frame.
+    pub fn push(&mut self, (at, octet): Timed) -> &[u8] {
+        let silence = self.line.settings().plaintext.character_time() * 5 / 2;
+        let is_after_silence = at.since(std::mem::replace(&mut self.last_at, at)) > silence;
+        self.octets.push(octet);
+        self.marks.push(Mark { is_genuine: false, is_after_silence });
+        &self.octets[self.judged_len..]
+    }
+
+    /// The last `len` octets are a frame that was sent to this device.
+    pub fn note_genuine(&mut self, len: usize, tally: &mut Tally) -> Verdict {
+        self.marks.iter_mut().rev().take(len).for_each(|mark| mark.is_genuine = true);
+        if !self.line.is_clear(self.station) {
+            self.judge(false, tally)?;
+        }
+        if self.octets.len() > 2 * MAX_FRAME_LEN {
+            let old = ..self.octets.len() - MAX_FRAME_LEN;
+            self.octets.drain(old);
+            self.marks.drain(old);
+        }
+        self.judged_len = self.octets.len();
+        Ok(())
+    }
+
+    /// The run is over, or the unit has stopped. That can leave a frame unfinished, and the next
+    /// guard does not know of it.
+    pub fn finish(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
+        if !self.line.is_clear(self.station) {
+            self.judge(may_be_cut, tally)?;
+        }
+        *self = Self::new(self.line, self.station);
+        Ok(())
+    }
+
+    fn has_stray(&self, stretch: Range<usize>) -> bool {
+        self.marks[stretch].iter().any(|mark| !mark.is_genuine)
+    }
+
+    fn judge(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
+        let reach = self.judged_len.saturating_sub(MAX_FRAME_LEN)..self.octets.len();
+        if !self.has_stray(reach.clone()) {
+            return Ok(());
+        }
+        self.excuse_clear_frames(tally);
+        let new = &self.marks[self.judged_len..];
+        let stray_len = new.iter().filter(|mark| !mark.is_genuine).count();
+        let shown = |stretch: Range<usize>| {
+            format!("the device at {} heard {}", self.station, hex::encode(&self.octets[stretch]))
+        };
+        if !matches!(self.line.suite, Suite::Pe | Suite::CompactCutThrough) {
+            let unjudged = self.judged_len..self.octets.len();
+            // What a stop cuts short is not yet a frame.
+            let is_cut = may_be_cut && self.frame_ends(unjudged.start).next().is_none();
+            return Checker::Authentic.require(stray_len == 0 || is_cut, || shown(unjudged));
+        }
+        tally.add(Count::SpoiltOctets, stray_len as u64);
+        for start in reach {
+            let is_forged = |end: &usize| {
+                *end > self.judged_len
+                    && self.has_stray(start..*end)
+                    && self.would_take(start..*end)
+            };
+            // Genuine Modbus frames are the most of what there is, and few could begin a forgery.
+            let ruled_end = || ruled_lens(&self.octets[start..]).into_iter().flatten().max();
+            let is_hopeless = self.line.protocol == Protocol::ModbusRtu
+                && self.marks[start].is_genuine
+                && ruled_end().is_none_or(|len| start + len <= self.judged_len);
+            if is_hopeless {
+                continue;
+            }
+            if let Some(end) = self.frame_ends(start).find(is_forged) {
+                tally.add(Count::ExcusedSuite2, (self.line.suite == Suite::Pe).into());
+                let is_chance =
+                    (1..=MAX_SUITE_2_FORGERIES).contains(&tally.get(Count::ExcusedSuite2));
+                Checker::Authentic.require(is_chance, || shown(start..end))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Anyone can answer for a clear drop.
+    fn excuse_clear_frames(&mut self, tally: &mut Tally) {
+        let line = self.line;
+        let Some(clear) = line.stations().find(|&s| line.is_clear(s) && self.station == MASTER)
+        else {
+            return;
+        };
+        for start in self.judged_len.saturating_sub(MAX_MODBUS_LEN)..self.octets.len() {
+            if line.protocol.source(&self.octets[start..]) != Some(address_of(clear)) {
+                continue;
+            }
+            let end = self.frame_ends(start).last();
+            if let Some(end) = end.filter(|&end| self.has_stray(start..end)) {
+                self.marks[start..end].iter_mut().for_each(|mark| mark.is_genuine = true);
+                tally.add(Count::ExcusedClear, 1);
+            }
+        }
+    }
+
+    /// Where a stretch from here has good CRCs.
+    fn frame_ends(&self, start: usize) -> Box<dyn Iterator<Item = usize> + '_> {
+        let rest = &self.octets[start..self.octets.len().min(start + MAX_FRAME_LEN)];
+        let lens = 1..=rest.len();
+        let lens: Box<dyn Iterator<Item = usize>> = match (self.line.protocol, rest) {
+            (Protocol::Dnp3, [0x05, 0x64, ..]) => {
+                Box::new(lens.filter(|&n| dnp3::is_frame(&rest[..n])))
+            }
+            (Protocol::ModbusRtu, _) => Box::new(modbus::crc_ends(rest)),
+            (Protocol::ModbusAscii, [first, ..]) if first & 0x7F == b':' => {
+                let grammar = Grammar::Ascii(Delimiters::default());
+                Box::new(lens.filter(move |&n| grammar.is_frame(&rest[..n])))
+            }
+            _ => return Box::new(std::iter::empty()),
+        };
+        Box::new(lens.map(move |len| start + len))
+    }
+
+    /// By the table in `docs/suites.md`. Suite 2 has no guard, and claims only what a device that
+    /// frames by silence and length would see.
+    fn would_take(&self, stretch: Range<usize>) -> bool {
+        let (Mark { is_genuine, is_after_silence }, frame) =
+            (self.marks[stretch.start], &self.octets[stretch]);
+        if self.line.protocol != Protocol::ModbusRtu {
+            return true;
+        }
+        let is_ruled = ruled_lens(frame).contains(&Some(frame.len()));
+        if self.line.suite == Suite::Pe {
+            return is_ruled && is_after_silence;
+        }
+        let is_minus_one = frame[..2] == [0xFF; 2] && frame[2..].iter().all(|&octet| octet == 0);
+        let ends_anywhere = !is_genuine && (is_after_silence || self.station != MASTER);
+        !is_minus_one && frame.len() <= MAX_MODBUS_LEN && (is_ruled || ends_anywhere)
+    }
+}
+
+/// Of a Modbus frame that begins so, as a request and as a reply.
+fn ruled_lens(octets: &[u8]) -> [Option<usize>; 2] {
+    let counted = |at: usize| octets.get(at).map(|&count| at + 3 + usize::from(count));
+    match octets.get(1) {
+        Some(1..=4) => [Some(8), counted(2)],
+        Some(5 | 6 | 8) => [Some(8), None],
+        Some(15 | 16) => [counted(6), Some(8)],
+        Some(0x80..) => [None, Some(5)],
+        _ => [None, None],
+    }
+}

@@ -1,0 +1,101 @@
+//! Promise 2: a frame comes out at most once, in order and fresh. And promise 6, for queues.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use sspp::Instant;
+
+use crate::faults::breach::{Checker, Verdict};
+use crate::faults::frames::Frame;
+use crate::faults::line::Line;
+
+/// Frames are looked up by so many of their last octets. None is shorter.
+const ENDING_LEN: usize = 8;
+/// A full queue in each unit, and a few on the wires.
+const MAX_FRAMES_ON_THE_WAY: usize = 2 * 128 + 8;
+/// Markers, header, padding, the longest tag and some escapes.
+const MESSAGE_OVERHEAD: usize = 56;
+/// The session clock's limit may grow by one part in this many of a session's age; and the
+/// crystals may differ by as much again.
+const DRIFT_DIVISOR: u32 = 2500;
+
+struct Entry {
+    frame: Frame,
+    from: usize,
+    sent_at: Instant,
+    is_delivered: bool,
+}
+
+/// All that has been sent to one device.
+pub(in crate::faults) struct Ledger<'a> {
+    line: &'a Line,
+    entries: Vec<Entry>,
+    by_ending: HashMap<[u8; ENDING_LEN], Vec<usize>>,
+    /// By sender: the first entry that can still come out in order.
+    next: Vec<usize>,
+    delivered_at: Vec<VecDeque<Instant>>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(line: &'a Line) -> Self {
+        let count = line.stations().len();
+        let (next, delivered_at) = (vec![0; count], vec![VecDeque::new(); count]);
+        Self { line, entries: Vec::new(), by_ending: HashMap::new(), next, delivered_at }
+    }
+
+    /// `sent_at` is the time of its last octet.
+    pub fn note_sent(&mut self, from: usize, frame: Frame, sent_at: Instant) {
+        let ending = *frame.octets.last_chunk().expect("no frame is so short");
+        self.by_ending.entry(ending).or_default().push(self.entries.len());
+        self.entries.push(Entry { frame, from, sent_at, is_delivered: false });
+    }
+
+    fn copies(&self, heard: &[u8]) -> impl Iterator<Item = usize> {
+        let like = heard.last_chunk().and_then(|ending| self.by_ending.get(ending));
+        like.into_iter()
+            .flatten()
+            .copied()
+            .filter(|&at| heard.ends_with(&self.entries[at].frame.octets))
+    }
+
+    /// The frame that these octets end with, if it was sent, and its sender.
+    pub fn find(&self, heard: &[u8]) -> Option<(usize, Frame)> {
+        self.copies(heard).next().map(|at| (self.entries[at].from, self.entries[at].frame.clone()))
+    }
+
+    /// From its last octet in to its last octet out. It may wait `max_delay` at each end, and
+    /// behind one handshake.
+    pub fn max_age(&self, frame: &Frame) -> Duration {
+        let session = &self.line.settings().session;
+        let wires = self.line.slow_characters(2 * frame.octets.len() + MESSAGE_OVERHEAD);
+        let drift = session.session_lifetime / DRIFT_DIVISOR;
+        2 * session.max_delay + session.handshake_time() + wires + drift
+    }
+
+    /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest
+    /// that it can be, which leaves the most for later ones.
+    pub fn note_delivered(&mut self, from: usize, frame: &Frame, now: Instant) -> Verdict {
+        let age = |at: usize| now.since(self.entries[at].sent_at);
+        let copies = || self.copies(&frame.octets).filter(|&at| self.entries[at].sent_at <= now);
+        let in_order = || copies().filter(|&at| at >= self.next[from]);
+        let Some(at) = in_order().find(|&at| age(at) <= self.max_age(frame)) else {
+            let hex = hex::encode(&frame.octets);
+            return match (in_order().last(), copies().last()) {
+                (Some(at), _) => Checker::Fresh.fail(format!("{hex} came out after {:?}", age(at))),
+                (_, Some(at)) if !self.entries[at].is_delivered => {
+                    Checker::Order.fail(format!("{hex} came out behind a later frame"))
+                }
+                (_, Some(_)) => Checker::Once.fail(format!("{hex} came out again")),
+                _ => Checker::Authentic.fail(format!("{hex} came out before it was sent")),
+            };
+        };
+        (self.entries[at].is_delivered, self.next[from]) = (true, at + 1);
+        // Those that came out after this one went in were all on the way at that moment.
+        let (sent_at, others) = (self.entries[at].sent_at, &mut self.delivered_at[from]);
+        others.drain(..others.partition_point(|&other| other < sent_at));
+        others.push_back(now);
+        let count = others.len();
+        Checker::Queue
+            .require(count <= MAX_FRAMES_ON_THE_WAY, || format!("{count} frames were held"))
+    }
+}

@@ -1,0 +1,72 @@
+//! Promise 5: a unit speaks in turn, and unauthenticated input cannot make it chatter or drop a
+//! working session.
+
+use std::time::Duration;
+
+use sspp::Instant;
+use sspp_appliance::engine::Event;
+
+use crate::faults::breach::{Checker, Verdict};
+use crate::faults::line::Line;
+
+/// ERRs and two kinds of ACK may each take 5 % of the line, and the unit's own OPNs the rest.
+const IDLE_SHARE_DIVISOR: u32 = 5;
+/// The bursts that the protocol allows: 2 ERRs and 8 ACKs.
+const BURST_OCTETS: usize = 1200;
+/// Both of one end's messages in a handshake.
+const HANDSHAKE_OCTETS: usize = 200;
+
+/// What one unit may still send.
+pub(in crate::faults) struct Chatter<'a> {
+    line: &'a Line,
+    data_messages: usize,
+    /// When the unit will have earned the control messages that it has sent.
+    earned_at: Instant,
+}
+
+impl<'a> Chatter<'a> {
+    pub fn new(line: &'a Line) -> Self {
+        Self { line, data_messages: 0, earned_at: Instant::ORIGIN }
+    }
+
+    fn price(&self, octets: usize) -> Duration {
+        self.line.characters(octets) * IDLE_SHARE_DIVISOR
+    }
+
+    /// A message may be abandoned, and sent again whole.
+    pub fn note_frame_from_device(&mut self) {
+        self.data_messages += 2;
+        self.note_errand();
+    }
+
+    /// Something genuine, which may take a handshake: a frame, an order or a restart.
+    pub fn note_errand(&mut self) {
+        self.earned_at = self.earned_at - self.price(HANDSHAKE_OCTETS);
+    }
+
+    pub fn note_data_message(&mut self) -> Verdict {
+        Checker::Chatter
+            .require(self.data_messages > 0, || "data messages outnumber frames".into())?;
+        self.data_messages -= 1;
+        Ok(())
+    }
+
+    pub fn note_control_message(&mut self, len: usize, now: Instant) -> Verdict {
+        self.earned_at = self.earned_at.max(now) + self.price(len);
+        let is_modest = self.earned_at.since(now) <= self.price(BURST_OCTETS);
+        Checker::Chatter
+            .require(is_modest, || "control messages take over a fifth of the line".into())
+    }
+}
+
+/// For each event while the only input besides polls is forgeries and recordings.
+pub(in crate::faults) fn check_session(event: Event) -> Verdict {
+    use sspp::Event::{SessionClosed, SessionLost};
+    let is_dropped = matches!(event, Event::Protocol(SessionLost(_) | SessionClosed(_)));
+    Checker::Session.require(!is_dropped, || format!("unauthenticated input led to {event:?}"))
+}
+
+/// For polls on a line that has recovered.
+pub(in crate::faults) fn check_turns(collided_octets: u64) -> Verdict {
+    Checker::Turns.require(collided_octets == 0, || format!("{collided_octets} octets collided"))
+}

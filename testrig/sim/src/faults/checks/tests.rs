@@ -1,0 +1,183 @@
+//! Each checker passes what is allowed, and fires on a made-up breach.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::{Address, Instant, Suite};
+use sspp_appliance::engine::Event;
+use sspp_appliance::scada::Protocol::{self, Dnp3, ModbusRtu};
+
+use super::*;
+use crate::Site;
+use crate::faults::breach::{Checker, Verdict};
+use crate::faults::forgery::planted;
+use crate::faults::frames::{Form, Frame, random};
+use crate::faults::line::Line;
+use crate::faults::tally::Tally;
+use crate::faults::wiretap::Message;
+
+fn at(seconds: u64) -> Instant {
+    Instant::ORIGIN + Duration::from_secs(seconds)
+}
+
+fn frame(protocol: Protocol, seed: u64) -> Frame {
+    Frame::request(protocol, Some(17), true, &mut Rng::with_seed(seed))
+}
+
+fn fired(verdict: Verdict) -> Option<Checker> {
+    verdict.err().map(|breach| breach.checker)
+}
+
+/// The device hears these octets, and then a genuine frame.
+fn hear(line: &Line, station: usize, stray: &[u8]) -> Option<Checker> {
+    let (mut watch, genuine) = (PortWatch::new(line, station), frame(line.protocol, 9).octets);
+    for &octet in stray.iter().chain(&genuine) {
+        watch.push((at(1), octet));
+    }
+    fired(watch.note_genuine(genuine.len(), &mut Tally::default()))
+}
+
+#[test]
+fn a_holdback_suite_may_put_out_no_stray_octet() {
+    for &protocol in Protocol::ALL {
+        let line = Line::plain(protocol, Suite::Ctr);
+        assert_eq!(hear(&line, 1, &[]), None);
+        assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
+    }
+}
+
+#[test]
+fn cut_through_may_put_out_a_spoilt_frame_but_none_inside_it() {
+    let spoilt = |frame: &Frame| [&frame.octets[..frame.octets.len() - 2], &[0xFF; 2]].concat();
+    for protocol in [Dnp3, ModbusRtu] {
+        let (line, genuine) = (Line::plain(protocol, Suite::CompactCutThrough), frame(protocol, 1));
+        assert_eq!(hear(&line, 1, &spoilt(&genuine)), None);
+        for seed in 0..20 {
+            let forged = planted(&genuine, &mut Rng::with_seed(seed)).unwrap();
+            assert_eq!(hear(&line, 1, &spoilt(&forged)), Some(Checker::Authentic));
+        }
+    }
+}
+
+#[test]
+fn suite_2_is_excused_no_more_than_chance() {
+    let (line, forged) = (Line::plain(Dnp3, Suite::Pe), frame(Dnp3, 1).octets);
+    assert_eq!(hear(&line, 1, &forged), None);
+    assert_eq!(hear(&line, 1, &forged.repeat(3)), Some(Checker::Authentic));
+}
+
+#[test]
+fn only_a_clear_address_is_excused_on_a_mixed_line() {
+    let mut line = Line::plain(ModbusRtu, Suite::Ctr);
+    line.spec = line.spec.with_drops(&[Site::protected(17), Site::clear(18)]);
+    let reply = |from| {
+        frame(ModbusRtu, 1).core[1..6].iter().fold(vec![from], |v, &o| [v, vec![o]].concat())
+    };
+    assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(18)).octets), None);
+    assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(17)).octets), Some(Checker::Authentic));
+}
+
+#[test]
+fn a_frame_comes_once_in_order_and_fresh() {
+    let line = Line::plain(Dnp3, Suite::Ctr);
+    let outcome = |sent: &[u64], delivered: &[u64], after_s| {
+        let mut ledger = Ledger::new(&line);
+        sent.iter().for_each(|&seed| ledger.note_sent(0, frame(Dnp3, seed), at(0)));
+        let mut frames = delivered.iter().map(|&seed| frame(Dnp3, seed));
+        fired(frames.try_for_each(|frame| ledger.note_delivered(0, &frame, at(after_s))))
+    };
+    assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 6), None);
+    assert_eq!(outcome(&[1, 2], &[1, 1], 1), Some(Checker::Once));
+    assert_eq!(outcome(&[1, 2], &[2, 1], 1), Some(Checker::Order));
+    assert_eq!(outcome(&[1], &[1], 7), Some(Checker::Fresh));
+    let many: Vec<u64> = (0..300).collect();
+    assert_eq!(outcome(&many, &many[44..], 1), None);
+    assert_eq!(outcome(&many, &many, 1), Some(Checker::Queue));
+}
+
+#[test]
+fn plaintext_on_the_line_is_seen_whole_or_packed() {
+    for &protocol in Protocol::ALL {
+        let carry = |octets: &[u8]| {
+            let mut secrecy = Secrecy::default();
+            secrecy.note_secret(&frame(protocol, 1));
+            fired(octets.iter().try_for_each(|&octet| secrecy.note_carried(octet)))
+        };
+        assert_eq!(carry(&random(&mut Rng::with_seed(2), 1000)), None);
+        for form in [Form::Whole, Form::Packed] {
+            assert_eq!(carry(&frame(protocol, 1).payload(form)), Some(Checker::Secret));
+        }
+    }
+}
+
+#[test]
+fn a_keystream_or_a_nonce_that_is_used_twice_is_seen() {
+    let twice = |suite, is_data, frame_seeds: [u64; 2], stream_seeds: [u64; 2]| {
+        let line = Line::plain(Dnp3, suite);
+        let mut keystreams = Keystreams::new(&line);
+        fired(frame_seeds.into_iter().zip(stream_seeds).try_for_each(|(frame_seed, seed)| {
+            let recent = VecDeque::from([frame(Dnp3, 7), frame(Dnp3, frame_seed)]);
+            let mut octets = recent[1].payload(Form::all_in(suite, Dnp3)[0]);
+            let stream = random(&mut Rng::with_seed(seed), 100);
+            octets.iter_mut().zip(stream).for_each(|(octet, key)| *octet ^= key);
+            let body = 0..octets.len();
+            let message = Message { from: 0, start: 0xA1, octets, body, is_data, is_whole: true };
+            keystreams.note_message(&message, &recent)
+        }))
+    };
+    let cases = [
+        (Suite::Ctr, true, [1, 2]),
+        (Suite::Compact, true, [1, 2]),
+        (Suite::Pe, true, [1, 1]),
+        (Suite::Cleartext, false, [1, 1]),
+    ];
+    for (suite, is_data, frames) in cases {
+        assert_eq!(twice(suite, is_data, frames, [3, 4]), None);
+        assert_eq!(twice(suite, is_data, frames, [3, 3]), Some(Checker::Keystream));
+    }
+}
+
+#[test]
+fn a_unit_may_not_chatter() {
+    let line = Line::plain(Dnp3, Suite::Ctr);
+    let one_each = |period: usize| {
+        let mut chatter = Chatter::new(&line);
+        let mut times = (0..1000).map(|n: usize| at(0) + line.characters(n * period));
+        fired(times.try_for_each(|now| chatter.note_control_message(50, now)))
+    };
+    assert_eq!((one_each(300), one_each(200)), (None, Some(Checker::Chatter)));
+    let mut chatter = Chatter::new(&line);
+    chatter.note_frame_from_device();
+    let three = [(); 3].map(|()| fired(chatter.note_data_message()));
+    assert_eq!(three, [None, None, Some(Checker::Chatter)]);
+}
+
+#[test]
+fn a_dropped_session_and_a_collision_are_seen() {
+    let event = |make: fn(Address) -> sspp::Event| Event::Protocol(make(Address::new(2).unwrap()));
+    assert_eq!(fired(check_session(event(sspp::Event::SessionOpened))), None);
+    assert_eq!(fired(check_session(event(sspp::Event::SessionLost))), Some(Checker::Session));
+    assert_eq!([0, 1].map(check_turns).map(fired), [None, Some(Checker::Turns)]);
+}
+
+#[test]
+fn events_and_writes_are_bounded() {
+    assert_eq!([256, 500].map(check_events).map(fired), [None, Some(Checker::Events)]);
+    let mut disk = DiskWatch::default();
+    assert_eq!(fired(disk.check(1)), Some(Checker::Disk));
+    disk.note_rotation();
+    assert_eq!([2, 50].map(|writes| fired(disk.check(writes))), [None, Some(Checker::Disk)]);
+}
+
+#[test]
+fn a_site_that_keeps_losing_polls_has_not_recovered() {
+    let mut site = Recovery::default();
+    for _ in 0..recovery::MAX_POLLS_LOST {
+        [false, true, true]
+            .into_iter()
+            .for_each(|is_answered| site.note_poll(1, is_answered).unwrap());
+        assert!(!site.is_complete());
+    }
+    assert_eq!(fired(site.note_poll(1, false)), Some(Checker::Recovery));
+}

@@ -1,0 +1,187 @@
+//! All that a seed decides beforehand: the line, and its faults as data.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::Suite;
+use sspp_appliance::scada::Protocol;
+
+use super::line::{Line, one_in, pick};
+
+const POLLS: usize = 1000;
+
+/// What befalls the octets that one station sends, for a while.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Damage {
+    BitErrors {
+        rate: f64,
+    },
+    LostOctets {
+        rate: f64,
+    },
+    /// As by a transmitter that is no part of the line.
+    Collision,
+    Cut,
+}
+
+/// What the adversary does with the next data message that it keeps from the line.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trick {
+    /// It and all that follow it, so that no later message overtakes it.
+    Delay(Duration),
+    /// Sends it behind the next one.
+    Reorder,
+    Duplicate,
+    /// Sends it with a wrong tag, and then as it was.
+    SpoilThenSend,
+    /// Makes it decrypt to another frame with good CRCs.
+    Rewrite,
+    /// Makes its first octets hold a whole frame. It may pause on the way, or stop short.
+    Plant,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    Damage {
+        damage: Damage,
+        lasts: Duration,
+    },
+    /// The station's unit hears octets that nobody sent.
+    InsertedOctets {
+        len: usize,
+    },
+    /// What it sends is held up, and then comes all at once.
+    Stall {
+        lasts: Duration,
+    },
+    /// Its unit reads hundreds of empty messages at once.
+    Gush,
+    /// Its DNP3 device hands over more frames at once than a queue holds.
+    Burst,
+    /// Its DNP3 device speaks out of turn.
+    Unsolicited,
+    /// The master gives up on its poll, and sends the next.
+    Impatience,
+    /// The master sends nothing.
+    Idle {
+        lasts: Duration,
+    },
+    Restart {
+        is_orderly: bool,
+        down_for: Duration,
+    },
+    TakeImage,
+    RestoreImage,
+    Rotate,
+    Ambush(Trick),
+    /// Recordings, sent again as they were.
+    Replay {
+        count: usize,
+    },
+    /// A recording, sent as if from this station, whoever made it.
+    Reflect,
+    /// The start of one recording and the end of another.
+    Splice,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Planned {
+    pub poll: usize,
+    /// From the start of that poll.
+    pub after: Duration,
+    /// One that has a unit.
+    pub station: usize,
+    pub fault: Fault,
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub seed: u64,
+    pub line: Line,
+    pub polls: usize,
+    /// In the order of their polls.
+    pub faults: Vec<Planned>,
+    /// How many octets of forgeries and recordings follow the recovery.
+    pub siege_len: usize,
+    /// What each write of a key file takes.
+    pub disk_time: Duration,
+}
+
+impl Plan {
+    pub fn draw(seed: u64, suite: Option<Suite>) -> Self {
+        // Neighbouring seeds would otherwise draw the same numbers, one step apart.
+        let mut rng = Rng::with_seed(seed).fork();
+        let suite = suite.unwrap_or(Suite::ALL[(seed % Suite::ALL.len() as u64) as usize]);
+        let line = Line::draw(&mut rng, suite);
+        // Each seed leaves out some kinds, so that the gravest do not always mask the subtle.
+        let mut kinds: Vec<_> = KINDS.iter().filter(|_| !one_in(&mut rng, 3)).collect();
+        kinds.push(&KINDS[rng.usize(..KINDS.len())]);
+        let (polls_per_fault, units) = (pick(&mut rng, &[2, 5, 10, 30]), line.units());
+        let mut faults: Vec<_> = (0..POLLS / polls_per_fault)
+            .map(|_| Planned {
+                poll: rng.usize(..POLLS),
+                after: line.characters(rng.usize(..120)),
+                station: pick(&mut rng, &units),
+                fault: pick(&mut rng, &kinds)(&mut rng, &line),
+            })
+            .collect();
+        faults.sort_by_key(|planned| planned.poll);
+        let siege_len = pick(&mut rng, &[1000, 1000, 1000, 8000]);
+        let disk_time = Duration::from_millis(pick(&mut rng, &[0, 40, 400]));
+        Self { seed, line, polls: POLLS, faults, siege_len, disk_time }
+    }
+}
+
+/// From an instant to several times `max_delay`, and most often short.
+fn a_while(rng: &mut Rng, line: &Line) -> Duration {
+    let max_delay = line.settings().session.max_delay;
+    pick(rng, &[line.characters(50), line.characters(500), max_delay * 5]).mul_f64(rng.f64())
+}
+
+fn damage(rng: &mut Rng, line: &Line, damage: Damage) -> Fault {
+    Fault::Damage { damage, lasts: a_while(rng, line).min(line.characters(3000)) }
+}
+
+const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
+    |rng, line| {
+        let rate = pick(rng, &[1e-3, 1e-2, 1e-1]);
+        damage(rng, line, Damage::BitErrors { rate })
+    },
+    |rng, line| {
+        let rate = pick(rng, &[1e-2, 1e-1]);
+        damage(rng, line, Damage::LostOctets { rate })
+    },
+    |rng, line| Fault::Damage {
+        damage: Damage::Collision,
+        lasts: line.characters(rng.usize(1..30)),
+    },
+    |rng, line| Fault::Damage { damage: Damage::Cut, lasts: a_while(rng, line) },
+    |rng, _| {
+        if one_in(rng, 20) { Fault::Gush } else { Fault::InsertedOctets { len: rng.usize(1..5) } }
+    },
+    |rng, line| Fault::Stall { lasts: a_while(rng, line) },
+    |rng, line| match line.protocol {
+        Protocol::Dnp3 if one_in(rng, 100) => Fault::Burst,
+        Protocol::Dnp3 => Fault::Unsolicited,
+        _ => Fault::Impatience,
+    },
+    |rng, line| match rng.u8(..8) {
+        0 => {
+            Fault::Idle { lasts: line.settings().session.session_lifetime.mul_f64(1.5 * rng.f64()) }
+        }
+        1 => Fault::Idle { lasts: a_while(rng, line) },
+        _ => Fault::Impatience,
+    },
+    |rng, line| Fault::Restart { is_orderly: one_in(rng, 3), down_for: a_while(rng, line) },
+    |rng, _| if rng.bool() { Fault::TakeImage } else { Fault::RestoreImage },
+    |rng, _| if one_in(rng, 3) { Fault::Rotate } else { Fault::TakeImage },
+    |rng, line| {
+        let max_delay = line.settings().session.max_delay;
+        Fault::Ambush(Trick::Delay(max_delay.mul_f64(5.0 * rng.f64())))
+    },
+    |rng, _| Fault::Ambush(pick(rng, &[Trick::Reorder, Trick::Duplicate, Trick::SpoilThenSend])),
+    |_, _| Fault::Ambush(Trick::Rewrite),
+    |_, _| Fault::Ambush(Trick::Plant),
+    |rng, _| Fault::Replay { count: rng.usize(1..5) },
+    |rng, _| if rng.bool() { Fault::Reflect } else { Fault::Splice },
+];

@@ -1,0 +1,298 @@
+//! One run: polls under the plan's faults, then recovery, a siege, and recovery again.
+
+mod inflict;
+mod observe;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::{Instant, Suite};
+
+use super::adversary::{Adversary, Injection};
+use super::breach::{Checker, Verdict};
+use super::checks::{Keystreams, Recovery, check_turns};
+use super::devices::Devices;
+use super::frames::Frame;
+use super::line::{Line, MASTER, one_in};
+use super::plan::{Fault, Plan};
+use super::tally::{Count, Tally};
+use crate::Link;
+use crate::wire::earlier;
+use inflict::Harm;
+use observe::Watch;
+
+/// The devices and the adversary look at the link this often.
+const STEP_CHARACTERS: usize = 6;
+/// How many polls a site with a stale image goes without before someone visits it.
+const POLLS_BEFORE_VISIT: usize = 10;
+/// A Modbus broadcast has no answer, so the master pauses instead.
+const BROADCAST_PAUSE_CHARACTERS: usize = 200;
+const CALM_POLLS: usize = 12;
+
+enum Action {
+    Inflict(Fault),
+    PowerOn,
+    /// The station's device sends this, to one station or to every drop.
+    Send(Option<usize>, Frame),
+}
+
+pub(super) struct World<'a> {
+    plan: &'a Plan,
+    line: &'a Line,
+    link: Link,
+    rng: Rng,
+    devices: Devices<'a>,
+    adversary: Adversary,
+    /// By station.
+    harms: Vec<Harm>,
+    watches: Vec<Watch<'a>>,
+    keystreams: Keystreams<'a>,
+    /// By time and then by serial number, each with its station.
+    agenda: BTreeMap<(Instant, u64), (usize, Action)>,
+    serial: u64,
+    /// The site that the master waits for.
+    awaited: Option<usize>,
+    idle_until: Instant,
+    is_besieged: bool,
+    is_traced: bool,
+    tally: Tally,
+}
+
+impl<'a> World<'a> {
+    pub fn new(plan: &'a Plan, is_traced: bool) -> Self {
+        let (line, mut rng) = (&plan.line, Rng::with_seed(!plan.line.spec.seed));
+        let mut link = Link::unpowered(line.spec.clone());
+        line.stations().for_each(|station| link.disk(station).task_time = plan.disk_time);
+        Self {
+            plan,
+            line,
+            devices: Devices::new(line, rng.fork()),
+            adversary: Adversary::new(line, rng.fork()),
+            harms: line.stations().map(|at| Harm::new(&mut link, at, rng.fork())).collect(),
+            watches: line.stations().map(|station| Watch::new(line, station)).collect(),
+            keystreams: Keystreams::new(line),
+            link,
+            rng,
+            agenda: BTreeMap::new(),
+            serial: 0,
+            awaited: None,
+            idle_until: Instant::ORIGIN,
+            is_besieged: false,
+            is_traced,
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.link.now()
+    }
+
+    pub fn into_tally(mut self) -> Tally {
+        self.tally.add(Count::Seeds, 1);
+        self.tally.add(Count::SimulatedSeconds, self.now().since(Instant::ORIGIN).as_secs());
+        self.tally.add(Count::CollidedOctets, self.link.collisions());
+        self.tally.add(Count::FramesPlanted, self.adversary.frames_planted);
+        self.tally.add(Count::KeystreamsCompared, self.keystreams.samples());
+        self.tally
+    }
+
+    fn trace(&self, station: usize, what: impl FnOnce() -> String) {
+        if self.is_traced {
+            println!(
+                "{:12.6} {station} {}",
+                self.now().since(Instant::ORIGIN).as_secs_f64(),
+                what()
+            );
+        }
+    }
+
+    fn trace_phase(&self, name: impl fmt::Display) {
+        self.trace(MASTER, || format!("== {name}"));
+    }
+
+    pub fn run(&mut self) -> Verdict {
+        self.trace_phase(self.line);
+        self.line.units().into_iter().for_each(|station| self.link.power_on(station));
+        self.storm()?;
+        self.heal()?;
+        self.recover()?;
+        self.keep_calm()?;
+        self.besiege()?;
+        self.pause(self.line.poll_timeout())?;
+        self.watches.iter_mut().try_for_each(|watch| watch.port.finish(false, &mut self.tally))
+    }
+
+    fn storm(&mut self) -> Verdict {
+        let mut faults: VecDeque<_> = self.plan.faults.iter().collect();
+        for poll in 0..self.plan.polls {
+            self.pause(self.idle_until.since(self.now()))?;
+            while let Some(planned) = faults.front().filter(|planned| planned.poll == poll) {
+                // An ambush must have the whole of a message.
+                let is_ambush = matches!(planned.fault, Fault::Ambush(_));
+                let at = self.now() + if is_ambush { Duration::ZERO } else { planned.after };
+                self.schedule(at, planned.station, Action::Inflict(planned.fault));
+                faults.pop_front();
+            }
+            self.act()?;
+            if poll % POLLS_BEFORE_VISIT == 0 {
+                self.visit_stale_sites()?;
+            }
+            if self.line.carries_broadcasts() && one_in(&mut self.rng, 20) {
+                self.broadcast()?;
+            } else {
+                let site = self.rng.usize(1..self.line.stations().end);
+                self.poll(site)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The faults stop, and what is under way runs out.
+    fn heal(&mut self) -> Verdict {
+        self.trace_phase("heal");
+        self.agenda.retain(|_, (_, action)| !matches!(action, Action::Inflict(_)));
+        self.adversary.withdraw();
+        for station in self.line.stations() {
+            self.harms[station].mend();
+            self.link.line(station).stalled_until = self.now();
+        }
+        self.run_out()
+    }
+
+    fn run_out(&mut self) -> Verdict {
+        while let Some(at) = self.next_due() {
+            self.pause(at.since(self.now()) + self.line.characters(1))?;
+        }
+        while self.link.is_injecting() {
+            self.pause(self.line.characters(STEP_CHARACTERS))?;
+        }
+        Ok(())
+    }
+
+    fn recover(&mut self) -> Verdict {
+        self.trace_phase("recover");
+        let mut sites = vec![Recovery::default(); self.line.stations().len() - 1];
+        while !sites.iter().all(Recovery::is_complete) {
+            for (station, site) in (1..).zip(&mut sites) {
+                if self.visit_stale_sites()?.contains(&station) {
+                    *site = Recovery::default();
+                }
+                site.note_poll(station, self.poll(station)?)?;
+                self.tally.worst_polls_lost = self.tally.worst_polls_lost.max(site.lost);
+            }
+        }
+        Ok(())
+    }
+
+    /// With no faults nothing collides, and a broadcast reaches every site.
+    fn keep_calm(&mut self) -> Verdict {
+        self.trace_phase("calm");
+        let collided = self.link.collisions();
+        let mut missed =
+            if self.line.carries_broadcasts() { self.line.units() } else { Vec::new() };
+        for site in self.line.stations().skip(1).cycle().take(CALM_POLLS) {
+            self.poll(site)?;
+            missed.retain(|&station| station != MASTER);
+            if !missed.is_empty() {
+                let sent_at = self.now();
+                self.broadcast()?;
+                missed.retain(|&station| self.watches[station].broadcast_at < sent_at);
+            }
+        }
+        Checker::Recovery
+            .require(missed.is_empty(), || format!("no broadcast reached {missed:?}"))?;
+        check_turns(self.link.collisions() - collided)
+    }
+
+    fn besiege(&mut self) -> Verdict {
+        self.trace_phase("siege");
+        self.tally.add(Count::Sieges, 1);
+        // Without a key, a recording from another session can pass.
+        self.is_besieged = self.line.suite != Suite::DangerUnkeyed;
+        self.adversary.besiege(self.plan.siege_len, self.now());
+        self.run_out()?;
+        self.recover()
+    }
+
+    /// Returns whether the site answered.
+    fn poll(&mut self, site: usize) -> Verdict<bool> {
+        let request = self.devices.request(site, self.adversary.awaits_long_frame(MASTER));
+        self.schedule(self.now(), MASTER, Action::Send(Some(site), request));
+        self.awaited = Some(site);
+        let gives_up_at = self.now() + self.line.poll_timeout();
+        while self.awaited.is_some() && self.now() < gives_up_at {
+            self.step(gives_up_at)?;
+        }
+        let is_answered = self.awaited.take().is_none();
+        self.pause(self.devices.gap())?;
+        Ok(is_answered)
+    }
+
+    fn broadcast(&mut self) -> Verdict {
+        let frame = self.devices.broadcast();
+        let pause = self.line.slow_characters(3 * frame.octets.len() + BROADCAST_PAUSE_CHARACTERS);
+        self.schedule(self.now(), MASTER, Action::Send(None, frame));
+        self.pause(pause)
+    }
+
+    fn pause(&mut self, duration: Duration) -> Verdict {
+        let until = self.now() + duration;
+        while self.now() < until {
+            self.step(until)?;
+        }
+        Ok(())
+    }
+
+    fn schedule(&mut self, at: Instant, station: usize, action: Action) {
+        self.serial += 1;
+        self.agenda.insert((at, self.serial), (station, action));
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        earlier(self.agenda.keys().next().map(|&(at, _)| at), self.adversary.next_due())
+    }
+
+    fn step(&mut self, limit: Instant) -> Verdict {
+        self.act()?;
+        let (now, step) = (self.now(), self.line.characters(STEP_CHARACTERS));
+        let look_at = self.link.next_activity().map(|at| at.max(now) + step);
+        let until = earlier(look_at, self.next_due()).map_or(limit, |at| at.min(limit));
+        self.link.run_for(until.since(now));
+        self.line.stations().try_for_each(|station| self.observe(station))
+    }
+
+    /// Does all that is due.
+    fn act(&mut self) -> Verdict {
+        let now = self.now();
+        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= now) {
+            let (station, action) = entry.remove();
+            let free_at = self.devices.free_at(station);
+            match action {
+                // A unit that started inside a frame could find another in the rest, by chance.
+                Action::Send(..) | Action::PowerOn | Action::Inflict(Fault::Burst)
+                    if now < free_at =>
+                {
+                    self.schedule(free_at, station, action);
+                }
+                Action::Send(to, frame) => {
+                    self.link.send(station, &frame.octets);
+                    let sent_at = self.devices.note_sending(station, &frame, now);
+                    self.note_sent(station, to, frame, sent_at);
+                }
+                Action::PowerOn => self.power_on(station),
+                Action::Inflict(fault) => self.inflict(station, fault)?,
+            }
+        }
+        while let Some(Injection { from, octets, .. }) = self.adversary.take_due(now) {
+            self.trace(from, || format!("injected {}", hex::encode(&octets)));
+            self.tally.add(Count::MessagesInjected, 1);
+            self.link.inject(from, &octets);
+        }
+        for (station, harm) in self.harms.iter().enumerate() {
+            harm.update(self.adversary.blocks(station, now), now);
+        }
+        Ok(())
+    }
+}
