@@ -33,12 +33,14 @@ pub struct Line {
     pub suite: Suite,
     pub protocol: Protocol,
     pub spec: LinkSpec,
+    /// The units read each frame from their devices all at once, as from a USB adapter.
+    pub has_fifos: bool,
 }
 
 impl Line {
     /// Point to point, at 9600 baud.
     pub(super) fn plain(protocol: Protocol, suite: Suite) -> Self {
-        Self { suite, protocol, spec: LinkSpec::new(protocol, suite, 9600) }
+        Self { suite, protocol, spec: LinkSpec::new(protocol, suite, 9600), has_fifos: false }
     }
 
     pub(super) fn draw(rng: &mut Rng, suite: Suite) -> Self {
@@ -53,7 +55,7 @@ impl Line {
         });
         let mut sites: Vec<_> =
             (1..=rng.usize(2..=3)).map(address_of).map(Site::protected).collect();
-        match rng.u8(..4) {
+        match rng.u8(..6) {
             0 => spec = spec.with_drops(&sites),
             1 => {
                 sites[1].is_clear = true;
@@ -68,7 +70,7 @@ impl Line {
             pick(rng, &[-MAX_DRIFT_PPM, any, MAX_DRIFT_PPM])
         });
         spec.seed = rng.u64(..);
-        Self { suite, protocol, spec }
+        Self { suite, protocol, spec, has_fifos: rng.bool() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -146,7 +148,7 @@ fn draw_wiring(rng: &mut Rng, mut spec: LinkSpec) -> LinkSpec {
 fn draw_sessions(rng: &mut Rng, spec: LinkSpec) -> LinkSpec {
     let settings = &spec.settings[MASTER];
     let shortest = settings.min_session_lifetime().max(MIN_LIFETIME).as_secs() + 1;
-    let lifetime = Duration::from_secs(pick(rng, &[shortest, shortest, 4 * shortest, 3600]));
+    let lifetime = Duration::from_secs(pick(rng, &[shortest, 4 * shortest, 3600]));
     let is_fast = settings.ciphertext.baud >= 9600;
     let max_delay = Duration::from_secs(if rng.bool() && is_fast { 1 } else { 3 });
     let has_group = rng.bool() && settings.topology != Topology::PointToPoint;
@@ -165,6 +167,7 @@ impl fmt::Display for Line {
         let sspp::Settings { session_lifetime, max_delay, .. } = settings.session;
         write!(f, "{settings}, lifetime {session_lifetime:?}, max_delay {max_delay:?}")?;
         let unusual = [
+            (self.has_fifos, "whole frames from the devices"),
             (self.spec.bus.echo, "echo"),
             (settings.ciphertext_wiring.keying == Keying::Rts, "keyed by RTS"),
             (self.spec.bus.batching.is_some(), "batched"),

@@ -17,7 +17,7 @@ pub enum Count {
     ImagesRestored,
     KeysRotated,
     SessionsOpened,
-    Sieges,
+    SiegesJudged,
     KeystreamsCompared,
     RefusedForTag,
     RefusedAsReplayed,

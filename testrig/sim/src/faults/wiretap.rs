@@ -12,6 +12,7 @@ const ABANDON: u8 = 0x9D;
 const ESCAPED_ESC: u8 = 0xB8;
 const ESCAPED_64: u8 = 0xC7;
 const LONG_FORM: u8 = 0xD8;
+const BEG: u8 = 0x26;
 const DTA: u8 = 0x23;
 const NUMBERED_DTA: u8 = 0x27;
 const MARKED_TAG_LEN: usize = 10;
@@ -43,6 +44,10 @@ impl Message {
 
     pub fn nonce(&self) -> Option<&[u8]> {
         self.octets.get(NONCE_AT..CONTROL_HEADER_LEN).filter(|_| !self.is_data)
+    }
+
+    pub fn is_beg(&self) -> bool {
+        !self.is_data && self.octets.first() == Some(&BEG)
     }
 
     /// As it goes on the line.

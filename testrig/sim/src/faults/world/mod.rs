@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::{Instant, Suite};
+use sspp_appliance::engine::Side;
 
 use super::adversary::{Adversary, Injection};
 use super::breach::{Checker, Verdict};
@@ -175,10 +176,10 @@ impl<'a> World<'a> {
         self.trace_phase("recover");
         let mut sites = vec![Recovery::default(); self.line.stations().len() - 1];
         while !sites.iter().all(Recovery::is_complete) {
+            for station in self.visit_stale_sites()? {
+                sites[station - 1] = Recovery::default();
+            }
             for (station, site) in (1..).zip(&mut sites) {
-                if self.visit_stale_sites()?.contains(&station) {
-                    *site = Recovery::default();
-                }
                 site.note_poll(station, self.poll(station)?)?;
                 self.tally.worst_polls_lost = self.tally.worst_polls_lost.max(site.lost);
             }
@@ -208,12 +209,14 @@ impl<'a> World<'a> {
 
     fn besiege(&mut self) -> Verdict {
         self.trace_phase("siege");
-        self.tally.add(Count::Sieges, 1);
+
         // Without a key, a recording from another session can pass.
         self.is_besieged = self.line.suite != Suite::DangerUnkeyed;
         self.adversary.besiege(self.plan.siege_len, self.now());
         self.run_out()?;
-        self.recover()
+        self.recover()?;
+        self.tally.add(Count::SiegesJudged, self.is_besieged.into());
+        Ok(())
     }
 
     /// Returns whether the site answered.
@@ -277,8 +280,13 @@ impl<'a> World<'a> {
                     self.schedule(free_at, station, action);
                 }
                 Action::Send(to, frame) => {
-                    self.link.send(station, &frame.octets);
-                    let sent_at = self.devices.note_sending(station, &frame, now);
+                    let mut sent_at = self.devices.note_sending(station, &frame, now);
+                    if self.line.has_fifos && !self.line.is_clear(station) {
+                        self.link.hand_over(station, Side::Plaintext, &frame.octets);
+                        sent_at = now;
+                    } else {
+                        self.link.send(station, &frame.octets);
+                    }
                     self.note_sent(station, to, frame, sent_at);
                 }
                 Action::PowerOn => self.power_on(station),

@@ -130,6 +130,8 @@ impl World<'_> {
     fn note_message(&mut self, message: Message) -> Verdict {
         self.trace(message.from, || format!("sent {}", hex::encode(message.encode())));
         let now = self.now();
+        // A flood can collide with a rekey's last message. That is jamming, which nothing stops.
+        self.is_besieged &= !(message.is_beg() && self.link.is_injecting());
         let Watch { chatter, recent, .. } = &mut self.watches[message.from];
         if message.is_data {
             chatter.note_data_message()?;

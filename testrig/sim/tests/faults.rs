@@ -1,0 +1,73 @@
+//! A few seconds of the fault simulation. `make test-faults` runs it at length.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use sspp::Suite;
+use sspp_sim::faults::{Campaign, Checker, Count, Plan, run};
+
+#[test]
+fn every_promise_holds_in_every_suite() {
+    let campaign = Campaign {
+        first_seed: 0,
+        frames: 45_000,
+        suite: None,
+        keeps_going: false,
+        is_traced: false,
+    };
+    let tally = campaign.run(|failure| panic!("{failure}"));
+    // Or the faults missed, and this would show nothing.
+    let met = [
+        Count::FramesPlanted,
+        Count::CollidedOctets,
+        Count::ImagesRestored,
+        Count::KeysRotated,
+        Count::SiegesJudged,
+        Count::KeystreamsCompared,
+        Count::RefusedForTag,
+        Count::RefusedAsReplayed,
+        Count::RefusedAsLate,
+        Count::SpoiltOctets,
+    ];
+    for count in met {
+        assert!(tally.get(count) >= 10, "{count:?}\n{tally}");
+    }
+    assert!(tally.get(Count::FramesDelivered) > tally.get(Count::FramesSent) / 2, "{tally}");
+}
+
+#[test]
+fn the_seeds_draw_every_suite_and_protocol_on_every_kind_of_line() {
+    let kind = |seed| {
+        let line = Plan::draw(seed, None).line;
+        let (topology, duplex) = (line.settings().topology, line.settings().duplex);
+        (line.suite.name(), line.protocol.name(), topology.name(), duplex.name())
+    };
+    assert_eq!((0..5000).map(kind).collect::<BTreeSet<_>>().len(), Suite::ALL.len() * 3 * 3 * 2);
+}
+
+#[test]
+fn a_failing_seed_fails_again_at_the_same_instant() {
+    let mut plan = Plan::draw(0, None);
+    plan.polls = 100;
+    // Its device's frames now go out in the clear, where the checkers expect suite 1.
+    plan.line.spec = plan.line.spec.with(|settings| settings.session.suite = Suite::Cleartext);
+    let (tally, failure) = run(&plan, false);
+    assert_eq!(run(&plan, false), (tally, failure.clone()));
+    let failure = failure.unwrap();
+    assert_eq!(failure.breach.checker, Checker::Secret);
+    assert!(failure.to_string().ends_with("replay: sspp-sim faults --seed 0 --suite 1 --frames 1"));
+}
+
+#[test]
+fn the_replay_command_repeats_a_seed_octet_for_octet() {
+    let replay = |seed| {
+        let flags = ["faults", "--seed", seed, "--suite", "compact-cut-through", "--frames", "1"];
+        let output = Command::new(env!("CARGO_BIN_EXE_sspp-sim")).args(flags).output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stdout).unwrap()
+    };
+    // The tally has a digest of every octet and its time.
+    let tally = run(&Plan::draw(5, None), false).0.to_string();
+    assert!(replay("5").starts_with(&tally));
+    assert!(!replay("6").starts_with(&tally));
+}
