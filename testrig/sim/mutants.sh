@@ -5,7 +5,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$root/target/mutants
-frames=30000
+program=$scratch/target/debug/sspp-sim
+seeds=40
 chosen=" $* "
 tried=0
 survivors=0
@@ -22,18 +23,31 @@ build() {
         2>"$scratch/build.log" || { cat "$scratch/build.log" >&2; exit 2; }
 }
 
-# Prints how many seeds each checker failed, as "3 [once] 1 [order]".
-breaches() {
-    local status=0
-    "$scratch/target/debug/sspp-sim" faults --suite "$1" --frames $frames --keep-going \
-        >"$scratch/run.log" 2>&1 || status=$?
-    grep -q '^Breaches' "$scratch/run.log" || { cat "$scratch/run.log" >&2; exit $((status + 2)); }
-    awk '$1 == "breach" { print $2 }' "$scratch/run.log" | sort | uniq -c | xargs
+# PROGRAM SUITE SEED: prints the checker that fails, as "[once]", or nothing.
+breach() {
+    "$1" faults --suite "$2" --seed "$3" --frames 1 >"$scratch/run.log" 2>&1 || true
+    grep -q '^Breaches' "$scratch/run.log" || { cat "$scratch/run.log" >&2; exit 2; }
+    awk '$1 == "breach" { print $2 }' "$scratch/run.log"
+}
+
+# CHECKER SUITE: looks for a seed that the mutant fails by this checker, and the original passes.
+catch() {
+    local seed found
+    for ((seed = 0; seed < seeds; seed++)); do
+        found=$(breach "$program" "$2" $seed)
+        [[ $found == "[$1]" ]] || continue
+        found=$(breach "$scratch/original" "$2" $seed)
+        [[ -z $found ]] || { echo "seed $seed fails with no mutant: $found"; exit 1; }
+        echo "caught by [$1] at seed $seed"
+        return
+    done
+    echo "SURVIVED [$1] for $seeds seeds"
+    survivors=$((survivors + 1))
 }
 
 # NAME CHECKER SUITES FILE ANCHOR REPLACEMENT
 mutant() {
-    local name=$1 checker=$2 suites=$3 file=$4 anchor=$5 replacement=$6 text suite found
+    local name=$1 checker=$2 suites=$3 file=$4 anchor=$5 replacement=$6 text suite
     [[ $chosen == "  " || $chosen == *" $name "* ]] || return 0
     text=$(<"$root/$file")
     if [[ $text != *"$anchor"* || ${text#*"$anchor"} == *"$anchor"* ]]; then
@@ -43,13 +57,8 @@ mutant() {
     printf '%s\n' "${text/"$anchor"/"$replacement"}" >"$scratch/source/$file"
     build
     for suite in $suites; do
-        found=$(breaches "$suite")
-        if [[ $found == *"[$checker]"* ]]; then
-            echo "$name, suite $suite: caught. Seeds failed: $found"
-        else
-            echo "$name, suite $suite: SURVIVED [$checker]. Seeds failed: ${found:-none}"
-            survivors=$((survivors + 1))
-        fi
+        printf '%s, suite %s: ' "$name" "$suite"
+        catch "$checker" "$suite"
     done
     cp "$root/$file" "$scratch/source/$file"
     tried=$((tried + 1))
@@ -61,11 +70,7 @@ mkdir -p "$scratch/source"
 tar -C "$root" -c Cargo.toml Cargo.lock sspp appliance tools testrig/sim | tar -C "$scratch/source" -xm
 
 build
-for suite in 1 compact compact-cut-through; do
-    found=$(breaches $suite)
-    [[ -z $found ]] || { echo "suite $suite fails with no mutant: $found" >&2; exit 1; }
-done
-echo "no mutant: passes"
+cp "$program" "$scratch/original"
 
 mutant mac-check authentic "1 compact" sspp/src/data.rs \
     'Ok(tags_match(self.tag(content, &mut Default::default())?, tag))' \
