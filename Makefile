@@ -63,7 +63,7 @@ $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 # The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
 test-faults: setup
 	cargo build --locked --profile test --workspace --bin sspp-sim
-	target/debug/sspp-sim faults --frames 10000000
+	target/debug/sspp-sim faults --frames 10000000 --keep-going
 
 test-mutants: setup
 	testrig/sim/mutants.sh

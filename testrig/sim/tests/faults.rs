@@ -4,18 +4,16 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use sspp::Suite;
-use sspp_sim::faults::{Campaign, Checker, Count, Plan, run};
+use sspp_sim::faults::{Campaign, Checker, Count, Plan, Tally, run};
+
+fn campaign(first_seed: u64, frames: u64) -> Tally {
+    Campaign { first_seed, frames, suite: None, keeps_going: false, is_traced: false }
+        .run(|failure| panic!("{failure}"))
+}
 
 #[test]
 fn every_promise_holds_in_every_suite() {
-    let campaign = Campaign {
-        first_seed: 0,
-        frames: 45_000,
-        suite: None,
-        keeps_going: false,
-        is_traced: false,
-    };
-    let tally = campaign.run(|failure| panic!("{failure}"));
+    let tally = campaign(0, 45_000);
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,
@@ -67,7 +65,7 @@ fn the_replay_command_repeats_a_seed_octet_for_octet() {
         String::from_utf8(output.stdout).unwrap()
     };
     // The tally has a digest of every octet and its time.
-    let tally = run(&Plan::draw(5, None), false).0.to_string();
+    let tally = campaign(5, 1).to_string();
     assert!(replay("5").starts_with(&tally));
     assert!(!replay("6").starts_with(&tally));
 }
