@@ -22,6 +22,7 @@ const MAX_SUITE_2_FORGERIES: u64 = 2;
 struct Mark {
     is_genuine: bool,
     is_after_silence: bool,
+    is_before_restart: bool,
 }
 
 /// Watches what one device hears.
@@ -46,7 +47,7 @@ impl<'a> PortWatch<'a> {
         let silence = self.line.settings().plaintext.character_time() * 5 / 2;
         let is_after_silence = at.since(std::mem::replace(&mut self.last_at, at)) > silence;
         self.octets.push(octet);
-        self.marks.push(Mark { is_genuine: false, is_after_silence });
+        self.marks.push(Mark { is_genuine: false, is_after_silence, is_before_restart: false });
         &self.octets[self.judged_len..]
     }
 
@@ -65,7 +66,12 @@ impl<'a> PortWatch<'a> {
         Ok(())
     }
 
-    /// The run is over, or the unit has stopped. That can leave a frame unfinished, and the next
+    /// The unit was stopped in good order. That excuses nothing, but explains a breach.
+    pub fn note_restart(&mut self) {
+        self.marks.last_mut().into_iter().for_each(|mark| mark.is_before_restart = true);
+    }
+
+    /// The run is over, or the unit has lost power. That can leave a frame unfinished, and the next
     /// guard does not know of it.
     pub fn finish(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
         if !self.line.is_clear(self.station) {
@@ -88,7 +94,14 @@ impl<'a> PortWatch<'a> {
         let new = &self.marks[self.judged_len..];
         let stray_len = new.iter().filter(|mark| !mark.is_genuine).count();
         let shown = |stretch: Range<usize>| {
-            format!("the device at {} heard {}", self.station, hex::encode(&self.octets[stretch]))
+            let marks = &self.marks[stretch.start..stretch.end - 1];
+            let is_across = marks.iter().any(|mark| mark.is_before_restart);
+            let when = if is_across { ", across a restart of its unit," } else { "" };
+            format!(
+                "the device at {} heard{when} {}",
+                self.station,
+                hex::encode(&self.octets[stretch])
+            )
         };
         if !matches!(self.line.suite, Suite::Pe | Suite::CompactCutThrough) {
             let unjudged = self.judged_len..self.octets.len();
@@ -161,7 +174,7 @@ impl<'a> PortWatch<'a> {
     /// By the table in `docs/suites.md`. Suite 2 has no guard, and claims only what a device that
     /// frames by silence and length would see.
     fn would_take(&self, stretch: Range<usize>) -> bool {
-        let (Mark { is_genuine, is_after_silence }, frame) =
+        let (Mark { is_genuine, is_after_silence, .. }, frame) =
             (self.marks[stretch.start], &self.octets[stretch]);
         if self.line.protocol != Protocol::ModbusRtu {
             return true;

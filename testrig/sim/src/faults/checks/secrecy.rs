@@ -7,37 +7,39 @@ use sspp_appliance::scada::Protocol;
 use crate::faults::breach::{Checker, Verdict};
 use crate::faults::frames::{DNP3_HEAD_LEN, Frame};
 
-/// Ciphertext matches so many octets by chance once in 2^48.
+/// Other traffic matches so many octets by chance once in 2^48.
 const MARK_LEN: usize = 6;
-const MARK_MASK: u64 = (1 << (8 * MARK_LEN)) - 1;
 const MARKS_KEPT: usize = 16;
 
 /// Looks in what one unit sends for a piece of each of its device's last frames.
 #[derive(Default)]
 pub(in crate::faults) struct Secrecy {
-    marks: VecDeque<u64>,
-    window: u64,
+    /// Each piece as a number, and the mask of its length.
+    marks: VecDeque<(u128, u128)>,
+    window: u128,
 }
 
 impl Secrecy {
     pub fn note_secret(&mut self, frame: &Frame) {
         // Pieces that packing leaves whole.
-        let pieces = match frame.protocol {
-            Protocol::Dnp3 => [Some(&frame.core[DNP3_HEAD_LEN + 1..]), None],
-            Protocol::ModbusRtu => [Some(&frame.core[..]), None],
-            Protocol::ModbusAscii => [Some(&frame.core[..]), Some(&frame.octets[7..])],
-        };
-        for piece in pieces.into_iter().flatten() {
-            self.marks.truncate(MARKS_KEPT - 1);
-            let mark =
-                piece[..MARK_LEN].iter().fold(0, |mark, &octet| (mark << 8) | u64::from(octet));
-            self.marks.push_front(mark);
+        let at = if frame.protocol == Protocol::Dnp3 { DNP3_HEAD_LEN + 1 } else { 0 };
+        self.mark(&frame.core[at..][..MARK_LEN]);
+        if frame.protocol == Protocol::ModbusAscii {
+            self.mark(&frame.octets[1..][..2 * MARK_LEN]);
         }
     }
 
+    fn mark(&mut self, piece: &[u8]) {
+        let number = piece.iter().fold(0, |number, &octet| (number << 8) | u128::from(octet));
+        self.marks.truncate(MARKS_KEPT - 1);
+        self.marks.push_front((number, (1 << (8 * piece.len())) - 1));
+    }
+
     pub fn note_carried(&mut self, octet: u8) -> Verdict {
-        self.window = ((self.window << 8) | u64::from(octet)) & MARK_MASK;
-        let is_secret = !self.marks.contains(&self.window);
-        Checker::Secret.require(is_secret, || format!("the line carried {:012x}", self.window))
+        self.window = (self.window << 8) | u128::from(octet);
+        match self.marks.iter().find(|&&(piece, mask)| self.window & mask == piece) {
+            Some((piece, _)) => Checker::Secret.fail(format!("the line carried {piece:012x}")),
+            None => Ok(()),
+        }
     }
 }

@@ -136,6 +136,7 @@ impl World<'_> {
     pub(super) fn power_on(&mut self, station: usize) {
         self.trace(station, || "power on".into());
         self.link.power_on(station);
+        self.watches[station].port.note_restart();
         self.watches.iter_mut().for_each(|watch| watch.chatter.note_errand());
         if self.link.disk(MASTER).records.values().any(|record| record.next.is_some()) {
             self.watches.iter_mut().for_each(|watch| watch.disk.note_rotation());

@@ -39,6 +39,14 @@ enum Action {
     Send(Option<usize>, Frame),
 }
 
+/// What the master waits for.
+struct Poll {
+    site: usize,
+    request: Frame,
+    /// Once the site's device has made it.
+    answer: Option<Frame>,
+}
+
 pub(super) struct World<'a> {
     plan: &'a Plan,
     line: &'a Line,
@@ -53,8 +61,9 @@ pub(super) struct World<'a> {
     /// By time and then by serial number, each with its station.
     agenda: BTreeMap<(Instant, u64), (usize, Action)>,
     serial: u64,
-    /// The site that the master waits for.
-    awaited: Option<usize>,
+    awaited: Option<Poll>,
+    /// In the storm a master moves on at any frame from the site, which makes for more collisions.
+    needs_right_answer: bool,
     idle_until: Instant,
     is_besieged: bool,
     is_traced: bool,
@@ -79,6 +88,7 @@ impl<'a> World<'a> {
             agenda: BTreeMap::new(),
             serial: 0,
             awaited: None,
+            needs_right_answer: false,
             idle_until: Instant::ORIGIN,
             is_besieged: false,
             is_traced,
@@ -153,6 +163,7 @@ impl<'a> World<'a> {
     /// The faults stop, and what is under way runs out.
     fn heal(&mut self) -> Verdict {
         self.trace_phase("heal");
+        self.needs_right_answer = true;
         self.agenda.retain(|_, (_, action)| !matches!(action, Action::Inflict(_)));
         self.adversary.withdraw();
         for station in self.line.stations() {
@@ -222,8 +233,8 @@ impl<'a> World<'a> {
     /// Returns whether the site answered.
     fn poll(&mut self, site: usize) -> Verdict<bool> {
         let request = self.devices.request(site, self.adversary.awaits_long_frame(MASTER));
-        self.schedule(self.now(), MASTER, Action::Send(Some(site), request));
-        self.awaited = Some(site);
+        self.schedule(self.now(), MASTER, Action::Send(Some(site), request.clone()));
+        self.awaited = Some(Poll { site, request, answer: None });
         let gives_up_at = self.now() + self.line.poll_timeout();
         while self.awaited.is_some() && self.now() < gives_up_at {
             self.step(gives_up_at)?;

@@ -115,12 +115,18 @@ impl World<'_> {
         };
         self.tally.add(count, 1);
         if station == MASTER {
-            self.awaited.take_if(|&mut site| site == from);
+            let is_answer = |answer: &Option<Frame>| {
+                !self.needs_right_answer || answer.as_ref() == Some(&frame)
+            };
+            self.awaited.take_if(|poll| poll.site == from && is_answer(&poll.answer));
         } else if self.line.protocol.is_broadcast(&frame.octets) {
             self.watches[station].broadcast_at = timed.0;
         } else {
             let is_long = self.adversary.awaits_long_frame(station);
             let response = self.devices.response(station, &frame, is_long);
+            if let Some(poll) = self.awaited.as_mut().filter(|poll| poll.request == frame) {
+                poll.answer = Some(response.clone());
+            }
             let at = timed.0 + self.devices.gap();
             self.schedule(at, station, Action::Send(Some(MASTER), response));
         }
