@@ -51,7 +51,7 @@ fn a_holdback_suite_may_put_out_no_stray_octet() {
 fn cut_through_may_put_out_a_spoilt_frame_but_none_inside_it() {
     let spoilt = |frame: &Frame| [&frame.octets[..frame.octets.len() - 2], &[0xFF; 2]].concat();
     for protocol in [Dnp3, ModbusRtu] {
-        let (line, genuine) = (Line::plain(protocol, Suite::CompactCutThrough), frame(protocol, 1));
+        let (line, genuine) = (Line::plain(protocol, Suite::CompactCutThrough), frame(protocol, 2));
         assert_eq!(hear(&line, 1, &spoilt(&genuine)), None);
         for seed in 0..20 {
             let forged = planted(&genuine, &mut Rng::with_seed(seed)).unwrap();
@@ -71,9 +71,7 @@ fn suite_2_is_excused_no_more_than_chance() {
 fn only_a_clear_address_is_excused_on_a_mixed_line() {
     let mut line = Line::plain(ModbusRtu, Suite::Ctr);
     line.spec = line.spec.with_drops(&[Site::protected(17), Site::clear(18)]);
-    let reply = |from| {
-        frame(ModbusRtu, 1).core[1..6].iter().fold(vec![from], |v, &o| [v, vec![o]].concat())
-    };
+    let reply = |from| vec![from, 3, 2, 0x12, 0x34];
     assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(18)).octets), None);
     assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(17)).octets), Some(Checker::Authentic));
 }
@@ -90,7 +88,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
     assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 6), None);
     assert_eq!(outcome(&[1, 2], &[1, 1], 1), Some(Checker::Once));
     assert_eq!(outcome(&[1, 2], &[2, 1], 1), Some(Checker::Order));
-    assert_eq!(outcome(&[1], &[1], 7), Some(Checker::Fresh));
+    assert_eq!(outcome(&[1], &[1], 8), Some(Checker::Fresh));
     let many: Vec<u64> = (0..300).collect();
     assert_eq!(outcome(&many, &many[44..], 1), None);
     assert_eq!(outcome(&many, &many, 1), Some(Checker::Queue));
