@@ -1,6 +1,7 @@
 #!/bin/sh
 # Says what a build needs and this machine lacks, and installs it from Debian's packages.
 # With "compare", what `sspp-rig compare` needs too; with "test", that, the linters and test tools.
+# With "deb ARCH...", "test-arm ARCH..." or "test-package", what that make target needs.
 set -eu
 
 MIN_RUST_MINOR=85
@@ -43,12 +44,24 @@ unpack_ser2net() (
     mv "$work/files/usr/sbin/ser2net" "$SER2NET"
 )
 
+survey_packaging() {
+    need "dpkg's build tools" dpkg-dev dpkg-shlibdeps --version
+    shift
+    for arch; do
+        . "$(dirname "$0")/tools/packaging/architecture.sh"
+        if is_native; then continue; fi
+        need "a C compiler for $arch" "gcc-$(echo "$gnu_type" | tr _ -) libc6-dev-$arch-cross" \
+            sh -c "echo '#include <stdio.h>' | $gnu_type-gcc -E -"
+    done
+}
+
 survey() {
     missing=
     need "a C compiler" "gcc libc6-dev" sh -c 'echo "#include <stdio.h>" | cc -E -'
     need "pkg-config" pkg-config pkg-config --version
     need "OpenSSL 3 (headers)" libssl-dev pkg-config --atleast-version=3 openssl
     need "libserialport (headers)" libserialport-dev pkg-config --exists libserialport
+    need "libseccomp (headers)" libseccomp-dev pkg-config --exists libseccomp
     need "libmodbus" libmodbus5 has_library libmodbus.so.5
     need "the certificate store" ca-certificates test -d /etc/ssl/certs -a -n "$(ls /etc/ssl/certs/*.crt 2>/dev/null)"
     need "Python 3.11 with venv" "python3 python3-venv" \
@@ -63,11 +76,23 @@ survey() {
     if [ "${1:-}" = test ]; then
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
+    fi
+    if [ "${1:-}" = test ] || [ "${1:-}" = test-package ]; then
         need "QEMU" qemu-system-x86 qemu-system-x86_64 --version
         need "BusyBox" busybox-static sh -c '/bin/busybox --list | grep -x su'
         need "cpio" cpio cpio --version
         need "strace" strace strace -V
     fi
+    if [ "${1:-}" = test-package ]; then
+        need "mmdebstrap" mmdebstrap mmdebstrap --version
+        [ "$(id -u)" -eq 0 ] || need "newuidmap, for mmdebstrap," uidmap command -v newuidmap
+        need "fakeroot" fakeroot fakeroot true
+        need "mke2fs" e2fsprogs env PATH="$PATH:/usr/sbin" mke2fs -V
+        need "zsh" zsh zsh --version
+        need "fish" fish fish --version
+    fi
+    case ${1:-} in test-*) need "lintian" lintian lintian --version ;; esac
+    case ${1:-} in deb | test*) survey_packaging "$@" ;; esac
 }
 
 # A Rust that rustup manages comes first on the PATH, so Debian's would not be used.

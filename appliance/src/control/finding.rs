@@ -67,7 +67,11 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         (Diagnosis::LineTooSlow, _) => {
             "line too slow: messages take longer than max_delay_ms allows"
         }
-        (Diagnosis::SiteSilent, _) => {
+        (Diagnosis::SiteSilent, Role::Field) => {
+            "site silent: polls arrive, but the master unit does not heed this unit. It cannot \
+             hear it, or has another key"
+        }
+        (Diagnosis::SiteSilent, Role::Master) => {
             "site silent: the line works, but nothing comes from this site. It is off or cut off, \
              or has another baud or key"
         }
@@ -116,6 +120,7 @@ pub fn describe_failure(failure: Failure) -> String {
             "the unit answers handshakes, but not this order: it needs a later release"
         }
         Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
+        Failure::OldSessionKept => "the key is changed, but no session has opened under it yet",
         Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),
         Failure::FarKeys(fault) => return format!("the field unit {}", describe_fault(fault)),
     };

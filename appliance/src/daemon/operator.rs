@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::time::Duration;
 
-use sspp::{Address, CryptoError, Instant};
+use sspp::{Address, Instant};
 
 use super::inbox::Letter;
-use super::keyholder::{Job, News, Reloaded};
+use super::keyholder::{Job, Loaded, News};
 use super::monitors::Monitors;
 use super::report::Notice;
-use super::{Daemon, changes, system};
-use crate::config::{DAY_S, SetupError};
+use super::{Daemon, DaemonError, changes, system};
+use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::describe_failure;
 use crate::control::status::{PortStatus, key_age, site_name};
 use crate::control::{Reply, Request, Sight};
@@ -30,8 +30,8 @@ pub(super) enum Question {
 
 pub(super) enum Answer {
     Reply(Reply),
-    /// For the client's thread to put into words.
-    Health(Arc<Settings>, UnitHealth, [PortStatus; 2]),
+    /// For the client's thread to put into words. The last is why a reload was refused.
+    Health(Arc<Settings>, UnitHealth, [PortStatus; 2], Option<String>),
     /// Only to see whether the client is there.
     Nothing,
 }
@@ -47,6 +47,7 @@ pub(super) struct Operator {
     /// By the id of their order.
     awaiting_orders: BTreeMap<u64, Asker>,
     awaiting_reloads: VecDeque<Option<Asker>>,
+    reload_refusal: Option<String>,
     pub monitors: Monitors,
     pub key_ages_due_at: Instant,
 }
@@ -57,6 +58,7 @@ impl Operator {
             key_jobs,
             awaiting_orders: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
+            reload_refusal: None,
             monitors: Monitors::default(),
             key_ages_due_at: Instant::ORIGIN,
         }
@@ -71,7 +73,7 @@ impl Operator {
 }
 
 impl Daemon {
-    pub(super) fn read_letters(&mut self) -> Result<(), CryptoError> {
+    pub(super) fn read_letters(&mut self) -> Result<(), DaemonError> {
         for letter in self.inbox.take_letters() {
             let now = system::now();
             match letter {
@@ -83,8 +85,8 @@ impl Daemon {
                     }
                     self.engine.note_key_outcome(outcome, now);
                 }
-                Letter::Keys(News::Reload(outcome)) => self.finish_reload(*outcome, now),
-                Letter::Keys(News::Broken(error)) => return Err(error),
+                Letter::Keys(News::Load(outcome)) => self.finish_reload(*outcome, now),
+                Letter::Keys(News::Gone) => return Err(DaemonError::KeyProcessGone),
             }
         }
         self.engine.set_monitored(!self.operator.monitors.is_empty());
@@ -104,7 +106,14 @@ impl Daemon {
             Request::Status { .. } => {
                 let ports = self.attachments.each_ref().map(|attachment| attachment.status());
                 let health = self.engine.health(now);
-                asker.try_send(Answer::Health(Arc::clone(&self.settings), health, ports)).ok();
+                asker
+                    .try_send(Answer::Health(
+                        Arc::clone(&self.settings),
+                        health,
+                        ports,
+                        self.operator.reload_refusal.clone(),
+                    ))
+                    .ok();
             }
             Request::FarStatus { unit } => self.give_order(unit, Goal::Status, asker),
             Request::Ping { unit } => self.give_order(unit, Goal::Ping, asker),
@@ -130,9 +139,10 @@ impl Daemon {
         }
     }
 
-    fn finish_reload(&mut self, outcome: Result<Reloaded, SetupError>, now: Instant) {
+    fn finish_reload(&mut self, outcome: Result<Loaded, SetupError>, now: Instant) {
+        self.operator.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
-            Ok(Reloaded { settings, keys }) => {
+            Ok(Loaded { config: Config { settings, .. }, keys }) => {
                 let changes = changes::describe(&self.settings, &settings, &keys);
                 self.reporter.report_with(Notice::Reloaded, &changes, now);
                 self.stall_watch.set_limit(settings.session.max_delay);
@@ -151,7 +161,7 @@ impl Daemon {
         }
     }
 
-    /// Hands on what the engine has for the keys' thread and for clients.
+    /// Hands on what the engine has for the key process and for clients.
     pub(super) fn pass_on_results(&mut self) {
         while let Some(task) = self.engine.poll_key_task() {
             self.operator.key_jobs.send(Job::Key(task)).ok();
