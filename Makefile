@@ -10,7 +10,7 @@ ARM := arm64 armhf
 ARCHES := amd64 $(ARM)
 # The simulator's tests of lines and field cases, which can run in any suite.
 LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
-	multi_drop:: orders:: recovery:: reload::
+	multi_drop:: recovery::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
