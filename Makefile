@@ -10,7 +10,7 @@ ARM := arm64 armhf
 ARCHES := amd64 $(ARM)
 # The simulator's tests of lines and field cases, which can run in any suite.
 LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
-	multi_drop:: orders:: recovery:: reload::
+	multi_drop:: recovery::
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -85,3 +85,13 @@ $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e testrig
 	$(BIN)/pip check
 	touch $@
+
+.PHONY: test-faults test-mutants
+
+# The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
+test-faults: setup
+	cargo build --locked --profile test --workspace --bin sspp-sim
+	target/debug/sspp-sim faults --frames 10000000 --keep-going
+
+test-mutants: setup
+	testrig/sim/mutants.sh

@@ -1,0 +1,95 @@
+#!/bin/bash
+# Removes one protection at a time from a copy of the source, and requires that the fault
+# simulation then fails, by the checker that should see it. Arguments name the mutants to try.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/../.." && pwd)
+scratch=$root/target/mutants
+program=$scratch/target/debug/sspp-sim
+seeds=40
+chosen=" $* "
+tried=0
+survivors=0
+
+# The runs are short and the builds are many, so the project's own crates are not optimised.
+build() {
+    local crate flags=()
+    for crate in sspp sspp-appliance sspp-sim; do
+        flags+=(--config "profile.test.package.$crate.opt-level=0")
+        flags+=(--config "profile.test.package.$crate.debug=false")
+    done
+    (cd "$scratch/source" && CARGO_TARGET_DIR=$scratch/target \
+        cargo build --quiet --locked --profile test --workspace --bin sspp-sim "${flags[@]}") \
+        2>"$scratch/build.log" || { cat "$scratch/build.log" >&2; exit 2; }
+}
+
+# PROGRAM SUITE SEED: prints the checker that fails, as "[once]", or nothing.
+breach() {
+    "$1" faults --suite "$2" --seed "$3" --frames 1 >"$scratch/run.log" 2>&1 || true
+    grep -q '^Breaches' "$scratch/run.log" || { cat "$scratch/run.log" >&2; exit 2; }
+    awk '$1 == "breach" { print $2 }' "$scratch/run.log"
+}
+
+# CHECKER SUITE: looks for a seed that the mutant fails by this checker, and the original passes.
+catch() {
+    local seed found
+    for ((seed = 0; seed < seeds; seed++)); do
+        found=$(breach "$program" "$2" $seed)
+        [[ $found == "[$1]" ]] || continue
+        found=$(breach "$scratch/original" "$2" $seed)
+        [[ -z $found ]] || { echo "seed $seed fails with no mutant: $found"; exit 1; }
+        echo "caught by [$1] at seed $seed"
+        return
+    done
+    echo "SURVIVED [$1] for $seeds seeds"
+    survivors=$((survivors + 1))
+}
+
+# NAME CHECKER SUITES FILE ANCHOR REPLACEMENT
+mutant() {
+    local name=$1 checker=$2 suites=$3 file=$4 anchor=$5 replacement=$6 text suite
+    [[ $chosen == "  " || $chosen == *" $name "* ]] || return 0
+    text=$(<"$root/$file")
+    if [[ $text != *"$anchor"* || ${text#*"$anchor"} == *"$anchor"* ]]; then
+        echo "$name: $file must hold this exactly once: $anchor" >&2
+        exit 2
+    fi
+    printf '%s\n' "${text/"$anchor"/"$replacement"}" >"$scratch/source/$file"
+    build
+    for suite in $suites; do
+        printf '%s, suite %s: ' "$name" "$suite"
+        catch "$checker" "$suite"
+    done
+    cp "$root/$file" "$scratch/source/$file"
+    tried=$((tried + 1))
+}
+
+rm -rf "$scratch/source"
+mkdir -p "$scratch/source"
+# With new dates, or cargo could take the last run's mutant for the source.
+tar -C "$root" -c Cargo.toml Cargo.lock sspp appliance tools testrig/sim | tar -C "$scratch/source" -xm
+
+build
+cp "$program" "$scratch/original"
+
+mutant mac-check authentic "1 compact" sspp/src/data.rs \
+    'Ok(tags_match(self.tag(content, &mut Default::default())?, tag))' \
+    'Ok(true)'
+mutant replay-check once "1 compact" sspp/src/replay.rs \
+    'stamp_ms > self.floor_ms && !self.spent_ms.contains(&stamp_ms)' \
+    'true'
+mutant session-clock fresh "1 compact" sspp/src/clock.rs \
+    'timing.line_time + tolerance + self.possible_drift(now)' \
+    'Duration::from_secs(1 << 20)'
+mutant release-guard authentic compact-cut-through appliance/src/engine/cut_through/guard.rs \
+    'matters(start) && self.is_completed(start, octet)' \
+    'false'
+mutant encryption secret "1 compact" sspp/src/data.rs \
+    'Suite::CompactCutThrough => self.counter.apply(octets),' \
+    'Suite::CompactCutThrough => Ok(()),'
+mutant counter keystream "1 compact" sspp/src/data.rs \
+    'self.counter.start_at(&sequence.counter_block())' \
+    'self.counter.start_at(&Block::default())'
+
+((tried > 0)) || { echo "no mutant has that name" >&2; exit 2; }
+((survivors == 0))
