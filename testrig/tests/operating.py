@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tomllib
 
 from sspp_rig import binaries
 
@@ -26,6 +27,10 @@ def status(unit):
 
 def problem(unit):
     return (status(unit)["problem"] or {}).get("code")
+
+
+def key_file(unit):
+    return tomllib.loads(unit.config.with_name("link.key").read_text())
 
 
 def edit(path, old, new):

@@ -3,11 +3,10 @@
 import os
 import re
 import signal
-import tomllib
 from pathlib import Path
 
 import pytest
-from operating import ctl
+from operating import ctl, key_file
 from processes import has_ended, key_process
 
 from sspp_rig import frames
@@ -27,7 +26,7 @@ def memory(pid):
 
 
 def stored_key(unit):
-    return bytes.fromhex(tomllib.loads(unit.config.with_name("link.key").read_text())["key"])
+    return bytes.fromhex(key_file(unit)["key"])
 
 
 @needs_root

@@ -3,12 +3,11 @@
 import json
 import struct
 import subprocess
-import tomllib
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 import serial
-from operating import command, status
+from operating import command, key_file, status
 from orders_peer import COMMIT, GIVER, OBEYER, PING, PROPOSE, STATUS, UNKNOWN_ORDER, Giver, Obeyer
 
 from sspp_rig.cable import Cable
@@ -23,10 +22,6 @@ SUITES = {"1": Suite.CTR, "compact": Suite.COMPACT}
 STATUS_REPORT = struct.Struct(">c3sB9I")
 NEVER = 0xFFFFFFFF
 MASTER_SILENT, RTU_SILENT = 3, 11
-
-
-def key_file(unit):
-    return tomllib.loads(unit.config.with_name("link.key").read_text())
 
 
 @contextmanager

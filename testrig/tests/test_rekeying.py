@@ -2,12 +2,11 @@
 
 import signal
 import stat
-import tomllib
 from contextlib import ExitStack, contextmanager
 
 import pytest
 import serial
-from operating import attempt, ctl, edit, problem, status
+from operating import attempt, ctl, edit, key_file, problem, status
 
 from sspp_rig import binaries, frames
 from sspp_rig.daemon import Daemon
@@ -18,10 +17,6 @@ from sspp_rig.shared_line import Site, shared_line
 
 EXCHANGE = frames.small_exchange("dnp3")
 SECRET = bytes(range(100, 132)).hex()
-
-
-def key_file(unit):
-    return tomllib.loads(unit.config.with_name("link.key").read_text())
 
 
 @contextmanager

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::geteuid;
 use sspp_appliance::config::Problem;
+pub use sspp_appliance::config::folder_of;
 
 use super::SECRET_MODE;
 
@@ -49,10 +50,6 @@ impl Access {
         }
         file.set_permissions(Permissions::from_mode(self.mode))
     }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// The file that `path` leads to, which need not exist. `ssppd` owns its keys' folder, so root

@@ -9,7 +9,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{Problem, printable};
+use sspp_appliance::config::{Problem, folder_of, printable};
 use sspp_appliance::control::{Reply, Request};
 
 use crate::Outcome;
@@ -48,8 +48,7 @@ fn far_status(name: &str, arguments: &Arguments) -> Outcome {
 
 fn write_whole(path: &Path, text: &str) -> Result<(), Problem> {
     let write = || {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let mut staged = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+        let mut staged = tempfile::NamedTempFile::new_in(folder_of(path))?;
         // node_exporter runs as another user.
         staged.as_file().set_permissions(Permissions::from_mode(0o644))?;
         writeln!(staged, "{text}")?;
