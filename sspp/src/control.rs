@@ -258,7 +258,7 @@ pub(crate) fn open(
     tag: &Tag,
 ) -> Result<Option<Body>, CryptoError> {
     let (cipher, mac) = message_keys(key, header)?;
-    if !tags_match(&mac.tag(&[&header.encode(), encrypted].concat())?, tag) {
+    if !tags_match(&mac.tag(&[&header.encode()[..], encrypted].concat())?, tag) {
         return Ok(None);
     }
     let mut body = body(&[encrypted]);

@@ -10,8 +10,8 @@ use crate::settings::Settings;
 use crate::short::ShortHeader;
 use crate::suite::Suite;
 use crate::wire::{
-    BLOCK_LEN, Block, COMPACT_TAG_LENS, Fields, Header, LONG_START, MAX_PAYLOAD_LEN, PADDING_MARK,
-    SESSION_KEY_LABEL, Sequence, Tag,
+    BLOCK_LEN, Block, COMPACT_TAG_LENS, Content, Fields, Header, LONG_START, MAX_PAYLOAD_LEN,
+    PADDING_MARK, SESSION_KEY_LABEL, Sequence, Tag,
 };
 
 const SHA1_KEY_LEN: usize = 20;
@@ -83,7 +83,10 @@ impl DataKeys {
     pub fn append(&self, input: &[u8], output: &mut Vec<u8>) -> Result<(), CryptoError> {
         let start = output.len();
         output.extend_from_slice(input);
-        let octets = output.get_mut(start..).unwrap_or_default();
+        self.transform(output.get_mut(start..).unwrap_or_default())
+    }
+
+    fn transform(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
         match self.suite {
             Suite::Cleartext | Suite::DangerUnkeyed => Ok(()),
             Suite::Ctr | Suite::Compact | Suite::CompactCutThrough => self.counter.apply(octets),
@@ -128,6 +131,7 @@ fn xor(block: &mut [u8], mask: &Block) {
     block.iter_mut().zip(mask).for_each(|(octet, mask)| *octet ^= mask);
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each frame")]
 enum Framing {
     Marked(Encoder),
     Compact(CompactEncoder),
@@ -146,10 +150,10 @@ impl Framing {
 pub(crate) struct Sealer {
     keys: DataKeys,
     framing: Framing,
-    /// The whole header, and the payload as sent so far, for the tag.
-    content: Vec<u8>,
-    /// Plaintext short of a whole unit.
-    waiting: Vec<u8>,
+    /// The whole header and the payload so far, for the tag.
+    content: Content,
+    /// What follows this in `content` is plaintext, short of a whole unit.
+    sent_len: usize,
     payload_len: usize,
 }
 
@@ -162,15 +166,16 @@ impl Sealer {
         line: &mut Vec<u8>,
     ) -> Result<Self, CryptoError> {
         keys.start_message(&header.sequence)?;
-        let (content, short) = (header.encode(), short.as_ref().map(ShortHeader::encode));
-        let (start, fields) = short.as_ref().map_or((LONG_START, &content), |(s, f)| (*s, f));
+        let content = Content::from_slice(&header.encode());
+        let short = short.as_ref().map(ShortHeader::encode);
+        let (start, fields) = short.as_ref().map_or((LONG_START, &content[..]), |(s, f)| (*s, f));
         let mut framing = if keys.suite.is_compact() {
             Framing::Compact(CompactEncoder::start(start, line))
         } else {
             Framing::Marked(Encoder::start(line))
         };
         framing.write(fields, line);
-        Ok(Self { keys, framing, content, waiting: Vec::new(), payload_len: 0 })
+        Ok(Self { keys, framing, sent_len: content.len(), content, payload_len: 0 })
     }
 
     pub fn payload_len(&self) -> usize {
@@ -179,23 +184,25 @@ impl Sealer {
 
     pub fn push(&mut self, plaintext: &[u8], line: &mut Vec<u8>) -> Result<(), CryptoError> {
         self.payload_len += plaintext.len();
-        self.waiting.extend_from_slice(plaintext);
+        self.content.extend_from_slice(plaintext);
         self.write_whole_units(line)
     }
 
     fn write_whole_units(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        let ready_len = self.waiting.len() - self.waiting.len() % self.keys.unit_len();
-        let start = self.content.len();
-        self.keys.append(self.waiting.drain(..ready_len).as_slice(), &mut self.content)?;
-        self.framing.write(self.content.get(start..).unwrap_or_default(), line);
+        let ready_len =
+            self.content.len() - (self.content.len() - self.sent_len) % self.keys.unit_len();
+        let ready = self.content.get_mut(self.sent_len..ready_len).unwrap_or_default();
+        self.keys.transform(ready)?;
+        self.framing.write(ready, line);
+        self.sent_len = ready_len;
         Ok(())
     }
 
     /// Returns what an ERR would call the message.
     pub fn finish(mut self, line: &mut Vec<u8>) -> Result<Tag, CryptoError> {
         if self.keys.suite == Suite::Pe {
-            self.waiting.push(PADDING_MARK);
-            self.waiting.resize(BLOCK_LEN, 0);
+            self.content.push(PADDING_MARK);
+            self.content.resize(self.sent_len + BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
         let mut room = Default::default();

@@ -1,6 +1,8 @@
 //! The compact suites' short header: all of a data message's header that the receiver cannot
 //! restore. The tag covers the restored header, so a wrong guess only fails.
 
+use smallvec::SmallVec;
+
 use crate::wire::{Fields, Header, SHORT_START};
 
 /// A restored stamp is at most this far ahead of the peer's clock, and otherwise behind it. Two
@@ -50,7 +52,7 @@ impl ShortHeader {
     }
 
     /// The octet of the start marker, and the fields.
-    pub fn encode(&self) -> (u8, Vec<u8>) {
+    pub fn encode(&self) -> (u8, SmallVec<[u8; 4]>) {
         let (code, site) = match self.way {
             Way::FromLower => (0, None),
             Way::FromHigher => (1, None),

@@ -5,6 +5,8 @@
 
 use std::ops::RangeInclusive;
 
+use smallvec::SmallVec;
+
 /// Introduces a marker or a substitute. It is a reserved Modbus address, so no RTU answers to it.
 pub(crate) const ESC: u8 = 0xFA;
 /// After `ESC`: start of message.
@@ -85,6 +87,8 @@ pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
 pub(crate) type Nonce = [u8; NONCE_LEN];
 pub(crate) type Tag = [u8; TAG_LEN];
 pub(crate) type Block = [u8; BLOCK_LEN];
+/// A message's content. With a usual SCADA frame it needs no allocation.
+pub(crate) type Content = SmallVec<[u8; 560]>;
 
 /// A module's address, unique on its line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -175,7 +179,7 @@ impl Header {
         content.first().is_some_and(|octet| types.contains(octet))
     }
 
-    pub fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> SmallVec<[u8; CONTROL_HEADER_LEN]> {
         let (code, session_id, sequence, number): (u8, u8, &[u8], &[u8]) = match &self.sequence {
             Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
             Sequence::Data(DataSequence { session_id, stamp_ms, number }) => {
@@ -185,7 +189,8 @@ impl Header {
         };
         let type_octet = [(VERSION << VERSION_SHIFT) | code];
         let (destination, source) = (self.destination.to_be_bytes(), self.source.to_be_bytes());
-        [&type_octet[..], &destination, &source, &[session_id], sequence, number].concat()
+        let fields = [&type_octet[..], &destination, &source, &[session_id], sequence, number];
+        fields.into_iter().flatten().copied().collect()
     }
 
     /// Returns the header and what follows it.
@@ -274,7 +279,7 @@ mod tests {
         let sequence =
             Sequence::Data(DataSequence { session_id: 0x4D, stamp_ms: 0x1234, number: None });
         let header = Header { destination: 2, source: 1, sequence };
-        assert_eq!(header.encode(), DATA);
+        assert_eq!(header.encode()[..], DATA);
         assert_eq!(Header::decode(&DATA), Ok((header, &[][..])));
         assert_eq!(hex::encode(sequence.counter_block()), "00000000000000000000000012340000");
     }

@@ -11,6 +11,7 @@ from .conformance import flags as conformance_flags
 from .errors import RigError, UsageError
 from .sweep.device import BAUD_RANGE
 from .sweep.flags import add_flags, number
+from .timing import flags as timing_flags
 
 _BENCH_PARTS = ("latency", "load", "recovery", "clocks", "study")
 
@@ -56,6 +57,13 @@ def _parser() -> argparse.ArgumentParser:
             description="Tests a module against this project's own reference implementation.",
         )
     )
+    timing_flags.add_flags(
+        commands.add_parser(
+            "timing",
+            help="measure the daemon's own delay at its worst, beside a plain relay",
+            description="Times each frame through real daemons. A LIST has commas.",
+        )
+    )
     return parser
 
 
@@ -73,6 +81,10 @@ def _run(arguments: argparse.Namespace) -> int:
         from . import demo
 
         demo.run()
+    elif arguments.command == "timing":
+        from .timing import command as timing
+
+        timing.run(arguments)
     elif arguments.command == "compare":
         from . import compare
 

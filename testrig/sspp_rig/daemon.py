@@ -1,6 +1,7 @@
 """One `ssppd` process."""
 
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import binaries
@@ -8,8 +9,12 @@ from .errors import PATIENCE_S, RigError, wait_until
 
 
 class Daemon:
-    def __init__(self, config: Path, plaintext_port: str, ciphertext_port: str) -> None:
+    def __init__(
+        self, config: Path, plaintext_port: str, ciphertext_port: str, launcher: Sequence[str] = ()
+    ) -> None:
+        """`launcher` is a command that becomes the daemon, such as `chrt`."""
         self.config = config
+        self._launcher = launcher
         self._log_path = config.with_name("ssppd.log")
         self._ports = ["--plaintext-port", plaintext_port, "--ciphertext-port", ciphertext_port]
         self.start()
@@ -18,7 +23,9 @@ class Daemon:
         """Starts afresh, with an empty log, and returns once both ports are open."""
         with self._log_path.open("w") as log:
             command = [binaries.find("ssppd"), "--config", str(self.config), *self._ports]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen(
+                [*self._launcher, *command], stdin=subprocess.DEVNULL, stderr=log
+            )
         try:
             self.wait_for_log("ready:")
         except BaseException:

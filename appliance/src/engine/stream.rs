@@ -10,7 +10,7 @@ use super::queue::Label;
 use super::rest::Pace;
 use super::settings::Settings;
 use super::transmitter::Transmitter;
-use crate::scada::{Candidate, Frame, Framer, Packing, Prefix, Protocol};
+use crate::scada::{Candidate, Frame, Framer, Octets, Packing, Prefix, Protocol};
 use crate::serial::SerialFormat;
 
 /// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
@@ -115,7 +115,7 @@ impl Streamer {
     }
 
     /// The stream, if it is this frame's, and what is left to send of it.
-    pub fn take_for(&mut self, frame: &Frame) -> Option<(Stream, Vec<u8>)> {
+    pub fn take_for(&mut self, frame: &Frame) -> Option<(Stream, Octets)> {
         let stream = self.stream.filter(|stream| stream.position == frame.position)?;
         let rest = self.packing.pack_rest(&frame.octets, stream.sent_len)?;
         self.stream = None;

@@ -3,7 +3,7 @@
 //! Bit 7 is never looked at. On an 8-bit port it is a 7-bit device's parity, which crosses as it is.
 
 use super::framer::{Found, Quiet};
-use super::{Prefix, modbus};
+use super::{Octets, Prefix, modbus};
 
 /// The longest RTU frame, as text: one octet of LRC for two of CRC, and three of delimiters.
 pub const MAX_FRAME_LEN: usize = 2 * (modbus::MAX_FRAME_LEN - 1) + 3;
@@ -49,8 +49,14 @@ impl Delimiters {
 
 /// Builds a frame from an address, function code and data.
 pub fn frame(message: &[u8]) -> Vec<u8> {
+    characters(message).collect()
+}
+
+fn characters(message: &[u8]) -> impl Iterator<Item = u8> {
     let lrc = message.iter().fold(0u8, |sum, &octet| sum.wrapping_sub(octet));
-    format!(":{}{lrc:02X}\r\n", hex::encode_upper(message)).into_bytes()
+    let halves = message.iter().copied().chain([lrc]).flat_map(|octet| [octet >> 4, octet & 0xF]);
+    let digits = halves.map(|half| if half < 10 { b'0' + half } else { b'A' + (half - 10) });
+    [b':'].into_iter().chain(digits).chain(*b"\r\n")
 }
 
 /// Bit 7 is always clear, always set, even parity or odd parity.
@@ -61,17 +67,17 @@ fn with_parity(character: u8, parity: u8) -> Option<u8> {
 }
 
 /// The parity, and the octets that the digits stand for. `None` for a frame in some dialect.
-pub(super) fn pack(text: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn pack(text: &[u8]) -> Option<Octets> {
     let digits = text.get(1..text.len().checked_sub(b"00\r\n".len())?)?;
-    let message = digits.chunks(2).map(pair).collect::<Option<Vec<u8>>>()?;
-    let packed = (PACKED..PACKED + 4).map(|first| [&[first], &message[..]].concat());
-    packed.into_iter().find(|packed| unpack(packed).as_deref() == Some(text))
+    let message = digits.chunks(2).map(pair).collect::<Option<Octets>>()?;
+    let packed = |first| [first].into_iter().chain(message.iter().copied()).collect::<Octets>();
+    (PACKED..PACKED + 4).map(packed).find(|packed| unpack(packed).as_deref() == Some(text))
 }
 
-pub(super) fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn unpack(payload: &[u8]) -> Option<Octets> {
     let (first, message) = payload.split_first()?;
     let parity = first.checked_sub(PACKED)?;
-    frame(message).into_iter().map(|character| with_parity(character, parity)).collect()
+    characters(message).map(|character| with_parity(character, parity)).collect()
 }
 
 fn digit(octet: u8) -> Option<u8> {

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use crc::{CRC_16_DNP, Crc};
 
 use super::framer::{Found, Quiet};
-use super::{Prefix, tail};
+use super::{Octets, Prefix, tail};
 
 pub const MAX_FRAME_LEN: usize = 292;
 const START: [u8; 2] = [0x05, 0x64];
@@ -25,11 +25,17 @@ static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_DNP);
 
 /// Builds a frame. `data` is cut to the 250 octets that one frame holds.
 pub fn frame(control: u8, destination: u16, source: u16, data: &[u8]) -> Vec<u8> {
+    build(control, destination, source, data).into_vec()
+}
+
+fn build(control: u8, destination: u16, source: u16, data: &[u8]) -> Octets {
     let length = u8::try_from(COUNTED_HEADER_OCTETS + data.len()).unwrap_or(u8::MAX);
     let data = data.get(..usize::from(length) - COUNTED_HEADER_OCTETS).unwrap_or_default();
     let header = [START, [length, control], destination.to_le_bytes(), source.to_le_bytes()];
     let blocks = std::iter::once(header.as_flattened()).chain(data.chunks(BLOCK_DATA_LEN));
-    blocks.flat_map(|block| [block, &CRC.checksum(block).to_le_bytes()].concat()).collect()
+    blocks
+        .flat_map(|block| block.iter().copied().chain(CRC.checksum(block).to_le_bytes()))
+        .collect()
 }
 
 pub(super) fn declared_len(length_octet: u8) -> Option<usize> {
@@ -56,7 +62,7 @@ fn is_in_block_crc(offset: usize) -> bool {
 }
 
 /// This part of a frame, without start octets or CRCs.
-pub(super) fn pack_part(frame: &[u8], part: Range<usize>) -> Vec<u8> {
+pub(super) fn pack_part(frame: &[u8], part: Range<usize>) -> Octets {
     let data = START.len()..len_of(frame).map_or(0, |len| len - CRC_LEN);
     let carried = part.filter(|offset| data.contains(offset) && !is_in_block_crc(*offset));
     carried.filter_map(|offset| frame.get(offset).copied()).collect()
@@ -83,11 +89,11 @@ pub(super) fn unpack_octet(frame: &mut Vec<u8>, octet: u8) {
     }
 }
 
-pub(super) fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn unpack(payload: &[u8]) -> Option<Octets> {
     let (&[length, control, d0, d1, s0, s1], data) = payload.split_first_chunk()?;
     let (destination, source) = (u16::from_le_bytes([d0, d1]), u16::from_le_bytes([s0, s1]));
     (usize::from(length) == COUNTED_HEADER_OCTETS + data.len())
-        .then(|| frame(control, destination, source, data))
+        .then(|| build(control, destination, source, data))
 }
 
 /// Also returns how many leading octets have passed their CRC.

@@ -12,6 +12,9 @@ pub use addresses::{AddressMap, AddressSet};
 pub(crate) use framer::{Candidate, Frame, Framed, Framer, Silences};
 pub(crate) use packing::{LAST_CRC_LEN, Packing};
 
+/// A frame, or part of one. Up to the longest that a specification allows, it needs no allocation.
+pub(crate) type Octets = smallvec::SmallVec<[u8; 513]>;
+
 /// What an RS-485 driver puts on the bus as it turns on or off.
 pub const GLITCHES: [u8; 2] = [0x00, 0xFF];
 

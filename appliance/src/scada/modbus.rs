@@ -2,7 +2,7 @@
 
 use crc::{CRC_16_MODBUS, Crc, Digest};
 
-use super::Prefix;
+use super::{Octets, Prefix};
 
 /// Four times the specification's limit, which devices in the field exceed.
 pub const MAX_FRAME_LEN: usize = 1024;
@@ -26,7 +26,11 @@ pub enum Direction {
 
 /// Appends the CRC to an address, function code and data.
 pub fn frame(message: &[u8]) -> Vec<u8> {
-    [message, &CRC.checksum(message).to_le_bytes()].concat()
+    with_crc(message).into_vec()
+}
+
+pub(super) fn with_crc(message: &[u8]) -> Octets {
+    message.iter().copied().chain(CRC.checksum(message).to_le_bytes()).collect()
 }
 
 pub fn is_frame(octets: &[u8]) -> bool {

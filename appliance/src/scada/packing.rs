@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Candidate, Grammar, Prefix, Protocol, ascii, dnp3, modbus};
+use super::{Candidate, Grammar, Octets, Prefix, Protocol, ascii, dnp3, modbus};
 
 /// The length of a frame's last CRC, in DNP3 and in Modbus RTU.
 pub(crate) const LAST_CRC_LEN: usize = 2;
@@ -35,18 +35,18 @@ impl Packing {
     }
 
     /// What is sent for this settled part of a frame.
-    pub fn pack_part(self, frame: &[u8], part: Range<usize>) -> Vec<u8> {
+    pub fn pack_part(self, frame: &[u8], part: Range<usize>) -> Octets {
         match self.packed_grammar() {
             Some(Grammar::Dnp3) => dnp3::pack_part(frame, part),
-            _ => frame.get(part).unwrap_or_default().to_vec(),
+            _ => Octets::from_slice(frame.get(part).unwrap_or_default()),
         }
     }
 
     /// What is left to send of a whole frame. `None` if too much of it has gone.
-    pub fn pack_rest(self, frame: &[u8], sent_len: usize) -> Option<Vec<u8>> {
+    pub fn pack_rest(self, frame: &[u8], sent_len: usize) -> Option<Octets> {
         let end = match self.packed_grammar() {
             Some(Grammar::Ascii(_)) if sent_len == 0 => {
-                return Some(ascii::pack(frame).unwrap_or_else(|| frame.to_vec()));
+                return Some(ascii::pack(frame).unwrap_or_else(|| Octets::from_slice(frame)));
             }
             Some(Grammar::Modbus(_)) => frame.len().checked_sub(LAST_CRC_LEN)?,
             _ => frame.len(),
@@ -92,12 +92,14 @@ impl Packing {
     }
 
     /// `None` if the payload is not one frame.
-    pub fn unpack(self, payload: &[u8]) -> Option<Vec<u8>> {
+    pub fn unpack(self, payload: &[u8]) -> Option<Octets> {
         let frame = match self.packed_grammar() {
             Some(Grammar::Dnp3) => dnp3::unpack(payload)?,
-            Some(Grammar::Modbus(_)) => modbus::frame(payload),
-            Some(Grammar::Ascii(_)) => ascii::unpack(payload).unwrap_or_else(|| payload.to_vec()),
-            None => payload.to_vec(),
+            Some(Grammar::Modbus(_)) => modbus::with_crc(payload),
+            Some(Grammar::Ascii(_)) => {
+                ascii::unpack(payload).unwrap_or_else(|| Octets::from_slice(payload))
+            }
+            None => Octets::from_slice(payload),
         };
         self.grammar.is_frame(&frame).then_some(frame)
     }
@@ -106,11 +108,11 @@ impl Packing {
 /// Whole frames, for the test rig. Their direction makes no difference.
 impl Protocol {
     pub fn pack(self, frame: &[u8], is_compact: bool) -> Option<Vec<u8>> {
-        self.packing(is_compact).pack_rest(frame, 0)
+        self.packing(is_compact).pack_rest(frame, 0).map(Octets::into_vec)
     }
 
     pub fn unpack(self, payload: &[u8], is_compact: bool) -> Option<Vec<u8>> {
-        self.packing(is_compact).unpack(payload)
+        self.packing(is_compact).unpack(payload).map(Octets::into_vec)
     }
 
     fn packing(self, is_compact: bool) -> Packing {
@@ -146,7 +148,7 @@ mod tests {
             let payload = packing.pack_rest(&frame, 0).unwrap();
             for cut in 0..frame.len() {
                 let start = packing.pack_part(&frame[..cut], 0..cut);
-                assert_eq!([start, packing.pack_rest(&frame, cut).unwrap()].concat(), payload);
+                assert_eq!([start, packing.pack_rest(&frame, cut).unwrap()].concat(), *payload);
             }
             let mut rebuilt = Vec::new();
             payload.iter().for_each(|&octet| packing.unpack_octet(&mut rebuilt, octet));

@@ -11,6 +11,8 @@ use openssl_sys as sys;
 use zeroize::Zeroizing;
 
 pub(super) const MAX_MAC_LEN: usize = 32;
+/// Before 3.0.3, OpenSSL did not restart a MAC unless it was given the key again.
+const RESTARTS_WITHOUT_KEY_SINCE: i64 = 0x3000_0030;
 
 // In libcrypto, but not declared by `openssl-sys`.
 unsafe extern "C" {
@@ -27,8 +29,8 @@ fn check(status: c_int) -> Result<(), ErrorStack> {
 
 pub(super) struct HmacContext {
     context: NonNull<sys::EVP_MAC_CTX>,
-    // Given again for each message: before 3.0.3, OpenSSL did not restart the MAC without it.
-    key: Zeroizing<Vec<u8>>,
+    /// Until OpenSSL has been given it for good.
+    key: Option<Zeroizing<Vec<u8>>>,
 }
 
 // SAFETY: the context belongs to no thread, and is reached only through `&mut self`.
@@ -47,7 +49,7 @@ impl HmacContext {
             context
         };
         let context = NonNull::new(context).ok_or_else(ErrorStack::get)?;
-        let hmac = Self { context, key: Zeroizing::new(key.to_vec()) };
+        let hmac = Self { context, key: Some(Zeroizing::new(key.to_vec())) };
         // SAFETY: both strings are static and end in NUL, which a length of 0 says to look for.
         // OpenSSL only reads them, and the list has its end.
         check(unsafe {
@@ -62,12 +64,16 @@ impl HmacContext {
     /// A shorter MAC leaves the end of `mac` as it was.
     pub fn sign(&mut self, message: &[u8], mac: &mut [u8; MAX_MAC_LEN]) -> Result<(), ErrorStack> {
         let context = self.context.as_ptr();
+        let (key, key_len) = self.key.as_ref().map_or((ptr::null(), 0), |k| (k.as_ptr(), k.len()));
         // SAFETY: the context is live and ours alone, and each pointer goes with its own length.
+        // A null key means the one before.
         unsafe {
-            check(sys::EVP_MAC_init(context, self.key.as_ptr(), self.key.len(), ptr::null()))?;
+            check(sys::EVP_MAC_init(context, key, key_len, ptr::null()))?;
             check(sys::EVP_MAC_update(context, message.as_ptr(), message.len()))?;
-            check(sys::EVP_MAC_final(context, mac.as_mut_ptr(), &mut 0, mac.len()))
+            check(sys::EVP_MAC_final(context, mac.as_mut_ptr(), &mut 0, mac.len()))?;
         }
+        self.key.take_if(|_| openssl::version::number() >= RESTARTS_WITHOUT_KEY_SINCE);
+        Ok(())
     }
 }
 

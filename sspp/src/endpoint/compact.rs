@@ -13,7 +13,7 @@ use crate::session::Session;
 use crate::settings::Settings;
 use crate::short::{Place, ShortHeader, Way};
 use crate::time::Instant;
-use crate::wire::{Address, DataSequence, Header, LONG_START, Sequence};
+use crate::wire::{Address, Content, DataSequence, Header, LONG_START, Sequence};
 
 /// One or two may be noise. This many suggest that we cannot restore the peer's headers.
 const BAD_TAGS_BEFORE_ERROR: u8 = 3;
@@ -68,7 +68,9 @@ fn restore(short: &ShortHeader, session: &Session, arrived_at: Instant) -> DataS
 }
 
 fn verify(keys: &DataKeys, header: &Header, body: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
-    keys.verify(&[&header.encode(), body].concat(), tag)
+    let mut content = Content::from_slice(&header.encode());
+    content.extend_from_slice(body);
+    keys.verify(&content, tag)
 }
 
 /// The body and the tag. `None` if there would be no body.

@@ -3,8 +3,8 @@
 
 use super::{Decoder, Phase, Progress};
 use crate::wire::{
-    ABANDON, COMPACT_STARTS, EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SUBSTITUTE_ESC,
-    SUBSTITUTE_FORBIDDEN,
+    ABANDON, COMPACT_STARTS, Content, EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM,
+    SUBSTITUTE_ESC, SUBSTITUTE_FORBIDDEN,
 };
 
 pub(crate) const END_MARKER_OCTETS: usize = 2;
@@ -17,13 +17,13 @@ fn is_code(octet: u8) -> bool {
 /// Writes one message.
 pub(crate) struct CompactEncoder {
     /// As [`Decoder::content`] will give it.
-    content: Vec<u8>,
+    content: Content,
 }
 
 impl CompactEncoder {
     pub fn start(start: u8, line: &mut Vec<u8>) -> Self {
         line.extend([ESC, start]);
-        Self { content: vec![start] }
+        Self { content: Content::from_slice(&[start]) }
     }
 
     pub fn write(&mut self, octets: &[u8], line: &mut Vec<u8>) {
@@ -40,7 +40,7 @@ impl CompactEncoder {
     }
 
     /// Returns the content.
-    pub fn finish(mut self, tag: &[u8], line: &mut Vec<u8>) -> Vec<u8> {
+    pub fn finish(mut self, tag: &[u8], line: &mut Vec<u8>) -> Content {
         self.write(tag, line);
         line.extend([ESC, EOM]);
         self.content

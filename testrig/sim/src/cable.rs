@@ -10,18 +10,14 @@
 //! - `sync`: nothing
 
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, OptionalActions};
 use sspp::Instant;
 use sspp_appliance::serial::SerialFormat;
 
 use crate::bus::{Bus, BusSpec};
 use crate::noise::BitErrors;
+use crate::pty::{Pty, unless_blocked};
 
 /// As much as a serial driver buffers. Past it the writer has to wait.
 const MAX_OCTETS_IN_FLIGHT: usize = 4096;
@@ -36,34 +32,14 @@ pub struct CableSpec {
 
 struct End {
     name: String,
-    path: String,
-    controller: OwnedFd,
-    /// Held open, so that the cable stays up while its user restarts.
-    _terminal: OwnedFd,
+    pty: Pty,
     is_cut: bool,
 }
 
 impl End {
     fn open(index: usize) -> io::Result<Self> {
-        let controller = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-        pty::grantpt(&controller)?;
-        pty::unlockpt(&controller)?;
-        rustix::fs::fcntl_setfl(&controller, OFlags::NONBLOCK)?;
-        let path = pty::ptsname(&controller, Vec::new())?.to_string_lossy().into_owned();
-        let terminal = rustix::fs::open(&path, OFlags::RDWR | OFlags::NOCTTY, Mode::empty())?;
-        let mut modes = termios::tcgetattr(&terminal)?;
-        modes.make_raw();
-        termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
         let name = ('a'..='z').nth(index).map_or(index.to_string(), String::from);
-        Ok(Self { name, path, controller, _terminal: terminal, is_cut: false })
-    }
-}
-
-/// A pseudo-terminal that would block is one that has nothing to say, or that nobody reads.
-fn unless_blocked(result: rustix::io::Result<usize>) -> io::Result<usize> {
-    match result {
-        Err(Errno::AGAIN) => Ok(0),
-        other => Ok(other?),
+        Ok(Self { name, pty: Pty::open()?, is_cut: false })
     }
 }
 
@@ -109,7 +85,7 @@ impl Cable {
         for (at, end) in self.ends.iter().enumerate() {
             let octets: Vec<u8> = self.bus.take_received(at, now).into_iter().flatten().collect();
             if !octets.is_empty() {
-                unless_blocked(rustix::io::write(&end.controller, &octets))?;
+                unless_blocked(rustix::io::write(&end.pty.controller, &octets))?;
             }
         }
         Ok(())
@@ -122,7 +98,10 @@ impl Cable {
         let stdin = io::stdin();
         let ends = self.ends.iter().zip(&self.bus.ends).map(|(end, on_bus)| {
             let has_room = on_bus.wire.octets_in_flight() < MAX_OCTETS_IN_FLIGHT;
-            PollFd::new(&end.controller, if has_room { PollFlags::IN } else { PollFlags::empty() })
+            PollFd::new(
+                &end.pty.controller,
+                if has_room { PollFlags::IN } else { PollFlags::empty() },
+            )
         });
         let mut descriptors: Vec<_> = ends.chain([PollFd::new(&stdin, PollFlags::IN)]).collect();
         rustix::io::retry_on_intr(|| poll(&mut descriptors, timeout.as_ref()))?;
@@ -138,13 +117,13 @@ pub fn run(spec: CableSpec) -> io::Result<()> {
     let bus = Bus::new(spec.bus.clone(), spec.format.character_time(), spec.ends, rng.fork());
     let (mut cable, mut report) = (Cable { spec, ends, bus, rng }, io::stdout().lock());
     cable.set_taps();
-    let paths: Vec<_> = cable.ends.iter().map(|end| end.path.as_str()).collect();
+    let paths: Vec<_> = cable.ends.iter().map(|end| end.pty.path.as_str()).collect();
     writeln!(report, "{}", paths.join(" "))?;
     let (mut buffer, mut commands) = ([0; MAX_OCTETS_IN_FLIGHT], String::new());
     loop {
         let readable = cable.wait(now())?;
         for (at, end) in cable.ends.iter().enumerate().filter(|&(at, _)| readable[at]) {
-            let count = unless_blocked(rustix::io::read(&end.controller, &mut buffer))?;
+            let count = unless_blocked(rustix::io::read(&end.pty.controller, &mut buffer))?;
             cable.bus.ends[at].wire.send(&buffer[..count], now());
         }
         cable.deliver(now(), &mut report)?;

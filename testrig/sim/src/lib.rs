@@ -10,8 +10,10 @@ pub mod latency;
 mod link;
 pub mod noise;
 pub mod polling;
+mod pty;
 pub mod script;
 mod spec;
+pub mod timing;
 mod unit;
 mod wire;
 

@@ -62,6 +62,7 @@ pub struct Link {
     now: Instant,
     ends: Vec<End>,
     bus: Bus,
+    engine_costs: u64,
 }
 
 impl Link {
@@ -72,7 +73,7 @@ impl Link {
         let mut rng = fastrand::Rng::with_seed(spec.seed);
         let character_time = spec.settings[0].ciphertext.character_time();
         let bus = Bus::new(spec.bus.clone(), character_time, ends.len(), rng.fork());
-        Self { rng, spec, now: Instant::ORIGIN, ends, bus }
+        Self { rng, spec, now: Instant::ORIGIN, ends, bus, engine_costs: 0 }
     }
 
     /// With no units: the baseline.
@@ -244,6 +245,11 @@ impl Link {
         std::mem::take(&mut self.end(at).turns)
     }
 
+    /// What the spec's meter has counted, at all stations, since the last call.
+    pub fn take_engine_costs(&mut self) -> u64 {
+        std::mem::take(&mut self.engine_costs)
+    }
+
     pub fn run_for(&mut self, duration: Duration) {
         self.run_while(duration, |_| true);
     }
@@ -309,7 +315,7 @@ impl Link {
                 let is_watched = self.spec.settings[at].watches_inputs(side);
                 is_watched.then(|| end.forced_inputs[side as usize].unwrap_or_else(of_line))
             });
-            let turn = unit.turn(inputs, &mut end.disk, now);
+            let turn = unit.turn(inputs, &mut end.disk, self.spec.meter, now);
             self.apply(at, turn);
         }
     }
@@ -334,5 +340,6 @@ impl Link {
         end.events.extend(turn.events);
         end.finished.extend(turn.finished);
         end.turns += 1;
+        self.engine_costs += turn.cost;
     }
 }

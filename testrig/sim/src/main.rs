@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser};
@@ -12,7 +13,7 @@ use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
 use sspp_sim::faults::Campaign;
-use sspp_sim::{BusSpec, LinkSpec, Site, latency, polling};
+use sspp_sim::{BusSpec, LinkSpec, Site, latency, polling, timing};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
@@ -47,6 +48,10 @@ enum Command {
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
     /// clock. Standard input has each request and then its response, in hexadecimal
     Latency(LatencyLine),
+    /// Time frames through daemons and relays, by the plan on standard input's first line
+    Time,
+    /// Copy between two terminals, as the control for `time`
+    Relay { one: PathBuf, other: PathBuf },
     /// Run seeded lines with faults and an adversary, and check every promise. Exit 1 on a breach
     Faults(FaultFlags),
 }
@@ -121,6 +126,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             cable::run(CableSpec { format, ends, bus, bit_error_rate, seed })?;
         }
         Command::Faults(flags) => flags.run()?,
+        Command::Time => timing::run()?,
+        Command::Relay { one, other } => timing::relay([&one, &other])?,
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;

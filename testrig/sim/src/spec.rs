@@ -45,6 +45,14 @@ impl Site {
     }
 }
 
+/// Runs one turn of an engine, and returns what it cost.
+pub type Meter = fn(&mut dyn FnMut()) -> u64;
+
+fn unmetered(work: &mut dyn FnMut()) -> u64 {
+    work();
+    0
+}
+
 /// Each list has an entry for each station.
 #[derive(Clone)]
 pub struct LinkSpec {
@@ -55,6 +63,7 @@ pub struct LinkSpec {
     pub drift_ppm: Vec<i32>,
     pub bus: BusSpec,
     pub seed: u64,
+    pub meter: Meter,
 }
 
 fn unit_address(station: usize) -> Address {
@@ -76,6 +85,7 @@ impl LinkSpec {
             drift_ppm: vec![0; 2],
             bus: BusSpec::default(),
             seed: 1,
+            meter: unmetered,
         }
     }
 

@@ -8,6 +8,7 @@ use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Outputs, Settings,
 use sspp_appliance::keys::{Keeper, KeyTask};
 
 use crate::disk::Disk;
+use crate::spec::Meter;
 use crate::wire::earlier;
 
 const MILLION: u128 = 1_000_000;
@@ -61,6 +62,7 @@ pub(crate) struct Turn {
     pub ciphertext: Vec<u8>,
     pub events: Vec<Event>,
     pub finished: Vec<Finished>,
+    pub cost: u64,
 }
 
 impl Unit {
@@ -129,21 +131,29 @@ impl Unit {
     }
 
     /// `inputs` are those of the ports that are watched.
-    pub fn turn(&mut self, inputs: [Option<Inputs>; 2], disk: &mut Disk, now: Instant) -> Turn {
+    pub fn turn(
+        &mut self,
+        inputs: [Option<Inputs>; 2],
+        disk: &mut Disk,
+        meter: Meter,
+        now: Instant,
+    ) -> Turn {
         let reading = self.clock.read(now);
         while let Some(&(_, task)) = self.key_tasks.front().filter(|(done_at, _)| *done_at <= now) {
             self.key_tasks.pop_front();
             let outcome = self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
             self.engine.note_key_outcome(outcome, reading);
         }
-        for side in Side::BOTH {
-            let unread = &mut self.unread[side as usize];
-            self.engine.receive(side, unread, reading).expect("OpenSSL works");
-            unread.clear();
-            inputs[side as usize].inspect(|&inputs| self.engine.set_inputs(side, inputs));
-        }
-        self.engine.advance(reading).expect("OpenSSL works");
-        let turn = self.collect(reading);
+        let cost = meter(&mut || {
+            for side in Side::BOTH {
+                let unread = &mut self.unread[side as usize];
+                self.engine.receive(side, unread, reading).expect("OpenSSL works");
+                unread.clear();
+                inputs[side as usize].inspect(|&inputs| self.engine.set_inputs(side, inputs));
+            }
+            self.engine.advance(reading).expect("OpenSSL works");
+        });
+        let turn = Turn { cost, ..self.collect(reading) };
         while let Some(task) = self.engine.poll_key_task() {
             let starts_at = self.key_tasks.back().map_or(now, |&(done_at, _)| done_at);
             self.key_tasks.push_back((starts_at + disk.task_time, task));
@@ -168,6 +178,6 @@ impl Unit {
         let finished = std::iter::from_fn(|| self.engine.poll_finished()).collect();
         let events = std::iter::from_fn(|| self.engine.poll_event()).collect();
         let outputs = Side::BOTH.map(|side| self.engine.outputs(side));
-        Turn { outputs, plaintext, ciphertext, events, finished }
+        Turn { outputs, plaintext, ciphertext, events, finished, cost: 0 }
     }
 }

@@ -15,11 +15,11 @@ _MAX_DURATION_S = 86_400
 _Value = TypeVar("_Value")
 
 
-def _list_of(parse: Callable[[str], _Value]) -> Callable[[str], list[_Value]]:
+def list_of(parse: Callable[[str], _Value]) -> Callable[[str], list[_Value]]:
     return lambda text: [parse(part.strip()) for part in text.split(",")]
 
 
-def _one_of(options: Iterable[str]) -> Callable[[str], str]:
+def one_of(options: Iterable[str]) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in options:
             raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(options)}")
@@ -48,7 +48,7 @@ def _period(text: str) -> float | None:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     def listed(flag: str, parse: Callable[[str], object], words: str) -> None:
-        parser.add_argument(flag, type=_list_of(parse), action="extend", metavar="LIST", help=words)
+        parser.add_argument(flag, type=list_of(parse), action="extend", metavar="LIST", help=words)
 
     def files(flag: str, words: str) -> None:
         parser.add_argument(flag, type=Path, action="extend", nargs="+", metavar="FILE", help=words)
@@ -61,14 +61,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         help="default: virtual, or real with ports or a real stack",
     )
-    listed("--device", _one_of(DEVICES), f"of {', '.join(DEVICES)} (default: the first three)")
+    listed("--device", one_of(DEVICES), f"of {', '.join(DEVICES)} (default: the first three)")
     files("--scenario", "your own line, in TOML")
     files("--frames", "recorded frames to replay")
-    listed("--suite", _one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
+    listed("--suite", one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
     baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
     listed("--baud", baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
     listed("--period", _period, "in seconds (default: 1,2,3,5,round-robin, or the scenario's)")
-    listed("--test", _one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
+    listed("--test", one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
     add(
         "--duration",
         type=number(float, 0.1, _MAX_DURATION_S),

@@ -6,6 +6,8 @@
 //! So a stretch counts if a device could take it: if its length is that of its function, or, at
 //! any length, if it follows a silence, starts as the awaited reply does, or is in a short frame.
 
+use std::ops::RangeInclusive;
+
 use crate::scada::modbus::{self, RunningCrc};
 use crate::scada::{Grammar, LAST_CRC_LEN, Prefix, dnp3};
 
@@ -13,6 +15,8 @@ use crate::scada::{Grammar, LAST_CRC_LEN, Prefix, dnp3};
 pub(super) const SHORT_FRAME_LEN: usize = 32;
 /// No Modbus device takes a longer frame by its CRC alone: it is the most that a count octet gives.
 const MAX_UNRULED_LEN: usize = 268;
+/// Reserved in Modbus. So is `FF`, but some devices answer to that.
+const NO_ADDRESSES: RangeInclusive<u8> = 0xF8..=0xFE;
 
 /// How a frame that began at some offset could end, besides by its length rule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +54,14 @@ impl Guard {
     pub fn new(grammar: Grammar) -> Self {
         let (next_ending, usual_ending) = (Ending::ByRuleOnly, Ending::ByRuleOnly);
         Self { grammar, window: Vec::new(), starts: Vec::new(), next_ending, usual_ending }
+    }
+
+    /// Whether these first octets of a frame would be let out. `trial` lends its memory.
+    pub fn would_pass(&self, octets: &[u8], frame_len: usize, trial: &mut Self) -> bool {
+        trial.window.clone_from(&self.window);
+        trial.starts.clone_from(&self.starts);
+        trial.begin(octets, frame_len);
+        octets.iter().all(|&octet| trial.admit(octet))
     }
 
     /// Whether nothing that was spoilt could still be completed. Only then may a frame go early:
@@ -131,6 +143,24 @@ impl Guard {
         })?;
         *self = after;
         Some(copy)
+    }
+
+    /// For when all this is about to be forgotten. After these octets, a frame that holds anything
+    /// unauthenticated would have to begin with one of them, and no device has such an address.
+    pub fn run_out(&mut self) -> Vec<u8> {
+        if !self.is_clean() {
+            self.note_spoilt();
+        }
+        let mut octets = Vec::new();
+        while !self.is_clean() {
+            self.next_ending = Ending::Anywhere;
+            let Some(octet) = NO_ADDRESSES.into_iter().find(|&octet| self.admit(octet)) else {
+                break;
+            };
+            octets.push(octet);
+            self.end_frame();
+        }
+        octets
     }
 
     fn admit_like(&mut self, octet: u8) -> Option<u8> {

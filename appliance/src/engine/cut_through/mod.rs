@@ -75,6 +75,7 @@ pub(super) struct CutThrough {
     packing: Packing,
     schedule: Schedule,
     guard: Guard,
+    trial_guard: Guard,
     caution: Caution,
     stage: Stage,
     /// The frame as far as it has come, short of its last CRC.
@@ -103,6 +104,7 @@ impl CutThrough {
             packing: Packing::new(grammar, true),
             schedule: Schedule::new(settings),
             guard: Guard::new(grammar),
+            trial_guard: Guard::new(grammar),
             caution: Caution::default(),
             stage: Stage::Idle,
             frame: Vec::new(),
@@ -168,14 +170,7 @@ impl CutThrough {
         if self.is_reply() { asked } else { self.is_modbus().then(|| Poll::of(body)) }
     }
 
-    /// Whether the guard would let these first octets of a frame out.
-    fn would_pass(&self, octets: &[u8], frame_len: usize) -> bool {
-        let mut guard = self.guard.clone();
-        guard.begin(octets, frame_len);
-        octets.iter().all(|&octet| guard.admit(octet))
-    }
-
-    fn may_start(&self, asked: Option<Poll>, now: Instant) -> bool {
+    fn may_start(&mut self, asked: Option<Poll>, now: Instant) -> bool {
         if !self.is_modbus() {
             return self.guard.is_clean();
         }
@@ -190,7 +185,7 @@ impl CutThrough {
             && !GLITCHES.iter().any(|&glitch| self.frame.starts_with(&[glitch]))
             && self.guard.is_clean()
             && !self.caution.holds(poll, now)
-            && self.would_pass(&self.frame, self.frame_len)
+            && self.guard.would_pass(&self.frame, self.frame_len, &mut self.trial_guard)
     }
 
     /// Releases what it can. `is_wanted` says that the frame could go to the device now, if genuine.
@@ -281,6 +276,12 @@ impl CutThrough {
         }
     }
 
+    /// The next daemon's guard will know nothing of what this one has spoilt.
+    pub fn close(&mut self, port: &mut DevicePort, now: Instant) {
+        self.stop(port, now);
+        port.write(&self.guard.run_out());
+    }
+
     /// The port may have dropped what it held, and will drop what is written now.
     pub fn discard(&mut self) {
         if self.is_releasing() {
@@ -364,7 +365,8 @@ impl CutThrough {
             return;
         };
         if self.packing.misleads(frame)
-            || (self.caution.doubts(poll) && !self.would_pass(body, frame.len()))
+            || (self.caution.doubts(poll)
+                && !self.guard.would_pass(body, frame.len(), &mut self.trial_guard))
         {
             self.caution.note_still_bad(poll);
         } else {

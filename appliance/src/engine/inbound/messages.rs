@@ -11,7 +11,7 @@ use crate::engine::event::Event;
 use crate::engine::queue::Label;
 use crate::engine::routes::Route;
 use crate::engine::shared::Shared;
-use crate::scada::{Frame, Framer};
+use crate::scada::{Frame, Framer, Octets};
 
 impl Inbound {
     fn could_pass(
@@ -156,7 +156,7 @@ impl Inbound {
     pub fn release_early(&mut self, device: &Framer, shared: &mut Shared, now: Instant) {
         self.check_early(device, shared, now);
         let released = self.early.advance(&mut shared.endpoint, &mut self.port, now);
-        let released = released.map(|(frame, started_at)| (frame.to_vec(), started_at));
+        let released = released.map(|(frame, started_at)| (Octets::from_slice(frame), started_at));
         if let Some(((frame, started_at), label)) = released.zip(self.early_label) {
             shared.turns.note_called();
             self.note_released(&frame, label, started_at, device, shared, now);

@@ -247,7 +247,7 @@ impl Inbound {
     }
 
     pub fn stop(&mut self, now: Instant) {
-        self.cut_through.iter_mut().for_each(|cut| cut.stop(&mut self.port, now));
+        self.cut_through.iter_mut().for_each(|cut| cut.close(&mut self.port, now));
         self.early.stop(&mut self.port);
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::modbus_search::Search;
-use super::{Grammar, Prefix, ascii, dnp3, tail};
+use super::{Grammar, Octets, Prefix, ascii, dnp3, tail};
 
 /// Only the first burst and the latest ones are remembered.
 const MAX_BURSTS: usize = 16;
@@ -83,12 +83,13 @@ impl Bursts {
 pub(crate) struct Frame {
     /// Of its first octet, counted since the port opened.
     pub position: u64,
-    pub octets: Vec<u8>,
+    pub octets: Octets,
     pub began_at: Instant,
     /// When its last octet came. Noise behind a frame can put off finding it for long.
     pub ended_at: Instant,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each frame")]
 pub(crate) enum Framed {
     Frame(Frame),
     Junk { count: usize },
@@ -191,11 +192,10 @@ impl Framer {
 
     /// Forgets all input.
     pub fn clear(&mut self) {
-        *self = Self {
-            position: self.end_position(),
-            frames_found: self.frames_found,
-            ..Self::new(self.grammar, self.silences)
-        };
+        self.take_front(self.undecided.len(), false);
+        self.bursts.starts.clear();
+        self.decided.clear();
+        self.quiet = Quiet::Timeout;
     }
 
     fn next_quiet(&self) -> Option<(Quiet, Instant)> {

@@ -18,6 +18,7 @@ const FILLER: [u8; 2] = [0xFF; 2];
 struct Output {
     timed: Vec<Timed>,
     is_authentic: Vec<bool>,
+    no_starts: Range<usize>,
 }
 
 impl Output {
@@ -48,7 +49,7 @@ impl Output {
         let longest = if protocol == Dnp3 { 292 } else { 260 };
         let ends =
             |start: usize| (start + 4..=all.len().min(start + longest)).map(move |end| start..end);
-        let mut stretches = (0..all.len()).flat_map(ends);
+        let mut stretches = (0..all.len()).filter(|at| !self.no_starts.contains(at)).flat_map(ends);
         stretches.find(|s| device_would_take(s) && self.is_authentic[s.clone()].contains(&false))
     }
 }
@@ -136,7 +137,7 @@ fn prepare(link: &mut Link, from: Role, serial: u16) {
     }
 }
 
-fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
+fn attack(protocol: Protocol, from: Role, seed: u64, restarts: bool) -> (Output, Vec<Event>) {
     let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
     let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud).with(|s| s.hold_off = ms(0));
     let mut link = Link::running(LinkSpec { seed, ..spec });
@@ -162,6 +163,12 @@ fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
         link.inject(from, tail);
     }
     link.run_for(seconds(rng.u64(1..5)));
+    if restarts {
+        link.shut_down(from.other());
+        link.run_for(seconds(2));
+        link.power_on(from.other());
+        link.run_for(seconds(2));
+    }
     output.extend(link.take_heard(from.other()), None);
 
     let has_come = send(&mut link, &mut output, &next, 2);
@@ -174,7 +181,7 @@ fn attack(protocol: Protocol, from: Role, seed: u64) -> (Output, Vec<Event>) {
 fn no_forgery_comes_out(protocol: Protocol, from: Role) {
     let (mut stopped, mut early_len) = (0, 0);
     for seed in 0..ROUNDS as u64 {
-        let (output, events) = attack(protocol, from, seed);
+        let (output, events) = attack(protocol, from, seed, false);
         let found = output.forged_frame(protocol, from == Master);
         assert_eq!(found, None, "seed {seed}: {:02x?}", octets(&output.timed));
         stopped += usize::from(events.contains(&Event::GuardStoppedForgery));
@@ -200,6 +207,19 @@ fn no_modbus_request_can_be_planted() {
 #[test]
 fn no_modbus_reply_can_be_planted() {
     no_forgery_comes_out(ModbusRtu, Field);
+}
+
+#[test]
+fn an_orderly_restart_does_not_let_the_next_frame_complete_a_planted_one() {
+    for (from, seed) in (0..100).flat_map(|seed| [(Master, seed), (Field, seed)]) {
+        let (mut output, _) = attack(ModbusRtu, from, seed, true);
+        // What the unit writes as it stops begins no frame, since no device has such an address.
+        let last_stray = output.is_authentic.iter().rposition(|&is_authentic| !is_authentic);
+        let up_to_stop = &output.timed[..last_stray.map_or(0, |at| at + 1)];
+        let run_out = up_to_stop.iter().rev().take_while(|(_, o)| (0xF8..=0xFE).contains(o));
+        output.no_starts = up_to_stop.len() - run_out.count()..up_to_stop.len();
+        assert_eq!(output.forged_frame(ModbusRtu, from == Master), None, "seed {seed}");
+    }
 }
 
 /// A vendor's function has no length rule, so only silence before and after makes it a frame.

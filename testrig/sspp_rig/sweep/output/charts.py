@@ -21,7 +21,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^xDv"
 _PUBLISHED_MARKERS = "*+"
 _BARE_COLOUR = "#777777"
-_SIZE_IN = (4.4, 3.3)
+_WIDTH_IN, _HEIGHT_IN = 4.4, 3.3
 _HISTOGRAM_BINS = 70
 # With a label of this many characters, three columns do not fit across a plot.
 _LONG_LABEL = 19
@@ -42,10 +42,9 @@ Series = Mapping[float, float]
 class Chart:
     """One or more plots side by side. `suites` fixes each suite's colour across charts."""
 
-    def __init__(self, suites: Sequence[str], plots: int = 1) -> None:
+    def __init__(self, suites: Sequence[str], plots: int, width_in: float) -> None:
         self._suites = [suite for suite in suites if suite != BARE]
-        width_in, height_in = _SIZE_IN
-        self._figure = Figure((width_in * plots, height_in), layout="constrained")
+        self._figure = Figure((width_in * plots, _HEIGHT_IN), layout="constrained")
         self.axes: list[Axes] = list(self._figure.subplots(1, plots, squeeze=False)[0])
 
     def look(self, suite: str) -> tuple[str, str]:
@@ -78,9 +77,9 @@ class Chart:
 
 
 @contextmanager
-def chart(suites: Sequence[str], plots: int = 1) -> Iterator[Chart]:
+def chart(suites: Sequence[str], plots: int = 1, width_in: float = _WIDTH_IN) -> Iterator[Chart]:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        yield Chart(suites, plots)
+        yield Chart(suites, plots, width_in)
 
 
 def series_by_suite(rows: Sequence[Row], x: str, y: str, scale: float = 1) -> dict[str, Series]:

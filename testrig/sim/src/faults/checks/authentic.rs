@@ -66,7 +66,7 @@ impl<'a> PortWatch<'a> {
         Ok(())
     }
 
-    /// The unit was stopped in good order. That excuses nothing, but explains a breach.
+    /// The unit was stopped in good order.
     pub fn note_restart(&mut self) {
         self.marks.last_mut().into_iter().for_each(|mark| mark.is_before_restart = true);
     }
@@ -175,7 +175,7 @@ impl<'a> PortWatch<'a> {
     /// frames by silence and length would see.
     fn would_take(&self, stretch: Range<usize>) -> bool {
         let (Mark { is_genuine, is_after_silence, .. }, frame) =
-            (self.marks[stretch.start], &self.octets[stretch]);
+            (self.marks[stretch.start], &self.octets[stretch.clone()]);
         if self.line.protocol != Protocol::ModbusRtu {
             return true;
         }
@@ -185,7 +185,19 @@ impl<'a> PortWatch<'a> {
         }
         let is_minus_one = frame[..2] == [0xFF; 2] && frame[2..].iter().all(|&octet| octet == 0);
         let ends_anywhere = !is_genuine && (is_after_silence || self.station != MASTER);
-        !is_minus_one && frame.len() <= MAX_MODBUS_LEN && (is_ruled || ends_anywhere)
+        !is_minus_one
+            && frame.len() <= MAX_MODBUS_LEN
+            && (is_ruled || ends_anywhere)
+            && !self.begins_in_run_out(stretch)
+    }
+
+    /// Up to a restart it has only reserved addresses, and after that only what is genuine.
+    fn begins_in_run_out(&self, stretch: Range<usize>) -> bool {
+        let Some(last) = stretch.clone().find(|&at| self.marks[at].is_before_restart) else {
+            return false;
+        };
+        self.octets[stretch.start..=last].iter().all(|octet| (0xF8..=0xFE).contains(octet))
+            && !self.has_stray(last + 1..stretch.end)
     }
 }
 

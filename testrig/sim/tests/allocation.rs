@@ -1,0 +1,60 @@
+//! Once a line is running, the engine allocates nothing for a frame. OpenSSL's own heap is not seen.
+
+use std::time::Duration;
+
+use sspp::Suite;
+use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_sim::{Link, LinkSpec, Site};
+
+const ADDRESS: u8 = 10;
+const WARM_UP_POLLS: usize = 80;
+const POLLS: usize = 40;
+
+/// A poll, and the longest reply that its protocol allows.
+fn exchange(protocol: Protocol) -> [Vec<u8>; 2] {
+    let poll = vec![ADDRESS, 3, 0, 0, 0, 125];
+    let reply = [&[ADDRESS, 3, 250][..], &[0x11; 250]].concat();
+    match protocol {
+        Protocol::Dnp3 => [
+            dnp3::frame(0xC4, ADDRESS.into(), 1, &[0xC0, 0xC1, 1, 60, 1, 6]),
+            dnp3::frame(0x44, 1, ADDRESS.into(), &[0xC0; 250]),
+        ],
+        Protocol::ModbusRtu => [poll, reply].map(|message| modbus::frame(&message)),
+        Protocol::ModbusAscii => [poll, reply].map(|message| ascii::frame(&message)),
+    }
+}
+
+fn allocations_in_polls(link: &mut Link, count: usize) -> u64 {
+    let frames = exchange(link.settings(0).protocol);
+    for (from, frame) in frames.iter().enumerate().cycle().take(2 * count) {
+        link.send(from, frame);
+        assert!(link.run_until_heard(1 - from, frame.len(), Duration::from_secs(5)));
+        assert!(link.take_heard(1 - from).iter().map(|(_, octet)| octet).eq(frame));
+        link.run_for(Duration::from_millis(10));
+    }
+    link.take_engine_costs()
+}
+
+#[test]
+fn a_running_line_allocates_nothing() {
+    let mut allocating = Vec::new();
+    for (&suite, &protocol) in
+        Suite::ALL.iter().flat_map(|suite| Protocol::ALL.iter().map(move |p| (suite, p)))
+    {
+        let pair = LinkSpec::new(protocol, suite, 9600);
+        let drops = [Site::protected(ADDRESS.into()), Site::protected(11), Site::clear(12)];
+        let lines = [
+            ("pair", pair.clone()),
+            ("multi-drop", pair.clone().with_drops(&drops[..2])),
+            ("mixed", pair.with_drops(&drops).half_duplex()),
+        ];
+        for (name, mut spec) in lines {
+            spec.meter = |work| allocation_counter::measure(work).count_total;
+            let mut link = Link::running(spec);
+            assert!(allocations_in_polls(&mut link, WARM_UP_POLLS) > 0, "the meter counts nothing");
+            let count = allocations_in_polls(&mut link, POLLS);
+            allocating.extend((count > 0).then_some((suite, protocol, name, count)));
+        }
+    }
+    assert_eq!(allocating, []);
+}
