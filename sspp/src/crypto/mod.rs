@@ -4,14 +4,14 @@ mod evp_mac;
 #[cfg(test)]
 mod published_answers;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
 use openssl::derive::Deriver;
 use openssl::error::ErrorStack;
-use openssl::hash::MessageDigest;
 use openssl::md::Md;
+use openssl::md_ctx::MdCtx;
 use openssl::pkey::{Id, PKey, Private};
 use openssl::pkey_ctx::PkeyCtx;
 use zeroize::Zeroizing;
@@ -105,7 +105,10 @@ impl Aes {
                 AesMode::EncryptBlocks => context.encrypt_init(ecb, key, None)?,
                 AesMode::DecryptBlocks => context.decrypt_init(ecb, key, None)?,
             }
-            context.set_padding(false);
+            // CTR has none, and OpenSSL would set this again at the start of each message.
+            if !matches!(mode, AesMode::Ctr) {
+                context.set_padding(false);
+            }
             Ok(context)
         });
         context.map(Self)
@@ -160,18 +163,34 @@ impl Hmac {
     }
 }
 
-fn short_digest(digest: MessageDigest, message: &[u8]) -> Result<Tag, CryptoError> {
-    let digest = checked(|| openssl::hash::hash(digest, message))?;
+/// Looking the algorithm up for each message would cost more than the digest.
+fn short_digest(
+    (name, fetched): (&str, &OnceLock<Md>),
+    message: &[u8],
+) -> Result<Tag, CryptoError> {
+    let mut digest = [0; MAX_MAC_LEN];
+    checked(|| {
+        let algorithm = match fetched.get() {
+            Some(algorithm) => algorithm,
+            None => Md::fetch(None, name, None).map(|new| fetched.get_or_init(|| new))?,
+        };
+        let mut context = MdCtx::new()?;
+        context.digest_init(algorithm)?;
+        context.digest_update(message)?;
+        context.digest_final(&mut digest)
+    })?;
     digest.first_chunk().copied().ok_or_else(|| CryptoError::new("a digest was too short"))
 }
 
 pub(crate) fn unkeyed_tag(message: &[u8]) -> Result<Tag, CryptoError> {
-    short_digest(MessageDigest::sha1(), message)
+    static SHA1: OnceLock<Md> = OnceLock::new();
+    short_digest(("SHA1", &SHA1), message)
 }
 
 /// What an ERR calls a compact message.
 pub(crate) fn fingerprint(message: &[u8]) -> Result<Tag, CryptoError> {
-    short_digest(MessageDigest::sha256(), message)
+    static SHA256: OnceLock<Md> = OnceLock::new();
+    short_digest(("SHA256", &SHA256), message)
 }
 
 /// Compares in constant time.

@@ -172,7 +172,7 @@ impl Endpoint {
         };
         // A group's members keep one floor for its broadcasts and all their own sessions.
         let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
-        let floor_at = floor_at.max(floor_at.and(peer.left_earlier_session_at(now)));
+        let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
         let Some(session) = peer.sending_session(now) else { return Ok(false) };
         let number = session.is_numbered.then_some(number);
         let stamp_ms = match number.filter(|_| settings.suite.is_compact()) {
