@@ -5,6 +5,7 @@ use zeroize::Zeroizing;
 use crate::crypto::{
     Aes, AesMode, CryptoError, Hmac, fingerprint, hkdf_sha256, tags_match, unkeyed_tag,
 };
+use crate::group::Group;
 use crate::link::{CompactEncoder, Encoder};
 use crate::settings::Settings;
 use crate::short::ShortHeader;
@@ -198,15 +199,23 @@ impl Sealer {
         Ok(())
     }
 
-    /// Returns what an ERR would call the message.
-    pub fn finish(mut self, line: &mut Vec<u8>) -> Result<Tag, CryptoError> {
+    /// Returns what an ERR would call the message. A broadcast comes with its group.
+    pub fn finish(mut self, group: Option<&Group>, line: &mut Vec<u8>) -> Result<Tag, CryptoError> {
         if self.keys.suite == Suite::Pe {
             self.content.push(PADDING_MARK);
             self.content.resize(self.sent_len + BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
-        let mut room = Default::default();
-        let tag = self.keys.tag(&self.content, &mut room)?;
+        let (mut room, tag_len) = (Default::default(), self.keys.tag_len);
+        let proof = group.map_or(Ok(None), |group| group.prove(&self.content, tag_len))?;
+        let tag = match &proof {
+            Some(proof) => {
+                let (front, tag) = proof.split_at(proof.len().saturating_sub(tag_len));
+                self.framing.write(front, line);
+                tag
+            }
+            None => self.keys.tag(&self.content, &mut room)?,
+        };
         match self.framing {
             Framing::Marked(encoder) => {
                 encoder.finish(tag, line);

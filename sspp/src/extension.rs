@@ -3,10 +3,12 @@
 use zeroize::Zeroizing;
 
 use crate::control::Body;
+use crate::crypto::ecdsa::{POINT_LEN, VerifyingKey};
 use crate::group::Grant;
+use crate::proof::Credential;
 use crate::wire::{
-    EXTENSION_FEATURES, EXTENSION_GROUP, FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS,
-    FEATURE_NUMBERS, Fields,
+    EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
+    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, Fields,
 };
 
 /// The most that they add to one handshake.
@@ -27,7 +29,8 @@ pub(crate) struct Extensions {
 impl Extensions {
     pub fn append_to(&self, fields: &Body) -> Body {
         // Room for all of it, so that growing leaves no copy of a key behind.
-        let mut body = Zeroizing::new(Vec::with_capacity(fields.len() + 3 + GROUP_OCTETS));
+        let room = fields.len() + FEATURES_OCTETS + GROUP_OCTETS + POINT_LEN;
+        let mut body = Zeroizing::new(Vec::with_capacity(room));
         body.extend_from_slice(fields);
         let features = (u8::from(self.numbers) * FEATURE_NUMBERS)
             | (u8::from(self.data_follows) * FEATURE_DATA_FOLLOWS)
@@ -35,10 +38,17 @@ impl Extensions {
         if features != 0 {
             body.extend([EXTENSION_FEATURES, 1, features]);
         }
-        if let Some(Grant { id, epoch_ms, secret }) = &self.grant {
+        if let Some(Grant { id, epoch_ms, secret, credential }) = &self.grant {
+            let (kind, slot, key): (u8, &[u8], &[u8]) = match credential {
+                None => (EXTENSION_GROUP, &[], &[]),
+                Some(Credential::Slot { index, key }) => {
+                    (EXTENSION_PER_SITE_GROUP, std::slice::from_ref(index), &**key)
+                }
+                Some(Credential::PublicKey(key)) => (EXTENSION_SIGNED_GROUP, &[], &key.point),
+            };
             let [_, _, epoch @ ..] = epoch_ms.to_be_bytes();
-            body.extend([EXTENSION_GROUP, GROUP_OCTETS as u8 - 2, *id]);
-            body.extend(epoch.iter().chain(secret.iter()));
+            body.extend([kind, (GROUP_OCTETS - 2 + slot.len() + key.len()) as u8, *id]);
+            body.extend([&epoch[..], &**secret, slot, key].into_iter().flatten());
         }
         body
     }
@@ -54,7 +64,9 @@ impl Extensions {
                     extensions.data_follows = features & FEATURE_DATA_FOLLOWS != 0;
                     extensions.beg_required = features & FEATURE_BEG_REQUIRED != 0;
                 }
-                EXTENSION_GROUP => extensions.grant = grant(&mut value),
+                EXTENSION_GROUP | EXTENSION_PER_SITE_GROUP | EXTENSION_SIGNED_GROUP => {
+                    extensions.grant = grant(kind, &mut value);
+                }
                 _ => {}
             }
         }
@@ -69,8 +81,16 @@ fn next<'a>(fields: &mut Fields<'a>) -> Option<(u8, Fields<'a>)> {
     Some((kind, Fields(value)))
 }
 
-fn grant(value: &mut Fields) -> Option<Grant> {
+fn grant(kind: u8, value: &mut Fields) -> Option<Grant> {
     let id = value.u8().filter(|&id| id != 0)?;
     let epoch_ms = value.array::<6>()?.iter().fold(0, |sum, &octet| (sum << 8) | u64::from(octet));
-    Some(Grant { id, epoch_ms, secret: value.secret().ok()? })
+    let secret = value.secret().ok()?;
+    let credential = match kind {
+        EXTENSION_PER_SITE_GROUP => {
+            Some(Credential::Slot { index: value.u8()?, key: value.secret().ok()? })
+        }
+        EXTENSION_SIGNED_GROUP => Some(Credential::PublicKey(VerifyingKey::new(value.array()?)?)),
+        _ => None,
+    };
+    Some(Grant { id, epoch_ms, secret, credential })
 }

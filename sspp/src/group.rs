@@ -1,4 +1,4 @@
-//! Broadcast under a key that one sender and all its peers hold.
+//! Broadcast under a key that one sender and all its peers hold, with or without a proof.
 //!
 //! A broadcast is stamped by the sender's group clock. Each member is told what that clock read at
 //! the sender's epoch for their own session, and so can judge a broadcast as a message of that
@@ -10,6 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::crypto::{AesMode, CryptoError, Random, random_array};
 use crate::data::DataKeys;
+use crate::proof::{BroadcastProof, Credential, Holder, Prover};
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, SHARE_LEN, Sequence};
@@ -22,7 +23,7 @@ pub(crate) type Secret = Zeroizing<[u8; SHARE_LEN]>;
 pub enum GroupRole {
     /// It makes the group's key, and gives it to each peer in their handshake.
     Sender,
-    /// It accepts a key, and then broadcasts, from a peer. Any member could forge them.
+    /// It accepts a key, and then broadcasts, from a peer.
     Member,
 }
 
@@ -32,6 +33,7 @@ pub(crate) struct Grant {
     /// The group clock at the sender's epoch for the session.
     pub epoch_ms: u64,
     pub secret: Secret,
+    pub credential: Option<Credential>,
 }
 
 impl Grant {
@@ -71,18 +73,49 @@ fn clock_ms(now: Instant) -> u64 {
 pub(crate) struct Group {
     id: u8,
     secret: Secret,
+    prover: Option<Prover>,
     last_clock_ms: u64,
+    /// A former member knows its keys, so it is to be renewed before its next use.
+    pub is_void: bool,
 }
 
 impl Group {
-    pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
-        let ([id], mut secret) = (random_array(random)?, Secret::default());
+    /// In place of the one `before`, if there was one.
+    pub fn new(
+        kind: BroadcastProof,
+        before: Option<&Self>,
+        random: &mut dyn Random,
+    ) -> Result<Self, CryptoError> {
+        let ([drawn], mut secret) = (random_array(random)?, Secret::default());
         random.fill(&mut *secret)?;
-        Ok(Self { id: id.max(1), secret, last_clock_ms: 0 })
+        // A member of an old group must see that a broadcast is not its own, and raise no alarm.
+        let id = before.map_or(drawn, |before| before.id.wrapping_add(1)).max(1);
+        let last_clock_ms = before.map_or(0, |before| before.last_clock_ms);
+        Ok(Self { id, secret, prover: Prover::new(kind, random)?, last_clock_ms, is_void: false })
     }
 
-    pub fn grant(&self, session_epoch: Instant) -> Grant {
-        Grant { id: self.id, epoch_ms: clock_ms(session_epoch), secret: self.secret.clone() }
+    /// `None` if the group is full.
+    pub fn grant(
+        &mut self,
+        holder: Holder,
+        session_epoch: Instant,
+        random: &mut dyn Random,
+    ) -> Result<Option<Grant>, CryptoError> {
+        let credential = match &mut self.prover {
+            None => None,
+            Some(prover) => match prover.credential(holder, random)? {
+                None => return Ok(None),
+                given => given,
+            },
+        };
+        let (id, epoch_ms, secret) = (self.id, clock_ms(session_epoch), self.secret.clone());
+        Ok(Some(Grant { id, epoch_ms, secret, credential }))
+    }
+
+    /// For the latest broadcast. `None` if the suite's tag will do.
+    pub fn prove(&self, content: &[u8], tag_len: usize) -> Result<Option<Vec<u8>>, CryptoError> {
+        let salt = period_salt(self.last_clock_ms, self.last_clock_ms as u32);
+        self.prover.as_ref().map(|prover| prover.prove(salt, content, tag_len)).transpose()
     }
 
     /// When the latest broadcast began.

@@ -23,6 +23,7 @@ mod link;
 #[doc(hidden)]
 pub mod orders;
 mod peer;
+mod proof;
 mod rate;
 mod replay;
 mod session;
@@ -38,6 +39,7 @@ pub use endpoint::{Endpoint, Received};
 pub use event::{Event, Mismatch, Refusal};
 pub use group::GroupRole;
 pub use key::{KEY_LEN, LongTermKey, PresharedKey};
+pub use proof::BroadcastProof;
 pub use rate::RateLimit;
 pub use settings::Settings;
 pub use short::Place;

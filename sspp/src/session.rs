@@ -11,6 +11,7 @@ use crate::data::DataKeys;
 use crate::ephemeral::Exchanged;
 use crate::extension::Extensions;
 use crate::group::{Grant, GroupRole, Membership, Secret};
+use crate::proof::BroadcastProof;
 use crate::replay::ReplayGuard;
 use crate::settings::Settings;
 use crate::suite::Suite;
@@ -123,6 +124,8 @@ impl Session {
     /// Takes a grant that came in the handshake message with this stamp.
     pub fn join(&mut self, grant: Option<Grant>, joined_ms: u32, settings: &Settings) {
         let grant = grant.filter(|_| settings.group_role == Some(GroupRole::Member));
+        let needs_proof = settings.broadcast_proof != BroadcastProof::GroupKey;
+        let grant = grant.filter(|grant| grant.credential.is_some() || !needs_proof);
         self.membership =
             grant.map(|grant| Membership { grant: grant.masked(&self.group_mask), joined_ms });
     }
@@ -150,7 +153,7 @@ impl Session {
         Some(self.last_stamp_ms)
     }
 
-    /// The same as `admit`, but any member can make a broadcast. So it does not move our estimate
+    /// The same as `admit`, but a member may have made the broadcast. So it does not move our estimate
     /// of the peer's clock, start a rekey, or take a stamp that the peer has yet to reach.
     pub fn admit_broadcast(
         &mut self,

@@ -6,6 +6,7 @@ use crate::control::{ACK_OVERHEAD_OCTETS, BEG_LINE_OCTETS, OPN_OVERHEAD_OCTETS, 
 use crate::extension::{FEATURES_OCTETS, GROUP_OCTETS};
 use crate::group::GroupRole;
 use crate::orders::OrderRole;
+use crate::proof::BroadcastProof;
 use crate::short::Place;
 use crate::suite::Suite;
 use crate::wire::{Address, COMPACT_TAG_LENS, MAX_LIFETIME_S, MIN_LIFETIME_S, TAG_LEN};
@@ -30,6 +31,8 @@ pub struct Settings {
     pub numbers_payloads: bool,
     /// This module's part in broadcasts, if it has one.
     pub group_role: Option<GroupRole>,
+    /// How a sender authenticates its broadcasts, and the least that a member accepts.
+    pub broadcast_proof: BroadcastProof,
     /// Compact suites only: where this module stands on its line.
     pub place: Place,
     /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
@@ -57,6 +60,7 @@ impl Settings {
             max_delay: Duration::from_secs(3),
             numbers_payloads: false,
             group_role: None,
+            broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
             compact_tag_len: *COMPACT_TAG_LENS.start(),
             order_role: None,
@@ -65,7 +69,8 @@ impl Settings {
 
     /// The time that the three messages of a handshake take on the line, before escaping.
     pub fn handshake_time(&self) -> Duration {
-        let group = usize::from(self.group_role.is_some()) * GROUP_OCTETS;
+        let grant = GROUP_OCTETS + self.broadcast_proof.credential_octets();
+        let group = usize::from(self.group_role.is_some()) * grant;
         let features = usize::from(self.numbers_payloads || group > 0) * FEATURES_OCTETS;
         self.line_time(
             self.opn_line_octets() + self.ack_line_octets() + BEG_LINE_OCTETS + features + group,

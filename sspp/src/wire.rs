@@ -73,6 +73,8 @@ pub(crate) const MAX_LIFETIME_S: u32 = 86_400;
 
 pub(crate) const EXTENSION_FEATURES: u8 = 1;
 pub(crate) const EXTENSION_GROUP: u8 = 2;
+pub(crate) const EXTENSION_PER_SITE_GROUP: u8 = 3;
+pub(crate) const EXTENSION_SIGNED_GROUP: u8 = 4;
 pub(crate) const FEATURE_NUMBERS: u8 = 0x01;
 pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
@@ -82,6 +84,7 @@ pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
 pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";
 pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
+pub(crate) const BROADCAST_LABEL: &[u8] = b"SSPP1 broadcast";
 
 /// The random sequence number of a message on the static session.
 pub(crate) type Nonce = [u8; NONCE_LEN];

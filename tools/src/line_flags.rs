@@ -39,8 +39,8 @@ pub struct LineFlags {
 }
 
 impl LineFlags {
-    /// Applies the config reader's rules to these flags on top of `settings`.
-    pub fn check(&self, mut settings: Settings) -> Result<(), Problem> {
+    /// Sets these flags in `settings`, under the config reader's rules.
+    pub fn apply(&self, settings: &mut Settings) -> Result<(), Problem> {
         settings.duplex = self.duplex.unwrap_or(settings.duplex);
         settings.dial_up = self.dial_up.unwrap_or(settings.dial_up);
         settings.ciphertext_wiring = Wiring {
@@ -52,8 +52,7 @@ impl LineFlags {
             senses_carrier: self.carrier_sense,
             ..Wiring::PLAIN
         };
-        let checked =
-            check_wiring(&settings.ciphertext_wiring).and_then(|()| check_line(&settings));
+        let checked = check_wiring(&settings.ciphertext_wiring).and_then(|()| check_line(settings));
         checked.map_err(|(name, Problem { cause, fix })| {
             Problem::new(format!("--{}: {cause}", name.replace('_', "-")), fix)
         })

@@ -1,10 +1,11 @@
 //! The flags that describe a link, and the config that they make.
 
 use std::error::Error;
+use std::time::Duration;
 
 use clap::error::ErrorKind;
 use sspp::{Address, Suite};
-use sspp_appliance::config::{Problem, value};
+use sspp_appliance::config::{MAX_DELAY_RANGE_MS, Problem, check_max_delay, value};
 use sspp_appliance::engine::{Delivery, Role, Settings};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
@@ -43,6 +44,10 @@ pub struct Link {
     /// The length of a compact suite's MAC, 8 to 16 [default: 8]
     #[arg(long, value_name = "N")]
     tag_bytes: Option<String>,
+    /// How late a frame may be, and the longest that a broadcast may hold the line [default: 3000]
+    #[arg(long, value_name = "MS")]
+    #[arg(value_parser = |text: &str| value::number(text, MAX_DELAY_RANGE_MS))]
+    max_delay_ms: Option<u64>,
     /// Accept that with 3-unkeyed anyone on the line can forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
@@ -57,16 +62,21 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn check(&self) -> Result<(), Box<dyn Error>> {
+    /// Returns the settings that the flags give, with no peers to speak of.
+    pub fn check(&self) -> Result<Settings, Box<dyn Error>> {
         let (plaintext, ciphertext) = (self.plaintext_format()?, self.ciphertext_format());
         self.check_risks()?;
-        self.tag_len()?;
         // No rule for a line looks at the addresses.
         let address = Address::new(MASTER_ADDRESS).ok_or("the master's address is reserved")?;
         let Self { protocol, suite, .. } = *self;
-        let settings =
+        let mut settings =
             Settings::new(Role::Master, protocol, suite, (address, address), plaintext, ciphertext);
-        Ok(self.line.check(settings)?)
+        let session = &mut settings.session;
+        session.compact_tag_len = self.tag_len()?.unwrap_or(session.compact_tag_len);
+        session.max_delay = self.max_delay_ms.map_or(session.max_delay, Duration::from_millis);
+        check_max_delay(&settings).map_err(|problem| invalid_value("--max-delay-ms", &problem))?;
+        self.line.apply(&mut settings)?;
+        Ok(settings)
     }
 
     fn check_risks(&self) -> Result<(), Problem> {
@@ -132,7 +142,12 @@ impl Link {
             &line_framing,
         );
         let tag_len = self.tag_len().ok().flatten();
-        let session = tag_len.map(|len| format!("\n[session]\ntag_bytes = {len}\n"));
+        let session = [
+            tag_len.map(|len| format!("tag_bytes = {len}\n")),
+            self.max_delay_ms.map(|ms| format!("max_delay_ms = {ms}\n")),
+        ];
+        let session = session.into_iter().flatten().reduce(|one, other| one + &other);
+        let session = session.map(|settings| format!("\n[session]\n{settings}"));
         let text = LinkText {
             protocol: self.protocol,
             suite: self.suite,

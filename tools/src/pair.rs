@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use sspp_appliance::config::printable;
-use sspp_appliance::engine::{Role, Topology};
+use sspp_appliance::engine::{Broadcast, Role, Topology};
 
 use crate::Outcome;
 use crate::files::{self, NewFile};
@@ -30,7 +30,7 @@ pub struct Arguments {
 }
 
 fn broadcast_modes() -> PossibleValuesParser {
-    PossibleValuesParser::new(["off", "group", "per-site", "signed"])
+    PossibleValuesParser::new(Broadcast::ALL.iter().map(|mode| mode.name()))
 }
 
 fn address(role: Role) -> u16 {

@@ -1,5 +1,6 @@
 //! A unit's config file and its key file. `docs/configuration.md` lists the settings.
 
+mod broadcast;
 mod document;
 mod error;
 pub mod key_file;
@@ -16,6 +17,7 @@ use sspp::{Address, Suite};
 use crate::engine::{Settings, Side};
 use crate::keys::KeyRecord;
 use crate::scada::ascii::Delimiters;
+pub use broadcast::check_broadcast;
 use document::{Document, Section};
 pub use document::{MAX_FILE_BYTES, read_text};
 pub use error::{Origin, Problem, SetupError, printable, quoted};
@@ -42,7 +44,7 @@ const TOP_SETTINGS: &[&str] = &[
     "clear",
 ];
 const LIFETIME_RANGE_S: RangeInclusive<u64> = 10..=86_400;
-const MAX_DELAY_RANGE_MS: RangeInclusive<u64> = 1000..=60_000;
+pub const MAX_DELAY_RANGE_MS: RangeInclusive<u64> = 1000..=60_000;
 const HOLD_OFF_RANGE_MS: RangeInclusive<u64> = 0..=30_000;
 const QUIET_RANGE_S: RangeInclusive<u64> = 1..=7 * DAY_S;
 const KEY_AGE_RANGE_DAYS: RangeInclusive<u64> = 1..=36_500;
@@ -122,6 +124,10 @@ impl Config {
         read_modbus(&modbus, &mut settings)?;
         read_alarms(&alarms, &mut settings)?;
         let peers = peers::read(&top, &mut settings)?;
+        if settings.is_multi_drop_master() {
+            check_broadcast(&settings, settings.peers.len())
+                .map_err(|problem| top.origin("broadcast").error(problem))?;
+        }
 
         let folder = path.parent().unwrap_or(Path::new(""));
         let load_key = |peer: &Section| {
@@ -186,18 +192,23 @@ fn milliseconds(
     section.get(key, |text| value::number(text, range).map(Duration::from_millis))
 }
 
-fn read_session(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
-    let shortest_s = settings.min_session_lifetime().as_secs() + 1;
+pub fn check_max_delay(settings: &Settings) -> Result<(), Problem> {
     let framing_delay = settings.max_framing_delay();
-    let session = &mut settings.session;
-    session.max_delay =
-        milliseconds(section, "max_delay_ms", MAX_DELAY_RANGE_MS)?.unwrap_or(session.max_delay);
-    if session.max_delay <= framing_delay {
-        return Err(section.origin("max_delay_ms").error(Problem::new(
+    if settings.session.max_delay <= framing_delay {
+        return Err(Problem::new(
             "some frames would expire before their end was seen",
             format!("use more than {}, or a shorter frame_pause_ms", framing_delay.as_millis()),
-        )));
+        ));
     }
+    Ok(())
+}
+
+fn read_session(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
+    let shortest_s = settings.min_session_lifetime().as_secs() + 1;
+    let max_delay = milliseconds(section, "max_delay_ms", MAX_DELAY_RANGE_MS)?;
+    settings.session.max_delay = max_delay.unwrap_or(settings.session.max_delay);
+    check_max_delay(settings).map_err(|problem| section.origin("max_delay_ms").error(problem))?;
+    let session = &mut settings.session;
     let lifetime = section.get("lifetime_s", |text| {
         let lifetime_s = value::number(text, LIFETIME_RANGE_S)?;
         if lifetime_s < shortest_s {

@@ -51,6 +51,9 @@ pub struct Status {
     pub protocol: String,
     pub suite: String,
     pub broadcast: String,
+    /// Since a site was cut off. A daemon from before an upgrade does not give it.
+    #[serde(default)]
+    pub sites_awaiting_broadcast_key: usize,
     pub uptime_s: u64,
     /// The first thing that is wrong.
     pub problem: Option<Finding>,
@@ -141,6 +144,7 @@ impl Status {
             protocol: settings.protocol.name().into(),
             suite: settings.session.suite.to_string(),
             broadcast: settings.broadcast.name().into(),
+            sites_awaiting_broadcast_key: health.sites_awaiting_group,
             reload_refusal: None,
             uptime_s: health.uptime.as_secs(),
             problem_site: problem_site.map(|site| site.site.clone()),

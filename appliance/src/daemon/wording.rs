@@ -59,9 +59,7 @@ fn describe_engine(event: Event) -> (Level, String) {
             (Warn, "the line seems to carry 7 data bits; set its modems and converters to 8")
         }
         Event::NoRoute => (Warn, "dropped a frame for a SCADA address that no site has"),
-        Event::BroadcastOff => {
-            (Warn, "dropped a broadcast: set broadcast = \"group\" to carry them")
-        }
+        Event::BroadcastOff => (Warn, "dropped a broadcast: the setting `broadcast` is off"),
         Event::SiteSilent(peer) => {
             return (
                 Warn,
@@ -187,7 +185,9 @@ fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
         }
         Refusal::WrongAddress => (Warn, "a message that is not from our peer to us"),
         Refusal::UnknownSession => (Info, "a message on a session that we do not have"),
-        Refusal::UnknownGroup => (Warn, "a broadcast: this unit has no group key for it yet"),
+        Refusal::UnknownGroup => {
+            (Warn, "a broadcast: this unit has no key for it yet, or takes none of that mode")
+        }
         Refusal::WrongRole => (Error, "an order or report from a unit that may not give one"),
         Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
         _ => (Warn, "a message"),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sspp::BroadcastProof;
+
 use sspp::orders::OrderRole;
 
 /// An enum whose values have names in configs and on command lines.
@@ -50,7 +52,18 @@ choices! {
 
 choices! {
     /// How a broadcast is authenticated on a multi-drop line.
-    Broadcast { Off = "off", Group = "group" }
+    Broadcast { Off = "off", Group = "group", PerSite = "per-site", Signed = "signed" }
+}
+
+impl Broadcast {
+    pub fn proof(self) -> Option<BroadcastProof> {
+        match self {
+            Self::Off => None,
+            Self::Group => Some(BroadcastProof::GroupKey),
+            Self::PerSite => Some(BroadcastProof::PerSite),
+            Self::Signed => Some(BroadcastProof::Signature),
+        }
+    }
 }
 
 choices! {
@@ -114,7 +127,7 @@ impl Wiring {
     };
 
     /// The most that keying adds to a burst.
-    pub(super) fn keying_time(&self) -> Duration {
+    pub(crate) fn keying_time(&self) -> Duration {
         self.rts_lead + self.cts_timeout.unwrap_or_default() + self.rts_tail
     }
 }

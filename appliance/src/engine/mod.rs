@@ -15,6 +15,7 @@ mod health;
 mod inbound;
 mod intake;
 mod keyer;
+mod lengths;
 mod line_settings;
 mod orders;
 mod outbound;
@@ -332,7 +333,7 @@ impl Engine {
             };
             if !is_others_traffic {
                 self.shared.health.note_event(event, source, now);
-                self.shared.orders.note_event(event, now);
+                self.shared.orders.note_event(event, &mut self.shared.endpoint, now);
                 self.shared.events.push(Event::Protocol(event));
             }
         }

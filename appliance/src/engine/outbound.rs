@@ -6,19 +6,16 @@ use sspp::{Control, CryptoError, Instant};
 
 use super::event::{Event, Side};
 use super::intake::Intake;
+use super::lengths::Lengths;
 use super::line_settings::Topology;
 use super::queue::{FrameQueue, Label};
 use super::routes::Route;
-use super::settings::{MESSAGE_OVERHEAD_OCTETS, Settings};
+use super::settings::Settings;
 use super::shared::Shared;
 use super::stream::Streamer;
 use super::transmitter::Transmitter;
 use super::turns::{Burst, Cargo, Next, Situation};
 use crate::scada::{Frame, Framed, Framer, Packing, modbus};
-
-/// Generous lengths on the line, for the cap on key-down time.
-const CONTROL_OCTETS: usize = 128;
-const ESCAPE_DIVISOR: usize = 32;
 
 pub(super) struct Outbound {
     pub line: Transmitter,
@@ -28,6 +25,7 @@ pub(super) struct Outbound {
     /// Drops with no unit need silence between one burst and the next.
     burst_gap: Duration,
     packing: Packing,
+    lengths: Lengths,
     intake: Intake,
     queue: FrameQueue,
     streamer: Streamer,
@@ -50,6 +48,7 @@ impl Outbound {
             handshake_time: settings.session.handshake_time(),
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
             packing: settings.packing_from(settings.role),
+            lengths: Lengths::new(settings),
             intake: Intake::new(settings),
             queue: FrameQueue::new(Side::Ciphertext, settings.protocol),
             streamer: Streamer::new(settings),
@@ -61,6 +60,7 @@ impl Outbound {
     /// A frame does not go the way that it would have gone before, nor to a `renewed` peer.
     pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route], shared: &mut Shared) {
         self.max_wait = settings.session.max_delay;
+        self.lengths = Lengths::new(settings);
         self.streamer.reconfigure(settings);
         let routes = &shared.routes;
         let still_goes = |label: &Label, frame: &[u8]| match routes.to(frame) {
@@ -115,7 +115,9 @@ impl Outbound {
         }
         self.streamer.abandon(&mut shared.endpoint, &mut self.line);
         let label = match label {
-            Ok(_) if !self.line.fits(burst_len(1, frame.octets.len())) => Err(Event::TooLongToKey),
+            Ok(label) if !self.line.fits(self.lengths.of_burst(1, Some((&frame, label)))) => {
+                Err(Event::TooLongToKey)
+            }
             Ok(Label { route: Route::Broadcast, .. })
                 if shared.routes.broadcast_routes.is_empty() =>
             {
@@ -217,9 +219,7 @@ impl Outbound {
             _ if self.line.is_keyed() => None,
             _ => listener.busy_until(now),
         };
-        let frame_len =
-            burst.cargo.and(self.queue.front()).map_or(0, |(frame, _)| frame.octets.len());
-        let len = burst_len(burst.control_count(), frame_len);
+        let len = self.lengths.of_burst(burst.control_count(), burst.cargo.and(self.queue.front()));
         if self.wake_at.is_some() || !self.line.claim(len, now) {
             return Ok(false);
         }
@@ -351,8 +351,4 @@ impl Outbound {
     pub fn input_slack(&self, now: Instant) -> Duration {
         self.streamer.input_slack(&self.framer, &self.line, now)
     }
-}
-
-fn burst_len(controls: usize, frame_len: usize) -> usize {
-    controls * CONTROL_OCTETS + MESSAGE_OVERHEAD_OCTETS + frame_len + frame_len / ESCAPE_DIVISOR
 }

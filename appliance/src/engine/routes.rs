@@ -43,9 +43,9 @@ impl Routes {
             owners,
             broadcast_routes: match (settings.broadcast, needs_no_copy) {
                 (Broadcast::Off, _) => &[],
-                (Broadcast::Group, true) => &[Route::Broadcast],
+                (_, true) => &[Route::Broadcast],
                 // A clear drop that frames by length is out of step for a while after ciphertext.
-                (Broadcast::Group, false) => &[Route::Clear, Route::Broadcast],
+                (_, false) => &[Route::Clear, Route::Broadcast],
             },
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Suite};
+use sspp::{Address, BroadcastProof, Suite};
 
 use super::event::Side;
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
@@ -174,7 +174,22 @@ impl Settings {
         let (wiring, format) = (self.wiring(side), self.format(side));
         let longest = self.protocol.max_frame_len() + MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len;
         let burst = (format.characters(longest) + self.session.handshake_time()) * 11 / 10;
-        wiring.max_key_down.unwrap_or(burst + wiring.keying_time() + KEY_DOWN_MARGIN)
+        // Sites can be added, until a proof is as long as the delay limit.
+        let has_proof = side == Side::Ciphertext && self.proof_excess_len() > 0;
+        let proof = self.session.max_delay * u32::from(has_proof);
+        wiring.max_key_down.unwrap_or(burst + proof + wiring.keying_time() + KEY_DOWN_MARGIN)
+    }
+
+    /// `None` unless the line has a group.
+    pub(super) fn broadcast_proof(&self) -> Option<BroadcastProof> {
+        self.broadcast.proof().filter(|_| self.topology != Topology::PointToPoint)
+    }
+
+    /// By how much this unit's broadcasts are longer than its other messages.
+    pub(super) fn proof_excess_len(&self) -> usize {
+        let tag_len = self.session.data_tag_len();
+        let proof = self.broadcast_proof().filter(|_| self.role == Role::Master);
+        proof.and_then(|proof| proof.octets(self.peers.len(), tag_len)).map_or(0, |n| n - tag_len)
     }
 
     /// The shortest cap that lets a handshake message and a small frame through.
@@ -295,8 +310,11 @@ impl std::fmt::Display for Settings {
             (self.topology != Topology::PointToPoint).then(|| self.topology.name()),
             (self.duplex == Duplex::Half).then_some("half duplex"),
             (self.dial_up != DialUp::Off).then_some("dial-up"),
-            (self.broadcast == Broadcast::Group).then_some("group broadcast"),
         ];
-        unusual.into_iter().flatten().try_for_each(|word| write!(f, ", {word}"))
+        unusual.into_iter().flatten().try_for_each(|word| write!(f, ", {word}"))?;
+        match self.broadcast {
+            Broadcast::Off => Ok(()),
+            mode => write!(f, ", {} broadcast", mode.name()),
+        }
     }
 }

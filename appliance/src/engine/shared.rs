@@ -4,7 +4,7 @@ use sspp::{CryptoError, Endpoint, GroupRole, Place, Random};
 
 use super::event::Events;
 use super::health::Health;
-use super::line_settings::{Broadcast, Role, Topology};
+use super::line_settings::{Role, Topology};
 use super::orders::Orders;
 use super::pairing::{Pairing, Replies, Requests};
 use super::routes::Routes;
@@ -35,12 +35,12 @@ impl Shared {
 
         let mut session = settings.session.clone();
         session.numbers_payloads = settings.protocol.is_modbus();
-        let has_group =
-            settings.broadcast == Broadcast::Group && settings.topology != Topology::PointToPoint;
-        session.group_role = has_group.then_some(match settings.role {
+        let proof = settings.broadcast_proof();
+        session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
+        session.group_role = proof.and(Some(match settings.role {
             Role::Master => GroupRole::Sender,
             Role::Field => GroupRole::Member,
-        });
+        }));
         session.place = match (settings.topology, settings.role) {
             (Topology::PointToPoint, _) => Place::PointToPoint,
             (_, Role::Master) => Place::Master,

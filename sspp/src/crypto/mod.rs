@@ -1,5 +1,6 @@
 //! The primitives, all from OpenSSL. It wipes its copy of a key when the context is freed.
 
+pub(crate) mod ecdsa;
 mod evp_mac;
 #[cfg(test)]
 mod published_answers;

@@ -6,8 +6,10 @@ use crate::clock::Timing;
 use crate::crypto::CryptoError;
 use crate::data::Sealer;
 use crate::event::Refusal;
+use crate::group::period_salt;
+use crate::peer::Peer;
 use crate::time::Instant;
-use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, Sequence};
+use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, MARKER_OCTETS, Sequence};
 
 impl Endpoint {
     /// Starts a data message for every peer that has a session, unless one is under way or this
@@ -26,6 +28,21 @@ impl Endpoint {
             Header { destination: BROADCAST_ADDRESS, source: settings.address.get(), sequence };
         self.sending = Some((None, Sealer::start(keys, &header, None, line)?));
         Ok(true)
+    }
+
+    /// Replaces all that a former peer knew of this sender's group. Each peer misses broadcasts
+    /// until a new handshake, which is due at once.
+    pub fn renew_group(&mut self) {
+        if let Some(group) = &mut self.local.group {
+            group.is_void = true;
+            self.peers.values_mut().for_each(Peer::note_group_renewed);
+        }
+    }
+
+    /// How many peers have a session, and have yet to be sent the renewed group.
+    #[doc(hidden)]
+    pub fn peers_awaiting_group(&self) -> usize {
+        self.peers.values().filter(|peer| peer.awaits_new_group()).count()
     }
 }
 
@@ -49,14 +66,25 @@ impl Judge<'_> {
         else {
             return Ok(Err(Refusal::UnknownGroup));
         };
+        let salt = period_salt(membership.grant.epoch_ms, stamp_ms);
         let (keys, stamp_ms) = membership.place(stamp_ms, settings, sender)?;
-        if !keys.verify(message.content, message.tag)? {
-            return Ok(Err(Refusal::BadDataTag));
-        }
+        let Message { content, tag, .. } = *message;
+        let mut line_time = self.line_time;
+        let body = match &membership.grant.credential {
+            None => keys.verify(content, tag)?.then_some(body),
+            Some(credential) => {
+                let whole = [content, tag].concat();
+                // Escapes in other members' slots would buy a delayed message more time.
+                line_time = line_time.min(settings.line_time(whole.len() + MARKER_OCTETS));
+                let proven = credential.check(salt, &whole, tag.len())?;
+                proven.and_then(|proven| content.get(content.len() - body.len()..proven.len()))
+            }
+        };
+        let Some(body) = body else { return Ok(Err(Refusal::BadDataTag)) };
         let Some(stamp_ms) = stamp_ms.filter(|&stamp_ms| session.replay.is_new(stamp_ms)) else {
             return Ok(Err(Refusal::Replayed));
         };
-        let timing = Timing { stamp_ms, line_time: self.line_time };
+        let timing = Timing { stamp_ms, line_time };
         let Some(deadline) = session.admit_broadcast(timing, settings.max_delay, now) else {
             return Ok(Err(Refusal::Late));
         };

@@ -207,7 +207,7 @@ impl Endpoint {
     /// Authenticates and ends the message under way.
     pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
         if let Some((to, sealer)) = self.sending.take() {
-            let cause = sealer.finish(line)?;
+            let cause = sealer.finish(self.local.group.as_ref().filter(|_| to.is_none()), line)?;
             if let Some((peer, sent)) =
                 to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
             {

@@ -25,7 +25,8 @@ pub enum Received {
         deadline: Instant,
         /// The sender's number for it, if both ends number their payloads.
         number: Option<u8>,
-        /// It came under the group's key, which every member holds.
+        /// It came to the whole group. With no [proof](crate::BroadcastProof), any member could
+        /// have made it.
         is_broadcast: bool,
     },
     /// More of a payload, which may be forged: in suite 2 a block, which may end in padding, and in

@@ -33,6 +33,7 @@ impl Peer {
     pub fn promote_next_key(&mut self) {
         let Some(key) = self.next_key.take() else { return };
         self.key = key;
+        self.key_changes = self.key_changes.wrapping_add(1);
         self.handshakes.attempts.retain_mut(|attempt| {
             std::mem::replace(&mut attempt.key, KeyChoice::Current) == KeyChoice::Next
         });

@@ -13,9 +13,10 @@ use std::time::Duration;
 use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
 use crate::crypto::{CryptoError, Random};
 use crate::event::Event;
-use crate::group::{Group, GroupFloor, GroupRole};
+use crate::group::{Grant, Group, GroupFloor, GroupRole};
 use crate::key::LongTermKey;
 use crate::orders::Mail;
+use crate::proof::Holder;
 use crate::rate::RateLimit;
 use crate::session::Session;
 use crate::settings::Settings;
@@ -55,10 +56,17 @@ impl Local {
 
     /// `None` unless we are a group's sender.
     pub fn group(&mut self) -> Result<Option<&mut Group>, CryptoError> {
-        if self.group.is_none() && self.settings.group_role == Some(GroupRole::Sender) {
-            self.group = Some(Group::new(&mut *self.random)?);
+        let is_due = self.group.as_ref().is_none_or(|group| group.is_void);
+        if is_due && self.settings.group_role == Some(GroupRole::Sender) {
+            let (kind, before) = (self.settings.broadcast_proof, self.group.as_ref());
+            self.group = Some(Group::new(kind, before, &mut *self.random)?);
         }
         Ok(self.group.as_mut())
+    }
+
+    fn grant(&mut self, to: Holder, session_epoch: Instant) -> Result<Option<Grant>, CryptoError> {
+        self.group()?;
+        self.group.as_mut().map_or(Ok(None), |g| g.grant(to, session_epoch, &mut *self.random))
     }
 
     pub fn report(&mut self, event: Event) {
@@ -90,6 +98,9 @@ pub(crate) struct Peer {
     address: Address,
     key: Box<dyn LongTermKey>,
     next_key: Option<Box<dyn LongTermKey>>,
+    key_changes: u32,
+    /// Our group has been renewed since we gave it to this peer.
+    has_old_group: bool,
     /// The only session that we send on, once its BEG has gone.
     current: Option<Session>,
     /// Still received on, until the peer shows that it has moved to `current`.
@@ -115,6 +126,8 @@ impl Peer {
             address,
             key,
             next_key: None,
+            key_changes: 0,
+            has_old_group: false,
             current: None,
             previous: None,
             group_floor: None,
@@ -135,6 +148,18 @@ impl Peer {
 
     pub fn has_working_session(&self, now: Instant) -> bool {
         self.current.as_ref().is_some_and(|session| session.works(now))
+    }
+
+    pub fn note_group_renewed(&mut self) {
+        self.has_old_group = self.sessions().count() > 0;
+    }
+
+    pub fn awaits_new_group(&self) -> bool {
+        self.has_old_group && self.current.is_some()
+    }
+
+    fn holder(&self) -> Holder {
+        Holder { peer: self.address, key_changes: self.key_changes }
     }
 
     /// Until BEG has gone, the peer knows only the session before.

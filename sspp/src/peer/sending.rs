@@ -25,7 +25,9 @@ impl Peer {
     }
 
     pub(super) fn next_opn_at(&self, now: Instant) -> Option<Instant> {
-        let needed_now = self.handshakes.connect_once || (self.backlog && !self.can_send(now));
+        let needed_now = self.handshakes.connect_once
+            || (self.backlog && !self.can_send(now))
+            || (self.awaits_new_group() && !self.handshakes.beg_due);
         let needed_at = if needed_now { now } else { self.current.as_ref()?.rekey_at };
         Some(needed_at.max(self.handshakes.earliest_opn(self.backlog)))
     }
@@ -96,11 +98,12 @@ impl Peer {
     ) -> Result<(), CryptoError> {
         let beg_due = std::mem::take(&mut self.handshakes.beg_due);
         if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
-            let grant =
-                local.group()?.map(|group| group.grant(session.epoch).masked(&session.group_mask));
+            let grant = local.grant(self.holder(), session.epoch)?;
+            let grant = grant.map(|grant| grant.masked(&session.group_mask));
             let fields = session.name.encode_beg(session.clock_ms(now));
             let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
             self.seal(ControlType::Beg, &body, local, line)?;
+            self.has_old_group = false;
         }
         Ok(())
     }
@@ -198,9 +201,14 @@ impl Peer {
             share,
         };
         let mask = Exchanged::group_mask(exchanged.as_ref(), &name)?;
+        // We go on sending on the old session, whose frames a new group's could then overtake.
+        let grant = match self.awaits_new_group() {
+            true => None,
+            false => local.grant(self.holder(), request.received_at)?,
+        };
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
-            grant: local.group()?.map(|group| group.grant(request.received_at).masked(&mask)),
+            grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()
         };
         let ack_body = extensions.append_to(&ack.encode());

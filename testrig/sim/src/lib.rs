@@ -2,6 +2,7 @@
 
 #![doc(hidden)]
 
+pub mod broadcast_cost;
 mod bus;
 pub mod cable;
 mod disk;

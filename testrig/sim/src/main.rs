@@ -8,12 +8,12 @@ use std::time::Duration;
 use clap::{Args, Parser};
 use sspp::Suite;
 use sspp_appliance::config::value;
-use sspp_appliance::engine::Settings;
+use sspp_appliance::engine::{Broadcast, Settings};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
 use sspp_sim::faults::Campaign;
-use sspp_sim::{BusSpec, LinkSpec, Site, latency, polling, timing};
+use sspp_sim::{BusSpec, LinkSpec, Site, broadcast_cost, latency, polling, timing};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
@@ -48,6 +48,13 @@ enum Command {
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
     /// clock. Standard input has each request and then its response, in hexadecimal
     Latency(LatencyLine),
+    /// Print what it costs to broadcast the frame on standard input, which is in hexadecimal
+    Broadcast {
+        #[arg(long, value_parser = value::broadcast)]
+        mode: Broadcast,
+        #[command(flatten)]
+        line: LatencyLine,
+    },
     /// Time frames through daemons and relays, by the plan on standard input's first line
     Time,
     /// Copy between two terminals, as the control for `time`
@@ -128,6 +135,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         Command::Faults(flags) => flags.run()?,
         Command::Time => timing::run()?,
         Command::Relay { one, other } => timing::relay([&one, &other])?,
+        Command::Broadcast { mode, line } => {
+            let frame = hex::decode(io::read_to_string(io::stdin())?.trim())?;
+            let cost = broadcast_cost::measure(line.spec(), mode, &frame)?;
+            io::stdout().write_all(&serde_json::to_vec(&cost)?)?;
+        }
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;

@@ -14,7 +14,7 @@ use crate::wire::earlier;
 const MILLION: u128 = 1_000_000;
 
 /// Repeatable, and so never fit for real keys.
-struct SeededRandom(fastrand::Rng);
+pub(crate) struct SeededRandom(pub fastrand::Rng);
 
 impl Random for SeededRandom {
     fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {

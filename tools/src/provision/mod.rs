@@ -6,7 +6,7 @@ mod report;
 
 use std::path::PathBuf;
 
-use sspp_appliance::config::{Origin, value};
+use sspp_appliance::config::{Origin, check_broadcast, value};
 use sspp_appliance::engine::{Broadcast, Role};
 
 use crate::Outcome;
@@ -24,7 +24,8 @@ pub struct Arguments {
     site_list: PathBuf,
     #[command(flatten)]
     link: Link,
-    /// off, or group to carry broadcasts under a key that all sites share
+    /// off; per-site (a MAC for each site: for up to 6 or 7); signed (for more); or group (the
+    /// shortest, but any field unit can forge one)
     #[arg(long, value_name = "MODE", default_value = "off", value_parser = value::broadcast)]
     broadcast: Broadcast,
     /// Where to make master/ and a folder for each protected site
@@ -39,8 +40,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { site_list, link, broadcast, out, keep_keys, force }: &Arguments) -> Outcome {
-    link.check()?;
+    let mut settings = link.check()?;
     let sites = sites::read(site_list, link.protocol)?;
+    settings.broadcast = *broadcast;
+    check_broadcast(&settings, sites.iter().filter(|site| site.mode == Mode::Protected).count())?;
     let line = Line::new(link, &sites, *broadcast);
     let master = out.join(Role::Master.name());
     let master_config = line.master_config().map_err(|p| Origin::file(site_list).error(p))?;

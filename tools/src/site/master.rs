@@ -142,17 +142,13 @@ impl Master {
     /// For a unit that has been cut off.
     pub fn group_key_steps(&self) -> Vec<String> {
         let settings = &self.config.settings;
-        if settings.broadcast != Broadcast::Group || !unit::has_sites(settings) {
+        if settings.broadcast == Broadcast::Off || !unit::has_sites(settings) {
             return Vec::new();
         }
-        let note = "The old unit knows the broadcast key. It can forge a broadcast to each other \
-                    site until that site has a new one, so restart the master unit too";
-        match self.line() {
-            Some(line) => vec![
-                format!("{note}:"),
-                format!("  systemctl restart {}", shell_word(&format!("ssppd@{line}"))),
-            ],
-            None => vec![format!("{note}.")],
-        }
+        let note = "The reload also replaces the broadcast key. Each other site misses broadcasts \
+                    until it has the new one; `ssppctl status` counts those that wait.";
+        let risk = "Until then, the old unit can forge a broadcast to that site.";
+        let risk = (settings.broadcast == Broadcast::Group).then_some(risk);
+        [note].into_iter().chain(risk).map(String::from).collect()
     }
 }

@@ -92,13 +92,17 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let Status { role, unit, protocol, suite, .. } = status;
     let refusal = status.reload_refusal.as_deref().map(printable);
     let refusal = refusal.map(|why| format!("\n  the last reload was refused: {why}"));
+    let waiting = Some(status.sites_awaiting_broadcast_key).filter(|&count| count > 0);
+    let waiting =
+        waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
     [
         printable(&format!(
             "{role} unit {unit}: {protocol}, suite {suite}, up {}",
             span(status.uptime_s)
         )),
         state(status.problem.as_ref(), status.problem_site.as_deref())
-            + &refusal.unwrap_or_default(),
+            + &refusal.unwrap_or_default()
+            + &waiting.unwrap_or_default(),
         format!("  plaintext port: {}", port(&status.plaintext_port)),
         format!("  ciphertext port: {}", port(&status.ciphertext_port)),
         counters(&status.counters, status.last_device_frame_age_s),

@@ -69,6 +69,7 @@ pub struct UnitHealth {
     /// What is wrong at our own plaintext port.
     pub device_diagnosis: Option<Diagnosis>,
     pub uptime: Duration,
+    pub sites_awaiting_group: usize,
     pub device_quiet: Option<Duration>,
     pub counts: UnitCounts,
     pub sites: Vec<SiteHealth>,
@@ -216,6 +217,7 @@ impl Health {
         UnitHealth {
             device_diagnosis: judge.device(),
             uptime: now.since(self.started_at.unwrap_or(now)),
+            sites_awaiting_group: endpoint.peers_awaiting_group(),
             device_quiet: self.device_frame_at.map(|at| now.since(at)),
             counts: UnitCounts { dropped, ..self.counts },
             sites: settings.peers.iter().filter_map(|peer| site_health(peer.address)).collect(),

@@ -70,9 +70,9 @@ impl Orders {
     /// `keys` has every peer of the settings.
     pub fn reconfigure(&mut self, settings: &Settings, keys: KeyChanges, endpoint: &mut Endpoint) {
         let mut before = std::mem::take(&mut self.facts);
-        let mut changed = Vec::new();
+        let (mut changed, mut cuts_off) = (Vec::new(), false);
         for (peer, change) in keys {
-            before.remove(&peer);
+            cuts_off |= before.remove(&peer).is_some() && matches!(change, KeyChange::All(_));
             changed.extend((!matches!(change, KeyChange::None(_))).then_some(peer));
             let facts = match change {
                 KeyChange::None(facts) => facts,
@@ -91,6 +91,10 @@ impl Orders {
         for peer in before.into_keys() {
             endpoint.remove_peer(peer);
             changed.push(peer);
+            cuts_off = true;
+        }
+        if cuts_off {
+            endpoint.renew_group();
         }
         match &mut self.part {
             Part::Gives(giver) => {
@@ -149,12 +153,14 @@ impl Orders {
         }
     }
 
-    pub fn note_event(&mut self, event: sspp::Event, now: Instant) {
+    pub fn note_event(&mut self, event: sspp::Event, endpoint: &mut Endpoint, now: Instant) {
         let Part::Gives(giver) = &mut self.part else { return };
         match event {
             sspp::Event::KeyChanged(peer) => {
                 let Some(facts) = self.facts.get_mut(&peer) else { return };
-                facts.next = None;
+                if facts.next.take() == Some(Purpose::Replacement) {
+                    endpoint.renew_group();
+                }
                 let ticket = self.tasks.push(peer, Work::Promote { edition: facts.edition });
                 giver.note_key_changed(peer, ticket, now);
             }

@@ -95,7 +95,7 @@ impl Line {
 
     pub(super) fn carries_broadcasts(&self) -> bool {
         let Settings { topology, broadcast, .. } = *self.settings();
-        topology == Topology::PointToPoint || broadcast == Broadcast::Group
+        topology == Topology::PointToPoint || broadcast != Broadcast::Off
     }
 
     pub(super) fn is_secret(&self) -> bool {
@@ -152,12 +152,15 @@ fn draw_sessions(rng: &mut Rng, spec: LinkSpec) -> LinkSpec {
     let is_fast = settings.ciphertext.baud >= 9600;
     let max_delay = Duration::from_secs(if rng.bool() && is_fast { 1 } else { 3 });
     let has_group = rng.bool() && settings.topology != Topology::PointToPoint;
+    // Not signed ones: OpenSSL draws a signature's nonce, so their seeds would not replay.
+    let mode =
+        if has_group { pick(rng, &[Broadcast::Group, Broadcast::PerSite]) } else { Broadcast::Off };
     let tag_len = if one_in(rng, 4) { rng.usize(COMPACT_TAG_LENS) } else { 8 };
     spec.with(|s| {
         s.session.session_lifetime = lifetime;
         s.session.max_delay = max_delay;
         s.session.compact_tag_len = tag_len;
-        s.broadcast = if has_group { Broadcast::Group } else { Broadcast::Off };
+        s.broadcast = mode;
     })
 }
 

@@ -1,14 +1,18 @@
-//! Broadcast under a group key.
+//! Broadcast, in each mode.
 
 use crate::common::*;
 use crate::line::*;
 
+pub fn with_mode(mode: Broadcast, spec: LinkSpec) -> LinkSpec {
+    spec.with(|s| s.broadcast = mode)
+}
+
 fn with_group(spec: LinkSpec) -> LinkSpec {
-    spec.with(|s| s.broadcast = Broadcast::Group)
+    with_mode(Broadcast::Group, spec)
 }
 
 /// Field cases 11 and 28.
-fn broadcast(protocol: Protocol) -> Vec<u8> {
+pub fn broadcast(protocol: Protocol) -> Vec<u8> {
     match protocol {
         Dnp3 => bytes("05 64 0B C4 FF FF 01 00 9F 0F C0 C2 08 14 00 06 31 A7"),
         ModbusRtu => bytes("00 06 00 0A 00 01 69 D9"),
@@ -17,7 +21,7 @@ fn broadcast(protocol: Protocol) -> Vec<u8> {
 }
 
 /// How many copies each drop's device then hears, and nothing else.
-fn copies(link: &mut Link, frame: &[u8]) -> Vec<usize> {
+pub fn copies(link: &mut Link, frame: &[u8]) -> Vec<usize> {
     link.run_for(seconds(1));
     let count = |station| {
         let all = octets(&link.take_heard(station));
@@ -27,22 +31,24 @@ fn copies(link: &mut Link, frame: &[u8]) -> Vec<usize> {
     (1..=3).map(count).collect()
 }
 
-fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
+pub fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
     link.send(Master, frame);
     copies(link, frame)
 }
 
 #[test]
 fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
-    for (&protocol, &suite) in
-        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
-    {
-        for spec in both_duplexes(with_group(drops(protocol, suite, 9600, 3))) {
-            let (mut link, frame) = (polled(spec), broadcast(protocol));
-            assert_eq!(send_and_count(&mut link, &frame), [1; 3], "{protocol:?} {suite}");
-            assert_eq!(line_log(&mut link).len(), 1);
-            assert_eq!(send_and_count(&mut link, &frame), [1; 3]);
-            assert!((1..=3).all(|station| poll(&mut link, station).is_some()));
+    for mode in MODES {
+        for (&protocol, &suite) in
+            Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+        {
+            for spec in both_duplexes(with_mode(mode, drops(protocol, suite, 9600, 3))) {
+                let (mut link, frame) = (polled(spec), broadcast(protocol));
+                assert_eq!(send_and_count(&mut link, &frame), [1; 3], "{protocol:?} {suite}");
+                assert_eq!(line_log(&mut link).len(), 1);
+                assert_eq!(send_and_count(&mut link, &frame), [1; 3]);
+                assert!((1..=3).all(|station| poll(&mut link, station).is_some()));
+            }
         }
     }
 }
@@ -68,14 +74,16 @@ fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them() {
 
 #[test]
 fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
-    let spec = with_group(drops(Dnp3, usual_suite(), 9600, 3).half_duplex());
-    let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
-    link.run_for(seconds(3));
-    for turn in 0..500 {
-        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{turn}");
-        link.run_for(ms(turn % 700));
+    for mode in MODES {
+        let spec = with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3).half_duplex());
+        let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
+        link.run_for(seconds(3));
+        for turn in 0..500 {
+            assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{turn}");
+            link.run_for(ms(turn % 700));
+        }
+        assert!(sessions_opened(&mut link, Field) >= 6);
     }
-    assert!(sessions_opened(&mut link, Field) >= 6);
 }
 
 #[test]
@@ -92,103 +100,119 @@ fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely() {
 
 #[test]
 fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart() {
-    for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
-        let spec = with_group(drops(protocol, suite, 9600, 3));
-        let (mut link, frame) =
-            (polled(spec.with(|s| s.session.session_lifetime = seconds(20))), broadcast(protocol));
-        let mut recordings = Vec::new();
-        for turn in 0..200 {
-            match turn {
-                50 => link.power_on(2),
-                120 => link.power_on(0),
-                _ => {}
-            }
-            poll_within(&mut link, 1 + turn % 3, ms(600));
-            link.take_carried(Master);
-            link.send(Master, &frame);
-            link.run_for(ms(250));
-            recordings
-                .extend(messages(&mut link, Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]));
-            (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
-            poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));
-            link.inject(Master, &recordings[recordings.len().saturating_sub(2)..].concat());
-            link.run_for(ms(200));
-            assert!(
-                (1..=3).all(|station: usize| link.take_heard(station).is_empty()),
-                "{suite} {turn}"
+    for mode in MODES {
+        for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
+            let spec = with_mode(mode, drops(protocol, suite, 9600, 3));
+            let (mut link, frame) = (
+                polled(spec.with(|s| s.session.session_lifetime = seconds(20))),
+                broadcast(protocol),
             );
+            let mut recordings = Vec::new();
+            for turn in 0..200 {
+                match turn {
+                    50 => link.power_on(2),
+                    120 => link.power_on(0),
+                    _ => {}
+                }
+                poll_within(&mut link, 1 + turn % 3, ms(600));
+                link.take_carried(Master);
+                link.send(Master, &frame);
+                link.run_for(ms(250));
+                recordings.extend(
+                    messages(&mut link, Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]),
+                );
+                (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
+                poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));
+                link.inject(Master, &recordings[recordings.len().saturating_sub(2)..].concat());
+                link.run_for(ms(200));
+                assert!(
+                    (1..=3).all(|station: usize| link.take_heard(station).is_empty()),
+                    "{suite} {turn}"
+                );
+            }
+            assert!(recordings.len() >= 200 && reported(&mut link, 1, refused(Refusal::Replayed)));
         }
-        assert!(recordings.len() >= 200 && reported(&mut link, 1, refused(Refusal::Replayed)));
     }
 }
 
 #[test]
 fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
-    for suite in KEYED_SUITES {
-        let (mut link, frame) = (polled(with_group(drops(Dnp3, suite, 9600, 3))), broadcast(Dnp3));
-        let mut message = intercept(&mut link, Master, &frame);
-        for at in 2..message.len() - 2 {
-            message[at] ^= 1;
-            link.inject(Master, &message[..]);
-            message[at] ^= 1;
-            link.run_for(ms(60));
+    for mode in MODES {
+        for suite in KEYED_SUITES {
+            let (mut link, frame) =
+                (polled(with_mode(mode, drops(Dnp3, suite, 9600, 3))), broadcast(Dnp3));
+            let mut message = intercept(&mut link, Master, &frame);
+            // A site checks only its own slot: the unit tests change each.
+            let end = if mode == Broadcast::PerSite { frame.len() } else { message.len() - 2 };
+            for at in 2..end {
+                message[at] ^= 1;
+                link.inject(Master, &message[..]);
+                message[at] ^= 1;
+                link.run_for(link.settings(Master).ciphertext.characters(message.len() + 10));
+            }
+            assert_eq!(copies(&mut link, &frame), [0; 3]);
+
+            let message = intercept(&mut link, Master, &frame);
+            link.run_for(ms(3100));
+            link.inject(Master, &message);
+            assert_eq!(copies(&mut link, &frame), [0; 3]);
+
+            let message = intercept(&mut link, Master, &frame);
+            assert!(poll(&mut link, 2).is_some());
+            link.inject(Master, &message);
+            assert_eq!(copies(&mut link, &frame), [1, 0, 1], "a later poll has reached site 2");
         }
-        assert_eq!(copies(&mut link, &frame), [0; 3]);
-
-        let message = intercept(&mut link, Master, &frame);
-        link.run_for(ms(3100));
-        link.inject(Master, &message);
-        assert_eq!(copies(&mut link, &frame), [0; 3]);
-
-        let message = intercept(&mut link, Master, &frame);
-        assert!(poll(&mut link, 2).is_some());
-        link.inject(Master, &message);
-        assert_eq!(copies(&mut link, &frame), [1, 0, 1], "a later poll has reached site 2");
     }
 }
 
 #[test]
 fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
-    let mut link = Link::unpowered(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
-    link.stations().for_each(|station| link.power_on(station));
-    lose(&mut link, Master, BEG, 1);
-    assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
-    assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3]);
+    for mode in MODES {
+        let mut link = Link::unpowered(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
+        link.stations().for_each(|station| link.power_on(station));
+        lose(&mut link, Master, BEG, 1);
+        assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3]);
+    }
 }
 
 #[test]
 fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
-    let spec = with_group(drops(Dnp3, usual_suite(), 9600, 3));
-    let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
-    link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
-    assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
+    for mode in MODES {
+        let spec = with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3));
+        let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
+        link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
+        assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
+    }
 }
 
 /// Field case 11.
 #[test]
 fn the_pause_after_a_modbus_broadcast_is_kept() {
-    let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
-    for frame in [broadcast(ModbusRtu), long] {
-        let pair = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
-        for spec in [pair, with_group(drops(ModbusRtu, usual_suite(), 9600, 3))] {
-            let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
-            let format = link.settings(Master).plaintext;
-            link.send(Master, &frame);
-            link.run_for(format.characters(frame.len()) + ms(100));
-            link.send(Master, &request);
-            link.run_for(seconds(1));
-            let at_rtu = link.take_heard(Field);
-            assert_eq!(octets(&at_rtu), [&frame[..], &request].concat());
-            let pause =
-                at_rtu[frame.len()].0.since(at_rtu[frame.len() - 1].0) - format.characters(1);
-            assert!(pause >= ms(100) && pause < ms(125), "{pause:?}");
+    for mode in MODES {
+        let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
+        for frame in [broadcast(ModbusRtu), long] {
+            let pair = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+            for spec in [pair, with_mode(mode, drops(ModbusRtu, usual_suite(), 9600, 3))] {
+                let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
+                let format = link.settings(Master).plaintext;
+                link.send(Master, &frame);
+                link.run_for(format.characters(frame.len()) + ms(100));
+                link.send(Master, &request);
+                link.run_for(seconds(1));
+                let at_rtu = link.take_heard(Field);
+                assert_eq!(octets(&at_rtu), [&frame[..], &request].concat());
+                let pause =
+                    at_rtu[frame.len()].0.since(at_rtu[frame.len() - 1].0) - format.characters(1);
+                assert!(pause >= ms(100) && pause < ms(125), "{pause:?}");
+            }
         }
     }
 }
 
 /// The field unit has begun a rekey, and the master unit's ACK is being kept from it.
-fn with_ack_withheld() -> (Link, Vec<u8>) {
-    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
+fn with_ack_withheld(mode: Broadcast) -> (Link, Vec<u8>) {
+    let mut link = polled(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
     let late = [1, 2].map(|serial| intercept(&mut link, Master, &request_to(Dnp3, 17, serial)));
     link.run_for(seconds(4));
     link.set_tap(Master, |_| None);
@@ -203,20 +227,24 @@ fn with_ack_withheld() -> (Link, Vec<u8>) {
 
 #[test]
 fn a_broadcast_accepted_under_one_session_is_refused_under_the_next() {
-    let (mut link, ack) = with_ack_withheld();
-    link.send(Master, &broadcast(Dnp3));
-    link.run_for(ms(200));
-    let recording = octets(&link.take_carried(Master));
-    assert_eq!(outcome_of(&mut link, Master, &ack), broadcast(Dnp3));
-    assert_eq!(outcome_of(&mut link, Master, &recording), NOTHING);
-    assert!(sessions_opened(&mut link, Field) == 1 && poll(&mut link, 1).is_some());
+    for mode in MODES {
+        let (mut link, ack) = with_ack_withheld(mode);
+        link.send(Master, &broadcast(Dnp3));
+        link.run_for(ms(200));
+        let recording = octets(&link.take_carried(Master));
+        assert_eq!(outcome_of(&mut link, Master, &ack), broadcast(Dnp3));
+        assert_eq!(outcome_of(&mut link, Master, &recording), NOTHING);
+        assert!(sessions_opened(&mut link, Field) == 1 && poll(&mut link, 1).is_some());
+    }
 }
 
 #[test]
 fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next() {
-    let (mut link, ack) = with_ack_withheld();
-    let held = intercept(&mut link, Master, &broadcast(Dnp3));
-    assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
-    assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), NOTHING);
-    assert_eq!(sessions_opened(&mut link, Field), 1);
+    for mode in MODES {
+        let (mut link, ack) = with_ack_withheld(mode);
+        let held = intercept(&mut link, Master, &broadcast(Dnp3));
+        assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
+        assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), NOTHING);
+        assert_eq!(sessions_opened(&mut link, Field), 1);
+    }
 }

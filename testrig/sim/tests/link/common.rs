@@ -8,6 +8,8 @@ pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
 pub use sspp_sim::{Link, LinkSpec, Timed};
 
+use sspp_appliance::engine::{Broadcast, Settings};
+
 pub const HOLDBACK_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Cleartext, Suite::Compact];
 pub const KEYED_SUITES: [Suite; 5] =
     [Suite::Ctr, Suite::Pe, Suite::Cleartext, Suite::Compact, CUT_THROUGH];
@@ -115,7 +117,9 @@ pub fn intercept(link: &mut Link, from: Role, frame: &[u8]) -> Vec<u8> {
     link.take_carried(from);
     link.set_tap(from, |_| None);
     link.send(from, frame);
-    link.run_for(link.settings(from).ciphertext.characters(frame.len() + 70));
+    let Settings { ciphertext, broadcast, .. } = *link.settings(from);
+    let proof_len = if matches!(broadcast, Broadcast::Off | Broadcast::Group) { 0 } else { 70 };
+    link.run_for(ciphertext.characters(frame.len() + 70 + proof_len));
     link.clear_tap(from);
     octets(&link.take_carried(from))
 }

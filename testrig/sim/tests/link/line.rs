@@ -5,6 +5,7 @@ pub use sspp_sim::{Batching, Site};
 
 use crate::common::*;
 
+pub const MODES: [Broadcast; 3] = [Broadcast::Group, Broadcast::PerSite, Broadcast::Signed];
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn bytes(text: &str) -> Vec<u8> {

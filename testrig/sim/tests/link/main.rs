@@ -1,6 +1,7 @@
 //! The daemon's engine and cryptography, end to end on the virtual clock.
 
 mod broadcast;
+mod broadcast_keys;
 mod common;
 mod compact;
 mod cut_through;

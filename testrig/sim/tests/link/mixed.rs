@@ -66,13 +66,15 @@ fn a_clear_frame_that_holds_a_start_marker_costs_nothing() {
 
 #[test]
 fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once() {
-    let mut link = polled(mixed(ModbusRtu, usual_suite()).with(|s| s.broadcast = Broadcast::Group));
-    let frame = bytes("00 06 00 0A 00 01 69 D9");
-    link.send(Master, &frame);
-    link.run_for(seconds(1));
-    assert!(
-        (1..=3).all(|station: usize| count_of(&frame, &octets(&link.take_heard(station))) == 1)
-    );
+    for mode in MODES {
+        let mut link = polled(mixed(ModbusRtu, usual_suite()).with(|s| s.broadcast = mode));
+        let frame = bytes("00 06 00 0A 00 01 69 D9");
+        link.send(Master, &frame);
+        link.run_for(seconds(1));
+        assert!(
+            (1..=3).all(|station: usize| count_of(&frame, &octets(&link.take_heard(station))) == 1)
+        );
+    }
 }
 
 #[test]
@@ -153,12 +155,14 @@ fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
 
 #[test]
 fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
-    for &suite in Suite::ALL {
-        let mut link = polled(mixed(ModbusAscii, suite).with(|s| s.broadcast = Broadcast::Group));
-        let frame = request_to(ModbusAscii, 0, 1);
-        link.send(Master, &frame);
-        link.run_for(seconds(1));
-        assert_eq!(count_of(&frame, &octets(&link.take_heard(3))), 1, "{suite}");
+    for mode in MODES {
+        for &suite in Suite::ALL {
+            let mut link = polled(mixed(ModbusAscii, suite).with(|s| s.broadcast = mode));
+            let frame = request_to(ModbusAscii, 0, 1);
+            link.send(Master, &frame);
+            link.run_for(seconds(1));
+            assert_eq!(count_of(&frame, &octets(&link.take_heard(3))), 1, "{suite}");
+        }
     }
 }
 

@@ -4,6 +4,8 @@ pub use sspp_appliance::engine::{Diagnosis, Failure, Goal, Success};
 pub use sspp_appliance::keys::{KeyFault, KeyRecord, NextKey, Purpose};
 pub use sspp_sim::DiskFault;
 
+use sspp_appliance::engine::{Peer, Settings};
+
 use crate::common::*;
 use crate::line::*;
 
@@ -77,4 +79,32 @@ pub fn intercept_order(link: &mut Link, goal: Goal) -> Vec<u8> {
     let [message] = &messages(link, Master)[..] else { panic!("not one message") };
     assert_eq!(message_type(message), ORD);
     message.clone()
+}
+
+pub fn reload_master(link: &mut Link, change: impl FnOnce(&mut Settings)) {
+    let mut settings = link.settings(Master).clone();
+    change(&mut settings);
+    link.disk(Master).records.retain(|&peer, _| settings.peer(peer).is_some());
+    link.reload(Master, settings);
+}
+
+pub fn revoke(link: &mut Link, station: usize) -> (Peer, KeyRecord) {
+    let (address, [record, _]) = (unit(link, station), records(link, station));
+    let peer = link.settings(Master).peer(address).unwrap().clone();
+    reload_master(link, |settings| settings.peers.retain(|peer| peer.address != address));
+    (peer, record)
+}
+
+/// Returns the disk of the unit that is to take this site's place.
+pub fn prepare_replacement(link: &mut Link, station: usize, is_at_once: bool) -> sspp_sim::Disk {
+    let (key, site) = (KeyRecord::new([9; 32].into(), 0), unit(link, station));
+    let record = link.disk(Master).records.get_mut(&site).unwrap();
+    if is_at_once {
+        *record = key.clone();
+    } else {
+        record.next =
+            Some(NextKey { key: key.key.clone(), made_at_s: 0, purpose: Purpose::Replacement });
+    }
+    reload_master(link, |_| {});
+    sspp_sim::Disk { records: [(unit(link, 0), key)].into(), ..Default::default() }
 }

@@ -1,38 +1,8 @@
 //! Changing a running unit's sites and keys.
 
-use sspp_appliance::engine::{Peer, Settings};
-
 use crate::common::*;
 use crate::line::*;
 use crate::operator::*;
-
-fn reload_master(link: &mut Link, change: impl FnOnce(&mut Settings)) {
-    let mut settings = link.settings(Master).clone();
-    change(&mut settings);
-    link.disk(Master).records.retain(|&peer, _| settings.peer(peer).is_some());
-    link.reload(Master, settings);
-}
-
-fn revoke(link: &mut Link, station: usize) -> (Peer, KeyRecord) {
-    let (address, [record, _]) = (unit(link, station), records(link, station));
-    let peer = link.settings(Master).peer(address).unwrap().clone();
-    reload_master(link, |settings| settings.peers.retain(|peer| peer.address != address));
-    (peer, record)
-}
-
-/// Returns the disk of the unit that is to take this site's place.
-fn prepare_replacement(link: &mut Link, station: usize, is_at_once: bool) -> sspp_sim::Disk {
-    let (key, site) = (KeyRecord::new([9; 32].into(), 0), unit(link, station));
-    let record = link.disk(Master).records.get_mut(&site).unwrap();
-    if is_at_once {
-        *record = key.clone();
-    } else {
-        record.next =
-            Some(NextKey { key: key.key.clone(), made_at_s: 0, purpose: Purpose::Replacement });
-    }
-    reload_master(link, |_| {});
-    sspp_sim::Disk { records: [(unit(link, 0), key)].into(), ..Default::default() }
-}
 
 #[test]
 fn a_reload_at_any_moment_of_an_exchange_costs_no_frame_and_no_session() {

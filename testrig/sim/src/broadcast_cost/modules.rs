@@ -1,0 +1,96 @@
+//! A group's modules with no engine and no line: what its keys and proofs cost by themselves.
+
+use std::error::Error;
+use std::time::{Duration, Instant as RealInstant};
+
+use sspp::{
+    BroadcastProof, CryptoError, Endpoint, GroupRole, Instant, Place, PresharedKey, Received,
+};
+
+use crate::LinkSpec;
+use crate::unit::SeededRandom;
+
+const ROUNDS: u32 = 201;
+const ROUND_PERIOD: Duration = Duration::from_millis(100);
+
+pub(super) struct Modules {
+    sender: Endpoint,
+    last_member: Endpoint,
+    /// Of one handshake with every member.
+    pub handshakes_len: usize,
+}
+
+fn module(
+    spec: &LinkSpec,
+    station: usize,
+    proof: Option<BroadcastProof>,
+) -> Result<Endpoint, CryptoError> {
+    let (role, place) = match station {
+        0 => (GroupRole::Sender, Place::Master),
+        _ => (GroupRole::Member, Place::Site),
+    };
+    let mut session = spec.settings[station].session.clone();
+    session.place = place;
+    session.group_role = proof.and(Some(role));
+    session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
+    let random = SeededRandom(fastrand::Rng::with_seed(station as u64));
+    let mut endpoint = Endpoint::new(session, Box::new(random));
+    for (peer, key) in spec.settings[station].peers.iter().zip(spec.keys_of(station)) {
+        endpoint.add_peer(peer.address, Box::new(PresharedKey::new(&key)?));
+    }
+    Ok(endpoint)
+}
+
+/// Returns whether the octets gave a verified payload.
+fn hear(to: &mut Endpoint, line: &[u8], now: Instant) -> Result<bool, CryptoError> {
+    line.iter().try_fold(false, |is_verified, &octet| {
+        Ok(matches!(to.receive(octet, now)?, Some(Received::Verified { .. })) || is_verified)
+    })
+}
+
+fn pass_control(from: &mut Endpoint, to: &mut Endpoint) -> Result<usize, CryptoError> {
+    let mut line = Vec::new();
+    from.send_control(Instant::ORIGIN, &mut line)?;
+    hear(to, &line, Instant::ORIGIN)?;
+    Ok(line.len())
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+impl Modules {
+    /// With no `proof` there is no group.
+    pub fn connect(spec: &LinkSpec, proof: Option<BroadcastProof>) -> Result<Self, Box<dyn Error>> {
+        let (mut sender, mut last_member, mut handshakes_len) = (module(spec, 0, proof)?, None, 0);
+        for station in 1..spec.settings.len() {
+            let member = last_member.insert(module(spec, station, proof)?);
+            sender.connect(spec.settings[station].session.address);
+            handshakes_len += pass_control(&mut sender, member)?;
+            handshakes_len += pass_control(member, &mut sender)?;
+            handshakes_len += pass_control(&mut sender, member)?;
+        }
+        Ok(Self { sender, last_member: last_member.ok_or("the line has no site")?, handshakes_len })
+    }
+
+    /// The median times to make a whole broadcast, and to receive and check it.
+    pub fn time(&mut self, frame: &[u8]) -> Result<(Duration, Duration), Box<dyn Error>> {
+        let (mut signing, mut verifying) = (Vec::new(), Vec::new());
+        for round in 1..=ROUNDS {
+            let (now, mut line) = (Instant::ORIGIN + ROUND_PERIOD * round, Vec::new());
+            let started = RealInstant::now();
+            self.sender.begin_broadcast(now, &mut line)?;
+            self.sender.push_data(frame, &mut line)?;
+            self.sender.finish_data(&mut line)?;
+            signing.push(started.elapsed());
+            let started = RealInstant::now();
+            let is_verified = hear(&mut self.last_member, &line, now)?;
+            verifying.push(started.elapsed());
+            if !is_verified {
+                return Err("a member refused a broadcast".into());
+            }
+        }
+        Ok((median(signing), median(verifying)))
+    }
+}

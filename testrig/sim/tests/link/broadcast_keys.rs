@@ -1,0 +1,128 @@
+//! Who holds a group's keys, and when they are replaced.
+
+use crate::broadcast::{broadcast, copies, send_and_count, with_mode};
+use crate::common::*;
+use crate::line::*;
+use crate::operator::*;
+
+fn three_sites() -> impl Iterator<Item = (Broadcast, Link)> {
+    let lines = |mode| both_duplexes(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
+    MODES.into_iter().flat_map(move |mode| lines(mode).map(|spec| (mode, polled(spec))))
+}
+
+fn awaiting(link: &mut Link) -> usize {
+    link.operate(Master, |engine, now| engine.health(now).sites_awaiting_group)
+}
+
+#[test]
+fn after_a_revocation_only_the_other_sites_get_broadcasts_and_no_poll_is_lost() {
+    for (mode, mut link) in three_sites() {
+        revoke(&mut link, 2);
+        assert_eq!(awaiting(&mut link), 2);
+        assert!([1, 3, 1, 3].iter().all(|&station| poll(&mut link, station).is_some()));
+        link.run_for(seconds(10));
+        assert_eq!(awaiting(&mut link), 0);
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 1], "{mode:?}");
+        assert!(reported(&mut link, 2, refused(Refusal::UnknownGroup)));
+    }
+}
+
+#[test]
+fn sites_that_are_polled_without_a_pause_get_the_new_keys() {
+    for (mode, mut link) in three_sites() {
+        revoke(&mut link, 2);
+        assert!([1, 3].repeat(10).iter().all(|&station| poll(&mut link, station).is_some()));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 1], "{mode:?}");
+    }
+}
+
+#[test]
+fn a_site_that_was_off_during_a_revocation_rejoins_unaided() {
+    for (mode, mut link) in three_sites() {
+        link.power_off(3usize);
+        revoke(&mut link, 2);
+        link.run_for(seconds(60));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 0], "{mode:?}");
+        link.power_on(3usize);
+        assert!(comes_back(&mut link, 3));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 1], "{mode:?}");
+    }
+}
+
+#[test]
+fn a_site_that_lost_the_message_with_the_new_keys_gets_them_again() {
+    for (mode, mut link) in three_sites() {
+        lose(&mut link, Master, BEG, 2);
+        revoke(&mut link, 2);
+        link.run_for(seconds(10));
+        assert!(comes_back(&mut link, 1) && comes_back(&mut link, 3));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 1], "{mode:?}");
+    }
+}
+
+#[test]
+fn a_broadcast_of_the_old_group_is_refused_once_a_site_has_the_new_one() {
+    for (mode, mut link) in three_sites() {
+        let mut patient = link.settings(Field).clone();
+        patient.session.max_delay = seconds(60);
+        link.reload(Field, patient);
+        let old = intercept(&mut link, Master, &broadcast(Dnp3));
+        revoke(&mut link, 2);
+        link.run_for(seconds(10));
+        link.inject(Master, &old);
+        assert_eq!(copies(&mut link, &broadcast(Dnp3)), [0; 3], "{mode:?}");
+        assert!(reported(&mut link, 1, refused(Refusal::UnknownGroup)));
+    }
+}
+
+#[test]
+fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not() {
+    for is_at_once in [true, false] {
+        for (mode, mut link) in three_sites() {
+            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            reload_master(&mut link, |_| {});
+            link.run_for(seconds(10));
+            assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{mode:?}");
+            let is_opening =
+                |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
+            assert!(!link.take_events(3usize).iter().any(is_opening));
+
+            *link.disk(1usize) = prepare_replacement(&mut link, 1, is_at_once);
+            restart(&mut link, 1);
+            assert!(comes_back(&mut link, 1));
+            link.run_for(seconds(10));
+            assert!(link.take_events(3usize).iter().any(is_opening), "{mode:?} {is_at_once}");
+            assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{mode:?}");
+        }
+    }
+}
+
+#[test]
+fn a_site_that_needs_a_proof_takes_either_kind_and_no_broadcast_without_one() {
+    for (sent, expected) in MODES.into_iter().zip([[1, 0, 0], [1; 3], [1; 3]]) {
+        let mut spec = with_mode(sent, drops(Dnp3, usual_suite(), 9600, 3));
+        (1..).zip(MODES).for_each(|(station, mode)| spec.settings[station].broadcast = mode);
+        let mut link = polled(spec);
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), expected, "{sent:?}");
+        assert!((1..=3).all(|station| poll(&mut link, station).is_some()));
+    }
+}
+
+#[test]
+fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allowed() {
+    for (mode, baud, count) in [
+        (Broadcast::PerSite, 1200, 29),
+        (Broadcast::PerSite, 9600, 128),
+        (Broadcast::Signed, 1200, 64),
+    ] {
+        let spec = with_mode(mode, drops(Dnp3, usual_suite(), baud, count).half_duplex());
+        sspp_appliance::config::check_broadcast(&spec.settings[0], count).unwrap();
+        let mut link = Link::running(spec);
+        link.run_for(seconds(600));
+        let frames = [broadcast(Dnp3), request_to(Dnp3, address_of(count), 1)].concat();
+        link.send(Master, &frames);
+        link.run_for(seconds(10));
+        assert_eq!(octets(&link.take_heard(count)), frames, "{mode:?} {baud}");
+        assert!((1..count).all(|station| octets(&link.take_heard(station)) == broadcast(Dnp3)));
+    }
+}
