@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from .broadcast import flags as broadcast_flags
 from .conformance import flags as conformance_flags
 from .errors import RigError, UsageError
 from .sweep.device import BAUD_RANGE
@@ -64,6 +65,13 @@ def _parser() -> argparse.ArgumentParser:
             description="Times each frame through real daemons. A LIST has commas.",
         )
     )
+    broadcast_flags.add_flags(
+        commands.add_parser(
+            "broadcast",
+            help="compare the ways to authenticate a broadcast",
+            description="Measures each broadcast mode on a simulated line. A LIST has commas.",
+        )
+    )
     return parser
 
 
@@ -85,6 +93,10 @@ def _run(arguments: argparse.Namespace) -> int:
         from .timing import command as timing
 
         timing.run(arguments)
+    elif arguments.command == "broadcast":
+        from .broadcast import command as broadcast
+
+        broadcast.run(arguments)
     elif arguments.command == "compare":
         from . import compare
 

@@ -23,6 +23,17 @@ def run():
 
 
 @pytest.fixture
+def rig():
+    """Runs `sspp-rig` to its end."""
+
+    def rig(*arguments):
+        command = [sys.executable, "-m", "sspp_rig", *map(os.fspath, arguments)]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    return rig
+
+
+@pytest.fixture
 def config(tmp_path):
     """The master's config of a new DNP3 pair."""
     make_pair(tmp_path, "dnp3", "1", 9600)

@@ -20,9 +20,9 @@ class Line:
     def __init__(self, run, folder):
         self.run, self.list, self.out = run, folder / "sites.csv", folder / "line"
 
-    def attempt(self, sites, *flags, protocol="dnp3", **options):
+    def attempt(self, sites, *flags, protocol="dnp3", baud=9600, **options):
         self.list.write_bytes(sites if isinstance(sites, bytes) else sites.encode())
-        link = ["--protocol", protocol, "--baud", "9600", *flags]
+        link = ["--protocol", protocol, "--baud", str(baud), *flags]
         return self.run("ssppctl", "provision", self.list, *link, "--out", self.out, **options)
 
     def make(self, *arguments, **options):
@@ -135,10 +135,43 @@ def test_the_example_list_makes_a_line(line, protocol):
         assert protocol in line.check(unit)
 
 
-@pytest.mark.parametrize("mode", ["per-site", "signed"])
-def test_a_later_broadcast_mode_is_refused_by_name(line, mode):
-    message = line.refusal(SITES, "--broadcast", mode, status=2)
-    assert f'"{mode}" is not a choice in this release' in message
+def many_sites(count):
+    return HEADER + "".join(f"Site {n},{n},\n" for n in range(10, 10 + count))
+
+
+@pytest.mark.parametrize("mode", ["group", "per-site", "signed"])
+def test_every_unit_gets_the_broadcast_mode(line, mode):
+    line.make(SITES, "--broadcast", mode)
+    for unit in ["master", *line.keys()]:
+        assert line.config(unit)["broadcast"] == mode
+        assert f"{mode} broadcast" in line.check(unit)
+
+
+@pytest.mark.parametrize(
+    ("count", "mode", "baud", "words"),
+    [
+        (30, "per-site", 1200, ["30 sites", "3042 ms", "use the broadcast mode signed"]),
+        (129, "per-site", 9600, ["no room for 129 sites", "use the broadcast mode signed"]),
+        (2, "signed", 300, ["4267 ms", "use the broadcast mode per-site"]),
+        (9, "signed", 300, ["raise max_delay_ms", "any field unit can forge"]),
+    ],
+)
+def test_a_mode_that_is_too_slow_is_refused_with_one_that_fits(line, count, mode, baud, words):
+    message = line.refusal(many_sites(count), "--broadcast", mode, baud=baud)
+    assert [word for word in words if word not in message] == [], message
+
+
+def test_clear_drops_take_no_slot_and_a_longer_delay_limit_makes_room(line):
+    flags = "--broadcast", "per-site"
+    line.make(many_sites(29) + "Weir,400,clear\n", *flags, baud=1200)
+    line.make(many_sites(30), *flags, "--max-delay-ms", "4000", "--force", baud=1200)
+    for unit in ("master", "Site 39"):
+        assert line.config(unit)["session"]["max_delay_ms"] == 4000
+        line.check(unit)
+
+
+def test_an_unknown_broadcast_mode_is_refused_with_the_choices(line):
+    assert "per-site" in line.refusal(SITES, "--broadcast", "ecdsa", status=2)
 
 
 def test_contradictory_flags_write_nothing(line):

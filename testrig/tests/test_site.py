@@ -259,10 +259,21 @@ def test_another_sites_spoilt_key_does_not_stop_a_revocation(master):
 
 
 @pytest.mark.parametrize("arguments", [["revoke", "Süd"], ["replace", "Süd", "--now"]])
-@pytest.mark.parametrize("broadcast", ["off", "group"])
+@pytest.mark.parametrize("broadcast", ["off", "group", "signed"])
 def test_cutting_a_unit_off_warns_of_the_broadcast_key(work, arguments, broadcast):
     master = Master(provision(work / "line", "--broadcast", broadcast) / "master", work)
-    assert ("broadcast key" in master(*arguments)) == (broadcast == "group")
+    steps = master(*arguments)
+    assert ("broadcast key" in steps) == (broadcast != "off")
+    assert ("can forge a broadcast" in steps) == (broadcast == "group")
+
+
+def test_a_site_is_added_with_the_lines_mode_until_a_broadcast_would_be_too_slow(work):
+    flags = "--broadcast", "per-site", "--max-delay-ms", "3200"
+    master = Master(provision(work / "line", *flags, baud=300) / "master", work)
+    master(*ADD_MILL)
+    assert read(master.out / "ssppd.toml")["broadcast"] == "per-site"
+    master.out = work / "another"
+    assert "to 4 sites would hold the line" in master.refusal("add", "Weir")
 
 
 def test_sites_in_a_list_are_not_edited(master):

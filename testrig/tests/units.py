@@ -54,10 +54,10 @@ def refusal(folder, *arguments, status=1):
     return result.stderr
 
 
-def provision(out, *flags, sites=SITES, protocol="dnp3"):
+def provision(out, *flags, sites=SITES, protocol="dnp3", baud=9600):
     site_list = out.with_suffix(".csv")
     site_list.write_text(sites, encoding="utf-8")
-    ssppctl("provision", site_list, "--protocol", protocol, "--baud", 9600, *flags, "--out", out)
+    ssppctl("provision", site_list, "--protocol", protocol, "--baud", baud, *flags, "--out", out)
     return out
 
 

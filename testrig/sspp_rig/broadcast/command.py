@@ -1,0 +1,52 @@
+"""Measures each mode on each line, and prints a table for each speed."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import astuple, fields
+
+from tabulate import tabulate
+
+from ..errors import RigError
+from ..sweep.output.csv_files import write_csv
+from ..sweep.output.folder import prepare
+from .cost import MODES, Cost, measure
+from .published import SCHEMES
+
+_HEADINGS = ("sites", "", "bytes", "delay ms", "key bytes", "renewal s", "sign µs", "verify µs", "")
+_FORMATS = ("", "", ".0f", ".0f", "", ".1f", ".0f", ".0f", "")
+_LEGEND = """\
+bytes, delay   One broadcast on the line, and what it adds to a bare cable's time
+key bytes      What the keys add to one handshake with every site
+renewal        From a revocation until every other site has new keys, on an idle line
+sign, verify   This machine's time to make a whole message, and to check it"""
+
+
+def _costs(protocol: str, suite: str, baud: int, sites: int) -> Iterator[Cost]:
+    measured = [measure(mode, protocol, suite, baud, sites) for mode in MODES]
+    yield from (cost for cost, _ in measured)
+    yield from (scheme.cost(*measured[0]) for scheme in SCHEMES)
+
+
+def _cells(cost: Cost) -> list[object]:
+    notes = {None: "computed", False: "over the default max_delay_ms", True: ""}
+    figures = (cost.bytes, cost.delay_ms, cost.key_bytes, cost.renewal_s, cost.sign_us)
+    return [cost.sites, cost.scheme, *figures, cost.verify_us, notes[cost.is_allowed]]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.out:
+        prepare(arguments.out)
+    protocol, suite, every_cost = arguments.protocol, arguments.suite, []
+    for baud in arguments.baud:
+        costs = [cost for sites in arguments.sites for cost in _costs(protocol, suite, baud, sites)]
+        print(f"{protocol} in suite {suite} at {baud} baud:\n")
+        print(tabulate(map(_cells, costs), _HEADINGS, floatfmt=_FORMATS), end="\n\n", flush=True)
+        every_cost += costs
+    print(_LEGEND)
+    if arguments.out:
+        path = arguments.out / "broadcast.csv"
+        try:
+            write_csv(path, (field.name for field in fields(Cost)), map(astuple, every_cost))
+        except OSError as error:
+            raise RigError(f"cannot write {path}: {error.strerror}") from None
+        print(f"Wrote {path}")
