@@ -11,19 +11,20 @@ not take turns on a shared line.
 | Control messages                  | control, bodies                                   |
 | Sessions                          | handshake, peer, session, keys, clock, limits     |
 | Data messages                     | data, module, numbering                           |
-| Broadcast                         | group, module                                     |
+| Broadcast                         | group, proof, module                              |
 | The compact suites                | keys, compact, packing, module                    |
 
-`checks` has every reason to refuse a message, and `outcomes` their names. `scada`, `framer` and
-`runner` put a module between two serial ports.
+`checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.
+`scada`, `framer` and `runner` put a module between two serial ports.
 """
 
 from .module import Module, NoSessionError
 from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused
-from .settings import Line, PayloadProtocol, Settings, Suite, char_ns_at
+from .settings import GroupKind, Line, PayloadProtocol, Settings, Suite, char_ns_at
 
 __all__ = [
     "Accepted",
+    "GroupKind",
     "Handled",
     "Line",
     "Module",

@@ -5,19 +5,20 @@ Only lengths are judged here, so any values can be encoded.
 """
 
 import struct
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import IntEnum, IntFlag
 from typing import Any, Self
 
 from .outcomes import Reason, require
-from .settings import is_compact
+from .proof import is_on_curve
+from .settings import GroupKind, is_compact
 
 MAX_BODY_OCTETS = 512
 DATA_SESSION = 1
 NO_MARK = bytes(4)
 
 _FEATURES_TYPE = 1
-_GROUP_TYPE = 2
+_GROUP_OCTETS = {GroupKind.SHARED: 23, GroupKind.PER_SITE: 40, GroupKind.SIGNED: 56}
 
 _OPN = struct.Struct(">BHBBB4sI")
 _ACK = struct.Struct(">14sIBI")
@@ -147,11 +148,15 @@ class Group:
     group_id: int
     epoch_ms: int
     secret: bytes
+    kind: GroupKind = GroupKind.SHARED
+    slot: int = 0  # per-site only, as is `site_key`
+    site_key: bytes = b""
+    public_key: bytes = b""  # signed only
 
     def masked(self, mask: bytes) -> "Group":
         """With the mask put on the secret, or taken off it."""
         secret = bytes(a ^ b for a, b in zip(self.secret, mask, strict=True))
-        return Group(self.group_id, self.epoch_ms, secret)
+        return replace(self, secret=secret)
 
 
 def extension(extension_type: int, value: bytes) -> bytes:
@@ -164,13 +169,16 @@ def features_extension(features: Feature) -> bytes:
 
 def group_extension(group: Group) -> bytes:
     value = bytes([group.group_id]) + group.epoch_ms.to_bytes(6) + group.secret
-    return extension(_GROUP_TYPE, value)
+    if group.kind is GroupKind.PER_SITE:
+        value += bytes([group.slot]) + group.site_key
+    return extension(group.kind, value + group.public_key)
 
 
 def split_extensions(octets: bytes) -> dict[int, bytes]:
-    """The value of each type, up to an extension that is cut short. The last of a type counts."""
+    """The last value of each type, in the order they came, up to an extension that is cut short."""
     values: dict[int, bytes] = {}
     while len(octets) >= 2 and len(octets) >= (end := 2 + octets[1]):
+        values.pop(octets[0], None)
         values[octets[0]] = octets[2:end]
         octets = octets[end:]
     return values
@@ -182,7 +190,14 @@ def find_features(extensions: bytes) -> Feature:
 
 
 def find_group(extensions: bytes) -> Group | None:
-    value = split_extensions(extensions).get(_GROUP_TYPE, b"")
-    if len(value) < 23 or value[0] == 0:
+    values = split_extensions(extensions)
+    # The three kinds count as one type.
+    kind = next((GroupKind(t) for t in reversed(values) if t in _GROUP_OCTETS), None)
+    if kind is None or len(value := values[kind]) < _GROUP_OCTETS[kind] or value[0] == 0:
         return None
-    return Group(value[0], int.from_bytes(value[1:7]), value[7:23])
+    group = Group(value[0], int.from_bytes(value[1:7]), value[7:23], kind)
+    if kind is GroupKind.PER_SITE:
+        return replace(group, slot=value[23], site_key=value[24:40])
+    if kind is GroupKind.SIGNED:
+        return replace(group, public_key=value[23:56]) if is_on_curve(value[23:56]) else None
+    return group

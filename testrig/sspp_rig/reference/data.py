@@ -85,3 +85,11 @@ def seal_data(
     start, fields = compact.shorten(header, form)
     octets = fields + body + tag
     return compact.frame(start, octets), compact.error_cause(start, octets)
+
+
+def frame_with_proof(suite: Suite, header: Header, body: bytes, proof: bytes) -> bytes:
+    """A broadcast as it goes on the line. The end of the proof is framed as a tag would be."""
+    octets = header.encode() + body + proof
+    if is_compact(suite):
+        return compact.frame(Form.LONG, octets)
+    return link.frame(octets[:-TAG_OCTETS], octets[-TAG_OCTETS:])

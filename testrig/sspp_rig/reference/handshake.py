@@ -16,7 +16,7 @@ from .link import MAX_CONTENT_OCTETS
 from .outcomes import Handled, Reason, RefusalError, require
 from .peer import OPNS_AWAITED, DueAck, Peer, SentOpn
 from .session import Session
-from .settings import BROADCAST_ADDRESS, NS_PER_MS, NS_PER_S, RandomSource, Settings
+from .settings import BROADCAST_ADDRESS, NS_PER_MS, NS_PER_S, GroupKind, RandomSource, Settings
 
 # Lengths on the line, without escapes or extensions: markers, header and tag, and the body.
 _CONTROL_OVERHEAD_OCTETS = 6 + 20 + 10
@@ -40,7 +40,9 @@ class Handshaker(Checks):
         """`now_ns` is only the origin of the group clock, if this module sends broadcasts."""
         self.settings = settings
         self.random = random
-        self.group = OwnGroup(random, now_ns) if settings.group_sender else None
+        self.group = (
+            OwnGroup(random, now_ns, settings.group_kind) if settings.group_sender else None
+        )
         ack_octets = _ACK_LINE_OCTETS_BEFORE_SHARE + bodies.share_octets(settings.suite)
         self._ack_time_ns = ack_octets * settings.char_ns
         # An OPN is a little shorter than an ACK.
@@ -76,8 +78,20 @@ class Handshaker(Checks):
             peer.answered_nonces.clear()
         peer.end_sessions()
         peer.stop_opening()
+        peer.awaits_new_group = False
         peer.offers.clear()
         peer.due_acks.clear()
+
+    def remove_peer(self, address: int) -> None:
+        """Forget this peer. A sender of broadcasts renews its group."""
+        del self.peers[address]
+        self._renew_group()
+
+    def replace_peer(self, address: int, key: bytes) -> None:
+        """Put another module, with this key, in a peer's place. A sender renews its group."""
+        replacement = self._new_peer(address, key)
+        self.remove_peer(address)
+        self.peers[address] = replacement
 
     def poll(self, now_ns: int) -> bytes:
         """One control message that is due, or nothing. It is stamped as starting at `now_ns`."""
@@ -126,7 +140,7 @@ class Handshaker(Checks):
     # Opening: the opener
 
     def _opn_is_due(self, peer: Peer, now_ns: int) -> bool:
-        if not (peer.session_wanted or self._rekey_is_due(peer, now_ns)):
+        if not (peer.session_wanted or peer.awaits_new_group or self._rekey_is_due(peer, now_ns)):
             return False
         if len(peer.awaited) == OPNS_AWAITED and now_ns <= peer.awaited[0].timely_until_ns:
             return False
@@ -184,7 +198,7 @@ class Handshaker(Checks):
         peer.make_current(session, old if old and old.session_id != ack.session_id else None)
 
     def _send_beg(self, peer: Peer, session: Session, now_ns: int) -> bytes:
-        session.beg_is_due = False
+        session.beg_is_due = peer.awaits_new_group = False
         stamp_ms = session.clock_ms(now_ns)
         extensions = self._give_group(peer, session.epoch_ns, stamp_ms, session.group_mask)
         beg = Beg(session.opn_nonce, session.ack_nonce, stamp_ms, extensions)
@@ -225,7 +239,8 @@ class Handshaker(Checks):
         agreed = asked & Feature.NUMBERED if self.settings.numbered else Feature.NONE
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
         extensions = bodies.features_extension(agreed)
-        extensions += self._give_group(peer, due.received_ns, stamp_ms, mask)
+        if not peer.awaits_new_group:
+            extensions += self._give_group(peer, due.received_ns, stamp_ms, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
         ack = Ack(due.opn_nonce, stamp_ms, session_id, lifetime_s, due.share, extensions)
         line = self._seal(peer, MessageType.ACK, ack.encode(), nonce)
@@ -315,19 +330,30 @@ class Handshaker(Checks):
         )
 
     def _give_group(self, peer: Peer, epoch_ns: int, stamp_ms: int, mask: bytes) -> bytes:
-        """Extension 2 for an ACK or BEG with this stamp, if this module sends broadcasts."""
-        if self.group is None:
+        """Extension 2, 3 or 4 for an ACK or BEG with this stamp, if this module is a sender."""
+        group = self.group.for_session(epoch_ns, peer.address, peer.key) if self.group else None
+        if group is None:
             return b""
-        group = self.group.for_session(epoch_ns)
         peer.sent_group_ms = max(peer.sent_group_ms, group.epoch_ms + stamp_ms)
         return bodies.group_extension(group.masked(mask))
 
     def _take_group(self, session: Session, extensions: bytes, stamp_ms: int) -> None:
         """Keep the group of an ACK or BEG with this stamp, unless this module is a sender."""
-        if self.group is None:
-            session.join(bodies.find_group(extensions), stamp_ms)
+        group = bodies.find_group(extensions)
+        if group is None or self.group is not None:
+            return
+        if group.kind is not GroupKind.SHARED or not self.settings.requires_proof:
+            session.join(group, stamp_ms)
 
     # Renewing, closing and recovering
+
+    def _renew_group(self) -> None:
+        if self.group is None:
+            return
+        self.group.renew()
+        for peer in self.peers.values():
+            # An offer counts, since its ACK carried the old group.
+            peer.awaits_new_group |= bool(peer.sessions())
 
     def _forget_expired(self, peer: Peer, now_ns: int) -> None:
         grace_ns = self.settings.max_delay_ns + MAX_CONTENT_OCTETS * self.settings.char_ns

@@ -6,10 +6,17 @@ See "Accepting a DTA", "Broadcast" and "Restoring the header". Nothing is ever r
 from collections.abc import Mapping
 
 from . import compact, packing
-from .bodies import Err, ErrorCode
+from .bodies import Err, ErrorCode, Group
 from .clock import NUMBERED_LAG_MS, Arrival
 from .compact import CompactMessage, Form
-from .data import MAX_PAYLOAD_OCTETS, data_tag, decrypt_body, seal_data
+from .data import (
+    MAX_PAYLOAD_OCTETS,
+    data_tag,
+    decrypt_body,
+    encrypt_payload,
+    frame_with_proof,
+    seal_data,
+)
 from .decoder import Decoded, Decoder
 from .group import session_time_ms
 from .handshake import Handshaker
@@ -18,11 +25,13 @@ from .keys import Keys, broadcast_keys
 from .link import LinkMessage
 from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
+from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
 from .session import Session
-from .settings import BROADCAST_ADDRESS, Line, RandomSource, Settings
+from .settings import BROADCAST_ADDRESS, GroupKind, Line, RandomSource, Settings
 
 _WRONG_SHORT_TAGS_BEFORE_ERR = 3
 _UNTIMELY_MESSAGES_BEFORE_OPN = 2
+_MARKER_OCTETS = 6
 
 
 class NoSessionError(Exception):
@@ -112,7 +121,11 @@ class Module(Handshaker):
         group.last_broadcast_start_ns = now_ns
         header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
-        return self._seal_data(keys, header, payload, Form.LONG)[0]
+        if group.kind is GroupKind.SHARED:
+            return self._seal_data(keys, header, payload, Form.LONG)[0]
+        body = encrypt_payload(self.settings.suite, keys, header, payload)
+        proof = group.prove(proof_text(time_ms, header, body), self.settings.data_tag_octets)
+        return frame_with_proof(self.settings.suite, header, body, proof)
 
     def _usual_form(self, peer: Peer) -> Form:
         if not self.settings.compact:
@@ -320,7 +333,16 @@ class Module(Handshaker):
         time_ms = group.epoch_ms + stamp_ms
         require(time_ms >= 0, Reason.BAD_TAG)  # no keys exist for such a time
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, peer.address)
-        require(self._tag_fits(keys, header, body, tag), Reason.BAD_TAG)
+        if group.kind is GroupKind.SHARED:
+            require(self._tag_fits(keys, header, body, tag), Reason.BAD_TAG)
+        else:
+            # Anyone can fill other members' slots with escapes, which must not excuse a delay.
+            unescaped_octets = len(header.encode() + body + tag) + _MARKER_OCTETS
+            longest_ns = unescaped_octets * self.settings.char_ns
+            arrival = Arrival(arrival.now_ns, min(arrival.line_time_ns, longest_ns))
+            body, proof = split_proof(group.kind, body + tag, self.settings.data_tag_octets)
+            text = proof_text(time_ms, header, body)
+            require(self._proof_fits(group, text, proof), Reason.BAD_TAG)
         require(self.broadcast_follows_handshake(session, stamp_ms), Reason.REPLAYED)
         require(self.is_above_floor(session, stamp_ms), Reason.REPLAYED)
         require(self.broadcast_is_not_ahead(clock, stamp_ms, arrival.now_ns), Reason.AHEAD)
@@ -331,6 +353,13 @@ class Module(Handshaker):
         peer.on_accepted(session)
         release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
         return Accepted(peer.address, payload, None, stamp_ms, True, release_by_ns)
+
+    def _proof_fits(self, group: Group, text: bytes, proof: bytes) -> bool:
+        if group.kind is GroupKind.SIGNED:
+            return signature_is_right(group.public_key, text, proof)
+        tag_octets = self.settings.data_tag_octets
+        expected = site_tag(group.site_key, text, proof[-1], tag_octets)
+        return self.data_tag_is_right(tag_in_slot(proof, group.slot, tag_octets), expected)
 
 
 def _require_payload_length(payload: bytes) -> None:

@@ -59,6 +59,9 @@ class Peer:
     due_acks: deque[DueAck] = field(default_factory=deque)
     answered_nonces: deque[bytes] = field(default_factory=lambda: deque(maxlen=_OPNS_REMEMBERED))
 
+    # Our group was renewed, and no BEG has yet taken the new one to this peer
+    awaits_new_group: bool = False
+
     # Signs that the two ends have parted
     wrong_short_tags: int = 0
     untimely_messages: int = 0

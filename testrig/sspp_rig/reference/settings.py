@@ -44,6 +44,14 @@ class Line(Enum):
     SHARED_DEVICE = auto()
 
 
+class GroupKind(IntEnum):
+    """What vouches for a broadcast. The values are the types of the extensions."""
+
+    SHARED = 2  # the suite's tag, which any member can make
+    PER_SITE = 3
+    SIGNED = 4
+
+
 def char_ns_at(baud: int) -> int:
     """The time of one octet at 8N1."""
     return 10 * NS_PER_S // baud
@@ -61,6 +69,8 @@ class Settings:
     numbered: bool = False
     line: Line = Line.POINT_TO_POINT
     group_sender: bool = False
+    group_kind: GroupKind = GroupKind.SHARED  # of the group that a sender makes
+    requires_proof: bool = False  # as a member
 
     def __post_init__(self) -> None:
         if not 0 < self.address < BROADCAST_ADDRESS:
