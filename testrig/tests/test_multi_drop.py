@@ -30,9 +30,9 @@ DNP3_BROADCAST, MODBUS_BROADCAST = 0xFFFF, 0
 WRITE_REGISTER = 6
 
 
-def started(protocol, suite, baud, is_half_duplex):
+def started(protocol, suite, baud, is_half_duplex, broadcast_mode):
     return shared_line(
-        protocol, suite, baud, SITES, is_half_duplex=is_half_duplex, broadcast="group"
+        protocol, suite, baud, SITES, is_half_duplex=is_half_duplex, broadcast=broadcast_mode
     )
 
 
@@ -53,10 +53,13 @@ def dnp3_destination(frame):
     return int.from_bytes(frame[4:6], "little")
 
 
-@pytest.mark.parametrize(("suite", "is_half_duplex"), [("1", False), ("2", True)])
-def test_opendnp3(suite, is_half_duplex):
+@pytest.mark.parametrize(
+    ("suite", "is_half_duplex", "mode"),
+    [("1", False, "group"), ("2", True, "group"), ("2", True, "per-site"), ("1", False, "signed")],
+)
+def test_opendnp3(suite, is_half_duplex, mode):
     with ExitStack() as stack:
-        line = stack.enter_context(started("dnp3", suite, 19200, is_half_duplex))
+        line = stack.enter_context(started("dnp3", suite, 19200, is_half_duplex, mode))
         ports = {address: drop.device_port for address, drop in line.drops.items()}
         devices = stack.enter_context(dnp3_line(line.master_port, ports, 1, timeout_s=TIMEOUT_S))
 
@@ -121,11 +124,17 @@ def silence_framing_rtu(port, address):
 
 
 @pytest.mark.parametrize(
-    ("is_half_duplex", "clear_rtu"), [(True, silence_framing_rtu), (False, libmodbus_rtu)]
+    ("is_half_duplex", "clear_rtu", "mode"),
+    [
+        (True, silence_framing_rtu, "group"),
+        (False, libmodbus_rtu, "group"),
+        (False, libmodbus_rtu, "per-site"),
+        (True, silence_framing_rtu, "signed"),
+    ],
 )
-def test_libmodbus(is_half_duplex, clear_rtu):
+def test_libmodbus(is_half_duplex, clear_rtu, mode):
     with ExitStack() as stack:
-        line = stack.enter_context(started("modbus-rtu", "1", MODBUS_BAUD, is_half_duplex))
+        line = stack.enter_context(started("modbus-rtu", "1", MODBUS_BAUD, is_half_duplex, mode))
         rtus = {**dict.fromkeys(PROTECTED, modbus_server), CLEAR: clear_rtu}
         acted_on = {
             address: stack.enter_context(rtus[address](drop.device_port, address))
