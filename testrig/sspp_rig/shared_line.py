@@ -60,6 +60,7 @@ def shared_line(
     impairments: Impairments = FLAWLESS,
     is_half_duplex: bool = False,
     broadcast: str = "off",
+    extra_config: str = "",
     stop: threading.Event | None = None,
 ) -> Iterator[SharedLine]:
     """Provisions a line as a user would, and starts it. Sessions open as the sites are polled.
@@ -86,7 +87,9 @@ def shared_line(
         def start(name: str, plaintext_port: str, ciphertext_port: str) -> Daemon:
             if stop and stop.is_set():
                 raise StoppedError
-            daemon = Daemon(folder / name / "ssppd.toml", plaintext_port, ciphertext_port)
+            config = folder / name / "ssppd.toml"
+            config.write_text(config.read_text() + extra_config)
+            daemon = Daemon(config, plaintext_port, ciphertext_port)
             stack.callback(daemon.kill)
             return daemon
 

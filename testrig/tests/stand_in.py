@@ -1,0 +1,64 @@
+"""The reference module in the place of a daemon on a shared DNP3 line."""
+
+import os
+import time
+
+from units import read
+
+from sspp_rig.conformance.config import SUITES
+from sspp_rig.reference import Accepted, GroupKind, Line, Module, Settings, char_ns_at
+
+GROUP_KINDS = {
+    "group": GroupKind.SHARED,
+    "per-site": GroupKind.PER_SITE,
+    "signed": GroupKind.SIGNED,
+}
+
+
+def _settings(config):
+    is_master, kind = config["role"] == "master", GROUP_KINDS[config["broadcast"]]
+    return Settings(
+        config["address"],
+        SUITES[str(config["suite"])],
+        char_ns=char_ns_at(config["ciphertext"]["baud"]),
+        max_delay_ns=config["session"]["max_delay_ms"] * 10**6,
+        compact_tag_octets=config["session"].get("tag_bytes", 8),
+        line=Line.SHARED_MASTER if is_master else Line.SHARED_DEVICE,
+        group_sender=is_master,
+        group_kind=kind,
+        requires_proof=kind is not GroupKind.SHARED,
+    )
+
+
+class StandIn(Module):
+    """Knows only what is in one unit's folder, and works its port only in `step`."""
+
+    def __init__(self, config_path, port):
+        config = read(config_path)
+        keys = {
+            peer["address"]: bytes.fromhex(read(config_path.parent / peer["key_file"])["key"])
+            for peer in config["peer"]
+        }
+        super().__init__(_settings(config), keys, os.urandom, time.monotonic_ns())
+        self.released = []
+        self._port = port
+        self._free_ns = 0
+
+    def step(self):
+        for outcome in self.receive(self._port.read(4096), time.monotonic_ns()):
+            if isinstance(outcome, Accepted):
+                self.released.append(self.release(outcome, time.monotonic_ns()))
+        while message := self.poll(self._wait_for_line()):
+            self._write(message)
+
+    def send_broadcast(self, frame):
+        self._write(self.broadcast(self.pack(frame), self._wait_for_line()))
+
+    def _wait_for_line(self):
+        """Returns the time. A message that queued would start later than its stamp says."""
+        time.sleep(max(0, self._free_ns - time.monotonic_ns()) / 1e9)
+        return time.monotonic_ns()
+
+    def _write(self, message):
+        self._port.write(message)
+        self._free_ns = time.monotonic_ns() + len(message) * self.settings.char_ns
