@@ -5,6 +5,7 @@
 mod bus;
 pub mod cable;
 mod disk;
+pub mod explore;
 pub mod faults;
 pub mod latency;
 mod link;

@@ -42,6 +42,8 @@ enum Command {
     },
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
+    /// Try every sequence of faults up to a bound on handshakes and rotations. Exit 1 on a breach
+    Explore(sspp_sim::explore::Flags),
     /// Play each script on standard input to one module, and print what it did
     Play,
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
@@ -125,6 +127,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
         }
+        Command::Explore(flags) => flags.run()?,
         Command::Play => {
             for line in io::stdin().lines() {
                 let observed = sspp_sim::script::play(&serde_json::from_str(&line?)?)?;

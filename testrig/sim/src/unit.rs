@@ -118,6 +118,15 @@ impl Unit {
         !self.key_tasks.is_empty()
     }
 
+    /// When the keeper will have done its next task.
+    pub fn write_ends_at(&self) -> Option<Instant> {
+        self.key_tasks.front().map(|&(done_at, _)| done_at)
+    }
+
+    pub fn delay_writes(&mut self, delay: Duration) {
+        self.key_tasks.iter_mut().for_each(|(done_at, _)| *done_at = *done_at + delay);
+    }
+
     pub fn junk_octets(&self) -> u64 {
         self.engine.junk_octets()
     }

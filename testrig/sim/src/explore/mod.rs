@@ -1,0 +1,23 @@
+//! Every sequence of faults up to a bound, on two real engines: see `docs/exploration.md`.
+//!
+//! An engine can be neither copied nor compared. So a state is the list of [`Choice`]s that led to
+//! it, and each list is run from the start.
+
+mod breach;
+mod case;
+mod checks;
+mod command;
+mod devices;
+mod fault;
+mod line;
+mod message;
+mod search;
+mod tally;
+mod world;
+
+pub use breach::{Breach, Failure, Property};
+pub use case::{Case, LineKind, Scenario};
+pub use command::Flags;
+pub use fault::{Bound, Choice, Fault, FaultKind};
+pub use search::explore;
+pub use tally::Tally;
