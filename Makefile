@@ -95,3 +95,19 @@ test-faults: setup
 
 test-mutants: setup
 	testrig/sim/mutants.sh
+
+.PHONY: test-explore
+
+EXPLORE := target/debug/sspp-sim explore
+HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
+
+# docs/exploration.md lists these bounds.
+test-explore: setup
+	cargo build --locked --profile test --workspace --bin sspp-sim
+	$(EXPLORE) --faults 1
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --kinds lose,reorder,duplicate,stall,power-cut
+	$(EXPLORE) --faults 2 --scenario rotation --kinds lose,power-cut,disk
+	$(EXPLORE) --faults 2 --scenario both-call --suite 1
+	$(EXPLORE) --faults 2 --scenario field-rekeys --suite compact
+	$(EXPLORE) --faults 2 --scenario master-calls --suite 1 --line group
+	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut

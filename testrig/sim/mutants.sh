@@ -10,6 +10,7 @@ seeds=40
 chosen=" $* "
 tried=0
 survivors=0
+catcher=catch
 
 # The runs are short and the builds are many, so the project's own crates are not optimised.
 build() {
@@ -45,6 +46,25 @@ catch() {
     survivors=$((survivors + 1))
 }
 
+# PROPERTY SUITE: the same for the exploration. The choices that it prints must fail the same way
+# again, and the original must pass that case.
+catch_by_exploring() {
+    local found replay
+    found=$("$program" explore --suite "$2" 2>"$scratch/run.log" | tail -n 2) || true
+    if [[ $found != "breach [$1] "* ]]; then
+        echo "SURVIVED [$1]: $found"
+        survivors=$((survivors + 1))
+        return
+    fi
+    replay=${found#*replay: sspp-sim }
+    # shellcheck disable=SC2086 # The words are flags.
+    [[ $("$program" $replay 2>&1) == *"$found"* ]] || { echo "does not replay: $found"; exit 1; }
+    # shellcheck disable=SC2086
+    "$scratch/original" ${replay% --trace*} >"$scratch/run.log" ||
+        { echo "fails with no mutant: $replay"; exit 1; }
+    echo "caught by $found"
+}
+
 # NAME CHECKER SUITES FILE ANCHOR REPLACEMENT
 mutant() {
     local name=$1 checker=$2 suites=$3 file=$4 anchor=$5 replacement=$6 text suite
@@ -58,7 +78,7 @@ mutant() {
     build
     for suite in $suites; do
         printf '%s, suite %s: ' "$name" "$suite"
-        catch "$checker" "$suite"
+        $catcher "$checker" "$suite"
     done
     cp "$root/$file" "$scratch/source/$file"
     tried=$((tried + 1))
@@ -90,6 +110,20 @@ mutant encryption secret "1 compact" sspp/src/data.rs \
 mutant counter keystream "1 compact" sspp/src/data.rs \
     'self.counter.start_at(&sequence.counter_block())' \
     'self.counter.start_at(&Block::default())'
+
+catcher=catch_by_exploring
+mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \
+    'attempts.find(|a| a.nonce == ack.opn_nonce)' \
+    'attempts.next()'
+mutant latest-share agreement "1 compact" sspp/src/peer/handshake.rs \
+    'opn_body: &attempt.body,' \
+    'opn_body: &self.handshakes.attempts.back().unwrap_or(attempt).body,'
+mutant old-key agreement 1 appliance/src/keys/keeper.rs \
+    'entry.store(peer, &both, store)?;' \
+    'entry.store(peer, &both.promoted().ok_or(KeyFault::OutOfStep)?, store)?;'
+mutant next-key-call recovery 1 sspp/src/peer/keys.rs \
+    'may_use_next && is_its_turn' \
+    'false'
 
 ((tried > 0)) || { echo "no mutant has that name" >&2; exit 2; }
 ((survivors == 0))

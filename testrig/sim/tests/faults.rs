@@ -1,5 +1,8 @@
 //! A few seconds of the fault simulation. `make test-faults` runs it at length.
 
+#[path = "faults/explore.rs"]
+mod explore;
+
 use std::collections::BTreeSet;
 use std::process::Command;
 

@@ -11,7 +11,7 @@ use crate::explore::breach::Verdict;
 use crate::explore::case::{REKEYED_LIFETIME, Scenario};
 use crate::explore::line::Fate;
 
-/// Enough for the rate limits and back-offs to have forgotten the prelude.
+/// Longer than a first back-off, and than an order waits for a poll.
 const REST: Duration = Duration::from_secs(2);
 /// Longer than the first handshake, from whose end a session's life is counted.
 const PAST_DUE: Duration = Duration::from_millis(500);
@@ -22,6 +22,7 @@ impl World<'_> {
     pub(super) fn begin(&mut self, scenario: Scenario) -> Verdict {
         self.boot_unheard(Role::Field)?;
         self.boot(Role::Master);
+        self.restart_recovery_clock();
         self.poll();
         self.settle()?;
         let due_at = |tenths| Instant::ORIGIN + REKEYED_LIFETIME / 10 * tenths + REST + PAST_DUE;
@@ -39,6 +40,7 @@ impl World<'_> {
             Scenario::Rotation => self.rest_and_rotate(),
             Scenario::SecondRotation => {
                 self.rest_and_rotate();
+                self.restart_recovery_clock();
                 self.poll();
                 self.settle()?;
                 self.rest_and_rotate();
