@@ -12,7 +12,7 @@ impl World<'_> {
     /// `given` is the message that the unit has just been handed.
     pub(super) fn turn(&mut self, at: Role, given: Option<usize>) -> Verdict {
         let unit = self.units[at as usize].as_mut().expect("the unit is on");
-        let turn = unit.turn([None; 2], &mut self.disks[at as usize], self.now);
+        let turn = unit.turn([None; 2], &mut self.disks[at as usize], self.spec.meter, self.now);
         self.observe(at, turn, given)
     }
 
