@@ -45,6 +45,8 @@ pub enum LineKind {
     Pair,
     /// Multi-drop, with one site and a broadcast group.
     Group,
+    /// The same, with a broadcast key for each site, which a rotation changes.
+    PerSite,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,12 +80,13 @@ impl Case {
         if matches!(self.scenario, MasterRekeys | FieldRekeys | BothRekey) {
             spec = spec.with(|settings| settings.session.session_lifetime = REKEYED_LIFETIME);
         }
-        match self.line {
-            LineKind::Pair => spec,
-            LineKind::Group => spec
-                .with_drops(&[Site::protected(OUTSTATION)])
-                .with(|settings| settings.broadcast = Broadcast::Group),
-        }
+        let broadcast = match self.line {
+            LineKind::Pair => return spec,
+            LineKind::Group => Broadcast::Group,
+            LineKind::PerSite => Broadcast::PerSite,
+        };
+        spec.with_drops(&[Site::protected(OUTSTATION)])
+            .with(|settings| settings.broadcast = broadcast)
     }
 }
 

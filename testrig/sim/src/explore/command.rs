@@ -60,12 +60,12 @@ impl Flags {
     fn explore_each(&self, cases: &[Case]) -> Result<(), Failure> {
         let mut bound = Bound::of_any_kind(self.faults);
         bound.kinds.retain(|kind| self.kinds.is_empty() || self.kinds.contains(kind));
-        println!("line  scenario        suite        runs    states  outage_s  recovery_s");
+        println!("line      scenario        suite        runs    states  outage_s  recovery_s");
         let (mut runs, mut states) = (0, 0);
         for &case in cases {
             let tally = explore(case, &bound)?;
             println!(
-                "{:6}{:16}{:7}{:10}{:10}{:10.1}{:12.1}",
+                "{:10}{:16}{:7}{:10}{:10}{:10.1}{:12.1}",
                 name(case.line),
                 name(case.scenario),
                 case.suite.name(),
@@ -76,7 +76,7 @@ impl Flags {
             );
             (runs, states) = (runs + tally.runs, states + tally.states);
         }
-        println!("{:29}{runs:10}{states:10}", "all");
+        println!("{:33}{runs:10}{states:10}", "all");
         Ok(())
     }
 }

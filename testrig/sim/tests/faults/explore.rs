@@ -17,7 +17,9 @@ fn kinds_tried(tally: &Tally) -> Vec<FaultKind> {
 fn no_single_fault_breaks_a_handshake_or_a_rekey() {
     let rotates =
         |case: &Case| matches!(case.scenario, Scenario::Rotation | Scenario::SecondRotation);
-    let cases = Case::all().into_iter().filter(|case| !rotates(case));
+    // X25519 makes a compact run four times as long.
+    let is_quick = |case: &Case| case.suite == Suite::Ctr || case.scenario == Scenario::BothCall;
+    let cases = Case::all().into_iter().filter(|case| !rotates(case) && is_quick(case));
     let tallies: Vec<_> = cases.map(with_one_fault).collect();
     let mut kinds = Bound::of_any_kind(1).kinds;
     kinds.retain(|&kind| kind != FaultKind::Disk);

@@ -61,7 +61,7 @@ struct World<'a> {
     /// Or the start of the scenario.
     last_fault_at: Instant,
     has_polled_since_fault: bool,
-    /// The prelude's messages have lower numbers.
+    /// A session whose ACK has a lower number is not the one that is awaited.
     first_message: usize,
     is_traced: bool,
     tally: &'a mut Tally,
@@ -83,6 +83,7 @@ pub(super) fn run(
         world.begin(case.scenario)?;
         let offered = world.follow(choices)?;
         world.prove_recovery()?;
+        world.prove_next_rekey()?;
         Ok(offered)
     });
     let outcome = catch_unwind(play).unwrap_or_else(|_| Err(Property::Crash.breach("a panic")));
@@ -98,7 +99,7 @@ impl<'a> World<'a> {
             units: [None, None],
             disks: [0, 1].map(|station| Disk { task_time: WRITE_TIME, ..spec.disk_of(station) }),
             line: Line::new(spec.settings[0].ciphertext),
-            devices: Devices::new(case.line == LineKind::Group),
+            devices: Devices::new(case.line != LineKind::Pair),
             sessions: Sessions::default(),
             keys: Keys::default(),
             rotation: Rotation::NotWanted,
@@ -153,6 +154,16 @@ impl<'a> World<'a> {
         let taken = self.now.since(self.last_fault_at);
         self.tally.longest_recovery = self.tally.longest_recovery.max(taken);
         Ok(())
+    }
+
+    /// A session that works could hide that the units can never make another.
+    fn prove_next_rekey(&mut self) -> Verdict {
+        self.now = self.now + self.spec.settings[0].session.session_lifetime / 10 * 8;
+        self.trace(format_args!("the next rekey is due"));
+        self.first_message = self.line.recordings.len();
+        self.restart_recovery_clock();
+        self.poll();
+        self.settle()
     }
 
     /// With no faults, until a poll has passed and the units have settled.
