@@ -105,9 +105,11 @@ HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both
 test-explore: setup
 	cargo build --locked --profile test --workspace --bin sspp-sim
 	$(EXPLORE) --faults 1
-	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --kinds lose,reorder,duplicate,stall,power-cut
-	$(EXPLORE) --faults 2 --scenario rotation --kinds lose,power-cut,disk
-	$(EXPLORE) --faults 2 --scenario both-call --suite 1
-	$(EXPLORE) --faults 2 --scenario field-rekeys --suite compact
-	$(EXPLORE) --faults 2 --scenario master-calls --suite 1 --line group
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line per-site
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite compact --line pair \
+		--kinds lose,reorder,duplicate,power-cut
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line pair \
+		--kinds lose,reorder,duplicate,power-cut,disk
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line per-site --kinds lose,power-cut
 	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut
