@@ -95,3 +95,21 @@ test-faults: setup
 
 test-mutants: setup
 	testrig/sim/mutants.sh
+
+.PHONY: test-explore
+
+EXPLORE := target/debug/sspp-sim explore
+HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
+
+# docs/exploration.md lists these bounds.
+test-explore: setup
+	cargo build --locked --profile test --workspace --bin sspp-sim
+	$(EXPLORE) --faults 1
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line per-site
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite compact --line pair \
+		--kinds lose,reorder,duplicate,power-cut
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line pair \
+		--kinds lose,reorder,duplicate,power-cut,disk
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line per-site --kinds lose,power-cut
+	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut

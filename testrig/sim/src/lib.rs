@@ -6,6 +6,7 @@ pub mod broadcast_cost;
 mod bus;
 pub mod cable;
 mod disk;
+pub mod explore;
 pub mod faults;
 pub mod latency;
 mod link;
