@@ -11,6 +11,7 @@ pub mod config;
 pub mod control;
 pub mod daemon;
 pub mod engine;
+pub mod fuzzing;
 pub mod keys;
 pub mod port;
 pub mod scada;

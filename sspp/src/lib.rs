@@ -15,6 +15,8 @@ mod endpoint;
 mod ephemeral;
 mod event;
 mod extension;
+#[doc(hidden)]
+pub mod fuzzing;
 mod group;
 #[doc(hidden)]
 pub mod inspect;

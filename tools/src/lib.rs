@@ -4,7 +4,7 @@
 
 mod check;
 mod daemon_socket;
-mod decode;
+pub mod decode;
 mod files;
 mod install;
 mod line_flags;
@@ -17,7 +17,7 @@ mod provision;
 mod reload;
 mod rotate;
 mod site;
-mod sites;
+pub mod sites;
 mod status;
 mod survey;
 mod unit;

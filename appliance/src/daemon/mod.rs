@@ -37,6 +37,7 @@ use crate::port::{check_ports, hung_up, unavailable_ports, unstable_names};
 use attachment::Attachment;
 use inbox::Inbox;
 use keyholder::Loaded;
+pub use keyholder::answer_key_requests;
 use operator::Operator;
 use report::{Detail, Notice, Reporter};
 use stall::StallWatch;

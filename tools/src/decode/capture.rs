@@ -33,6 +33,15 @@ pub struct Capture {
 }
 
 impl Capture {
+    pub fn new(name: String, content: Vec<u8>, format: Format) -> Self {
+        let mut capture = Self { name, ..Self::default() };
+        match as_text(&content, format) {
+            None => capture.octets = content,
+            Some(text) => capture.parse(&text),
+        }
+        capture
+    }
+
     pub fn read(path: &Path, format: Format) -> Result<Self, SetupError> {
         let is_input = path == Path::new("-");
         let name = if is_input { Path::new("standard input") } else { path };
@@ -51,11 +60,7 @@ impl Capture {
         if content.len() > MAX_OCTETS {
             return Err(too_long());
         }
-        let mut capture = Self { name: printable(&name.to_string_lossy()), ..Self::default() };
-        match as_text(&content, format) {
-            None => capture.octets = content,
-            Some(text) => capture.parse(&text),
-        }
+        let capture = Self::new(printable(&name.to_string_lossy()), content, format);
         if capture.octets.len() > MAX_OCTETS {
             return Err(too_long());
         }

@@ -1,6 +1,6 @@
 //! `ssppctl decode`.
 
-mod capture;
+pub mod capture;
 mod dump;
 mod hex_text;
 
@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     }
 }
 
-fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -> io::Result<()> {
+pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -> io::Result<()> {
     let (mut verified, mut unchecked, mut abandoned, mut damaged, mut stray_len) = (0, 0, 0, 0, 0);
     writeln!(output, "  offset  message")?;
     for entry in inspector.entries(&capture.octets) {

@@ -12,6 +12,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 pub(super) use client::{Keyholder, Loaded, News};
+pub use service::answer_key_requests;
 pub(super) use wire::Job;
 
 use super::confine;

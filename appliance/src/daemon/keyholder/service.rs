@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -43,16 +43,20 @@ fn lock(lent: &Mutex<Lent>) -> io::Result<MutexGuard<'_, Lent>> {
     lent.ok_or_else(|| io::Error::other("too many keys are out"))
 }
 
-fn serve_derivations(mut socket: impl Read + Write, lent: &Mutex<Lent>) -> Result<(), DaemonError> {
+fn serve_derivations(
+    mut requests: impl Read,
+    mut answers: impl Write,
+    lent: &Mutex<Lent>,
+) -> Result<(), DaemonError> {
     let refused = || io::Error::other("the line process asked for more than a handshake needs");
     let (mut request, mut derived) = ([0; DERIVATION_LEN], Zeroizing::new([0; KEY_LEN]));
     loop {
-        socket.read_exact(&mut request)?;
+        requests.read_exact(&mut request)?;
         match wire::decode_derivation(&request).ok_or_else(refused)? {
             (id, []) => drop(lock(lent)?.keys.remove(&id)),
             (id, context) if orders::is_for_control_message(context) => {
                 lock(lent)?.keys.get(&id).ok_or_else(refused)?.derive(context, &mut derived)?;
-                socket.write_all(&*derived)?;
+                answers.write_all(&*derived)?;
             }
             _ => return Err(refused().into()),
         }
@@ -73,7 +77,19 @@ fn port_paths(config: &Config) -> [PathBuf; 2] {
     Side::BOTH.map(|side| config.port(side).path.clone())
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
+    fn new(arguments: &'a Arguments, config: &Config) -> Self {
+        let Settings { role, ref session, .. } = config.settings;
+        Self {
+            arguments,
+            keeper: Keeper::new(session.address, role.in_orders(), Box::new(SystemRandom)),
+            settings: config.settings.clone(),
+            port_paths: port_paths(config),
+            files: KeyFiles::default(),
+            lent: Arc::default(),
+        }
+    }
+
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
         self.files = KeyFiles::of(&config);
         let (changes, mut lent) = (self.keeper.load(config.key_records())?, lock(&self.lent)?);
@@ -118,6 +134,17 @@ impl Service<'_> {
             }
         }))
     }
+
+    fn serve_jobs(
+        &mut self,
+        mut jobs: impl BufRead,
+        mut outcomes: impl Write,
+    ) -> Result<(), DaemonError> {
+        while let Some(outcome) = self.perform(wire::receive(&mut jobs, MAX_JOB_BYTES)?)? {
+            wire::send(&mut outcomes, &outcome)?;
+        }
+        Ok(())
+    }
 }
 
 fn serve(
@@ -135,29 +162,31 @@ fn serve(
         Ok(read) => read,
         Err(error) => return Ok(wire::send(&jobs, &Outcome::Load(Err(error.to_string())))?),
     };
-    let Settings { role, ref session, .. } = config.settings;
-    let mut service = Service {
-        arguments,
-        keeper: Keeper::new(session.address, role.in_orders(), Box::new(SystemRandom)),
-        settings: config.settings.clone(),
-        port_paths: port_paths(&config),
-        files: KeyFiles::default(),
-        lent: Arc::default(),
-    };
+    let mut service = Service::new(arguments, &config);
     let load = service.load((config, text))?;
     let key_folders = service.files.folders(folder_of(&arguments.config));
     let warnings =
         confine::key_process(&arguments.config, &key_folders, &arguments.control_socket());
     let lent = Arc::clone(&service.lent);
-    system::spawn("derive", move || end(serve_derivations(derivations, &lent)))?;
+    system::spawn("derive", move || end(serve_derivations(&derivations, &derivations, &lent)))?;
     wire::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
-    let mut reader = BufReader::new(&jobs);
-    loop {
-        let Some(outcome) = service.perform(wire::receive(&mut reader, MAX_JOB_BYTES)?)? else {
-            return Ok(());
-        };
-        wire::send(&jobs, &outcome)?;
-    }
+    service.serve_jobs(BufReader::new(&jobs), &jobs)
+}
+
+/// For the fuzz targets: what the key process would write to each socket, without the process.
+pub fn answer_key_requests(
+    arguments: &Arguments,
+    jobs: &[u8],
+    derivations: &[u8],
+) -> Result<(Vec<u8>, Vec<u8>), DaemonError> {
+    let (config, text) = arguments.load_config()?;
+    let mut service = Service::new(arguments, &config);
+    let (mut outcomes, mut derived) = (Vec::new(), Vec::new());
+    wire::send(&mut outcomes, &Outcome::Load(Ok(service.load((config, text))?)))?;
+    // Each ends at its first bad request, or with its input.
+    service.serve_jobs(jobs, &mut outcomes).ok();
+    serve_derivations(derivations, &mut derived, &service.lent).ok();
+    Ok((outcomes, derived))
 }
 
 fn end(outcome: Result<(), DaemonError>) -> ! {
@@ -188,7 +217,7 @@ mod tests {
             ours.write_all(&wire::encode_derivation(*id, context).unwrap()).unwrap();
         }
         ours.shutdown(std::net::Shutdown::Write).unwrap();
-        assert!(serve_derivations(&theirs, &lent.into()).is_err());
+        assert!(serve_derivations(&theirs, &theirs, &lent.into()).is_err());
         theirs.shutdown(std::net::Shutdown::Write).unwrap();
         let mut answers = Vec::new();
         ours.read_to_end(&mut answers).unwrap();
