@@ -95,3 +95,11 @@ test-faults: setup
 
 test-mutants: setup
 	testrig/sim/mutants.sh
+
+.PHONY: test-fuzz
+FUZZ_SECONDS ?= 300
+
+# `make test-fuzz FUZZ_TARGETS=framers` runs one.
+test-fuzz:
+	@./setup.sh fuzz
+	testrig/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Says what a build needs and this machine lacks, and installs it from Debian's packages.
 # With "compare", what `sspp-rig compare` needs too; with "test", that, the linters and test tools.
-# With "deb ARCH...", "test-arm ARCH..." or "test-package", what that make target needs.
+# With "deb ARCH...", "test-arm ARCH...", "test-package" or "fuzz", what that make target needs.
 set -eu
 
 MIN_RUST_MINOR=85
@@ -91,6 +91,7 @@ survey() {
         need "zsh" zsh zsh --version
         need "fish" fish fish --version
     fi
+    case ${1:-} in fuzz) need "a C++ compiler, for libFuzzer," g++ c++ --version ;; esac
     case ${1:-} in test-*) need "lintian" lintian lintian --version ;; esac
     case ${1:-} in deb | test*) survey_packaging "$@" ;; esac
 }

@@ -67,7 +67,7 @@ mutant() {
 rm -rf "$scratch/source"
 mkdir -p "$scratch/source"
 # With new dates, or cargo could take the last run's mutant for the source.
-tar -C "$root" -c Cargo.toml Cargo.lock sspp appliance tools testrig/sim | tar -C "$scratch/source" -xm
+tar -C "$root" -c Cargo.toml Cargo.lock sspp appliance tools testrig/sim testrig/fuzz | tar -C "$scratch/source" -xm
 
 build
 cp "$program" "$scratch/original"

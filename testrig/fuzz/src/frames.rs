@@ -1,0 +1,72 @@
+//! SCADA frames to send, and a check of them that shares no code with the framers.
+
+use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+
+use crate::input::Input;
+
+/// The address of the device that is polled.
+pub const DEVICE: u8 = 17;
+
+/// Gives the octets their CRCs, which a fuzzer would seldom find.
+pub fn wrap(protocol: Protocol, core: &[u8]) -> Vec<u8> {
+    match protocol {
+        Protocol::Dnp3 => {
+            let mut core = Input(core);
+            let control = core.octet();
+            let [to, from] = [(); 2].map(|()| u16::from_le_bytes([core.octet(), core.octet()]));
+            dnp3::frame(control, to, from, core.0)
+        }
+        Protocol::ModbusRtu => modbus::frame(core),
+        Protocol::ModbusAscii => ascii::frame(core),
+    }
+}
+
+pub fn request_core(protocol: Protocol, serial: u8) -> Vec<u8> {
+    match protocol {
+        Protocol::Dnp3 => vec![0xC4, DEVICE, 0, 1, 0, 0xC0, 0xC1, 1, 60, serial, 6],
+        _ => vec![DEVICE, 3, 0, serial, 0, 10],
+    }
+}
+
+pub fn response_core(protocol: Protocol, from: u8, serial: u8) -> Vec<u8> {
+    let head = match protocol {
+        Protocol::Dnp3 => vec![0x44, 1, 0, from, 0, 0xC0, 0xC1, 0x81],
+        _ => vec![from, 3, 20],
+    };
+    head.into_iter().chain((0..20).map(|at| serial.wrapping_add(at))).collect()
+}
+
+fn crc(octets: &[u8], start: u16, reflected_polynomial: u16) -> u16 {
+    let shift = |crc: u16, _| (crc >> 1) ^ ((crc & 1) * reflected_polynomial);
+    octets.iter().fold(start, |crc, &octet| (0..8).fold(crc ^ u16::from(octet), shift))
+}
+
+fn is_good_dnp3(frame: &[u8]) -> bool {
+    let Some((header @ [0x05, 0x64, length, ..], blocks)) = frame.split_first_chunk::<10>() else {
+        return false;
+    };
+    let is_good = |block: &[u8]| {
+        block.split_last_chunk().is_some_and(|(data, sum)| {
+            !data.is_empty() && (!crc(data, 0, 0xA6BC)).to_le_bytes() == *sum
+        })
+    };
+    is_good(header)
+        && blocks.chunks(18).all(is_good)
+        && usize::from(*length) == 5 + blocks.len() - 2 * blocks.len().div_ceil(18)
+}
+
+fn is_good_ascii(frame: &[u8]) -> bool {
+    let text: Vec<u8> = frame.iter().map(|octet| octet & 0x7F).collect();
+    let [b':', line @ .., b'\n'] = &text[..] else { return false };
+    hex::decode(line.strip_suffix(b"\r").unwrap_or(line)).is_ok_and(|octets| {
+        octets.len() >= 3 && octets.iter().fold(0u8, |sum, &octet| sum.wrapping_add(octet)) == 0
+    })
+}
+
+pub fn is_good(protocol: Protocol, frame: &[u8]) -> bool {
+    match protocol {
+        Protocol::Dnp3 => is_good_dnp3(frame),
+        Protocol::ModbusRtu => (4..=1024).contains(&frame.len()) && crc(frame, 0xFFFF, 0xA001) == 0,
+        Protocol::ModbusAscii => is_good_ascii(frame),
+    }
+}

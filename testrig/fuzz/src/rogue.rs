@@ -1,0 +1,87 @@
+//! A peer that has the key, and seals whatever it is given.
+
+use std::time::Duration;
+
+use sspp::fuzzing::{Ending, LinkDecoder};
+use sspp::{Address, CryptoError, Endpoint, GroupRole, KEY_LEN, Place, PresharedKey, Random};
+use sspp_appliance::engine::Role;
+use sspp_sim::Link;
+
+use crate::scene::{Scene, Shape};
+use crate::wire::{CONTROL_HEADER_LEN, ControlKeys};
+
+struct SeededRandom(fastrand::Rng);
+
+impl Random for SeededRandom {
+    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
+        self.0.fill(octets);
+        Ok(())
+    }
+}
+
+pub struct Rogue {
+    pub endpoint: Endpoint,
+    pub victim: Address,
+    pub key: [u8; KEY_LEN],
+    own: Address,
+    scene: Scene,
+    nonce_count: u8,
+}
+
+impl Rogue {
+    /// In place of the victim's peer.
+    pub fn new(scene: Scene) -> Self {
+        let (spec, role) = (scene.spec(), scene.victim.other());
+        let (unit, key) = (&spec.settings[role as usize], spec.keys_of(role as usize)[0]);
+        let (mut settings, victim) = (unit.session.clone(), unit.peers[0].address);
+        let (place, group_role) = match role {
+            Role::Master => (Place::Master, GroupRole::Sender),
+            Role::Field => (Place::Site, GroupRole::Member),
+        };
+        if matches!(scene.shape, Shape::MultiDrop | Shape::Mixed) {
+            settings.place = place;
+        }
+        settings.group_role = (scene.shape == Shape::MultiDrop).then_some(group_role);
+        settings.numbers_payloads = scene.protocol.is_modbus();
+        settings.order_role = Some(role.in_orders());
+        let mut endpoint =
+            Endpoint::new(settings, Box::new(SeededRandom(fastrand::Rng::with_seed(9))));
+        endpoint.add_peer(victim, Box::new(PresharedKey::new(&key).expect("OpenSSL works")));
+        Self { endpoint, victim, key, own: unit.session.address, scene, nonce_count: 0 }
+    }
+
+    /// Returns the number of the last payload that it heard, if any.
+    pub fn listen(&mut self, link: &mut Link, time: Duration) -> Option<u8> {
+        link.run_for(time);
+        let mut last_number = None;
+        for (heard_at, octet) in link.take_carried(self.scene.victim) {
+            let received = self.endpoint.receive(octet, heard_at).expect("OpenSSL works");
+            if let Some(sspp::Received::Verified { number, .. }) = received {
+                last_number = number;
+            }
+        }
+        self.endpoint.handle_timeout(link.now());
+        last_number
+    }
+
+    /// The endpoint's control message, if it wrote one, with its body edited under a good tag.
+    pub fn reseal(&self, line: &[u8], edit: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+        let mut decoder = LinkDecoder::new(false);
+        if !line.iter().any(|&octet| matches!(decoder.push(octet), Some(Ending::Marked(_)))) {
+            return Vec::new();
+        }
+        let (header, encrypted) = decoder.content().split_at(CONTROL_HEADER_LEN);
+        let keys = ControlKeys::new(&self.key, header);
+        let mut body = keys.apply(encrypted);
+        edit(&mut body);
+        keys.seal(&body)
+    }
+
+    /// A control message of which the endpoint knows nothing.
+    pub fn seal(&mut self, type_octet: u8, body: &[u8]) -> Vec<u8> {
+        self.nonce_count = self.nonce_count.wrapping_add(1);
+        let [to, from] = [self.victim, self.own].map(|address| address.get().to_be_bytes());
+        let header = [&[type_octet], &to[..], &from, &[0], &[self.nonce_count; 14]].concat();
+        ControlKeys::new(&self.key, &header).seal(body)
+    }
+}

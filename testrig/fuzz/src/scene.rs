@@ -1,0 +1,146 @@
+//! A simulated line of the fuzzer's choice, and the unit on it that is given the input.
+
+use std::time::Duration;
+
+use sspp::Suite;
+use sspp_appliance::engine::{Broadcast, Role, Side};
+use sspp_appliance::scada::{Grammar, Prefix, Protocol, ascii};
+use sspp_sim::{Link, LinkSpec, Site};
+
+use crate::frames::{self, DEVICE};
+use crate::input::{Input, holds};
+
+/// The address of a mixed line's drop that has no unit.
+pub const CLEAR_DEVICE: u8 = 18;
+pub const POLL_TIMEOUT: Duration = Duration::from_secs(2);
+/// Longer than any frame waits in a queue, or stays unfinished.
+pub const SETTLING_TIME: Duration = Duration::from_secs(8);
+const BAUD: u32 = 38_400;
+const PAUSES_MS: [u64; 8] = [0, 1, 10, 50, 300, 1000, 4000, 50_000];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Cable,
+    HalfDuplex,
+    MultiDrop,
+    Mixed,
+}
+
+const SHAPES: [Shape; 4] = [Shape::Cable, Shape::HalfDuplex, Shape::MultiDrop, Shape::Mixed];
+
+#[derive(Clone, Copy)]
+pub struct Scene {
+    pub suite: Suite,
+    pub protocol: Protocol,
+    pub shape: Shape,
+    pub victim: Role,
+}
+
+pub fn pause(input: &mut Input) -> Duration {
+    Duration::from_millis(input.pick(&PAUSES_MS))
+}
+
+impl Scene {
+    pub fn read(input: &mut Input) -> Self {
+        Self {
+            suite: input.pick(Suite::ALL),
+            protocol: input.pick(Protocol::ALL),
+            shape: input.pick(&SHAPES),
+            victim: input.pick(Role::ALL),
+        }
+    }
+
+    /// Every scene, with the input that chooses it.
+    pub fn all() -> impl Iterator<Item = (Self, [u8; 4])> {
+        let counts = [Suite::ALL.len(), Protocol::ALL.len(), SHAPES.len(), Role::ALL.len()];
+        (0..counts.iter().product()).map(move |mut rest: usize| {
+            let choices = counts.map(|count| {
+                let choice = rest % count;
+                rest /= count;
+                choice as u8
+            });
+            (Self::read(&mut Input(&choices)), choices)
+        })
+    }
+
+    pub fn spec(self) -> LinkSpec {
+        let spec = LinkSpec::new(self.protocol, self.suite, BAUD);
+        let sites = [Site::protected(DEVICE.into()), Site::clear(CLEAR_DEVICE.into())];
+        match self.shape {
+            Shape::Cable => spec,
+            Shape::HalfDuplex => spec.half_duplex(),
+            Shape::MultiDrop => {
+                spec.with_drops(&sites[..1]).with(|s| s.broadcast = Broadcast::Group)
+            }
+            Shape::Mixed => spec.with_drops(&sites),
+        }
+    }
+
+    pub fn holds_back(self) -> bool {
+        !matches!(self.suite, Suite::Pe | Suite::CompactCutThrough)
+    }
+
+    /// What the device at this end would send, without its CRCs.
+    pub fn core_from(self, end: Role, serial: u8) -> Vec<u8> {
+        match end {
+            Role::Master => frames::request_core(self.protocol, serial),
+            Role::Field => frames::response_core(self.protocol, DEVICE, serial),
+        }
+    }
+
+    pub fn frame_from(self, end: Role, serial: u8) -> Vec<u8> {
+        frames::wrap(self.protocol, &self.core_from(end, serial))
+    }
+
+    /// At the line's pace, or in one read.
+    pub fn give_victim(self, link: &mut Link, octets: &[u8], is_paced: bool) {
+        if is_paced {
+            link.inject(self.victim.other(), octets);
+            link.run_for(link.settings(self.victim).ciphertext.characters(octets.len()));
+        } else {
+            link.hand_over(self.victim, Side::Ciphertext, octets);
+        }
+    }
+
+    pub fn crosses(self, link: &mut Link, from: Role, serial: u8) -> bool {
+        let (frame, mut heard) = (self.frame_from(from, serial), Vec::new());
+        let gives_up_at = link.now() + POLL_TIMEOUT;
+        link.send(from, &frame);
+        while !holds(&heard, &frame) {
+            if !link.run_until_heard(from.other(), 1, gives_up_at.since(link.now())) {
+                return false;
+            }
+            heard.extend(link.take_heard(from.other()).iter().map(|&(_, octet)| octet));
+        }
+        link.run_for(Duration::from_millis(5));
+        true
+    }
+
+    pub fn poll_passes(self, link: &mut Link, serial: u8) -> bool {
+        self.crosses(link, Role::Master, serial) && self.crosses(link, Role::Field, serial)
+    }
+
+    /// All that the victim's device has heard, which must be whole frames.
+    pub fn take_frames(self, link: &mut Link) -> Vec<Vec<u8>> {
+        let (heard, gap) =
+            (link.take_heard(self.victim), link.settings(self.victim).plaintext.characters(3));
+        let mut found = Vec::new();
+        for burst in heard.chunk_by(|(before, _), (after, _)| after.since(*before) < gap) {
+            let mut rest: Vec<u8> = burst.iter().map(|&(_, octet)| octet).collect();
+            while !rest.is_empty() {
+                let prefix = match self.protocol {
+                    Protocol::Dnp3 => Grammar::Dnp3.examine(&rest),
+                    Protocol::ModbusRtu => Prefix::Unruled,
+                    Protocol::ModbusAscii => {
+                        Grammar::Ascii(ascii::Delimiters::default()).examine(&rest)
+                    }
+                };
+                let len = if let Prefix::Complete { len } = prefix { len } else { rest.len() };
+                let frame: Vec<u8> = rest.drain(..len).collect();
+                assert!(frames::is_good(self.protocol, &frame), "the device heard {frame:02x?}");
+                found.push(frame);
+            }
+        }
+        found
+    }
+}

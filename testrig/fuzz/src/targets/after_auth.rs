@@ -1,0 +1,206 @@
+//! What a peer that has the key can send: any body, under a good tag.
+
+use std::time::Duration;
+
+use sspp::orders::KeyChoice;
+use sspp::{Control, CryptoError};
+use sspp_appliance::engine::{Goal, Role};
+use sspp_sim::Link;
+
+use crate::frames;
+use crate::input::{Input, NO_EDIT, chunk};
+use crate::rogue::Rogue;
+use crate::scene::{self, SETTLING_TIME, Scene};
+
+const MAX_STEPS: usize = 24;
+const MAX_POLLS_TO_RECOVER: u8 = 8;
+const CONTROL_TYPES: [u8; 7] = [0x21, 0x22, 0x24, 0x25, 0x26, 0x29, 0x2A];
+const CONTROLS: [Control; 6] = [
+    Control::Open,
+    Control::Begin,
+    Control::Accept,
+    Control::Error,
+    Control::Close,
+    Control::OpenBeforeData,
+];
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// Any payload.
+    Payload,
+    /// A payload that is a good frame.
+    Frame,
+    /// An order to a field unit, or a report to a master unit.
+    Text,
+    /// A control message that fits the session's state, edited.
+    Control,
+    /// A control message from nothing.
+    Body,
+    /// The victim's operator gives an order.
+    Operator,
+    /// The victim's device sends a frame.
+    Device,
+}
+
+const STEPS: [Step; 7] = [
+    Step::Payload,
+    Step::Frame,
+    Step::Text,
+    Step::Control,
+    Step::Body,
+    Step::Operator,
+    Step::Device,
+];
+
+struct Run {
+    scene: Scene,
+    link: Link,
+    rogue: Rogue,
+    /// That of the victim's last payload, which a Modbus reply must repeat.
+    number: u8,
+    payloads: Vec<Vec<u8>>,
+}
+
+impl Run {
+    fn listen(&mut self, time: Duration) {
+        self.number = self.rogue.listen(&mut self.link, time).unwrap_or(self.number);
+    }
+
+    fn shake_hands(&mut self) -> Result<(), CryptoError> {
+        self.rogue.endpoint.connect(self.rogue.victim);
+        for _ in 0..4 {
+            self.listen(Duration::from_millis(200));
+            let mut line = Vec::new();
+            self.rogue.endpoint.send_control(self.link.now(), &mut line)?;
+            self.scene.give_victim(&mut self.link, &line, false);
+        }
+        Ok(())
+    }
+
+    fn data(&mut self, payload: Vec<u8>, input: &mut Input) -> Result<Vec<u8>, CryptoError> {
+        let (Rogue { endpoint, victim, .. }, now) = (&mut self.rogue, self.link.now());
+        let (number, mut line) = (self.number ^ input.octet(), Vec::new());
+        match input.octet() % 3 {
+            0 => endpoint.begin_numbered_data(*victim, number, now, &mut line)?,
+            1 => endpoint.begin_held_data(*victim, number, now, &mut line)?,
+            _ => endpoint.begin_broadcast(now, &mut line)?,
+        };
+        endpoint.push_data(&payload, &mut line)?;
+        endpoint.finish_data(&mut line)?;
+        self.payloads.push(payload);
+        Ok(line)
+    }
+
+    /// What the rogue sends for the next step.
+    fn step(&mut self, input: &mut Input) -> Result<Vec<u8>, CryptoError> {
+        let Scene { protocol, suite, victim: end, .. } = self.scene;
+        let (victim, now, mut line) = (self.rogue.victim, self.link.now(), Vec::new());
+        let endpoint = &mut self.rogue.endpoint;
+        match input.pick(&STEPS) {
+            Step::Payload => return self.data(input.chunk().to_vec(), input),
+            Step::Frame => {
+                let frame = frames::wrap(protocol, input.chunk());
+                let payload = protocol.pack(&frame, suite.is_compact()).unwrap_or(frame);
+                return self.data(payload, input);
+            }
+            Step::Body => return Ok(self.rogue.seal(input.pick(&CONTROL_TYPES), input.chunk())),
+            Step::Text if end == Role::Field => {
+                endpoint.send_order(victim, (input.chunk(), KeyChoice::Current), now, &mut line)?;
+            }
+            Step::Text => drop(endpoint.send_report(victim, input.chunk(), &mut line)?),
+            Step::Control => {
+                let control = input.pick(&CONTROLS);
+                if control == Control::Close {
+                    endpoint.close(victim);
+                }
+                endpoint.send_control_to(victim, control, now, &mut line)?;
+            }
+            Step::Operator => {
+                let goal = input.pick(&[Goal::Ping, Goal::Status, Goal::Rotate, Goal::Probe]);
+                let rogue = self.link.settings(end).peers[0].address;
+                self.link.operate(end, |engine, _| engine.give_order(rogue, goal).ok());
+                return Ok(line);
+            }
+            Step::Device => {
+                self.link.send(end, &self.scene.frame_from(end, input.octet()));
+                return Ok(line);
+            }
+        }
+        let mut edit = Input(input.0);
+        // The edit is read even if there is no message, so that the next step keeps its place.
+        input.edit(&mut Vec::new());
+        Ok(self.rogue.reseal(&line, |body| edit.edit(body)))
+    }
+
+    /// Whether any frame came out.
+    fn judge_output(&mut self) -> bool {
+        let Scene { protocol, suite, victim, .. } = self.scene;
+        if !self.scene.holds_back() {
+            return !self.link.take_heard(victim).is_empty();
+        }
+        let (heard, mut payloads) = (self.scene.take_frames(&mut self.link), self.payloads.iter());
+        for frame in &heard {
+            let packed = protocol.pack(frame, suite.is_compact());
+            let is_its_payload = |payload| Some(payload) == packed.as_ref() || payload == frame;
+            assert!(payloads.any(is_its_payload), "{frame:02x?} is made up, repeated or overtaken");
+        }
+        !heard.is_empty()
+    }
+}
+
+pub fn check(input: &[u8]) -> bool {
+    let mut input = Input(input);
+    let scene = Scene::read(&mut input);
+    let (link, rogue) = (Link::unpowered(scene.spec()), Rogue::new(scene));
+    let mut run = Run { scene, link, rogue, number: 0, payloads: Vec::new() };
+    run.link.power_on(scene.victim);
+    if input.flag() {
+        run.shake_hands().expect("OpenSSL works");
+    }
+    for _ in 0..MAX_STEPS {
+        if input.is_empty() {
+            break;
+        }
+        let line = run.step(&mut input).expect("OpenSSL works");
+        scene.give_victim(&mut run.link, &line, input.flag());
+        run.listen(scene::pause(&mut input));
+    }
+    run.listen(SETTLING_TIME);
+    let is_delivered = run.judge_output();
+
+    let Run { mut link, rogue, .. } = run;
+    // The rogue never shows that it has a next key.
+    assert!(link.disk(scene.victim).records.values().all(|record| *record.key == rogue.key));
+    link.power_on(scene.victim.other());
+    let recovers = (0..MAX_POLLS_TO_RECOVER).any(|serial| scene.poll_passes(&mut link, serial));
+    assert!(recovers, "an honest peer cannot take the rogue's place");
+    is_delivered
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    // Each is paced, and followed by 50 ms.
+    let step =
+        |step: Step, fields: &[&[u8]]| [&[step as u8], &fields.concat()[..], &[1, 3]].concat();
+    let text = |text: &[u8]| step(Step::Text, &[&chunk(text), &NO_EDIT]);
+    let control =
+        |index: u8, extension: &[u8]| step(Step::Control, &[&[index, 0, 0xFF], &chunk(extension)]);
+    let seed = |(number, (scene, choices)): (usize, (Scene, [u8; 4]))| {
+        let core = scene.core_from(scene.victim.other(), 1);
+        let mut steps = vec![[&choices[..], &[1]].concat()];
+        steps.extend((scene.victim == Role::Master).then(|| step(Step::Device, &[&[1]])));
+        steps.push(step(Step::Frame, &[&chunk(&core), &[0, 0]]));
+        let long_text = |code: u8| text(&[&[code], &[9; 40][..]].concat());
+        steps.extend(match number % 5 {
+            0 => vec![step(Step::Operator, &[&[1]]), long_text(2)],
+            1 => vec![step(Step::Operator, &[&[2]]), long_text(3), text(&[4])],
+            2 => vec![control(0, &[]), control(1, &[&[2, 23], &[1; 23][..]].concat())],
+            3 => vec![control(4, &[]), step(Step::Device, &[&[2]]), control(2, &[1, 1, 7])],
+            _ => vec![
+                step(Step::Payload, &[&chunk(&core), &[0, 2]]),
+                step(Step::Body, &[&[3], &chunk(&[1; 12])]),
+            ],
+        });
+        steps.concat()
+    };
+    Scene::all().enumerate().map(seed).collect()
+}

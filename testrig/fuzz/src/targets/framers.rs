@@ -1,0 +1,113 @@
+//! Any octets, with any gaps, to the DNP3 and Modbus framers.
+
+use std::time::Duration;
+
+use sspp::Instant;
+use sspp_appliance::fuzzing::{Framer, Piece};
+use sspp_appliance::scada::modbus::{Direction, MAX_FRAME_LEN};
+use sspp_appliance::scada::{Grammar, Protocol, ascii};
+
+use crate::frames::{self, DEVICE};
+use crate::input::{Input, chunk};
+
+const SILENCES: [Duration; 3] =
+    [Duration::from_millis(20), Duration::from_millis(130), Duration::from_secs(1)];
+/// One short of each silence, and one beyond them all.
+const GAPS_MS: [u64; 4] = [1, 50, 500, 2000];
+const MAX_UNDECIDED_OCTETS: usize = 3 * MAX_FRAME_LEN;
+const MAX_STREAM_OCTETS: usize = 2 * MAX_UNDECIDED_OCTETS;
+
+/// The gap that comes before it, and its octets.
+type Burst = (Duration, Vec<u8>);
+
+/// The frames, and the position of each.
+fn run(grammar: Grammar, bursts: &[Burst], read_len: usize) -> Vec<(usize, Vec<u8>)> {
+    let (mut framer, mut now) = (Framer::new(grammar, SILENCES), Instant::ORIGIN);
+    let (mut stream, mut decided_len, mut found) = (Vec::new(), 0, Vec::new());
+    let mut collect = |framer: &mut Framer, stream: &[u8]| {
+        while let Some(piece) = framer.poll() {
+            match piece {
+                Piece::Junk { count } => decided_len += count,
+                Piece::Frame { position, octets } => {
+                    assert_eq!(position, decided_len as u64);
+                    assert!(stream[decided_len..].starts_with(&octets), "a frame was changed");
+                    decided_len += octets.len();
+                    found.push((position as usize, octets));
+                }
+            }
+        }
+        if let Some((position, octets)) = framer.candidate() {
+            assert_eq!(octets, &stream[position as usize..]);
+        }
+        stream.len() - decided_len
+    };
+    for (gap, octets) in bursts {
+        now = now + *gap;
+        framer.wait_until(now);
+        for read in octets.chunks(read_len) {
+            // Too little to add up to a longer kind of gap.
+            now = now + Duration::from_micros(1);
+            framer.push(read, now);
+            stream.extend(read);
+            assert!(collect(&mut framer, &stream) <= MAX_UNDECIDED_OCTETS);
+        }
+    }
+    framer.wait_until(now + SILENCES[2]);
+    assert_eq!(collect(&mut framer, &stream), 0, "octets outlast the timeout");
+    found
+}
+
+pub fn check(input: &[u8]) -> bool {
+    let mut input = Input(input);
+    let (protocol, is_response) = (input.pick(Protocol::ALL), input.flag());
+    let (direction, last_core) = if is_response {
+        (Direction::Response, frames::response_core(protocol, DEVICE, 1))
+    } else {
+        (Direction::Request, frames::request_core(protocol, 1))
+    };
+    let grammar = match protocol {
+        Protocol::Dnp3 => Grammar::Dnp3,
+        Protocol::ModbusRtu => Grammar::Modbus(direction),
+        Protocol::ModbusAscii => Grammar::Ascii(ascii::Delimiters::default()),
+    };
+    let (read_len, mut bursts, mut stream_len) = (usize::from(input.octet()) + 1, Vec::new(), 0);
+    while !input.is_empty() && stream_len < MAX_STREAM_OCTETS {
+        let gap = Duration::from_millis(input.pick(&GAPS_MS));
+        let mut octets = match input.octet() {
+            0xFF => input.chunk().repeat(16),
+            form if form % 2 == 0 => input.chunk().to_vec(),
+            _ => frames::wrap(protocol, input.chunk()),
+        };
+        octets.truncate(MAX_STREAM_OCTETS - stream_len);
+        stream_len += octets.len();
+        // So that a gap can fall inside a good frame.
+        let rest = octets.split_off(octets.len().saturating_sub(input.octet().into()));
+        bursts.extend([(gap, octets), (Duration::from_millis(input.pick(&GAPS_MS)), rest)]);
+    }
+    // An empty burst would join two gaps into one of no known kind.
+    bursts.retain(|(_, octets)| !octets.is_empty());
+    let last = frames::wrap(protocol, &last_core);
+    bursts.push((2 * SILENCES[2], last.clone()));
+
+    let found = run(grammar, &bursts, usize::MAX);
+    assert_eq!(run(grammar, &bursts, read_len), found, "the size of reads matters");
+    assert_eq!(found.last(), Some(&(stream_len, last)), "noise hides a frame after a timeout");
+    for (_, frame) in &found {
+        assert!(frames::is_good(protocol, frame), "{frame:02x?}");
+        let packed = protocol.pack(frame, true).expect("a frame can be packed");
+        assert_eq!(protocol.unpack(&packed, true).as_ref(), Some(frame));
+    }
+    found.len() > 1
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let seed = |(index, is_response): (usize, u8)| {
+        let protocol = Protocol::ALL[index];
+        let cores = [frames::request_core(protocol, 2), frames::response_core(protocol, DEVICE, 2)];
+        let core = &cores[usize::from(is_response)];
+        let raw = [&[3, 0], &chunk(&frames::wrap(protocol, core))[..], &[0, 0]].concat();
+        let split = [&[1, 1], &chunk(core)[..], &[3, 1]].concat();
+        [&[index as u8, is_response, 0], &raw[..], &split].concat()
+    };
+    (0..Protocol::ALL.len()).flat_map(|index| [(index, 0), (index, 1)]).map(seed).collect()
+}
