@@ -89,6 +89,8 @@ pub fn printable(text: &str) -> String {
 /// A user's value as a message shows it.
 pub fn quoted(text: &str) -> String {
     const MAX_CHARACTERS: usize = 40;
+    // Once cut short, a key could be too short to know.
+    let text = without_keys(text);
     match text.char_indices().nth(MAX_CHARACTERS).and_then(|(end, _)| text.get(..end)) {
         Some(start) => format!("\"{start}...\""),
         None => format!("\"{text}\""),

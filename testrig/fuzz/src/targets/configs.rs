@@ -13,17 +13,23 @@ use sspp_sim::{Link, LinkSpec};
 use crate::frames;
 use crate::input::holds;
 
-/// Stands for the key in the input, so that the fuzzer cannot copy a part of it.
+/// Stands for the whole key in the input.
 const KEY_MARK: &str = "@";
 const KEY_DIGITS: &str = "7c1e94b3d05fa8626e39c7f1b48d20a5e3917bc64f08d2a9135eb7c0f6842d9b";
 const MIN_LEAKED_DIGITS: usize = 10;
 
-/// It is one line that names a remedy, and shows none of the key.
-pub fn judge_error(error: &SetupError) {
+/// It is one line, and names a remedy.
+pub fn judge_wording(error: &SetupError) {
     let message = error.to_string();
     assert!(message.contains(". Fix: ") && !message.contains(char::is_control), "{message:?}");
-    let leaks = |digits| holds(message.as_bytes(), digits);
-    assert!(!KEY_DIGITS.as_bytes().windows(MIN_LEAKED_DIGITS).any(leaks), "{message}");
+}
+
+/// libFuzzer learns digits from this very comparison, and those that it wrote itself are no leak.
+fn judge_secrecy(error: &SetupError, input: &[u8]) {
+    let message = error.to_string();
+    let mut parts = KEY_DIGITS.as_bytes().windows(MIN_LEAKED_DIGITS);
+    let is_copied = parts.clone().any(|part| holds(input, &part[..MIN_LEAKED_DIGITS / 2]));
+    assert!(is_copied || !parts.any(|part| holds(message.as_bytes(), part)), "{message}");
 }
 
 fn judge_settings(settings: &Settings, text: &str) {
@@ -58,6 +64,10 @@ fn run_engine(settings: Settings) {
 pub fn check(input: &[u8]) -> bool {
     let (path, text) =
         (Path::new("file"), String::from_utf8_lossy(input).replace(KEY_MARK, KEY_DIGITS));
+    let judge_error = |error: &SetupError| {
+        judge_wording(error);
+        judge_secrecy(error, input);
+    };
     let record = key_file::parse(path, &text, 0).inspect_err(judge_error);
     if let Ok(record) = &record {
         let again = key_file::parse(path, &key_file::render_record(record), 1);
@@ -125,4 +135,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
         text.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>()
     };
     KEY_FILES.into_iter().chain(CONFIGS).chain(EXAMPLES).map(|text| bare(text).into()).collect()
+}
+
+#[test]
+fn no_part_of_a_key_is_shown_wherever_it_is_pasted() {
+    for seed in seeds() {
+        for at in 0..=seed.len() {
+            check(&[&seed[..at], KEY_MARK.as_bytes(), &seed[at..]].concat());
+        }
+    }
 }

@@ -12,7 +12,7 @@ use sspp_sim::Link;
 use ssppctl::decode::capture::{Capture, Format, MAX_OCTETS};
 use ssppctl::sites::{self, Mode, Site};
 
-use super::configs::judge_error;
+use super::configs::judge_wording;
 use crate::input::Input;
 use crate::scene::{SETTLING_TIME, Scene, Shape};
 use crate::scratch;
@@ -38,7 +38,7 @@ fn master_config(sites: &[Site], protocol: Protocol) -> String {
 fn judge_site_list(content: &[u8], protocol: Protocol) -> bool {
     let folder = scratch::folder();
     let path = scratch::write(folder.path(), "sites.csv", content);
-    let Ok(sites) = sites::read(&path, protocol).inspect_err(judge_error) else { return false };
+    let Ok(sites) = sites::read(&path, protocol).inspect_err(judge_wording) else { return false };
     for Site { name, .. } in &sites {
         let is_one_folder = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
         assert!(is_one_folder && name != "master" && !name.contains(char::is_control), "{name:?}");
