@@ -28,6 +28,13 @@ pub fn request_core(protocol: Protocol, serial: u8) -> Vec<u8> {
     }
 }
 
+pub fn broadcast_core(protocol: Protocol, serial: u8) -> Vec<u8> {
+    match protocol {
+        Protocol::Dnp3 => vec![0xC4, 0xFF, 0xFF, 1, 0, 0xC0, 0xC2, 8, 20, serial, 6],
+        _ => vec![0, 6, 0, serial, 0, 1],
+    }
+}
+
 pub fn response_core(protocol: Protocol, from: u8, serial: u8) -> Vec<u8> {
     let head = match protocol {
         Protocol::Dnp3 => vec![0x44, 1, 0, from, 0, 0xC0, 0xC1, 0x81],

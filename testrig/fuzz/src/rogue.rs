@@ -38,10 +38,12 @@ impl Rogue {
             Role::Master => (Place::Master, GroupRole::Sender),
             Role::Field => (Place::Site, GroupRole::Member),
         };
-        if matches!(scene.shape, Shape::MultiDrop | Shape::Mixed) {
+        if !matches!(scene.shape, Shape::Cable | Shape::HalfDuplex) {
             settings.place = place;
         }
-        settings.group_role = (scene.shape == Shape::MultiDrop).then_some(group_role);
+        if let Some(proof) = unit.broadcast.proof() {
+            (settings.group_role, settings.broadcast_proof) = (Some(group_role), proof);
+        }
         settings.numbers_payloads = scene.protocol.is_modbus();
         settings.order_role = Some(role.in_orders());
         let mut endpoint =

@@ -24,9 +24,19 @@ pub enum Shape {
     HalfDuplex,
     MultiDrop,
     Mixed,
+    /// Multi-drop, and the frame that a field unit waits for is a broadcast.
+    Broadcasting(Broadcast),
 }
 
-const SHAPES: [Shape; 4] = [Shape::Cable, Shape::HalfDuplex, Shape::MultiDrop, Shape::Mixed];
+const SHAPES: [Shape; 7] = [
+    Shape::Cable,
+    Shape::HalfDuplex,
+    Shape::MultiDrop,
+    Shape::Mixed,
+    Shape::Broadcasting(Broadcast::Group),
+    Shape::Broadcasting(Broadcast::PerSite),
+    Shape::Broadcasting(Broadcast::Signed),
+];
 
 #[derive(Clone, Copy)]
 pub struct Scene {
@@ -69,11 +79,14 @@ impl Scene {
         match self.shape {
             Shape::Cable => spec,
             Shape::HalfDuplex => spec.half_duplex(),
-            Shape::MultiDrop => {
-                spec.with_drops(&sites[..1]).with(|s| s.broadcast = Broadcast::Group)
-            }
+            Shape::MultiDrop => spec.with_drops(&sites[..1]),
             Shape::Mixed => spec.with_drops(&sites),
+            Shape::Broadcasting(mode) => spec.with_drops(&sites[..1]).with(|s| s.broadcast = mode),
         }
+    }
+
+    pub fn awaits_broadcast(self) -> bool {
+        matches!((self.shape, self.victim), (Shape::Broadcasting(_), Role::Field))
     }
 
     pub fn holds_back(self) -> bool {
@@ -81,11 +94,24 @@ impl Scene {
     }
 
     /// What the device at this end would send, without its CRCs.
-    pub fn core_from(self, end: Role, serial: u8) -> Vec<u8> {
+    fn core_from(self, end: Role, serial: u8) -> Vec<u8> {
         match end {
             Role::Master => frames::request_core(self.protocol, serial),
             Role::Field => frames::response_core(self.protocol, DEVICE, serial),
         }
+    }
+
+    /// The frame that the victim waits for, without its CRCs.
+    pub fn awaited_core(self, serial: u8) -> Vec<u8> {
+        if self.awaits_broadcast() {
+            frames::broadcast_core(self.protocol, serial)
+        } else {
+            self.core_from(self.victim.other(), serial)
+        }
+    }
+
+    pub fn awaited_frame(self, serial: u8) -> Vec<u8> {
+        frames::wrap(self.protocol, &self.awaited_core(serial))
     }
 
     pub fn frame_from(self, end: Role, serial: u8) -> Vec<u8> {

@@ -35,6 +35,7 @@ pub fn run(check: fn(&[u8]) -> bool, seeds: &[Vec<u8>], mutant_count: usize) {
         input
     });
     let accepted = mutants.filter(|input| is_accepted(input)).count();
+    println!("{} seeds; {accepted} of {mutant_count} mutations accepted", seeds.len());
     // Or the properties of what is accepted would go untested.
     assert!(accepted >= mutant_count / 50, "only {accepted} of {mutant_count} are accepted");
 }

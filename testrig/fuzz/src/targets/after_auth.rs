@@ -14,6 +14,7 @@ use crate::scene::{self, SETTLING_TIME, Scene};
 
 const MAX_STEPS: usize = 24;
 const MAX_POLLS_TO_RECOVER: u8 = 8;
+const MAX_BEG_BODY_LEN: usize = 90;
 const CONTROL_TYPES: [u8; 7] = [0x21, 0x22, 0x24, 0x25, 0x26, 0x29, 0x2A];
 const CONTROLS: [Control; 6] = [
     Control::Open,
@@ -185,7 +186,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let control =
         |index: u8, extension: &[u8]| step(Step::Control, &[&[index, 0, 0xFF], &chunk(extension)]);
     let seed = |(number, (scene, choices)): (usize, (Scene, [u8; 4]))| {
-        let core = scene.core_from(scene.victim.other(), 1);
+        let core = scene.awaited_core(1);
+        if scene.awaits_broadcast() {
+            // The group comes in this BEG alone, and each octet of the mask edits one of its body.
+            let begin = step(Step::Control, &[&[1, 0, 0], &chunk(&[0; MAX_BEG_BODY_LEN])]);
+            let broadcast = step(Step::Frame, &[&chunk(&core), &[0, 2]]);
+            return [&choices[..], &[0], &control(0, &[]), &begin, &broadcast].concat();
+        }
         let mut steps = vec![[&choices[..], &[1]].concat()];
         steps.extend((scene.victim == Role::Master).then(|| step(Step::Device, &[&[1]])));
         steps.push(step(Step::Frame, &[&chunk(&core), &[0, 0]]));

@@ -47,7 +47,7 @@ fn record(scene: Scene, link: &mut Link) -> Vec<Vec<u8>> {
     }
     let earlier = [take_messages(link, peer), take_messages(link, scene.victim)].concat();
     link.set_tap(peer, |_| None);
-    link.send(peer, &scene.frame_from(peer, WITHHELD_SERIAL));
+    link.send(peer, &scene.awaited_frame(WITHHELD_SERIAL));
     link.run_for(Duration::from_millis(100));
     link.clear_tap(peer);
     Role::ALL.iter().for_each(|&end| drop(link.take_events(end)));
@@ -65,7 +65,7 @@ fn judge_cut_through(scene: Scene, link: &mut Link, genuine: &[u8]) -> bool {
     for rest in (0..heard.len()).map(|at| &heard[at..]) {
         let Prefix::Complete { len } = grammar.examine(rest) else { continue };
         let frame = &rest[..len];
-        let is_for_device = scene.protocol == Protocol::Dnp3 || frame[0] == DEVICE;
+        let is_for_device = scene.protocol == Protocol::Dnp3 || [0, DEVICE].contains(&frame[0]);
         assert!(!is_for_device || frame == genuine || is_clear(scene, frame), "{frame:02x?}");
     }
     holds(&heard, genuine)
@@ -78,7 +78,7 @@ fn is_clear(scene: Scene, frame: &[u8]) -> bool {
 
 /// Whether the genuine frame came out.
 fn judge_output(scene: Scene, link: &mut Link) -> bool {
-    let genuine = scene.frame_from(scene.victim.other(), WITHHELD_SERIAL);
+    let genuine = scene.awaited_frame(WITHHELD_SERIAL);
     if scene.holds_back() || scene.protocol == Protocol::ModbusAscii {
         let mut heard = scene.take_frames(link);
         heard.retain(|frame| !is_clear(scene, frame));

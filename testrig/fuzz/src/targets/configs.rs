@@ -108,6 +108,7 @@ role = "master"
 address = 1
 protocol = "modbus-rtu"
 suite = "compact-cut-through"
+broadcast = "per-site" # "signed"
 session = { lifetime_s = 600, max_delay_ms = 2000, tag_bytes = 16 }
 peer = [{ address = 2, key_file = "@", scada_addresses = [17, "0x20-0x22; 40"] }]
 plaintext = { port = "a", baud = 115200, echo = true }

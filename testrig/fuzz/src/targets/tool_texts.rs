@@ -1,11 +1,13 @@
 //! Any file as a site list for `ssppctl provision`, or as a capture for `ssppctl decode`.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path};
+use std::sync::LazyLock;
 
-use sspp::PresharedKey;
 use sspp::inspect::Inspector;
+use sspp::{KEY_LEN, PresharedKey};
 use sspp_appliance::config::Config;
-use sspp_appliance::engine::Role;
+use sspp_appliance::engine::{Broadcast, Role};
 use sspp_appliance::keys::{KeyRecord, Secret};
 use sspp_appliance::scada::Protocol;
 use sspp_sim::Link;
@@ -14,7 +16,7 @@ use ssppctl::sites::{self, Mode, Site};
 
 use super::configs::judge_wording;
 use crate::input::Input;
-use crate::scene::{SETTLING_TIME, Scene, Shape};
+use crate::scene::{POLL_TIMEOUT, SETTLING_TIME, Scene, Shape};
 use crate::scratch;
 
 /// A dump's repeat mark can make millions, which would only slow the fuzzer.
@@ -54,14 +56,17 @@ fn judge_site_list(content: &[u8], protocol: Protocol) -> bool {
 
 fn recorded_scenes() -> impl Iterator<Item = Scene> {
     let is_recorded = |scene: &Scene| {
-        scene.victim == Role::Master
+        scene.victim == Role::Field
             && matches!(
                 (scene.shape, scene.protocol),
-                (Shape::Cable, Protocol::ModbusRtu) | (Shape::MultiDrop, Protocol::Dnp3)
+                (Shape::Cable, Protocol::ModbusRtu) | (Shape::Broadcasting(_), Protocol::Dnp3)
             )
     };
     Scene::all().map(|(scene, _)| scene).filter(is_recorded)
 }
+
+static RECORDED_KEYS: LazyLock<BTreeSet<[u8; KEY_LEN]>> =
+    LazyLock::new(|| recorded_scenes().map(|scene| scene.spec().keys_of(0)[0]).collect());
 
 fn judge_capture(content: &[u8], format: Format) -> bool {
     let capture = Capture::new(String::new(), content.to_vec(), format);
@@ -70,9 +75,8 @@ fn judge_capture(content: &[u8], format: Format) -> bool {
         return true;
     }
     let mut inspector = Inspector::default();
-    // The first suite's scenes have the keys of all.
-    for scene in recorded_scenes().step_by(sspp::Suite::ALL.len()) {
-        let key = PresharedKey::new(&scene.spec().keys_of(0)[0]).expect("OpenSSL works");
+    for key in RECORDED_KEYS.iter() {
+        let key = PresharedKey::new(key).expect("OpenSSL works");
         inspector.add_key(None, Box::new(key));
     }
     inspector.learn(&[&capture.octets]).expect("OpenSSL works");
@@ -138,6 +142,11 @@ fn recording(scene: Scene) -> Vec<u8> {
     Role::ALL.iter().for_each(|&end| link.power_on(end));
     link.run_for(SETTLING_TIME);
     assert!(scene.poll_passes(&mut link, 1));
+    // A signature is new each time, and a seed must not be.
+    if scene.shape != Shape::Broadcasting(Broadcast::Signed) {
+        link.send(Role::Master, &scene.awaited_frame(2));
+        link.run_for(POLL_TIMEOUT);
+    }
     Role::ALL.iter().flat_map(|&end| link.take_carried(end)).map(|(_, octet)| octet).collect()
 }
 
