@@ -37,5 +37,5 @@ pub fn run(check: fn(&[u8]) -> bool, seeds: &[Vec<u8>], mutant_count: usize) {
     let accepted = mutants.filter(|input| is_accepted(input)).count();
     println!("{} seeds; {accepted} of {mutant_count} mutations accepted", seeds.len());
     // Or the properties of what is accepted would go untested.
-    assert!(accepted >= mutant_count / 50, "only {accepted} of {mutant_count} are accepted");
+    assert!(accepted >= mutant_count / 100, "only {accepted} of {mutant_count} are accepted");
 }

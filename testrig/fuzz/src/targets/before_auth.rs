@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use sspp::Event::{SessionClosed, SessionExpired, SessionLost};
-use sspp::Suite;
+use sspp::{COMPACT_TAG_LENS, Suite};
 use sspp_appliance::engine::{Event, Role};
 use sspp_appliance::scada::modbus::Direction;
 use sspp_appliance::scada::{Grammar, Prefix, Protocol};
 use sspp_sim::Link;
 
 use crate::frames::{self, DEVICE};
-use crate::input::{Input, NO_EDIT, chunk, holds};
+use crate::input::{Input, chunk, holds};
 use crate::scene::{self, CLEAR_DEVICE, SETTLING_TIME, Scene, Shape};
 use crate::wire::{self, TAG_LEN};
 
@@ -25,9 +25,12 @@ enum Step {
     Marked,
     Compact,
     Plaintext,
+    /// What the last step sent.
+    Again,
 }
 
-const STEPS: [Step; 5] = [Step::Raw, Step::Recording, Step::Marked, Step::Compact, Step::Plaintext];
+const STEPS: [Step; 6] =
+    [Step::Raw, Step::Recording, Step::Marked, Step::Compact, Step::Plaintext, Step::Again];
 
 fn take_messages(link: &mut Link, from: Role) -> Vec<Vec<u8>> {
     let line: Vec<u8> = link.take_carried(from).iter().map(|&(_, octet)| octet).collect();
@@ -94,16 +97,23 @@ fn judge_output(scene: Scene, link: &mut Link) -> bool {
     }
 }
 
+/// A compact message has several forms, which all have the same tag before the end marker.
+fn fixed_part(scene: Scene, message: &[u8]) -> &[u8] {
+    let end = message.len() - 2;
+    if scene.suite.is_compact() { &message[end - COMPACT_TAG_LENS.start()..end] } else { message }
+}
+
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
     let scene = Scene::read(&mut input);
     let mut link = Link::unpowered(scene.spec());
     let (recordings, mut sent) = (record(scene, &mut link), Vec::new());
+    let mut octets = Vec::new();
     for _ in 0..MAX_STEPS {
         if input.is_empty() {
             break;
         }
-        let octets = match input.pick(&STEPS) {
+        octets = match input.pick(&STEPS) {
             Step::Raw => input.chunk().to_vec(),
             Step::Recording => {
                 let mut message = recordings[usize::from(input.octet()) % recordings.len()].clone();
@@ -113,17 +123,17 @@ pub fn check(input: &[u8]) -> bool {
             Step::Marked => wire::marked(input.chunk(), &[0; TAG_LEN]),
             Step::Compact => wire::compact(input.chunk()),
             Step::Plaintext => frames::wrap(scene.protocol, input.chunk()),
+            Step::Again => octets,
         };
         scene.give_victim(&mut link, &octets, input.flag());
         link.run_for(scene::pause(&mut input));
-        sent.extend(octets);
+        sent.extend(&octets);
     }
     link.run_for(SETTLING_TIME);
 
     let is_delivered = judge_output(scene, &mut link);
-    // A compact message has several forms, and suite 2 does not wait for the tag.
-    if is_delivered && scene.holds_back() && !scene.suite.is_compact() {
-        assert!(holds(&sent, &recordings[0]), "a changed message was accepted");
+    if is_delivered && scene.holds_back() {
+        assert!(holds(&sent, fixed_part(scene, &recordings[0])), "a changed message was accepted");
     }
     assert_eq!(link.take_heard(scene.victim.other()), [], "the far device heard something");
     for event in Role::ALL.iter().flat_map(|&end| link.take_events(end)) {
@@ -135,12 +145,30 @@ pub fn check(input: &[u8]) -> bool {
     is_delivered
 }
 
+/// A step that sends a recording, paced, with these bits of one octet flipped.
+fn replay(index: u8, at: u8, bits: u8) -> Vec<u8> {
+    [&[Step::Recording as u8, index, 0, at], &chunk(&[bits])[..], &[1, 2]].concat()
+}
+
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = |(scene, choices): (Scene, [u8; 4])| {
-        let replay = |index: u8| [&[Step::Recording as u8, index], &NO_EDIT[..], &[1, 2]].concat();
+        let again = vec![Step::Again as u8, 1, 2];
         let clear = frames::response_core(scene.protocol, CLEAR_DEVICE, 1);
         let plaintext = [&[Step::Plaintext as u8], &chunk(&clear)[..], &[0, 3]].concat();
-        [choices.to_vec(), replay(0), replay(0), replay(1), plaintext].concat()
+        [choices.to_vec(), replay(0, 16, 0), again, replay(1, 16, 0), plaintext].concat()
     };
     Scene::all().map(seed).collect()
+}
+
+/// Random mutations too seldom change a tag or a proof, and nothing else.
+#[test]
+fn a_message_with_a_flipped_bit_is_refused() {
+    let is_tried = |scene: &Scene| scene.holds_back() && scene.protocol == Protocol::ModbusRtu;
+    for (_, choices) in Scene::all().filter(|(scene, _)| is_tried(scene)) {
+        let offsets = (0..128).step_by(4);
+        let delivered = offsets.map(|at| check(&[&choices[..], &replay(0, at, 1)].concat()));
+        // The last offsets are beyond the message.
+        let delivered: Vec<bool> = delivered.collect();
+        assert!(!delivered[0] && delivered[delivered.len() - 1], "{choices:?}");
+    }
 }

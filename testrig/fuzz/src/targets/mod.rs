@@ -31,9 +31,9 @@ macro_rules! targets {
 targets!(
     after_auth: 600,
     before_auth: 600,
-    configs: 5000,
-    framers: 2000,
+    configs: 30_000,
+    framers: 5000,
     link_layer: 5000,
     requests: 500,
-    tool_texts: 1000
+    tool_texts: 6000
 );
