@@ -113,3 +113,11 @@ test-explore: setup
 		--kinds lose,reorder,duplicate,power-cut,disk
 	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line per-site --kinds lose,power-cut
 	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut
+
+.PHONY: test-fuzz
+FUZZ_SECONDS ?= 300
+
+# `make test-fuzz FUZZ_TARGETS=framers` runs one.
+test-fuzz:
+	@./setup.sh fuzz
+	testrig/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
