@@ -118,6 +118,11 @@ impl Group {
         self.prover.as_ref().map(|prover| prover.prove(salt, content, tag_len)).transpose()
     }
 
+    /// 0 if the suite's tag will do.
+    pub fn proof_len(&self, tag_len: usize) -> usize {
+        self.prover.as_ref().and_then(|prover| prover.proof_len(tag_len)).unwrap_or_default()
+    }
+
     /// When the latest broadcast began.
     pub fn last_sent_at(&self) -> Instant {
         Instant::ORIGIN + Duration::from_millis(self.last_clock_ms)

@@ -114,6 +114,13 @@ impl Prover {
             .map(|slot| Credential::Slot { index: index as u8, key: slot.key.clone() }))
     }
 
+    pub fn proof_len(&self, tag_len: usize) -> Option<usize> {
+        match self {
+            Self::Signature(_) => BroadcastProof::Signature.octets(0, tag_len),
+            Self::PerSite(slots) => BroadcastProof::PerSite.octets(slots.len(), tag_len),
+        }
+    }
+
     pub fn prove(
         &self,
         period_salt: [u8; 4],

@@ -21,5 +21,9 @@ def has_ended(pid):
     return _fields(Path(f"/proc/{pid}/stat"))[:1] in ([], ["Z"])
 
 
+def is_stopped(pid):
+    return all(_fields(stat)[0] == "T" for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
+
+
 def memory_kb(pid, kind):
     return int(Path(f"/proc/{pid}/status").read_text().partition(f"{kind}:")[2].split()[0])

@@ -3,11 +3,12 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
 from operating import ctl, key_file
-from processes import has_ended, key_process
+from processes import has_ended, is_stopped, key_process
 
 from sspp_rig import frames
 from sspp_rig.devices import open_devices
@@ -15,6 +16,9 @@ from sspp_rig.errors import PATIENCE_S, wait_until
 from sspp_rig.link import protected_link
 
 EXCHANGE = frames.small_exchange("dnp3")
+FORGED_OPN = bytes.fromhex("FAA1 21 0001 0002 00" + "11" * 14 + "FA92" + "11" * 10 + "FA8C")
+# Its number on x86-64.
+RECVFROM = "45"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can look inside ssppd")
 
 
@@ -77,6 +81,28 @@ def test_frames_pass_without_the_key_process_being_asked():
         finally:
             for pid in stopped:
                 os.kill(pid, signal.SIGCONT)
+
+
+@needs_root
+def test_a_command_sent_while_the_key_process_held_the_unit_up_is_not_carried():
+    with (
+        protected_link("dnp3", "1", 115200) as link,
+        open_devices(link.master_port, link.rtu_port) as devices,
+    ):
+        unit, child = link.master_unit, key_process(link.master_unit)
+        devices.exchange(*EXCHANGE)
+        os.kill(child, signal.SIGSTOP)
+        try:
+            wait_until(lambda: is_stopped(child), "the key process to stop")
+            link.line.inject("b", FORGED_OPN)
+            call = Path(f"/proc/{unit.process.pid}/syscall")
+            wait_until(lambda: call.read_text().split()[0] == RECVFROM, "the unit to ask for a key")
+            devices.master.write(frames.small_exchange("dnp3", 0xBAD)[0])
+            time.sleep(3.2)
+        finally:
+            os.kill(child, signal.SIGCONT)
+        unit.wait_for_log("held up")
+        devices.exchange(*EXCHANGE)
 
 
 def test_either_process_ends_with_the_other_and_a_restart_mends_it():

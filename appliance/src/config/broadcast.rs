@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use super::Problem;
-use crate::engine::{Broadcast, Settings};
+use crate::engine::{Broadcast, Settings, Topology};
 
 /// Markers, header, padding and a frame of 32 bytes.
 const OCTETS_BESIDES_PROOF: usize = 64;
+/// That frame again, and the silences around it.
+const CLEAR_COPY_OCTETS: usize = 40;
 /// A handshake message can share its burst.
 const HANDSHAKE_MESSAGE_OCTETS: usize = 192;
+/// The engine keeps one part in this many of a burst for escapes and a slow UART.
+const BURST_MARGIN_DIVISOR: u32 = 16;
 
 struct Line<'a> {
     settings: &'a Settings,
@@ -20,7 +24,8 @@ impl Line<'_> {
     fn time_of(&self, mode: Broadcast) -> Option<Duration> {
         let Settings { ciphertext, ciphertext_wiring: wiring, session, .. } = self.settings;
         let proof_len = mode.proof()?.octets(self.site_count, session.data_tag_len())?;
-        let len = wiring.preamble_len + OCTETS_BESIDES_PROOF + proof_len;
+        let copy_len = CLEAR_COPY_OCTETS * usize::from(self.settings.topology == Topology::Mixed);
+        let len = wiring.preamble_len + OCTETS_BESIDES_PROOF + proof_len + copy_len;
         Some(ciphertext.characters(len) + wiring.keying_time())
     }
 
@@ -28,7 +33,9 @@ impl Line<'_> {
     fn limit(&self) -> (Duration, &'static str) {
         let Settings { ciphertext, ciphertext_wiring, session, .. } = self.settings;
         let handshake = ciphertext.characters(HANDSHAKE_MESSAGE_OCTETS);
-        let cap = ciphertext_wiring.max_key_down.map(|cap| cap.saturating_sub(handshake));
+        let cap = ciphertext_wiring
+            .max_key_down
+            .map(|cap| (cap - cap / BURST_MARGIN_DIVISOR).saturating_sub(handshake));
         let cap = cap.filter(|&cap| cap < session.max_delay);
         cap.map_or((session.max_delay, "max_delay_ms"), |cap| (cap, "max_key_down_ms"))
     }

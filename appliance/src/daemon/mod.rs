@@ -76,7 +76,7 @@ struct Daemon {
     supervisor: Supervisor,
 }
 
-/// Forwards until a signal says to stop. After an error nothing more is sent.
+/// Forwards until a signal says to stop. After an error no more frames are sent.
 pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     system::forbid_core_dumps()?;
     // Its settings and providers cannot be read later.
@@ -125,7 +125,10 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     };
     daemon.supervisor.note_ready();
     info!("ready: {}", daemon.settings);
-    let outcome = daemon.forward();
+    let outcome = daemon.forward().inspect_err(|_| {
+        daemon.engine.abort(system::now());
+        daemon.write_ports();
+    });
     daemon.reporter.flush();
     if is_listening && outcome.is_ok() {
         // The ports must not stay open while a disk is slow.
@@ -139,6 +142,7 @@ impl Daemon {
     fn forward(&mut self) -> Result<(), DaemonError> {
         let mut buffer = [0; READ_BUFFER_LEN];
         loop {
+            let began_at = system::now();
             // Input first: a timer must not find silence on a port that has bytes waiting.
             self.read_ports(&mut buffer)?;
             if !self.has_both_ports() {
@@ -149,6 +153,11 @@ impl Daemon {
             }
             let now = system::now();
             self.engine.advance(now)?;
+            // A turn can wait on the key process.
+            if self.stall_watch.has_overrun(began_at) {
+                self.engine.discard_traffic();
+                self.forget_stale_input();
+            }
             self.write_ports();
             self.tend(now);
             self.reopen_silent_ports(now);
@@ -250,13 +259,17 @@ impl Daemon {
         if self.poll_ports(deadline, is_resting)? == Next::Stop {
             return Ok(Next::Stop);
         }
-        // Messages on the line carry their own age, but frames do not.
         if self.stall_watch.was_stalled(deadline) {
-            let [plaintext, _] = &mut self.attachments;
-            plaintext.attempt(&mut self.reporter, |port| port.discard_input());
-            self.reporter.report(Notice::Stalled, system::now());
+            self.forget_stale_input();
         }
         Ok(Next::Continue)
+    }
+
+    /// Messages on the line carry their own age, but frames do not.
+    fn forget_stale_input(&mut self) {
+        let [plaintext, _] = &mut self.attachments;
+        plaintext.attempt(&mut self.reporter, |port| port.discard_input());
+        self.reporter.report(Notice::Stalled, system::now());
     }
 
     /// Input at a resting port does not end the wait. A port that has hung up is closed.

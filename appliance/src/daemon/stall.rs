@@ -39,6 +39,11 @@ impl StallWatch {
         self.limit = limit;
     }
 
+    /// Whether the turn that began then has taken longer than the limit.
+    pub fn has_overrun(&self, began_at: Instant) -> bool {
+        super::system::now().since(began_at) > self.limit
+    }
+
     /// Call on waking. Returns whether unread input may be older than the limit.
     pub fn was_stalled(&mut self, meant_to_wake_at: Option<Instant>) -> bool {
         let now = Reading::take();

@@ -311,6 +311,13 @@ impl Engine {
         }
     }
 
+    /// In place of [`close`](Self::close) after an error. The line gets nothing more, and the device
+    /// only what ends a spoilt frame.
+    pub fn abort(&mut self, now: Instant) {
+        self.discard_traffic();
+        self.inbound.stop(now);
+    }
+
     pub fn poll_event(&mut self) -> Option<Event> {
         self.shared.events.pop()
     }

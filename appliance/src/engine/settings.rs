@@ -147,6 +147,11 @@ impl Settings {
                 "a setting under [ciphertext]",
             ),
             (only_peer(self) != only_peer(new), "the peer's address"),
+            (
+                self.is_keyed(Side::Ciphertext)
+                    && self.max_key_down(Side::Ciphertext) < new.max_key_down(Side::Ciphertext),
+                "session.max_delay_ms, and with it the default max_key_down_ms,",
+            ),
         ];
         differences.into_iter().find_map(|(differs, name)| differs.then_some(name))
     }
@@ -167,6 +172,15 @@ impl Settings {
     pub fn watches_inputs(&self, side: Side) -> bool {
         let wiring = self.wiring(side);
         wiring.keying == Keying::Rts || wiring.senses_carrier || self.dial_up != DialUp::Off
+    }
+
+    /// Whether a transmitter that is on keeps others off.
+    pub(super) fn is_keyed(&self, side: Side) -> bool {
+        let wiring = self.wiring(side);
+        wiring.keying != Keying::None
+            || wiring.preamble_len > 0
+            || wiring.max_key_down.is_some()
+            || (side == Side::Ciphertext && self.duplex == Duplex::Half)
     }
 
     /// The longest that this port's transmitter stays on.

@@ -7,7 +7,7 @@ use sspp::Instant;
 use super::echo::Echo;
 use super::event::{Event, Events, Side};
 use super::keyer::{Fault, Keyer};
-use super::line_settings::{Duplex, Inputs, Keying, Wiring};
+use super::line_settings::{Inputs, Keying, Wiring};
 use super::settings::Settings;
 use crate::serial::SerialFormat;
 
@@ -22,7 +22,6 @@ pub(super) struct Transmitter {
     pub pending: Vec<u8>,
     side: Side,
     wiring: Wiring,
-    /// Only where a transmitter that is on keeps others off.
     keyer: Option<Keyer>,
     echo: Option<Echo>,
     /// When what the port already has will have left, at its nominal speed and at its slowest.
@@ -34,16 +33,14 @@ pub(super) struct Transmitter {
 impl Transmitter {
     pub fn new(settings: &Settings, side: Side) -> Self {
         let wiring = settings.wiring(side);
-        let is_keyed = wiring.keying != Keying::None
-            || wiring.preamble_len > 0
-            || wiring.max_key_down.is_some()
-            || (side == Side::Ciphertext && settings.duplex == Duplex::Half);
         Self {
             format: settings.format(side),
             pending: Vec::new(),
             side,
             wiring,
-            keyer: is_keyed.then(|| Keyer::new(&wiring, settings.max_key_down(side))),
+            keyer: settings
+                .is_keyed(side)
+                .then(|| Keyer::new(&wiring, settings.max_key_down(side))),
             echo: wiring.echo.then(|| Echo::new(side, settings.silences(side).silence)),
             drained_at: Instant::ORIGIN,
             surely_drained_at: Instant::ORIGIN,

@@ -1,6 +1,7 @@
 //! The timer for which a USB adapter holds back its input.
 
-use std::fs;
+use std::fs::OpenOptions;
+use std::io::Write;
 use std::path::Path;
 
 use super::host::{Host, attribute};
@@ -34,7 +35,8 @@ pub(super) fn shorten_timer(host: &Host, node: &Path) -> Option<u32> {
     let folder = host.sysfs_folder(node)?;
     if timer_ms(host, node)? > SHORTEST_TIMER_MS {
         // Only root may. A slow adapter still works.
-        fs::write(folder.join(TIMER), SHORTEST_TIMER_MS.to_string()).ok();
+        let file = OpenOptions::new().write(true).open(folder.join(TIMER));
+        file.and_then(|mut file| file.write_all(format!("{SHORTEST_TIMER_MS}\n").as_bytes())).ok();
     }
     timer_ms(host, node)
 }
@@ -51,7 +53,7 @@ mod tests {
         let Problem { cause, fix } = slow_timer(&mock.host, &node).unwrap();
         assert!(cause.contains("latency timer of 16 ms"));
         let (_, file) = fix.split('`').nth(1).unwrap().split_once("tee ").unwrap();
-        fs::write(file, "1\n").unwrap();
+        std::fs::write(file, "1\n").unwrap();
         assert!(slow_timer(&mock.host, &node).is_none());
     }
 

@@ -32,17 +32,25 @@ impl Endpoint {
 
     /// Replaces all that a former peer knew of this sender's group. Each peer misses broadcasts
     /// until a new handshake, which is due at once.
+    #[doc(hidden)]
     pub fn renew_group(&mut self) {
         if let Some(group) = &mut self.local.group {
             group.is_void = true;
+            self.group_renewals = self.group_renewals.wrapping_add(1);
             self.peers.values_mut().for_each(Peer::note_group_renewed);
         }
     }
 
-    /// How many peers have a session, and have yet to be sent the renewed group.
+    /// It changes at each renewal.
     #[doc(hidden)]
-    pub fn peers_awaiting_group(&self) -> usize {
-        self.peers.values().filter(|peer| peer.awaits_new_group()).count()
+    pub fn group_renewals(&self) -> u32 {
+        self.group_renewals
+    }
+
+    /// Whether it has a session, and has yet to be sent the renewed group.
+    #[doc(hidden)]
+    pub fn awaits_new_group(&self, peer: Address) -> bool {
+        self.peers.get(&peer).is_some_and(Peer::awaits_new_group)
     }
 }
 

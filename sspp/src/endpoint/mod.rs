@@ -41,6 +41,7 @@ pub struct Endpoint {
     short: Option<ShortOpening>,
     payload: Vec<u8>,
     heard: Option<Heard>,
+    group_renewals: u32,
 }
 
 impl Endpoint {
@@ -55,12 +56,16 @@ impl Endpoint {
             short: None,
             payload: Vec::new(),
             heard: None,
+            group_renewals: 0,
         }
     }
 
-    /// Adds or replaces a peer. Its address must differ from our own.
+    /// Adds or replaces a peer. Its address must differ from our own. When a group's sender
+    /// replaces one, every other misses broadcasts until a new handshake, which is due at once.
     pub fn add_peer(&mut self, address: Address, key: Box<dyn LongTermKey>) {
-        self.peers.insert(address, Peer::new(address, key, &self.local.settings));
+        if self.peers.insert(address, Peer::new(address, key, &self.local.settings)).is_some() {
+            self.renew_group();
+        }
     }
 
     /// Makes one attempt to open a session, ahead of need.
@@ -193,10 +198,16 @@ impl Endpoint {
         Ok(true)
     }
 
-    /// Adds to the message under way. Going past [`MAX_PAYLOAD_LEN`] abandons it.
+    /// Adds to the message under way. Going past [`MAX_PAYLOAD_LEN`] abandons it. A broadcast's
+    /// proof counts towards that, unless it is by [the group's key](crate::BroadcastProof::GroupKey).
     pub fn push_data(&mut self, payload: &[u8], line: &mut Vec<u8>) -> Result<(), CryptoError> {
+        let group = self.local.group.as_ref().filter(|_| matches!(self.sending, Some((None, _))));
+        let proof_len =
+            group.map_or(0, |group| group.proof_len(self.local.settings.data_tag_len()));
         match &mut self.sending {
-            Some((_, sealer)) if sealer.payload_len() + payload.len() <= MAX_PAYLOAD_LEN => {
+            Some((_, sealer))
+                if sealer.payload_len() + payload.len() + proof_len <= MAX_PAYLOAD_LEN =>
+            {
                 sealer.push(payload, line)?;
             }
             _ => self.abandon_data(line),

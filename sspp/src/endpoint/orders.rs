@@ -59,9 +59,11 @@ impl Endpoint {
         }
     }
 
-    /// Wipes its keys and sessions, without telling it.
+    /// Wipes its keys and sessions, without telling it, and renews our group.
     pub fn remove_peer(&mut self, peer: Address) {
-        self.peers.remove(&peer);
+        if self.peers.remove(&peer).is_some() {
+            self.renew_group();
+        }
     }
 
     /// Open sessions keep their lifetime.

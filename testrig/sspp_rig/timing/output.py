@@ -50,7 +50,9 @@ def rows_of(trial: Trial) -> tuple[Row, Row]:
 
 def _findings(daemon: Row, relay: Row) -> Iterator[str]:
     ratio = daemon["median_us"] / relay["median_us"]
-    yield f"the median is {ratio:.2f} times the relay's" + " (MISSED)" * (ratio > _MAX_MEDIAN_RATIO)
+    excess_us = daemon["median_us"] - relay["median_us"]
+    verdict = " (MISSED)" * (ratio > _MAX_MEDIAN_RATIO)
+    yield f"the median is {ratio:.2f} times the relay's{verdict}, or {excess_us:.0f} us more"
     if daemon["scheduling"] == FIFO:
         is_met = daemon["p99_9_us"] < _MAX_FIFO_TAIL_US
         yield "99.9 % are under 1 ms" if is_met else "99.9 % are not under 1 ms (MISSED)"

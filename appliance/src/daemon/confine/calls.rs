@@ -12,30 +12,49 @@ const BOTH: &str = "
     restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack sigreturn
     clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 gettimeofday nanosleep time
     getcwd getegid getegid32 geteuid geteuid32 getgid getgid32 getpid getrandom gettid getuid getuid32
-    close fcntl fcntl64 flock lseek _llseek read readv write writev recv recvfrom send sendto
-    open openat getdents64 readlink readlinkat access faccessat faccessat2
+    close flock lseek _llseek read readv write writev recv recvfrom send sendto
+    getdents64 readlink readlinkat access faccessat faccessat2
     fstat fstat64 fstatat64 lstat lstat64 newfstatat stat stat64 statx";
-pub(super) const LINE: &str = "
-    ioctl poll ppoll ppoll_time64 accept4 sendmsg setsockopt shutdown wait4
+const LINE: &str = "
+    poll ppoll ppoll_time64 accept4 sendmsg setsockopt shutdown wait4
     timer_create timer_delete timer_settime timer_settime64";
-pub(super) const KEYS: &str =
+const KEYS: &str =
     "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
+/// Others could have the kernel signal another process.
+const FCNTL_COMMANDS: [i32; 5] =
+    [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_SETFL, libc::F_DUPFD_CLOEXEC];
+/// The octet that all of a terminal's `ioctl` requests share.
+const TERMINAL_REQUESTS: (i32, i32) = (0xFF00, 0x5400);
 
-pub(super) fn restrict(extra: &str) -> Result<(), SeccompError> {
+fn masked(index: u32, (mask, value): (i32, i32)) -> ScmpArgCompare {
+    ScmpArgCompare::new(index, ScmpCompareOp::MaskedEqual(mask as u64), value as u64)
+}
+
+pub(super) fn restrict_line() -> Result<(), SeccompError> {
+    restrict(LINE, Some(("ioctl", masked(1, TERMINAL_REQUESTS))))
+}
+
+pub(super) fn restrict_keys() -> Result<(), SeccompError> {
+    restrict(KEYS, None)
+}
+
+fn restrict(extra: &str, extra_if: Option<(&str, ScmpArgCompare)>) -> Result<(), SeccompError> {
     // With this error a library falls back on an older call, as glibc does from clone3.
     let mut filter = ScmpFilterContext::new(ScmpAction::Errno(libc::ENOSYS))?;
     filter.set_ctl_tsync(true)?;
-    let masked = |index, mask: i32, value: i32| {
-        ScmpArgCompare::new(index, ScmpCompareOp::MaskedEqual(mask as u64), value as u64)
-    };
     let own_id = rustix::process::getpid().as_raw_nonzero().get();
-    let conditional = [
-        ("mmap mmap2 mprotect", masked(2, libc::PROT_EXEC, 0)),
-        ("clone", masked(0, libc::CLONE_THREAD, libc::CLONE_THREAD)),
-        ("prctl", masked(0, i32::MAX, libc::PR_SET_NAME)),
+    let mut conditional = vec![
+        ("mmap mmap2 mprotect", masked(2, (libc::PROT_EXEC, 0))),
+        ("clone", masked(0, (libc::CLONE_THREAD, libc::CLONE_THREAD))),
+        ("prctl", masked(0, (i32::MAX, libc::PR_SET_NAME))),
         // For abort.
-        ("tgkill", masked(0, i32::MAX, own_id)),
+        ("tgkill", masked(0, (i32::MAX, own_id))),
+        // Before Linux 6.2, Landlock does not stop a file being emptied.
+        ("open", masked(1, (libc::O_TRUNC, 0))),
+        ("openat", masked(2, (libc::O_TRUNC, 0))),
     ];
+    conditional.extend(FCNTL_COMMANDS.map(|name| ("fcntl fcntl64", masked(1, (i32::MAX, name)))));
+    conditional.extend(extra_if);
     let rules =
         conditional.iter().map(|(names, condition)| (*names, std::slice::from_ref(condition)));
     for (names, conditions) in rules.chain([(BOTH, &[][..]), (extra, &[])]) {

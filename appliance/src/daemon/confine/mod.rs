@@ -19,7 +19,7 @@ fn warning(process: &str, means: &str, why: impl std::fmt::Display) -> String {
 /// Returns warnings. Call it before starting threads, but for any that has forbidden itself files.
 pub(super) fn line_process(config: &Config) -> Vec<String> {
     let by_path = paths::allow_only_ports().err().map(|why| warning("line", "Landlock", why));
-    let by_call = calls::restrict(calls::LINE).err().map(|why| warning("line", "seccomp", why));
+    let by_call = calls::restrict_line().err().map(|why| warning("line", "seccomp", why));
     let exposed = config.keys.iter().find(|file| File::open(&file.path).is_ok()).map(|file| {
         format!("the line process could read {}", printable(&file.path.to_string_lossy()))
     });
@@ -30,7 +30,7 @@ pub(super) fn line_process(config: &Config) -> Vec<String> {
 pub(super) fn key_process(config: &Path, key_folders: &[PathBuf], socket: &Path) -> Vec<String> {
     let by_path = paths::allow_only_keys(config, key_folders, folder_of(socket)).err();
     let by_path = by_path.map(|why| warning("key", "Landlock", why));
-    let by_call = calls::restrict(calls::KEYS).err().map(|why| warning("key", "seccomp", why));
+    let by_call = calls::restrict_keys().err().map(|why| warning("key", "seccomp", why));
     [by_path, by_call].into_iter().flatten().collect()
 }
 

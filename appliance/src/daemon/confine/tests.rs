@@ -6,7 +6,10 @@ use std::net::UdpSocket;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
+use rustix::fs::{fcntl_get_seals, ioctl_blksszget};
+use rustix::io::Errno;
 use rustix::process::{Pid, getppid, test_kill_process};
+use rustix::termios::tcgetattr;
 
 use super::*;
 
@@ -56,7 +59,7 @@ fn the_line_process_can_open_a_port_and_cannot_touch_a_key() {
     let key = folder.join("unit/link.key");
     assert!(fs::read(&key).is_ok() && ways_out(parent) == [true; 5]);
     paths::allow_only_ports().unwrap();
-    calls::restrict(calls::LINE).unwrap();
+    calls::restrict_line().unwrap();
     assert!(open_terminal().is_ok() && std::thread::spawn(|| ()).join().is_ok());
     let by_proc = Path::new("/proc/self/root").join(key.strip_prefix("/").unwrap());
     assert!(fs::read(&key).is_err() && fs::read(by_proc).is_err());
@@ -81,4 +84,19 @@ fn the_key_process_can_replace_its_keys_and_cannot_touch_a_port() {
     fs::rename(unit.join("new"), unit.join("link.key")).unwrap();
     assert!(open_terminal().is_err() && fs::read(folder.join("other.key")).is_err());
     assert_eq!(ways_out(parent), [false; 5]);
+}
+
+#[test]
+fn seccomp_alone_stops_a_file_being_emptied_and_requests_that_no_port_needs() {
+    let Some(folder) = in_copy() else { return };
+    let (key, terminal) = (folder.join("unit/link.key"), open_terminal().unwrap());
+    let refusals = || {
+        [fcntl_get_seals(&terminal).err(), ioctl_blksszget(&terminal).err()]
+            .map(|error| error == Some(Errno::NOSYS))
+    };
+    assert_eq!(refusals(), [false; 2]);
+    calls::restrict_line().unwrap();
+    assert_eq!(refusals(), [true; 2]);
+    assert!(fs::write(&key, "").is_err() && fs::read(&key).unwrap() == b"text");
+    assert!(tcgetattr(terminal.try_clone().unwrap()).is_ok());
 }

@@ -154,11 +154,10 @@ impl Guard {
         let mut octets = Vec::new();
         while !self.is_clean() {
             self.next_ending = Ending::Anywhere;
-            let Some(octet) = NO_ADDRESSES.into_iter().find(|&octet| self.admit(octet)) else {
-                break;
-            };
+            let no_address = NO_ADDRESSES.into_iter().find(|&octet| self.admit(octet));
+            let Some(octet) = no_address.or_else(|| self.filler()) else { break };
             octets.push(octet);
-            self.end_frame();
+            if no_address.is_some() { self.end_frame() } else { self.note_spoilt() }
         }
         octets
     }

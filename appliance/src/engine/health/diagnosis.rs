@@ -217,7 +217,11 @@ impl Health {
         UnitHealth {
             device_diagnosis: judge.device(),
             uptime: now.since(self.started_at.unwrap_or(now)),
-            sites_awaiting_group: endpoint.peers_awaiting_group(),
+            sites_awaiting_group: settings
+                .peers
+                .iter()
+                .filter(|peer| endpoint.awaits_new_group(peer.address))
+                .count(),
             device_quiet: self.device_frame_at.map(|at| now.since(at)),
             counts: UnitCounts { dropped, ..self.counts },
             sites: settings.peers.iter().filter_map(|peer| site_health(peer.address)).collect(),

@@ -70,9 +70,9 @@ impl Orders {
     /// `keys` has every peer of the settings.
     pub fn reconfigure(&mut self, settings: &Settings, keys: KeyChanges, endpoint: &mut Endpoint) {
         let mut before = std::mem::take(&mut self.facts);
-        let (mut changed, mut cuts_off) = (Vec::new(), false);
+        let mut changed = Vec::new();
         for (peer, change) in keys {
-            cuts_off |= before.remove(&peer).is_some() && matches!(change, KeyChange::All(_));
+            before.remove(&peer);
             changed.extend((!matches!(change, KeyChange::None(_))).then_some(peer));
             let facts = match change {
                 KeyChange::None(facts) => facts,
@@ -91,10 +91,6 @@ impl Orders {
         for peer in before.into_keys() {
             endpoint.remove_peer(peer);
             changed.push(peer);
-            cuts_off = true;
-        }
-        if cuts_off {
-            endpoint.renew_group();
         }
         match &mut self.part {
             Part::Gives(giver) => {

@@ -67,6 +67,7 @@ pub(in crate::engine) struct MasterTurns {
     polls_since_order: u8,
     sent_until: Option<Instant>,
     search_at: Instant,
+    group_renewals: u32,
 }
 
 impl MasterTurns {
@@ -90,6 +91,7 @@ impl MasterTurns {
             polls_since_order: POLLS_BETWEEN_ORDERS,
             sent_until: None,
             search_at: Instant::ORIGIN,
+            group_renewals: 0,
         }
     }
 
@@ -242,28 +244,47 @@ impl MasterTurns {
         if let Some(duty) = situation.duty {
             return Next::at(idle_at.max(duty.from), Burst::duty(duty), now);
         }
+        self.follow_group(situation);
         if idle_at.max(self.search_at) > now {
             return Next::Wait(Some(idle_at.max(self.search_at)));
         }
         match self.unpolled_site(situation) {
             Some(peer) => Next::Send(Burst::control(peer, Control::Open)),
             None => {
-                self.search_at = now + self.lifetime / SEARCHES_IN_A_LIFETIME;
+                let waiting = self
+                    .sites
+                    .iter()
+                    .filter(|(peer, _)| situation.endpoint.awaits_new_group(**peer));
+                let retries = waiting.map(|(_, site)| site.retry_at).filter(|&at| at > now);
+                self.search_at =
+                    retries.fold(now + self.lifetime / SEARCHES_IN_A_LIFETIME, Instant::min);
                 Next::Wait(Some(self.search_at))
             }
         }
     }
 
-    /// One that needs a session, and that no poll is likely to bring one to.
+    /// After a renewal every site misses broadcasts, so the calls to each start afresh.
+    fn follow_group(&mut self, situation: &Situation) {
+        let renewals = situation.endpoint.group_renewals();
+        if std::mem::replace(&mut self.group_renewals, renewals) != renewals {
+            self.search_at = situation.now;
+            for site in self.sites.values_mut() {
+                (site.retry_at, site.retry_wait) = (situation.now, FIRST_RETRY);
+            }
+        }
+    }
+
+    /// One that needs a session, and that no poll is likely to bring one to in time.
     fn unpolled_site(&mut self, situation: &Situation) -> Option<Address> {
         let (now, recently) = (situation.now, self.lifetime / UNPOLLED_DIVISOR);
         self.sites.iter_mut().find_map(|(&peer, site)| {
             let has_session = situation.endpoint.can_send(peer, now);
-            if has_session && situation.urgency(peer, Control::Open).is_none() {
+            let awaits_group = situation.endpoint.awaits_new_group(peer);
+            if has_session && !awaits_group && situation.urgency(peer, Control::Open).is_none() {
                 (site.retry_at, site.retry_wait) = (now, FIRST_RETRY);
                 return None;
             }
-            let is_polled = site.polled_at.is_some_and(|at| now < at + recently);
+            let is_polled = site.polled_at.is_some_and(|at| now < at + recently) && !awaits_group;
             ((has_session || self.opens_early) && !is_polled && site.retry_at <= now)
                 .then_some(peer)
         })

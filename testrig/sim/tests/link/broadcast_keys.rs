@@ -1,5 +1,7 @@
 //! Who holds a group's keys, and when they are replaced.
 
+use sspp_appliance::config::check_broadcast;
+
 use crate::broadcast::{broadcast, copies, send_and_count, with_mode};
 use crate::common::*;
 use crate::line::*;
@@ -116,7 +118,7 @@ fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allo
         (Broadcast::Signed, 1200, 64),
     ] {
         let spec = with_mode(mode, drops(Dnp3, usual_suite(), baud, count).half_duplex());
-        sspp_appliance::config::check_broadcast(&spec.settings[0], count).unwrap();
+        check_broadcast(&spec.settings[0], count).unwrap();
         let mut link = Link::running(spec);
         link.run_for(seconds(600));
         let frames = [broadcast(Dnp3), request_to(Dnp3, address_of(count), 1)].concat();
@@ -124,5 +126,50 @@ fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allo
         link.run_for(seconds(10));
         assert_eq!(octets(&link.take_heard(count)), frames, "{mode:?} {baud}");
         assert!((1..count).all(|station| octets(&link.take_heard(station)) == broadcast(Dnp3)));
+    }
+}
+
+#[test]
+fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost() {
+    for (mode, mut link) in three_sites() {
+        revoke(&mut link, 3);
+        link.run_for(seconds(10));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 1, 0], "{mode:?}");
+        lose(&mut link, Master, OPN, 1);
+        revoke(&mut link, 2);
+        link.run_for(seconds(10));
+        assert_eq!(awaiting(&mut link), 1);
+        link.run_for(seconds(55));
+        assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 0], "{mode:?}");
+    }
+}
+
+#[test]
+fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts() {
+    let spec = |count| {
+        with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, count).half_duplex())
+            .with(|s| s.ciphertext_wiring.max_key_down = Some(seconds(1)))
+    };
+    let is_allowed = |&count: &usize| check_broadcast(&spec(count).settings[0], count).is_ok();
+    let count = (1..=128).take_while(is_allowed).last().unwrap();
+    assert!((50..128).contains(&count));
+    let mut link = Link::running(spec(count));
+    link.run_for(seconds(600));
+    let frame = dnp3::frame(0xC4, 0xFFFF, 1, &[0; 18]);
+    assert_eq!(frame.len(), 32);
+    assert_eq!(send_and_count(&mut link, &frame), [1; 3]);
+}
+
+#[test]
+fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_time() {
+    for mode in MODES {
+        let needs =
+            both_duplexes(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3))).map(|spec| {
+                let mut patient = spec.settings[0].clone();
+                patient.session.max_delay *= 2;
+                assert_eq!(patient.needs_restart_for(&spec.settings[0]), None);
+                spec.settings[0].needs_restart_for(&patient).is_some()
+            });
+        assert_eq!(needs, [false, mode != Broadcast::Group]);
     }
 }

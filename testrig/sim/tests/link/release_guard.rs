@@ -137,7 +137,9 @@ fn prepare(link: &mut Link, from: Role, serial: u16) {
     }
 }
 
-fn attack(protocol: Protocol, from: Role, seed: u64, restarts: bool) -> (Output, Vec<Event>) {
+type Stop = fn(&mut Link, Role);
+
+fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Output, Vec<Event>) {
     let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
     let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud).with(|s| s.hold_off = ms(0));
     let mut link = Link::running(LinkSpec { seed, ..spec });
@@ -163,8 +165,8 @@ fn attack(protocol: Protocol, from: Role, seed: u64, restarts: bool) -> (Output,
         link.inject(from, tail);
     }
     link.run_for(seconds(rng.u64(1..5)));
-    if restarts {
-        link.shut_down(from.other());
+    if let Some(stop) = stop {
+        stop(&mut link, from.other());
         link.run_for(seconds(2));
         link.power_on(from.other());
         link.run_for(seconds(2));
@@ -181,7 +183,7 @@ fn attack(protocol: Protocol, from: Role, seed: u64, restarts: bool) -> (Output,
 fn no_forgery_comes_out(protocol: Protocol, from: Role) {
     let (mut stopped, mut early_len) = (0, 0);
     for seed in 0..ROUNDS as u64 {
-        let (output, events) = attack(protocol, from, seed, false);
+        let (output, events) = attack(protocol, from, seed, None);
         let found = output.forged_frame(protocol, from == Master);
         assert_eq!(found, None, "seed {seed}: {:02x?}", octets(&output.timed));
         stopped += usize::from(events.contains(&Event::GuardStoppedForgery));
@@ -210,9 +212,15 @@ fn no_modbus_reply_can_be_planted() {
 }
 
 #[test]
-fn an_orderly_restart_does_not_let_the_next_frame_complete_a_planted_one() {
+fn a_stop_or_an_error_does_not_let_the_next_frame_complete_a_planted_one() {
+    let by_error: Stop = |link, at| {
+        link.operate(at, |engine, now| engine.abort(now));
+        link.run_for(seconds(2));
+        link.power_off(at);
+    };
     for (from, seed) in (0..100).flat_map(|seed| [(Master, seed), (Field, seed)]) {
-        let (mut output, _) = attack(ModbusRtu, from, seed, true);
+        let stop = if seed % 2 == 0 { Link::shut_down } else { by_error };
+        let (mut output, _) = attack(ModbusRtu, from, seed, Some(stop));
         // What the unit writes as it stops begins no frame, since no device has such an address.
         let last_stray = output.is_authentic.iter().rposition(|&is_authentic| !is_authentic);
         let up_to_stop = &output.timed[..last_stray.map_or(0, |at| at + 1)];
