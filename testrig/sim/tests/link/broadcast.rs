@@ -117,17 +117,18 @@ fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart()
                 poll_within(&mut link, 1 + turn % 3, ms(600));
                 link.take_carried(Master);
                 link.send(Master, &frame);
-                link.run_for(ms(250));
+                // It may have to wait for a handshake.
+                link.run_for(ms(500));
                 recordings.extend(
                     messages(&mut link, Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]),
                 );
                 (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
                 poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));
                 link.inject(Master, &recordings[recordings.len().saturating_sub(2)..].concat());
-                link.run_for(ms(200));
+                link.run_for(ms(400));
                 assert!(
                     (1..=3).all(|station: usize| link.take_heard(station).is_empty()),
-                    "{suite} {turn}"
+                    "{mode:?} {protocol:?} {suite} {turn}"
                 );
             }
             assert!(recordings.len() >= 200 && reported(&mut link, 1, refused(Refusal::Replayed)));
