@@ -11,10 +11,14 @@ ARCHES := amd64 $(ARM)
 # The simulator's tests of lines and field cases, which can run in any suite.
 LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
 	multi_drop:: recovery::
+EXPLORE := target/debug/sspp-sim explore
+HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
+FUZZ_SECONDS ?= 300
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-.PHONY: build demo deb test test-long test-package test-arm lint bench clean setup setup-test
+.PHONY: build demo deb test test-long test-package test-arm simulator test-faults test-mutants \
+	test-explore test-fuzz lint bench timing clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -50,6 +54,33 @@ test-arm: build $(EMULATORS)
 		tools/packaging/cross-cargo.sh $$arch test --locked --profile dev --tests -p sspp -p sspp-appliance && \
 		$(BIN)/pytest -q -m arm -k $$arch testrig || exit 1; done
 
+# The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
+simulator: setup
+	cargo build --locked --profile test --workspace --bin sspp-sim
+
+test-faults: simulator
+	target/debug/sspp-sim faults --frames 10000000 --keep-going
+
+test-mutants: setup
+	testrig/sim/mutants.sh
+
+# docs/exploration.md lists these bounds.
+test-explore: simulator
+	$(EXPLORE) --faults 1
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line per-site
+	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite compact --line pair \
+		--kinds lose,reorder,duplicate,power-cut
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line pair \
+		--kinds lose,reorder,duplicate,power-cut,disk
+	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line per-site --kinds lose,power-cut
+	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut
+
+# `make test-fuzz FUZZ_TARGETS=framers` runs one.
+test-fuzz:
+	@./setup.sh fuzz
+	testrig/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 lint: setup-test $(VENV)/installed
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
@@ -59,6 +90,9 @@ lint: setup-test $(VENV)/installed
 
 bench: build
 	$(BIN)/sspp-rig bench
+
+timing: build
+	$(BIN)/sspp-rig timing --out target/timing
 
 clean:
 	rm -rf target dist $(VENV)
@@ -85,39 +119,3 @@ $(VENV)/installed: testrig/requirements.lock testrig/pyproject.toml
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e testrig
 	$(BIN)/pip check
 	touch $@
-
-.PHONY: test-faults test-mutants
-
-# The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
-test-faults: setup
-	cargo build --locked --profile test --workspace --bin sspp-sim
-	target/debug/sspp-sim faults --frames 10000000 --keep-going
-
-test-mutants: setup
-	testrig/sim/mutants.sh
-
-.PHONY: test-explore
-
-EXPLORE := target/debug/sspp-sim explore
-HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
-
-# docs/exploration.md lists these bounds.
-test-explore: setup
-	cargo build --locked --profile test --workspace --bin sspp-sim
-	$(EXPLORE) --faults 1
-	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair
-	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line per-site
-	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite compact --line pair \
-		--kinds lose,reorder,duplicate,power-cut
-	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line pair \
-		--kinds lose,reorder,duplicate,power-cut,disk
-	$(EXPLORE) --faults 2 --scenario rotation --suite 1 --line per-site --kinds lose,power-cut
-	$(EXPLORE) --faults 3 --scenario $(HANDSHAKES) --suite 1 --line pair --kinds lose,power-cut
-
-.PHONY: test-fuzz
-FUZZ_SECONDS ?= 300
-
-# `make test-fuzz FUZZ_TARGETS=framers` runs one.
-test-fuzz:
-	@./setup.sh fuzz
-	testrig/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)

@@ -268,7 +268,7 @@ def test_cutting_a_unit_off_warns_of_the_broadcast_key(work, arguments, broadcas
 
 
 def test_a_site_is_added_with_the_lines_mode_until_a_broadcast_would_be_too_slow(work):
-    flags = "--broadcast", "per-site", "--max-delay-ms", "3200"
+    flags = "--broadcast", "per-site", "--max-delay-ms", "4533"
     master = Master(provision(work / "line", *flags, baud=300) / "master", work)
     master(*ADD_MILL)
     assert read(master.out / "ssppd.toml")["broadcast"] == "per-site"

@@ -29,5 +29,5 @@ def test_the_figures_and_the_missed_targets_follow_from_the_delays(capsys):
     assert [daemon[name] for name in figures] == [20, 80, 5000, 9000, 2]
     assert (daemon["over_and_behind_handshake"], relay["over_4167_us"]) == (1, 0)
     output.print_table([trial])
-    missed = "1.60 times the relay's (MISSED); 99.9 % are not under 1 ms (MISSED)"
+    missed = "1.60 times the relay's (MISSED), or 30 us more; 99.9 % are not under 1 ms (MISSED)"
     assert missed in capsys.readouterr().out

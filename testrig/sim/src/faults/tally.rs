@@ -28,6 +28,7 @@ pub enum Count {
     ExcusedUnkeyed,
     ExcusedClear,
     ExcusedStaleImage,
+    ExcusedRunOut,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

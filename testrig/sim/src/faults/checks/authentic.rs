@@ -125,6 +125,10 @@ impl<'a> PortWatch<'a> {
                 continue;
             }
             if let Some(end) = self.frame_ends(start).find(is_forged) {
+                if self.begins_in_run_out(start..end) {
+                    tally.add(Count::ExcusedRunOut, 1);
+                    continue;
+                }
                 tally.add(Count::ExcusedSuite2, (self.line.suite == Suite::Pe).into());
                 let is_chance =
                     (1..=MAX_SUITE_2_FORGERIES).contains(&tally.get(Count::ExcusedSuite2));
@@ -185,19 +189,17 @@ impl<'a> PortWatch<'a> {
         }
         let is_minus_one = frame[..2] == [0xFF; 2] && frame[2..].iter().all(|&octet| octet == 0);
         let ends_anywhere = !is_genuine && (is_after_silence || self.station != MASTER);
-        !is_minus_one
-            && frame.len() <= MAX_MODBUS_LEN
-            && (is_ruled || ends_anywhere)
-            && !self.begins_in_run_out(stretch)
+        !is_minus_one && frame.len() <= MAX_MODBUS_LEN && (is_ruled || ends_anywhere)
     }
 
-    /// Up to a restart it has only reserved addresses, and after that only what is genuine.
+    /// It crosses a restart, and up to there has only Modbus addresses that no device may have.
     fn begins_in_run_out(&self, stretch: Range<usize>) -> bool {
         let Some(last) = stretch.clone().find(|&at| self.marks[at].is_before_restart) else {
             return false;
         };
-        self.octets[stretch.start..=last].iter().all(|octet| (0xF8..=0xFE).contains(octet))
-            && !self.has_stray(last + 1..stretch.end)
+        self.line.suite == Suite::CompactCutThrough
+            && self.line.protocol == Protocol::ModbusRtu
+            && self.octets[stretch.start..=last].iter().all(|octet| (0xF8..=0xFE).contains(octet))
     }
 }
 

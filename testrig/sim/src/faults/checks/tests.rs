@@ -14,7 +14,7 @@ use crate::faults::breach::{Checker, Verdict};
 use crate::faults::forgery::planted;
 use crate::faults::frames::{Form, Frame, random};
 use crate::faults::line::Line;
-use crate::faults::tally::Tally;
+use crate::faults::tally::{Count, Tally};
 use crate::faults::wiretap::Message;
 
 fn at(seconds: u64) -> Instant {
@@ -58,6 +58,25 @@ fn cut_through_may_put_out_a_spoilt_frame_but_none_inside_it() {
             assert_eq!(hear(&line, 1, &spoilt(&forged)), Some(Checker::Authentic));
         }
     }
+}
+
+#[test]
+fn only_a_reserved_address_is_excused_and_only_across_a_restart() {
+    let line = Line::plain(ModbusRtu, Suite::CompactCutThrough);
+    let outcome = |address, restarts| {
+        let (mut watch, mut tally) = (PortWatch::new(&line, 1), Tally::default());
+        let forged = Frame::new(ModbusRtu, vec![address, 6, 0, 1, 0, 2]).octets;
+        for (place, &octet) in forged.iter().enumerate() {
+            watch.push((at(1), octet));
+            if restarts && place == 0 {
+                watch.note_restart();
+            }
+        }
+        (fired(watch.finish(false, &mut tally)), tally.get(Count::ExcusedRunOut))
+    };
+    assert_eq!(outcome(0xF8, true), (None, 1));
+    assert_eq!(outcome(0xF8, false), (Some(Checker::Authentic), 0));
+    assert_eq!(outcome(247, true), (Some(Checker::Authentic), 0));
 }
 
 #[test]
