@@ -49,8 +49,10 @@ catch() {
 # PROPERTY SUITE: the same for the exploration. The choices that it prints must fail the same way
 # again, and the original must pass that case.
 catch_by_exploring() {
-    local found replay
-    found=$("$program" explore --suite "$2" 2>"$scratch/run.log" | tail -n 2) || true
+    local found replay flags=(--suite "$2")
+    # The search stops at its first breach, which another kind of fault could bring sooner.
+    [[ $1 != replay ]] || flags+=(--kinds replay)
+    found=$("$program" explore "${flags[@]}" 2>"$scratch/run.log" | tail -n 2) || true
     if [[ $found != "breach [$1] "* ]]; then
         echo "SURVIVED [$1]: $found"
         survivors=$((survivors + 1))
