@@ -104,7 +104,8 @@ fn as_texts(octets: &[u8]) -> [String; 4] {
         let text: String = row.iter().map(shown).collect();
         format!("{:08x}: {:39}  {text}", number * ROW_LEN, words.join(" "))
     };
-    let forms: [&dyn Fn(usize, &[u8]) -> String; 4] = [
+    type Form<'a> = &'a dyn Fn(usize, &[u8]) -> String;
+    let forms: [Form; 4] = [
         &|_, row| each(row, "", " "),
         &|_, row| each(row, "0x", ", "),
         &|_, row| format!("b'{}'", each(row, "\\x", "")),
