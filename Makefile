@@ -13,12 +13,13 @@ LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed
 	multi_drop:: recovery::
 EXPLORE := target/debug/sspp-sim explore
 HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
+EARLIER := target/earlier
 FUZZ_SECONDS ?= 300
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 .PHONY: build demo deb test test-long test-package test-arm simulator test-faults test-mutants \
-	test-explore test-fuzz lint bench timing clean setup setup-test
+	test-explore test-fuzz test-upgrade lint bench timing clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -53,6 +54,14 @@ test-arm: build $(EMULATORS)
 	for arch in $(ARM); do \
 		tools/packaging/cross-cargo.sh $$arch test --locked --profile dev --tests -p sspp -p sspp-appliance && \
 		$(BIN)/pytest -q -m arm -k $$arch testrig || exit 1; done
+
+# The files get today's date, or cargo would take another release's build for this one's.
+test-upgrade: build
+	@test -n "$(RELEASE)" || { echo "name the earlier release: make $@ RELEASE=COMMIT"; exit 2; }
+	rm -rf $(EARLIER)/source && mkdir -p $(EARLIER)/source
+	git archive $(RELEASE) | tar -x --touch -C $(EARLIER)/source
+	cd $(EARLIER)/source && cargo build --locked --target-dir ../target --bin ssppd --bin ssppctl
+	$(BIN)/pytest -q -m upgrade testrig
 
 # The test profile is optimised, and also checks for overflow and survives a panic to name its seed.
 simulator: setup
