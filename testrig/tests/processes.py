@@ -1,20 +1,39 @@
-"""A daemon's two processes, as /proc shows them."""
+"""Processes as /proc shows them. Any of them may end between being listed and being used."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 
-def _fields(stat):
-    """From the state on, unless the process has gone."""
+def _text(path):
+    """Empty if the process has gone."""
     try:
-        return stat.read_text().rpartition(")")[2].split()
+        return path.read_text()
     except OSError:
-        return []
+        return ""
+
+
+def _fields(stat):
+    """From the state on."""
+    return _text(stat).rpartition(")")[2].split()
+
+
+def children(pid):
+    """Their names, by pid."""
+    everyone = Path("/proc").glob("[0-9]*")
+    found = (int(path.name) for path in everyone if _fields(path / "stat")[1:2] == [str(pid)])
+    return {child: _text(Path(f"/proc/{child}/comm")).strip() for child in found}
+
+
+def signal_each(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def key_process(unit):
-    stats = Path("/proc").glob("[0-9]*/stat")
-    (child,) = (stat for stat in stats if _fields(stat)[1:2] == [str(unit.process.pid)])
-    return int(child.parent.name)
+    (child,) = children(unit.process.pid)
+    return child
 
 
 def has_ended(pid):
@@ -22,7 +41,8 @@ def has_ended(pid):
 
 
 def is_stopped(pid):
-    return all(_fields(stat)[0] == "T" for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return all(_fields(thread / "stat")[:1] in ([], ["T"]) for thread in threads)
 
 
 def memory_kb(pid, kind):

@@ -7,10 +7,10 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from processes import children
 
 from sspp_rig import frames
 from sspp_rig.compare import ser2net, tls
@@ -76,16 +76,6 @@ def test_a_missing_ser2net_says_how_to_get_it(monkeypatch: pytest.MonkeyPatch) -
     monkeypatch.setattr("shutil.which", lambda name, path: None if name == "ser2net" else name)
     with pytest.raises(RigError, match=r"cannot find ser2net: run `\./setup\.sh compare`"):
         ser2net.version()
-
-
-def children(pid: int) -> dict[int, str]:
-    """Their names."""
-    found = {}
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            for child in path.read_text().split():
-                found[int(child)] = Path(f"/proc/{child}/comm").read_text().strip()
-    return found
 
 
 @pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["from a terminal", "to the rig alone"])

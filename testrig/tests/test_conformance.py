@@ -8,11 +8,11 @@ import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
+from processes import has_ended
 
 from sspp_rig import binaries
 from sspp_rig.cable import Cable
@@ -430,13 +430,6 @@ def test_bad_input_gets_a_clear_error(tmp_path, flags, status, message):
     assert "Traceback" not in result.stderr
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
 def test_ctrl_c_leaves_no_process_behind(tmp_path):
     pids = tmp_path / "pids"
     pids.touch()
@@ -447,4 +440,4 @@ def test_ctrl_c_leaves_no_process_behind(tmp_path):
         rig.send_signal(signal.SIGINT)
         assert "stopped" in rig.communicate()[1]
     assert rig.returncode == 130
-    wait_until(lambda: not any(map(is_running, pids.read_text().split())), "the modules to end")
+    wait_until(lambda: all(map(has_ended, pids.read_text().split())), "the modules to end")

@@ -6,11 +6,12 @@ import subprocess
 import termios
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from processes import children, signal_each
 
 from sspp_rig.cable import Impairments
 from sspp_rig.dnp3_stack import dnp3_devices
@@ -30,16 +31,6 @@ def started(command):
     return subprocess.Popen(heeding, start_new_session=True, stderr=subprocess.PIPE)
 
 
-def descendants(pid):
-    children = []
-    for path in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            children += map(int, path.read_text().split())
-        except OSError:
-            continue
-    return children
-
-
 @pytest.mark.parametrize(
     ("clock", "duration_s", "send", "number"),
     [
@@ -56,15 +47,15 @@ def test_a_stop_keeps_finished_cells_and_leaves_no_process(sweep, clock, duratio
     with started(command) as rig:
         try:
             wait_until(lambda: len(list(sweep.out.glob("samples/*"))) >= 2, "two cells", 120)
-            children = []
-            wait_until(lambda: children.extend(descendants(rig.pid)) or children, "the next cell")
+            seen = {}
+            wait_until(lambda: seen.update(children(rig.pid)) or seen, "the next cell")
         finally:
             send(rig.pid, number)
         complaint = rig.communicate()[1].decode()
     assert rig.returncode == 128 + number
     assert "stopped after" in complaint
     assert "Traceback" not in complaint
-    assert [pid for pid in children if Path(f"/proc/{pid}").exists()] == []
+    assert [pid for pid in seen if Path(f"/proc/{pid}").exists()] == []
     assert 1 <= len(sweep.rows()) < 5
     assert "stopped early" in sweep.report()
 
@@ -73,12 +64,8 @@ def test_a_second_signal_ends_a_stop_that_hangs_and_leaves_no_process(sweep):
     flags = ("--clock", "real", "--device", "fd2", "--suite", 1, "--baud", 9600, "--period", 1)
     command = sweep.command(*flags, "--duration", 600)
 
-    def programs():
-        return {pid: Path(f"/proc/{pid}/comm").read_text().strip() for pid in descendants(rig.pid)}
-
     def is_polling():
-        with suppress(OSError):
-            return list(programs().values()).count("ssppd") == 2
+        return list(children(rig.pid).values()).count("ssppd") == 2
 
     def has_obeyed():
         rig.send_signal(signal.SIGINT)
@@ -87,17 +74,15 @@ def test_a_second_signal_ends_a_stop_that_hangs_and_leaves_no_process(sweep):
     with started(command) as rig:
         try:
             wait_until(is_polling, "both daemons", 120)
-            children = descendants(rig.pid)
+            seen = children(rig.pid)
             # An orderly stop waits for each cable to end, which these now never do.
-            for pid in children:
-                os.kill(pid, signal.SIGSTOP)
+            signal_each(seen, signal.SIGSTOP)
             wait_until(has_obeyed, "the rig to end")
         finally:
-            for pid in descendants(rig.pid):
-                os.kill(pid, signal.SIGKILL)
-            rig.kill()
+            if rig.poll() is None:
+                signal_each([*children(rig.pid), rig.pid], signal.SIGKILL)
     assert rig.returncode == 128 + signal.SIGINT
-    assert [pid for pid in children if Path(f"/proc/{pid}").exists()] == []
+    assert [pid for pid in seen if Path(f"/proc/{pid}").exists()] == []
 
 
 @pytest.mark.parametrize("device", ["fd2", "opendnp3", "libmodbus"])
