@@ -45,5 +45,9 @@ def is_stopped(pid):
     return all(_fields(thread / "stat")[:1] in ([], ["T"]) for thread in threads)
 
 
+def thread_names(pid):
+    return [_text(thread / "comm").strip() for thread in Path(f"/proc/{pid}/task").iterdir()]
+
+
 def memory_kb(pid, kind):
     return int(Path(f"/proc/{pid}/status").read_text().partition(f"{kind}:")[2].split()[0])

@@ -61,4 +61,5 @@ class StandIn(Module):
 
     def _write(self, message):
         self._port.write(message)
-        self._free_ns = time.monotonic_ns() + len(message) * self.settings.char_ns
+        # With room for an answer, or those of two sites would collide.
+        self._free_ns = time.monotonic_ns() + 3 * len(message) * self.settings.char_ns

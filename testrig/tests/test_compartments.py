@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from operating import ctl, key_file
-from processes import has_ended, is_stopped, key_process
+from processes import has_ended, is_stopped, key_process, thread_names
 
 from sspp_rig import frames
 from sspp_rig.devices import open_devices
@@ -23,6 +23,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can look in
 
 
 def memory(pid):
+    # A thread that ends takes its signal stack away.
+    wait_until(lambda: "client" not in thread_names(pid), "ssppd to finish with ssppctl")
     regions = re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as file:
         spans = ((int(start, 16), int(end, 16)) for start, end in regions)

@@ -142,13 +142,16 @@ fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
         for suite in KEYED_SUITES {
             let (mut link, frame) =
                 (polled(with_mode(mode, drops(Dnp3, suite, 9600, 3))), broadcast(Dnp3));
-            let mut message = intercept(&mut link, Master, &frame);
-            // A site checks only its own slot: the unit tests change each.
-            let end = if mode == Broadcast::PerSite { frame.len() } else { message.len() - 2 };
-            for at in 2..end {
+            for at in 2.. {
+                // A new one each time, or the later ones would be refused just for their age.
+                let mut message = intercept(&mut link, Master, &frame);
+                // A site checks only its own slot: the unit tests change each.
+                let end = if mode == Broadcast::PerSite { frame.len() } else { message.len() - 2 };
+                if at >= end {
+                    break;
+                }
                 message[at] ^= 1;
-                link.inject(Master, &message[..]);
-                message[at] ^= 1;
+                link.inject(Master, &message);
                 link.run_for(link.settings(Master).ciphertext.characters(message.len() + 10));
             }
             assert_eq!(copies(&mut link, &frame), [0; 3]);
