@@ -17,6 +17,7 @@ CASES = json.loads((Path(__file__).parents[2] / "docs" / "vectors.json").read_te
 # The SHA-256 of the first so many cases. They freeze wire version 1: add a line, and change none.
 FROZEN = {
     32: "da2bf4bc171496c981ea9e1b7bbc3c6911e121f9fd6bb5a6777d245696491e22",
+    40: "1c90cf24e88add9eb00b71889ba9d30dca27bf7caaa5eb7c081caa0dc4c16057",
 }
 
 

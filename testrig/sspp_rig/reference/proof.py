@@ -58,6 +58,8 @@ def tag_in_slot(proof: bytes, slot: int, tag_octets: int) -> bytes:
 
 
 class Signer:
+    algorithm = _ECDSA
+
     def __init__(self, random: RandomSource) -> None:
         scalar = int.from_bytes(random(32)) % (P256_ORDER - 1) + 1
         self._private_key = ec.derive_private_key(scalar, ec.SECP256R1())
@@ -66,7 +68,7 @@ class Signer:
 
     def sign(self, text: bytes) -> bytes:
         """The library draws the nonce, so no `RandomSource` makes a signature repeat."""
-        r, s = decode_dss_signature(self._private_key.sign(text, _ECDSA))
+        r, s = decode_dss_signature(self._private_key.sign(text, self.algorithm))
         return r.to_bytes(32) + s.to_bytes(32)
 
 
