@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
+from ...damage import flipped
 from ...reference import PayloadProtocol, Suite
 from ...reference.bodies import Beg, Err, ErrorCode
 from ...reference.header import NONCE_OCTETS, MessageType
@@ -16,7 +17,6 @@ from .steps import (
     LATE_MARGIN_S,
     answer_to,
     first_heard,
-    flipped,
     ignore,
     refuse,
     require_err,

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from ...damage import flipped
 from ...reference import Suite
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS
@@ -11,7 +12,7 @@ from ...reference.header import STAMP_OCTETS
 from ..bench import Bench
 from ..far import Message
 from ..verdicts import LapseError, SkipError
-from .steps import LATE_MARGIN_S, flipped, ignore, refuse, too_late_s, with_spoilt_tag
+from .steps import LATE_MARGIN_S, ignore, refuse, too_late_s, with_spoilt_tag
 
 _AHEAD_MARGIN_S = 30
 # A compact numbered message can look half a second older than it is.

@@ -6,12 +6,13 @@ accepts it shows so by giving up the session that is in use.
 
 from collections.abc import Callable
 
+from ...damage import flipped
 from ...reference import Suite
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS, data_tag, pad, pe_encrypt
 from ...reference.header import Header, MessageType
 from ..bench import Bench
 from ..far import Message
-from .steps import flipped, too_late_s, undisturbed
+from .steps import too_late_s, undisturbed
 
 
 def _refuse_on_offer(bench: Bench, make: Callable[[Message], Message], what: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ...damage import flipped
 from ...reference.bodies import ErrorCode
 from ...reference.header import MessageType
 from ..bench import SETTLE_S, Bench
@@ -12,12 +13,6 @@ from ..verdicts import CaseError, LapseError
 
 # Past a limit by more than any module's clock can be out.
 LATE_MARGIN_S = 0.4
-
-
-def flipped(octets: bytes, index: int) -> bytes:
-    changed = bytearray(octets)
-    changed[index] ^= 1
-    return bytes(changed)
 
 
 def with_spoilt_tag(message: Message, index: int = -1) -> Message:

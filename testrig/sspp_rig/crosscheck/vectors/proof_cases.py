@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from cryptography.hazmat.primitives.asymmetric.ec import ECDSA
 from cryptography.hazmat.primitives.hashes import SHA256
 
+from ...damage import flipped
 from ...reference import GroupKind, Reason
 from ...reference.group import OwnGroup
 from ...reference.proof import P256_ORDER
@@ -60,10 +61,6 @@ def cases() -> Iterator[Conversation]:
             yield _proven(mode, suite)
 
 
-def _first_bit_changed(proof: bytes) -> bytes:
-    return bytes([proof[0] ^ 0x80]) + proof[1:]
-
-
 def _with_other_s(signature: bytes) -> bytes:
     return signature[:32] + (P256_ORDER - int.from_bytes(signature[32:])).to_bytes(32)
 
@@ -79,7 +76,9 @@ def _proven(mode: str, suite: str) -> Conversation:
     c.inject("the same, at the other member", line, to=3)
     c.inject("replay: the broadcast again", line, Reason.REPLAYED)
 
-    line = c.broadcast("the proof's first bit is wrong", Reason.BAD_TAG, _first_bit_changed)
+    line = c.broadcast(
+        "the proof's first bit is wrong", Reason.BAD_TAG, lambda p: flipped(p, 0, bit=7)
+    )
     if kind is GroupKind.PER_SITE:
         c.inject("the same, at the member whose slot is whole", line, to=3)
         c.broadcast("the count of slots is wrong", Reason.BAD_TAG, lambda p: p[:-1] + b"\x01")

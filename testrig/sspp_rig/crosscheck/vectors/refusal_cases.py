@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...damage import flipped
 from ...reference import Reason, bodies, scada
 from ...reference.bodies import Beg, Cls, Err
 from ...reference.compact import Form
@@ -23,22 +24,14 @@ def cases() -> Iterator[Conversation]:
         yield _handshake(suite)
 
 
-def _flipped(line: bytes, at: int) -> bytes:
-    changed = bytearray(line)
-    changed[at] ^= 1
-    return bytes(changed)
-
-
 def _data(suite: str) -> Conversation:
     c = Conversation.pair(f"suite {suite}: DTAs that must be refused", suite).handshake()
     is_compact = suite.startswith("compact")
     payload = _PACKED_READ if is_compact else DNP3_READ
-    c.inject(
-        "bad tag: a bit of it is changed", _flipped(c.data(payload).line(), -3), Reason.BAD_TAG
-    )
+    c.inject("bad tag: a bit of it is changed", flipped(c.data(payload).line(), -3), Reason.BAD_TAG)
     c.inject(
         "bad tag: a bit of the body is changed",
-        _flipped(c.data(payload).line(), 15),
+        flipped(c.data(payload).line(), 15),
         Reason.BAD_TAG,
     )
     line = c.send("a genuine one", frame=DNP3_READ)
@@ -85,16 +78,16 @@ def _link_framing(c: Conversation, payload: bytes) -> None:
     c.inject(
         "a payload of 4097 octets", c.data(bytes(MAX_PAYLOAD_OCTETS + 1)), Reason.BAD_PAYLOAD_LENGTH
     )
-    c.inject("a frame with a bad CRC", c.data(_flipped(payload, -1)), Reason.BAD_FRAME)
+    c.inject("a frame with a bad CRC", c.data(flipped(payload, -1)), Reason.BAD_FRAME)
     c.inject("two frames", c.data(payload * 2), Reason.BAD_FRAME)
 
 
 def _compact_framing(c: Conversation, payload: bytes) -> None:
     c.inject("wrong tag length: 7", replace(c.data(payload), tag_octets=7), Reason.BAD_TAG)
     c.inject("wrong tag length: 16", replace(c.data(payload), tag_octets=16), Reason.BAD_TAG)
-    line = _flipped(c.data(payload).line(), -3)
+    line = flipped(c.data(payload).line(), -3)
     c.inject("bad tag: the third short message in a row draws ERR 1", line, Reason.BAD_TAG)
-    line = _flipped(c.data(payload).line(), 1)
+    line = flipped(c.data(payload).line(), 1)
     c.inject("no session has this lowest bit", line, Reason.UNKNOWN_SESSION)
     draft = replace(c.data(payload), form=None, tag_octets=10)
     c.inject("wrong framing: the other suites'", draft, Reason.WRONG_FRAMING)
@@ -119,7 +112,7 @@ def _handshake(suite: str) -> Conversation:
     c.send("asks again, and BEG is held up", "OPN", lost_answers=("BEG",))
     beg, line = c.last_body(), bytes.fromhex(c.messages[-1]["line"])
     c.inject(
-        "BEG names another handshake", c.control("BEG", _flipped(beg, 27)), Reason.NAMES_NOTHING
+        "BEG names another handshake", c.control("BEG", flipped(beg, 27)), Reason.NAMES_NOTHING
     )
     c.inject("BEG is an octet short", c.control("BEG", beg[:-1]), Reason.BAD_BODY)
     c.inject("BEG is too slow", line, Reason.TOO_SLOW, late_ms=1500)
@@ -130,7 +123,7 @@ def _handshake(suite: str) -> Conversation:
     cause = cause_of(c.send("a genuine one", frame=DNP3_READ))
     session = c.session()
     cls = Cls(session.opn_nonce, session.ack_nonce).encode()
-    c.inject("CLS names another session", c.control("CLS", _flipped(cls, 0)), Reason.NAMES_NOTHING)
+    c.inject("CLS names another session", c.control("CLS", flipped(cls, 0)), Reason.NAMES_NOTHING)
     for what, err, reason in (
         ("ERR 1 with another cause", Err(1, session.session_id, bytes(10)), Reason.NAMES_NOTHING),
         ("ERR with an unknown code", Err(4, session.session_id, cause), Reason.BAD_BODY),
@@ -145,7 +138,7 @@ def _handshake(suite: str) -> Conversation:
 
 def _bad_opns(c: Conversation, opn: bytes, line: bytes) -> None:
     draft = c.control("OPN", opn)
-    c.inject("bad tag", _flipped(line, -3), Reason.BAD_TAG)
+    c.inject("bad tag", flipped(line, -3), Reason.BAD_TAG)
     c.inject("reflected to its sender", line, Reason.WRONG_DESTINATION, to=1)
     c.inject("wrong key", replace(draft, key=OTHER_KEY), Reason.BAD_TAG)
     c.inject("OPN is an octet short", replace(draft, body=opn[:-1]), Reason.BAD_BODY)
@@ -170,7 +163,7 @@ def _bad_opns(c: Conversation, opn: bytes, line: bytes) -> None:
 def _bad_acks(c: Conversation, ack: bytes) -> None:
     line = bytes.fromhex(c.messages[-1]["line"])
     faults = [
-        ("ACK names another OPN", _flipped(ack, 0), Reason.NAMES_NOTHING),
+        ("ACK names another OPN", flipped(ack, 0), Reason.NAMES_NOTHING),
         ("ACK with session id 0", _overwritten(ack, 18, b"\x00"), Reason.BAD_BODY),
         ("ACK with a lifetime of 9 s", _overwritten(ack, 19, (9).to_bytes(4)), Reason.BAD_BODY),
         ("ACK is an octet short", ack[:-1], Reason.BAD_BODY),
