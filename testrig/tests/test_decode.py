@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from sspp_rig import binaries, frames
+from sspp_rig.bits import flipped
 from sspp_rig.devices import open_devices
 from sspp_rig.errors import wait_until
 from sspp_rig.link import protected_link
@@ -112,7 +113,7 @@ def test_the_two_directions_of_real_daemons_may_come_in_either_order(run, tmp_pa
 
 def test_it_goes_on_after_damage_and_says_where(decode, config):
     opn, ack, beg, request, response, cls = conversation(config)
-    altered = request[:20] + bytes([request[20] ^ 0x40]) + request[21:]
+    altered = flipped(request, 20, bit=6)
     parts = [
         (b"\x00\xff", "STRAY (2 bytes, from line 1)"),
         (opn, "OPN"),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from sspp_rig.bits import flipped
 from sspp_rig.reference import (
     Accepted,
     Handled,
@@ -101,7 +102,7 @@ class Network:
 
 
 def spoil(line):
-    return line[:-3] + bytes([line[-3] ^ 1]) + line[-2:]
+    return flipped(line, -3)
 
 
 def example():

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from test_reference import KEY, MS, Network, S
 
+from sspp_rig.bits import flipped
 from sspp_rig.reference import (
     Accepted,
     GroupKind,
@@ -115,7 +116,7 @@ def test_a_change_to_any_octet_is_refused_and_leaves_the_floor(suite, kind):
     net = connected(kind, (2,), suite=suite, char_ns=0)
     header, rest = opened(broadcast(net))
     for at in range(len(rest)):
-        changed = rest[:at] + bytes([rest[at] ^ 1]) + rest[at + 1 :]
+        changed = flipped(rest, at)
         assert carry(net, 2, header, changed, b"") == WRONG_PROOF
     later = replace(header, sequence=(header.stamp_ms + 1).to_bytes(4))
     assert carry(net, 2, later, rest, b"") == WRONG_PROOF

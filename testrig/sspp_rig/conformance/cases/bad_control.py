@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference import PayloadProtocol, Suite
 from ...reference.bodies import Beg, Err, ErrorCode
 from ...reference.header import NONCE_OCTETS, MessageType

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference import Suite
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS

@@ -6,7 +6,7 @@ accepts it shows so by giving up the session that is in use.
 
 from collections.abc import Callable
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference import Suite
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS, data_tag, pad, pe_encrypt
 from ...reference.header import Header, MessageType

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference.bodies import ErrorCode
 from ...reference.header import MessageType
 from ..bench import SETTLE_S, Bench

@@ -1,5 +1,6 @@
 """What can be done to a message on the line, with no key."""
 
+from ...bits import flipped
 from ...reference import compact, link
 from .damage import ANY, damage
 from .genuine import Message
@@ -25,10 +26,10 @@ def _put_in_its_place(world: World, message: Message, line: bytes) -> None:
 
 @damage(ANY, weight=3)
 def bit_flips(world: World, message: Message) -> None:
-    line = bytearray(message.draft.line())
+    line = message.draft.line()
     for bit in world.rng.sample(range(8 * len(line)), world.rng.choice((1, 1, 1, 2, 8))):
-        line[bit // 8] ^= 1 << bit % 8
-    message.line = bytes(line)
+        line = flipped(line, bit // 8, bit % 8)
+    message.line = line
 
 
 @damage(ANY)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...bits import flipped
 from ...reference import Suite, bodies
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS
@@ -133,7 +134,7 @@ def payload_that_may_not_unpack(world: World, message: Message) -> None:
     payload = world.payloads[frame]
     at = rng.choice((0, len(payload) - 1, rng.randrange(len(payload))))
     choices = (
-        payload[:at] + bytes([payload[at] ^ 1 << rng.randrange(8)]) + payload[at + 1 :],
+        flipped(payload, at, rng.randrange(8)),
         payload[:at] + payload[at + 1 :],
         payload[:at],
         payload + world.octets(rng.randint(1, 2)),
@@ -216,4 +217,4 @@ def wrong_name(world: World, message: Message) -> None:
     """One bit of the nonces, or of the cause, that say what it is about."""
     first, end = {"ACK": (0, 14), "ERR": (2, 12)}.get(message.kind, (0, 28))
     at = world.rng.randrange(first, end)
-    _overwrite(message, at, bytes([message.draft.body[at] ^ 1 << world.rng.randrange(8)]))
+    _set_body(message, flipped(message.draft.body, at, world.rng.randrange(8)))

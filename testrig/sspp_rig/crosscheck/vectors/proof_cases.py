@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from cryptography.hazmat.primitives.asymmetric.ec import ECDSA
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference import GroupKind, Reason
 from ...reference.group import OwnGroup
 from ...reference.proof import P256_ORDER

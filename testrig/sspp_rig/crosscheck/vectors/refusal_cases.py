@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...damage import flipped
+from ...bits import flipped
 from ...reference import Reason, bodies, scada
 from ...reference.bodies import Beg, Cls, Err
 from ...reference.compact import Form

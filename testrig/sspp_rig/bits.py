@@ -1,4 +1,4 @@
-"""Damage that a receiver must notice."""
+"""Changes one bit, to make a message that a receiver must refuse."""
 
 
 def flipped(octets: bytes, index: int, bit: int = 0) -> bytes:
