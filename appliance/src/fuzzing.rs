@@ -37,6 +37,7 @@ impl Framer {
                 Piece::Frame { position: frame.position, octets: frame.octets.to_vec() }
             }
             Framed::Junk { count } => Piece::Junk { count },
+            Framed::BadCrc { .. } => return self.poll(),
         })
     }
 

@@ -47,4 +47,6 @@ pub struct Heard {
     pub source: Address,
     /// `None` for a broadcast.
     pub destination: Option<Address>,
+    /// It is a data message, and so may carry a payload.
+    pub is_data: bool,
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use sspp::{Address, Suite};
-use sspp_appliance::config::{MAX_DELAY_RANGE_MS, Problem, check_max_delay, value};
+use sspp_appliance::config::{
+    MASTER_TIMEOUT_RANGE_MS, MAX_DELAY_RANGE_MS, Problem, check_max_delay, value,
+};
 use sspp_appliance::engine::{Delivery, Role, Settings};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
@@ -48,6 +50,10 @@ pub struct Link {
     #[arg(long, value_name = "MS")]
     #[arg(value_parser = |text: &str| value::number(text, MAX_DELAY_RANGE_MS))]
     max_delay_ms: Option<u64>,
+    /// How long the Modbus master waits for a reply, so that none reaches it after it has given up
+    #[arg(long, value_name = "MS")]
+    #[arg(value_parser = |text: &str| value::number(text, MASTER_TIMEOUT_RANGE_MS))]
+    master_timeout_ms: Option<u64>,
     /// Accept that with 3-unkeyed anyone on the line can forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
@@ -85,6 +91,11 @@ impl Link {
                 "--suite 3-unkeyed has no key, so anyone on the line can forge a command",
                 "use --suite 3, or accept that by adding --danger-allow-unkeyed",
             ));
+        }
+        if self.master_timeout_ms.is_some() && !self.protocol.is_modbus() {
+            let cause =
+                "--master-timeout-ms is for Modbus; a DNP3 master knows a late reply itself";
+            return Err(Problem::new(cause, "leave it out"));
         }
         if self.plaintext_port.is_some() && self.plaintext_port == self.ciphertext_port {
             let cause = "--plaintext-port and --ciphertext-port are the same";
@@ -148,6 +159,8 @@ impl Link {
         ];
         let session = session.into_iter().flatten().reduce(|one, other| one + &other);
         let session = session.map(|settings| format!("\n[session]\n{settings}"));
+        let modbus =
+            self.master_timeout_ms.map(|ms| format!("\n[modbus]\nmaster_timeout_ms = {ms}\n"));
         let text = LinkText {
             protocol: self.protocol,
             suite: self.suite,
@@ -155,7 +168,7 @@ impl Link {
             plaintext,
             ciphertext,
             line_settings: self.line.settings(),
-            sections: session.unwrap_or_default(),
+            sections: session.into_iter().chain(modbus).collect(),
         };
         text.config(unit)
     }

@@ -45,6 +45,7 @@ const TOP_SETTINGS: &[&str] = &[
 ];
 const LIFETIME_RANGE_S: RangeInclusive<u64> = 10..=86_400;
 pub const MAX_DELAY_RANGE_MS: RangeInclusive<u64> = 1000..=60_000;
+pub const MASTER_TIMEOUT_RANGE_MS: RangeInclusive<u64> = 10..=60_000;
 const HOLD_OFF_RANGE_MS: RangeInclusive<u64> = 0..=30_000;
 const QUIET_RANGE_S: RangeInclusive<u64> = 1..=7 * DAY_S;
 const KEY_AGE_RANGE_DAYS: RangeInclusive<u64> = 1..=36_500;
@@ -101,8 +102,12 @@ impl Config {
         let ciphertext = top.section("ciphertext")?.allow_only(ports::CIPHERTEXT_SETTINGS)?;
         let session =
             top.section("session")?.allow_only(&["lifetime_s", "max_delay_ms", "tag_bytes"])?;
-        let modbus =
-            top.section("modbus")?.allow_only(&["hold_off_ms", "ascii_starts", "ascii_ends"])?;
+        let modbus = top.section("modbus")?.allow_only(&[
+            "hold_off_ms",
+            "master_timeout_ms",
+            "ascii_starts",
+            "ascii_ends",
+        ])?;
         let alarms = top.section("alarms")?.allow_only(&["quiet_s", "key_age_days"])?;
 
         let role = top.require("role", "role = \"master\"", value::role)?;
@@ -160,8 +165,8 @@ fn suite(top: &Section) -> Result<Suite, SetupError> {
 }
 
 fn read_modbus(section: &Section, settings: &mut Settings) -> Result<(), SetupError> {
-    settings.hold_off =
-        milliseconds(section, "hold_off_ms", HOLD_OFF_RANGE_MS)?.unwrap_or(settings.hold_off);
+    settings.hold_off = milliseconds(section, "hold_off_ms", HOLD_OFF_RANGE_MS)?;
+    settings.master_timeout = milliseconds(section, "master_timeout_ms", MASTER_TIMEOUT_RANGE_MS)?;
     let (starts, ends) =
         (section.get_verbatim("ascii_starts")?, section.get_verbatim("ascii_ends")?);
     let at_fault = if ends.is_some() { "ascii_ends" } else { "ascii_starts" };

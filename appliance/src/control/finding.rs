@@ -1,9 +1,13 @@
 //! What status says of each diagnosis, and why an order failed.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Diagnosis, Failure, Role};
 use crate::keys::KeyFault;
+
+const MAX_NAMED_ADDRESSES: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -25,6 +29,14 @@ pub fn code(diagnosis: Diagnosis) -> &'static str {
         Diagnosis::SiteSilent => "site_silent",
         Diagnosis::RtuSilent => "rtu_silent",
         Diagnosis::KeyOverdue => "key_overdue",
+        Diagnosis::CrcSwapped => "crc_swapped",
+        Diagnosis::CrcMissing => "crc_missing",
+        Diagnosis::UnknownAddress => "unknown_address",
+        Diagnosis::ForeignAddress => "foreign_address",
+        Diagnosis::BroadcastOff => "broadcast_off",
+        Diagnosis::Overload => "overload",
+        Diagnosis::LateReplies => "late_replies",
+        Diagnosis::PollsLost => "polls_lost",
         Diagnosis::Other => "other",
     }
 }
@@ -84,6 +96,36 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         (Diagnosis::KeyOverdue, _) => {
             "key overdue: run `ssppctl rotate` at the master unit. Traffic goes on"
         }
+        (Diagnosis::CrcSwapped, _) => {
+            "CRC bytes swapped: frames at the plaintext port have their CRC high byte first. Set \
+             the master and the device to standard Modbus RTU"
+        }
+        (Diagnosis::CrcMissing, _) => {
+            "CRC missing: frames at the plaintext port end without a CRC. Set the master and the \
+             device to standard Modbus RTU"
+        }
+        (Diagnosis::UnknownAddress, _) => {
+            "unknown address: the master polls an address that no site has. Add it to a site's \
+             scada_addresses and reload"
+        }
+        (Diagnosis::ForeignAddress, _) => {
+            "foreign address: replies come from an address that is not the site's. Correct the \
+             device's address, or add it to the site's scada_addresses and reload"
+        }
+        (Diagnosis::BroadcastOff, _) => {
+            "broadcast off: the master sends to a broadcast address, and the line carries no \
+             broadcasts. Provision it with --broadcast, or give the device an address of its own"
+        }
+        (Diagnosis::Overload, _) => {
+            "overload: there is more traffic than the line can carry. Poll or report less often, \
+             or raise the speed"
+        }
+        (Diagnosis::LateReplies, _) => {
+            "late replies: they come after the master has given up. Lengthen its timeout"
+        }
+        (Diagnosis::PollsLost, _) => {
+            "polls lost: many get no reply. Check the device, the line and the master's timeout"
+        }
         (Diagnosis::Other, _) => "something that only a later release can name",
     }
 }
@@ -92,6 +134,17 @@ impl Finding {
     /// `role` is that of the unit which made the diagnosis.
     pub fn new(diagnosis: Diagnosis, role: Role) -> Self {
         Self { code: code(diagnosis).into(), text: words(diagnosis, role).into() }
+    }
+
+    /// Names the first few of the addresses that it concerns.
+    pub fn with_addresses(mut self, addresses: &BTreeSet<u16>) -> Self {
+        let named: Vec<_> =
+            addresses.iter().take(MAX_NAMED_ADDRESSES).map(u16::to_string).collect();
+        let more = if addresses.len() > named.len() { " and others" } else { "" };
+        if !named.is_empty() {
+            self.text += &format!(" (address {}{more})", named.join(", "));
+        }
+        self
     }
 
     pub fn port_missing(why: &str) -> Self {

@@ -2,6 +2,7 @@
 //! replies of one line each.
 
 mod address;
+pub mod drops;
 pub mod finding;
 pub mod status;
 

@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sspp::Address;
 
+use super::drops;
 use super::finding::Finding;
-use crate::engine::{Diagnosis, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth};
+use crate::engine::{
+    AddressHealth, Diagnosis, DropCount, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PortStatus {
@@ -44,6 +48,26 @@ pub struct SiteStatus {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AddressStatus {
+    pub address: u16,
+    pub site: Option<String>,
+    pub problem: Option<Finding>,
+    pub requests: u64,
+    pub replies: u64,
+    pub frames_dropped: u64,
+    pub last_reply_age_s: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DropStatus {
+    pub code: String,
+    pub text: String,
+    pub address: Option<u16>,
+    pub count: u64,
+    pub last_age_s: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
     pub role: String,
@@ -66,6 +90,11 @@ pub struct Status {
     pub last_device_frame_age_s: Option<u64>,
     pub counters: Counters,
     pub sites: Vec<SiteStatus>,
+    /// A daemon from before an upgrade gives neither of these.
+    #[serde(default)]
+    pub addresses: Vec<AddressStatus>,
+    #[serde(default)]
+    pub drops: Vec<DropStatus>,
 }
 
 /// What a field unit has said of itself over the line.
@@ -92,8 +121,53 @@ pub fn key_age(site: &SiteHealth, date_s: u64) -> Option<Duration> {
     date_s.checked_sub(site.keys.made_at_s).map(Duration::from_secs)
 }
 
+/// Words for a unit's diagnoses, with the addresses that each concerns.
+struct Findings {
+    role: Role,
+    faults: Vec<(Diagnosis, Option<u16>, Option<Address>)>,
+}
+
+impl Findings {
+    fn of(&self, diagnosis: Diagnosis, site: Option<Address>) -> Finding {
+        let own =
+            self.faults.iter().filter(|f| f.0 == diagnosis && (site.is_none() || f.2 == site));
+        Finding::new(diagnosis, self.role).with_addresses(&own.filter_map(|f| f.1).collect())
+    }
+}
+
+impl AddressStatus {
+    fn new(health: &AddressHealth, settings: &Settings, sites: &[SiteHealth]) -> Self {
+        let site = sites.iter().find(|site| Some(site.peer) == health.peer);
+        // A device is not to blame for its site's or its line's fault.
+        let of_site = site.and_then(|site| site.diagnosis).filter(|site| site.is_of_link());
+        let diagnosis = health.diagnosis.map(|own| of_site.unwrap_or(own));
+        let peer = health.peer.and_then(|peer| settings.peer(peer));
+        Self {
+            address: health.address,
+            site: peer.filter(|_| settings.role == Role::Master).map(|p| site_name(p, settings)),
+            problem: diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role)),
+            requests: health.requests,
+            replies: health.replies,
+            frames_dropped: health.dropped,
+            last_reply_age_s: health.quiet.map(|quiet| quiet.as_secs()),
+        }
+    }
+}
+
+impl From<&DropCount> for DropStatus {
+    fn from(&DropCount { reason, address, count, age, .. }: &DropCount) -> Self {
+        let (code, text) = (drops::code(reason).into(), drops::describe(reason));
+        Self { code, text, address, count, last_age_s: age.as_secs() }
+    }
+}
+
 impl SiteStatus {
-    fn new(peer: &Peer, health: &SiteHealth, settings: &Settings, date_s: u64) -> Self {
+    fn new(
+        (peer, health): (&Peer, &SiteHealth),
+        findings: &Findings,
+        settings: &Settings,
+        date_s: u64,
+    ) -> Self {
         let key_age = key_age(health, date_s);
         let key_is_overdue = key_age > Some(settings.max_key_age);
         let diagnosis = health.diagnosis.or(key_is_overdue.then_some(Diagnosis::KeyOverdue));
@@ -102,7 +176,7 @@ impl SiteStatus {
             site: site_name(peer, settings),
             unit: peer.address.get(),
             suite: settings.session.suite.to_string(),
-            problem: diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role)),
+            problem: diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address))),
             has_session: health.has_session,
             last_exchange_age_s: health.quiet.map(|quiet| quiet.as_secs()),
             key_age_s: key_age.map(|age| age.as_secs()),
@@ -126,16 +200,19 @@ impl Status {
         date_s: u64,
     ) -> Self {
         let pairs = settings.peers.iter().zip(&health.sites);
+        let findings = Findings { role: settings.role, faults: health.address_faults().collect() };
         let sites: Vec<_> =
-            pairs.map(|(peer, site)| SiteStatus::new(peer, site, settings, date_s)).collect();
+            pairs.map(|pair| SiteStatus::new(pair, &findings, settings, date_s)).collect();
         let missing = ports.iter().find_map(|port| port.missing.as_deref());
         let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
         let diagnosis = health.first_diagnosis().or(overdue);
-        let finding = diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role));
+        let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
         let problem = missing.map(Finding::port_missing).or(finding);
-        let mut owners =
-            sites.iter().filter(|site| site.problem.is_some() && site.problem == problem);
-        let problem_site = owners.next().filter(|_| settings.is_multi_drop_master());
+        let code_of = |problem: &Option<Finding>| problem.as_ref().map(|found| found.code.clone());
+        let mut owners = sites.iter().filter(|site| code_of(&site.problem) == code_of(&problem));
+        let problem_site =
+            owners.next().filter(|_| problem.is_some() && settings.is_multi_drop_master());
+        let problem = problem_site.map_or(problem, |site| site.problem.clone());
         let [plaintext_port, ciphertext_port] = ports;
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -161,6 +238,12 @@ impl Status {
                 line_noise_bytes: health.counts.line_noise_octets,
             },
             sites,
+            addresses: health
+                .addresses
+                .iter()
+                .map(|address| AddressStatus::new(address, settings, &health.sites))
+                .collect(),
+            drops: health.drops.iter().map(DropStatus::from).collect(),
         }
     }
 }

@@ -4,6 +4,8 @@ use sspp::Refusal;
 
 use super::port_wording::PortNews;
 use super::report::Notice;
+use crate::control::drops;
+use crate::engine::DropReason::{ForeignAddress, ForgedBroadcast, PlaintextRefused, UnknownSource};
 use crate::engine::Event;
 
 fn event_name(notice: Notice) -> Option<&'static str> {
@@ -16,6 +18,7 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Engine(Event::KeyRotated(_)) => "key_rotated",
         Notice::Engine(Event::KeyReplaced(_)) => "key_replaced",
         Notice::Engine(Event::KeyNotChanged(..) | Event::RotationFailed(..)) => "key_not_changed",
+        Notice::Engine(Event::Dropped(..)) => "dropped",
         Notice::KeysOverdue => "key_overdue",
         Notice::Reloaded => "reloaded",
         Notice::ReloadRefused => "reload_refused",
@@ -46,9 +49,10 @@ fn refusal_name(notice: Notice) -> Option<&'static str> {
         },
         Event::Protocol(sspp::Event::SettingsDiffer(..)) => "settings_differ",
         Event::NotAFrame => "not_a_frame",
-        Event::ForeignAddress(_) => "foreign_address",
-        Event::ForgedBroadcast => "forged_broadcast",
-        Event::PlaintextRefused => "plaintext",
+        Event::Dropped(
+            reason @ (UnknownSource(_) | ForeignAddress(_) | ForgedBroadcast | PlaintextRefused),
+            _,
+        ) => drops::code(reason),
         Event::GuardStoppedForgery => "planted_frame",
         Event::CommandRefused => "modem_command",
         _ => return None,
@@ -58,9 +62,14 @@ fn refusal_name(notice: Notice) -> Option<&'static str> {
 /// For a line that stands for so many `times`.
 pub(super) fn fields(notice: Notice, times: u64) -> Vec<(&'static str, String)> {
     let peer = if let Notice::Engine(event) = notice { event.peer() } else { None };
+    let (reason, address) = match notice {
+        Notice::Engine(Event::Dropped(reason, address)) => (Some(drops::code(reason)), address),
+        _ => (refusal_name(notice), None),
+    };
     let fields = [
         ("SSPP_EVENT", event_name(notice).map(String::from)),
-        ("SSPP_REASON", refusal_name(notice).map(String::from)),
+        ("SSPP_REASON", reason.map(String::from)),
+        ("SSPP_ADDRESS", address.map(|address| address.to_string())),
         ("SSPP_UNIT", peer.map(|peer| peer.to_string())),
         ("SSPP_COUNT", Some(times.to_string())),
     ];

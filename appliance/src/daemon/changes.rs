@@ -33,7 +33,8 @@ pub(super) fn describe(old: &Settings, new: &Settings, keys: &[(Address, KeyChan
     }
     let removed: Vec<_> = before.values().map(|peer| site_name(peer, old)).collect();
     let limits = |s: &Settings| {
-        (s.session.session_lifetime, s.session.max_delay, s.hold_off, s.max_quiet, s.max_key_age)
+        let modbus = (s.hold_off, s.master_timeout);
+        (s.session.session_lifetime, s.session.max_delay, modbus, s.max_quiet, s.max_key_age)
     };
     let parts = [
         list("added", &added),

@@ -28,6 +28,16 @@ pub(super) enum Notice {
     PlaintextMonitored,
 }
 
+impl Notice {
+    /// Addresses share a limit, since a device can send any number of them.
+    fn kind(self) -> Self {
+        match self {
+            Self::Engine(Event::Dropped(reason, _)) => Self::Engine(Event::Dropped(reason, None)),
+            other => other,
+        }
+    }
+}
+
 /// What follows a notice's own words.
 pub(super) enum Detail {
     None,
@@ -38,7 +48,8 @@ pub(super) enum Detail {
 struct Tally {
     limit: RateLimit,
     unlogged: u64,
-    /// Of the latest.
+    /// The latest of its kind, and that one's detail.
+    notice: Notice,
     detail: Detail,
 }
 
@@ -59,12 +70,11 @@ impl Reporter {
     }
 
     pub fn report_in_detail(&mut self, notice: Notice, detail: Detail, now: Instant) {
-        let new =
-            || Tally { limit: RateLimit::new(BURST, INTERVAL), unlogged: 0, detail: Detail::None };
-        let tally = self.tallies.entry(notice).or_insert_with(new);
-        tally.unlogged += 1;
-        tally.detail = detail;
-        self.flush_at = self.flush_at.into_iter().chain(tally.write_if_allowed(notice, now)).min();
+        let limit = RateLimit::new(BURST, INTERVAL);
+        let new = Tally { limit, unlogged: 0, notice, detail: Detail::None };
+        let tally = self.tallies.entry(notice.kind()).or_insert(new);
+        (tally.unlogged, tally.notice, tally.detail) = (tally.unlogged + 1, notice, detail);
+        self.flush_at = self.flush_at.into_iter().chain(tally.write_if_allowed(now)).min();
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -73,31 +83,31 @@ impl Reporter {
 
     pub fn handle_timeout(&mut self, now: Instant) {
         if self.flush_at.is_some_and(|at| at <= now) {
-            let waiting = self.tallies.iter_mut().filter(|(_, tally)| tally.unlogged > 0);
-            self.flush_at =
-                waiting.filter_map(|(&notice, tally)| tally.write_if_allowed(notice, now)).min();
+            let waiting = self.tallies.values_mut().filter(|tally| tally.unlogged > 0);
+            self.flush_at = waiting.filter_map(|tally| tally.write_if_allowed(now)).min();
         }
     }
 
     /// Logs all that the limits have held back.
     pub fn flush(&mut self) {
-        for (notice, mut tally) in self.tallies.drain().filter(|(_, tally)| tally.unlogged > 0) {
-            tally.write(notice);
+        for (_, mut tally) in self.tallies.drain().filter(|(_, tally)| tally.unlogged > 0) {
+            tally.write();
         }
     }
 }
 
 impl Tally {
     /// Otherwise returns when it will be allowed.
-    fn write_if_allowed(&mut self, notice: Notice, now: Instant) -> Option<Instant> {
+    fn write_if_allowed(&mut self, now: Instant) -> Option<Instant> {
         if !self.limit.allow(now) {
             return Some(self.limit.ready_at());
         }
-        self.write(notice);
+        self.write();
         None
     }
 
-    fn write(&mut self, notice: Notice) {
+    fn write(&mut self) {
+        let notice = self.notice;
         let (times, (level, mut text)) = (std::mem::take(&mut self.unlogged), describe(notice));
         if level > log::max_level() {
             return;

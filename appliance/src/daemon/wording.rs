@@ -4,8 +4,9 @@ use log::Level::{self, Debug, Error, Info, Warn};
 use sspp::{Mismatch, Refusal};
 
 use super::report::Notice;
+use crate::control::drops;
 use crate::control::finding::{describe_failure, describe_fault};
-use crate::engine::Event;
+use crate::engine::{DropReason, Event};
 
 pub(super) fn describe(notice: Notice) -> (Level, String) {
     match notice {
@@ -26,18 +27,11 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
 }
 
 fn describe_engine(event: Event) -> (Level, String) {
-    let dropped = |side: crate::engine::Side, why| {
-        (Warn, format!("dropped a frame bound for the {} port: {why}", side.name()))
-    };
     let (level, text) = match event {
         Event::Protocol(event) => return describe_protocol(event),
-        Event::Expired(side) => return dropped(side, "it waited longer than max_delay_ms"),
-        Event::QueueFull(side) => return dropped(side, "the queue is full"),
+        Event::Dropped(reason, address) => return describe_drop(reason, address),
         Event::KeyedTooLong(_) => {
             (Error, "the transmitter was on for max_key_down_ms, and was cut off")
-        }
-        Event::TooLongToKey => {
-            (Warn, "dropped a frame that would take longer than max_key_down_ms")
         }
         Event::NoCts => (Warn, "no CTS: the modem did not answer RTS within cts_timeout_ms"),
         Event::EchoDiffers(side) => {
@@ -57,30 +51,6 @@ fn describe_engine(event: Event) -> (Level, String) {
         }
         Event::SevenBitLine => {
             (Warn, "the line seems to carry 7 data bits; set its modems and converters to 8")
-        }
-        Event::NoRoute => (Warn, "dropped a frame for a SCADA address that no site has"),
-        Event::BroadcastOff => (Warn, "dropped a broadcast: the setting `broadcast` is off"),
-        Event::SiteSilent(peer) => {
-            return (
-                Warn,
-                format!("dropped a frame for unit {peer}: it did not answer a handshake"),
-            );
-        }
-        Event::ForeignAddress(peer) => {
-            return (
-                Error,
-                format!("refused a frame from unit {peer}: its SCADA address is not that site's"),
-            );
-        }
-        Event::ForgedBroadcast => (
-            Error,
-            "refused a frame for one device under the group key: a field unit may be stolen",
-        ),
-        Event::PlaintextRefused => {
-            (Error, "refused a plaintext frame on the line: its address is not a clear drop's")
-        }
-        Event::LateReply => {
-            (Warn, "dropped a late Modbus reply: the master had moved on, so lengthen its timeout")
         }
         Event::KeyRotated(peer) => {
             return (Info, format!("rotated the key shared with unit {peer}"));
@@ -107,9 +77,6 @@ fn describe_engine(event: Event) -> (Level, String) {
             "discarded bytes at the plaintext port that are no frame: noise, a bad CRC, an \
              oversize frame, or the wrong baud or protocol",
         ),
-        Event::Superseded => {
-            (Info, "dropped a Modbus request that was still waiting: the master sent a newer one")
-        }
         Event::NotAFrame => (Warn, "refused a message whose payload is no frame"),
         Event::ReleasedUnverified => {
             (Error, "suite 2 passed a whole frame to the device, and its MAC did not verify")
@@ -119,22 +86,24 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::GuardStoppedForgery => {
             (Error, "the release guard stopped a frame that was planted in an altered message")
         }
-        Event::GuardTripped => (
-            Info,
-            "the release guard stopped a genuine Modbus frame; its repeats will be held back",
-        ),
         Event::UnsteadyLine => (
             Warn,
             "the line is too unsteady for cut-through: Modbus is held back for an hour (or for \
              good, with ciphertext.delivery = \"batched\")",
         ),
-        Event::Starved => (
-            Warn,
-            "suite 2 cut a frame short: the line was unsteady, or the frame broke its length rule; \
-             Modbus is held back for an hour (or for good, with ciphertext.delivery = \"batched\")",
-        ),
     };
     (level, text.to_owned())
+}
+
+fn describe_drop(reason: DropReason, address: Option<u16>) -> (Level, String) {
+    use DropReason::*;
+    let level = match reason {
+        ForeignAddress(_) | ForgedBroadcast | PlaintextRefused => Error,
+        Superseded | GuardTripped | Reloaded | OthersFrame => Info,
+        _ => Warn,
+    };
+    let address = address.map(|address| format!(" of address {address}")).unwrap_or_default();
+    (level, format!("dropped a frame{address}: {}", drops::describe(reason)))
 }
 
 fn describe_protocol(event: sspp::Event) -> (Level, String) {

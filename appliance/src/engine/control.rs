@@ -4,7 +4,6 @@ use sspp::{Address, Instant};
 
 use super::health::UnitHealth;
 use super::orders::{Failure, FarStatus, Finished, Goal};
-use super::pairing::Pairing;
 use super::routes::{Route, Routes};
 use super::settings::Settings;
 use super::tap::Sighting;
@@ -27,11 +26,9 @@ impl Engine {
         shared.routes = Routes::new(&settings);
         shared.turns.reconfigure(&settings);
         shared.listener.reconfigure(&settings);
-        if let Pairing::Field(replies) = &mut shared.pairing {
-            replies.set_hold_off(settings.hold_off);
-        }
+        shared.transactions.reconfigure(&settings);
         self.outbound.reconfigure(&settings, &renewed, shared);
-        self.inbound.reconfigure(&settings, &renewed);
+        self.inbound.reconfigure(&settings, &renewed, &mut shared.events);
         shared
             .endpoint
             .set_time_limits(settings.session.session_lifetime, settings.session.max_delay);
@@ -45,12 +42,7 @@ impl Engine {
     pub fn health(&self, now: Instant) -> UnitHealth {
         let shared = &self.shared;
         let facts = |peer| shared.orders.facts(peer);
-        shared.health.judge(
-            (&self.settings, &shared.endpoint),
-            facts,
-            shared.events.dropped_frames(),
-            now,
-        )
+        shared.health.judge((&self.settings, &shared.endpoint), facts, now)
     }
 
     /// Returns the id that its [`Finished`] will have.

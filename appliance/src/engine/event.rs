@@ -1,4 +1,4 @@
-//! What the engine has to report. No event holds a secret or octets from a port.
+//! What the engine has to report. No event holds a secret, or more of a frame than its address.
 
 use std::collections::VecDeque;
 
@@ -6,6 +6,7 @@ use sspp::Address;
 
 use super::orders::Failure;
 use crate::keys::KeyFault;
+use crate::scada::modbus::CrcFault;
 
 const MAX_EVENTS: usize = 256;
 
@@ -27,6 +28,58 @@ impl Side {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum DropReason {
+    /// It waited too long to leave by this port, or an earlier frame of its fragment did.
+    Expired(Side),
+    /// The queue of this port had no room for it, or for another frame of its fragment.
+    QueueFull(Side),
+    /// The master sent another Modbus request during this one's configured hold-off.
+    Superseded,
+    /// Suite 2 began to release it and could not keep it going.
+    Starved,
+    /// The release guard stopped a genuine Modbus frame.
+    GuardTripped,
+    /// It could not be sent within the cap on key-down time.
+    TooLongToKey,
+    /// The modem did not answer RTS, or the transmitter was cut off.
+    KeyingFailed,
+    /// A reload took its site away, or gave it a new key.
+    Reloaded,
+    /// The master sent it to an address that no site has.
+    NoRoute,
+    BroadcastOff,
+    /// This peer did not answer a handshake.
+    SiteSilent(Address),
+    /// This peer sent it under an address that no site has.
+    UnknownSource(Address),
+    /// This peer sent it under another site's address.
+    ForeignAddress(Address),
+    /// It was for one device, and came under the group key.
+    ForgedBroadcast,
+    /// It was in plaintext on the line, with an address that is not a clear drop's.
+    PlaintextRefused,
+    /// A Modbus reply came after the master had moved on.
+    LateReply,
+    /// The units' own work made a Modbus reply so late that the master may have given up.
+    DelayedReply,
+    /// It belongs to another master's traffic on the devices' bus.
+    OthersFrame,
+    BadCrc(CrcFault),
+}
+
+impl DropReason {
+    /// The unit that it concerns, if it names one.
+    pub fn peer(self) -> Option<Address> {
+        match self {
+            Self::SiteSilent(peer) | Self::UnknownSource(peer) | Self::ForeignAddress(peer) => {
+                Some(peer)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Event {
     Protocol(sspp::Event),
@@ -34,32 +87,22 @@ pub enum Event {
     Junk,
     /// So many of them together that they may have been a frame over the limit.
     Oversize,
-    /// A frame waited too long to leave by this port.
-    Expired(Side),
-    /// A frame made room in the full queue of this port.
-    QueueFull(Side),
-    /// The master sent another Modbus request while this one waited for a session or its device.
-    Superseded,
+    /// A whole frame was dropped, which was to or from the device with this SCADA address.
+    Dropped(DropReason, Option<u16>),
     /// The peer authenticated a payload that is no frame.
     NotAFrame,
     /// Suite 2 released a whole frame, and its message then failed.
     ReleasedUnverified,
     /// Suite 2 released part of a frame, and spoilt it when its message failed.
     Spoilt,
-    /// Suite 2 began to release a genuine frame and could not keep it going.
-    Starved,
     /// Cut-through released part of a frame, and spoilt it when its message failed.
     CutThroughSpoilt,
     /// The release guard stopped a frame inside one whose message then failed.
     GuardStoppedForgery,
-    /// The release guard stopped a genuine Modbus frame.
-    GuardTripped,
     /// Cut-through has left gaps in genuine Modbus frames, and holds them back for now.
     UnsteadyLine,
     /// The transmitter reached its cap and was turned off. What the driver holds must not be sent.
     KeyedTooLong(Side),
-    /// A frame could not be sent within that cap.
-    TooLongToKey,
     /// The modem did not answer RTS.
     NoCts,
     /// What the port heard of its own output was not what it sent.
@@ -67,20 +110,6 @@ pub enum Event {
     EchoMissing(Side),
     /// The line is clearing the top bit of each octet.
     SevenBitLine,
-    /// The master sent a frame to an address that no site has.
-    NoRoute,
-    /// The master sent a broadcast, and broadcasts are off.
-    BroadcastOff,
-    /// A frame was dropped because its site did not answer a handshake.
-    SiteSilent(Address),
-    /// This peer sent a frame under an address that is not its own.
-    ForeignAddress(Address),
-    /// A frame for one device came under the group key.
-    ForgedBroadcast,
-    /// A plaintext frame on the line had an address that is not a clear drop's.
-    PlaintextRefused,
-    /// A Modbus reply came after the master had moved on.
-    LateReply,
     CallBegan,
     CallEnded,
     /// The device gave the modem a command that is not on the list.
@@ -98,9 +127,8 @@ impl Event {
     pub fn peer(self) -> Option<Address> {
         use sspp::Event::*;
         match self {
-            Self::SiteSilent(peer)
-            | Self::ForeignAddress(peer)
-            | Self::KeyRotated(peer)
+            Self::Dropped(reason, _) => reason.peer(),
+            Self::KeyRotated(peer)
             | Self::KeyReplaced(peer)
             | Self::KeyNotChanged(peer, _)
             | Self::RotationFailed(peer, _)
@@ -115,39 +143,18 @@ impl Event {
             _ => None,
         }
     }
-
-    /// Whether a whole frame was lost.
-    fn is_drop(self) -> bool {
-        use Event::*;
-        matches!(
-            self,
-            Expired(_)
-                | QueueFull(_)
-                | Superseded
-                | Starved
-                | GuardTripped
-                | TooLongToKey
-                | NoRoute
-                | BroadcastOff
-                | SiteSilent(_)
-                | ForeignAddress(_)
-                | ForgedBroadcast
-                | PlaintextRefused
-                | LateReply
-        )
-    }
 }
 
 /// Events not yet taken. In a flood the later ones are dropped.
 #[derive(Default)]
 pub(super) struct Events {
     waiting: VecDeque<Event>,
-    dropped_frames: u64,
+    /// Not yet counted. No flood may hide these from status.
+    drops: Vec<(DropReason, Option<u16>)>,
 }
 
 impl Events {
     pub fn push(&mut self, event: Event) {
-        self.dropped_frames += u64::from(event.is_drop());
         // No flood may hide a change of key from the audit trail.
         let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_));
         if self.waiting.len() < MAX_EVENTS || must_be_kept {
@@ -159,7 +166,12 @@ impl Events {
         self.waiting.pop_front()
     }
 
-    pub fn dropped_frames(&self) -> u64 {
-        self.dropped_frames
+    pub fn push_drop(&mut self, reason: DropReason, address: Option<u16>) {
+        self.drops.push((reason, address));
+        self.push(Event::Dropped(reason, address));
+    }
+
+    pub fn take_drops(&mut self) -> impl Iterator<Item = (DropReason, Option<u16>)> {
+        self.drops.drain(..)
     }
 }

@@ -1,91 +1,109 @@
-//! What becomes of each frame from the device: which way it goes, under what number, and when.
+//! What becomes of each frame from the device: which way it goes, and under what number.
 
 use std::time::Duration;
 
-use sspp::{Instant, Suite};
+use sspp::Instant;
 
-use super::event::Event;
+use super::event::DropReason;
 use super::line_settings::Role;
-use super::pairing::Pairing;
-use super::queue::{FrameQueue, Label};
+use super::queue::{Label, Wait};
 use super::routes::Route;
-use super::settings::Settings;
+use super::settings::{MIN_OWN_DELAY_LIMIT, Settings};
 use super::shared::Shared;
-use super::turns::Cargo;
-use crate::scada::modbus::Poll;
-use crate::scada::{Frame, Protocol, dnp3};
-use crate::serial::SerialFormat;
-
-/// No master needs a longer pause after a broadcast than this.
-const MAX_BROADCAST_PAUSE: Duration = Duration::from_millis(500);
+use super::transactions::{Heard, Transactions};
+use super::turns::{Cargo, TURNAROUND_CHARACTERS};
+use crate::scada::{Candidate, Frame, Protocol, dnp3};
 
 pub(super) struct Intake {
     role: Role,
     protocol: Protocol,
-    plaintext: SerialFormat,
-    /// The least time from the start of a message to the start of its frame at the far end.
-    min_crossing: Duration,
-    /// When a Modbus broadcast ended here, and the earliest that the next message could have started
-    /// had it come at once.
-    broadcast: Option<(Instant, Instant)>,
+    /// Every frame waits this long, for a quiet line and for its keying.
+    usual_wait: Duration,
+    max_own_delay: Duration,
+    /// How long the last frame waited, and when its message ended.
+    last_sent: (Duration, Instant),
+    /// When the last message for an operator's order began.
+    order_at: Option<Instant>,
 }
 
 impl Intake {
     pub fn new(settings: &Settings) -> Self {
-        let Settings { role, protocol, plaintext, ciphertext, .. } = *settings;
-        let min_crossing = ciphertext.characters(match settings.session.suite {
-            Suite::CompactCutThrough => 10,
-            Suite::Compact => 14,
-            _ => 30,
-        });
-        Self { role, protocol, plaintext, min_crossing, broadcast: None }
+        let Settings { role, protocol, .. } = *settings;
+        let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
+        let usual_wait =
+            wiring.keying_time() + line.characters(wiring.preamble_len + TURNAROUND_CHARACTERS);
+        Self {
+            role,
+            protocol,
+            usual_wait,
+            max_own_delay: settings.max_own_delay(),
+            last_sent: (Duration::ZERO, Instant::ORIGIN),
+            order_at: None,
+        }
     }
 
-    /// For a frame or its first octets. An error is the reason to drop it, if it is whole.
-    pub fn label(&self, octets: &[u8], position: u64, shared: &Shared) -> Result<Label, Event> {
-        let route = shared.routes.to(octets).ok_or(Event::NoRoute)?;
-        let number = match &shared.pairing {
-            Pairing::Field(replies) => {
-                let source = self.protocol.source(octets).ok_or(Event::LateReply)?;
-                Some(replies.number_for(source, position).ok_or(Event::LateReply)?)
+    pub fn address_of(&self, frame: &[u8]) -> Option<u16> {
+        self.role.field_address(self.protocol, frame)
+    }
+
+    fn label(&self, frame: Heard, shared: &Shared) -> Result<Label, DropReason> {
+        let route = shared.routes.to(frame.octets).ok_or(DropReason::NoRoute)?;
+        let label = Label::new(route, self.address_of(frame.octets), None);
+        match &shared.transactions {
+            Transactions::ModbusField(replies) => {
+                let octets = &self.protocol.rtu_form(frame.octets);
+                let (number, is_answer) = replies.number_for(Heard { octets, ..frame })?;
+                Ok(Label { number: Some(number), is_answer, ..label })
             }
-            Pairing::Master(_) | Pairing::None => None,
-        };
-        Ok(Label { route, number, was_called_for: false })
+            Transactions::Dnp3Field(outstations) => match outstations.is_foreign(frame.octets) {
+                Some(false) => {
+                    Ok(Label { is_answer: outstations.is_answer(frame.octets), ..label })
+                }
+                _ => Err(DropReason::OthersFrame),
+            },
+            Transactions::ModbusMaster(_) | Transactions::Dnp3Master => Ok(label),
+        }
     }
 
-    /// Call once for each whole frame, after labelling it.
-    pub fn note_frame(
+    /// For a frame that is still arriving, if its start shows that it can go.
+    pub fn label_start(&self, start: &Candidate, shared: &Shared) -> Option<Label> {
+        let Candidate { octets, position, began_at, .. } = *start;
+        let frame = Heard { octets, is_whole: false, position, began_at };
+        if let Transactions::ModbusField(replies) = &shared.transactions {
+            replies
+                .is_expected(Heard { octets: &self.protocol.rtu_form(octets), ..frame })
+                .then_some(())?;
+        }
+        self.label(frame, shared).ok()
+    }
+
+    /// Call once for each whole frame.
+    pub fn take(
         &self,
         frame: &Frame,
-        queue: &mut FrameQueue,
         shared: &mut Shared,
         now: Instant,
-    ) {
-        let route = shared.routes.to(&frame.octets);
-        let is_poll = self.role == Role::Master && self.protocol.is_answered(&frame.octets);
-        shared.health.note_device_frame(route, is_poll, now);
-        shared.tap.note(true, route, &frame.octets);
-        match &mut shared.pairing {
-            Pairing::None => {}
-            Pairing::Field(replies) => {
-                let source = self.protocol.source(&frame.octets).unwrap_or_default();
-                replies.note_reply(source, frame.position);
+    ) -> Result<Label, DropReason> {
+        let &Frame { ref octets, position, began_at, .. } = frame;
+        let heard = Heard { octets, is_whole: true, position, began_at };
+        let (label, route) = (self.label(heard, shared), shared.routes.to(octets));
+        shared.tap.note(true, route, octets);
+        match &mut shared.transactions {
+            Transactions::ModbusMaster(requests) => requests.note_request(frame),
+            Transactions::ModbusField(replies) => {
+                replies.note_frame(Heard { octets: &self.protocol.rtu_form(octets), ..heard });
             }
-            Pairing::Master(requests) => {
-                requests.note_new_request();
-                // The master has given up on a request that still waits for its session.
-                let is_wanted = |label: &Label, request: &[u8]| match label.route {
-                    Route::Peer(peer) if !self.protocol.is_broadcast(request) => {
-                        shared.endpoint.can_send(peer, now) && !label.was_called_for
-                    }
-                    _ => true,
-                };
-                if queue.keep_only(is_wanted) {
-                    shared.events.push(Event::Superseded);
-                }
-            }
+            Transactions::Dnp3Field(outstations) => outstations.note_frame(octets),
+            Transactions::Dnp3Master => {}
         }
+        shared.turns.note_request(began_at, now);
+        if !matches!(label, Err(DropReason::OthersFrame)) {
+            shared.health.note_device_frame(octets, route, label.is_ok(), now);
+        }
+        let peer = route.and_then(Route::peer);
+        let lacked_session =
+            peer.is_some_and(|peer| !shared.endpoint.has_working_session(peer, now));
+        label.map(|label| Label { lacked_session, ..label })
     }
 
     pub fn cargo(&self, label: Label, frame: Option<&[u8]>, shared: &Shared) -> Cargo {
@@ -97,6 +115,8 @@ impl Intake {
             is_whole: frame.is_some(),
             is_answered: request.is_some_and(|request| self.protocol.is_answered(request)),
             is_last: frame.is_some_and(is_last),
+            is_answer: label.is_answer,
+            is_in_transaction: label.number.is_some_and(|number| number != 0),
             opens_sequence: request.is_some_and(|request| shared.sequence.is_opened_by(request)),
             was_called_for: label.was_called_for,
         }
@@ -104,50 +124,50 @@ impl Intake {
 
     /// The number for a message that is about to start.
     pub fn numbered(&self, label: Label, shared: &mut Shared) -> Label {
-        match &mut shared.pairing {
-            Pairing::Master(requests) => Label { number: Some(requests.next_number()), ..label },
-            Pairing::Field(_) | Pairing::None => label,
+        match &mut shared.transactions {
+            Transactions::ModbusMaster(requests) => {
+                Label { number: Some(requests.next_number()), ..label }
+            }
+            _ => label,
         }
     }
 
-    /// A master pauses after a Modbus broadcast, while the devices act on it. Holding frames back
-    /// would shorten that pause, by more the longer the broadcast.
-    pub fn not_before(&self, began_at: Instant) -> Instant {
-        self.broadcast.map_or(Instant::ORIGIN, |(ended_at, at_once)| {
-            at_once + began_at.since(ended_at).min(MAX_BROADCAST_PAUSE)
-        })
+    pub fn note_order(&mut self, now: Instant) {
+        self.order_at = Some(now);
+    }
+
+    /// Of a frame that was ready at `since`, if its message starts at `starts_at`.
+    pub fn wait(
+        &self,
+        (frame, label): (&Frame, Label),
+        since: Instant,
+        starts_at: Instant,
+        shared: &Shared,
+    ) -> Wait {
+        let (total, (last_wait, last_until)) = (starts_at.since(since), self.last_sent);
+        let behind_last =
+            last_until.max(shared.transactions.not_before(frame.began_at)).since(since);
+        let unusual = total.min(last_wait + total.saturating_sub(behind_last));
+        let unusual = unusual.saturating_sub(self.usual_wait);
+        // A timeout may allow for a rekey, and will not for a restart.
+        let limit = if label.lacked_session { MIN_OWN_DELAY_LIMIT } else { self.max_own_delay };
+        Wait { since, total, unusual, limit, is_behind_order: self.order_at > Some(last_until) }
     }
 
     pub fn note_sent(
         &mut self,
-        frame: &Frame,
-        label: Label,
-        is_latest: bool,
+        (frame, label): (&Frame, Label),
+        wait: Wait,
         until: Instant,
+        is_latest: bool,
         shared: &mut Shared,
     ) {
-        if self.role == Role::Field {
-            return;
+        self.last_sent = (wait.total.saturating_sub(self.usual_wait), until);
+        if self.role == Role::Master {
+            shared.sequence.note_request(&frame.octets, until);
         }
-        shared.sequence.note_request(&frame.octets, until);
-        let Pairing::Master(requests) = &mut shared.pairing else { return };
-        if is_latest {
-            let address = self.protocol.destination(&frame.octets);
-            requests.note_sent(
-                label.route,
-                address,
-                Poll::of(&frame.octets),
-                label.number.unwrap_or_default(),
-            );
+        if let Transactions::ModbusMaster(requests) = &mut shared.transactions {
+            requests.note_sent((frame, label), wait, until, is_latest);
         }
-        let delivered_at = until + self.plaintext.characters(frame.octets.len());
-        let at_once = match label.route {
-            Route::Clear => until,
-            _ => delivered_at - self.min_crossing,
-        };
-        // Its end may have been read late.
-        let ended_at =
-            frame.began_at + self.plaintext.characters(frame.octets.len().saturating_sub(1));
-        self.broadcast = self.protocol.is_broadcast(&frame.octets).then_some((ended_at, at_once));
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use sspp::BroadcastProof;
 
+use crate::scada::Protocol;
+
 use sspp::orders::OrderRole;
 
 /// An enum whose values have names in configs and on command lines.
@@ -86,6 +88,11 @@ choices! {
 impl Role {
     pub fn in_orders(self) -> OrderRole {
         if self == Self::Master { OrderRole::Gives } else { OrderRole::Obeys }
+    }
+
+    /// The device in the field that a frame from this unit's own device is to or from.
+    pub(super) fn field_address(self, protocol: Protocol, frame: &[u8]) -> Option<u16> {
+        if self == Self::Master { protocol.destination(frame) } else { protocol.source(frame) }
     }
 
     pub fn other(self) -> Self {

@@ -19,7 +19,6 @@ mod lengths;
 mod line_settings;
 mod orders;
 mod outbound;
-mod pairing;
 mod queue;
 mod rest;
 mod routes;
@@ -29,15 +28,18 @@ mod shared;
 mod strays;
 mod stream;
 mod tap;
+mod transactions;
 mod transmitter;
 mod turns;
 
-use sspp::{Address, Control, CryptoError, Instant, Random, Refusal};
+use sspp::{Address, Control, CryptoError, Heard, Instant, Random, Refusal};
 
 use crate::keys::KeyChanges;
 use dial_up::{Modem, Ports};
-pub use event::{Event, Side};
-pub use health::{Diagnosis, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
+pub use event::{DropReason, Event, Side};
+pub use health::{
+    AddressHealth, Diagnosis, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth,
+};
 use inbound::Inbound;
 pub use line_settings::*;
 pub use orders::{Failure, FarStatus, Finished, Goal, Success};
@@ -140,6 +142,7 @@ impl Engine {
         match side {
             Side::Plaintext => {
                 self.inbound.port.note_input(now);
+                self.outbound.framer.asked_address = self.shared.transactions.asked_address();
                 self.outbound.framer.push(octets, now);
             }
             Side::Ciphertext => {
@@ -166,7 +169,7 @@ impl Engine {
         if let Some(heard) = heard {
             self.strays.note_message();
             self.shared.health.note_message(now);
-            self.shared.turns.note_heard(heard, now);
+            self.note_heard(heard, now);
             if self.settings.takes_turns() {
                 self.shared.orders.drop_report();
             }
@@ -186,12 +189,25 @@ impl Engine {
         Ok(())
     }
 
+    fn note_heard(&mut self, heard: Heard, now: Instant) {
+        self.shared.turns.note_heard(heard, now);
+        let is_from_peer = self.settings.peer(heard.source).is_some();
+        let is_to_another = heard.destination.is_some_and(|to| to != self.settings.session.address);
+        match heard.is_data {
+            true if is_from_peer && is_to_another => self.shared.transactions.note_others_turn(),
+            // On a full-duplex pair it seldom meets a reply, and the field unit sees it if so.
+            false if self.settings.takes_turns() => self.shared.transactions.note_control_heard(),
+            _ => {}
+        }
+    }
+
     fn note_stray(&mut self, octet: u8, now: Instant) {
         let Settings { topology, role, .. } = self.settings;
         self.shared.health.note_stray(octet, topology == Topology::Mixed);
         match (self.strays.push(octet), topology, role) {
             (Some(Stray::MayBeClearFrame), Topology::Mixed, Role::Field) => {
                 self.shared.turns.note_clear_traffic(now);
+                self.shared.transactions.note_others_turn();
             }
             // Clear frames could hold anything.
             (_, Topology::Mixed, _) => {}
@@ -330,6 +346,9 @@ impl Engine {
     /// `source` is that of the message which has just ended.
     fn collect_events(&mut self, source: Option<Address>, now: Instant) {
         let Settings { topology, role, .. } = self.settings;
+        for (reason, address) in self.shared.events.take_drops() {
+            self.shared.health.note_drop(reason, address, now);
+        }
         while let Some(event) = self.shared.endpoint.poll_event() {
             let is_others_traffic = match event {
                 sspp::Event::Noise => topology == Topology::Mixed,

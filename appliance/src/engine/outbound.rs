@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use sspp::{Control, CryptoError, Instant};
 
-use super::event::{Event, Side};
+use super::event::{DropReason, Event, Side};
 use super::intake::Intake;
 use super::lengths::Lengths;
 use super::line_settings::Topology;
-use super::queue::{FrameQueue, Label};
+use super::queue::{FrameQueue, Label, Wait};
 use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::stream::Streamer;
+use super::transactions::Transactions;
 use super::transmitter::Transmitter;
 use super::turns::{Burst, Cargo, Next, Situation};
 use crate::scada::{Frame, Framed, Framer, Packing, modbus};
+
+/// Enough of any frame to tell what it answers.
+const FRAME_HEAD_LEN: usize = 13;
 
 pub(super) struct Outbound {
     pub line: Transmitter,
@@ -50,7 +54,7 @@ impl Outbound {
             packing: settings.packing_from(settings.role),
             lengths: Lengths::new(settings),
             intake: Intake::new(settings),
-            queue: FrameQueue::new(Side::Ciphertext, settings.protocol),
+            queue: FrameQueue::new(Side::Ciphertext, settings),
             streamer: Streamer::new(settings),
             rekey_until: Instant::ORIGIN,
             wake_at: None,
@@ -67,7 +71,9 @@ impl Outbound {
             Some(Route::Broadcast) => routes.broadcast_routes.contains(&label.route),
             route => route == Some(label.route) && !renewed.contains(&label.route),
         };
-        self.queue.keep_only(still_goes);
+        let events = &mut shared.events;
+        self.queue
+            .drop_where(DropReason::Reloaded, events, |label, frame| !still_goes(label, frame));
         let arriving = self.streamer.current().zip(self.framer.candidate());
         if arriving.is_some_and(|(stream, frame)| !still_goes(&stream.label, frame.octets)) {
             self.streamer.give_up(&mut shared.endpoint, &mut self.line);
@@ -90,6 +96,9 @@ impl Outbound {
                     let is_long = count > modbus::MAX_FRAME_LEN;
                     shared.events.push(if is_long { Event::Oversize } else { Event::Junk });
                 }
+                Framed::BadCrc { fault, address } => {
+                    shared.events.push_drop(DropReason::BadCrc(fault), Some(address.into()));
+                }
             }
         }
         Ok(())
@@ -102,33 +111,37 @@ impl Outbound {
         now: Instant,
     ) -> Result<(), CryptoError> {
         let deadline = frame.ended_at + self.max_wait;
-        let label = self.intake.label(&frame.octets, frame.position, shared);
-        self.intake.note_frame(&frame, &mut self.queue, shared, now);
-        let stream = self.streamer.take_for(&frame).filter(|_| label.is_ok() && now < deadline);
-        if let Some((stream, rest)) = stream {
+        let label = self.intake.take(&frame, shared, now);
+        let stream =
+            self.streamer.take_for(&frame).zip(label.ok()).filter(|((stream, _), label)| {
+                now < deadline
+                    && label.number.is_none_or(|number| stream.label.number == Some(number))
+            });
+        if let Some(((stream, rest), label)) = stream {
             self.seal(&rest, shared)?;
-            let cargo = self.intake.cargo(stream.label, Some(&frame.octets), shared);
-            let burst = Burst::cargo(cargo, None);
-            self.note_sent(&frame, stream.label, stream.started_at, shared, now);
-            shared.turns.note_sent(&burst, false, self.line.free_at(now));
+            let label = Label { number: stream.label.number, ..label };
+            let burst = Burst::cargo(self.intake.cargo(label, Some(&frame.octets), shared), None);
+            let wait = self.intake.wait((&frame, label), frame.began_at, stream.started_at, shared);
+            self.note_sent((&frame, label), wait, stream.started_at, shared, now);
+            shared.turns.note_sent(&burst, false, stream.started_at..self.line.free_at(now));
             return Ok(());
         }
         self.streamer.abandon(&mut shared.endpoint, &mut self.line);
         let label = match label {
             Ok(label) if !self.line.fits(self.lengths.of_burst(1, Some((&frame, label)))) => {
-                Err(Event::TooLongToKey)
+                Err(DropReason::TooLongToKey)
             }
             Ok(Label { route: Route::Broadcast, .. })
                 if shared.routes.broadcast_routes.is_empty() =>
             {
-                Err(Event::BroadcastOff)
+                Err(DropReason::BroadcastOff)
             }
             other => other,
         };
         let label = match label {
             Ok(label) => label,
-            Err(event) => {
-                shared.events.push(event);
+            Err(reason) => {
+                shared.events.push_drop(reason, self.intake.address_of(&frame.octets));
                 return Ok(());
             }
         };
@@ -151,17 +164,64 @@ impl Outbound {
 
     /// Sends what may be sent.
     pub fn advance(&mut self, shared: &mut Shared, now: Instant) -> Result<(), CryptoError> {
+        self.check_stream(shared);
         self.streamer.feed(&self.framer, &mut shared.endpoint, &mut self.line, now)?;
-        self.queue.drop_expired(now, &mut shared.events);
+        self.drop_stale(shared, now);
         self.wake_at = None;
         // A message is stamped as it is made, so none is made while the port still has another.
         while self.streamer.current().is_none() && self.try_to_send(shared, now)? {}
         if !self.line.settle(self.streamer.current().is_some(), now, &mut shared.events) {
-            self.queue.pop();
+            self.queue.drop_front(DropReason::KeyingFailed, &mut shared.events);
             self.streamer.give_up(&mut shared.endpoint, &mut self.line);
             self.line.cut_off(now);
         }
         Ok(())
+    }
+
+    /// A frame's first octets may show that it is not wanted, before the far end releases any.
+    fn check_stream(&mut self, shared: &mut Shared) {
+        let is_new =
+            self.streamer.current().is_some_and(|stream| stream.sent_len <= FRAME_HEAD_LEN);
+        let start = is_new.then(|| self.framer.candidate()).flatten();
+        if start.is_some_and(|start| self.intake.label_start(&start, shared).is_none()) {
+            self.streamer.give_up(&mut shared.endpoint, &mut self.line);
+        }
+    }
+
+    fn drop_stale(&mut self, shared: &mut Shared, now: Instant) {
+        self.queue.note_asked_at(shared.sequence.asked_at);
+        while let Err(reason) = self.check_front(shared, now) {
+            self.queue.drop_front(reason, &mut shared.events);
+        }
+    }
+
+    fn check_front(&self, shared: &Shared, now: Instant) -> Result<(), DropReason> {
+        match self.queue.expired(now).map(|label| label.route) {
+            Some(Route::Peer(peer)) if !shared.endpoint.has_working_session(peer, now) => {
+                return Err(DropReason::SiteSilent(peer));
+            }
+            Some(_) => return Err(DropReason::Expired(Side::Ciphertext)),
+            None => {}
+        }
+        let number = self.queue.front().and_then(|(_, label)| label.number);
+        match (&shared.transactions, number.zip(self.front_wait(now, shared))) {
+            (Transactions::ModbusField(replies), Some((number, wait))) => {
+                replies.check_waiting(number, wait)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn front_wait(&self, starts_at: Instant, shared: &Shared) -> Option<Wait> {
+        Some(self.intake.wait(self.queue.front()?, self.queue.front_since()?, starts_at, shared))
+    }
+
+    /// When the first frame that a call of ours may be holding up could have gone.
+    fn held_since(&self) -> Option<Instant> {
+        let streams = self.streamer.is_allowed();
+        let whole =
+            self.queue.first_uncalled().map(|f| if streams { f.began_at } else { f.ended_at });
+        whole.or(self.framer.candidate().filter(|_| streams).map(|start| start.began_at))
     }
 
     /// The frame that is next, as a label and a position, and when it began.
@@ -171,8 +231,9 @@ impl Outbound {
             return Some((cargo, label, frame.position, frame.began_at));
         }
         let arriving = self.framer.candidate().filter(|c| self.streamer.may_start(c))?;
-        let label = self.intake.label(arriving.octets, arriving.position, shared).ok();
-        let label = label.filter(|label| matches!(label.route, Route::Peer(_)))?;
+        let label = self.intake.label_start(&arriving, shared).filter(|label| {
+            matches!(label.route, Route::Peer(_)) && !self.queue.is_in_broken_fragment()
+        })?;
         Some((self.intake.cargo(label, None, shared), label, arriving.position, arriving.began_at))
     }
 
@@ -185,34 +246,37 @@ impl Outbound {
             shared.orders.drop_report();
         }
         let next = self.next_cargo(shared);
-        let Shared { endpoint, listener, turns, sequence, events, orders, .. } = shared;
-        let duty = orders.duty(endpoint, now);
-        let (cargo, held_until) = (next.map(|(cargo, ..)| cargo), sequence.held_until(now));
-        let burst =
-            match turns.choose(&Situation { endpoint, listener, cargo, duty, held_until, now }) {
-                Next::Send(burst) => burst,
-                // A slow answer can still come, so the frame is kept while nothing waits behind it.
-                Next::Unanswered(peer)
-                    if self.queue.has_other_than_called() || self.framer.is_busy() =>
-                {
-                    self.queue.keep_only(|label, _| !label.was_called_for);
-                    events.push(Event::SiteSilent(peer));
-                    return Ok(true);
-                }
-                Next::OutOfTurn => {
-                    self.queue.pop();
-                    events.push(Event::LateReply);
-                    return Ok(true);
-                }
-                Next::Unanswered(_) => return Ok(false),
-                Next::Wait(until) => {
-                    listener.stop_waiting();
-                    self.wake_at = until;
-                    return Ok(false);
-                }
-            };
+        let Shared { endpoint, listener, turns, sequence, events, orders, transactions, .. } =
+            shared;
+        let situation = Situation {
+            endpoint,
+            listener,
+            cargo: next.map(|(cargo, ..)| cargo),
+            duty: orders.duty(endpoint, now),
+            held_until: sequence.held_until(now),
+            frame_held_since: self.held_since(),
+            is_frame_arriving: self.framer.is_busy(),
+            now,
+        };
+        let burst = match turns.choose(&situation) {
+            Next::Send(burst) => burst,
+            // A slow answer can still come, so the frame is kept while nothing waits behind it.
+            Next::Unanswered(peer)
+                if self.queue.first_uncalled().is_some() || self.framer.is_busy() =>
+            {
+                let reason = DropReason::SiteSilent(peer);
+                self.queue.drop_where(reason, events, |label, _| label.was_called_for);
+                return Ok(true);
+            }
+            Next::Unanswered(_) => return Ok(false),
+            Next::Wait(until) => {
+                listener.stop_waiting();
+                self.wake_at = until;
+                return Ok(false);
+            }
+        };
         let began_at = next.filter(|_| burst.cargo.is_some()).map(|(.., began_at)| began_at);
-        let not_before = began_at.map(|at| self.intake.not_before(at)).unwrap_or(now);
+        let not_before = began_at.map_or(now, |at| transactions.not_before(at));
         let start_at = not_before.max(self.line.free_at(now) + self.burst_gap);
         self.wake_at = match start_at {
             _ if start_at > now => Some(start_at),
@@ -254,6 +318,7 @@ impl Outbound {
                 shared.orders.write(&mut shared.endpoint, starts_at, &mut self.line.pending)?;
             }
             shared.orders.note_sent(duty, starts_at, self.line.free_at(now));
+            self.intake.note_order(now);
             // A shared line is kept for the answer, which is as long as a handshake message.
             self.excuse_until(self.line.free_at(now) + self.handshake_time / 2, now);
         }
@@ -261,7 +326,7 @@ impl Outbound {
             self.send_cargo(self.intake.numbered(label, shared), position, shared, now)?;
         }
         if self.streamer.current().is_none() {
-            shared.turns.note_sent(burst, !self.queue.is_empty(), self.line.free_at(now));
+            shared.turns.note_sent(burst, !self.queue.is_empty(), now..self.line.free_at(now));
         }
         Ok(self.line.total_time() > time_before)
     }
@@ -279,6 +344,7 @@ impl Outbound {
         now: Instant,
     ) -> Result<(), CryptoError> {
         let (starts_at, line_time) = (self.line.idle_at(now).max(now), self.line.total_time());
+        let wait = self.front_wait(starts_at, shared);
         let (endpoint, line) = (&mut shared.endpoint, &mut self.line.pending);
         let misleads = self.queue.front().is_some_and(|(f, _)| self.packing.misleads(&f.octets));
         let number = label.number.unwrap_or_default();
@@ -293,7 +359,7 @@ impl Outbound {
         if !has_begun {
             return Ok(());
         }
-        let Some((frame, _)) = self.queue.pop() else {
+        let Some((wait, (frame, _))) = wait.zip(self.queue.pop()) else {
             self.streamer.start(label, position, line_time, starts_at);
             return self.streamer.feed(&self.framer, endpoint, &mut self.line, now);
         };
@@ -303,7 +369,7 @@ impl Outbound {
                 self.seal(&self.packing.pack_rest(&frame.octets, 0).unwrap_or_default(), shared)?
             }
         }
-        self.note_sent(&frame, label, now, shared, now);
+        self.note_sent((&frame, label), wait, now, shared, now);
         Ok(())
     }
 
@@ -314,15 +380,15 @@ impl Outbound {
 
     fn note_sent(
         &mut self,
-        frame: &Frame,
-        label: Label,
+        (frame, label): (&Frame, Label),
+        wait: Wait,
         started_at: Instant,
         shared: &mut Shared,
         now: Instant,
     ) {
         let until = self.line.free_at(now);
         self.queue.note_sent(&frame.octets, started_at, until);
-        self.intake.note_sent(frame, label, self.queue.is_empty(), until, shared);
+        self.intake.note_sent((frame, label), wait, until, self.queue.is_empty(), shared);
     }
 
     pub fn abandon_stream(&mut self, shared: &mut Shared) {

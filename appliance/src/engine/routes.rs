@@ -2,6 +2,7 @@
 
 use sspp::{Address, Suite};
 
+use super::event::DropReason;
 use super::line_settings::Broadcast;
 use super::settings::Settings;
 use crate::scada::modbus::Direction;
@@ -13,6 +14,12 @@ pub(super) enum Route {
     /// In plaintext, to or from a drop that has no unit.
     Clear,
     Broadcast,
+}
+
+impl Route {
+    pub fn peer(self) -> Option<Address> {
+        if let Self::Peer(peer) = self { Some(peer) } else { None }
+    }
 }
 
 pub(super) struct Routes {
@@ -59,10 +66,15 @@ impl Routes {
         }
     }
 
-    /// Whether a frame that came this way has a source address that belongs there.
-    pub fn allows(&self, from: Route, frame: &[u8]) -> bool {
-        self.only_peer.is_some()
-            || (self.owner_of(frame) == Some(from) && !self.hides_another(from, frame))
+    /// Refuses a frame that came this way with a source address that does not belong there.
+    pub fn check_source(&self, from: Route, frame: &[u8]) -> Result<(), DropReason> {
+        match (from, self.owner_of(frame)) {
+            _ if self.only_peer.is_some() => Ok(()),
+            (_, Some(owner)) if owner == from && !self.hides_another(from, frame) => Ok(()),
+            (Route::Peer(peer), None) => Err(DropReason::UnknownSource(peer)),
+            (Route::Peer(peer), _) => Err(DropReason::ForeignAddress(peer)),
+            _ => Err(DropReason::PlaintextRefused),
+        }
     }
 
     fn owner_of(&self, response: &[u8]) -> Option<Route> {

@@ -15,11 +15,13 @@ pub(super) struct SequenceWatch {
     protocol: Protocol,
     /// The outstation that has had the first of two requests.
     open: Option<(u16, Instant)>,
+    /// Of the latest request other than a confirm.
+    pub asked_at: Instant,
 }
 
 impl SequenceWatch {
     pub fn new(protocol: Protocol) -> Self {
-        Self { protocol, open: None }
+        Self { protocol, open: None, asked_at: Instant::ORIGIN }
     }
 
     fn function(&self, request: &[u8]) -> Option<u8> {
@@ -33,9 +35,13 @@ impl SequenceWatch {
 
     pub fn note_request(&mut self, request: &[u8], now: Instant) {
         let Some(address) = self.protocol.destination(request) else { return };
+        if self.function(request).is_none_or(|code| code == function::CONFIRM) {
+            return;
+        }
+        self.asked_at = now;
         if self.is_opened_by(request) {
             self.open = Some((address, now + MAX_HOLD));
-        } else if self.function(request).is_some_and(|code| code != function::CONFIRM) {
+        } else {
             self.open.take_if(|&mut (open_address, _)| open_address == address);
         }
     }

@@ -24,7 +24,9 @@ const ASCII_TIMEOUT_BEYOND_SILENCE: Duration = Duration::from_millis(1000);
 /// driver that starts late.
 const FRAME_GAP_CHARACTERS: usize = 4;
 const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
-const DEFAULT_HOLD_OFF: Duration = Duration::from_secs(1);
+/// Room for one handshake message.
+const MAX_OWN_DELAY_CHARACTERS: usize = 128;
+pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
@@ -71,8 +73,10 @@ pub struct Settings {
     pub frame_pause: Duration,
     /// The least quiet before a frame leaves the plaintext port, beyond what its protocol asks.
     pub frame_gap: Duration,
-    /// How long a Modbus device that owes an answer is sent nothing more.
-    pub hold_off: Duration,
+    /// How long a Modbus device that owes an answer is sent nothing more, whatever its record.
+    pub hold_off: Option<Duration>,
+    /// How long the Modbus master waits for the start of a reply.
+    pub master_timeout: Option<Duration>,
     pub ascii: Delimiters,
     pub session: sspp::Settings,
     /// How long the master or the line may be quiet before that counts as a fault.
@@ -108,7 +112,8 @@ impl Settings {
             max_gap: None,
             frame_pause: default_pause(plaintext),
             frame_gap: Duration::ZERO,
-            hold_off: DEFAULT_HOLD_OFF,
+            hold_off: None,
+            master_timeout: None,
             ascii: Delimiters::default(),
             session: sspp::Settings::new(address, suite, protocol.wire_number(), character_time),
             max_quiet: DEFAULT_MAX_QUIET,
@@ -217,6 +222,13 @@ impl Settings {
     pub fn min_session_lifetime(&self) -> Duration {
         let longest_frame = self.ciphertext.characters(self.protocol.max_frame_len());
         (self.session.handshake_time() + longest_frame) * 10
+    }
+
+    /// The most that a unit's own work may add to a Modbus poll, where the master's timeout is not
+    /// known.
+    pub fn max_own_delay(&self) -> Duration {
+        let message = self.ciphertext.characters(MAX_OWN_DELAY_CHARACTERS);
+        (message + self.ciphertext_wiring.keying_time() * 2).max(MIN_OWN_DELAY_LIMIT)
     }
 
     /// The longest that it can take to see that a frame has ended.

@@ -6,18 +6,18 @@ use super::event::Events;
 use super::health::Health;
 use super::line_settings::{Role, Topology};
 use super::orders::Orders;
-use super::pairing::{Pairing, Replies, Requests};
 use super::routes::Routes;
 use super::sequence::SequenceWatch;
 use super::settings::Settings;
 use super::tap::Tap;
+use super::transactions::Transactions;
 use super::turns::{Listener, Turns};
 
 pub(super) struct Shared {
     pub endpoint: Endpoint,
     pub events: Events,
     pub routes: Routes,
-    pub pairing: Pairing,
+    pub transactions: Transactions,
     pub sequence: SequenceWatch,
     pub turns: Turns,
     pub listener: Listener,
@@ -51,16 +51,12 @@ impl Shared {
             endpoint: Endpoint::new(session, random),
             events: Events::default(),
             routes: Routes::new(settings),
-            pairing: match settings.role {
-                _ if !settings.protocol.is_modbus() => Pairing::None,
-                Role::Master => Pairing::Master(Requests::new(rng.u8(..))),
-                Role::Field => Pairing::Field(Replies::new(settings.hold_off)),
-            },
+            transactions: Transactions::new(settings, rng.u8(..)),
             sequence: SequenceWatch::new(settings.protocol),
             turns: Turns::new(settings, rng),
             listener: Listener::new(settings),
             orders: Orders::new(settings),
-            health: Health::default(),
+            health: Health::new(settings),
             tap: Tap::default(),
         })
     }

@@ -79,6 +79,10 @@ impl Streamer {
         self.max_dry_time = Self::new(settings).max_dry_time;
     }
 
+    pub fn is_allowed(&self) -> bool {
+        self.is_allowed
+    }
+
     pub fn current(&self) -> Option<Stream> {
         self.stream
     }

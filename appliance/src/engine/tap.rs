@@ -25,7 +25,7 @@ impl Tap {
 
     pub fn note(&mut self, is_from_device: bool, route: Option<Route>, frame: &[u8]) {
         if let Some(sightings) = self.0.as_mut().filter(|kept| kept.len() < MAX_SIGHTINGS) {
-            let peer = if let Some(Route::Peer(peer)) = route { Some(peer) } else { None };
+            let peer = route.and_then(Route::peer);
             sightings.push_back(Sighting { is_from_device, peer, frame: frame.to_vec() });
         }
     }

@@ -89,6 +89,17 @@ fn pair(digits: &[u8]) -> Option<u8> {
     Some((digit(high)? << 4) | digit(low)?)
 }
 
+/// The RTU frame that says the same, or as much of it as has come.
+pub(super) fn rtu_form(text: &[u8]) -> Octets {
+    let digits = super::tail(text, 1);
+    let octets: Octets = digits.chunks(2).map_while(pair).collect();
+    let has_ended = digits.get(2 * octets.len()).is_some_and(|&next| digit(next).is_none());
+    match octets.split_last() {
+        Some((_lrc, message)) if has_ended => modbus::with_crc(message),
+        _ => octets,
+    }
+}
+
 pub(super) fn address(octets: &[u8]) -> Option<u8> {
     pair(octets.get(1..)?)
 }

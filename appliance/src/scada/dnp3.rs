@@ -15,8 +15,14 @@ pub(crate) const ADDRESSES_END: usize = HEADER_LEN - CRC_LEN;
 const COUNTED_HEADER_OCTETS: usize = 5;
 const BLOCK_DATA_LEN: usize = 16;
 const CRC_LEN: usize = 2;
+const LINK_DIRECTION: u8 = 0x80;
+const LINK_PRIMARY: u8 = 0x40;
+const LINK_FUNCTION: u8 = 0x0F;
+const UNCONFIRMED_DATA: u8 = 4;
 const TRANSPORT_FIN: u8 = 0x80;
 const TRANSPORT_FIR: u8 = 0x40;
+const TRANSPORT_SEQUENCE: u8 = 0x3F;
+const APPLICATION_FIN: u8 = 0x40;
 pub(super) const BROADCAST_ADDRESSES: RangeInclusive<u16> = 0xFFFD..=0xFFFF;
 /// Every outstation that has the feature takes this for its own.
 pub const SELF_ADDRESS: u16 = 0xFFFC;
@@ -164,6 +170,16 @@ pub struct Segment {
     pub addresses: [u8; 4],
     pub first: bool,
     pub last: bool,
+    /// The link layer acknowledges it.
+    pub is_confirmed: bool,
+    sequence: u8,
+}
+
+impl Segment {
+    pub(crate) fn follows(self, before: Self) -> bool {
+        let is_next = self.sequence == (before.sequence + 1) & TRANSPORT_SEQUENCE;
+        is_next && !self.first && self.addresses == before.addresses
+    }
 }
 
 /// `None` for a frame with no user data.
@@ -173,14 +189,29 @@ pub fn segment(frame: &[u8]) -> Option<Segment> {
         addresses: *tail(frame, 4).first_chunk()?,
         first: transport & TRANSPORT_FIR != 0,
         last: transport & TRANSPORT_FIN != 0,
+        is_confirmed: link_control(frame) & LINK_FUNCTION != UNCONFIRMED_DATA,
+        sequence: transport & TRANSPORT_SEQUENCE,
     })
 }
 
-pub(super) fn destination(frame: &[u8]) -> Option<u16> {
+fn link_control(frame: &[u8]) -> u8 {
+    frame.get(3).copied().unwrap_or_default()
+}
+
+pub(crate) fn is_from_master(frame: &[u8]) -> bool {
+    link_control(frame) & LINK_DIRECTION != 0
+}
+
+/// For a fragment's first frame.
+pub(crate) fn is_followed_by_fragment(frame: &[u8]) -> bool {
+    frame.get(HEADER_LEN + 1).is_some_and(|control| control & APPLICATION_FIN == 0)
+}
+
+pub(crate) fn destination(frame: &[u8]) -> Option<u16> {
     tail(frame, 4).first_chunk().copied().map(u16::from_le_bytes)
 }
 
-pub(super) fn source(frame: &[u8]) -> Option<u16> {
+pub(crate) fn source(frame: &[u8]) -> Option<u16> {
     tail(frame, 6).first_chunk().copied().map(u16::from_le_bytes)
 }
 
@@ -200,13 +231,10 @@ pub fn function_code(frame: &[u8]) -> Option<u8> {
 }
 
 pub(super) fn is_answered(request: &[u8]) -> bool {
-    const PRIMARY: u8 = 0x40;
-    const LINK_FUNCTION: u8 = 0x0F;
-    const UNCONFIRMED_DATA: u8 = 4;
-    let control = request.get(3).copied().unwrap_or_default();
+    let control = link_control(request);
     let wants_response = segment(request).is_some_and(|segment| segment.last)
         && function_code(request).is_none_or(|code| !function::UNANSWERED.contains(&code));
-    control & PRIMARY != 0 && (control & LINK_FUNCTION != UNCONFIRMED_DATA || wants_response)
+    control & LINK_PRIMARY != 0 && (control & LINK_FUNCTION != UNCONFIRMED_DATA || wants_response)
 }
 
 #[cfg(test)]

@@ -71,6 +71,11 @@ impl Protocol {
         if self == Self::Dnp3 { dnp3::source(response) } else { self.destination(response) }
     }
 
+    /// For a Modbus frame, or its first octets.
+    pub(crate) fn rtu_form(self, frame: &[u8]) -> Octets {
+        if self == Self::ModbusAscii { ascii::rtu_form(frame) } else { Octets::from_slice(frame) }
+    }
+
     pub fn is_broadcast(self, request: &[u8]) -> bool {
         self.destination(request).is_some_and(|address| match self {
             Self::Dnp3 => dnp3::BROADCAST_ADDRESSES.contains(&address),

@@ -1,6 +1,7 @@
 //! Modbus RTU frames: the CRC, and the length that each function code implies.
 
-use crc::{CRC_16_MODBUS, Crc, Digest};
+use crc::{CRC_16_MODBUS, Crc};
+use smallvec::{SmallVec, smallvec};
 
 use super::{Octets, Prefix};
 
@@ -15,6 +16,10 @@ pub const MODBUS_UNIT_BASE: u16 = 0xF800;
 pub(crate) const POLL_LEN: usize = 6;
 const CRC_LEN: usize = 2;
 pub const EXCEPTION_FLAG: u8 = 0x80;
+/// The exception by which a slow device says that its answer will follow.
+const ACKNOWLEDGE: u8 = 5;
+/// A device may answer to these under its own address.
+const FIRST_RESERVED_ADDRESS: u8 = 248;
 const READ_DEVICE_ID: u8 = 0x0E;
 static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_MODBUS);
 
@@ -48,7 +53,7 @@ pub fn crc_ends(octets: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 #[derive(Clone)]
-pub(crate) struct RunningCrc(Digest<'static, u16>);
+pub(crate) struct RunningCrc(crc::Digest<'static, u16>);
 
 impl RunningCrc {
     pub fn new() -> Self {
@@ -76,10 +81,96 @@ impl Poll {
         Self(std::array::from_fn(|index| request.get(index).copied().unwrap_or_default()))
     }
 
-    pub fn is_answered_by(self, reply: &[u8]) -> bool {
-        let [address, function, ..] = self.0;
-        matches!(*reply, [from, code, ..] if from == address && code & !EXCEPTION_FLAG == function)
+    pub fn address(self) -> u8 {
+        self.0[0]
     }
+
+    pub fn function(self) -> u8 {
+        self.0[1]
+    }
+
+    pub fn is_broadcast(self) -> bool {
+        self.address() == BROADCAST_ADDRESS
+    }
+
+    pub fn is_catch_all(self) -> bool {
+        self.is_broadcast() || self.address() >= FIRST_RESERVED_ADDRESS
+    }
+
+    pub fn is_write(self) -> bool {
+        matches!(self.function(), 5 | 6 | 15 | 16 | 21 | 22)
+    }
+
+    pub fn has_function_of(self, reply: &[u8]) -> bool {
+        reply.get(1).is_some_and(|code| code & !EXCEPTION_FLAG == self.function())
+    }
+
+    pub fn is_answered_by(self, reply: &[u8]) -> bool {
+        reply.first() == Some(&self.address()) && self.has_function_of(reply)
+    }
+
+    /// What the specification makes a reply begin with.
+    fn reply_start(self) -> SmallVec<[u8; POLL_LEN]> {
+        let [address, function, _, _, high, low] = self.0;
+        let quantity = u16::from_be_bytes([high, low]);
+        match function {
+            1 | 2 => smallvec![address, function, quantity.div_ceil(8) as u8],
+            3 | 4 | 23 => smallvec![address, function, quantity.wrapping_mul(2) as u8],
+            5 | 6 | 15 | 16 | 22 => self.0.into(),
+            _ => smallvec![address, function],
+        }
+    }
+
+    /// Whether a reply, as far as it has come and whatever its address, is one that this calls for.
+    pub fn is_fitted_by(self, reply: &[u8]) -> bool {
+        reply.get(1) == Some(&(self.function() | EXCEPTION_FLAG))
+            || self.reply_start().iter().zip(reply).skip(1).all(|(wanted, octet)| wanted == octet)
+    }
+
+    /// Whether the replies to the two look alike.
+    pub fn is_like(self, other: Self) -> bool {
+        self.reply_start() == other.reply_start()
+    }
+}
+
+/// Tells a frame from others, well enough to see that it has been sent again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Digest(Poll, usize, Option<[u8; CRC_LEN]>);
+
+impl Digest {
+    pub fn of(frame: &[u8]) -> Self {
+        Self(Poll::of(frame), frame.len(), frame.last_chunk().copied())
+    }
+}
+
+pub(crate) fn is_acknowledgement(reply: &[u8]) -> bool {
+    matches!(*reply, [_, code, ACKNOWLEDGE, ..] if code >= EXCEPTION_FLAG)
+}
+
+/// By its function's length rule.
+pub(crate) fn is_request(frame: &[u8]) -> bool {
+    ruled_len(frame, Direction::Request) == Some(frame.len())
+}
+
+pub(crate) fn is_reply(frame: &[u8]) -> bool {
+    ruled_len(frame, Direction::Response) == Some(frame.len())
+}
+
+/// What keeps a burst from being a frame, in a dialect that some devices speak.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum CrcFault {
+    Swapped,
+    Missing,
+}
+
+pub(super) fn crc_fault(burst: &[u8], direction: Direction) -> Option<CrcFault> {
+    let (message, &crc) = burst.split_last_chunk().filter(|_| burst.len() > CRC_LEN)?;
+    if burst.len() >= MIN_FRAME_LEN && CRC.checksum(message).to_be_bytes() == crc {
+        return Some(CrcFault::Swapped);
+    }
+    // Idle octets would pass for an exception.
+    let is_short = ruled_len(burst, direction) == Some(burst.len() + CRC_LEN);
+    (is_short && burst.get(1) != Some(&0xFF)).then_some(CrcFault::Missing)
 }
 
 /// Whether a master might take this for a reply that begins with these two octets.

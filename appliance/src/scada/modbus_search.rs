@@ -12,15 +12,20 @@
 use std::ops::Range;
 
 use super::framer::{Bursts, Found, Quiet};
-use super::modbus::{Direction, MAX_FRAME_LEN, crc_ends, examine, is_frame};
+use super::modbus::{
+    CrcFault, Direction, MAX_FRAME_LEN, Poll, crc_ends, crc_fault, examine, is_frame,
+};
 use super::{GLITCHES, Prefix, tail};
 
-const MAX_LEADING_GLITCHES: usize = 2;
+/// A frame's address and function can look like idle octets, and no more of it can.
+const MAX_IDLE_LOOKALIKES: usize = 2;
 
 pub(super) struct Search<'a> {
     pub octets: &'a [u8],
     pub bursts: &'a Bursts,
     pub direction: Direction,
+    /// The device that was asked last. A frame with another address may be another master's request.
+    pub asked_address: Option<u8>,
 }
 
 impl Search<'_> {
@@ -58,11 +63,26 @@ impl Search<'_> {
 
     fn at_burst_start(&self) -> Option<Range<usize>> {
         let limit = self.frame_in_progress().unwrap_or(usize::MAX);
-        let mut starts = self.bursts.starts().take_while(|&start| start < limit);
+        let mut starts = self.bursts.starts().take_while(|&start| start <= limit);
         starts.find_map(|start| match self.at(start) {
             Prefix::Complete { len } => Some(start..start + len),
-            _ => None,
+            _ => self.others_request_len(start).map(|len| start..start + len),
         })
+    }
+
+    fn others_request_len(&self, start: usize) -> Option<usize> {
+        let (octets, asked) = (tail(self.octets, start), self.asked_address?);
+        let is_others = octets.first() != Some(&asked) && !Poll::of(&[asked]).is_catch_all();
+        match is_others.then(|| examine(octets, Direction::Request))? {
+            Prefix::Complete { len } => Some(len),
+            _ => None,
+        }
+    }
+
+    /// Where the latest octets would have been a frame but for their CRC.
+    pub fn crc_fault(&self) -> Option<(usize, CrcFault)> {
+        let fault_at = |start| Some((start, crc_fault(tail(self.octets, start), self.direction)?));
+        self.bursts.after_silence().find_map(fault_at)
     }
 
     fn at_any_offset(&self, quiet: Quiet) -> Option<Range<usize>> {
@@ -86,10 +106,10 @@ impl Search<'_> {
 
     /// The burst that has nothing but glitches before `start`.
     fn burst_led_by(&self, start: usize) -> Option<usize> {
-        self.bursts.starts().find(|&burst| {
-            let lead = self.octets.get(burst..start);
-            lead.is_some_and(|lead| lead.len() <= MAX_LEADING_GLITCHES && only_glitches(lead))
-        })
+        let is_idle =
+            self.octets.get(start..=start + MAX_IDLE_LOOKALIKES).is_some_and(only_glitches);
+        let mut bursts = self.bursts.starts().filter(|_| !is_idle);
+        bursts.find(|&burst| self.octets.get(burst..start).is_some_and(only_glitches))
     }
 
     /// The longest match, because a frame whose CRC ends in 00 also passes without that octet.
@@ -104,6 +124,6 @@ impl Search<'_> {
     }
 }
 
-fn only_glitches(octets: &[u8]) -> bool {
+pub(super) fn only_glitches(octets: &[u8]) -> bool {
     octets.iter().all(|octet| GLITCHES.contains(octet))
 }

@@ -189,7 +189,7 @@ impl Endpoint {
         let peer = judge.peers.get_mut(&stream.peer);
         let session = peer.and_then(|peer| peer.session(stream.sequence.session_id, false));
         if session.map_or(Ok(false), |s| verify(&s.receive_keys, &stream.header, body, tag))? {
-            judge.note_heard(stream.header.addresses());
+            judge.note_heard(stream.header.addresses(), true);
             let verdict = judge.accept(stream.peer, stream.sequence, body, false)?;
             self.decoder.skip_end_marker();
             return Ok(Some(Step::Judged(verdict)));
@@ -227,7 +227,7 @@ impl Judge<'_> {
             return Ok(Err(Refusal::Damaged));
         };
         let addresses = addresses(short.way, &self.local.settings, self.peers);
-        self.note_heard(addresses);
+        self.note_heard(addresses, true);
         let (address, peer) = match route(addresses, own, self.peers) {
             Ok(routed) => routed,
             Err(refusal) => return Ok(Err(refusal)),

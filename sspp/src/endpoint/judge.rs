@@ -55,9 +55,9 @@ pub(super) fn route(
 }
 
 impl Judge<'_> {
-    pub fn note_heard(&mut self, (source, destination): (u16, u16)) {
+    pub fn note_heard(&mut self, (source, destination): (u16, u16), is_data: bool) {
         let destination = Address::new(destination);
-        *self.heard = Address::new(source).map(|source| Heard { source, destination });
+        *self.heard = Address::new(source).map(|source| Heard { source, destination, is_data });
     }
 
     pub fn open(&mut self, message: &Message) -> Result<Verdict, CryptoError> {
@@ -69,8 +69,8 @@ impl Judge<'_> {
             Err(HeaderError::Malformed) => return Ok(Err(Refusal::Damaged)),
             Err(HeaderError::Unsupported) => return Ok(Err(Refusal::Unsupported)),
         };
-        self.note_heard(header.addresses());
         let is_data = matches!(header.sequence, Sequence::Data(_));
+        self.note_heard(header.addresses(), is_data);
         if message.is_compact != (is_data && self.local.settings.suite.is_compact()) {
             return Ok(Err(Refusal::Unsupported));
         }

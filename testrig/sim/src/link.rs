@@ -82,13 +82,15 @@ impl Link {
         Self::unpowered(spec)
     }
 
-    /// With every unit on. A pair's handshake is over, and its traces cleared; a multi-drop line
-    /// opens its sessions as it is polled.
+    /// With every unit on, the handshakes over, and their traces cleared.
     pub fn running(spec: LinkSpec) -> Self {
         let settings = &spec.settings[0];
-        let key_up = spec.bus.key_up + settings.ciphertext_wiring.rts_lead + spec.bus.cts_delay;
+        let batching = spec.bus.batching.map(|batching| batching.period * 3).unwrap_or_default();
+        let key_up =
+            spec.bus.key_up + settings.ciphertext_wiring.rts_lead + spec.bus.cts_delay + batching;
         let idle = Duration::from_secs(spec.bus.two_wire.into());
-        let settling = (settings.session.handshake_time() + key_up * 3) * 3 + idle;
+        let handshakes = 2 * settings.peers.len() as u32 + 1;
+        let settling = (settings.session.handshake_time() + key_up * 3) * handshakes + idle;
         let mut link = Self::unpowered(spec);
         link.stations().for_each(|station| link.power_on(station));
         link.run_for(settling);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
-use sspp_appliance::control::status::{SiteStatus, Status};
+use sspp_appliance::control::status::{AddressStatus, SiteStatus, Status};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -92,6 +92,27 @@ impl Metrics {
             .into_iter()
             .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
     }
+
+    fn add_address(&self, status: &AddressStatus) -> Result<()> {
+        let address = status.address.to_string();
+        let labels = [("address", address.as_str())];
+        if let Some(problem) = &status.problem {
+            let labels = [labels[0], ("code", &problem.code)];
+            self.gauge("address_problem", "What is wrong with its polls.", &labels, Some(1))?;
+        }
+        let counters = [
+            ("address_requests", "Frames from the master to it.", status.requests),
+            ("address_replies", "Frames from it that were passed on.", status.replies),
+            (
+                "address_frames_dropped",
+                "Frames to or from it that were not.",
+                status.frames_dropped,
+            ),
+        ];
+        counters
+            .into_iter()
+            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+    }
 }
 
 /// With no status, the daemon could not be reached.
@@ -102,6 +123,7 @@ pub fn render(line: &str, status: Option<&Status>) -> Result<String> {
     if let Some(status) = status {
         metrics.add_unit(status)?;
         status.sites.iter().try_for_each(|site| metrics.add_site(site))?;
+        status.addresses.iter().try_for_each(|address| metrics.add_address(address))?;
     }
     Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?.trim_end().into())
 }

@@ -2,10 +2,14 @@
 
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
-use sspp_appliance::control::status::{Counters, FarReport, PortStatus, SiteStatus, Status};
+use sspp_appliance::control::status::{
+    AddressStatus, Counters, DropStatus, FarReport, PortStatus, SiteStatus, Status,
+};
 
 /// What fits on one screen, below the heading.
 const MAX_ROWS: usize = 14;
+const MAX_ADDRESS_ROWS: usize = 8;
+const MAX_DROP_ROWS: usize = 4;
 
 fn span(seconds: u64) -> String {
     match seconds {
@@ -49,6 +53,10 @@ fn port(port: &PortStatus) -> String {
     printable(&port.path) + if port.missing.is_some() { " (missing)" } else { "" }
 }
 
+fn headline(problem: &Finding) -> String {
+    printable(problem.text.split(':').next().unwrap_or_default())
+}
+
 fn row(site: &SiteStatus) -> String {
     let key_notes = [
         site.key_is_overdue.then(|| "overdue".to_owned()),
@@ -57,7 +65,7 @@ fn row(site: &SiteStatus) -> String {
     let age = site.key_age_s.map_or("unknown".into(), span);
     let key: Vec<_> = [age].into_iter().chain(key_notes.into_iter().flatten()).collect();
     let state = match &site.problem {
-        Some(problem) => printable(problem.text.split(':').next().unwrap_or_default()),
+        Some(problem) => headline(problem),
         None if site.has_session => "ok".into(),
         None => "no session yet".into(),
     };
@@ -88,6 +96,48 @@ fn table(sites: &[SiteStatus], shows_all: bool) -> String {
     (table + &footer).trim_end().into()
 }
 
+fn address_row(status: &AddressStatus) -> String {
+    let AddressStatus { address, requests, replies, frames_dropped, .. } = status;
+    format!(
+        "{address}\t{}\t{}\t{requests}\t{replies}\t{frames_dropped}\t{}\n",
+        status.site.as_deref().map_or("-".into(), printable),
+        ago(status.last_reply_age_s),
+        status.problem.as_ref().map_or("ok".into(), headline),
+    )
+}
+
+/// Unless all are asked for, it lists only what a site's own row cannot show.
+fn address_table(status: &Status, shows_all: bool) -> Option<String> {
+    let mut shown: Vec<_> = status.addresses.iter().collect();
+    if !shows_all {
+        let is_alone = |one: &AddressStatus| {
+            let mut others = status.addresses.iter().filter(|other| other.address != one.address);
+            one.site.is_some() && others.all(|other| other.site != one.site)
+        };
+        let is_long = shown.len() > MAX_ADDRESS_ROWS;
+        shown.retain(|one| (one.problem.is_some() || !is_long) && !is_alone(one));
+        shown.truncate(MAX_ADDRESS_ROWS);
+    }
+    let heading = "address\tsite\tlast reply\trequests\treplies\tdropped\tstate\n";
+    let rows: String = shown.into_iter().map(address_row).collect();
+    (!rows.is_empty()).then(|| crate::aligned(&(heading.to_owned() + &rows)).trim_end().into())
+}
+
+fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {
+    let row = |DropStatus { text, address, count, last_age_s, .. }: &DropStatus| {
+        let address = address.map_or("no address".into(), |address| format!("address {address}"));
+        format!(
+            "\n  {address}, {count} in all, last {}: {}",
+            ago(Some(*last_age_s)),
+            printable(text)
+        )
+    };
+    let count = if shows_all { drops.len() } else { drops.len().min(MAX_DROP_ROWS) };
+    let rows: String = drops.iter().take(count).map(row).collect();
+    let more = if count < drops.len() { "\n  --all lists the earlier ones" } else { "" };
+    (count > 0).then(|| format!("dropped frames:{rows}{more}"))
+}
+
 pub fn own(status: &Status, shows_all: bool) -> String {
     let Status { role, unit, protocol, suite, .. } = status;
     let refusal = status.reload_refusal.as_deref().map(printable);
@@ -95,6 +145,11 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let waiting = Some(status.sites_awaiting_broadcast_key).filter(|&count| count > 0);
     let waiting =
         waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
+    let tables = [
+        Some(table(&status.sites, shows_all)),
+        address_table(status, shows_all),
+        drop_list(&status.drops, shows_all),
+    ];
     [
         printable(&format!(
             "{role} unit {unit}: {protocol}, suite {suite}, up {}",
@@ -107,7 +162,7 @@ pub fn own(status: &Status, shows_all: bool) -> String {
         format!("  ciphertext port: {}", port(&status.ciphertext_port)),
         counters(&status.counters, status.last_device_frame_age_s),
         String::new(),
-        table(&status.sites, shows_all),
+        tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
     ]
     .join("\n")
 }

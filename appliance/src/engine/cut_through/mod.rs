@@ -10,7 +10,7 @@ use std::time::Duration;
 use sspp::{Instant, Suite};
 
 use super::device_port::DevicePort;
-use super::event::{Event, Events};
+use super::event::{DropReason, Event, Events};
 use super::line_settings::DialUp;
 use super::settings::Settings;
 use crate::scada::modbus::{self, Direction, Poll};
@@ -58,7 +58,7 @@ pub(super) enum Outcome {
     },
     /// The device has yet to be sent it whole.
     Unsent,
-    Lost,
+    Lost(DropReason),
 }
 
 /// What must be sent so that a verified frame does not complete something spoilt.
@@ -342,7 +342,11 @@ impl CutThrough {
         self.learn(frame, asked, events, now);
         match self.end_message() {
             // Having seen a bad reply the master may be asking again, and take this for the answer.
-            Stage::Spoilt(_) if self.is_reply() => Outcome::Lost,
+            Stage::Spoilt(cause) if self.is_reply() => Outcome::Lost(match cause {
+                Cause::Guard => DropReason::GuardTripped,
+                Cause::Gap => DropReason::Starved,
+                Cause::Other => DropReason::LateReply,
+            }),
             _ => Outcome::Unsent,
         }
     }
@@ -352,7 +356,7 @@ impl CutThrough {
         let body = frame.get(..frame.len().saturating_sub(LAST_CRC_LEN)).unwrap_or_default();
         match self.stage {
             _ if !self.is_modbus() => {}
-            Stage::Spoilt(Cause::Guard) => events.push(Event::GuardTripped),
+            Stage::Spoilt(Cause::Guard) => {}
             stage if self.has_gap => {
                 let was_brief = stage != Stage::Spoilt(Cause::Gap);
                 if self.caution.note_gap(was_brief, now) {

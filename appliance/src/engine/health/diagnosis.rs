@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use sspp::{Address, Endpoint, Instant};
 
-use super::{Health, Site, SiteCounts, UnitCounts};
+use super::addresses::Limits;
+use super::{AddressHealth, DropCount, Health, Site, SiteCounts, UnitCounts};
 use crate::engine::{Role, Settings, Side, Topology};
 use crate::keys::KeyFacts;
 use crate::scada::{Framed, Framer};
@@ -16,7 +17,7 @@ const MIN_DAMAGED_MESSAGES: u32 = 2;
 const BAD_TAGS_BEYOND_NOISE: u32 = 12;
 const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
 
-/// In the order in which to look into them. The numbers go on the wire.
+/// The numbers go on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Diagnosis {
     PortMissing = 1,
@@ -31,13 +32,24 @@ pub enum Diagnosis {
     SiteSilent = 10,
     RtuSilent = 11,
     KeyOverdue = 12,
+    CrcSwapped = 13,
+    CrcMissing = 14,
+    UnknownAddress = 15,
+    ForeignAddress = 16,
+    BroadcastOff = 17,
+    Overload = 18,
+    LateReplies = 19,
+    PollsLost = 20,
     /// Of a later release.
     Other = 255,
 }
 
 impl Diagnosis {
-    pub const ALL: [Self; 13] = [
+    /// In the order in which to look into them.
+    pub const ALL: [Self; 21] = [
         Self::PortMissing,
+        Self::CrcSwapped,
+        Self::CrcMissing,
         Self::DeviceNoise,
         Self::MasterSilent,
         Self::LineSilent,
@@ -47,10 +59,25 @@ impl Diagnosis {
         Self::SettingsDiffer,
         Self::LineTooSlow,
         Self::SiteSilent,
+        Self::UnknownAddress,
+        Self::ForeignAddress,
+        Self::Overload,
+        Self::LateReplies,
         Self::RtuSilent,
+        Self::PollsLost,
+        Self::BroadcastOff,
         Self::KeyOverdue,
         Self::Other,
     ];
+
+    /// Whether it keeps every poll from a site.
+    pub fn is_of_link(self) -> bool {
+        (Self::LineSilent as u8..=Self::SiteSilent as u8).contains(&(self as u8))
+    }
+
+    fn first_of(diagnoses: impl Iterator<Item = Self>) -> Option<Self> {
+        diagnoses.min_by_key(|diagnosis| Self::ALL.iter().position(|listed| listed == diagnosis))
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -73,12 +100,37 @@ pub struct UnitHealth {
     pub device_quiet: Option<Duration>,
     pub counts: UnitCounts,
     pub sites: Vec<SiteHealth>,
+    pub addresses: Vec<AddressHealth>,
+    /// The latest first.
+    pub drops: Vec<DropCount>,
 }
 
 impl UnitHealth {
+    /// What is wrong with single addresses: each diagnosis, its address, and the site's unit.
+    pub fn address_faults(
+        &self,
+    ) -> impl Iterator<Item = (Diagnosis, Option<u16>, Option<Address>)> {
+        let peer_of = |address| self.addresses.iter().find(|a| Some(a.address) == address)?.peer;
+        let of_drops = self.drops.iter().filter_map(move |drop| {
+            Some((drop.diagnosis?, drop.address, drop.reason.peer().or(peer_of(drop.address))))
+        });
+        let of_polls = self.addresses.iter();
+        of_drops.chain(of_polls.filter_map(|a| Some((a.diagnosis?, Some(a.address), a.peer))))
+    }
+
     pub fn first_diagnosis(&self) -> Option<Diagnosis> {
         let of_sites = self.sites.iter().filter_map(|site| site.diagnosis);
-        of_sites.chain(self.device_diagnosis).min_by_key(|&diagnosis| diagnosis as u8)
+        let of_addresses = self.address_faults().map(|(diagnosis, ..)| diagnosis);
+        Diagnosis::first_of(of_sites.chain(self.device_diagnosis).chain(of_addresses))
+    }
+
+    fn with_addresses_in_sites(mut self) -> Self {
+        let faults: Vec<_> = self.address_faults().collect();
+        for site in &mut self.sites {
+            let own = faults.iter().filter(|(.., peer)| *peer == Some(site.peer));
+            site.diagnosis = Diagnosis::first_of(own.map(|fault| fault.0).chain(site.diagnosis));
+        }
+        self
     }
 }
 
@@ -198,7 +250,6 @@ impl Health {
         &self,
         (settings, endpoint): (&Settings, &Endpoint),
         facts: impl Fn(Address) -> KeyFacts,
-        dropped: u64,
         now: Instant,
     ) -> UnitHealth {
         let judge = Judge { health: self, settings, garble: self.garble(settings), now };
@@ -214,6 +265,7 @@ impl Health {
                 keys: facts(peer),
             })
         };
+        let limits = Limits { memory: settings.max_quiet, patience: settings.session.max_delay };
         UnitHealth {
             device_diagnosis: judge.device(),
             uptime: now.since(self.started_at.unwrap_or(now)),
@@ -223,9 +275,12 @@ impl Health {
                 .filter(|peer| endpoint.awaits_new_group(peer.address))
                 .count(),
             device_quiet: self.device_frame_at.map(|at| now.since(at)),
-            counts: UnitCounts { dropped, ..self.counts },
+            counts: self.counts,
             sites: settings.peers.iter().filter_map(|peer| site_health(peer.address)).collect(),
+            addresses: self.addresses.judge(limits, now),
+            drops: self.addresses.drops(limits, now),
         }
+        .with_addresses_in_sites()
     }
 
     /// A site whose polls go unanswered though it has a session. Only a word with its unit can

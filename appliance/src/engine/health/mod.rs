@@ -1,5 +1,6 @@
 //! Counts and evidence, kept as traffic passes. [`diagnosis`] says what they mean.
 
+mod addresses;
 mod diagnosis;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -7,9 +8,14 @@ use std::time::Duration;
 
 use sspp::{Address, Instant, Refusal};
 
+use super::event::DropReason;
 use super::line_settings::Role;
 use super::routes::Route;
 use super::settings::Settings;
+use crate::scada::modbus::Poll;
+use crate::scada::{Protocol, dnp3};
+use addresses::Addresses;
+pub use addresses::{AddressHealth, DropCount};
 pub use diagnosis::{Diagnosis, SiteHealth, UnitHealth};
 
 /// Two of the longest DNP3 frames.
@@ -84,8 +90,13 @@ struct Garble {
     has_refused_plaintext: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Health {
+    role: Role,
+    protocol: Protocol,
+    max_quiet: Duration,
+    addresses: Addresses,
+    /// The latest request, if any address may answer it.
+    catch_all: Option<u16>,
     started_at: Option<Instant>,
     counts: UnitCounts,
     sites: BTreeMap<Address, Site>,
@@ -103,7 +114,29 @@ pub(super) struct Health {
 }
 
 impl Health {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            role: settings.role,
+            protocol: settings.protocol,
+            max_quiet: settings.max_quiet,
+            addresses: Addresses::default(),
+            catch_all: None,
+            started_at: None,
+            counts: UnitCounts::default(),
+            sites: BTreeMap::new(),
+            device_frame_at: None,
+            device_noise_len: 0,
+            requests: Tries::default(),
+            line_input_at: None,
+            message_at: None,
+            garble: Garble::default(),
+            bad_data_tags_in_a_row: 0,
+            damage: (0, None),
+        }
+    }
+
     pub fn set_sites(&mut self, settings: &Settings) {
+        self.max_quiet = settings.max_quiet;
         let mut before = std::mem::take(&mut self.sites);
         let peers = settings.peers.iter().map(|peer| peer.address);
         self.sites = peers.map(|peer| (peer, before.remove(&peer).unwrap_or_default())).collect();
@@ -118,13 +151,39 @@ impl Health {
         self.started_at.get_or_insert(now);
     }
 
-    /// `is_poll` if the far device should answer it.
-    pub fn note_device_frame(&mut self, route: Option<Route>, is_poll: bool, now: Instant) {
+    /// Returns whether it is a poll, which should be answered.
+    fn note_request(&mut self, request: &[u8], peer: Option<Address>, now: Instant) -> bool {
+        let Some(address) = self.protocol.destination(request) else { return false };
+        let poll = self.protocol.is_modbus().then(|| Poll::of(&self.protocol.rtu_form(request)));
+        let is_catch_all = poll.map_or(address == dnp3::SELF_ADDRESS, Poll::is_catch_all);
+        self.catch_all = is_catch_all.then_some(address);
+        let write = poll.filter(|poll| poll.is_write()).map(Poll::function);
+        self.addresses.note_request((address, peer), self.protocol.is_answered(request), write, now)
+    }
+
+    fn note_reply(&mut self, reply: &[u8], peer: Option<Address>, now: Instant) {
+        if let Some(address) = self.catch_all.take().or(self.protocol.source(reply)) {
+            self.addresses.note_reply(address, peer, now);
+        }
+    }
+
+    /// `is_taken` unless it is dropped at once.
+    pub fn note_device_frame(
+        &mut self,
+        frame: &[u8],
+        to: Option<Route>,
+        is_taken: bool,
+        now: Instant,
+    ) {
         self.counts.frames_from_device += 1;
         (self.device_frame_at, self.device_noise_len) = (Some(now), 0);
         self.requests = Tries::default();
-        let Some(Route::Peer(peer)) = route else { return };
-        if let Some(site) = self.sites.get_mut(&peer) {
+        let peer = to.and_then(Route::peer);
+        let is_poll = self.role == Role::Master && self.note_request(frame, peer, now);
+        if self.role == Role::Field && is_taken {
+            self.note_reply(frame, peer, now);
+        }
+        if let Some(site) = peer.and_then(|peer| self.sites.get_mut(&peer)) {
             site.counts.frames_to += 1;
             if is_poll {
                 site.polls.note(now);
@@ -141,9 +200,11 @@ impl Health {
         self.counts.device_noise_octets
     }
 
-    pub fn note_released(&mut self, role: Role, is_answered: bool, now: Instant) {
+    pub fn note_released(&mut self, frame: &[u8], from: Route, now: Instant) {
         self.counts.frames_to_device += 1;
-        if role == Role::Field && is_answered {
+        if self.role == Role::Master {
+            self.note_reply(frame, from.peer(), now);
+        } else if self.note_request(frame, from.peer(), now) {
             self.requests.note(now);
         }
     }
@@ -172,8 +233,10 @@ impl Health {
         (self.garble.damaged, self.garble.has_refused_plaintext) = (0, false);
     }
 
-    pub fn note_refused_plaintext(&mut self) {
-        self.garble.has_refused_plaintext = true;
+    pub fn note_drop(&mut self, reason: DropReason, address: Option<u16>, now: Instant) {
+        self.counts.dropped += 1;
+        self.garble.has_refused_plaintext |= reason == DropReason::PlaintextRefused;
+        self.addresses.note_drop((reason, address), self.max_quiet, now);
     }
 
     pub fn note_vouched(&mut self, peer: Address, now: Instant) {

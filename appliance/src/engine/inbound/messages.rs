@@ -7,7 +7,7 @@ use sspp::{Instant, Received, Suite};
 use super::{Inbound, Verdict};
 use crate::engine::cut_through::{CutThrough, Outcome};
 use crate::engine::early::Released;
-use crate::engine::event::Event;
+use crate::engine::event::{DropReason, Event};
 use crate::engine::queue::Label;
 use crate::engine::routes::Route;
 use crate::engine::shared::Shared;
@@ -22,16 +22,15 @@ impl Inbound {
         shared: &Shared,
         now: Instant,
     ) -> bool {
-        matches!(self.judge(label, frame, device, shared, now), Verdict::Pass)
+        let has_begun = self.is_cutting_through() || self.is_releasing();
+        matches!(self.judge(label, frame, has_begun, device, shared, now), Verdict::Pass)
     }
 
     pub fn take(&mut self, received: Received, device: &Framer, shared: &mut Shared, now: Instant) {
-        let label =
-            |peer, number| Label { route: Route::Peer(peer), number, was_called_for: false };
         match received {
             Received::Unverified { peer, deadline, number, may_be_last, .. } => {
                 let payload = shared.endpoint.payload();
-                self.early_label = Some(label(peer, number));
+                self.early_label = Some(Label::new(Route::Peer(peer), None, number));
                 if self.suite == Suite::Pe {
                     self.early.take_blocks(payload, may_be_last, deadline, &mut self.port, now);
                     return self.check_early(device, shared, now);
@@ -45,29 +44,23 @@ impl Inbound {
             }
             Received::Verified { peer, deadline, number, is_broadcast, .. } => {
                 let frame = self.packing.unpack(shared.endpoint.payload());
+                let label = self.label(Route::Peer(peer), number, frame.as_deref().unwrap_or(&[]));
                 if !is_broadcast {
                     shared.health.note_frame_from(peer, now);
                     shared.turns.note_called();
                 } else if frame.as_ref().is_some_and(|frame| !self.protocol.is_broadcast(frame)) {
                     // Every site holds the group key, so it must not reach one chosen device.
-                    return shared.events.push(Event::ForgedBroadcast);
+                    return shared.events.push_drop(DropReason::ForgedBroadcast, label.address);
                 }
                 match (self.early.end_message(&mut self.port), frame) {
                     (Released::Whole, _) => {}
                     (Released::Part, _) => {
                         self.early.note_starved(now);
-                        shared.events.push(Event::Starved);
+                        shared.events.push_drop(DropReason::Starved, label.address);
                     }
                     (Released::Nothing, Some(octets)) => {
                         let frame = Frame { position: 0, octets, began_at: now, ended_at: now };
-                        self.take_verified(
-                            frame,
-                            label(peer, number),
-                            deadline,
-                            device,
-                            shared,
-                            now,
-                        );
+                        self.take_verified(frame, label, deadline, device, shared, now);
                     }
                     (Released::Nothing, None) => {
                         self.fail_cut_through(shared, now);
@@ -98,7 +91,7 @@ impl Inbound {
     ) {
         let is_wanted =
             self.is_cutting_through() && self.could_pass(label, &frame.octets, device, shared, now);
-        let (port, wish) = (&mut self.port, (is_wanted, shared.pairing.asked()));
+        let (port, wish) = (&mut self.port, (is_wanted, shared.transactions.asked()));
         let outcome = self.cut_through.as_mut().map_or(Outcome::Unsent, |cut| {
             cut.note_verified(&frame.octets, wish, port, &mut shared.events, now)
         });
@@ -107,7 +100,7 @@ impl Inbound {
                 self.note_released(&frame.octets, label, started_at, device, shared, now);
             }
             Outcome::Unsent => self.enqueue(frame, label, deadline, shared, now),
-            Outcome::Lost => {}
+            Outcome::Lost(reason) => shared.events.push_drop(reason, label.address),
         }
     }
 
@@ -128,7 +121,7 @@ impl Inbound {
             && (self.is_cutting_through() || self.bus.is_quiet(device, now))
             && self.could_pass(label, frame, device, shared, now);
         if let Some(cut) = &mut self.cut_through {
-            cut.advance(is_wanted, shared.pairing.asked(), &mut self.port, now);
+            cut.advance(is_wanted, shared.transactions.asked(), &mut self.port, now);
         }
     }
 

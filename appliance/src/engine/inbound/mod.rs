@@ -9,20 +9,20 @@ use sspp::{Instant, Suite};
 use super::cut_through::{Bus, CutThrough, Way};
 use super::device_port::DevicePort;
 use super::early::EarlyRelease;
-use super::event::{Event, Side};
+use super::event::{DropReason, Events, Side};
 use super::line_settings::Role;
-use super::pairing::Pairing;
 use super::queue::{FrameQueue, Label};
 use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
-use crate::scada::{Frame, Framed, Framer, Packing, Protocol};
+use super::transactions::Transactions;
+use crate::scada::{Frame, Framed, Framer, Packing, Protocol, dnp3};
 
 enum Verdict {
     Pass,
     /// Until then, or until the device's own frame has ended.
     Hold(Option<Instant>),
-    Drop(Event),
+    Drop(DropReason),
 }
 
 pub(super) struct Inbound {
@@ -53,7 +53,7 @@ impl Inbound {
             suite: settings.session.suite,
             packing: settings.packing_from(settings.role.other()),
             max_wait: settings.session.max_delay,
-            queue: FrameQueue::new(Side::Plaintext, settings.protocol),
+            queue: FrameQueue::new(Side::Plaintext, settings),
             early: EarlyRelease::new(settings, grammar),
             cut_through: CutThrough::new(settings, grammar),
             bus: Bus::default(),
@@ -64,44 +64,48 @@ impl Inbound {
     }
 
     /// Nothing more comes out that a `renewed` peer sent under its old key.
-    pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route]) {
+    pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route], events: &mut Events) {
         self.max_wait = settings.session.max_delay;
-        self.queue.keep_only(|label, _| !renewed.contains(&label.route));
+        self.queue
+            .drop_where(DropReason::Reloaded, events, |label, _| renewed.contains(&label.route));
         let grammar = settings.grammar_from(self.role.other());
         let new = || Framer::new(grammar, settings.silences(Side::Ciphertext));
         let framer = self.clear_framer.take().unwrap_or_else(new);
         self.clear_framer = Some(framer).filter(|_| !settings.clear_addresses.is_empty());
     }
 
-    /// `device` is the framer of what our own device sends.
+    fn label(&self, route: Route, number: Option<u8>, frame: &[u8]) -> Label {
+        Label::new(route, self.role.other().field_address(self.protocol, frame), number)
+    }
+
+    /// For a frame or its first octets. `device` is the framer of what our own device sends.
     fn judge(
         &self,
         label: Label,
         frame: &[u8],
+        has_begun: bool,
         device: &Framer,
         shared: &Shared,
         now: Instant,
     ) -> Verdict {
-        if !shared.routes.allows(label.route, frame) {
-            return Verdict::Drop(match label.route {
-                Route::Peer(peer) => Event::ForeignAddress(peer),
-                _ => Event::PlaintextRefused,
-            });
+        if let Err(reason) = shared.routes.check_source(label.route, frame) {
+            return Verdict::Drop(reason);
         }
-        match &shared.pairing {
-            Pairing::Master(requests) => match self.protocol.source(frame) {
-                source if !requests.accepts(label.route, source, label.number) => {
-                    Verdict::Drop(Event::LateReply)
+        match &shared.transactions {
+            Transactions::ModbusMaster(requests) => {
+                let label = self.label(label.route, label.number, frame);
+                let in_time = || if has_begun { Ok(()) } else { requests.check_time(label, now) };
+                match requests.check_number(label, now).and_then(|()| in_time()) {
+                    Err(reason) => Verdict::Drop(reason),
+                    Ok(()) if device.is_busy() => Verdict::Hold(None),
+                    Ok(()) => Verdict::Pass,
                 }
-                _ if device.is_busy() => Verdict::Hold(None),
-                _ => Verdict::Pass,
-            },
-            Pairing::Field(replies) => {
-                let until =
-                    self.protocol.destination(frame).and_then(|to| replies.held_until(to, now));
+            }
+            Transactions::ModbusField(replies) if !has_begun => {
+                let until = replies.held_until(&self.protocol.rtu_form(frame), now);
                 until.map_or(Verdict::Pass, |until| Verdict::Hold(Some(until)))
             }
-            Pairing::None => Verdict::Pass,
+            _ => Verdict::Pass,
         }
     }
 
@@ -113,18 +117,16 @@ impl Inbound {
         shared: &mut Shared,
         now: Instant,
     ) {
-        if let Pairing::Field(replies) = &mut shared.pairing {
-            replies.note_new_request();
-            // The master has given up on a request that still waits for its device.
-            let is_free = |_: &Label, request: &[u8]| {
-                self.protocol
-                    .destination(request)
-                    .and_then(|to| replies.held_until(to, now))
-                    .is_none()
-            };
-            if self.queue.keep_only(is_free) {
-                shared.events.push(Event::Superseded);
+        match &mut shared.transactions {
+            Transactions::ModbusMaster(requests) => requests.note_line_free(),
+            Transactions::ModbusField(replies) => {
+                replies.note_new_request();
+                self.queue.drop_where(DropReason::Superseded, &mut shared.events, |_, request| {
+                    replies.supersedes()
+                        && replies.held_until(&self.protocol.rtu_form(request), now).is_some()
+                });
             }
+            Transactions::Dnp3Master | Transactions::Dnp3Field(_) => {}
         }
         self.queue.push(frame, label, now, deadline, &mut shared.events);
     }
@@ -133,9 +135,11 @@ impl Inbound {
     pub fn overhear(&mut self, octets: &[u8], shared: &Shared, now: Instant) {
         self.cut_through.iter_mut().for_each(|cut| cut.note_read(octets.len()));
         let Some(framer) = &mut self.clear_framer else { return };
-        match &shared.pairing {
+        match &shared.transactions {
             // Modbus frames turn up in ciphertext by chance, so they are sought only when asked for.
-            Pairing::Master(requests) if !requests.awaits_clear_reply() => framer.clear(),
+            Transactions::ModbusMaster(requests) if !requests.awaits_clear_reply() => {
+                framer.clear()
+            }
             _ => framer.push(octets, now),
         }
     }
@@ -144,8 +148,7 @@ impl Inbound {
         self.clear_framer.iter_mut().for_each(|framer| framer.handle_timeout(now));
         while let Some(framed) = self.clear_framer.as_mut().and_then(Framer::poll) {
             if let Framed::Frame(frame) = framed {
-                shared.turns.note_clear_traffic(now);
-                let label = Label { route: Route::Clear, number: None, was_called_for: false };
+                let label = self.label(Route::Clear, None, &frame.octets);
                 let deadline = frame.ended_at + self.max_wait;
                 self.enqueue(frame, label, deadline, shared, now);
             }
@@ -154,7 +157,10 @@ impl Inbound {
 
     pub fn advance(&mut self, device: &Framer, shared: &mut Shared, now: Instant) {
         self.take_clear_frames(shared, now);
-        self.queue.drop_expired(now, &mut shared.events);
+        self.queue.note_asked_at(shared.sequence.asked_at);
+        while self.queue.expired(now).is_some() {
+            self.queue.drop_front(DropReason::Expired(Side::Plaintext), &mut shared.events);
+        }
         self.wake_at = None;
         // First, so that a frame that is going out is spoilt before a queued one can start.
         self.advance_cut_through(device, shared, now);
@@ -171,14 +177,13 @@ impl Inbound {
     fn release_queued(&mut self, device: &Framer, shared: &mut Shared, now: Instant) -> bool {
         let Some((frame, label)) = self.queue.front() else { return false };
         let (len, ready_at) = (frame.octets.len(), self.port.ready_at(now));
-        match self.judge(label, &frame.octets, device, shared, now) {
+        match self.judge(label, &frame.octets, false, device, shared, now) {
             Verdict::Hold(until) => {
                 self.wake_at = until;
-                if let (Pairing::Field(replies), Some(until)) = (&mut shared.pairing, until) {
-                    replies.fix_hold(
-                        self.protocol.destination(&frame.octets).unwrap_or_default(),
-                        until,
-                    );
+                if let (Transactions::ModbusField(replies), Some((address, until))) =
+                    (&mut shared.transactions, label.address.zip(until))
+                {
+                    replies.note_held(address as u8, until);
                 }
             }
             Verdict::Pass if ready_at > now => self.wake_at = Some(ready_at),
@@ -194,15 +199,15 @@ impl Inbound {
                     }
                     Way::Instead(decoy) => {
                         self.port.write(&decoy);
-                        verdict = Verdict::Drop(Event::GuardTripped);
+                        verdict = Verdict::Drop(DropReason::GuardTripped);
                     }
                 }
                 let Some((frame, _)) = self.queue.pop() else { return false };
-                if let Verdict::Drop(event) = verdict {
-                    if event == Event::PlaintextRefused {
-                        shared.health.note_refused_plaintext();
+                if let Verdict::Drop(reason) = verdict {
+                    if reason == DropReason::DelayedReply {
+                        shared.turns.note_reply(label.route, true, now);
                     }
-                    shared.events.push(event);
+                    shared.events.push_drop(reason, label.address);
                 } else {
                     self.port.write(&frame.octets);
                     self.note_released(&frame.octets, label, now, device, shared, now);
@@ -224,25 +229,28 @@ impl Inbound {
     ) {
         let left_at = self.port.transmitter.free_at(now);
         self.queue.note_sent(frame, started_at, left_at);
-        shared.health.note_released(self.role, self.protocol.is_answered(frame), now);
+        shared.health.note_released(frame, label.route, now);
         shared.tap.note(false, Some(label.route), frame);
         if self.role == Role::Field && self.protocol.is_answered(frame) {
             self.bus.note_asked(device, left_at);
         }
-        match &mut shared.pairing {
-            Pairing::Master(requests) => requests.note_reply(),
-            Pairing::Field(replies) => {
-                let request = (self.protocol.destination(frame).unwrap_or_default(), label.number);
-                let owed_from = self.protocol.is_answered(frame).then_some(left_at);
-                replies.note_asked(
-                    request,
-                    device.end_position(),
-                    owed_from,
-                    self.queue.is_empty(),
-                );
+        match &mut shared.transactions {
+            Transactions::ModbusMaster(requests) => {
+                requests.note_line_free();
+                shared.turns.note_reply(label.route, requests.note_released(frame, left_at), now);
             }
-            Pairing::None if self.role == Role::Field => shared.sequence.note_request(frame, now),
-            Pairing::None => {}
+            Transactions::ModbusField(replies) => {
+                let request = (&self.protocol.rtu_form(frame)[..], label.number);
+                replies.note_asked(request, device.end_position(), left_at, self.queue.is_empty());
+            }
+            Transactions::Dnp3Master => {
+                let is_final = dnp3::segment(frame).is_some_and(|segment| segment.last);
+                shared.turns.note_reply(label.route, is_final, now);
+            }
+            Transactions::Dnp3Field(outstations) => {
+                outstations.note_asked(frame);
+                shared.sequence.note_request(frame, now);
+            }
         }
     }
 

@@ -240,7 +240,7 @@ impl Giver {
     }
 
     pub fn duty(&self, endpoint: &Endpoint, now: Instant) -> Option<Duty> {
-        let &Job { peer, step, .. } = self.jobs.front()?;
+        let &Job { peer, step, goal, .. } = self.jobs.front()?;
         let (control, from) = match step {
             Step::OrderDue { from, .. } if endpoint.has_working_session(peer, now) => {
                 (endpoint.urgency(peer, Control::Begin, now).map(|_| Control::Begin), from)
@@ -248,7 +248,7 @@ impl Giver {
             Step::OrderDue { .. } | Step::CallDue => (Some(Control::Open), now),
             _ => return None,
         };
-        Some(Duty { peer, control, from })
+        Some(Duty { peer, control, from, may_store: goal == Goal::Rotate })
     }
 
     pub fn write(

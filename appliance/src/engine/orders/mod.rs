@@ -30,6 +30,8 @@ pub(super) struct Duty {
     /// What must go first, if not the order or report itself.
     pub control: Option<Control>,
     pub from: Instant,
+    /// Its report may wait for the far unit's disk.
+    pub may_store: bool,
 }
 
 /// Tasks for the keeper, not yet taken.

@@ -83,7 +83,12 @@ impl Obeyer {
     }
 
     pub fn duty(&self) -> Option<Duty> {
-        self.owed.as_ref().map(|owed| Duty { peer: owed.master, control: None, from: owed.from })
+        self.owed.as_ref().map(|owed| Duty {
+            peer: owed.master,
+            control: None,
+            from: owed.from,
+            may_store: false,
+        })
     }
 
     pub fn write(

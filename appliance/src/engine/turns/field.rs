@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use sspp::{Address, Control, Heard, Instant, Urgency};
 
-use super::{Burst, Next, Situation};
-use crate::engine::{Settings, Topology};
+use super::{Burst, Cargo, Next, Situation};
+use crate::engine::Settings;
 
 /// Never none, so that the master unit, which does not back off, goes first.
 const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
@@ -17,17 +17,25 @@ const SLOT_EXTRA: Duration = Duration::from_millis(5);
 /// cannot hear its answer.
 const OTHERS_TURN: Duration = Duration::from_secs(1);
 const OTHERS_TURN_CHARACTERS: usize = 100;
+/// A rekey has the last fifth of a session, and takes three or four polls of a site.
+const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
 
 pub(in crate::engine) struct FieldTurns {
     pub master: Address,
     own: Address,
-    /// Among several Modbus devices, one that speaks unasked can only collide.
-    only_answers: bool,
     slot: Duration,
     others_turn: Duration,
     rng: fastrand::Rng,
     /// The master's latest message was to us, and we have not finished answering.
     has_floor: bool,
+    /// It was to us, whether or not we have.
+    was_called_last: bool,
+    /// The master has asked for a rekey, and a reply has gone out since.
+    is_rekey_asked: bool,
+    is_accept_due: bool,
+    /// When we answered the last poll, and the one before.
+    answered_at: [Instant; 2],
+    max_poll_interval: Duration,
     /// That message has just come, and gave our device nothing to answer.
     is_turn_spare: bool,
     reserved_until: Instant,
@@ -42,16 +50,23 @@ impl FieldTurns {
         Self {
             master,
             own: settings.session.address,
-            only_answers: settings.protocol.is_modbus()
-                && settings.topology != Topology::PointToPoint,
             slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
             others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
             rng,
             has_floor: false,
+            was_called_last: false,
+            is_rekey_asked: false,
+            is_accept_due: false,
+            answered_at: [Instant::ORIGIN; 2],
+            max_poll_interval: settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME,
             is_turn_spare: false,
             reserved_until: Instant::ORIGIN,
             back_off: None,
         }
+    }
+
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        self.max_poll_interval = settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME;
     }
 
     pub fn has_floor(&self) -> bool {
@@ -59,46 +74,62 @@ impl FieldTurns {
     }
 
     pub fn take_floor(&mut self, is_spare: bool) {
-        self.is_turn_spare = is_spare;
+        (self.is_turn_spare, self.was_called_last) = (is_spare, true);
         (self.has_floor, self.reserved_until) = (true, Instant::ORIGIN);
     }
 
     pub fn give_way(&mut self, now: Instant) {
         (self.has_floor, self.reserved_until) = (false, now + self.others_turn);
+        self.was_called_last = false;
     }
 
     pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard, now: Instant) {
         match destination {
             Some(own) if source == self.master && own == self.own => self.take_floor(true),
             Some(_) if source == self.master => self.give_way(now),
-            None if source == self.master => self.has_floor = false,
+            None if source == self.master => {
+                (self.has_floor, self.reserved_until) = (false, Instant::ORIGIN);
+            }
             _ => self.reserved_until = Instant::ORIGIN,
         }
     }
 
-    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool) {
-        self.has_floor = burst.cargo.is_some_and(|cargo| !cargo.is_last || is_more_waiting);
-        self.back_off = None;
+    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool, until: Instant) {
+        if burst.cargo.is_some_and(|cargo| cargo.is_answer && cargo.is_last) {
+            self.answered_at = [until, self.answered_at[0]];
+        }
+        let goes_on = |cargo: Cargo| !cargo.is_last || (self.has_floor && !cargo.is_answer);
+        self.has_floor = burst.cargo.is_some_and(|cargo| goes_on(cargo) || is_more_waiting);
+        self.is_accept_due |= self.is_rekey_asked && !self.has_floor;
+        // The back-off runs from the end of our own burst, which the master may be answering.
+        (self.back_off, self.reserved_until) = (None, until);
     }
 
     pub fn choose(&mut self, situation: &Situation) -> Next {
         if let Some(duty) = situation.duty {
             return Next::at(duty.from, Burst::duty(duty), situation.now);
         }
-        if self.only_answers && !self.has_floor && situation.cargo.is_some_and(|c| c.is_whole) {
-            return Next::OutOfTurn;
-        }
+        self.is_rekey_asked = situation.urgency(self.master, Control::Accept).is_some();
+        self.is_accept_due &= self.is_rekey_asked;
         let Some(burst) = self.burst(situation) else {
             (self.back_off, self.is_turn_spare) = (None, false);
             return Next::Wait(None);
         };
-        if self.has_floor {
+        let is_in_turn = self.was_called_last && burst.cargo.is_some_and(|c| c.is_in_transaction);
+        if self.has_floor || is_in_turn {
             return Next::Send(burst);
         }
         let (since, slots) =
             *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(BACK_OFF_SLOTS)));
         let free_at = since.max(self.reserved_until).max(situation.listener.quiet_at());
         Next::at(free_at + self.slot * slots, burst, situation.now)
+    }
+
+    /// If so, a rekey cannot wait for the next poll.
+    fn is_seldom_polled(&self, now: Instant) -> bool {
+        let [last, before] = self.answered_at;
+        now.since(last).min(last.since(before)) > self.max_poll_interval
+            || before == Instant::ORIGIN
     }
 
     fn burst(&self, situation: &Situation) -> Option<Burst> {
@@ -114,11 +145,14 @@ impl FieldTurns {
                 cargo: None,
             });
         }
-        let accept =
-            due(Control::Accept).filter(|_| self.has_floor && situation.held_until.is_none());
+        // The poll that brought the OPN has been delayed enough.
+        let has_room = self.has_floor
+            && (self.is_accept_due || self.is_seldom_polled(situation.now))
+            && situation.held_until.is_none();
+        let accept = due(Control::Accept).filter(|_| has_room);
         let lead = due(Control::Begin).or(accept);
         // Noise from the device must not take the line, so only an answer is sent as it arrives.
-        let cargo = situation.cargo.filter(|c| c.is_whole || (self.has_floor && lead.is_none()));
+        let cargo = situation.cargo.filter(|c| c.is_whole || self.has_floor);
         let needs_session = situation.needs(master, Control::Open);
         match cargo {
             Some(cargo) if situation.endpoint.has_working_session(master, situation.now) => {

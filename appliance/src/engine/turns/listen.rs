@@ -9,7 +9,7 @@ use crate::engine::{Duplex, Settings, Side, Topology};
 use crate::serial::SerialFormat;
 
 /// The far end's driver or carrier lasts a little beyond its last stop bit.
-const TURNAROUND_CHARACTERS: usize = 2;
+pub(in crate::engine) const TURNAROUND_CHARACTERS: usize = 2;
 
 pub(in crate::engine) struct Listener {
     is_half_duplex: bool,

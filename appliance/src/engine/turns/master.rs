@@ -1,53 +1,77 @@
 //! The master unit's turns. Polls come first, and handshakes ride on them.
 //!
-//! A site with no session is called once for each poll that the master sends it, so a dead site
-//! uses only the time that the master would have waited anyway. A rekey goes with polls: OPN ahead
-//! of one, ACK ahead of its response, and BEG ahead of a later one. Only a site that nobody polls
-//! is called by itself, when the line is idle. An order goes then too, or ahead of a poll.
+//! Sessions are opened at the start and renewed in the master's pauses. A site that still has none
+//! is called once for each poll that the master sends it, so a dead site uses only the time that the
+//! master would have waited anyway. Where no pause is long enough, a rekey goes with three polls: OPN
+//! ahead of one, ACK ahead of the next one's response, and BEG ahead of a later one. An order goes
+//! in a pause too, or ahead of a poll.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use sspp::{Address, Control, Heard, Instant, RateLimit, Urgency};
 
+use super::idle::Pauses;
 use super::{Burst, Cargo, Next, Situation};
 use crate::engine::orders::{Duty, STORAGE_GRACE};
 use crate::engine::routes::Route;
-use crate::engine::{Broadcast, Settings, Topology};
+use crate::engine::{Delivery, Settings};
 
 /// For a unit to start its answer to a handshake, beyond the line's own delays.
 const UNIT_RESPONSE_TIME: Duration = Duration::from_millis(30);
 /// A handshake message that has begun to arrive is given this many gaps, beyond its length.
 const MAX_GAPS_IN_ANSWER: u32 = 4;
-/// How long our own errands leave the line to a device that has been polled.
+/// By this many characters after a call, a live site's answer has begun to arrive.
+const ANSWER_START_CHARACTERS: usize = 6;
+/// How long our own errands leave the line to a device that has been polled, unless one is slower.
 const DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(2);
-const MIN_IDLE: Duration = Duration::from_millis(500);
+const MAX_DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(15);
 /// Calls that sites make, which may be recordings, get a burst of answers and then one in each so
 /// many handshakes' time.
 const ANSWER_BURST: u32 = 8;
 const HANDSHAKES_BETWEEN_ANSWERS: u32 = 7;
-const FIRST_RETRY: Duration = Duration::from_secs(60);
+/// Units that are switched on together do not start together.
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// Second and later calls to dead sites are rationed in the same way.
+const RETRY_BURST: u32 = 4;
+const HANDSHAKES_BETWEEN_RETRIES: u32 = 4;
 const LAST_RETRY: Duration = Duration::from_secs(3600);
 /// A site counts as unpolled after this part of a session's life, and they are looked for this
 /// many times in one.
 const UNPOLLED_DIVISOR: u32 = 10;
 const SEARCHES_IN_A_LIFETIME: u32 = 50;
+/// In this last part of a session's life, its rekey no longer waits for a pause.
+const LAST_PART_DIVISOR: u32 = 7;
 /// This leaves every other gap for rekeys.
 const POLLS_BETWEEN_ORDERS: u8 = 2;
+/// An order has someone waiting on it, so it waits for a pause no longer than this.
+const MAX_ORDER_WAIT: Duration = Duration::from_secs(10);
 
 struct Site {
     polled_at: Option<Instant>,
     /// For calls that no poll has asked for.
     retry_at: Instant,
     retry_wait: Duration,
+    /// An OPN has gone ahead of its last poll, so its next reply may have the ACK ahead of it.
+    owes_accept: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Awaited {
     from: Route,
     until: Instant,
+    sent: (Instant, Instant),
+    what: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Reply,
     /// We asked for it ourselves, so the master does not know to leave the line free.
-    is_handshake: bool,
+    Handshake,
+    /// After BEG or ERR the site may have something to say, but need not.
+    Optional,
 }
 
 pub(in crate::engine) struct MasterTurns {
@@ -55,17 +79,20 @@ pub(in crate::engine) struct MasterTurns {
     handshake_time: Duration,
     answer_wait: Duration,
     lifetime: Duration,
-    /// Sessions are opened ahead of any poll.
-    opens_early: bool,
+    /// The part of that wait which a poll does not cut short.
+    answer_start: Duration,
+    device_wait: Duration,
+    pauses: Pauses,
+    retries: RateLimit,
     sites: BTreeMap<Address, Site>,
     /// The sites that have spoken, and may be due a control message.
     callers: BTreeSet<Address>,
     answers: RateLimit,
     awaited: Option<Awaited>,
-    /// No handshake message has had, or is due to have, the gap after the last poll.
+    /// None of our own messages has had the gap after the last poll.
     is_gap_free: bool,
     polls_since_order: u8,
-    sent_until: Option<Instant>,
+    order_due_at: Option<Instant>,
     search_at: Instant,
     group_renewals: u32,
 }
@@ -75,28 +102,42 @@ impl MasterTurns {
         let (wiring, handshake_time) =
             (settings.ciphertext_wiring, settings.session.handshake_time());
         let preamble = settings.ciphertext.characters(wiring.preamble_len);
-        let site = || Site { polled_at: None, retry_at: Instant::ORIGIN, retry_wait: FIRST_RETRY };
+        let site = || Site {
+            polled_at: None,
+            retry_at: Instant::ORIGIN,
+            retry_wait: FIRST_RETRY,
+            owes_accept: false,
+        };
+        let key_up = wiring.keying_time() + preamble;
+        let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME;
+        let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
         Self {
             own: settings.session.address,
             handshake_time,
-            answer_wait: wiring.keying_time() + preamble + settings.line_gap() + UNIT_RESPONSE_TIME,
+            answer_wait,
             lifetime: settings.session.session_lifetime,
-            opens_early: settings.broadcast != Broadcast::Off
-                || settings.topology == Topology::PointToPoint,
+            answer_start: match is_prompt {
+                true => key_up + settings.ciphertext.characters(ANSWER_START_CHARACTERS),
+                false => answer_wait,
+            },
+            device_wait: settings.master_timeout.unwrap_or_default().max(DEVICE_RESPONSE_TIME),
+            pauses: Pauses::new(answer_wait),
+            retries: RateLimit::new(RETRY_BURST, handshake_time * HANDSHAKES_BETWEEN_RETRIES),
             sites: settings.peers.iter().map(|peer| (peer.address, site())).collect(),
             callers: BTreeSet::new(),
             answers: RateLimit::new(ANSWER_BURST, handshake_time * HANDSHAKES_BETWEEN_ANSWERS),
             awaited: None,
             is_gap_free: true,
             polls_since_order: POLLS_BETWEEN_ORDERS,
-            sent_until: None,
+            order_due_at: None,
             search_at: Instant::ORIGIN,
             group_renewals: 0,
         }
     }
 
     pub fn reconfigure(&mut self, settings: &Settings) {
-        let Self { mut sites, lifetime, .. } = Self::new(settings);
+        let Self { mut sites, lifetime, device_wait, .. } = Self::new(settings);
+        self.device_wait = self.device_wait.max(device_wait);
         for (peer, site) in &mut sites {
             if let Some(known) = self.sites.remove(peer) {
                 *site = known;
@@ -105,47 +146,73 @@ impl MasterTurns {
         (self.sites, self.lifetime, self.search_at) = (sites, lifetime, Instant::ORIGIN);
     }
 
-    pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard) {
+    pub fn note_heard(&mut self, Heard { source, destination, is_data, .. }: Heard, now: Instant) {
         if destination == Some(self.own) && self.sites.contains_key(&source) {
             self.callers.insert(source);
-            self.awaited.take_if(|awaited| awaited.from == Route::Peer(source));
+            match self.awaited.as_mut().filter(|awaited| awaited.from == Route::Peer(source)) {
+                // Only its frame shows whether more of the reply follows.
+                Some(Awaited { what: Answer::Reply, .. }) if is_data => {}
+                // The reply is right behind this, or the site has lost its session.
+                Some(Awaited { what: Answer::Reply, until, .. }) => *until = now,
+                Some(_) => self.awaited = None,
+                None => {}
+            }
         }
     }
 
-    pub fn note_clear_reply(&mut self) {
-        self.awaited.take_if(|awaited| awaited.from == Route::Clear);
+    pub fn note_request(&mut self, began_at: Instant, now: Instant) {
+        self.pauses.note_end(began_at);
+        self.pauses.note_start(now);
     }
 
-    pub fn note_sent(&mut self, burst: &Burst, until: Instant) {
+    pub fn note_reply(&mut self, from: Route, is_final: bool, now: Instant) {
+        match self.awaited.as_mut().filter(|a| a.from == from && a.what == Answer::Reply) {
+            Some(awaited) => {
+                let slowest = (now.since(awaited.sent.1) * 3 / 2).min(MAX_DEVICE_RESPONSE_TIME);
+                self.device_wait = self.device_wait.max(slowest);
+                (awaited.sent, awaited.until) = ((now, now), now + self.device_wait);
+                self.awaited.take_if(|_| is_final);
+            }
+            None => self.pauses.note_end(now),
+        }
+        self.pauses.note_start(now);
+    }
+
+    pub fn note_sent(&mut self, burst: &Burst, Range { start, end: until }: Range<Instant>) {
         let [control, _] = burst.controls;
-        self.sent_until = Some(until);
+        self.order_due_at.take_if(|_| burst.duty.is_some());
         self.polls_since_order =
             if burst.duty.is_some() { 0 } else { self.polls_since_order.saturating_add(1) };
         self.is_gap_free = match control {
             _ if burst.duty.is_some() => false,
-            Some((_, Control::OpenBeforeData)) => false,
             // A call stands in for its poll, or a dead site would starve the next site's rekey.
             Some((_, Control::Open)) => true,
             _ => burst.cargo.is_some(),
         };
+        let awaited = |from, wait, what| {
+            Some(Awaited { from, until: until + wait, sent: (start, until), what })
+        };
         if let Some(cargo) = burst.cargo {
-            let until = until + DEVICE_RESPONSE_TIME;
-            self.awaited = cargo.is_answered.then_some(Awaited {
-                from: cargo.route,
-                until,
-                is_handshake: false,
-            });
-        } else if let Some(Duty { peer, control: None, .. }) = burst.duty {
-            let until = until + self.answer_wait + STORAGE_GRACE;
-            self.awaited = Some(Awaited { from: Route::Peer(peer), until, is_handshake: true });
+            self.pauses.note_start(until);
+            self.awaited =
+                awaited(cargo.route, self.device_wait, Answer::Reply).filter(|_| cargo.is_answered);
+            let site = cargo.route.peer().and_then(|peer| self.sites.get_mut(&peer));
+            if let Some(site) = site.filter(|_| cargo.is_answered) {
+                site.owes_accept = matches!(control, Some((_, Control::OpenBeforeData)));
+            }
+        } else if let Some(Duty { peer, control: None, may_store, .. }) = burst.duty {
+            let wait = self.answer_wait + STORAGE_GRACE * u32::from(may_store);
+            self.awaited = awaited(Route::Peer(peer), wait, Answer::Handshake);
         } else if let Some((peer, control)) = control {
-            let (from, answer_by) = (Route::Peer(peer), until + self.answer_wait);
-            // After BEG or ERR the site may have something to say, but need not.
             let is_handshake = matches!(control, Control::Open | Control::Accept);
-            self.awaited = Some(Awaited { from, until: answer_by, is_handshake });
+            let what = if is_handshake { Answer::Handshake } else { Answer::Optional };
+            self.awaited = awaited(Route::Peer(peer), self.answer_wait, what);
             match (control, self.sites.get_mut(&peer)) {
                 (Control::Open, Some(site)) => {
                     self.callers.remove(&peer);
+                    if site.retry_wait > FIRST_RETRY {
+                        self.retries.allow(until);
+                    }
                     site.retry_at = until + site.retry_wait;
                     site.retry_wait = (site.retry_wait * 2).min(LAST_RETRY);
                 }
@@ -155,24 +222,37 @@ impl MasterTurns {
         }
     }
 
+    /// Until when the line is kept for the answer to a call of ours.
+    fn kept_until(&self, situation: &Situation) -> Option<Instant> {
+        let Awaited { mut until, sent: (start, end), .. } =
+            self.awaited.filter(|awaited| awaited.what == Answer::Handshake)?;
+        // A poll that comes during a call waits for no longer than the call takes.
+        if let Some(since) = situation.frame_held_since.filter(|&since| since > start) {
+            until = until.min((since + end.since(start)).max(end + self.answer_start));
+        }
+        let latest = end + self.handshake_time + self.answer_wait * (MAX_GAPS_IN_ANSWER + 1);
+        let arriving = situation.listener.message_may_go_on_until();
+        Some(arriving.map_or(until, |at| at.min(latest).max(until)))
+    }
+
     pub fn choose(&mut self, situation: &Situation) -> Next {
         let now = situation.now;
-        self.sent_until.get_or_insert(now);
-        if let Some(Awaited { until, is_handshake: true, .. }) = self.awaited {
-            let latest = until + self.handshake_time + self.answer_wait * MAX_GAPS_IN_ANSWER;
-            let arriving = situation.listener.message_may_go_on_until();
-            let until = arriving.map_or(until, |at| at.clamp(until, latest));
-            if until > now {
-                return Next::Wait(Some(until));
-            }
+        self.order_due_at.take_if(|_| situation.duty.is_none());
+        if let Some(until) = self.kept_until(situation).filter(|&until| until > now) {
+            return Next::Wait(Some(until));
         }
         let Some(cargo) = situation.cargo else { return self.errand(situation) };
+        let mut waits_for_pause = |duty: &Duty| {
+            self.pauses.have_room_for(self.handshake_time)
+                && now < *self.order_due_at.get_or_insert(now.max(duty.from)) + MAX_ORDER_WAIT
+        };
         // A poll shows that the last answer is over, which its end alone does not.
         let has_room = (cargo.is_answered || !cargo.is_whole)
             && !cargo.was_called_for
-            && self.polls_since_order >= POLLS_BETWEEN_ORDERS
-            && self.has_room_before(cargo, situation);
-        match situation.duty.filter(|duty| has_room && duty.from <= now) {
+            && self.polls_since_order >= POLLS_BETWEEN_ORDERS;
+        let duty =
+            situation.duty.filter(|duty| duty.from <= now).filter(|duty| !waits_for_pause(duty));
+        match duty.filter(|_| has_room && self.has_room_before(cargo, situation)) {
             Some(_) if !cargo.is_whole => Next::Wait(None),
             Some(duty) => Next::Send(Burst::duty(duty)),
             None => self.with_cargo(cargo, situation),
@@ -194,9 +274,9 @@ impl MasterTurns {
             };
         }
         let needed = situation.needs(peer, Control::Begin).then_some((peer, Control::Begin));
-        let rekeys = (cargo.is_answered || !cargo.is_whole)
-            && self.has_room_before(cargo, situation)
-            && situation.urgency(peer, Control::Open).is_some();
+        let rekeys = self.rekeys_with_polls(peer, situation)
+            && (cargo.is_answered || !cargo.is_whole)
+            && self.has_room_before(cargo, situation);
         let rekey = rekeys.then_some((peer, Control::OpenBeforeData));
         match needed.or_else(|| self.waiting_begin(cargo, situation)).or(rekey) {
             Some(_) if !cargo.is_whole => Next::Wait(None),
@@ -204,8 +284,23 @@ impl MasterTurns {
         }
     }
 
+    /// Whether a rekey is due that cannot wait for a pause.
+    fn rekeys_with_polls(&mut self, peer: Address, situation: &Situation) -> bool {
+        if situation.urgency(peer, Control::Open).is_none() {
+            return false;
+        }
+        self.search_at = self.search_at.min(situation.now);
+        let soon = situation.now + self.lifetime / LAST_PART_DIVISOR;
+        !situation.endpoint.has_working_session(peer, soon)
+            || !self.pauses.have_room_for(self.handshake_time)
+    }
+
     fn has_room_before(&self, cargo: Cargo, situation: &Situation) -> bool {
-        self.is_gap_free && !cargo.opens_sequence && situation.held_until.is_none()
+        let site = cargo.route.peer().and_then(|peer| self.sites.get(&peer));
+        self.is_gap_free
+            && !site.is_some_and(|site| site.owes_accept)
+            && !cargo.opens_sequence
+            && situation.held_until.is_none()
     }
 
     fn waiting_begin(&mut self, cargo: Cargo, situation: &Situation) -> Option<(Address, Control)> {
@@ -225,8 +320,8 @@ impl MasterTurns {
         let quiet_at = situation.listener.quiet_at();
         let reply_by = self.awaited.map(|awaited| awaited.until.max(quiet_at));
         let free_at = reply_by.max(situation.held_until).unwrap_or(now);
-        let last_use = self.sent_until.unwrap_or(now).max(quiet_at);
-        let idle_at = free_at.max(last_use + self.handshake_time.max(MIN_IDLE));
+        let idle_for = |work| self.pauses.idle_at(free_at.max(quiet_at).max(now), work);
+        let [idle_at, begin_at] = [self.handshake_time, self.handshake_time / 3].map(idle_for);
 
         self.forget_served_callers(situation);
         let answers = self.callers.iter().filter_map(|&peer| {
@@ -234,12 +329,15 @@ impl MasterTurns {
             let at = match control {
                 Control::Accept | Control::Error => free_at.max(self.answers.ready_at()),
                 _ if urgency == Urgency::Needed => free_at,
-                _ => idle_at,
+                _ => begin_at,
             };
             Some((at, Burst::control(peer, control)))
         });
         if let Some((at, burst)) = answers.min_by_key(|&(at, _)| at) {
             return Next::at(at, burst, now);
+        }
+        if situation.is_frame_arriving {
+            return Next::Wait(None);
         }
         if let Some(duty) = situation.duty {
             return Next::at(idle_at.max(duty.from), Burst::duty(duty), now);
@@ -248,14 +346,12 @@ impl MasterTurns {
         if idle_at.max(self.search_at) > now {
             return Next::Wait(Some(idle_at.max(self.search_at)));
         }
-        match self.unpolled_site(situation) {
+        match self.site_to_call(situation) {
             Some(peer) => Next::Send(Burst::control(peer, Control::Open)),
             None => {
-                let waiting = self
-                    .sites
-                    .iter()
-                    .filter(|(peer, _)| situation.endpoint.awaits_new_group(**peer));
-                let retries = waiting.map(|(_, site)| site.retry_at).filter(|&at| at > now);
+                let waiting = self.sites.values().filter(|site| site.retry_wait > FIRST_RETRY);
+                let retries = waiting.map(|site| site.retry_at.max(self.retries.ready_at()));
+                let retries = retries.filter(|&at| at > now);
                 self.search_at =
                     retries.fold(now + self.lifetime / SEARCHES_IN_A_LIFETIME, Instant::min);
                 Next::Wait(Some(self.search_at))
@@ -274,20 +370,23 @@ impl MasterTurns {
         }
     }
 
-    /// One that needs a session, and that no poll is likely to bring one to in time.
-    fn unpolled_site(&mut self, situation: &Situation) -> Option<Address> {
+    /// One that needs a new session. A dead site that is being polled is called by its polls.
+    fn site_to_call(&mut self, situation: &Situation) -> Option<Address> {
         let (now, recently) = (situation.now, self.lifetime / UNPOLLED_DIVISOR);
-        self.sites.iter_mut().find_map(|(&peer, site)| {
+        let may_retry = self.retries.ready_at() <= now;
+        let needy = self.sites.iter_mut().filter_map(|(&peer, site)| {
             let has_session = situation.endpoint.can_send(peer, now);
             let awaits_group = situation.endpoint.awaits_new_group(peer);
             if has_session && !awaits_group && situation.urgency(peer, Control::Open).is_none() {
                 (site.retry_at, site.retry_wait) = (now, FIRST_RETRY);
                 return None;
             }
+            let is_retry = site.retry_wait > FIRST_RETRY;
             let is_polled = site.polled_at.is_some_and(|at| now < at + recently) && !awaits_group;
-            ((has_session || self.opens_early) && !is_polled && site.retry_at <= now)
-                .then_some(peer)
-        })
+            let is_due = site.retry_at <= now && (!is_retry || (may_retry && !is_polled));
+            is_due.then_some((site.retry_wait, peer))
+        });
+        needy.min().map(|(_, peer)| peer)
     }
 }
 

@@ -5,8 +5,11 @@
 
 mod field;
 mod free;
+mod idle;
 mod listen;
 mod master;
+
+use std::ops::Range;
 
 use sspp::{Address, Control, Endpoint, Heard, Instant, Urgency};
 
@@ -16,7 +19,7 @@ use super::routes::Route;
 use super::settings::Settings;
 use field::FieldTurns;
 use free::FreeTurns;
-pub(super) use listen::Listener;
+pub(super) use listen::{Listener, TURNAROUND_CHARACTERS};
 use master::MasterTurns;
 
 /// The frame that is next for the line.
@@ -29,6 +32,10 @@ pub(super) struct Cargo {
     pub is_answered: bool,
     /// Nothing more of the same answer follows.
     pub is_last: bool,
+    /// It is what the master asked our device for.
+    pub is_answer: bool,
+    /// It goes with the master's latest Modbus request, as a second reply does.
+    pub is_in_transaction: bool,
     /// A rekey must not come between it and the request after it.
     pub opens_sequence: bool,
     /// An OPN has gone out for its sake.
@@ -42,6 +49,9 @@ pub(super) struct Situation<'a> {
     pub duty: Option<Duty>,
     /// Until when routine control messages must wait.
     pub held_until: Option<Instant>,
+    /// Since when a frame has been ready that no OPN has gone out for.
+    pub frame_held_since: Option<Instant>,
+    pub is_frame_arriving: bool,
     pub now: Instant,
 }
 
@@ -88,8 +98,6 @@ pub(super) enum Next {
     Wait(Option<Instant>),
     /// The cargo's site did not answer its call.
     Unanswered(Address),
-    /// The cargo is a reply, and the master has gone on to another site.
-    OutOfTurn,
 }
 
 impl Next {
@@ -118,7 +126,7 @@ impl Turns {
         match self {
             Self::Free(free) => *free = FreeTurns::new(settings, free.peer),
             Self::Master(master) => master.reconfigure(settings),
-            Self::Field(_) => {}
+            Self::Field(field) => field.reconfigure(settings),
         }
     }
 
@@ -144,28 +152,40 @@ impl Turns {
         }
     }
 
-    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool, until: Instant) {
+    pub fn note_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>) {
         match self {
-            Self::Free(free) => free.note_sent(burst, until),
-            Self::Master(master) => master.note_sent(burst, until),
-            Self::Field(field) => field.note_sent(burst, is_more_waiting),
+            Self::Free(free) => free.note_sent(burst, time.end),
+            Self::Master(master) => master.note_sent(burst, time),
+            Self::Field(field) => field.note_sent(burst, is_more_waiting, time.end),
         }
     }
 
     pub fn note_heard(&mut self, heard: Heard, now: Instant) {
         match self {
             Self::Free(_) => {}
-            Self::Master(master) => master.note_heard(heard),
+            Self::Master(master) => master.note_heard(heard, now),
             Self::Field(field) => field.note_heard(heard, now),
         }
     }
 
-    /// A clear drop's frame, or at a field unit what may be one, was on the line.
+    /// Our device has sent a frame, which began then.
+    pub fn note_request(&mut self, began_at: Instant, now: Instant) {
+        if let Self::Master(master) = self {
+            master.note_request(began_at, now);
+        }
+    }
+
+    /// A frame for the master has come. `is_final` if no more of its answer is due.
+    pub fn note_reply(&mut self, from: Route, is_final: bool, now: Instant) {
+        if let Self::Master(master) = self {
+            master.note_reply(from, is_final, now);
+        }
+    }
+
+    /// What may be a clear drop's frame was on the line.
     pub fn note_clear_traffic(&mut self, now: Instant) {
-        match self {
-            Self::Free(_) => {}
-            Self::Master(master) => master.note_clear_reply(),
-            Self::Field(field) => field.give_way(now),
+        if let Self::Field(field) = self {
+            field.give_way(now);
         }
     }
 

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::modbus_search::Search;
+use super::modbus::CrcFault;
+use super::modbus_search::{Search, only_glitches};
 use super::{Grammar, Octets, Prefix, ascii, dnp3, tail};
 
 /// Only the first burst and the latest ones are remembered.
@@ -69,11 +70,11 @@ impl Bursts {
         }
     }
 
-    fn drop_front(&mut self, count: usize, frame_ended: bool) {
+    fn drop_front(&mut self, count: usize, burst_follows: bool) {
         self.starts.retain(|&start| start >= count);
         self.starts.iter_mut().for_each(|start| *start -= count);
         self.last_silence_at = self.last_silence_at.saturating_sub(count);
-        if frame_ended && self.starts.first() != Some(&0) {
+        if burst_follows && self.starts.first() != Some(&0) {
             self.starts.insert(0, 0);
         }
     }
@@ -92,7 +93,14 @@ pub(crate) struct Frame {
 #[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each frame")]
 pub(crate) enum Framed {
     Frame(Frame),
-    Junk { count: usize },
+    Junk {
+        count: usize,
+    },
+    /// Its octets come as junk too.
+    BadCrc {
+        fault: CrcFault,
+        address: u8,
+    },
 }
 
 /// A frame that is still arriving and is right so far.
@@ -117,6 +125,9 @@ pub(crate) struct Framer {
     frames_found: u64,
     bursts: Bursts,
     quiet: Quiet,
+    pub asked_address: Option<u8>,
+    /// A position and its `BadCrc`, unless the rest of a frame comes after all.
+    suspect: Option<(u64, CrcFault, u8)>,
     decided: VecDeque<Framed>,
 }
 
@@ -131,6 +142,8 @@ impl Framer {
             frames_found: 0,
             bursts: Bursts::default(),
             quiet: Quiet::Timeout,
+            asked_address: None,
+            suspect: None,
             decided: VecDeque::new(),
         }
     }
@@ -153,6 +166,17 @@ impl Framer {
         if let Some((quiet, _)) = self.next_quiet().filter(|&(_, at)| at <= now) {
             self.quiet = quiet;
             self.decide();
+            self.watch_crcs();
+        }
+    }
+
+    fn watch_crcs(&mut self) {
+        let bad = self.suspect.take().map(|(_, fault, address)| Framed::BadCrc { fault, address });
+        self.decided.extend(bad);
+        if let (Grammar::Modbus(direction), Quiet::Pause) = (self.grammar, self.quiet) {
+            self.suspect = self.modbus(direction).crc_fault().and_then(|(start, fault)| {
+                Some((self.position + start as u64, fault, *self.undecided.get(start)?))
+            });
         }
     }
 
@@ -195,6 +219,7 @@ impl Framer {
         self.take_front(self.undecided.len(), false);
         self.bursts.starts.clear();
         self.decided.clear();
+        self.suspect = None;
         self.quiet = Quiet::Timeout;
     }
 
@@ -208,7 +233,8 @@ impl Framer {
     }
 
     fn modbus(&self, direction: super::modbus::Direction) -> Search<'_> {
-        Search { octets: &self.undecided, bursts: &self.bursts, direction }
+        let asked_address = self.asked_address;
+        Search { octets: &self.undecided, bursts: &self.bursts, direction, asked_address }
     }
 
     fn decide(&mut self) {
@@ -227,6 +253,7 @@ impl Framer {
                     self.drop_junk(range.start);
                     self.frames_found += 1;
                     let position = self.position;
+                    self.suspect.take_if(|&mut (suspect_at, ..)| suspect_at >= position);
                     let ended_at = self.arrivals.get(range.len().saturating_sub(1)).copied();
                     let ended_at = ended_at.unwrap_or(Instant::ORIGIN);
                     let began_at = self.arrivals.first().copied().unwrap_or(ended_at);
@@ -243,7 +270,9 @@ impl Framer {
     }
 
     fn drop_junk(&mut self, count: usize) {
-        self.take_front(count, false);
+        // What follows idle octets is still the start of its burst.
+        let is_idle = count > 0 && self.undecided.get(..count).is_some_and(only_glitches);
+        self.take_front(count, is_idle && self.bursts.starts.first() == Some(&0));
         match self.decided.back_mut() {
             Some(Framed::Junk { count: earlier }) => *earlier += count,
             _ if count > 0 => self.decided.push_back(Framed::Junk { count }),
@@ -251,10 +280,10 @@ impl Framer {
         }
     }
 
-    fn take_front(&mut self, count: usize, is_frame: bool) -> std::vec::Drain<'_, u8> {
+    fn take_front(&mut self, count: usize, burst_follows: bool) -> std::vec::Drain<'_, u8> {
         let count = count.min(self.undecided.len());
         self.arrivals.drain(..count);
-        self.bursts.drop_front(count, is_frame);
+        self.bursts.drop_front(count, burst_follows);
         self.position += count as u64;
         self.undecided.drain(..count)
     }

@@ -25,6 +25,7 @@ fn frames(grammar: Grammar, pieces: &[(u64, &str)]) -> Vec<(u64, String)> {
         framer.handle_timeout(now);
         while let Some(framed) = framer.poll() {
             accounted += match framed {
+                Framed::BadCrc { .. } => 0,
                 Framed::Junk { count } => count,
                 Framed::Frame(Frame { octets, .. }) => {
                     found.push((now_ms, hex::encode(&octets)));

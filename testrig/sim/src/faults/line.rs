@@ -112,9 +112,9 @@ impl Line {
         self.characters(count).max(self.settings().plaintext.characters(count))
     }
 
-    /// A master's timeout that allows for a handshake, the Modbus hold-off and the longest frames.
+    /// A master's timeout that allows for a handshake and the longest frames.
     pub(super) fn poll_timeout(&self) -> Duration {
-        self.settings().hold_off + Duration::from_millis(500) + self.slow_characters(800)
+        Duration::from_millis(1500) + self.slow_characters(800)
     }
 }
 

@@ -137,9 +137,9 @@ fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost() 
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 1, 0], "{mode:?}");
         lose(&mut link, Master, OPN, 1);
         revoke(&mut link, 2);
-        link.run_for(seconds(10));
+        link.run_for(ms(500));
         assert_eq!(awaiting(&mut link), 1);
-        link.run_for(seconds(55));
+        link.run_for(seconds(10));
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 0], "{mode:?}");
     }
 }

@@ -2,7 +2,7 @@ pub use std::time::Duration;
 
 pub use sspp::{Address, Instant, Refusal, Suite};
 pub use sspp_appliance::engine::Role::{Field, Master};
-pub use sspp_appliance::engine::{Delivery, Event, Role, Side};
+pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side};
 pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusAscii, ModbusRtu};
 pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
@@ -167,6 +167,12 @@ pub fn lose(link: &mut Link, from: Role, message_type: u8, mut count: usize) {
 
 pub fn refused(why: Refusal) -> Event {
     Event::Protocol(sspp::Event::Refused(why))
+}
+
+/// Why this station's unit has dropped frames, since its events were last taken.
+pub fn drops_at(link: &mut Link, at: impl sspp_sim::Station) -> Vec<DropReason> {
+    let reason = |event| if let Event::Dropped(reason, _) = event { Some(reason) } else { None };
+    link.take_events(at).into_iter().filter_map(reason).collect()
 }
 
 pub fn sessions_opened(link: &mut Link, role: Role) -> usize {

@@ -75,7 +75,7 @@ fn a_modbus_reply_that_trips_the_guard_is_lost_once_and_then_held_back() {
     let (tripping, usual) =
         (reply_holding(ModbusRtu, &response(ModbusRtu, 1)), long_response(ModbusRtu));
     assert_eq!(fate(&mut link, 1, &tripping), Fate::Lost);
-    assert_eq!(link.take_events(Master), [Event::GuardTripped]);
+    assert_eq!(link.take_events(Master), [Event::Dropped(DropReason::GuardTripped, Some(0x11))]);
     assert_ne!(fate(&mut link, 2, &usual), Fate::Lost);
     for _ in 0..30 {
         assert_eq!(fate(&mut link, 1, &tripping), Fate::HeldBack);
@@ -94,7 +94,7 @@ fn a_modbus_request_that_trips_the_guard_still_arrives() {
     let inner = modbus::frame(&[0x11, 6, 0, 1, 0, 1]);
     let write =
         modbus::frame(&[&[0x11, 16, 0, 0, 0, 10, 20], &[1; 10][..], &inner, &[1; 2]].concat());
-    let mut link = ready(pair(ModbusRtu).with(|s| s.hold_off = ms(0)));
+    let mut link = ready(pair(ModbusRtu));
     for spoilt_len in [write.len(), 0, 0] {
         link.send(Master, &write);
         link.run_for(seconds(3));
@@ -173,7 +173,10 @@ fn a_line_that_stalls_is_distrusted_briefly_and_then_for_an_hour() {
     assert_eq!(link.take_events(Master), []);
 
     assert!(stalled(&mut link, ms(200)).len() < 100);
-    assert_eq!(link.take_events(Master), [Event::UnsteadyLine]);
+    assert_eq!(
+        link.take_events(Master),
+        [Event::UnsteadyLine, Event::Dropped(DropReason::Starved, Some(0x11))]
+    );
     assert!((0..20).all(|serial| fate(&mut link, serial, &reply) == Fate::HeldBack));
     link.run_for(seconds(3600));
     assert_eq!(fate(&mut link, 2, &reply), Fate::Early);

@@ -155,7 +155,7 @@ fn a_command_behind_a_long_fragment_expires() {
         link.run_for(seconds(20));
         assert_eq!(heard(&mut link, Field), fragment(3));
         let events = [link.take_events(Master), link.take_events(Field)].concat();
-        assert_eq!(events, [Event::Expired(side)]);
+        assert_eq!(events, [Event::Dropped(DropReason::Expired(side), Some(10))]);
     }
 }
 
@@ -167,7 +167,7 @@ fn a_full_queue_drops_whole_frames_and_says_so() {
     link.run_for(seconds(10));
     let out = heard(&mut link, Field);
     assert!(!out.is_empty() && out.chunks(18).all(dnp3::is_frame));
-    assert!(link.take_events(Master).contains(&Event::QueueFull(Side::Ciphertext)));
+    assert!(drops_at(&mut link, Master).contains(&DropReason::QueueFull(Side::Ciphertext)));
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn a_frame_that_noise_hid_for_long_has_expired() {
     }
     link.run_for(seconds(3));
     assert_eq!(heard(&mut link, Field), NOTHING);
-    assert!(link.take_events(Master).contains(&Event::Expired(Side::Ciphertext)));
+    assert!(drops_at(&mut link, Master).contains(&DropReason::Expired(Side::Ciphertext)));
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn noise_on_a_fast_port_does_not_hold_a_slow_line() {
 #[test]
 fn modbus_frames_sent_back_to_back_one_way_stay_in_order() {
     for (&suite, from) in Suite::ALL.iter().flat_map(|suite| [(suite, Master), (suite, Field)]) {
-        let spec = LinkSpec::new(ModbusRtu, suite, 9600).with(|s| s.hold_off = Duration::ZERO);
+        let spec = LinkSpec::new(ModbusRtu, suite, 9600);
         let (mut link, frame) =
             (Link::running(spec), if from == Master { request } else { response });
         let frames: Vec<u8> = (0..30).flat_map(|serial| frame(ModbusRtu, serial)).collect();

@@ -72,7 +72,8 @@ fn a_long_response_is_split_under_the_cap_and_a_frame_that_cannot_fit_is_dropped
 
     let mut link = Link::running(capped(300));
     assert!(
-        !crosses(&mut link, Field, &fragment[0]) && reported(&mut link, 1, Event::TooLongToKey)
+        !crosses(&mut link, Field, &fragment[0])
+            && drops_at(&mut link, 1).contains(&DropReason::TooLongToKey)
     );
     assert!(poll_passes(&mut link));
 }

@@ -1,4 +1,4 @@
-//! Field case 14: a late Modbus reply is never the answer to a newer request.
+//! Field case 14: a late Modbus reply is kept from passing for the answer to a newer request.
 
 use crate::common::*;
 use crate::line::*;
@@ -22,7 +22,7 @@ fn a_reply_that_the_line_held_back_is_dropped() {
         assert!(crosses(&mut link, Master, &request(protocol, 2)));
         assert_eq!(outcome_of(&mut link, Field, &held), NOTHING);
         assert!(
-            reported(&mut link, 0, Event::LateReply)
+            drops_at(&mut link, 0).contains(&DropReason::LateReply)
                 && crosses(&mut link, Field, &response(protocol, 2))
         );
     }
@@ -70,17 +70,22 @@ fn answers(link: &mut Link, turnarounds: &[Duration], timeout: Duration) -> Vec<
     serials.clone().map(&mut wait_for).collect()
 }
 
+fn is_own((serial, got): (usize, &Vec<u16>)) -> bool {
+    got.iter().all(|&answered| usize::from(answered) == serial)
+}
+
 #[test]
-fn a_slow_device_never_answers_the_next_request_whenever_its_reply_comes() {
+fn with_a_hold_off_a_slow_device_never_answers_the_next_request_whenever_its_reply_comes() {
     for (protocol, mut link) in links() {
+        let mut settings = link.settings(Field).clone();
+        settings.hold_off = Some(seconds(1));
+        link.reload(Field, settings);
         let lateness = |timeout_ms: u64| {
             (timeout_ms - 200..timeout_ms + 960).step_by(79).map(move |late| (timeout_ms, late))
         };
         for (timeout_ms, late_ms) in lateness(500).chain(lateness(1500)) {
             let got =
                 answers(&mut link, &[ms(late_ms), ms(10), ms(10), ms(10), ms(10)], ms(timeout_ms));
-            let is_own =
-                |(serial, got): (usize, &Vec<u16>)| got.iter().all(|&s| usize::from(s) == serial);
             assert!(
                 got.iter().enumerate().all(is_own) && got[4] == [4],
                 "{protocol:?} {late_ms}: {got:?}"
@@ -90,11 +95,83 @@ fn a_slow_device_never_answers_the_next_request_whenever_its_reply_comes() {
 }
 
 #[test]
-fn a_device_that_owes_an_answer_is_asked_again_after_the_hold_off() {
+fn a_missed_request_costs_one_poll_and_delays_none() {
+    for (protocol, mut link) in links() {
+        for timeout in [ms(300), ms(1000)] {
+            let usual = poll(&mut link, 1).unwrap();
+            link.send(Master, &request(protocol, 1));
+            link.run_for(timeout);
+            // An early-release suite may hold the request back.
+            assert!(poll_within(&mut link, 1, timeout).unwrap() < usual + ms(20));
+        }
+    }
+}
+
+#[test]
+fn a_device_that_has_been_seen_late_does_not_answer_the_next_request() {
+    let [prompt, timeout] = [ms(10), ms(500)];
+    for (protocol, mut link) in links() {
+        // The first time, it is the surplus reply that gives it away.
+        answers(&mut link, &[prompt, ms(900), prompt, prompt], timeout);
+        for late_ms in (450..900).step_by(37) {
+            let got = answers(&mut link, &[ms(late_ms), ms(10), prompt, prompt], timeout);
+            assert!(got.iter().enumerate().all(is_own), "{protocol:?} {late_ms}: {got:?}");
+            assert_eq!(got[2..], [[2], [3]]);
+        }
+    }
+}
+
+#[test]
+fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late() {
+    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    let added_by_a_miss = |link: &mut Link, address| {
+        let frames = (request_to(ModbusRtu, address, 2), response_from(ModbusRtu, address, 2));
+        let usual = exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap();
+        link.send(Master, &request_to(ModbusRtu, address, 1));
+        link.run_for(ms(500));
+        exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap().saturating_sub(usual)
+    };
+    answers(&mut link, &[ms(10), ms(600), ms(10), ms(10)], ms(500));
+    assert!(added_by_a_miss(&mut link, 18) < ms(20));
+    assert!(added_by_a_miss(&mut link, 17).abs_diff(ms(250)) < ms(30));
+    link.run_for(seconds(600));
+    assert!(added_by_a_miss(&mut link, 17) < ms(20));
+}
+
+#[test]
+fn a_late_reply_that_does_not_fit_the_next_request_is_dropped_the_first_time() {
+    for (protocol, mut link) in links() {
+        let frame = if protocol == ModbusRtu { modbus::frame } else { ascii::frame };
+        let others = [[17, 3, 0, 0, 0, 2], [17, 4, 0, 0, 0, 1], [17, 6, 0, 0, 0, 1]];
+        let replies: [&[u8]; 3] = [&[17, 3, 4, 0, 0, 0, 0], &[17, 4, 2, 0, 0], &others[2]];
+        for (other, reply) in others.iter().zip(replies) {
+            assert!(crosses(&mut link, Master, &request(protocol, 1)));
+            assert!(crosses(&mut link, Master, &frame(other)));
+            link.send(Field, &response(protocol, 1));
+            link.run_for(ms(100));
+            assert!(crosses(&mut link, Field, &frame(reply)));
+            assert_eq!(drops_at(&mut link, Field), [DropReason::LateReply]);
+        }
+    }
+}
+
+#[test]
+fn a_device_whose_replies_never_fit_is_still_heard() {
+    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    // It has 32-bit registers, so its reply to a read of one fits a read of two.
+    let (one, two) = ([17, 3, 0, 0, 0, 1], [17, 3, 0, 0, 0, 2]);
+    let frames = (modbus::frame(&one), response_with(ModbusRtu, &[1; 4]));
+    for _ in 0..2 {
+        assert!(exchange(&mut link, 1, (&frames.0, &frames.1), TIMEOUT).is_some());
+        assert!(crosses(&mut link, Master, &modbus::frame(&two)));
+    }
+}
+
+#[test]
+fn a_configured_hold_off_holds_and_supersedes_whatever_the_devices_record() {
     for hold_off in [ms(300), seconds(1)] {
         let default = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
-        assert_eq!(default.settings[1].hold_off, seconds(1));
-        let mut link = Link::running(default.with(|s| s.hold_off = hold_off));
+        let mut link = Link::running(default.with(|s| s.hold_off = Some(hold_off)));
         for serial in 1..=3 {
             link.send(Master, &request(ModbusRtu, serial));
             link.run_for(ms(80));

@@ -44,7 +44,7 @@ fn a_protected_address_never_accepts_or_sends_plaintext() {
             link.run_for(TIMEOUT);
             assert_eq!(heard(&mut link, Master), NOTHING, "{protocol:?}");
         }
-        assert!(reported(&mut link, 0, Event::PlaintextRefused));
+        assert!(drops_at(&mut link, 0).contains(&DropReason::PlaintextRefused));
         link.run_for(seconds(4000));
         assert_eq!(poll(&mut link, 1), None);
         let (line, start) = (octets(&link.take_carried(Master)), request_to(protocol, 17, 2));
@@ -172,5 +172,5 @@ fn a_clear_reply_cannot_carry_a_protected_sites_behind_it() {
     let reply =
         modbus::frame(&[&[19, 3, 2, 0, 0, 0, 0][..], &response_from(ModbusRtu, 17, 1)].concat());
     assert_eq!(exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &reply), TIMEOUT), None);
-    assert!(reported(&mut link, 0, Event::PlaintextRefused));
+    assert!(drops_at(&mut link, 0).contains(&DropReason::PlaintextRefused));
 }

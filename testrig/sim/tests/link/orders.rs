@@ -37,9 +37,10 @@ fn a_far_status_has_the_sites_own_counts() {
 fn orders_take_turns_with_polls_that_never_pause_and_cost_none() {
     for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
         for spec in every_line(protocol, suite, 1200) {
-            let mut link = polled(spec);
+            let mut link = Link::running(spec);
             let mut stations = link.stations().skip(1).cycle();
-            let usual = poll(&mut link, 1).unwrap();
+            // Enough to show that the master never pauses.
+            let usual = (0..10).map(|_| poll(&mut link, 1).unwrap()).max().unwrap();
             let limit = usual + link.settings(Master).session.handshake_time() * 2;
             for goal in [Goal::Ping, Goal::Status, Goal::Rotate] {
                 let result = order_while(&mut link, 1, goal, |link| {

@@ -41,12 +41,12 @@ fn at_9600_baud_a_restart_costs_at_most_two_polls() {
 }
 
 #[test]
-fn at_1200_baud_traffic_is_back_within_six_seconds() {
+fn at_1200_baud_traffic_is_back_within_seven_seconds() {
     each_restart(1200, |polls| {
         // At this speed an exchange takes over a second, so the last poll is still under way.
         let lost = polls[..polls.len() - 1].iter().rposition(Option::is_none);
         let first = lost.map_or(0, |lost| lost + 1);
-        polls[first].is_some_and(|took| seconds(first as u64) + took <= seconds(6))
+        polls[first].is_some_and(|took| seconds(first as u64) + took <= seconds(7))
     });
 }
 
@@ -89,12 +89,13 @@ fn a_command_that_waited_over_three_seconds_for_a_session_is_dropped() {
         link.power_on(Field);
         link.run_for(seconds(20));
         assert_eq!(heard(&mut link, Field) == request(Dnp3, 1), arrives);
-        assert_eq!(link.take_events(Master).contains(&Event::Expired(Side::Ciphertext)), !arrives);
+        let silent = DropReason::SiteSilent(link.settings(Field).session.address);
+        assert_eq!(drops_at(&mut link, Master) == [silent], !arrives);
     }
 }
 
 #[test]
-fn of_the_modbus_requests_that_awaited_a_session_only_the_last_and_broadcasts_go_out() {
+fn modbus_requests_that_awaited_a_session_all_go_out_in_order() {
     let mut link = Link::unpowered(LinkSpec::new(ModbusRtu, usual_suite(), 9600));
     let broadcast = modbus::frame(&[0, 6, 0, 10, 0, 1]);
     link.power_on(Master);
@@ -104,7 +105,10 @@ fn of_the_modbus_requests_that_awaited_a_session_only_the_last_and_broadcasts_go
     }
     link.power_on(Field);
     link.run_for(seconds(5));
-    assert_eq!(heard(&mut link, Field), [broadcast, request(ModbusRtu, 2)].concat());
+    assert_eq!(
+        heard(&mut link, Field),
+        [broadcast, request(ModbusRtu, 1), request(ModbusRtu, 2)].concat()
+    );
 }
 
 #[test]

@@ -141,7 +141,7 @@ type Stop = fn(&mut Link, Role);
 
 fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Output, Vec<Event>) {
     let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
-    let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud).with(|s| s.hold_off = ms(0));
+    let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud);
     let mut link = Link::running(LinkSpec { seed, ..spec });
     link.run_for(seconds(1));
     let [before, genuine, next] = [(); 3].map(|()| genuine_frame(protocol, from, &mut rng));

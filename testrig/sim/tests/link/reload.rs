@@ -40,7 +40,10 @@ fn revoking_and_adding_a_site_leaves_the_others_sessions_alone() {
         reload_master(&mut link, |settings| settings.peers.push(peer));
         (1..=3).for_each(|station| assert!(poll(&mut link, station).is_some()));
         let opened = Event::Protocol(sspp::Event::SessionOpened(unit(&link, 2)));
-        assert_eq!(link.take_events(Master), [Event::NoRoute, opened]);
+        assert_eq!(
+            link.take_events(Master),
+            [Event::Dropped(DropReason::NoRoute, Some(18)), opened]
+        );
     }
 }
 

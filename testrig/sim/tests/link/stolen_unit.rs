@@ -54,7 +54,7 @@ fn the_group_key_carries_only_broadcasts() {
             comes_out
         );
     }
-    assert!(reported(&mut link, 1, Event::ForgedBroadcast));
+    assert!(drops_at(&mut link, 1).contains(&DropReason::ForgedBroadcast));
 }
 
 #[test]

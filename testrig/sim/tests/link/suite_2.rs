@@ -111,7 +111,7 @@ fn a_starved_modbus_frame_is_cut_short_and_its_repeats_arrive() {
     };
     let first = send_with_stall(&mut link);
     assert!(!first.is_empty() && first.len() < frame.len() && frame.starts_with(&first));
-    assert_eq!(link.take_events(Master), [Event::Starved]);
+    assert_eq!(link.take_events(Master), [Event::Dropped(DropReason::Starved, Some(0x11))]);
     assert_eq!(send_with_stall(&mut link), frame);
 }
 
