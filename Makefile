@@ -9,8 +9,8 @@ EMULATORS := target/cross/emulators/qemu-arm
 ARM := arm64 armhf
 ARCHES := amd64 $(ARM)
 # The simulator's tests of lines and field cases, which can run in any suite.
-LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: mixed:: modbus_cases:: \
-	multi_drop:: recovery::
+LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: like_a_cable:: \
+	long_response:: mixed:: modbus_cases:: multi_drop:: own_work:: recovery::
 EXPLORE := target/debug/sspp-sim explore
 HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
 EARLIER := target/earlier
@@ -19,7 +19,7 @@ FUZZ_SECONDS ?= 300
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 .PHONY: build demo deb test test-long test-package test-arm simulator test-faults test-mutants \
-	test-explore test-fuzz test-upgrade lint bench timing clean setup setup-test
+	test-differential test-explore test-fuzz test-upgrade lint bench timing clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -69,6 +69,9 @@ simulator: setup
 
 test-faults: simulator
 	target/debug/sspp-sim faults --frames 10000000 --keep-going
+
+test-differential: simulator
+	target/debug/sspp-sim differential --polls 300000
 
 test-mutants: setup
 	testrig/sim/mutants.sh

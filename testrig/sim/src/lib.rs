@@ -5,11 +5,13 @@
 pub mod broadcast_cost;
 mod bus;
 pub mod cable;
+pub mod differential;
 mod disk;
 pub mod explore;
 pub mod faults;
 pub mod latency;
 mod link;
+mod listener;
 pub mod noise;
 pub mod polling;
 mod pty;

@@ -63,6 +63,8 @@ enum Command {
     Relay { one: PathBuf, other: PathBuf },
     /// Run seeded lines with faults and an adversary, and check every promise. Exit 1 on a breach
     Faults(FaultFlags),
+    /// Run seeded masters and devices on a cable and through units. Exit 1 if the units do worse
+    Differential(sspp_sim::differential::Campaign),
 }
 
 #[derive(Args)]
@@ -135,6 +137,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             cable::run(CableSpec { format, ends, bus, bit_error_rate, seed })?;
         }
         Command::Faults(flags) => flags.run()?,
+        Command::Differential(campaign) => campaign.run_and_print()?,
         Command::Time => timing::run()?,
         Command::Relay { one, other } => timing::relay([&one, &other])?,
         Command::Broadcast { mode, line } => {

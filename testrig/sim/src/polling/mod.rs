@@ -1,6 +1,5 @@
 //! A SCADA master that follows a polling plan over a link, on the virtual clock.
 
-mod listener;
 mod outstation;
 mod plan;
 mod testbed;
@@ -10,7 +9,7 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Role;
 
-use listener::Listener;
+use crate::listener::Listener;
 use outstation::{Outstation, Poll};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use sspp::Instant;
 
-use super::listener::Listener;
 use super::plan::Plan;
 use crate::Timed;
+use crate::listener::Listener;
 
 /// A request older than this many others is no longer looked for.
 const MAX_EXPECTED: usize = 16;

@@ -15,7 +15,7 @@ const MIN_FRAME_GAP: Duration = Duration::from_micros(1750);
 /// More than the longest frame.
 const KEPT_OCTETS: usize = 2048;
 
-pub(super) struct Listener {
+pub(crate) struct Listener {
     protocol: Protocol,
     character_time: Duration,
     heard: Vec<Timed>,

@@ -1,0 +1,188 @@
+//! A master that goes through its polls one at a time, with the habits of its kind.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sspp::Instant;
+
+use super::case::Case;
+use super::device::{FRAME_GAP_CHARACTERS, Purpose, Reply, Sent};
+use crate::Timed;
+use crate::listener::Listener;
+
+/// How many replies may be on their way at once.
+const MAX_EXPECTED: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Right,
+    Lost,
+    /// It took another poll's reply for the answer.
+    Wrong,
+    /// It expects no answer.
+    Sent,
+}
+
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    pub reply: Duration,
+    /// After a request that gets no answer.
+    pub turnaround: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Pausing { until: Instant },
+    Waiting { since: Instant, until: Instant },
+    Done,
+}
+
+pub struct Master<'a> {
+    case: &'a Case,
+    timeouts: Timeouts,
+    listener: Listener,
+    last_octet_at: Instant,
+    /// What the devices have sent, and how many frames of each have come.
+    expected: VecDeque<(Reply, usize)>,
+    /// Whole replies that it has not read, and when each began.
+    unread: VecDeque<(Reply, Instant)>,
+    flushed_at: Instant,
+    state: State,
+    tries: u32,
+    pub outcomes: Vec<Outcome>,
+    /// The longest that a reply has needed.
+    pub need: Duration,
+    /// How many second replies and unsolicited frames have reached its port.
+    pub extra_frames: u64,
+}
+
+impl<'a> Master<'a> {
+    pub fn new(case: &'a Case, timeouts: Timeouts, now: Instant) -> Self {
+        Self {
+            case,
+            timeouts,
+            listener: Listener::new(case.protocol(), case.settings().plaintext),
+            last_octet_at: Instant::ORIGIN,
+            expected: VecDeque::new(),
+            unread: VecDeque::new(),
+            flushed_at: Instant::ORIGIN,
+            state: State::Pausing { until: now },
+            tries: 0,
+            outcomes: Vec::new(),
+            need: Duration::ZERO,
+            extra_frames: 0,
+        }
+    }
+
+    fn characters(&self, count: usize) -> Duration {
+        self.case.settings().plaintext.characters(count)
+    }
+
+    pub fn expect(&mut self, reply: Reply) {
+        self.expected.truncate(MAX_EXPECTED);
+        self.expected.push_front((reply, 0));
+    }
+
+    pub fn hear(&mut self, (at, octet): Timed) {
+        self.listener.hear((at, octet));
+        self.last_octet_at = at;
+        let octet_timeout = self.characters(FRAME_GAP_CHARACTERS);
+        if let (State::Waiting { until, .. }, true) =
+            (&mut self.state, self.case.master.times_first_octet)
+        {
+            *until = (*until).max(at + octet_timeout);
+        }
+        // The oldest first, since a repeat equals its answer.
+        let mut expected = self.expected.iter().enumerate().rev();
+        let heard = expected.find_map(|(index, (reply, count))| {
+            Some((index, self.listener.has_just_heard(&reply.frames[*count])?))
+        });
+        let Some((index, began_at)) = heard else { return };
+        self.expected[index].1 += 1;
+        if self.expected[index].1 == self.expected[index].0.frames.len() {
+            let Some((reply, _)) = self.expected.remove(index) else { return };
+            self.extra_frames +=
+                u64::from(matches!(reply.purpose, Purpose::Repeat | Purpose::Unsolicited));
+            self.unread.extend((began_at >= self.flushed_at).then_some((reply, began_at)));
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        match self.state {
+            // Like any device, it leaves a gap after what it has heard.
+            State::Pausing { until } => {
+                Some(until.max(self.last_octet_at + self.characters(FRAME_GAP_CHARACTERS)))
+            }
+            State::Waiting { until, .. } => Some(until),
+            State::Done => None,
+        }
+    }
+
+    /// Returns a request to send.
+    pub fn advance(&mut self, now: Instant) -> Option<Sent> {
+        self.read(now);
+        self.next_deadline().filter(|&at| at <= now)?;
+        let serial = self.outcomes.len();
+        let request = self.case.polls[serial].request;
+        if matches!(self.state, State::Waiting { .. }) {
+            // It has read the start of a reply that is still coming.
+            self.flushed_at = if request.is_answered() { now } else { self.flushed_at };
+            self.end_try(if request.is_answered() { Outcome::Lost } else { Outcome::Sent }, now);
+            return None;
+        }
+        if self.case.master.flushes {
+            self.unread.clear();
+            self.flushed_at = now;
+        }
+        self.tries += 1;
+        let frame = request.frame(self.case.protocol(), serial);
+        let Timeouts { reply, turnaround } = self.timeouts;
+        let until = now + if request.is_answered() { reply } else { turnaround };
+        self.state = State::Waiting { since: now, until };
+        Some(Sent { serial, frame, at: now })
+    }
+
+    fn read(&mut self, now: Instant) {
+        while let State::Waiting { since, .. } = self.state {
+            let (serial, kind) = (self.outcomes.len(), self.case.master);
+            let request = self.case.polls[serial].request;
+            let unread = request.is_answered().then(|| self.unread.pop_front()).flatten();
+            let Some((reply, began_at)) = unread else { return };
+            let answered = (self.case.polls[reply.serial].request, reply.serial);
+            let fits = reply.purpose != Purpose::Unsolicited
+                && request.passes_for(serial, answered, self.case.protocol());
+            if fits && reply.purpose == Purpose::Acknowledgement {
+                self.state = State::Waiting { since: now, until: now + self.timeouts.reply };
+            } else if fits {
+                let came_at = if kind.times_first_octet { began_at } else { now };
+                self.need = self.need.max(came_at.since(since));
+                self.end_try(
+                    if reply.serial == serial { Outcome::Right } else { Outcome::Wrong },
+                    now,
+                );
+            } else if !kind.skips_misfits {
+                self.end_try(Outcome::Lost, now);
+            }
+        }
+    }
+
+    fn end_try(&mut self, outcome: Outcome, now: Instant) {
+        let (kind, poll) = (self.case.master, self.case.polls[self.outcomes.len()]);
+        // A reply that was waiting ends a try while its request is still going out.
+        let request_time = self.characters(poll.request.frame(self.case.protocol(), 0).len());
+        let sent_at = match self.state {
+            State::Waiting { since, .. } => since + request_time,
+            _ => now,
+        };
+        let mut pause = kind.pause.max(self.characters(FRAME_GAP_CHARACTERS));
+        if outcome != Outcome::Lost || self.tries > kind.retries {
+            self.outcomes.push(outcome);
+            self.tries = 0;
+            pause += kind.cycle_pause * u32::from(poll.ends_cycle);
+        }
+        self.state = match self.outcomes.len() < self.case.polls.len() {
+            true => State::Pausing { until: now.max(sent_at) + pause },
+            false => State::Done,
+        };
+    }
+}

@@ -1,0 +1,272 @@
+//! One run of a case, with or without the units.
+
+use std::fmt;
+use std::time::Duration;
+
+use sspp::Instant;
+use sspp_appliance::engine::DropReason::GuardTripped;
+use sspp_appliance::engine::{Event, Goal, Topology};
+
+use super::case::{Case, RECOVERY_POLLS, Upset};
+use super::device::{Devices, Purpose, Sent};
+use super::master::{Master, Outcome, Timeouts};
+use crate::{Link, LinkSpec};
+
+/// How many requests may be on their way at once.
+const MAX_RECENT: usize = 24;
+/// How long a unit on a shared line may wait before it speaks unasked.
+const TURN_WAIT: Duration = Duration::from_millis(1300);
+const TURN_WAIT_CHARACTERS: usize = 150;
+/// The line is left idle for so many handshakes' time before the first poll, and after the last.
+const SETTLING_HANDSHAKES: u32 = 6;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Score {
+    pub polls: u64,
+    /// Polls with no answer, and unanswered writes that did not arrive.
+    pub lost: u64,
+    pub wrong: u64,
+    /// Second replies and unsolicited frames that did not arrive.
+    pub lost_frames: u64,
+    /// Failures among the last polls.
+    pub failed_at_end: u64,
+    /// Frames that a device sent out of turn with a request close by. Whether the two meet depends
+    /// on the delay, so they are luck on any line.
+    pub races: u64,
+    pub handshakes: u64,
+    /// Genuine frames that cut-through's release guard stopped, as it must to keep forgeries out.
+    pub guard_drops: u64,
+}
+
+impl Score {
+    pub fn failed(&self) -> u64 {
+        self.lost + self.wrong
+    }
+
+    pub fn has_recovered(&self) -> bool {
+        self.failed_at_end == 0
+    }
+}
+
+impl std::ops::Add for Score {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            polls: self.polls + other.polls,
+            lost: self.lost + other.lost,
+            wrong: self.wrong + other.wrong,
+            lost_frames: self.lost_frames + other.lost_frames,
+            failed_at_end: self.failed_at_end + other.failed_at_end,
+            races: self.races + other.races,
+            handshakes: self.handshakes + other.handshakes,
+            guard_drops: self.guard_drops + other.guard_drops,
+        }
+    }
+}
+
+impl fmt::Display for Score {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { polls, lost, wrong, lost_frames, races, handshakes, guard_drops, .. } = self;
+        write!(f, "{polls} polls: {lost} lost, {wrong} wrong; {lost_frames} other frames lost; ")?;
+        write!(f, "{races} races, {handshakes} handshakes, {guard_drops} stopped by the guard")
+    }
+}
+
+pub struct Trial<'a> {
+    case: &'a Case,
+    link: Link,
+    has_units: bool,
+    is_traced: bool,
+    cut_station: Option<usize>,
+    master: Master<'a>,
+    stations: Vec<Devices<'a>>,
+    sent: Vec<Sent>,
+    /// When each frame that was out of turn began and ended.
+    out_of_turn: Vec<(Instant, Instant)>,
+    extra_frames: u64,
+    handshakes: u64,
+    guard_drops: u64,
+}
+
+fn settling(case: &Case) -> Duration {
+    (case.settings().session.handshake_time() + case.settings().ciphertext_wiring.rts_lead * 3)
+        * SETTLING_HANDSHAKES
+}
+
+fn spec_with_units(case: &Case, timeout: Duration) -> LinkSpec {
+    case.spec.clone().with(|settings| {
+        settings.master_timeout = case.master.is_declared.then_some(timeout);
+    })
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(case: &'a Case, timeouts: Timeouts, has_units: bool, is_traced: bool) -> Self {
+        let timeout = timeouts.reply;
+        let mut link = match has_units {
+            true => Link::unpowered(spec_with_units(case, timeout)),
+            false => Link::bare(case.bare_spec()),
+        };
+        link.stations().for_each(|station| link.power_on(station));
+        if case.upset != Some(Upset::ColdStart) {
+            link.run_for(settling(case));
+            link.take_events(0);
+        }
+        Self {
+            case,
+            has_units,
+            is_traced,
+            cut_station: None,
+            master: Master::new(case, timeouts, link.now()),
+            stations: link.stations().skip(1).map(|at| Devices::new(case, at, timeout)).collect(),
+            link,
+            sent: Vec::new(),
+            out_of_turn: Vec::new(),
+            extra_frames: 0,
+            handshakes: 0,
+            guard_drops: 0,
+        }
+    }
+
+    fn trace(&self, what: fmt::Arguments) {
+        if self.is_traced {
+            let line = if self.has_units { "units" } else { "cable" };
+            println!("{line} {:10.4} {what}", self.link.now().since(Instant::ORIGIN).as_secs_f64());
+        }
+    }
+
+    pub fn run(mut self) -> Self {
+        while let Some(master_at) = self.master.next_deadline() {
+            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
+            self.link.run_until_either_hears(devices_at.fold(master_at, Instant::min));
+            self.step();
+        }
+        let end = self.link.now() + settling(self.case);
+        while self.link.now() < end {
+            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
+            self.link.run_until_either_hears(devices_at.fold(end, Instant::min));
+            self.step();
+        }
+        self
+    }
+
+    fn step(&mut self) {
+        let (now, polls_before) = (self.link.now(), self.master.outcomes.len());
+        self.link.take_heard(0).into_iter().for_each(|octet| self.master.hear(octet));
+        if let Some(sent) = self.master.advance(now) {
+            if self.sent.last().is_none_or(|last| last.serial != sent.serial) {
+                self.upset(sent.serial);
+            }
+            self.trace(format_args!("poll {} {}", sent.serial, hex::encode(&sent.frame)));
+            self.link.send(0, &sent.frame);
+            self.sent.push(sent);
+        }
+        for (serial, outcome) in self.master.outcomes.iter().enumerate().skip(polls_before) {
+            self.trace(format_args!("poll {serial} {outcome:?}"));
+        }
+        for station in self.link.stations() {
+            self.link.take_carried(station);
+            for event in self.link.take_events(station) {
+                let is_handshake = matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)));
+                self.handshakes += u64::from(is_handshake && station == 0);
+                self.guard_drops += u64::from(matches!(event, Event::Dropped(GuardTripped, _)));
+                self.trace(format_args!("  unit {station}: {event:?}"));
+            }
+            if station > 0 {
+                self.step_devices(station, now);
+            }
+        }
+    }
+
+    fn step_devices(&mut self, station: usize, now: Instant) {
+        let devices = &mut self.stations[station - 1];
+        let recent = &self.sent[self.sent.len().saturating_sub(MAX_RECENT)..];
+        let is_cut = self.cut_station == Some(station);
+        let heard = self.link.take_heard(station).into_iter().filter(|_| !is_cut);
+        heard.for_each(|octet| devices.hear(octet, recent));
+        let Some(reply) = devices.poll_reply(now).filter(|_| !is_cut) else { return };
+        let octets = reply.frames.concat();
+        let (purpose, serial, len) = (reply.purpose, reply.serial, octets.len());
+        self.trace(format_args!("  device {station}: {purpose:?} for {serial}, {len} octets"));
+        self.link.send(station, &octets);
+        let is_extra = matches!(purpose, Purpose::Repeat | Purpose::Unsolicited);
+        self.extra_frames += u64::from(is_extra);
+        if is_extra || purpose == Purpose::LateAnswer {
+            self.out_of_turn.push((now, now + self.case.settings().plaintext.characters(len)));
+        }
+        self.master.expect(reply);
+    }
+
+    /// Call as each poll begins.
+    fn upset(&mut self, serial: usize) {
+        let link = &mut self.link;
+        match &self.case.upset {
+            Some(Upset::Restart(station, polls)) if self.has_units => {
+                (serial == polls.start).then(|| link.shut_down(*station));
+                (serial == polls.end).then(|| link.power_on(*station));
+            }
+            // To the master, a unit that is off is a cut line.
+            Some(Upset::Restart(station @ 1.., polls)) => {
+                self.cut_station = polls.contains(&serial).then_some(*station);
+            }
+            Some(Upset::Cut(polls) | Upset::Restart(_, polls)) => {
+                for station in link.stations() {
+                    match polls.contains(&serial) {
+                        true => link.set_tap(station, |_| None),
+                        false => link.clear_tap(station),
+                    }
+                }
+            }
+            Some(Upset::Orders(serials)) if self.has_units && serials.contains(&serial) => {
+                let peer = link.settings(0).peers[0].address;
+                link.operate(0, |engine, _| engine.give_order(peer, Goal::Status))
+                    .expect("has room");
+            }
+            _ => {}
+        }
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.link.now().since(Instant::ORIGIN)
+    }
+
+    /// The longest that a reply has needed.
+    pub fn need(&self) -> Duration {
+        self.master.need
+    }
+
+    /// `usual_poll` is the longest that a poll usually takes through the units.
+    pub fn score(&self, usual_poll: Duration) -> Score {
+        let has_arrived = |serial: usize| {
+            let address = self.case.polls[serial].request.address;
+            let mut devices =
+                self.case.devices.iter().filter(|d| address.is_none_or(|to| to == d.0));
+            devices.all(|&(_, station)| self.stations[station - 1].tries.contains_key(&serial))
+        };
+        let outcome = |(serial, &outcome)| match outcome {
+            Outcome::Sent if !has_arrived(serial) => Outcome::Lost,
+            other => other,
+        };
+        let outcomes: Vec<_> = self.master.outcomes.iter().enumerate().map(outcome).collect();
+        let count = |polls: &[Outcome], kind| polls.iter().filter(|&&o| o == kind).count() as u64;
+        let last = &outcomes[outcomes.len().saturating_sub(RECOVERY_POLLS)..];
+        let turn_wait = match self.case.settings().topology {
+            Topology::PointToPoint => Duration::ZERO,
+            _ => TURN_WAIT + self.case.settings().ciphertext.characters(TURN_WAIT_CHARACTERS),
+        };
+        let is_race = |&&(began_at, ended_at): &&(Instant, Instant)| {
+            let near = began_at - usual_poll..ended_at + usual_poll + turn_wait;
+            self.sent.iter().any(|sent| near.contains(&sent.at))
+        };
+        Score {
+            polls: outcomes.len() as u64,
+            lost: count(&outcomes, Outcome::Lost),
+            wrong: count(&outcomes, Outcome::Wrong),
+            lost_frames: self.extra_frames - self.master.extra_frames,
+            failed_at_end: count(last, Outcome::Lost) + count(last, Outcome::Wrong),
+            races: self.out_of_turn.iter().filter(is_race).count() as u64,
+            handshakes: self.handshakes,
+            guard_drops: self.guard_drops,
+        }
+    }
+}
