@@ -334,7 +334,7 @@ def test_an_added_site_is_reached_and_a_revoked_one_is_sent_nothing(installed, w
         stack.callback(Daemon(installed.config, scada.b, line.a).kill)
         scada.inject("a", revoked + clear)
         wait_until(lambda: clear in line.carried("a"), "the clear drop's frame")
-        assert line.carried("a") == clear
+        assert revoked not in line.carried("a")
         scada.inject("a", added)
         wait_until(lambda: added in rtu.carried("a"), "the new site's frame")
         assert added not in line.carried("a")

@@ -69,7 +69,7 @@ pub fn describe(reason: DropReason) -> String {
         DropReason::KeyingFailed => "the transmitter could not be kept on. Check the modem and CTS",
         DropReason::Reloaded => "a reload changed its site or its key",
         DropReason::NoRoute => {
-            "no site has this SCADA address. Add it to a site's scada_addresses at the master unit \
+            "it is for a SCADA address that no site has. Add that to a site's scada_addresses here \
              and reload, or stop the master polling it"
         }
         DropReason::BroadcastOff => {
@@ -83,7 +83,7 @@ pub fn describe(reason: DropReason) -> String {
             "it came in plaintext on the line, and its address is not a clear drop's"
         }
         DropReason::LateReply => {
-            "a Modbus reply came after the master had moved on. Lengthen the master's timeout"
+            "it is a late Modbus reply, and the master had moved on. Lengthen the master's timeout"
         }
         DropReason::DelayedReply => {
             "a handshake, an order or a queue made a Modbus reply so late that the master may have \

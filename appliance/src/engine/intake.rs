@@ -5,7 +5,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::event::DropReason;
-use super::line_settings::Role;
+use super::line_settings::{DialUp, Role};
 use super::queue::{Label, Wait};
 use super::routes::Route;
 use super::settings::{MIN_OWN_DELAY_LIMIT, Settings};
@@ -20,6 +20,7 @@ pub(super) struct Intake {
     /// Every frame waits this long, for a quiet line and for its keying.
     usual_wait: Duration,
     max_own_delay: Duration,
+    max_session_wait: Duration,
     /// How long the last frame waited, and when its message ended.
     last_sent: (Duration, Instant),
     /// When the last message for an operator's order began.
@@ -37,6 +38,12 @@ impl Intake {
             protocol,
             usual_wait,
             max_own_delay: settings.max_own_delay(),
+            // A timeout may allow for a rekey, and will not for a restart. But every call begins
+            // with a handshake, so there a timeout has to allow for that.
+            max_session_wait: match settings.dial_up {
+                DialUp::Off => MIN_OWN_DELAY_LIMIT,
+                _ => Duration::MAX,
+            },
             last_sent: (Duration::ZERO, Instant::ORIGIN),
             order_at: None,
         }
@@ -149,8 +156,7 @@ impl Intake {
             last_until.max(shared.transactions.not_before(frame.began_at)).since(since);
         let unusual = total.min(last_wait + total.saturating_sub(behind_last));
         let unusual = unusual.saturating_sub(self.usual_wait);
-        // A timeout may allow for a rekey, and will not for a restart.
-        let limit = if label.lacked_session { MIN_OWN_DELAY_LIMIT } else { self.max_own_delay };
+        let limit = if label.lacked_session { self.max_session_wait } else { self.max_own_delay };
         Wait { since, total, unusual, limit, is_behind_order: self.order_at > Some(last_until) }
     }
 

@@ -194,7 +194,10 @@ impl Engine {
         let is_from_peer = self.settings.peer(heard.source).is_some();
         let is_to_another = heard.destination.is_some_and(|to| to != self.settings.session.address);
         match heard.is_data {
-            true if is_from_peer && is_to_another => self.shared.transactions.note_others_turn(),
+            true if is_from_peer && is_to_another => {
+                self.shared.transactions.note_others_turn();
+                self.shared.sequence.asked_at = now;
+            }
             // On a full-duplex pair it seldom meets a reply, and the field unit sees it if so.
             false if self.settings.takes_turns() => self.shared.transactions.note_control_heard(),
             _ => {}

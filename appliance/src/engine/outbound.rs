@@ -33,6 +33,8 @@ pub(super) struct Outbound {
     intake: Intake,
     queue: FrameQueue,
     streamer: Streamer,
+    /// The position of the arriving frame, and since when its message could have started.
+    arriving: Option<(u64, Instant)>,
     /// When the last control message that was sent beside a working session leaves the line.
     rekey_until: Instant,
     /// When there may be something to send.
@@ -56,6 +58,7 @@ impl Outbound {
             intake: Intake::new(settings),
             queue: FrameQueue::new(Side::Ciphertext, settings),
             streamer: Streamer::new(settings),
+            arriving: None,
             rekey_until: Instant::ORIGIN,
             wake_at: None,
         }
@@ -121,7 +124,8 @@ impl Outbound {
             self.seal(&rest, shared)?;
             let label = Label { number: stream.label.number, ..label };
             let burst = Burst::cargo(self.intake.cargo(label, Some(&frame.octets), shared), None);
-            let wait = self.intake.wait((&frame, label), frame.began_at, stream.started_at, shared);
+            let since = self.arriving.map_or(stream.started_at, |(_, since)| since);
+            let wait = self.intake.wait((&frame, label), since, stream.started_at, shared);
             self.note_sent((&frame, label), wait, stream.started_at, shared, now);
             shared.turns.note_sent(&burst, false, stream.started_at..self.line.free_at(now));
             return Ok(());
@@ -246,6 +250,10 @@ impl Outbound {
             shared.orders.drop_report();
         }
         let next = self.next_cargo(shared);
+        if let Some((_, _, position, _)) = next.filter(|(cargo, ..)| !cargo.is_whole) {
+            self.arriving =
+                self.arriving.filter(|&(at, _)| at == position).or(Some((position, now)));
+        }
         let Shared { endpoint, listener, turns, sequence, events, orders, transactions, .. } =
             shared;
         let situation = Situation {

@@ -15,7 +15,7 @@ pub(super) struct SequenceWatch {
     protocol: Protocol,
     /// The outstation that has had the first of two requests.
     open: Option<(u16, Instant)>,
-    /// Of the latest request other than a confirm.
+    /// Of the latest request other than a confirm, to any site.
     pub asked_at: Instant,
 }
 

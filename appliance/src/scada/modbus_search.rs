@@ -74,7 +74,12 @@ impl Search<'_> {
         let (octets, asked) = (tail(self.octets, start), self.asked_address?);
         let is_others = octets.first() != Some(&asked) && !Poll::of(&[asked]).is_catch_all();
         match is_others.then(|| examine(octets, Direction::Request))? {
-            Prefix::Complete { len } => Some(len),
+            // A reply whose CRC ends in 00 also passes without that octet.
+            Prefix::Complete { len }
+                if self.at(start) != (Prefix::Partial { len: Some(len + 1) }) =>
+            {
+                Some(len)
+            }
             _ => None,
         }
     }
@@ -82,7 +87,12 @@ impl Search<'_> {
     /// Where the latest octets would have been a frame but for their CRC.
     pub fn crc_fault(&self) -> Option<(usize, CrcFault)> {
         let fault_at = |start| Some((start, crc_fault(tail(self.octets, start), self.direction)?));
-        self.bursts.after_silence().find_map(fault_at)
+        // Three octets of noise can pass for an exception with no CRC.
+        let is_asked = |&start: &usize| {
+            let asked = self.asked_address.filter(|&asked| !Poll::of(&[asked]).is_catch_all());
+            asked.is_none_or(|asked| self.octets.get(start) == Some(&asked))
+        };
+        self.bursts.after_silence().filter(is_asked).find_map(fault_at)
     }
 
     fn at_any_offset(&self, quiet: Quiet) -> Option<Range<usize>> {

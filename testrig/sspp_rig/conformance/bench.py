@@ -251,6 +251,11 @@ class Bench:
         if not self.config.is_master:
             self.deliver(self.polls.usual().request)
 
+    def resume_polling(self) -> None:
+        """After frames that waited for a session. A module may drop a reply that fits them."""
+        self.exchange(self.polls.smallest())
+        self.exchange()
+
     def exchange(self, poll: Poll | None = None) -> None:
         poll = poll or self.polls.usual()
         self.deliver(self.turn_inbound(poll))

@@ -110,5 +110,5 @@ def read_config(config: Path) -> Config:
         line=_port(line),
         max_delay_s=int(session.get("max_delay_ms", 3000)) / 1000,
         tag_octets=int(session.get("tag_bytes", 8)),
-        hold_off_s=int(top.get("modbus", {}).get("hold_off_ms", 1000)) / 1000,
+        hold_off_s=int(top.get("modbus", {}).get("hold_off_ms", 0)) / 1000,
     )

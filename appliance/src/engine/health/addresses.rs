@@ -14,8 +14,8 @@ const MAX_ADDRESSES: usize = 8192;
 const MAX_DROP_COUNTS: usize = 64;
 /// So many separate runs of lost polls, in the last 16, are no accident.
 const MIN_RUNS_OF_LOSS: u32 = 3;
-/// Fewer frames than this are dropped from a queue after a passing fault.
-const MIN_OVERLOAD_DROPS: u32 = 3;
+/// Fewer frames than this are dropped after a passing fault.
+const MIN_LASTING_DROPS: u32 = 3;
 
 #[derive(Debug, Clone, Copy)]
 pub struct AddressHealth {
@@ -141,8 +141,9 @@ impl Addresses {
             let is_mended = device.is_some_and(|device| device.replied_at > Some(last_at));
             let diagnosis = diagnosis_of(reason).filter(|diagnosis| match diagnosis {
                 _ if now.since(last_at) > limits.memory => false,
-                Diagnosis::Overload => run >= MIN_OVERLOAD_DROPS,
+                Diagnosis::Overload => run >= MIN_LASTING_DROPS,
                 Diagnosis::LateReplies => false,
+                Diagnosis::CrcMissing if device.is_none() => run >= MIN_LASTING_DROPS,
                 _ => !is_mended,
             });
             DropCount { reason, address, diagnosis, count, age: now.since(last_at) }

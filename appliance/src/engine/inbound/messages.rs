@@ -130,8 +130,12 @@ impl Inbound {
         self.cut_through.iter_mut().for_each(|cut| cut.note_progress(to_come, now));
     }
 
-    /// How long the line can go unread, for the sake of a frame that is going out early.
+    /// How long the line can go unread, for the sake of a frame that is going out early or is clear.
     pub fn input_slack(&self, now: Instant) -> Duration {
+        // A clear drop's frame can hold what looks like the start of a message.
+        if self.clear_framer.as_ref().is_some_and(Framer::is_busy) {
+            return Duration::ZERO;
+        }
         let slack = self.cut_through.as_ref().and_then(|cut| cut.input_slack(&self.port, now));
         slack.unwrap_or(Duration::MAX)
     }

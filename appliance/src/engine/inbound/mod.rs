@@ -94,7 +94,8 @@ impl Inbound {
         match &shared.transactions {
             Transactions::ModbusMaster(requests) => {
                 let label = self.label(label.route, label.number, frame);
-                let in_time = || if has_begun { Ok(()) } else { requests.check_time(label, now) };
+                let in_time =
+                    || if has_begun { Ok(()) } else { requests.check_time(label, frame, now) };
                 match requests.check_number(label, now).and_then(|()| in_time()) {
                     Err(reason) => Verdict::Drop(reason),
                     Ok(()) if device.is_busy() => Verdict::Hold(None),

@@ -5,45 +5,33 @@ use std::time::Duration;
 use sspp::Instant;
 
 const ANSWERS_KEPT: usize = 8;
-/// A late answer counts against a device for this long, or for so many decisions that rest on it.
 const LATENESS_KEPT: Duration = Duration::from_secs(600);
-const MAX_GUESSES: u8 = 16;
 const ANSWER_JITTER: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy)]
-struct Lateness {
-    slowest: Duration,
-    seen_at: Instant,
-    guesses: u8,
-}
 
 #[derive(Default)]
 pub(super) struct History {
     /// Its replies break the length that the request implies, as 32-bit registers do.
     pub is_loose: bool,
+    /// Its last reply was dropped on the strength of this record alone. The next is not, or a
+    /// device that had changed its ways would never be heard again.
+    pub was_doubted: bool,
     answer_times: [Option<Duration>; ANSWERS_KEPT],
-    lateness: Option<Lateness>,
+    /// Its slowest late answer, and when it was last late.
+    lateness: Option<(Duration, Instant)>,
 }
 
 impl History {
     pub fn note_answer(&mut self, after: Duration) {
         self.answer_times.rotate_right(1);
-        self.answer_times[0] = Some(after);
+        (self.answer_times[0], self.was_doubted) = (Some(after), false);
     }
 
     pub fn note_late(&mut self, after: Duration, now: Instant) {
-        let slowest = self.slowest(now).unwrap_or_default().max(after);
-        self.lateness = Some(Lateness { slowest, seen_at: now, guesses: 0 });
-    }
-
-    pub fn note_guess(&mut self) {
-        self.lateness.iter_mut().for_each(|late| late.guesses = late.guesses.saturating_add(1));
+        self.lateness = Some((self.slowest(now).unwrap_or_default().max(after), now));
     }
 
     fn slowest(&self, now: Instant) -> Option<Duration> {
-        let counts =
-            |late: &Lateness| now < late.seen_at + LATENESS_KEPT && late.guesses < MAX_GUESSES;
-        self.lateness.filter(counts).map(|late| late.slowest)
+        self.lateness.filter(|&(_, at)| now < at + LATENESS_KEPT).map(|(slowest, _)| slowest)
     }
 
     /// How long after a request a late answer may still come. `None` unless one has been seen.

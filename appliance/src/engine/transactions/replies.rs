@@ -146,9 +146,12 @@ impl Replies {
                 let is_confusable = !modbus::is_frame(request)
                     || (Digest::of(request) != owed.digest && owed.poll.is_like(Poll::of(request)));
                 let window = self.histories.get(&owed.poll.address())?.late_window(now)?;
-                // A longer wait would make the next reply late too.
+                // A longer wait would make the next reply late too. The master's timeout is at
+                // most the time that it has left between the two requests.
+                let timeout = self.master_timeout.unwrap_or(now.since(owed.left_at));
+                let limit = self.max_own_delay.min(timeout / 2);
                 Some(owed.left_at + window)
-                    .filter(|&until| is_confusable && until <= now + self.max_own_delay)?
+                    .filter(|&until| is_confusable && until <= now + limit)?
             }
         };
         (until > now).then_some(until)
@@ -232,6 +235,7 @@ impl Replies {
             // The same reply again is a second reply, unless the request was sent twice too.
             let digest = self.requests.get(index).map(|request| request.digest);
             let is_repeat = self.last_answer == Some(Digest::of(reply))
+                && awaited.is_none()
                 && current.is_some_and(|current| Some(current.digest) != digest);
             if !is_repeat {
                 return Origin::Late { index, is_guess: false };
@@ -260,6 +264,7 @@ impl Replies {
         // A retry is well served by the answer to its first try.
         earlier.digest != awaited.digest
             && earlier.state == State::Open
+            && !history.was_doubted
             && self.fits(earlier, frame.octets)
             && (history.is_usual(after) || window.is_some_and(|window| after <= window))
             && !history.is_usual(frame.began_at.since(awaited.left_at))
@@ -312,7 +317,7 @@ impl Replies {
         let history = self.histories.entry(poll.address()).or_default();
         let after = frame.began_at.since(left_at);
         match origin {
-            Origin::Late { is_guess: true, .. } => history.note_guess(),
+            Origin::Late { is_guess: true, .. } => history.was_doubted = true,
             Origin::Late { .. } => history.note_late(after, frame.began_at),
             _ => {
                 history.note_answer(after);

@@ -17,8 +17,6 @@ use crate::serial::SerialFormat;
 
 /// No device needs a longer pause after a request that it does not answer.
 const MAX_KEPT_PAUSE: Duration = Duration::from_millis(500);
-/// After this a silent device no longer keeps others from speaking unasked.
-const ANSWER_TIME: Duration = Duration::from_secs(2);
 /// About what an ACK takes.
 const CONTROL_CHARACTERS: usize = 90;
 
@@ -67,7 +65,7 @@ pub(in crate::engine) struct Requests {
     latest: Option<Request>,
     unanswered: Option<Unanswered>,
     /// The last request sent, if we made it late and nothing has answered it.
-    delayed: Option<Poll>,
+    delayed: Option<(Poll, Instant)>,
     /// The devices that have been seen to answer a write.
     answer_writes: BTreeSet<u8>,
     habits: Habits,
@@ -136,8 +134,8 @@ impl Requests {
         });
     }
 
-    /// Work that has no pause to go in need not cost a poll, if the master has always asked again
-    /// before a reply that it gave up on can reach it.
+    /// Work that has no pause to go in need not cost a poll, if the master leaves next to no pause
+    /// for a late reply to land in either.
     fn is_excused(&self) -> bool {
         self.timeout.is_none() && self.habits.polls_flat_out()
     }
@@ -154,10 +152,12 @@ impl Requests {
         let delay = if is_excused { Duration::ZERO } else { wait.unusual };
         let poll = Poll::of(&self.protocol.rtu_form(&request.octets));
         // A slow device may be about to answer a request that we delayed, and pass for prompt.
-        let is_suspect =
-            self.delayed.is_some_and(|delayed| delayed != poll && delayed.is_like(poll));
+        let is_suspect = self.delayed.is_some_and(|(delayed, at)| {
+            let may_be_answered = self.timeout.is_none_or(|timeout| until < at + timeout);
+            may_be_answered && delayed != poll && delayed.is_like(poll)
+        });
         let is_delayed = delay > if self.timeout.is_some() { Duration::ZERO } else { wait.limit };
-        self.delayed = is_delayed.then_some(poll);
+        self.delayed = is_delayed.then_some((poll, until));
         if let Some(latest) = self.latest.as_mut().filter(|_| is_latest) {
             let (to, number, limit) = (label.route, label.number, wait.limit);
             latest.sent = Some(Sent { to, number, delay, limit, is_suspect });
@@ -235,9 +235,10 @@ impl Requests {
         let is_asked = label.address == Some(latest.poll.address().into());
         let is_wanted = match (label.number, latest.sent) {
             (Some(UNASKED), _) => {
+                let timeout = self.timeout.or(self.habits.longest_timeout());
                 latest.answered_at.is_some()
                     || latest.poll.is_broadcast()
-                    || (!is_asked && now > latest.ended_at + self.timeout.unwrap_or(ANSWER_TIME))
+                    || (!is_asked && timeout.is_some_and(|timeout| now > latest.ended_at + timeout))
             }
             (None, Some(Sent { to, .. })) => to == label.route && (to != Route::Clear || is_asked),
             (number, Some(sent)) => (sent.to, sent.number) == (label.route, number),
@@ -248,8 +249,12 @@ impl Requests {
 
     /// For a reply that would begin now. Once the master has given up, it would take the reply for
     /// the answer to its next request, and might stay one behind for good.
-    pub fn check_time(&self, label: Label, now: Instant) -> Result<(), DropReason> {
-        let first = self.latest.filter(|l| !l.has_replied && label.number != Some(UNASKED));
+    pub fn check_time(&self, label: Label, reply: &[u8], now: Instant) -> Result<(), DropReason> {
+        let reply = self.protocol.rtu_form(reply);
+        let may_answer = |poll: Poll| reply.len() < 2 || poll.has_function_of(&reply);
+        let first = self.latest.filter(|latest| {
+            !latest.has_replied && label.number != Some(UNASKED) && may_answer(latest.poll)
+        });
         let Some((request, Sent { delay, limit, is_suspect, .. })) =
             first.and_then(|r| Some((r, r.sent?)))
         else {

@@ -38,7 +38,9 @@ pub(in crate::engine) struct FieldTurns {
     max_poll_interval: Duration,
     /// That message has just come, and gave our device nothing to answer.
     is_turn_spare: bool,
-    reserved_until: Instant,
+    /// When the master called another site, which we have not heard answer.
+    others_called_at: Option<Instant>,
+    sent_until: Instant,
     /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
     back_off: Option<(Instant, u32)>,
 }
@@ -60,7 +62,8 @@ impl FieldTurns {
             answered_at: [Instant::ORIGIN; 2],
             max_poll_interval: settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME,
             is_turn_spare: false,
-            reserved_until: Instant::ORIGIN,
+            others_called_at: None,
+            sent_until: Instant::ORIGIN,
             back_off: None,
         }
     }
@@ -75,11 +78,11 @@ impl FieldTurns {
 
     pub fn take_floor(&mut self, is_spare: bool) {
         (self.is_turn_spare, self.was_called_last) = (is_spare, true);
-        (self.has_floor, self.reserved_until) = (true, Instant::ORIGIN);
+        (self.has_floor, self.others_called_at) = (true, None);
     }
 
     pub fn give_way(&mut self, now: Instant) {
-        (self.has_floor, self.reserved_until) = (false, now + self.others_turn);
+        (self.has_floor, self.others_called_at) = (false, Some(now));
         self.was_called_last = false;
     }
 
@@ -88,9 +91,9 @@ impl FieldTurns {
             Some(own) if source == self.master && own == self.own => self.take_floor(true),
             Some(_) if source == self.master => self.give_way(now),
             None if source == self.master => {
-                (self.has_floor, self.reserved_until) = (false, Instant::ORIGIN);
+                (self.has_floor, self.others_called_at) = (false, None);
             }
-            _ => self.reserved_until = Instant::ORIGIN,
+            _ => self.others_called_at = None,
         }
     }
 
@@ -102,7 +105,7 @@ impl FieldTurns {
         self.has_floor = burst.cargo.is_some_and(|cargo| goes_on(cargo) || is_more_waiting);
         self.is_accept_due |= self.is_rekey_asked && !self.has_floor;
         // The back-off runs from the end of our own burst, which the master may be answering.
-        (self.back_off, self.reserved_until) = (None, until);
+        (self.back_off, self.sent_until) = (None, until);
     }
 
     pub fn choose(&mut self, situation: &Situation) -> Next {
@@ -121,7 +124,10 @@ impl FieldTurns {
         }
         let (since, slots) =
             *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(BACK_OFF_SLOTS)));
-        let free_at = since.max(self.reserved_until).max(situation.listener.quiet_at());
+        // Sites that wait out the same turn keep some of their spacing, or they would start together.
+        let turn = self.others_called_at.filter(|&at| since < at + self.others_turn);
+        let turn_ends_at = turn.map_or(since, |at| at + self.others_turn + since.since(at) / 2);
+        let free_at = turn_ends_at.max(self.sent_until).max(situation.listener.quiet_at());
         Next::at(free_at + self.slot * slots, burst, situation.now)
     }
 

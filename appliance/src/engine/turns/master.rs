@@ -26,6 +26,7 @@ const MAX_GAPS_IN_ANSWER: u32 = 4;
 const ANSWER_START_CHARACTERS: usize = 6;
 /// How long our own errands leave the line to a device that has been polled, unless one is slower.
 const DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(2);
+const REPLIES_REMEMBERED: u32 = 1000;
 const MAX_DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(15);
 /// Calls that sites make, which may be recordings, get a burst of answers and then one in each so
 /// many handshakes' time.
@@ -81,7 +82,9 @@ pub(in crate::engine) struct MasterTurns {
     lifetime: Duration,
     /// The part of that wait which a poll does not cut short.
     answer_start: Duration,
-    device_wait: Duration,
+    min_device_wait: Duration,
+    /// Half as much again as the slowest recent reply took.
+    slow_device_wait: Duration,
     pauses: Pauses,
     retries: RateLimit,
     sites: BTreeMap<Address, Site>,
@@ -120,7 +123,8 @@ impl MasterTurns {
                 true => key_up + settings.ciphertext.characters(ANSWER_START_CHARACTERS),
                 false => answer_wait,
             },
-            device_wait: settings.master_timeout.unwrap_or_default().max(DEVICE_RESPONSE_TIME),
+            slow_device_wait: Duration::ZERO,
+            min_device_wait: settings.master_timeout.unwrap_or_default().max(DEVICE_RESPONSE_TIME),
             pauses: Pauses::new(answer_wait),
             retries: RateLimit::new(RETRY_BURST, handshake_time * HANDSHAKES_BETWEEN_RETRIES),
             sites: settings.peers.iter().map(|peer| (peer.address, site())).collect(),
@@ -136,8 +140,8 @@ impl MasterTurns {
     }
 
     pub fn reconfigure(&mut self, settings: &Settings) {
-        let Self { mut sites, lifetime, device_wait, .. } = Self::new(settings);
-        self.device_wait = self.device_wait.max(device_wait);
+        let Self { mut sites, lifetime, min_device_wait, .. } = Self::new(settings);
+        self.min_device_wait = min_device_wait;
         for (peer, site) in &mut sites {
             if let Some(known) = self.sites.remove(peer) {
                 *site = known;
@@ -169,8 +173,10 @@ impl MasterTurns {
         match self.awaited.as_mut().filter(|a| a.from == from && a.what == Answer::Reply) {
             Some(awaited) => {
                 let slowest = (now.since(awaited.sent.1) * 3 / 2).min(MAX_DEVICE_RESPONSE_TIME);
-                self.device_wait = self.device_wait.max(slowest);
-                (awaited.sent, awaited.until) = ((now, now), now + self.device_wait);
+                let faded = self.slow_device_wait - self.slow_device_wait / REPLIES_REMEMBERED;
+                self.slow_device_wait = faded.max(slowest);
+                let wait = self.slow_device_wait.max(self.min_device_wait);
+                (awaited.sent, awaited.until) = ((now, now), now + wait);
                 self.awaited.take_if(|_| is_final);
             }
             None => self.pauses.note_end(now),
@@ -194,8 +200,12 @@ impl MasterTurns {
         };
         if let Some(cargo) = burst.cargo {
             self.pauses.note_start(until);
-            self.awaited =
-                awaited(cargo.route, self.device_wait, Answer::Reply).filter(|_| cargo.is_answered);
+            self.awaited = awaited(
+                cargo.route,
+                self.slow_device_wait.max(self.min_device_wait),
+                Answer::Reply,
+            )
+            .filter(|_| cargo.is_answered);
             let site = cargo.route.peer().and_then(|peer| self.sites.get_mut(&peer));
             if let Some(site) = site.filter(|_| cargo.is_answered) {
                 site.owes_accept = matches!(control, Some((_, Control::OpenBeforeData)));

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Keying, Settings};
 use sspp_appliance::scada::Protocol;
+use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
 use crate::{LinkSpec, Site};
@@ -135,8 +136,15 @@ impl Case {
         let device = |index| (FIRST_ADDRESS + index as u16, if is_pair { 1 } else { 1 + index });
         let devices: Vec<_> = (0..count).map(device).collect();
         let baud = pick(rng, &[1200, 2400, 9600, 9600, 19_200]);
-        let spec =
-            LinkSpec { seed, ..draw_line(LinkSpec::new(protocol, suite, baud), line, count) };
+        // A clear drop is on the line itself, and so has its speed.
+        let port_baud =
+            if line == Mixed { baud } else { pick(rng, &[baud, baud, baud, 2400, 38_400]) };
+        let [port, wire] = [port_baud, baud].map(SerialFormat::new_8n1);
+        let pair = LinkSpec::new(protocol, suite, baud).with(|s| {
+            let addresses = (s.session.address, s.peers[0].address);
+            *s = Settings::new(s.role, protocol, suite, addresses, port, wire);
+        });
+        let spec = LinkSpec { seed, ..draw_line(pair, line, count) };
 
         let quirk = draw_quirk(rng, protocol);
         let turnaround =
@@ -188,8 +196,14 @@ impl Case {
         Self { spec, polls, master, upset: None, ..self.clone() }
     }
 
+    pub fn slower_format(&self) -> SerialFormat {
+        let Settings { plaintext, ciphertext, .. } = *self.settings();
+        if plaintext.baud < ciphertext.baud { plaintext } else { ciphertext }
+    }
+
+    /// The cable runs at the devices' own speed.
     pub fn bare_spec(&self) -> LinkSpec {
-        let mut spec = self.spec.clone();
+        let mut spec = self.spec.clone().with(|settings| settings.ciphertext = settings.plaintext);
         if self.line == LineKind::KeyedRadio {
             spec.bus.key_up = KEY_UP;
         }
@@ -306,7 +320,12 @@ impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { line, master, quirk, turnaround, upset, .. } = self;
         let (protocol, suite) = (self.protocol().name(), self.settings().session.suite);
-        write!(f, "{protocol}, suite {suite}, {line:?} at {}, ", self.settings().ciphertext)?;
+        write!(
+            f,
+            "{protocol}, suite {suite}, {line:?} at {} with ports at {}, ",
+            self.settings().ciphertext.baud,
+            self.settings().plaintext.baud
+        )?;
         write!(f, "device {quirk:?} after {turnaround:?}, upset {upset:?}, {master:?}")
     }
 }

@@ -52,8 +52,10 @@ pub struct Master<'a> {
     pub outcomes: Vec<Outcome>,
     /// The longest that a reply has needed.
     pub need: Duration,
-    /// How many second replies and unsolicited frames have reached its port.
-    pub extra_frames: u64,
+    /// The replies that have reached its port.
+    pub heard: Vec<(usize, Purpose)>,
+    /// It has failed a poll on a reply that was waiting from before, and so fallen behind.
+    pub has_fallen_behind: bool,
 }
 
 impl<'a> Master<'a> {
@@ -70,7 +72,8 @@ impl<'a> Master<'a> {
             tries: 0,
             outcomes: Vec::new(),
             need: Duration::ZERO,
-            extra_frames: 0,
+            heard: Vec::new(),
+            has_fallen_behind: false,
         }
     }
 
@@ -101,8 +104,7 @@ impl<'a> Master<'a> {
         self.expected[index].1 += 1;
         if self.expected[index].1 == self.expected[index].0.frames.len() {
             let Some((reply, _)) = self.expected.remove(index) else { return };
-            self.extra_frames +=
-                u64::from(matches!(reply.purpose, Purpose::Repeat | Purpose::Unsolicited));
+            self.heard.push((reply.serial, reply.purpose));
             self.unread.extend((began_at >= self.flushed_at).then_some((reply, began_at)));
         }
     }
@@ -161,6 +163,7 @@ impl<'a> Master<'a> {
                     now,
                 );
             } else if !kind.skips_misfits {
+                self.has_fallen_behind |= began_at < since;
                 self.end_try(Outcome::Lost, now);
             }
         }

@@ -59,7 +59,8 @@ impl Campaign {
         }
         // One case can be unlucky in its races. Over many, that is no excuse.
         for ((is_disturbed, protocol), Sums { cable, units, .. }) in &report.sums {
-            let fails_more = !is_disturbed && units.failed() > cable.failed() + units.guard_drops;
+            let allowance = units.guard_drops + units.handshakes * u64::from(*is_disturbed);
+            let fails_more = units.failed() > cable.failed() + allowance;
             if self.polls > 0 && (fails_more || units.wrong > cable.wrong) {
                 report.failures.push(format!("{protocol}: the units do worse in all"));
             }

@@ -1,13 +1,14 @@
 //! One run of a case, with or without the units.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use sspp::Instant;
 use sspp_appliance::engine::DropReason::GuardTripped;
 use sspp_appliance::engine::{Event, Goal, Topology};
 
-use super::case::{Case, RECOVERY_POLLS, Upset};
+use super::case::{Case, LineKind, RECOVERY_POLLS, Upset};
 use super::device::{Devices, Purpose, Sent};
 use super::master::{Master, Outcome, Timeouts};
 use crate::{Link, LinkSpec};
@@ -15,8 +16,8 @@ use crate::{Link, LinkSpec};
 /// How many requests may be on their way at once.
 const MAX_RECENT: usize = 24;
 /// How long a unit on a shared line may wait before it speaks unasked.
-const TURN_WAIT: Duration = Duration::from_millis(1300);
-const TURN_WAIT_CHARACTERS: usize = 150;
+const TURN_WAIT: Duration = Duration::from_millis(1800);
+const TURN_WAIT_CHARACTERS: usize = 200;
 /// The line is left idle for so many handshakes' time before the first poll, and after the last.
 const SETTLING_HANDSHAKES: u32 = 6;
 
@@ -26,11 +27,13 @@ pub struct Score {
     /// Polls with no answer, and unanswered writes that did not arrive.
     pub lost: u64,
     pub wrong: u64,
-    /// Second replies and unsolicited frames that did not arrive.
+    /// Second replies and unsolicited frames that did not arrive, with no race and with one.
     pub lost_frames: u64,
+    pub lost_racing_frames: u64,
     /// Failures among the last polls.
     pub failed_at_end: u64,
-    /// Frames that a device sent out of turn with a request close by. Whether the two meet depends
+    /// Frames that a device sent out of turn with a request close by, or on four wires another such
+    /// frame. Whether the two meet depends
     /// on the delay, so they are luck on any line.
     pub races: u64,
     pub handshakes: u64,
@@ -57,6 +60,7 @@ impl std::ops::Add for Score {
             lost: self.lost + other.lost,
             wrong: self.wrong + other.wrong,
             lost_frames: self.lost_frames + other.lost_frames,
+            lost_racing_frames: self.lost_racing_frames + other.lost_racing_frames,
             failed_at_end: self.failed_at_end + other.failed_at_end,
             races: self.races + other.races,
             handshakes: self.handshakes + other.handshakes,
@@ -67,9 +71,10 @@ impl std::ops::Add for Score {
 
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { polls, lost, wrong, lost_frames, races, handshakes, guard_drops, .. } = self;
-        write!(f, "{polls} polls: {lost} lost, {wrong} wrong; {lost_frames} other frames lost; ")?;
-        write!(f, "{races} races, {handshakes} handshakes, {guard_drops} stopped by the guard")
+        let Self { polls, lost, wrong, lost_frames, lost_racing_frames, races, .. } = self;
+        write!(f, "{polls} polls: {lost} lost, {wrong} wrong; {races} races; ")?;
+        write!(f, "other frames lost: {lost_frames}, and {lost_racing_frames} in races; ")?;
+        write!(f, "{} handshakes, {} stopped by the guard", self.handshakes, self.guard_drops)
     }
 }
 
@@ -82,9 +87,8 @@ pub struct Trial<'a> {
     master: Master<'a>,
     stations: Vec<Devices<'a>>,
     sent: Vec<Sent>,
-    /// When each frame that was out of turn began and ended.
-    out_of_turn: Vec<(Instant, Instant)>,
-    extra_frames: u64,
+    /// Each frame that was out of turn, and when it began and ended.
+    out_of_turn: Vec<((usize, Purpose), Range<Instant>)>,
     handshakes: u64,
     guard_drops: u64,
 }
@@ -122,7 +126,6 @@ impl<'a> Trial<'a> {
             link,
             sent: Vec::new(),
             out_of_turn: Vec::new(),
-            extra_frames: 0,
             handshakes: 0,
             guard_drops: 0,
         }
@@ -189,10 +192,9 @@ impl<'a> Trial<'a> {
         let (purpose, serial, len) = (reply.purpose, reply.serial, octets.len());
         self.trace(format_args!("  device {station}: {purpose:?} for {serial}, {len} octets"));
         self.link.send(station, &octets);
-        let is_extra = matches!(purpose, Purpose::Repeat | Purpose::Unsolicited);
-        self.extra_frames += u64::from(is_extra);
-        if is_extra || purpose == Purpose::LateAnswer {
-            self.out_of_turn.push((now, now + self.case.settings().plaintext.characters(len)));
+        if matches!(purpose, Purpose::Repeat | Purpose::Unsolicited | Purpose::LateAnswer) {
+            let time = now..now + self.case.settings().plaintext.characters(len);
+            self.out_of_turn.push(((serial, purpose), time));
         }
         self.master.expect(reply);
     }
@@ -226,6 +228,10 @@ impl<'a> Trial<'a> {
         }
     }
 
+    pub fn has_fallen_behind(&self) -> bool {
+        self.master.has_fallen_behind
+    }
+
     pub fn duration(&self) -> Duration {
         self.link.now().since(Instant::ORIGIN)
     }
@@ -254,18 +260,30 @@ impl<'a> Trial<'a> {
             Topology::PointToPoint => Duration::ZERO,
             _ => TURN_WAIT + self.case.settings().ciphertext.characters(TURN_WAIT_CHARACTERS),
         };
-        let is_race = |&&(began_at, ended_at): &&(Instant, Instant)| {
-            let near = began_at - usual_poll..ended_at + usual_poll + turn_wait;
+        let spacing = turn_wait * u32::from(self.case.line == LineKind::FourWire);
+        let (races, calm): (Vec<_>, Vec<_>) = self.out_of_turn.iter().partition(|(_, time)| {
+            let near = time.start - usual_poll - spacing..time.end + usual_poll + turn_wait;
+            // On four wires, sites cannot hear one another.
+            let meets =
+                |(_, other): &(_, Range<Instant>)| other != time && near.contains(&other.start);
             self.sent.iter().any(|sent| near.contains(&sent.at))
+                || (self.case.line == LineKind::FourWire && self.out_of_turn.iter().any(meets))
+        });
+        let count_lost = |frames: &[&((usize, Purpose), _)]| {
+            let is_lost =
+                |id: &(_, _)| id.1 != Purpose::LateAnswer && !self.master.heard.contains(id);
+            frames.iter().filter(|(id, _)| is_lost(id)).count() as u64
         };
         Score {
             polls: outcomes.len() as u64,
             lost: count(&outcomes, Outcome::Lost),
             wrong: count(&outcomes, Outcome::Wrong),
-            lost_frames: self.extra_frames - self.master.extra_frames,
+            lost_frames: count_lost(&calm),
+            lost_racing_frames: count_lost(&races),
             failed_at_end: count(last, Outcome::Lost) + count(last, Outcome::Wrong),
-            races: self.out_of_turn.iter().filter(is_race).count() as u64,
-            handshakes: self.handshakes,
+            races: races.len() as u64,
+            // More than a start and one more for each site would be a storm, and no excuse.
+            handshakes: self.handshakes.min(2 * self.stations.len() as u64),
             guard_drops: self.guard_drops,
         }
     }

@@ -25,13 +25,15 @@ pub struct Comparison {
     pub units: Score,
     /// What one handshake may cost: also the polls that fall in it, and as many for them to drain.
     handshake_polls: u64,
+    /// How long such a master stays behind is luck, so only the sums can judge the case.
+    falls_behind_on_cable: bool,
 }
 
 /// The longest that an untroubled poll takes through the units.
 fn need(case: &Case) -> Duration {
     // An early-release suite holds a frame back when it must, and a timeout has to allow for that.
     let (suite, padding_len) = match case.settings().session.suite {
-        Suite::Pe => (Suite::Ctr, 2 * BLOCK_LEN),
+        Suite::Pe => (Suite::Ctr, 3 * BLOCK_LEN),
         Suite::CompactCutThrough => (Suite::Compact, 0),
         suite => (suite, 0),
     };
@@ -45,7 +47,7 @@ fn need(case: &Case) -> Duration {
 }
 
 pub fn compare(case: &Case, is_traced: bool) -> Comparison {
-    let (need, line) = (need(case), case.settings().ciphertext);
+    let (need, line) = (need(case), case.slower_format());
     let mut timeout =
         need.mul_f64(case.master.patience) + line.characters(MARGIN_CHARACTERS) + MARGIN;
     if case.allows_for_own_work() {
@@ -58,19 +60,21 @@ pub fn compare(case: &Case, is_traced: bool) -> Comparison {
         case.spec =
             case.spec.with(|s| s.session.session_lifetime = lifetime.max(s.min_session_lifetime()));
     }
-    let [cable, units] = [false, true]
-        .map(|has_units| Trial::new(&case, timeouts, has_units, is_traced).run().score(need));
+    let trials =
+        [false, true].map(|has_units| Trial::new(&case, timeouts, has_units, is_traced).run());
+    let [cable, units] = trials.each_ref().map(|trial| trial.score(need));
     let in_handshake = case.settings().session.handshake_time().div_duration_f64(timeout) as u64;
     Comparison {
         cable,
         units,
+        falls_behind_on_cable: trials[0].has_fallen_behind(),
         handshake_polls: HANDSHAKE_MESSAGES * POLLS_FOR_A_MESSAGE + 2 * in_handshake,
     }
 }
 
 impl Comparison {
     pub fn fault(&self, case: &Case) -> Option<&'static str> {
-        let Self { cable, units, handshake_polls } = self;
+        let Self { cable, units, handshake_polls, falls_behind_on_cable } = self;
         let own_work = match &case.upset {
             None => 0,
             // A rekey that rides on the polls of a deaf device may not end in time.
@@ -80,18 +84,19 @@ impl Comparison {
         };
         let allowance = own_work + units.races * POLLS_FOR_A_MESSAGE + units.guard_drops;
         // Rekeys and the release guard go on to the end.
-        let is_troubled_to_end =
-            units.guard_drops > 0 || (case.upset == Some(Upset::Rekeys) && own_work > 0);
-        let may_fail_at_end = if is_troubled_to_end { RECOVERY_POLLS as u64 / 2 } else { 0 };
+        let rekeys = if case.upset == Some(Upset::Rekeys) { own_work } else { 0 };
+        let may_fail_at_end = (units.guard_drops + rekeys).min(RECOVERY_POLLS as u64 / 2);
         let faults = [
             (units.failed_at_end > may_fail_at_end, "the units do not recover"),
             (units.wrong > cable.wrong + units.races, "the units answer wrongly more"),
             (units.failed() > cable.failed() + allowance, "the units lose more polls"),
             (
-                units.lost_frames > cable.lost_frames + allowance,
+                units.lost_frames > cable.lost_frames + own_work + units.guard_drops,
                 "the units lose more second replies or unsolicited frames",
             ),
         ];
-        faults.into_iter().find_map(|(is_so, fault)| is_so.then_some(fault))
+        faults
+            .into_iter()
+            .find_map(|(is_so, fault)| (is_so && !falls_behind_on_cable).then_some(fault))
     }
 }

@@ -179,3 +179,11 @@ fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed() {
     assert!(!link.outputs(Field, Side::Plaintext).last().unwrap().1.rts);
     assert_eq!(heard(&mut link, Field).len(), 204, "and no result code");
 }
+
+#[test]
+fn the_first_poll_of_a_call_is_answered_though_it_waits_for_the_handshake() {
+    let spec = LinkSpec::new(ModbusRtu, usual_suite(), 1200);
+    let mut link = Link::running(spec.with(|s| s.dial_up = DialUp::ResultCodes));
+    set_call(&mut link, true);
+    assert!(poll(&mut link, 1).unwrap() > seconds(1));
+}

@@ -131,9 +131,9 @@ fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late() {
         link.run_for(ms(500));
         exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap().saturating_sub(usual)
     };
-    answers(&mut link, &[ms(10), ms(600), ms(10), ms(10)], ms(500));
+    answers(&mut link, &[ms(10), ms(560), ms(10), ms(10)], ms(500));
     assert!(added_by_a_miss(&mut link, 18) < ms(20));
-    assert!(added_by_a_miss(&mut link, 17).abs_diff(ms(250)) < ms(30));
+    assert!(added_by_a_miss(&mut link, 17).abs_diff(ms(200)) < ms(30));
     link.run_for(seconds(600));
     assert!(added_by_a_miss(&mut link, 17) < ms(20));
 }
@@ -153,6 +153,13 @@ fn a_late_reply_that_does_not_fit_the_next_request_is_dropped_the_first_time() {
             assert_eq!(drops_at(&mut link, Field), [DropReason::LateReply]);
         }
     }
+}
+
+#[test]
+fn a_device_that_has_become_quick_is_not_taken_for_late_for_long() {
+    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    let turnarounds = [700, 700, 60_000, 20, 20, 20].map(ms);
+    assert_eq!(answers(&mut link, &turnarounds, seconds(1))[4..], [[4], [5]]);
 }
 
 #[test]

@@ -234,6 +234,42 @@ fn case_41_status_names_swapped_and_missing_crcs() {
 }
 
 #[test]
+fn a_burst_of_noise_is_no_missing_crc() {
+    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    for _ in 0..4 {
+        let frames = [bytes(A), bytes("00 FE 00")];
+        assert_eq!(answers(&mut link, &bytes(P), &frames, seconds(1)), bytes(A));
+    }
+    assert_eq!(health(&mut link, 1).first_diagnosis(), None);
+}
+
+#[test]
+fn a_reply_from_another_address_is_not_cut_short_to_a_request() {
+    let (mut link, reply) =
+        (running(ModbusRtu, usual_suite(), 9600), bytes("0B 03 04 00 00 00 44 50 00"));
+    assert!(modbus::is_frame(&reply[..8]));
+    assert_eq!(answers(&mut link, &bytes(P), std::slice::from_ref(&reply), ms(5)), reply);
+}
+
+#[test]
+fn a_long_write_from_a_slow_port_is_answered() {
+    let spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+    let mut link = Link::running(spec.with(|s| s.plaintext = SerialFormat::new_8n1(1200)));
+    let write = modbus::frame(&[&[10, 16, 0, 0, 0, 100, 200][..], &[1; 200]].concat());
+    assert!(exchange(&mut link, 1, (&write, &modbus::frame(&write[..6])), TIMEOUT).is_some());
+}
+
+#[test]
+fn a_site_cannot_speak_unasked_while_the_master_waits_for_another() {
+    let mut link = Link::running(multi_drops()[0].clone());
+    assert!(crosses(&mut link, Master, &bytes(P)));
+    link.run_for(seconds(3));
+    link.send(2, &response_from(ModbusRtu, 18, 1));
+    link.run_for(seconds(1));
+    assert!(crosses(&mut link, Field, &bytes(A)));
+}
+
+#[test]
 fn a_crc_that_comes_in_a_later_batch_is_not_missing() {
     let mut link = running(ModbusRtu, usual_suite(), 9600);
     for part in bytes(P).chunks(6) {

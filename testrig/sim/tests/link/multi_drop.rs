@@ -274,6 +274,21 @@ fn sites_that_report_at_the_same_instant_mostly_miss_each_other() {
 }
 
 #[test]
+fn sites_that_report_during_anothers_turn_on_four_wires_do_not_start_together() {
+    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 3));
+    for serial in 0..20 {
+        assert!(poll(&mut link, 3).is_some());
+        let reports = [1, 2].map(|station| response_from(Dnp3, address_of(station), serial));
+        for (station, report) in (1usize..).zip(&reports) {
+            link.send(station, report);
+            link.run_for(ms(400));
+        }
+        link.run_for(seconds(2));
+        assert_eq!(heard(&mut link, Master), reports.concat());
+    }
+}
+
+#[test]
 fn noise_from_a_device_does_not_take_the_shared_line() {
     let mut link = polled(drops(ModbusRtu, usual_suite(), 9600, 2));
     let mut rng = fastrand::Rng::with_seed(1);

@@ -192,7 +192,7 @@ def _refuse_ack(bench: Bench, ack: Message, what: str) -> None:
     bench.pause(SETTLE_S)
     require_no_answer(bench, ack, what)
     bench.open_session()
-    bench.exchange()
+    bench.resume_polling()
     require_no_answer(bench, ack, what)
 
 

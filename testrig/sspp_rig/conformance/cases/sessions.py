@@ -23,7 +23,7 @@ def _await_opening(bench: Bench, old: Session | None) -> None:
         return bench.far.peer.current not in (None, old)
 
     bench.provoke(bench.offer, is_open, "the module to open a session")
-    bench.exchange()
+    bench.resume_polling()
 
 
 def _poll_through_rekey(bench: Bench, limit_s: float, gap_s: float) -> None:
