@@ -9,6 +9,8 @@ const MAX_FLAT_OUT_PAUSE: Duration = Duration::from_millis(60);
 const MIN_FLAT_OUT_POLLS: u32 = 8;
 /// After a longer one, which may end each cycle, it takes this many.
 const LONGEST_CYCLE_POLLS: u32 = 500;
+/// A master that moves on sooner than this has not waited at all.
+const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Habits {
@@ -23,7 +25,7 @@ impl Habits {
     /// Nothing came, and it sent its next request so long after the start of this one.
     pub fn note_unanswered(&mut self, poll: Poll, interval: Duration) {
         // A master need not wait for the answer to a write.
-        if !poll.is_write() && !poll.is_broadcast() {
+        if !poll.is_write() && !poll.is_broadcast() && interval >= MIN_TIMEOUT {
             self.moved_on_after = Some(interval);
         }
     }

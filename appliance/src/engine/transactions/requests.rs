@@ -15,8 +15,10 @@ use crate::scada::modbus::{self, Poll};
 use crate::scada::{Frame, Protocol};
 use crate::serial::SerialFormat;
 
-/// No device needs a longer pause after a request that it does not answer.
-const MAX_KEPT_PAUSE: Duration = Duration::from_millis(500);
+/// No device needs a longer pause after a broadcast.
+const MAX_BROADCAST_PAUSE: Duration = Duration::from_millis(500);
+/// After any other request, which must not make the next reply too late.
+const MAX_KEPT_PAUSE: Duration = Duration::from_millis(250);
 /// About what an ACK takes.
 const CONTROL_CHARACTERS: usize = 90;
 
@@ -186,7 +188,11 @@ impl Requests {
             Instant::ORIGIN,
             |Unanswered { ended_at, followed_at, is_broadcast }| {
                 let pause = (began_at - self.plaintext.character_time()).since(ended_at);
-                followed_at + (pause / if is_broadcast { 1 } else { 2 }).min(MAX_KEPT_PAUSE)
+                followed_at
+                    + match is_broadcast {
+                        true => pause.min(MAX_BROADCAST_PAUSE),
+                        false => (pause / 2).min(MAX_KEPT_PAUSE),
+                    }
             },
         )
     }
