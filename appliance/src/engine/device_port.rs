@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::event::Side;
 use super::settings::Settings;
+use super::side::Side;
 use super::transmitter::Transmitter;
 use crate::scada::Protocol;
 

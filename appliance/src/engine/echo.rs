@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::event::{Event, Events, Side};
+use super::event::{Event, Events};
+use super::side::Side;
 use crate::scada::GLITCHES;
 
 /// More than a driver holds.

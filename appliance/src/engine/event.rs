@@ -4,80 +4,12 @@ use std::collections::VecDeque;
 
 use sspp::Address;
 
+use super::drop_reason::DropReason;
 use super::orders::Failure;
+use super::side::Side;
 use crate::keys::KeyFault;
-use crate::scada::modbus::CrcFault;
 
 const MAX_EVENTS: usize = 256;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Side {
-    Plaintext,
-    Ciphertext,
-}
-
-impl Side {
-    pub const BOTH: [Self; 2] = [Self::Plaintext, Self::Ciphertext];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plaintext => "plaintext",
-            Self::Ciphertext => "ciphertext",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum DropReason {
-    /// It waited too long to leave by this port, or an earlier frame of its fragment did.
-    Expired(Side),
-    /// The queue of this port had no room for it, or for another frame of its fragment.
-    QueueFull(Side),
-    /// The master sent another Modbus request during this one's configured hold-off.
-    Superseded,
-    /// Suite 2 began to release it and could not keep it going.
-    Starved,
-    /// The release guard stopped a genuine Modbus frame.
-    GuardTripped,
-    /// It could not be sent within the cap on key-down time.
-    TooLongToKey,
-    /// The modem did not answer RTS, or the transmitter was cut off.
-    KeyingFailed,
-    /// A reload took its site away, or gave it a new key.
-    Reloaded,
-    /// The master sent it to an address that no site has.
-    NoRoute,
-    BroadcastOff,
-    /// This peer did not answer a handshake.
-    SiteSilent(Address),
-    /// This peer sent it under an address that no site has.
-    UnknownSource(Address),
-    /// This peer sent it under another site's address.
-    ForeignAddress(Address),
-    /// It was for one device, and came under the group key.
-    ForgedBroadcast,
-    /// It was in plaintext on the line, with an address that is not a clear drop's.
-    PlaintextRefused,
-    /// A Modbus reply came after the master had moved on.
-    LateReply,
-    /// The units' own work made a Modbus reply so late that the master may have given up.
-    DelayedReply,
-    /// It belongs to another master's traffic on the devices' bus.
-    OthersFrame,
-    BadCrc(CrcFault),
-}
-
-impl DropReason {
-    /// The unit that it concerns, if it names one.
-    pub fn peer(self) -> Option<Address> {
-        match self {
-            Self::SiteSilent(peer) | Self::UnknownSource(peer) | Self::ForeignAddress(peer) => {
-                Some(peer)
-            }
-            _ => None,
-        }
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

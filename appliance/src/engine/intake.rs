@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::event::DropReason;
+use super::drop_reason::DropReason;
 use super::line_settings::{DialUp, Role};
 use super::queue::{Label, Wait};
 use super::routes::Route;

@@ -8,6 +8,7 @@ mod control;
 mod cut_through;
 mod device_port;
 mod dial_up;
+mod drop_reason;
 mod early;
 mod echo;
 mod event;
@@ -25,6 +26,7 @@ mod routes;
 mod sequence;
 mod settings;
 mod shared;
+mod side;
 mod strays;
 mod stream;
 mod tap;
@@ -36,7 +38,8 @@ use sspp::{Address, Control, CryptoError, Heard, Instant, Random, Refusal};
 
 use crate::keys::KeyChanges;
 use dial_up::{Modem, Ports};
-pub use event::{DropReason, Event, Side};
+pub use drop_reason::DropReason;
+pub use event::Event;
 pub use health::{
     AddressHealth, Diagnosis, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth,
 };
@@ -47,6 +50,7 @@ use outbound::Outbound;
 use rest::{Pace, Rest};
 pub use settings::{Peer, Settings};
 use shared::Shared;
+pub use side::Side;
 use strays::{Stray, Strays};
 pub use tap::Sighting;
 use transmitter::Transmitter;

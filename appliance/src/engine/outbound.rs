@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use sspp::{Control, CryptoError, Instant};
 
-use super::event::{DropReason, Event, Side};
+use super::drop_reason::DropReason;
+use super::event::Event;
 use super::intake::Intake;
 use super::lengths::Lengths;
 use super::line_settings::Topology;
@@ -12,6 +13,7 @@ use super::queue::{FrameQueue, Label, Wait};
 use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
+use super::side::Side;
 use super::stream::Streamer;
 use super::transactions::Transactions;
 use super::transmitter::Transmitter;

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::event::{DropReason, Events, Side};
+use super::drop_reason::DropReason;
+use super::event::Events;
 use super::line_settings::Role;
 use super::routes::Route;
 use super::settings::Settings;
+use super::side::Side;
 use crate::scada::dnp3::{self, Segment};
 use crate::scada::{Frame, Protocol};
 

@@ -2,7 +2,7 @@
 
 use sspp::{Address, Suite};
 
-use super::event::DropReason;
+use super::drop_reason::DropReason;
 use super::line_settings::Broadcast;
 use super::settings::Settings;
 use crate::scada::modbus::Direction;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sspp::{Address, BroadcastProof, Suite};
 
-use super::event::Side;
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
+use super::side::Side;
 use crate::scada::ascii::Delimiters;
 use crate::scada::modbus::Direction;
 use crate::scada::{AddressSet, Grammar, Packing, Protocol, Silences};

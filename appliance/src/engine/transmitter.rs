@@ -5,10 +5,11 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::echo::Echo;
-use super::event::{Event, Events, Side};
+use super::event::{Event, Events};
 use super::keyer::{Fault, Keyer};
 use super::line_settings::{Inputs, Keying, Wiring};
 use super::settings::Settings;
+use super::side::Side;
 use crate::serial::SerialFormat;
 
 /// A UART may run slow by one part in this many.

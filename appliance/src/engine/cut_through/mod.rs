@@ -10,7 +10,8 @@ use std::time::Duration;
 use sspp::{Instant, Suite};
 
 use super::device_port::DevicePort;
-use super::event::{DropReason, Event, Events};
+use super::drop_reason::DropReason;
+use super::event::{Event, Events};
 use super::line_settings::DialUp;
 use super::settings::Settings;
 use crate::scada::modbus::{self, Direction, Poll};

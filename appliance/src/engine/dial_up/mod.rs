@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::event::{Event, Events, Side};
+use super::event::{Event, Events};
 use super::line_settings::{DialUp, Inputs};
 use super::settings::Settings;
+use super::side::Side;
 use super::transmitter::Transmitter;
 use hayes::{CONNECT, ERROR, Lines, NO_CARRIER, OK};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sspp::{Address, Instant};
 
 use super::{Diagnosis, Tries};
-use crate::engine::event::DropReason;
+use crate::engine::drop_reason::DropReason;
 use crate::scada::modbus::CrcFault;
 
 /// A device on the plaintext port could use any number of addresses.

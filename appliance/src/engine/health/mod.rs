@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sspp::{Address, Instant, Refusal};
 
-use super::event::DropReason;
+use super::drop_reason::DropReason;
 use super::line_settings::Role;
 use super::routes::Route;
 use super::settings::Settings;

@@ -6,8 +6,9 @@ use sspp::{Instant, Received, Suite};
 
 use super::{Inbound, Verdict};
 use crate::engine::cut_through::{CutThrough, Outcome};
+use crate::engine::drop_reason::DropReason;
 use crate::engine::early::Released;
-use crate::engine::event::{DropReason, Event};
+use crate::engine::event::Event;
 use crate::engine::queue::Label;
 use crate::engine::routes::Route;
 use crate::engine::shared::Shared;

@@ -8,13 +8,15 @@ use sspp::{Instant, Suite};
 
 use super::cut_through::{Bus, CutThrough, Way};
 use super::device_port::DevicePort;
+use super::drop_reason::DropReason;
 use super::early::EarlyRelease;
-use super::event::{DropReason, Events, Side};
+use super::event::Events;
 use super::line_settings::Role;
 use super::queue::{FrameQueue, Label};
 use super::routes::Route;
 use super::settings::Settings;
 use super::shared::Shared;
+use super::side::Side;
 use super::transactions::Transactions;
 use crate::scada::{Frame, Framed, Framer, Packing, Protocol, dnp3};
 

@@ -11,7 +11,7 @@ use sspp::Instant;
 
 use super::UNASKED;
 use super::history::History;
-use crate::engine::event::DropReason;
+use crate::engine::drop_reason::DropReason;
 use crate::engine::queue::Wait;
 use crate::engine::{Settings, Topology};
 use crate::scada::modbus::{self, Digest, Poll};

@@ -8,7 +8,7 @@ use sspp::{Instant, Suite};
 use super::UNASKED;
 use super::habits::Habits;
 use crate::engine::Settings;
-use crate::engine::event::DropReason;
+use crate::engine::drop_reason::DropReason;
 use crate::engine::queue::{Label, Wait};
 use crate::engine::routes::Route;
 use crate::scada::modbus::{self, Poll};

@@ -196,6 +196,11 @@ impl Case {
         Self { spec, polls, master, upset: None, ..self.clone() }
     }
 
+    /// What the master and the devices leave between frames. Modbus asks for no less than 1.75 ms.
+    pub fn frame_gap(&self) -> Duration {
+        self.settings().plaintext.characters(4).max(Duration::from_millis(2))
+    }
+
     pub fn slower_format(&self) -> SerialFormat {
         let Settings { plaintext, ciphertext, .. } = *self.settings();
         if plaintext.baud < ciphertext.baud { plaintext } else { ciphertext }

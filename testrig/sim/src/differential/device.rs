@@ -10,8 +10,6 @@ use super::frames;
 use crate::Timed;
 use crate::listener::Listener;
 
-pub const FRAME_GAP_CHARACTERS: usize = 4;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Answer,
@@ -68,7 +66,7 @@ impl<'a> Devices<'a> {
     }
 
     fn time_of(&self, frames: &[Vec<u8>]) -> Duration {
-        self.characters(frames.iter().map(Vec::len).sum::<usize>() + FRAME_GAP_CHARACTERS)
+        self.characters(frames.iter().map(Vec::len).sum()) + self.case.frame_gap()
     }
 
     /// Of equal requests in `recent`, it is taken to have heard the latest that it could have.
@@ -96,7 +94,7 @@ impl<'a> Devices<'a> {
         if busy_until > now && self.case.is_deaf_while_busy {
             return;
         }
-        let gap = self.characters(FRAME_GAP_CHARACTERS);
+        let gap = self.case.frame_gap();
         let mut at = busy_until.max(now) + gap + self.case.turnaround;
         let (answer, mut purpose) = (poll.request.reply(protocol, serial), Purpose::Answer);
         let answer_time = self.time_of(&answer);

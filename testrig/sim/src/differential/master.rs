@@ -6,7 +6,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::case::Case;
-use super::device::{FRAME_GAP_CHARACTERS, Purpose, Reply, Sent};
+use super::device::{Purpose, Reply, Sent};
 use crate::Timed;
 use crate::listener::Listener;
 
@@ -89,7 +89,7 @@ impl<'a> Master<'a> {
     pub fn hear(&mut self, (at, octet): Timed) {
         self.listener.hear((at, octet));
         self.last_octet_at = at;
-        let octet_timeout = self.characters(FRAME_GAP_CHARACTERS);
+        let octet_timeout = self.case.frame_gap();
         if let (State::Waiting { until, .. }, true) =
             (&mut self.state, self.case.master.times_first_octet)
         {
@@ -112,9 +112,7 @@ impl<'a> Master<'a> {
     pub fn next_deadline(&self) -> Option<Instant> {
         match self.state {
             // Like any device, it leaves a gap after what it has heard.
-            State::Pausing { until } => {
-                Some(until.max(self.last_octet_at + self.characters(FRAME_GAP_CHARACTERS)))
-            }
+            State::Pausing { until } => Some(until.max(self.last_octet_at + self.case.frame_gap())),
             State::Waiting { until, .. } => Some(until),
             State::Done => None,
         }
@@ -177,7 +175,7 @@ impl<'a> Master<'a> {
             State::Waiting { since, .. } => since + request_time,
             _ => now,
         };
-        let mut pause = kind.pause.max(self.characters(FRAME_GAP_CHARACTERS));
+        let mut pause = kind.pause.max(self.case.frame_gap());
         if outcome != Outcome::Lost || self.tries > kind.retries {
             self.outcomes.push(outcome);
             self.tries = 0;
