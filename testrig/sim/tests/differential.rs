@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sspp::Suite;
-use sspp_sim::differential::{Campaign, Case, compare};
+use sspp_sim::differential::{Campaign, Case, Quirk, compare};
 
 const KINDS_OF_LINE: usize = 6;
 
@@ -30,10 +30,11 @@ fn the_first_seeds_draw_every_suite_and_protocol_on_every_kind_of_line() {
 
 #[test]
 fn it_finds_fault_with_a_fixed_hold_off() {
-    let is_worse = |&seed: &u64| {
-        let mut case = Case::draw(seed);
-        case.spec = case.spec.with(|settings| settings.hold_off = Some(Duration::from_secs(1)));
+    let has_deaf_device = |case: &Case| case.quirk == Quirk::Deaf && case.protocol().is_modbus();
+    let is_worse = |case: &Case| {
+        let spec = case.spec.clone().with(|s| s.hold_off = Some(Duration::from_secs(1)));
+        let case = Case { spec, ..case.clone() };
         compare(&case, false).fault(&case).is_some()
     };
-    assert!((0..40).filter(is_worse).count() >= 3);
+    assert!((0..).map(Case::draw).filter(has_deaf_device).take(12).filter(is_worse).count() >= 3);
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 
-pub use case::Case;
+pub use case::{Case, Quirk};
 pub use trial::Score;
 pub use verdict::{Comparison, compare};
 
