@@ -37,6 +37,7 @@ pub fn code(diagnosis: Diagnosis) -> &'static str {
         Diagnosis::Overload => "overload",
         Diagnosis::LateReplies => "late_replies",
         Diagnosis::PollsLost => "polls_lost",
+        Diagnosis::SecondMaster => "second_master",
         Diagnosis::Other => "other",
     }
 }
@@ -125,6 +126,10 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         }
         (Diagnosis::PollsLost, _) => {
             "polls lost: many get no reply. Check the device, the line and the master's timeout"
+        }
+        (Diagnosis::SecondMaster, _) => {
+            "second master unit: another unit on the line has this one's address, as a spare with \
+             a copy of its folder does. Switch one of them off"
         }
         (Diagnosis::Other, _) => "something that only a later release can name",
     }

@@ -88,8 +88,8 @@ fn describe_engine(event: Event) -> (Level, String) {
         }
         Event::UnsteadyLine => (
             Warn,
-            "the line is too unsteady for cut-through: Modbus is held back for an hour (or for \
-             good, with ciphertext.delivery = \"batched\")",
+            "the line is too unsteady for cut-through: Modbus is held back until it is steady \
+             again (or for good, with ciphertext.delivery = \"batched\")",
         ),
     };
     (level, text.to_owned())

@@ -56,7 +56,11 @@ impl DevicePort {
 
     /// Whether more of the frame in progress, written now, would follow without a forbidden gap.
     pub fn can_continue(&self, now: Instant) -> bool {
-        !self.spaced || now <= self.transmitter.idle_at(now) + self.transmitter.format.characters(1)
+        !self.spaced || !self.has_run_dry(now)
+    }
+
+    pub fn has_run_dry(&self, now: Instant) -> bool {
+        now > self.transmitter.idle_at(now) + self.transmitter.format.characters(1)
     }
 
     pub fn write(&mut self, octets: &[u8]) {

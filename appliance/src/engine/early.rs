@@ -15,8 +15,8 @@ const MARGIN_CHARACTERS: usize = 4;
 const MARGIN_DIVISOR: usize = 32;
 /// And this long, for the scheduling of both units.
 const MARGIN_TIME: Duration = Duration::from_millis(20);
-/// After a line has starved a Modbus frame, it is not trusted to be steady for this long.
-pub(super) const HOLDBACK_AFTER_STARVING: Duration = Duration::from_secs(3600);
+/// After a Modbus frame has broken its length rule, none is released early for this long.
+const HOLDBACK_AFTER_MISLEADING: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -195,9 +195,9 @@ impl EarlyRelease {
     }
 
     /// The same frame would starve again, so its repeats must be held back to arrive at all.
-    pub fn note_starved(&mut self, now: Instant) {
+    pub fn note_misled(&mut self, now: Instant) {
         if self.grammar != Grammar::Dnp3 {
-            self.allowed_from = Some(now + HOLDBACK_AFTER_STARVING);
+            self.allowed_from = Some(now + HOLDBACK_AFTER_MISLEADING);
         }
     }
 

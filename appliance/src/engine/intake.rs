@@ -19,6 +19,7 @@ pub(super) struct Intake {
     protocol: Protocol,
     /// Every frame waits this long, for a quiet line and for its keying.
     usual_wait: Duration,
+    keying_time: Duration,
     max_own_delay: Duration,
     max_session_wait: Duration,
     /// How long the last frame waited, and when its message ended.
@@ -31,12 +32,12 @@ impl Intake {
     pub fn new(settings: &Settings) -> Self {
         let Settings { role, protocol, .. } = *settings;
         let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
-        let usual_wait =
-            wiring.keying_time() + line.characters(wiring.preamble_len + TURNAROUND_CHARACTERS);
+        let keying_time = wiring.keying_time() + line.characters(wiring.preamble_len);
         Self {
             role,
             protocol,
-            usual_wait,
+            usual_wait: keying_time + line.characters(TURNAROUND_CHARACTERS),
+            keying_time,
             max_own_delay: settings.max_own_delay(),
             // A timeout may allow for a rekey, and will not for a restart. But every call begins
             // with a handshake, so there a timeout has to allow for that.
@@ -68,7 +69,7 @@ impl Intake {
                 }
                 _ => Err(DropReason::OthersFrame),
             },
-            Transactions::ModbusMaster(_) | Transactions::Dnp3Master => Ok(label),
+            Transactions::ModbusMaster(_) | Transactions::Dnp3Master(_) => Ok(label),
         }
     }
 
@@ -81,7 +82,8 @@ impl Intake {
                 .is_expected(Heard { octets: &self.protocol.rtu_form(octets), ..frame })
                 .then_some(())?;
         }
-        self.label(frame, shared).ok()
+        let is_timed = matches!(&shared.transactions, Transactions::Dnp3Field(outstations) if outstations.time_sync.is_under_way());
+        self.label(frame, shared).ok().filter(|_| !is_timed)
     }
 
     /// Call once for each whole frame.
@@ -101,7 +103,7 @@ impl Intake {
                 replies.note_frame(Heard { octets: &self.protocol.rtu_form(octets), ..heard });
             }
             Transactions::Dnp3Field(outstations) => outstations.note_frame(octets),
-            Transactions::Dnp3Master => {}
+            Transactions::Dnp3Master(_) => {}
         }
         shared.turns.note_request(began_at, now);
         if !matches!(label, Err(DropReason::OthersFrame)) {
@@ -152,12 +154,20 @@ impl Intake {
         shared: &Shared,
     ) -> Wait {
         let (total, (last_wait, last_until)) = (starts_at.since(since), self.last_sent);
-        let behind_last =
-            last_until.max(shared.transactions.not_before(frame.began_at)).since(since);
+        let behind_last = last_until
+            .max(shared.transactions.not_before(frame.began_at, Some(frame)))
+            .since(since);
         let unusual = total.min(last_wait + total.saturating_sub(behind_last));
         let unusual = unusual.saturating_sub(self.usual_wait);
         let limit = if label.lacked_session { self.max_session_wait } else { self.max_own_delay };
-        Wait { since, total, unusual, limit, is_behind_order: self.order_at > Some(last_until) }
+        Wait {
+            since,
+            total,
+            keying: self.keying_time,
+            unusual,
+            limit,
+            is_behind_order: self.order_at > Some(last_until),
+        }
     }
 
     pub fn note_sent(

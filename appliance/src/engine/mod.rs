@@ -4,6 +4,7 @@
 //! Each turn: [`receive`](Engine::receive) what the ports have, [`advance`](Engine::advance),
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
 
+mod arrival;
 mod control;
 mod cut_through;
 mod device_port;
@@ -154,7 +155,12 @@ impl Engine {
                 self.outbound.take_ended_frames(&mut self.shared, now)?;
                 self.shared.health.note_line_input(now);
                 self.inbound.overhear(octets, &self.shared, now);
-                octets.iter().try_for_each(|&octet| self.receive_from_line(octet, now))?;
+                for (&octet, unread_len) in octets.iter().zip((0..octets.len()).rev()) {
+                    self.inbound.arrival.note_octet(now);
+                    self.receive_from_line(octet, now)?;
+                    let is_in_message = self.shared.endpoint.octets_until_payload() > 0;
+                    self.inbound.arrival.note_progress(is_in_message, unread_len, now);
+                }
                 let to_come = self.shared.endpoint.octets_until_payload();
                 self.inbound.note_progress(to_come, now);
                 self.shared.listener.note_input(octets.len(), to_come > 0, now);
@@ -195,10 +201,11 @@ impl Engine {
 
     fn note_heard(&mut self, heard: Heard, now: Instant) {
         self.shared.turns.note_heard(heard, now);
-        let is_from_peer = self.settings.peer(heard.source).is_some();
+        let is_from_master =
+            self.settings.role == Role::Field && self.settings.peer(heard.source).is_some();
         let is_to_another = heard.destination.is_some_and(|to| to != self.settings.session.address);
         match heard.is_data {
-            true if is_from_peer && is_to_another => {
+            true if is_from_master && is_to_another => {
                 self.shared.transactions.note_others_turn();
                 self.shared.sequence.asked_at = now;
             }
@@ -364,6 +371,13 @@ impl Engine {
                 }
                 _ => false,
             };
+            // An echo begins while we are still sending.
+            let is_twins = event == sspp::Event::Refused(Refusal::Reflected)
+                && role == Role::Master
+                && self.inbound.arrival.began_at(now) > self.outbound.line.free_at(now);
+            if is_twins {
+                self.shared.health.note_twins_message(now);
+            }
             if !is_others_traffic {
                 self.shared.health.note_event(event, source, now);
                 self.shared.orders.note_event(event, &mut self.shared.endpoint, now);

@@ -286,7 +286,8 @@ impl Outbound {
             }
         };
         let began_at = next.filter(|_| burst.cargo.is_some()).map(|(.., began_at)| began_at);
-        let not_before = began_at.map_or(now, |at| transactions.not_before(at));
+        let frame = self.queue.front().map(|(frame, _)| frame);
+        let not_before = began_at.map_or(now, |at| transactions.not_before(at, frame));
         let start_at = not_before.max(self.line.free_at(now) + self.burst_gap);
         self.wake_at = match start_at {
             _ if start_at > now => Some(start_at),
@@ -379,6 +380,9 @@ impl Outbound {
                 self.seal(&self.packing.pack_rest(&frame.octets, 0).unwrap_or_default(), shared)?
             }
         }
+        if let Transactions::Dnp3Field(outstations) = &mut shared.transactions {
+            outstations.time_sync.note_sent(&frame, self.line.total_time() - line_time);
+        }
         self.note_sent((&frame, label), wait, now, shared, now);
         Ok(())
     }
@@ -398,6 +402,9 @@ impl Outbound {
     ) {
         let until = self.line.free_at(now);
         self.queue.note_sent(&frame.octets, started_at, until);
+        if let Transactions::Dnp3Master(measurement) = &mut shared.transactions {
+            measurement.note_sent(frame, wait);
+        }
         self.intake.note_sent((frame, label), wait, until, self.queue.is_empty(), shared);
     }
 

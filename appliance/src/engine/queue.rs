@@ -53,6 +53,8 @@ impl Label {
 pub(super) struct Wait {
     pub since: Instant,
     pub total: Duration,
+    /// The most of that which its keying can have taken.
+    pub keying: Duration,
     /// All but the wait behind one frame that was itself on time.
     pub unusual: Duration,
     /// The most of that which a master is taken to allow for.

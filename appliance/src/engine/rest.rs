@@ -8,7 +8,7 @@ use sspp::{Instant, Suite};
 use crate::serial::SerialFormat;
 
 /// Input that comes faster than its port's speed waits at most this long to be read.
-const MAX_REST: Duration = Duration::from_millis(16);
+pub(super) const MAX_REST: Duration = Duration::from_millis(16);
 /// With characters shorter than this, saving a wake-up is worth being up to one late.
 const BRIEF_CHARACTER: Duration = Duration::from_micros(600);
 

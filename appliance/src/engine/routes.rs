@@ -5,7 +5,7 @@ use sspp::{Address, Suite};
 use super::drop_reason::DropReason;
 use super::line_settings::Broadcast;
 use super::settings::Settings;
-use crate::scada::modbus::Direction;
+use crate::scada::modbus::{Direction, Poll};
 use crate::scada::{AddressMap, Grammar, Prefix, Protocol};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,10 +67,16 @@ impl Routes {
     }
 
     /// Refuses a frame that came this way with a source address that does not belong there.
-    pub fn check_source(&self, from: Route, frame: &[u8]) -> Result<(), DropReason> {
+    /// `asked` is the request that a Modbus master awaits an answer to.
+    pub fn check_source(
+        &self,
+        from: Route,
+        frame: &[u8],
+        asked: Option<Poll>,
+    ) -> Result<(), DropReason> {
         match (from, self.owner_of(frame)) {
             _ if self.only_peer.is_some() => Ok(()),
-            (_, Some(owner)) if owner == from && !self.hides_another(from, frame) => Ok(()),
+            (_, Some(owner)) if owner == from && !self.hides_another(from, frame, asked) => Ok(()),
             (Route::Peer(peer), None) => Err(DropReason::UnknownSource(peer)),
             (Route::Peer(peer), _) => Err(DropReason::ForeignAddress(peer)),
             _ => Err(DropReason::PlaintextRefused),
@@ -81,16 +87,21 @@ impl Routes {
         self.owners.owner(self.protocol.source(response)?)
     }
 
-    /// A master that reads Modbus by length stops where the rule says, and takes what is left for
-    /// its next reply. In a frame that keeps to its rule, the same octets are only register data.
-    fn hides_another(&self, from: Route, frame: &[u8]) -> bool {
+    /// A master that reads Modbus by length stops where the rule or its own request says, and takes
+    /// what is left for its next reply. In a frame that keeps to both, the same octets are only
+    /// register data.
+    fn hides_another(&self, from: Route, frame: &[u8], asked: Option<Poll>) -> bool {
         let grammar = Grammar::Modbus(Direction::Response);
         let is_anothers = |rest: &[u8]| {
             self.owner_of(rest).is_some_and(|owner| owner != from)
                 && matches!(grammar.examine(rest), Prefix::Complete { .. })
         };
+        let is_as_expected = || {
+            grammar.examine(frame) == (Prefix::Complete { len: frame.len() })
+                && asked.is_some_and(|poll| poll.is_fitted_by(frame))
+        };
         self.protocol == Protocol::ModbusRtu
-            && grammar.examine(frame) != (Prefix::Complete { len: frame.len() })
+            && !is_as_expected()
             && (1..frame.len()).filter_map(|start| frame.get(start..)).any(is_anothers)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, Suite};
+use sspp::{Address, BLOCK_LEN, BroadcastProof, Suite};
 
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
 use super::side::Side;
@@ -30,6 +30,7 @@ pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
+const MARKERS_AND_HEADER_LEN: usize = 16;
 const DEFAULT_MAX_QUIET: Duration = Duration::from_secs(120);
 const DEFAULT_MAX_KEY_AGE: Duration = Duration::from_secs(365 * 86_400);
 const KEY_DOWN_MARGIN: Duration = Duration::from_secs(1);
@@ -270,6 +271,17 @@ impl Settings {
     /// What comes before the payload of a compact message.
     pub(super) fn short_header_len(&self) -> usize {
         if self.topology == Topology::PointToPoint { 4 } else { 6 }
+    }
+
+    /// Of the message for a frame of this length that has no number, before escaping.
+    pub(super) fn message_len(&self, frame_len: usize) -> usize {
+        let packed_len = self.packing_from(self.role).packed_len(frame_len);
+        self.session.data_tag_len()
+            + match self.session.suite {
+                suite if suite.is_compact() => self.short_header_len() + packed_len,
+                Suite::Pe => MARKERS_AND_HEADER_LEN + (packed_len + 1).next_multiple_of(BLOCK_LEN),
+                _ => MARKERS_AND_HEADER_LEN + packed_len,
+            }
     }
 
     /// For frames that enter at the plaintext port of a unit with this role.

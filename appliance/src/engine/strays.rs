@@ -13,7 +13,9 @@ pub(super) enum Stray {
 #[derive(Default)]
 pub(super) struct Strays {
     len: usize,
-    latest: [u8; 3],
+    latest: [u8; 6],
+    /// Of the last header that seemed to have lost its top bits.
+    suspect_source: Option<[u8; 2]>,
 }
 
 impl Strays {
@@ -22,12 +24,17 @@ impl Strays {
     }
 
     pub fn push(&mut self, octet: u8) -> Option<Stray> {
-        let [_, second, third] = self.latest;
-        self.latest = [second, third, octet];
+        let [_, a, b, c, d, e] = self.latest;
+        self.latest = [a, b, c, d, e, octet & LOW_BITS];
         self.len = self.len.saturating_add(1);
-        // The start marker's second octet, a type, and the high octet of a usual unit address.
-        if let [0x21, 0x21..=0x27, 0x00 | 0x78] = self.latest.map(|octet| octet & LOW_BITS) {
-            return Some(Stray::SevenBitMessage);
+        // The start marker's second octet, a type, and two usual unit addresses. Noise has that
+        // now and then, but not twice from one source.
+        if let [0x21, 0x21..=0x27, addresses @ ..] = self.latest {
+            let is_usual = matches!(addresses, [0x00 | 0x78, _, 0x00 | 0x78, _]);
+            let [.., high, low] = addresses;
+            if is_usual && self.suspect_source.replace([high, low]) == Some([high, low]) {
+                return Some(Stray::SevenBitMessage);
+            }
         }
         (self.len >= CLEAR_FRAME_LEN).then_some(Stray::MayBeClearFrame)
     }

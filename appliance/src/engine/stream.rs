@@ -24,6 +24,8 @@ const MAX_AHEAD_CHARACTERS: usize = 48;
 const BATCH_LEN: usize = 4;
 /// Where the line can make up for it, input is read this many octets at a time.
 const MAX_LAZY_OCTETS: usize = 4;
+const DNP3_LENGTH_END: usize = 3;
+const DNP3_DESTINATION_END: usize = 6;
 
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
@@ -41,6 +43,8 @@ pub(super) struct Streamer {
     packing: Packing,
     /// A compact header, which gives the frame its only lead.
     short_header_len: Option<usize>,
+    /// How much of a frame shows where it goes.
+    route_len: usize,
     plaintext: SerialFormat,
     line: SerialFormat,
     pace: Pace,
@@ -65,6 +69,11 @@ impl Streamer {
                 .suite
                 .is_compact()
                 .then(|| settings.short_header_len()),
+            route_len: if settings.is_multi_drop_master() && settings.protocol == Protocol::Dnp3 {
+                DNP3_DESTINATION_END
+            } else {
+                1
+            },
             plaintext: settings.plaintext,
             line: settings.ciphertext,
             pace: Pace::new(settings.plaintext, settings.session.suite),
@@ -96,6 +105,20 @@ impl Streamer {
                     <= self.line.characters(self.sent_before_end(len)));
         let may_pause = self.must_not_pause && candidate.first_read_len >= BATCH_LEN;
         self.is_allowed && keeps_up && !may_pause && self.given_up != Some(candidate.position)
+    }
+
+    /// From the first bit of a DNP3 frame to the start of its message, on a free line.
+    pub fn dnp3_start_lag(&self, frame_len: usize) -> Duration {
+        let whole = self.plaintext.characters(frame_len);
+        let is_port_slower = self.plaintext.character_time() > self.line.character_time();
+        let in_time = whole.saturating_sub(self.line.characters(self.sent_before_end(frame_len)));
+        match self.is_allowed {
+            true if is_port_slower => {
+                in_time.max(self.plaintext.characters(self.route_len.max(DNP3_LENGTH_END)))
+            }
+            true => self.plaintext.characters(self.route_len),
+            false => whole,
+        }
     }
 
     /// How many octets the line has to send before it needs the end of a frame of this length.
@@ -201,6 +224,9 @@ impl Streamer {
         else {
             return Duration::ZERO;
         };
+        if self.is_allowed && octets.len() < self.route_len {
+            return Duration::ZERO;
+        }
         let refill_at = line.idle_at(now) - self.line.characters(REFILL_LEAD_CHARACTERS);
         let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
         let missing = len.map_or(0, |len| len - octets.len());

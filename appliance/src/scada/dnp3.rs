@@ -218,9 +218,11 @@ pub(crate) fn source(frame: &[u8]) -> Option<u16> {
 /// The application's function codes that matter to us.
 pub(crate) mod function {
     pub const CONFIRM: u8 = 0;
+    pub const WRITE: u8 = 2;
     pub const SELECT: u8 = 3;
     pub const DELAY_MEASURE: u8 = 23;
     pub const RECORD_CURRENT_TIME: u8 = 24;
+    pub const RESPONSE: u8 = 129;
     /// Confirm, and the "no acknowledgement" forms of operate, freeze and authenticate.
     pub const UNANSWERED: [u8; 6] = [CONFIRM, 6, 8, 10, 12, 33];
 }

@@ -1,14 +1,12 @@
 //! Receiving the compact suites' data messages.
 
-use std::collections::BTreeMap;
-
 use super::judge::{Judge, Message, Verdict, route};
+use super::peers::Peers;
 use super::{Endpoint, Received};
 use crate::clock::Timing;
 use crate::crypto::{CryptoError, fingerprint};
 use crate::data::DataKeys;
 use crate::event::Refusal;
-use crate::peer::Peer;
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::short::{Place, ShortHeader, Way};
@@ -44,7 +42,7 @@ struct Stream {
 }
 
 /// The source and the destination, with 0 for what cannot be known.
-fn addresses(way: Way, settings: &Settings, peers: &BTreeMap<Address, Peer>) -> (u16, u16) {
+fn addresses(way: Way, settings: &Settings, peers: &Peers) -> (u16, u16) {
     let only_peer = peers.keys().next().filter(|_| peers.len() == 1).map(|peer| peer.get());
     let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
     let own = settings.address.get();

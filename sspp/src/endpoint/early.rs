@@ -1,14 +1,12 @@
 //! Suite 2: decrypting a message block by block, before its tag is known.
 
-use std::collections::BTreeMap;
-
 use super::judge::route;
+use super::peers::Peers;
 use super::{Endpoint, Received};
 use crate::clock::Timing;
 use crate::control::SessionName;
 use crate::crypto::CryptoError;
 use crate::data::{DataKeys, unpadded_len};
-use crate::peer::Peer;
 use crate::session::Session;
 use crate::suite::Suite;
 use crate::time::Instant;
@@ -27,7 +25,7 @@ pub(super) struct EarlyOpening {
 }
 
 impl EarlyOpening {
-    fn session<'a>(&self, peers: &'a mut BTreeMap<Address, Peer>) -> Option<&'a mut Session> {
+    fn session<'a>(&self, peers: &'a mut Peers) -> Option<&'a mut Session> {
         let session = peers.get_mut(&self.peer)?.session(self.session_id, false)?;
         (session.name == self.session_name).then_some(session)
     }

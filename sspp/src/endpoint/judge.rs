@@ -1,9 +1,9 @@
 //! Judging a whole message.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Received;
+use super::peers::Peers;
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
 use crate::event::Refusal;
@@ -33,7 +33,7 @@ pub(super) struct Message<'a> {
 /// All of an endpoint that a message can change.
 pub(super) struct Judge<'a> {
     pub local: &'a mut Local,
-    pub peers: &'a mut BTreeMap<Address, Peer>,
+    pub peers: &'a mut Peers,
     pub payload: &'a mut Vec<u8>,
     pub heard: &'a mut Option<Heard>,
     pub line_time: Duration,
@@ -44,7 +44,7 @@ pub(super) struct Judge<'a> {
 pub(super) fn route(
     (source, destination): (u16, u16),
     own: Address,
-    peers: &mut BTreeMap<Address, Peer>,
+    peers: &mut Peers,
 ) -> Result<(Address, &mut Peer), Refusal> {
     if source == own.get() {
         return Err(Refusal::Reflected);

@@ -5,9 +5,8 @@ mod compact;
 mod early;
 mod judge;
 mod orders;
+mod peers;
 mod receive;
-
-use std::collections::BTreeMap;
 
 use crate::crypto::{CryptoError, Random};
 use crate::data::Sealer;
@@ -23,6 +22,7 @@ use crate::turn::{Control, Heard, Urgency};
 use crate::wire::{Address, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
 use compact::ShortOpening;
 use early::EarlyOpening;
+use peers::Peers;
 pub use receive::Received;
 
 /// One SSPP module.
@@ -33,7 +33,7 @@ pub use receive::Received;
 /// with [`urgency`](Self::urgency) and [`send_control_to`](Self::send_control_to) instead.
 pub struct Endpoint {
     local: Local,
-    peers: BTreeMap<Address, Peer>,
+    peers: Peers,
     /// With no address, a broadcast.
     sending: Option<(Option<(Address, Sent)>, Sealer)>,
     decoder: Decoder,
@@ -50,7 +50,7 @@ impl Endpoint {
         Self {
             decoder: Decoder::new(settings.suite.is_compact()),
             local: Local::new(settings, random),
-            peers: BTreeMap::new(),
+            peers: Peers::default(),
             sending: None,
             early: None,
             short: None,
@@ -237,15 +237,13 @@ impl Endpoint {
 
     /// Wipes sessions whose time is up. Call it at each deadline.
     pub fn handle_timeout(&mut self, now: Instant) {
-        for peer in self.peers.values_mut() {
-            peer.forget_expired(now, &mut self.local);
-        }
+        self.peers.handle_timeout(now, &mut self.local);
     }
 
     /// The first moment after `now` at which there is something new to do. What is already due
     /// and waits only for the line does not count.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        self.peers.values().flat_map(|peer| peer.deadlines(now)).filter(|&at| at > now).min()
+        self.peers.next_deadline(now)
     }
 
     /// The oldest event not yet taken. Only the latest 64 are kept.

@@ -3,14 +3,29 @@
 use std::time::Duration;
 
 use super::Endpoint;
-use crate::crypto::CryptoError;
+use crate::crypto::{AesMode, CryptoError, random_array};
+use crate::data::{DataKeys, Sealer};
 use crate::key::LongTermKey;
 use crate::orders::{KeyChoice, Mail};
 use crate::time::Instant;
-use crate::wire::Address;
+use crate::wire::{Address, DataSequence, Header, Sequence};
 
 #[doc(hidden)]
 impl Endpoint {
+    /// Writes a data message on a session that nobody has. A peer answers that with ERR under its
+    /// own key, whereas it ignores a handshake under a wrong one.
+    pub fn send_probe(&mut self, peer: Address, line: &mut Vec<u8>) -> Result<(), CryptoError> {
+        let [id, secret @ ..]: [u8; 33] = random_array(&mut *self.local.random)?;
+        let (settings, session_id) = (&self.local.settings, id.max(1));
+        let route = (settings.address.get(), peer.get());
+        let keys = DataKeys::derive(settings, &secret, &secret, route, AesMode::EncryptBlocks)?;
+        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms: 1, number: None });
+        let mut sealer =
+            Sealer::start(keys, &Header::new(settings.address, peer, sequence), None, line)?;
+        sealer.push(&[0], line)?;
+        sealer.finish(None, line).map(drop)
+    }
+
     /// Writes an ORD, unless there is no session or a data message is under way.
     pub fn send_order(
         &mut self,
@@ -39,7 +54,7 @@ impl Endpoint {
         self.local.mail.take()
     }
 
-    /// Who sent the latest control message with a good tag, if not yet taken. It may be a recording.
+    /// Who sent the latest control message that cannot be an old recording, if not yet taken.
     pub fn take_vouched(&mut self) -> Option<Address> {
         self.local.vouched.take()
     }

@@ -96,7 +96,6 @@ impl Peer {
         else {
             return Ok(Err(Refusal::BadControlTag));
         };
-        local.vouched = Some(self.address);
         let role = local.settings.order_role;
         let Some((message, extensions)) =
             Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
@@ -112,7 +111,9 @@ impl Peer {
         if !public_key.map_or(Ok(true), |key| Ephemeral::is_usable(key))? {
             return Ok(Err(Refusal::Damaged));
         }
-        Ok(match message {
+        // Any other message is taken only if it names something of ours that is recent.
+        let may_be_recording = matches!(message, Message::Opn(_));
+        let verdict = match message {
             Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local),
             Message::Ack(ack) => self.on_ack(&ack, extensions, &body, arrival, local)?,
             Message::Beg { name, stamp_ms } => {
@@ -125,7 +126,11 @@ impl Peer {
             }
             Message::Rpt(report) if role == Some(OrderRole::Gives) => self.on_report(report, local),
             Message::Ord(_) | Message::Rpt(_) => Err(Refusal::WrongRole),
-        })
+        };
+        if verdict.is_ok() && !may_be_recording {
+            local.vouched = Some(self.address);
+        }
+        Ok(verdict)
     }
 
     /// An OPN may be a recording, so it changes no open session.

@@ -286,9 +286,9 @@ impl Peer {
         self.current.iter().chain(&self.previous).chain(self.handshakes.inbox.offers())
     }
 
-    pub fn deadlines(&self, now: Instant) -> impl Iterator<Item = Instant> {
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let forget_at = self.sessions().map(|session| session.forget_at);
         let held_until = self.current.as_ref().map(|session| session.held_until);
-        forget_at.chain(held_until).chain(self.next_opn_at(now))
+        forget_at.chain(held_until).chain(self.next_opn_at(now)).filter(|&at| at > now).min()
     }
 }

@@ -2,9 +2,6 @@
 
 use std::collections::VecDeque;
 
-use sspp::Instant;
-
-use crate::engine::early::HOLDBACK_AFTER_STARVING;
 use crate::scada::modbus::Poll;
 
 /// How long a poll is held back, in good frames in a row.
@@ -33,15 +30,9 @@ struct Doubt {
 pub(super) struct Caution {
     /// The latest first.
     doubts: VecDeque<Doubt>,
-    last_gap_at: Option<Instant>,
-    held_until: Option<Instant>,
 }
 
 impl Caution {
-    pub fn holds(&self, poll: Poll, now: Instant) -> bool {
-        self.held_until.is_some_and(|until| now < until) || self.doubts(poll)
-    }
-
     pub fn doubts(&self, poll: Poll) -> bool {
         self.doubts.iter().any(|doubt| doubt.poll == poll && doubt.good_frames < doubt.penalty.held)
     }
@@ -74,14 +65,5 @@ impl Caution {
             doubt.good_frames += u16::from(doubt.poll == poll);
             doubt.good_frames < doubt.penalty.held + doubt.penalty.probation
         });
-    }
-
-    /// For a gap in a genuine frame. Returns whether the whole line is now distrusted: one brief gap
-    /// may only be a stall of this board.
-    pub fn note_gap(&mut self, was_brief: bool, now: Instant) -> bool {
-        let earlier = self.last_gap_at.replace(now);
-        let distrusts = !was_brief || earlier.is_some_and(|at| now < at + HOLDBACK_AFTER_STARVING);
-        self.held_until = distrusts.then(|| now + HOLDBACK_AFTER_STARVING).or(self.held_until);
-        distrusts
     }
 }

@@ -80,6 +80,10 @@ impl Guard {
     /// The device may have seen a silence before the next octet.
     pub fn note_gap(&mut self) {
         self.next_ending = Ending::AfterGap;
+        // A DNP3 device that has given up on the frame hunts through the rest for another.
+        if self.grammar == Grammar::Dnp3 {
+            self.usual_ending = Ending::AfterGap;
+        }
     }
 
     /// Takes an unverified octet as sent, unless it would complete a frame.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use sspp::{Instant, Suite};
 
+use super::arrival::Arrival;
 use super::device_port::DevicePort;
 use super::drop_reason::DropReason;
 use super::event::{Event, Events};
@@ -171,7 +172,7 @@ impl CutThrough {
         if self.is_reply() { asked } else { self.is_modbus().then(|| Poll::of(body)) }
     }
 
-    fn may_start(&mut self, asked: Option<Poll>, now: Instant) -> bool {
+    fn may_start(&mut self, asked: Option<Poll>) -> bool {
         if !self.is_modbus() {
             return self.guard.is_clean();
         }
@@ -185,7 +186,7 @@ impl CutThrough {
         is_expected
             && !GLITCHES.iter().any(|&glitch| self.frame.starts_with(&[glitch]))
             && self.guard.is_clean()
-            && !self.caution.holds(poll, now)
+            && !self.caution.doubts(poll)
             && self.guard.would_pass(&self.frame, self.frame_len, &mut self.trial_guard)
     }
 
@@ -204,7 +205,7 @@ impl CutThrough {
                 if !is_wanted || !is_known || now < start_at.max(port.ready_to_follow_at(now)) {
                     return;
                 }
-                if now >= self.deadline || !self.may_start(asked, now) {
+                if now >= self.deadline || !self.may_start(asked) {
                     self.stage = Stage::Held;
                     return;
                 }
@@ -228,7 +229,7 @@ impl CutThrough {
     }
 
     fn watch_for_gap(&mut self, port: &DevicePort, now: Instant) {
-        if self.released_len > 0 && !port.can_continue(now) {
+        if self.released_len > 0 && port.has_run_dry(now) {
             self.has_gap = true;
             self.guard.note_gap();
         }
@@ -322,7 +323,7 @@ impl CutThrough {
         frame: &[u8],
         (is_wanted, asked): (bool, Option<Poll>),
         port: &mut DevicePort,
-        events: &mut Events,
+        (arrival, events): (&mut Arrival, &mut Events),
         now: Instant,
     ) -> Outcome {
         if let Stage::Releasing { started_at } | Stage::Paused { started_at } = self.stage {
@@ -334,13 +335,13 @@ impl CutThrough {
                 port.write(rest);
                 // A gap that only escapes made will not come again.
                 self.has_gap &= !self.schedule.was_unbroken(started_at, self.line_len, now);
-                self.learn(frame, asked, events, now);
+                self.learn(frame, asked, arrival, events);
                 self.end_message();
                 return Outcome::Delivered { started_at };
             }
             self.spoil(if is_in_time { Cause::Other } else { Cause::Gap }, port, now);
         }
-        self.learn(frame, asked, events, now);
+        self.learn(frame, asked, arrival, events);
         match self.end_message() {
             // Having seen a bad reply the master may be asking again, and take this for the answer.
             Stage::Spoilt(cause) if self.is_reply() => Outcome::Lost(match cause {
@@ -353,14 +354,20 @@ impl CutThrough {
     }
 
     /// From a genuine frame. A forgery cannot make us distrust the whole line.
-    fn learn(&mut self, frame: &[u8], asked: Option<Poll>, events: &mut Events, now: Instant) {
+    fn learn(
+        &mut self,
+        frame: &[u8],
+        asked: Option<Poll>,
+        arrival: &mut Arrival,
+        events: &mut Events,
+    ) {
         let body = frame.get(..frame.len().saturating_sub(LAST_CRC_LEN)).unwrap_or_default();
         match self.stage {
             _ if !self.is_modbus() => {}
             Stage::Spoilt(Cause::Guard) => {}
             stage if self.has_gap => {
                 let was_brief = stage != Stage::Spoilt(Cause::Gap);
-                if self.caution.note_gap(was_brief, now) {
+                if arrival.note_gap(was_brief) {
                     events.push(Event::UnsteadyLine);
                 }
             }

@@ -15,6 +15,7 @@ const MIN_NOISE_LEN: usize = 16;
 const MIN_DAMAGED_MESSAGES: u32 = 2;
 /// Noise that spoils so many tags running would also have broken a marker or a header.
 const BAD_TAGS_BEYOND_NOISE: u32 = 12;
+const MIN_TWINS_MESSAGES: u32 = 2;
 const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
 
 /// The numbers go on the wire.
@@ -40,17 +41,19 @@ pub enum Diagnosis {
     Overload = 18,
     LateReplies = 19,
     PollsLost = 20,
+    SecondMaster = 21,
     /// Of a later release.
     Other = 255,
 }
 
 impl Diagnosis {
     /// In the order in which to look into them.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::PortMissing,
         Self::CrcSwapped,
         Self::CrcMissing,
         Self::DeviceNoise,
+        Self::SecondMaster,
         Self::MasterSilent,
         Self::LineSilent,
         Self::LineNoise,
@@ -73,6 +76,11 @@ impl Diagnosis {
     /// Whether it keeps every poll from a site.
     pub fn is_of_link(self) -> bool {
         (Self::LineSilent as u8..=Self::SiteSilent as u8).contains(&(self as u8))
+    }
+
+    fn may_be_from_twin(self) -> bool {
+        use Diagnosis::*;
+        [MasterSilent, LineSilent, LineNoise, SiteSilent, RtuSilent, PollsLost].contains(&self)
     }
 
     fn first_of(diagnoses: impl Iterator<Item = Self>) -> Option<Self> {
@@ -266,7 +274,7 @@ impl Health {
             })
         };
         let limits = Limits { memory: settings.max_quiet, patience: settings.session.max_delay };
-        UnitHealth {
+        let mut health = UnitHealth {
             device_diagnosis: judge.device(),
             uptime: now.since(self.started_at.unwrap_or(now)),
             sites_awaiting_group: settings
@@ -280,11 +288,17 @@ impl Health {
             addresses: self.addresses.judge(limits, now),
             drops: self.addresses.drops(limits, now),
         }
-        .with_addresses_in_sites()
+        .with_addresses_in_sites();
+        let (count, at) = self.twins_messages;
+        let is_disturbed = health.first_diagnosis().is_some_and(Diagnosis::may_be_from_twin);
+        if count >= MIN_TWINS_MESSAGES && judge.is_recent(at) && is_disturbed {
+            health.device_diagnosis = Some(Diagnosis::SecondMaster);
+        }
+        health
     }
 
-    /// A site whose polls go unanswered though it has a session. Only a word with its unit can
-    /// tell a silent device from a silent line.
+    /// A site whose polls go unanswered. Only a word with its unit can tell a silent device, or a
+    /// wrong key, from a silent line.
     pub fn take_site_to_probe(
         &mut self,
         (settings, endpoint): (&Settings, &Endpoint),
@@ -293,7 +307,7 @@ impl Health {
         let in_doubt = self.sites.iter_mut().filter(|(peer, site)| {
             site.polls.failing_since(settings.session.max_delay, now).is_some()
                 && site.probed_at.is_none_or(|at| now.since(at) >= MIN_PROBE_INTERVAL)
-                && endpoint.has_working_session(**peer, now)
+                && (endpoint.has_working_session(**peer, now) || site.bad_control_tags == 0)
         });
         let (&peer, site) = in_doubt.min_by_key(|(_, site)| site.probed_at)?;
         site.probed_at = Some(now);

@@ -108,6 +108,8 @@ pub(super) struct Health {
     line_input_at: Option<Instant>,
     message_at: Option<Instant>,
     garble: Garble,
+    /// Messages from our own address that we did not send, and when the latest came.
+    twins_messages: (u32, Option<Instant>),
     bad_data_tags_in_a_row: u32,
     /// Signs of noise that a wrong key would not give, and when the latest was.
     damage: (u64, Option<Instant>),
@@ -131,6 +133,7 @@ impl Health {
             message_at: None,
             garble: Garble::default(),
             bad_data_tags_in_a_row: 0,
+            twins_messages: (0, None),
             damage: (0, None),
         }
     }
@@ -189,6 +192,12 @@ impl Health {
                 site.polls.note(now);
             }
         }
+    }
+
+    pub fn note_twins_message(&mut self, now: Instant) {
+        let (before, at) = self.twins_messages;
+        let recent = if at.is_some_and(|at| now.since(at) <= self.max_quiet) { before } else { 0 };
+        self.twins_messages = (recent.saturating_add(1), Some(now));
     }
 
     pub fn note_device_noise(&mut self, len: usize) {

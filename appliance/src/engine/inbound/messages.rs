@@ -9,10 +9,12 @@ use crate::engine::cut_through::{CutThrough, Outcome};
 use crate::engine::drop_reason::DropReason;
 use crate::engine::early::Released;
 use crate::engine::event::Event;
+use crate::engine::line_settings::Role;
 use crate::engine::queue::Label;
 use crate::engine::routes::Route;
 use crate::engine::shared::Shared;
-use crate::scada::{Frame, Framer, Octets};
+use crate::engine::transactions::Transactions;
+use crate::scada::{Frame, Framer, Octets, modbus};
 
 impl Inbound {
     fn could_pass(
@@ -24,7 +26,13 @@ impl Inbound {
         now: Instant,
     ) -> bool {
         let has_begun = self.is_cutting_through() || self.is_releasing();
-        matches!(self.judge(label, frame, has_begun, device, shared, now), Verdict::Pass)
+        let waits_for_tag = match &shared.transactions {
+            Transactions::Dnp3Field(outstations) => outstations.time_sync.is_under_way(),
+            Transactions::Dnp3Master(measurement) => measurement.is_under_way(),
+            _ => !self.arrival.is_steady(),
+        };
+        let verdict = || self.judge((label, now), frame, has_begun, device, shared, now);
+        (has_begun || !waits_for_tag) && matches!(verdict(), Verdict::Pass)
     }
 
     pub fn take(&mut self, received: Received, device: &Framer, shared: &mut Shared, now: Instant) {
@@ -46,6 +54,7 @@ impl Inbound {
             Received::Verified { peer, deadline, number, is_broadcast, .. } => {
                 let frame = self.packing.unpack(shared.endpoint.payload());
                 let label = self.label(Route::Peer(peer), number, frame.as_deref().unwrap_or(&[]));
+                self.arrival.note_verified();
                 if !is_broadcast {
                     shared.health.note_frame_from(peer, now);
                     shared.turns.note_called();
@@ -55,12 +64,21 @@ impl Inbound {
                 }
                 match (self.early.end_message(&mut self.port), frame) {
                     (Released::Whole, _) => {}
-                    (Released::Part, _) => {
-                        self.early.note_starved(now);
+                    (Released::Part, frame) => {
+                        let keeps_rule = if self.role == Role::Master {
+                            modbus::is_reply
+                        } else {
+                            modbus::is_request
+                        };
+                        match frame.is_some_and(|frame| keeps_rule(&frame)) {
+                            true => drop(self.arrival.note_gap(false)),
+                            false => self.early.note_misled(now),
+                        }
                         shared.events.push_drop(DropReason::Starved, label.address);
                     }
                     (Released::Nothing, Some(octets)) => {
-                        let frame = Frame { position: 0, octets, began_at: now, ended_at: now };
+                        let began_at = self.arrival.began_at(now);
+                        let frame = Frame { position: 0, octets, began_at, ended_at: now };
                         self.take_verified(frame, label, deadline, device, shared, now);
                     }
                     (Released::Nothing, None) => {
@@ -94,11 +112,24 @@ impl Inbound {
             self.is_cutting_through() && self.could_pass(label, &frame.octets, device, shared, now);
         let (port, wish) = (&mut self.port, (is_wanted, shared.transactions.asked()));
         let outcome = self.cut_through.as_mut().map_or(Outcome::Unsent, |cut| {
-            cut.note_verified(&frame.octets, wish, port, &mut shared.events, now)
+            cut.note_verified(
+                &frame.octets,
+                wish,
+                port,
+                (&mut self.arrival, &mut shared.events),
+                now,
+            )
         });
         match outcome {
             Outcome::Delivered { started_at } => {
-                self.note_released(&frame.octets, label, started_at, device, shared, now);
+                self.note_released(
+                    &frame.octets,
+                    label,
+                    frame.began_at..started_at,
+                    device,
+                    shared,
+                    now,
+                );
             }
             Outcome::Unsent => self.enqueue(frame, label, deadline, shared, now),
             Outcome::Lost(reason) => shared.events.push_drop(reason, label.address),
@@ -157,7 +188,14 @@ impl Inbound {
         let released = released.map(|(frame, started_at)| (Octets::from_slice(frame), started_at));
         if let Some(((frame, started_at), label)) = released.zip(self.early_label) {
             shared.turns.note_called();
-            self.note_released(&frame, label, started_at, device, shared, now);
+            self.note_released(
+                &frame,
+                label,
+                self.arrival.began_at(now)..started_at,
+                device,
+                shared,
+                now,
+            );
         }
     }
 

@@ -2,10 +2,12 @@
 
 mod messages;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use sspp::{Instant, Suite};
 
+use super::arrival::Arrival;
 use super::cut_through::{Bus, CutThrough, Way};
 use super::device_port::DevicePort;
 use super::drop_reason::DropReason;
@@ -29,6 +31,7 @@ enum Verdict {
 
 pub(super) struct Inbound {
     pub port: DevicePort,
+    pub arrival: Arrival,
     role: Role,
     protocol: Protocol,
     suite: Suite,
@@ -50,6 +53,7 @@ impl Inbound {
         let grammar = settings.grammar_from(settings.role.other());
         Self {
             port: DevicePort::new(settings),
+            arrival: Arrival::new(settings),
             role: settings.role,
             protocol: settings.protocol,
             suite: settings.session.suite,
@@ -80,17 +84,19 @@ impl Inbound {
         Label::new(route, self.role.other().field_address(self.protocol, frame), number)
     }
 
-    /// For a frame or its first octets. `device` is the framer of what our own device sends.
+    /// For a frame or its first octets, and the start of its message. `device` is the framer of what our own device sends.
     fn judge(
         &self,
-        label: Label,
+        (label, began_at): (Label, Instant),
         frame: &[u8],
         has_begun: bool,
         device: &Framer,
         shared: &Shared,
         now: Instant,
     ) -> Verdict {
-        if let Err(reason) = shared.routes.check_source(label.route, frame) {
+        if let Err(reason) =
+            shared.routes.check_source(label.route, frame, shared.transactions.asked())
+        {
             return Verdict::Drop(reason);
         }
         match &shared.transactions {
@@ -107,6 +113,10 @@ impl Inbound {
             Transactions::ModbusField(replies) if !has_begun => {
                 let until = replies.held_until(&self.protocol.rtu_form(frame), now);
                 until.map_or(Verdict::Pass, |until| Verdict::Hold(Some(until)))
+            }
+            Transactions::Dnp3Field(outstations) if !has_begun => {
+                let until = outstations.time_sync.write_not_before(frame, began_at);
+                until.filter(|&at| at > now).map_or(Verdict::Pass, |at| Verdict::Hold(Some(at)))
             }
             _ => Verdict::Pass,
         }
@@ -129,7 +139,7 @@ impl Inbound {
                         && replies.held_until(&self.protocol.rtu_form(request), now).is_some()
                 });
             }
-            Transactions::Dnp3Master | Transactions::Dnp3Field(_) => {}
+            Transactions::Dnp3Master(_) | Transactions::Dnp3Field(_) => {}
         }
         self.queue.push(frame, label, now, deadline, &mut shared.events);
     }
@@ -180,7 +190,7 @@ impl Inbound {
     fn release_queued(&mut self, device: &Framer, shared: &mut Shared, now: Instant) -> bool {
         let Some((frame, label)) = self.queue.front() else { return false };
         let (len, ready_at) = (frame.octets.len(), self.port.ready_at(now));
-        match self.judge(label, &frame.octets, false, device, shared, now) {
+        match self.judge((label, frame.began_at), &frame.octets, false, device, shared, now) {
             Verdict::Hold(until) => {
                 self.wake_at = until;
                 if let (Transactions::ModbusField(replies), Some((address, until))) =
@@ -213,7 +223,14 @@ impl Inbound {
                     shared.events.push_drop(reason, label.address);
                 } else {
                     self.port.write(&frame.octets);
-                    self.note_released(&frame.octets, label, now, device, shared, now);
+                    self.note_released(
+                        &frame.octets,
+                        label,
+                        frame.began_at..now,
+                        device,
+                        shared,
+                        now,
+                    );
                 }
                 return true;
             }
@@ -221,11 +238,12 @@ impl Inbound {
         false
     }
 
+    /// The range is from the start of its message to the start of the frame.
     fn note_released(
         &mut self,
         frame: &[u8],
         label: Label,
-        started_at: Instant,
+        Range { start: began_at, end: started_at }: Range<Instant>,
         device: &Framer,
         shared: &mut Shared,
         now: Instant,
@@ -246,12 +264,13 @@ impl Inbound {
                 let request = (&self.protocol.rtu_form(frame)[..], label.number);
                 replies.note_asked(request, device.end_position(), left_at, self.queue.is_empty());
             }
-            Transactions::Dnp3Master => {
+            Transactions::Dnp3Master(_) => {
                 let is_final = dnp3::segment(frame).is_some_and(|segment| segment.last);
                 shared.turns.note_reply(label.route, is_final, now);
             }
             Transactions::Dnp3Field(outstations) => {
                 outstations.note_asked(frame);
+                outstations.time_sync.note_request(frame, started_at.since(began_at));
                 shared.sequence.note_request(frame, now);
             }
         }

@@ -29,7 +29,7 @@ const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(600);
 pub enum Goal {
     Ping,
     Status,
-    /// A ping that is tried only once.
+    /// A ping that is tried only once. With no session, it draws out which key the site has.
     Probe,
     Rotate,
 }
@@ -245,6 +245,7 @@ impl Giver {
             Step::OrderDue { from, .. } if endpoint.has_working_session(peer, now) => {
                 (endpoint.urgency(peer, Control::Begin, now).map(|_| Control::Begin), from)
             }
+            Step::OrderDue { from, .. } if goal == Goal::Probe => (None, from),
             Step::OrderDue { .. } | Step::CallDue => (Some(Control::Open), now),
             _ => return None,
         };
@@ -258,6 +259,9 @@ impl Giver {
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         if let Some(&Job { peer, step: Step::OrderDue { order, .. }, .. }) = self.jobs.front() {
+            if !endpoint.has_working_session(peer, now) {
+                return endpoint.send_probe(peer, line);
+            }
             endpoint.send_order(peer, (&order.encode(), order.key()), now, line)?;
         }
         Ok(())

@@ -9,16 +9,19 @@ mod history;
 mod outstations;
 mod replies;
 mod requests;
+mod time_sync;
 
 use sspp::Instant;
 
 use super::line_settings::Role;
 use super::settings::Settings;
+use crate::scada::Frame;
 use crate::scada::modbus::Poll;
 use outstations::Outstations;
 pub(super) use replies::Heard;
 use replies::Replies;
 use requests::Requests;
+use time_sync::DelayMeasurement;
 
 /// The number of a frame that answers no request.
 const UNASKED: u8 = 0;
@@ -26,7 +29,7 @@ const UNASKED: u8 = 0;
 pub(super) enum Transactions {
     ModbusMaster(Requests),
     ModbusField(Replies),
-    Dnp3Master,
+    Dnp3Master(DelayMeasurement),
     Dnp3Field(Outstations),
 }
 
@@ -35,7 +38,7 @@ impl Transactions {
         match (settings.role, settings.protocol.is_modbus()) {
             (Role::Master, true) => Self::ModbusMaster(Requests::new(settings, first_number)),
             (Role::Field, true) => Self::ModbusField(Replies::new(settings)),
-            (Role::Master, false) => Self::Dnp3Master,
+            (Role::Master, false) => Self::Dnp3Master(DelayMeasurement::new(settings)),
             (Role::Field, false) => Self::Dnp3Field(Outstations::new(settings)),
         }
     }
@@ -44,7 +47,7 @@ impl Transactions {
         match self {
             Self::ModbusMaster(requests) => requests.reconfigure(settings),
             Self::ModbusField(replies) => replies.reconfigure(settings),
-            Self::Dnp3Master | Self::Dnp3Field(_) => {}
+            Self::Dnp3Master(_) | Self::Dnp3Field(_) => {}
         }
     }
 
@@ -72,11 +75,16 @@ impl Transactions {
         }
     }
 
-    /// The earliest start for the message of a frame that began at this time.
-    pub fn not_before(&self, began_at: Instant) -> Instant {
-        match self {
-            Self::ModbusMaster(requests) => requests.not_before(began_at),
-            _ => Instant::ORIGIN,
-        }
+    /// The earliest start for the message of a frame that began at this time, and may be whole.
+    pub fn not_before(&self, began_at: Instant, frame: Option<&Frame>) -> Instant {
+        let at = match self {
+            Self::ModbusMaster(requests) => Some(requests.not_before(began_at)),
+            Self::Dnp3Field(outstations) => {
+                frame.and_then(|f| outstations.time_sync.response_not_before(f))
+            }
+            Self::Dnp3Master(measurement) => measurement.write_not_before(began_at),
+            Self::ModbusField(_) => None,
+        };
+        at.unwrap_or(Instant::ORIGIN)
     }
 }

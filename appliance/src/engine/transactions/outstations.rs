@@ -1,5 +1,6 @@
 //! At a DNP3 field unit: which of the frames on the devices' bus are for our master.
 
+use super::time_sync::TimeSync;
 use crate::engine::{Settings, Topology};
 use crate::scada::dnp3;
 
@@ -9,12 +10,13 @@ pub(in crate::engine) struct Outstations {
     /// The source and destination of our master's latest request.
     asked: Option<(u16, u16)>,
     other_master: Option<u16>,
+    pub time_sync: TimeSync,
 }
 
 impl Outstations {
     pub fn new(settings: &Settings) -> Self {
         let filters = settings.topology != Topology::PointToPoint;
-        Self { filters, asked: None, other_master: None }
+        Self { filters, asked: None, other_master: None, time_sync: TimeSync::new(settings) }
     }
 
     pub fn note_asked(&mut self, request: &[u8]) {

@@ -173,3 +173,36 @@ fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_t
         assert_eq!(needs, [false, mode != Broadcast::Group]);
     }
 }
+
+#[test]
+fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute() {
+    for (baud, restarted) in [(1200, 3..=3), (9600, 3..=3), (1200, 1..=3), (9600, 1..=3)] {
+        for spec in
+            both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), baud, 3)))
+        {
+            for seed in 0..5 {
+                let mut link = polled(LinkSpec { seed, ..spec.clone() });
+                restarted.clone().for_each(|station| link.power_on(station));
+                link.run_for(seconds(55));
+                assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{baud} {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_unit() {
+    for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, 3))) {
+        let mut link = polled(spec);
+        link.power_on(3);
+        for _ in 0..200 {
+            assert!(poll(&mut link, 1).is_some());
+            link.run_for(ms(500));
+        }
+        assert_eq!(link.take_carried(3), []);
+        link.power_off(Master);
+        link.run_for(seconds(3600));
+        let calls = line_log(&mut link).iter().filter(|message| message.1 == 3).count();
+        assert!((5..=12).contains(&calls), "{calls}");
+    }
+}

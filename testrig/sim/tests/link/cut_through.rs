@@ -156,7 +156,7 @@ fn modbus_is_held_back_where_it_could_not_be_kept_free_of_gaps() {
 }
 
 #[test]
-fn a_line_that_stalls_is_distrusted_briefly_and_then_for_an_hour() {
+fn a_line_that_stalls_is_distrusted_only_until_it_is_steady_again() {
     let (mut link, reply) = (ready(pair(ModbusRtu)), long_response(ModbusRtu));
     let stalled = |link: &mut Link, stall| {
         assert!(crosses(link, Master, &request(ModbusRtu, 1)));
@@ -177,8 +177,14 @@ fn a_line_that_stalls_is_distrusted_briefly_and_then_for_an_hour() {
         link.take_events(Master),
         [Event::UnsteadyLine, Event::Dropped(DropReason::Starved, Some(0x11))]
     );
-    assert!((0..20).all(|serial| fate(&mut link, serial, &reply) == Fate::HeldBack));
-    link.run_for(seconds(3600));
+    // It goes on stalling, and that costs no more frames.
+    for _ in 0..3 {
+        assert!((2..22).all(|serial| fate(&mut link, serial, &reply) == Fate::HeldBack));
+        let start = stalled(&mut link, ms(200));
+        link.run_for(seconds(1));
+        assert_eq!([start, heard(&mut link, Master)].concat(), reply);
+    }
+    assert!((2..34).all(|serial| fate(&mut link, serial, &reply) == Fate::HeldBack));
     assert_eq!(fate(&mut link, 2, &reply), Fate::Early);
 }
 

@@ -191,13 +191,10 @@ fn the_clear_drops_of_a_mixed_line_are_no_fault() {
 #[test]
 fn a_wrong_key() {
     for mut spec in each_line() {
-        let speaks_unasked = spec.settings.len() == 2 && !spec.bus.two_wire;
         spec.keys[1] = [0x33; 32];
         let mut link = Link::running(spec);
         poll_in_vain(&mut link);
-        // A message with a wrong tag gets no answer.
-        let at_master = if speaks_unasked { WrongKey } else { LineSilent };
-        assert_eq!(both(&mut link), [Some(at_master), Some(WrongKey)]);
+        assert_eq!(both(&mut link), [Some(WrongKey); 2]);
     }
 }
 
@@ -250,4 +247,78 @@ fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
         diagnosis(&mut link, 0);
     }
     assert_eq!(message_types(&mut link, Master).iter().filter(|&&kind| kind == ORD).count(), 4);
+}
+
+#[test]
+fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive() {
+    for spec in both_duplexes(drops(Dnp3, usual_suite(), 9600, 2)) {
+        let mut link = Link::unpowered(spec);
+        link.stations().for_each(|station| link.power_on(station));
+        link.run_for(seconds(2));
+        let ack = messages(&mut link, Field).remove(0);
+        link.power_off(Field);
+        poll_in_vain(&mut link);
+        assert_eq!(diagnosis(&mut link, 0), Some(LineSilent));
+        for _ in 0..3 {
+            link.inject(Field, &ack);
+            assert_eq!(poll(&mut link, 1), None);
+            link.inject(Field, &ack);
+            link.run_for(ms(200));
+            let health = link.operate(Master, |engine, now| engine.health(now));
+            assert_eq!(health.first_diagnosis(), Some(SiteSilent));
+        }
+    }
+}
+
+#[test]
+fn a_second_copy_of_the_master_unit_is_named_at_both() {
+    for protocol in BINARY_PROTOCOLS {
+        let mut spec = drops(protocol, usual_suite(), 9600, 3).half_duplex();
+        spec.settings.push(spec.settings[0].clone());
+        spec.keys.push(spec.keys[0]);
+        spec.has_unit.push(true);
+        spec.drift_ppm.push(0);
+        let mut link = Link::unpowered(spec.with(|s| s.max_quiet = seconds(20)));
+        let count_answered = |link: &mut Link, count: usize| {
+            (0..count).filter(|turn| poll_within(link, 1 + turn % 3, seconds(1)).is_some()).count()
+        };
+        for stations in [0..4usize, 4..5] {
+            stations.for_each(|station| link.power_on(station));
+            link.run_for(seconds(5));
+        }
+        assert!(count_answered(&mut link, 15) < 10);
+        assert_eq!([0, 4].map(|at| diagnosis(&mut link, at)), [Some(SecondMaster); 2]);
+        link.power_off(4);
+        assert!(count_answered(&mut link, 60) > 50);
+        assert_eq!(diagnosis(&mut link, 0), None);
+    }
+}
+
+#[test]
+fn a_line_that_echoes_is_not_taken_for_a_second_master_unit() {
+    let mut spec = drops(Dnp3, usual_suite(), 9600, 2).half_duplex();
+    spec.bus.echo = true;
+    let mut link = Link::running(spec);
+    link.power_off(1);
+    poll_in_vain(&mut link);
+    assert!(diagnosis(&mut link, 0).is_some_and(|diagnosis| diagnosis != SecondMaster));
+}
+
+#[test]
+fn a_master_unit_that_is_restored_from_before_a_rotation_names_the_key() {
+    for &suite in Suite::ALL {
+        for spec in every_line(ModbusRtu, suite, 9600) {
+            let mut link = polled(spec);
+            let backup = link.disk(Master).records.clone();
+            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            link.power_off(Master);
+            link.disk(Master).records = backup;
+            link.power_on(Master);
+            link.run_for(seconds(5));
+            link.take_carried(Field);
+            poll_in_vain(&mut link);
+            assert_eq!(link.take_carried(Field), [], "a wrong key draws no answer");
+            assert_eq!(diagnosis(&mut link, 0), Some(WrongKey), "{}", link.settings(Master));
+        }
+    }
 }

@@ -258,6 +258,17 @@ fn a_line_that_drops_the_top_bit_is_named() {
 }
 
 #[test]
+fn noise_is_not_taken_for_a_line_that_drops_the_top_bit() {
+    let (mut link, mut noise) = (running(Dnp3, usual_suite(), 9600), vec![0; 1 << 20]);
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    for part in noise.chunks(4096) {
+        link.hand_over(Field, Side::Ciphertext, part);
+        link.run_for(ms(50));
+    }
+    assert!(!reported(&mut link, 1, Event::SevenBitLine));
+}
+
+#[test]
 fn a_message_that_trickles_in_does_not_silence_a_unit() {
     let spec = LinkSpec::new(Dnp3, usual_suite(), 9600).half_duplex();
     let mut link = Link::running(spec.with(|s| s.delivery = Delivery::Batched));

@@ -231,3 +231,14 @@ fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none() {
     }
     println!("{cuts:?} power cuts of the master unit and of sites, in {runs} runs");
 }
+
+#[test]
+fn a_rotation_on_an_idle_shared_line_takes_little_more_than_its_octets() {
+    let mut link = polled(drops(ModbusRtu, Suite::Compact, 9600, 3).half_duplex());
+    link.run_for(seconds(5));
+    let start = link.now();
+    (1..=3).for_each(|site| assert_eq!(order(&mut link, site, Goal::Rotate), Ok(Success::Rotated)));
+    let octet_count = link.stations().map(|station| link.take_carried(station).len()).sum();
+    let wire_time = link.settings(Master).ciphertext.characters(octet_count);
+    assert!(link.now().since(start) < wire_time * 3 / 2, "{:?}", link.now().since(start));
+}

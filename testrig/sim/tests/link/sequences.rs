@@ -112,24 +112,29 @@ fn clock_error(link: &mut Link) -> f64 {
     write - (out + back) / 2.0
 }
 
-/// Field case 29: the figures in docs/lines.md.
+/// Field case 29.
 #[test]
-fn time_synchronisation_leaves_a_steady_error_through_rekeys() {
-    let pair = |suite| LinkSpec::new(Dnp3, suite, 9600);
-    for (spec, published) in [
-        (pair(Suite::Ctr), 6.0),
-        (pair(Suite::Pe), 0.5),
-        (pair(Suite::Compact), 6.0),
-        (pair(CUT_THROUGH), 0.0),
-        (pair(Suite::Ctr).half_duplex(), 12.0),
-    ] {
-        let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(20)));
-        for turn in 0..300 {
-            assert!(poll_passes(&mut link));
-            link.run_for(ms(300 + turn % 50));
-            let error = clock_error(&mut link);
-            assert!((error - published).abs() <= 4.5, "{turn}: {error} for {published}");
+fn time_synchronisation_is_within_two_characters_in_every_suite_and_through_rekeys() {
+    for (&suite, port_baud) in Suite::ALL.iter().flat_map(|s| [9600, 4800, 38_400].map(|b| (s, b)))
+    {
+        let pair = LinkSpec::new(Dnp3, suite, 9600).with(|s| {
+            s.plaintext = SerialFormat::new_8n1(port_baud);
+            s.session.session_lifetime = seconds(20);
+        });
+        let line = pair.clone().with_drops(&[Site::protected(10), Site::protected(11)]);
+        let radio = pair.clone().half_duplex().with(|s| {
+            (s.ciphertext_wiring.keying, s.ciphertext_wiring.rts_lead) = (Keying::Rts, ms(20));
+        });
+        for spec in both_duplexes(pair).into_iter().chain(both_duplexes(line)).chain([radio]) {
+            let mut link = Link::running(spec);
+            for turn in 0..40 {
+                assert!((0..3).all(|_| poll_passes(&mut link)));
+                link.run_for(ms(turn * 37 % 700));
+                let error =
+                    clock_error(&mut link) * f64::from(port_baud.min(9600)) / f64::from(port_baud);
+                assert!(error.abs() <= 2.0, "{turn}: {error} on {}", link.settings(Master));
+            }
+            assert!(sessions_opened(&mut link, Field) >= 1);
         }
-        assert!(sessions_opened(&mut link, Field) >= 5);
     }
 }

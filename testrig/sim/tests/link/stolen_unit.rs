@@ -63,7 +63,11 @@ fn a_modbus_reply_cannot_have_a_neighbours_behind_it() {
         thief(drops(ModbusRtu, Suite::Ctr, 9600, 2), Field, None);
     let (own, neighbours) = (response_from(ModbusRtu, 17, 1), response_from(ModbusRtu, 18, 1));
     let appended = modbus::frame(&[own, neighbours.clone()].concat());
-    for (frame, comes_out) in [(appended, false), (response_with(ModbusRtu, &neighbours), true)] {
+    let harmless = response_with(ModbusRtu, &[1; 7]);
+    // Nothing was asked, so even as register data the master may not read past it.
+    for (frame, comes_out) in
+        [(appended, false), (response_with(ModbusRtu, &neighbours), false), (harmless, true)]
+    {
         let mut start = Vec::new();
         assert!(endpoint.begin_data(master, link.now(), &mut start).unwrap());
         assert_eq!(
@@ -82,4 +86,44 @@ fn in_suite_2_nothing_of_a_sites_spoilt_message_reaches_the_master() {
     assert_eq!(outcome_of(&mut link, Field, &message[..80]), NOTHING);
     link.inject(Field, &message[80..]);
     assert!(hears(&mut link, 0, &frame, Instant::ORIGIN + TIMEOUT));
+}
+
+/// The inner frames are data, unless the master's parser gives up during the stall.
+#[test]
+fn a_site_cannot_stall_a_dnp3_frame_so_that_anothers_frame_follows_the_gap() {
+    let inner = dnp3::frame(0x44, 1, 18, &[0xC0, 0xC1, 0x81]);
+    let data = [&[0xC0; 96][..], &inner, &[0], &inner, &[0; 17]].concat();
+    let outer = dnp3::frame(0x44, 1, 17, &data);
+    for cut in (60..145).step_by(5) {
+        let mut link = polled(drops(Dnp3, CUT_THROUGH, 9600, 2));
+        assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 1)));
+        let message = intercept(&mut link, Field, &outer);
+        link.inject(Field, &message[..cut]);
+        link.run_for(seconds(1));
+        link.inject(Field, &message[cut..]);
+        link.run_for(seconds(1));
+        let heard = link.take_heard(Master);
+        for burst in heard.chunk_by(|one, next| next.0.since(one.0) < ms(50)).map(octets) {
+            // A parser that starts afresh takes the first header that it finds, and its length.
+            let start = burst.windows(2).position(|two| two == [0x05, 0x64]);
+            assert!(!start.is_some_and(|at| burst[at..].starts_with(&inner)), "{cut}");
+        }
+        assert_eq!(count_of(&outer, &octets(&heard)), 1);
+    }
+}
+
+/// A master that reads only the length that it asked for would take the rest as its next answer.
+#[test]
+fn a_reply_that_is_longer_than_was_asked_cannot_hold_another_sites() {
+    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
+    for (suite, station) in KEYED_SUITES.into_iter().flat_map(|suite| [(suite, 2), (suite, 3)]) {
+        let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
+        let (address, inner) = (address_of(station) as u8, response_from(ModbusRtu, 17, 1));
+        let long = modbus::frame(&[&[address, 3, 12, 0, 0, 0, 0][..], &inner, &[0]].concat());
+        for (registers, passes) in [(1, false), (6, true)] {
+            let request = modbus::frame(&[address, 3, 0, 0, 0, registers]);
+            let took = exchange(&mut link, station, (&request, &long), ms(500));
+            assert_eq!(took.is_some(), passes, "{suite} {station}");
+        }
+    }
 }

@@ -113,6 +113,13 @@ fn a_starved_modbus_frame_is_cut_short_and_its_repeats_arrive() {
     assert!(!first.is_empty() && first.len() < frame.len() && frame.starts_with(&first));
     assert_eq!(link.take_events(Master), [Event::Dropped(DropReason::Starved, Some(0x11))]);
     assert_eq!(send_with_stall(&mut link), frame);
+    let is_early = |link: &mut Link| {
+        link.send(Field, &frame);
+        let is_early = link.run_until_heard(Master, 1, ms(200));
+        settle(link);
+        (link.take_heard(Master), is_early).1
+    };
+    assert_eq!((0..40).position(|_| is_early(&mut link)), Some(32));
 }
 
 #[test]
