@@ -14,7 +14,7 @@ from .sweep.device import BAUD_RANGE
 from .sweep.flags import add_flags, number
 from .timing import flags as timing_flags
 
-_BENCH_PARTS = ("latency", "load", "recovery", "clocks", "study")
+_BENCH_PARTS = ("latency", "load", "sites", "recovery", "clocks", "study")
 
 
 def _add_compare_flags(parser: argparse.ArgumentParser) -> None:

@@ -41,7 +41,7 @@ class SharedLine:
         return self.master_cable.a
 
 
-def _provision(folder: Path, sites: Sequence[Site], flags: Sequence[object]) -> None:
+def provision(folder: Path, sites: Sequence[Site], flags: Sequence[object]) -> None:
     rows = (f"s{s.address},{s.address},{'clear' if s.is_clear else 'protected'}" for s in sites)
     site_list = folder / "sites.csv"
     site_list.write_text("\n".join(["site,scada_addresses,mode", *rows]))
@@ -63,7 +63,7 @@ def shared_line(
     extra_config: str = "",
     stop: threading.Event | None = None,
 ) -> Iterator[SharedLine]:
-    """Provisions a line as a user would, and starts it. Sessions open as the sites are polled.
+    """Provisions a line as a user would, and starts it.
 
     `framings` are the line's, then the plaintext ports'.
     """
@@ -77,7 +77,7 @@ def shared_line(
     }
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
-        _provision(folder, sites, [*link_flags(protocol, suite, baud), *binaries.flags(flags)])
+        provision(folder, sites, [*link_flags(protocol, suite, baud), *binaries.flags(flags)])
         line = Cable(baud, framing, impairments, len(sites), two_wire=is_half_duplex)
         stack.callback(line.close)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from ..errors import RigError
-from . import latency, pair, sweeps
+from . import latency, pair, sites, sweeps
 from .row import Row
 
 
@@ -15,6 +15,7 @@ def run(parts: Sequence[str], chart_path: Path | None) -> None:
     measures: dict[str, Callable[[], Iterator[Row]]] = {
         "latency": latency.latency,
         "load": pair.load,
+        "sites": sites.sites,
         "recovery": pair.recovery,
         "clocks": sweeps.clocks,
         "study": update_wrapper(partial(sweeps.study, chart_path), sweeps.study),

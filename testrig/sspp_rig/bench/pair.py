@@ -29,7 +29,7 @@ _MAX_POLLS_LOST_AT_9600 = 2
 _MAX_RECOVERY_S_AT_1200 = 6
 
 
-def _scheduling(pid: int) -> tuple[float, int]:
+def scheduling(pid: int) -> tuple[float, int]:
     """Seconds on a processor, and how many times it was put on one."""
     on_cpu_ns, _, slices = Path(f"/proc/{pid}/schedstat").read_text().split()
     return int(on_cpu_ns) / 1e9, int(slices)
@@ -41,10 +41,10 @@ def _cpu_percent(pids: list[int], devices: Devices, exchange: Exchange) -> tuple
     A stall of this machine can cut short a Modbus frame that is released early.
     """
     stopwatch, lost = Stopwatch(devices, _LOAD_BAUD), 0
-    before, start = [_scheduling(pid)[0] for pid in pids], time.monotonic()
+    before, start = [scheduling(pid)[0] for pid in pids], time.monotonic()
     while (busy_s := time.monotonic() - start) < _BUSY_S:
         lost += stopwatch.time(exchange) is None
-    used_s = [_scheduling(pid)[0] - was for pid, was in zip(pids, before, strict=True)]
+    used_s = [scheduling(pid)[0] - was for pid, was in zip(pids, before, strict=True)]
     return [100 * each_s / busy_s for each_s in used_s], lost
 
 
@@ -77,9 +77,9 @@ def _load_row(protocol: str, suite: str, exchange: Exchange, relay_percent: floa
         percents, lost = _cpu_percent(pids, devices, exchange)
         cpu_percent = max(percents)
         time.sleep(_SETTLE_S)
-        slices = sum(_scheduling(pid)[1] for pid in pids)
+        slices = sum(scheduling(pid)[1] for pid in pids)
         time.sleep(_IDLE_S)
-        idle_wakeups = sum(_scheduling(pid)[1] for pid in pids) - slices
+        idle_wakeups = sum(scheduling(pid)[1] for pid in pids) - slices
         resident_mb = max(map(_peak_resident_mb, link.units))
     cells = {
         "exchange": f"{protocol} {len(exchange[0])} + {len(exchange[1])}",
