@@ -59,13 +59,13 @@ def shared_line(
     framings: tuple[str, str] = ("8N1", "8N1"),
     impairments: Impairments = FLAWLESS,
     is_half_duplex: bool = False,
-    broadcast: str = "off",
+    broadcast: str | None = "off",
     extra_config: str = "",
     stop: threading.Event | None = None,
 ) -> Iterator[SharedLine]:
     """Provisions a line as a user would, and starts it. Sessions open as the sites are polled.
 
-    `framings` are the line's, then the plaintext ports'.
+    `framings` are the line's, then the plaintext ports'. With no `broadcast`, `provision` chooses.
     """
     plaintext_baud, (framing, plaintext_framing) = plaintext_baud or baud, framings
     flags = {
@@ -73,8 +73,7 @@ def shared_line(
         "framing": framing,
         "plaintext_framing": plaintext_framing,
         "duplex": "half" if is_half_duplex else "full",
-        "broadcast": broadcast,
-    }
+    } | ({"broadcast": broadcast} if broadcast else {})
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
         _provision(folder, sites, [*link_flags(protocol, suite, baud), *binaries.flags(flags)])

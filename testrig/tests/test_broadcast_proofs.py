@@ -82,8 +82,7 @@ def test_a_thief_with_one_units_secrets_forges_a_broadcast_only_under_group(mode
 
 def revoke(bench):
     master = bench.line.master_unit
-    ctl(master, "site", "revoke", f"s{TAKEN}")
-    assert f"removed s{TAKEN}" in ctl(master, "reload")
+    assert f"removed s{TAKEN}" in ctl(master, "site", "revoke", f"s{TAKEN}")
 
 
 def sites_awaiting_the_group(bench):
@@ -160,4 +159,13 @@ def test_daemon_sites_take_a_reference_masters_broadcasts(mode, suite):
         )
         bench.broadcast([second, last], master.send_broadcast)
         assert bench.output(first) == heard
+        bench.assert_no_broadcast_came_twice(SITES)
+
+
+@pytest.mark.parametrize("suite", ["compact", "3-unkeyed"])
+def test_a_line_that_was_given_no_mode_carries_broadcasts(suite):
+    with started(None, suite) as bench:
+        assert status(bench.line.master_unit)["broadcast"] in PROVEN
+        bench.poll(SITES)
+        bench.broadcast(SITES)
         bench.assert_no_broadcast_came_twice(SITES)

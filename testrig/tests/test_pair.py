@@ -30,6 +30,14 @@ def test_both_units_get_a_config_and_the_same_private_key(run, tmp_path):
     assert master_key.read_bytes() == field_key.read_bytes()
 
 
+def test_a_new_pair_is_compact_and_a_config_with_no_suite_is_1(run, tmp_path):
+    run("ssppctl", "pair", *LINK, "--out", tmp_path)
+    for config in tmp_path.glob("*/ssppd.toml"):
+        assert "suite compact," in run("ssppctl", "check", "--config", config).stdout
+    config.write_text(config.read_text().replace('suite = "compact"', ""))
+    assert "suite 1," in run("ssppctl", "check", "--config", config).stdout
+
+
 def test_the_key_is_new_each_time_and_never_printed(run, tmp_path):
     keys = set()
     for name in "ab":

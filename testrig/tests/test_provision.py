@@ -1,5 +1,6 @@
 """`ssppctl provision`."""
 
+import os
 import resource
 import shutil
 import signal
@@ -8,7 +9,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from units import rotate
+from operating import edit
+from units import read, rotate, ssppctl
 
 HEADER = "site,scada_addresses,mode\n"
 SITES = HEADER + 'North Pump,10,protected\nSüd,"5, 20-22",\nWeir,40,clear\n'
@@ -22,7 +24,7 @@ class Line:
 
     def attempt(self, sites, *flags, protocol="dnp3", baud=9600, **options):
         self.list.write_bytes(sites if isinstance(sites, bytes) else sites.encode())
-        link = ["--protocol", protocol, "--baud", str(baud), *flags]
+        link = ["--protocol", protocol, "--baud", str(baud), *flags] if protocol else flags
         return self.run("ssppctl", "provision", self.list, *link, "--out", self.out, **options)
 
     def make(self, *arguments, **options):
@@ -118,11 +120,12 @@ def test_a_modbus_units_address_reads_as_no_address_and_no_function(line):
     assert [line.config(unit)["address"] for unit in ("lowest", "highest")] == [0xF801, 0xF8FF]
 
 
-def test_the_defaults_are_protected_and_no_broadcast(line):
+def test_the_defaults_are_protected_compact_and_with_broadcasts(line):
     line.make("site,scada_addresses\nlowest,0\nhighest,65519\nself,65532\n")
     for unit, address in {"master": 1, "lowest": 2, "highest": 65521, "self": 65534}.items():
         config = line.config(unit)
-        assert (config["address"], config["broadcast"]) == (address, "off")
+        assert (config["address"], config["broadcast"]) == (address, "per-site")
+        assert config["suite"] == "compact"
         assert config["ciphertext"]["topology"] == "multi-drop"
         line.check(unit)
 
@@ -157,17 +160,54 @@ def test_every_unit_gets_the_broadcast_mode(line, mode):
     ],
 )
 def test_a_mode_that_is_too_slow_is_refused_with_one_that_fits(line, count, mode, baud, words):
-    message = line.refusal(many_sites(count), "--broadcast", mode, baud=baud)
+    message = line.refusal(many_sites(count), "--suite", "1", "--broadcast", mode, baud=baud)
     assert [word for word in words if word not in message] == [], message
 
 
 def test_clear_drops_take_no_slot_and_a_longer_delay_limit_makes_room(line):
-    flags = "--broadcast", "per-site"
-    line.make(many_sites(29) + "Weir,400,clear\n", *flags, baud=1200)
+    flags = "--suite", "1", "--broadcast", "per-site"
+    clear = "".join(f"Weir {n},{n},clear\n" for n in range(400, 410))
+    line.make(many_sites(25) + clear, *flags, baud=1200)
+    line.check("master")
+    # The clear copy takes as long as four slots.
+    assert "26 sites" in line.refusal(many_sites(26) + clear, *flags, "--force", baud=1200)
     line.make(many_sites(30), *flags, "--max-delay-ms", "4000", "--force", baud=1200)
     for unit in ("master", "Site 39"):
         assert line.config(unit)["session"]["max_delay_ms"] == 4000
         line.check(unit)
+
+
+@pytest.mark.parametrize(
+    ("sites", "baud", "flags", "mode", "max_delay_ms"),
+    [
+        (many_sites(7), 1200, "", "per-site", None),
+        (many_sites(8), 1200, "", "signed", None),
+        (many_sites(7), 1200, "--suite 1", "signed", None),
+        (many_sites(4), 1200, "--tag-bytes 16", "signed", None),
+        (many_sites(8) + "Weir,40,clear", 600, "", "signed", None),
+        (many_sites(1), 300, "", "per-site", 4300),
+        (many_sites(8) + "Weir,40,clear", 300, "", "signed", 5600),
+        (many_sites(8), 1200, "--keying rts --cts-timeout-ms 2000", "signed", 3100),
+        (many_sites(2), 300, "--max-delay-ms 3000", "per-site", 3000),
+        (many_sites(2), 300, "--broadcast off", "off", None),
+    ],
+    ids=lambda value: value.count("\n") if str(value).startswith(HEADER) else None,
+)
+def test_the_default_mode_is_the_shorter_safe_one_with_room_to_grow(
+    line, sites, baud, flags, mode, max_delay_ms
+):
+    report = line.make(sites, *flags.split(), baud=baud).stdout
+    for unit in ("master", "Site 10"):
+        config = line.config(unit)
+        assert config["broadcast"] == mode
+        assert config.get("session", {}).get("max_delay_ms") == max_delay_ms
+        line.check(unit)
+    assert ("max_delay_ms is" in report) == (max_delay_ms not in (None, 3000))
+    assert ("Broadcasts are dropped" in report) == (mode == "off")
+
+
+def test_a_delay_limit_that_is_given_is_not_raised(line):
+    assert "raise max_delay_ms" in line.refusal(many_sites(8), "--max-delay-ms", "3000", baud=300)
 
 
 def test_an_unknown_broadcast_mode_is_refused_with_the_choices(line):
@@ -188,6 +228,8 @@ SAVED_FORMS = {
     "tabs": "site\tscada-addresses\tmode\nNorth Pump\t10\nSüd\t5;20-22\nWeir\t40\tclear\n",
     "other columns and order": ",Mode,Notes,SCADA Addresses,Site,\n"
     ',clear,"a ""weir"",\nwet",40,Weir,moved\n,,7,"20-22\n5",Süd,\n,,,10,North Pump,\n',
+    "columns like mode": "site,scada_addresses,modem,model,mode\nNorth Pump,10,Bell 202,RTU 5,\n"
+    "Süd,5 20-22,,clear,protected\nWeir,40,,,clear\n",
     "quotes": '"site", "scada_addresses","mode"\n"North Pump", "10",""\n'
     'Süd,"5,20-22"\n"Weir","40","clear",\n',
     "no-break spaces": "site,SCADA\xa0Addresses,mode\xa0\nNorth\xa0Pump\xa0,\xa010,\n"
@@ -214,6 +256,10 @@ def test_a_list_reads_the_same_however_it_was_saved(line, form):
         (SITES + ",50", "row 5: the site has no name"),
         (SITES + "b,65535", 'row 5: "65535" is not a site\'s address'),
         (SITES + "b,50,open", 'row 5: "open" is not a mode'),
+        (SITES.replace("mode", "modes"), 'row 2: "protected" looks like a mode'),
+        ("site,scada_addresses,mdoe\na,1,\nb,2,Clear", 'row 3: "Clear" looks like a mode'),
+        ("site,,scada_addresses\na,clear,1", 'row 2: "clear" looks like a mode'),
+        ("site,scada_addresses,mode,Security\na,1,,plain", 'row 2: "plain" looks like a mode'),
         (HEADER + "a,10,11", 'row 2: "11" is not a mode'),
         ("site,scada_addresses\na,10,11", "row 2: the row has more cells"),
         ("site,scada_addresses,\na,10,11", "row 2: the row has more cells"),
@@ -237,6 +283,10 @@ def test_a_bad_list_is_refused_with_its_row(line, sites, named):
 )
 def test_a_range_that_became_a_date_is_refused(line, cell):
     assert "looks like a date" in line.refusal(f"{HEADER}a,{cell}")
+
+
+def test_an_address_that_may_have_spilt_into_another_column_gets_a_warning(line):
+    assert "row 2: 11 is in the column" in line.make("site,scada_addresses,notes\na,10,11").stderr
 
 
 def test_an_address_that_may_be_a_day_number_gets_a_warning(line):
@@ -343,21 +393,123 @@ def test_deleting_a_key_from_the_master_rekeys_that_site_alone(line):
     assert [site for site, key in line.keys().items() if key != old[site]] == ["Süd"]
 
 
-@pytest.mark.parametrize("next_for", [None, "rotation", "replacement"])
-def test_a_rotated_key_is_kept_whole(line, next_for):
+@pytest.mark.parametrize(
+    ("next_for", "given"), [(None, "key"), ("rotation", "next_key"), ("replacement", "key")]
+)
+def test_a_rotated_key_is_kept_whole_and_its_site_gets_no_retired_one(line, next_for, given):
     line.make(SITES)
     key = line.out / "master/keys/Süd.key"
-    rotate(key, next_for)
-    text = key.read_text()
+    record, text = rotate(key, next_for), key.read_text()
     line.make(SITES + "Mill,50", "--keep-keys")
-    assert key.read_text() == (line.out / "Süd/link.key").read_text() == text
+    assert key.read_text() == text
+    own = read(line.out / "Süd/link.key")
+    assert (own["key"], "next_key" in own) == (record[given], False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("rotations = 3", "rotations = 3"),
+        ('"2026-01-02T03:04:05Z"\nrotations = 3', '"2026-06-02T03:04:05Z"\nrotations = 1'),
+        ("rotations = 3", "rotations = "),
+    ],
+    ids=["as often", "replaced and then rotated", "spoilt"],
+)
+def test_an_old_copy_of_the_master_brings_back_no_key(line, old, new):
+    line.make(SITES)
+    rotate(line.out / "master/keys/Süd.key")
+    rotate(own := line.out / "Süd/link.key")
+    edit(own, old, new)
+    assert "Süd/link.key" in line.refusal(SITES, "--keep-keys")
+
+
+def test_a_replacement_units_key_is_not_written_over(line):
+    line.make(SITES)
+    (line.out / "Süd/link.key").write_text(f'format = 1\nkey = "{bytes(range(32)).hex()}"\n')
+    os.utime(line.out / "master/keys/Süd.key", (1e9, 1e9))
+    assert "may be newer" in line.refusal(SITES, "--keep-keys")
+
+
+def test_an_update_changes_only_what_was_asked(line):
+    flags = "--suite 3 --duplex half --echo --max-delay-ms 5000 --broadcast signed"
+    line.make(SITES, *flags.split())
+    master, field = (line.out / unit / "ssppd.toml" for unit in ("master", "Süd"))
+    edit(master, 'site = "Süd"', '# Gate code 7\nsite = "Süd"')
+    edit(master, "keys/Süd.key", "hill.key")
+    (line.out / "master/keys/Süd.key").rename(line.out / "master/hill.key")
+    edit(field, "/dev/serial/by-id/YOUR-CIPHERTEXT-PORT", "/dev/ttyS2")
+    field.write_bytes(
+        (field.read_text() + "[alarms]\nquiet_s = 9\n").replace("\n", "\r\n").encode()
+    )
+    before = line.contents()
+    assert "No folder has changed" in line.make(SITES, "--keep-keys").stdout
+    assert line.contents() == before
+
+    flags = "--keep-keys --baud 2400 --keying rts --unset ciphertext.echo"
+    line.make(SITES, *flags.split(), protocol=None)
+    for name, data in before.items():
+        if name.endswith(".toml"):
+            head, _, tail = data.rpartition(b"baud = 9600")
+            before[name] = head + b"baud = 2400" + tail.replace(b"echo = true", b'keying = "rts"')
+    assert line.contents() == before
+
+
+def test_a_site_that_an_update_adds_has_the_lines_settings_and_a_new_key(line):
+    line.make(many_sites(8), "--duplex", "half", "--broadcast", "per-site", "--tag-bytes", "9")
+    old = line.keys()
+    line.make(many_sites(7), "--keep-keys", "--force")
+    assert line.config("master")["broadcast"] == "per-site"
+    line.make(many_sites(8).replace("10,10", "10,5-10") + "Weir,40,clear", "--keep-keys")
+    assert [site for site, key in line.keys().items() if key != old[site]] == ["Site 17"]
+    assert line.sites()["peer"]["Site 10"] == "5-10"
+    assert "mixed, half duplex, signed broadcast" in line.check("Site 17")
+    assert "mixed, half duplex, per-site broadcast" in line.check("Site 10")
+    assert line.config("Site 17")["session"] == {"tag_bytes": 9}
+
+
+def test_an_update_can_change_the_suite_and_the_protocol(line):
+    line.make(SITES, "--suite", "3-unkeyed", "--danger-allow-unkeyed")
+    edit(line.out / "Süd/ssppd.toml", "format = 1\n", "format = 1\nsession.lifetime_s = 600\n")
+    flags = "--keep-keys --suite compact --tag-bytes 12"
+    line.make(SITES, *flags.split(), protocol="modbus-rtu")
+    for unit in ["master", *line.keys()]:
+        assert "modbus-rtu, suite compact" in line.check(unit)
+        assert "danger_allow_unkeyed" not in line.config(unit)
+    assert line.config("Süd")["address"] == 0xF805
+    assert line.config("Süd")["session"] == {"lifetime_s": 600, "tag_bytes": 12}
+
+
+def test_an_update_that_a_unit_would_refuse_writes_nothing(line):
+    line.make(SITES, "--duplex", "half")
+    edit(line.out / "Süd/ssppd.toml", "[ciphertext]\n", "[ciphertext]\necho = true\n")
+    assert "Süd/ssppd.toml" in line.refusal(SITES, "--keep-keys", "--duplex", "full")
+    assert "no config has" in line.refusal(SITES, "--keep-keys", "--unset", "ciphertext.eco")
+    assert "--protocol" in line.refusal(SITES, "--force", protocol=None, status=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("add Mill --scada-addresses 50 --out", 'lacks "Mill"'),
+        ("add Weir --out", "make SCADA address 40 clear"),
+        ("revoke Süd", '"Süd", which was revoked'),
+    ],
+)
+def test_an_old_list_does_not_undo_a_site_command(line, command, words):
+    line.make(SITES)
+    out = [line.out / "new"] if command.endswith("--out") else []
+    ssppctl("site", *command.split(), *out, "--config", line.out / "master/ssppd.toml")
+    assert words in line.refusal(SITES, "--keep-keys")
+    line.make(SITES, "--keep-keys", "--force")
+    assert list(line.sites()["clear"]) == ["Weir"]
+    assert sorted(line.sites()["peer"]) == ["North Pump", "Süd"]
 
 
 def test_a_sites_newer_key_is_not_written_over(line):
     line.make(SITES)
     own = line.out / "Süd/link.key"
     rotate(own)
-    assert "rotated more often" in line.refusal(SITES, "--keep-keys")
+    assert "may be newer" in line.refusal(SITES, "--keep-keys")
     next_key = rotate(line.out / "master/keys/Süd.key", "rotation")["next_key"]
     own.write_text(text := f'format = 2\nkey = "{next_key}"\nrotations = 4\n')
     line.make(SITES, "--keep-keys", "--duplex", "half")
@@ -377,12 +529,13 @@ def test_keys_that_cannot_be_kept_are_not_replaced(line):
     assert "finds no keys" in line.refusal(SITES, "--keep-keys")
 
 
-@pytest.mark.parametrize("flag", ["--keep-keys", "--force"])
-def test_a_removed_sites_files_are_named_and_left(line, flag):
+@pytest.mark.parametrize("flags", [["--keep-keys", "--force"], ["--force"]])
+def test_a_removed_sites_files_are_named_and_left(line, flags):
     line.make(SITES)
     (line.out / "photos").mkdir()
     before = line.contents()
-    result = line.make(HEADER + "North Pump,10", flag)
+    result = line.make(HEADER + "North Pump,10", *flags)
+    assert line.sites() == {"peer": {"North Pump": "10"}, "clear": {}}
     assert "to delete (2): Süd/, master/keys/Süd.key\n" in result.stdout
     assert line.contents().keys() == before.keys()
     assert line.contents()["Süd/link.key"] == before["Süd/link.key"]

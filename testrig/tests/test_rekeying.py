@@ -123,19 +123,17 @@ def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessio
             unit = Daemon(folder / "ssppd.toml", line.drops[2].cable.a, line.line.drop_ports[1])
             stack.callback(unit.kill)
 
-        ctl(master, "site", "revoke", "s2")
-        assert ctl(master, "reload") == "reloaded: removed s2\n"
+        assert "taken the change: removed s2." in ctl(master, "site", "revoke", "s2")
+        assert "s2" not in sessions(master)
         poll(2, is_answered=False)
         master.wait_for_log("that no site has")
 
         ctl(master, "site", "add", "New", "--scada-addresses", 2, "--out", tmp_path / "new")
         swap_in(tmp_path / "new")
-        master.process.send_signal(signal.SIGHUP)
-        master.wait_for_log("reloaded the config: added New")
+        ctl(master, "ping", "New")
         poll(2)
 
         ctl(master, "site", "replace", "New", "--out", tmp_path / "spare")
-        assert ctl(master, "reload") == "reloaded: another next key for New\n"
         assert "replacement pending" in ctl(master, "status")
         poll(2)
         swap_in(tmp_path / "spare")

@@ -3,9 +3,10 @@
 import os
 import re
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+from operating import ctl, status
 from units import (
     FAULTS,
     SERVICE_USER,
@@ -43,7 +44,7 @@ class Master:
     def __call__(self, *arguments, **options):
         report = ssppctl(*self.command(*arguments, **options))
         ssppctl("check", "--config", self.config)
-        assert "  ssppctl reload --config " in report
+        assert "No ssppd is running" in report
         assert not re.search("[0-9a-f]{64}", report)
         return report
 
@@ -254,7 +255,7 @@ def test_a_key_that_two_sites_share_is_not_lost(master):
 
 def test_another_sites_spoilt_key_does_not_stop_a_revocation(master):
     (master.folder / "keys/North Pump.key").write_text("format = 1")
-    assert "refused until this is mended" in ssppctl(*master.command("revoke", "Süd"))
+    assert "Revoked Süd" in ssppctl(*master.command("revoke", "Süd"))
     assert not (master.folder / "keys/Süd.key").exists()
 
 
@@ -268,12 +269,87 @@ def test_cutting_a_unit_off_warns_of_the_broadcast_key(work, arguments, broadcas
 
 
 def test_a_site_is_added_with_the_lines_mode_until_a_broadcast_would_be_too_slow(work):
-    flags = "--broadcast", "per-site", "--max-delay-ms", "4533"
+    flags = "--suite", "1", "--broadcast", "per-site", "--max-delay-ms", "4533"
     master = Master(provision(work / "line", *flags, baud=300) / "master", work)
     master(*ADD_MILL)
     assert read(master.out / "ssppd.toml")["broadcast"] == "per-site"
     master.out = work / "another"
     assert "to 4 sites would hold the line" in master.refusal("add", "Weir")
+
+
+def numbered(count, mode="protected"):
+    return "site,scada_addresses,mode\n" + "".join(
+        f"s{n},{n},{mode}\n" for n in range(1, count + 1)
+    )
+
+
+@pytest.mark.parametrize("baud", [300, 9600])
+def test_broadcasts_become_signed_as_the_line_grows(work, baud):
+    master = Master(provision(work / "line", sites=numbered(6), baud=baud) / "master", work)
+    master("add", "s7", "--scada-addresses", 7, out=work / "s7")
+    assert read(master.config)["broadcast"] == "per-site"
+    assert "now signed" in master(*ADD_MILL)
+    assert read(master.config)["broadcast"] == read(master.out / "ssppd.toml")["broadcast"]
+    assert read(master.config)["broadcast"] == "signed"
+
+
+@contextmanager
+def running(master):
+    with closing(Cable(9600)) as scada, closing(Cable(9600)) as line:
+        daemon = Daemon(master.config, scada.b, line.a)
+        try:
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+def protected_sites(daemon):
+    return [site["site"] for site in status(daemon)["sites"] if site.get("unit")]
+
+
+def test_a_running_line_grows_past_the_point_where_signed_is_shorter(work):
+    master = Master(provision(work / "line", sites=numbered(7)) / "master", work)
+    with running(master) as daemon:
+        assert "signed" in ssppctl(*master.command(*ADD_MILL))
+        assert "Mill" in protected_sites(daemon)
+        assert status(daemon)["broadcast"] == read(master.config)["broadcast"] != "off"
+
+
+def test_a_prepared_drop_stays_clear_until_it_is_added(work):
+    line = provision(work / "line", sites=numbered(1, "clear"))
+    ssppctl("install", line / "master", "--line", "line4", "--root", image(work / "root"))
+    master, again = Master(work / "root/etc/sspp/line4", work), ("site", "add", "s1", "--config")
+    with running(master) as daemon:
+        assert "give --out" in refusal(work, *again, master.config)
+        assert "  ssppctl site add s1\n" in ssppctl(*master.command("add", "s1", "--prepare"))
+        assert ctl(daemon, "reload") == "reloaded: nothing has changed\n"
+        assert "has taken the change" in ssppctl(*again, master.config)
+        assert protected_sites(daemon) == ["s1"]
+    assert master.keys()["s1"]["key"] == master.new_key()
+    assert list(contents(work / "root/var/lib/sspp/line4/keys")) == ["s1.key"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words", "change"),
+    [
+        (["revoke", "Süd"], "Süd still answers", "removed Süd"),
+        (["replace", "Süd", "--now"], "old unit of Süd still works", "a new key for Süd"),
+        (ADD_MILL, "Mill cannot be reached", "added Mill"),
+    ],
+)
+def test_a_change_that_the_daemon_refuses_is_a_failure(master, arguments, words, change):
+    with running(master) as daemon:
+        master.edit("baud = 9600", "baud = 4800")
+        result = attempt(*master.command(*arguments))
+        assert (result.returncode, words in result.stderr) == (1, True), result.stderr
+        assert "[plaintext] has changed" in result.stderr
+        master.edit("baud = 4800", "baud = 9600")
+        assert ctl(daemon, "reload") == f"reloaded: {change}\n"
+
+
+def test_a_socket_that_is_named_must_have_a_daemon(master):
+    result = attempt(*master.command("revoke", "Süd"), "--control-socket", master.work / "x.sock")
+    assert (result.returncode, "not listening at" in result.stderr) == (1, True)
 
 
 def test_sites_in_a_list_are_not_edited(master):

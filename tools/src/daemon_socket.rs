@@ -53,8 +53,30 @@ pub fn failure(reply: Reply) -> Box<dyn Error> {
     }
 }
 
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused)
+}
+
 impl DaemonSocket {
-    fn path(&self) -> Result<PathBuf, clap::Error> {
+    pub fn new(unit: UnitConfig, control_socket: Option<PathBuf>) -> Self {
+        Self { unit, control_socket }
+    }
+
+    /// A socket that the user has named is meant to have a daemon, so its absence is an error.
+    pub fn is_expected(&self) -> bool {
+        let is_unused = |path: PathBuf| control::connect(&path).is_err_and(|e| is_absent(&e));
+        self.control_socket.is_some() || !self.path().is_ok_and(is_unused)
+    }
+
+    /// Returns what has changed, once the daemon has taken it.
+    pub fn reload(&self) -> Result<String, Box<dyn Error>> {
+        match self.ask(Request::Reload)? {
+            Reply::Reloaded(changes) => Ok(printable(&changes)),
+            other => Err(failure(other)),
+        }
+    }
+
+    pub fn path(&self) -> Result<PathBuf, clap::Error> {
         let of_config = || Ok(control::socket_path(&self.unit.path()?));
         self.control_socket.clone().map_or_else(of_config, Ok)
     }
@@ -98,7 +120,7 @@ impl DaemonSocket {
 
     fn unreachable(&self, path: &std::path::Path, error: &io::Error) -> Box<dyn Error> {
         let path = path.display();
-        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) {
+        if !is_absent(error) {
             let fix = "run as root, or as the daemon's user";
             return Problem::new(format!("cannot reach ssppd at {path}: {error}"), fix).into();
         }

@@ -6,7 +6,7 @@ use sspp_appliance::config::ports::{CTS_TIMEOUT_RANGE_MS, RTS_RANGE_MS, check_li
 use sspp_appliance::config::{Problem, value};
 use sspp_appliance::engine::{DialUp, Duplex, Keying, Settings, Wiring};
 
-use crate::unit::setting;
+use crate::unit::text::Setting;
 
 /// Each flag is named after its setting under `[ciphertext]`.
 #[derive(clap::Args)]
@@ -58,19 +58,20 @@ impl LineFlags {
         })
     }
 
-    /// One line of TOML for each flag that was given.
-    pub fn settings(&self) -> String {
-        let number = |name, time_ms: Option<u64>| time_ms.map(|ms| format!("{name} = {ms}\n"));
-        let lines = [
-            self.duplex.map(|duplex| setting("duplex", duplex.name())),
-            self.keying.map(|keying| setting("keying", keying.name())),
-            self.echo.then(|| setting("echo", true)),
+    pub fn given(&self) -> Vec<Setting> {
+        let text = |name, word: Option<&str>| Setting::given("ciphertext", name, word);
+        let flag = |name, is_on: bool| Setting::given("ciphertext", name, is_on.then_some(true));
+        let number = |name, time_ms| Setting::number("ciphertext", name, time_ms);
+        let all = [
+            text("duplex", self.duplex.map(Duplex::name)),
+            text("keying", self.keying.map(Keying::name)),
+            flag("echo", self.echo),
             number("rts_lead_ms", self.rts_lead_ms),
             number("rts_tail_ms", self.rts_tail_ms),
             number("cts_timeout_ms", self.cts_timeout_ms),
-            self.carrier_sense.then(|| setting("carrier_sense", true)),
-            self.dial_up.map(|dial_up| setting("dial_up", dial_up.name())),
+            flag("carrier_sense", self.carrier_sense),
+            text("dial_up", self.dial_up.map(DialUp::name)),
         ];
-        lines.into_iter().flatten().collect()
+        all.into_iter().flatten().collect()
     }
 }

@@ -41,11 +41,11 @@ fn address(role: Role) -> u16 {
 }
 
 pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
-    link.check()?;
+    let text = link.text(&link.check()?)?;
     let key = unit::new_key()?;
     let roles = [Role::Master, Role::Field];
     let files = roles.map(|role| {
-        let config = link.config(&Unit {
+        let config = text.config(&Unit {
             role,
             address: address(role),
             topology: Topology::PointToPoint,

@@ -1,10 +1,7 @@
 //! `ssppctl reload`.
 
-use sspp_appliance::config::printable;
-use sspp_appliance::control::{Reply, Request};
-
 use crate::Outcome;
-use crate::daemon_socket::{DaemonSocket, failure};
+use crate::daemon_socket::DaemonSocket;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,8 +10,5 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    match arguments.daemon.ask(Request::Reload)? {
-        Reply::Reloaded(changes) => Ok(format!("reloaded: {}", printable(&changes))),
-        other => Err(failure(other)),
-    }
+    Ok(format!("reloaded: {}", arguments.daemon.reload()?))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use sspp_appliance::config::{CONFIG_FILE_NAME, INSTALLED_FOLDER, Problem};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct UnitConfig {
     /// The unit's config [default: that of the only line installed in /etc/sspp]
     #[arg(long, value_name = "FILE", conflicts_with = "line")]

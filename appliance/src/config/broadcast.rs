@@ -45,6 +45,19 @@ impl Line<'_> {
     }
 }
 
+/// Of the modes in which a stolen field unit can forge nothing.
+pub fn shortest_safe_broadcast(settings: &Settings, site_count: usize) -> Broadcast {
+    let line = Line { settings, site_count };
+    let signed = signed_broadcast_time(settings);
+    let is_shorter = line.time_of(Broadcast::PerSite).is_some_and(|time| time <= signed);
+    if is_shorter { Broadcast::PerSite } else { Broadcast::Signed }
+}
+
+/// A delay limit of this much has room for a broadcast to any number of sites.
+pub fn signed_broadcast_time(settings: &Settings) -> Duration {
+    Line { settings, site_count: 0 }.time_of(Broadcast::Signed).unwrap_or_default()
+}
+
 /// For the master unit of a line with so many protected sites.
 pub fn check_broadcast(settings: &Settings, site_count: usize) -> Result<(), Problem> {
     let (line, mode) = (Line { settings, site_count }, settings.broadcast);

@@ -17,7 +17,7 @@ use sspp::{Address, Suite};
 use crate::engine::{Settings, Side};
 use crate::keys::KeyRecord;
 use crate::scada::ascii::Delimiters;
-pub use broadcast::check_broadcast;
+pub use broadcast::{check_broadcast, shortest_safe_broadcast, signed_broadcast_time};
 use document::{Document, Section};
 pub use document::{MAX_FILE_BYTES, read_text};
 pub use error::{Origin, Problem, SetupError, printable, quoted};

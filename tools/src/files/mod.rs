@@ -36,17 +36,6 @@ impl NewFile {
         Self { path, text: text.into(), mode: PUBLIC_MODE }
     }
 
-    /// Whether writing it would change nothing.
-    pub fn is_on_disk(&self) -> bool {
-        let is_alike = self.path.symlink_metadata().is_ok_and(|found| {
-            found.is_file()
-                && found.len() == self.text.len() as u64
-                && found.permissions().mode() & 0o777 == self.mode
-        });
-        let read = || fs::read_to_string(&self.path).map(Zeroizing::new);
-        is_alike && read().is_ok_and(|text| text == self.text)
-    }
-
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new("."))
     }

@@ -5,46 +5,63 @@ use std::fs;
 use std::path::Path;
 
 use sspp_appliance::config::printable;
-use sspp_appliance::engine::Role;
+use sspp_appliance::engine::{Broadcast, Role, Settings};
 
-use crate::link::Link;
-use crate::sites::{Mode, Site};
-use crate::unit::wording::{MAX_NAMES_SHOWN, listed};
+use super::Plan;
+use crate::sites::Mode;
+use crate::unit::wording::{MAX_NAMES_SHOWN, listed, peer_label};
 use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME, KEY_SUFFIX, KEYS_FOLDER, key_path_in_master};
 
 /// What an update has written, by name.
 #[derive(Default)]
-pub struct Changes<'a> {
-    pub folders: Vec<&'a str>,
-    pub new_keys: Vec<&'a str>,
+pub struct Changes {
+    pub folders: Vec<String>,
+    pub new_keys: Vec<String>,
 }
 
 /// `update` is given if keys were kept.
-pub fn describe(out: &Path, link: &Link, sites: &[Site], update: Option<&Changes>) -> String {
+pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Changes>) -> String {
     let names = |mode| {
-        let of_mode = sites.iter().filter(|site| site.mode == mode);
+        let of_mode = plan.sites.iter().filter(|site| site.mode == mode);
         of_mode.map(|site| site.name.as_str()).collect::<Vec<_>>()
     };
-    let (protected, clear) = (names(Mode::Protected), names(Mode::Clear));
+    let (protected, clear) =
+        (Vec::from_iter(settings.peers.iter().map(peer_label)), names(Mode::Clear));
     let mut lines = vec![format!(
         "{} holds master/ for the unit at the SCADA master, and a folder for each protected site.",
         out.display()
     )];
     lines.extend(listed("Protected", &protected, MAX_NAMES_SHOWN));
     lines.extend(listed("Clear, so anyone on the line can command them", &clear, MAX_NAMES_SHOWN));
+    lines.push(match settings.broadcast {
+        Broadcast::Off => "Broadcasts are dropped. To carry them, give --broadcast.".into(),
+        mode if clear.is_empty() => format!("Broadcasts are carried: {}.", mode.name()),
+        mode => format!(
+            "Broadcasts are carried: {}, and in the clear for the clear drops.",
+            mode.name()
+        ),
+    });
+    lines.extend(plan.notes.iter().cloned());
     if let Some(Changes { folders, new_keys }) = update {
         lines.push(format!("Keys kept: {}.", protected.len() - new_keys.len()));
         lines.extend(listed("New keys", new_keys, usize::MAX));
         let changed = listed("Folders written, to install", folders, usize::MAX);
         lines.push(changed.unwrap_or("No folder has changed.".into()));
+        let how =
+            "Use `ssppctl install` for them, which keeps a key that a unit has rotated since.";
+        lines.extend((!folders.is_empty()).then(|| how.into()));
     }
     let label = "No longer part of the line, and left for you to delete";
-    lines.extend(listed(label, &leftovers(out, &BTreeSet::from_iter(protected)), usize::MAX));
+    lines.extend(listed(
+        label,
+        &leftovers(out, &protected.iter().map(String::as_str).collect()),
+        usize::MAX,
+    ));
 
-    let mut report: String = lines.iter().map(|line| printable(line) + "\n").collect();
-    report += "The folders hold secret keys: copy each to its own unit only, by a safe route.\n\
-               To change the line later, you need master/ and --keep-keys.\n";
-    report + &link.next_steps()
+    let report: String = lines.iter().map(|line| printable(line) + "\n").collect();
+    report
+        + "The folders hold secret keys: copy each to its own unit only, by a safe route.\n\
+               To change the line later, you need master/ and --keep-keys.\n"
 }
 
 /// The unit folders and the master's key files that belong to no protected site.

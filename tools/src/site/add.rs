@@ -1,23 +1,24 @@
 //! `ssppctl site add`.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{Problem, key_file, quoted, value};
+use sspp_appliance::config::{Origin, Problem, check_broadcast, key_file, quoted, value};
 use sspp_appliance::engine::{Peer, Settings};
+use sspp_appliance::keys::Secret;
 use sspp_appliance::scada::AddressSet;
-use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 
-use super::field_config;
 use super::folder::Folder;
-use super::master::Master;
-use super::sections::{self, ClearDrop};
+use super::master::{Master, MasterFlags, prepared_path};
 use crate::Outcome;
+use crate::files::live;
 use crate::sites::{self, Mode, Site};
+use crate::unit::field_config::FieldConfigs;
 use crate::unit::revoked::Revoked;
-use crate::unit::wording::{self, peer_label};
-use crate::unit::{self, MASTER_ADDRESS};
-use crate::unit_config::UnitConfig;
+use crate::unit::sections::{self, ClearDrop};
+use crate::unit::text::ConfigText;
+use crate::unit::wording::{self, peer_label, shell_word};
+use crate::unit::{self, broadcast};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,64 +28,116 @@ pub struct Arguments {
     /// Its devices' addresses, like "5, 10-12" [default: those of the clear drop]
     #[arg(long, value_name = "LIST")]
     scada_addresses: Option<String>,
-    /// Where to make the new unit's folder
+    /// Where to make the new unit's folder. Needed unless --prepare has made it
     #[arg(long, value_name = "DIR")]
-    out: PathBuf,
+    out: Option<PathBuf>,
+    /// Only make the folder. A clear drop is polled as before, until `site add` is run again
+    #[arg(long, requires = "out")]
+    prepare: bool,
     #[command(flatten)]
-    unit: UnitConfig,
+    unit: MasterFlags,
 }
 
-pub fn run(Arguments { site: name, scada_addresses, out, unit }: &Arguments) -> Outcome {
+pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Arguments) -> Outcome {
     let mut master = Master::open(unit)?;
     if !unit::has_sites(&master.config.settings) {
         let fix = "make a multi-drop line with `ssppctl provision`";
         return Err(Problem::new("a point-to-point link has only one site", fix).into());
     }
-    let folder = Folder::claim(out)?;
+    let folder = out.as_deref().map(Folder::claim).transpose()?;
     let protocol = master.config.settings.protocol;
     let given = scada_addresses.as_deref().map(|text| value::scada_addresses(text, protocol));
     let given = given.transpose()?;
     if let Some(at) = master.find(name)? {
-        let peer = &master.peers()[at];
-        let is_same_run = folder.is_unfinished_with(&master.config.keys[at].path)
-            && given.is_none_or(|addresses| addresses == peer.scada_addresses);
-        if !is_same_run {
+        let peer = master.peers()[at].clone();
+        let key_path = &master.config.keys[at].path;
+        let is_cut_short = match &folder {
+            Some(folder) => folder.is_unfinished_with(key_path),
+            None => prepared_path(key_path).exists(),
+        };
+        if !is_cut_short || given.is_some_and(|addresses| addresses != peer.scada_addresses) {
             let cause = format!("{} is already a protected site", quoted(name));
             let fix = "choose another name, or give it a new unit with `ssppctl site replace`";
             return Err(Problem::new(cause, fix).into());
         }
         // The run that was cut short may not have synced it.
         master.write_config(&master.text)?;
-        folder.finish()?;
-        return Ok(report(&master, peer, &folder, false));
+        live::remove(&prepared_path(key_path))?;
+        return finish(master, &peer, folder, Vec::new());
     }
 
+    let old = &master.config.settings;
     let clear = sections::find_clear_drop(&master.text, name, protocol)?;
-    let scada_addresses = choose_addresses(&master.config.settings, given, clear.as_ref())?;
+    let scada_addresses = choose_addresses(old, given.clone(), clear.as_ref())?;
     let site = Site { name: name.clone(), scada_addresses, mode: Mode::Protected };
-    let address = free_unit_address(&master.config.settings, &site)?;
+    let taken = || old.peers.iter().map(|peer| peer.address).chain([old.session.address]);
+    let address = site.free_unit_address(protocol, |it| taken().any(|other| other.get() == it))?;
     let mut text = master.text.clone();
-    let settings = site.peer_settings(address);
+    let mut notes = Vec::from_iter(grow_broadcast(&master, &mut text)?.map(String::from));
     match &clear {
-        Some(drop) => sections::protect(&mut text, drop.at, &settings)?,
-        None => sections::add_peer(&mut text, &settings)?,
+        Some(drop) => sections::protect(&mut text, drop.at, &site.peer_settings(address))?,
+        None => sections::add(&mut text, "peer", &[site.peer_settings(address)])?,
     }
-    let peers = text.parse()?.settings.peers;
-    let peer = peers.iter().find(|peer| peer.address.get() == address).ok_or("the site is lost")?;
+    let settings = text.parse()?.settings;
+    let peer = settings.peers.iter().find(|peer| peer.address.get() == address);
+    let peer = peer.ok_or("the site is lost")?;
     let key_path = text.folder().join(unit::key_path_in_master(name));
     if let Some(other) = master.users_of(&key_path).first() {
         let cause = format!("{} holds the key of {}", key_path.display(), peer_label(other));
         return Err(Problem::new(cause, "choose another name").into());
     }
 
-    // Always new: a file that is there may be a revoked unit's.
-    let key = unit::new_secret()?;
-    folder.stage(&field_config::for_peer(&master, peer)?, &key)?;
-    let key_path = master.lock_key(&key_path)?;
+    let prepared = prepared_path(&key_path);
+    let key = choose_key(&prepared, folder.is_some())?;
+    if let Some(folder) = &folder {
+        folder.stage(&FieldConfigs::new(&text, &settings, &[])?.for_peer(peer)?, &key)?;
+    }
+    let key_path = master.lock_key(if *prepare { &prepared } else { &key_path })?;
     master.write_key(&key_path, &key_file::render(&key))?;
+    if let Some(folder) = folder.as_ref().filter(|_| *prepare) {
+        folder.finish()?;
+        let flag = given.map(|it| format!(" --scada-addresses {}", shell_word(&it.to_string())));
+        let last = [
+            "The line has not changed. When the unit is in place, run here:".into(),
+            format!("  ssppctl site add {}{}", shell_word(name), flag.unwrap_or_default()),
+        ];
+        return Ok(wording::report(folder.install_steps(&master).into_iter().chain(last)));
+    }
     master.write_config(&text)?;
-    folder.finish()?;
-    Ok(report(&master, peer, &folder, clear.is_some()))
+    live::remove(&prepared)?;
+    notes.extend(clear.map(|_| "The drop is now polled only through its unit.".into()));
+    finish(master, peer, folder, notes)
+}
+
+/// Never the one at the site's own path, which may be a revoked unit's.
+fn choose_key(prepared: &Path, has_folder: bool) -> Result<Secret, Box<dyn Error>> {
+    if prepared.symlink_metadata().is_ok() {
+        return Ok(key_file::read(prepared, &Origin::file(prepared))?.1.key);
+    }
+    if !has_folder {
+        let cause = "no unit has been prepared under that name";
+        return Err(Problem::new(cause, "give --out DIR, to make its folder").into());
+    }
+    Ok(unit::new_secret()?)
+}
+
+/// Returns what to tell the user. A running daemon is spared a restart for as long as it can be.
+fn grow_broadcast(
+    master: &Master,
+    text: &mut ConfigText,
+) -> Result<Option<&'static str>, Box<dyn Error>> {
+    let (settings, count) = (&master.config.settings, master.peers().len() + 1);
+    let Some(signed) = broadcast::outgrown(settings, count) else { return Ok(None) };
+    let needs_restart =
+        settings.needs_restart_for(&signed).is_some() && master.daemon.is_expected();
+    if needs_restart && check_broadcast(settings, count).is_ok() {
+        return Ok(Some(
+            "For so many sites, signed broadcasts are shorter: set broadcast = \"signed\" in this \
+             config alone, and restart ssppd.",
+        ));
+    }
+    text.set(&broadcast::setting(signed.broadcast))?;
+    Ok(Some(broadcast::NOW_SIGNED))
 }
 
 fn choose_addresses(
@@ -128,21 +181,7 @@ fn shared(one: &AddressSet, other: &AddressSet) -> Option<u16> {
     pairs.find_map(|(a, b)| Some(*a.start().max(b.start())).filter(|at| at <= a.end().min(b.end())))
 }
 
-/// The one that `provision` would give, unless the config has been numbered by hand.
-fn free_unit_address(settings: &Settings, site: &Site) -> Result<u16, Problem> {
-    let all = match settings.protocol.is_modbus() {
-        true => MODBUS_UNIT_BASE..=MODBUS_UNIT_BASE + u16::from(u8::MAX),
-        false => MASTER_ADDRESS + 1..=u16::MAX - 1,
-    };
-    let taken = || settings.peers.iter().map(|peer| peer.address).chain([settings.session.address]);
-    // From the top, where it is least likely to be a later site's.
-    let mut choices = [site.unit_address(settings.protocol)].into_iter().chain(all.rev());
-    choices
-        .find(|&address| taken().all(|other| other.get() != address))
-        .ok_or_else(|| Problem::new("no unit address is free", "revoke a site first"))
-}
-
-fn report(master: &Master, peer: &Peer, folder: &Folder, was_clear: bool) -> String {
+fn finish(master: Master, peer: &Peer, folder: Option<Folder>, notes: Vec<String>) -> Outcome {
     let Peer { address, scada_addresses, .. } = peer;
     let mut lines = vec![format!(
         "Added {} as unit {address}, with SCADA addresses {scada_addresses}.",
@@ -153,11 +192,10 @@ fn report(master: &Master, peer: &Peer, folder: &Folder, was_clear: bool) -> Str
                     or both will answer.";
         lines.push(note.into());
     }
-    lines.extend(folder.install_steps(master));
-    if was_clear {
-        let note = "After the next reload or restart, the drop is polled only through its unit.";
-        lines.push(note.into());
+    lines.extend(notes);
+    if let Some(folder) = folder {
+        folder.finish()?;
+        lines.extend(folder.install_steps(&master));
     }
-    lines.extend(master.reload_steps("When the unit is in place"));
-    wording::report(lines)
+    master.apply(lines, &format!("the unit of {} cannot be reached", peer_label(peer)))
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::Secret;
 
-use super::master::Master;
+use super::master::{Master, installed_line};
 use crate::files::live::{self, Access};
 use crate::files::{PUBLIC_MODE, SECRET_MODE};
 use crate::unit::wording::shell_word;
@@ -60,7 +60,8 @@ impl Folder {
     }
 
     pub fn install_steps(&self, master: &Master) -> Vec<String> {
-        let line = master.line().map_or("NAME".into(), |line| shell_word(&line));
+        let line =
+            installed_line(master.text.path()).map_or("NAME".into(), |line| shell_word(&line));
         vec![
             format!("Made {} for the new unit.", self.path.display()),
             "Its speeds and line settings are the master unit's: check that they suit the site."

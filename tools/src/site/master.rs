@@ -4,28 +4,42 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, quoted};
+use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, printable, quoted};
 use sspp_appliance::control::status::site_name;
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
+use crate::Outcome;
+use crate::daemon_socket::DaemonSocket;
 use crate::files::SECRET_MODE;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
 use crate::sites::name::is_same_name;
 use crate::unit::text::ConfigText;
-use crate::unit::wording::{MAX_NAMES_SHOWN, listed, peer_label, shell_word};
+use crate::unit::wording::{self, MAX_NAMES_SHOWN, listed, peer_label};
 use crate::unit::{self, CONFIG_FILE_NAME};
 use crate::unit_config::UnitConfig;
+
+#[derive(clap::Args)]
+pub struct MasterFlags {
+    #[command(flatten)]
+    unit: UnitConfig,
+    /// The daemon's socket, if it was started with this flag
+    #[arg(long, value_name = "PATH")]
+    control_socket: Option<PathBuf>,
+}
 
 pub struct Master {
     pub text: ConfigText,
     /// Without its keys, so that one site's spoilt key does not stop a change to another.
     pub config: Config,
+    pub daemon: DaemonSocket,
     locks: Locks,
 }
 
 impl Master {
-    pub fn open(unit: &UnitConfig) -> Result<Self, Box<dyn Error>> {
+    pub fn open(
+        MasterFlags { unit, control_socket }: &MasterFlags,
+    ) -> Result<Self, Box<dyn Error>> {
         let path = unit.path()?;
         // A wrong path is best explained by the config's reader.
         ConfigText::read(&path)?;
@@ -37,7 +51,8 @@ impl Master {
             let fix = "run the command on the master unit, which holds every site's key";
             return Err(text.error(Problem::new("this is a field unit", fix)).into());
         }
-        Ok(Self { text, config, locks })
+        let daemon = DaemonSocket::new(unit.clone(), control_socket.clone());
+        Ok(Self { text, config, daemon, locks })
     }
 
     pub fn peers(&self) -> &[Peer] {
@@ -114,29 +129,38 @@ impl Master {
         live::write(&path, text.as_saved(), Access::of(&old), None)
     }
 
-    /// Its name, if it is an installed one.
-    pub fn line(&self) -> Option<String> {
-        let path = std::path::absolute(self.text.path()).ok()?;
-        let name = path.parent()?.file_name()?;
-        (path == Path::new(INSTALLED_FOLDER).join(name).join(CONFIG_FILE_NAME))
-            .then(|| name.to_string_lossy().into_owned())
-    }
-
-    /// `when` begins the sentence.
-    pub fn reload_steps(&self, when: &str) -> Vec<String> {
-        let flag = match self.line() {
-            Some(line) => format!("--line {}", shell_word(&line)),
-            None => format!("--config {}", shell_word(&self.text.path().to_string_lossy())),
-        };
-        let mut lines = vec![format!("{when}, run:"), format!("  ssppctl reload {flag}")];
-        if self.line().is_none() {
-            let note = "If this config is a copy, the master unit itself has not changed.";
-            lines.push(note.into());
+    /// Makes a running daemon take the saved change, and returns the report. `until_then` says
+    /// what goes on if it does not.
+    pub fn apply(self, mut lines: Vec<String>, until_then: &str) -> Outcome {
+        // A rotation that waits for a lock would hold the reload up.
+        drop(self.locks);
+        if !self.daemon.is_expected() {
+            lines.push(format!(
+                "No ssppd is running at {}, so the change takes effect when it starts.",
+                self.daemon.path()?.display()
+            ));
+            let copy = "If this config is a copy, the master unit itself has not changed.";
+            lines.extend(installed_line(self.text.path()).is_none().then(|| copy.into()));
+            let error = Config::load(self.text.path()).err();
+            lines.extend(error.map(|error| format!("Mend this first: {error}")));
+            return Ok(wording::report(lines));
         }
-        if let Err(error) = Config::load(self.text.path()) {
-            lines.push(format!("The reload will be refused until this is mended: {error}"));
+        match self.daemon.reload() {
+            Ok(changes) => {
+                lines.push(format!("The running ssppd has taken the change: {changes}."))
+            }
+            Err(why) => {
+                // A new folder's steps are still needed.
+                crate::print(wording::report(lines));
+                return Err(format!(
+                    "the change is saved, but ssppd has not taken it, so {}: {why}\n\
+                     Mend that and run `ssppctl reload`, or restart ssppd.",
+                    printable(until_then)
+                )
+                .into());
+            }
         }
-        lines
+        Ok(wording::report(lines))
     }
 
     /// For a unit that has been cut off.
@@ -145,10 +169,23 @@ impl Master {
         if settings.broadcast == Broadcast::Off || !unit::has_sites(settings) {
             return Vec::new();
         }
-        let note = "The reload also replaces the broadcast key. Each other site misses broadcasts \
-                    until it has the new one; `ssppctl status` counts those that wait.";
+        let note = "The broadcast key is replaced too. Each other site misses broadcasts until it \
+                    has the new one; `ssppctl status` counts those that wait.";
         let risk = "Until then, the old unit can forge a broadcast to that site.";
         let risk = (settings.broadcast == Broadcast::Group).then_some(risk);
         [note].into_iter().chain(risk).map(String::from).collect()
     }
+}
+
+/// The line's name, if the config is an installed one.
+pub fn installed_line(config: &Path) -> Option<String> {
+    let path = std::path::absolute(config).ok()?;
+    let name = path.parent()?.file_name()?;
+    (path == Path::new(INSTALLED_FOLDER).join(name).join(CONFIG_FILE_NAME))
+        .then(|| name.to_string_lossy().into_owned())
+}
+
+/// Where `site add --prepare` leaves the key that is to be at `key_path`.
+pub fn prepared_path(key_path: &Path) -> PathBuf {
+    key_path.with_extension("prepared")
 }

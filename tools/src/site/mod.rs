@@ -1,12 +1,10 @@
 //! `ssppctl site`: changes to one site of a master unit, which leave the others as they are.
 
 mod add;
-mod field_config;
 mod folder;
 mod master;
 mod replace;
 mod revoke;
-mod sections;
 
 use crate::Outcome;
 

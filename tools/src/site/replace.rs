@@ -7,13 +7,12 @@ use std::time::SystemTime;
 use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::{KeyRecord, NextKey, Purpose};
 
-use super::field_config;
 use super::folder::Folder;
-use super::master::Master;
+use super::master::{Master, MasterFlags};
 use crate::Outcome;
 use crate::unit;
-use crate::unit::wording::{self, peer_label};
-use crate::unit_config::UnitConfig;
+use crate::unit::field_config::FieldConfigs;
+use crate::unit::wording::peer_label;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,12 +22,12 @@ pub struct Arguments {
     /// Where to make the new unit's folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Cut the old unit off at the next reload, as for a stolen one [default: when the new one is
+    /// Cut the old unit off at once, as for a stolen one [default: when the new one is
     /// heard]
     #[arg(long)]
     now: bool,
     #[command(flatten)]
-    unit: UnitConfig,
+    unit: MasterFlags,
 }
 
 pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
@@ -48,14 +47,14 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
         .into());
     }
     let folder = Folder::claim(out)?;
-    let config = field_config::for_peer(&master, &peer)?;
+    let config = FieldConfigs::new(&master.text, &master.config.settings, &[])?.for_peer(&peer)?;
 
     let mut lines = if *now {
         let key = unit::new_secret()?;
         folder.stage(&config, &key)?;
         let key_path = master.lock_key(&key_path)?;
         master.write_key(&key_path, &key_file::render(&key))?;
-        vec![format!("Gave {name} a new key. From the reload on, its old unit is refused.")]
+        vec![format!("Gave {name} a new key, which its old unit lacks.")]
     } else {
         let was_waiting = add_next_key(&mut master, &key_path, &folder, &config)?;
         let first =
@@ -65,13 +64,12 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
         [first].into_iter().chain(was_waiting.then(|| again.into())).collect()
     };
     folder.finish()?;
-    lines.extend(master.reload_steps("Now"));
     if *now {
         lines.extend(master.group_key_steps());
     }
     lines.extend(folder.install_steps(&master));
     lines.push("If that unit already has a key for the line, add --replace-keys.".into());
-    Ok(wording::report(lines))
+    master.apply(lines, &format!("the old unit of {name} still works and the new one does not"))
 }
 
 /// Returns whether there was one already. It stays, since its unit may be on the way to the site.

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use sspp_appliance::config::{Problem, quoted};
 
-use super::master::Master;
-use super::sections;
+use super::master::{Master, MasterFlags, prepared_path};
 use crate::Outcome;
 use crate::files::live;
 use crate::sites::name::is_same_name;
 use crate::unit::revoked::Revoked;
-use crate::unit::wording::{self, peer_label};
-use crate::unit_config::UnitConfig;
+use crate::unit::sections;
+use crate::unit::wording::peer_label;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +18,7 @@ pub struct Arguments {
     #[arg(value_name = "SITE")]
     site: String,
     #[command(flatten)]
-    unit: UnitConfig,
+    unit: MasterFlags,
 }
 
 pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
@@ -31,27 +30,26 @@ pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
     }
     let (peer, key_path) = (master.peers()[at].clone(), master.config.keys[at].path.clone());
     let mut text = master.text.clone();
-    sections::remove_peer(&mut text, at, &Revoked::of(&peer).comment())?;
+    sections::remove(&mut text, "peer", at, &Revoked::of(&peer).comment())?;
     let config = text.parse()?;
     // The config goes first, since one that names a missing key would stop every site.
     master.write_config(&text)?;
     (master.text, master.config) = (text, config);
 
     let mut lines = vec![format!(
-        "Revoked {}. From the reload on, frames for SCADA addresses {} are dropped.",
+        "Revoked {}. Without it, frames for SCADA addresses {} are dropped.",
         peer_label(&peer),
         peer.scada_addresses
     )];
-    remove_key(&mut master, &key_path)?;
     lines.extend(master.users_of(&key_path).into_iter().map(|other| {
         let name = peer_label(other);
         format!("{name} has the same key: give it a new one with `ssppctl site replace --now`.")
     }));
-    Ok(report(&master, lines))
+    finish(master, site, Some(&key_path), lines)
 }
 
 /// That run may have been cut short before it removed the key.
-fn finish_earlier_run(mut master: Master, name: &str) -> Outcome {
+fn finish_earlier_run(master: Master, name: &str) -> Outcome {
     if sections::find_clear_drop(&master.text, name, master.config.settings.protocol)?.is_some() {
         let cause = format!("{} is a clear drop, and has no key", quoted(name));
         return Err(Problem::new(cause, "to stop polling it, delete its [[clear]] section").into());
@@ -61,11 +59,19 @@ fn finish_earlier_run(mut master: Master, name: &str) -> Outcome {
         None => note.address.to_string() == name,
     };
     let note = Revoked::all_in(&master.text).into_iter().find(is_it);
-    if let Some(path) = note.ok_or_else(|| master.no_such_site(name))?.usual_key_path() {
-        let path = master.text.folder().join(path);
-        remove_key(&mut master, &path)?;
-    }
-    Ok(report(&master, vec![format!("{name} is already revoked.")]))
+    let path = note.ok_or_else(|| master.no_such_site(name))?.usual_key_path();
+    let path = path.map(|path| master.text.folder().join(path));
+    finish(master, name, path.as_deref(), vec![format!("{name} is already revoked.")])
+}
+
+/// A key that cannot be removed does not keep the site on the line.
+fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<String>) -> Outcome {
+    let mut paths = key.into_iter().flat_map(|path| [prepared_path(path), path.into()]);
+    let removed = paths.try_for_each(|path| remove_key(&mut master, &path));
+    lines.extend(master.group_key_steps());
+    let report = master.apply(lines, &format!("{name} still answers"))?;
+    removed?;
+    Ok(report)
 }
 
 /// With any link to it. One that a site still uses stays.
@@ -75,12 +81,6 @@ fn remove_key(master: &mut Master, path: &Path) -> Result<(), Problem> {
     }
     let removed = master.lock_key(path).and_then(|real| live::remove(&real));
     removed.and_then(|()| live::remove(path)).map_err(|Problem { cause, fix }| {
-        Problem::new(format!("the site is revoked at the next reload, but {cause}"), fix)
+        Problem::new(format!("the site is revoked, but {cause}"), fix)
     })
-}
-
-fn report(master: &Master, mut lines: Vec<String>) -> String {
-    lines.extend(master.reload_steps("Now"));
-    lines.extend(master.group_key_steps());
-    wording::report(lines)
 }

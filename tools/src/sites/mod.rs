@@ -35,6 +35,23 @@ impl Site {
         lowest + if protocol.is_modbus() { MODBUS_UNIT_BASE } else { MASTER_ADDRESS + 1 }
     }
 
+    /// The usual one, unless that is taken: then the highest, which a later site is least likely
+    /// to need.
+    pub fn free_unit_address(
+        &self,
+        protocol: Protocol,
+        is_taken: impl Fn(u16) -> bool,
+    ) -> Result<u16, Problem> {
+        let all = match protocol.is_modbus() {
+            true => MODBUS_UNIT_BASE..=MODBUS_UNIT_BASE + u16::from(u8::MAX),
+            false => MASTER_ADDRESS + 1..=u16::MAX - 1,
+        };
+        let mut choices = [self.unit_address(protocol)].into_iter().chain(all.rev());
+        choices
+            .find(|&address| !is_taken(address))
+            .ok_or_else(|| Problem::new("no unit address is free", "revoke a site first"))
+    }
+
     /// The lines of its `[[clear]]` section.
     pub fn clear_settings(&self) -> String {
         setting("site", self.name.as_str()) + &self.addresses_setting()
@@ -48,7 +65,7 @@ impl Site {
             + &setting("key_file", key_path_in_master(&self.name))
     }
 
-    fn addresses_setting(&self) -> String {
+    pub fn addresses_setting(&self) -> String {
         setting("scada_addresses", self.scada_addresses.to_string())
     }
 }
@@ -74,9 +91,16 @@ pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
         })?;
         sites.push(site);
     }
-    if let Some((row, doubt)) =
-        rows.iter().find_map(|row| Some((row, addresses::day_number(&row.scada_addresses)?)))
-    {
+    let doubt = |row: &Row| {
+        let spill = row.spill.as_ref().map(|number| {
+            Problem::new(
+                format!("{number} is in the column after the addresses, and is not taken as one"),
+                "if it is one, put double quotes around the list",
+            )
+        });
+        addresses::day_number(&row.scada_addresses).or(spill)
+    };
+    if let Some((row, doubt)) = rows.iter().find_map(|row| Some((row, doubt(row)?))) {
         eprintln!("warning: {}", row_origin(path, row.number).error(doubt));
     }
     sites.sort_by_key(|site| site.unit_address(protocol));

@@ -11,6 +11,7 @@ use super::row_origin;
 
 const MAX_FILE_MIB: u64 = 4;
 const DELIMITERS: [u8; 4] = *b",;\t|";
+const CLEAR_WORDS: [&str; 5] = ["clear", "cleartext", "plain", "plaintext", "unprotected"];
 /// Added as the last line. The CSV reader lets an open quote swallow the rest without a word.
 const END_MARK: &str = "end";
 
@@ -21,6 +22,8 @@ pub struct Row {
     pub site: String,
     pub scada_addresses: String,
     pub mode: String,
+    /// A number in an ignored column right after the addresses, which may have spilt from them.
+    pub spill: Option<String>,
 }
 
 pub fn read(path: &Path, max_rows: usize) -> Result<Vec<Row>, SetupError> {
@@ -164,13 +167,36 @@ impl<'a> Columns<'a> {
                 "put double quotes around a list of addresses, like \"10, 11\", or add a heading",
             ));
         }
+        if let Some(at) = self.misplaced_mode(record) {
+            let (cell, heading) = (quoted(record.cell(at)), quoted(self.header.cell(at)));
+            return Err(Problem::new(
+                format!("{cell} looks like a mode, but its column is headed {heading}"),
+                "head that column mode, or give the row protected or clear in a column that is",
+            ));
+        }
         let cell = |column: Option<usize>| column.map_or("", |at| record.cell(at)).to_owned();
+        let next = self.scada_addresses.map(|at| at + 1);
+        let next = cell(next.filter(|&at| ![self.site, self.mode].contains(&Some(at))));
         Ok(Row {
+            spill: next.parse::<u16>().is_ok().then_some(next),
             number: record.number,
             site: cell(self.site),
             scada_addresses: cell(self.scada_addresses),
             mode: cell(self.mode),
         })
+    }
+
+    /// A heading alone tells little, since `modem`, `model` and `node` are as near as a slip is.
+    fn misplaced_mode(&self, record: &Record) -> Option<usize> {
+        if self.mode.is_some_and(|at| !record.cell(at).is_empty()) {
+            return None;
+        }
+        let is_mode = |at| {
+            let cell = record.cell(at);
+            CLEAR_WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+                || (!cell.is_empty() && self.header.columns_headed("modes").any(|it| it == at))
+        };
+        (0..record.cells.len()).find(|&at| Some(at) != self.site && is_mode(at))
     }
 
     /// The sign that a list of addresses without quotes has spilt into the next columns.

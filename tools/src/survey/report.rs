@@ -115,8 +115,6 @@ fn line_notes(findings: &Findings) -> Vec<String> {
         findings.seven_bit_framing.map(|_| {
             "The devices use 7 data bits. Between the units the line must carry 8.".into()
         }),
-        (census.broadcast_bytes.count > 0)
-            .then(|| "The units drop broadcasts unless you provision with --broadcast.".into()),
     ];
     let others = findings.other_protocols.iter().map(|(protocol, addresses)| {
         format!("Also {}, for {addresses}. A unit carries one protocol only.", protocol.name())

@@ -1,6 +1,9 @@
 //! What sets one unit's folder apart from the others on its link.
 
+pub mod broadcast;
+pub mod field_config;
 pub mod revoked;
+pub mod sections;
 pub mod template;
 pub mod text;
 pub mod wording;

@@ -1,0 +1,160 @@
+//! Edits to the master unit's config of a line that exists.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+
+use sspp_appliance::config::{Problem, quoted};
+use sspp_appliance::engine::{Settings, Topology};
+use sspp_appliance::scada::{AddressSet, Protocol};
+
+use super::{Arguments, Plan};
+use crate::sites::name::is_same_name;
+use crate::sites::{self, Mode, Site};
+use crate::unit::revoked::Revoked;
+use crate::unit::sections;
+use crate::unit::text::{ConfigText, Setting};
+use crate::unit::{self, broadcast, setting};
+
+pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
+    let Arguments { site_list, link, broadcast: mode, unset, force, .. } = arguments;
+    let mut master = ConfigText::read(&arguments.master_config())?;
+    let old = master.parse()?.settings;
+    if !unit::has_sites(&old) {
+        let cause = "this is not the master unit of a multi-drop line";
+        return Err(master.error(Problem::new(cause, "give another --out")).into());
+    }
+    let protocol = link.protocol.unwrap_or(old.protocol);
+    link.check_risks(protocol)?;
+    let sites = sites::read(site_list, protocol)?;
+    let mut given = unset.clone();
+    given.extend(link.given(link.suite.unwrap_or(old.session.suite))?);
+    given.extend(mode.map(broadcast::setting));
+    let count = sites.iter().filter(|site| site.mode == Mode::Protected).count();
+    let has_clear = count < sites.len();
+    if has_clear || !old.clear_addresses.is_empty() {
+        let topology = if has_clear { Topology::Mixed } else { Topology::MultiDrop };
+        given.push(Setting::new("ciphertext", "topology", Some(topology.name())));
+    }
+
+    let added = follow_list(&mut master, &old, &sites, protocol, *force)?;
+    given.iter().try_for_each(|setting| master.set(setting))?;
+    let mut notes = Vec::new();
+    let has_grown = mode.is_none() && count > old.peers.len();
+    if let Some(signed) = broadcast::outgrown(&old, count).filter(|_| has_grown) {
+        master.set(&broadcast::setting(signed.broadcast))?;
+        notes.push(broadcast::NOW_SIGNED.into());
+    }
+    Ok(Plan { master, sites, given, added, notes })
+}
+
+/// Gives the config the list's sites, and returns the unit addresses of those that are new to it.
+fn follow_list(
+    text: &mut ConfigText,
+    old: &Settings,
+    sites: &[Site],
+    protocol: Protocol,
+    force: bool,
+) -> Result<BTreeSet<u16>, Box<dyn Error>> {
+    let (mut unseen, revoked) = (Unseen::new(sites), Revoked::all_in(text));
+    // The list may only be out of date.
+    let allow = |cause: String| match force {
+        true => Ok(()),
+        false => Err(Problem::new(cause, "bring the list up to date, or add --force if it is")),
+    };
+    let allow_removal = |name: &Option<String>, addresses: &AddressSet| {
+        let label = name.as_deref().map_or(format!("the site at {addresses}"), quoted);
+        allow(format!("the list lacks {label}, which is on the line"))
+    };
+    let were_protected = old.peers.iter().map(|peer| &peer.scada_addresses);
+    let guarded = were_protected.chain(revoked.iter().map(|note| &note.scada_addresses));
+    let guarded: AddressSet = guarded.flat_map(|set| set.ranges().iter().cloned()).collect();
+    for site in sites.iter().filter(|site| site.mode == Mode::Clear) {
+        let mut each = site.scada_addresses.ranges().iter().cloned().flatten();
+        if let Some(at) = each.find(|&at| guarded.contains(at) && !old.clear_addresses.contains(at))
+        {
+            allow(format!("the list would make SCADA address {at} clear, and it is not"))?;
+        }
+    }
+
+    // A unit's address depends on the protocol's family.
+    let renumbers = protocol.is_modbus() != old.protocol.is_modbus();
+    let mut taken = BTreeSet::from([old.session.address.get()]);
+    // From the end, so that the places before stay true.
+    for (at, peer) in old.peers.iter().enumerate().rev() {
+        match unseen.take(&peer.site, &peer.scada_addresses, Mode::Protected) {
+            Some(site) => {
+                let mut address = peer.address.get();
+                if renumbers {
+                    address = site.free_unit_address(protocol, |it| taken.contains(&it))?;
+                    sections::amend(text, "peer", at, &setting("address", i64::from(address)))?;
+                }
+                taken.insert(address);
+                if site.scada_addresses != peer.scada_addresses {
+                    sections::amend(text, "peer", at, &site.addresses_setting())?;
+                }
+            }
+            None => {
+                allow_removal(&peer.site, &peer.scada_addresses)?;
+                sections::remove(text, "peer", at, "")?;
+            }
+        }
+    }
+    let mut added = BTreeSet::new();
+    let mut new_peer = |site: &Site| -> Result<String, Problem> {
+        let address = site.free_unit_address(protocol, |it| taken.contains(&it))?;
+        taken.insert(address);
+        added.insert(address);
+        Ok(site.peer_settings(address))
+    };
+    for drop in sections::clear_drops(text, old.protocol)?.iter().rev() {
+        let mut take = |mode| unseen.take(&drop.site, &drop.scada_addresses, mode);
+        if let Some(site) = take(Mode::Protected) {
+            sections::protect(text, drop.at, &new_peer(site)?)?;
+        } else if let Some(site) = take(Mode::Clear) {
+            if site.scada_addresses != drop.scada_addresses {
+                sections::amend(text, "clear", drop.at, &site.addresses_setting())?;
+            }
+        } else {
+            allow_removal(&drop.site, &drop.scada_addresses)?;
+            sections::remove(text, "clear", drop.at, "")?;
+        }
+    }
+    let (mut peers, mut clear) = (Vec::new(), Vec::new());
+    for site in sites.iter().filter(|site| unseen.0.contains_key(site.name.as_str())) {
+        if revoked.iter().flat_map(|note| &note.site).any(|name| is_same_name(name, &site.name)) {
+            allow(format!("the list has {}, which was revoked", quoted(&site.name)))?;
+        }
+        match site.mode {
+            Mode::Protected => peers.push(new_peer(site)?),
+            Mode::Clear => clear.push(site.clear_settings()),
+        }
+    }
+    sections::add(text, "peer", &peers)?;
+    sections::add(text, "clear", &clear)?;
+    Ok(added)
+}
+
+/// The list's sites that have no section yet, by name.
+struct Unseen<'a>(BTreeMap<&'a str, &'a Site>);
+
+impl<'a> Unseen<'a> {
+    fn new(sites: &'a [Site]) -> Self {
+        Self(sites.iter().map(|site| (site.name.as_str(), site)).collect())
+    }
+
+    /// A section with no name goes by its addresses.
+    fn take(
+        &mut self,
+        name: &Option<String>,
+        addresses: &AddressSet,
+        mode: Mode,
+    ) -> Option<&'a Site> {
+        let is_it = |site: &&&Site| match name {
+            Some(name) => is_same_name(name, &site.name),
+            None => site.scada_addresses == *addresses,
+        };
+        let exact = name.as_deref().and_then(|name| self.0.get(name));
+        let site = *exact.or_else(|| self.0.values().find(is_it)).filter(|it| it.mode == mode)?;
+        self.0.remove(site.name.as_str())
+    }
+}
