@@ -312,7 +312,7 @@ def test_a_running_line_grows_past_the_point_where_signed_is_shorter(work):
     with running(master) as daemon:
         assert "signed" in ssppctl(*master.command(*ADD_MILL))
         assert "Mill" in protected_sites(daemon)
-        assert status(daemon)["broadcast"] == read(master.config)["broadcast"] != "off"
+        assert status(daemon)["broadcast"] == read(master.config)["broadcast"] == "signed"
 
 
 def test_a_prepared_drop_stays_clear_until_it_is_added(work):

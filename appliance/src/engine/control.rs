@@ -32,6 +32,10 @@ impl Engine {
         shared
             .endpoint
             .set_time_limits(settings.session.session_lifetime, settings.session.max_delay);
+        settings
+            .broadcast_proof()
+            .into_iter()
+            .for_each(|kind| shared.endpoint.set_broadcast_proof(kind));
         shared.orders.reconfigure(&settings, keys, &mut shared.endpoint);
         self.settings = settings;
         if !renewed.is_empty() && self.modem.is_none() {

@@ -134,12 +134,14 @@ impl Settings {
         let port = |settings: &Self, side| (settings.format(side), settings.wiring(side));
         let line = |s: &Self| (s.topology, s.duplex, s.delivery, s.dial_up, s.max_gap);
         let framing = |settings: &Self| (settings.frame_pause, settings.frame_gap);
+        // A site that takes one of these takes the other.
+        let is_proven = |s: &Self| matches!(s.broadcast, Broadcast::PerSite | Broadcast::Signed);
         let differences = [
             (self.role != new.role, "role"),
             (self.session.address != new.session.address, "address"),
             (self.protocol != new.protocol, "protocol"),
             (self.session.suite != new.session.suite, "suite"),
-            (self.broadcast != new.broadcast, "broadcast"),
+            (self.broadcast != new.broadcast && !(is_proven(self) && is_proven(new)), "broadcast"),
             (self.session.data_tag_len() != new.session.data_tag_len(), "session.tag_bytes"),
             (self.ascii != new.ascii, "a Modbus ASCII delimiter"),
             (

@@ -41,6 +41,14 @@ impl Endpoint {
         }
     }
 
+    /// A sender's new kind of proof needs new credentials, and so a renewal.
+    #[doc(hidden)]
+    pub fn set_broadcast_proof(&mut self, kind: crate::BroadcastProof) {
+        if std::mem::replace(&mut self.local.settings.broadcast_proof, kind) != kind {
+            self.renew_group();
+        }
+    }
+
     /// It changes at each renewal.
     #[doc(hidden)]
     pub fn group_renewals(&self) -> u32 {

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{Origin, Problem, check_broadcast, key_file, quoted, value};
+use sspp_appliance::config::{Origin, Problem, key_file, quoted, value};
 use sspp_appliance::engine::{Peer, Settings};
 use sspp_appliance::keys::Secret;
 use sspp_appliance::scada::AddressSet;
@@ -121,21 +121,13 @@ fn choose_key(prepared: &Path, has_folder: bool) -> Result<Secret, Box<dyn Error
     Ok(unit::new_secret()?)
 }
 
-/// Returns what to tell the user. A running daemon is spared a restart for as long as it can be.
+/// Returns what to tell the user.
 fn grow_broadcast(
     master: &Master,
     text: &mut ConfigText,
 ) -> Result<Option<&'static str>, Box<dyn Error>> {
     let (settings, count) = (&master.config.settings, master.peers().len() + 1);
     let Some(signed) = broadcast::outgrown(settings, count) else { return Ok(None) };
-    let needs_restart =
-        settings.needs_restart_for(&signed).is_some() && master.daemon.is_expected();
-    if needs_restart && check_broadcast(settings, count).is_ok() {
-        return Ok(Some(
-            "For so many sites, signed broadcasts are shorter: set broadcast = \"signed\" in this \
-             config alone, and restart ssppd.",
-        ));
-    }
     text.set(&broadcast::setting(signed.broadcast))?;
     Ok(Some(broadcast::NOW_SIGNED))
 }

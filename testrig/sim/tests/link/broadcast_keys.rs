@@ -206,3 +206,17 @@ fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_u
         assert!((5..=12).contains(&calls), "{calls}");
     }
 }
+
+#[test]
+fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed() {
+    let mut link = polled(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, 3)));
+    let message_len = |link: &mut Link| {
+        link.run_for(seconds(5));
+        link.take_carried(Master);
+        assert_eq!(send_and_count(link, &broadcast(Dnp3)), [1; 3]);
+        link.take_carried(Master).len()
+    };
+    let before = message_len(&mut link);
+    reload_master(&mut link, |settings| settings.broadcast = Broadcast::Signed);
+    assert!(message_len(&mut link) > before + 25);
+}
