@@ -1,21 +1,10 @@
 """DNP3 and Modbus frames, built without the appliance's code."""
 
-import threading
+from fastcrc import crc16
 
-from crc import Calculator, Crc16
-
-_DNP3_CRC = Calculator(Crc16.DNP.value, optimized=True)
-_MODBUS_CRC = Calculator(Crc16.MODBUS.value, optimized=True)
-# A calculator keeps its register between steps, and cells build their frames side by side.
-_CRC_LOCK = threading.Lock()
 _DNP3_BLOCK_LEN = 16
 DNP3_MAX_DATA_LEN = 250
 DNP3_MAX_FRAME_LEN = 292
-
-
-def _crc(calculator: Calculator, octets: bytes) -> bytes:
-    with _CRC_LOCK:
-        return calculator.checksum(octets).to_bytes(2, "little")
 
 
 def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
@@ -23,7 +12,7 @@ def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
     header += destination.to_bytes(2, "little") + source.to_bytes(2, "little")
     starts = range(0, len(data), _DNP3_BLOCK_LEN)
     blocks = [header, *(data[start : start + _DNP3_BLOCK_LEN] for start in starts)]
-    return b"".join(block + _crc(_DNP3_CRC, block) for block in blocks)
+    return b"".join(block + crc16.dnp(block).to_bytes(2, "little") for block in blocks)
 
 
 def dnp3_data_len(frame_len: int) -> int:
@@ -52,7 +41,7 @@ def first_dnp3_frame(stream: bytes) -> bytes:
 
 
 def modbus(message: bytes) -> bytes:
-    return message + _crc(_MODBUS_CRC, message)
+    return message + crc16.modbus(message).to_bytes(2, "little")
 
 
 def modbus_ascii(message: bytes) -> bytes:
