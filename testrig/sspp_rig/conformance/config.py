@@ -1,6 +1,5 @@
 """How the module under test is configured, and reading that from an ssppd.toml."""
 
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from ..errors import InputError
 from ..reference import PayloadProtocol, Suite
 from ..sweep.plan import Port
 from ..sweep.text_file import read_text
+from ..sweep.toml_file import parse
 
 SUITES = {
     "1": Suite.CTR,
@@ -75,10 +75,7 @@ class Config:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path, _MAX_FILE_BYTES))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from None
+    return parse(path, read_text(path, _MAX_FILE_BYTES))
 
 
 def _choice(value: object) -> str:

@@ -14,7 +14,7 @@ from .case import Case
 from .device import DEFAULT_DROPS, MAX_DROPS, ROUND_ROBIN, TESTS, Device, Schedule
 from .experiments.setting import Setting
 from .flags import ALL_SUITES
-from .limits import refuse_oversized
+from .limits import refuse_oversized, within_limit
 from .output import folder
 from .output.terminal import print_summary
 from .plan import BARE, EXTERNAL
@@ -116,16 +116,16 @@ def run(flags: argparse.Namespace) -> int:
     devices = _devices(flags)
     ports = _external_ports(flags, devices)
     study = _study(flags, devices, ports is not None)
+    progress = Progress()
+    simulator = VirtualClock(progress.stop)
+    clock = RealClock(progress.stop, ports) if study.clock == "real" else simulator
+    jobs = within_limit(study.jobs(Setting(clock, simulator, study.duration_s)))
     refuse_oversized(study)
     if ports:
         _try_ports(ports, devices[0])
     binaries.find("sspp-sim")
     folder.prepare(study.samples_folder or flags.out)
 
-    progress = Progress()
-    simulator = VirtualClock(progress.stop)
-    clock = RealClock(progress.stop, ports) if study.clock == "real" else simulator
-    jobs = list(study.jobs(Setting(clock, simulator, study.duration_s)))
     with stopping_on_signals(progress):
         findings = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), progress)
         results = Results(study, findings, len(jobs))

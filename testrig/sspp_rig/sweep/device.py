@@ -15,6 +15,8 @@ DEFAULT_ADDRESS = 10
 DEFAULT_DROPS = 3
 # On the real clock each takes seven files, and a process may usually have 1024 open.
 MAX_DROPS = 100
+# Room for every number of sites that `sspp-rig broadcast` takes.
+MAX_LIST_LEN = 128
 # A prime, so that the list does not fall into step with a poll list.
 _DRAWS = 10_007
 

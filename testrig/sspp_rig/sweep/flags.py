@@ -4,10 +4,10 @@ import argparse
 import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..link import SUITES
-from .device import BAUD_RANGE, DEFAULT_DROPS, MAX_DROPS, PERIOD_RANGE_S, TESTS
+from .device import BAUD_RANGE, DEFAULT_DROPS, MAX_DROPS, MAX_LIST_LEN, PERIOD_RANGE_S, TESTS
 
 DEVICES = ("fd1", "fd2", "fd3", "opendnp3", "libmodbus")
 ALL_SUITES = ("none", *SUITES)
@@ -15,8 +15,26 @@ _MAX_DURATION_S = 86_400
 _Value = TypeVar("_Value")
 
 
+def _bounded(values: list[_Value]) -> list[_Value]:
+    if len(values) > MAX_LIST_LEN:
+        raise argparse.ArgumentTypeError(
+            f"there are {len(values)}, and the limit is {MAX_LIST_LEN}"
+        )
+    return values
+
+
+class _Extend(argparse.Action):
+    """The limit holds for all the uses of a flag together."""
+
+    def __call__(self, _parser: object, flags: object, values: Any, _flag: object = None) -> None:
+        try:
+            setattr(flags, self.dest, _bounded((getattr(flags, self.dest) or []) + values))
+        except argparse.ArgumentTypeError as error:
+            raise argparse.ArgumentError(self, str(error)) from None
+
+
 def list_of(parse: Callable[[str], _Value]) -> Callable[[str], list[_Value]]:
-    return lambda text: [parse(part.strip()) for part in text.split(",")]
+    return lambda text: [parse(part.strip()) for part in _bounded(text.split(","))]
 
 
 def one_of(options: Iterable[str]) -> Callable[[str], str]:
@@ -48,10 +66,10 @@ def _period(text: str) -> float | None:
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     def listed(flag: str, parse: Callable[[str], object], words: str) -> None:
-        parser.add_argument(flag, type=list_of(parse), action="extend", metavar="LIST", help=words)
+        parser.add_argument(flag, type=list_of(parse), action=_Extend, metavar="LIST", help=words)
 
     def files(flag: str, words: str) -> None:
-        parser.add_argument(flag, type=Path, action="extend", nargs="+", metavar="FILE", help=words)
+        parser.add_argument(flag, type=Path, action=_Extend, nargs="+", metavar="FILE", help=words)
 
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="for report.html and the CSV files")

@@ -1,15 +1,18 @@
-"""Refuses a sweep whose cells would not fit in memory, since each keeps every poll's times."""
+"""Refuses a sweep that would not fit in memory, since each cell keeps every poll's times."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 from ..errors import UsageError
 from .case import Case
 from .device import Poll, Schedule
 from .plan import BARE
-from .study import Study
+from .study import Job, Study
 
 MAX_POLLS = 1_500_000
 """More than any line makes in an hour."""
+MAX_CELLS = 50_000
 
 
 def _most_polls_per_s(case: Case, schedule: Schedule) -> float:
@@ -25,6 +28,17 @@ def _most_polls_per_s(case: Case, schedule: Schedule) -> float:
     cycle_s = max(sum(map(least_s, cycle)), schedule.period_s or 0)
     timed_per_s = sum(1 / max(poll.every_s, cycle_s) for poll in polls if poll.every_s)
     return len(cycle) / cycle_s + timed_per_s
+
+
+def within_limit(jobs: Iterator[Job]) -> list[Job]:
+    """Lists that are each short enough can still multiply to millions."""
+    taken = list(itertools.islice(jobs, MAX_CELLS + 1))
+    if len(taken) > MAX_CELLS:
+        raise UsageError(
+            f"the sweep would pass the limit of {MAX_CELLS:,} cells; "
+            "ask for fewer devices, speeds, periods, suites or tests"
+        )
+    return taken
 
 
 def refuse_oversized(study: Study) -> None:

@@ -1,5 +1,6 @@
 """The study's three field devices, and the two real stacks."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -44,6 +45,7 @@ def _fd3(address: int) -> tuple[Poll, ...]:
 def _profile(
     name: str, protocol: str, polls_of: Callable[[int], tuple[Poll, ...]], description: str
 ) -> Device:
+    @functools.cache
     def cycle_at(address: int) -> tuple[Poll, ...]:
         return tuple(replace(p, address=address) for p in polls_of(address) if not p.every_s)
 

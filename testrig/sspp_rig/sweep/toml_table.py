@@ -1,9 +1,7 @@
 """A strict reader for TOML tables, whose errors name the line and the setting."""
 
-import bisect
 import difflib
 import math
-import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,40 +10,14 @@ from typing import Any
 
 from ..errors import InputError
 from .text_file import read_text
+from .toml_file import Keys, line_of, parse
 
 _MAX_BYTES = 64 * 1024
 _MAX_NAME_LEN = 80
-# A setting that runs over more lines than this is reported at one of them.
-_MAX_VALUE_LINES = 50
 # These can make a name, or the figures beside it, read in another order.
 _BIDI_CONTROLS = frozenset(
     "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 )
-Keys = tuple[str | int, ...]
-
-
-def _holds(document: Any, keys: Keys) -> bool:
-    try:
-        for key in keys:
-            document = document[key]
-    except (LookupError, TypeError):
-        return False
-    return True
-
-
-def _line_of(text: str, keys: Keys) -> int:
-    """tomllib keeps no positions, so this finds the shortest part of the file that has the key."""
-    lines = text.split("\n")
-
-    def is_reached_by(count: int) -> bool:
-        for end in range(count, min(count + _MAX_VALUE_LINES, len(lines)) + 1):
-            try:
-                return _holds(tomllib.loads("\n".join(lines[:end])), keys)
-            except tomllib.TOMLDecodeError:
-                continue
-        return True
-
-    return bisect.bisect_left(range(1, len(lines)), True, key=is_reached_by) + 1
 
 
 def _shown(value: object) -> str:
@@ -63,16 +35,13 @@ class Table:
     @classmethod
     def read(cls, path: Path) -> "Table":
         text = read_text(path, _MAX_BYTES)
-        try:
-            return cls(path, text, (), tomllib.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: is not valid TOML: {error}") from None
+        return cls(path, text, (), parse(path, text))
 
     def error(self, key: str, cause: str) -> InputError:
         keys = (*self.keys, key) if key in self.values else self.keys
         name = ".".join(part for part in (*self.keys, key) if isinstance(part, str))
-        name = name if name.isprintable() else _shown(name)
-        return InputError(f"{self.path}:{_line_of(self.text, keys)}: {name}: {cause}")
+        name = name if name.isprintable() and len(name) <= _MAX_NAME_LEN else _shown(name)
+        return InputError(f"{self.path}:{line_of(self.path, self.text, keys)}: {name}: {cause}")
 
     def allow_only(self, *known: str) -> None:
         for key in self.values:
@@ -85,6 +54,10 @@ class Table:
         for key in keys:
             if key not in self.values:
                 raise self.error(key, "is missing")
+
+    def _allow_up_to(self, key: str, count: int, limit: int) -> None:
+        if count > limit:
+            raise self.error(key, f"there are {count}, and the limit is {limit}")
 
     def _number(self, key: str, value: object, low: float, high: float, whole: bool) -> float:
         try:
@@ -105,10 +78,11 @@ class Table:
             return None
         return int(self._number(key, self.values[key], allowed[0], allowed[-1], True))
 
-    def wholes(self, key: str, allowed: range) -> tuple[int, ...]:
+    def wholes(self, key: str, allowed: range, limit: int) -> tuple[int, ...]:
         """One, or a list of them."""
         value = self.values[key]
         values = value if isinstance(value, list) and value else [value]
+        self._allow_up_to(key, len(values), limit)
         numbers = (self._number(key, each, allowed[0], allowed[-1], True) for each in values)
         return tuple(sorted(set(map(int, numbers))))
 
@@ -136,7 +110,6 @@ class Table:
         value = self.values[key]
         if not (isinstance(value, list) and value and all(isinstance(v, dict) for v in value)):
             raise self.error(key, f"write each one under [[{key}]], with two brackets")
-        if len(value) > limit:
-            raise self.error(key, f"there are {len(value)}, and the limit is {limit}")
+        self._allow_up_to(key, len(value), limit)
         for index, values in enumerate(value):
             yield Table(self.path, self.text, (*self.keys, key, index), values)
