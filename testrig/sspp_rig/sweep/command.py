@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import binaries
 from ..errors import InputError, UsageError
 from .case import Case
-from .device import DEFAULT_DROPS, MAX_DROPS, ROUND_ROBIN, TESTS, Device, Schedule
+from .device import DEFAULT_DROPS, MAX_DROPS, TESTS, Device, Schedule
 from .experiments.setting import Setting
 from .flags import ALL_SUITES
 from .limits import refuse_oversized, within_limit
@@ -46,14 +46,18 @@ def _devices(flags: argparse.Namespace) -> list[Device]:
         devices = [replace(device, bauds=tuple(sorted(set(flags.baud)))) for device in devices]
     if flags.period:
         periods_s = dict.fromkeys(flags.period)
-        schedules = tuple(Schedule(period_s) if period_s else ROUND_ROBIN for period_s in periods_s)
-        devices = [replace(device, schedules=schedules) for device in devices]
+        devices = [
+            replace(device, schedules=tuple(Schedule.of(p, device.pause_s) for p in periods_s))
+            for device in devices
+        ]
     return devices
 
 
 def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[str, str] | None:
     ports = flags.master_port, flags.rtu_port
     if ports == (None, None):
+        if flags.replay_commands:
+            raise UsageError("--replay-commands needs --master-port and --rtu-port")
         return None
     if None in ports:
         raise UsageError("--master-port and --rtu-port go together")
@@ -70,6 +74,12 @@ def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[s
     wirings = [Case(d, baud, EXTERNAL, 0).wiring for d in devices for baud in d.bauds]
     if len({wiring.device_port for wiring in wirings}) > 1:
         raise UsageError("hardware runs at one speed; give it with --baud")
+    commands = [device.first_command for device in devices if device.first_command]
+    if commands and not flags.replay_commands:
+        raise UsageError(
+            f"{commands[0]}: this request is not a read, and a real outstation would act on it; "
+            "disconnect every real one, then give --replay-commands"
+        )
     return ports
 
 
@@ -133,6 +143,8 @@ def run(flags: argparse.Namespace) -> int:
     print_summary(results)
     if written:
         print(f"\nWrote {', '.join(path.name for path in written)} in {flags.out}")
+        if earlier := folder.from_other_sweeps(flags.out, written):
+            print(f"Left from an earlier sweep: {', '.join(path.name for path in earlier)}")
     if len(findings) < len(jobs):
         print(f"sspp-rig: stopped after {len(findings)} of {len(jobs)} cells", file=sys.stderr)
     if progress.signal_number:

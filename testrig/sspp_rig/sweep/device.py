@@ -73,6 +73,11 @@ class Schedule:
     """Time-slice polling, or round-robin if `None`."""
     pause_s: float = 0
 
+    @classmethod
+    def of(cls, period_s: float | None, own_pause_s: float | None) -> "Schedule":
+        usual_s = ROUND_ROBIN_PAUSE_S if period_s is None else 0
+        return cls(period_s, usual_s if own_pause_s is None else own_pause_s)
+
     @property
     def scheme(self) -> str:
         return "round-robin" if self.period_s is None else "time-slice"
@@ -96,6 +101,8 @@ class Device:
     """Each address in its polls is a site of its own."""
     is_half_duplex: bool = False
     schedules: tuple[Schedule, ...] = STUDY_SCHEDULES
+    pause_s: float | None = None
+    """The master's own, which it keeps at any period."""
     bauds: tuple[int, ...] = BAUDS
     framing: str = "8N1"
     plaintext_baud: int | None = None
@@ -105,6 +112,8 @@ class Device:
     """The master's. With none it waits for as long as an answer could take."""
     tests: tuple[str, ...] = TESTS
     """Those that make sense for it."""
+    first_command: str | None = None
+    """The file and line of a recorded request that could change an outstation."""
 
     @property
     def sites(self) -> tuple[int, ...]:

@@ -109,3 +109,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--master-port", metavar="PATH", help="be the master on this serial port, and")
     add("--rtu-port", metavar="PATH", help="the outstation on this, to measure what is between")
+    add(
+        "--replay-commands",
+        action="store_true",
+        help="let --frames send controls and writes to the ports, not only reads",
+    )

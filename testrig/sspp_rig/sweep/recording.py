@@ -13,6 +13,10 @@ from .text_file import name_from, read_text
 _MAX_BYTES = 1024 * 1024
 _TURNAROUND = Turnaround(mean_s=0.02)
 _CHECKS = {"dnp3": frames.is_dnp3, "modbus-rtu": frames.is_modbus}
+_DNP3_FUNCTION_AT = 12
+# Confirm, read and delay measurement.
+_DNP3_READS = (0, 1, 23)
+_MODBUS_READS = (1, 2, 3, 4, 7, 11, 12, 17, 20, 24)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,15 @@ def _continues_fragment(dnp3_frame: bytes) -> bool:
     return len(dnp3_frame) > 10 and not dnp3_frame[10] & traffic.FIR
 
 
+def _is_command(request: bytes, protocol: str) -> bool:
+    if protocol == "modbus-rtu":
+        return request[1] not in _MODBUS_READS
+    if len(request) == 10 or _continues_fragment(request):
+        return False
+    # A first segment may end before the function, which could then be any.
+    return len(request) - 2 <= _DNP3_FUNCTION_AT or request[_DNP3_FUNCTION_AT] not in _DNP3_READS
+
+
 def _exchanges(recorded: list[_Recorded], protocol: str) -> list[tuple[int, Frames]]:
     """Each request with the response that follows it, and the line on which it begins."""
     exchanges: list[tuple[int, Frames]] = []
@@ -80,6 +93,7 @@ def read_recording(path: Path) -> Device:
         for line, exchange in _exchanges(recorded, protocol)
     )
     description = f"{len(recorded)} recorded {protocol} frames, in {len(polls)} exchanges"
+    commands = (r.place for r in recorded if r.from_master and _is_command(r.frame, protocol))
     return Device(
         name_from(path),
         protocol,
@@ -87,4 +101,5 @@ def read_recording(path: Path) -> Device:
         description,
         schedules=(ROUND_ROBIN,),
         tests=("polling", "noise"),
+        first_command=next(commands, None),
     )

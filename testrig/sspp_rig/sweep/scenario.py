@@ -9,7 +9,6 @@ from .device import (
     MAX_DROPS,
     MAX_LIST_LEN,
     PERIOD_RANGE_S,
-    ROUND_ROBIN_PAUSE_S,
     TESTS,
     Device,
     Poll,
@@ -65,13 +64,6 @@ def _poll(table: Table, number: int, protocol: str, turnaround: Turnaround) -> P
     )
 
 
-def _schedule(table: Table) -> Schedule:
-    period_s = table.number("period_s", *PERIOD_RANGE_S)
-    pause_s = _seconds(table, "pause_ms", 0, 60_000)
-    default_pause_s = ROUND_ROBIN_PAUSE_S if period_s is None else 0
-    return Schedule(period_s, default_pause_s if pause_s is None else pause_s)
-
-
 def read_scenario(path: Path) -> Device:
     table = Table.read(path)
     if "format" in table.values and table.whole("format", range(1, 1000)) != FORMAT:
@@ -93,6 +85,7 @@ def read_scenario(path: Path) -> Device:
     is_multi_drop = table.choice("topology", ("point-to-point", "multi-drop")) == "multi-drop"
     if is_multi_drop and (count := len({poll.address for poll in polls})) > MAX_DROPS:
         raise table.error("topology", f"the polls name {count} sites, and the limit is {MAX_DROPS}")
+    pause_s = _seconds(table, "pause_ms", 0, 60_000)
     return Device(
         name=table.name("name") or name_from(path),
         protocol=protocol,
@@ -101,7 +94,8 @@ def read_scenario(path: Path) -> Device:
         is_multi_drop=is_multi_drop,
         is_half_duplex=table.choice("duplex", ("full", "half")) == "half",
         tests=tuple(test for test in TESTS if is_multi_drop or test != "multi-drop"),
-        schedules=(_schedule(table),),
+        schedules=(Schedule.of(table.number("period_s", *PERIOD_RANGE_S), pause_s),),
+        pause_s=pause_s,
         bauds=table.wholes("baud", BAUD_RANGE, MAX_LIST_LEN),
         framing=table.choice("framing", _FRAMINGS) or "8N1",
         plaintext_baud=table.whole("plaintext_baud", BAUD_RANGE),

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from .case import Case
-from .device import DEFAULT_DROPS, ROUND_ROBIN, Device, Schedule
+from .device import DEFAULT_DROPS, Device, Schedule
 from .experiments import control, failover, multi_drop, polling, timeout, window
 from .experiments.setting import Setting
 from .output.samples import write_samples
@@ -58,7 +58,7 @@ class Study:
             for rate in polling.BIT_ERROR_RATES:
                 yield partial(self._cell, setting, "noise", case, case.device.schedules[0], rate)
         for case in self.cases("multi-drop"):
-            yield partial(self._cell, setting, "multi-drop", case, ROUND_ROBIN, 0)
+            yield partial(self._cell, setting, "multi-drop", case, case.device.schedules[0], 0)
 
     def _cell(
         self, setting: Setting, test: str, case: Case, schedule: Schedule, rate: float

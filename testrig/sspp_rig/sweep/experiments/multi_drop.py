@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..case import Case
-from ..device import DEFAULT_ADDRESS, ROUND_ROBIN
+from ..device import DEFAULT_ADDRESS, Schedule
 
 
 def shared_lines(case: Case, drops: int) -> Iterator[Case]:
@@ -17,7 +17,7 @@ def shared_lines(case: Case, drops: int) -> Iterator[Case]:
         device,
         polls=polls,
         round_robin_polls=None,
-        schedules=(ROUND_ROBIN,),
+        schedules=(Schedule.of(None, device.pause_s),),
         timeout_s=None,
         is_multi_drop=True,
     )

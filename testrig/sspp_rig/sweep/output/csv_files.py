@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from .whole_file import replacing
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -17,7 +19,7 @@ def _field(value: object) -> object:
 
 
 def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as file:
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(map(_field, row) for row in rows)

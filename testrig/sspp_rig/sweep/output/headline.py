@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...link import COMPACT, CUT_THROUGH
 from ..device import Device
-from ..plan import BARE
+from ..plan import BARE, EXTERNAL
 from ..published import PUBLISHED
 from ..results import Results, Row
 from .tables import cycles, milliseconds, polling_label, suite_label
@@ -19,11 +19,14 @@ def _timeout_advice(device: Device, row: Row) -> str:
     needed_s, now_s = row["timeout_needed_s"], device.timeout_s
     if needed_s is None:
         return ""
-    advice = f" The master needs a timeout of {needed_s * 1000:.0f} ms"
-    if now_s is None:
-        return f"{advice}."
-    verdict = "is enough" if now_s >= needed_s - 1e-9 else "must be raised"
-    advice += f", so its {now_s * 1000:g} ms {verdict}."
+    # Only the simulator can make rekeys meet polls.
+    is_floor = row["suite"] == EXTERNAL or (device.is_stack and row["suite"] != BARE)
+    advice = f" The master needs a timeout of {'at least ' * is_floor}{needed_s * 1000:.0f} ms"
+    if now_s is not None and now_s < needed_s - 1e-9:
+        advice += f", so its {now_s * 1000:g} ms must be raised"
+    elif now_s is not None and not is_floor:
+        advice += f", so its {now_s * 1000:g} ms is enough"
+    advice += "; a rekey, which this run may not have met, takes longer." if is_floor else "."
     then_pcph = row["pcph_with_needed_timeout"]
     return advice + (f" It then gets {then_pcph:.0f} an hour." if then_pcph > row["pcph"] else "")
 
@@ -54,8 +57,20 @@ def _compact_suites(others: list[Row], bare: Row | None) -> str:
     return f" On the same line, {' and '.join(figures)}." if figures else ""
 
 
+def _other_timeouts(device: Device, row: Row, others: list[Row]) -> str:
+    """One suite's timeout must not be taken for another's that needs longer."""
+    needed_s = row["timeout_needed_s"] or 0
+    longer = [
+        f"{other['timeout_needed_s'] * 1000:.0f} ms in {suite_label(other['suite'])}"
+        for other in others
+        if (other["timeout_needed_s"] or 0) > needed_s
+    ]
+    is_wanted = longer and device.name not in PUBLISHED
+    return f" The timeout must be longer in other suites: {', '.join(longer)}." if is_wanted else ""
+
+
 def headlines(results: Results) -> Iterator[str]:
-    """For the first protected suite asked for, by default the daemon's own, then the compact."""
+    """For the first protected suite asked for, by default suite 1, then the compact."""
     for device in results.study.devices:
         rows = [row for row in results.rows["polling"] if row["device"] == device.name]
         if rows:
@@ -63,4 +78,5 @@ def headlines(results: Results) -> Iterator[str]:
             alike = [each for each in rows if _conditions(each) == _conditions(row)]
             bare = next((each for each in alike if each["suite"] == BARE), None)
             others = [each for each in alike if each is not row]
-            yield _sentence(device, row, bare) + _compact_suites(others, bare)
+            text = _sentence(device, row, bare) + _other_timeouts(device, row, others)
+            yield text + _compact_suites(others, bare)

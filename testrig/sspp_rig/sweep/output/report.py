@@ -81,13 +81,14 @@ def _overview(results: Results) -> Table:
     return by_suite(chosen, {**keys, "polling": polling_label}, cycles)
 
 
-def render(results: Results) -> str:
+def render(results: Results, table_names: list[str]) -> str:
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
     pages.undefined, pages.trim_blocks, pages.lstrip_blocks = StrictUndefined, True, True
     study = results.study
     return pages.get_template("report.html.jinja").render(
         results=results,
         study=study,
+        table_names=table_names,
         is_external=EXTERNAL in study.suites,
         headlines=list(headlines(results)),
         overview=_overview(results),
