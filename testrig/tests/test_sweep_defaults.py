@@ -90,9 +90,10 @@ def test_a_timeout_is_never_called_enough_for_hardware(sweep, scenario, cable):
 
 
 def test_the_headline_names_each_suite_that_needs_a_longer_timeout(sweep, scenario):
-    rows = sweep(*scenario(""), "--suite", "1,2", "--test", "polling")
+    line = scenario("[[poll]]\nrequest_bytes = 292\nresponse_bytes = 292")
+    rows = sweep(*line, "--duration", 10, "--suite", "compact-cut-through,1", "--test", "polling")
     shorter_ms, longer_ms = (round(row["timeout_needed_s"] * 1000) for row in rows)
-    assert re.search(f"timeout of {shorter_ms} ms.* {longer_ms} ms in suite 2", sweep.report())
+    assert re.search(f"timeout of {shorter_ms} ms.* {longer_ms} ms in suite 1", sweep.report())
 
 
 def test_an_earlier_sweeps_tables_are_kept_but_not_passed_off_as_this_ones(sweep):
