@@ -84,7 +84,7 @@ def test_recorded_commands_go_to_ports_only_when_asked_for(sweep, cable, tmp_pat
 
 def test_a_timeout_is_never_called_enough_for_hardware(sweep, scenario, cable):
     ports = ("--master-port", cable.a, "--rtu-port", cable.b)
-    sweep(*scenario("timeout_ms = 60000"), *ports, "--duration", 0.1)
+    sweep(*scenario("timeout_ms = 60000"), *ports, "--baud", 115200, "--duration", 0.1)
     assert "needs a timeout of at least" in sweep.report()
     assert "is enough" not in sweep.report()
 
