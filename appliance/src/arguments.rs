@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use log::LevelFilter;
 
-use crate::config::{Config, Origin, PortPath, SetupError, key_file, read_text};
+use crate::config::{Config, Origin, PortPath, SetupError};
 use crate::control::socket_path;
 use crate::keys::{KeyRecord, Secret};
 
@@ -38,12 +38,10 @@ impl Arguments {
         self.control_socket.clone().unwrap_or_else(|| socket_path(&self.config))
     }
 
-    /// With the file's text.
+    /// See [`Config::load_despite_keys`].
     pub fn load_config(&self) -> Result<(Config, String), SetupError> {
-        let path = &self.config;
-        let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
-        let config = Config::parse(path, &text, |path, by| Ok(key_file::read(path, by)?.1))?;
-        Ok((self.with_ports(config), text.to_string()))
+        let (config, text) = Config::load_despite_keys(&self.config)?;
+        Ok((self.with_ports(config), text))
     }
 
     pub fn parse_without_keys(&self, text: &str) -> Result<Config, SetupError> {

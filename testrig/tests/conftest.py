@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 
 import pytest
@@ -9,6 +10,13 @@ import pytest
 from sspp_rig import binaries
 from sspp_rig.cable import Cable
 from sspp_rig.link import make_pair
+
+
+def pytest_configure():
+    """Keys must be rotated even where the temporary folder is in memory, or in a container."""
+    kind = subprocess.check_output(["stat", "-fc%T", tempfile.gettempdir()], text=True).strip()
+    if kind in ("tmpfs", "ramfs", "overlayfs"):
+        os.environ["SSPP_DANGER_VOLATILE_KEYS"] = "1"
 
 
 @pytest.fixture

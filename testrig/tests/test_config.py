@@ -93,6 +93,28 @@ def test_a_bad_section_is_named(config, refusal, added, words):
     assert words in refusal()
 
 
+@pytest.mark.parametrize("character", ["\u202e", "\u2067", "\u2028"])
+def test_a_name_that_would_disturb_the_screen_is_refused(config, refusal, character):
+    config.write_text(config.read_text() + f'site = "Pump{character}7"\n')
+    message = refusal()
+    assert f"is not a name: it contains \\u{{{ord(character):x}}}" in message
+    assert character not in message
+
+
+def test_names_that_people_type_or_paste_are_kept(run, config):
+    text = config.read_text()
+    for name in [
+        "Pump 7/8: A?",
+        "پمپ\u200cخ",
+        "משאבה\u200f 7",
+        "泵\u3000站",
+        "Weir\u200b",
+        "x" * 255,
+    ]:
+        config.write_text(text + f'site = "{name}"\n')
+        assert run("ssppctl", "check", "--config", config).returncode == 0, name
+
+
 def test_what_is_no_config_is_refused_quickly(config, refusal, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     (tmp_path / "huge").write_bytes(b"#" * 2_000_000)
@@ -102,7 +124,7 @@ def test_what_is_no_config_is_refused_quickly(config, refusal, tmp_path):
         "absent": "No such file",
         "master": "not a regular file",
         "fifo": "not a regular file",
-        "huge": "1 MiB",
+        "huge": "2000000 bytes, which is over the limit of 1 MiB. Fix: shorten it",
         "deep": "not valid TOML",
         "utf16": "save it as UTF-8",
     }.items():

@@ -198,3 +198,40 @@ def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
     bench.poll(2)
     assert {"9600", "parenb"} <= set(guest.run("stty -F /dev/ttyUSB1 -a").split())
     assert frames.small_exchange(PROTOCOL, 2)[0] not in bench.line.carried("b")
+
+
+def test_after_a_restart_no_other_adapter_takes_a_ports_place(bench):
+    guest = bench.boot(uarts=[])
+    guest.load_usb_drivers()
+    ports = ("plain", "ttyUSB0", "ttyUSB1")
+
+    def plug(serial_number, cable, index):
+        guest.plug(serial_number, cable)
+        guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
+
+    def refusal():
+        output = guest.run(f"su sspp -c 'timeout 20 {bench.ssppd(*ports)}'; echo status $?")
+        assert output.endswith("status 1")
+        return output
+
+    plug("TO-THE-RTU", bench.rtu_cable.a, 0)
+    plug("TO-THE-LINE", bench.line.b, 1)
+    # As when installed: the config's folder is closed to the daemon, and its store is not.
+    guest.run("mkdir -p /var/lib/sspp; chown sspp /var/lib/sspp; chown root /etc/sspp")
+    bench.start(*ports)
+    guest.run("kill $daemon; wait $daemon")
+    guest.unplug("TO-THE-RTU")
+    guest.wait_for("! test -e /dev/ttyUSB0")
+    with closing(Cable(9600, "8E1")) as other_line:
+        plug("OTHER-LINE", other_line.a, 0)
+        assert "serial number TO-THE-RTU, which is not plugged in" in refusal()
+        plug("TO-THE-RTU", bench.rtu_cable.a, 2)
+        bench.start(*ports)
+        assert "the plaintext port is /dev/ttyUSB2" in guest.run("cat /tmp/log")
+        bench.poll(1)
+        assert other_line.carried("a") == b""
+
+        # The guest's store is in memory, so a boot would do this.
+        guest.run("kill $daemon; wait $daemon; rm /var/lib/sspp/*")
+        for _ in range(2):
+            assert "plain.plaintext-adapter is in memory" in refusal()

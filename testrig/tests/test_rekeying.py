@@ -108,7 +108,7 @@ def test_a_key_file_that_two_sites_share_is_not_rotated():
     with three_sites() as (line, poll):
         edit(line.master_unit.config, "keys/s2.key", "keys/s1.key")
         ctl(line.master_unit, "reload")
-        assert "the master unit cannot write" in attempt(line.master_unit, "rotate", "s1").stdout
+        assert "one key file for several" in attempt(line.master_unit, "rotate", "s1").stdout
         line.master_unit.wait_for_log("is the key of several sites")
         poll(1)
 

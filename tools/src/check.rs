@@ -1,7 +1,10 @@
 //! `ssppctl check`.
 
+use std::collections::BTreeMap;
+
 use sspp::Suite;
-use sspp_appliance::config::{Config, printable};
+use sspp_appliance::config::{Config, Problem, printable};
+use sspp_appliance::control::status::site_name;
 use sspp_appliance::keys::store::check_lasting;
 use sspp_appliance::port::{check_ports, port_warnings};
 
@@ -14,19 +17,37 @@ pub struct Arguments {
     unit: UnitConfig,
 }
 
+fn shared_key(config: &Config) -> Option<Problem> {
+    let mut holders = BTreeMap::new();
+    let keys = config.settings.peers.iter().zip(&config.keys);
+    let mut usable = keys.filter(|(peer, _)| !config.unusable_keys.contains_key(&peer.address));
+    usable.find_map(|(peer, file)| {
+        let earlier = holders.insert(&file.record.key[..], peer)?;
+        let [one, other] = [earlier, peer].map(|peer| site_name(peer, &config.settings));
+        let cause = format!("{one} and {other} have the same key, so each can pose as the other");
+        Some(Problem::new(cause, "give one a new key with `ssppctl site replace`"))
+    })
+}
+
 pub fn run(arguments: &Arguments) -> Outcome {
     let path = arguments.unit.path()?;
-    let config = Config::load(&path)?;
+    let (config, _) = Config::load_despite_keys(&path)?;
     check_ports(&config)?;
     // A config is often checked away from its unit, or while its daemon runs.
     for warning in port_warnings(&config) {
         eprintln!("warning: {warning}");
+    }
+    if let Some(problem) = shared_key(&config) {
+        eprintln!("warning: {problem}");
     }
     if let Some(problem) = config.keys.iter().find_map(|file| check_lasting(&file.path).err()) {
         eprintln!("warning: {problem}");
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");
+    }
+    if !config.unusable_keys.is_empty() {
+        return Err(Vec::from_iter(config.unusable_keys.into_values()).join("\n").into());
     }
     Ok(format!("{}: ok: {}", printable(&path.to_string_lossy()), config.settings))
 }

@@ -54,10 +54,12 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
             "An old key may still give the broadcast key. Restart this unit for a new one.".into(),
         );
     }
+    if missed.len() < due.len() {
+        eprintln!("Earlier copies of these keys no longer work: back up this unit now.");
+    }
     if missed.is_empty() {
         return Ok(());
     }
     let (count, names) = (missed.len(), missed.join(", "));
-    Err(format!("missed {count}: {names}. Each keeps a key that works; run this again for them")
-        .into())
+    Err(format!("missed {count}: {names}. Mend each cause, and run this again for them").into())
 }

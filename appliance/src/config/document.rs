@@ -34,7 +34,10 @@ pub fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Problem> 
         return Err(Problem::new(format!("{name} is not a regular file"), "name the file itself"));
     }
     if metadata.len() > MAX_FILE_BYTES {
-        return Err(Problem::new(format!("{name} is over the limit of 1 MiB"), "correct the path"));
+        return Err(Problem::new(
+            format!("{name} has {} bytes, which is over the limit of 1 MiB", metadata.len()),
+            "shorten it: remove comments, and write addresses as ranges",
+        ));
     }
     // Room for all of it, so that growing leaves no copy behind.
     let mut text = Zeroizing::new(String::with_capacity(metadata.len() as usize + 1));

@@ -64,6 +64,10 @@ impl SetupError {
         Self(printable(&text))
     }
 
+    pub(super) fn with_fix(&self, fix: &str) -> Self {
+        Self(format!("{}. Fix: {fix}.", self.cause()))
+    }
+
     /// Without the remedy.
     pub fn cause(&self) -> &str {
         self.0.rsplit_once(". Fix: ").map_or(&self.0, |(cause, _)| cause)
@@ -80,9 +84,15 @@ fn without_keys(text: &str) -> String {
     shown.collect()
 }
 
+/// Controls, and what turns the text after it around. The joiners and marks of Arabic, Hebrew and
+/// Indic writing do neither.
+pub(super) fn disturbs_text(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Keeps a user's text from breaking the line or driving the terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().collect() } else { vec![c] };
+    let escape = |c: char| if disturbs_text(c) { c.escape_default().collect() } else { vec![c] };
     text.chars().flat_map(escape).collect()
 }
 

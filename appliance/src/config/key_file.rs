@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use sspp::KEY_LEN;
 use zeroize::Zeroizing;
 
-use super::document::{Document, Section, read_text};
+use super::document::{Document, MAX_FILE_BYTES, Section, read_text};
 use super::error::{Origin, Problem, SetupError};
 use super::value;
 use crate::keys::{KeyRecord, NextKey, Purpose, Secret};
@@ -64,8 +64,11 @@ fn date(since_1970_s: u64) -> Timestamp {
 
 /// The file's text, and what it holds. `named_by` is the setting that gave the path.
 pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRecord), SetupError> {
-    let (text, metadata) = read_text(path).map_err(|problem| named_by.error(problem))?;
     let name = path.display();
+    let (text, metadata) = read_text(path).map_err(|problem| {
+        let is_huge = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
+        named_by.error(if is_huge { Problem::new(problem.cause, RESTORE) } else { problem })
+    })?;
     if metadata.mode() & GROUP_AND_OTHER_BITS != 0 {
         return Err(named_by.error(Problem::new(
             format!("{name} is open to other users (mode {:04o})", metadata.mode() & 0o7777),
@@ -75,7 +78,14 @@ pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRec
     if text.trim().is_empty() {
         return Err(named_by.error(Problem::new(format!("{name} is empty"), RESTORE)));
     }
-    let record = parse(path, &text, metadata.mtime().try_into().unwrap_or_default())?;
+    let record = parse(path, &text, metadata.mtime().try_into().unwrap_or_default());
+    // Nobody types this file, so advice on writing TOML would mislead.
+    let record = record.map_err(|error| match error.cause() {
+        cause if cause.contains(": not valid TOML") || cause.ends_with(": missing") => {
+            error.with_fix(&format!("the file is cut short or spoilt, so {RESTORE}"))
+        }
+        _ => error,
+    })?;
     Ok((text, record))
 }
 

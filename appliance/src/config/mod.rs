@@ -6,8 +6,11 @@ mod error;
 pub mod key_file;
 mod peers;
 pub mod ports;
+mod site_name;
 pub mod value;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,17 +18,20 @@ use std::time::Duration;
 use sspp::{Address, Suite};
 
 use crate::engine::{Settings, Side};
-use crate::keys::KeyRecord;
+use crate::keys::{KeyRecord, Secret};
 use crate::scada::ascii::Delimiters;
 pub use broadcast::check_broadcast;
 use document::{Document, Section};
 pub use document::{MAX_FILE_BYTES, read_text};
 pub use error::{Origin, Problem, SetupError, printable, quoted};
-pub use peers::MAX_SITES;
+pub use peers::{ClearDrop, MAX_SITES};
+pub use site_name::site_name_fault;
 
 pub const CONFIG_FILE_NAME: &str = "ssppd.toml";
 /// Holds a folder for each line that systemd runs.
 pub const INSTALLED_FOLDER: &str = "/etc/sspp";
+/// Holds a folder for each line's keys and adapters. It stays writable when the root is not.
+pub const STORE_FOLDER: &str = "/var/lib/sspp";
 const FORMAT: u8 = 1;
 const TOP_SETTINGS: &[&str] = &[
     "format",
@@ -67,11 +73,15 @@ pub struct KeyFile {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Config {
+    pub path: PathBuf,
     pub settings: Settings,
     pub plaintext_port: PortPath,
     pub ciphertext_port: PortPath,
     /// One for each of the settings' peers, in their order.
     pub keys: Vec<KeyFile>,
+    pub clear_drops: Vec<ClearDrop>,
+    /// What is wrong with each key file that has been done without.
+    pub unusable_keys: BTreeMap<Address, String>,
 }
 
 impl Config {
@@ -87,6 +97,28 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self, SetupError> {
         let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
         Self::parse(path, &text, |path, named_by| Ok(key_file::read(path, named_by)?.1))
+    }
+
+    /// As the daemon runs it, with the file's text. A site whose key file is unusable is in
+    /// `unusable_keys`, and its record is blank. If that leaves no site, the fault is the unit's.
+    pub fn load_despite_keys(path: &Path) -> Result<(Self, String), SetupError> {
+        let (text, _) = read_text(path).map_err(|problem| Origin::file(path).error(problem))?;
+        let errors = RefCell::new(Vec::new());
+        let mut config = Self::parse(path, &text, |path, named_by| {
+            let read = key_file::read(path, named_by).map(|(_, record)| record);
+            let record = read.as_ref().map_or(KeyRecord::new(Secret::default(), 0), Clone::clone);
+            errors.borrow_mut().push(read.err());
+            Ok(record)
+        })?;
+        let errors = config.settings.peers.iter().zip(errors.into_inner());
+        let mut errors: Vec<_> = errors.filter_map(|(peer, e)| Some((peer.address, e?))).collect();
+        let has_other_sites = errors.len() < config.keys.len()
+            || (errors.len() == 1 && !config.clear_drops.is_empty());
+        if !errors.is_empty() && !has_other_sites {
+            return Err(errors.swap_remove(0).1);
+        }
+        config.unusable_keys = errors.iter().map(|(peer, e)| (*peer, e.to_string())).collect();
+        Ok((config, text.to_string()))
     }
 
     /// `text` is, or is to be, the file at `path`. `read_key` is given each key file's path, and
@@ -128,7 +160,7 @@ impl Config {
         read_session(&session, &mut settings)?;
         read_modbus(&modbus, &mut settings)?;
         read_alarms(&alarms, &mut settings)?;
-        let peers = peers::read(&top, &mut settings)?;
+        let (peers, clear_drops) = peers::read(&top, &mut settings)?;
         if settings.is_multi_drop_master() {
             check_broadcast(&settings, settings.peers.len())
                 .map_err(|problem| top.origin("broadcast").error(problem))?;
@@ -140,6 +172,9 @@ impl Config {
             Ok(KeyFile { record: read_key(&path, &peer.origin("key_file"))?, path })
         };
         Ok(Self {
+            path: path.to_owned(),
+            clear_drops,
+            unusable_keys: BTreeMap::new(),
             settings,
             plaintext_port: port_path(&plaintext, folder)?,
             ciphertext_port: port_path(&ciphertext, folder)?,
@@ -150,6 +185,13 @@ impl Config {
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The name of its folder, if a config lies in [`INSTALLED_FOLDER`].
+pub fn installed_line(config: &Path) -> Option<PathBuf> {
+    let given = folder_of(config);
+    let mut spellings = std::path::absolute(given).into_iter().chain(given.canonicalize());
+    spellings.find_map(|folder| Some(folder.strip_prefix(INSTALLED_FOLDER).ok()?.to_owned()))
 }
 
 fn suite(top: &Section) -> Result<Suite, SetupError> {

@@ -3,19 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::document::Section;
-use super::error::{Problem, SetupError, quoted};
-use super::value;
+use super::error::{Problem, SetupError};
+use super::{site_name, value};
 use crate::engine::{Peer, Settings, Topology};
 use crate::scada::{AddressMap, AddressSet};
 
 pub const MAX_SITES: usize = 4096;
 const ADDRESSES_EXAMPLE: &str = "scada_addresses = \"10, 20-25\"";
 
-/// Fills in the settings' peers, and returns their sections in the same order.
+/// A drop that has no unit.
+#[derive(Debug, Clone)]
+pub struct ClearDrop {
+    pub site: Option<String>,
+    pub scada_addresses: AddressSet,
+}
+
+/// Fills in the settings' peers. Returns their sections in the same order, and the clear drops.
 pub(super) fn read<'a>(
     top: &Section<'a>,
     settings: &mut Settings,
-) -> Result<Vec<Section<'a>>, SetupError> {
+) -> Result<(Vec<Section<'a>>, Vec<ClearDrop>), SetupError> {
     let routes = settings.is_multi_drop_master();
     let sections = top.sections("peer")?.into_iter();
     let sections =
@@ -44,17 +51,18 @@ pub(super) fn read<'a>(
         } else {
             section.get("scada_addresses", refuse_addresses)?.unwrap_or_default()
         };
-        let site = section.get("site", site_name)?;
+        let site = section.get("site", site_name::parse)?;
         settings.peers.push(Peer { address, site, scada_addresses });
     }
-    let mut clear_ranges = Vec::new();
+    let mut drops = Vec::new();
     for section in &clear {
-        section.get("site", site_name)?;
+        let site = section.get("site", site_name::parse)?;
         let parse = |text: &str| value::clear_addresses(text, settings.protocol);
-        clear_ranges.extend_from_slice(claim(section, parse, &mut owners)?.ranges());
+        drops.push(ClearDrop { site, scada_addresses: claim(section, parse, &mut owners)? });
     }
-    settings.clear_addresses = clear_ranges.into_iter().collect();
-    Ok(sections)
+    settings.clear_addresses =
+        drops.iter().flat_map(|drop| drop.scada_addresses.ranges()).cloned().collect();
+    Ok((sections, drops))
 }
 
 fn check_counts(
@@ -105,12 +113,4 @@ fn refuse_addresses(_: &str) -> Result<AddressSet, Problem> {
         "only a multi-drop master unit chooses a peer by address",
         "remove it, or in a master unit set `topology = \"multi-drop\"` under [ciphertext]",
     ))
-}
-
-fn site_name(text: &str) -> Result<String, Problem> {
-    if text.is_empty() || text.len() > 255 || text.chars().any(char::is_control) {
-        let cause = format!("{} is not a name", quoted(text));
-        return Err(Problem::new(cause, "use one short line of text"));
-    }
-    Ok(text.to_owned())
 }

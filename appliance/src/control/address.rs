@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use crate::config::{INSTALLED_FOLDER, folder_of};
+use crate::config::{folder_of, installed_line};
 
 const RUNTIME_FOLDER: &str = "/run/sspp";
 /// The kernel's limit.
@@ -15,11 +15,8 @@ const MAX_SOCKET_PATH_LEN: usize = 107;
 
 /// Beside the config, unless that is installed, and so perhaps read-only.
 pub fn socket_path(config: &Path) -> PathBuf {
-    let given = folder_of(config);
-    let mut spellings = std::path::absolute(given).into_iter().chain(given.canonicalize());
-    let line =
-        spellings.find_map(|folder| Some(folder.strip_prefix(INSTALLED_FOLDER).ok()?.to_owned()));
-    let folder = line.map_or(given.to_owned(), |line| Path::new(RUNTIME_FOLDER).join(line));
+    let in_runtime = installed_line(config).map(|line| Path::new(RUNTIME_FOLDER).join(line));
+    let folder = in_runtime.unwrap_or(folder_of(config).to_owned());
     let mut name = config.file_stem().unwrap_or_default().to_owned();
     name.push(".sock");
     folder.join(name)

@@ -159,6 +159,14 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
         KeyFault::FileChanged => "has a key file that was changed while it ran, and needs a reload",
         KeyFault::Replacing => "is waiting to hear a replacement unit",
         KeyFault::OutOfStep => "lost its place in the rotation",
+        KeyFault::FileUnusable => {
+            "has a key file that is missing, spoilt or unreadable, and the site will be lost at \
+             that unit's next start or reload"
+        }
+        KeyFault::FileVolatile => {
+            "keeps its key file in memory or on an overlay, where a new key would not survive a boot"
+        }
+        KeyFault::FileShared => "has one key file for several sites",
     }
 }
 

@@ -7,6 +7,7 @@ use sspp::Address;
 
 use super::drops;
 use super::finding::Finding;
+use crate::config::{ClearDrop, Config};
 use crate::engine::{
     AddressHealth, Diagnosis, DropCount, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth,
 };
@@ -47,9 +48,24 @@ pub struct SiteStatus {
     pub messages_refused: u64,
 }
 
+/// A drop that has no unit, and so no protection.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ClearStatus {
+    pub site: String,
+    pub scada_addresses: String,
+    pub is_unprotected: bool,
+    pub problem: Option<Finding>,
+    pub last_exchange_age_s: Option<u64>,
+    pub frames_to: u64,
+    pub frames_from: u64,
+    pub frames_dropped: u64,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AddressStatus {
     pub address: u16,
+    #[serde(default)]
+    pub is_unprotected: bool,
     pub site: Option<String>,
     pub problem: Option<Finding>,
     pub requests: u64,
@@ -90,7 +106,9 @@ pub struct Status {
     pub last_device_frame_age_s: Option<u64>,
     pub counters: Counters,
     pub sites: Vec<SiteStatus>,
-    /// A daemon from before an upgrade gives neither of these.
+    /// A daemon from before an upgrade may give none of these.
+    #[serde(default)]
+    pub clear_drops: Vec<ClearStatus>,
     #[serde(default)]
     pub addresses: Vec<AddressStatus>,
     #[serde(default)]
@@ -135,8 +153,69 @@ impl Findings {
     }
 }
 
+impl Finding {
+    pub fn key_unusable(why: &str) -> Self {
+        let text = format!("key file unusable: {why} Then reload");
+        Self { code: "key_unusable".into(), text }
+    }
+
+    fn at_clear_drop(diagnosis: Diagnosis) -> Self {
+        let mut finding = Self::new(diagnosis, Role::Master);
+        if diagnosis == Diagnosis::RtuSilent {
+            finding.text = "RTU silent: a clear drop does not answer. Check it and the line".into();
+        }
+        finding
+    }
+}
+
+fn clear_name(drop: &ClearDrop) -> String {
+    drop.site.clone().unwrap_or_else(|| format!("clear {}", drop.scada_addresses))
+}
+
+impl ClearStatus {
+    /// `addresses` are in order.
+    fn new(drop: &ClearDrop, addresses: &mut [AddressStatus]) -> Self {
+        let mut status = Self {
+            site: clear_name(drop),
+            scada_addresses: drop.scada_addresses.to_string(),
+            is_unprotected: true,
+            problem: None,
+            last_exchange_age_s: None,
+            frames_to: 0,
+            frames_from: 0,
+            frames_dropped: 0,
+        };
+        for range in drop.scada_addresses.ranges() {
+            let first = addresses.partition_point(|it| it.address < *range.start());
+            let rest = addresses.iter_mut().skip(first);
+            for own in rest.take_while(|it| it.address <= *range.end()) {
+                own.site = Some(status.site.clone());
+                let problem =
+                    own.problem.clone().map(|it| it.with_addresses(&[own.address].into()));
+                status.problem = status.problem.or(problem);
+                status.last_exchange_age_s =
+                    status.last_exchange_age_s.into_iter().chain(own.last_reply_age_s).min();
+                status.frames_to += own.requests;
+                status.frames_from += own.replies;
+                status.frames_dropped += own.frames_dropped;
+            }
+        }
+        status
+    }
+}
+
+fn key_finding(config: &Config, peer: Address) -> Option<Finding> {
+    config.unusable_keys.get(&peer).map(|why| Finding::key_unusable(why))
+}
+
 impl AddressStatus {
-    fn new(health: &AddressHealth, settings: &Settings, sites: &[SiteHealth]) -> Self {
+    fn new(health: &AddressHealth, config: &Config, sites: &[SiteHealth]) -> Self {
+        let settings = &config.settings;
+        let is_unprotected = settings.clear_addresses.contains(health.address);
+        let finding = |diagnosis| match is_unprotected {
+            true => Finding::at_clear_drop(diagnosis),
+            false => Finding::new(diagnosis, settings.role),
+        };
         let site = sites.iter().find(|site| Some(site.peer) == health.peer);
         // A device is not to blame for its site's or its line's fault.
         let of_site = site.and_then(|site| site.diagnosis).filter(|site| site.is_of_link());
@@ -145,7 +224,11 @@ impl AddressStatus {
         Self {
             address: health.address,
             site: peer.filter(|_| settings.role == Role::Master).map(|p| site_name(p, settings)),
-            problem: diagnosis.map(|diagnosis| Finding::new(diagnosis, settings.role)),
+            is_unprotected,
+            problem: health
+                .peer
+                .and_then(|peer| key_finding(config, peer))
+                .or(diagnosis.map(finding)),
             requests: health.requests,
             replies: health.replies,
             frames_dropped: health.dropped,
@@ -165,9 +248,10 @@ impl SiteStatus {
     fn new(
         (peer, health): (&Peer, &SiteHealth),
         findings: &Findings,
-        settings: &Settings,
+        config: &Config,
         date_s: u64,
     ) -> Self {
+        let settings = &config.settings;
         let key_age = key_age(health, date_s);
         let key_is_overdue = key_age > Some(settings.max_key_age);
         let diagnosis = health.diagnosis.or(key_is_overdue.then_some(Diagnosis::KeyOverdue));
@@ -176,7 +260,8 @@ impl SiteStatus {
             site: site_name(peer, settings),
             unit: peer.address.get(),
             suite: settings.session.suite.to_string(),
-            problem: diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address))),
+            problem: key_finding(config, peer.address)
+                .or(diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address)))),
             has_session: health.has_session,
             last_exchange_age_s: health.quiet.map(|quiet| quiet.as_secs()),
             key_age_s: key_age.map(|age| age.as_secs()),
@@ -193,26 +278,30 @@ impl SiteStatus {
 
 impl Status {
     /// The ports are the plaintext one, and then the ciphertext one.
-    pub fn new(
-        settings: &Settings,
-        health: &UnitHealth,
-        ports: [PortStatus; 2],
-        date_s: u64,
-    ) -> Self {
+    pub fn new(config: &Config, health: &UnitHealth, ports: [PortStatus; 2], date_s: u64) -> Self {
+        let settings = &config.settings;
         let pairs = settings.peers.iter().zip(&health.sites);
         let findings = Findings { role: settings.role, faults: health.address_faults().collect() };
         let sites: Vec<_> =
-            pairs.map(|pair| SiteStatus::new(pair, &findings, settings, date_s)).collect();
+            pairs.map(|pair| SiteStatus::new(pair, &findings, config, date_s)).collect();
+        let addresses = health.addresses.iter();
+        let mut addresses: Vec<_> =
+            addresses.map(|address| AddressStatus::new(address, config, &health.sites)).collect();
+        let clear_drops: Vec<_> =
+            config.clear_drops.iter().map(|drop| ClearStatus::new(drop, &mut addresses)).collect();
+        let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));
         let missing = ports.iter().find_map(|port| port.missing.as_deref());
         let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
         let diagnosis = health.first_diagnosis().or(overdue);
         let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
-        let problem = missing.map(Finding::port_missing).or(finding);
+        let problem = missing.map(Finding::port_missing).or(keyless).or(finding);
         let code_of = |problem: &Option<Finding>| problem.as_ref().map(|found| found.code.clone());
-        let mut owners = sites.iter().filter(|site| code_of(&site.problem) == code_of(&problem));
+        let owners = sites.iter().map(|site| (&site.site, &site.problem));
+        let owners = owners.chain(clear_drops.iter().map(|drop| (&drop.site, &drop.problem)));
+        let mut owners = owners.filter(|(_, own)| code_of(own) == code_of(&problem));
         let problem_site =
             owners.next().filter(|_| problem.is_some() && settings.is_multi_drop_master());
-        let problem = problem_site.map_or(problem, |site| site.problem.clone());
+        let problem = problem_site.map_or(problem, |(_, own)| own.clone());
         let [plaintext_port, ciphertext_port] = ports;
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -224,7 +313,7 @@ impl Status {
             sites_awaiting_broadcast_key: health.sites_awaiting_group,
             reload_refusal: None,
             uptime_s: health.uptime.as_secs(),
-            problem_site: problem_site.map(|site| site.site.clone()),
+            problem_site: problem_site.map(|(name, _)| name.clone()),
             problem,
             plaintext_port,
             ciphertext_port,
@@ -238,11 +327,8 @@ impl Status {
                 line_noise_bytes: health.counts.line_noise_octets,
             },
             sites,
-            addresses: health
-                .addresses
-                .iter()
-                .map(|address| AddressStatus::new(address, settings, &health.sites))
-                .collect(),
+            clear_drops,
+            addresses,
             drops: health.drops.iter().map(DropStatus::from).collect(),
         }
     }

@@ -12,7 +12,7 @@ use super::silence::SilenceWatch;
 use crate::config::{Config, Problem, SetupError};
 use crate::control::status::PortStatus;
 use crate::engine::Side;
-use crate::port::{Host, Locator, Port, Spec, Vetted};
+use crate::port::{Binding, Host, Locator, Place, Port, Spec, Vetted, locate};
 
 /// Each opening keys a radio for a moment, so a port that keeps failing is opened rarely.
 const OPENING_BURST: u32 = 5;
@@ -33,18 +33,38 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    pub fn open_both(config: &Config, now: Instant) -> Result<[Self; 2], SetupError> {
-        let [mut plaintext, mut ciphertext] = Side::BOTH.map(|side| Self::closed(config, side));
+    /// Finds each port's adapter and stores which it is, without opening either.
+    pub fn bind_both(config: &Config) -> Result<[Place; 2], SetupError> {
+        let at = |side| move |problem| config.port(side).origin.error(problem);
+        let [plaintext, ciphertext] = Side::BOTH.map(|side| locate(config, side).map_err(at(side)));
+        let (plaintext, ciphertext) = (plaintext?, ciphertext?);
+        for (side, places) in
+            Side::BOTH.into_iter().zip([[&plaintext, &ciphertext], [&ciphertext, &plaintext]])
+        {
+            let warning =
+                Binding::new(config, side).keep(&Host::real(), places).map_err(at(side))?;
+            warning.map(at(side)).iter().for_each(|warning| warn!("{warning}"));
+        }
+        Ok([plaintext, ciphertext])
+    }
+
+    pub fn open_both(
+        config: &Config,
+        places: [Place; 2],
+        now: Instant,
+    ) -> Result<[Self; 2], SetupError> {
+        let mut plaintext = Self::closed(config, Side::Plaintext, &places[0]);
+        let mut ciphertext = Self::closed(config, Side::Ciphertext, &places[1]);
         plaintext.open_at_start(&ciphertext, now)?;
         ciphertext.open_at_start(&plaintext, now)?;
         Ok([plaintext, ciphertext])
     }
 
-    fn closed(config: &Config, side: Side) -> Self {
-        let spec = Spec::new(config, side);
+    fn closed(config: &Config, side: Side, place: &Place) -> Self {
+        let spec = Spec::new(config, side).at(place);
         Self {
             side,
-            locator: Locator::new(&spec.name.path),
+            locator: Locator::at(place),
             spec,
             port: None,
             worth_reading: false,

@@ -19,6 +19,7 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Engine(Event::KeyReplaced(_)) => "key_replaced",
         Notice::Engine(Event::KeyNotChanged(..) | Event::RotationFailed(..)) => "key_not_changed",
         Notice::Engine(Event::Dropped(..)) => "dropped",
+        Notice::KeyFileUnusable => "key_unusable",
         Notice::KeysOverdue => "key_overdue",
         Notice::Reloaded => "reloaded",
         Notice::ReloadRefused => "reload_refused",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use sspp::Address;
 
+use crate::config::Config;
 use crate::control::status::site_name;
 use crate::engine::Settings;
 use crate::keys::KeyChange;
@@ -18,11 +19,13 @@ fn list(what: &str, names: &[String]) -> Option<String> {
 }
 
 /// `keys` are in the order of the new settings' peers.
-pub(super) fn describe(old: &Settings, new: &Settings, keys: &[(Address, KeyChange)]) -> String {
+pub(super) fn describe(old: &Settings, config: &Config, keys: &[(Address, KeyChange)]) -> String {
+    let new = &config.settings;
     let mut before: BTreeMap<_, _> = old.peers.iter().map(|peer| (peer.address, peer)).collect();
-    let [mut added, mut rekeyed, mut next, mut edited] = Default::default();
+    let [mut added, mut rekeyed, mut next, mut edited, mut keyless] = Default::default();
     for (peer, (_, change)) in new.peers.iter().zip(keys) {
         let names: &mut Vec<_> = match (before.remove(&peer.address), change) {
+            _ if config.unusable_keys.contains_key(&peer.address) => &mut keyless,
             (None, _) => &mut added,
             (_, KeyChange::All(_)) => &mut rekeyed,
             (_, KeyChange::Next(..)) => &mut next,
@@ -39,6 +42,7 @@ pub(super) fn describe(old: &Settings, new: &Settings, keys: &[(Address, KeyChan
     let parts = [
         list("added", &added),
         list("removed", &removed),
+        list("no usable key for", &keyless),
         list("a new key for", &rekeyed),
         list("another next key for", &next),
         list("another name or addresses for", &edited),

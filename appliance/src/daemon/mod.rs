@@ -30,10 +30,10 @@ use rustix::io::Errno;
 use sspp::{CryptoError, Instant, Suite};
 
 use crate::arguments::Arguments;
-use crate::config::{SetupError, printable};
+use crate::config::{Config, SetupError, printable};
 use crate::control::Sight;
-use crate::engine::{Engine, Event, Settings, Side};
-use crate::port::{check_ports, hung_up, unavailable_ports, unstable_names};
+use crate::engine::{Engine, Event, Side};
+use crate::port::{check_ports, hung_up, next_boot_warnings, unavailable_ports};
 use attachment::Attachment;
 use inbox::Inbox;
 use keyholder::Loaded;
@@ -66,7 +66,8 @@ enum Next {
 
 struct Daemon {
     engine: Engine,
-    settings: Arc<Settings>,
+    /// Its key records are blank.
+    config: Arc<Config>,
     attachments: [Attachment; 2],
     stop: UnixStream,
     stall_watch: StallWatch,
@@ -91,13 +92,14 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     check_ports(&config)?;
     // Before either is opened: a service that keeps restarting must not keep keying a radio.
     unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
+    let places = Attachment::bind_both(&config)?;
+    next_boot_warnings(&config).iter().for_each(|warning| warn!("{warning}"));
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
-    let attachments = Attachment::open_both(&config, system::now())?;
+    let attachments = Attachment::open_both(&config, places, system::now())?;
     system::log_boot();
     attachments.iter().for_each(Attachment::log_device);
-    unstable_names(&config).iter().for_each(|warning| warn!("{warning}"));
 
     if config.settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
@@ -115,7 +117,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
-        settings: Arc::new(config.settings.clone()),
+        config: Arc::new(config),
         attachments,
         stop,
         reporter: Reporter::default(),
@@ -124,7 +126,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         supervisor,
     };
     daemon.supervisor.note_ready();
-    info!("ready: {}", daemon.settings);
+    info!("ready: {}", daemon.config.settings);
     let outcome = daemon.forward().inspect_err(|_| {
         daemon.engine.abort(system::now());
         daemon.write_ports();
@@ -183,7 +185,7 @@ impl Daemon {
                     self.engine.receive(side, octets, system::now())?;
                 }
             }
-            if !self.settings.watches_inputs(side) {
+            if !self.config.settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
@@ -221,7 +223,7 @@ impl Daemon {
         while let Some(event) = self.engine.poll_event() {
             self.handle_event(event, now);
         }
-        self.check_key_ages(now);
+        self.check_keys(now);
         self.reporter.handle_timeout(now);
         self.supervisor.feed_watchdog(now);
     }
@@ -247,7 +249,7 @@ impl Daemon {
         if matches!(event, Event::Junk | Event::Oversize) {
             return Detail::Text(format!("{} bytes so far", self.engine.junk_octets()));
         }
-        let site = event.peer().and_then(|peer| self.settings.peer(peer)?.site.clone());
+        let site = event.peer().and_then(|peer| self.config.settings.peer(peer)?.site.clone());
         site.map_or(Detail::None, Detail::Site)
     }
 

@@ -13,10 +13,10 @@ use super::monitors::Monitors;
 use super::report::Notice;
 use super::{Daemon, DaemonError, changes, system};
 use crate::config::{Config, DAY_S, SetupError};
-use crate::control::finding::describe_failure;
+use crate::control::finding::{Finding, describe_failure};
 use crate::control::status::{PortStatus, key_age, site_name};
 use crate::control::{Reply, Request, Sight};
-use crate::engine::{Failure, Goal, Role, Settings, Sighting, Success, UnitHealth};
+use crate::engine::{Failure, Goal, Role, Sighting, Success, UnitHealth};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -31,7 +31,7 @@ pub(super) enum Question {
 pub(super) enum Answer {
     Reply(Reply),
     /// For the client's thread to put into words. The last is why a reload was refused.
-    Health(Arc<Settings>, UnitHealth, [PortStatus; 2], Option<String>),
+    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>),
     /// Only to see whether the client is there.
     Nothing,
 }
@@ -48,6 +48,8 @@ pub(super) struct Operator {
     awaiting_orders: BTreeMap<u64, Asker>,
     awaiting_reloads: VecDeque<Option<Asker>>,
     reload_refusal: Option<String>,
+    /// What was wrong at the file, if the latest step of a rotation failed there.
+    key_file_problem: Option<String>,
     pub monitors: Monitors,
     pub key_ages_due_at: Instant,
 }
@@ -59,6 +61,7 @@ impl Operator {
             awaiting_orders: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
             reload_refusal: None,
+            key_file_problem: None,
             monitors: Monitors::default(),
             key_ages_due_at: Instant::ORIGIN,
         }
@@ -80,9 +83,10 @@ impl Daemon {
                 Letter::Question(question, asker) => self.answer(question, asker, now),
                 Letter::Hangup => self.operator.reload(None),
                 Letter::Keys(News::Key(outcome, problem)) => {
-                    if let Some(problem) = problem {
+                    if let Some(problem) = &problem {
                         self.reporter.report_with(Notice::KeyFileUnwritten, problem, now);
                     }
+                    self.operator.key_file_problem = problem;
                     self.engine.note_key_outcome(outcome, now);
                 }
                 Letter::Keys(News::Load(outcome)) => self.finish_reload(*outcome, now),
@@ -108,7 +112,7 @@ impl Daemon {
                 let health = self.engine.health(now);
                 asker
                     .try_send(Answer::Health(
-                        Arc::clone(&self.settings),
+                        Arc::clone(&self.config),
                         health,
                         ports,
                         self.operator.reload_refusal.clone(),
@@ -128,6 +132,10 @@ impl Daemon {
     }
 
     fn give_order(&mut self, unit: u16, goal: Goal, asker: Asker) {
+        if let Some(why) = Address::new(unit).and_then(|peer| self.config.unusable_keys.get(&peer))
+        {
+            return tell(&asker, Reply::Failed(Finding::key_unusable(why).text));
+        }
         let given = match Address::new(unit) {
             None => Err(Failure::Reloaded),
             Some(_) if !self.has_both_ports() => Err(Failure::NoLine),
@@ -142,12 +150,12 @@ impl Daemon {
     fn finish_reload(&mut self, outcome: Result<Loaded, SetupError>, now: Instant) {
         self.operator.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
-            Ok(Loaded { config: Config { settings, .. }, keys }) => {
-                let changes = changes::describe(&self.settings, &settings, &keys);
+            Ok(Loaded { config, keys }) => {
+                let changes = changes::describe(&self.config.settings, &config, &keys);
                 self.reporter.report_with(Notice::Reloaded, &changes, now);
-                self.stall_watch.set_limit(settings.session.max_delay);
-                self.settings = Arc::new(settings.clone());
-                self.engine.reconfigure(settings, keys);
+                self.stall_watch.set_limit(config.settings.session.max_delay);
+                self.engine.reconfigure(config.settings.clone(), keys);
+                self.config = Arc::new(config);
                 self.operator.key_ages_due_at = now;
                 Reply::Reloaded(changes)
             }
@@ -174,7 +182,12 @@ impl Daemon {
                 }
                 Ok(Success::Status(status)) => Reply::FarStatus(status.into()),
                 Ok(Success::Rotated) => Reply::Rotated,
-                Err(failure) => Reply::Failed(describe_failure(failure)),
+                Err(failure) => {
+                    let problem = self.operator.key_file_problem.take();
+                    let problem = problem.filter(|_| matches!(failure, Failure::OwnKeys(_)));
+                    let detail = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
+                    Reply::Failed(describe_failure(failure) + &detail)
+                }
             };
             tell(&asker, reply);
         }
@@ -184,12 +197,12 @@ impl Daemon {
     }
 
     pub(super) fn site_name(&self, address: Address) -> Option<String> {
-        self.settings.peer(address).map(|peer| site_name(peer, &self.settings))
+        self.config.settings.peer(address).map(|peer| site_name(peer, &self.config.settings))
     }
 
     fn show(&mut self, Sighting { is_from_device, peer, frame }: &Sighting) {
-        let is_request = *is_from_device == (self.settings.role == Role::Master);
-        let protocol = self.settings.protocol;
+        let is_request = *is_from_device == (self.config.settings.role == Role::Master);
+        let protocol = self.config.settings.protocol;
         let scada_address =
             if is_request { protocol.destination(frame) } else { protocol.source(frame) };
         let site = peer.and_then(|peer| self.site_name(peer));
@@ -202,13 +215,16 @@ impl Daemon {
     }
 
     /// Once a day, and after a reload.
-    pub(super) fn check_key_ages(&mut self, now: Instant) {
+    pub(super) fn check_keys(&mut self, now: Instant) {
         if now < self.operator.key_ages_due_at {
             return;
         }
         self.operator.key_ages_due_at = now + Duration::from_secs(DAY_S);
+        for why in self.config.unusable_keys.values() {
+            self.reporter.report_with(Notice::KeyFileUnusable, why, now);
+        }
         let (mut sites, date_s) = (self.engine.health(now).sites, system::date().as_secs());
-        sites.retain(|site| key_age(site, date_s) > Some(self.settings.max_key_age));
+        sites.retain(|site| key_age(site, date_s) > Some(self.config.settings.max_key_age));
         if let Some(oldest) = sites.iter().min_by_key(|site| site.keys.made_at_s) {
             let days = key_age(oldest, date_s).unwrap_or_default().as_secs() / DAY_S;
             let name = self.site_name(oldest.peer).unwrap_or_default();

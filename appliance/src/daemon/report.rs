@@ -24,6 +24,7 @@ pub(super) enum Notice {
     Reloaded,
     ReloadRefused,
     KeyFileUnwritten,
+    KeyFileUnusable,
     KeysOverdue,
     PlaintextMonitored,
 }

@@ -100,8 +100,8 @@ impl Client {
         loop {
             match answers.recv_timeout(HANGUP_CHECK_INTERVAL) {
                 Ok(Answer::Reply(reply)) => self.reply(&reply)?,
-                Ok(Answer::Health(settings, health, ports, reload_refusal)) => {
-                    let status = Status::new(&settings, &health, ports, system::date().as_secs());
+                Ok(Answer::Health(config, health, ports, reload_refusal)) => {
+                    let status = Status::new(&config, &health, ports, system::date().as_secs());
                     self.reply(&Reply::Status(Status { reload_refusal, ..status }.into()))?;
                 }
                 Ok(Answer::Nothing) => {}

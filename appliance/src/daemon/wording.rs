@@ -18,6 +18,9 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::Reloaded => (Info, "reloaded the config".to_owned()),
         Notice::ReloadRefused => (Error, "refused the new config; the old one runs on".to_owned()),
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed".to_owned()),
+        Notice::KeyFileUnusable => {
+            (Error, "a site is cut off, since its key is unusable".to_owned())
+        }
         Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic goes on".to_owned()),
         Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext".to_owned()),
         Notice::PortFull(side) => {

@@ -6,15 +6,16 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, flock, statfs};
+use rustix::fs::{FlockOperation, flock, major, minor, statfs};
 use rustix::io::Errno;
 
 use super::KeyRecord;
-use crate::config::{INSTALLED_FOLDER, Origin, Problem, key_file};
+use crate::config::{Problem, STORE_FOLDER, folder_of, key_file};
 
-const INSTALLED_FOLDERS: [&str; 2] = [INSTALLED_FOLDER, "/var/lib/sspp"];
-/// tmpfs, ramfs and overlayfs.
-const FLEETING_FILE_SYSTEMS: [u32; 3] = [0x0102_1994, 0x8584_58F6, 0x794C_7630];
+/// tmpfs and ramfs.
+const MEMORY_FILE_SYSTEMS: [u32; 2] = [0x0102_1994, 0x8584_58F6];
+/// overlayfs and aufs. What lies under one cannot be seen from a container or a sandbox.
+const OVERLAY_FILE_SYSTEMS: [u32; 2] = [0x794C_7630, 0x6175_6673];
 const LOCK_TRIES: u32 = 200;
 const LOCK_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -39,12 +40,6 @@ impl LockedKeyFile {
             Err(io::Error::other("another program is changing the keys in its folder"))
         };
         lock().map_err(|error| cannot_write(path, &error))
-    }
-
-    pub fn read(&self) -> Result<KeyRecord, Problem> {
-        let read = key_file::read(&self.path, &Origin::file(&self.path));
-        read.map(|(_, record)| record)
-            .map_err(|error| Problem::new(error.cause(), "restore the file"))
     }
 
     /// After an error the disk may hold either record.
@@ -75,22 +70,46 @@ impl LockedKeyFile {
     }
 }
 
-/// Refuses an installed key that a reboot could put back as it was, which would lock its site out.
-pub fn check_lasting(path: &Path) -> Result<(), Problem> {
-    let is_installed = |path: &PathBuf| INSTALLED_FOLDERS.iter().any(|top| path.starts_with(top));
-    path.canonicalize().ok().filter(is_installed).map_or(Ok(()), |path| check_file_system(&path))
+/// Storage that a boot can empty, or put back as it was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Volatile {
+    Memory,
+    Overlay,
 }
 
-fn check_file_system(path: &Path) -> Result<(), Problem> {
-    // Of the folder: an overlay may report a file's own layer.
-    let found = statfs(path.parent().unwrap_or(path));
-    if !found.is_ok_and(|found| FLEETING_FILE_SYSTEMS.contains(&(found.f_type as u32))) {
-        return Ok(());
+impl std::fmt::Display for Volatile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Memory { "in memory" } else { "on an overlay" })
     }
-    Err(Problem::new(
-        format!("{} is in memory or on an overlay, so it is never rotated", path.display()),
-        "mount a partition at /var/lib/sspp, and install the unit again",
-    ))
+}
+
+/// Of a folder, since an overlay may report a file's own layer.
+pub fn volatility(folder: &Path) -> Option<Volatile> {
+    let kind = statfs(folder).ok()?.f_type as u32;
+    if OVERLAY_FILE_SYSTEMS.contains(&kind) {
+        return Some(Volatile::Overlay);
+    }
+    let disk = folder.metadata().ok()?.dev();
+    // The key process may read a link there, though no file.
+    let disk = fs::read_link(format!("/sys/dev/block/{}:{}", major(disk), minor(disk)));
+    (MEMORY_FILE_SYSTEMS.contains(&kind) || disk.is_ok_and(|disk| is_ram_disk(&disk)))
+        .then_some(Volatile::Memory)
+}
+
+fn is_ram_disk(sysfs_path: &Path) -> bool {
+    let name = sysfs_path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("ram") || name.starts_with("zram")
+}
+
+/// Refuses a key file that a boot could put back as it was, which would lock its site out.
+pub fn check_lasting(path: &Path) -> Result<(), Problem> {
+    let real_path = path.canonicalize().unwrap_or(path.into());
+    volatility(folder_of(&real_path)).map_or(Ok(()), |kind| {
+        Err(Problem::new(
+            format!("{} is {kind}, so it is never rotated", real_path.display()),
+            format!("move the keys to a disk, or mount a partition at {STORE_FOLDER} and install the unit again"),
+        ))
+    })
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Problem {
@@ -105,10 +124,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_key_in_memory_does_not_last_but_is_fine_for_a_trial() {
+    fn a_key_in_memory_does_not_last_even_behind_a_link() {
         let in_memory = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
-        assert!(check_file_system(in_memory.path()).unwrap_err().cause.contains("in memory"));
-        assert!(check_lasting(in_memory.path()).is_ok());
-        assert!(check_file_system(Path::new("/proc/version")).is_ok());
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link.key");
+        std::os::unix::fs::symlink(in_memory.path(), &link).unwrap();
+        assert!(check_lasting(&link).unwrap_err().cause.contains("in memory"));
+        assert!(check_lasting(Path::new("/proc/version")).is_ok());
+    }
+
+    #[test]
+    fn a_ram_disk_is_known_by_its_name() {
+        let disks = ["virtual/block/zram0", "virtual/block/ram1", "block/mmcblk0/mmcblk0p2"];
+        assert_eq!(disks.map(|disk| is_ram_disk(Path::new(disk))), [true, true, false]);
     }
 }

@@ -98,11 +98,24 @@ pub enum KeyFault {
     Replacing = 3,
     /// The step does not follow from the last, or its share is unusable.
     OutOfStep = 4,
+    /// The file is missing, or no longer holds a key.
+    FileUnusable = 5,
+    /// The next boot could undo a write.
+    FileVolatile = 6,
+    /// Several sites have the one file.
+    FileShared = 7,
 }
 
 impl KeyFault {
-    pub const ALL: [Self; 4] =
-        [Self::CannotStore, Self::FileChanged, Self::Replacing, Self::OutOfStep];
+    pub const ALL: [Self; 7] = [
+        Self::CannotStore,
+        Self::FileChanged,
+        Self::Replacing,
+        Self::OutOfStep,
+        Self::FileUnusable,
+        Self::FileVolatile,
+        Self::FileShared,
+    ];
 }
 
 #[derive(Serialize, Deserialize)]

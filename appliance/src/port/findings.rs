@@ -6,23 +6,26 @@ use std::path::Path;
 
 use super::hardware::Hardware;
 use super::host::Host;
-use super::inspect::{check_access, check_available, is_pty};
+use super::inspect::{check_access, check_available, is_pty, problems};
 use super::naming::unstable_name;
 use super::rivals::{User, users};
-use super::spec::Spec;
 use super::{console, getty, latency};
 use crate::config::{Config, Problem, SetupError};
-use crate::engine::Side;
 use crate::serial::Parity;
 
 /// Opens neither port.
 pub fn port_warnings(config: &Config) -> Vec<SetupError> {
-    let of_side = |side| {
-        let Spec { name, format, .. } = Spec::new(config, side);
-        let problems = of_path(&Host::real(), &name.path, format.parity);
-        problems.into_iter().map(move |problem| name.origin.error(problem))
-    };
-    Side::BOTH.into_iter().flat_map(of_side).collect()
+    problems(config, |host, side, path| of_path(host, path, config.settings.format(side).parity))
+}
+
+/// What leaves the ports alone now, and would take one at the next boot.
+pub fn next_boot_warnings(config: &Config) -> Vec<SetupError> {
+    problems(config, |host, _, path| at_next_boot(host, path))
+}
+
+fn at_next_boot(host: &Host, path: &Path) -> Vec<Problem> {
+    let Ok(node) = path.canonicalize() else { return Vec::new() };
+    console::at_next_boot(host, &node).into_iter().chain(getty::enabled(host, &node)).collect()
 }
 
 fn of_path(host: &Host, path: &Path, parity: Parity) -> Vec<Problem> {
@@ -94,6 +97,7 @@ mod tests {
         mock.write("proc/cmdline", "console=ttyS0,115200");
         mock.write("run/systemd/generator/getty.target.wants/serial-getty@ttyS0.service", "");
         assert_causes(&mock, &alias, Parity::Even, &["console", "enabled to start", "no parity"]);
+        assert!(at_next_boot(&mock.host, &alias).iter().any(|it| it.cause.contains("enabled")));
         mock.write("proc/5000000/comm", "agetty");
         mock.link("proc/5000000/fd/0", &node);
         assert_causes(&mock, &alias, Parity::None, &["console", "in use by agetty"]);

@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::host::{Host, attribute, entries};
 use super::inspect::is_pty;
 
@@ -20,12 +22,13 @@ pub(super) enum Identity {
     Fixed(PathBuf),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct UsbPort {
     /// Vendor, product, interface and port within the interface.
     model: [Option<String>; 4],
     /// Only if it tells this adapter from the others.
     serial: Option<String>,
+    /// The controller, and the ports that lead from it. Bus numbers can change at a boot.
     socket: PathBuf,
 }
 
@@ -47,10 +50,16 @@ impl UsbPort {
         let above = |name| terminal.ancestors().find(|folder| folder.join(name).exists());
         let nearest = |name| attribute(above(name)?, name);
         let socket = above("idVendor")?;
+        let is_bus = |folder: &&Path| {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            name.strip_prefix("usb").is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        let controller = socket.ancestors().find(is_bus).and_then(Path::parent);
+        let ports = socket.file_name()?.to_str()?.split_once('-').map(|(_, ports)| ports);
         Some(Self {
             model: ["idVendor", "idProduct", "bInterfaceNumber", "port_number"].map(nearest),
             serial: attribute(socket, "serial").filter(|serial| serial.len() >= MIN_SERIAL_LEN),
-            socket: socket.to_owned(),
+            socket: controller.zip(ports).map_or(socket.into(), |(at, ports)| at.join(ports)),
         })
     }
 
@@ -59,8 +68,18 @@ impl UsbPort {
     }
 }
 
+impl std::fmt::Display for UsbPort {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let socket = self.socket.file_name().unwrap_or_default().to_string_lossy();
+        match &self.serial {
+            Some(serial) => write!(f, "the USB adapter with serial number {serial}"),
+            None => write!(f, "the adapter in USB socket {socket}"),
+        }
+    }
+}
+
 /// Each USB port that is plugged in, with its node in /dev.
-fn usb_ports(host: &Host) -> Vec<(PathBuf, UsbPort)> {
+pub(super) fn usb_ports(host: &Host) -> Vec<(PathBuf, UsbPort)> {
     let describe = |link: PathBuf| {
         Some((host.dev.join(link.file_name()?), UsbPort::at(&link.canonicalize().ok()?)?))
     };

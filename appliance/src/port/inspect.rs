@@ -8,8 +8,8 @@ use std::path::Path;
 
 use rustix::fs::{Access, major, minor};
 
+use super::binding::locate;
 use super::host::Host;
-use super::naming::unstable_name;
 use super::rivals::{check_no_rival, lockers};
 use super::spec::Spec;
 use crate::config::{Config, Problem, SetupError};
@@ -47,7 +47,9 @@ pub(super) fn busy(path: &Path) -> Problem {
 /// Refuses ports that could never work. One that is merely absent or busy passes.
 pub fn check_ports(config: &Config) -> Result<(), SetupError> {
     let mut device_numbers = Vec::new();
-    for spec in Side::BOTH.map(|side| Spec::new(config, side)) {
+    for side in Side::BOTH {
+        let Ok(place) = locate(config, side) else { continue };
+        let spec = Spec::new(config, side).at(&place);
         let Ok(device) = fs::metadata(&spec.name.path) else { continue };
         check_kind(&spec, &device).map_err(|problem| spec.name.origin.error(problem))?;
         device_numbers.push(device.rdev());
@@ -62,17 +64,20 @@ pub fn check_ports(config: &Config) -> Result<(), SetupError> {
 
 /// Why each port cannot be opened just now.
 pub fn unavailable_ports(config: &Config) -> Vec<SetupError> {
-    problems(config, |host, path| check_available(host, path).err())
+    problems(config, |host, _, path| Vec::from_iter(check_available(host, path).err()))
 }
 
-/// The ports whose paths may lead to another adapter at the next start.
-pub fn unstable_names(config: &Config) -> Vec<SetupError> {
-    problems(config, unstable_name)
-}
-
-fn problems(config: &Config, find: impl Fn(&Host, &Path) -> Option<Problem>) -> Vec<SetupError> {
-    let ports = [&config.plaintext_port, &config.ciphertext_port].into_iter();
-    ports.filter_map(|port| Some(port.origin.error(find(&Host::real(), &port.path)?))).collect()
+/// Why each port's adapter cannot be found, or else what `find` says of it.
+pub(super) fn problems(
+    config: &Config,
+    find: impl Fn(&Host, Side, &Path) -> Vec<Problem>,
+) -> Vec<SetupError> {
+    let of_side = |side| {
+        let found = locate(config, side).map(|place| find(&Host::real(), side, &place.path));
+        let problems = found.unwrap_or_else(|problem| vec![problem]);
+        problems.into_iter().map(move |problem| config.port(side).origin.error(problem))
+    };
+    Side::BOTH.into_iter().flat_map(of_side).collect()
 }
 
 pub(super) fn check_is_terminal(path: &Path, device: &Metadata) -> Result<(), Problem> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::binding::Place;
 use super::host::Host;
 use super::identity::{Identity, Stamp};
 use super::inspect::cannot_open;
@@ -42,7 +43,12 @@ pub(crate) struct Locator {
 }
 
 impl Locator {
-    pub fn new(path: &Path) -> Self {
+    /// Its number may pass to another adapter even before it is first opened.
+    pub fn at(place: &Place) -> Self {
+        Self { devices: Vec::from_iter(place.adapter()), ..Self::new(&place.path) }
+    }
+
+    fn new(path: &Path) -> Self {
         Self { path: path.to_owned(), devices: Vec::new(), links_when_opened: Vec::new() }
     }
 

@@ -70,7 +70,7 @@ impl MockHost {
 
     /// Plugs one interface of an adapter into a socket such as `1-2`.
     pub fn plug(&self, name: &str, socket: &str, interface: u8, serial: Option<&str>) -> PathBuf {
-        let adapter = format!("sys/devices/pci0/usb1/{socket}");
+        let adapter = format!("sys/devices/pci0/usb{}/{socket}", &socket[..1]);
         self.write(&format!("{adapter}/idVendor"), "0403\n");
         self.write(&format!("{adapter}/idProduct"), "6001\n");
         self.make_room(&format!("{adapter}/serial"));

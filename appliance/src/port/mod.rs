@@ -1,5 +1,6 @@
 //! Serial ports: finding, checking, opening and using them. `docs/ports.md` describes it all.
 
+mod binding;
 mod console;
 mod device;
 mod findings;
@@ -32,11 +33,12 @@ use rustix::termios::{self, QueueSelector};
 
 use crate::config::{Problem, printable};
 use crate::engine::{Inputs, Keying, Outputs};
+pub(crate) use binding::{Binding, Place, locate};
 use device::Device;
-pub use findings::port_warnings;
+pub use findings::{next_boot_warnings, port_warnings};
 pub(crate) use host::Host;
 use inspect::{cannot_open, check_available, check_kind, is_pty};
-pub use inspect::{check_ports, unavailable_ports, unstable_names};
+pub use inspect::{check_ports, unavailable_ports};
 pub use inventory::{Listing, list_ports};
 pub(crate) use locator::{Found, Locator};
 pub(crate) use spec::Spec;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::binding::Place;
 use crate::config::{Config, PortPath};
 use crate::engine::{DialUp, Keying, Side, Wiring};
 use crate::serial::SerialFormat;
@@ -25,6 +26,11 @@ impl Spec {
             max_key_down: settings.max_key_down(side),
             follows_calls: side == Side::Ciphertext && settings.dial_up == DialUp::Dcd,
         }
+    }
+
+    pub fn at(mut self, place: &Place) -> Self {
+        self.name.path.clone_from(&place.path);
+        self
     }
 
     /// A setting that cannot work without real modem lines.

@@ -10,7 +10,8 @@ mod stale;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{INSTALLED_FOLDER, Problem, quoted};
+use sspp_appliance::config::{INSTALLED_FOLDER, Problem, STORE_FOLDER, quoted};
+use sspp_appliance::keys::store::volatility;
 
 use crate::Outcome;
 use crate::files::PUBLIC_MODE;
@@ -25,8 +26,6 @@ use ports::PortFlags;
 use root::Root;
 use stale::Update;
 
-/// Holds a folder of keys for each line. It stays writable when the root is not.
-const STORE_FOLDER: &str = "/var/lib/sspp";
 /// The config that the last one replaced, which may hold edits made at the unit.
 const PREVIOUS_CONFIG_NAME: &str = "ssppd.toml.previous";
 const MAX_LINE_NAME_BYTES: usize = 64;
@@ -153,6 +152,11 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if folder.canonicalize().is_ok_and(|folder| folder != places.config_folder) {
         lines
             .push(format!("{} still holds secret keys: delete it, or guard it.", folder.display()));
+    }
+    for folder in [&places.config_folder, &places.store].into_iter().filter(|_| root.is_none()) {
+        lines.extend(volatility(folder).map(|kind| {
+            format!("Warning: {} is {kind}, so the next boot may undo this.", folder.display())
+        }));
     }
     lines.extend(port_notes);
     lines.extend(next_steps(arguments, installed.is_some()));

@@ -1,6 +1,6 @@
 //! Site names, which become folder names on Linux and on any PC that carries them there.
 
-use sspp_appliance::config::{Problem, quoted};
+use sspp_appliance::config::{Problem, quoted, site_name_fault};
 use sspp_appliance::engine::Role;
 
 /// With this, the longest list of sites still fits in the master's config.
@@ -22,7 +22,9 @@ pub fn parse(cell: &str) -> Result<String, Problem> {
         let cause = format!("{} looks like a row of totals", quoted(&name));
         return Err(Problem::new(cause, "delete the row, or give the site a longer name"));
     }
-    let Some(fault) = fault(&name) else { return Ok(name) };
+    let Some(fault) = site_name_fault(&name).or_else(|| folder_fault(&name)) else {
+        return Ok(name);
+    };
     let shown: String = name.chars().map(visible).collect();
     Err(Problem::new(
         format!("{} is not a safe folder name: it {fault}", quoted(&shown)),
@@ -30,13 +32,15 @@ pub fn parse(cell: &str) -> Result<String, Problem> {
     ))
 }
 
-/// Letter case and the kind or number of blanks make no difference.
+/// Letter case, invisible characters and the kind or number of blanks make no difference.
 pub fn is_same_name(one: &str, other: &str) -> bool {
-    let words = |name: &str| Vec::from_iter(name.split_whitespace().map(str::to_lowercase));
+    let seen = |word: &str| word.replace(is_invisible, "").to_lowercase();
+    let words = |name: &str| Vec::from_iter(name.split_whitespace().map(seen));
     words(one) == words(other)
 }
 
-fn fault(name: &str) -> Option<String> {
+/// What a name must be besides, to be that of a new folder.
+fn folder_fault(name: &str) -> Option<String> {
     let is_unsafe = |&c: &char| UNSAFE_CHARACTERS.contains(c) || is_invisible(c);
     Some(if let Some(character) = name.chars().find(is_unsafe) {
         format!("contains {}", visible(character))
@@ -58,7 +62,8 @@ fn fault(name: &str) -> Option<String> {
 /// Controls, zero-width characters and those that turn the text around.
 fn is_invisible(character: char) -> bool {
     // After a letter, Rust escapes only what does not print, and leaves combining accents alone.
-    character.is_control() || format!("a{character}").escape_debug().to_string().contains("\\u")
+    character.is_control()
+        || (!character.is_ascii() && format!("a{character}").escape_debug().any(|c| c == '\\'))
 }
 
 fn visible(character: char) -> String {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
-use sspp_appliance::control::status::{AddressStatus, SiteStatus, Status};
+use sspp_appliance::control::status::{AddressStatus, ClearStatus, SiteStatus, Status};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -93,6 +93,25 @@ impl Metrics {
             .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
     }
 
+    fn add_clear_drop(&self, drop: &ClearStatus) -> Result<()> {
+        let labels = [("site", drop.site.as_str()), ("addresses", &drop.scada_addresses)];
+        self.gauge("clear_unprotected", "1 for each drop that has no unit.", &labels, Some(1))?;
+        if let Some(problem) = &drop.problem {
+            let labels = [&labels[..], &[("code", &problem.code)]].concat();
+            self.gauge("clear_problem", "What is wrong with the drop.", &labels, Some(1))?;
+        }
+        let age_s = drop.last_exchange_age_s;
+        self.gauge("clear_last_exchange_age_seconds", "Since its last reply.", &labels, age_s)?;
+        let counters = [
+            ("clear_frames_to", "Frames from the master to it.", drop.frames_to),
+            ("clear_frames_from", "Frames from it that were passed on.", drop.frames_from),
+            ("clear_frames_dropped", "Frames to or from it that were not.", drop.frames_dropped),
+        ];
+        counters
+            .into_iter()
+            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+    }
+
     fn add_address(&self, status: &AddressStatus) -> Result<()> {
         let address = status.address.to_string();
         let labels = [("address", address.as_str())];
@@ -123,6 +142,7 @@ pub fn render(line: &str, status: Option<&Status>) -> Result<String> {
     if let Some(status) = status {
         metrics.add_unit(status)?;
         status.sites.iter().try_for_each(|site| metrics.add_site(site))?;
+        status.clear_drops.iter().try_for_each(|drop| metrics.add_clear_drop(drop))?;
         status.addresses.iter().try_for_each(|address| metrics.add_address(address))?;
     }
     Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?.trim_end().into())

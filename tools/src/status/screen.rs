@@ -3,7 +3,7 @@
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
-    AddressStatus, Counters, DropStatus, FarReport, PortStatus, SiteStatus, Status,
+    AddressStatus, ClearStatus, Counters, DropStatus, FarReport, PortStatus, SiteStatus, Status,
 };
 
 /// What fits on one screen, below the heading.
@@ -96,12 +96,42 @@ fn table(sites: &[SiteStatus], shows_all: bool) -> String {
     (table + &footer).trim_end().into()
 }
 
+fn clear_row(drop: &ClearStatus) -> String {
+    let ClearStatus { frames_to, frames_from, frames_dropped, .. } = drop;
+    let state = match &drop.problem {
+        Some(problem) => headline(problem),
+        None if *frames_to == 0 => "not polled yet".into(),
+        None => "ok".into(),
+    };
+    format!(
+        "{}\t{}\t{}\t{frames_to}\t{frames_from}\t{frames_dropped}\tunprotected, {state}\n",
+        printable(&drop.site),
+        printable(&drop.scada_addresses),
+        ago(drop.last_exchange_age_s),
+    )
+}
+
+fn clear_table(drops: &[ClearStatus], shows_all: bool) -> Option<String> {
+    let mut shown: Vec<_> = drops.iter().collect();
+    let mut footer = String::new();
+    if !shows_all && drops.len() > MAX_ADDRESS_ROWS {
+        shown.sort_by_key(|drop| drop.problem.is_none());
+        shown.truncate(MAX_ADDRESS_ROWS);
+        footer = format!("{} clear drops, all unprotected; --all lists every one", drops.len());
+    }
+    let heading = "clear drop\taddresses\tlast exchange\tto\tfrom\tdropped\tstate\n";
+    let rows: String = shown.into_iter().map(clear_row).collect();
+    (!rows.is_empty())
+        .then(|| (crate::aligned(&(heading.to_owned() + &rows)) + &footer).trim_end().into())
+}
+
 fn address_row(status: &AddressStatus) -> String {
     let AddressStatus { address, requests, replies, frames_dropped, .. } = status;
     format!(
-        "{address}\t{}\t{}\t{requests}\t{replies}\t{frames_dropped}\t{}\n",
+        "{address}\t{}\t{}\t{requests}\t{replies}\t{frames_dropped}\t{}{}\n",
         status.site.as_deref().map_or("-".into(), printable),
         ago(status.last_reply_age_s),
+        if status.is_unprotected { "unprotected, " } else { "" },
         status.problem.as_ref().map_or("ok".into(), headline),
     )
 }
@@ -146,7 +176,8 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let waiting =
         waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
     let tables = [
-        Some(table(&status.sites, shows_all)),
+        Some(table(&status.sites, shows_all)).filter(|table| !table.is_empty()),
+        clear_table(&status.clear_drops, shows_all),
         address_table(status, shows_all),
         drop_list(&status.drops, shows_all),
     ];

@@ -74,12 +74,15 @@ impl Reader {
             Err(_) => News::Gone,
             Ok(Outcome::Key(outcome, problem)) => News::Key(outcome.map(handle), problem),
             Ok(Outcome::Load(Err(error))) => News::Load(Box::new(Err(SetupError::relayed(error)))),
-            Ok(Outcome::Load(Ok(Load { config_text, keys, warnings }))) => {
+            Ok(Outcome::Load(Ok(Load { config_text, keys, unusable_keys, warnings }))) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
                 let keys =
                     keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
                 let config = arguments.parse_without_keys(&config_text);
-                News::Load(Box::new(config.map(|config| Loaded { config, keys })))
+                News::Load(Box::new(
+                    config
+                        .map(|config| Loaded { config: Config { unusable_keys, ..config }, keys }),
+                ))
             }
         }
     }

@@ -1,12 +1,13 @@
 //! The key files of a config.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use sspp::Address;
 
-use crate::config::{Config, Problem};
+use crate::config::{Config, Origin, Problem, folder_of, key_file};
 use crate::keys::store::{LockedKeyFile, check_lasting};
 use crate::keys::{KeyFault, KeyRecord, KeyStore};
 
@@ -15,16 +16,18 @@ pub(super) struct KeyFiles {
     paths: BTreeMap<Address, PathBuf>,
     /// The same with no links, and repeated where sites share one.
     real_paths: Vec<PathBuf>,
+    allows_volatile: bool,
     /// Of the last write that failed.
-    pub problem: Option<Problem>,
+    pub problem: Option<String>,
 }
 
 impl KeyFiles {
-    pub fn of(config: &Config) -> Self {
+    pub fn of(config: &Config, allows_volatile: bool) -> Self {
         let peers = config.settings.peers.iter().map(|peer| peer.address);
         Self {
             paths: peers.zip(config.keys.iter().map(|file| file.path.clone())).collect(),
             real_paths: config.keys.iter().flat_map(|file| file.path.canonicalize()).collect(),
+            allows_volatile,
             problem: None,
         }
     }
@@ -36,8 +39,11 @@ impl KeyFiles {
         let links =
             entries.map(|entry| entry.path()).filter(|path| path.is_symlink() && path.is_dir());
         let parents = self.real_paths.iter().filter_map(|path| Some(path.parent()?.into()));
+        // A file that is missing now may be put back.
+        let named = self.paths.values().filter(|path| !path.exists());
+        let named = named.map(|path| folder_of(path).into());
         let mut folders: Vec<PathBuf> =
-            links.chain(parents).chain([config_folder.into()]).collect();
+            links.chain(parents).chain(named).chain([config_folder.into()]).collect();
         folders.sort();
         folders.dedup();
         folders
@@ -52,24 +58,28 @@ impl KeyStore for KeyFiles {
         record: &KeyRecord,
     ) -> Result<(), KeyFault> {
         let path = self.paths.get(&peer).ok_or(KeyFault::OutOfStep)?;
-        let mut cannot_store = |problem| {
-            self.problem = Some(problem);
-            KeyFault::CannotStore
+        let mut refuse = |fault, problem: &dyn Display| {
+            self.problem = Some(problem.to_string());
+            fault
         };
         let real_path = path.canonicalize().ok();
         let mut sharers = self.real_paths.iter().filter(|&other| Some(other) == real_path.as_ref());
         if sharers.nth(1).is_some() {
             let cause = format!("{} is the key of several sites", path.display());
-            return Err(cannot_store(Problem::new(
-                cause,
-                "give each site a copy of it, and reload",
-            )));
+            let problem = Problem::new(cause, "give each site a copy of it, and reload");
+            return Err(refuse(KeyFault::FileShared, &problem));
         }
-        check_lasting(path).map_err(&mut cannot_store)?;
-        let file = LockedKeyFile::lock(path).map_err(&mut cannot_store)?;
-        if !is_expected(&file.read().map_err(&mut cannot_store)?) {
+        // A missing file cannot be locked either, and its absence is the cause to give.
+        let lock = LockedKeyFile::lock(path);
+        let (_, found) = key_file::read(path, &Origin::file(path))
+            .map_err(|error| refuse(KeyFault::FileUnusable, &error))?;
+        if !self.allows_volatile {
+            check_lasting(path).map_err(|problem| refuse(KeyFault::FileVolatile, &problem))?;
+        }
+        let file = lock.map_err(|problem| refuse(KeyFault::CannotStore, &problem))?;
+        if !is_expected(&found) {
             return Err(KeyFault::FileChanged);
         }
-        file.replace(record).map_err(cannot_store)
+        file.replace(record).map_err(|problem| refuse(KeyFault::CannotStore, &problem))
     }
 }

@@ -6,11 +6,12 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use nix::sys::signal::SigSet;
-use sspp::{KEY_LEN, orders};
+use rustix::fs::{Access, access};
+use sspp::{CryptoError, KEY_LEN, Random, orders};
 use zeroize::Zeroizing;
 
 use super::files::KeyFiles;
@@ -19,10 +20,12 @@ use crate::arguments::Arguments;
 use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of};
 use crate::daemon::{DaemonError, SystemRandom, confine, system};
 use crate::engine::{Settings, Side};
-use crate::keys::{Handle, Keeper};
+use crate::keys::{Handle, Keeper, KeyRecord, Secret};
 
 /// Two for each site, and as many again while a reload replaces them all.
 const MAX_KEYS_LENT: usize = 4 * MAX_SITES + 64;
+/// Set to 1, it lets a trial rotate keys that will not survive a boot.
+const VOLATILE_KEYS_VARIABLE: &str = "SSPP_DANGER_VOLATILE_KEYS";
 
 #[derive(Default)]
 struct Lent {
@@ -70,11 +73,23 @@ struct Service<'a> {
     port_paths: [PathBuf; 2],
     keeper: Keeper,
     files: KeyFiles,
+    /// For each site whose key file is unusable. A new one at each reload would renew the broadcast
+    /// keys of every site.
+    stand_in: Option<Secret>,
+    allows_volatile: bool,
     lent: Arc<Mutex<Lent>>,
 }
 
 fn port_paths(config: &Config) -> [PathBuf; 2] {
     Side::BOTH.map(|side| config.port(side).path.clone())
+}
+
+/// The file's mode lets us read it, and Landlock does not.
+fn is_out_of_reach(path: &Path) -> bool {
+    let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    path.is_file()
+        && access(path, Access::READ_OK).is_ok()
+        && fs::File::open(path).is_err_and(is_denied)
 }
 
 impl<'a> Service<'a> {
@@ -86,20 +101,42 @@ impl<'a> Service<'a> {
             settings: config.settings.clone(),
             port_paths: port_paths(config),
             files: KeyFiles::default(),
+            stand_in: None,
+            allows_volatile: std::env::var_os(VOLATILE_KEYS_VARIABLE).is_some_and(|set| set == "1"),
             lent: Arc::default(),
         }
     }
 
+    /// A key that no unit has. Its site keeps its addresses, and so nothing for them leaves.
+    fn stand_in(&mut self) -> Result<KeyRecord, CryptoError> {
+        let mut fresh = Secret::default();
+        SystemRandom.fill(&mut *fresh)?;
+        // With that date its age is unknown.
+        Ok(KeyRecord::new(self.stand_in.get_or_insert(fresh).clone(), u64::MAX))
+    }
+
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
-        self.files = KeyFiles::of(&config);
-        let (changes, mut lent) = (self.keeper.load(config.key_records())?, lock(&self.lent)?);
+        self.files = KeyFiles::of(&config, self.allows_volatile);
+        let records = config.key_records().map(|(peer, record)| {
+            let is_usable = !config.unusable_keys.contains_key(&peer);
+            Ok((peer, if is_usable { record } else { self.stand_in()? }))
+        });
+        let records = records.collect::<Result<Vec<_>, CryptoError>>()?;
+        let (changes, mut lent) = (self.keeper.load(records)?, lock(&self.lent)?);
         let keys =
             changes.into_iter().map(|(peer, change)| (peer, change.map(|key| lent.add(key))));
-        Ok(Load { config_text, keys: keys.collect(), warnings: Vec::new() })
+        let unusable_keys = config.unusable_keys;
+        Ok(Load { config_text, keys: keys.collect(), unusable_keys, warnings: Vec::new() })
     }
 
     fn read_again(&self) -> Result<(Config, String), SetupError> {
         let (config, text) = self.arguments.load_config()?;
+        // Nothing is wrong with such a file, so its site must not be cut off for it.
+        if let Some(file) = config.keys.iter().find(|file| is_out_of_reach(&file.path)) {
+            let cause =
+                format!("{} is in a folder that had no key at the start", file.path.display());
+            return Err(Origin::file(&config.path).error(Problem::new(cause, "restart ssppd")));
+        }
         let moved = (port_paths(&config) != self.port_paths).then_some("a port");
         let Some(setting) = self.settings.needs_restart_for(&config.settings).or(moved) else {
             return Ok((config, text));
@@ -116,7 +153,7 @@ impl<'a> Service<'a> {
                 let outcome =
                     self.keeper.perform(task, &mut self.files, system::date().as_secs())?;
                 let (mut lent, problem) = (lock(&self.lent)?, self.files.problem.take());
-                Outcome::Key(outcome.map(|key| lent.add(key)), problem.map(|it| it.to_string()))
+                Outcome::Key(outcome.map(|key| lent.add(key)), problem)
             }
             Job::Reload => Outcome::Load(match self.read_again() {
                 Ok(read) => Ok(self.load(read)?),
@@ -180,7 +217,7 @@ pub fn answer_key_requests(
     derivations: &[u8],
 ) -> Result<(Vec<u8>, Vec<u8>), DaemonError> {
     let (config, text) = arguments.load_config()?;
-    let mut service = Service::new(arguments, &config);
+    let mut service = Service { allows_volatile: true, ..Service::new(arguments, &config) };
     let (mut outcomes, mut derived) = (Vec::new(), Vec::new());
     wire::send(&mut outcomes, &Outcome::Load(Ok(service.load((config, text))?)))?;
     // Each ends at its first bad request, or with its input.

@@ -1,9 +1,11 @@
 //! What the two processes say to each other. No long-term key is ever part of it.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sspp::Address;
 
 use crate::keys::{KeyChanges, KeyOutcome, KeyTask};
 
@@ -41,6 +43,7 @@ pub(in crate::daemon) enum Job {
 pub(super) struct Load {
     pub config_text: String,
     pub keys: KeyChanges<KeyId>,
+    pub unusable_keys: BTreeMap<Address, String>,
     pub warnings: Vec<String>,
 }
 
