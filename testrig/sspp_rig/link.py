@@ -70,7 +70,7 @@ def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object
     )
 
 
-def _wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
+def wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
     def is_settled() -> bool:
         return "session opened" in unit.log() or unit.process.poll() is not None
 
@@ -124,6 +124,6 @@ def protected_link(
         master_unit = start("master", master_cable.b, line.a)
         link = Link(master_cable, line, rtu_cable, master_unit, field_unit)
         for unit in link.units:
-            _wait_for_session(unit, stop)
+            wait_for_session(unit, stop)
         link.forget_traffic()
         yield link

@@ -11,7 +11,7 @@ from . import binaries
 from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
 from .errors import StoppedError
-from .link import link_flags
+from .link import link_flags, wait_for_session
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def shared_line(
     extra_config: str = "",
     stop: threading.Event | None = None,
 ) -> Iterator[SharedLine]:
-    """Provisions a line as a user would, and starts it.
+    """Provisions a line as a user would, starts it, and waits for its sessions.
 
     `framings` are the line's, then the plaintext ports'. With no `broadcast`, `provision` chooses.
     """
@@ -100,4 +100,7 @@ def shared_line(
 
         drops = {s.address: drop(s, port) for s, port in zip(sites, line.drop_ports, strict=True)}
         master_cable = plaintext_cable()
-        yield SharedLine(master_cable, line, start("master", master_cable.b, line.a), drops)
+        master_unit = start("master", master_cable.b, line.a)
+        for unit in filter(None, (drop.unit for drop in drops.values())):
+            wait_for_session(unit, stop)
+        yield SharedLine(master_cable, line, master_unit, drops)

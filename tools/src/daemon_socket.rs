@@ -137,7 +137,7 @@ impl DaemonSocket {
     /// What would keep a daemon from starting.
     fn obstacle(&self) -> Option<String> {
         let path = self.unit.path().ok().filter(|_| self.control_socket.is_none())?;
-        match Config::load(&path) {
+        match Config::load_despite_keys(&path).map(|(config, _)| config) {
             Ok(config) => {
                 let why = unavailable_ports(&config).into_iter().next()?;
                 Some(Finding::port_missing(&why.to_string()).text)

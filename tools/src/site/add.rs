@@ -189,5 +189,9 @@ fn finish(master: Master, peer: &Peer, folder: Option<Folder>, notes: Vec<String
         folder.finish()?;
         lines.extend(folder.install_steps(&master));
     }
-    master.apply(lines, &format!("the unit of {} cannot be reached", peer_label(peer)))
+    master.apply(
+        peer.address,
+        lines,
+        &format!("the unit of {} cannot be reached", peer_label(peer)),
+    )
 }

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sspp::Address;
 use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, printable, quoted};
 use sspp_appliance::control::status::site_name;
 use sspp_appliance::engine::{Broadcast, Peer, Role};
@@ -131,7 +132,7 @@ impl Master {
 
     /// Makes a running daemon take the saved change, and returns the report. `until_then` says
     /// what goes on if it does not.
-    pub fn apply(self, mut lines: Vec<String>, until_then: &str) -> Outcome {
+    pub fn apply(self, peer: Address, mut lines: Vec<String>, until_then: &str) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
         drop(self.locks);
         if !self.daemon.is_expected() {
@@ -145,7 +146,13 @@ impl Master {
             lines.extend(error.map(|error| format!("Mend this first: {error}")));
             return Ok(wording::report(lines));
         }
-        match self.daemon.reload() {
+        // A reload goes through though one site's key cannot be read.
+        let reloaded = self.daemon.reload().and_then(|changes| {
+            let site = self.daemon.status(false)?.sites.into_iter().find(|s| s.unit == peer.get());
+            let problem = site.and_then(|site| site.problem).filter(|p| p.code == "key_unusable");
+            problem.map_or(Ok(changes), |problem| Err(printable(&problem.text).into()))
+        });
+        match reloaded {
             Ok(changes) => {
                 lines.push(format!("The running ssppd has taken the change: {changes}."))
             }

@@ -69,7 +69,11 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
     }
     lines.extend(folder.install_steps(&master));
     lines.push("If that unit already has a key for the line, add --replace-keys.".into());
-    master.apply(lines, &format!("the old unit of {name} still works and the new one does not"))
+    master.apply(
+        peer.address,
+        lines,
+        &format!("the old unit of {name} still works and the new one does not"),
+    )
 }
 
 /// Returns whether there was one already. It stays, since its unit may be on the way to the site.

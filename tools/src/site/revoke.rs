@@ -69,7 +69,7 @@ fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<Str
     let mut paths = key.into_iter().flat_map(|path| [prepared_path(path), path.into()]);
     let removed = paths.try_for_each(|path| remove_key(&mut master, &path));
     lines.extend(master.group_key_steps());
-    let report = master.apply(lines, &format!("{name} still answers"))?;
+    let report = master.apply(peer.address, lines, &format!("{name} still answers"))?;
     removed?;
     Ok(report)
 }

@@ -238,7 +238,8 @@ impl MasterTurns {
             self.awaited.filter(|awaited| awaited.what == Answer::Handshake)?;
         // A poll that comes during a call waits for no longer than the call takes.
         if let Some(since) = situation.frame_held_since.filter(|&since| since > start) {
-            until = until.min((since + end.since(start)).max(end + self.answer_start));
+            let call_time = end.since(start).max(UNIT_RESPONSE_TIME);
+            until = until.min((since + call_time).max(end + self.answer_start));
         }
         let latest = end + self.handshake_time + self.answer_wait * (MAX_GAPS_IN_ANSWER + 1);
         let arriving = situation.listener.message_may_go_on_until();
