@@ -129,7 +129,8 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         }
         (Diagnosis::SecondMaster, _) => {
             "second master unit: another unit on the line has this one's address, as a spare with \
-             a copy of its folder does. Switch one of them off"
+             a copy of its folder does. Switch one of them off. If there is none, something is \
+             repeating old messages"
         }
         (Diagnosis::Other, _) => "something that only a later release can name",
     }

@@ -58,6 +58,11 @@ impl Arrival {
         self.message = self.message.or(Some((began_at, MARKER_LEN))).filter(|_| is_in_message);
     }
 
+    /// The next may have begun with the same octet.
+    pub fn note_cut_short(&mut self) {
+        (self.message, self.has_slipped) = (None, false);
+    }
+
     pub fn began_at(&self, now: Instant) -> Instant {
         self.message.map_or(now, |(began_at, _)| began_at)
     }

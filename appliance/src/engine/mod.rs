@@ -375,6 +375,11 @@ impl Engine {
             let is_twins = event == sspp::Event::Refused(Refusal::Reflected)
                 && role == Role::Master
                 && self.inbound.arrival.began_at(now) > self.outbound.line.free_at(now);
+            match event {
+                sspp::Event::Refused(Refusal::Damaged) => self.inbound.arrival.note_cut_short(),
+                sspp::Event::SessionOpened(peer) => self.shared.turns.note_opened(peer),
+                _ => {}
+            }
             if is_twins {
                 self.shared.health.note_twins_message(now);
             }

@@ -1,5 +1,7 @@
 //! Which way a frame goes, by its SCADA address and the config alone.
 
+use std::collections::BTreeSet;
+
 use sspp::{Address, Suite};
 
 use super::drop_reason::DropReason;
@@ -20,6 +22,14 @@ impl Route {
     pub fn peer(self) -> Option<Address> {
         if let Self::Peer(peer) = self { Some(peer) } else { None }
     }
+}
+
+/// What a Modbus master has asked.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Polls<'a> {
+    pub latest: Option<Poll>,
+    /// How the replies to all its polls begin.
+    pub reply_starts: Option<&'a BTreeSet<[u8; 3]>>,
 }
 
 pub(super) struct Routes {
@@ -67,16 +77,10 @@ impl Routes {
     }
 
     /// Refuses a frame that came this way with a source address that does not belong there.
-    /// `asked` is the request that a Modbus master awaits an answer to.
-    pub fn check_source(
-        &self,
-        from: Route,
-        frame: &[u8],
-        asked: Option<Poll>,
-    ) -> Result<(), DropReason> {
+    pub fn check_source(&self, from: Route, frame: &[u8], polls: Polls) -> Result<(), DropReason> {
         match (from, self.owner_of(frame)) {
             _ if self.only_peer.is_some() => Ok(()),
-            (_, Some(owner)) if owner == from && !self.hides_another(from, frame, asked) => Ok(()),
+            (_, Some(owner)) if owner == from && !self.hides_another(from, frame, polls) => Ok(()),
             (Route::Peer(peer), None) => Err(DropReason::UnknownSource(peer)),
             (Route::Peer(peer), _) => Err(DropReason::ForeignAddress(peer)),
             _ => Err(DropReason::PlaintextRefused),
@@ -90,15 +94,23 @@ impl Routes {
     /// A master that reads Modbus by length stops where the rule or its own request says, and takes
     /// what is left for its next reply. In a frame that keeps to both, the same octets are only
     /// register data.
-    fn hides_another(&self, from: Route, frame: &[u8], asked: Option<Poll>) -> bool {
+    fn hides_another(&self, from: Route, frame: &[u8], polls: Polls) -> bool {
         let grammar = Grammar::Modbus(Direction::Response);
         let is_anothers = |rest: &[u8]| {
             self.owner_of(rest).is_some_and(|owner| owner != from)
-                && matches!(grammar.examine(rest), Prefix::Complete { .. })
+                && match grammar.examine(rest) {
+                    Prefix::Complete { .. } => true,
+                    // The next genuine reply could complete it.
+                    Prefix::Partial { .. } => polls
+                        .reply_starts
+                        .zip(rest.first_chunk())
+                        .is_some_and(|(starts, start)| starts.contains(start)),
+                    Prefix::Unruled | Prefix::Invalid => false,
+                }
         };
         let is_as_expected = || {
             grammar.examine(frame) == (Prefix::Complete { len: frame.len() })
-                && asked.is_some_and(|poll| poll.is_fitted_by(frame))
+                && polls.latest.is_some_and(|poll| poll.is_fitted_by(frame))
         };
         self.protocol == Protocol::ModbusRtu
             && !is_as_expected()

@@ -110,7 +110,7 @@ impl Poll {
     }
 
     /// What the specification makes a reply begin with.
-    fn reply_start(self) -> SmallVec<[u8; POLL_LEN]> {
+    pub fn reply_start(self) -> SmallVec<[u8; POLL_LEN]> {
         let [address, function, _, _, high, low] = self.0;
         let quantity = u16::from_be_bytes([high, low]);
         match function {

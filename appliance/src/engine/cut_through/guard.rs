@@ -102,7 +102,13 @@ impl Guard {
         let is_piece = |start: &Start| start.ending == Ending::AfterGap;
         let has_gap = self.next_ending == Ending::AfterGap || self.starts.iter().any(is_piece);
         let before = has_gap.then(|| self.clone());
-        let is_safe = rest.iter().all(|&octet| self.push_unless(octet, is_piece));
+        // The next frame could complete a DNP3 piece, since no silence ends one.
+        let is_open = |guard: &Self, start: &Start| {
+            let prefix = Grammar::Dnp3.examine(guard.window.get(start.at..).unwrap_or_default());
+            guard.grammar == Grammar::Dnp3 && matches!(prefix, Prefix::Partial { len: Some(_) })
+        };
+        let is_safe = rest.iter().all(|&octet| self.push_unless(octet, is_piece))
+            && !self.starts.iter().any(|start| is_piece(start) && is_open(self, start));
         match before.filter(|_| !is_safe) {
             Some(before) => *self = before,
             None => {

@@ -95,7 +95,7 @@ impl Inbound {
         now: Instant,
     ) -> Verdict {
         if let Err(reason) =
-            shared.routes.check_source(label.route, frame, shared.transactions.asked())
+            shared.routes.check_source(label.route, frame, shared.transactions.polls())
         {
             return Verdict::Drop(reason);
         }

@@ -14,6 +14,7 @@ mod time_sync;
 use sspp::Instant;
 
 use super::line_settings::Role;
+use super::routes::Polls;
 use super::settings::Settings;
 use crate::scada::Frame;
 use crate::scada::modbus::Poll;
@@ -56,6 +57,11 @@ impl Transactions {
         if let Self::ModbusMaster(requests) = self { requests.sent_poll() } else { None }
     }
 
+    pub fn polls(&self) -> Polls<'_> {
+        let Self::ModbusMaster(requests) = self else { return Polls::default() };
+        Polls { latest: requests.sent_poll(), reply_starts: Some(&requests.reply_starts) }
+    }
+
     /// The Modbus device that a field unit has asked last.
     pub fn asked_address(&self) -> Option<u8> {
         if let Self::ModbusField(replies) = self { replies.asked_address() } else { None }
@@ -82,7 +88,7 @@ impl Transactions {
             Self::Dnp3Field(outstations) => {
                 frame.and_then(|f| outstations.time_sync.response_not_before(f))
             }
-            Self::Dnp3Master(measurement) => measurement.write_not_before(began_at),
+            Self::Dnp3Master(measurement) => measurement.write_not_before(began_at, frame),
             Self::ModbusField(_) => None,
         };
         at.unwrap_or(Instant::ORIGIN)

@@ -19,6 +19,7 @@ use crate::serial::SerialFormat;
 const MAX_BROADCAST_PAUSE: Duration = Duration::from_millis(500);
 /// After any other request, which must not make the next reply too late.
 const MAX_KEPT_PAUSE: Duration = Duration::from_millis(250);
+const MAX_REPLY_STARTS: usize = 16_384;
 /// About what an ACK takes.
 const CONTROL_CHARACTERS: usize = 90;
 
@@ -71,6 +72,7 @@ pub(in crate::engine) struct Requests {
     /// The devices that have been seen to answer a write.
     answer_writes: BTreeSet<u8>,
     habits: Habits,
+    pub reply_starts: BTreeSet<[u8; 3]>,
 }
 
 impl Requests {
@@ -93,6 +95,7 @@ impl Requests {
             delayed: None,
             answer_writes: BTreeSet::new(),
             habits: Habits::default(),
+            reply_starts: BTreeSet::new(),
         }
     }
 
@@ -125,8 +128,13 @@ impl Requests {
             }
             _ => {}
         }
+        let poll = Poll::of(&self.protocol.rtu_form(&request.octets));
+        if self.reply_starts.len() >= MAX_REPLY_STARTS {
+            self.reply_starts.clear();
+        }
+        self.reply_starts.extend(poll.reply_start().first_chunk());
         self.latest = Some(Request {
-            poll: Poll::of(&self.protocol.rtu_form(&request.octets)),
+            poll,
             began_at,
             ended_at: request.ended_at,
             sent: None,

@@ -55,8 +55,10 @@ impl DelayMeasurement {
         };
     }
 
-    pub fn write_not_before(&self, began_at: Instant) -> Option<Instant> {
-        let waited = self.waited.filter(|&waited| waited > self.character_time)?;
+    pub fn write_not_before(&self, began_at: Instant, frame: Option<&Frame>) -> Option<Instant> {
+        let may_be_write =
+            frame.is_none_or(|f| dnp3::function_code(&f.octets) == Some(function::WRITE));
+        let waited = self.waited.filter(|&waited| may_be_write && waited > self.character_time)?;
         Some(self.usual_start(began_at, WRITE_LEN) + waited / 2)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sspp::{Address, Control, Heard, Instant, Urgency};
 
+use super::rejoin::Rejoin;
 use super::{Burst, Cargo, Next, Situation};
 use crate::engine::Settings;
 
@@ -17,10 +18,6 @@ const SLOT_EXTRA: Duration = Duration::from_millis(5);
 /// cannot hear its answer.
 const OTHERS_TURN: Duration = Duration::from_secs(1);
 const OTHERS_TURN_CHARACTERS: usize = 100;
-const FIRST_REJOIN_WAIT: Duration = Duration::from_secs(15);
-const LAST_REJOIN_WAIT: Duration = Duration::from_secs(3600);
-/// Sites that wait for the same idle time start up to two calls' length apart.
-const REJOIN_SLOTS: RangeInclusive<u32> = 0..=48;
 /// A rekey has the last fifth of a session, and takes three or four polls of a site.
 const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
 
@@ -45,10 +42,8 @@ pub(in crate::engine) struct FieldTurns {
     /// When the master called another site, which we have not heard answer.
     others_called_at: Option<Instant>,
     sent_until: Instant,
-    /// On a line with broadcasts: when to call the master unit if we then have no session, and the
-    /// wait that led to it.
-    rejoin: Option<(Option<Instant>, Duration)>,
-    rejoin_slots: u32,
+    /// Only on a line with broadcasts.
+    rejoin: Option<Rejoin>,
     /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
     back_off: Option<(Instant, u32)>,
 }
@@ -62,7 +57,7 @@ impl FieldTurns {
             own: settings.session.address,
             slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
             others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
-            rejoin_slots: rng.u32(REJOIN_SLOTS),
+            rejoin: settings.broadcast_proof().map(|_| Rejoin::new(master, rng.fork())),
             rng,
             has_floor: false,
             was_called_last: false,
@@ -73,7 +68,6 @@ impl FieldTurns {
             is_turn_spare: false,
             others_called_at: None,
             sent_until: Instant::ORIGIN,
-            rejoin: settings.broadcast_proof().map(|_| (None, FIRST_REJOIN_WAIT)),
             back_off: None,
         }
     }
@@ -96,7 +90,8 @@ impl FieldTurns {
         self.was_called_last = false;
     }
 
-    pub fn note_heard(&mut self, Heard { source, destination, .. }: Heard, now: Instant) {
+    pub fn note_heard(&mut self, heard @ Heard { source, destination, .. }: Heard, now: Instant) {
+        self.rejoin.iter_mut().for_each(|rejoin| rejoin.note_heard(heard, now));
         match destination {
             Some(own) if source == self.master && own == self.own => self.take_floor(true),
             Some(_) if source == self.master => self.give_way(now),
@@ -111,10 +106,8 @@ impl FieldTurns {
         if burst.cargo.is_some_and(|cargo| cargo.is_answer && cargo.is_last) {
             self.answered_at = [until, self.answered_at[0]];
         }
-        let has_called = burst.controls.contains(&Some((self.master, Control::Open)));
-        if let Some((call_at, wait)) = self.rejoin.as_mut().filter(|_| has_called) {
-            (*call_at, *wait) = (None, (*wait * 2).min(LAST_REJOIN_WAIT));
-            self.rejoin_slots = self.rng.u32(REJOIN_SLOTS);
+        if burst.controls.contains(&Some((self.master, Control::Open))) {
+            self.rejoin.iter_mut().for_each(Rejoin::note_called);
         }
         let goes_on = |cargo: Cargo| !cargo.is_last || (self.has_floor && !cargo.is_answer);
         self.has_floor = burst.cargo.is_some_and(|cargo| goes_on(cargo) || is_more_waiting);
@@ -146,22 +139,16 @@ impl FieldTurns {
         Next::at(free_at + self.slot * slots, burst, situation.now)
     }
 
-    /// A site with no session misses broadcasts, and the master unit cannot know that. So it calls,
-    /// after a random wait, since a whole region may get its power back at once, and only on a
-    /// line that has been idle for a while.
     fn rejoin(&mut self, situation: &Situation) -> Next {
-        let (now, Some((call_at, wait))) = (situation.now, &mut self.rejoin) else {
+        let (now, Some(rejoin)) = (situation.now, &mut self.rejoin) else {
             return Next::Wait(None);
         };
-        if situation.endpoint.has_working_session(self.master, now) {
-            (*call_at, *wait) = (None, FIRST_REJOIN_WAIT);
-            return Next::Wait(None);
-        }
-        let call_at =
-            *call_at.get_or_insert_with(|| now + wait.mul_f32(0.2 + 0.8 * self.rng.f32()));
-        let idle_at =
-            situation.listener.quiet_at() + self.others_turn + self.slot * self.rejoin_slots;
-        Next::at(call_at.max(idle_at), Burst::control(self.master, Control::Open), now)
+        let has_session = situation.endpoint.has_working_session(self.master, now);
+        let Some(call_at) = rejoin.call_at(has_session, now) else { return Next::Wait(None) };
+        let busy_until = rejoin.busy_at.max(self.others_called_at).map(|at| at + self.others_turn);
+        let quiet_at = situation.listener.quiet_at().max(busy_until.unwrap_or(Instant::ORIGIN));
+        let at = call_at.max(quiet_at + self.slot * rejoin.slots);
+        Next::at(at, Burst::control(self.master, Control::Open), now)
     }
 
     /// If so, a rekey cannot wait for the next poll.

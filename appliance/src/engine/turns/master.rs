@@ -91,6 +91,8 @@ pub(in crate::engine) struct MasterTurns {
     /// The sites that have spoken, and may be due a control message.
     callers: BTreeSet<Address>,
     answers: RateLimit,
+    /// The site whose call we answered last, and the limit as it was before.
+    answered: Option<(Address, RateLimit)>,
     awaited: Option<Awaited>,
     /// None of our own messages has had the gap after the last poll.
     is_gap_free: bool,
@@ -130,6 +132,7 @@ impl MasterTurns {
             sites: settings.peers.iter().map(|peer| (peer.address, site())).collect(),
             callers: BTreeSet::new(),
             answers: RateLimit::new(ANSWER_BURST, handshake_time * HANDSHAKES_BETWEEN_ANSWERS),
+            answered: None,
             awaited: None,
             is_gap_free: true,
             polls_since_order: POLLS_BETWEEN_ORDERS,
@@ -161,6 +164,13 @@ impl MasterTurns {
                 Some(_) => self.awaited = None,
                 None => {}
             }
+        }
+    }
+
+    /// A recording cannot complete a handshake, so a call that does is not rationed.
+    pub fn note_opened(&mut self, peer: Address) {
+        if let Some((_, before)) = self.answered.take_if(|(caller, _)| *caller == peer) {
+            self.answers = before;
         }
     }
 
@@ -226,7 +236,10 @@ impl MasterTurns {
                     site.retry_at = until + site.retry_wait;
                     site.retry_wait = (site.retry_wait * 2).min(LAST_RETRY);
                 }
-                (Control::Accept | Control::Error, _) => drop(self.answers.allow(until)),
+                (Control::Accept | Control::Error, _) => {
+                    self.answered = Some((peer, self.answers.clone()));
+                    self.answers.allow(until);
+                }
                 _ => {}
             }
         }

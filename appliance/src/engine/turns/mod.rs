@@ -8,6 +8,7 @@ mod free;
 mod idle;
 mod listen;
 mod master;
+mod rejoin;
 
 use std::ops::Range;
 
@@ -179,6 +180,12 @@ impl Turns {
     pub fn note_reply(&mut self, from: Route, is_final: bool, now: Instant) {
         if let Self::Master(master) = self {
             master.note_reply(from, is_final, now);
+        }
+    }
+
+    pub fn note_opened(&mut self, peer: Address) {
+        if let Self::Master(master) = self {
+            master.note_opened(peer);
         }
     }
 

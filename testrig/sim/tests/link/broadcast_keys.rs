@@ -220,3 +220,12 @@ fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed() {
     reload_master(&mut link, |settings| settings.broadcast = Broadcast::Signed);
     assert!(message_len(&mut link) > before + 25);
 }
+
+#[test]
+fn forty_sites_that_restart_together_rejoin_within_a_minute() {
+    let mut link =
+        polled(with_mode(Broadcast::Signed, drops(Dnp3, usual_suite(), 9600, 40)).half_duplex());
+    (1..=40).for_each(|station| link.power_on(station));
+    link.run_for(seconds(60));
+    assert_eq!(sessions_opened(&mut link, Master), 40);
+}

@@ -138,3 +138,17 @@ fn time_synchronisation_is_within_two_characters_in_every_suite_and_through_reke
         }
     }
 }
+
+#[test]
+fn a_message_that_was_cut_short_does_not_upset_the_next_time_synchronisation() {
+    for suite in KEYED_SUITES {
+        let mut link = running(Dnp3, suite, 9600);
+        let message = intercept(&mut link, Master, &request(Dnp3, 1));
+        link.inject(Master, &message[..5]);
+        link.run_for(seconds(5));
+        link.take_heard(Field);
+        let error = clock_error(&mut link);
+        // The start of the next message is seen a little late.
+        assert!(error.abs() <= 3.0, "{suite}: {error}");
+    }
+}

@@ -127,3 +127,31 @@ fn a_reply_that_is_longer_than_was_asked_cannot_hold_another_sites() {
         }
     }
 }
+
+#[test]
+fn nor_can_it_end_in_the_start_of_one_that_the_next_reply_would_complete() {
+    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
+    let mut link = polled(LinkSpec::new(ModbusRtu, usual_suite(), 9600).with_drops(&sites));
+    for (start, passes) in [([17, 3, 2], false), ([17, 3, 4], true)] {
+        let long = modbus::frame(&[&[19, 3, 8, 0, 0, 0, 0][..], &start, &[9]].concat());
+        let took = exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &long), ms(500));
+        assert_eq!(took.is_some(), passes);
+    }
+}
+
+#[test]
+fn a_dnp3_frame_that_had_a_gap_cannot_end_in_the_start_of_anothers() {
+    let header = &dnp3::frame(0x44, 1, 18, &[0xC0; 40])[..10];
+    let outer = dnp3::frame(0x44, 1, 17, &[&[0xC0; 102][..], header].concat());
+    let mut link = polled(drops(Dnp3, CUT_THROUGH, 9600, 2));
+    assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 1)));
+    let message = intercept(&mut link, Field, &outer);
+    for part in [&message[..80], &message[80..]] {
+        link.inject(Field, part);
+        link.run_for(seconds(1));
+    }
+    // It is spoilt, and then sent whole with no gap.
+    let heard = link.take_heard(Master);
+    let last_burst = heard.chunk_by(|one, next| next.0.since(one.0) < ms(50)).last().unwrap();
+    assert!(octets(last_burst).ends_with(&outer));
+}
