@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from operating import edit
-from units import read, rotate, ssppctl
+from units import image, read, refusal, rotate, ssppctl
 
 HEADER = "site,scada_addresses,mode\n"
 SITES = HEADER + 'North Pump,10,protected\nSüd,"5, 20-22",\nWeir,40,clear\n'
@@ -400,6 +400,7 @@ def test_a_rotated_key_is_kept_whole_and_its_site_gets_no_retired_one(line, next
     line.make(SITES)
     key = line.out / "master/keys/Süd.key"
     record, text = rotate(key, next_for), key.read_text()
+    os.utime(line.out / "Süd/link.key", (1e9, 1e9))
     line.make(SITES + "Mill,50", "--keep-keys")
     assert key.read_text() == text
     own = read(line.out / "Süd/link.key")
@@ -428,6 +429,50 @@ def test_a_replacement_units_key_is_not_written_over(line):
     (line.out / "Süd/link.key").write_text(f'format = 1\nkey = "{bytes(range(32)).hex()}"\n')
     os.utime(line.out / "master/keys/Süd.key", (1e9, 1e9))
     assert "may be newer" in line.refusal(SITES, "--keep-keys")
+
+
+def test_a_replacement_units_key_is_not_written_over_by_an_earlier_rotation(line):
+    line.make(SITES)
+    rotate(line.out / "master/keys/Süd.key")
+    (own := line.out / "Süd/link.key").write_text(f'format = 1\nkey = "{bytes(range(32)).hex()}"\n')
+    os.utime(own, (2e9, 2e9))
+    assert "may be newer" in line.refusal(SITES, "--keep-keys")
+
+
+def test_an_update_needs_the_masters_config(line):
+    line.make(SITES, "--suite", "1")
+    (line.out / "master/ssppd.toml").unlink()
+    assert "finds no config" in line.refusal(SITES, "--keep-keys")
+
+
+@pytest.mark.parametrize("name", ["Weir", "weir"])
+def test_an_update_does_not_strand_a_prepared_unit(line, tmp_path, name):
+    line.make(SITES)
+    add = "site", "add", name, "--config", line.out / "master/ssppd.toml"
+    ssppctl(*add, "--prepare", "--out", tmp_path / "unit")
+    line.make(SITES + "Mill,50", "--keep-keys")
+    sites = SITES.replace("clear", "protected") + "Mill,50"
+    assert f"{name}.prepared" in line.refusal(sites, "--keep-keys", "--force")
+    ssppctl(*add)
+    line.make(sites, "--keep-keys")
+    assert line.keys()[name] == read(tmp_path / "unit/link.key")["key"]
+
+
+def test_an_older_folder_does_not_bring_back_sites_that_an_update_removed(line, tmp_path):
+    line.make(SITES)
+    shutil.copytree(line.out / "master", tmp_path / "old")
+    flags = "--line", "line4", "--root", image(tmp_path / "root")
+    ssppctl("install", tmp_path / "old", *flags)
+    line.make(HEADER + "Weir,40,clear", "--keep-keys", "--force")
+    assert (line.out / "master/ssppd.toml").read_text().count("# revoked") == 2
+    ssppctl("install", line.out / "master", *flags)
+    assert "was revoked" in refusal(tmp_path / "root", "install", tmp_path / "old", *flags)
+
+
+def test_a_site_that_becomes_clear_is_not_revoked(line):
+    line.make(SITES)
+    line.make(SITES.replace("10,protected", "10,clear"), "--keep-keys", "--force")
+    assert "# revoked" not in (line.out / "master/ssppd.toml").read_text()
 
 
 def test_an_update_changes_only_what_was_asked(line):
@@ -459,7 +504,7 @@ def test_a_site_that_an_update_adds_has_the_lines_settings_and_a_new_key(line):
     old = line.keys()
     line.make(many_sites(7), "--keep-keys", "--force")
     assert line.config("master")["broadcast"] == "per-site"
-    line.make(many_sites(8).replace("10,10", "10,5-10") + "Weir,40,clear", "--keep-keys")
+    line.make(many_sites(8).replace("10,10", "10,5-10") + "Weir,40,clear", "--keep-keys", "--force")
     assert [site for site, key in line.keys().items() if key != old[site]] == ["Site 17"]
     assert line.sites()["peer"]["Site 10"] == "5-10"
     assert "mixed, half duplex, signed broadcast" in line.check("Site 17")

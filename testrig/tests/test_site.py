@@ -347,6 +347,32 @@ def test_a_change_that_the_daemon_refuses_is_a_failure(master, arguments, words,
         assert ctl(daemon, "reload") == f"reloaded: {change}\n"
 
 
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_prepared_key_is_removed_only_if_the_site_has_it(master, work, is_same):
+    ssppctl(*master.command("add", "Weir", "--prepare"))
+    prepared = master.folder / "keys/Weir.prepared"
+    text, again = prepared.read_text(), ("site", "add", "Weir", "--config", master.config)
+    ssppctl(*again)
+    if not is_same:
+        master("replace", "Weir", "--now", out=work / "other")
+    prepared.write_text(text)
+    prepared.chmod(0o600)
+    assert "Added" in ssppctl(*again) if is_same else "already a protected" in refusal(work, *again)
+    assert prepared.exists() != is_same
+
+
+def test_a_prepared_unit_keeps_its_address(master):
+    ssppctl(*master.command(*ADD_MILL, "--prepare"))
+    report = ssppctl("site", "add", "Mill", "--scada-addresses", "49-52", "--config", master.config)
+    assert f"as unit {read(master.out / 'ssppd.toml')['address']}," in report
+
+
+def test_a_prepared_unit_whose_address_was_taken_is_refused(master, work):
+    ssppctl(*master.command(*ADD_MILL, "--prepare"))
+    master.edit("address = 12", "address = 52")
+    assert "address 52, which is" in refusal(work, "site", *ADD_MILL, "--config", master.config)
+
+
 def test_a_socket_that_is_named_must_have_a_daemon(master):
     result = attempt(*master.command("revoke", "Süd"), "--control-socket", master.work / "x.sock")
     assert (result.returncode, "not listening at" in result.stderr) == (1, True)

@@ -2,25 +2,47 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::{KeyRecord, Purpose};
 use zeroize::Zeroizing;
 
-use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, read_carried_key};
+use crate::sites::name::is_same_name;
+use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, prepared, read_carried_key};
 
-/// Without this, a mistyped `--out` or a partial copy would give every site a new key.
+/// Without this, a mistyped `--out` or a partial copy would give the line new keys or settings.
 pub fn require_earlier_run(master: &Path) -> Result<(), Problem> {
-    let config = master.join(CONFIG_FILE_NAME);
+    let (config, keys) = (master.join(CONFIG_FILE_NAME), master.join(KEYS_FOLDER));
     let is_all_clear = || fs::read_to_string(&config).is_ok_and(|text| !text.contains("key_file"));
-    if master.join(KEYS_FOLDER).is_dir() || (config.is_file() && is_all_clear()) {
+    let lack = if !(keys.is_dir() || (config.is_file() && is_all_clear())) {
+        format!("keys in {}", keys.display())
+    } else if is_missing(&config) {
+        format!("config at {}, so the line's settings are not known", config.display())
+    } else {
         return Ok(());
-    }
+    };
     Err(Problem::new(
-        format!("--keep-keys finds no keys in {}", master.join(KEYS_FOLDER).display()),
+        format!("--keep-keys finds no {lack}"),
         "copy the master unit's folder back there, or leave the flag out for a new line",
     ))
+}
+
+/// A prepared unit may be at its site already, and would lack a new key.
+pub fn refuse_prepared(master: &Path, new_keys: &[String]) -> Result<(), Problem> {
+    let entries = fs::read_dir(master.join(KEYS_FOLDER)).into_iter().flatten().flatten();
+    let mut paths = entries.map(|entry| entry.path());
+    let is_in_the_way = |path: &PathBuf| {
+        let site = path.file_stem().unwrap_or_default().to_string_lossy();
+        path.extension().is_some_and(|it| it == prepared::EXTENSION)
+            && new_keys.iter().any(|name| is_same_name(name, &site))
+    };
+    paths.find(is_in_the_way).map_or(Ok(()), |path| {
+        Err(Problem::new(
+            format!("the unit that was prepared with {} would lack its site's new key", path.display()),
+            "first finish with `ssppctl site add`, or delete that file if the unit is not to be used",
+        ))
+    })
 }
 
 /// The key file, if there is one. A spoilt one is never quietly replaced.
@@ -46,12 +68,9 @@ pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<Zeroizing<Stri
         if own.key == master.key || master.next.as_ref().is_some_and(|next| next.key == own.key) {
             return Ok(None);
         }
-        // A replacement starts the count again, and a key that was never rotated has no sure date.
-        let is_older = match (own.rotations, master.rotations) {
-            (0, 1..) => true,
-            (0, 0) => own.made_at_s <= master.made_at_s,
-            (few, many) => few < many && own.made_at_s <= master.made_at_s,
-        };
+        // A replacement starts the count again, so a lower count alone proves nothing.
+        let is_older = own.made_at_s <= master.made_at_s
+            && (own.rotations == 0 || own.rotations < master.rotations);
         if !is_older {
             return Err(Problem::new(
                 format!("{} may be newer than the master's copy of it", path.display()),

@@ -93,8 +93,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
         keys::require_earlier_run(&arguments.master_folder())?;
         locks.take(&arguments.master_folder())?;
     }
-    let is_update = *keep_keys && !keys::is_missing(&arguments.master_config());
-    let plan = if is_update { update::plan(arguments) } else { new::plan(arguments) }?;
+    let plan = if *keep_keys { update::plan(arguments) } else { new::plan(arguments) }?;
     let config = check(&plan.master)?;
     let new_configs = FieldConfigs::new(&plan.master, &config.settings, &plan.given)?;
 
@@ -134,6 +133,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
         let both = [key.map(|key| NewFile::secret(key_path, key)), changed(text)?];
         changes.folders.extend(both.iter().any(Option::is_some).then_some(name));
         site_files.extend(both.into_iter().flatten());
+    }
+    if *keep_keys {
+        keys::refuse_prepared(&arguments.master_folder(), &changes.new_keys)?;
     }
     files.extend(changed(plan.master.clone())?);
     if let Some(Setting { section, name, .. }) = unused.first() {

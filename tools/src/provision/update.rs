@@ -95,7 +95,9 @@ fn follow_list(
             }
             None => {
                 allow_removal(&peer.site, &peer.scada_addresses)?;
-                sections::remove(text, "peer", at, "")?;
+                let stays = unseen.find(&peer.site, &peer.scada_addresses, Mode::Clear).is_some();
+                let note = if stays { String::new() } else { Revoked::of(peer).comment() };
+                sections::remove(text, "peer", at, &note)?;
             }
         }
     }
@@ -142,19 +144,23 @@ impl<'a> Unseen<'a> {
         Self(sites.iter().map(|site| (site.name.as_str(), site)).collect())
     }
 
-    /// A section with no name goes by its addresses.
     fn take(
         &mut self,
         name: &Option<String>,
         addresses: &AddressSet,
         mode: Mode,
     ) -> Option<&'a Site> {
+        let site = self.find(name, addresses, mode)?;
+        self.0.remove(site.name.as_str())
+    }
+
+    /// A section with no name goes by its addresses.
+    fn find(&self, name: &Option<String>, addresses: &AddressSet, mode: Mode) -> Option<&'a Site> {
         let is_it = |site: &&&Site| match name {
             Some(name) => is_same_name(name, &site.name),
             None => site.scada_addresses == *addresses,
         };
         let exact = name.as_deref().and_then(|name| self.0.get(name));
-        let site = *exact.or_else(|| self.0.values().find(is_it)).filter(|it| it.mode == mode)?;
-        self.0.remove(site.name.as_str())
+        exact.or_else(|| self.0.values().find(is_it)).filter(|it| it.mode == mode).copied()
     }
 }

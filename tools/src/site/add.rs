@@ -1,19 +1,19 @@
 //! `ssppctl site add`.
 
 use std::error::Error;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sspp_appliance::config::{Origin, Problem, key_file, quoted, value};
 use sspp_appliance::engine::{Peer, Settings};
-use sspp_appliance::keys::Secret;
 use sspp_appliance::scada::AddressSet;
 
 use super::folder::Folder;
-use super::master::{Master, MasterFlags, prepared_path};
+use super::master::{Master, MasterFlags};
 use crate::Outcome;
 use crate::files::live;
 use crate::sites::{self, Mode, Site};
 use crate::unit::field_config::FieldConfigs;
+use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
 use crate::unit::sections::{self, ClearDrop};
 use crate::unit::text::ConfigText;
@@ -51,9 +51,12 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     if let Some(at) = master.find(name)? {
         let peer = master.peers()[at].clone();
         let key_path = &master.config.keys[at].path;
+        let prepared = Prepared::path(key_path);
+        let key = |path| unit::read_carried_key(path, &Origin::file(path)).map(|it| it.record.key);
+        let has_prepared_key = matches!((key(&prepared), key(key_path)), (Ok(a), Ok(b)) if a == b);
         let is_cut_short = match &folder {
             Some(folder) => folder.is_unfinished_with(key_path),
-            None => prepared_path(key_path).exists(),
+            None => has_prepared_key,
         };
         if !is_cut_short || given.is_some_and(|addresses| addresses != peer.scada_addresses) {
             let cause = format!("{} is already a protected site", quoted(name));
@@ -62,7 +65,9 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
         }
         // The run that was cut short may not have synced it.
         master.write_config(&master.text)?;
-        live::remove(&prepared_path(key_path))?;
+        if has_prepared_key {
+            live::remove(&prepared)?;
+        }
         return finish(master, &peer, folder, Vec::new());
     }
 
@@ -70,8 +75,20 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     let clear = sections::find_clear_drop(&master.text, name, protocol)?;
     let scada_addresses = choose_addresses(old, given.clone(), clear.as_ref())?;
     let site = Site { name: name.clone(), scada_addresses, mode: Mode::Protected };
+    let key_path = master.text.folder().join(unit::key_path_in_master(name));
+    let prepared = Prepared::path(&key_path);
+    let waiting = Prepared::read(&prepared)?;
     let taken = || old.peers.iter().map(|peer| peer.address).chain([old.session.address]);
-    let address = site.free_unit_address(protocol, |it| taken().any(|other| other.get() == it))?;
+    let is_taken = |it| taken().any(|other| other.get() == it);
+    let address = match waiting.as_ref().and_then(|it| it.address) {
+        Some(address) if is_taken(address) => {
+            let cause = format!("the prepared unit has address {address}, which is now taken");
+            let fix = format!("delete {}, and prepare the unit again", prepared.display());
+            return Err(Problem::new(cause, fix).into());
+        }
+        Some(address) => address,
+        None => site.free_unit_address(protocol, is_taken)?,
+    };
     let mut text = master.text.clone();
     let mut notes = Vec::from_iter(grow_broadcast(&master, &mut text)?.map(String::from));
     match &clear {
@@ -81,19 +98,26 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     let settings = text.parse()?.settings;
     let peer = settings.peers.iter().find(|peer| peer.address.get() == address);
     let peer = peer.ok_or("the site is lost")?;
-    let key_path = text.folder().join(unit::key_path_in_master(name));
     if let Some(other) = master.users_of(&key_path).first() {
         let cause = format!("{} holds the key of {}", key_path.display(), peer_label(other));
         return Err(Problem::new(cause, "choose another name").into());
     }
 
-    let prepared = prepared_path(&key_path);
-    let key = choose_key(&prepared, folder.is_some())?;
+    // Never the key at the site's own path, which may be a revoked unit's.
+    let key = match waiting {
+        Some(waiting) => waiting.key,
+        None if folder.is_some() => unit::new_secret()?,
+        None => {
+            let cause = "no unit has been prepared under that name";
+            return Err(Problem::new(cause, "give --out DIR, to make its folder").into());
+        }
+    };
     if let Some(folder) = &folder {
         folder.stage(&FieldConfigs::new(&text, &settings, &[])?.for_peer(peer)?, &key)?;
     }
     let key_path = master.lock_key(if *prepare { &prepared } else { &key_path })?;
-    master.write_key(&key_path, &key_file::render(&key))?;
+    let key_text = if *prepare { Prepared::render(&key, address) } else { key_file::render(&key) };
+    master.write_key(&key_path, &key_text)?;
     if let Some(folder) = folder.as_ref().filter(|_| *prepare) {
         folder.finish()?;
         let flag = given.map(|it| format!(" --scada-addresses {}", shell_word(&it.to_string())));
@@ -107,18 +131,6 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     live::remove(&prepared)?;
     notes.extend(clear.map(|_| "The drop is now polled only through its unit.".into()));
     finish(master, peer, folder, notes)
-}
-
-/// Never the one at the site's own path, which may be a revoked unit's.
-fn choose_key(prepared: &Path, has_folder: bool) -> Result<Secret, Box<dyn Error>> {
-    if prepared.symlink_metadata().is_ok() {
-        return Ok(key_file::read(prepared, &Origin::file(prepared))?.1.key);
-    }
-    if !has_folder {
-        let cause = "no unit has been prepared under that name";
-        return Err(Problem::new(cause, "give --out DIR, to make its folder").into());
-    }
-    Ok(unit::new_secret()?)
 }
 
 /// Returns what to tell the user.
@@ -190,7 +202,7 @@ fn finish(master: Master, peer: &Peer, folder: Option<Folder>, notes: Vec<String
         lines.extend(folder.install_steps(&master));
     }
     master.apply(
-        peer.address,
+        Some(peer.address),
         lines,
         &format!("the unit of {} cannot be reached", peer_label(peer)),
     )

@@ -132,7 +132,7 @@ impl Master {
 
     /// Makes a running daemon take the saved change, and returns the report. `until_then` says
     /// what goes on if it does not.
-    pub fn apply(self, peer: Address, mut lines: Vec<String>, until_then: &str) -> Outcome {
+    pub fn apply(self, peer: Option<Address>, mut lines: Vec<String>, until_then: &str) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
         drop(self.locks);
         if !self.daemon.is_expected() {
@@ -148,7 +148,8 @@ impl Master {
         }
         // A reload goes through though one site's key cannot be read.
         let reloaded = self.daemon.reload().and_then(|changes| {
-            let site = self.daemon.status(false)?.sites.into_iter().find(|s| s.unit == peer.get());
+            let site =
+                self.daemon.status(false)?.sites.into_iter().find(|s| Address::new(s.unit) == peer);
             let problem = site.and_then(|site| site.problem).filter(|p| p.code == "key_unusable");
             problem.map_or(Ok(changes), |problem| Err(printable(&problem.text).into()))
         });
@@ -190,9 +191,4 @@ pub fn installed_line(config: &Path) -> Option<String> {
     let name = path.parent()?.file_name()?;
     (path == Path::new(INSTALLED_FOLDER).join(name).join(CONFIG_FILE_NAME))
         .then(|| name.to_string_lossy().into_owned())
-}
-
-/// Where `site add --prepare` leaves the key that is to be at `key_path`.
-pub fn prepared_path(key_path: &Path) -> PathBuf {
-    key_path.with_extension("prepared")
 }

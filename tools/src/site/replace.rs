@@ -70,7 +70,7 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
     lines.extend(folder.install_steps(&master));
     lines.push("If that unit already has a key for the line, add --replace-keys.".into());
     master.apply(
-        peer.address,
+        Some(peer.address),
         lines,
         &format!("the old unit of {name} still works and the new one does not"),
     )

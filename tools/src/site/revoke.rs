@@ -4,10 +4,11 @@ use std::path::Path;
 
 use sspp_appliance::config::{Problem, quoted};
 
-use super::master::{Master, MasterFlags, prepared_path};
+use super::master::{Master, MasterFlags};
 use crate::Outcome;
 use crate::files::live;
 use crate::sites::name::is_same_name;
+use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
 use crate::unit::sections;
 use crate::unit::wording::peer_label;
@@ -66,10 +67,10 @@ fn finish_earlier_run(master: Master, name: &str) -> Outcome {
 
 /// A key that cannot be removed does not keep the site on the line.
 fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<String>) -> Outcome {
-    let mut paths = key.into_iter().flat_map(|path| [prepared_path(path), path.into()]);
+    let mut paths = key.into_iter().flat_map(|path| [Prepared::path(path), path.into()]);
     let removed = paths.try_for_each(|path| remove_key(&mut master, &path));
     lines.extend(master.group_key_steps());
-    let report = master.apply(peer.address, lines, &format!("{name} still answers"))?;
+    let report = master.apply(None, lines, &format!("{name} still answers"))?;
     removed?;
     Ok(report)
 }

@@ -2,6 +2,7 @@
 
 pub mod broadcast;
 pub mod field_config;
+pub mod prepared;
 pub mod revoked;
 pub mod sections;
 pub mod template;
