@@ -290,7 +290,8 @@ impl Health {
         }
         .with_addresses_in_sites();
         let (count, at) = self.twins_messages;
-        let is_disturbed = health.first_diagnosis().is_some_and(Diagnosis::may_be_from_twin);
+        let is_disturbed = health.first_diagnosis().is_some_and(Diagnosis::may_be_from_twin)
+            || judge.is_recent(self.session_lost_at);
         if count >= MIN_TWINS_MESSAGES && judge.is_recent(at) && is_disturbed {
             health.device_diagnosis = Some(Diagnosis::SecondMaster);
         }

@@ -110,6 +110,8 @@ pub(super) struct Health {
     garble: Garble,
     /// Messages from our own address that we did not send, and when the latest came.
     twins_messages: (u32, Option<Instant>),
+    /// A twin takes each site's session over, which no recording can.
+    session_lost_at: Option<Instant>,
     bad_data_tags_in_a_row: u32,
     /// Signs of noise that a wrong key would not give, and when the latest was.
     damage: (u64, Option<Instant>),
@@ -134,6 +136,7 @@ impl Health {
             garble: Garble::default(),
             bad_data_tags_in_a_row: 0,
             twins_messages: (0, None),
+            session_lost_at: None,
             damage: (0, None),
         }
     }
@@ -277,6 +280,7 @@ impl Health {
     pub fn note_event(&mut self, event: sspp::Event, source: Option<Address>, now: Instant) {
         use sspp::Event::*;
         match event {
+            SessionLost(_) => self.session_lost_at = Some(now),
             HandshakeUnanswered(peer) => self.note_lost_call(peer, now),
             SessionOpened(peer) | SettingsDiffer(peer, _) => {
                 let Some(site) = self.sites.get_mut(&peer) else { return };
