@@ -32,7 +32,7 @@ def test_the_longest_write_and_read(link, client):
             return call()
         except ModbusError:
             # If this machine stalls, suite 2 cuts the frame short, says so, and holds back after.
-            receiver.wait_for_log("cut a frame short")
+            receiver.wait_for_log("it was cut short")
             return call()
 
     values = [0x0564 + 0x0101 * index for index in range(123)]

@@ -136,7 +136,7 @@ MASTERS = ((mbpoll, 9600), (mbpoll, 2400), (pymodbus, 9600), (opendnp3, 9600))
         by_default=[
             (mbpoll, 9600, multi_drop),
             (pymodbus, 9600, pair),
-            (opendnp3, 9600, multi_drop),
+            (opendnp3, 9600, pair),
         ],
     ),
 )

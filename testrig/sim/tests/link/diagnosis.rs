@@ -289,7 +289,8 @@ fn a_second_copy_of_the_master_unit_is_named_at_both() {
         assert!(count_answered(&mut link, 15) < 10);
         assert_eq!([0, 4].map(|at| diagnosis(&mut link, at)), [Some(SecondMaster); 2]);
         link.power_off(4);
-        assert!(count_answered(&mut link, 60) > 50);
+        link.run_for(seconds(20));
+        assert!(count_answered(&mut link, 300) > 290);
         assert_eq!(diagnosis(&mut link, 0), None);
     }
 }
