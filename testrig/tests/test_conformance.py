@@ -197,6 +197,8 @@ SWITCHED_OFF = [
     ("is_not_late", "late-first-data", "1 field dnp3", SESSION_LOST),
     ("is_still_fresh", "late-in-queue", "1 field dnp3 1200", CAME_OUT),
     ("is_still_fresh", "late-in-queue", "compact master modbus-rtu 1200", CAME_OUT),
+    ("is_still_fresh", "queue-time-received", "2 master modbus-rtu", CAME_OUT),
+    ("queue_time_is_not_zero", "queue-time-received", "compact field dnp3", CAME_OUT),
     ("payload_length_is_right", "bad-length", "1 field dnp3", SESSION_LOST),
     ("payload_length_is_right", "bad-length", "compact field modbus-rtu", SESSION_LOST),
     ("opn_is_new", "repeated-opn", "1 field dnp3", "the same OPN again with ACK"),
@@ -305,6 +307,38 @@ def test_a_group_member_that_takes_no_broadcast_does_not_pass_for_refusing_bad_o
 def test_a_module_on_ports_may_answer_an_opn_twice(tmp_path):
     result = try_reference(make_config(tmp_path), without("opn_is_new"), "repeated-opn")
     assert result.verdict is Verdict.SKIPPED
+
+
+class WithoutQueueTimes(Module):
+    def __init__(self, settings, *more):
+        super().__init__(replace(settings, queue_times=False), *more)
+
+
+@pytest.mark.parametrize("case", ["queue-time-received", "queue-time-sent"])
+def test_a_module_without_queue_times_skips_their_cases(tmp_path, case):
+    result = try_reference(make_config(tmp_path), WithoutQueueTimes, case)
+    assert (result.verdict, "no queue times" in result.note) == (Verdict.SKIPPED, True)
+
+
+def test_a_module_without_queue_times_must_drop_their_type(tmp_path):
+    careless = type("Careless", (WithoutQueueTimes, without("type_is_known")), {})
+    assert CAME_OUT in try_reference(make_config(tmp_path), careless, "queue-time-received").note
+
+
+@pytest.mark.parametrize(
+    ("stated_ms", "is_held_to_ssppd", "verdict"),
+    [(0, False, Verdict.SKIPPED), (0, True, Verdict.FAILED), (101, False, Verdict.FAILED)],
+)
+def test_a_module_that_misstates_a_wait_does_not_pass(
+    tmp_path, monkeypatch, stated_ms, is_held_to_ssppd, verdict
+):
+    class Misstating(Module):
+        def send(self, address, payload, now_ns, number, queue_ms):
+            return super().send(address, payload, now_ns, number, stated_ms)
+
+    monkeypatch.setattr(Wired, "is_held_to_ssppd", is_held_to_ssppd)
+    result = try_reference(make_config(tmp_path), Misstating, "queue-time-sent")
+    assert (result.verdict, "state" in result.note) == (verdict, True)
 
 
 def test_a_module_that_takes_any_padding_fails(tmp_path, monkeypatch):

@@ -16,13 +16,14 @@ SEEDS = range(100_000 // MESSAGES_PER_SCRIPT)
 LONG_SEEDS = range(10_000, 10_000 + 1_000_000 // MESSAGES_PER_SCRIPT)
 SEEDS_PER_TEST = 100
 
-# A module with no port has no wait, and rates are each implementation's choice.
+# Rates are each implementation's choice.
 CHECKS = {name for name, _ in inspect.getmembers(Checks, inspect.isfunction)}
-CHECKS -= {"is_still_fresh", "rate_allows"}
+CHECKS -= {"rate_allows"}
 # The last two show as `discarded`.
 REASONS = set(Reason) - {Reason.RATE_LIMITED, Reason.BAD_FRAME, Reason.NOT_A_BROADCAST}
-EVENTS = {"opened", "closed", "lost", "released", "discarded"}
+EVENTS = {"opened", "closed", "lost", "released", "stale", "discarded"}
 SENDINGS = {f"send {what}" for what in ("OPN", "CLS", "DTA", "long DTA", "broadcast", "answer")}
+SENDINGS |= {f"send {what} with a queue time" for what in ("DTA", "long DTA", "broadcast")}
 AT_A_LIMIT = {"nearly late", "nearly ahead", "stamp near the floor", "extended body", "reordering"}
 
 

@@ -124,9 +124,13 @@ def scripted(values):
     [(Suite.CTR, "1"), (Suite.PE, "2"), (Suite.CLEAR, "3"), (Suite.UNKEYED, "3-unkeyed")],
 )
 def test_two_modules_reproduce_the_example(suite, name):
-    one = Module(Settings(1, suite, char_ns=0), {2: KEY}, scripted(range(0x40, 0x80)))
+    one = Module(
+        Settings(1, suite, char_ns=0, queue_times=False), {2: KEY}, scripted(range(0x40, 0x80))
+    )
     share_id_and_nonce = [*range(0x81, 0x91), 0x80, *range(0x91, 0x9F)]
-    two = Module(Settings(2, suite, char_ns=0), {1: KEY}, scripted(share_id_and_nonce))
+    two = Module(
+        Settings(2, suite, char_ns=0, queue_times=False), {1: KEY}, scripted(share_id_and_nonce)
+    )
     one.open(2)
     made = {"OPN": one.poll(0)}
     two.receive(made["OPN"], 0)
@@ -150,9 +154,13 @@ def test_two_modules_reproduce_the_example(suite, name):
     [(Suite.COMPACT, "compact"), (Suite.COMPACT_CUT_THROUGH, "compact-cut-through")],
 )
 def test_two_modules_reproduce_the_compact_example(suite, name):
-    one = Module(Settings(1, suite, char_ns=0), {2: KEY}, scripted(range(0x40, 0x80)))
+    one = Module(
+        Settings(1, suite, char_ns=0, queue_times=False), {2: KEY}, scripted(range(0x40, 0x80))
+    )
     key_id_and_nonce = [*range(0x81, 0xA1), 0x80, *range(0xA1, 0xAF)]
-    two = Module(Settings(2, suite, char_ns=0), {1: KEY}, scripted(key_id_and_nonce))
+    two = Module(
+        Settings(2, suite, char_ns=0, queue_times=False), {1: KEY}, scripted(key_id_and_nonce)
+    )
     one.open(2)
     two.receive(one.poll(0), 0)
     one.receive(two.poll(2 * MS), 2 * MS)
@@ -609,7 +617,7 @@ def test_a_late_ack_is_taken_if_its_stamp_accounts_for_the_wait():
     assert net.step(2, 1) == Handled(2, MessageType.ACK)
 
 
-def test_only_type_23_with_a_whole_header_is_a_broadcast():
+def test_no_numbered_short_or_control_message_is_a_broadcast():
     net = Network(suite=Suite.COMPACT, first={"group_sender": True}).connect()
     for line in (
         crafted(net, destination=0xFFFF, type_octet=0x27, number=1),

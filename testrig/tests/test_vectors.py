@@ -18,6 +18,7 @@ CASES = json.loads((Path(__file__).parents[2] / "docs" / "vectors.json").read_te
 FROZEN = {
     32: "da2bf4bc171496c981ea9e1b7bbc3c6911e121f9fd6bb5a6777d245696491e22",
     40: "1c90cf24e88add9eb00b71889ba9d30dca27bf7caaa5eb7c081caa0dc4c16057",
+    52: "04f4a6a45023230f08218baf8077107c0023553c9634352043b29c101fa3898d",
 }
 
 

@@ -22,7 +22,7 @@ from .wires import WAKE_S, Wires
 
 _Found = TypeVar("_Found")
 
-_HANDSHAKE_OCTETS = 260
+HANDSHAKE_OCTETS = 260
 _LONGEST_MESSAGE_OCTETS = 600
 _REPEAT_S = 0.3
 # Long enough for a module to act on what it has. If it is not, the case is tried again.
@@ -51,7 +51,7 @@ class Bench:
         self.heard: list[Heard] = []
         self.withheld: set[MessageType] = set()
         self._secrets: list[bytes] = []
-        self._carried: dict[bytes, int | None] = {}
+        self._carried: dict[bytes, Accepted] = {}
         self.restart_far()
 
     def finish(self) -> None:
@@ -89,12 +89,14 @@ class Bench:
                 self._on_data(heard.outcome, now_ns)
 
     def _on_data(self, accepted: Accepted, now_ns: int) -> None:
-        frame = self.far.release(accepted, now_ns)
+        frame = self.far.release(accepted, accepted.release_by_ns)
         if isinstance(frame, Refused) or frame not in self._uncarried:
             summary = f"the module sent a payload that it was not given: {hex_of(accepted.payload)}"
             raise CaseError(summary, "each frame from the plaintext port, unchanged and once")
         self._uncarried.remove(frame)
-        self._carried[frame] = accepted.number
+        # A frame that waited for a session may rightly come too late to be released.
+        if self.far.is_still_fresh(accepted, now_ns):
+            self._carried[frame] = accepted
         if self.config.is_master:
             self._number = accepted.number or 0
 
@@ -124,7 +126,7 @@ class Bench:
         self, act: Callable[[], object], find: Callable[[], _Found | None], what: str
     ) -> _Found:
         """Repeats `act` until it has an effect, since a module may limit how often it answers."""
-        interval_s = _REPEAT_S + self.line_time_s(_HANDSHAKE_OCTETS)
+        interval_s = _REPEAT_S + self.line_time_s(HANDSHAKE_OCTETS)
         # A limit of 5 % of the line's time leaves twenty messages' time between answers.
         limit_s = self._limit_s + 8 * interval_s
         deadline_s = time.monotonic() + limit_s
@@ -157,7 +159,7 @@ class Bench:
         self._write_line(line[cut:])
         self._wait_for_line()
 
-    def seal(self, frame: bytes) -> Message:
+    def seal(self, frame: bytes, *, long_form: bool = False) -> Message:
         """The genuine DTA for an inbound frame, stamped now."""
 
         def is_ready() -> bool:
@@ -167,7 +169,7 @@ class Bench:
         self.wait_for(is_ready, "a session to send on")
         if not self.config.is_master:
             self._number = self._number % 255 + 1
-        return self.far.data(frame, self._number)
+        return self.far.data(frame, self._number, long_form=long_form)
 
     def await_short_form(self) -> None:
         session = self.far.session
@@ -220,11 +222,16 @@ class Bench:
     def carry(self, frame: bytes) -> None:
         """An outbound frame must reach the far module."""
         self.offer(frame)
+        self.await_carried(frame)
+
+    def await_carried(self, frame: bytes) -> Accepted:
         expected = f"a DTA on the line that carries {hex_of(frame)}"
-        self.wait_for(lambda: frame in self._carried, "a frame to reach the line", expected)
-        number = self._carried[frame]
+        what = "a frame to reach the line"
+        accepted = self.wait_for(lambda: self._carried.get(frame), what, expected)
+        number = accepted.number
         if not self.config.is_master and number not in (None, self._number):
             raise LapseError(f"a reply has number {number}", f"its request's, {self._number}")
+        return accepted
 
     def deliver(self, frame: bytes, message: Message | None = None) -> None:
         """An inbound frame must come out, and nothing before it that should not."""

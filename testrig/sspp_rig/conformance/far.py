@@ -165,10 +165,12 @@ class Far(Module):
 
     # Data messages
 
-    def data(self, frame: bytes, number: int) -> Message:
+    def data(self, frame: bytes, number: int, *, long_form: bool) -> Message:
         """The DTA that the reference would send now."""
         session, payload = self.session, self.pack(frame)
-        line = self.send(self.peer.address, payload, time.monotonic_ns(), number)
+        line = self.send(
+            self.peer.address, payload, time.monotonic_ns(), number, long_form=long_form
+        )
         header = data_header(
             self.peer.address,
             self.settings.address,

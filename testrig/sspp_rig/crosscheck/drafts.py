@@ -43,8 +43,13 @@ class Draft:
             tag = data.data_tag(suite, key, header.encode() + body, tag_octets)
         return body, tag if self.tag_octets is None else (tag + bytes(32))[: self.tag_octets]
 
-    def line(self) -> bytes:
-        body, tag = self.sealed()
+    def with_queue_time(self, queue_ms: int) -> Self:
+        form = self.form and Form.LONG
+        return replace(self, header=self.header.with_queue_time(queue_ms), form=form)
+
+    def line(self, sealed_as: "Draft | None" = None) -> bytes:
+        """`sealed_as` is the message that this was before its header was changed on the line."""
+        body, tag = (sealed_as or self).sealed()
         if self.form is None:
             return link.frame(self.header.encode() + body, tag)
         start, fields = compact.shorten(self.header, self.form)

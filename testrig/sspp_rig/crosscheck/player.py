@@ -50,7 +50,7 @@ class Player:
         self.outcomes: list[Outcome] = []
         # The reference's CRCs are slow, and scripts repeat their frames.
         self._pack = cache(self.module.pack)
-        self._released: dict[tuple[bytes, bool], bytes | Refused] = {}
+        self._released: dict[tuple[bytes, bool, bool], bytes | Refused] = {}
 
     def _draw(self, octets: int) -> bytes:
         name = _RANDOM_NAMES[octets]
@@ -75,7 +75,8 @@ class Player:
                 module.close(request["to"])
                 lines += self._due(at_ns)
             case "broadcast":
-                lines.append(module.broadcast(self.payload(request), at_ns))
+                queue_ms = request.get("queue_ms", 0)
+                lines.append(module.broadcast(self.payload(request), at_ns, queue_ms))
             case "DTA" | "long DTA" | "abandoned DTA" if module.can_send(request["to"], at_ns):
                 lines.append(self._data(request, at_ns))
         return {"sent": sorted(line.hex() for line in lines)} if lines else {}
@@ -85,8 +86,10 @@ class Player:
 
     def _data(self, request: Json, at_ns: int) -> bytes:
         payload, number = self.payload(request), request.get("number", 0)
-        long_form = request["send"] == "long DTA"
-        line = self.module.send(request["to"], payload, at_ns, number, long_form=long_form)
+        long_form, queue_ms = request["send"] == "long DTA", request.get("queue_ms", 0)
+        line = self.module.send(
+            request["to"], payload, at_ns, number, queue_ms, long_form=long_form
+        )
         return self._abandoned(line) if request["send"] == "abandoned DTA" else line
 
     def _abandoned(self, line: bytes) -> bytes:
@@ -116,7 +119,7 @@ class Player:
         return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
 
     def _accepted(self, accepted: Accepted, at_ns: int) -> Json:
-        key = accepted.payload, accepted.broadcast
+        key = accepted.payload, accepted.broadcast, at_ns <= accepted.release_by_ns
         if key not in self._released:
             self._released[key] = self.module.release(accepted, at_ns)
         frame = self._released[key]

@@ -54,6 +54,7 @@ def settings_of(spec: Json) -> Settings:
         lifetime_s=spec["lifetime_s"],
         compact_tag_octets=spec["tag_octets"],
         numbered=spec["numbered"],
+        queue_times=spec.get("queue_times", False),
         line=LINES[spec["line"]],
         group_sender="group" in spec,
     )

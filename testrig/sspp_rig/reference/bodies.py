@@ -38,6 +38,7 @@ class Feature(IntFlag):
     NUMBERED = 0x01
     DATA_BEHIND = 0x02
     GROUP_IN_BEG = 0x04
+    QUEUE_TIMES = 0x08
 
 
 def share_octets(suite_number: int) -> int:

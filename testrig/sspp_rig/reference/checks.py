@@ -9,7 +9,7 @@ import hmac
 from .bodies import DATA_SESSION, Ack, Beg, Cls, Err, Opn
 from .clock import Arrival, PeerClock
 from .data import MAX_PAYLOAD_OCTETS
-from .header import STATIC_SESSION, TYPE_OCTETS, Header
+from .header import STATIC_SESSION, TYPE_OCTETS, Header, MessageType
 from .limits import RateLimit
 from .outcomes import Accepted
 from .peer import Peer, SentOpn
@@ -25,7 +25,12 @@ class Checks:
 
     def type_is_known(self, header: Header) -> bool:
         """Covers the version and the alert bit."""
+        if header.type_octet == MessageType.QUEUED_DTA:
+            return self.settings.queue_times
         return header.type_octet in TYPE_OCTETS
+
+    def queue_time_is_not_zero(self, header: Header) -> bool:
+        return header.queue_ms != 0
 
     def session_kind_is_right(self, header: Header) -> bool:
         return header.is_data == (header.session_id != STATIC_SESSION)

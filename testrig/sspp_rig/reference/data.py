@@ -17,7 +17,8 @@ BLOCK_OCTETS = 16
 
 
 def counter(header: Header, block_index: int) -> bytes:
-    return bytes(9) + bytes([header.number or 0]) + header.sequence + block_index.to_bytes(2)
+    fields = (header.queue_ms or 0).to_bytes(2) + bytes([header.number or 0]) + header.sequence
+    return bytes(7) + fields + block_index.to_bytes(2)
 
 
 def whiten(keys: Keys, header: Header, octets: bytes) -> bytes:

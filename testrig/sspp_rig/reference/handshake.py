@@ -148,7 +148,7 @@ class Handshaker(Checks):
 
     def _send_opn(self, peer: Peer, now_ns: int) -> bytes:
         private_key, share = self._new_share()
-        features = Feature.NUMBERED if self.settings.numbered else Feature.NONE
+        features = self._features()
         if self.group is not None:
             features |= Feature.GROUP_IN_BEG
         opn = Opn(
@@ -236,9 +236,8 @@ class Handshaker(Checks):
         nonce = self.random(NONCE_OCTETS)
         stamp_ms = (now_ns - due.received_ns) // NS_PER_MS
         asked = bodies.find_features(due.opn.extensions)
-        agreed = asked & Feature.NUMBERED if self.settings.numbered else Feature.NONE
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
-        extensions = bodies.features_extension(agreed)
+        extensions = bodies.features_extension(asked & self._features())
         if not peer.awaits_new_group:
             extensions += self._give_group(peer, due.received_ns, stamp_ms, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
@@ -296,6 +295,11 @@ class Handshaker(Checks):
 
     # Opening: both ends
 
+    def _features(self) -> Feature:
+        """Those that this module has, of the ones that need both ends."""
+        numbered = Feature.NUMBERED if self.settings.numbered else Feature.NONE
+        return numbered | Feature.QUEUE_TIMES if self.settings.queue_times else numbered
+
     def _new_share(self) -> tuple[bytes, bytes]:
         """A private key, empty outside the compact suites, and the share to send."""
         if not self.settings.compact:
@@ -327,6 +331,7 @@ class Handshaker(Checks):
             lifetime_ns=min(ack.lifetime_s, self.settings.lifetime_s) * NS_PER_S,
             peer_clock=peer_clock,
             numbered=Feature.NUMBERED in features,
+            queue_times=Feature.QUEUE_TIMES in features,
         )
 
     def _give_group(self, peer: Peer, epoch_ns: int, stamp_ms: int, mask: bytes) -> bytes:

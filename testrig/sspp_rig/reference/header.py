@@ -1,7 +1,7 @@
 """The header of every message. See "Header"."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from .outcomes import Reason, require
@@ -9,6 +9,7 @@ from .outcomes import Reason, require
 NONCE_OCTETS = 14
 STAMP_OCTETS = 4
 STATIC_SESSION = 0
+MAX_QUEUE_MS = 0xFFFF
 
 _VERSION_1 = 0x20
 _CODE_MASK = 0x0F
@@ -23,10 +24,16 @@ class MessageType(IntEnum):
     ERR = 0x25
     BEG = 0x26
     NUMBERED_DTA = 0x27
+    QUEUED_DTA = 0x28
 
 
 TYPE_OCTETS = frozenset(MessageType)
-DATA_TYPES = frozenset({MessageType.DTA, MessageType.NUMBERED_DTA})
+# For each type of DTA, the octets of header after the stamp
+_DATA_FIELD_OCTETS: dict[int, int] = {
+    MessageType.DTA: 0,
+    MessageType.NUMBERED_DTA: 1,
+    MessageType.QUEUED_DTA: 3,
+}
 
 
 def type_by_code(type_octet: int) -> int:
@@ -44,10 +51,11 @@ class Header:
     session_id: int
     sequence: bytes
     number: int | None = None
+    queue_ms: int | None = None
 
     @property
     def is_data(self) -> bool:
-        return type_by_code(self.type_octet) in DATA_TYPES
+        return type_by_code(self.type_octet) in _DATA_FIELD_OCTETS
 
     @property
     def stamp_ms(self) -> int:
@@ -55,7 +63,14 @@ class Header:
 
     def encode(self) -> bytes:
         fixed = _FIXED.pack(self.type_octet, self.destination, self.source, self.session_id)
-        return fixed + self.sequence + (b"" if self.number is None else bytes([self.number]))
+        number = b"" if self.number is None else bytes([self.number])
+        queue_time = b"" if self.queue_ms is None else self.queue_ms.to_bytes(2)
+        return fixed + self.sequence + number + queue_time
+
+    def with_queue_time(self, queue_ms: int) -> "Header":
+        """This DTA's header as type `28`."""
+        number, queue_ms = self.number or 0, min(queue_ms, MAX_QUEUE_MS)
+        return replace(self, type_octet=MessageType.QUEUED_DTA, number=number, queue_ms=queue_ms)
 
 
 def control_header(type_octet: int, destination: int, source: int, nonce: bytes) -> Header:
@@ -76,11 +91,12 @@ def split_header(content: bytes) -> tuple[Header, bytes]:
     type_octet, destination, source, session_id = _FIXED.unpack_from(content)
     message_type = type_by_code(type_octet)
     require(message_type in TYPE_OCTETS, Reason.UNKNOWN_TYPE)
-    numbered = message_type == MessageType.NUMBERED_DTA
-    sequence_end = _FIXED.size + (STAMP_OCTETS if message_type in DATA_TYPES else NONCE_OCTETS)
-    header_end = sequence_end + 1 if numbered else sequence_end
+    is_data = message_type in _DATA_FIELD_OCTETS
+    sequence_end = _FIXED.size + (STAMP_OCTETS if is_data else NONCE_OCTETS)
+    header_end = sequence_end + _DATA_FIELD_OCTETS.get(message_type, 0)
     require(len(content) >= header_end, Reason.TOO_SHORT)
-    sequence = content[_FIXED.size : sequence_end]
-    number = content[sequence_end] if numbered else None
-    header = Header(type_octet, destination, source, session_id, sequence, number)
+    sequence, fields = content[_FIXED.size : sequence_end], content[sequence_end:header_end]
+    number = fields[0] if fields else None
+    queue_ms = int.from_bytes(fields[1:]) if fields[1:] else None
+    header = Header(type_octet, destination, source, session_id, sequence, number, queue_ms)
     return header, content[header_end:]

@@ -1,6 +1,7 @@
 """A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
 
-See "Accepting a DTA", "Broadcast" and "Restoring the header". Nothing is ever released early.
+See "Accepting a DTA", "Queue time", "Broadcast" and "Restoring the header". Nothing is ever
+released early.
 """
 
 from collections.abc import Mapping
@@ -20,14 +21,14 @@ from .data import (
 from .decoder import Decoded, Decoder
 from .group import session_time_ms
 from .handshake import Handshaker
-from .header import Header, data_header, split_header
+from .header import Header, MessageType, data_header, split_header
 from .keys import Keys, broadcast_keys
 from .link import LinkMessage
 from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
 from .session import Session
-from .settings import BROADCAST_ADDRESS, GroupKind, Line, RandomSource, Settings
+from .settings import BROADCAST_ADDRESS, NS_PER_MS, GroupKind, Line, RandomSource, Settings
 
 _WRONG_SHORT_TAGS_BEFORE_ERR = 3
 _UNTIMELY_MESSAGES_BEFORE_OPN = 2
@@ -82,11 +83,13 @@ class Module(Handshaker):
         payload: bytes,
         now_ns: int,
         number: int = 0,
+        queue_ms: int = 0,
         *,
         long_form: bool = False,
     ) -> bytes:
         """The DTA that starts at `now_ns`. Only a numbered session carries `number`.
 
+        `queue_ms` is how long the frame has waited, and is stated if the session allows that.
         `long_form` is the caller's choice, even for a Modbus frame that breaks a length rule.
         """
         _require_payload_length(payload)
@@ -96,7 +99,8 @@ class Module(Handshaker):
         session = peer.current
         if session is None or not self.can_send(address, now_ns):
             raise NoSessionError(f"no session with {address} to send on")
-        form = Form.LONG if long_form else self._usual_form(peer)
+        states_wait = queue_ms > 0 and session.queue_times
+        form = Form.LONG if long_form or states_wait else self._usual_form(peer)
         stamp_ms, form = self._choose_stamp(peer, session, number, form, now_ns)
         session.last_stamp_ms = stamp_ms
         if self.group is not None:
@@ -105,11 +109,13 @@ class Module(Handshaker):
             peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
         carried = number if session.numbered else None
         header = data_header(address, self.settings.address, session.session_id, stamp_ms, carried)
+        if states_wait:
+            header = header.with_queue_time(queue_ms)
         line, cause = self._seal_data(session.send_keys, header, payload, form)
         session.remember(cause, now_ns, compact=self.settings.compact)
         return line
 
-    def broadcast(self, payload: bytes, now_ns: int) -> bytes:
+    def broadcast(self, payload: bytes, now_ns: int, queue_ms: int = 0) -> bytes:
         """The broadcast that starts at `now_ns`."""
         _require_payload_length(payload)
         group, own = self.group, self.settings.address
@@ -120,6 +126,9 @@ class Module(Handshaker):
         time_ms = group.last_broadcast_ms = max(group.clock_ms(now_ns), last_ms + 1)
         group.last_broadcast_start_ns = now_ns
         header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
+        agreed = all(peer.current.queue_times for peer in self.peers.values() if peer.current)
+        if queue_ms > 0 and self.settings.queue_times and agreed:
+            header = header.with_queue_time(queue_ms)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
         if group.kind is GroupKind.SHARED:
             return self._seal_data(keys, header, payload, Form.LONG)[0]
@@ -215,7 +224,8 @@ class Module(Handshaker):
     def _check_header(self, header: Header, now_ns: int) -> Peer:
         require(self.type_is_known(header), Reason.UNKNOWN_TYPE)
         require(self.session_kind_is_right(header), Reason.WRONG_SESSION_KIND)
-        may_be_broadcast = header.is_data and header.number is None
+        require(self.queue_time_is_not_zero(header), Reason.ZERO_QUEUE_TIME)
+        may_be_broadcast = header.is_data and header.type_octet != MessageType.NUMBERED_DTA
         return self._check_addresses(header.destination, header.source, may_be_broadcast, now_ns)
 
     def _check_addresses(
@@ -294,14 +304,16 @@ class Module(Handshaker):
             raise self._untimely(peer, Reason.LATE)
         payload = self._open_body(session.receive_keys, header, body)
 
-        release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
+        release_by_ns = self._release_by_ns(session, header, stamp_ms, arrival)
         if self._stamps_lag(session):
             clock.correct_for_lagging_stamp(stamp_ms, arrival)
         else:
             clock.correct(stamp_ms, arrival)
         peer.untimely_messages = 0
         peer.on_accepted(session)
-        return Accepted(peer.address, payload, header.number, stamp_ms, False, release_by_ns)
+        queue_ms = header.queue_ms
+        number = header.number if session.numbered or queue_ms is None else None
+        return Accepted(peer.address, payload, number, stamp_ms, False, release_by_ns, queue_ms)
 
     def _untimely(self, peer: Peer, reason: Reason) -> RefusalError:
         """The clocks may have parted, and only a handshake sets them again."""
@@ -315,10 +327,13 @@ class Module(Handshaker):
         require(self.payload_length_is_right(payload), Reason.BAD_PAYLOAD_LENGTH)
         return payload
 
-    def _release_by_ns(self, session: Session, stamp_ms: int, arrival: Arrival) -> int:
+    def _release_by_ns(
+        self, session: Session, header: Header, stamp_ms: int, arrival: Arrival
+    ) -> int:
         limit_ns = self.settings.max_delay_ns + session.peer_clock.drift_ns(arrival.now_ns)
-        # Never before now: lateness on arrival is one check, and lateness from waiting another.
-        return arrival.now_ns + max(0, limit_ns - session.peer_clock.delay_ns(stamp_ms, arrival))
+        # Never negative: lateness on arrival is one check, and lateness from waiting another.
+        left_ns = max(0, limit_ns - session.peer_clock.delay_ns(stamp_ms, arrival))
+        return arrival.now_ns + left_ns - (header.queue_ms or 0) * NS_PER_MS
 
     # Broadcast
 
@@ -351,8 +366,8 @@ class Module(Handshaker):
         payload = self._open_body(keys, header, body)
 
         peer.on_accepted(session)
-        release_by_ns = self._release_by_ns(session, stamp_ms, arrival)
-        return Accepted(peer.address, payload, None, stamp_ms, True, release_by_ns)
+        release_by_ns = self._release_by_ns(session, header, stamp_ms, arrival)
+        return Accepted(peer.address, payload, None, stamp_ms, True, release_by_ns, header.queue_ms)
 
     def _proof_fits(self, group: Group, text: bytes, proof: bytes) -> bool:
         if group.kind is GroupKind.SIGNED:

@@ -15,6 +15,7 @@ class Reason(Enum):
     WRONG_FRAMING = auto()
     # Header
     UNKNOWN_TYPE = auto()
+    ZERO_QUEUE_TIME = auto()
     WRONG_SESSION_KIND = auto()
     WRONG_DESTINATION = auto()
     UNKNOWN_SOURCE = auto()
@@ -66,6 +67,7 @@ class Accepted:
     stamp_ms: int
     broadcast: bool
     release_by_ns: int
+    queue_ms: int | None
 
 
 @dataclass(frozen=True)

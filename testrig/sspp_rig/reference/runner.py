@@ -20,11 +20,13 @@ from .framer import Framer, rtu_silence_ns
 from .module import Module
 from .numbering import DeviceSide, MasterSide
 from .outcomes import Accepted, Reason, Refused
-from .settings import BROADCAST_ADDRESS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
+from .settings import BROADCAST_ADDRESS, NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
 
 _TICK_S = 0.002
 _WRITE_TIMEOUT_S = 1.0
 _QUEUED_FRAMES = 256
+# Stating every wait would keep the compact suites from ever using a short form.
+_UNSTATED_WAIT_MS = 100
 
 
 @dataclass(frozen=True)
@@ -172,18 +174,22 @@ class Runner:
     def _next_data(self, now_ns: int) -> bytes:
         """The oldest frame that can go. A peer with no session does not hold up the others."""
         for frame in list(self._to_line):
-            if not self._numbering.may_send(frame.number):
+            waited_ns = now_ns - frame.read_ns
+            queue_ms = waited_ns // NS_PER_MS if waited_ns > _UNSTATED_WAIT_MS * NS_PER_MS else 0
+            if waited_ns > self._settings.max_delay_ns or not self._numbering.may_send(
+                frame.number
+            ):
                 self._to_line.remove(frame)
             elif frame.destination == BROADCAST_ADDRESS:
                 self._to_line.remove(frame)
-                return self.module.broadcast(frame.payload, now_ns)
+                return self.module.broadcast(frame.payload, now_ns, queue_ms)
             elif self._has_working_session(frame.destination, now_ns):
                 self._to_line.remove(frame)
-                return self.module.send(frame.destination, frame.payload, now_ns, frame.number)
+                return self.module.send(
+                    frame.destination, frame.payload, now_ns, frame.number, queue_ms
+                )
             else:
                 self.module.open(frame.destination)
-                if now_ns - frame.read_ns > self._settings.max_delay_ns:
-                    self._to_line.remove(frame)
         return b""
 
     def _has_working_session(self, address: int, now_ns: int) -> bool:

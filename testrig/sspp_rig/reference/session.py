@@ -24,6 +24,7 @@ class Session:
     lifetime_ns: int
     peer_clock: PeerClock
     numbered: bool
+    queue_times: bool
 
     # While it is being opened
     offered_to_rekey: bool = False

@@ -67,6 +67,7 @@ class Settings:
     lifetime_s: int = 3600
     compact_tag_octets: int = 8
     numbered: bool = False
+    queue_times: bool = True
     line: Line = Line.POINT_TO_POINT
     group_sender: bool = False
     group_kind: GroupKind = GroupKind.SHARED  # of the group that a sender makes

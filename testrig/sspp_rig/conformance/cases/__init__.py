@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from ..bench import Bench
-from . import bad_broadcast, bad_control, bad_data, sessions, stand_in, traffic
+from . import bad_broadcast, bad_control, bad_data, queue_time, sessions, stand_in, traffic
 
 
 class Lane(Enum):
@@ -61,6 +61,8 @@ CASES = (
     Case(bad_control.repeated_opn),
     Case(bad_data.late, Lane.LATE),
     Case(bad_data.late_in_queue, Lane.SLOW_PORT),
+    Case(queue_time.queue_time_received, Lane.LATE),
+    Case(queue_time.queue_time_sent),
     Case(stand_in.late_first_data, Lane.LATE),
     Case(bad_control.late_beg, Lane.LATE),
     Case(bad_control.late_ack, Lane.LATE),

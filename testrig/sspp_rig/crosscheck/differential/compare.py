@@ -14,6 +14,8 @@ from .choices import frame_is_open_to_choice
 from .generator import ERR_START, Script, Step
 from .world import place_of
 
+_QUEUED_STARTS = ("faa128", "fad828")
+
 
 @dataclass(frozen=True)
 class Disagreement:
@@ -82,8 +84,14 @@ def _compare(script: Script, results: list[Json], report: Report) -> None:
 
 
 def _events(step: Step, result: Json) -> list[str]:
-    released = ["released" if a["frame"] else "discarded" for a in result.get("accepted", ())]
-    return [*result.get("effects", ()), *released, *(step.what for _ in result.get("sent", ()))]
+    events = list(result.get("effects", ()))
+    for accepted in result.get("accepted", ()):
+        is_stale = accepted["release_by_ns"] < step.request["at_ns"]
+        events.append("released" if accepted["frame"] else "stale" if is_stale else "discarded")
+    for line in result.get("sent", ()):
+        is_queued = line.startswith(_QUEUED_STARTS)
+        events.append(f"{step.what} with a queue time" if is_queued else step.what)
+    return events
 
 
 def _differ_by_choice(step: Step, result: Json, protocol: PayloadProtocol) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...reference import Accepted, Handled, Line, Refused, link
-from ...reference.header import MessageType
+from ...reference.header import MAX_QUEUE_MS, MessageType
 from ...reference.peer import Peer
 from ...reference.settings import NS_PER_MS, NS_PER_S
 from ..player import ScriptedModule
@@ -90,7 +90,10 @@ class Script:
         if world.settings.group_sender and world.chance(0.3):
             send, frames = "broadcast", world.broadcast_frames
         frame, number = world.rng.choice(frames).hex(), world.rng.randrange(256)
-        self._send({"send": send, "to": peer.address, "frame": frame, "number": number})
+        request = {"send": send, "to": peer.address, "frame": frame, "number": number}
+        if world.chance(0.3):
+            request["queue_ms"] = world.queue_ms() if world.chance(0.8) else MAX_QUEUE_MS + number
+        self._send(request)
         if send == "broadcast":
             self._unsure_until_ns = world.now_ns + choices.STAMP_LAG_NS
 

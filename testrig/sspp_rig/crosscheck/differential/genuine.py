@@ -53,6 +53,18 @@ def _lifetime_s(world: World) -> int:
     return world.rng.choice((30, 600, 3600, 3600, 86400))
 
 
+def _features(world: World) -> Feature:
+    return Feature(sum(f for f in (Feature.NUMBERED, Feature.QUEUE_TIMES) if world.chance(0.8)))
+
+
+def _sometimes_queued(world: World, make: Callable[[int], Draft]) -> Callable[[int], Draft]:
+    """Whatever the session has agreed, and now and then to a module without the feature."""
+    if not world.chance(0.2 if world.settings.queue_times else 0.02):
+        return make
+    queue_ms = world.queue_ms()
+    return lambda stamp_ms: make(stamp_ms).with_queue_time(queue_ms)
+
+
 def _gives_group(world: World) -> bool:
     return world.settings.line is Line.SHARED_DEVICE and world.chance(0.9)
 
@@ -75,7 +87,7 @@ def opn(world: World, peer: Peer) -> Message:
     in_use = (session.session_id, session.mark) if session else (0, bodies.NO_MARK)
     if world.chance(0.25):  # the peer has restarted, or holds a session that the module has lost
         in_use = world.rng.choice(((0, bodies.NO_MARK), (world.rng.randint(1, 255), b"lost")))
-    features = Feature.NUMBERED if world.chance(0.8) else Feature.NONE
+    features = _features(world)
     if settings.line is Line.SHARED_DEVICE:
         features |= world.rng.choice((0, 4, 4, 6))
     offer = bodies.DATA_SESSION, settings.suite, settings.data_tag_octets, settings.protocol
@@ -89,7 +101,7 @@ def ack(world: World, peer: Peer) -> Message:
     sent = rng.choice(peer.awaited) if peer.awaited else None
     reuses_id = peer.current is not None and world.chance(0.1)
     session_id = peer.current.session_id if peer.current and reuses_id else rng.randint(1, 255)
-    extensions = bodies.features_extension(Feature(world.chance(0.8)))
+    extensions = bodies.features_extension(_features(world))
     if sent is not None and _gives_group(world):
         split = b""
         if world.settings.compact:
@@ -162,7 +174,7 @@ def dta(world: World, peer: Peer) -> Message:
     if session is None:
         return Message("DTA", make)
     kind = "numbered DTA" if session.numbered else "DTA"
-    return _timed(world, kind, make, session.peer_clock, session.floor_ms)
+    return _timed(world, kind, _sometimes_queued(world, make), session.peer_clock, session.floor_ms)
 
 
 def broadcast(world: World, peer: Peer) -> Message:
@@ -180,7 +192,7 @@ def broadcast(world: World, peer: Peer) -> Message:
     if session is None:
         return Message("broadcast", make)
     floor_ms = max(session.floor_ms, session.group_stamp_ms)
-    return _timed(world, "broadcast", make, session.peer_clock, floor_ms)
+    return _timed(world, "broadcast", _sometimes_queued(world, make), session.peer_clock, floor_ms)
 
 
 def _timed(

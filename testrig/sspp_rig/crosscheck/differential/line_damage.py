@@ -2,7 +2,8 @@
 
 from ...bits import flipped
 from ...reference import compact, link
-from .damage import ANY, damage
+from ...reference.header import MAX_QUEUE_MS
+from .damage import ANY, DATA, damage
 from .genuine import Message
 from .world import World
 
@@ -88,6 +89,11 @@ def other_escaping(world: World, message: Message) -> None:
     places = [(at, old, new) for old, new in swaps for at in inner if line.startswith(old, at)]
     at, old, new = world.rng.choice(places or [(2, b"", b"\xfa\xc7")])
     message.line = line[:at] + new + line[at + len(old) :]
+
+
+@damage(DATA)
+def queue_time_removed(world: World, message: Message) -> None:
+    message.line = message.draft.line(sealed_as=message.draft.with_queue_time(MAX_QUEUE_MS))
 
 
 @damage(ANY, weight=0.5)

@@ -6,6 +6,7 @@ from ...bits import flipped
 from ...reference import Suite, bodies
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS
+from ...reference.header import MAX_QUEUE_MS, MessageType
 from .damage import ANY, CONTROL, DATA, damage
 from .genuine import Message, stray_keys
 from .world import World
@@ -71,9 +72,15 @@ def other_message_code(world: World, message: Message) -> None:
 @damage(DATA)
 def other_numbering(world: World, message: Message) -> None:
     number = world.rng.randrange(256) if message.draft.header.number is None else None
-    message.draft = message.draft.with_header(
-        type_octet=message.draft.header.type_octet ^ 4, number=number
-    )
+    type_octet = MessageType.DTA if number is None else MessageType.NUMBERED_DTA
+    message.draft = message.draft.with_header(type_octet=type_octet, number=number, queue_ms=None)
+
+
+@damage(DATA, weight=2)
+def odd_queue_time(world: World, message: Message) -> None:
+    """With a number, even where it must be ignored."""
+    draft = message.draft.with_queue_time(world.rng.choice((0, 0, 1, 0x100, MAX_QUEUE_MS)))
+    message.draft = draft.with_header(number=world.rng.choice((0, world.rng.randrange(256))))
 
 
 @damage(ANY)

@@ -22,14 +22,27 @@ def _with_drift_ns(clock: PeerClock, without_ns: int, sign: int) -> int:
     return at_ns
 
 
-@damage(_STAMPED, weight=3)
-def nearly_late(world: World, message: Message) -> None:
+def _arrive_near_the_limit(world: World, message: Message, queue_ms: int) -> None:
     if clock := message.clock:
         message.line = message.draft.line()
         limit_ns = world.settings.max_delay_ns // (1 if message.kind in DATA else 2)
         line_time_ns = len(message.line) * world.settings.char_ns
-        last_ns = clock.epoch_ns + message.stamp_ms * NS_PER_MS + line_time_ns + limit_ns
+        last_ns = (
+            clock.epoch_ns + (message.stamp_ms - queue_ms) * NS_PER_MS + line_time_ns + limit_ns
+        )
         message.arrives_ns = _with_drift_ns(clock, last_ns, 1) + world.rng.choice(_NEAR_NS)
+
+
+@damage(_STAMPED, weight=3)
+def nearly_late(world: World, message: Message) -> None:
+    _arrive_near_the_limit(world, message, 0)
+
+
+@damage(DATA, lambda settings: settings.queue_times, weight=2)
+def nearly_late_with_its_queue_time(world: World, message: Message) -> None:
+    queue_ms = world.queue_ms()
+    message.draft = message.draft.with_queue_time(queue_ms)
+    _arrive_near_the_limit(world, message, queue_ms)
 
 
 @damage(_STAMPED, weight=2)

@@ -44,6 +44,8 @@ def _spec(seed: int, rng: Random) -> Json:
         max_delay_ms=rng.choice((500, 3000, 3000, 10_000)),
         lifetime_s=rng.choice((60, 3600, 86400)),
     )
+    if rng.random() < 0.75:
+        spec["queue_times"] = True
     if suite.startswith("compact"):
         spec["tag_octets"] = rng.choice((8, 16, rng.randint(9, 15)))
     if place == "shared-master":
@@ -83,6 +85,11 @@ class World:
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
+
+    def queue_ms(self) -> int:
+        """Most leave time to release the frame."""
+        max_delay_ms = self.settings.max_delay_ns // NS_PER_MS
+        return self.rng.choice((1, 0xFA, 0x0564, self.rng.randint(1, max_delay_ms), max_delay_ms))
 
     def octets(self, count: int) -> bytes:
         if self.chance(0.5):

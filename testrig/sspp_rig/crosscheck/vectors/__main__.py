@@ -2,11 +2,11 @@
 
 import json
 
-from . import data_cases, escape_cases, proof_cases, refusal_cases, session_cases
+from . import data_cases, escape_cases, proof_cases, queue_cases, refusal_cases, session_cases
 
 cases = [
     conversation.as_json()
-    for module in (session_cases, data_cases, escape_cases, refusal_cases, proof_cases)
+    for module in (session_cases, data_cases, escape_cases, refusal_cases, proof_cases, queue_cases)
     for conversation in module.cases()
 ]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))
