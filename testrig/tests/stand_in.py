@@ -5,8 +5,8 @@ import time
 
 from units import read
 
-from sspp_rig.conformance.config import SUITES
 from sspp_rig.reference import Accepted, GroupKind, Line, Module, Settings, char_ns_at
+from sspp_rig.reference.settings import SUITES
 
 GROUP_KINDS = {
     "group": GroupKind.SHARED,
@@ -55,7 +55,7 @@ class StandIn(Module):
         self._write(self.broadcast(self.pack(frame), self._wait_for_line()))
 
     def _wait_for_line(self):
-        """Returns the time. A message that queued would start later than its stamp says."""
+        """Returns the time. A message that queued would start later than its timestamp says."""
         time.sleep(max(0, self._free_ns - time.monotonic_ns()) / 1e9)
         return time.monotonic_ns()
 

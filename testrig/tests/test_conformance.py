@@ -18,19 +18,20 @@ from sspp_rig import binaries
 from sspp_rig.cable import Cable
 from sspp_rig.conformance.bench import Bench
 from sspp_rig.conformance.cases import CASES
-from sspp_rig.conformance.config import ROLES, SUITES, read_config
+from sspp_rig.conformance.config import ROLES, read_config
 from sspp_rig.conformance.output import folder
 from sspp_rig.conformance.output.report import Report
+from sspp_rig.conformance.ports import Ports
+from sspp_rig.conformance.runner import CaseRunner
 from sspp_rig.conformance.transcript import LINE
-from sspp_rig.conformance.trial import Trial
-from sspp_rig.conformance.units import Spawned, Wired
-from sspp_rig.conformance.verdicts import LapseError, Verdict
-from sspp_rig.conformance.wires import Wires
+from sspp_rig.conformance.units import ExternalUnit, SpawnedUnit
+from sspp_rig.conformance.verdicts import RetryableError, Verdict
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair
-from sspp_rig.reference import Module, PayloadProtocol, Settings, Suite, char_ns_at, data, keys
+from sspp_rig.reference import Module, Suite, data, keys
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
+from sspp_rig.reference.settings import SUITES
 
 BAUD = 115200
 CASE = {case.name: case for case in CASES}
@@ -66,14 +67,7 @@ def script(tmp_path, body):
 def reference_on_ports(config, module_class=Module):
     """Yields the ports that are wired to its plaintext port and to its line."""
     baud, plaintext_baud = config.line.baud, config.plaintext.baud
-    settings = Settings(
-        config.address,
-        config.suite,
-        config.protocol,
-        char_ns_at(baud),
-        max_delay_ns=round(config.max_delay_s * 1e9),
-        numbered=config.protocol is not PayloadProtocol.DNP3,
-    )
+    settings = config.reference_settings(config.address)
     with ExitStack() as stack:
         plaintext, line = (stack.enter_context(closing(Cable(b))) for b in (plaintext_baud, baud))
         peer_keys = {config.peer_address: config.key}
@@ -86,20 +80,20 @@ def reference_on_ports(config, module_class=Module):
         yield plaintext.a, line.a
 
 
-def try_reference(config_path, module_class, case, patience_s=None, restart_command=None):
+def try_reference(config_path, module_class, case, timeout_s=None, restart_command=None):
     config = read_config(config_path)
     with (
         reference_on_ports(config, module_class) as ports,
-        closing(Wired(config, *ports, restart_command, NEVER)) as unit,
+        closing(ExternalUnit(config, *ports, restart_command, NEVER)) as unit,
     ):
-        [result] = Trial(config, unit, NEVER, patience_s).run([CASE[case]])
+        [result] = CaseRunner(config, unit, NEVER, timeout_s).run([CASE[case]])
     return result
 
 
-def try_script(tmp_path, body, cases, patience_s=None):
+def try_script(tmp_path, body, cases, timeout_s=None):
     path = make_config(tmp_path)
-    with closing(Spawned(script(tmp_path, body), path, NEVER)) as unit:
-        return list(Trial(read_config(path), unit, NEVER, patience_s).run(cases))
+    with closing(SpawnedUnit(script(tmp_path, body), path, NEVER)) as unit:
+        return list(CaseRunner(read_config(path), unit, NEVER, timeout_s).run(cases))
 
 
 # Good modules
@@ -166,9 +160,9 @@ def test_a_restart_command_makes_the_restart_cases_run(tmp_path):
         subprocess.run(start, shell=True, check=True)
         try:
             restart = f"kill $(cat {pid_file}); flock {tmp_path}/lock true; {start}"
-            with closing(Wired(config, plaintext.a, line.a, restart, NEVER)) as unit:
+            with closing(ExternalUnit(config, plaintext.a, line.a, restart, NEVER)) as unit:
                 cases = [CASE["close-by-module"], CASE["restart-of-module"]]
-                results = list(Trial(config, unit, NEVER).run(cases))
+                results = list(CaseRunner(config, unit, NEVER).run(cases))
         finally:
             os.kill(int(pid_file.read_text()), signal.SIGKILL)
     assert [result.verdict for result in results] == [Verdict.PASSED] * 2, results
@@ -247,13 +241,13 @@ def without(*checks):
 def test_a_module_without_one_check_fails_its_case(tmp_path, monkeypatch, check, case, cell, note):
     send = Bench.send
 
-    def send_and_lose_patience(bench, message, what, **options):
+    def send_and_shorten_timeout(bench, message, what, **options):
         send(bench, message, what, **options)
         if check in FATAL and FATAL[check] in what:
-            bench.patience_s = 0.3
+            bench.timeout_s = 0.3
 
-    monkeypatch.setattr(Bench, "send", send_and_lose_patience)
-    monkeypatch.setattr(Wired, "is_held_to_ssppd", True)
+    monkeypatch.setattr(Bench, "send", send_and_shorten_timeout)
+    monkeypatch.setattr(ExternalUnit, "must_match_ssppd", True)
     result = try_reference(make_config(tmp_path, *cell.split()), without(check), case)
     assert result.verdict is Verdict.FAILED
     assert note in result.note, result.evidence
@@ -279,9 +273,9 @@ def test_a_port_that_holds_nothing_up_is_no_pass_for_late_in_queue(tmp_path):
     config = read_config(make_config(tmp_path, plaintext_baud=1200))
     with (
         reference_on_ports(replace(config, plaintext=config.line)) as ports,
-        closing(Wired(config, *ports, None, NEVER)) as unit,
+        closing(ExternalUnit(config, *ports, None, NEVER)) as unit,
     ):
-        [result] = Trial(config, unit, NEVER).run([CASE["late-in-queue"]])
+        [result] = CaseRunner(config, unit, NEVER).run([CASE["late-in-queue"]])
     assert (result.verdict, "did not hold" in result.note) == (Verdict.SKIPPED, True)
 
 
@@ -298,8 +292,8 @@ def test_a_module_that_skips_a_check_only_for_broadcasts_fails(tmp_path, check):
 def test_a_group_member_that_takes_no_broadcast_does_not_pass_for_refusing_bad_ones(tmp_path):
     path = make_config(tmp_path)
     config = replace(read_config(path), is_group_member=True)
-    with closing(Spawned(binaries.find("ssppd"), path, NEVER)) as unit:
-        [result] = Trial(config, unit, NEVER, patience_s=1).run([CASE["bad-broadcast"]])
+    with closing(SpawnedUnit(binaries.find("ssppd"), path, NEVER)) as unit:
+        [result] = CaseRunner(config, unit, NEVER, timeout_s=1).run([CASE["bad-broadcast"]])
     assert result.verdict is Verdict.FAILED
     assert "c4 ff ff" in result.evidence.expected
 
@@ -326,17 +320,17 @@ def test_a_module_without_queue_times_must_drop_their_type(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stated_ms", "is_held_to_ssppd", "verdict"),
+    ("stated_ms", "must_match_ssppd", "verdict"),
     [(0, False, Verdict.SKIPPED), (0, True, Verdict.FAILED), (101, False, Verdict.FAILED)],
 )
 def test_a_module_that_misstates_a_wait_does_not_pass(
-    tmp_path, monkeypatch, stated_ms, is_held_to_ssppd, verdict
+    tmp_path, monkeypatch, stated_ms, must_match_ssppd, verdict
 ):
     class Misstating(Module):
-        def send(self, address, payload, now_ns, number, queue_ms):
-            return super().send(address, payload, now_ns, number, stated_ms)
+        def send(self, address, payload, now_ns, **options):
+            return super().send(address, payload, now_ns, **options | {"queue_ms": stated_ms})
 
-    monkeypatch.setattr(Wired, "is_held_to_ssppd", is_held_to_ssppd)
+    monkeypatch.setattr(ExternalUnit, "must_match_ssppd", must_match_ssppd)
     result = try_reference(make_config(tmp_path), Misstating, "queue-time-sent")
     assert (result.verdict, "state" in result.note) == (verdict, True)
 
@@ -346,7 +340,7 @@ def test_a_module_that_takes_any_padding_fails(tmp_path, monkeypatch):
         return padded[: padded.rindex(b"\x80")]
 
     monkeypatch.setattr(data, "unpad", unpad)
-    result = try_reference(make_config(tmp_path, "2"), Module, "bad-length", patience_s=1)
+    result = try_reference(make_config(tmp_path, "2"), Module, "bad-length", timeout_s=1)
     assert "wrong padding" in result.evidence.sent + result.evidence.transcript
 
 
@@ -361,8 +355,8 @@ def test_a_module_that_takes_a_zero_key_share_fails(tmp_path, monkeypatch):
 
 def test_a_module_that_also_leaks_its_plaintext_fails(tmp_path):
     class Leaky(Module):
-        def send(self, address, payload, *more):
-            return payload + super().send(address, payload, *more)
+        def send(self, address, payload, now_ns, **options):
+            return payload + super().send(address, payload, now_ns, **options)
 
     result = try_reference(make_config(tmp_path), Leaky, "small-frames")
     assert "plaintext is visible on the line" in result.note
@@ -376,7 +370,7 @@ def test_a_module_that_dies_of_a_bad_message_does_not_pass_for_refusing_it(tmp_p
             self.is_dead |= tag != expected
             return not self.is_dead
 
-    result = try_reference(make_config(tmp_path), Brittle, "altered-tag", patience_s=0.3)
+    result = try_reference(make_config(tmp_path), Brittle, "altered-tag", timeout_s=0.3)
     assert result.verdict is Verdict.FAILED
 
 
@@ -403,9 +397,9 @@ def test_a_broken_module_fails_each_case_and_the_run_goes_on(tmp_path, kind):
 
 
 def test_a_write_to_a_module_that_does_not_read_ends(tmp_path):
-    hung = Spawned(script(tmp_path, "exec sleep 600"), make_config(tmp_path), NEVER)
-    with closing(hung), pytest.raises(LapseError, match="stopped reading its line port"):
-        Wires(hung, NEVER).write(LINE, bytes(1 << 20), limit_s=0.1)
+    hung = SpawnedUnit(script(tmp_path, "exec sleep 600"), make_config(tmp_path), NEVER)
+    with closing(hung), pytest.raises(RetryableError, match="stopped reading its line port"):
+        Ports(hung, NEVER).write(LINE, bytes(1 << 20), limit_s=0.1)
 
 
 def test_a_module_that_exits_is_started_again_for_the_next_case(tmp_path):

@@ -24,7 +24,13 @@ REASONS = set(Reason) - {Reason.RATE_LIMITED, Reason.BAD_FRAME, Reason.NOT_A_BRO
 EVENTS = {"opened", "closed", "lost", "released", "stale", "discarded"}
 SENDINGS = {f"send {what}" for what in ("OPN", "CLS", "DTA", "long DTA", "broadcast", "answer")}
 SENDINGS |= {f"send {what} with a queue time" for what in ("DTA", "long DTA", "broadcast")}
-AT_A_LIMIT = {"nearly late", "nearly ahead", "stamp near the floor", "extended body", "reordering"}
+AT_A_LIMIT = {
+    "nearly late",
+    "nearly ahead",
+    "timestamp near the floor",
+    "extended body",
+    "reordering",
+}
 
 
 def parts(seeds, seeds_per_part):

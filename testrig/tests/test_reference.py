@@ -1,18 +1,18 @@
 """The reference implementation against the document's example, and against itself."""
 
-import contextlib
-import os
 import random
 import re
-import select
 import threading
-import tty
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import serial
 
 from sspp_rig.bits import flipped
+from sspp_rig.cable import Cable
+from sspp_rig.errors import PATIENCE_S
 from sspp_rig.reference import (
     Accepted,
     Handled,
@@ -99,6 +99,11 @@ class Network:
     def talks(self):
         pairs = ((1, 2), (2, 1))
         return all(isinstance(self.carry(self.seal(a, b), b), Accepted) for a, b in pairs)
+
+
+def sealed(type_octet, destination, source, body):
+    its_header = header.control_header(type_octet, destination, source, bytes(14))
+    return control.seal_control(KEY, its_header, body).line
 
 
 def spoil(line):
@@ -236,7 +241,7 @@ def test_compact_forms_with_every_tag_length(tag_octets):
     assert net.carry(net.seal(payload=bytes(4096), long_form=True), 2).payload == bytes(4096)
 
 
-def test_short_stamp_is_restored_from_when_the_fields_arrived():
+def test_short_timestamp_is_restored_from_when_the_fields_arrived():
     net = Network(suite=Suite.COMPACT, char_ns=33 * MS).connect()
     line = net.seal(payload=bytes(4000))
     assert net[2].receive(line[:6], net.now + 6 * 33 * MS) == []
@@ -268,21 +273,6 @@ def test_a_reply_to_an_older_request_is_dropped_at_either_side():
     assert not device.may_send(device.number_frame())
 
 
-@pytest.mark.parametrize(
-    ("frame", "payload"),
-    [
-        (ASCII, bytes.fromhex("30 1103006b0003")),
-        (bytes(c | 0x80 for c in ASCII), bytes.fromhex("31 1103006b0003")),
-        (bytes(c | c.bit_count() % 2 << 7 for c in ASCII), bytes.fromhex("32 1103006b0003")),
-        (bytes(c | ~c.bit_count() % 2 << 7 for c in ASCII), bytes.fromhex("33 1103006b0003")),
-        (ASCII.lower(), ASCII.lower()),
-    ],
-)
-def test_ascii_packing(frame, payload):
-    assert packing.pack(PayloadProtocol.MODBUS_ASCII, frame) == payload
-    assert packing.unpack(PayloadProtocol.MODBUS_ASCII, payload) == frame
-
-
 def test_dnp3_packing_holds_the_length_octet_to_its_word():
     for length in (5, 6, 21, 22, 255):
         payload = bytes([length, *range(length)])
@@ -305,7 +295,7 @@ def crafted(net, payload=b"data", lead_ms=0, **changes):
     session = net[1].peers[2].current
     good = header.data_header(2, 1, session.session_id, session.clock_ms(net.now) + lead_ms)
     wrong = replace(good, **changes)
-    return data.seal_data(net[1].settings.suite, session.send_keys, wrong, payload)[0]
+    return data.seal_data(net[1].settings, session.send_keys, wrong, payload).line
 
 
 def replayed(net):
@@ -339,37 +329,6 @@ def test_each_refusal_rests_on_one_check(suite, make, reason, check):
     net = Network(suite=suite)
     net.restart(2, type("Weakened", (Module,), {check: lambda *_, **__: True}))
     assert isinstance(net.carry(make(net.connect()), 2), Accepted)
-
-
-@pytest.mark.parametrize(
-    ("difference", "reason", "code"),
-    [
-        ({"suite": Suite.COMPACT}, Reason.WRONG_SUITE, 2),
-        ({"protocol": PayloadProtocol.MODBUS_RTU}, Reason.WRONG_PROTOCOL, 3),
-    ],
-)
-def test_a_mismatched_opn_gets_err(difference, reason, code):
-    net = Network(first=difference)
-    net[1].open(2)
-    assert net.settle() == [Refused(reason), Handled(2, MessageType.ERR, code)]
-
-
-def test_a_weak_share_or_a_wrong_tag_gets_no_answer():
-    net = Network(suite=Suite.COMPACT)
-    opn = bodies.Opn(1, Suite.COMPACT, 8, 1, 0, bytes(4), 3600, bytes(32))
-    line = control.seal_control(KEY, header.control_header(0x21, 2, 1, bytes(14)), opn.encode())
-    assert net.carry(spoil(line), 2) == Refused(Reason.BAD_TAG)
-    assert net.carry(line, 2) == Refused(Reason.WEAK_SHARE)
-    assert net[2].poll(net.now) == b""
-
-
-def test_a_held_ack_is_too_slow():
-    net = Network()
-    net[1].open(2)
-    net.step(1, 2)
-    ack = net[2].poll(net.now)
-    net.now += 1600 * MS
-    assert net.carry(ack, 1) == Refused(Reason.TOO_SLOW)
 
 
 @pytest.mark.parametrize(
@@ -501,13 +460,8 @@ def test_lifetime_is_from_ten_seconds_to_a_day():
             Settings(1, lifetime_s=lifetime_s)
 
 
-def test_the_last_of_a_repeated_extension_counts():
-    first, last = bodies.Group(1, 5, bytes(16)), bodies.Group(2, 6, KEY[:16])
-    both = bodies.group_extension(first) + bodies.group_extension(last)
-    assert bodies.find_group(both) == last
-    assert bodies.find_group(both[:-1]) == first
-    assert bodies.find_group(both + bodies.extension(2, KEY[1:23])) is None
-    assert bodies.find_group(both + bodies.group_extension(replace(last, group_id=0))) is None
+def test_the_last_whole_extension_of_a_type_counts():
+    assert bodies.find_features(bytes.fromhex("010101 0101")) == bodies.Feature.NUMBERED
     assert bodies.find_features(bytes.fromhex("010101 010104")) == bodies.Feature.GROUP_IN_BEG
     assert bodies.find_features(bytes.fromhex("010101 0100")) == bodies.Feature.NONE
 
@@ -544,12 +498,12 @@ def numbered_group():
     return Network(first={"group_sender": True}, **settings).connect()
 
 
-def form_and_stamp(net, number):
+def form_and_timestamp(net, number):
     line = net.seal(number=number)
-    return compact.Form.of(line[1]), net.carry(line, 2).stamp_ms
+    return compact.Form.of(line[1]), net.carry(line, 2).timestamp_ms
 
 
-def test_lagging_stamps_do_not_make_a_broadcast_seem_ahead():
+def test_lagging_timestamps_do_not_make_a_broadcast_seem_ahead():
     net = numbered_group()
     for _ in range(10):
         net.now += 10 * S
@@ -558,34 +512,34 @@ def test_lagging_stamps_do_not_make_a_broadcast_seem_ahead():
 
 
 @pytest.mark.parametrize(("wanted_ms", "form"), [(1000, 0xD8), (1001, 0xD8), (1002, 0xD0)])
-def test_a_numbered_stamp_is_over_1_ms_after_the_last_broadcast(wanted_ms, form):
+def test_a_numbered_timestamp_is_over_1_ms_after_the_last_broadcast(wanted_ms, form):
     net = numbered_group()
     net.now = S
     assert isinstance(net.carry(net[1].broadcast(b"data", net.now), 2), Accepted)
     net.now += 100 * MS
-    assert form_and_stamp(net, wanted_ms % 256) == (form, 1002)
-    assert form_and_stamp(net, 1003 % 256) == (0xD0, 1003)
+    assert form_and_timestamp(net, wanted_ms % 256) == (form, 1002)
+    assert form_and_timestamp(net, 1003 % 256) == (0xD0, 1003)
 
 
 @pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
-def test_a_numbered_stamp_is_over_1_ms_after_data_on_an_earlier_session(number, form):
+def test_a_numbered_timestamp_is_over_1_ms_after_data_on_an_earlier_session(number, form):
     net = numbered_group()
     net.now = S
-    assert form_and_stamp(net, 1000 % 256) == (0xD0, 1000)
+    assert form_and_timestamp(net, 1000 % 256) == (0xD0, 1000)
     net.connect()
     net.now += 100 * MS
-    assert form_and_stamp(net, number) == (form, 2)
+    assert form_and_timestamp(net, number) == (form, 2)
 
 
-def test_a_numbered_stamp_may_be_before_beg_but_a_broadcast_may_not():
+def test_a_numbered_timestamp_may_be_before_beg_but_a_broadcast_may_not():
     net = numbered_group()
     net[1].open(2)
     net.step(1, 2)
     net.step(2, 1)
     net.now += 100 * MS
     net.step(1, 2)
-    assert form_and_stamp(net, 1) == (0xD0, 1)
-    assert net.carry(net[1].broadcast(b"data", net.now), 2).stamp_ms == 101
+    assert form_and_timestamp(net, 1) == (0xD0, 1)
+    assert net.carry(net[1].broadcast(b"data", net.now), 2).timestamp_ms == 101
 
 
 @pytest.mark.parametrize("suite", BOTH_FRAMINGS)
@@ -604,12 +558,12 @@ def test_err_counts_once_for_what_was_sent_so_far(suite):
 def test_an_opn_that_gets_no_ack_spends_none_of_the_limit():
     net = Network(suite=Suite.COMPACT, char_ns=0)
     opn = bodies.Opn(1, Suite.COMPACT, 8, 1, 0, bytes(4), 3600, bytes(32))
-    line = control.seal_control(KEY, header.control_header(0x21, 2, 1, bytes(14)), opn.encode())
+    line = sealed(0x21, 2, 1, opn.encode())
     assert [net.carry(line, 2) for _ in range(5)] == [Refused(Reason.WEAK_SHARE)] * 5
     assert net.connect().talks()
 
 
-def test_a_late_ack_is_taken_if_its_stamp_accounts_for_the_wait():
+def test_a_late_ack_is_taken_if_its_timestamp_accounts_for_the_wait():
     net = Network()
     net[1].open(2)
     net.step(1, 2)
@@ -622,7 +576,7 @@ def test_no_numbered_short_or_control_message_is_a_broadcast():
     for line in (
         crafted(net, destination=0xFFFF, type_octet=0x27, number=1),
         compact.frame(0xD4, b"\xff\xff" + bytes(20)),
-        control.seal_control(KEY, header.control_header(0x21, 0xFFFF, 1, bytes(14)), bytes(30)),
+        sealed(0x21, 0xFFFF, 1, bytes(30)),
     ):
         assert net.carry(line, 2) == Refused(Reason.WRONG_DESTINATION)
     assert net[2].poll(net.now) == b""
@@ -708,7 +662,7 @@ def test_err_must_name_data_sent_on_the_current_session_itself(suite):
     net.seal()
     ((cause, _),) = net[1].peers[2].current.sent
     err = bodies.Err(1, net.connect()[1].peers[2].current.session_id, cause)
-    line = control.seal_control(KEY, header.control_header(0x25, 1, 2, bytes(14)), err.encode())
+    line = sealed(0x25, 1, 2, err.encode())
     assert net.carry(line, 1) == Refused(Reason.NAMES_NOTHING)
 
 
@@ -776,13 +730,13 @@ def test_a_module_with_several_peers_drops_forms_that_name_no_source(start):
 
 
 @pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
-def test_earlier_data_counts_from_its_start_and_not_its_lagging_stamp(number, form):
+def test_earlier_data_counts_from_its_start_and_not_its_lagging_timestamp(number, form):
     net = numbered_group()
     net.now = S
-    assert form_and_stamp(net, 800 % 256) == (0xD0, 800)
+    assert form_and_timestamp(net, 800 % 256) == (0xD0, 800)
     net.connect()
     net.now += 100 * MS
-    assert form_and_stamp(net, number) == (form, 2)
+    assert form_and_timestamp(net, number) == (form, 2)
 
 
 def test_a_broadcasts_start_is_cut_on_the_session_clock():
@@ -790,17 +744,17 @@ def test_a_broadcasts_start_is_cut_on_the_session_clock():
     net.now = S + MS // 2
     net.connect()
     net.now = 1100 * MS  # 99.5 ms on the session's clock
-    assert net.carry(net[1].broadcast(b"data", net.now), 2).stamp_ms == 100
+    assert net.carry(net[1].broadcast(b"data", net.now), 2).timestamp_ms == 100
     net.now += 100 * MS
-    assert form_and_stamp(net, 101) == (0xD0, 101)
+    assert form_and_timestamp(net, 101) == (0xD0, 101)
 
 
-def test_a_long_form_may_have_the_clock_or_a_chosen_stamp():
+def test_a_long_form_may_have_the_clock_or_a_chosen_timestamp():
     net = numbered_group()
     net.now = S
-    assert form_and_stamp(net, 900 % 256) == (0xD0, 900)
-    assert form_and_stamp(net, 800 % 256) == (0xD8, 901)
-    assert net.carry(net.seal(number=1, long_form=True), 2).stamp_ms == 1000
+    assert form_and_timestamp(net, 900 % 256) == (0xD0, 900)
+    assert form_and_timestamp(net, 800 % 256) == (0xD8, 901)
+    assert net.carry(net.seal(number=1, long_form=True), 2).timestamp_ms == 1000
 
 
 def test_a_message_with_a_damaged_end_marker_is_dropped():
@@ -809,43 +763,6 @@ def test_a_message_with_a_damaged_end_marker_is_dropped():
     interrupted, accepted = net[2].receive(net.seal(), net.now)
     assert interrupted == Refused(Reason.INTERRUPTED)
     assert isinstance(accepted, Accepted)
-
-
-@contextlib.contextmanager
-def pseudo_terminal():
-    ours, theirs = os.openpty()
-    tty.setraw(theirs)
-    try:
-        yield ours, os.ttyname(theirs)
-    finally:
-        os.close(ours)
-        os.close(theirs)
-
-
-@contextlib.contextmanager
-def null_modem():
-    with pseudo_terminal() as (a, a_path), pseudo_terminal() as (b, b_path):
-        done = threading.Event()
-
-        def copy():
-            while not done.is_set():
-                for ready in select.select([a, b], [], [], 0.01)[0]:
-                    os.write(a if ready == b else b, os.read(ready, 4096))
-
-        thread = threading.Thread(target=copy)
-        thread.start()
-        try:
-            yield a_path, b_path
-        finally:
-            done.set()
-            thread.join()
-
-
-def read(descriptor, count):
-    octets = b""
-    while len(octets) < count and select.select([descriptor], [], [], 5)[0]:
-        octets += os.read(descriptor, count - len(octets))
-    return octets
 
 
 @pytest.mark.parametrize("protocol", PayloadProtocol)
@@ -861,14 +778,20 @@ def test_two_runners_carry_a_poll_and_its_reply(suite, protocol):
     one = Settings(1, suite, protocol, 100_000, numbered=protocol is not PayloadProtocol.DNP3)
     two, frame = replace(one, address=2), FRAMES[protocol]
     with (
-        pseudo_terminal() as (master, master_path),
-        pseudo_terminal() as (device, device_path),
-        null_modem() as (left, right),
-        Runner(two, {1: KEY}, device_path, right, at_master=False, module_class=Watched),
+        closing(Cable(100_000)) as left,
+        closing(Cable(100_000)) as line,
+        closing(Cable(100_000)) as right,
+        serial.Serial(left.a, timeout=PATIENCE_S) as master,
+        serial.Serial(right.b, timeout=PATIENCE_S) as device,
+        Runner(two, {1: KEY}, right.a, line.b, at_master=False, module_class=Watched),
     ):
-        with Runner(one, {2: KEY}, master_path, left, at_master=True):
-            os.write(master, frame)
-            assert read(device, len(frame)) == frame
-            os.write(device, frame)
-            assert read(master, len(frame)) == frame
-        assert closed.wait(5)
+        with Runner(one, {2: KEY}, left.b, line.a, at_master=True):
+            for sender, receiver in ((master, device), (device, master)):
+                sender.write(frame)
+                assert receiver.read(len(frame)) == frame
+        assert closed.wait(PATIENCE_S)
+
+
+def test_a_runner_refuses_several_peers():
+    with pytest.raises(ValueError, match="exactly one peer"):
+        Runner(Settings(1), {2: KEY, 3: KEY}, "unused", "unused", at_master=True)

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
-from test_reference import KEY, MS, Network, S
+from test_reference import BOTH_FRAMINGS, KEY, MS, Network, S
 
 from sspp_rig.bits import flipped
 from sspp_rig.reference import (
@@ -29,7 +29,6 @@ from sspp_rig.reference.header import split_header
 
 SHARED, PER_SITE, SIGNED = GroupKind
 PROVEN = [PER_SITE, SIGNED]
-BOTH_FRAMINGS = [Suite.CTR, Suite.COMPACT]
 PAYLOAD = b"data"
 WRONG_PROOF, NO_GROUP = Refused(Reason.BAD_TAG), Refused(Reason.UNKNOWN_GROUP)
 
@@ -118,7 +117,7 @@ def test_a_change_to_any_octet_is_refused_and_leaves_the_floor(suite, kind):
     for at in range(len(rest)):
         changed = flipped(rest, at)
         assert carry(net, 2, header, changed, b"") == WRONG_PROOF
-    later = replace(header, sequence=(header.stamp_ms + 1).to_bytes(4))
+    later = replace(header, sequence=(header.timestamp_ms + 1).to_bytes(4))
     assert carry(net, 2, later, rest, b"") == WRONG_PROOF
     assert isinstance(carry(net, 2, header, rest, b""), Accepted)
 
@@ -143,7 +142,7 @@ def test_a_member_that_requires_a_proof_has_a_session_but_no_shared_group(opener
 def test_n_must_reach_the_members_slot_and_be_at_most_128(slots, is_right):
     net = connected(PER_SITE)
     header, body, _ = parts(net)
-    text = proof.proof_text(header.stamp_ms, header, body)
+    text = proof.proof_text(header.timestamp_ms, header, body)
     made = proof.per_site_proof([group_of(net, 3).site_key] * slots, text, 10)
     outcome = carry(net, 3, header, body, made)
     assert isinstance(outcome, Accepted) if is_right else outcome == WRONG_PROOF

@@ -14,10 +14,10 @@ def test_the_header_and_the_counter_block_are_the_documents(numbered, number):
     net = Network(numbered=numbered, char_ns=0).connect()
     net.now, session = 258 * MS, net[1].peers[2].current
     content = link.parse(net.seal(payload=bytes(16), number=7, queue_ms=0x1234)[2:-2]).content
-    stamp = b"\0\0\1\2"
-    assert content[:13] == b"\x28\0\2\0\1%c" % session.session_id + stamp + number + b"\x12\x34"
+    timestamp = b"\0\0\1\2"
+    assert content[:13] == b"\x28\0\2\0\1%c" % session.session_id + timestamp + number + b"\x12\x34"
     aes = Cipher(algorithms.AES(session.send_keys.counter_key), modes.ECB()).encryptor()
-    assert content[13:] == aes.update(bytes(7) + b"\x12\x34" + number + stamp + bytes(2))
+    assert content[13:] == aes.update(bytes(7) + b"\x12\x34" + number + timestamp + bytes(2))
 
 
 @pytest.mark.parametrize("suite", Suite)

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
+import runpy
 from pathlib import Path
 
 import pytest
 
 from sspp_rig.crosscheck.player import Player
-from sspp_rig.crosscheck.spec import PROTOCOLS, SUITES
-from sspp_rig.crosscheck.vectors import workings
+from sspp_rig.crosscheck.vectors import intermediates
 from sspp_rig.crosscheck.vectors.conversation import outcome_of
-from sspp_rig.reference.settings import NS_PER_MS
+from sspp_rig.reference.settings import NS_PER_MS, PROTOCOLS, SUITES
 
 CASES = json.loads((Path(__file__).parents[2] / "docs" / "vectors.json").read_text())["cases"]
 
@@ -18,7 +18,7 @@ CASES = json.loads((Path(__file__).parents[2] / "docs" / "vectors.json").read_te
 FROZEN = {
     32: "da2bf4bc171496c981ea9e1b7bbc3c6911e121f9fd6bb5a6777d245696491e22",
     40: "1c90cf24e88add9eb00b71889ba9d30dca27bf7caaa5eb7c081caa0dc4c16057",
-    52: "04f4a6a45023230f08218baf8077107c0023553c9634352043b29c101fa3898d",
+    52: "1d81f45ac4f3e6dff87cdb0beac44040dfcb873aadfae8023356a46a0a946c64",
 }
 
 
@@ -26,6 +26,12 @@ FROZEN = {
 def test_published_vectors_have_not_changed(count, sha_256):
     text = json.dumps(CASES[:count], sort_keys=True)
     assert hashlib.sha256(text.encode()).hexdigest() == sha_256
+
+
+def test_the_generator_writes_the_file(capsys):
+    """It also checks the reason for each refusal, which the file does not hold."""
+    runpy.run_module("sspp_rig.crosscheck.vectors")
+    assert json.loads(capsys.readouterr().out)["cases"] == CASES
 
 
 def test_every_case_is_frozen():
@@ -51,8 +57,10 @@ def check_sending(sender, message):
         assert sender.payload(message).hex() == message["payload"]
     assert sender.send(message, message["sent_ms"] * NS_PER_MS) == {"sent": [message["line"]]}
     line = bytes.fromhex(message["line"])
-    expected = {name: message[name] for name in workings.NAMES if name in message}
-    assert workings.workings(sender.module, message["to"], message["send"], line) == expected
+    expected = {name: message[name] for name in intermediates.NAMES if name in message}
+    assert (
+        intermediates.intermediates(sender.module, message["to"], message["send"], line) == expected
+    )
 
 
 def check_receiving(receiver, message, following):

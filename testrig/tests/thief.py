@@ -51,13 +51,13 @@ class Thief:
 
     def forge(self, way, frame, genuine, later_ms, group_id):
         """Stamped a little after a genuine broadcast, so that it is neither a replay nor ahead."""
-        stamp_ms = genuine.header.stamp_ms + later_ms
+        stamp_ms = genuine.header.timestamp_ms + later_ms
         header = data_header(BROADCAST_ADDRESS, self._master, group_id, stamp_ms)
         body = self._encrypt(header, frame)
         return data.frame_with_proof(self._suite, header, body, way(self, header, body, genuine))
 
     def _keys(self, header):
-        return broadcast_keys(self._suite, self.group.secret, header.stamp_ms, self._master)
+        return broadcast_keys(self._suite, self.group.secret, header.timestamp_ms, self._master)
 
     def _encrypt(self, header, frame):
         return data.encrypt_payload(self._suite, self._keys(header), header, self._pack(frame))
@@ -72,11 +72,11 @@ class Thief:
         is_per_site = self.group.kind is GroupKind.PER_SITE
         # The other kinds give it no site key, and show it no count of slots.
         keys = [self.group.site_key] * genuine.proof[-1] if is_per_site else [self.group.secret] * 3
-        text = proof.proof_text(header.stamp_ms, header, body)
+        text = proof.proof_text(header.timestamp_ms, header, body)
         return proof.per_site_proof(keys, text, self._tag_octets)
 
     def own_signature(self, header, body, genuine):
-        return proof.Signer(os.urandom).sign(proof.proof_text(header.stamp_ms, header, body))
+        return proof.Signer(os.urandom).sign(proof.proof_text(header.timestamp_ms, header, body))
 
     def genuine_proof(self, header, body, genuine):
         return genuine.proof

@@ -11,14 +11,15 @@ from typing import TypeVar
 
 from ..reference import Accepted, Refused
 from ..reference.header import MessageType
+from ..reference.message import Message
 from .config import Config
 from .device import Device
-from .far import LIFETIME_S, Far, Heard, Message
+from .far_end import LIFETIME_S, FarEnd, Received
 from .polls import Poll, Polls
+from .ports import WAKE_S, Ports
 from .transcript import LINE, PLAINTEXT
 from .units import Unit
-from .verdicts import CaseError, LapseError, hex_of
-from .wires import WAKE_S, Wires
+from .verdicts import CaseError, RetryableError, hex_of
 
 _Found = TypeVar("_Found")
 
@@ -29,7 +30,7 @@ _REPEAT_S = 0.3
 SETTLE_S = 0.04
 # Enough that ciphertext never matches by chance.
 _LEAK_OCTETS = 8
-# A compact numbered stamp lags by up to 255 ms, so a younger session has only the long form.
+# A compact numbered timestamp lags by up to 255 ms, so a younger session has only the long form.
 _SHORT_FORM_AGE_MS = 300
 
 
@@ -43,12 +44,12 @@ class Bench:
         self._line_free_s = 0.0
         self.begin(0)
 
-    def begin(self, patience_s: float) -> None:
-        """Starts an attempt at a case. No wait is longer than `patience_s` and the line's time."""
-        self.patience_s = patience_s
-        self._wires = Wires(self.unit, self._stop)
-        self.transcript = self._wires.transcript
-        self.heard: list[Heard] = []
+    def begin(self, timeout_s: float) -> None:
+        """Starts an attempt at a case. No wait is longer than `timeout_s` and the line's time."""
+        self.timeout_s = timeout_s
+        self._ports = Ports(self.unit, self._stop)
+        self.transcript = self._ports.transcript
+        self.received: list[Received] = []
         self.withheld: set[MessageType] = set()
         self._secrets: list[bytes] = []
         self._carried: dict[bytes, Accepted] = {}
@@ -59,7 +60,7 @@ class Bench:
         self._check_secrecy()
 
     def _check_secrecy(self) -> None:
-        line = self._wires.received[LINE]
+        line = self._ports.received[LINE]
         for frame in self._secrets if self.config.encrypts else ():
             for start in range(len(frame) - _LEAK_OCTETS + 1):
                 if (stretch := frame[start : start + _LEAK_OCTETS]) in line:
@@ -72,21 +73,21 @@ class Bench:
         busy_s = self._line_free_s - time.monotonic()
         if busy_s > 0:
             wait_s = min(wait_s, busy_s)
-        # Made only when the line is free, so that its stamp is its true start.
+        # Made only when the line is free, so that its timestamp is its true start.
         elif line := self.far.poll(time.monotonic_ns()):
             message_type = MessageType(line[2])
             if message_type not in self.withheld:
                 self.transcript.sent(LINE, message_type.name, line)
                 self._write_line(line)
             wait_s = 0
-        arrived = self._wires.read(wait_s)
-        self.device.hear(arrived.get(PLAINTEXT, b""))
+        arrived = self._ports.read(wait_s)
+        self.device.observe(arrived.get(PLAINTEXT, b""))
         now_ns = time.monotonic_ns()
-        for heard in self.far.hear(arrived[LINE], now_ns) if LINE in arrived else ():
-            self.transcript.note(str(heard))
-            self.heard.append(heard)
-            if isinstance(heard.outcome, Accepted):
-                self._on_data(heard.outcome, now_ns)
+        for received in self.far.observe(arrived.get(LINE, b""), now_ns):
+            self.transcript.note(str(received))
+            self.received.append(received)
+            if isinstance(received.outcome, Accepted):
+                self._on_data(received.outcome, now_ns)
 
     def _on_data(self, accepted: Accepted, now_ns: int) -> None:
         frame = self.far.release(accepted, accepted.release_by_ns)
@@ -115,14 +116,14 @@ class Bench:
     @property
     def _limit_s(self) -> float:
         character_s = self.config.line.character_s + self.config.plaintext.character_s
-        return self.patience_s + _LONGEST_MESSAGE_OCTETS * character_s
+        return self.timeout_s + _LONGEST_MESSAGE_OCTETS * character_s
 
     def wait_for(self, find: Callable[[], _Found | None], what: str, expected: str = "") -> _Found:
         if found := self._watch(find, self._limit_s):
             return found
-        raise LapseError(f"waited {self._limit_s:.1f} s for {what}", expected or what)
+        raise RetryableError(f"waited {self._limit_s:.1f} s for {what}", expected or what)
 
-    def provoke(
+    def repeat_until(
         self, act: Callable[[], object], find: Callable[[], _Found | None], what: str
     ) -> _Found:
         """Repeats `act` until it has an effect, since a module may limit how often it answers."""
@@ -134,13 +135,13 @@ class Bench:
             act()
             if found := self._watch(find, interval_s):
                 return found
-        raise LapseError(f"waited {limit_s:.1f} s for {what}", what)
+        raise RetryableError(f"waited {limit_s:.1f} s for {what}", what)
 
     # The line
 
     def _write_line(self, octets: bytes) -> None:
         line_time_s = self.line_time_s(len(octets))
-        self._wires.write(LINE, octets, self._limit_s + line_time_s)
+        self._ports.write(LINE, octets, self._limit_s + line_time_s)
         self._line_free_s = max(self._line_free_s, time.monotonic()) + line_time_s
 
     def _wait_for_line(self) -> None:
@@ -160,7 +161,7 @@ class Bench:
         self._wait_for_line()
 
     def seal(self, frame: bytes, *, long_form: bool = False) -> Message:
-        """The genuine DTA for an inbound frame, stamped now."""
+        """The genuine DTA for an inbound frame, timestamped now."""
 
         def is_ready() -> bool:
             may_send = self.far.can_send(self.config.address, time.monotonic_ns())
@@ -169,7 +170,10 @@ class Bench:
         self.wait_for(is_ready, "a session to send on")
         if not self.config.is_master:
             self._number = self._number % 255 + 1
-        return self.far.data(frame, self._number, long_form=long_form)
+        address, payload = self.config.address, self.far.pack(frame)
+        return self.far.make_data(
+            address, payload, time.monotonic_ns(), number=self._number, long_form=long_form
+        )
 
     def await_short_form(self) -> None:
         session = self.far.session
@@ -179,7 +183,7 @@ class Bench:
     # Sessions
 
     def restart_far(self, lifetime_s: int = LIFETIME_S, *, group_sender: bool = False) -> None:
-        self.far = Far(self.config, lifetime_s, group_sender)
+        self.far = FarEnd(self.config, lifetime_s, group_sender)
 
     def open_session(self) -> None:
         """With the far module as the opener, whatever the module is trying meanwhile."""
@@ -217,7 +221,7 @@ class Bench:
         self._secrets.append(frame)
         self._carried.pop(frame, None)
         self.transcript.sent(PLAINTEXT, "a frame", frame)
-        self._wires.write(PLAINTEXT, frame, self._limit_s)
+        self._ports.write(PLAINTEXT, frame, self._limit_s)
 
     def carry(self, frame: bytes) -> None:
         """An outbound frame must reach the far module."""
@@ -230,7 +234,7 @@ class Bench:
         accepted = self.wait_for(lambda: self._carried.get(frame), what, expected)
         number = accepted.number
         if not self.config.is_master and number not in (None, self._number):
-            raise LapseError(f"a reply has number {number}", f"its request's, {self._number}")
+            raise RetryableError(f"a reply has number {number}", f"its request's, {self._number}")
         return accepted
 
     def deliver(self, frame: bytes, message: Message | None = None) -> None:

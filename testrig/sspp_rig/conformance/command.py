@@ -18,8 +18,8 @@ from .config import read_config
 from .output import folder
 from .output.report import Report
 from .output.terminal import print_report
-from .trial import Trial
-from .units import Wired
+from .runner import CaseRunner
+from .units import ExternalUnit
 from .verdicts import Verdict
 
 
@@ -64,10 +64,10 @@ def _test_wired(flags: argparse.Namespace, stop: threading.Event) -> Report:
     binaries.output_of("ssppctl", "check", f"--config={flags.config}")
     config = read_config(flags.config)
     ports = flags.plaintext_port, flags.ciphertext_port
-    with closing(Wired(config, ports[0], ports[1], flags.restart_command, stop)) as unit:
+    with closing(ExternalUnit(config, ports[0], ports[1], flags.restart_command, stop)) as unit:
         folder.prepare(flags.out)
         results = []
-        for result in Trial(config, unit, stop).run(CASES):
+        for result in CaseRunner(config, unit, stop).run(CASES):
             print(f"{result.case}: {result.verdict}", file=sys.stderr)
             results.append(result)
     return Report(f"the module on {ports[0]} (plaintext) and {ports[1]} (line)", results)

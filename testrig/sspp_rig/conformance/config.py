@@ -5,24 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..reference import PayloadProtocol, Suite
+from ..reference import PayloadProtocol, Settings, Suite
+from ..reference.settings import NS_PER_S, PROTOCOLS, SUITES
 from ..sweep.plan import Port
 from ..sweep.text_file import read_text
 from ..sweep.toml_file import parse
 
-SUITES = {
-    "1": Suite.CTR,
-    "2": Suite.PE,
-    "3": Suite.CLEAR,
-    "3-unkeyed": Suite.UNKEYED,
-    "compact": Suite.COMPACT,
-    "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
-}
-PROTOCOLS = {
-    "dnp3": PayloadProtocol.DNP3,
-    "modbus-rtu": PayloadProtocol.MODBUS_RTU,
-    "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
-}
 ROLES = ("master", "field")
 _MAX_FILE_BYTES = 1 << 20
 
@@ -72,6 +60,18 @@ class Config:
     @property
     def releases_early(self) -> bool:
         return self.suite in (Suite.PE, Suite.COMPACT_CUT_THROUGH)
+
+    def reference_settings(self, address: int) -> Settings:
+        """For the reference, at either end of this link."""
+        return Settings(
+            address,
+            self.suite,
+            self.protocol,
+            char_ns=round(self.line.character_s * NS_PER_S),
+            max_delay_ns=round(self.max_delay_s * NS_PER_S),
+            compact_tag_octets=self.tag_octets,
+            numbered=self.protocol is not PayloadProtocol.DNP3,
+        )
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

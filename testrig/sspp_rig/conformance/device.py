@@ -15,7 +15,7 @@ class Device:
         self._output = b""
         self._allowed: list[bytes] = []
 
-    def hear(self, octets: bytes) -> None:
+    def observe(self, octets: bytes) -> None:
         self._output += octets
 
     def allow(self, frame: bytes) -> None:

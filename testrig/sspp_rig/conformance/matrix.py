@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..link import make_pair
-from .cases import CASES, Lane
-from .config import PROTOCOLS, ROLES, SUITES, Cell, Config, read_config
-from .trial import Trial
-from .units import Spawned
+from ..reference.settings import PROTOCOLS, SUITES
+from .cases import CASES, Batch
+from .config import ROLES, Cell, Config, read_config
+from .runner import CaseRunner
+from .units import SpawnedUnit
 from .verdicts import Result
 
 _BAUD = 115200
@@ -20,7 +21,7 @@ _SLOW_PLAINTEXT_BAUD = 1200
 # Short, since cases wait these out; but long enough that a busy host seldom misses them.
 _MAX_DELAY_MS = 1500
 _HOLD_OFF_MS = 100
-# They mostly wait. A quick run starts all but its shortest lane at once.
+# They mostly wait. A quick run starts all but its shortest batch at once.
 _DAEMONS = 48
 
 
@@ -43,27 +44,27 @@ def _join_group(path: Path) -> Config:
     return replace(config, is_group_member=True)
 
 
-def run_lane(program: str, cell: Cell, lane: Lane, stop: threading.Event) -> list[Result]:
+def run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> list[Result]:
     if stop.is_set():
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
-        flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if lane is Lane.SLOW_PORT else []
+        flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if batch is Batch.SLOW_PORT else []
         make_pair(Path(folder), cell.protocol, cell.suite, _BAUD, *flags)
         path = Path(folder, cell.role, "ssppd.toml")
         with path.open("a") as file:
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
             if cell.protocol != "dnp3":
                 file.write(f"\n[modbus]\nhold_off_ms = {_HOLD_OFF_MS}\n")
-        joins_group = lane is Lane.GROUP and cell.role == "field"
+        joins_group = batch is Batch.GROUP and cell.role == "field"
         config = _join_group(path) if joins_group else read_config(path)
-        with closing(Spawned(program, path, stop)) as unit:
-            return list(Trial(config, unit, stop).run(c for c in CASES if c.lane is lane))
+        with closing(SpawnedUnit(program, path, stop)) as unit:
+            return list(CaseRunner(config, unit, stop).run(c for c in CASES if c.batch is batch))
 
 
 def run_matrix(program: str, chosen: Sequence[Cell], stop: threading.Event) -> list[Result]:
     """In the order of `chosen`, and then of the cases."""
     with ThreadPoolExecutor(_DAEMONS) as pool:
-        jobs = [pool.submit(run_lane, program, c, lane, stop) for lane in Lane for c in chosen]
+        jobs = [pool.submit(run_batch, program, c, batch, stop) for batch in Batch for c in chosen]
         try:
             results = [result for job in as_completed(jobs) for result in job.result()]
         except BaseException:

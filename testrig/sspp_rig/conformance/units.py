@@ -24,7 +24,7 @@ _LOG_TAIL_BYTES = 600
 class Unit(Protocol):
     fds: dict[str, int]
     """The rig's end of each port. None of them blocks."""
-    is_held_to_ssppd: bool
+    must_match_ssppd: bool
     """Whether it must choose as `ssppd` does: CLS when it stops, and one ACK for an OPN."""
 
     def check(self) -> None:
@@ -49,10 +49,10 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-class Spawned:
+class SpawnedUnit:
     """`Daemon` trusts its program to log and to end. This trusts nothing."""
 
-    is_held_to_ssppd = True
+    must_match_ssppd = True
 
     def __init__(self, program: str, config_path: Path, stop: threading.Event) -> None:
         self._command = [program, "--config", str(config_path)]
@@ -120,9 +120,9 @@ class Spawned:
         self._resources.close()
 
 
-class Wired:
+class ExternalUnit:
     # The protocol lets a module stop without a word, and one whose power is cut has no choice.
-    is_held_to_ssppd = False
+    must_match_ssppd = False
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ class CaseError(Exception):
         self.expected = expected
 
 
-class LapseError(CaseError):
+class RetryableError(CaseError):
     """Something did not come. A stalled host looks the same, so the case is tried again."""
 
 

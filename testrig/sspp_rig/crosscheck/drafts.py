@@ -9,6 +9,7 @@ from ..reference.decoder import Decoder
 from ..reference.header import Header
 from ..reference.keys import Keys
 from ..reference.link import LinkMessage
+from ..reference.message import Message
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,7 @@ class Draft:
     def with_payload(self, payload: bytes) -> Self:
         return replace(self, body=data.pad(payload) if self.settings.suite is Suite.PE else payload)
 
-    def sealed(self) -> tuple[bytes, bytes]:
-        """The encrypted body and the tag."""
+    def sealed(self) -> Message:
         key, header, suite = self.key, self.header, self.settings.suite
         if isinstance(key, bytes):
             body = control.crypt_control(key, header, self.body)
@@ -41,19 +41,16 @@ class Draft:
                 body = data.encrypt_payload(suite, key, header, self.body)
             tag_octets = self.tag_octets or self.settings.compact_tag_octets
             tag = data.data_tag(suite, key, header.encode() + body, tag_octets)
-        return body, tag if self.tag_octets is None else (tag + bytes(32))[: self.tag_octets]
+        if self.tag_octets is not None:
+            tag = (tag + bytes(32))[: self.tag_octets]
+        return Message(header, body, tag, self.form)
 
     def with_queue_time(self, queue_ms: int) -> Self:
         form = self.form and Form.LONG
         return replace(self, header=self.header.with_queue_time(queue_ms), form=form)
 
-    def line(self, sealed_as: "Draft | None" = None) -> bytes:
-        """`sealed_as` is the message that this was before its header was changed on the line."""
-        body, tag = (sealed_as or self).sealed()
-        if self.form is None:
-            return link.frame(self.header.encode() + body, tag)
-        start, fields = compact.shorten(self.header, self.form)
-        return compact.frame(start, fields + body + tag)
+    def line(self) -> bytes:
+        return self.sealed().line
 
 
 def decode(line: bytes) -> LinkMessage | CompactMessage:

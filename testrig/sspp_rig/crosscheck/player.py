@@ -10,9 +10,9 @@ from ..reference.bodies import ErrorCode
 from ..reference.data import BLOCK_OCTETS
 from ..reference.header import MessageType
 from ..reference.limits import RateLimit
+from ..reference.message import Message
 from ..reference.peer import Peer
 from ..reference.settings import RandomSource, Suite
-from .drafts import decode
 from .spec import Json, settings_of
 
 _RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id"}
@@ -85,20 +85,19 @@ class Player:
         return list(iter(lambda: self.module.poll(at_ns), b""))
 
     def _data(self, request: Json, at_ns: int) -> bytes:
-        payload, number = self.payload(request), request.get("number", 0)
-        long_form, queue_ms = request["send"] == "long DTA", request.get("queue_ms", 0)
-        line = self.module.send(
-            request["to"], payload, at_ns, number, queue_ms, long_form=long_form
-        )
-        return self._abandoned(line) if request["send"] == "abandoned DTA" else line
+        options: Json = {name: request[name] for name in ("number", "queue_ms") if name in request}
+        options["long_form"] = request["send"] == "long DTA"
+        message = self.module.make_data(request["to"], self.payload(request), at_ns, **options)
+        return self._abandoned(message) if request["send"] == "abandoned DTA" else message.line
 
-    def _abandoned(self, line: bytes) -> bytes:
+    def _abandoned(self, message: Message) -> bytes:
         """All that could be sent before the payload was known to have ended."""
-        message, settings = decode(line), self.module.settings
-        if isinstance(message, compact.CompactMessage):
-            return compact.abandoned(message.start, message.octets[: -settings.data_tag_octets])
-        is_padded = settings.suite is Suite.PE
-        return link.abandoned(message.content[:-BLOCK_OCTETS] if is_padded else message.content)
+        if message.compact_form is not None:
+            start, fields = compact.shorten(message.header, message.compact_form)
+            return compact.abandoned(start, fields + message.body)
+        content = message.header.encode() + message.body
+        is_padded = self.module.settings.suite is Suite.PE
+        return link.abandoned(content[:-BLOCK_OCTETS] if is_padded else content)
 
     def receive(self, line: bytes, at_ns: int) -> Json:
         """All the octets arrive at once. An ACK's share is drawn here, as the OPN arrives."""

@@ -3,24 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..reference import Line, PayloadProtocol, Settings, Suite
-from ..reference.settings import NS_PER_MS
+from ..reference import Line, Settings
+from ..reference.settings import NS_PER_MS, PROTOCOLS, SUITES
 
 Json = dict[str, Any]
 
-SUITES = {
-    "1": Suite.CTR,
-    "2": Suite.PE,
-    "3": Suite.CLEAR,
-    "3-unkeyed": Suite.UNKEYED,
-    "compact": Suite.COMPACT,
-    "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
-}
-PROTOCOLS = {
-    "dnp3": PayloadProtocol.DNP3,
-    "modbus-rtu": PayloadProtocol.MODBUS_RTU,
-    "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
-}
 LINES = {
     "point-to-point": Line.POINT_TO_POINT,
     "shared-master": Line.SHARED_MASTER,

@@ -1,16 +1,16 @@
 """A second implementation of docs/protocol.md, written from that page alone and for reading.
 
-It is for tests, not for service: Python cannot wipe keys. It never releases a frame early, and does
-not take turns on a shared line.
+It is for tests, not for service: Python cannot wipe keys. It never releases a frame early, and has
+no medium access for a shared line.
 
 | Section of the document           | File                                              |
 |-----------------------------------|---------------------------------------------------|
 | Modules                           | settings                                          |
 | Link layer                        | link, decoder                                     |
-| Header                            | header                                            |
+| Header                            | header, message                                   |
 | Control messages                  | control, bodies                                   |
 | Sessions                          | handshake, peer, session, keys, clock, limits     |
-| Data messages                     | data, module, numbering                           |
+| Data messages, and Queue time     | data, module, numbering                           |
 | Broadcast                         | group, proof, module                              |
 | The compact suites                | keys, compact, packing, module                    |
 

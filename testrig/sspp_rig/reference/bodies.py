@@ -81,7 +81,7 @@ class Opn:
 @dataclass(frozen=True)
 class Ack:
     opn_nonce: bytes
-    stamp_ms: int
+    timestamp_ms: int
     session_id: int
     lifetime_s: int
     share: bytes
@@ -92,25 +92,25 @@ class Ack:
 
     @classmethod
     def decode(cls, body: bytes, suite_number: int) -> Self:
-        (opn_nonce, stamp_ms, session_id, lifetime_s), rest = _split(_ACK, body)
+        (opn_nonce, timestamp_ms, session_id, lifetime_s), rest = _split(_ACK, body)
         share, rest = _split_share(rest, suite_number)
-        return cls(opn_nonce, stamp_ms, session_id, lifetime_s, share, rest)
+        return cls(opn_nonce, timestamp_ms, session_id, lifetime_s, share, rest)
 
 
 @dataclass(frozen=True)
 class Beg:
     opn_nonce: bytes
     ack_nonce: bytes
-    stamp_ms: int
+    timestamp_ms: int
     extensions: bytes = b""
 
     def encode(self) -> bytes:
-        return _BEG.pack(self.opn_nonce, self.ack_nonce, self.stamp_ms) + self.extensions
+        return _BEG.pack(self.opn_nonce, self.ack_nonce, self.timestamp_ms) + self.extensions
 
     @classmethod
     def decode(cls, body: bytes) -> Self:
-        (opn_nonce, ack_nonce, stamp_ms), rest = _split(_BEG, body)
-        return cls(opn_nonce, ack_nonce, stamp_ms, rest)
+        (opn_nonce, ack_nonce, timestamp_ms), rest = _split(_BEG, body)
+        return cls(opn_nonce, ack_nonce, timestamp_ms, rest)
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,9 @@ class Checks:
         judged_ns = now_ns + self.settings.max_delay_ns // 2
         return names_session and session.sent_lately(err.cause, judged_ns, compact=compact)
 
-    def is_not_too_slow(self, clock: PeerClock, stamp_ms: int, arrival: Arrival) -> bool:
+    def is_not_too_slow(self, clock: PeerClock, timestamp_ms: int, arrival: Arrival) -> bool:
         limit_ns = self.settings.max_delay_ns // 2 + clock.drift_ns(arrival.now_ns)
-        return clock.delay_ns(stamp_ms, arrival) <= limit_ns
+        return clock.delay_ns(timestamp_ms, arrival) <= limit_ns
 
     # Accepting a DTA
 
@@ -90,27 +90,27 @@ class Checks:
     def data_tag_is_right(self, tag: bytes, expected: bytes) -> bool:
         return hmac.compare_digest(tag, expected)
 
-    def is_above_floor(self, session: Session, stamp_ms: int) -> bool:
-        return stamp_ms > session.floor_ms
+    def is_above_floor(self, session: Session, timestamp_ms: int) -> bool:
+        return timestamp_ms > session.floor_ms
 
-    def is_not_ahead(self, clock: PeerClock, stamp_ms: int, now_ns: int) -> bool:
+    def is_not_ahead(self, clock: PeerClock, timestamp_ms: int, now_ns: int) -> bool:
         limit_ns = self.settings.max_delay_ns + clock.drift_ns(now_ns)
-        return clock.lead_ns(stamp_ms, now_ns) <= limit_ns
+        return clock.lead_ns(timestamp_ms, now_ns) <= limit_ns
 
-    def is_not_late(self, clock: PeerClock, stamp_ms: int, arrival: Arrival) -> bool:
+    def is_not_late(self, clock: PeerClock, timestamp_ms: int, arrival: Arrival) -> bool:
         limit_ns = self.settings.max_delay_ns + clock.drift_ns(arrival.now_ns)
-        return clock.delay_ns(stamp_ms, arrival) <= limit_ns
+        return clock.delay_ns(timestamp_ms, arrival) <= limit_ns
 
     def payload_length_is_right(self, payload: bytes) -> bool:
         return 1 <= len(payload) <= MAX_PAYLOAD_OCTETS
 
     # Broadcast
 
-    def broadcast_follows_handshake(self, session: Session, stamp_ms: int) -> bool:
-        return stamp_ms > session.group_stamp_ms
+    def broadcast_follows_handshake(self, session: Session, timestamp_ms: int) -> bool:
+        return timestamp_ms > session.group_timestamp_ms
 
-    def broadcast_is_not_ahead(self, clock: PeerClock, stamp_ms: int, now_ns: int) -> bool:
-        return clock.lead_ns(stamp_ms, now_ns) <= NS_PER_MS + clock.drift_ns(now_ns)
+    def broadcast_is_not_ahead(self, clock: PeerClock, timestamp_ms: int, now_ns: int) -> bool:
+        return clock.lead_ns(timestamp_ms, now_ns) <= NS_PER_MS + clock.drift_ns(now_ns)
 
     # Releasing a payload
 

@@ -35,20 +35,20 @@ class PeerClock:
         # On a line faster than configured, an answer can come before `peer_epoch`.
         return max(0, now_ns - self.corrected_ns) // _DRIFT_DIVISOR
 
-    def lead_ns(self, stamp_ms: int, now_ns: int) -> int:
-        """How far `peer_epoch + stamp` is after `now`."""
-        return self.epoch_ns + stamp_ms * NS_PER_MS - now_ns
+    def lead_ns(self, timestamp_ms: int, now_ns: int) -> int:
+        """How far `peer_epoch + timestamp` is after `now`."""
+        return self.epoch_ns + timestamp_ms * NS_PER_MS - now_ns
 
-    def delay_ns(self, stamp_ms: int, arrival: Arrival) -> int:
-        return arrival.now_ns - (self.epoch_ns + stamp_ms * NS_PER_MS + arrival.line_time_ns)
+    def delay_ns(self, timestamp_ms: int, arrival: Arrival) -> int:
+        return arrival.now_ns - (self.epoch_ns + timestamp_ms * NS_PER_MS + arrival.line_time_ns)
 
-    def correct(self, stamp_ms: int, arrival: Arrival) -> None:
+    def correct(self, timestamp_ms: int, arrival: Arrival) -> None:
         drift_ns = self.drift_ns(arrival.now_ns)
-        step_ns = max(-drift_ns, min(self.delay_ns(stamp_ms, arrival), drift_ns))
-        self.epoch_ns = min(self.epoch_ns + step_ns, arrival.now_ns - stamp_ms * NS_PER_MS)
+        step_ns = max(-drift_ns, min(self.delay_ns(timestamp_ms, arrival), drift_ns))
+        self.epoch_ns = min(self.epoch_ns + step_ns, arrival.now_ns - timestamp_ms * NS_PER_MS)
         self.corrected_ns = arrival.now_ns
 
-    def correct_for_lagging_stamp(self, stamp_ms: int, arrival: Arrival) -> None:
+    def correct_for_lagging_timestamp(self, timestamp_ms: int, arrival: Arrival) -> None:
         """Correct with `delay - 255 ms`, as after any DTA on a numbered compact session."""
         line_time_ns = arrival.line_time_ns + NUMBERED_LAG_MS * NS_PER_MS
-        self.correct(stamp_ms, Arrival(arrival.now_ns, line_time_ns))
+        self.correct(timestamp_ms, Arrival(arrival.now_ns, line_time_ns))

@@ -10,7 +10,7 @@ from .link import EOM, MAX_CONTENT_OCTETS, undo_escapes
 from .outcomes import Reason, require
 
 ABANDON = b"\xfa\x9d"
-STAMP_LEAD_MS = 20_000
+TIMESTAMP_LEAD_MS = 20_000
 
 _ESC_BEFORE_CODE = re.compile(rb"\xfa(?=[\xa1\x8c\x9d\xb8\xc7\xd0-\xd8])")
 
@@ -85,13 +85,13 @@ def restore_addresses(form: Form, fields: bytes, own: int, peers: list[int]) -> 
     return (higher, lower) if form is Form.FROM_LOWER else (lower, higher)
 
 
-def restore_stamp_ms(low_16_bits: int, peer_clock_ms: int) -> int:
-    limit_ms = min(peer_clock_ms + STAMP_LEAD_MS, 2**32 - 1)
+def restore_timestamp_ms(low_16_bits: int, peer_clock_ms: int) -> int:
+    limit_ms = min(peer_clock_ms + TIMESTAMP_LEAD_MS, 2**32 - 1)
     return max(limit_ms - (limit_ms - low_16_bits) % 2**16, low_16_bits)
 
 
-def numbered_stamp_ms(number: int, clock_ms: int) -> int:
-    """The greatest stamp not above the clock whose low octet is the number. It may be negative."""
+def numbered_timestamp_ms(number: int, clock_ms: int) -> int:
+    """The greatest not above the clock whose low octet is the number. It may be negative."""
     return clock_ms - (clock_ms - number) % 256
 
 

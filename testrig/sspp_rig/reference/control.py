@@ -4,8 +4,8 @@ import hmac
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from . import link
 from .header import Header
+from .message import Message
 from .settings import TAG_OCTETS
 
 
@@ -25,7 +25,6 @@ def control_tag(long_term_key: bytes, header: Header, ciphertext: bytes) -> byte
     return hmac.digest(key, header.encode() + ciphertext, "sha256")[:TAG_OCTETS]
 
 
-def seal_control(long_term_key: bytes, header: Header, body: bytes) -> bytes:
-    """The whole message, as it goes on the line."""
+def seal_control(long_term_key: bytes, header: Header, body: bytes) -> Message:
     ciphertext = crypt_control(long_term_key, header, body)
-    return link.frame(header.encode() + ciphertext, control_tag(long_term_key, header, ciphertext))
+    return Message(header, ciphertext, control_tag(long_term_key, header, ciphertext))

@@ -9,8 +9,9 @@ from . import compact, link
 from .compact import Form
 from .header import Header
 from .keys import Keys
+from .message import Message
 from .outcomes import Reason, require
-from .settings import TAG_OCTETS, Suite, is_compact
+from .settings import TAG_OCTETS, Settings, Suite, is_compact
 
 MAX_PAYLOAD_OCTETS = 4096
 BLOCK_OCTETS = 16
@@ -22,7 +23,7 @@ def counter(header: Header, block_index: int) -> bytes:
 
 
 def whiten(keys: Keys, header: Header, octets: bytes) -> bytes:
-    """Xor each block with its `W(i)`. No body is long enough for `i` to carry into the stamp."""
+    """Xor each block with its `W(i)`. No body is long enough for `i` to overflow."""
     cipher = Cipher(algorithms.AES(keys.counter_key), modes.CTR(counter(header, 0)))
     return cipher.encryptor().update(octets)
 
@@ -70,22 +71,12 @@ def data_tag(suite: Suite, keys: Keys, content: bytes, compact_tag_octets: int =
 
 
 def seal_data(
-    suite: Suite,
-    keys: Keys,
-    header: Header,
-    payload: bytes,
-    form: Form = Form.LONG,
-    compact_tag_octets: int = 8,
-) -> tuple[bytes, bytes]:
-    """The message as it goes on the line, and the cause by which an ERR 1 would name it."""
-    body = encrypt_payload(suite, keys, header, payload)
-    content = header.encode() + body
-    tag = data_tag(suite, keys, content, compact_tag_octets)
-    if not is_compact(suite):
-        return link.frame(content, tag), tag
-    start, fields = compact.shorten(header, form)
-    octets = fields + body + tag
-    return compact.frame(start, octets), compact.error_cause(start, octets)
+    settings: Settings, keys: Keys, header: Header, payload: bytes, form: Form | None = None
+) -> Message:
+    """With a right tag, whatever the header says. A compact suite defaults to the long form."""
+    body = encrypt_payload(settings.suite, keys, header, payload)
+    tag = data_tag(settings.suite, keys, header.encode() + body, settings.compact_tag_octets)
+    return Message(header, body, tag, (form or Form.LONG) if settings.compact else None)
 
 
 def frame_with_proof(suite: Suite, header: Header, body: bytes, proof: bytes) -> bytes:

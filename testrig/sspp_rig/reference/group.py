@@ -59,6 +59,6 @@ class OwnGroup:
         return per_site_proof([slot.site_key for slot in self._slots.values()], text, tag_octets)
 
 
-def session_time_ms(stamp_ms: int, group_epoch_ms: int) -> int:
-    """A broadcast's `d`: its stamp less `group_epoch`, as a signed 32-bit number."""
-    return (stamp_ms - group_epoch_ms + 2**31) % 2**32 - 2**31
+def session_time_ms(timestamp_ms: int, group_epoch_ms: int) -> int:
+    """A broadcast's `d`: its timestamp less `group_epoch`, as a signed 32-bit number."""
+    return (timestamp_ms - group_epoch_ms + 2**31) % 2**32 - 2**31

@@ -47,7 +47,7 @@ class Handshaker(Checks):
         self._ack_time_ns = ack_octets * settings.char_ns
         # An OPN is a little shorter than an ACK.
         self._first_wait_ns = 2 * self._ack_time_ns + _RETRY_MARGIN_NS
-        self._due_notices: deque[bytes] = deque()  # ERR and CLS, which carry no stamp
+        self._due_notices: deque[bytes] = deque()  # ERR and CLS, which carry no timestamp
         self.peers = {address: self._new_peer(address, key) for address, key in peer_keys.items()}
 
     def _new_peer(self, address: int, key: bytes) -> Peer:
@@ -94,7 +94,7 @@ class Handshaker(Checks):
         self.peers[address] = replacement
 
     def poll(self, now_ns: int) -> bytes:
-        """One control message that is due, or nothing. It is stamped as starting at `now_ns`."""
+        """One control message that is due, or nothing. It must start at `now_ns`."""
         if self._due_notices:
             return self._due_notices.popleft()
         for peer in self.peers.values():
@@ -113,7 +113,7 @@ class Handshaker(Checks):
     def _seal(self, peer: Peer, message_type: int, body: bytes, nonce: bytes = b"") -> bytes:
         nonce = nonce or self.random(NONCE_OCTETS)
         header = control_header(message_type, peer.address, self.settings.address, nonce)
-        return seal_control(peer.key, header, body)
+        return seal_control(peer.key, header, body).line
 
     def _on_control(
         self, peer: Peer, header: Header, ciphertext: bytes, tag: bytes, arrival: Arrival
@@ -181,7 +181,7 @@ class Handshaker(Checks):
         sent = next((s for s in reversed(peer.awaited) if self.ack_names_opn(ack, s)), None)
         if sent is None:
             raise RefusalError(Reason.NAMES_NOTHING)
-        require(self.is_not_too_slow(sent.peer_clock, ack.stamp_ms, arrival), Reason.TOO_SLOW)
+        require(self.is_not_too_slow(sent.peer_clock, ack.timestamp_ms, arrival), Reason.TOO_SLOW)
         split = b""
         if self.settings.compact:
             psk = keys.pre_shared_key(peer.key, self.settings.address, peer.address)
@@ -191,17 +191,17 @@ class Handshaker(Checks):
         session = self._new_session(
             peer, (sent.nonce, nonce), sent.body, ack, split, arrival.now_ns, sent.peer_clock
         )
-        session.peer_clock.correct(ack.stamp_ms, arrival)
-        self._take_group(session, ack.extensions, ack.stamp_ms)
+        session.peer_clock.correct(ack.timestamp_ms, arrival)
+        self._take_group(session, ack.extensions, ack.timestamp_ms)
         session.beg_is_due = True
         old = peer.current
         peer.make_current(session, old if old and old.session_id != ack.session_id else None)
 
     def _send_beg(self, peer: Peer, session: Session, now_ns: int) -> bytes:
         session.beg_is_due = peer.awaits_new_group = False
-        stamp_ms = session.clock_ms(now_ns)
-        extensions = self._give_group(peer, session.epoch_ns, stamp_ms, session.group_mask)
-        beg = Beg(session.opn_nonce, session.ack_nonce, stamp_ms, extensions)
+        timestamp_ms = session.clock_ms(now_ns)
+        extensions = self._give_group(peer, session.epoch_ns, timestamp_ms, session.group_mask)
+        beg = Beg(session.opn_nonce, session.ack_nonce, timestamp_ms, extensions)
         return self._seal(peer, MessageType.BEG, beg.encode())
 
     # Opening: the answerer
@@ -209,10 +209,10 @@ class Handshaker(Checks):
     def _on_opn(self, peer: Peer, nonce: bytes, opn: Opn, tag: bytes, now_ns: int) -> None:
         require(self.lifetime_is_long_enough(opn.lifetime_s), Reason.BAD_BODY)
         if not self.suite_matches(opn):
-            self._report(peer, Err(ErrorCode.WRONG_SUITE, 0, tag), now_ns)
+            self._queue_err(peer, Err(ErrorCode.WRONG_SUITE, 0, tag), now_ns)
             raise RefusalError(Reason.WRONG_SUITE)
         if not self.protocol_matches(opn):
-            self._report(peer, Err(ErrorCode.WRONG_PROTOCOL, 0, tag), now_ns)
+            self._queue_err(peer, Err(ErrorCode.WRONG_PROTOCOL, 0, tag), now_ns)
             raise RefusalError(Reason.WRONG_PROTOCOL)
         require(self.opn_is_new(peer, nonce), Reason.REPEATED_OPN)
         rekey = any((s.session_id, s.mark) == (opn.session_id, opn.mark) for s in peer.sessions())
@@ -234,14 +234,14 @@ class Handshaker(Checks):
     def _send_ack(self, peer: Peer, due: DueAck, now_ns: int) -> bytes:
         session_id = self._pick_session_id(peer, due.opn)
         nonce = self.random(NONCE_OCTETS)
-        stamp_ms = (now_ns - due.received_ns) // NS_PER_MS
+        timestamp_ms = (now_ns - due.received_ns) // NS_PER_MS
         asked = bodies.find_features(due.opn.extensions)
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
         extensions = bodies.features_extension(asked & self._features())
         if not peer.awaits_new_group:
-            extensions += self._give_group(peer, due.received_ns, stamp_ms, mask)
+            extensions += self._give_group(peer, due.received_ns, timestamp_ms, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
-        ack = Ack(due.opn_nonce, stamp_ms, session_id, lifetime_s, due.share, extensions)
+        ack = Ack(due.opn_nonce, timestamp_ms, session_id, lifetime_s, due.share, extensions)
         line = self._seal(peer, MessageType.ACK, ack.encode(), nonce)
 
         clock = PeerClock.after_sending(now_ns, len(line) * self.settings.char_ns)
@@ -267,11 +267,11 @@ class Handshaker(Checks):
         offer = next((o for o in reversed(peer.offers) if self.beg_names_offer(beg, o)), None)
         if offer is None:
             raise RefusalError(Reason.NAMES_NOTHING)
-        if not self.is_not_too_slow(offer.peer_clock, beg.stamp_ms, arrival):
+        if not self.is_not_too_slow(offer.peer_clock, beg.timestamp_ms, arrival):
             peer.offers.remove(offer)
             raise RefusalError(Reason.TOO_SLOW)
-        offer.peer_clock.correct(beg.stamp_ms, arrival)
-        self._take_group(offer, beg.extensions, beg.stamp_ms)
+        offer.peer_clock.correct(beg.timestamp_ms, arrival)
+        self._take_group(offer, beg.extensions, beg.timestamp_ms)
         peer.make_current(offer, previous=None)
 
     # Opening: if two OPNs cross
@@ -334,21 +334,21 @@ class Handshaker(Checks):
             queue_times=Feature.QUEUE_TIMES in features,
         )
 
-    def _give_group(self, peer: Peer, epoch_ns: int, stamp_ms: int, mask: bytes) -> bytes:
-        """Extension 2, 3 or 4 for an ACK or BEG with this stamp, if this module is a sender."""
+    def _give_group(self, peer: Peer, epoch_ns: int, timestamp_ms: int, mask: bytes) -> bytes:
+        """Extension 2, 3 or 4 for an ACK or BEG with this timestamp, if this module is a sender."""
         group = self.group.for_session(epoch_ns, peer.address, peer.key) if self.group else None
         if group is None:
             return b""
-        peer.sent_group_ms = max(peer.sent_group_ms, group.epoch_ms + stamp_ms)
+        peer.sent_group_ms = max(peer.sent_group_ms, group.epoch_ms + timestamp_ms)
         return bodies.group_extension(group.masked(mask))
 
-    def _take_group(self, session: Session, extensions: bytes, stamp_ms: int) -> None:
-        """Keep the group of an ACK or BEG with this stamp, unless this module is a sender."""
+    def _take_group(self, session: Session, extensions: bytes, timestamp_ms: int) -> None:
+        """Keep the group of an ACK or BEG with this timestamp, unless this module is a sender."""
         group = bodies.find_group(extensions)
         if group is None or self.group is not None:
             return
         if group.kind is not GroupKind.SHARED or not self.settings.requires_proof:
-            session.join(group, stamp_ms)
+            session.join(group, timestamp_ms)
 
     # Renewing, closing and recovering
 
@@ -375,7 +375,7 @@ class Handshaker(Checks):
         require(named, Reason.NAMES_NOTHING)
         peer.end_sessions()
 
-    def _report(self, peer: Peer, err: Err, now_ns: int) -> None:
+    def _queue_err(self, peer: Peer, err: Err, now_ns: int) -> None:
         if self.rate_allows(peer.err_limit, now_ns):
             self._due_notices.append(self._seal(peer, MessageType.ERR, err.encode()))
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 from .outcomes import Reason, require
 
 NONCE_OCTETS = 14
-STAMP_OCTETS = 4
+TIMESTAMP_OCTETS = 4
 STATIC_SESSION = 0
 MAX_QUEUE_MS = 0xFFFF
 
@@ -28,7 +28,7 @@ class MessageType(IntEnum):
 
 
 TYPE_OCTETS = frozenset(MessageType)
-# For each type of DTA, the octets of header after the stamp
+# For each type of DTA, the octets of header after the timestamp
 _DATA_FIELD_OCTETS: dict[int, int] = {
     MessageType.DTA: 0,
     MessageType.NUMBERED_DTA: 1,
@@ -58,7 +58,7 @@ class Header:
         return type_by_code(self.type_octet) in _DATA_FIELD_OCTETS
 
     @property
-    def stamp_ms(self) -> int:
+    def timestamp_ms(self) -> int:
         return int.from_bytes(self.sequence)
 
     def encode(self) -> bytes:
@@ -78,11 +78,11 @@ def control_header(type_octet: int, destination: int, source: int, nonce: bytes)
 
 
 def data_header(
-    destination: int, source: int, session_id: int, stamp_ms: int, number: int | None = None
+    destination: int, source: int, session_id: int, timestamp_ms: int, number: int | None = None
 ) -> Header:
     type_octet = MessageType.DTA if number is None else MessageType.NUMBERED_DTA
-    stamp = stamp_ms.to_bytes(STAMP_OCTETS)
-    return Header(type_octet, destination, source, session_id, stamp, number)
+    timestamp = timestamp_ms.to_bytes(TIMESTAMP_OCTETS)
+    return Header(type_octet, destination, source, session_id, timestamp, number)
 
 
 def split_header(content: bytes) -> tuple[Header, bytes]:
@@ -92,7 +92,7 @@ def split_header(content: bytes) -> tuple[Header, bytes]:
     message_type = type_by_code(type_octet)
     require(message_type in TYPE_OCTETS, Reason.UNKNOWN_TYPE)
     is_data = message_type in _DATA_FIELD_OCTETS
-    sequence_end = _FIXED.size + (STAMP_OCTETS if is_data else NONCE_OCTETS)
+    sequence_end = _FIXED.size + (TIMESTAMP_OCTETS if is_data else NONCE_OCTETS)
     header_end = sequence_end + _DATA_FIELD_OCTETS.get(message_type, 0)
     require(len(content) >= header_end, Reason.TOO_SHORT)
     sequence, fields = content[_FIXED.size : sequence_end], content[sequence_end:header_end]

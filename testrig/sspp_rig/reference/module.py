@@ -5,6 +5,7 @@ released early.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 from . import compact, packing
 from .bodies import Err, ErrorCode, Group
@@ -24,6 +25,7 @@ from .handshake import Handshaker
 from .header import Header, MessageType, data_header, split_header
 from .keys import Keys, broadcast_keys
 from .link import LinkMessage
+from .message import Message
 from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
@@ -77,16 +79,20 @@ class Module(Handshaker):
         session = self.peers[address].current
         return session is not None and session.is_alive(now_ns) and not session.beg_is_due
 
-    def send(
+    def send(self, address: int, payload: bytes, now_ns: int, **options: Any) -> bytes:
+        """What `make_data` gives, as it goes on the line."""
+        return self.make_data(address, payload, now_ns, **options).line
+
+    def make_data(
         self,
         address: int,
         payload: bytes,
         now_ns: int,
+        *,
         number: int = 0,
         queue_ms: int = 0,
-        *,
         long_form: bool = False,
-    ) -> bytes:
+    ) -> Message:
         """The DTA that starts at `now_ns`. Only a numbered session carries `number`.
 
         `queue_ms` is how long the frame has waited, and is stated if the session allows that.
@@ -101,19 +107,21 @@ class Module(Handshaker):
             raise NoSessionError(f"no session with {address} to send on")
         states_wait = queue_ms > 0 and session.queue_times
         form = Form.LONG if long_form or states_wait else self._usual_form(peer)
-        stamp_ms, form = self._choose_stamp(peer, session, number, form, now_ns)
-        session.last_stamp_ms = stamp_ms
+        timestamp_ms, form = self._choose_timestamp(peer, session, number, form, now_ns)
+        session.last_timestamp_ms = timestamp_ms
         if self.group is not None:
             peer.last_data_start_ns = now_ns
-            peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + stamp_ms
+            peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + timestamp_ms
             peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
         carried = number if session.numbered else None
-        header = data_header(address, self.settings.address, session.session_id, stamp_ms, carried)
+        header = data_header(
+            address, self.settings.address, session.session_id, timestamp_ms, carried
+        )
         if states_wait:
             header = header.with_queue_time(queue_ms)
-        line, cause = self._seal_data(session.send_keys, header, payload, form)
-        session.remember(cause, now_ns, compact=self.settings.compact)
-        return line
+        message = seal_data(self.settings, session.send_keys, header, payload, form)
+        session.remember(message.cause, now_ns, compact=self.settings.compact)
+        return message
 
     def broadcast(self, payload: bytes, now_ns: int, queue_ms: int = 0) -> bytes:
         """The broadcast that starts at `now_ns`."""
@@ -131,7 +139,7 @@ class Module(Handshaker):
             header = header.with_queue_time(queue_ms)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
         if group.kind is GroupKind.SHARED:
-            return self._seal_data(keys, header, payload, Form.LONG)[0]
+            return seal_data(self.settings, keys, header, payload).line
         body = encrypt_payload(self.settings.suite, keys, header, payload)
         proof = group.prove(proof_text(time_ms, header, body), self.settings.data_tag_octets)
         return frame_with_proof(self.settings.suite, header, body, proof)
@@ -145,41 +153,35 @@ class Module(Handshaker):
             return Form.FROM_MASTER
         return Form.FROM_LOWER if self.settings.address < peer.address else Form.FROM_HIGHER
 
-    def _choose_stamp(
+    def _choose_timestamp(
         self, peer: Peer, session: Session, number: int, form: Form, now_ns: int
     ) -> tuple[int, Form]:
         clock_ms = session.clock_ms(now_ns)
-        earliest_ms = self._earliest_stamp_ms(peer, session)
+        earliest_ms = self._earliest_timestamp_ms(peer, session)
         if form is Form.LONG or not session.numbered:
             return max(clock_ms, earliest_ms), form
-        stamp_ms = compact.numbered_stamp_ms(number, clock_ms)
-        if stamp_ms >= earliest_ms:
-            return stamp_ms, form
+        timestamp_ms = compact.numbered_timestamp_ms(number, clock_ms)
+        if timestamp_ms >= earliest_ms:
+            return timestamp_ms, form
         return max(clock_ms - NUMBERED_LAG_MS, earliest_ms), Form.LONG
 
-    def _earliest_stamp_ms(self, peer: Peer, session: Session) -> int:
-        earliest_ms = session.last_stamp_ms + 1
+    def _earliest_timestamp_ms(self, peer: Peer, session: Session) -> int:
+        earliest_ms = session.last_timestamp_ms + 1
         if self.group is None:
             return earliest_ms
         # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
         used_ms = max(self.group.last_broadcast_ms, peer.earlier_data_group_ms)
         if used_ms:
             earliest_ms = max(earliest_ms, used_ms - self.group.clock_ms(session.epoch_ns) + 1)
-        if self._stamps_lag(session):
+        if self._timestamps_lag(session):
             for start_ns in (self.group.last_broadcast_start_ns, peer.earlier_data_start_ns):
                 if start_ns is not None:  # over 1 ms later, in whole milliseconds
                     earliest_ms = max(earliest_ms, session.clock_ms(start_ns) + 2)
         return earliest_ms
 
-    def _stamps_lag(self, session: Session) -> bool:
-        """Whether a stamp may be set back so that its low octet is the number."""
+    def _timestamps_lag(self, session: Session) -> bool:
+        """Whether a timestamp may be set back so that its low octet is the number."""
         return self.settings.compact and session.numbered
-
-    def _seal_data(
-        self, keys: Keys, header: Header, payload: bytes, form: Form
-    ) -> tuple[bytes, bytes]:
-        settings = self.settings
-        return seal_data(settings.suite, keys, header, payload, form, settings.compact_tag_octets)
 
     # Receiving: framing and header
 
@@ -259,7 +261,7 @@ class Module(Handshaker):
             return self._accept(peer, session, header, body, arrival)
         if session is None or session in peer.offers:
             err = Err(ErrorCode.UNKNOWN_SESSION, header.session_id, cause)
-            self._report(peer, err, arrival.now_ns)
+            self._queue_err(peer, err, arrival.now_ns)
         raise RefusalError(Reason.UNKNOWN_SESSION if session is None else Reason.BAD_TAG)
 
     def _on_short_form(self, message: CompactMessage, arrival: Arrival) -> Accepted:
@@ -277,9 +279,9 @@ class Module(Handshaker):
         sessions = [s for s in self._sessions_for_data(peer) if s.session_id & 1 == lowest_bit]
         for session in sessions:
             peer_clock_ms = session.peer_clock.reading_ms(message.fields_arrived_ns)
-            stamp_ms = compact.restore_stamp_ms(int.from_bytes(fields[-2:]), peer_clock_ms)
-            number = stamp_ms % 256 if session.numbered else None
-            header = data_header(destination, source, session.session_id, stamp_ms, number)
+            timestamp_ms = compact.restore_timestamp_ms(int.from_bytes(fields[-2:]), peer_clock_ms)
+            number = timestamp_ms % 256 if session.numbered else None
+            header = data_header(destination, source, session.session_id, timestamp_ms, number)
             if self._tag_fits(session.receive_keys, header, body, tag):
                 return self._accept(peer, session, header, body, arrival)
 
@@ -287,7 +289,7 @@ class Module(Handshaker):
         no_open_session = all(session in peer.offers for session in sessions)
         if no_open_session or peer.wrong_short_tags >= _WRONG_SHORT_TAGS_BEFORE_ERR:
             cause = compact.error_cause(message.start, message.octets)
-            self._report(peer, Err(ErrorCode.UNKNOWN_SESSION, 0, cause), arrival.now_ns)
+            self._queue_err(peer, Err(ErrorCode.UNKNOWN_SESSION, 0, cause), arrival.now_ns)
         raise RefusalError(Reason.BAD_TAG if sessions else Reason.UNKNOWN_SESSION)
 
     def _accept(
@@ -295,25 +297,25 @@ class Module(Handshaker):
     ) -> Accepted:
         """Steps 3 to 6."""
         peer.wrong_short_tags = 0
-        stamp_ms, clock = header.stamp_ms, session.peer_clock
-        require(self.is_above_floor(session, stamp_ms), Reason.REPLAYED)
-        if not self.is_not_ahead(clock, stamp_ms, arrival.now_ns):
+        timestamp_ms, clock = header.timestamp_ms, session.peer_clock
+        require(self.is_above_floor(session, timestamp_ms), Reason.REPLAYED)
+        if not self.is_not_ahead(clock, timestamp_ms, arrival.now_ns):
             raise self._untimely(peer, Reason.AHEAD)
-        session.floor_ms = stamp_ms
-        if not self.is_not_late(clock, stamp_ms, arrival):
+        session.floor_ms = timestamp_ms
+        if not self.is_not_late(clock, timestamp_ms, arrival):
             raise self._untimely(peer, Reason.LATE)
         payload = self._open_body(session.receive_keys, header, body)
 
-        release_by_ns = self._release_by_ns(session, header, stamp_ms, arrival)
-        if self._stamps_lag(session):
-            clock.correct_for_lagging_stamp(stamp_ms, arrival)
+        release_by_ns = self._release_by_ns(session, header, timestamp_ms, arrival)
+        if self._timestamps_lag(session):
+            clock.correct_for_lagging_timestamp(timestamp_ms, arrival)
         else:
-            clock.correct(stamp_ms, arrival)
+            clock.correct(timestamp_ms, arrival)
         peer.untimely_messages = 0
         peer.on_accepted(session)
         queue_ms = header.queue_ms
         number = header.number if session.numbered or queue_ms is None else None
-        return Accepted(peer.address, payload, number, stamp_ms, False, release_by_ns, queue_ms)
+        return Accepted(peer.address, payload, number, timestamp_ms, False, release_by_ns, queue_ms)
 
     def _untimely(self, peer: Peer, reason: Reason) -> RefusalError:
         """The clocks may have parted, and only a handshake sets them again."""
@@ -328,11 +330,11 @@ class Module(Handshaker):
         return payload
 
     def _release_by_ns(
-        self, session: Session, header: Header, stamp_ms: int, arrival: Arrival
+        self, session: Session, header: Header, timestamp_ms: int, arrival: Arrival
     ) -> int:
         limit_ns = self.settings.max_delay_ns + session.peer_clock.drift_ns(arrival.now_ns)
         # Never negative: lateness on arrival is one check, and lateness from waiting another.
-        left_ns = max(0, limit_ns - session.peer_clock.delay_ns(stamp_ms, arrival))
+        left_ns = max(0, limit_ns - session.peer_clock.delay_ns(timestamp_ms, arrival))
         return arrival.now_ns + left_ns - (header.queue_ms or 0) * NS_PER_MS
 
     # Broadcast
@@ -344,8 +346,8 @@ class Module(Handshaker):
         if session is None or session.group is None or session.group.group_id != header.session_id:
             raise RefusalError(Reason.UNKNOWN_GROUP)
         group, clock = session.group, session.peer_clock
-        stamp_ms = session_time_ms(header.stamp_ms, group.epoch_ms)
-        time_ms = group.epoch_ms + stamp_ms
+        timestamp_ms = session_time_ms(header.timestamp_ms, group.epoch_ms)
+        time_ms = group.epoch_ms + timestamp_ms
         require(time_ms >= 0, Reason.BAD_TAG)  # no keys exist for such a time
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, peer.address)
         if group.kind is GroupKind.SHARED:
@@ -358,16 +360,18 @@ class Module(Handshaker):
             body, proof = split_proof(group.kind, body + tag, self.settings.data_tag_octets)
             text = proof_text(time_ms, header, body)
             require(self._proof_fits(group, text, proof), Reason.BAD_TAG)
-        require(self.broadcast_follows_handshake(session, stamp_ms), Reason.REPLAYED)
-        require(self.is_above_floor(session, stamp_ms), Reason.REPLAYED)
-        require(self.broadcast_is_not_ahead(clock, stamp_ms, arrival.now_ns), Reason.AHEAD)
-        session.floor_ms = stamp_ms
-        require(self.is_not_late(clock, stamp_ms, arrival), Reason.LATE)
+        require(self.broadcast_follows_handshake(session, timestamp_ms), Reason.REPLAYED)
+        require(self.is_above_floor(session, timestamp_ms), Reason.REPLAYED)
+        require(self.broadcast_is_not_ahead(clock, timestamp_ms, arrival.now_ns), Reason.AHEAD)
+        session.floor_ms = timestamp_ms
+        require(self.is_not_late(clock, timestamp_ms, arrival), Reason.LATE)
         payload = self._open_body(keys, header, body)
 
         peer.on_accepted(session)
-        release_by_ns = self._release_by_ns(session, header, stamp_ms, arrival)
-        return Accepted(peer.address, payload, None, stamp_ms, True, release_by_ns, header.queue_ms)
+        release_by_ns = self._release_by_ns(session, header, timestamp_ms, arrival)
+        return Accepted(
+            peer.address, payload, None, timestamp_ms, True, release_by_ns, header.queue_ms
+        )
 
     def _proof_fits(self, group: Group, text: bytes, proof: bytes) -> bool:
         if group.kind is GroupKind.SIGNED:

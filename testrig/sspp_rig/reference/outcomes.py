@@ -64,7 +64,7 @@ class Accepted:
     peer: int
     payload: bytes
     number: int | None
-    stamp_ms: int
+    timestamp_ms: int
     broadcast: bool
     release_by_ns: int
     queue_ms: int | None

@@ -70,11 +70,11 @@ class Peer:
     noted_secret: bytes = field(default=b"", repr=False)
     noted_group_ms: int = 0
     sent_group_ms: int = 0
-    # On our group clock, the stamp of the last DTA to this peer, and of the last before the current
-    # session. 0 if there was none.
+    # On our group clock, the timestamp of the last DTA to this peer, and of the last before the
+    # current session. 0 if there was none.
     last_data_group_ms: int = 0
     earlier_data_group_ms: int = 0
-    # When those two DTAs started, which a numbered stamp does not show
+    # When those two DTAs started, which a numbered timestamp does not show
     last_data_start_ns: int | None = None
     earlier_data_start_ns: int | None = None
 

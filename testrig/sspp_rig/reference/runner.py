@@ -1,6 +1,6 @@
 """A bump in the wire: a `Module` between a plaintext and a ciphertext serial port.
 
-It does not take turns, so on a shared line something else must keep modules from colliding.
+It has one peer and no medium access, so on a shared line something else must prevent collisions.
 """
 
 import contextlib
@@ -8,7 +8,7 @@ import os
 import select
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -19,21 +19,21 @@ from . import scada
 from .framer import Framer, rtu_silence_ns
 from .module import Module
 from .numbering import DeviceSide, MasterSide
-from .outcomes import Accepted, Reason, Refused
-from .settings import BROADCAST_ADDRESS, NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
+from .outcomes import Accepted
+from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
 
 _TICK_S = 0.002
 _WRITE_TIMEOUT_S = 1.0
 _QUEUED_FRAMES = 256
 # Stating every wait would keep the compact suites from ever using a short form.
-_UNSTATED_WAIT_MS = 100
+_UNSTATED_WAIT_NS = 100 * NS_PER_MS
 
 
 @dataclass(frozen=True)
 class _Outgoing:
-    destination: int
     payload: bytes
     number: int
+    to_group: bool
     read_ns: int
 
 
@@ -58,8 +58,7 @@ class _Port:
 class Runner:
     """Use `start` and `stop`, or `with`. The ports are open from construction until it stops.
 
-    `at_master` says which side of numbered data this is. `routes` maps a SCADA address to the peer
-    that it is behind, and is needed only with several peers.
+    `at_master` says which side of numbered data this is.
     """
 
     def __init__(
@@ -72,15 +71,13 @@ class Runner:
         at_master: bool,
         baud: int = 9600,
         plaintext_baud: int | None = None,
-        routes: Mapping[int, int] | None = None,
         module_class: type[Module] = Module,
     ) -> None:
         self.module = module_class(settings, peer_keys, os.urandom, time.monotonic_ns())
-        self.refusals: Counter[Reason] = Counter()
+        if len(peer_keys) != 1:
+            raise ValueError("a runner has exactly one peer")
+        [self._peer] = peer_keys
         self._settings = settings
-        self._routes = dict(routes or {})
-        if not set(self._routes.values()) <= set(peer_keys):
-            raise ValueError("every route must lead to a peer")
         self._numbering = MasterSide(os.urandom) if at_master else DeviceSide()
         self._to_line: deque[_Outgoing] = deque(maxlen=_QUEUED_FRAMES)
         self._to_device: deque[Accepted] = deque(maxlen=_QUEUED_FRAMES)
@@ -120,16 +117,14 @@ class Runner:
     def run(self) -> None:
         """Work in the calling thread until `stop`."""
         with self._ports:
-            for address in self.module.peers:
-                self.module.open(address)
+            self.module.open(self._peer)
             while not self._stopping.is_set():
                 select.select([self._plaintext.serial, self._line.serial], [], [], _TICK_S)
                 self._read_plaintext()
                 self._read_line()
                 self._write_plaintext(time.monotonic_ns())
                 self._write_line(time.monotonic_ns())
-            for address in self.module.peers:
-                self.module.close(address)
+            self.module.close(self._peer)
             while message := self.module.poll(time.monotonic_ns()):
                 self._line.write(message, time.monotonic_ns())
 
@@ -152,50 +147,40 @@ class Runner:
     def _queue(self, frames: list[bytes], now_ns: int) -> None:
         for frame in frames:
             payload, number = self.module.pack(frame), self._numbering.number_frame()
-            for destination in self._destinations(frame):
-                self._to_line.append(_Outgoing(destination, payload, number, now_ns))
-
-    def _destinations(self, frame: bytes) -> list[int]:
-        peers = list(self.module.peers)
-        if scada.is_broadcast(self._settings.protocol, frame):
-            return [BROADCAST_ADDRESS] if self._settings.group_sender else peers
-        if len(peers) == 1:
-            return peers
-        peer = self._routes.get(scada.scada_address(self._settings.protocol, frame))
-        return [] if peer is None else [peer]
+            is_broadcast = scada.is_broadcast(self._settings.protocol, frame)
+            to_group = is_broadcast and self._settings.group_sender
+            self._to_line.append(_Outgoing(payload, number, to_group, now_ns))
 
     def _write_line(self, now_ns: int) -> None:
-        # A message is made only when the line is free, so that its stamp is its true start.
+        # A message is made only when the line is free, so that its timestamp is its true start.
         if now_ns < self._line.free_ns:
             return
         if message := self.module.poll(now_ns) or self._next_data(now_ns):
             self._line.write(message, now_ns)
 
     def _next_data(self, now_ns: int) -> bytes:
-        """The oldest frame that can go. A peer with no session does not hold up the others."""
-        for frame in list(self._to_line):
-            waited_ns = now_ns - frame.read_ns
-            queue_ms = waited_ns // NS_PER_MS if waited_ns > _UNSTATED_WAIT_MS * NS_PER_MS else 0
-            if waited_ns > self._settings.max_delay_ns or not self._numbering.may_send(
-                frame.number
-            ):
-                self._to_line.remove(frame)
-            elif frame.destination == BROADCAST_ADDRESS:
-                self._to_line.remove(frame)
+        """The oldest frame that is still worth sending, if it can go."""
+        while self._to_line:
+            frame = self._to_line.popleft()
+            wait_ns = now_ns - frame.read_ns
+            if wait_ns > self._settings.max_delay_ns or not self._numbering.may_send(frame.number):
+                continue
+            queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
+            if frame.to_group:
                 return self.module.broadcast(frame.payload, now_ns, queue_ms)
-            elif self._has_working_session(frame.destination, now_ns):
-                self._to_line.remove(frame)
+            if self._has_working_session(now_ns):
                 return self.module.send(
-                    frame.destination, frame.payload, now_ns, frame.number, queue_ms
+                    self._peer, frame.payload, now_ns, number=frame.number, queue_ms=queue_ms
                 )
-            else:
-                self.module.open(frame.destination)
+            self.module.open(self._peer)
+            self._to_line.appendleft(frame)
+            break
         return b""
 
-    def _has_working_session(self, address: int, now_ns: int) -> bool:
-        session = self.module.peers[address].current
+    def _has_working_session(self, now_ns: int) -> bool:
+        session = self.module.peers[self._peer].current
         lost = session is None or session.reported_lost
-        return not lost and self.module.can_send(address, now_ns)
+        return not lost and self.module.can_send(self._peer, now_ns)
 
     # From the line to the plaintext port
 
@@ -205,14 +190,10 @@ class Runner:
             if isinstance(outcome, Accepted):
                 self._numbering.on_accepted(outcome.number)
                 self._to_device.append(outcome)
-            elif isinstance(outcome, Refused):
-                self.refusals[outcome.reason] += 1
 
     def _write_plaintext(self, now_ns: int) -> None:
         while self._to_device and now_ns >= self._plaintext.free_ns:
             accepted = self._to_device.popleft()
             frame = self.module.release(accepted, now_ns)
-            if isinstance(frame, Refused):
-                self.refusals[frame.reason] += 1
-            elif self._numbering.pass_on(accepted.number):
+            if isinstance(frame, bytes) and self._numbering.pass_on(accepted.number):
                 self._plaintext.write(frame, now_ns)

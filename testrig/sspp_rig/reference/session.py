@@ -32,14 +32,14 @@ class Session:
     beg_is_due: bool = False
 
     # Sending
-    last_stamp_ms: int = 0
+    last_timestamp_ms: int = 0
     sent: deque[tuple[bytes, int]] = field(default_factory=deque)  # each DTA's cause, and when
     reported_lost: bool = False  # an ERR 1 has named it
 
     # Receiving
     floor_ms: int = 0
     group: Group | None = field(default=None, repr=False)
-    group_stamp_ms: int = 0  # of the ACK or BEG that brought the group
+    group_timestamp_ms: int = 0  # of the ACK or BEG that brought the group
 
     @property
     def mark(self) -> bytes:
@@ -66,7 +66,6 @@ class Session:
             for sent, sent_ns in self.sent
         )
 
-    def join(self, group: Group | None, stamp_ms: int) -> None:
-        """Keep the group, if any, that an ACK or BEG with this stamp brought."""
-        if group is not None:
-            self.group, self.group_stamp_ms = group.masked(self.group_mask), stamp_ms
+    def join(self, group: Group, timestamp_ms: int) -> None:
+        """Keep the group that an ACK or BEG with this timestamp brought."""
+        self.group, self.group_timestamp_ms = group.masked(self.group_mask), timestamp_ms

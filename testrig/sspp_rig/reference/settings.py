@@ -18,10 +18,10 @@ RandomSource = Callable[[int], bytes]
 class Suite(IntEnum):
     """The values are the suite numbers that OPN carries."""
 
-    CTR = 0x0001  # "1"
-    PE = 0x0002  # "2"
-    CLEAR = 0x0007  # "3"
-    UNKEYED = 0x0003  # "3-unkeyed"
+    CTR = 0x0001
+    PE = 0x0002
+    CLEAR = 0x0007
+    UNKEYED = 0x0003
     COMPACT = 0x8001
     COMPACT_CUT_THROUGH = 0x8002
 
@@ -34,6 +34,22 @@ class PayloadProtocol(IntEnum):
     DNP3 = 1
     MODBUS_RTU = 2
     MODBUS_ASCII = 3
+
+
+# By their names in a config and in the vectors
+SUITES = {
+    "1": Suite.CTR,
+    "2": Suite.PE,
+    "3": Suite.CLEAR,
+    "3-unkeyed": Suite.UNKEYED,
+    "compact": Suite.COMPACT,
+    "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
+}
+PROTOCOLS = {
+    "dnp3": PayloadProtocol.DNP3,
+    "modbus-rtu": PayloadProtocol.MODBUS_RTU,
+    "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
+}
 
 
 class Line(Enum):

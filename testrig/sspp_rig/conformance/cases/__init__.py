@@ -8,8 +8,8 @@ from ..bench import Bench
 from . import bad_broadcast, bad_control, bad_data, queue_time, sessions, stand_in, traffic
 
 
-class Lane(Enum):
-    """Where the rig starts the daemons, each lane has one of its own, and they run side by side."""
+class Batch(Enum):
+    """Where the rig starts the daemons, each batch has its own, and they run side by side."""
 
     USUAL = auto()
     REKEY = auto()
@@ -25,7 +25,7 @@ class Lane(Enum):
 @dataclass(frozen=True)
 class Case:
     run: Callable[[Bench], None]
-    lane: Lane = Lane.USUAL
+    batch: Batch = Batch.USUAL
 
     @property
     def name(self) -> str:
@@ -44,7 +44,7 @@ CASES = (
     Case(traffic.longest_frames),
     Case(traffic.escaped_frames),
     Case(sessions.rekey_by_reference),
-    Case(sessions.rekey_by_module, Lane.REKEY),
+    Case(sessions.rekey_by_module, Batch.REKEY),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),
@@ -59,20 +59,20 @@ CASES = (
     Case(bad_data.replayed),
     Case(bad_control.replayed_control),
     Case(bad_control.repeated_opn),
-    Case(bad_data.late, Lane.LATE),
-    Case(bad_data.late_in_queue, Lane.SLOW_PORT),
-    Case(queue_time.queue_time_received, Lane.LATE),
+    Case(bad_data.late, Batch.LATE),
+    Case(bad_data.late_in_queue, Batch.SLOW_PORT),
+    Case(queue_time.queue_time_received, Batch.LATE),
     Case(queue_time.queue_time_sent),
-    Case(stand_in.late_first_data, Lane.LATE),
-    Case(bad_control.late_beg, Lane.LATE),
-    Case(bad_control.late_ack, Lane.LATE),
+    Case(stand_in.late_first_data, Batch.LATE),
+    Case(bad_control.late_beg, Batch.LATE),
+    Case(bad_control.late_ack, Batch.LATE),
     Case(bad_control.stray_ack),
     Case(bad_data.ahead),
     Case(bad_data.wrong_address),
     Case(bad_data.bad_frame),
     Case(stand_in.bad_length),
-    Case(bad_broadcast.bad_broadcast, Lane.GROUP),
+    Case(bad_broadcast.bad_broadcast, Batch.GROUP),
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
-    Case(bad_control.flood, Lane.LATE),
+    Case(bad_control.flood, Batch.LATE),
 )

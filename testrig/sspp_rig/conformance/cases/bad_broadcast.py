@@ -3,8 +3,8 @@
 import time
 
 from ...reference.header import MessageType
+from ...reference.message import Message
 from ..bench import SETTLE_S, Bench
-from ..far import Message
 from .steps import refuse, with_spoilt_tag
 
 _AHEAD_MS = 60_000
@@ -25,10 +25,10 @@ def _join_group(bench: Bench) -> None:
 def _timely(bench: Bench, frame: bytes) -> Message:
     """Just above the session's floor, which it shares."""
     session = bench.far.session
-    session.last_stamp_ms += 1
+    session.last_timestamp_ms += 1
     # So that it is not ahead.
     bench.pause(SETTLE_S)
-    return bench.far.broadcast_at(session.last_stamp_ms, frame)
+    return bench.far.broadcast_at(session.last_timestamp_ms, frame)
 
 
 def _replay(bench: Bench) -> None:

@@ -9,14 +9,15 @@ from ...reference import PayloadProtocol, Suite
 from ...reference.bodies import Beg, Err, ErrorCode
 from ...reference.header import NONCE_OCTETS, MessageType
 from ...reference.keys import Keys
+from ...reference.message import Message
 from ...reference.settings import MIN_LIFETIME_S, TAG_OCTETS
 from ..bench import SETTLE_S, Bench
-from ..far import Heard, Message
+from ..far_end import Received
 from ..verdicts import CaseError, SkipError
 from .steps import (
     LATE_MARGIN_S,
     answer_to,
-    first_heard,
+    first_received,
     ignore,
     refuse,
     require_err,
@@ -31,7 +32,7 @@ _FLOOD_MESSAGES = 24
 _LONGEST_CONTROL_OCTETS = 100
 
 
-def _await_answer(bench: Bench, make: Callable[[], Message], what: str) -> tuple[Message, Heard]:
+def _await_answer(bench: Bench, make: Callable[[], Message], what: str) -> tuple[Message, Received]:
     """Each try is a new message, since a module need not answer one twice."""
     sent: list[Message] = []
 
@@ -39,10 +40,10 @@ def _await_answer(bench: Bench, make: Callable[[], Message], what: str) -> tuple
         sent.append(make())
         bench.send(sent[-1], what)
 
-    def answered() -> tuple[Message, Heard] | None:
+    def answered() -> tuple[Message, Received] | None:
         return next(((m, answer) for m in sent if (answer := answer_to(bench, m))), None)
 
-    return bench.provoke(send, answered, f"an answer to {what}")
+    return bench.repeat_until(send, answered, f"an answer to {what}")
 
 
 def _offered_nonces(bench: Bench) -> tuple[bytes, bytes]:
@@ -166,7 +167,7 @@ def repeated_opn(bench: Bench) -> None:
     what = "the same OPN again"
     with undisturbed(bench):
         bench.send(opn, what)
-    if answer_to(bench, opn) and not bench.unit.is_held_to_ssppd:
+    if answer_to(bench, opn) and not bench.unit.must_match_ssppd:
         raise SkipError("the module answers an OPN twice, which the protocol allows")
     require_no_answer(bench, opn, what)
 
@@ -178,12 +179,12 @@ def late_beg(bench: Bench) -> None:
     ignore(bench, beg, f"a BEG that was held for {_too_slow_s(bench):.1f} s")
 
 
-def _await_opn(bench: Bench) -> Heard:
+def _await_opn(bench: Bench) -> Received:
     bench.turn_outbound()
     bench.far.answers_opn = False
     bench.close_session()
-    bench.heard.clear()
-    return bench.provoke(bench.offer, lambda: first_heard(bench, MessageType.OPN), "an OPN")
+    bench.received.clear()
+    return bench.repeat_until(bench.offer, lambda: first_received(bench, MessageType.OPN), "an OPN")
 
 
 def _refuse_ack(bench: Bench, ack: Message, what: str) -> None:

@@ -8,10 +8,10 @@ from ...bits import flipped
 from ...reference import Suite
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS
-from ...reference.header import STAMP_OCTETS
+from ...reference.header import TIMESTAMP_OCTETS
+from ...reference.message import Message
 from ..bench import Bench
-from ..far import Message
-from ..verdicts import LapseError, SkipError
+from ..verdicts import RetryableError, SkipError
 from .steps import LATE_MARGIN_S, ignore, refuse, too_late_s, with_spoilt_tag
 
 _AHEAD_MARGIN_S = 30
@@ -25,8 +25,10 @@ def _stranger(bench: Bench) -> int:
     return min({1, 2, 3} - {bench.config.address, bench.config.peer_address})
 
 
-def _stamped_later(message: Message, by_ms: int) -> Message:
-    return message.with_header(sequence=(message.header.stamp_ms + by_ms).to_bytes(STAMP_OCTETS))
+def _timestamped_later(message: Message, by_ms: int) -> Message:
+    return message.with_header(
+        sequence=(message.header.timestamp_ms + by_ms).to_bytes(TIMESTAMP_OCTETS)
+    )
 
 
 def _with_short_tag(message: Message) -> Message:
@@ -50,12 +52,12 @@ def altered_body(bench: Bench) -> None:
 
 
 def altered_header(bench: Bench) -> None:
-    """A DTA with a changed stamp, session id, address or number is refused."""
+    """A DTA with a changed timestamp, session id, address or number is refused."""
     bench.await_short_form()
-    message = _stamped_later(bench.seal(bench.turn_inbound()), 1)
-    # Suite 2 spends that stamp, so the next DTA must not have it.
-    bench.far.session.last_stamp_ms += 1
-    refuse(bench, message, "a DTA with its stamp changed")
+    message = _timestamped_later(bench.seal(bench.turn_inbound()), 1)
+    # Suite 2 marks that timestamp as used, so the next DTA must not have it.
+    bench.far.session.last_timestamp_ms += 1
+    refuse(bench, message, "a DTA with its timestamp changed")
     for field in ("session_id", "destination", "source", "number"):
         message = bench.seal(bench.turn_inbound())
         if (value := getattr(message.header, field)) is None:
@@ -129,15 +131,17 @@ def late_in_queue(bench: Bench) -> None:
     bench.send(first, "a long DTA")
     started_s = time.monotonic()
     header = bench.seal(short).header
-    stamp_ms = bench.far.session.clock_ms(time.monotonic_ns()) - round(held_s * 1000)
-    stamp_ms = max(stamp_ms, first.header.stamp_ms + 1)
-    header = replace(header, sequence=stamp_ms.to_bytes(STAMP_OCTETS))
+    timestamp_ms = bench.far.session.clock_ms(time.monotonic_ns()) - round(held_s * 1000)
+    timestamp_ms = max(timestamp_ms, first.header.timestamp_ms + 1)
+    header = replace(header, sequence=timestamp_ms.to_bytes(TIMESTAMP_OCTETS))
     bench.send(bench.far.seal_data(header, bench.far.pack(short)), "a DTA that must wait behind it")
     bench.pause(out_by_s - held_s)
     if bench.device.take(short):
         # It may have been fresh, so this shows nothing either way.
         if time.monotonic() - started_s > wait_s - LATE_MARGIN_S / 2:
-            raise LapseError("the rig was held up, and cannot tell if a frame was late", "no stall")
+            raise RetryableError(
+                "the rig was held up, and cannot tell if a frame was late", "no stall"
+            )
         raise SkipError("the plaintext port did not hold the frame up")
     bench.device.forbid(short)
     bench.wait_for(lambda: bench.device.take(long), "the long frame to come out")
@@ -148,12 +152,12 @@ def late_in_queue(bench: Bench) -> None:
 
 
 def ahead(bench: Bench) -> None:
-    """A DTA stamped in the future is refused, and does not lock out the next."""
+    """A DTA timestamped in the future is refused, and does not lock out the next."""
     frame = bench.turn_inbound()
     lead_ms = round((2 * bench.config.max_delay_s + _AHEAD_MARGIN_S) * 1000)
-    header = _stamped_later(bench.seal(frame), lead_ms).header
+    header = _timestamped_later(bench.seal(frame), lead_ms).header
     message = bench.far.seal_data(header, bench.far.pack(frame))
-    refuse(bench, message, f"a DTA stamped {lead_ms} ms ahead")
+    refuse(bench, message, f"a DTA timestamped {lead_ms} ms ahead")
 
 
 def wrong_address(bench: Bench) -> None:

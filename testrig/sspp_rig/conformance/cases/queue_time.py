@@ -3,9 +3,9 @@
 import time
 
 from ...reference.header import MAX_QUEUE_MS
+from ...reference.message import Message
 from ..bench import HANDSHAKE_OCTETS, Bench
-from ..far import Message
-from ..verdicts import LapseError, SkipError
+from ..verdicts import RetryableError, SkipError
 from .steps import LATE_MARGIN_S, refuse
 
 _NO_FEATURE = "the module has no queue times, which the protocol allows"
@@ -62,17 +62,17 @@ def queue_time_sent(bench: Bench) -> None:
     bench.open_session()
     try:
         queue_ms = bench.await_carried(frame).queue_ms
-    except LapseError:
-        if bench.unit.is_held_to_ssppd:
+    except RetryableError:
+        if bench.unit.must_match_ssppd:
             raise
         raise SkipError(
             "the module kept no frame for a session, which the protocol allows"
         ) from None
-    if queue_ms is None and not bench.unit.is_held_to_ssppd:
+    if queue_ms is None and not bench.unit.must_match_ssppd:
         raise SkipError("the module did not state the wait, which the protocol allows")
     least_s = _WAIT_S - _TOLERANCE_S
     most_s = time.monotonic() - offered_s + frame_s + _TOLERANCE_S
     if not least_s <= (queue_ms or 0) / 1000 <= most_s:
         expected = f"a queue time of {least_s:.2f} to {most_s:.2f} s"
-        raise LapseError(f"the module stated a wait of {queue_ms or 0} ms", expected)
+        raise RetryableError(f"the module stated a wait of {queue_ms or 0} ms", expected)
     bench.resume_polling()

@@ -9,8 +9,8 @@ from ...reference.header import MessageType
 from ...reference.session import Session
 from ...reference.settings import MIN_LIFETIME_S, NS_PER_S
 from ..bench import Bench
-from ..verdicts import LapseError, SkipError
-from .steps import answer_to, first_heard, refuse, require_err
+from ..verdicts import RetryableError, SkipError
+from .steps import answer_to, first_received, refuse, require_err
 
 _POLL_GAP_S = 0.15
 # A session must outlast many handshakes and long frames.
@@ -22,7 +22,7 @@ def _await_opening(bench: Bench, old: Session | None) -> None:
     def is_open() -> bool:
         return bench.far.peer.current not in (None, old)
 
-    bench.provoke(bench.offer, is_open, "the module to open a session")
+    bench.repeat_until(bench.offer, is_open, "the module to open a session")
     bench.resume_polling()
 
 
@@ -30,7 +30,7 @@ def _poll_through_rekey(bench: Bench, limit_s: float, gap_s: float) -> None:
     old, deadline_s = bench.far.session, time.monotonic() + limit_s
     while bench.far.session is old:
         if time.monotonic() > deadline_s:
-            raise LapseError(f"no new session in {limit_s:.0f} s", "OPN, ACK and BEG")
+            raise RetryableError(f"no new session in {limit_s:.0f} s", "OPN, ACK and BEG")
         bench.transcript.start_step()
         bench.exchange()
         bench.pause(gap_s)
@@ -72,7 +72,7 @@ def lost_beg(bench: Bench) -> None:
 def rekey_by_reference(bench: Bench) -> None:
     """The reference renews the session between polls, and no frame is lost."""
     bench.far.open(bench.config.address)
-    _poll_through_rekey(bench, bench.patience_s + bench.line_time_s(_LIFETIME_OCTETS), 0)
+    _poll_through_rekey(bench, bench.timeout_s + bench.line_time_s(_LIFETIME_OCTETS), 0)
 
 
 def rekey_by_module(bench: Bench) -> None:
@@ -82,14 +82,14 @@ def rekey_by_module(bench: Bench) -> None:
     lifetime_s = bench.far.session.lifetime_ns / NS_PER_S
     # Or the reference would renew it first.
     bench.far.session.lifetime_ns *= 100
-    _poll_through_rekey(bench, lifetime_s + bench.patience_s, _POLL_GAP_S)
+    _poll_through_rekey(bench, lifetime_s + bench.timeout_s, _POLL_GAP_S)
 
 
 def close_by_reference(bench: Bench) -> None:
     """After CLS, a DTA on that session does not come out and gets ERR 1."""
     message = bench.seal(bench.turn_inbound())
     bench.close_session()
-    err = bench.provoke(
+    err = bench.repeat_until(
         lambda: bench.send(message, "a DTA on the closed session"),
         lambda: answer_to(bench, message),
         "an ERR that names the DTA",
@@ -103,12 +103,14 @@ def close_by_module(bench: Bench) -> None:
     """When it is asked to stop, the module's CLS ends the session."""
 
     def has_closed() -> bool:
-        return any(h.is_a(MessageType.CLS) and isinstance(h.outcome, Handled) for h in bench.heard)
+        return any(
+            h.is_a(MessageType.CLS) and isinstance(h.outcome, Handled) for h in bench.received
+        )
 
     bench.unit.halt(politely=True)
     try:
-        bench.pause(0 if bench.unit.is_held_to_ssppd else _CLS_WAIT_S)
-        if not bench.unit.is_held_to_ssppd and not first_heard(bench, MessageType.CLS):
+        bench.pause(0 if bench.unit.must_match_ssppd else _CLS_WAIT_S)
+        if not bench.unit.must_match_ssppd and not first_received(bench, MessageType.CLS):
             raise SkipError("the module restarted without CLS, which the protocol allows")
         bench.wait_for(has_closed, "a CLS that names the session")
     finally:

@@ -10,8 +10,8 @@ from ...bits import flipped
 from ...reference import Suite
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS, data_tag, pad, pe_encrypt
 from ...reference.header import Header, MessageType
+from ...reference.message import Message
 from ..bench import Bench
-from ..far import Message
 from .steps import too_late_s, undisturbed
 
 

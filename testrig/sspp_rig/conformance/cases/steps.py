@@ -7,9 +7,10 @@ from dataclasses import replace
 from ...bits import flipped
 from ...reference.bodies import ErrorCode
 from ...reference.header import MessageType
+from ...reference.message import Message
 from ..bench import SETTLE_S, Bench
-from ..far import Heard, Message
-from ..verdicts import CaseError, LapseError
+from ..far_end import Received
+from ..verdicts import CaseError, RetryableError
 
 # Past a limit by more than any module's clock can be out.
 LATE_MARGIN_S = 0.4
@@ -33,23 +34,23 @@ def refuse(bench: Bench, message: Message, what: str) -> None:
     bench.answer()
 
 
-def first_heard(bench: Bench, message_type: MessageType) -> Heard | None:
-    return next((heard for heard in bench.heard if heard.is_a(message_type)), None)
+def first_received(bench: Bench, message_type: MessageType) -> Received | None:
+    return next((received for received in bench.received if received.is_a(message_type)), None)
 
 
-def answer_to(bench: Bench, message: Message) -> Heard | None:
+def answer_to(bench: Bench, message: Message) -> Received | None:
     """The ACK, BEG or ERR that names this message."""
     nonce = message.header.sequence
-    for heard in bench.heard:
-        if heard.is_a(MessageType.ERR):
-            if heard.body[2:12] == message.cause:
-                return heard
-        elif nonce in (heard.body[:14], heard.body[14:28]):
-            return heard
+    for received in bench.received:
+        if received.is_a(MessageType.ERR):
+            if received.body[2:12] == message.cause:
+                return received
+        elif nonce in (received.body[:14], received.body[14:28]):
+            return received
     return None
 
 
-def require_err(answer: Heard, code: ErrorCode) -> None:
+def require_err(answer: Received, code: ErrorCode) -> None:
     if not answer.is_a(MessageType.ERR):
         raise CaseError(f"the module answered with {answer.name}", f"ERR {code}")
     if answer.body[0] != code:
@@ -65,14 +66,14 @@ def require_no_answer(bench: Bench, message: Message, what: str) -> None:
 def undisturbed(bench: Bench) -> Iterator[None]:
     """What is sent within must leave the session working, and not make the module open another."""
     bench.transcript.start_step()
-    bench.heard.clear()
+    bench.received.clear()
     yield
     bench.pause(SETTLE_S)
     # Two, since a module may keep a control message until it has sent a DTA.
     bench.exchange()
     bench.exchange()
-    if first_heard(bench, MessageType.OPN):
-        raise LapseError("the module gave up a working session", "no OPN")
+    if first_received(bench, MessageType.OPN):
+        raise RetryableError("the module gave up a working session", "no OPN")
 
 
 def ignore(bench: Bench, message: Message, what: str) -> None:

@@ -11,9 +11,9 @@
 | Holding frames after ERR 1   | Nothing is sent on that session for `HOLD_NS`                     |
 | Logging ERR 2 and 3          | Not compared, and nor is the reason for any refusal               |
 | Long frames, and LF alone    | The payload is compared, but not whether it is a frame            |
-| A long form by choice        | Not sent on a numbered session, where its stamp may lag or not    |
-| Rounding "too early"         | A group's sender sends no lagging stamp for `STAMP_LAG_NS` after  |
-|                              | a broadcast or a new session                                      |
+| A long form by choice        | Not sent on a numbered session, where its timestamp may lag       |
+| Rounding "too early"         | A group's sender sends no lagging timestamp for                   |
+|                              | `TIMESTAMP_LAG_NS` after a broadcast or a new session             |
 | A group given to its sender  | Not done                                                          |
 | Early release                | Neither side does it                                              |
 """
@@ -23,7 +23,7 @@ from ...reference.settings import NS_PER_MS, NS_PER_S
 
 RECENT_MESSAGES = 16
 HOLD_NS = 60 * NS_PER_S
-STAMP_LAG_NS = 260 * NS_PER_MS
+TIMESTAMP_LAG_NS = 260 * NS_PER_MS
 
 _LONGEST_ACK_OCTETS = 91
 _ERR_OCTETS = 48

@@ -95,10 +95,10 @@ class Script:
             request["queue_ms"] = world.queue_ms() if world.chance(0.8) else MAX_QUEUE_MS + number
         self._send(request)
         if send == "broadcast":
-            self._unsure_until_ns = world.now_ns + choices.STAMP_LAG_NS
+            self._unsure_until_ns = world.now_ns + choices.TIMESTAMP_LAG_NS
 
     def _wait(self, world: World, peer: Peer) -> None:
-        """Long enough for drift, for a short stamp to wrap, or for a session to end."""
+        """Long enough for drift, for a short timestamp to wrap, or for a session to end."""
         world.now_ns += world.rng.choice((5, 20, 38, 70, 1000)) * NS_PER_S
         if peer.current is not None and world.chance(0.3):
             settings = world.settings
@@ -148,7 +148,7 @@ class Script:
             return
         arrives_ns = self._arrival_ns(message, line)
         is_accepted = False
-        # In two parts, since a short form's stamp is restored before the message ends.
+        # In two parts, since a short form's timestamp is restored before the message ends.
         at = world.rng.randrange(len(line)) if world.chance(0.1) else 0
         for part, at_ns in ((line[:at], world.now_ns), (line[at:], arrives_ns)):
             if part:
@@ -163,7 +163,7 @@ class Script:
             world.now_ns = max(world.now_ns, self._next_opn_ns)
         if arrives_ns is None:
             clock = message.clock
-            starts_ns = clock.epoch_ns + message.stamp_ms * NS_PER_MS if clock else world.now_ns
+            starts_ns = clock.epoch_ns + message.timestamp_ms * NS_PER_MS if clock else world.now_ns
             delay_ns = world.rng.randrange(20 * NS_PER_MS)
             arrives_ns = starts_ns + len(line) * world.settings.char_ns + delay_ns
         arrives_ns = max(arrives_ns, world.now_ns)
@@ -181,7 +181,7 @@ class Script:
         if "lost" in expected.get("effects", ()):
             self._held_until_ns = at_ns + choices.HOLD_NS
         if "opened" in expected.get("effects", ()):
-            self._unsure_until_ns = at_ns + choices.STAMP_LAG_NS
+            self._unsure_until_ns = at_ns + choices.TIMESTAMP_LAG_NS
         if world.chance(0.2):
             world.now_ns += world.rng.randrange(30 * NS_PER_MS)
         self._send({"send": "answer"})

@@ -18,12 +18,12 @@ from .world import World
 
 @dataclass
 class Message:
-    """`make` gives the draft for a stamp, and `clock` is what the module will judge that by."""
+    """`make` gives the draft for a timestamp, and `clock` is what the module will judge that by."""
 
     kind: str
     make: Callable[[int], Draft]
     clock: PeerClock | None = None
-    stamp_ms: int = 0
+    timestamp_ms: int = 0
     floor_ms: int = 0
     # Set by damage
     line: bytes | None = None
@@ -31,11 +31,11 @@ class Message:
     draft: Draft = field(init=False)
 
     def __post_init__(self) -> None:
-        self.restamp(self.stamp_ms)
+        self.set_timestamp(self.timestamp_ms)
 
-    def restamp(self, stamp_ms: int) -> None:
-        self.stamp_ms = min(max(stamp_ms, 0), 2**32 - 1)
-        self.draft = self.make(self.stamp_ms)
+    def set_timestamp(self, timestamp_ms: int) -> None:
+        self.timestamp_ms = min(max(timestamp_ms, 0), 2**32 - 1)
+        self.draft = self.make(self.timestamp_ms)
 
 
 def _control(world: World, peer: Peer, kind: str, body: bytes, nonce: bytes = b"") -> Draft:
@@ -62,7 +62,7 @@ def _sometimes_queued(world: World, make: Callable[[int], Draft]) -> Callable[[i
     if not world.chance(0.2 if world.settings.queue_times else 0.02):
         return make
     queue_ms = world.queue_ms()
-    return lambda stamp_ms: make(stamp_ms).with_queue_time(queue_ms)
+    return lambda timestamp_ms: make(timestamp_ms).with_queue_time(queue_ms)
 
 
 def _gives_group(world: World) -> bool:
@@ -89,7 +89,8 @@ def opn(world: World, peer: Peer) -> Message:
         in_use = world.rng.choice(((0, bodies.NO_MARK), (world.rng.randint(1, 255), b"lost")))
     features = _features(world)
     if settings.line is Line.SHARED_DEVICE:
-        features |= world.rng.choice((0, 4, 4, 6))
+        group = Feature.GROUP_IN_BEG
+        features |= world.rng.choice((Feature.NONE, group, group, group | Feature.DATA_BEHIND))
     offer = bodies.DATA_SESSION, settings.suite, settings.data_tag_octets, settings.protocol
     extensions = bodies.features_extension(features)
     body = Opn(*offer, *in_use, _lifetime_s(world), _share(world), extensions)
@@ -113,8 +114,8 @@ def ack(world: World, peer: Peer) -> Message:
         extensions += bodies.group_extension(group.masked(mask))
     opn_nonce, lifetime_s = sent.nonce if sent else nonce, _lifetime_s(world)
 
-    def make(stamp_ms: int) -> Draft:
-        body = Ack(opn_nonce, stamp_ms, session_id, lifetime_s, share, extensions)
+    def make(timestamp_ms: int) -> Draft:
+        body = Ack(opn_nonce, timestamp_ms, session_id, lifetime_s, share, extensions)
         return _control(world, peer, "ACK", body.encode(), nonce)
 
     return _timed(world, "ACK", make, sent.peer_clock if sent else None)
@@ -127,8 +128,8 @@ def beg(world: World, peer: Peer) -> Message:
         group = world.peers_group(session.peer_clock.epoch_ns)
         extensions = bodies.group_extension(group.masked(session.group_mask))
 
-    def make(stamp_ms: int) -> Draft:
-        return _control(world, peer, "BEG", Beg(*name, stamp_ms, extensions).encode())
+    def make(timestamp_ms: int) -> Draft:
+        return _control(world, peer, "BEG", Beg(*name, timestamp_ms, extensions).encode())
 
     return _timed(world, "BEG", make, session.peer_clock if session else None)
 
@@ -164,11 +165,11 @@ def dta(world: World, peer: Peer) -> Message:
     session_id = session.session_id if session else rng.randint(1, 255)
     session_keys = session.receive_keys if session else stray_keys(world)
 
-    def make(stamp_ms: int) -> Draft:
+    def make(timestamp_ms: int) -> Draft:
         number = None
         if session is not None and session.numbered:
-            number = rng.randrange(256) if form in (None, Form.LONG) else stamp_ms % 256
-        header = data_header(settings.address, peer.address, session_id, stamp_ms, number)
+            number = rng.randrange(256) if form in (None, Form.LONG) else timestamp_ms % 256
+        header = data_header(settings.address, peer.address, session_id, timestamp_ms, number)
         return Draft(settings, header, b"", session_keys, form).with_payload(payload)
 
     if session is None:
@@ -182,8 +183,8 @@ def broadcast(world: World, peer: Peer) -> Message:
     group = session.group if session and session.group else world.peers_group(world.now_ns)
     payload = world.payloads[world.rng.choice(world.broadcast_frames)]
 
-    def make(stamp_ms: int) -> Draft:
-        time_ms = group.epoch_ms + stamp_ms
+    def make(timestamp_ms: int) -> Draft:
+        time_ms = group.epoch_ms + timestamp_ms
         header = data_header(BROADCAST_ADDRESS, peer.address, group.group_id, time_ms % 2**32)
         group_keys = keys.broadcast_keys(settings.suite, group.secret, time_ms, peer.address)
         form = Form.LONG if settings.compact else None
@@ -191,7 +192,7 @@ def broadcast(world: World, peer: Peer) -> Message:
 
     if session is None:
         return Message("broadcast", make)
-    floor_ms = max(session.floor_ms, session.group_stamp_ms)
+    floor_ms = max(session.floor_ms, session.group_timestamp_ms)
     return _timed(world, "broadcast", _sometimes_queued(world, make), session.peer_clock, floor_ms)
 
 
@@ -202,5 +203,5 @@ def _timed(
     clock: PeerClock | None,
     floor_ms: int = -1,
 ) -> Message:
-    stamp_ms = max(clock.reading_ms(world.now_ns), floor_ms + 1) if clock else 0
-    return Message(kind, make, clock, stamp_ms, floor_ms)
+    timestamp_ms = max(clock.reading_ms(world.now_ns), floor_ms + 1) if clock else 0
+    return Message(kind, make, clock, timestamp_ms, floor_ms)

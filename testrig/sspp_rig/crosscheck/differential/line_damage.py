@@ -1,5 +1,7 @@
 """What can be done to a message on the line, with no key."""
 
+from dataclasses import replace
+
 from ...bits import flipped
 from ...reference import compact, link
 from ...reference.header import MAX_QUEUE_MS
@@ -93,7 +95,9 @@ def other_escaping(world: World, message: Message) -> None:
 
 @damage(DATA)
 def queue_time_removed(world: World, message: Message) -> None:
-    message.line = message.draft.line(sealed_as=message.draft.with_queue_time(MAX_QUEUE_MS))
+    draft = message.draft
+    sealed = draft.with_queue_time(MAX_QUEUE_MS).sealed()
+    message.line = replace(sealed, header=draft.header, compact_form=draft.form).line
 
 
 @damage(ANY, weight=0.5)

@@ -5,10 +5,10 @@ from random import Random
 
 from ...reference import PayloadProtocol, char_ns_at, scada
 from ...reference.bodies import Group
-from ...reference.settings import NS_PER_MS
+from ...reference.settings import NS_PER_MS, PROTOCOLS, SUITES
 from ..drafts import with_bit_7
 from ..player import Player, ScriptedModule
-from ..spec import PROTOCOLS, SUITES, Json, module_spec
+from ..spec import Json, module_spec
 from .choices import RECENT_MESSAGES
 
 PLACES = ("lower", "higher", "shared-master", "shared-device")

@@ -1,6 +1,5 @@
 """Records what two or more reference modules say to each other, as one case of the vectors."""
 
-from dataclasses import replace
 from itertools import count, islice
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from ...reference.settings import NS_PER_MS
 from ..drafts import Draft
 from ..player import Player
 from ..spec import Json, module_spec
-from .workings import workings
+from .intermediates import intermediates
 
 KEY = bytes(range(32))
 OTHER_KEY = bytes(range(32, 64))
@@ -105,7 +104,9 @@ class Conversation:
             random["session_id"] = player.module.peers[to].offers[-1].session_id
         message = {"what": what, "send": send, "from": sender, "to": to, "sent_ms": self.now_ms}
         message |= ({"random": random} if random else {}) | fields
-        return message | workings(player.module, to, send, bytes.fromhex(line)) | {"line": line}
+        return (
+            message | intermediates(player.module, to, send, bytes.fromhex(line)) | {"line": line}
+        )
 
     # Messages that are put on the line
 
@@ -132,8 +133,8 @@ class Conversation:
     def data(self, payload: bytes, ahead_ms: int = 0, *, long_form: bool = False) -> Draft:
         """A DTA from the first module to the second, which starts now."""
         settings, session = self.players[self.first].module.settings, self.session()
-        stamp_ms = session.clock_ms(self._now_ns) + ahead_ms
-        header = data_header(self.second, self.first, session.session_id, stamp_ms)
+        timestamp_ms = session.clock_ms(self._now_ns) + ahead_ms
+        header = data_header(self.second, self.first, session.session_id, timestamp_ms)
         form = (Form.LONG if long_form else Form.FROM_LOWER) if settings.compact else None
         return Draft(settings, header, b"", session.send_keys, form).with_payload(payload)
 
@@ -194,7 +195,3 @@ class Conversation:
             )
             self.now_ms += ERR_INTERVAL_MS if send == "ERR" else 0
         player.random = {}
-
-
-def with_body(draft: Draft, body: bytes) -> Draft:
-    return replace(draft, body=body)

@@ -1,16 +1,17 @@
-"""Padding, packing and stamps."""
+"""Padding, packing and timestamps."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...reference import Reason, scada
 from ...reference.settings import NS_PER_MS
 from ..drafts import with_bit_7
-from .conversation import DNP3_READ, RTU_READ, Conversation, with_body
+from .conversation import DNP3_READ, RTU_READ, Conversation
 
 
 def cases() -> Iterator[Conversation]:
     yield _padding()
-    yield _dnp3_packing_and_stamps()
+    yield _dnp3_packing_and_timestamps()
     yield _ascii_packing()
 
 
@@ -34,12 +35,12 @@ def _padding() -> Conversation:
         "not whole blocks": RTU_READ + b"\x80" + bytes(8),
         "no body": b"",
     }.items():
-        c.inject(f"bad padding: {what}", with_body(c.data(b""), body), Reason.BAD_PADDING)
+        c.inject(f"bad padding: {what}", replace(c.data(b""), body=body), Reason.BAD_PADDING)
     c.inject("padding and no payload", c.data(b""), Reason.BAD_PAYLOAD_LENGTH)
     return c
 
 
-def _dnp3_packing_and_stamps() -> Conversation:
+def _dnp3_packing_and_timestamps() -> Conversation:
     c = Conversation.pair("compact: DNP3 packing, and the 16-bit stamp", "compact").handshake()
     for octets in (0, 16, 17):
         fields = bytes([5 + octets]) + bytes.fromhex("c40a000100") + bytes(range(octets))
@@ -53,12 +54,12 @@ def _dnp3_packing_and_stamps() -> Conversation:
     }.items():
         c.inject(f"does not unpack: {what}", c.data(payload), Reason.BAD_FRAME)
     epoch_ms = c.session().epoch_ns // NS_PER_MS
-    for what, stamp_ms in {
+    for what, timestamp_ms in {
         "the last stamp in 16 bits, which arrives after they wrap": 0xFFFF,
         "the first after they wrap": 0x10020,
         "low 16 bits of 0, at the second wrap": 0x20000,
     }.items():
-        c.now_ms = epoch_ms + stamp_ms - 2
+        c.now_ms = epoch_ms + timestamp_ms - 2
         c.send(what, frame=DNP3_READ)
     c.inject(
         "late: 45 s old, so the tag is still right", c.data(packed), Reason.LATE, late_ms=45_000

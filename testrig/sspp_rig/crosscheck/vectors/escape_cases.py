@@ -26,25 +26,26 @@ def cases() -> Iterator[Conversation]:
     yield _compact_escapes()
 
 
-def _wait_for_stamp(c: Conversation, low_octets: bytes) -> None:
-    stamp_ms = c.session().clock_ms(c.now_ms * NS_PER_MS) + _START_DELAY_MS
-    c.now_ms += (int.from_bytes(low_octets) - stamp_ms) % 256 ** len(low_octets)
+def _wait_for_timestamp(c: Conversation, low_octets: bytes) -> None:
+    timestamp_ms = c.session().clock_ms(c.now_ms * NS_PER_MS) + _START_DELAY_MS
+    c.now_ms += (int.from_bytes(low_octets) - timestamp_ms) % 256 ** len(low_octets)
 
 
 def _search(c: Conversation, payload_for: Callable[[bytes], bytes], wanted: Wanted) -> bytes:
     draft = c.data(b"", _START_DELAY_MS)
     payloads = (payload_for(value.to_bytes(3)) for value in count())
-    return next(p for p in payloads if wanted(*draft.with_payload(p).sealed()))
+    sealed = ((payload, draft.with_payload(payload).sealed()) for payload in payloads)
+    return next(payload for payload, message in sealed if wanted(message.body, message.tag))
 
 
 def _link_escapes() -> Conversation:
     name = "suite 3: escapes, between addresses 0564 and FA05"
     c = Conversation.pair(name, "3", (0x0564, 0xFA05), protocol="modbus-rtu").handshake()
-    _wait_for_stamp(c, b"\x05\x64")
+    _wait_for_timestamp(c, b"\x05\x64")
     c.send("05 64 in the stamp", frame=RTU_READ)
-    _wait_for_stamp(c, b"\xfa")
+    _wait_for_timestamp(c, b"\xfa")
     c.send("FA ends the header, and A1 starts the body", frame=scada.rtu_frame(b"\xa1\x07"))
-    _wait_for_stamp(c, b"\x05")
+    _wait_for_timestamp(c, b"\x05")
     c.send("05 ends the header, and 64 starts the body", frame=scada.rtu_frame(b"\x64\x07"))
     markers = bytes.fromhex("1141 faa1 fa92 fa8c fab8 fac7 fafa 0564 050564 056464 05fa64")
     c.send("markers, escapes and 05 64 in the body", frame=scada.rtu_frame(markers))
@@ -92,11 +93,11 @@ def _compact_escapes() -> Conversation:
             payload = _search(c, lambda octets: _giving(draft, octets + ciphertext), wanted)
         c.send(what, frame=scada.rtu_frame(payload))
 
-    _wait_for_stamp(c, b"\x05\x64")
+    _wait_for_timestamp(c, b"\x05\x64")
     send("05 64 as the stamp", b"\x00\x00")
-    _wait_for_stamp(c, b"\x05")
+    _wait_for_timestamp(c, b"\x05")
     send("05 ends the fields, and 64 starts the ciphertext", b"\x64\x00")
-    _wait_for_stamp(c, b"\xfa")
+    _wait_for_timestamp(c, b"\xfa")
     send("FA ends the fields, and a code starts the ciphertext", b"\xd0\x00")
     send("FA before each code", b"".join(bytes([0xFA, code]) for code in _COMPACT_CODES))
     send("FA before what is no code", bytes.fromhex("fa92 facf fad9 fa00 fa64"))

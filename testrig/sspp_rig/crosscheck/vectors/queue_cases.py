@@ -34,10 +34,11 @@ def _draft(c: Conversation, frame: bytes, queue_ms: int) -> Draft:
 
 
 def _rewritten(c: Conversation, draft: Draft) -> None:
+    sealed = draft.sealed()
     for type_octet, number in ((MessageType.DTA, None), (MessageType.NUMBERED_DTA, 0)):
-        changed = draft.with_header(type_octet=type_octet, number=number, queue_ms=None)
-        c.inject(f"bad tag: rewritten to type {type_octet:x}", changed.line(draft), Reason.BAD_TAG)
-    c.inject("bad tag: a shorter wait", draft.with_queue_time(1).line(draft), Reason.BAD_TAG)
+        changed = sealed.with_header(type_octet=type_octet, number=number, queue_ms=None)
+        c.inject(f"bad tag: rewritten to type {type_octet:x}", changed.line, Reason.BAD_TAG)
+    c.inject("bad tag: a shorter wait", sealed.with_header(queue_ms=1).line, Reason.BAD_TAG)
 
 
 def _unnumbered(suite: str) -> Conversation:
@@ -70,7 +71,7 @@ def _numbered(suite: str) -> Conversation:
     name = f"suite {suite}: queue times with numbers and broadcast"
     c = Conversation.shared(name, suite, queue_times=True).handshake()
     c.now_ms += 300
-    c.send("a request with the clock as its stamp", frame=RTU_READ, number=7, queue_ms=250)
+    c.send("a request with the clock as its timestamp", frame=RTU_READ, number=7, queue_ms=250)
     c.send("its reply", "DTA", 2, frame=RTU_REPLY, number=7, queue_ms=101)
     c.send("a reply with number 0", "DTA", 2, frame=RTU_REPLY, number=0, queue_ms=101)
     c.now_ms += 300

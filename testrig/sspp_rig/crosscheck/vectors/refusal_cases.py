@@ -9,8 +9,8 @@ from ...reference.bodies import Beg, Cls, Err
 from ...reference.compact import Form
 from ...reference.data import MAX_PAYLOAD_OCTETS
 from ...reference.keys import Keys
+from ...reference.settings import SUITES
 from ..drafts import cause_of
-from ..spec import SUITES
 from .conversation import DNP3_READ, OTHER_KEY, Conversation
 
 _PACKED_READ = scada.dnp3_fields(DNP3_READ)
@@ -116,7 +116,7 @@ def _handshake(suite: str) -> Conversation:
     )
     c.inject("BEG is an octet short", c.control("BEG", beg[:-1]), Reason.BAD_BODY)
     c.inject("BEG is too slow", line, Reason.TOO_SLOW, late_ms=1500)
-    timely = replace(Beg.decode(beg), stamp_ms=2000).encode()
+    timely = replace(Beg.decode(beg), timestamp_ms=2000).encode()
     c.inject("the offer has been forgotten", c.control("BEG", timely), Reason.NAMES_NOTHING)
 
     c.handshake()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ...reference import Reason, scada
-from ..spec import SUITES, module_spec
+from ...reference.settings import SUITES
+from ..spec import module_spec
 from .conversation import DNP3_READ, KEY, RTU_BROADCAST, RTU_READ, RTU_REPLY, Conversation
 
 _DNP3_REPLY = scada.dnp3_frame(bytes.fromhex("184401000a00") + bytes(range(0xC0, 0xD3)))

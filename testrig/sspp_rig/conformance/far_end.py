@@ -1,7 +1,6 @@
 """The far module: the reference, and the means to send what an honest one would not."""
 
 import os
-import time
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, cast
@@ -11,19 +10,16 @@ from ..reference import (
     Line,
     Module,
     Outcome,
-    PayloadProtocol,
     RefusalError,
     Refused,
-    Settings,
     bodies,
-    compact,
     link,
     packing,
     scada,
 )
 from ..reference.compact import Form
-from ..reference.control import control_tag, crypt_control
-from ..reference.data import data_tag, encrypt_payload
+from ..reference.control import control_tag, crypt_control, seal_control
+from ..reference.data import seal_data
 from ..reference.decoder import Decoded, Decoder
 from ..reference.group import OwnGroup
 from ..reference.header import (
@@ -36,12 +32,13 @@ from ..reference.header import (
 )
 from ..reference.keys import Keys, broadcast_keys, public_share
 from ..reference.limits import RateLimit
+from ..reference.message import Message
 from ..reference.peer import Peer
 from ..reference.session import Session
-from ..reference.settings import BROADCAST_ADDRESS, NS_PER_S
+from ..reference.settings import BROADCAST_ADDRESS
 from .config import Config
 from .polls import FRAMES_CACHED
-from .verdicts import LapseError
+from .verdicts import RetryableError
 
 LIFETIME_S = 3600
 
@@ -50,35 +47,7 @@ _pack = lru_cache(FRAMES_CACHED)(packing.pack)
 
 
 @dataclass(frozen=True)
-class Message:
-    """A message in parts, so that `replace` can change one after the tag was made."""
-
-    header: Header
-    body: bytes
-    tag: bytes
-    compact_form: Form | None = None
-
-    @property
-    def line(self) -> bytes:
-        if self.compact_form is None:
-            return link.frame(self.header.encode() + self.body, self.tag)
-        start, fields = compact.shorten(self.header, self.compact_form)
-        return compact.frame(start, fields + self.body + self.tag)
-
-    @property
-    def cause(self) -> bytes:
-        """What an ERR would name it by."""
-        if self.compact_form is None:
-            return self.tag
-        start, fields = compact.shorten(self.header, self.compact_form)
-        return compact.error_cause(start, fields + self.body + self.tag)
-
-    def with_header(self, **changes: Any) -> "Message":
-        return replace(self, header=replace(self.header, **changes))
-
-
-@dataclass(frozen=True)
-class Heard:
+class Received:
     """A message from the module. `header` and `body` are those of a genuine control message."""
 
     outcome: Outcome
@@ -104,20 +73,11 @@ class Heard:
         return f"the reference accepts {self.name}"
 
 
-class Far(Module):
+class FarEnd(Module):
     def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
-        settings = Settings(
-            config.peer_address,
-            config.suite,
-            config.protocol,
-            char_ns=round(config.line.character_s * NS_PER_S),
-            max_delay_ns=round(config.max_delay_s * NS_PER_S),
-            lifetime_s=lifetime_s,
-            compact_tag_octets=config.tag_octets,
-            numbered=config.protocol is not PayloadProtocol.DNP3,
-            line=Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT,
-            group_sender=group_sender,
-        )
+        line = Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT
+        own = config.reference_settings(config.peer_address)
+        settings = replace(own, lifetime_s=lifetime_s, line=line, group_sender=group_sender)
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
         self.answers_opn = True
@@ -139,20 +99,20 @@ class Far(Module):
     @property
     def session(self) -> Session:
         if self.peer.current is None:
-            raise LapseError("the module closed the session", "the session to stay open")
+            raise RetryableError("the module closed the session", "the session to stay open")
         return self.peer.current
 
-    def hear(self, octets: bytes, now_ns: int) -> list[Heard]:
+    def observe(self, octets: bytes, now_ns: int) -> list[Received]:
         pairs = zip(self.receive(octets, now_ns), self._tap.feed(octets, now_ns), strict=True)
         return [self._describe(outcome, message) for outcome, message in pairs]
 
-    def _describe(self, outcome: Outcome, message: Decoded) -> Heard:
+    def _describe(self, outcome: Outcome, message: Decoded) -> Received:
         if not isinstance(message, link.LinkMessage):
-            return Heard(outcome)
+            return Received(outcome)
         try:
             header, ciphertext = split_header(message.content)
         except RefusalError:
-            return Heard(outcome)
+            return Received(outcome)
         is_genuine = (
             self.type_is_known(header)
             and (header.source, header.destination) == (self.peer.address, self.settings.address)
@@ -160,39 +120,20 @@ class Far(Module):
             and message.tag == control_tag(self.peer.key, header, ciphertext)
         )
         if not is_genuine:
-            return Heard(outcome)
-        return Heard(outcome, header, crypt_control(self.peer.key, header, ciphertext))
+            return Received(outcome)
+        return Received(outcome, header, crypt_control(self.peer.key, header, ciphertext))
 
     # Data messages
-
-    def data(self, frame: bytes, number: int, *, long_form: bool) -> Message:
-        """The DTA that the reference would send now."""
-        session, payload = self.session, self.pack(frame)
-        line = self.send(
-            self.peer.address, payload, time.monotonic_ns(), number, long_form=long_form
-        )
-        header = data_header(
-            self.peer.address,
-            self.settings.address,
-            session.session_id,
-            session.last_stamp_ms,
-            number if session.numbered else None,
-        )
-        return self.seal_data(header, payload, Form.of(line[1]) if self.settings.compact else None)
 
     def seal_data(
         self, header: Header, payload: bytes, form: Form | None = None, keys: Keys | None = None
     ) -> Message:
-        """With a right tag, whatever the header says. A compact suite defaults to the long form."""
-        suite, keys = self.settings.suite, keys or self.session.send_keys
-        body = encrypt_payload(suite, keys, header, payload)
-        tag = data_tag(suite, keys, header.encode() + body, self.settings.compact_tag_octets)
-        return Message(header, body, tag, (form or Form.LONG) if self.settings.compact else None)
+        return seal_data(self.settings, keys or self.session.send_keys, header, payload, form)
 
-    def broadcast_at(self, stamp_ms: int, frame: bytes) -> Message:
-        """`stamp_ms` is on the session's clock. The far module must be a group's sender."""
+    def broadcast_at(self, timestamp_ms: int, frame: bytes) -> Message:
+        """`timestamp_ms` is on the session's clock. The far module must be a group's sender."""
         group, own = cast(OwnGroup, self.group), self.settings.address
-        time_ms = group.clock_ms(self.session.epoch_ns) + stamp_ms
+        time_ms = group.clock_ms(self.session.epoch_ns) + timestamp_ms
         header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)
         return self.seal_data(header, self.pack(frame), keys=keys)
@@ -204,9 +145,7 @@ class Far(Module):
     ) -> Message:
         key, nonce = key or self.peer.key, os.urandom(NONCE_OCTETS)
         header = control_header(type_octet, self.peer.address, self.settings.address, nonce)
-        header = replace(header, **header_changes)
-        ciphertext = crypt_control(key, header, body)
-        return Message(header, ciphertext, control_tag(key, header, ciphertext))
+        return seal_control(key, replace(header, **header_changes), body)
 
     def opn_body(self, **changes: Any) -> bytes:
         """As from a module that has just started."""

@@ -14,7 +14,7 @@ def _joined(session_keys: Keys) -> str:
     return (session_keys.counter_key + session_keys.block_key + session_keys.mac_key).hex()
 
 
-def workings(sender: Module, to: int, send: str, line: bytes) -> Json:
+def intermediates(sender: Module, to: int, send: str, line: bytes) -> Json:
     """Of the message that this module has just sent."""
     peer, own = sender.peers[to], sender.settings.address
     if send == "broadcast":
@@ -24,7 +24,7 @@ def workings(sender: Module, to: int, send: str, line: bytes) -> Json:
         return {"stamp_ms": time_ms % 2**32, "group_keys": _joined(group_keys)}
     if send.endswith("DTA"):
         assert peer.current is not None
-        return {"stamp_ms": peer.current.last_stamp_ms}
+        return {"stamp_ms": peer.current.last_timestamp_ms}
     message = decode(line)
     assert not isinstance(message, CompactMessage)
     header, ciphertext = split_header(message.content)

@@ -8,21 +8,21 @@ from .bench import Bench
 from .cases import Case
 from .config import Config
 from .units import Unit
-from .verdicts import CaseError, LapseError, Result, SkipError, Verdict
+from .verdicts import CaseError, Result, RetryableError, SkipError, Verdict
 
 _ATTEMPTS = 3
-_PATIENCE_MARGIN_S = 2
-_BRIEF_PATIENCE_S = 0.2
+_TIMEOUT_MARGIN_S = 2
+_BRIEF_TIMEOUT_S = 0.2
 
 
-class Trial:
+class CaseRunner:
     def __init__(
-        self, config: Config, unit: Unit, stop: threading.Event, patience_s: float | None = None
+        self, config: Config, unit: Unit, stop: threading.Event, timeout_s: float | None = None
     ) -> None:
         self._bench = Bench(config, unit, stop)
         # A frame may wait for max_delay, then be that late, and then be held off.
         longest_s = 2 * config.max_delay_s + config.hold_off_s
-        self._patience_s = patience_s or longest_s + _PATIENCE_MARGIN_S
+        self._timeout_s = timeout_s or longest_s + _TIMEOUT_MARGIN_S
         self._failed_starts = 0
 
     @property
@@ -42,13 +42,17 @@ class Trial:
 
     def _run_case(self, case: Case) -> Result:
         bench, started_s = self._bench, time.monotonic()
-        lapses: list[str] = []
+        failures: list[str] = []
         while True:
             evidence = None
             try:
                 self._attempt(case)
                 verdict = Verdict.PASSED
-                note = f"on attempt {len(lapses) + 1}, after: {'; '.join(lapses)}" if lapses else ""
+                note = (
+                    f"on attempt {len(failures) + 1}, after: {'; '.join(failures)}"
+                    if failures
+                    else ""
+                )
             except SkipError as skip:
                 verdict, note = Verdict.SKIPPED, str(skip)
             except CaseError as error:
@@ -56,25 +60,25 @@ class Trial:
                 if self._failed_starts:
                     note = f"before the case began: {note}"
                 evidence = bench.transcript.evidence(error.expected)
-                lapses.append(note)
-                may_retry = len(lapses) < _ATTEMPTS and not self._seems_dead
-                if isinstance(error, LapseError) and may_retry:
+                failures.append(note)
+                may_retry = len(failures) < _ATTEMPTS and not self._seems_dead
+                if isinstance(error, RetryableError) and may_retry:
                     continue
             duration_s = time.monotonic() - started_s
             return Result(bench.config.cell, case.name, verdict, note, duration_s, evidence)
 
     def _attempt(self, case: Case) -> None:
         bench = self._bench
-        bench.begin(_BRIEF_PATIENCE_S if self._seems_dead else self._patience_s)
+        bench.begin(_BRIEF_TIMEOUT_S if self._seems_dead else self._timeout_s)
         self._failed_starts += 1
         try:
             bench.open_session()
             bench.exchange()
-            self._failed_starts, bench.patience_s = 0, self._patience_s
+            self._failed_starts, bench.timeout_s = 0, self._timeout_s
             bench.transcript.start_step()
             case.run(bench)
-        except LapseError:
-            # Another attempt must not hide what went wrong beside the lapse.
+        except RetryableError:
+            # Another attempt must not hide what went wrong beside this.
             bench.finish()
             raise
         bench.finish()

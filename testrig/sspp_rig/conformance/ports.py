@@ -8,7 +8,7 @@ import time
 from ..errors import StoppedError
 from .transcript import LINE, PLAINTEXT, Transcript
 from .units import Unit
-from .verdicts import CaseError, LapseError
+from .verdicts import CaseError, RetryableError
 
 # Several times what any case needs.
 _BABBLE_OCTETS = 1 << 16
@@ -16,7 +16,7 @@ _READ_OCTETS = 4096
 WAKE_S = 0.05
 
 
-class Wires:
+class Ports:
     """For one attempt at one case."""
 
     def __init__(self, unit: Unit, stop: threading.Event) -> None:
@@ -61,7 +61,7 @@ class Wires:
             except BlockingIOError:
                 if time.monotonic() > deadline_s:
                     summary = f"the module has stopped reading its {port} port"
-                    raise LapseError(summary, "the port to take what is sent") from None
+                    raise RetryableError(summary, "the port to take what is sent") from None
                 select.select([], [fd], [], WAKE_S)
             except OSError as error:
                 raise _lost(port, str(error.strerror)) from None
