@@ -522,10 +522,13 @@ def test_a_numbered_timestamp_is_over_1_ms_after_the_last_broadcast(wanted_ms, f
 
 
 @pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
-def test_a_numbered_timestamp_is_over_1_ms_after_data_on_an_earlier_session(number, form):
+@pytest.mark.parametrize("earlier_ms", [1000, 800])
+def test_a_numbered_timestamp_is_over_1_ms_after_an_earlier_sessions_data_started(
+    earlier_ms, number, form
+):
     net = numbered_group()
     net.now = S
-    assert form_and_timestamp(net, 1000 % 256) == (0xD0, 1000)
+    assert form_and_timestamp(net, earlier_ms % 256) == (0xD0, earlier_ms)
     net.connect()
     net.now += 100 * MS
     assert form_and_timestamp(net, number) == (form, 2)
@@ -727,16 +730,6 @@ def test_a_module_with_several_peers_drops_forms_that_name_no_source(start):
     line = compact.frame(start, b"\x00\x01" + bytes(20))
     assert net.carry(line, 1) == Refused(Reason.UNKNOWN_SOURCE)
     assert net[1].poll(net.now) == b""
-
-
-@pytest.mark.parametrize(("number", "form"), [(1, 0xD8), (2, 0xD0)])
-def test_earlier_data_counts_from_its_start_and_not_its_lagging_timestamp(number, form):
-    net = numbered_group()
-    net.now = S
-    assert form_and_timestamp(net, 800 % 256) == (0xD0, 800)
-    net.connect()
-    net.now += 100 * MS
-    assert form_and_timestamp(net, number) == (form, 2)
 
 
 def test_a_broadcasts_start_is_cut_on_the_session_clock():
