@@ -8,7 +8,7 @@ use crate::group::Grant;
 use crate::proof::Credential;
 use crate::wire::{
     EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
-    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, Fields,
+    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, FEATURE_QUEUE_TIMES, Fields,
 };
 
 /// The most that they add to one handshake.
@@ -23,6 +23,8 @@ pub(crate) struct Extensions {
     pub data_follows: bool,
     /// OPN only: BEG will carry something that the session needs.
     pub beg_required: bool,
+    /// The sender takes data messages that state a queue time.
+    pub queue_times: bool,
     pub grant: Option<Grant>,
 }
 
@@ -34,7 +36,8 @@ impl Extensions {
         body.extend_from_slice(fields);
         let features = (u8::from(self.numbers) * FEATURE_NUMBERS)
             | (u8::from(self.data_follows) * FEATURE_DATA_FOLLOWS)
-            | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED);
+            | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED)
+            | (u8::from(self.queue_times) * FEATURE_QUEUE_TIMES);
         if features != 0 {
             body.extend([EXTENSION_FEATURES, 1, features]);
         }
@@ -63,6 +66,7 @@ impl Extensions {
                     extensions.numbers = features & FEATURE_NUMBERS != 0;
                     extensions.data_follows = features & FEATURE_DATA_FOLLOWS != 0;
                     extensions.beg_required = features & FEATURE_BEG_REQUIRED != 0;
+                    extensions.queue_times = features & FEATURE_QUEUE_TIMES != 0;
                 }
                 EXTENSION_GROUP | EXTENSION_PER_SITE_GROUP | EXTENSION_SIGNED_GROUP => {
                     extensions.grant = grant(kind, &mut value);

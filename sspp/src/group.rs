@@ -131,6 +131,7 @@ impl Group {
     pub fn next_message(
         &mut self,
         settings: &Settings,
+        queue_ms: u16,
         now: Instant,
     ) -> Result<(Sequence, DataKeys), CryptoError> {
         let clock_ms = clock_ms(now).max(self.last_clock_ms + 1);
@@ -139,6 +140,7 @@ impl Group {
             session_id: self.id,
             stamp_ms: clock_ms as u32,
             number: None,
+            queue_ms,
         });
         Ok((
             sequence,

@@ -37,7 +37,7 @@ mod turn;
 mod wire;
 
 pub use crypto::{CryptoError, Random};
-pub use endpoint::{Endpoint, Received};
+pub use endpoint::{Endpoint, Outgoing, Received};
 pub use event::{Event, Mismatch, Refusal};
 pub use group::GroupRole;
 pub use key::{KEY_LEN, LongTermKey, PresharedKey};

@@ -58,6 +58,10 @@ pub(crate) struct Session {
     pub forget_at: Instant,
     /// Both ends number their data messages.
     pub is_numbered: bool,
+    /// Both ends take data messages that state a queue time.
+    pub has_queue_times: bool,
+    /// The handshake's delay, there and back. A prompt message looks this old to its receiver.
+    pub round_trip: Duration,
     /// While it is only offered, a data message cannot stand in for BEG.
     pub needs_beg: bool,
     pub membership: Option<Membership>,
@@ -99,6 +103,8 @@ impl Session {
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
             is_numbered,
+            has_queue_times: settings.queue_times && agreement.extensions.queue_times,
+            round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite == Suite::DangerUnkeyed || agreement.extensions.beg_required,
             membership: None,
@@ -119,6 +125,11 @@ impl Session {
     /// Whether it carries payloads both ways, as far as we know.
     pub fn works(&self, now: Instant) -> bool {
         self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+    }
+
+    /// How old the peer may take a prompt message for.
+    pub fn usual_delay(&self) -> Duration {
+        self.round_trip + self.stamp_lag
     }
 
     /// Takes a grant that came in the handshake message with this stamp.

@@ -29,6 +29,9 @@ pub struct Settings {
     pub max_delay: Duration,
     /// Offers peers a one-octet number in each data message, whose meaning is the caller's.
     pub numbers_payloads: bool,
+    /// Offers peers to state how long each payload waited at its sender, which then counts towards
+    /// `max_delay`.
+    pub queue_times: bool,
     /// This module's part in broadcasts, if it has one.
     pub group_role: Option<GroupRole>,
     /// How a sender authenticates its broadcasts, and the least that a member accepts.
@@ -59,6 +62,7 @@ impl Settings {
             session_lifetime: Duration::from_secs(3600),
             max_delay: Duration::from_secs(3),
             numbers_payloads: false,
+            queue_times: false,
             group_role: None,
             broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
@@ -71,7 +75,8 @@ impl Settings {
     pub fn handshake_time(&self) -> Duration {
         let grant = GROUP_OCTETS + self.broadcast_proof.credential_octets();
         let group = usize::from(self.group_role.is_some()) * grant;
-        let features = usize::from(self.numbers_payloads || group > 0) * FEATURES_OCTETS;
+        let features =
+            usize::from(self.numbers_payloads || self.queue_times || group > 0) * FEATURES_OCTETS;
         self.line_time(
             self.opn_line_octets() + self.ack_line_octets() + BEG_LINE_OCTETS + features + group,
         )

@@ -4,6 +4,7 @@
 //! with it here and in the bodies of `control.rs`.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -36,6 +37,7 @@ const VERSION_SHIFT: u8 = 5;
 const STATIC_SESSION_ID: u8 = 0;
 const TYPE_DTA: u8 = 3;
 const TYPE_NUMBERED_DTA: u8 = 7;
+const TYPE_QUEUED_DTA: u8 = 8;
 pub(crate) const BROADCAST_ADDRESS: u16 = 0xFFFF;
 
 pub(crate) const NONCE_LEN: usize = 14;
@@ -78,6 +80,7 @@ pub(crate) const EXTENSION_SIGNED_GROUP: u8 = 4;
 pub(crate) const FEATURE_NUMBERS: u8 = 0x01;
 pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
+pub(crate) const FEATURE_QUEUE_TIMES: u8 = 0x08;
 
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
@@ -144,6 +147,14 @@ pub(crate) struct DataSequence {
     pub session_id: u8,
     pub stamp_ms: u32,
     pub number: Option<u8>,
+    /// How long the payload waited at its sender, or 0 if the message does not say.
+    pub queue_ms: u16,
+}
+
+impl DataSequence {
+    pub fn queue_time(&self) -> Duration {
+        Duration::from_millis(self.queue_ms.into())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -172,27 +183,37 @@ impl Header {
 
     /// Of the data message whose content begins with these octets.
     pub fn data_len(content: &[u8]) -> usize {
-        let numbered = (VERSION << VERSION_SHIFT) | TYPE_NUMBERED_DTA;
-        DATA_HEADER_LEN + usize::from(content.first() == Some(&numbered))
+        match type_code(content) {
+            Some(TYPE_NUMBERED_DTA) => DATA_HEADER_LEN + 1,
+            Some(TYPE_QUEUED_DTA) => DATA_HEADER_LEN + 3,
+            _ => DATA_HEADER_LEN,
+        }
+    }
+
+    pub fn has_queue_time(content: &[u8]) -> bool {
+        type_code(content) == Some(TYPE_QUEUED_DTA)
     }
 
     pub fn is_order_or_report(content: &[u8]) -> bool {
-        let types =
-            [ControlType::Ord, ControlType::Rpt].map(|k| (VERSION << VERSION_SHIFT) | k as u8);
-        content.first().is_some_and(|octet| types.contains(octet))
+        [ControlType::Ord, ControlType::Rpt].iter().any(|&k| type_code(content) == Some(k as u8))
     }
 
     pub fn encode(&self) -> SmallVec<[u8; CONTROL_HEADER_LEN]> {
-        let (code, session_id, sequence, number): (u8, u8, &[u8], &[u8]) = match &self.sequence {
+        let (code, session_id, sequence, rest): (u8, u8, &[u8], &[u8]) = match &self.sequence {
             Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
-            Sequence::Data(DataSequence { session_id, stamp_ms, number }) => {
+            Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms: 0 }) => {
                 let code = if number.is_some() { TYPE_NUMBERED_DTA } else { TYPE_DTA };
                 (code, *session_id, &stamp_ms.to_be_bytes(), number.as_slice())
+            }
+            Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms }) => {
+                let [high, low] = queue_ms.to_be_bytes();
+                let number = number.unwrap_or(0);
+                (TYPE_QUEUED_DTA, *session_id, &stamp_ms.to_be_bytes(), &[number, high, low])
             }
         };
         let type_octet = [(VERSION << VERSION_SHIFT) | code];
         let (destination, source) = (self.destination.to_be_bytes(), self.source.to_be_bytes());
-        let fields = [&type_octet[..], &destination, &source, &[session_id], sequence, number];
+        let fields = [&type_octet[..], &destination, &source, &[session_id], sequence, rest];
         fields.into_iter().flatten().copied().collect()
     }
 
@@ -204,31 +225,35 @@ impl Header {
         let code = type_octet ^ (VERSION << VERSION_SHIFT);
         let kind =
             [Opn, Ack, Cls, ControlType::Err, Beg, Ord, Rpt].into_iter().find(|&k| k as u8 == code);
-        if kind.is_none() && ![TYPE_DTA, TYPE_NUMBERED_DTA].contains(&code) {
+        if kind.is_none() && ![TYPE_DTA, TYPE_NUMBERED_DTA, TYPE_QUEUED_DTA].contains(&code) {
             return Err(HeaderError::Unsupported);
         }
-        let header = Self::decode_after_type(kind, code == TYPE_NUMBERED_DTA, &mut fields)
-            .ok_or(HeaderError::Malformed)?;
+        let header =
+            Self::decode_after_type(kind, code, &mut fields).ok_or(HeaderError::Malformed)?;
         Ok((header, fields.0))
     }
 
-    fn decode_after_type(
-        kind: Option<ControlType>,
-        is_numbered: bool,
-        fields: &mut Fields,
-    ) -> Option<Self> {
+    fn decode_after_type(kind: Option<ControlType>, code: u8, fields: &mut Fields) -> Option<Self> {
         let (destination, source, session_id) = (fields.u16()?, fields.u16()?, fields.u8()?);
         let sequence = match (kind, session_id == STATIC_SESSION_ID) {
             (Some(kind), true) => Sequence::Control { kind, nonce: fields.array()? },
             (None, false) => Sequence::Data(DataSequence {
                 session_id,
                 stamp_ms: fields.u32()?,
-                number: if is_numbered { Some(fields.u8()?) } else { None },
+                number: if code == TYPE_DTA { None } else { Some(fields.u8()?) },
+                queue_ms: match code {
+                    TYPE_QUEUED_DTA => fields.u16().filter(|&ms| ms > 0)?,
+                    _ => 0,
+                },
             }),
             _ => return None,
         };
         Some(Self { destination, source, sequence })
     }
+}
+
+fn type_code(content: &[u8]) -> Option<u8> {
+    content.first().map(|octet| octet ^ (VERSION << VERSION_SHIFT))
 }
 
 impl Sequence {
@@ -239,9 +264,11 @@ impl Sequence {
             Self::Control { nonce, .. } => {
                 nonce.iter().fold(0, |sum, &octet| (sum << 8) | u128::from(octet))
             }
-            // Suite 2 releases before the tag, so a changed number must garble the payload.
-            Self::Data(DataSequence { stamp_ms, number, .. }) => {
-                (u128::from(number.unwrap_or(0)) << 32) | u128::from(stamp_ms)
+            // Suite 2 releases before the tag, so a changed field must garble the payload.
+            Self::Data(DataSequence { stamp_ms, number, queue_ms, .. }) => {
+                (u128::from(queue_ms) << 40)
+                    | (u128::from(number.unwrap_or(0)) << 32)
+                    | u128::from(stamp_ms)
             }
         };
         (widened << 16).to_be_bytes()
@@ -279,8 +306,12 @@ mod tests {
 
     #[test]
     fn data_header_has_the_documented_layout() {
-        let sequence =
-            Sequence::Data(DataSequence { session_id: 0x4D, stamp_ms: 0x1234, number: None });
+        let sequence = Sequence::Data(DataSequence {
+            session_id: 0x4D,
+            stamp_ms: 0x1234,
+            number: None,
+            queue_ms: 0,
+        });
         let header = Header { destination: 2, source: 1, sequence };
         assert_eq!(header.encode()[..], DATA);
         assert_eq!(Header::decode(&DATA), Ok((header, &[][..])));
@@ -288,14 +319,10 @@ mod tests {
     }
 
     #[test]
-    fn only_the_nine_types_of_version_1_are_supported() {
+    fn only_the_ten_types_of_version_1_are_supported() {
         for type_octet in 0..=255 {
             let unsupported = Header::decode(&[type_octet]) == Err(HeaderError::Unsupported);
-            assert_eq!(
-                unsupported,
-                !matches!(type_octet, 0x21..=0x27 | 0x29 | 0x2A),
-                "{type_octet:#x}"
-            );
+            assert_eq!(unsupported, !matches!(type_octet, 0x21..=0x2A), "{type_octet:#x}");
         }
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Intake {
     protocol: Protocol,
     /// Every frame waits this long, for a quiet line and for its keying.
     usual_wait: Duration,
-    keying_time: Duration,
+    pub keying_time: Duration,
     max_own_delay: Duration,
     max_session_wait: Duration,
     /// How long the last frame waited, and when its message ended.

@@ -163,7 +163,11 @@ impl Engine {
                 }
                 let to_come = self.shared.endpoint.octets_until_payload();
                 self.inbound.note_progress(to_come, now);
-                self.shared.listener.note_input(octets.len(), to_come > 0, now);
+                // A clear drop's frame can end with the first octet of a start marker.
+                let is_mixed = self.settings.topology == Topology::Mixed;
+                let is_in_message =
+                    if is_mixed { self.shared.endpoint.is_in_message() } else { to_come > 0 };
+                self.shared.listener.note_input(octets.len(), is_in_message, now);
             }
         }
         Ok(())

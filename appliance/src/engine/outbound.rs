@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Control, CryptoError, Instant};
+use sspp::{Control, CryptoError, Instant, Outgoing};
 
 use super::drop_reason::DropReason;
 use super::event::Event;
@@ -22,6 +22,10 @@ use crate::scada::{Frame, Framed, Framer, Packing, modbus};
 
 /// Enough of any frame to tell what it answers.
 const FRAME_HEAD_LEN: usize = 13;
+/// A wait of up to this part of the delay limit is not worth the longer header that would state it.
+const UNSTATED_WAIT_DIVISOR: u32 = 8;
+/// What a frame should have left of its delay limit when it reaches the far unit.
+const MIN_TIME_TO_RELEASE: Duration = Duration::from_millis(50);
 
 pub(super) struct Outbound {
     pub line: Transmitter,
@@ -37,8 +41,8 @@ pub(super) struct Outbound {
     streamer: Streamer,
     /// The position of the arriving frame, and since when its message could have started.
     arriving: Option<(u64, Instant)>,
-    /// When the last control message that was sent beside a working session leaves the line.
-    rekey_until: Instant,
+    /// When our last control message leaves the line, and its peer if that had no session.
+    rekey_until: (Instant, Option<Route>),
     /// When there may be something to send.
     wake_at: Option<Instant>,
 }
@@ -61,7 +65,7 @@ impl Outbound {
             queue: FrameQueue::new(Side::Ciphertext, settings),
             streamer: Streamer::new(settings),
             arriving: None,
-            rekey_until: Instant::ORIGIN,
+            rekey_until: (Instant::ORIGIN, None),
             wake_at: None,
         }
     }
@@ -164,7 +168,8 @@ impl Outbound {
                 &mut shared.events,
             );
         }
-        self.queue.excuse_rekey(routes.len(), self.rekey_until.since(now), self.handshake_time);
+        let (until, except) = self.rekey_until;
+        self.queue.excuse_rekey(routes.len(), except, until.since(now), self.handshake_time);
         Ok(())
     }
 
@@ -209,6 +214,19 @@ impl Outbound {
             Some(_) => return Err(DropReason::Expired(Side::Ciphertext)),
             None => {}
         }
+        // Under overload every frame is near its limit, and the far unit would drop them all.
+        if let Some(((_, label), queue_time)) = self.queue.front().zip(self.queue_time(now)) {
+            let is_message = label.route != Route::Clear;
+            let limit = shared.endpoint.max_queue_time(label.route.peer()).filter(|_| is_message);
+            if limit.is_some_and(|limit| queue_time + MIN_TIME_TO_RELEASE > limit)
+                && label
+                    .route
+                    .peer()
+                    .is_none_or(|peer| shared.endpoint.has_working_session(peer, now))
+            {
+                return Err(DropReason::Expired(Side::Ciphertext));
+            }
+        }
         let number = self.queue.front().and_then(|(_, label)| label.number);
         match (&shared.transactions, number.zip(self.front_wait(now, shared))) {
             (Transactions::ModbusField(replies), Some((number, wait))) => {
@@ -216,6 +234,12 @@ impl Outbound {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Of the first frame, if it is long enough to state. Keying counts as time on the line.
+    fn queue_time(&self, starts_at: Instant) -> Option<Duration> {
+        let time = self.queue.front_age(starts_at)?.saturating_sub(self.intake.keying_time);
+        (time > self.max_wait / UNSTATED_WAIT_DIVISOR).then_some(time)
     }
 
     fn front_wait(&self, starts_at: Instant, shared: &Shared) -> Option<Wait> {
@@ -313,9 +337,8 @@ impl Outbound {
         for &(peer, control) in burst.controls.iter().flatten() {
             let starts_at = self.line.idle_at(now).max(now);
             shared.endpoint.send_control_to(peer, control, starts_at, &mut self.line.pending)?;
-            if shared.endpoint.can_send(peer, now) {
-                self.excuse_until(self.line.free_at(now), now);
-            }
+            let except = Some(Route::Peer(peer)).filter(|_| !shared.endpoint.can_send(peer, now));
+            self.excuse_until(self.line.free_at(now), except, now);
             if matches!(control, Control::Open | Control::OpenBeforeData) {
                 shared.orders.note_called(peer, self.line.free_at(now));
             }
@@ -331,7 +354,7 @@ impl Outbound {
             shared.orders.note_sent(duty, starts_at, self.line.free_at(now));
             self.intake.note_order(now);
             // A shared line is kept for the answer, which is as long as a handshake message.
-            self.excuse_until(self.line.free_at(now) + self.handshake_time / 2, now);
+            self.excuse_until(self.line.free_at(now) + self.handshake_time / 2, None, now);
         }
         if let Some((label, position)) = next.filter(|_| burst.cargo.is_some()) {
             self.send_cargo(self.intake.numbered(label, shared), position, shared, now)?;
@@ -342,9 +365,9 @@ impl Outbound {
         Ok(self.line.total_time() > time_before)
     }
 
-    fn excuse_until(&mut self, until: Instant, now: Instant) {
-        self.rekey_until = until;
-        self.queue.excuse_rekey(usize::MAX, until.since(now), self.handshake_time);
+    fn excuse_until(&mut self, until: Instant, except: Option<Route>, now: Instant) {
+        self.rekey_until = (until, except);
+        self.queue.excuse_rekey(usize::MAX, except, until.since(now), self.handshake_time);
     }
 
     fn send_cargo(
@@ -356,18 +379,17 @@ impl Outbound {
     ) -> Result<(), CryptoError> {
         let (starts_at, line_time) = (self.line.idle_at(now).max(now), self.line.total_time());
         let wait = self.front_wait(starts_at, shared);
-        let (endpoint, line) = (&mut shared.endpoint, &mut self.line.pending);
-        let misleads = self.queue.front().is_some_and(|(f, _)| self.packing.misleads(&f.octets));
-        let number = label.number.unwrap_or_default();
-        let has_begun = match label.route {
-            Route::Clear => true,
-            Route::Broadcast => endpoint.begin_broadcast(starts_at, line)?,
-            Route::Peer(peer) if misleads => {
-                endpoint.begin_held_data(peer, number, starts_at, line)?
-            }
-            Route::Peer(peer) => endpoint.begin_numbered_data(peer, number, starts_at, line)?,
+        let message = Outgoing {
+            to: label.route.peer(),
+            number: label.number.unwrap_or_default(),
+            // A unit that lacks the feature would not see whose turn such a message begins.
+            queue_time: (self.queue_time(starts_at))
+                .filter(|_| shared.endpoint.max_queue_time(None).is_some())
+                .unwrap_or_default(),
+            is_held_back: self.queue.front().is_some_and(|(f, _)| self.packing.misleads(&f.octets)),
         };
-        if !has_begun {
+        let (endpoint, line) = (&mut shared.endpoint, &mut self.line.pending);
+        if label.route != Route::Clear && !endpoint.begin_data(message, starts_at, line)? {
             return Ok(());
         }
         let Some((wait, (frame, _))) = wait.zip(self.queue.pop()) else {

@@ -204,19 +204,34 @@ impl FrameQueue {
         self.front_deadline().filter(|&at| at <= now).and(self.front()).map(|(_, label)| label)
     }
 
+    pub fn front_deadline(&self) -> Option<Instant> {
+        self.frames.front().map(|front| front.deadline + self.excused(front))
+    }
+
+    /// How much of its limit the first frame has used.
+    pub fn front_age(&self, now: Instant) -> Option<Duration> {
+        self.frames.front().map(|front| now.since(front.frame.ended_at + self.excused(front)))
+    }
+
     /// Time spent behind earlier frames of the same transfer does not count, or a long response
     /// could never cross a slow line.
-    pub fn front_deadline(&self) -> Option<Instant> {
-        let front = self.frames.front()?;
+    fn excused(&self, front: &Waiting) -> Duration {
         let transfer = self.segment(&front.frame.octets).and_then(|s| self.continued_by(s));
         let excused = transfer.map(|t| t.sent_until.since(t.started_at.max(front.since)));
-        Some(front.deadline + front.rekey_wait + excused.unwrap_or_default())
+        front.rekey_wait + excused.unwrap_or_default()
     }
 
     /// The latest `count` frames lose `wait` to a rekey, which must not cost a frame even on the
     /// slowest line. Each is excused up to `limit` in all.
-    pub fn excuse_rekey(&mut self, count: usize, wait: Duration, limit: Duration) {
-        for frame in self.frames.iter_mut().rev().take(count) {
+    pub fn excuse_rekey(
+        &mut self,
+        count: usize,
+        except: Option<Route>,
+        wait: Duration,
+        limit: Duration,
+    ) {
+        let latest = self.frames.iter_mut().rev().take(count);
+        for frame in latest.filter(|frame| Some(frame.label.route) != except) {
             frame.rekey_wait = (frame.rekey_wait + wait).min(limit);
         }
     }

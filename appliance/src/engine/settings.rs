@@ -95,7 +95,13 @@ impl Settings {
         plaintext: SerialFormat,
         ciphertext: SerialFormat,
     ) -> Self {
-        let character_time = ciphertext.character_time();
+        let mut session = sspp::Settings::new(
+            address,
+            suite,
+            protocol.wire_number(),
+            ciphertext.character_time(),
+        );
+        session.queue_times = true;
         Self {
             role,
             protocol,
@@ -116,7 +122,7 @@ impl Settings {
             hold_off: None,
             master_timeout: None,
             ascii: Delimiters::default(),
-            session: sspp::Settings::new(address, suite, protocol.wire_number(), character_time),
+            session,
             max_quiet: DEFAULT_MAX_QUIET,
             max_key_age: DEFAULT_MAX_KEY_AGE,
         }

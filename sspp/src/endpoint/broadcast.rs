@@ -4,32 +4,12 @@ use super::judge::{Judge, Message, Verdict};
 use super::{Endpoint, Received};
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
-use crate::data::Sealer;
 use crate::event::Refusal;
 use crate::group::period_salt;
 use crate::peer::Peer;
-use crate::time::Instant;
-use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, MARKER_OCTETS, Sequence};
+use crate::wire::{Address, Header, MARKER_OCTETS, Sequence};
 
 impl Endpoint {
-    /// Starts a data message for every peer that has a session, unless one is under way or this
-    /// module is not a group's sender.
-    pub fn begin_broadcast(
-        &mut self,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        let settings = self.local.settings.clone();
-        let Some(group) = self.local.group()?.filter(|_| self.sending.is_none()) else {
-            return Ok(false);
-        };
-        let (sequence, keys) = group.next_message(&settings, now)?;
-        let header =
-            Header { destination: BROADCAST_ADDRESS, source: settings.address.get(), sequence };
-        self.sending = Some((None, Sealer::start(keys, &header, None, line)?));
-        Ok(true)
-    }
-
     /// Replaces all that a former peer knew of this sender's group. Each peer misses broadcasts
     /// until a new handshake, which is due at once.
     #[doc(hidden)]
@@ -72,11 +52,14 @@ impl Judge<'_> {
         message: &Message,
     ) -> Result<Verdict, CryptoError> {
         let (settings, now) = (&self.local.settings, self.now);
-        let (Some(peer), Sequence::Data(DataSequence { session_id, stamp_ms, number: None })) =
-            (self.peers.get_mut(&sender), header.sequence)
+        let (Some(peer), Sequence::Data(sequence)) = (self.peers.get_mut(&sender), header.sequence)
         else {
             return Ok(Err(Refusal::WrongAddress));
         };
+        if sequence.number.is_some() && sequence.queue_ms == 0 {
+            return Ok(Err(Refusal::WrongAddress));
+        }
+        let (session_id, stamp_ms) = (sequence.session_id, sequence.stamp_ms);
         let Some(session) = peer.current_session() else { return Ok(Err(Refusal::UnknownGroup)) };
         let Some(membership) = session.membership.as_ref().filter(|m| m.grant.id == session_id)
         else {
@@ -111,7 +94,7 @@ impl Judge<'_> {
         peer.confirm(id, self.local);
         Ok(Ok(Some(Received::Verified {
             peer: sender,
-            deadline,
+            deadline: deadline - sequence.queue_time(),
             number: None,
             is_broadcast: true,
         })))

@@ -62,7 +62,7 @@ fn addresses(way: Way, settings: &Settings, peers: &Peers) -> (u16, u16) {
 fn restore(short: &ShortHeader, session: &Session, arrived_at: Instant) -> DataSequence {
     let stamp_ms = short.stamp_ms(session.peer_clock.reading_ms(arrived_at));
     let number = session.is_numbered.then_some(stamp_ms as u8);
-    DataSequence { session_id: session.id, stamp_ms, number }
+    DataSequence { session_id: session.id, stamp_ms, number, queue_ms: 0 }
 }
 
 fn verify(keys: &DataKeys, header: &Header, body: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
@@ -156,7 +156,8 @@ impl Endpoint {
             return Ok(None);
         };
         stream.keys.append(new, &mut self.payload)?;
-        let (peer, DataSequence { session_id, stamp_ms, number }) = (stream.peer, stream.sequence);
+        let (peer, DataSequence { session_id, stamp_ms, number, .. }) =
+            (stream.peer, stream.sequence);
         let (timing, tolerance) = (self.timing(stamp_ms), self.local.settings.max_delay);
         let session = self.peers.get_mut(&peer).and_then(|peer| peer.session(session_id, false));
         let deadline = session.map(|session| session.peer_clock.deadline(timing, tolerance, now));

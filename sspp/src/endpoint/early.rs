@@ -90,7 +90,9 @@ impl Endpoint {
         let Ok((header, _)) = Header::decode(self.decoder.content()) else { return Ok(None) };
         let routed = route(header.addresses(), settings.address, &mut self.peers);
         let Ok((address, peer)) = routed else { return Ok(None) };
-        let Sequence::Data(DataSequence { session_id, stamp_ms, number }) = header.sequence else {
+        let Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms: 0 }) =
+            header.sequence
+        else {
             return Ok(None);
         };
         let Some(session) = peer.session(session_id, false) else { return Ok(None) };

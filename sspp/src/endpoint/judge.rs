@@ -61,7 +61,10 @@ impl Judge<'_> {
     }
 
     pub fn open(&mut self, message: &Message) -> Result<Verdict, CryptoError> {
-        if self.local.settings.order_role.is_none() && Header::is_order_or_report(message.content) {
+        let settings = &self.local.settings;
+        if (settings.order_role.is_none() && Header::is_order_or_report(message.content))
+            || (!settings.queue_times && Header::has_queue_time(message.content))
+        {
             return Ok(Err(Refusal::Unsupported));
         }
         let (header, body) = match Header::decode(message.content) {
@@ -117,7 +120,7 @@ impl Judge<'_> {
         body: &[u8],
         is_spent: bool,
     ) -> Result<Verdict, CryptoError> {
-        let DataSequence { session_id, stamp_ms, number } = sequence;
+        let DataSequence { session_id, stamp_ms, number, queue_ms } = sequence;
         let Some(peer) = self.peers.get_mut(&address) else {
             return Ok(Err(Refusal::WrongAddress));
         };
@@ -136,6 +139,8 @@ impl Judge<'_> {
             return Ok(Err(Refusal::Damaged));
         }
         session.follow_clock(timing, self.now);
+        let number = number.filter(|_| queue_ms == 0 || session.is_numbered);
+        let deadline = deadline - sequence.queue_time();
         peer.confirm(session_id, self.local);
         Ok(Ok(Some(Received::Verified { peer: address, deadline, number, is_broadcast: false })))
     }

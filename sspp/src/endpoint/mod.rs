@@ -7,23 +7,23 @@ mod judge;
 mod orders;
 mod peers;
 mod receive;
+mod send;
 
 use crate::crypto::{CryptoError, Random};
 use crate::data::Sealer;
 use crate::event::Event;
-use crate::group::Group;
 use crate::key::LongTermKey;
 use crate::link::Decoder;
 use crate::peer::{Local, Peer, Sent};
 use crate::settings::Settings;
-use crate::short::ShortHeader;
 use crate::time::Instant;
 use crate::turn::{Control, Heard, Urgency};
-use crate::wire::{Address, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
+use crate::wire::Address;
 use compact::ShortOpening;
 use early::EarlyOpening;
 use peers::Peers;
 pub use receive::Received;
+pub use send::Outgoing;
 
 /// One SSPP module.
 ///
@@ -127,112 +127,6 @@ impl Endpoint {
     ) -> Result<bool, CryptoError> {
         let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
         idle_peer.map_or(Ok(false), |peer| peer.send_control(control, &mut self.local, now, line))
-    }
-
-    /// Starts a data message, unless one is under way or there is no session.
-    pub fn begin_data(
-        &mut self,
-        peer: Address,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        self.begin_numbered_data(peer, 0, now, line)
-    }
-
-    /// The same, with a number that the peer is told if both ends
-    /// [number their payloads](Settings::numbers_payloads).
-    pub fn begin_numbered_data(
-        &mut self,
-        peer: Address,
-        number: u8,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        self.begin(peer, number, self.local.settings.suite.is_compact(), now, line)
-    }
-
-    /// The same, for a payload whose first octets would mislead the peer about its length. In a
-    /// compact suite it gets a whole header, and none of it is given out unverified.
-    pub fn begin_held_data(
-        &mut self,
-        peer: Address,
-        number: u8,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        self.begin(peer, number, false, now, line)
-    }
-
-    fn begin(
-        &mut self,
-        address: Address,
-        number: u8,
-        may_be_short: bool,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        let settings = &self.local.settings;
-        let Some(peer) = self.peers.get_mut(&address).filter(|_| self.sending.is_none()) else {
-            return Ok(false);
-        };
-        // A group's members keep one floor for its broadcasts and all their own sessions.
-        let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
-        let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
-        let Some(session) = peer.sending_session(now) else { return Ok(false) };
-        let number = session.is_numbered.then_some(number);
-        let stamp_ms = match number.filter(|_| settings.suite.is_compact()) {
-            Some(number) => session.next_stamp_for(number, floor_at.unwrap_or(session.epoch), now),
-            None => session.next_stamp_ms(now),
-        };
-        let Some(stamp_ms) = stamp_ms else { return Ok(false) };
-        let session_id = session.id;
-        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms, number });
-        let header = Header::new(settings.address, address, sequence);
-        let short = (may_be_short && number.is_none_or(|n| n == stamp_ms as u8))
-            .then(|| ShortHeader::new(&header, session_id, stamp_ms, settings.place));
-        let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
-        self.sending = Some((
-            Some((address, Sent { session_id, session_name: session.name, began_at: now })),
-            sealer,
-        ));
-        Ok(true)
-    }
-
-    /// Adds to the message under way. Going past [`MAX_PAYLOAD_LEN`] abandons it. A broadcast's
-    /// proof counts towards that, unless it is by [the group's key](crate::BroadcastProof::GroupKey).
-    pub fn push_data(&mut self, payload: &[u8], line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        let group = self.local.group.as_ref().filter(|_| matches!(self.sending, Some((None, _))));
-        let proof_len =
-            group.map_or(0, |group| group.proof_len(self.local.settings.data_tag_len()));
-        match &mut self.sending {
-            Some((_, sealer))
-                if sealer.payload_len() + payload.len() + proof_len <= MAX_PAYLOAD_LEN =>
-            {
-                sealer.push(payload, line)?;
-            }
-            _ => self.abandon_data(line),
-        }
-        Ok(())
-    }
-
-    /// Authenticates and ends the message under way.
-    pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        if let Some((to, sealer)) = self.sending.take() {
-            let cause = sealer.finish(self.local.group.as_ref().filter(|_| to.is_none()), line)?;
-            if let Some((peer, sent)) =
-                to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
-            {
-                peer.note_sent(cause, sent);
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends the message under way without authenticating it.
-    pub fn abandon_data(&mut self, line: &mut Vec<u8>) {
-        if let Some((_, sealer)) = self.sending.take() {
-            sealer.abandon(line);
-        }
     }
 
     /// Wipes sessions whose time is up. Call it at each deadline.

@@ -19,7 +19,8 @@ impl Endpoint {
         let (settings, session_id) = (&self.local.settings, id.max(1));
         let route = (settings.address.get(), peer.get());
         let keys = DataKeys::derive(settings, &secret, &secret, route, AesMode::EncryptBlocks)?;
-        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms: 1, number: None });
+        let sequence =
+            Sequence::Data(DataSequence { session_id, stamp_ms: 1, number: None, queue_ms: 0 });
         let mut sealer =
             Sealer::start(keys, &Header::new(settings.address, peer, sequence), None, line)?;
         sealer.push(&[0], line)?;

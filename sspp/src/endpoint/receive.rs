@@ -92,6 +92,11 @@ impl Endpoint {
         self.heard.take()
     }
 
+    /// Whether a message has begun with a whole start marker, and has not ended.
+    pub fn is_in_message(&self) -> bool {
+        self.decoder.is_past_start()
+    }
+
     /// How many octets the line must yet deliver before `receive` can have more payload to give,
     /// if the message in progress is undamaged. A caller can sleep through them. In a compact suite,
     /// once a length is expected, unverified octets do not count.

@@ -56,13 +56,14 @@ impl Inspector {
     pub(super) fn read_data(
         &self,
         header: &Header,
-        DataSequence { session_id, stamp_ms, number }: DataSequence,
+        DataSequence { session_id, stamp_ms, number, queue_ms }: DataSequence,
         (content, body): (&[u8], &[u8]),
         tag: Option<&Tag>,
         stamps: &mut Stamps,
     ) -> Result<Reading, CryptoError> {
         let number = number.map(|number| format!(", number {number}")).unwrap_or_default();
-        let fields = format!("session {session_id}, stamp {stamp_ms} ms{number}");
+        let queued = if queue_ms > 0 { format!(", queued {queue_ms} ms") } else { String::new() };
+        let fields = format!("session {session_id}, stamp {stamp_ms} ms{number}{queued}");
         let Some(tag) = tag else { return Ok(compact(&fields, body)) };
         let reading = |kind, note: &str, payload| Reading {
             kind,

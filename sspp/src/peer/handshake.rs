@@ -290,6 +290,7 @@ fn check_round_trip(
     if now > session.peer_clock.deadline(timing, settings.max_handshake_delay(), now) {
         return Err(Refusal::SlowHandshake);
     }
+    session.round_trip = now.since(session.peer_clock.deadline(timing, Duration::ZERO, now));
     session.peer_clock.observe(timing, Duration::ZERO, now);
     Ok(())
 }

@@ -173,6 +173,11 @@ impl Peer {
         session.as_mut().filter(|session| session.can_send(now))
     }
 
+    /// Every session that we may send on next, or that a broadcast may be judged by.
+    pub fn open_sessions(&self) -> impl Iterator<Item = &Session> {
+        self.current.iter().chain(self.previous.iter().filter(|_| self.handshakes.beg_due))
+    }
+
     pub fn current_session(&mut self) -> Option<&mut Session> {
         self.current.as_mut()
     }

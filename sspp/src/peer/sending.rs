@@ -159,6 +159,7 @@ impl Peer {
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads,
             data_follows,
+            queue_times: local.settings.queue_times,
             beg_required: local.group()?.is_some(),
             grant: None,
         };
@@ -208,6 +209,7 @@ impl Peer {
         };
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
+            queue_times: local.settings.queue_times && request.extensions.queue_times,
             grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()
         };

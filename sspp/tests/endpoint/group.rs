@@ -26,7 +26,7 @@ fn shake_hands(sender: &mut Endpoint, member: &mut Endpoint, ms: u64) {
 /// Whether it is accepted, and its length on the line.
 fn broadcast(sender: &mut Endpoint, member: &mut Endpoint, len: usize, ms: u64) -> (bool, usize) {
     let mut line = Vec::new();
-    assert!(sender.begin_broadcast(at(ms), &mut line).unwrap());
+    assert!(sender.begin_data(sspp::Outgoing::BROADCAST, at(ms), &mut line).unwrap());
     sender.push_data(&vec![7; len], &mut line).unwrap();
     sender.finish_data(&mut line).unwrap();
     let received = deliver(&line, member, at(ms + line.len() as u64));

@@ -192,7 +192,10 @@ fn payloads_are_numbered_only_if_both_ends_offer_it() {
         control(&mut two, &mut one, 70, 150);
         control(&mut one, &mut two, 150, 220);
         let mut line = Vec::new();
-        assert!(two.begin_numbered_data(address(1), 9, at(300), &mut line).unwrap());
+        assert!(
+            two.begin_data(sspp::Outgoing { number: 9, ..address(1).into() }, at(300), &mut line)
+                .unwrap()
+        );
         two.push_data(&PAYLOAD, &mut line).unwrap();
         two.finish_data(&mut line).unwrap();
         let Some(Received::Verified { number, .. }) = deliver(&line, &mut one, at(400)) else {

@@ -294,6 +294,10 @@ impl Health {
             || judge.is_recent(self.session_lost_at);
         if count >= MIN_TWINS_MESSAGES && judge.is_recent(at) && is_disturbed {
             health.device_diagnosis = Some(Diagnosis::SecondMaster);
+            let of_sites = health.sites.iter_mut().map(|site| &mut site.diagnosis);
+            let of_addresses = health.addresses.iter_mut().map(|address| &mut address.diagnosis);
+            let symptoms = of_sites.chain(of_addresses).flatten().filter(|d| d.may_be_from_twin());
+            symptoms.for_each(|symptom| *symptom = Diagnosis::SecondMaster);
         }
         health
     }

@@ -162,7 +162,11 @@ impl Health {
         let Some(address) = self.protocol.destination(request) else { return false };
         let poll = self.protocol.is_modbus().then(|| Poll::of(&self.protocol.rtu_form(request)));
         let is_catch_all = poll.map_or(address == dnp3::SELF_ADDRESS, Poll::is_catch_all);
-        self.catch_all = is_catch_all.then_some(address);
+        let is_broadcast = self.protocol.is_broadcast(request);
+        self.catch_all = (is_catch_all && !is_broadcast).then_some(address);
+        if is_broadcast {
+            return false;
+        }
         let write = poll.filter(|poll| poll.is_write()).map(Poll::function);
         self.addresses.note_request((address, peer), self.protocol.is_answered(request), write, now)
     }

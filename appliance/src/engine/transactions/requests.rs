@@ -242,8 +242,8 @@ impl Requests {
         matches!(self.latest, Some(Request { sent: Some(Sent { to: Route::Clear, .. }), .. }))
     }
 
-    /// Whether a frame is for the master's latest request, or disturbs none. A clear drop, or a unit
-    /// of an earlier release, gives no number.
+    /// Whether a frame is for the master's latest request, or disturbs none. A clear drop gives
+    /// no number.
     pub fn check_number(&self, label: Label, now: Instant) -> Result<(), DropReason> {
         let Some(latest) = self.latest else { return Ok(()) };
         let is_asked = label.address == Some(latest.poll.address().into());
@@ -254,7 +254,9 @@ impl Requests {
                     || latest.poll.is_broadcast()
                     || (!is_asked && timeout.is_some_and(|timeout| now > latest.ended_at + timeout))
             }
-            (None, Some(Sent { to, .. })) => to == label.route && (to != Route::Clear || is_asked),
+            (None, Some(Sent { to, .. })) => {
+                (to, label.route) == (Route::Clear, Route::Clear) && is_asked
+            }
             (number, Some(sent)) => (sent.to, sent.number) == (label.route, number),
             (_, None) => false,
         };

@@ -81,11 +81,14 @@ impl Run {
     fn data(&mut self, payload: Vec<u8>, input: &mut Input) -> Result<Vec<u8>, CryptoError> {
         let (Rogue { endpoint, victim, .. }, now) = (&mut self.rogue, self.link.now());
         let (number, mut line) = (self.number ^ input.octet(), Vec::new());
-        match input.octet() % 3 {
-            0 => endpoint.begin_numbered_data(*victim, number, now, &mut line)?,
-            1 => endpoint.begin_held_data(*victim, number, now, &mut line)?,
-            _ => endpoint.begin_broadcast(now, &mut line)?,
+        let form = input.octet();
+        let message = sspp::Outgoing {
+            to: Some(*victim).filter(|_| form % 3 < 2),
+            number,
+            queue_time: Duration::from_millis(u64::from(form.saturating_sub(192)) * 100),
+            is_held_back: form % 3 == 1,
         };
+        endpoint.begin_data(message, now, &mut line)?;
         endpoint.push_data(&payload, &mut line)?;
         endpoint.finish_data(&mut line)?;
         self.payloads.push(payload);

@@ -80,7 +80,7 @@ impl Modules {
         for round in 1..=ROUNDS {
             let (now, mut line) = (Instant::ORIGIN + ROUND_PERIOD * round, Vec::new());
             let started = RealInstant::now();
-            self.sender.begin_broadcast(now, &mut line)?;
+            self.sender.begin_data(sspp::Outgoing::BROADCAST, now, &mut line)?;
             self.sender.push_data(frame, &mut line)?;
             self.sender.finish_data(&mut line)?;
             signing.push(started.elapsed());

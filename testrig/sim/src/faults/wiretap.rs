@@ -133,6 +133,7 @@ impl Wiretap {
             (0xD4..=0xD7, _) => 4,
             (_, Some(&DTA)) => 10,
             (_, Some(&NUMBERED_DTA)) => 11,
+            (_, Some(0x28)) => 13,
             _ => CONTROL_HEADER_LEN,
         };
         let (end, is_whole) = match self.compact_tag_len.filter(|_| start != SOM) {

@@ -30,6 +30,8 @@ pub struct ModuleSpec {
     pub protocol: String,
     pub tag_octets: usize,
     pub numbered: bool,
+    #[serde(default)]
+    pub queue_times: bool,
     pub line: Line,
     pub char_ns: u64,
     pub max_delay_ms: u64,
@@ -77,6 +79,7 @@ pub struct Request {
     pub frame: Option<Hex>,
     pub payload: Hex,
     pub number: Option<u8>,
+    pub queue_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]

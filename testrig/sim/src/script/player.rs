@@ -4,7 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use sspp::{
-    Address, Control, Endpoint, Event, GroupRole, Instant, Place, PresharedKey, Received, Settings,
+    Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, Place, PresharedKey, Received,
+    Settings,
 };
 use sspp_appliance::config::value;
 use sspp_appliance::scada::Protocol;
@@ -34,6 +35,7 @@ fn settings(spec: &ModuleSpec, protocol: Protocol) -> Fallible<Settings> {
     settings.session_lifetime = Duration::from_secs(spec.lifetime_s);
     settings.max_delay = Duration::from_millis(spec.max_delay_ms);
     settings.numbers_payloads = spec.numbered;
+    settings.queue_times = spec.queue_times;
     settings.compact_tag_len = spec.tag_octets;
     settings.group_role =
         Some(if spec.group.is_some() { GroupRole::Sender } else { GroupRole::Member });
@@ -60,7 +62,7 @@ impl Player {
             // The group is made on first use, where its draws would mix with a handshake's.
             let (session_id, share) = (Some(group.id), Some(group.secret.clone()));
             random.set(RandomValues { session_id, share, ..RandomValues::default() });
-            endpoint.begin_broadcast(Instant::ORIGIN, &mut Vec::new())?;
+            endpoint.begin_data(Outgoing::BROADCAST, Instant::ORIGIN, &mut Vec::new())?;
             endpoint.abandon_data(&mut Vec::new());
         }
         Ok(Self { endpoint, random, peers, protocol, is_compact })
@@ -95,7 +97,7 @@ impl Player {
         let mut observed = Observed::default();
         for &octet in line {
             let received = self.endpoint.receive(octet, now)?;
-            observed.accepted.extend(received.and_then(|received| self.accepted(received)));
+            observed.accepted.extend(received.and_then(|received| self.accepted(received, now)));
             while let Some(event) = self.endpoint.poll_event() {
                 observed.effects.extend(match event {
                     Event::SessionOpened(_) => Some(Effect::Opened),
@@ -114,12 +116,12 @@ impl Player {
         now
     }
 
-    fn accepted(&self, received: Received) -> Option<Accepted> {
+    fn accepted(&self, received: Received, now: Instant) -> Option<Accepted> {
         let Received::Verified { peer, deadline, number, is_broadcast, .. } = received else {
             return None;
         };
         let payload = self.endpoint.payload();
-        let frame = self.protocol.unpack(payload, self.is_compact);
+        let frame = self.protocol.unpack(payload, self.is_compact).filter(|_| now <= deadline);
         Some(Accepted {
             peer: peer.get(),
             payload: Hex(payload.to_vec()),
@@ -149,13 +151,13 @@ impl Player {
     fn data(&mut self, request: &Request, now: Instant) -> Fallible<Hex> {
         let (Hex(payload), number) = (self.payload(request)?, request.number.unwrap_or(0));
         let (endpoint, mut line) = (&mut self.endpoint, Vec::new());
-        match request.send {
-            Sending::Broadcast => endpoint.begin_broadcast(now, &mut line)?,
-            Sending::LongData => {
-                endpoint.begin_held_data(address(request.to)?, number, now, &mut line)?
-            }
-            _ => endpoint.begin_numbered_data(address(request.to)?, number, now, &mut line)?,
+        let message = Outgoing {
+            to: (request.send != Sending::Broadcast).then(|| address(request.to)).transpose()?,
+            number,
+            queue_time: Duration::from_millis(request.queue_ms.unwrap_or(0)),
+            is_held_back: request.send == Sending::LongData,
         };
+        endpoint.begin_data(message, now, &mut line)?;
         endpoint.push_data(&payload, &mut line)?;
         if request.send == Sending::AbandonedData {
             endpoint.abandon_data(&mut line);

@@ -288,6 +288,8 @@ fn a_second_copy_of_the_master_unit_is_named_at_both() {
         }
         assert!(count_answered(&mut link, 15) < 10);
         assert_eq!([0, 4].map(|at| diagnosis(&mut link, at)), [Some(SecondMaster); 2]);
+        let sites = link.operate(Master, |engine, now| engine.health(now).sites);
+        assert!(sites.iter().all(|site| site.diagnosis.is_none_or(|d| d == SecondMaster)));
         link.power_off(4);
         link.run_for(seconds(20));
         assert!(count_answered(&mut link, 300) > 290);

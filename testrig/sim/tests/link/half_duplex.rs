@@ -145,6 +145,18 @@ fn a_unit_waits_for_a_busy_line_but_a_stuck_carrier_does_not_silence_it() {
 }
 
 #[test]
+fn a_clear_reply_that_ends_like_the_start_of_a_marker_delays_no_poll() {
+    let sites = [Site::protected(17), Site::clear(18)];
+    let spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).with_drops(&sites).half_duplex();
+    let mut link = polled(spec.with(|s| s.delivery = Delivery::Batched));
+    let usual = poll(&mut link, 1).unwrap();
+    let frames = (request_to(ModbusRtu, 18, 1), response_from(ModbusRtu, 18, 0x0FEC));
+    assert!(frames.1.ends_with(&START[..1]));
+    assert!(exchange(&mut link, 2, (&frames.0, &frames.1), seconds(1)).is_some());
+    assert!(poll(&mut link, 1).is_some_and(|took| took < usual + ms(10)));
+}
+
+#[test]
 fn a_two_wire_line_that_echoes_and_glitches_carries_every_poll() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
         let sites = [Site::protected(17), Site::clear(18)];

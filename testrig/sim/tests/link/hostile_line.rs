@@ -78,7 +78,8 @@ fn a_reflected_message_is_refused_even_with_its_addresses_swapped() {
 fn the_delay_limit_is_three_seconds_beyond_the_time_on_the_line() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
         for baud in [300, 1200, 115_200] {
-            for (delay_ms, passes) in [(2800, true), (3100, false)] {
+            // A compact Modbus timestamp lags by up to 255 ms.
+            for (delay_ms, passes) in [(2700, true), (3100, false)] {
                 let mut link = running(protocol, suite, baud);
                 link.line(Master).latency = ms(delay_ms);
                 let case = format!("{protocol:?} {suite} {baud} {delay_ms}");

@@ -177,7 +177,8 @@ fn broadcasts_in_a_row_take_no_longer_as_they_go_on() {
     for spec in pairs() {
         let broadcasts = vec![modbus::frame(&[0, 6, 0, 1, 0, 1]); 100];
         let delays = delays(&mut Link::running(spec), &broadcasts, ms(60));
-        assert!(delays[99].abs_diff(delays[2]) < ms(5), "{delays:?}");
+        // One long header, or an escape, delays the rest by its own length and no more.
+        assert!(delays[99].abs_diff(delays[2]) < ms(12), "{delays:?}");
     }
 }
 

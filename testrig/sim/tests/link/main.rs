@@ -22,6 +22,7 @@ mod multi_drop;
 mod operator;
 mod orders;
 mod own_work;
+mod queue_time;
 mod recovery;
 mod release_guard;
 mod reload;

@@ -41,12 +41,12 @@ fn at_9600_baud_a_restart_costs_at_most_two_polls() {
 }
 
 #[test]
-fn at_1200_baud_traffic_is_back_within_seven_seconds() {
+fn at_1200_baud_traffic_is_back_within_eight_seconds() {
     each_restart(1200, |polls| {
         // At this speed an exchange takes over a second, so the last poll is still under way.
         let lost = polls[..polls.len() - 1].iter().rposition(Option::is_none);
         let first = lost.map_or(0, |lost| lost + 1);
-        polls[first].is_some_and(|took| seconds(first as u64) + took <= seconds(7))
+        polls[first].is_some_and(|took| seconds(first as u64) + took <= seconds(8))
     });
 }
 

@@ -48,7 +48,7 @@ fn the_group_key_carries_only_broadcasts() {
     let (mut link, mut endpoint, _) = thief(spec, Master, Some(GroupRole::Sender));
     for (address, comes_out) in [(0xFFFF, true), (17, false)] {
         let (frame, mut start) = (request_to(Dnp3, address, 1), Vec::new());
-        assert!(endpoint.begin_broadcast(link.now(), &mut start).unwrap());
+        assert!(endpoint.begin_data(sspp::Outgoing::BROADCAST, link.now(), &mut start).unwrap());
         assert_eq!(
             outcome_of(&mut link, Master, &seal(&mut endpoint, &frame, start)) == frame,
             comes_out

@@ -1,0 +1,148 @@
+//! Sending data messages.
+
+use std::time::Duration;
+
+use super::Endpoint;
+use crate::crypto::CryptoError;
+use crate::data::Sealer;
+use crate::group::Group;
+use crate::peer::{Peer, Sent};
+use crate::short::ShortHeader;
+use crate::time::Instant;
+use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
+
+/// What a data message says besides its payload. An [`Address`] converts to a plain one.
+#[derive(Debug, Clone, Copy)]
+pub struct Outgoing {
+    /// `None` for a broadcast, which only a group's sender can make.
+    pub to: Option<Address>,
+    /// The peer is told it if both ends [number their payloads](crate::Settings::numbers_payloads).
+    pub number: u8,
+    /// How long the payload has waited. The peer is told if both ends have
+    /// [queue times](crate::Settings::queue_times).
+    pub queue_time: Duration,
+    /// The payload's first octets would mislead the peer about its length. In a compact suite it
+    /// gets a whole header, and none of it is given out unverified.
+    pub is_held_back: bool,
+}
+
+impl Outgoing {
+    /// For every peer that has a session.
+    pub const BROADCAST: Self =
+        Self { to: None, number: 0, queue_time: Duration::ZERO, is_held_back: false };
+}
+
+impl From<Address> for Outgoing {
+    fn from(peer: Address) -> Self {
+        Self { to: Some(peer), ..Self::BROADCAST }
+    }
+}
+
+impl Endpoint {
+    /// The longest queue time with which a prompt message would still be released by this peer, or
+    /// by every peer. `None` if no queue time can be stated.
+    pub fn max_queue_time(&self, to: Option<Address>) -> Option<Duration> {
+        let peers = to.map_or(self.peers.range(..), |peer| self.peers.range(peer..=peer));
+        let max_delay = self.local.settings.max_delay;
+        let mut sessions = peers.flat_map(|(_, peer)| Peer::open_sessions(peer));
+        let limit = sessions.try_fold(max_delay, |limit, session| {
+            let own = max_delay.saturating_sub(session.usual_delay());
+            session.has_queue_times.then_some(limit.min(own))
+        });
+        limit.filter(|_| self.local.settings.queue_times)
+    }
+
+    /// Starts a data message, unless one is under way or there is no session.
+    pub fn begin_data(
+        &mut self,
+        message: impl Into<Outgoing>,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let message = message.into();
+        if self.sending.is_some() {
+            return Ok(false);
+        }
+        let queue_ms = u16::try_from(message.queue_time.as_millis()).unwrap_or(u16::MAX);
+        let Some(address) = message.to else { return self.begin_broadcast(queue_ms, now, line) };
+        let settings = &self.local.settings;
+        let Some(peer) = self.peers.get_mut(&address) else { return Ok(false) };
+        // A group's members keep one floor for its broadcasts and all their own sessions.
+        let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
+        let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
+        let Some(session) = peer.sending_session(now) else { return Ok(false) };
+        let number = session.is_numbered.then_some(message.number);
+        let queue_ms = if session.has_queue_times { queue_ms } else { 0 };
+        let is_compact = settings.suite.is_compact() && queue_ms == 0;
+        let stamp_ms = match number.filter(|_| is_compact) {
+            Some(number) => session.next_stamp_for(number, floor_at.unwrap_or(session.epoch), now),
+            None => session.next_stamp_ms(now),
+        };
+        let Some(stamp_ms) = stamp_ms else { return Ok(false) };
+        let session_id = session.id;
+        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms });
+        let header = Header::new(settings.address, address, sequence);
+        let is_short =
+            is_compact && !message.is_held_back && number.is_none_or(|n| n == stamp_ms as u8);
+        let short =
+            is_short.then(|| ShortHeader::new(&header, session_id, stamp_ms, settings.place));
+        let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
+        let sent = Sent { session_id, session_name: session.name, began_at: now };
+        self.sending = Some((Some((address, sent)), sealer));
+        Ok(true)
+    }
+
+    fn begin_broadcast(
+        &mut self,
+        queue_ms: u16,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let is_stated = queue_ms > 0 && self.max_queue_time(None).is_some();
+        let settings = self.local.settings.clone();
+        let Some(group) = self.local.group()? else { return Ok(false) };
+        let (sequence, keys) =
+            group.next_message(&settings, queue_ms * u16::from(is_stated), now)?;
+        let header =
+            Header { destination: BROADCAST_ADDRESS, source: settings.address.get(), sequence };
+        self.sending = Some((None, Sealer::start(keys, &header, None, line)?));
+        Ok(true)
+    }
+
+    /// Adds to the message under way. Going past [`MAX_PAYLOAD_LEN`] abandons it. A broadcast's
+    /// proof counts towards that, unless it is by [the group's key](crate::BroadcastProof::GroupKey).
+    pub fn push_data(&mut self, payload: &[u8], line: &mut Vec<u8>) -> Result<(), CryptoError> {
+        let group = self.local.group.as_ref().filter(|_| matches!(self.sending, Some((None, _))));
+        let proof_len =
+            group.map_or(0, |group| group.proof_len(self.local.settings.data_tag_len()));
+        match &mut self.sending {
+            Some((_, sealer))
+                if sealer.payload_len() + payload.len() + proof_len <= MAX_PAYLOAD_LEN =>
+            {
+                sealer.push(payload, line)?;
+            }
+            _ => self.abandon_data(line),
+        }
+        Ok(())
+    }
+
+    /// Authenticates and ends the message under way.
+    pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
+        if let Some((to, sealer)) = self.sending.take() {
+            let cause = sealer.finish(self.local.group.as_ref().filter(|_| to.is_none()), line)?;
+            if let Some((peer, sent)) =
+                to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
+            {
+                peer.note_sent(cause, sent);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the message under way without authenticating it.
+    pub fn abandon_data(&mut self, line: &mut Vec<u8>) {
+        if let Some((_, sealer)) = self.sending.take() {
+            sealer.abandon(line);
+        }
+    }
+}

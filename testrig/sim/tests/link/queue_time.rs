@@ -1,0 +1,84 @@
+//! A frame's wait at its sender and its delay on the line share one limit, of 3 s here.
+
+use sspp_appliance::engine::{Broadcast, Duplex, Inputs};
+use sspp_sim::Site;
+
+use crate::common::*;
+
+/// What the far device hears of a request that waits for a session, and is then held up.
+fn after_session_wait(
+    protocol: Protocol,
+    suite: Suite,
+    wait: Duration,
+    delay: Duration,
+) -> Vec<u8> {
+    let mut link = Link::unpowered(LinkSpec::new(protocol, suite, 19200));
+    link.power_on(Master);
+    link.send(Master, &request(protocol, 1));
+    link.run_for(wait);
+    link.power_on(Field);
+    while sessions_opened(&mut link, Field) == 0 {
+        link.run_for(Duration::from_micros(200));
+    }
+    link.take_carried(Master);
+    link.set_tap(Master, |_| None);
+    link.run_for(ms(150));
+    let message = octets(&link.take_carried(Master));
+    link.run_for(delay - ms(150));
+    link.clear_tap(Master);
+    outcome_of(&mut link, Master, &message)
+}
+
+#[test]
+fn a_wait_for_a_session_counts_towards_the_delay_limit() {
+    for (protocol, suite) in each_protocol_with(Suite::ALL) {
+        let heard = |wait, delay| after_session_wait(protocol, suite, ms(wait), ms(delay));
+        assert_eq!(heard(2000, 600), request(protocol, 1), "{suite}");
+        assert_eq!(heard(2000, 1000), NOTHING, "{suite}");
+        assert_eq!(heard(600, 2000), request(protocol, 1), "{suite}");
+        assert_eq!(heard(600, 2400), NOTHING, "{suite}");
+    }
+}
+
+#[test]
+fn a_wait_for_the_line_counts_for_polls_and_broadcasts() {
+    let broadcast = dnp3::frame(0xC4, 0xFFFF, 1, &[0xC0, 0xC1, 0x08]);
+    for (suite, frame) in KEYED_SUITES
+        .into_iter()
+        .flat_map(|suite| [request(Dnp3, 1), broadcast.clone()].map(|frame| (suite, frame)))
+    {
+        let heard = |delay| {
+            let spec = LinkSpec::new(Dnp3, suite, 19200).with_drops(&[Site::protected(10)]);
+            let mut link = Link::running(spec.with(|settings| {
+                (settings.duplex, settings.broadcast) = (Duplex::Half, Broadcast::PerSite);
+                settings.ciphertext_wiring.senses_carrier = true;
+            }));
+            link.force_inputs(Master, Side::Ciphertext, Inputs { dcd: true, ..Inputs::default() });
+            link.send(Master, &frame);
+            link.run_for(ms(1200));
+            link.force_inputs(Master, Side::Ciphertext, Inputs::default());
+            link.set_tap(Master, |_| None);
+            link.run_for(delay);
+            link.clear_tap(Master);
+            let message = octets(&link.take_carried(Master));
+            outcome_of(&mut link, Master, &message)
+        };
+        assert_eq!(heard(ms(1600)), frame, "{suite}");
+        assert_eq!(heard(ms(2000)), NOTHING, "{suite}");
+    }
+}
+
+#[test]
+fn an_overloaded_line_is_not_spent_on_frames_that_arrive_too_old() {
+    for suite in [Suite::Ctr, Suite::Compact] {
+        let mut spec = LinkSpec::new(Dnp3, suite, 9600);
+        spec.bus.key_up = ms(200);
+        let mut link = Link::running(spec);
+        let frames: Vec<_> = (0..1000).map(|serial| request(Dnp3, serial)).collect();
+        link.send(Master, &frames.concat());
+        link.run_for(seconds(30));
+        let (sent, heard) = (messages(&mut link, Master).len(), heard(&mut link, Field));
+        assert!((300..1000).contains(&sent), "{suite}: {sent}");
+        assert_eq!(heard.len(), sent * frames[0].len(), "{suite}");
+    }
+}
