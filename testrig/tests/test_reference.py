@@ -594,10 +594,11 @@ def test_a_broadcast_does_not_end_a_run_of_wrong_short_tags():
     assert net[2].poll(net.now)
 
 
-def test_the_master_passes_any_reply_with_no_number():
+def test_the_master_passes_no_reply_without_a_number():
     master = MasterSide(bytes)
-    master.number_frame()
-    assert master.pass_on(None)
+    assert (master.pass_on(9), master.pass_on(None)) == (True, False)
+    assert master.pass_on(master.number_frame())
+    assert not master.pass_on(None)
 
 
 @pytest.mark.parametrize(
@@ -768,7 +769,7 @@ def test_two_runners_carry_a_poll_and_its_reply(suite, protocol):
             closed.set()
             return super().cls_names_session(cls, session)
 
-    one = Settings(1, suite, protocol, 100_000, numbered=protocol is not PayloadProtocol.DNP3)
+    one = Settings(1, suite, protocol, 100_000)
     two, frame = replace(one, address=2), FRAMES[protocol]
     with (
         closing(Cable(100_000)) as left,

@@ -21,6 +21,8 @@ _SLOW_PLAINTEXT_BAUD = 1200
 # Short, since cases wait these out; but long enough that a busy host seldom misses them.
 _MAX_DELAY_MS = 1500
 _HOLD_OFF_MS = 100
+# Or `ssppd` would drop a Modbus reply that a case holds up, as too late for the master.
+_MASTER_TIMEOUT_MS = 5000
 # They mostly wait. A quick run starts all but its shortest batch at once.
 _DAEMONS = 48
 
@@ -55,6 +57,8 @@ def run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> 
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
             if cell.protocol != "dnp3":
                 file.write(f"\n[modbus]\nhold_off_ms = {_HOLD_OFF_MS}\n")
+                if batch is Batch.LATE:
+                    file.write(f"master_timeout_ms = {_MASTER_TIMEOUT_MS}\n")
         joins_group = batch is Batch.GROUP and cell.role == "field"
         config = _join_group(path) if joins_group else read_config(path)
         with closing(SpawnedUnit(program, path, stop)) as unit:

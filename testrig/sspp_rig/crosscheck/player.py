@@ -128,5 +128,5 @@ class Player:
             "number": accepted.number,
             "broadcast": accepted.broadcast,
             "frame": frame.hex() if isinstance(frame, bytes) else None,
-            "release_by_ns": accepted.release_by_ns,
+            "release_by_ns": max(0, accepted.release_by_ns),  # the format has no sign
         }

@@ -1,7 +1,7 @@
 """Pairs each Modbus reply with its request. See "Numbered data".
 
 Both sides have the same methods, which follow a frame in each direction: read from the plaintext
-port and sent, or accepted from the line and passed on. None is the number of a DTA of type `23`.
+port and sent, or accepted from the line and passed on. None is the number of a DTA that has none.
 A broadcast is one: it uses up a number at the master, and counts as number 0 at the device.
 """
 
@@ -30,7 +30,7 @@ class MasterSide:
 
     def pass_on(self, number: int | None) -> bool:
         if number is None or not self._has_asked:
-            return True
+            return number is not None
         if number == self._latest:
             self._answered = True
             return True

@@ -10,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import serial
@@ -19,7 +19,7 @@ from . import scada
 from .framer import Framer, rtu_silence_ns
 from .module import Module
 from .numbering import DeviceSide, MasterSide
-from .outcomes import Accepted
+from .outcomes import Accepted, Refused
 from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
 
 _TICK_S = 0.002
@@ -58,7 +58,7 @@ class _Port:
 class Runner:
     """Use `start` and `stop`, or `with`. The ports are open from construction until it stops.
 
-    `at_master` says which side of numbered data this is.
+    `at_master` says which side of numbered data this is. It numbers Modbus, and only Modbus.
     """
 
     def __init__(
@@ -73,6 +73,8 @@ class Runner:
         plaintext_baud: int | None = None,
         module_class: type[Module] = Module,
     ) -> None:
+        self._is_modbus = settings.protocol is not PayloadProtocol.DNP3
+        settings = replace(settings, numbered=self._is_modbus)
         self.module = module_class(settings, peer_keys, os.urandom, time.monotonic_ns())
         if len(peer_keys) != 1:
             raise ValueError("a runner has exactly one peer")
@@ -195,5 +197,7 @@ class Runner:
         while self._to_device and now_ns >= self._plaintext.free_ns:
             accepted = self._to_device.popleft()
             frame = self.module.release(accepted, now_ns)
-            if isinstance(frame, bytes) and self._numbering.pass_on(accepted.number):
+            if isinstance(frame, Refused):
+                continue
+            if self._numbering.pass_on(accepted.number) or not self._is_modbus:
                 self._plaintext.write(frame, now_ns)

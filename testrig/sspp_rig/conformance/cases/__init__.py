@@ -62,7 +62,7 @@ CASES = (
     Case(bad_data.late, Batch.LATE),
     Case(bad_data.late_in_queue, Batch.SLOW_PORT),
     Case(queue_time.queue_time_received, Batch.LATE),
-    Case(queue_time.queue_time_sent),
+    Case(queue_time.queue_time_sent, Batch.LATE),
     Case(stand_in.late_first_data, Batch.LATE),
     Case(bad_control.late_beg, Batch.LATE),
     Case(bad_control.late_ack, Batch.LATE),

@@ -9,7 +9,6 @@ from ..verdicts import RetryableError, SkipError
 from .steps import LATE_MARGIN_S, refuse
 
 _NO_FEATURE = "the module has no queue times, which the protocol allows"
-_WAIT_S = 0.5
 # A module may start counting a little before or after the rig does.
 _TOLERANCE_S = 0.15
 
@@ -50,7 +49,8 @@ def queue_time_sent(bench: Bench) -> None:
     config, frame = bench.config, bench.outbound(bench.polls.usual())
     if not bench.far.session.queue_times:
         raise SkipError(_NO_FEATURE)
-    if _WAIT_S + bench.line_time_s(HANDSHAKE_OCTETS) + LATE_MARGIN_S > config.max_delay_s:
+    wait_s = config.max_delay_s / 3
+    if wait_s + bench.line_time_s(HANDSHAKE_OCTETS) + LATE_MARGIN_S > config.max_delay_s:
         raise SkipError("max_delay is too short for a frame to wait for a session")
     frame_s = len(frame) * config.plaintext.character_s
     bench.turn_outbound()
@@ -58,7 +58,7 @@ def queue_time_sent(bench: Bench) -> None:
     bench.close_session()
     offered_s = time.monotonic()
     bench.offer(frame)
-    bench.pause(frame_s + _WAIT_S)
+    bench.pause(frame_s + wait_s)
     bench.open_session()
     try:
         queue_ms = bench.await_carried(frame).queue_ms
@@ -70,7 +70,7 @@ def queue_time_sent(bench: Bench) -> None:
         ) from None
     if queue_ms is None and not bench.unit.must_match_ssppd:
         raise SkipError("the module did not state the wait, which the protocol allows")
-    least_s = _WAIT_S - _TOLERANCE_S
+    least_s = wait_s - _TOLERANCE_S
     most_s = time.monotonic() - offered_s + frame_s + _TOLERANCE_S
     if not least_s <= (queue_ms or 0) / 1000 <= most_s:
         expected = f"a queue time of {least_s:.2f} to {most_s:.2f} s"
