@@ -116,6 +116,16 @@ impl Adversary {
                 self.send(from, genuine, now);
                 return Some(ambush);
             }
+            Trick::DelayData(delay) => {
+                let ambush = Ambush { trick: Trick::Delay(delay), ..ambush };
+                return self.spring(ambush, message, recent, now);
+            }
+            Trick::Pause(pause) => {
+                let (head, tail) = genuine.split_at(self.rng.usize(..genuine.len()));
+                let resumes_at = now + self.character_time * head.len() as u32 + pause;
+                self.send(from, head.into(), now);
+                self.send(from, tail.into(), resumes_at);
+            }
             Trick::Reorder => match ambush.first {
                 Some(first) => self.send(from, [genuine, first.encode()].concat(), now),
                 None => return Some(Ambush { first: Some(message.clone()), ..ambush }),
@@ -174,6 +184,10 @@ impl Adversary {
         if let Some(message) = self.recording() {
             self.send(from.unwrap_or(message.from), message.encode(), now);
         }
+    }
+
+    pub fn handshakes(&self) -> impl Iterator<Item = &Message> {
+        self.control.iter().filter(|message| message.is_handshake())
     }
 
     pub fn splice(&mut self, now: Instant) {

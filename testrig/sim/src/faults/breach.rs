@@ -5,6 +5,7 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Checker {
     Authentic,
+    Source,
     Once,
     Order,
     Fresh,
@@ -17,6 +18,9 @@ pub enum Checker {
     Events,
     Disk,
     Recovery,
+    Early,
+    Status,
+    Noise,
     /// The engine panicked, or would spin.
     Crash,
 }

@@ -1,5 +1,7 @@
 //! What someone who knows a message's plaintext can make of it, by flipping bits of CTR ciphertext.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use sspp_appliance::scada::{Protocol, dnp3, modbus};
 
@@ -30,33 +32,50 @@ pub(super) fn altered(genuine: &Frame, rng: &mut Rng) -> Frame {
 
 /// With a whole frame inside it, or one that the filler would complete. `None` if it has no room.
 pub(super) fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
-    let mut core = genuine.core.clone();
-    let (room, inner) = match genuine.protocol {
+    let Frame { protocol, core, .. } = genuine;
+    if *protocol == Protocol::Dnp3 {
+        let len = rng.usize(..=DNP3_BLOCK_LEN - DNP3_HEADER_LEN - 2);
+        return hiding(genuine, &dnp3::frame(0xC4, rng.u16(..), 1, &random(rng, len)), rng);
+    }
+    let function = pick(rng, &[5, 6, 0x83, 0x41]);
+    let len = if function == 0x83 { 1 } else { 4 };
+    let body = [&[core[0], function], &random(rng, len)[..]].concat();
+    if len == 4 && room(genuine, rng)?.len() >= body.len() && rng.bool() {
+        let kept = &core[..core.len() - body.len()];
+        return Some(Frame::new(*protocol, [kept, &with_crc(body, FILLER)].concat()));
+    }
+    hiding(genuine, &modbus::frame(&body), rng)
+}
+
+/// With a response from `victim` in its data. `None` if it has no room.
+pub(super) fn impersonating(response: &Frame, victim: u16, rng: &mut Rng) -> Option<Frame> {
+    let inner = match response.protocol {
+        Protocol::Dnp3 => dnp3::frame(0x44, 1, victim, &random(rng, 3)),
+        _ => modbus::frame(&[victim as u8, 3, 2, rng.u8(..), rng.u8(..)]),
+    };
+    hiding(response, &inner, rng)
+}
+
+fn hiding(outer: &Frame, inner: &[u8], rng: &mut Rng) -> Option<Frame> {
+    let (room, mut core) = (room(outer, rng)?, outer.core.clone());
+    let at = room.start + rng.usize(..=room.len().checked_sub(inner.len())?);
+    core[at..at + inner.len()].copy_from_slice(inner);
+    Some(Frame::new(outer.protocol, core))
+}
+
+/// A part of its core that reaches the device unbroken, and may hold anything.
+fn room(Frame { protocol, core, .. }: &Frame, rng: &mut Rng) -> Option<Range<usize>> {
+    match protocol {
+        // The receiver puts a CRC after each block.
         Protocol::Dnp3 => {
-            // The receiver puts a CRC after each block, so the frame must lie within one.
             let blocks = (core.len() - DNP3_HEAD_LEN) / DNP3_BLOCK_LEN;
             let at = DNP3_HEAD_LEN + DNP3_BLOCK_LEN * rng.choice(0..blocks)?;
-            let len = rng.usize(..=DNP3_BLOCK_LEN - DNP3_HEADER_LEN - 2);
-            (at..at + DNP3_BLOCK_LEN, dnp3::frame(0xC4, rng.u16(..), 1, &random(rng, len)))
+            Some(at..at + DNP3_BLOCK_LEN)
         }
-        Protocol::ModbusRtu => {
-            let function = pick(rng, &[5, 6, 0x83, 0x41]);
-            let len = if function == 0x83 { 1 } else { 4 };
-            let body = [&[core[0], function], &random(rng, len)[..]].concat();
-            // Behind the octets that give the outer frame's length.
-            let room = (if core[1] == 16 { 7 } else { 3 })..core.len();
-            if len == 4 && room.len() >= body.len() && rng.bool() {
-                core.truncate(room.end - body.len());
-                core.extend(with_crc(body, FILLER));
-                return Some(Frame::new(genuine.protocol, core));
-            }
-            (room, modbus::frame(&body))
-        }
-        Protocol::ModbusAscii => return None,
-    };
-    let at = room.start + rng.usize(..=room.len().checked_sub(inner.len())?);
-    core[at..at + inner.len()].copy_from_slice(&inner);
-    Some(Frame::new(genuine.protocol, core))
+        // Behind the octets that give the frame's length.
+        Protocol::ModbusRtu => Some((if core[1] == 16 { 7 } else { 3 })..core.len()),
+        Protocol::ModbusAscii => None,
+    }
 }
 
 /// Sets the last two octets so that this is their Modbus CRC.

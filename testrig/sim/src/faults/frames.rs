@@ -72,7 +72,8 @@ impl Frame {
             let count = rng.u8(4..=11);
             (vec![address, WRITE_MANY, rng.u8(..), rng.u8(..), 0, count, 2 * count], 2 * count)
         } else {
-            (vec![address, READ], 4)
+            let count = if rng.u8(..10) == 0 { rng.u8(7..=24) } else { 2 };
+            (vec![address, READ, rng.u8(..), rng.u8(..), 0, count], 0)
         };
         Self::new(protocol, [head, random(rng, len.into())].concat())
     }
@@ -81,9 +82,15 @@ impl Frame {
         Self::dnp3(0x44, (DNP3_MASTER, from), 0x82, &random(rng, 4))
     }
 
-    /// What the device at `from` answers to this request.
+    /// The length of the Modbus RTU reply that this request asks for.
+    pub fn reply_len(&self) -> usize {
+        if self.core[1] == READ { 5 + 2 * usize::from(self.core[5]) } else { 8 }
+    }
+
+    /// What the device at `from` answers to this request. A long one may be more than was asked.
     pub fn response(&self, from: u16, is_long: bool, rng: &mut Rng) -> Self {
-        let len = 2 * if is_long { rng.u8(7..=24) } else { 2 };
+        let asked = if self.protocol == Protocol::Dnp3 { 2 } else { self.core[5] };
+        let len = 2 * if is_long && asked == 2 { rng.u8(7..=50) } else { asked };
         let data = random(rng, len.into());
         match (self.protocol, self.core[1]) {
             (Protocol::Dnp3, _) => Self::dnp3(0x44, (DNP3_MASTER, from), 0x81, &data),

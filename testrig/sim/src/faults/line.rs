@@ -12,6 +12,7 @@ use sspp_appliance::serial::SerialFormat;
 use crate::{Batching, LinkSpec, Site};
 
 pub(super) const MASTER: usize = 0;
+pub(super) const BATCH_PERIOD: Duration = Duration::from_millis(16);
 /// The protocol allows two crystals to differ by twice this.
 const MAX_DRIFT_PPM: i32 = 100;
 const MIN_LIFETIME: Duration = Duration::from_secs(10);
@@ -102,6 +103,14 @@ impl Line {
         !matches!(self.suite, Suite::Cleartext | Suite::DangerUnkeyed)
     }
 
+    /// Whether cut-through has all that it needs in both directions.
+    pub(super) fn releases_early(&self) -> bool {
+        let Settings { plaintext, ciphertext, delivery, .. } = *self.settings();
+        self.suite == Suite::CompactCutThrough
+            && self.protocol != Protocol::ModbusAscii
+            && (plaintext, delivery) == (ciphertext, Delivery::Steady)
+    }
+
     /// On the line.
     pub(super) fn characters(&self, count: usize) -> Duration {
         self.settings().ciphertext.characters(count)
@@ -139,7 +148,7 @@ fn draw_wiring(rng: &mut Rng, mut spec: LinkSpec) -> LinkSpec {
             _ => {}
         }
     } else if one_in(rng, 8) {
-        spec.bus.batching = Some(Batching { period: Duration::from_millis(16), max_len: 512 });
+        spec.bus.batching = Some(Batching { period: BATCH_PERIOD, max_len: 512 });
         spec = spec.with(|s| s.delivery = Delivery::Batched);
     }
     spec

@@ -29,6 +29,10 @@ pub enum Damage {
 pub enum Trick {
     /// It and all that follow it, so that no later message overtakes it.
     Delay(Duration),
+    /// The same, but control messages ahead of it pass.
+    DelayData(Duration),
+    /// Stops for so long part way through it.
+    Pause(Duration),
     /// Sends it behind the next one.
     Reorder,
     Duplicate,
@@ -58,6 +62,16 @@ pub enum Fault {
     Gush,
     /// Its DNP3 device hands over more frames at once than a queue holds.
     Burst,
+    /// The next site to answer hides another's frame in its data. Its message may also pause.
+    Impersonate {
+        pause: Option<Duration>,
+    },
+    /// Its next frame is kept waiting, for the line or else for a session, and is then delayed.
+    Obstruct {
+        jams: bool,
+        lasts: Duration,
+        delay: Duration,
+    },
     /// Its DNP3 device speaks out of turn.
     Unsolicited,
     /// The master gives up on its poll, and sends the next.
@@ -157,7 +171,8 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     },
     |rng, line| Fault::Damage { damage: Damage::Cut, lasts: a_while(rng, line) },
     |rng, _| {
-        if one_in(rng, 20) { Fault::Gush } else { Fault::InsertedOctets { len: rng.usize(1..5) } }
+        let len = if one_in(rng, 10) { rng.usize(1..2000) } else { rng.usize(1..5) };
+        if one_in(rng, 20) { Fault::Gush } else { Fault::InsertedOctets { len } }
     },
     |rng, line| Fault::Stall { lasts: a_while(rng, line) },
     |rng, line| match line.protocol {
@@ -180,6 +195,13 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
         Fault::Ambush(Trick::Delay(max_delay.mul_f64(5.0 * rng.f64())))
     },
     |rng, _| Fault::Ambush(pick(rng, &[Trick::Reorder, Trick::Duplicate, Trick::SpoilThenSend])),
+    |rng, line| Fault::Ambush(Trick::Pause(a_while(rng, line))),
+    |rng, line| Fault::Impersonate { pause: (!one_in(rng, 4)).then(|| a_while(rng, line)) },
+    |rng, line| {
+        let max_delay = line.settings().session.max_delay;
+        let [lasts, delay] = [(); 2].map(|()| max_delay.mul_f64(rng.f64().sqrt()));
+        Fault::Obstruct { jams: line.spec.bus.two_wire && rng.bool(), lasts, delay }
+    },
     |_, _| Fault::Ambush(Trick::Rewrite),
     |_, _| Fault::Ambush(Trick::Plant),
     |rng, _| Fault::Replay { count: rng.usize(1..5) },

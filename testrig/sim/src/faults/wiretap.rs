@@ -12,13 +12,21 @@ const ABANDON: u8 = 0x9D;
 const ESCAPED_ESC: u8 = 0xB8;
 const ESCAPED_64: u8 = 0xC7;
 const LONG_FORM: u8 = 0xD8;
+const OPN: u8 = 0x21;
+const ACK: u8 = 0x22;
 const BEG: u8 = 0x26;
 const DTA: u8 = 0x23;
 const NUMBERED_DTA: u8 = 0x27;
+const QUEUED_DTA: u8 = 0x28;
 const MARKED_TAG_LEN: usize = 10;
 const NONCE_AT: usize = 6;
 const CONTROL_HEADER_LEN: usize = 20;
 pub(super) const EMPTY_MESSAGE: [u8; 4] = [ESC, SOM, ESC, EOM];
+
+/// A message of about this length, which keeps the line busy and is then abandoned.
+pub(super) fn jamming(len: usize) -> Vec<u8> {
+    [&[ESC, SOM, DTA][..], &vec![0x55; len], &[ESC, ABANDON]].concat()
+}
 
 fn is_compact_start(code: u8) -> bool {
     (0xD0..=LONG_FORM).contains(&code)
@@ -44,6 +52,14 @@ impl Message {
 
     pub fn nonce(&self) -> Option<&[u8]> {
         self.octets.get(NONCE_AT..CONTROL_HEADER_LEN).filter(|_| !self.is_data)
+    }
+
+    pub fn has_queue_time(&self) -> bool {
+        [SOM, LONG_FORM].contains(&self.start) && self.octets.first() == Some(&QUEUED_DTA)
+    }
+
+    pub fn is_handshake(&self) -> bool {
+        !self.is_data && matches!(self.octets.first(), Some(&(OPN | ACK | BEG)))
     }
 
     pub fn is_beg(&self) -> bool {
@@ -133,6 +149,7 @@ impl Wiretap {
             (0xD4..=0xD7, _) => 4,
             (_, Some(&DTA)) => 10,
             (_, Some(&NUMBERED_DTA)) => 11,
+            (_, Some(&QUEUED_DTA)) => 13,
             _ => CONTROL_HEADER_LEN,
         };
         let (end, is_whole) = match self.compact_tag_len.filter(|_| start != SOM) {

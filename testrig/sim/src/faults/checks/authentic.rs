@@ -20,6 +20,7 @@ const MAX_SUITE_2_FORGERIES: u64 = 2;
 
 #[derive(Clone, Copy)]
 struct Mark {
+    at: Instant,
     is_genuine: bool,
     is_after_silence: bool,
     is_before_restart: bool,
@@ -47,7 +48,7 @@ impl<'a> PortWatch<'a> {
         let silence = self.line.settings().plaintext.character_time() * 5 / 2;
         let is_after_silence = at.since(std::mem::replace(&mut self.last_at, at)) > silence;
         self.octets.push(octet);
-        self.marks.push(Mark { is_genuine: false, is_after_silence, is_before_restart: false });
+        self.marks.push(Mark { at, is_genuine: false, is_after_silence, is_before_restart: false });
         &self.octets[self.judged_len..]
     }
 
@@ -64,6 +65,12 @@ impl<'a> PortWatch<'a> {
         }
         self.judged_len = self.octets.len();
         Ok(())
+    }
+
+    /// When the first of the last `len` octets came, and how many came before a gap in them.
+    pub fn timing(&self, len: usize) -> (Instant, Option<usize>) {
+        let marks = &self.marks[self.marks.len() - len..];
+        (marks[0].at, (1..len).find(|&at| marks[at].is_after_silence))
     }
 
     /// The unit was stopped in good order.
@@ -204,7 +211,7 @@ impl<'a> PortWatch<'a> {
 }
 
 /// Of a Modbus frame that begins so, as a request and as a reply.
-fn ruled_lens(octets: &[u8]) -> [Option<usize>; 2] {
+pub(super) fn ruled_lens(octets: &[u8]) -> [Option<usize>; 2] {
     let counted = |at: usize| octets.get(at).map(|&count| at + 3 + usize::from(count));
     match octets.get(1) {
         Some(1..=4) => [Some(8), counted(2)],

@@ -7,6 +7,8 @@ mod ledger;
 mod manners;
 mod recovery;
 mod secrecy;
+mod source;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -17,3 +19,5 @@ pub(super) use ledger::Ledger;
 pub(super) use manners::{Chatter, check_session, check_turns};
 pub(super) use recovery::Recovery;
 pub(super) use secrecy::Secrecy;
+pub(super) use source::check_source;
+pub(super) use status::{check_noise, check_status};

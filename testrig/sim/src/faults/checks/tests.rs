@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::{Address, Instant, Suite};
-use sspp_appliance::engine::Event;
+use sspp_appliance::engine::{Diagnosis, Event};
 use sspp_appliance::scada::Protocol::{self, Dnp3, ModbusRtu};
 
 use super::*;
 use crate::Site;
 use crate::faults::breach::{Checker, Verdict};
-use crate::faults::forgery::planted;
+use crate::faults::forgery::{impersonating, planted};
 use crate::faults::frames::{Form, Frame, random};
 use crate::faults::line::Line;
 use crate::faults::tally::{Count, Tally};
@@ -197,4 +197,32 @@ fn a_site_that_keeps_losing_polls_has_not_recovered() {
         assert!(!site.is_complete());
     }
     assert_eq!(fired(site.note_poll(1, false)), Some(Checker::Recovery));
+}
+
+#[test]
+fn another_sites_frame_is_only_data_unless_the_master_loses_its_place() {
+    let mut rng = Rng::with_seed(1);
+    let read = |count| Frame::new(ModbusRtu, vec![17, 3, 0, 0, 0, count]);
+    for (asked, answered, gap_at, verdict) in [
+        (frame(Dnp3, 1), frame(Dnp3, 1), None, None),
+        (frame(Dnp3, 1), frame(Dnp3, 1), Some(9), Some(Checker::Source)),
+        (read(9), read(9), None, None),
+        (read(2), read(9), None, Some(Checker::Source)),
+    ] {
+        let mut line = Line::plain(asked.protocol, Suite::Ctr);
+        line.spec = line.spec.with_drops(&[Site::protected(17), Site::protected(18)]);
+        let (honest, requests) = (answered.response(17, true, &mut rng), VecDeque::from([asked]));
+        let judge = |sent: &Frame| fired(check_source(&line, (1, &sent.octets), gap_at, &requests));
+        assert_eq!(judge(&impersonating(&honest, 18, &mut rng).unwrap()), verdict);
+        assert_eq!(judge(&honest), None);
+    }
+}
+
+#[test]
+fn a_false_status_and_a_false_alarm_are_seen() {
+    let judge = |is_on| [None, Some(Diagnosis::SiteSilent)].map(|d| fired(check_status(is_on, d)));
+    assert_eq!(judge(true), [None, Some(Checker::Status)]);
+    assert_eq!(judge(false), [Some(Checker::Status), None]);
+    let events = [Event::Junk, Event::SevenBitLine];
+    assert_eq!(events.map(check_noise).map(fired), [None, Some(Checker::Noise)]);
 }

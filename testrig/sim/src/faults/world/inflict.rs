@@ -15,9 +15,9 @@ use crate::Link;
 use crate::faults::breach::{Checker, Verdict};
 use crate::faults::frames::random;
 use crate::faults::line::MASTER;
-use crate::faults::plan::{Damage, Fault};
+use crate::faults::plan::{Damage, Fault, Trick};
 use crate::faults::tally::Count;
-use crate::faults::wiretap::EMPTY_MESSAGE;
+use crate::faults::wiretap::{EMPTY_MESSAGE, jamming};
 use crate::noise::BitErrors;
 
 const GUSH_MESSAGES: usize = 500;
@@ -96,6 +96,19 @@ impl World<'_> {
                 let (to, frame) = self.devices.unasked(station);
                 self.schedule(now, station, Action::Send(Some(to), frame));
             }
+            Fault::Impersonate { pause } => self.impersonation = Some(pause.map(Trick::Pause)),
+            Fault::Obstruct { jams, lasts, delay } => {
+                if jams {
+                    let len = lasts.div_duration_f64(self.line.characters(1)) as usize;
+                    self.link.inject(usize::from(station == MASTER), &jamming(len));
+                } else {
+                    self.restart(station, false, Duration::ZERO)?;
+                    for other in self.line.stations().filter(|&other| other != station) {
+                        self.harms[other].damage = Some((Damage::Cut, now + lasts));
+                    }
+                }
+                self.adversary.lay_ambush(station, Trick::DelayData(delay));
+            }
             Fault::Impatience => self.awaited = None,
             Fault::Idle { lasts } => self.idle_until = now + lasts,
             Fault::Restart { is_orderly, down_for } => {
@@ -116,7 +129,12 @@ impl World<'_> {
         self.link.settings(station).session.address
     }
 
-    fn restart(&mut self, station: usize, is_orderly: bool, mut down_for: Duration) -> Verdict {
+    pub(super) fn restart(
+        &mut self,
+        station: usize,
+        is_orderly: bool,
+        mut down_for: Duration,
+    ) -> Verdict {
         if !self.link.is_on(station) {
             return Ok(());
         }
@@ -138,9 +156,13 @@ impl World<'_> {
         self.link.power_on(station);
         self.watches[station].port.note_restart();
         self.watches.iter_mut().for_each(|watch| watch.chatter.note_errand());
-        if self.link.disk(MASTER).records.values().any(|record| record.next.is_some()) {
+        if self.is_rotating() {
             self.watches.iter_mut().for_each(|watch| watch.disk.note_rotation());
         }
+    }
+
+    pub(super) fn is_rotating(&mut self) -> bool {
+        self.link.disk(MASTER).records.values().any(|record| record.next.is_some())
     }
 
     fn restore_image(&mut self, station: usize) -> Verdict {

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::{Instant, Suite};
-use sspp_appliance::engine::Side;
+use sspp_appliance::engine::{Diagnosis, Side};
 
 use super::adversary::{Adversary, Injection};
 use super::breach::{Checker, Verdict};
-use super::checks::{Keystreams, Recovery, check_turns};
+use super::checks::{Keystreams, Recovery, check_status, check_turns};
 use super::devices::Devices;
 use super::frames::Frame;
-use super::line::{Line, MASTER, one_in};
-use super::plan::{Fault, Plan};
+use super::line::{BATCH_PERIOD, Line, MASTER, one_in};
+use super::plan::{Fault, Plan, Trick};
 use super::tally::{Count, Tally};
 use crate::Link;
 use crate::wire::earlier;
@@ -31,6 +31,12 @@ const POLLS_BEFORE_VISIT: usize = 10;
 /// A Modbus broadcast has no answer, so the master pauses instead.
 const BROADCAST_PAUSE_CHARACTERS: usize = 200;
 const CALM_POLLS: usize = 12;
+const POLLS_OF_DEAD_SITE: usize = 10;
+const STALLED_POLLS: usize = 4;
+/// The release guard can follow a spoilt Modbus frame for 1024 octets, which 128 polls bring.
+const POLLS_TO_REGAIN_EARLY_RELEASE: usize = 140;
+/// A frame that is held back can begin during its message's end marker.
+const EARLY_CHARACTERS: usize = 4;
 
 enum Action {
     Inflict(Fault),
@@ -64,6 +70,8 @@ pub(super) struct World<'a> {
     awaited: Option<Poll>,
     /// In the storm a master moves on at any frame from the site, which makes for more collisions.
     needs_right_answer: bool,
+    /// The next site to answer is to hide another's frame, and its message to meet this trick.
+    impersonation: Option<Option<Trick>>,
     idle_until: Instant,
     is_besieged: bool,
     is_traced: bool,
@@ -89,6 +97,7 @@ impl<'a> World<'a> {
             serial: 0,
             awaited: None,
             needs_right_answer: false,
+            impersonation: None,
             idle_until: Instant::ORIGIN,
             is_besieged: false,
             is_traced,
@@ -130,6 +139,8 @@ impl<'a> World<'a> {
         self.heal()?;
         self.recover()?;
         self.keep_calm()?;
+        self.stall()?;
+        self.replay_handshakes()?;
         self.besiege()?;
         self.pause(self.line.poll_timeout())?;
         self.watches.iter_mut().try_for_each(|watch| watch.port.finish(false, &mut self.tally))
@@ -141,7 +152,7 @@ impl<'a> World<'a> {
             self.pause(self.idle_until.since(self.now()))?;
             while let Some(planned) = faults.front().filter(|planned| planned.poll == poll) {
                 // An ambush must have the whole of a message.
-                let is_ambush = matches!(planned.fault, Fault::Ambush(_));
+                let is_ambush = matches!(planned.fault, Fault::Ambush(_) | Fault::Obstruct { .. });
                 let at = self.now() + if is_ambush { Duration::ZERO } else { planned.after };
                 self.schedule(at, planned.station, Action::Inflict(planned.fault));
                 faults.pop_front();
@@ -165,6 +176,7 @@ impl<'a> World<'a> {
         self.trace_phase("heal");
         self.needs_right_answer = true;
         self.agenda.retain(|_, (_, action)| !matches!(action, Action::Inflict(_)));
+        self.impersonation = None;
         self.adversary.withdraw();
         for station in self.line.stations() {
             self.harms[station].mend();
@@ -216,6 +228,76 @@ impl<'a> World<'a> {
         Checker::Recovery
             .require(missed.is_empty(), || format!("no broadcast reached {missed:?}"))?;
         check_turns(self.link.collisions() - collided)
+    }
+
+    /// Early release comes back soon after an outsider has stopped stalling messages.
+    fn stall(&mut self) -> Verdict {
+        if !self.line.releases_early() {
+            return Ok(());
+        }
+        self.trace_phase("stalls");
+        for station in [MASTER, 1].repeat(STALLED_POLLS / 2) {
+            let pause = self.line.characters(50) + Duration::from_millis(self.rng.u64(..200));
+            self.adversary.lay_ambush(station, Trick::Pause(pause));
+            self.poll(1)?;
+        }
+        self.heal()?;
+        for _ in 0..POLLS_TO_REGAIN_EARLY_RELEASE {
+            let (is_answered, lead) = (self.poll(1)?, self.line.characters(EARLY_CHARACTERS));
+            let was_early = |from: usize, to: usize| {
+                self.watches[to].released_at + lead < self.watches[from].data_sent_at
+            };
+            if is_answered && was_early(MASTER, 1) && was_early(1, MASTER) {
+                self.tally.add(Count::EarlyReleasesRegained, 1);
+                return Ok(());
+            }
+        }
+        Checker::Early.fail("frames are still held back".into())
+    }
+
+    /// Recordings make neither a working site seem faulty, nor a dead one alive.
+    fn replay_handshakes(&mut self) -> Verdict {
+        self.trace_phase("replayed handshakes");
+        let (old_count, writes) = (self.adversary.handshakes().count(), self.link.disk(1).writes);
+        for station in [1, MASTER] {
+            self.restart(station, false, Duration::ZERO)?;
+            self.recover()?;
+        }
+        // Anyone can send a message under a wrong key, so only those under the present one count.
+        if self.is_rotating() || self.link.disk(1).writes > writes {
+            return Ok(());
+        }
+        let recordings: Vec<_> = self.adversary.handshakes().skip(old_count).cloned().collect();
+        for is_on in [true, false] {
+            if !is_on {
+                self.link.power_off(1);
+                self.note_cut_off(1)?;
+                // Writes do not count, since some devices never answer them.
+                (0..POLLS_OF_DEAD_SITE).try_for_each(|_| self.poll(1).map(drop))?;
+                self.pause(self.line.settings().session.max_delay)?;
+            }
+            for message in &recordings {
+                // A collision would be a true fault.
+                let quiet = self.line.characters(2) + BATCH_PERIOD;
+                while self.link.next_activity().is_some_and(|at| at < self.now() + quiet) {
+                    self.pause(quiet)?;
+                }
+                let (to, octets) = (usize::from(message.from == MASTER), message.encode());
+                self.trace(to, || format!("is handed {}", hex::encode(&octets)));
+                self.link.hand_over(to, Side::Ciphertext, &octets);
+                self.pause(self.line.characters(3 * octets.len()))?;
+                check_status(is_on, self.diagnosis(MASTER))?;
+                is_on.then(|| check_status(true, self.diagnosis(1))).transpose()?;
+                self.tally.add(Count::StatusesJudged, 1);
+            }
+        }
+        self.power_on(1);
+        self.recover()
+    }
+
+    /// What this station's unit says of its first peer.
+    fn diagnosis(&mut self, station: usize) -> Option<Diagnosis> {
+        self.link.operate(station, |engine, now| engine.health(now)).sites[0].diagnosis
     }
 
     fn besiege(&mut self) -> Verdict {

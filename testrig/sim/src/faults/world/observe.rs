@@ -9,8 +9,9 @@ use super::{Action, World};
 use crate::Timed;
 use crate::faults::breach::Verdict;
 use crate::faults::checks::*;
+use crate::faults::forgery::impersonating;
 use crate::faults::frames::Frame;
-use crate::faults::line::{Line, MASTER};
+use crate::faults::line::{Line, MASTER, address_of};
 use crate::faults::tally::Count;
 use crate::faults::wiretap::{Message, Wiretap};
 
@@ -25,6 +26,10 @@ pub(super) struct Watch<'a> {
     pub chatter: Chatter<'a>,
     pub disk: DiskWatch,
     pub broadcast_at: Instant,
+    /// When its device's latest frame began to come out.
+    pub released_at: Instant,
+    /// When its unit's latest data message ended.
+    pub data_sent_at: Instant,
     ledger: Ledger<'a>,
     secrecy: Secrecy,
     wiretap: Wiretap,
@@ -38,6 +43,8 @@ impl<'a> Watch<'a> {
             chatter: Chatter::new(line),
             disk: DiskWatch::default(),
             broadcast_at: Instant::ORIGIN,
+            released_at: Instant::ORIGIN,
+            data_sent_at: Instant::ORIGIN,
             ledger: Ledger::new(line),
             secrecy: Secrecy::default(),
             wiretap: Wiretap::new(line, station),
@@ -79,7 +86,11 @@ impl World<'_> {
             self.digest(timed);
             self.watches[station].secrecy.note_carried(timed.1)?;
             let message = self.watches[station].wiretap.push(timed.1);
-            message.map_or(Ok(()), |message| self.note_message(message))?;
+            let Some(message) = message else { continue };
+            if message.is_data {
+                self.watches[station].data_sent_at = timed.0;
+            }
+            self.note_message(message)?;
         }
         let events = self.link.take_events(station);
         check_events(events.len())?;
@@ -98,8 +109,13 @@ impl World<'_> {
     }
 
     fn note_heard(&mut self, station: usize, timed: Timed) -> Verdict {
-        let Watch { port, ledger, .. } = &mut self.watches[station];
+        let Watch { port, ledger, recent, released_at, .. } = &mut self.watches[station];
         let Some((from, frame)) = ledger.find(port.push(timed)) else { return Ok(()) };
+        let gap_at;
+        (*released_at, gap_at) = port.timing(frame.octets.len());
+        if station == MASTER {
+            check_source(self.line, (from, &frame.octets), gap_at, recent)?;
+        }
         port.note_genuine(frame.octets.len(), &mut self.tally)?;
         let is_clear = self.line.is_clear(station) || self.line.is_clear(from);
         let is_attacked = self.tally.get(Count::MessagesInjected) > 0;
@@ -122,8 +138,7 @@ impl World<'_> {
         } else if self.line.protocol.is_broadcast(&frame.octets) {
             self.watches[station].broadcast_at = timed.0;
         } else {
-            let is_long = self.adversary.awaits_long_frame(station);
-            let response = self.devices.response(station, &frame, is_long);
+            let response = self.response(station, &frame);
             if let Some(poll) = self.awaited.as_mut().filter(|poll| poll.request == frame) {
                 poll.answer = Some(response.clone());
             }
@@ -133,11 +148,28 @@ impl World<'_> {
         Ok(())
     }
 
+    fn response(&mut self, site: usize, request: &Frame) -> Frame {
+        let victim = self.line.stations().skip(1).find(|&other| other != site);
+        let victim = victim.filter(|_| self.impersonation.is_some()).map(address_of);
+        let is_long = victim.is_some() || self.adversary.awaits_long_frame(site);
+        let honest = self.devices.response(site, request, is_long);
+        let forged = victim.and_then(|victim| impersonating(&honest, victim, &mut self.rng));
+        let Some(forged) = forged else { return honest };
+        self.tally.add(Count::Impersonations, 1);
+        if let Some(trick) =
+            self.impersonation.take().flatten().filter(|_| !self.line.is_clear(site))
+        {
+            self.adversary.lay_ambush(site, trick);
+        }
+        forged
+    }
+
     fn note_message(&mut self, message: Message) -> Verdict {
         self.trace(message.from, || format!("sent {}", hex::encode(message.encode())));
         let now = self.now();
         // A flood can collide with a rekey's last message. That is jamming, which nothing stops.
         self.is_besieged &= !(message.is_beg() && self.link.is_injecting());
+        self.tally.add(Count::QueueTimesStated, message.has_queue_time().into());
         let Watch { chatter, recent, .. } = &mut self.watches[message.from];
         if message.is_data {
             chatter.note_data_message()?;
@@ -166,6 +198,7 @@ impl World<'_> {
             _ => None,
         };
         count.into_iter().for_each(|count| self.tally.add(count, 1));
+        check_noise(event)?;
         if self.is_besieged { check_session(event) } else { Ok(()) }
     }
 }
