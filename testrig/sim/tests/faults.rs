@@ -20,6 +20,8 @@ fn every_promise_holds_in_every_suite() {
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,
+        Count::Impersonations,
+        Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,
         Count::KeysRotated,
@@ -33,6 +35,7 @@ fn every_promise_holds_in_every_suite() {
     for count in met {
         assert!(tally.get(count) >= 10, "{count:?}\n{tally}");
     }
+    assert!(tally.get(Count::EarlyReleasesRegained) > 0, "{tally}");
     assert!(tally.get(Count::FramesDelivered) > tally.get(Count::FramesSent) / 2, "{tally}");
 }
 
