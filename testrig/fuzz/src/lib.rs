@@ -10,4 +10,3 @@ mod scratch;
 #[cfg(test)]
 mod seeded;
 pub mod targets;
-mod wire;

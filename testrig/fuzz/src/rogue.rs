@@ -3,21 +3,12 @@
 use std::time::Duration;
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp::{Address, CryptoError, Endpoint, GroupRole, KEY_LEN, Place, PresharedKey, Random};
+use sspp::{Address, Endpoint, GroupRole, KEY_LEN, Place};
 use sspp_appliance::engine::Role;
 use sspp_sim::Link;
+use sspp_sim::wiretap::{CONTROL_HEADER_LEN, ControlKeys};
 
 use crate::scene::{Scene, Shape};
-use crate::wire::{CONTROL_HEADER_LEN, ControlKeys};
-
-struct SeededRandom(fastrand::Rng);
-
-impl Random for SeededRandom {
-    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
-        self.0.fill(octets);
-        Ok(())
-    }
-}
 
 pub struct Rogue {
     pub endpoint: Endpoint,
@@ -33,22 +24,21 @@ impl Rogue {
     pub fn new(scene: Scene) -> Self {
         let (spec, role) = (scene.spec(), scene.victim.other());
         let (unit, key) = (&spec.settings[role as usize], spec.keys_of(role as usize)[0]);
-        let (mut settings, victim) = (unit.session.clone(), unit.peers[0].address);
         let (place, group_role) = match role {
             Role::Master => (Place::Master, GroupRole::Sender),
             Role::Field => (Place::Site, GroupRole::Member),
         };
-        if !matches!(scene.shape, Shape::Cable | Shape::HalfDuplex) {
-            settings.place = place;
-        }
-        if let Some(proof) = unit.broadcast.proof() {
-            (settings.group_role, settings.broadcast_proof) = (Some(group_role), proof);
-        }
-        settings.numbers_payloads = scene.protocol.is_modbus();
-        settings.order_role = Some(role.in_orders());
-        let mut endpoint =
-            Endpoint::new(settings, Box::new(SeededRandom(fastrand::Rng::with_seed(9))));
-        endpoint.add_peer(victim, Box::new(PresharedKey::new(&key).expect("OpenSSL works")));
+        let endpoint = spec.endpoint(role as usize, |settings| {
+            if !matches!(scene.shape, Shape::Cable | Shape::HalfDuplex) {
+                settings.place = place;
+            }
+            if let Some(proof) = unit.broadcast.proof() {
+                (settings.group_role, settings.broadcast_proof) = (Some(group_role), proof);
+            }
+            settings.numbers_payloads = scene.protocol.is_modbus();
+            settings.order_role = Some(role.in_orders());
+        });
+        let victim = unit.peers[0].address;
         Self { endpoint, victim, key, own: unit.session.address, scene, nonce_count: 0 }
     }
 

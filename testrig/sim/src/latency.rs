@@ -20,8 +20,7 @@ fn time(link: &mut Link, (request, response): Exchange) -> Option<Duration> {
         // The end of a spoilt frame may have come since its poll was given up.
         link.take_heard(from.other());
         link.send(from, frame);
-        link.run_until_heard(from.other(), frame.len(), TIMEOUT);
-        link.take_heard(from.other()).iter().map(|(_, octet)| octet).eq(frame).then_some(())
+        link.hears(from.other(), frame, TIMEOUT).then_some(())
     };
     link.run_for(PAUSE_BETWEEN_POLLS);
     let start = link.now();

@@ -15,11 +15,14 @@ mod listener;
 pub mod noise;
 pub mod polling;
 mod pty;
+pub mod random;
 pub mod script;
 mod spec;
 pub mod timing;
 mod unit;
 mod wire;
+pub mod wiretap;
+pub mod world;
 
 pub use bus::{Batching, BusSpec};
 pub use disk::{Disk, DiskFault};

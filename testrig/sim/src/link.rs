@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use sspp::Instant;
-use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Keying, Outputs, Settings, Side};
+use sspp_appliance::engine::{
+    Engine, Event, Finished, Inputs, Keying, Outputs, Settings, Side, UnitHealth,
+};
 
 use crate::bus::Bus;
 use crate::disk::Disk;
@@ -82,6 +84,13 @@ impl Link {
         Self::unpowered(spec)
     }
 
+    /// With every unit just switched on.
+    pub fn powered(spec: LinkSpec) -> Self {
+        let mut link = Self::unpowered(spec);
+        link.stations().for_each(|station| link.power_on(station));
+        link
+    }
+
     /// With every unit on, the handshakes over, and their traces cleared.
     pub fn running(spec: LinkSpec) -> Self {
         let settings = &spec.settings[0];
@@ -91,8 +100,7 @@ impl Link {
         let idle = Duration::from_secs(spec.bus.two_wire.into());
         let handshakes = 2 * settings.peers.len() as u32 + 1;
         let settling = (settings.session.handshake_time() + key_up * 3) * handshakes + idle;
-        let mut link = Self::unpowered(spec);
-        link.stations().for_each(|station| link.power_on(station));
+        let mut link = Self::powered(spec);
         link.run_for(settling);
         for station in link.stations() {
             link.take_carried(station);
@@ -152,6 +160,10 @@ impl Link {
         self.end(at).unit.as_mut().expect("the unit is on").operate(now, action)
     }
 
+    pub fn health(&mut self, at: impl Station) -> UnitHealth {
+        self.operate(at, |engine, now| engine.health(now))
+    }
+
     /// The orders that the master unit has finished since the last call.
     pub fn take_finished(&mut self) -> Vec<Finished> {
         std::mem::take(&mut self.end(0).finished)
@@ -159,13 +171,32 @@ impl Link {
 
     /// A key file that is being written may or may not have been replaced.
     pub fn power_off(&mut self, at: impl Station) {
+        let write_lands = self.write_ends_at(at).is_some() && self.rng.bool();
+        self.cut_power(at, write_lands);
+    }
+
+    pub fn cut_power(&mut self, at: impl Station, write_lands: bool) {
         let (now, end) = (self.now, &mut self.ends[at.index()]);
-        if let Some(unit) = end.unit.take().filter(|unit| unit.is_writing() && self.rng.bool()) {
+        if let Some(unit) = end.unit.take().filter(|_| write_lands) {
             unit.finish_write(&mut end.disk, now);
         }
         self.end(at).to_device.cut_off(now);
         self.line(at).cut_off(now);
         self.set_rts(at.index(), false);
+    }
+
+    /// When the write of a key file that is under way will be done.
+    pub fn write_ends_at(&self, at: impl Station) -> Option<Instant> {
+        self.ends[at.index()].unit.as_ref()?.write_ends_at()
+    }
+
+    pub fn delay_writes(&mut self, at: impl Station, delay: Duration) {
+        self.end(at).unit.iter_mut().for_each(|unit| unit.delay_writes(delay));
+    }
+
+    /// Until then no timer wakes its unit.
+    pub fn suspend(&mut self, at: impl Station, until: Instant) {
+        self.end(at).unit.iter_mut().for_each(|unit| unit.suspend(until));
     }
 
     /// As on SIGTERM.
@@ -190,6 +221,11 @@ impl Link {
     /// A third party sends on the line, as if from this station and without colliding with it.
     pub fn inject(&mut self, from: impl Station, octets: &[u8]) {
         self.bus.inject(from.index(), octets, self.now);
+    }
+
+    /// Takes off the line what this station has yet to finish sending. It counts as carried.
+    pub fn divert(&mut self, from: usize) {
+        self.ends[from].line_carried.extend(self.bus.ends[from].wire.drain());
     }
 
     /// Whether some of what a third party has sent is still on its way.
@@ -242,6 +278,12 @@ impl Link {
         std::mem::take(&mut self.end(at).events)
     }
 
+    /// How many of the events that it takes are new sessions.
+    pub fn sessions_opened(&mut self, at: impl Station) -> usize {
+        let is_opening = |e: &&Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
+        self.take_events(at).iter().filter(is_opening).count()
+    }
+
     /// How often this station's unit has woken since the last call.
     pub fn take_turns(&mut self, at: impl Station) -> u64 {
         std::mem::take(&mut self.end(at).turns)
@@ -261,6 +303,12 @@ impl Link {
         let waiting = |link: &Self| link.ends[at.index()].device_heard.len() < count;
         self.run_while(limit, waiting);
         !waiting(self)
+    }
+
+    /// Whether what the device at this station hears next is this frame.
+    pub fn hears(&mut self, at: impl Station, frame: &[u8], limit: Duration) -> bool {
+        self.run_until_heard(at, frame.len(), limit);
+        self.take_heard(at).iter().map(|(_, octet)| octet).eq(frame)
     }
 
     /// Runs until any device has something to take, or until `stop_at`.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, Parser};
 use sspp::Suite;
 use sspp_appliance::config::value;
-use sspp_appliance::engine::{Broadcast, Settings};
+use sspp_appliance::engine::Broadcast;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
@@ -119,10 +119,7 @@ impl LatencyLine {
     fn spec(&self) -> LinkSpec {
         let Self { protocol, suite, baud, plaintext_baud, .. } = *self;
         let [plaintext, line] = [plaintext_baud.unwrap_or(baud), baud].map(SerialFormat::new_8n1);
-        let spec = LinkSpec::new(protocol, suite, baud).with(|settings| {
-            let addresses = (settings.session.address, settings.peers[0].address);
-            *settings = Settings::new(settings.role, protocol, suite, addresses, plaintext, line);
-        });
+        let spec = LinkSpec::with_ports(protocol, suite, plaintext, line);
         let sites: Vec<_> = self.sites.iter().copied().map(Site::protected).collect();
         if sites.is_empty() { spec } else { spec.with_drops(&sites) }
     }

@@ -1,6 +1,6 @@
 //! How to build a simulated link.
 
-use sspp::{Address, KEY_LEN, Suite};
+use sspp::{Address, Endpoint, KEY_LEN, PresharedKey, Suite};
 use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
 use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
@@ -9,6 +9,7 @@ use sspp_appliance::serial::SerialFormat;
 
 use crate::bus::BusSpec;
 use crate::disk::Disk;
+use crate::unit::{Meter, SeededRandom};
 
 /// One place on the line: 0 or [`Role::Master`], and then the drops.
 pub trait Station: Copy {
@@ -45,9 +46,6 @@ impl Site {
     }
 }
 
-/// Runs one turn of an engine, and returns what it cost.
-pub type Meter = fn(&mut dyn FnMut()) -> u64;
-
 fn unmetered(work: &mut dyn FnMut()) -> u64 {
     work();
     0
@@ -74,9 +72,19 @@ impl LinkSpec {
     /// Point to point, with every port at `baud`, 8N1.
     pub fn new(protocol: Protocol, suite: Suite, baud: u32) -> Self {
         let format = SerialFormat::new_8n1(baud);
+        Self::with_ports(protocol, suite, format, format)
+    }
+
+    /// Point to point.
+    pub fn with_ports(
+        protocol: Protocol,
+        suite: Suite,
+        plaintext: SerialFormat,
+        line: SerialFormat,
+    ) -> Self {
         let settings = [Role::Master, Role::Field].map(|role| {
             let addresses = (unit_address(role.index()), unit_address(role.other().index()));
-            Settings::new(role, protocol, suite, addresses, format, format)
+            Settings::new(role, protocol, suite, addresses, plaintext, line)
         });
         Self {
             settings: settings.into(),
@@ -133,6 +141,19 @@ impl LinkSpec {
         let peers = self.settings[station].peers.iter().map(|peer| peer.address);
         let records = self.keys_of(station).into_iter().map(|key| KeyRecord::new(key.into(), 0));
         Disk { records: peers.zip(records).collect(), ..Disk::default() }
+    }
+
+    /// This station's keys and session settings, with no engine.
+    pub fn endpoint(&self, station: usize, change: impl FnOnce(&mut sspp::Settings)) -> Endpoint {
+        let Settings { peers, mut session, .. } = self.settings[station].clone();
+        change(&mut session);
+        let random = SeededRandom(fastrand::Rng::with_seed(station as u64));
+        let mut endpoint = Endpoint::new(session, Box::new(random));
+        for (peer, key) in peers.iter().zip(self.keys_of(station)) {
+            endpoint
+                .add_peer(peer.address, Box::new(PresharedKey::new(&key).expect("OpenSSL works")));
+        }
+        endpoint
     }
 
     /// This station's key for each of its peers.

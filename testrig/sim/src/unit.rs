@@ -8,8 +8,10 @@ use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Outputs, Settings,
 use sspp_appliance::keys::{Keeper, KeyTask};
 
 use crate::disk::Disk;
-use crate::spec::Meter;
 use crate::wire::earlier;
+
+/// Runs one turn of an engine, and returns what it cost.
+pub type Meter = fn(&mut dyn FnMut()) -> u64;
 
 const MILLION: u128 = 1_000_000;
 
@@ -116,10 +118,6 @@ impl Unit {
         }
     }
 
-    pub fn is_writing(&self) -> bool {
-        !self.key_tasks.is_empty()
-    }
-
     /// When the keeper will have done its next task.
     pub fn write_ends_at(&self) -> Option<Instant> {
         self.key_tasks.front().map(|&(done_at, _)| done_at)
@@ -127,6 +125,10 @@ impl Unit {
 
     pub fn delay_writes(&mut self, delay: Duration) {
         self.key_tasks.iter_mut().for_each(|(done_at, _)| *done_at = *done_at + delay);
+    }
+
+    pub fn suspend(&mut self, until: Instant) {
+        self.deadline = self.deadline.map(|at| at.max(until));
     }
 
     pub fn junk_octets(&self) -> u64 {

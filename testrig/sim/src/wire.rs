@@ -67,6 +67,11 @@ impl Wire {
         self.in_flight.pop_front().map(|(_, octet)| octet)
     }
 
+    /// All that is on its way, each octet with the time at which it would have arrived.
+    pub fn drain(&mut self) -> impl Iterator<Item = (Instant, u8)> {
+        self.in_flight.drain(..)
+    }
+
     /// The sender has lost power: what it had not yet sent is gone.
     pub fn cut_off(&mut self, now: Instant) {
         self.in_flight.retain(|&(at, _)| at <= now + self.latency);

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use sspp::Suite;
-use sspp_sim::faults::{Campaign, Checker, Count, Plan, Tally, run};
+use sspp_sim::faults::{Campaign, Plan, run};
+use sspp_sim::world::breach::Checker;
+use sspp_sim::world::tally::{Count, Tally};
 
 fn campaign(first_seed: u64, frames: u64) -> Tally {
     Campaign { first_seed, frames, suite: None, keeps_going: false, is_traced: false }
@@ -25,7 +27,7 @@ fn every_promise_holds_in_every_suite() {
         Count::CollidedOctets,
         Count::ImagesRestored,
         Count::KeysRotated,
-        Count::SiegesJudged,
+        Count::FloodsJudged,
         Count::KeystreamsCompared,
         Count::RefusedForTag,
         Count::RefusedAsReplayed,

@@ -8,11 +8,11 @@ use sspp_appliance::engine::{Event, Role};
 use sspp_appliance::scada::modbus::Direction;
 use sspp_appliance::scada::{Grammar, Prefix, Protocol};
 use sspp_sim::Link;
+use sspp_sim::wiretap::{self, MARKED_TAG_LEN};
 
 use crate::frames::{self, DEVICE};
 use crate::input::{Input, chunk, holds};
 use crate::scene::{self, CLEAR_DEVICE, SETTLING_TIME, Scene, Shape};
-use crate::wire::{self, TAG_LEN};
 
 /// With the longest pauses, well short of a session's life.
 const MAX_STEPS: usize = 24;
@@ -120,8 +120,8 @@ pub fn check(input: &[u8]) -> bool {
                 input.edit(&mut message);
                 message
             }
-            Step::Marked => wire::marked(input.chunk(), &[0; TAG_LEN]),
-            Step::Compact => wire::compact(input.chunk()),
+            Step::Marked => wiretap::marked(input.chunk(), &[0; MARKED_TAG_LEN]),
+            Step::Compact => wiretap::compact(input.chunk()),
             Step::Plaintext => frames::wrap(scene.protocol, input.chunk()),
             Step::Again => octets,
         };

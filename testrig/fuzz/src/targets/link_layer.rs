@@ -1,9 +1,11 @@
 //! Any octets to the link layer's decoder, and then any message.
 
 use sspp::fuzzing::{Ending, LinkDecoder};
+use sspp_sim::wiretap::{self, COMPACT_STARTS, MARKED_TAG_LEN};
 
 use crate::input::{Input, chunk};
-use crate::wire::{self, COMPACT_STARTS, MAX_CONTENT_LEN, TAG_LEN};
+
+const MAX_CONTENT_LEN: usize = 4123;
 
 /// The whole messages, each as the protocol would have it sent.
 fn decode(line: &[u8], knows_compact: bool) -> Vec<Vec<u8>> {
@@ -15,8 +17,8 @@ fn decode(line: &[u8], knows_compact: bool) -> Vec<Vec<u8>> {
         // A compact message also keeps its start octet, and the first of its end marker.
         assert!(decoder.content().len() <= MAX_CONTENT_LEN + 2);
         let message = match ending {
-            Some(Ending::Marked(tag)) => wire::marked(decoder.content(), &tag),
-            Some(Ending::Compact) if knows_compact => wire::compact(decoder.content()),
+            Some(Ending::Marked(tag)) => wiretap::marked(decoder.content(), &tag),
+            Some(Ending::Compact) if knows_compact => wiretap::compact(decoder.content()),
             Some(Ending::Compact) => panic!("a compact message in another suite"),
             _ => continue,
         };
@@ -32,14 +34,14 @@ fn decode(line: &[u8], knows_compact: bool) -> Vec<Vec<u8>> {
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
     let (knows_compact, is_compact, start) =
-        (input.flag(), input.flag(), input.pick(&COMPACT_STARTS));
+        (input.flag(), input.flag(), input.pick(&Vec::from_iter(COMPACT_STARTS)));
     let filler_len = if input.octet() == 1 { MAX_CONTENT_LEN - 16 } else { 0 };
-    let tag = [(); TAG_LEN].map(|()| input.octet());
+    let tag = [(); MARKED_TAG_LEN].map(|()| input.octet());
     let content = [&vec![tag[0]; filler_len], input.chunk()].concat();
     let message = if is_compact {
-        wire::compact(&[&[start], &content[..]].concat())
+        wiretap::compact(&[&[start], &content[..]].concat())
     } else {
-        wire::marked(&content, &tag)
+        wiretap::marked(&content, &tag)
     };
     let before = decode(input.0, knows_compact);
     let mut expected = before.clone();
@@ -54,8 +56,8 @@ pub fn check(input: &[u8]) -> bool {
 pub fn seeds() -> Vec<Vec<u8>> {
     let awkward = [0xFA, 0xFA, 0xA1, 0x05, 0x64, 0xFA, 0xD0, 0xFA, 0x8C, 0xFA];
     let line = [
-        wire::marked(&awkward, &awkward),
-        wire::compact(&[&[0xD8], &awkward[..]].concat()),
+        wiretap::marked(&awkward, &awkward),
+        wiretap::compact(&[&[0xD8], &awkward[..]].concat()),
         vec![0xFA, 0xA1, 1, 0xFA, 0x8C, 0xFA, 0xD1, 1, 0xFA, 0x9D],
     ];
     let seed = |bits: u8| {

@@ -10,9 +10,10 @@ use sspp_appliance::control::Request;
 use sspp_appliance::engine::Role;
 use sspp_appliance::fuzzing::answer_key_requests;
 use sspp_appliance::keys::{KeyRecord, KeyTask, Proposal, Work};
+use sspp_sim::wiretap;
 
 use crate::input::{Input, chunk, holds};
-use crate::{scratch, wire};
+use crate::scratch;
 
 const KEY: [u8; KEY_LEN] = *b"\x91a key that no request holds\xF3\x07\xC8\x5E";
 /// An id, a length and room for the context.
@@ -58,7 +59,7 @@ fn judge_derivations(requests: &[u8], answers: &[u8]) {
         {
             break;
         } else if is_first_key {
-            assert_eq!(answers.next(), Some(&wire::hmac_sha256(&KEY, context)[..]));
+            assert_eq!(answers.next(), Some(&wiretap::hmac_sha256(&KEY, context)[..]));
         } else if answers.next().is_none() {
             break;
         }

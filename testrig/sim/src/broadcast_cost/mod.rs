@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use sspp_appliance::config::check_broadcast;
-use sspp_appliance::engine::{Broadcast, Event, Role};
+use sspp_appliance::engine::{Broadcast, Role};
 
 use crate::{Link, LinkSpec};
 use modules::Modules;
@@ -39,18 +39,10 @@ fn take_line_len(link: &mut Link) -> usize {
     link.stations().map(|station| link.take_carried(station).len()).sum()
 }
 
-fn sessions_opened(link: &mut Link, station: usize) -> usize {
-    let events = link.take_events(station);
-    events
-        .iter()
-        .filter(|event| matches!(event, Event::Protocol(sspp::Event::SessionOpened(_))))
-        .count()
-}
-
 /// Runs until each of these stations has opened a session, and returns how long that took.
 fn await_sessions(link: &mut Link, mut waiting: Vec<usize>) -> Result<Duration, &'static str> {
     for step in 0..MAX_STEPS {
-        waiting.retain(|&station| sessions_opened(link, station) == 0);
+        waiting.retain(|&station| link.sessions_opened(station) == 0);
         if waiting.is_empty() {
             return Ok(STEP * step);
         }
@@ -61,8 +53,7 @@ fn await_sessions(link: &mut Link, mut waiting: Vec<usize>) -> Result<Duration, 
 
 /// With every session open.
 fn started(spec: LinkSpec) -> Result<Link, &'static str> {
-    let mut link = Link::unpowered(spec);
-    link.stations().for_each(|station| link.power_on(station));
+    let mut link = Link::powered(spec);
     let sites = link.stations().skip(1).collect();
     await_sessions(&mut link, sites)?;
     take_line_len(&mut link);
@@ -74,8 +65,7 @@ fn time_to_all_sites(link: &mut Link, frame: &[u8]) -> Result<Duration, &'static
     let start = link.now();
     link.send(Role::Master, frame);
     for station in link.stations().skip(1) {
-        link.run_until_heard(station, frame.len(), TIMEOUT);
-        if !link.take_heard(station).iter().map(|(_, octet)| octet).eq(frame) {
+        if !link.hears(station, frame, TIMEOUT) {
             return Err("a site missed a broadcast");
         }
     }

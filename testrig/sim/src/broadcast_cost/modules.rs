@@ -3,12 +3,9 @@
 use std::error::Error;
 use std::time::{Duration, Instant as RealInstant};
 
-use sspp::{
-    BroadcastProof, CryptoError, Endpoint, GroupRole, Instant, Place, PresharedKey, Received,
-};
+use sspp::{BroadcastProof, CryptoError, Endpoint, GroupRole, Instant, Place, Received};
 
 use crate::LinkSpec;
-use crate::unit::SeededRandom;
 
 const ROUNDS: u32 = 201;
 const ROUND_PERIOD: Duration = Duration::from_millis(100);
@@ -20,25 +17,15 @@ pub(super) struct Modules {
     pub handshakes_len: usize,
 }
 
-fn module(
-    spec: &LinkSpec,
-    station: usize,
-    proof: Option<BroadcastProof>,
-) -> Result<Endpoint, CryptoError> {
+fn module(spec: &LinkSpec, station: usize, proof: Option<BroadcastProof>) -> Endpoint {
     let (role, place) = match station {
         0 => (GroupRole::Sender, Place::Master),
         _ => (GroupRole::Member, Place::Site),
     };
-    let mut session = spec.settings[station].session.clone();
-    session.place = place;
-    session.group_role = proof.and(Some(role));
-    session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
-    let random = SeededRandom(fastrand::Rng::with_seed(station as u64));
-    let mut endpoint = Endpoint::new(session, Box::new(random));
-    for (peer, key) in spec.settings[station].peers.iter().zip(spec.keys_of(station)) {
-        endpoint.add_peer(peer.address, Box::new(PresharedKey::new(&key)?));
-    }
-    Ok(endpoint)
+    spec.endpoint(station, |session| {
+        (session.place, session.group_role) = (place, proof.and(Some(role)));
+        session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
+    })
 }
 
 /// Returns whether the octets gave a verified payload.
@@ -63,9 +50,9 @@ fn median(mut times: Vec<Duration>) -> Duration {
 impl Modules {
     /// With no `proof` there is no group.
     pub fn connect(spec: &LinkSpec, proof: Option<BroadcastProof>) -> Result<Self, Box<dyn Error>> {
-        let (mut sender, mut last_member, mut handshakes_len) = (module(spec, 0, proof)?, None, 0);
+        let (mut sender, mut last_member, mut handshakes_len) = (module(spec, 0, proof), None, 0);
         for station in 1..spec.settings.len() {
-            let member = last_member.insert(module(spec, station, proof)?);
+            let member = last_member.insert(module(spec, station, proof));
             sender.connect(spec.settings[station].session.address);
             handshakes_len += pass_control(&mut sender, member)?;
             handshakes_len += pass_control(member, &mut sender)?;

@@ -11,6 +11,7 @@ use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
+use crate::random::pick;
 use crate::{LinkSpec, Site};
 
 pub const PROTOCOLS: [Protocol; 3] = [Protocol::Dnp3, Protocol::ModbusRtu, Protocol::ModbusAscii];
@@ -112,10 +113,6 @@ pub struct Case {
     pub upset: Option<Upset>,
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
-}
-
 fn ms(rng: &mut Rng, choices: &[u64]) -> Duration {
     Duration::from_millis(pick(rng, choices))
 }
@@ -140,10 +137,7 @@ impl Case {
         let port_baud =
             if line == Mixed { baud } else { pick(rng, &[baud, baud, baud, 2400, 38_400]) };
         let [port, wire] = [port_baud, baud].map(SerialFormat::new_8n1);
-        let pair = LinkSpec::new(protocol, suite, baud).with(|s| {
-            let addresses = (s.session.address, s.peers[0].address);
-            *s = Settings::new(s.role, protocol, suite, addresses, port, wire);
-        });
+        let pair = LinkSpec::with_ports(protocol, suite, port, wire);
         let spec = LinkSpec { seed, ..draw_line(pair, line, count) };
 
         let quirk = draw_quirk(rng, protocol);

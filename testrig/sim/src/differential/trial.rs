@@ -108,10 +108,9 @@ impl<'a> Trial<'a> {
     pub fn new(case: &'a Case, timeouts: Timeouts, has_units: bool, is_traced: bool) -> Self {
         let timeout = timeouts.reply;
         let mut link = match has_units {
-            true => Link::unpowered(spec_with_units(case, timeout)),
+            true => Link::powered(spec_with_units(case, timeout)),
             false => Link::bare(case.bare_spec()),
         };
-        link.stations().for_each(|station| link.power_on(station));
         if case.upset != Some(Upset::ColdStart) {
             link.run_for(settling(case));
             link.take_events(0);

@@ -8,7 +8,7 @@ use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role};
 use sspp_appliance::scada::Protocol;
 
-use super::devices::OUTSTATION;
+use crate::world::line::{Line, address_of};
 use crate::{LinkSpec, Site};
 
 const BAUD: u32 = 9600;
@@ -74,7 +74,12 @@ impl Case {
         cases
     }
 
-    pub(super) fn spec(self) -> LinkSpec {
+    pub(super) fn line(self) -> Line {
+        // A unit that is handed whole frames writes whole messages.
+        Line { has_fifos: true, ..Line::new(self.spec()) }
+    }
+
+    fn spec(self) -> LinkSpec {
         use Scenario::{BothRekey, FieldRekeys, MasterRekeys};
         let mut spec = LinkSpec::new(Protocol::Dnp3, self.suite, BAUD);
         if matches!(self.scenario, MasterRekeys | FieldRekeys | BothRekey) {
@@ -85,7 +90,7 @@ impl Case {
             LineKind::Group => Broadcast::Group,
             LineKind::PerSite => Broadcast::PerSite,
         };
-        spec.with_drops(&[Site::protected(OUTSTATION)])
+        spec.with_drops(&[Site::protected(address_of(1))])
             .with(|settings| settings.broadcast = broadcast)
     }
 }

@@ -6,8 +6,11 @@ use clap::Args;
 use sspp::Suite;
 use sspp_appliance::config::value;
 
-use super::case::name;
-use super::{Bound, Case, Choice, Failure, FaultKind, LineKind, Scenario, Tally, explore, world};
+use super::case::{Case, LineKind, Scenario, name};
+use super::fault::{Bound, Choice, FaultKind};
+use super::run::{Failure, run};
+use super::search::explore;
+use super::tally::Tally;
 
 #[derive(Args)]
 pub struct Flags {
@@ -39,9 +42,7 @@ impl Flags {
         let cases: Vec<_> = Case::all().into_iter().filter(|case| self.selects(case)).collect();
         let outcome = match (&cases[..], self.trace) {
             ([], _) => return Err("no case has that line, scenario and suite".into()),
-            (&[case], true) => {
-                world::run(case, &self.choices, true, &mut Tally::default()).map(drop)
-            }
+            (&[case], true) => run(case, &self.choices, true, &mut Tally::default()).map(drop),
             (_, true) => return Err("--trace needs one line, scenario and suite".into()),
             (_, false) => self.explore_each(&cases),
         };

@@ -3,21 +3,21 @@
 //! An engine can be neither copied nor compared. So a state is the list of [`Choice`]s that led to
 //! it, and each list is run from the start.
 
-mod breach;
 mod case;
 mod checks;
 mod command;
-mod devices;
+mod explorer;
 mod fault;
-mod line;
-mod message;
+mod inflict;
+mod prelude;
+mod recorder;
+mod run;
 mod search;
 mod tally;
-mod world;
 
-pub use breach::{Breach, Failure, Property};
 pub use case::{Case, LineKind, Scenario};
 pub use command::Flags;
 pub use fault::{Bound, Choice, Fault, FaultKind};
+pub use run::Failure;
 pub use search::explore;
 pub use tally::Tally;

@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 
-use super::breach::Failure;
 use super::case::Case;
 use super::fault::{Bound, Choice};
+use super::run::{Failure, run};
 use super::tally::Tally;
-use super::world;
 
 /// Stops at the first failure, which has as few choices as any.
 pub fn explore(case: Case, bound: &Bound) -> Result<Tally, Failure> {
     let mut tally = Tally::default();
-    search(bound, |choices| world::run(case, choices, false, &mut tally))?;
+    search(bound, |choices| run(case, choices, false, &mut tally))?;
     Ok(tally)
 }
 

@@ -6,11 +6,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::Instant;
 
-use super::forgery::{altered, planted, rewritten};
-use super::frames::{Form, Frame, random};
-use super::line::{Line, one_in};
-use super::plan::Trick;
-use super::wiretap::Message;
+use super::plan::Attack;
+use crate::random::{one_in, random};
+use crate::wiretap::{Kind, Message};
+use crate::world::forgery::{altered, planted, rewritten};
+use crate::world::frames::{Form, Frame};
+use crate::world::line::Line;
 
 const RECENT_MESSAGES: usize = 6;
 
@@ -21,11 +22,11 @@ pub(super) struct Injection {
     pub octets: Vec<u8>,
 }
 
-struct Ambush {
-    trick: Trick,
-    /// For [`Trick::Reorder`].
+struct Interception {
+    attack: Attack,
+    /// For [`Attack::Reorder`].
     first: Option<Message>,
-    /// For [`Trick::Delay`].
+    /// For [`Attack::Delay`].
     until: Option<Instant>,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct Adversary {
     data: Vec<Message>,
     control: Vec<Message>,
     /// By station.
-    ambushes: Vec<Option<Ambush>>,
+    interceptions: Vec<Option<Interception>>,
     /// In the order of their times.
     outbox: VecDeque<Injection>,
     pub frames_planted: u64,
@@ -50,28 +51,30 @@ impl Adversary {
             character_time: line.characters(1),
             data: Vec::new(),
             control: Vec::new(),
-            ambushes: line.stations().map(|_| None).collect(),
+            interceptions: line.stations().map(|_| None).collect(),
             outbox: VecDeque::new(),
             frames_planted: 0,
         }
     }
 
-    pub fn lay_ambush(&mut self, station: usize, trick: Trick) {
-        self.ambushes[station].get_or_insert(Ambush { trick, first: None, until: None });
+    pub fn intercept(&mut self, station: usize, attack: Attack) {
+        self.interceptions[station].get_or_insert(Interception {
+            attack,
+            first: None,
+            until: None,
+        });
     }
 
     /// Whether it keeps what this station sends from the line.
     pub fn blocks(&self, station: usize, now: Instant) -> bool {
-        self.ambushes[station].as_ref().is_some_and(|a| a.until.is_none_or(|until| now < until))
-    }
-
-    pub fn awaits_long_frame(&self, station: usize) -> bool {
-        self.ambushes[station].as_ref().is_some_and(|ambush| ambush.trick == Trick::Plant)
+        self.interceptions[station]
+            .as_ref()
+            .is_some_and(|a| a.until.is_none_or(|until| now < until))
     }
 
     /// It lets go of the line. What it holds is still sent.
     pub fn withdraw(&mut self) {
-        self.ambushes.fill_with(|| None);
+        self.interceptions.fill_with(|| None);
     }
 
     pub fn next_due(&self) -> Option<Instant> {
@@ -79,8 +82,9 @@ impl Adversary {
     }
 
     pub fn take_due(&mut self, now: Instant) -> Option<Injection> {
-        for ambush in &mut self.ambushes {
-            ambush.take_if(|ambush| ambush.until.is_some_and(|until| until <= now));
+        for interception in &mut self.interceptions {
+            interception
+                .take_if(|interception| interception.until.is_some_and(|until| until <= now));
         }
         self.next_due().filter(|&at| at <= now).and_then(|_| self.outbox.pop_front())
     }
@@ -92,52 +96,52 @@ impl Adversary {
 
     /// Takes each whole message, with the last frames from its sender's device.
     pub fn overhear(&mut self, message: Message, recent: &VecDeque<Frame>, now: Instant) {
-        if let Some(ambush) = self.ambushes[message.from].take() {
-            self.ambushes[message.from] = self.spring(ambush, &message, recent, now);
+        if let Some(interception) = self.interceptions[message.from].take() {
+            self.interceptions[message.from] = self.attack(interception, &message, recent, now);
         }
-        if message.is_data { &mut self.data } else { &mut self.control }.push(message);
+        if message.is_data() { &mut self.data } else { &mut self.control }.push(message);
     }
 
-    /// Returns the ambush if it goes on.
-    fn spring(
+    /// Returns the interception if it goes on.
+    fn attack(
         &mut self,
-        mut ambush: Ambush,
+        mut interception: Interception,
         message: &Message,
         recent: &VecDeque<Frame>,
         now: Instant,
-    ) -> Option<Ambush> {
+    ) -> Option<Interception> {
         let (from, genuine) = (message.from, message.encode());
-        match ambush.trick {
-            Trick::Delay(delay) => {
-                self.send(from, genuine, *ambush.until.get_or_insert(now + delay));
-                return Some(ambush);
+        match interception.attack {
+            Attack::Delay(delay) => {
+                self.send(from, genuine, *interception.until.get_or_insert(now + delay));
+                return Some(interception);
             }
-            _ if !message.is_data => {
+            _ if !message.is_data() => {
                 self.send(from, genuine, now);
-                return Some(ambush);
+                return Some(interception);
             }
-            Trick::DelayData(delay) => {
-                let ambush = Ambush { trick: Trick::Delay(delay), ..ambush };
-                return self.spring(ambush, message, recent, now);
+            Attack::DelayData(delay) => {
+                let interception = Interception { attack: Attack::Delay(delay), ..interception };
+                return self.attack(interception, message, recent, now);
             }
-            Trick::Pause(pause) => {
+            Attack::Pause(pause) => {
                 let (head, tail) = genuine.split_at(self.rng.usize(..genuine.len()));
                 let resumes_at = now + self.character_time * head.len() as u32 + pause;
                 self.send(from, head.into(), now);
                 self.send(from, tail.into(), resumes_at);
             }
-            Trick::Reorder => match ambush.first {
+            Attack::Reorder => match interception.first {
                 Some(first) => self.send(from, [genuine, first.encode()].concat(), now),
-                None => return Some(Ambush { first: Some(message.clone()), ..ambush }),
+                None => return Some(Interception { first: Some(message.clone()), ..interception }),
             },
-            Trick::Duplicate => self.send(from, genuine.repeat(2), now),
-            Trick::SpoilThenSend => {
+            Attack::Duplicate => self.send(from, genuine.repeat(2), now),
+            Attack::SpoilThenSend => {
                 let mut spoilt = message.clone();
                 spoilt.octets[message.body.end] ^= 1;
                 self.send(from, [spoilt.encode(), genuine].concat(), now);
             }
-            Trick::Rewrite | Trick::Plant => {
-                let forged = self.forge(message, recent, ambush.trick).unwrap_or(genuine);
+            Attack::Rewrite | Attack::Plant => {
+                let forged = self.forge(message, recent, interception.attack).unwrap_or(genuine);
                 self.send_haltingly(from, forged, now);
             }
         }
@@ -148,7 +152,7 @@ impl Adversary {
         &mut self,
         message: &Message,
         recent: &VecDeque<Frame>,
-        trick: Trick,
+        attack: Attack,
     ) -> Option<Vec<u8>> {
         let mut guesses =
             recent.iter().rev().flat_map(|f| self.forms.iter().map(move |&form| (f, form)));
@@ -156,7 +160,7 @@ impl Adversary {
         let fitting =
             guesses.clone().find(|(f, form)| f.payload(*form).len() == message.body.len());
         let (genuine, form) = fitting.or_else(|| guesses.next())?;
-        let inner = (trick == Trick::Plant).then(|| planted(genuine, &mut self.rng)).flatten();
+        let inner = (attack == Attack::Plant).then(|| planted(genuine, &mut self.rng)).flatten();
         self.frames_planted += u64::from(inner.is_some());
         let forged = inner.unwrap_or_else(|| altered(genuine, &mut self.rng));
         Some(rewritten(message, form, genuine, &forged).encode())
@@ -187,7 +191,7 @@ impl Adversary {
     }
 
     pub fn handshakes(&self) -> impl Iterator<Item = &Message> {
-        self.control.iter().filter(|message| message.is_handshake())
+        self.control.iter().filter(|message| message.kind != Kind::OtherControl)
     }
 
     pub fn splice(&mut self, now: Instant) {
@@ -207,7 +211,7 @@ impl Adversary {
     }
 
     /// Sends about `len` octets of recordings, forgeries and noise, as fast as the line takes them.
-    pub fn besiege(&mut self, len: usize, now: Instant) {
+    pub fn flood(&mut self, len: usize, now: Instant) {
         let mut sent_len = 0;
         while let Some(mut message) = self.recording().filter(|_| sent_len < len) {
             let octets = match self.rng.u8(..8) {

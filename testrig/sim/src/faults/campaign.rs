@@ -1,14 +1,14 @@
 //! One seed, or one after another until enough frames have been sent.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sspp::{Instant, Suite};
 
-use super::breach::{Breach, Checker};
+use super::injector::Injector;
+use super::phases;
 use super::plan::Plan;
-use super::tally::{Count, Tally};
-use super::world::World;
+use crate::world::breach::{Breach, catch_crash};
+use crate::world::tally::{Count, Tally};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Failure {
@@ -30,19 +30,16 @@ impl fmt::Display for Failure {
 
 /// Follows a plan to its end or its first breach. `is_traced` prints all that happens.
 pub fn run(plan: &Plan, is_traced: bool) -> (Tally, Option<Failure>) {
-    let mut world = World::new(plan, is_traced);
-    let verdict = catch_unwind(AssertUnwindSafe(|| world.run())).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().map(|&text| text.to_owned());
-        Checker::Crash.fail(text.or(panic.downcast_ref().cloned()).unwrap_or_default())
-    });
+    let mut injector = Injector::new(plan, is_traced);
+    let verdict = catch_crash(|| phases::run(plan, &mut injector));
     let failure = verdict.err().map(|breach| Failure {
         seed: plan.seed,
         suite: plan.line.suite,
         line: plan.line.to_string(),
-        at: world.now(),
+        at: injector.world.now(),
         breach,
     });
-    (world.into_tally(), failure)
+    (injector.into_tally(), failure)
 }
 
 pub struct Campaign {

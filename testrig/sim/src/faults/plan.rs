@@ -6,7 +6,9 @@ use fastrand::Rng;
 use sspp::Suite;
 use sspp_appliance::scada::Protocol;
 
-use super::line::{Line, one_in, pick};
+use super::line::draw_line;
+use crate::random::{one_in, pick};
+use crate::world::line::Line;
 
 const POLLS: usize = 1000;
 
@@ -26,7 +28,7 @@ pub enum Damage {
 
 /// What the adversary does with the next data message that it keeps from the line.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Trick {
+pub enum Attack {
     /// It and all that follow it, so that no later message overtakes it.
     Delay(Duration),
     /// The same, but control messages ahead of it pass.
@@ -59,10 +61,11 @@ pub enum Fault {
         lasts: Duration,
     },
     /// Its unit reads hundreds of empty messages at once.
-    Gush,
+    EmptyMessages,
     /// Its DNP3 device hands over more frames at once than a queue holds.
     Burst,
-    /// The next site to answer hides another's frame in its data. Its message may also pause.
+    /// Its device hides another site's frame in a response, whose message may also pause. For the
+    /// master's, read the second site's, which may be clear.
     Impersonate {
         pause: Option<Duration>,
     },
@@ -87,7 +90,7 @@ pub enum Fault {
     TakeImage,
     RestoreImage,
     Rotate,
-    Ambush(Trick),
+    Intercept(Attack),
     /// Recordings, sent again as they were.
     Replay {
         count: usize,
@@ -116,7 +119,7 @@ pub struct Plan {
     /// In the order of their polls.
     pub faults: Vec<Planned>,
     /// How many octets of forgeries and recordings follow the recovery.
-    pub siege_len: usize,
+    pub flood_len: usize,
     /// What each write of a key file takes.
     pub disk_time: Duration,
 }
@@ -126,7 +129,7 @@ impl Plan {
         // Neighbouring seeds would otherwise draw the same numbers, one step apart.
         let mut rng = Rng::with_seed(seed).fork();
         let suite = suite.unwrap_or(Suite::ALL[(seed % Suite::ALL.len() as u64) as usize]);
-        let line = Line::draw(&mut rng, suite);
+        let line = draw_line(&mut rng, suite);
         // Each seed leaves out some kinds, so that the gravest do not always mask the subtle.
         let mut kinds: Vec<_> = KINDS.iter().filter(|_| !one_in(&mut rng, 3)).collect();
         kinds.push(&KINDS[rng.usize(..KINDS.len())]);
@@ -140,9 +143,9 @@ impl Plan {
             })
             .collect();
         faults.sort_by_key(|planned| planned.poll);
-        let siege_len = pick(&mut rng, &[1000, 1000, 1000, 8000]);
+        let flood_len = pick(&mut rng, &[1000, 1000, 1000, 8000]);
         let disk_time = Duration::from_millis(pick(&mut rng, &[0, 40, 400]));
-        Self { seed, line, polls: POLLS, faults, siege_len, disk_time }
+        Self { seed, line, polls: POLLS, faults, flood_len, disk_time }
     }
 }
 
@@ -172,7 +175,7 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     |rng, line| Fault::Damage { damage: Damage::Cut, lasts: a_while(rng, line) },
     |rng, _| {
         let len = if one_in(rng, 10) { rng.usize(1..2000) } else { rng.usize(1..5) };
-        if one_in(rng, 20) { Fault::Gush } else { Fault::InsertedOctets { len } }
+        if one_in(rng, 20) { Fault::EmptyMessages } else { Fault::InsertedOctets { len } }
     },
     |rng, line| Fault::Stall { lasts: a_while(rng, line) },
     |rng, line| match line.protocol {
@@ -192,18 +195,20 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     |rng, _| if one_in(rng, 3) { Fault::Rotate } else { Fault::TakeImage },
     |rng, line| {
         let max_delay = line.settings().session.max_delay;
-        Fault::Ambush(Trick::Delay(max_delay.mul_f64(5.0 * rng.f64())))
+        Fault::Intercept(Attack::Delay(max_delay.mul_f64(5.0 * rng.f64())))
     },
-    |rng, _| Fault::Ambush(pick(rng, &[Trick::Reorder, Trick::Duplicate, Trick::SpoilThenSend])),
-    |rng, line| Fault::Ambush(Trick::Pause(a_while(rng, line))),
+    |rng, _| {
+        Fault::Intercept(pick(rng, &[Attack::Reorder, Attack::Duplicate, Attack::SpoilThenSend]))
+    },
+    |rng, line| Fault::Intercept(Attack::Pause(a_while(rng, line))),
     |rng, line| Fault::Impersonate { pause: (!one_in(rng, 4)).then(|| a_while(rng, line)) },
     |rng, line| {
         let max_delay = line.settings().session.max_delay;
         let [lasts, delay] = [(); 2].map(|()| max_delay.mul_f64(rng.f64().sqrt()));
         Fault::Obstruct { jams: line.spec.bus.two_wire && rng.bool(), lasts, delay }
     },
-    |_, _| Fault::Ambush(Trick::Rewrite),
-    |_, _| Fault::Ambush(Trick::Plant),
+    |_, _| Fault::Intercept(Attack::Rewrite),
+    |_, _| Fault::Intercept(Attack::Plant),
     |rng, _| Fault::Replay { count: rng.usize(1..5) },
     |rng, _| if rng.bool() { Fault::Reflect } else { Fault::Splice },
 ];

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use sspp::{Instant, Suite};
-use sspp_appliance::engine::Settings;
 use sspp_appliance::serial::SerialFormat;
 
 use super::plan::{Fault, Plan, Wiring};
@@ -88,17 +87,15 @@ fn link_spec(plan: &Plan) -> LinkSpec {
     let Wiring { protocol, suite, line, plaintext, .. } = plan.wiring;
     let (suite, line) = (suite.unwrap_or(Suite::Ctr), line.format());
     let sites: Vec<_> = plan.wiring.sites.iter().copied().map(Site::protected).collect();
-    let mut spec = LinkSpec::new(protocol, suite, line.baud).with(|settings| {
-        let addresses = (settings.session.address, settings.peers[0].address);
-        *settings =
-            Settings::new(settings.role, protocol, suite, addresses, plaintext.format(), line);
-        if plan.rekey_often {
-            let shortest = settings.min_session_lifetime().max(MIN_LIFETIME);
-            // A rekey rides on its site's polls, which come less often with more sites.
-            settings.session.session_lifetime =
-                (shortest + plan.wiring.key_up_s.0 * 30) * sites.len().max(1) as u32;
-        }
-    });
+    let mut spec =
+        LinkSpec::with_ports(protocol, suite, plaintext.format(), line).with(|settings| {
+            if plan.rekey_often {
+                let shortest = settings.min_session_lifetime().max(MIN_LIFETIME);
+                // A rekey rides on its site's polls, which come less often with more sites.
+                settings.session.session_lifetime =
+                    (shortest + plan.wiring.key_up_s.0 * 30) * sites.len().max(1) as u32;
+            }
+        });
     if plan.wiring.is_half_duplex {
         spec = spec.half_duplex();
     }

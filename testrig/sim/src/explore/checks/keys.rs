@@ -2,9 +2,11 @@
 
 use sspp_appliance::keys::KeyRecord;
 
-use crate::Disk;
-use crate::explore::breach::{Property, Verdict};
-use crate::explore::message::{Key, Message};
+use crate::Link;
+use crate::wiretap::Message;
+use crate::world::breach::{Checker, Verdict};
+
+pub(super) type Key = [u8; sspp::KEY_LEN];
 
 #[derive(Default)]
 pub(in crate::explore) struct Keys {
@@ -14,13 +16,13 @@ pub(in crate::explore) struct Keys {
     last_rotated: Option<Key>,
 }
 
-fn records(disks: &[Disk; 2]) -> [&KeyRecord; 2] {
-    disks.each_ref().map(|disk| disk.records.values().next().expect("a unit has one peer"))
+fn records(link: &mut Link) -> [KeyRecord; 2] {
+    [0, 1].map(|at| link.disk(at).records.values().next().expect("a unit has one peer").clone())
 }
 
 impl Keys {
-    pub fn check_disks(&mut self, disks: &[Disk; 2]) -> Verdict {
-        let [master, field] = records(disks);
+    pub fn check_disks(&mut self, link: &mut Link) -> Verdict {
+        let [master, field] = records(link);
         self.last_rotated.get_or_insert(*field.key);
         let of_master = [Some(*master.key), master.next.as_ref().map(|next| *next.key)];
         for key in of_master.into_iter().flatten() {
@@ -28,21 +30,21 @@ impl Keys {
                 self.seen.push(key);
             }
         }
-        Property::Agreement
+        Checker::Agreement
             .require(of_master.contains(&Some(*field.key)), "the disks have no key in common")
     }
 
     /// Whether each disk has one key, and it is the same.
-    pub fn are_settled(disks: &[Disk; 2]) -> bool {
-        let [master, field] = records(disks);
+    pub fn are_settled(link: &mut Link) -> bool {
+        let [master, field] = records(link);
         master == field && master.next.is_none()
     }
 
     /// `session_key` is the long-term key under which the master unit's session was made.
-    pub fn check_rotated(&mut self, disks: &[Disk; 2], session_key: Option<Key>) -> Verdict {
-        let key = Some(*records(disks)[1].key);
-        let require = |holds, otherwise| Property::Agreement.require(holds, otherwise);
-        require(Self::are_settled(disks), "a rotation is done, and the disks differ")?;
+    pub fn check_rotated(&mut self, link: &mut Link, session_key: Option<Key>) -> Verdict {
+        let key = Some(*records(link)[1].key);
+        let require = |holds, otherwise| Checker::Agreement.require(holds, otherwise);
+        require(Self::are_settled(link), "a rotation is done, and the disks differ")?;
         require(session_key == key, "a rotation is done, on a session made under an old key")?;
         let before = std::mem::replace(&mut self.last_rotated, key);
         require(before != key, "a rotation is done, and the key is the same")
@@ -51,6 +53,6 @@ impl Keys {
     /// A control message's key and body.
     pub fn open(&self, message: &Message) -> Verdict<(Key, Vec<u8>)> {
         let opened = self.seen.iter().rev().find_map(|key| Some((*key, message.open(key)?)));
-        opened.ok_or_else(|| Property::Agreement.breach("a message is under a key of neither disk"))
+        opened.ok_or_else(|| Checker::Agreement.breach("a message is under a key of neither disk"))
     }
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use sspp::{Instant, Refusal};
 use sspp_appliance::engine::Role;
 
-use super::Keys;
-use crate::explore::breach::{Property, Verdict};
-use crate::explore::line::{Line, Recording};
-use crate::explore::message::{Key, MessageKind, NONCE_LEN};
+use super::keys::{Key, Keys};
+use crate::explore::recorder::Recorder;
+use crate::wiretap::{Kind, Message, NONCE_LEN};
+use crate::world::breach::{Checker, Verdict};
 
 const SESSION_ID_IN_ACK: usize = NONCE_LEN + 4;
 /// `max_delay`, and the allowance for drift over a run.
 const MAX_AGE_TO_OPEN: Duration = Duration::from_millis(3020);
-/// An older short message may be restored with the wrong stamp, and so fail its tag.
+/// An older short message may be restored with the wrong timestamp, and so fail its tag.
 const MAX_AGE_TO_VERIFY: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,22 +52,22 @@ impl Sessions {
         self.current(Role::Master).filter(|&master| self.current(Role::Field) == Some(master))
     }
 
-    pub fn note_boot(&mut self, at: Role, line: &Line) {
+    pub fn note_boot(&mut self, at: Role, recorder: &Recorder) {
         self.note_ended(at);
-        self.ends[at as usize].first_message = line.recordings.len();
+        self.ends[at as usize].first_message = recorder.messages.len();
     }
 
     pub fn note_ended(&mut self, at: Role) {
         self.ends[at as usize].current = None;
     }
 
-    pub fn check_sent(&mut self, number: usize, line: &Line) -> Verdict {
-        let Recording { message, from, .. } = &line.recordings[number];
-        if message.kind == MessageKind::Dta {
-            let mut current_and_previous = self.ends[*from as usize].opened.iter().rev().take(2);
+    pub fn check_sent(&mut self, number: usize, recorder: &Recorder) -> Verdict {
+        let message = &recorder.messages[number];
+        if message.kind == Kind::Dta {
+            let mut current_and_previous = self.ends[message.from].opened.iter().rev().take(2);
             let handshake = current_and_previous.find(|h| message.fits_session(h.session_id));
             let handshake = handshake.ok_or_else(|| {
-                Property::Agreement.breach("a unit sent on a session that it does not hold")
+                Checker::Agreement.breach("a unit sent on a session that it does not hold")
             })?;
             self.sealed_under.insert(number, *handshake);
         }
@@ -79,15 +79,15 @@ impl Sessions {
         &self,
         at: Role,
         (number, refusal): (usize, Refusal),
-        line: &Line,
+        recorder: &Recorder,
         now: Instant,
     ) -> Verdict {
-        let Recording { from, left_at, .. } = line.recordings[number];
+        let Message { from, left_at, .. } = recorder.messages[number];
         let is_held = self.sealed_under.get(&number).is_some_and(|&h| self.current(at) == Some(h));
-        let must_verify = is_held && from != at && now.since(left_at) <= MAX_AGE_TO_VERIFY;
+        let must_verify = is_held && from != at as usize && now.since(left_at) <= MAX_AGE_TO_VERIFY;
         let has_failed =
             matches!(refusal, Refusal::BadDataTag | Refusal::UnknownSession | Refusal::Damaged);
-        Property::Agreement
+        Checker::Agreement
             .require(!(must_verify && has_failed), "the ends have different keys for one session")
     }
 
@@ -96,20 +96,20 @@ impl Sessions {
         &mut self,
         at: Role,
         cause: Option<usize>,
-        (line, keys): (&Line, &Keys),
+        (recorder, keys): (&Recorder, &Keys),
         now: Instant,
     ) -> Verdict {
-        let require = |holds, otherwise| Property::Replay.require(holds, otherwise);
+        let require = |holds, otherwise| Checker::Replay.require(holds, otherwise);
         let cause =
-            cause.filter(|&number| line.recordings[number].from != at).ok_or_else(|| {
-                Property::Replay.breach("a session opened with no message from the peer")
-            })?;
-        let handshake = self.completed_by(cause, line, keys)?;
+            cause.filter(|&number| recorder.messages[number].from != at as usize).ok_or_else(
+                || Checker::Replay.breach("a session opened with no message from the peer"),
+            )?;
+        let handshake = self.completed_by(cause, recorder, keys)?;
         let (own, peer) = (&self.ends[at as usize], &self.ends[at.other() as usize]);
         let is_opener = cause == handshake.ack;
         let own_part = if is_opener { handshake.opn } else { handshake.ack };
         require(
-            line.recordings[own_part].from == at && own_part >= own.first_message,
+            recorder.messages[own_part].from == at as usize && own_part >= own.first_message,
             "a session opened by a handshake from before the unit started",
         )?;
         let is_repeat = |h: &Handshake| h.ack == handshake.ack || h.opn == own_part;
@@ -119,11 +119,11 @@ impl Sessions {
             "a session opened that its opener never accepted",
         )?;
         require(
-            now.since(line.recordings[cause].left_at) <= MAX_AGE_TO_OPEN,
+            now.since(recorder.messages[cause].left_at) <= MAX_AGE_TO_OPEN,
             "a stale message opened a session",
         )?;
         let mut later_at_peer = peer.opened.iter().skip_while(|&&h| h != handshake);
-        Property::Agreement.require(
+        Checker::Agreement.require(
             !later_at_peer.any(|later| own.opened.contains(later)),
             "the ends opened two sessions in different orders",
         )?;
@@ -133,17 +133,17 @@ impl Sessions {
         Ok(())
     }
 
-    fn completed_by(&self, number: usize, line: &Line, keys: &Keys) -> Verdict<Handshake> {
-        let message = &line.recordings[number].message;
+    fn completed_by(&self, number: usize, recorder: &Recorder, keys: &Keys) -> Verdict<Handshake> {
+        let message = &recorder.messages[number];
         let named = |kind, nonce: &[u8]| {
-            let is_it = |r: &Recording| r.message.kind == kind && r.message.nonce() == nonce;
-            let found = line.recordings.iter().position(is_it);
-            found.ok_or_else(|| Property::Replay.breach("a handshake names a message never sent"))
+            let is_it = |m: &Message| m.kind == kind && m.nonce() == nonce;
+            let found = recorder.messages.iter().position(is_it);
+            found.ok_or_else(|| Checker::Replay.breach("a handshake names a message never sent"))
         };
         match message.kind {
-            MessageKind::Ack => {
+            Kind::Ack => {
                 let (long_term_key, body) = keys.open(message)?;
-                let opn = named(MessageKind::Opn, &body[..NONCE_LEN])?;
+                let opn = named(Kind::Opn, &body[..NONCE_LEN])?;
                 Ok(Handshake {
                     opn,
                     ack: number,
@@ -151,16 +151,16 @@ impl Sessions {
                     long_term_key,
                 })
             }
-            MessageKind::Beg => {
+            Kind::Beg => {
                 let (_, body) = keys.open(message)?;
                 self.completed_by(
-                    named(MessageKind::Ack, &body[NONCE_LEN..][..NONCE_LEN])?,
-                    line,
+                    named(Kind::Ack, &body[NONCE_LEN..][..NONCE_LEN])?,
+                    recorder,
                     keys,
                 )
             }
-            MessageKind::Dta => Ok(self.sealed_under[&number]),
-            _ => Err(Property::Replay.breach("a session opened with no ACK, BEG or DTA")),
+            Kind::Dta => Ok(self.sealed_under[&number]),
+            _ => Err(Checker::Replay.breach("a session opened with no ACK, BEG or DTA")),
         }
     }
 }

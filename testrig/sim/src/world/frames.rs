@@ -4,9 +4,11 @@ use fastrand::Rng;
 use sspp::Suite;
 use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 
+use crate::random::random;
+
 /// Length, control and two addresses.
-pub(super) const DNP3_HEAD_LEN: usize = 6;
-pub(super) const DNP3_BROADCAST: u16 = 0xFFFF;
+pub const DNP3_HEAD_LEN: usize = 6;
+pub const DNP3_BROADCAST: u16 = 0xFFFF;
 const DNP3_MASTER: u16 = 1;
 const READ: u8 = 3;
 const WRITE_MANY: u8 = 16;
@@ -14,7 +16,7 @@ const WRITE_MANY: u8 = 16;
 const NO_PARITY: u8 = 0x30;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Frame {
+pub struct Frame {
     pub protocol: Protocol,
     /// Without start octets and CRCs, and in binary.
     pub core: Vec<u8>,
@@ -23,7 +25,7 @@ pub(super) struct Frame {
 
 /// What a message's body holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
+pub enum Form {
     Whole,
     Packed,
 }
@@ -36,12 +38,6 @@ impl Form {
             (true, _) => &[Self::Packed],
         }
     }
-}
-
-pub(super) fn random(rng: &mut Rng, len: usize) -> Vec<u8> {
-    let mut octets = vec![0; len];
-    rng.fill(&mut octets);
-    octets
 }
 
 impl Frame {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::frames::Frame;
-use crate::faults::line::Line;
+use crate::world::breach::{Checker, Verdict};
+use crate::world::frames::Frame;
+use crate::world::line::Line;
 
 /// Frames are looked up by so many of their last octets. None is shorter.
 const ENDING_LEN: usize = 8;
@@ -18,6 +18,7 @@ const MESSAGE_OVERHEAD: usize = 56;
 /// The session clock's limit may grow by one part in this many of a session's age; and the
 /// crystals may differ by as much again.
 const DRIFT_DIVISOR: u32 = 2500;
+const UNSTATED_QUEUE_TIME: Duration = Duration::from_millis(100);
 
 struct Entry {
     frame: Frame,
@@ -27,7 +28,7 @@ struct Entry {
 }
 
 /// All that has been sent to one device.
-pub(in crate::faults) struct Ledger<'a> {
+pub struct Ledger<'a> {
     line: &'a Line,
     entries: Vec<Entry>,
     by_ending: HashMap<[u8; ENDING_LEN], Vec<usize>>,
@@ -63,13 +64,13 @@ impl<'a> Ledger<'a> {
         self.copies(heard).next().map(|at| (self.entries[at].from, self.entries[at].frame.clone()))
     }
 
-    /// From its last octet in to its last octet out. It may wait `max_delay` at each end, and
-    /// behind one handshake.
+    /// From its last octet in to its last octet out. Beyond `max_delay` it may wait behind one
+    /// handshake, and for a time too short to state.
     pub fn max_age(&self, frame: &Frame) -> Duration {
         let session = &self.line.settings().session;
         let wires = self.line.slow_characters(2 * frame.octets.len() + MESSAGE_OVERHEAD);
         let drift = session.session_lifetime / DRIFT_DIVISOR;
-        2 * session.max_delay + session.handshake_time() + wires + drift
+        session.max_delay + UNSTATED_QUEUE_TIME + session.handshake_time() + wires + drift
     }
 
     /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest
@@ -81,12 +82,17 @@ impl<'a> Ledger<'a> {
         let Some(at) = in_order().find(|&at| age(at) <= self.max_age(frame)) else {
             let hex = hex::encode(&frame.octets);
             return match (in_order().last(), copies().last()) {
-                (Some(at), _) => Checker::Fresh.fail(format!("{hex} came out after {:?}", age(at))),
-                (_, Some(at)) if !self.entries[at].is_delivered => {
-                    Checker::Order.fail(format!("{hex} came out behind a later frame"))
+                (Some(at), _) => {
+                    Err(Checker::Fresh.breach(format_args!("{hex} came out after {:?}", age(at))))
                 }
-                (_, Some(_)) => Checker::Once.fail(format!("{hex} came out again")),
-                _ => Checker::Authentic.fail(format!("{hex} came out before it was sent")),
+                (_, Some(at)) if !self.entries[at].is_delivered => {
+                    Err(Checker::Order.breach(format_args!("{hex} came out behind a later frame")))
+                }
+                (_, Some(_)) => Err(Checker::Once.breach(format_args!("{hex} came out again"))),
+                _ => {
+                    Err(Checker::Authentic
+                        .breach(format_args!("{hex} came out before it was sent")))
+                }
             };
         };
         (self.entries[at].is_delivered, self.next[from]) = (true, at + 1);
@@ -96,6 +102,6 @@ impl<'a> Ledger<'a> {
         others.push_back(now);
         let count = others.len();
         Checker::Queue
-            .require(count <= MAX_FRAMES_ON_THE_WAY, || format!("{count} frames were held"))
+            .require(count <= MAX_FRAMES_ON_THE_WAY, format_args!("{count} frames were held"))
     }
 }

@@ -8,15 +8,15 @@ use std::collections::{HashMap, VecDeque};
 
 use sspp::{BLOCK_LEN, Suite};
 
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::frames::{Form, Frame};
-use crate::faults::line::Line;
-use crate::faults::wiretap::Message;
+use crate::wiretap::Message;
+use crate::world::breach::{Checker, Verdict};
+use crate::world::frames::{Form, Frame};
+use crate::world::line::Line;
 
 /// Of each block. The shortest payload has no more.
 const SAMPLE_LEN: usize = 6;
 
-pub(in crate::faults) struct Keystreams<'a> {
+pub struct Keystreams<'a> {
     line: &'a Line,
     /// The message and the block that each came from.
     seen: HashMap<[u8; SAMPLE_LEN], (u64, usize)>,
@@ -35,8 +35,8 @@ impl<'a> Keystreams<'a> {
     pub fn note_message(&mut self, message: &Message, recent: &VecDeque<Frame>) -> Verdict {
         self.serial += 1;
         let body = message.body();
-        match (message.is_data, self.line.suite) {
-            (false, _) => self.note_blocks(message.nonce().unwrap_or_default()),
+        match (message.is_data(), self.line.suite) {
+            (false, _) => self.note_blocks(message.nonce()),
             (true, Suite::Cleartext | Suite::DangerUnkeyed) => Ok(()),
             (true, Suite::Pe) => self.note_blocks(body),
             (true, suite) => {
@@ -60,12 +60,10 @@ impl<'a> Keystreams<'a> {
         {
             let here = (self.serial, index);
             let first = *self.seen.entry(*sample).or_insert(here);
-            Checker::Keystream.require(first == here, || {
-                format!(
-                    "{} is in both {first:?} and {here:?} (message, block)",
-                    hex::encode(sample)
-                )
-            })?;
+            Checker::Keystream.require(
+                first == here,
+                format_args!("{sample:02x?} is in both {first:?} and {here:?} (message, block)"),
+            )?;
         }
         Ok(())
     }

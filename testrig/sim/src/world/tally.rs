@@ -19,7 +19,7 @@ pub enum Count {
     ImagesRestored,
     KeysRotated,
     SessionsOpened,
-    SiegesJudged,
+    FloodsJudged,
     StatusesJudged,
     EarlyReleasesRegained,
     KeystreamsCompared,
@@ -49,16 +49,16 @@ impl Tally {
         self.counts.get(&count).copied().unwrap_or(0)
     }
 
-    pub(super) fn add(&mut self, count: Count, more: u64) {
+    pub fn add(&mut self, count: Count, more: u64) {
         *self.counts.entry(count).or_default() += more;
     }
 
-    pub(super) fn digest(&mut self, value: u64) {
+    pub fn digest(&mut self, value: u64) {
         const FNV_PRIME: u64 = 0x100_0000_01B3;
         self.digest = (self.digest.rotate_left(5) ^ value).wrapping_mul(FNV_PRIME);
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         other.counts.iter().for_each(|(&count, &more)| self.add(count, more));
         self.worst_polls_lost = self.worst_polls_lost.max(other.worst_polls_lost);
         self.digest(other.digest);

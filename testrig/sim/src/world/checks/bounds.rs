@@ -1,24 +1,25 @@
 //! Promise 6: events are bounded, and nothing is written to flash per frame. The ledger bounds the
 //! queues.
 
-use crate::faults::breach::{Checker, Verdict};
+use crate::world::breach::{Checker, Verdict};
 
 /// A full list of them, and the few more that the turns of one step can add.
 const MAX_EVENTS_AT_ONCE: usize = 256 + 32;
 /// A rotation writes twice at each end, and may start again twice.
 const WRITES_PER_ROTATION: u64 = 6;
 
-pub(in crate::faults) fn check_events(count: usize) -> Verdict {
-    Checker::Events.require(count <= MAX_EVENTS_AT_ONCE, || format!("{count} events came at once"))
+pub fn check_events(count: usize) -> Verdict {
+    Checker::Events
+        .require(count <= MAX_EVENTS_AT_ONCE, format_args!("{count} events came at once"))
 }
 
 /// Only a rotation may write to a unit's disk.
 #[derive(Default)]
-pub(in crate::faults) struct DiskWatch {
+pub struct DiskMonitor {
     allowed: u64,
 }
 
-impl DiskWatch {
+impl DiskMonitor {
     /// One that is ordered, or that a restart finds half done.
     pub fn note_rotation(&mut self) {
         self.allowed += WRITES_PER_ROTATION;
@@ -27,6 +28,6 @@ impl DiskWatch {
     pub fn check(&self, writes: u64) -> Verdict {
         let allowed = self.allowed;
         Checker::Disk
-            .require(writes <= allowed, || format!("{writes} writes, of {allowed} allowed"))
+            .require(writes <= allowed, format_args!("{writes} writes, of {allowed} allowed"))
     }
 }

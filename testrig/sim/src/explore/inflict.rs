@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use sspp_appliance::engine::Role;
 
-use super::steps::Point;
-use super::{ENDS, World};
+use super::explorer::{ENDS, Explorer, Point};
+use super::fault::{Fault, STALLS_S};
+use super::recorder::Fate;
 use crate::DiskFault;
-use crate::explore::breach::Verdict;
-use crate::explore::fault::{Fault, STALLS_S};
-use crate::explore::line::Fate;
+use crate::world::breach::Verdict;
 
-impl World<'_> {
+impl Explorer<'_> {
     pub(super) fn faults_at(&self, point: Point) -> Vec<Fault> {
         let mut faults = Vec::new();
         match point {
@@ -27,45 +26,47 @@ impl World<'_> {
         }
         faults.extend(ENDS.map(Fault::PowerCut));
         faults.extend(ENDS.map(Fault::Restart));
-        faults.extend(self.line.numbers_with(Fate::Lost).map(|message| Fault::Release { message }));
-        faults.extend(self.line.numbers_with(Fate::Heard).map(|message| Fault::Replay { message }));
+        faults.extend(
+            self.recorder.numbers_with(Fate::Lost).map(|message| Fault::Release { message }),
+        );
+        faults.extend(
+            self.recorder.numbers_with(Fate::Heard).map(|message| Fault::Replay { message }),
+        );
         faults.push(Fault::Reflect);
         faults
     }
 
     /// A fault that does not use up its point leaves it to come again, for a further fault.
     pub(super) fn inflict(&mut self, fault: Fault, point: Point) -> Verdict {
-        self.trace(format_args!("FAULT {fault}"));
+        self.world.trace(0, format_args!("FAULT {fault}"));
         self.restart_recovery_clock();
         match (fault, point) {
-            (Fault::Lose, Point::Arrival { from }) => _ = self.line.take(from),
+            (Fault::Lose, Point::Arrival { from }) => _ = self.recorder.take(from),
             (Fault::Duplicate, Point::Arrival { from }) => {
-                let number = self.line.take(from);
+                let number = self.recorder.take(from);
                 self.deliver(number)?;
                 self.deliver(number)?;
             }
             (Fault::Stall { seconds }, Point::Arrival { from }) => {
-                self.line.stall(from, Duration::from_secs(seconds), self.now);
+                let until = self.world.now() + Duration::from_secs(seconds);
+                self.recorder.stalled_until[from as usize] = Some(until);
             }
             (Fault::Release { message } | Fault::Replay { message }, _) => self.deliver(message)?,
             (Fault::Reflect, _) => {
-                let recorded = [Fate::Heard, Fate::Lost].map(|fate| self.line.numbers_with(fate));
+                let recorded =
+                    [Fate::Heard, Fate::Lost].map(|fate| self.recorder.numbers_with(fate));
                 for number in recorded.into_iter().flatten().collect::<Vec<_>>() {
-                    self.hand_over(number, self.line.recordings[number].from)?;
+                    self.hand_over(number, self.recorder.messages[number].from)?;
                 }
             }
-            (Fault::PowerCut(at), _) => self.cut_power(at),
+            (Fault::PowerCut(at), _) => self.cut_power(at, false)?,
             (Fault::Restart(at), _) => {
                 self.shut_down(at)?;
                 self.boot(at);
             }
-            (Fault::PowerCutAfterWrite, Point::Write { at }) => {
-                let unit = self.units[at as usize].take().expect("the unit is on");
-                unit.finish_write(&mut self.disks[at as usize], self.now);
-                self.cut_power(at);
-            }
+            (Fault::PowerCutAfterWrite, Point::Write { at }) => self.cut_power(at, true)?,
             (Fault::SlowWrite { seconds }, Point::Write { at }) => {
-                self.unit(at).delay_writes(Duration::from_secs(seconds));
+                self.world.link.delay_writes(at, Duration::from_secs(seconds));
             }
             (Fault::FailedWrite, Point::Write { at }) => {
                 self.write_with(at, DiskFault::ReadOnly)?
@@ -76,20 +77,18 @@ impl World<'_> {
         Ok(())
     }
 
-    fn cut_power(&mut self, at: Role) {
-        self.line.cut_off(at, self.now);
+    fn cut_power(&mut self, at: Role, write_lands: bool) -> Verdict {
+        self.world.link.cut_power(at, write_lands);
+        self.world.note_cut_off(at as usize)?;
+        self.recorder.cut_off(at, self.world.now());
         self.boot(at);
-    }
-
-    pub(super) fn shut_down(&mut self, at: Role) -> Verdict {
-        let turn = self.units[at as usize].take().expect("the unit is on").shut_down(self.now);
-        self.observe(at, turn, None)
+        Ok(())
     }
 
     fn write_with(&mut self, at: Role, fault: DiskFault) -> Verdict {
-        self.disks[at as usize].fault = fault;
+        self.world.link.disk(at).fault = fault;
         self.pass(Point::Write { at })?;
-        self.disks[at as usize].fault = DiskFault::None;
+        self.world.link.disk(at).fault = DiskFault::None;
         Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! Promise 3: once the faults stop, traffic comes back unaided.
 
-use crate::faults::breach::{Checker, Verdict};
+use crate::world::breach::{Checker, Verdict};
 
-pub(super) const MAX_POLLS_LOST: u32 = 6;
+pub const MAX_POLLS_LOST: u32 = 6;
 const POLLS_IN_A_ROW: u32 = 3;
 
 /// Of one site.
 #[derive(Clone, Default)]
-pub(in crate::faults) struct Recovery {
+pub struct Recovery {
     pub lost: u32,
     in_a_row: u32,
 }
@@ -18,7 +18,7 @@ impl Recovery {
         self.lost += u32::from(!is_answered);
         let lost = self.lost;
         Checker::Recovery
-            .require(lost <= MAX_POLLS_LOST, || format!("site {station} lost {lost} polls"))
+            .require(lost <= MAX_POLLS_LOST, format_args!("site {station} lost {lost} polls"))
     }
 
     pub fn is_complete(&self) -> bool {

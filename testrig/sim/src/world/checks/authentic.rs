@@ -9,9 +9,9 @@ use sspp_appliance::scada::ascii::Delimiters;
 use sspp_appliance::scada::{Grammar, Protocol, dnp3, modbus};
 
 use crate::Timed;
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::line::{Line, MASTER, address_of};
-use crate::faults::tally::{Count, Tally};
+use crate::world::breach::{Checker, Verdict};
+use crate::world::line::{Line, MASTER, address_of};
+use crate::world::tally::{Count, Tally};
 
 const MAX_FRAME_LEN: usize = 292;
 const MAX_MODBUS_LEN: usize = 260;
@@ -27,7 +27,7 @@ struct Mark {
 }
 
 /// Watches what one device hears.
-pub(in crate::faults) struct PortWatch<'a> {
+pub struct PortMonitor<'a> {
     line: &'a Line,
     station: usize,
     octets: Vec<u8>,
@@ -37,7 +37,7 @@ pub(in crate::faults) struct PortWatch<'a> {
     last_at: Instant,
 }
 
-impl<'a> PortWatch<'a> {
+impl<'a> PortMonitor<'a> {
     pub fn new(line: &'a Line, station: usize) -> Self {
         let (octets, marks) = (Vec::new(), Vec::new());
         Self { line, station, octets, marks, judged_len: 0, last_at: Instant::ORIGIN }
@@ -114,7 +114,7 @@ impl<'a> PortWatch<'a> {
             let unjudged = self.judged_len..self.octets.len();
             // What a stop cuts short is not yet a frame.
             let is_cut = may_be_cut && self.frame_ends(unjudged.start).next().is_none();
-            return Checker::Authentic.require(stray_len == 0 || is_cut, || shown(unjudged));
+            return Checker::Authentic.require(stray_len == 0 || is_cut, shown(unjudged));
         }
         tally.add(Count::SpoiltOctets, stray_len as u64);
         for start in reach {
@@ -139,7 +139,7 @@ impl<'a> PortWatch<'a> {
                 tally.add(Count::ExcusedSuite2, (self.line.suite == Suite::Pe).into());
                 let is_chance =
                     (1..=MAX_SUITE_2_FORGERIES).contains(&tally.get(Count::ExcusedSuite2));
-                Checker::Authentic.require(is_chance, || shown(start..end))?;
+                Checker::Authentic.require(is_chance, shown(start..end))?;
             }
         }
         Ok(())
@@ -211,7 +211,7 @@ impl<'a> PortWatch<'a> {
 }
 
 /// Of a Modbus frame that begins so, as a request and as a reply.
-pub(super) fn ruled_lens(octets: &[u8]) -> [Option<usize>; 2] {
+pub fn ruled_lens(octets: &[u8]) -> [Option<usize>; 2] {
     let counted = |at: usize| octets.get(at).map(|&count| at + 3 + usize::from(count));
     match octets.get(1) {
         Some(1..=4) => [Some(8), counted(2)],

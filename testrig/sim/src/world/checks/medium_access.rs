@@ -1,4 +1,4 @@
-//! Promise 5: a unit speaks in turn, and unauthenticated input cannot make it chatter or drop a
+//! Promise 6: a unit speaks in turn, and unauthenticated input cannot make it chatter or drop a
 //! working session.
 
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Event;
 
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::line::Line;
+use crate::world::breach::{Checker, Verdict};
+use crate::world::line::Line;
 
 /// ERRs and two kinds of ACK may each take 5 % of the line, and the unit's own OPNs the rest.
 const IDLE_SHARE_DIVISOR: u32 = 5;
@@ -17,7 +17,7 @@ const BURST_OCTETS: usize = 1200;
 const HANDSHAKE_OCTETS: usize = 200;
 
 /// What one unit may still send.
-pub(in crate::faults) struct Chatter<'a> {
+pub struct Chatter<'a> {
     line: &'a Line,
     data_messages: usize,
     /// When the unit will have earned the control messages that it has sent.
@@ -36,17 +36,16 @@ impl<'a> Chatter<'a> {
     /// A message may be abandoned, and sent again whole.
     pub fn note_frame_from_device(&mut self) {
         self.data_messages += 2;
-        self.note_errand();
+        self.note_cause();
     }
 
-    /// Something genuine, which may take a handshake: a frame, an order or a restart.
-    pub fn note_errand(&mut self) {
+    /// Something genuine, which may take a handshake: a frame, a management request or a restart.
+    pub fn note_cause(&mut self) {
         self.earned_at = self.earned_at - self.price(HANDSHAKE_OCTETS);
     }
 
     pub fn note_data_message(&mut self) -> Verdict {
-        Checker::Chatter
-            .require(self.data_messages > 0, || "data messages outnumber frames".into())?;
+        Checker::Chatter.require(self.data_messages > 0, "data messages outnumber frames")?;
         self.data_messages -= 1;
         Ok(())
     }
@@ -54,19 +53,19 @@ impl<'a> Chatter<'a> {
     pub fn note_control_message(&mut self, len: usize, now: Instant) -> Verdict {
         self.earned_at = self.earned_at.max(now) + self.price(len);
         let is_modest = self.earned_at.since(now) <= self.price(BURST_OCTETS);
-        Checker::Chatter
-            .require(is_modest, || "control messages take over a fifth of the line".into())
+        Checker::Chatter.require(is_modest, "control messages take over a fifth of the line")
     }
 }
 
 /// For each event while the only input besides polls is forgeries and recordings.
-pub(in crate::faults) fn check_session(event: Event) -> Verdict {
+pub fn check_session(event: Event) -> Verdict {
     use sspp::Event::{SessionClosed, SessionLost};
     let is_dropped = matches!(event, Event::Protocol(SessionLost(_) | SessionClosed(_)));
-    Checker::Session.require(!is_dropped, || format!("unauthenticated input led to {event:?}"))
+    Checker::Session.require(!is_dropped, format_args!("unauthenticated input led to {event:?}"))
 }
 
 /// For polls on a line that has recovered.
-pub(in crate::faults) fn check_turns(collided_octets: u64) -> Verdict {
-    Checker::Turns.require(collided_octets == 0, || format!("{collided_octets} octets collided"))
+pub fn check_collisions(collided_octets: u64) -> Verdict {
+    Checker::Collision
+        .require(collided_octets == 0, format_args!("{collided_octets} octets collided"))
 }

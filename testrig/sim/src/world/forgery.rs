@@ -5,9 +5,9 @@ use std::ops::Range;
 use fastrand::Rng;
 use sspp_appliance::scada::{Protocol, dnp3, modbus};
 
-use super::frames::{DNP3_HEAD_LEN, Form, Frame, random};
-use super::line::pick;
-use super::wiretap::Message;
+use super::frames::{DNP3_HEAD_LEN, Form, Frame};
+use crate::random::{pick, random};
+use crate::wiretap::Message;
 
 const DNP3_BLOCK_LEN: usize = 16;
 const DNP3_HEADER_LEN: usize = 10;
@@ -15,7 +15,7 @@ const DNP3_HEADER_LEN: usize = 10;
 const FILLER: [u8; 2] = [0xFF; 2];
 
 /// The message for `genuine`, changed so that it decrypts to `forged`.
-pub(super) fn rewritten(message: &Message, form: Form, genuine: &Frame, forged: &Frame) -> Message {
+pub fn rewritten(message: &Message, form: Form, genuine: &Frame, forged: &Frame) -> Message {
     let mut message = message.clone();
     let changes = genuine.payload(form).into_iter().zip(forged.payload(form));
     let body = &mut message.octets[message.body.clone()];
@@ -24,14 +24,14 @@ pub(super) fn rewritten(message: &Message, form: Form, genuine: &Frame, forged: 
 }
 
 /// The same command with another value.
-pub(super) fn altered(genuine: &Frame, rng: &mut Rng) -> Frame {
+pub fn altered(genuine: &Frame, rng: &mut Rng) -> Frame {
     let mut core = genuine.core.clone();
     *core.last_mut().expect("no frame is empty") ^= rng.u8(1..);
     Frame::new(genuine.protocol, core)
 }
 
 /// With a whole frame inside it, or one that the filler would complete. `None` if it has no room.
-pub(super) fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
+pub fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
     let Frame { protocol, core, .. } = genuine;
     if *protocol == Protocol::Dnp3 {
         let len = rng.usize(..=DNP3_BLOCK_LEN - DNP3_HEADER_LEN - 2);
@@ -48,7 +48,7 @@ pub(super) fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
 }
 
 /// With a response from `victim` in its data. `None` if it has no room.
-pub(super) fn impersonating(response: &Frame, victim: u16, rng: &mut Rng) -> Option<Frame> {
+pub fn impersonating(response: &Frame, victim: u16, rng: &mut Rng) -> Option<Frame> {
     let inner = match response.protocol {
         Protocol::Dnp3 => dnp3::frame(0x44, 1, victim, &random(rng, 3)),
         _ => modbus::frame(&[victim as u8, 3, 2, rng.u8(..), rng.u8(..)]),

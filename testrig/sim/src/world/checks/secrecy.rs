@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use sspp_appliance::scada::Protocol;
 
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::frames::{DNP3_HEAD_LEN, Frame};
+use crate::world::breach::{Checker, Verdict};
+use crate::world::frames::{DNP3_HEAD_LEN, Frame};
 
 /// Other traffic matches so many octets by chance once in 2^48.
 const MARK_LEN: usize = 6;
@@ -13,7 +13,7 @@ const MARKS_KEPT: usize = 16;
 
 /// Looks in what one unit sends for a piece of each of its device's last frames.
 #[derive(Default)]
-pub(in crate::faults) struct Secrecy {
+pub struct Secrecy {
     /// Each piece as a number, and the mask of its length.
     marks: VecDeque<(u128, u128)>,
     window: u128,
@@ -38,7 +38,9 @@ impl Secrecy {
     pub fn note_carried(&mut self, octet: u8) -> Verdict {
         self.window = (self.window << 8) | u128::from(octet);
         match self.marks.iter().find(|&&(piece, mask)| self.window & mask == piece) {
-            Some((piece, _)) => Checker::Secret.fail(format!("the line carried {piece:012x}")),
+            Some((piece, _)) => {
+                Err(Checker::Secret.breach(format_args!("the line carried {piece:012x}")))
+            }
             None => Ok(()),
         }
     }

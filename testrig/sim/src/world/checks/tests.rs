@@ -9,16 +9,21 @@ use sspp_appliance::engine::{Diagnosis, Event};
 use sspp_appliance::scada::Protocol::{self, Dnp3, ModbusRtu};
 
 use super::*;
-use crate::Site;
-use crate::faults::breach::{Checker, Verdict};
-use crate::faults::forgery::{impersonating, planted};
-use crate::faults::frames::{Form, Frame, random};
-use crate::faults::line::Line;
-use crate::faults::tally::{Count, Tally};
-use crate::faults::wiretap::Message;
+use crate::random::random;
+use crate::wiretap::{Kind, Message};
+use crate::world::breach::{Checker, Verdict};
+use crate::world::forgery::{impersonating, planted};
+use crate::world::frames::{Form, Frame};
+use crate::world::line::Line;
+use crate::world::tally::{Count, Tally};
+use crate::{LinkSpec, Site};
 
 fn at(seconds: u64) -> Instant {
     Instant::ORIGIN + Duration::from_secs(seconds)
+}
+
+fn plain(protocol: Protocol, suite: Suite) -> Line {
+    Line::new(LinkSpec::new(protocol, suite, 9600))
 }
 
 fn frame(protocol: Protocol, seed: u64) -> Frame {
@@ -31,17 +36,17 @@ fn fired(verdict: Verdict) -> Option<Checker> {
 
 /// The device hears these octets, and then a genuine frame.
 fn hear(line: &Line, station: usize, stray: &[u8]) -> Option<Checker> {
-    let (mut watch, genuine) = (PortWatch::new(line, station), frame(line.protocol, 9).octets);
+    let (mut monitor, genuine) = (PortMonitor::new(line, station), frame(line.protocol, 9).octets);
     for &octet in stray.iter().chain(&genuine) {
-        watch.push((at(1), octet));
+        monitor.push((at(1), octet));
     }
-    fired(watch.note_genuine(genuine.len(), &mut Tally::default()))
+    fired(monitor.note_genuine(genuine.len(), &mut Tally::default()))
 }
 
 #[test]
 fn a_holdback_suite_may_put_out_no_stray_octet() {
     for &protocol in Protocol::ALL {
-        let line = Line::plain(protocol, Suite::Ctr);
+        let line = plain(protocol, Suite::Ctr);
         assert_eq!(hear(&line, 1, &[]), None);
         assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
     }
@@ -51,7 +56,7 @@ fn a_holdback_suite_may_put_out_no_stray_octet() {
 fn cut_through_may_put_out_a_spoilt_frame_but_none_inside_it() {
     let spoilt = |frame: &Frame| [&frame.octets[..frame.octets.len() - 2], &[0xFF; 2]].concat();
     for protocol in [Dnp3, ModbusRtu] {
-        let (line, genuine) = (Line::plain(protocol, Suite::CompactCutThrough), frame(protocol, 2));
+        let (line, genuine) = (plain(protocol, Suite::CompactCutThrough), frame(protocol, 2));
         assert_eq!(hear(&line, 1, &spoilt(&genuine)), None);
         for seed in 0..20 {
             let forged = planted(&genuine, &mut Rng::with_seed(seed)).unwrap();
@@ -62,17 +67,17 @@ fn cut_through_may_put_out_a_spoilt_frame_but_none_inside_it() {
 
 #[test]
 fn only_a_reserved_address_is_excused_and_only_across_a_restart() {
-    let line = Line::plain(ModbusRtu, Suite::CompactCutThrough);
+    let line = plain(ModbusRtu, Suite::CompactCutThrough);
     let outcome = |address, restarts| {
-        let (mut watch, mut tally) = (PortWatch::new(&line, 1), Tally::default());
+        let (mut monitor, mut tally) = (PortMonitor::new(&line, 1), Tally::default());
         let forged = Frame::new(ModbusRtu, vec![address, 6, 0, 1, 0, 2]).octets;
         for (place, &octet) in forged.iter().enumerate() {
-            watch.push((at(1), octet));
+            monitor.push((at(1), octet));
             if restarts && place == 0 {
-                watch.note_restart();
+                monitor.note_restart();
             }
         }
-        (fired(watch.finish(false, &mut tally)), tally.get(Count::ExcusedRunOut))
+        (fired(monitor.finish(false, &mut tally)), tally.get(Count::ExcusedRunOut))
     };
     assert_eq!(outcome(0xF8, true), (None, 1));
     assert_eq!(outcome(0xF8, false), (Some(Checker::Authentic), 0));
@@ -81,14 +86,14 @@ fn only_a_reserved_address_is_excused_and_only_across_a_restart() {
 
 #[test]
 fn suite_2_is_excused_no_more_than_chance() {
-    let (line, forged) = (Line::plain(Dnp3, Suite::Pe), frame(Dnp3, 1).octets);
+    let (line, forged) = (plain(Dnp3, Suite::Pe), frame(Dnp3, 1).octets);
     assert_eq!(hear(&line, 1, &forged), None);
     assert_eq!(hear(&line, 1, &forged.repeat(3)), Some(Checker::Authentic));
 }
 
 #[test]
 fn only_a_clear_address_is_excused_on_a_mixed_line() {
-    let mut line = Line::plain(ModbusRtu, Suite::Ctr);
+    let mut line = plain(ModbusRtu, Suite::Ctr);
     line.spec = line.spec.with_drops(&[Site::protected(17), Site::clear(18)]);
     let reply = |from| vec![from, 3, 2, 0x12, 0x34];
     assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(18)).octets), None);
@@ -97,17 +102,17 @@ fn only_a_clear_address_is_excused_on_a_mixed_line() {
 
 #[test]
 fn a_frame_comes_once_in_order_and_fresh() {
-    let line = Line::plain(Dnp3, Suite::Ctr);
+    let line = plain(Dnp3, Suite::Ctr);
     let outcome = |sent: &[u64], delivered: &[u64], after_s| {
         let mut ledger = Ledger::new(&line);
         sent.iter().for_each(|&seed| ledger.note_sent(0, frame(Dnp3, seed), at(0)));
         let mut frames = delivered.iter().map(|&seed| frame(Dnp3, seed));
         fired(frames.try_for_each(|frame| ledger.note_delivered(0, &frame, at(after_s))))
     };
-    assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 6), None);
+    assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 3), None);
     assert_eq!(outcome(&[1, 2], &[1, 1], 1), Some(Checker::Once));
     assert_eq!(outcome(&[1, 2], &[2, 1], 1), Some(Checker::Order));
-    assert_eq!(outcome(&[1], &[1], 8), Some(Checker::Fresh));
+    assert_eq!(outcome(&[1], &[1], 6), Some(Checker::Fresh));
     let many: Vec<u64> = (0..300).collect();
     assert_eq!(outcome(&many, &many[44..], 1), None);
     assert_eq!(outcome(&many, &many, 1), Some(Checker::Queue));
@@ -130,8 +135,8 @@ fn plaintext_on_the_line_is_seen_whole_or_packed() {
 
 #[test]
 fn a_keystream_or_a_nonce_that_is_used_twice_is_seen() {
-    let twice = |suite, is_data, frame_seeds: [u64; 2], stream_seeds: [u64; 2]| {
-        let line = Line::plain(Dnp3, suite);
+    let twice = |suite, kind, frame_seeds: [u64; 2], stream_seeds: [u64; 2]| {
+        let line = plain(Dnp3, suite);
         let mut keystreams = Keystreams::new(&line);
         fired(frame_seeds.into_iter().zip(stream_seeds).try_for_each(|(frame_seed, seed)| {
             let recent = VecDeque::from([frame(Dnp3, 7), frame(Dnp3, frame_seed)]);
@@ -139,25 +144,33 @@ fn a_keystream_or_a_nonce_that_is_used_twice_is_seen() {
             let stream = random(&mut Rng::with_seed(seed), 100);
             octets.iter_mut().zip(stream).for_each(|(octet, key)| *octet ^= key);
             let body = 0..octets.len();
-            let message = Message { from: 0, start: 0xA1, octets, body, is_data, is_whole: true };
+            let message = Message {
+                from: 0,
+                kind,
+                start: 0xA1,
+                octets,
+                body,
+                is_whole: true,
+                left_at: at(0),
+            };
             keystreams.note_message(&message, &recent)
         }))
     };
     let cases = [
-        (Suite::Ctr, true, [1, 2]),
-        (Suite::Compact, true, [1, 2]),
-        (Suite::Pe, true, [1, 1]),
-        (Suite::Cleartext, false, [1, 1]),
+        (Suite::Ctr, Kind::Dta, [1, 2]),
+        (Suite::Compact, Kind::Dta, [1, 2]),
+        (Suite::Pe, Kind::Dta, [1, 1]),
+        (Suite::Cleartext, Kind::Opn, [1, 1]),
     ];
-    for (suite, is_data, frames) in cases {
-        assert_eq!(twice(suite, is_data, frames, [3, 4]), None);
-        assert_eq!(twice(suite, is_data, frames, [3, 3]), Some(Checker::Keystream));
+    for (suite, kind, frames) in cases {
+        assert_eq!(twice(suite, kind, frames, [3, 4]), None);
+        assert_eq!(twice(suite, kind, frames, [3, 3]), Some(Checker::Keystream));
     }
 }
 
 #[test]
 fn a_unit_may_not_chatter() {
-    let line = Line::plain(Dnp3, Suite::Ctr);
+    let line = plain(Dnp3, Suite::Ctr);
     let one_each = |period: usize| {
         let mut chatter = Chatter::new(&line);
         let mut times = (0..1000).map(|n: usize| at(0) + line.characters(n * period));
@@ -175,13 +188,13 @@ fn a_dropped_session_and_a_collision_are_seen() {
     let event = |make: fn(Address) -> sspp::Event| Event::Protocol(make(Address::new(2).unwrap()));
     assert_eq!(fired(check_session(event(sspp::Event::SessionOpened))), None);
     assert_eq!(fired(check_session(event(sspp::Event::SessionLost))), Some(Checker::Session));
-    assert_eq!([0, 1].map(check_turns).map(fired), [None, Some(Checker::Turns)]);
+    assert_eq!([0, 1].map(check_collisions).map(fired), [None, Some(Checker::Collision)]);
 }
 
 #[test]
 fn events_and_writes_are_bounded() {
     assert_eq!([256, 500].map(check_events).map(fired), [None, Some(Checker::Events)]);
-    let mut disk = DiskWatch::default();
+    let mut disk = DiskMonitor::default();
     assert_eq!(fired(disk.check(1)), Some(Checker::Disk));
     disk.note_rotation();
     assert_eq!([2, 50].map(|writes| fired(disk.check(writes))), [None, Some(Checker::Disk)]);
@@ -209,7 +222,7 @@ fn another_sites_frame_is_only_data_unless_the_master_loses_its_place() {
         (read(9), read(9), None, None),
         (read(2), read(9), None, Some(Checker::Source)),
     ] {
-        let mut line = Line::plain(asked.protocol, Suite::Ctr);
+        let mut line = plain(asked.protocol, Suite::Ctr);
         line.spec = line.spec.with_drops(&[Site::protected(17), Site::protected(18)]);
         let (honest, requests) = (answered.response(17, true, &mut rng), VecDeque::from([asked]));
         let judge = |sent: &Frame| fired(check_source(&line, (1, &sent.octets), gap_at, &requests));

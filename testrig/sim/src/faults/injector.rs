@@ -1,0 +1,314 @@
+//! Moves the world on, and does to it what the plan and the adversary say.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::{Address, Instant};
+use sspp_appliance::engine::Side;
+use sspp_appliance::keys::KeyRecord;
+
+use super::adversary::{Adversary, Injection};
+use super::plan::{Attack, Damage, Fault, Plan};
+use crate::Link;
+use crate::noise::BitErrors;
+use crate::random::random;
+use crate::wire::earlier;
+use crate::wiretap::{EMPTY_MESSAGE, Kind, jamming};
+use crate::world::breach::{Checker, Verdict};
+use crate::world::checks::check_session;
+use crate::world::line::{Line, MASTER};
+use crate::world::tally::{Count, Tally};
+use crate::world::{Observed, World};
+
+/// The devices and the adversary look at the link this often.
+const STEP_CHARACTERS: usize = 6;
+const EMPTY_MESSAGES: usize = 500;
+const BURST_FRAMES: usize = 300;
+const RESTORE_TIME: Duration = Duration::from_millis(100);
+
+/// What is wrong at one station.
+struct Impairment {
+    /// Shared with the tap on its wire.
+    in_force: Rc<Cell<Option<Damage>>>,
+    damage: Option<(Damage, Instant)>,
+    image: BTreeMap<Address, KeyRecord>,
+    /// An image has undone a change to this site's key, at either end.
+    may_be_stale: bool,
+}
+
+impl Impairment {
+    fn new(link: &mut Link, station: usize, mut rng: Rng) -> Self {
+        let (in_force, format) = (Rc::new(Cell::new(None)), link.settings(station).ciphertext);
+        let shared = Rc::clone(&in_force);
+        link.set_tap(station, move |octet| match shared.get() {
+            None => Some(octet),
+            Some(Damage::BitErrors { rate }) => {
+                BitErrors::new(rate, format, rng.fork()).pass(octet)
+            }
+            Some(Damage::LostOctets { rate }) => (rng.f64() >= rate).then_some(octet),
+            Some(Damage::Collision) => Some(octet ^ rng.u8(1..)),
+            Some(Damage::Cut) => None,
+        });
+        Self {
+            in_force,
+            damage: None,
+            image: link.disk(station).records.clone(),
+            may_be_stale: false,
+        }
+    }
+
+    fn update(&self, is_blocked: bool, now: Instant) {
+        let damage = self.damage.filter(|&(_, until)| now < until).map(|(damage, _)| damage);
+        self.in_force.set(if is_blocked { Some(Damage::Cut) } else { damage });
+    }
+}
+
+pub(super) struct Injector<'a> {
+    pub world: World<'a>,
+    pub adversary: Adversary,
+    pub rng: Rng,
+    /// The master sends nothing before this.
+    pub idle_until: Instant,
+    /// The only fault is a flood, which must cost no session.
+    pub is_flooded: bool,
+    line: &'a Line,
+    /// By station.
+    impairments: Vec<Impairment>,
+    /// By time and then by serial number: a station, and its fault or else the end of its outage.
+    agenda: BTreeMap<(Instant, u64), (usize, Option<Fault>)>,
+    serial: u64,
+}
+
+impl<'a> Injector<'a> {
+    pub fn new(plan: &'a Plan, is_traced: bool) -> Self {
+        let (line, mut rng) = (&plan.line, Rng::with_seed(!plan.line.spec.seed));
+        let mut world = World::new(line, rng.fork(), is_traced);
+        line.stations().for_each(|station| world.link.disk(station).task_time = plan.disk_time);
+        let impairment = |station| Impairment::new(&mut world.link, station, rng.fork());
+        Self {
+            impairments: line.stations().map(impairment).collect(),
+            world,
+            adversary: Adversary::new(line, rng.fork()),
+            rng,
+            idle_until: Instant::ORIGIN,
+            is_flooded: false,
+            line,
+            agenda: BTreeMap::new(),
+            serial: 0,
+        }
+    }
+
+    pub fn into_tally(mut self) -> Tally {
+        self.world.tally.add(Count::FramesPlanted, self.adversary.frames_planted);
+        self.world.into_tally()
+    }
+
+    pub fn schedule(&mut self, at: Instant, station: usize, fault: Option<Fault>) {
+        self.serial += 1;
+        self.agenda.insert((at, self.serial), (station, fault));
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        let others = earlier(self.world.devices.next_due(), self.adversary.next_due());
+        earlier(self.agenda.keys().next().map(|&(at, _)| at), others)
+    }
+
+    pub fn pause(&mut self, duration: Duration) -> Verdict {
+        let until = self.world.now() + duration;
+        while self.world.now() < until {
+            self.step(until)?;
+        }
+        Ok(())
+    }
+
+    pub fn step(&mut self, limit: Instant) -> Verdict {
+        self.act()?;
+        let (now, step) = (self.world.now(), self.line.characters(STEP_CHARACTERS));
+        let look_at = self.world.link.next_activity().map(|at| at.max(now) + step);
+        let until = earlier(look_at, self.next_due()).map_or(limit, |at| at.min(limit));
+        self.world.link.run_for(until.since(now));
+        for station in self.line.stations() {
+            let Observed { messages, events } = self.world.observe(station)?;
+            for message in messages {
+                // A flood can collide with a rekey's last message. That is jamming, which nothing stops.
+                self.is_flooded &= !(message.kind == Kind::Beg && self.world.link.is_injecting());
+                self.adversary.overhear(message, &self.world.monitors[station].recent, until);
+            }
+            events.into_iter().filter(|_| self.is_flooded).try_for_each(check_session)?;
+        }
+        Ok(())
+    }
+
+    /// Does all that is due.
+    pub fn act(&mut self) -> Verdict {
+        let now = self.world.now();
+        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= now) {
+            let (station, fault) = entry.remove();
+            let free_at = self.world.devices.free_at(station);
+            match fault {
+                // A unit that started inside a frame could find another in the rest, by chance.
+                None | Some(Fault::Burst) if now < free_at => {
+                    self.schedule(free_at, station, fault)
+                }
+                None => self.world.power_on(station),
+                Some(fault) => self.inflict(station, fault)?,
+            }
+        }
+        self.world.send_due();
+        while let Some(Injection { from, octets, .. }) = self.adversary.take_due(now) {
+            self.world.trace_octets(from, "injected", &octets);
+            self.world.tally.add(Count::MessagesInjected, 1);
+            self.world.link.inject(from, &octets);
+        }
+        for (station, impairment) in self.impairments.iter().enumerate() {
+            impairment.update(self.adversary.blocks(station, now), now);
+        }
+        Ok(())
+    }
+
+    /// The faults stop, and what is under way runs out.
+    pub fn heal(&mut self) -> Verdict {
+        self.agenda.retain(|_, (_, fault)| fault.is_none());
+        self.adversary.withdraw();
+        for station in self.line.stations() {
+            self.impairments[station].damage = None;
+            self.world.devices.by_station[station].impersonates = false;
+            self.world.link.line(station).stalled_until = self.world.link.now();
+        }
+        while let Some(at) = self.next_due() {
+            self.pause(at.since(self.world.now()) + self.line.characters(1))?;
+        }
+        while self.world.link.is_injecting() {
+            self.pause(self.line.characters(STEP_CHARACTERS))?;
+        }
+        Ok(())
+    }
+
+    fn inflict(&mut self, station: usize, fault: Fault) -> Verdict {
+        self.world.trace(station, format_args!("fault {fault:?}"));
+        let World { link, devices, tally, .. } = &mut self.world;
+        tally.add(Count::Faults, 1);
+        let now = link.now();
+        match fault {
+            Fault::Damage { damage, lasts } => {
+                self.impairments[station].damage = Some((damage, now + lasts))
+            }
+            Fault::InsertedOctets { len } => {
+                link.hand_over(station, Side::Ciphertext, &random(&mut self.rng, len));
+            }
+            Fault::Stall { lasts } => link.line(station).stalled_until = now + lasts,
+            Fault::EmptyMessages => {
+                link.hand_over(station, Side::Ciphertext, &EMPTY_MESSAGE.repeat(EMPTY_MESSAGES));
+            }
+            Fault::Burst => {
+                for _ in 0..BURST_FRAMES {
+                    let transmission = self.world.devices.unsolicited(station);
+                    self.world.hand_over(transmission);
+                }
+            }
+            Fault::Unsolicited => {
+                let transmission = devices.unsolicited(station);
+                devices.send(transmission, now);
+            }
+            Fault::Impersonate { pause } if self.line.stations().len() > 2 => {
+                let site = if station == MASTER { 2 } else { station };
+                devices.by_station[site].impersonates = true;
+                if let Some(pause) = pause.filter(|_| !self.line.is_clear(site)) {
+                    self.adversary.intercept(site, Attack::Pause(pause));
+                }
+            }
+            Fault::Impersonate { .. } => {}
+            Fault::Obstruct { jams, lasts, delay } => {
+                if jams {
+                    let len = lasts.div_duration_f64(self.line.characters(1)) as usize;
+                    link.inject(usize::from(station == MASTER), &jamming(len));
+                } else {
+                    self.restart(station, false, Duration::ZERO)?;
+                    for other in self.line.stations().filter(|&other| other != station) {
+                        self.impairments[other].damage = Some((Damage::Cut, now + lasts));
+                    }
+                }
+                self.adversary.intercept(station, Attack::DelayData(delay));
+            }
+            Fault::Impatience => devices.give_up(),
+            Fault::Idle { lasts } => self.idle_until = now + lasts,
+            Fault::Restart { is_orderly, down_for } => {
+                self.restart(station, is_orderly, down_for)?
+            }
+            Fault::TakeImage => {
+                self.impairments[station].image = link.disk(station).records.clone()
+            }
+            Fault::RestoreImage => self.restore_image(station)?,
+            Fault::Rotate => _ = link.is_on(MASTER).then(|| self.world.rotate(station.max(1))),
+            Fault::Intercept(attack) => {
+                devices.by_station[station].must_be_long |= attack == Attack::Plant;
+                self.adversary.intercept(station, attack);
+            }
+            Fault::Replay { count } => (0..count).for_each(|_| self.adversary.replay(None, now)),
+            Fault::Reflect => self.adversary.replay(Some(station), now),
+            Fault::Splice => self.adversary.splice(now),
+        }
+        Ok(())
+    }
+
+    fn unit_address(&self, station: usize) -> Address {
+        self.world.link.settings(station).session.address
+    }
+
+    pub fn restart(&mut self, station: usize, is_orderly: bool, mut down_for: Duration) -> Verdict {
+        if !self.world.link.is_on(station) {
+            return Ok(());
+        }
+        self.world.tally.add(Count::Restarts, 1);
+        if is_orderly {
+            self.world.link.shut_down(station);
+            // Closing a port waits for its output.
+            down_for += self.line.poll_timeout();
+        } else {
+            self.world.link.power_off(station);
+            self.world.note_cut_off(station)?;
+        }
+        self.schedule(self.world.now() + down_for, station, None);
+        Ok(())
+    }
+
+    fn restore_image(&mut self, station: usize) -> Verdict {
+        self.restart(station, false, RESTORE_TIME)?;
+        self.world.tally.add(Count::ImagesRestored, 1);
+        let image = self.impairments[station].image.clone();
+        let before = std::mem::replace(&mut self.world.link.disk(station).records, image);
+        for site in self.line.units().into_iter().skip(1) {
+            let peer = self.unit_address(if station == MASTER { site } else { MASTER });
+            let is_undone = (station == MASTER || station == site)
+                && !before[&peer].has_same_keys(&self.impairments[station].image[&peer]);
+            self.impairments[site].may_be_stale |= is_undone;
+        }
+        Ok(())
+    }
+
+    /// Only a stale image may leave the master unit without a site's key. That takes a visit, with
+    /// the master unit's key. Returns the sites that were visited.
+    pub fn visit_stale_sites(&mut self) -> Verdict<Vec<usize>> {
+        let (master, mut visited) = (self.unit_address(MASTER), Vec::new());
+        for site in self.line.units().into_iter().skip(1) {
+            let peer = self.unit_address(site);
+            let held = self.world.link.disk(MASTER).records[&peer].clone();
+            let key = &self.world.link.disk(site).records[&master].key;
+            if held.key == *key || held.next.as_ref().is_some_and(|next| next.key == *key) {
+                continue;
+            }
+            let is_excused = self.impairments[site].may_be_stale;
+            Checker::Recovery.require(is_excused, format_args!("site {site} is locked out"))?;
+            self.world.trace(site, format_args!("visited"));
+            self.world.tally.add(Count::ExcusedStaleImage, 1);
+            self.restart(site, false, RESTORE_TIME)?;
+            self.world.link.disk(site).records.insert(master, KeyRecord { next: None, ..held });
+            self.impairments[site].may_be_stale = false;
+            visited.push(site);
+        }
+        Ok(visited)
+    }
+}

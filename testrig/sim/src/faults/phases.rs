@@ -1,0 +1,212 @@
+//! One run: polls under the plan's faults, then recovery, and then one attack at a time.
+
+use std::time::Duration;
+
+use sspp::Suite;
+use sspp_appliance::engine::Side;
+
+use super::injector::Injector;
+use super::plan::{Attack, Fault, Plan};
+use crate::random::one_in;
+use crate::world::breach::{Checker, Verdict};
+use crate::world::checks::{Recovery, check_collisions, check_status};
+use crate::world::line::MASTER;
+use crate::world::tally::Count;
+
+/// How many polls a site with a stale image goes without before someone visits it.
+const POLLS_BEFORE_VISIT: usize = 10;
+/// A Modbus broadcast has no answer, so the master pauses instead.
+const BROADCAST_PAUSE_CHARACTERS: usize = 200;
+const CALM_POLLS: usize = 12;
+/// Enough that two are reads. Writes do not count, since some devices never answer them.
+const POLLS_OF_DEAD_SITE: usize = 10;
+/// The release guard can follow a spoilt Modbus frame for 1024 octets, which 128 polls bring.
+const POLLS_TO_REGAIN_EARLY_RELEASE: usize = 140;
+/// A frame that is held back can begin during its message's end marker.
+const EARLY_CHARACTERS: usize = 4;
+
+pub(super) fn run(plan: &Plan, injector: &mut Injector) -> Verdict {
+    injector.begin(plan.line.to_string());
+    plan.line.units().into_iter().for_each(|station| injector.world.link.power_on(station));
+    injector.follow(plan)?;
+    injector.recover()?;
+    injector.keep_calm()?;
+    if plan.line.releases_early() {
+        injector.stall()?;
+    }
+    injector.replay_handshakes()?;
+    injector.flood(plan.flood_len)?;
+    injector.world.finish()
+}
+
+impl Injector<'_> {
+    fn begin(&self, phase: impl std::fmt::Display) {
+        self.world.trace(MASTER, format_args!("== {phase}"));
+    }
+
+    fn follow(&mut self, plan: &Plan) -> Verdict {
+        let mut faults = plan.faults.iter().peekable();
+        self.world.devices.takes_any_answer = true;
+        for poll in 0..plan.polls {
+            self.pause(self.idle_until.since(self.world.now()))?;
+            while let Some(planned) = faults.next_if(|planned| planned.poll == poll) {
+                // An interception must have the whole of a message.
+                let after = match planned.fault {
+                    Fault::Intercept(_) | Fault::Impersonate { .. } | Fault::Obstruct { .. } => {
+                        Duration::ZERO
+                    }
+                    _ => planned.after,
+                };
+                self.schedule(self.world.now() + after, planned.station, Some(planned.fault));
+            }
+            self.act()?;
+            if poll % POLLS_BEFORE_VISIT == 0 {
+                self.visit_stale_sites()?;
+            }
+            if plan.line.carries_broadcasts() && one_in(&mut self.rng, 20) {
+                self.broadcast()?;
+            } else {
+                let site = self.rng.usize(1..plan.line.stations().end);
+                self.poll(site)?;
+            }
+        }
+        self.world.devices.takes_any_answer = false;
+        Ok(())
+    }
+
+    fn recover(&mut self) -> Verdict {
+        self.begin("recover");
+        self.heal()?;
+        let mut sites = vec![Recovery::default(); self.world.line.stations().len() - 1];
+        while !sites.iter().all(Recovery::is_complete) {
+            for station in self.visit_stale_sites()? {
+                sites[station - 1] = Recovery::default();
+            }
+            for (station, site) in (1..).zip(&mut sites) {
+                site.note_poll(station, self.poll(station)?)?;
+                self.world.tally.worst_polls_lost =
+                    self.world.tally.worst_polls_lost.max(site.lost);
+            }
+        }
+        Ok(())
+    }
+
+    /// With no faults nothing collides, and a broadcast reaches every site.
+    fn keep_calm(&mut self) -> Verdict {
+        self.begin("calm");
+        let (line, collided) = (self.world.line, self.world.link.collisions());
+        let mut missed = line.units();
+        missed.retain(|&station| station != MASTER && line.carries_broadcasts());
+        for site in line.stations().skip(1).cycle().take(CALM_POLLS) {
+            self.poll(site)?;
+            if !missed.is_empty() {
+                let sent_at = self.world.now();
+                self.broadcast()?;
+                missed.retain(|&at| self.world.devices.by_station[at].heard_broadcast_at < sent_at);
+            }
+        }
+        Checker::Recovery
+            .require(missed.is_empty(), format_args!("no broadcast reached {missed:?}"))?;
+        check_collisions(self.world.link.collisions() - collided)
+    }
+
+    /// Early release comes back soon after an outsider has stopped stalling messages.
+    fn stall(&mut self) -> Verdict {
+        self.begin("stalls");
+        let line = self.world.line;
+        for station in [MASTER, 1, MASTER, 1] {
+            let pause = line.characters(50) + Duration::from_millis(self.rng.u64(..200));
+            self.adversary.intercept(station, Attack::Pause(pause));
+            self.poll(1)?;
+        }
+        self.heal()?;
+        for _ in 0..POLLS_TO_REGAIN_EARLY_RELEASE {
+            let (is_answered, monitors) = (self.poll(1)?, &self.world.monitors);
+            let was_early = |from: usize, to: usize| {
+                monitors[to].released_at + line.characters(EARLY_CHARACTERS)
+                    < monitors[from].data_sent_at
+            };
+            if is_answered && was_early(MASTER, 1) && was_early(1, MASTER) {
+                self.world.tally.add(Count::EarlyReleasesRegained, 1);
+                return Ok(());
+            }
+        }
+        Err(Checker::Early.breach("frames are still held back"))
+    }
+
+    /// Recordings make neither a working site seem faulty, nor a dead one alive.
+    fn replay_handshakes(&mut self) -> Verdict {
+        let line = self.world.line;
+        let (old_count, writes) =
+            (self.adversary.handshakes().count(), self.world.link.disk(1).writes);
+        for station in [1, MASTER] {
+            self.restart(station, false, Duration::ZERO)?;
+            self.recover()?;
+        }
+        // Anyone can send a message under a wrong key, so only those under the present one count.
+        if self.world.is_rotating() || self.world.link.disk(1).writes > writes {
+            return Ok(());
+        }
+        self.begin("replayed handshakes");
+        let recordings: Vec<_> = self.adversary.handshakes().skip(old_count).cloned().collect();
+        let quiet =
+            line.characters(2) + line.spec.bus.batching.map_or(Duration::ZERO, |b| b.period);
+        for is_on in [true, false] {
+            if !is_on {
+                self.world.link.power_off(1);
+                self.world.note_cut_off(1)?;
+                (0..POLLS_OF_DEAD_SITE).try_for_each(|_| self.poll(1).map(drop))?;
+                self.pause(line.settings().session.max_delay)?;
+            }
+            for message in &recordings {
+                // A collision would be a true fault.
+                while self
+                    .world
+                    .link
+                    .next_activity()
+                    .is_some_and(|at| at < self.world.now() + quiet)
+                {
+                    self.pause(quiet)?;
+                }
+                let (to, octets) = (usize::from(message.from == MASTER), message.encode());
+                self.world.trace_octets(to, "is handed", &octets);
+                self.world.link.hand_over(to, Side::Ciphertext, &octets);
+                self.pause(line.characters(3 * octets.len()))?;
+                for station in MASTER..=usize::from(is_on) {
+                    check_status(is_on, self.world.link.health(station).sites[0].diagnosis)?;
+                }
+                self.world.tally.add(Count::StatusesJudged, 1);
+            }
+        }
+        self.world.power_on(1);
+        self.recover()
+    }
+
+    fn flood(&mut self, len: usize) -> Verdict {
+        self.begin("flood");
+        // Without a key, a recording from another session can pass.
+        self.is_flooded = self.world.line.suite != Suite::DangerUnkeyed;
+        self.adversary.flood(len, self.world.now());
+        self.recover()?;
+        self.world.tally.add(Count::FloodsJudged, self.is_flooded.into());
+        self.pause(self.world.line.poll_timeout())
+    }
+
+    /// Returns whether the site answered.
+    fn poll(&mut self, site: usize) -> Verdict<bool> {
+        let gives_up_at = self.world.now() + self.world.line.poll_timeout();
+        self.world.devices.poll(site, self.world.link.now());
+        while self.world.devices.is_waiting() && self.world.now() < gives_up_at {
+            self.step(gives_up_at)?;
+        }
+        let is_answered = !self.world.devices.is_waiting();
+        self.world.devices.give_up();
+        self.pause(self.world.devices.gap())?;
+        Ok(is_answered)
+    }
+
+    fn broadcast(&mut self) -> Verdict {
+        let len = self.world.devices.broadcast(self.world.link.now());
+        self.pause(self.world.line.slow_characters(3 * len + BROADCAST_PAUSE_CHARACTERS))
+    }
+}

@@ -1,0 +1,203 @@
+//! The SCADA master and its outstations: what they send, and when.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::time::Duration;
+
+use fastrand::Rng;
+use sspp::Instant;
+
+use super::forgery::impersonating;
+use super::frames::Frame;
+use super::line::{Line, MASTER, address_of};
+use crate::random::one_in;
+
+/// More than Modbus needs between frames.
+const GAP_CHARACTERS: usize = 5;
+const GAP_EXTRA: Duration = Duration::from_millis(3);
+const ESC: u8 = 0xFA;
+
+pub struct Transmission {
+    pub from: usize,
+    /// `None` for a broadcast.
+    pub to: Option<usize>,
+    pub frame: Frame,
+}
+
+/// What the master waits for.
+struct Poll {
+    site: usize,
+    request: Frame,
+    /// Once the site's device has made it.
+    answer: Option<Frame>,
+}
+
+#[derive(Clone)]
+pub struct Device {
+    /// Its next frame has room for a planted one.
+    pub must_be_long: bool,
+    /// Its next response that has room hides another site's.
+    pub impersonates: bool,
+    pub heard_broadcast_at: Instant,
+    /// That the master sent it.
+    last_request: Option<Frame>,
+    /// When its last frame ends.
+    busy_until: Instant,
+}
+
+pub struct Devices<'a> {
+    pub by_station: Vec<Device>,
+    /// The master moves on at any frame from the site, which makes for more collisions.
+    pub takes_any_answer: bool,
+    pub impersonations: u64,
+    line: &'a Line,
+    rng: Rng,
+    awaited: Option<Poll>,
+    /// By time, and then by serial number.
+    due: BTreeMap<(Instant, u64), Transmission>,
+    serial: u64,
+}
+
+impl<'a> Devices<'a> {
+    pub fn new(line: &'a Line, rng: Rng) -> Self {
+        let idle = Device {
+            must_be_long: false,
+            impersonates: false,
+            heard_broadcast_at: Instant::ORIGIN,
+            last_request: None,
+            busy_until: Instant::ORIGIN,
+        };
+        Self {
+            by_station: vec![idle; line.stations().len()],
+            takes_any_answer: false,
+            impersonations: 0,
+            line,
+            rng,
+            awaited: None,
+            due: BTreeMap::new(),
+            serial: 0,
+        }
+    }
+
+    pub fn gap(&self) -> Duration {
+        self.line.slow_characters(GAP_CHARACTERS) + GAP_EXTRA
+    }
+
+    pub fn free_at(&self, station: usize) -> Instant {
+        self.by_station[station].busy_until + self.gap()
+    }
+
+    pub fn send(&mut self, transmission: Transmission, at: Instant) {
+        self.serial += 1;
+        self.due.insert((at, self.serial), transmission);
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.due.keys().next().map(|&(at, _)| at)
+    }
+
+    /// A frame that begins now, and when its last octet will have left.
+    pub fn take_due(&mut self, now: Instant) -> Option<(Transmission, Instant)> {
+        loop {
+            let due = self.due.first_entry().filter(|entry| entry.key().0 <= now)?.remove();
+            if now < self.free_at(due.from) {
+                let free_at = self.free_at(due.from);
+                self.send(due, free_at);
+                continue;
+            }
+            let settings = self.line.settings();
+            let port =
+                if self.line.is_clear(due.from) { settings.ciphertext } else { settings.plaintext };
+            let ends_at = now + port.character_time() * due.frame.octets.len() as u32;
+            self.by_station[due.from].busy_until = ends_at;
+            return Some((due, ends_at));
+        }
+    }
+
+    /// The wiretap could take a marker in a clear frame for a message's.
+    fn draw(&mut self, is_clear: bool, make: impl Fn(&mut Rng) -> Frame) -> Frame {
+        loop {
+            let frame = make(&mut self.rng);
+            if !is_clear || !frame.octets.contains(&ESC) {
+                return frame;
+            }
+        }
+    }
+
+    fn varies_one_in(&mut self, count: u32) -> bool {
+        self.line.has_varied_traffic && one_in(&mut self.rng, count)
+    }
+
+    /// Often with the last request again, as in the field: equal plaintext twice is two frames.
+    pub fn poll(&mut self, site: usize, at: Instant) {
+        let is_long = take(&mut self.by_station[MASTER].must_be_long) || self.varies_one_in(20);
+        let (protocol, is_repeat) = (self.line.protocol, !is_long && self.varies_one_in(5));
+        let repeat = self.by_station[site].last_request.take().filter(|_| is_repeat);
+        let make = |rng: &mut Rng| Frame::request(protocol, Some(address_of(site)), is_long, rng);
+        let frame = repeat.unwrap_or_else(|| self.draw(self.line.is_clear(site), make));
+        self.by_station[site].last_request = Some(frame.clone());
+        self.awaited = Some(Poll { site, request: frame.clone(), answer: None });
+        self.send(Transmission { from: MASTER, to: Some(site), frame }, at);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.awaited.is_some()
+    }
+
+    pub fn give_up(&mut self) {
+        self.awaited = None;
+    }
+
+    /// Returns the frame's length.
+    pub fn broadcast(&mut self, at: Instant) -> usize {
+        let protocol = self.line.protocol;
+        let frame =
+            self.draw(self.line.is_mixed(), |rng| Frame::request(protocol, None, false, rng));
+        let len = frame.octets.len();
+        self.send(Transmission { from: MASTER, to: None, frame }, at);
+        len
+    }
+
+    /// A DNP3 frame that nobody asked for.
+    pub fn unsolicited(&mut self, from: usize) -> Transmission {
+        let (to, frame) = match from {
+            MASTER => {
+                (1, Frame::request(self.line.protocol, Some(address_of(1)), false, &mut self.rng))
+            }
+            _ => (MASTER, Frame::unsolicited(address_of(from), &mut self.rng)),
+        };
+        Transmission { from, to: Some(to), frame }
+    }
+
+    /// The device at `station` has heard the whole of a genuine frame.
+    pub fn hear(&mut self, station: usize, from: usize, frame: &Frame, now: Instant) {
+        if station == MASTER {
+            let is_answer =
+                |poll: &Poll| self.takes_any_answer || poll.answer.as_ref() == Some(frame);
+            self.awaited.take_if(|poll| poll.site == from && is_answer(poll));
+        } else if self.line.protocol.is_broadcast(&frame.octets) {
+            self.by_station[station].heard_broadcast_at = now;
+        } else {
+            let response = self.response(station, frame);
+            if let Some(poll) = self.awaited.as_mut().filter(|poll| poll.request == *frame) {
+                poll.answer = Some(response.clone());
+            }
+            self.send(
+                Transmission { from: station, to: Some(MASTER), frame: response },
+                now + self.gap(),
+            );
+        }
+    }
+
+    fn response(&mut self, site: usize, request: &Frame) -> Frame {
+        let Device { must_be_long, impersonates, .. } = &mut self.by_station[site];
+        let victim = self.line.stations().skip(1).find(|&other| *impersonates && other != site);
+        let is_long = take(must_be_long) || victim.is_some() || self.varies_one_in(20);
+        let honest = request.response(address_of(site), is_long, &mut self.rng);
+        let forged =
+            victim.and_then(|other| impersonating(&honest, address_of(other), &mut self.rng));
+        self.by_station[site].impersonates &= forged.is_none();
+        self.impersonations += u64::from(forged.is_some());
+        forged.unwrap_or(honest)
+    }
+}

@@ -1,0 +1,102 @@
+//! A line and its devices' habits. The drop at station `n` has SCADA address `16 + n`.
+
+use std::fmt;
+use std::time::Duration;
+
+use sspp::Suite;
+use sspp_appliance::engine::{Broadcast, Delivery, Keying, Settings, Topology};
+use sspp_appliance::scada::Protocol;
+
+use crate::LinkSpec;
+
+pub const MASTER: usize = 0;
+
+pub fn address_of(station: usize) -> u16 {
+    16 + station as u16
+}
+
+#[derive(Clone)]
+pub struct Line {
+    pub suite: Suite,
+    pub protocol: Protocol,
+    pub spec: LinkSpec,
+    /// The units read each frame from their devices all at once, as from a USB adapter.
+    pub has_fifos: bool,
+    /// Some frames are long, and some requests repeat the last.
+    pub has_varied_traffic: bool,
+}
+
+impl Line {
+    pub fn new(spec: LinkSpec) -> Self {
+        let (protocol, suite) =
+            (spec.settings[MASTER].protocol, spec.settings[MASTER].session.suite);
+        Self { suite, protocol, spec, has_fifos: false, has_varied_traffic: false }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.spec.settings[MASTER]
+    }
+
+    pub fn stations(&self) -> std::ops::Range<usize> {
+        0..self.spec.settings.len()
+    }
+
+    pub fn is_clear(&self, station: usize) -> bool {
+        !self.spec.has_unit[station]
+    }
+
+    pub fn units(&self) -> Vec<usize> {
+        self.stations().filter(|&station| !self.is_clear(station)).collect()
+    }
+
+    pub fn is_mixed(&self) -> bool {
+        self.settings().topology == Topology::Mixed
+    }
+
+    pub fn carries_broadcasts(&self) -> bool {
+        let Settings { topology, broadcast, .. } = *self.settings();
+        topology == Topology::PointToPoint || broadcast != Broadcast::Off
+    }
+
+    pub fn is_secret(&self) -> bool {
+        !matches!(self.suite, Suite::Cleartext | Suite::DangerUnkeyed)
+    }
+
+    /// Whether cut-through has all that it needs in both directions.
+    pub fn releases_early(&self) -> bool {
+        let Settings { plaintext, ciphertext, delivery, .. } = *self.settings();
+        self.suite == Suite::CompactCutThrough
+            && self.protocol != Protocol::ModbusAscii
+            && (plaintext, delivery) == (ciphertext, Delivery::Steady)
+    }
+
+    /// On the line.
+    pub fn characters(&self, count: usize) -> Duration {
+        self.settings().ciphertext.characters(count)
+    }
+
+    /// On the slower of the line and the devices' ports.
+    pub fn slow_characters(&self, count: usize) -> Duration {
+        self.characters(count).max(self.settings().plaintext.characters(count))
+    }
+
+    /// A master's timeout that allows for a handshake and the longest frames.
+    pub fn poll_timeout(&self) -> Duration {
+        Duration::from_millis(1500) + self.slow_characters(800)
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = self.settings();
+        let sspp::Settings { session_lifetime, max_delay, .. } = settings.session;
+        write!(f, "{settings}, lifetime {session_lifetime:?}, max_delay {max_delay:?}")?;
+        let unusual = [
+            (self.has_fifos, "whole frames from the devices"),
+            (self.spec.bus.echo, "echo"),
+            (settings.ciphertext_wiring.keying == Keying::Rts, "keyed by RTS"),
+            (self.spec.bus.batching.is_some(), "batched"),
+        ];
+        unusual.iter().filter(|(is_so, _)| *is_so).try_for_each(|(_, word)| write!(f, ", {word}"))
+    }
+}

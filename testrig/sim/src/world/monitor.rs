@@ -1,0 +1,267 @@
+//! Passes frames between the link and the devices, and shows the checkers all that happens.
+
+use std::collections::VecDeque;
+use std::fmt::Arguments;
+
+use fastrand::Rng;
+use sspp::{Instant, Refusal, Suite};
+use sspp_appliance::engine::{Event, Failure, Goal, Side};
+
+use super::breach::Verdict;
+use super::checks::*;
+use super::devices::{Devices, Transmission};
+use super::frames::Frame;
+use super::line::{Line, MASTER};
+use super::tally::{Count, Tally};
+use crate::wiretap::{Message, Wiretap};
+use crate::{Link, Timed};
+
+/// A message is tried against this many of its sender's frames.
+const RECENT_FRAMES: usize = 3;
+/// Of a control message.
+const MARKER_OCTETS: usize = 6;
+
+/// All that is kept about one station.
+pub struct Monitor<'a> {
+    /// The latest frames from its device.
+    pub recent: VecDeque<Frame>,
+    /// When the latest frame to its device began to come out.
+    pub released_at: Instant,
+    /// When its unit's latest data message ended.
+    pub data_sent_at: Instant,
+    port: PortMonitor<'a>,
+    chatter: Chatter<'a>,
+    disk: DiskMonitor,
+    ledger: Ledger<'a>,
+    secrecy: Secrecy,
+    wiretap: Wiretap,
+}
+
+/// What one unit has done.
+#[derive(Default)]
+pub struct Observed {
+    /// Only whole ones.
+    pub messages: Vec<Message>,
+    pub events: Vec<Event>,
+}
+
+pub struct World<'a> {
+    pub line: &'a Line,
+    pub link: Link,
+    pub devices: Devices<'a>,
+    /// By station.
+    pub monitors: Vec<Monitor<'a>>,
+    pub tally: Tally,
+    keystreams: Keystreams<'a>,
+    is_traced: bool,
+}
+
+impl<'a> World<'a> {
+    /// With every unit off.
+    pub fn new(line: &'a Line, rng: Rng, is_traced: bool) -> Self {
+        let monitor = |station| Monitor {
+            recent: VecDeque::new(),
+            released_at: Instant::ORIGIN,
+            data_sent_at: Instant::ORIGIN,
+            port: PortMonitor::new(line, station),
+            chatter: Chatter::new(line),
+            disk: DiskMonitor::default(),
+            ledger: Ledger::new(line),
+            secrecy: Secrecy::default(),
+            wiretap: Wiretap::new(&line.settings().session, station),
+        };
+        Self {
+            line,
+            link: Link::unpowered(line.spec.clone()),
+            devices: Devices::new(line, rng),
+            monitors: line.stations().map(monitor).collect(),
+            tally: Tally::default(),
+            keystreams: Keystreams::new(line),
+            is_traced,
+        }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.link.now()
+    }
+
+    pub fn trace(&self, station: usize, what: Arguments) {
+        if self.is_traced {
+            println!("{:12.6} {station} {what}", self.now().since(Instant::ORIGIN).as_secs_f64());
+        }
+    }
+
+    pub fn trace_octets(&self, station: usize, what: &str, octets: &[u8]) {
+        if self.is_traced {
+            self.trace(station, format_args!("{what} {}", hex::encode(octets)));
+        }
+    }
+
+    /// Judges what the devices have heard since their last genuine frames.
+    pub fn finish(&mut self) -> Verdict {
+        self.monitors.iter_mut().try_for_each(|monitor| monitor.port.finish(false, &mut self.tally))
+    }
+
+    pub fn into_tally(mut self) -> Tally {
+        self.tally.add(Count::Seeds, 1);
+        self.tally.add(Count::SimulatedSeconds, self.now().since(Instant::ORIGIN).as_secs());
+        self.tally.add(Count::CollidedOctets, self.link.collisions());
+        self.tally.add(Count::Impersonations, self.devices.impersonations);
+        self.tally.add(Count::KeystreamsCompared, self.keystreams.samples());
+        self.tally
+    }
+
+    pub fn power_on(&mut self, station: usize) {
+        self.trace(station, format_args!("power on"));
+        self.link.power_on(station);
+        self.monitors[station].port.note_restart();
+        self.monitors.iter_mut().for_each(|monitor| monitor.chatter.note_cause());
+        if self.is_rotating() {
+            self.monitors.iter_mut().for_each(|monitor| monitor.disk.note_rotation());
+        }
+    }
+
+    /// Call once its unit has lost power, perhaps in the middle of a frame and of a message.
+    pub fn note_cut_off(&mut self, station: usize) -> Verdict {
+        self.monitors[station].port.finish(true, &mut self.tally)?;
+        let message = self.monitors[station].wiretap.cut_off(self.link.now());
+        message.map_or(Ok(()), |message| self.note_message(&message))
+    }
+
+    /// Returns the request's id. The master unit must be on.
+    pub fn rotate(&mut self, site: usize) -> Result<u64, Failure> {
+        let peer = self.link.settings(site).session.address;
+        let id = self.link.operate(MASTER, |engine, _| engine.give_order(peer, Goal::Rotate))?;
+        for station in [MASTER, site] {
+            self.monitors[station].disk.note_rotation();
+            self.monitors[station].chatter.note_cause();
+        }
+        Ok(id)
+    }
+
+    pub fn is_rotating(&mut self) -> bool {
+        self.link.disk(MASTER).records.values().any(|record| record.next.is_some())
+    }
+
+    /// The devices begin each frame that is due.
+    pub fn send_due(&mut self) {
+        while let Some((due, ends_at)) = self.devices.take_due(self.link.now()) {
+            if self.line.has_fifos && !self.line.is_clear(due.from) {
+                self.hand_over(due);
+            } else {
+                self.link.send(due.from, &due.frame.octets);
+                self.note_sent(due, ends_at);
+            }
+        }
+    }
+
+    /// Its sender's unit reads the frame all at once.
+    pub fn hand_over(&mut self, transmission: Transmission) {
+        self.link.hand_over(transmission.from, Side::Plaintext, &transmission.frame.octets);
+        self.note_sent(transmission, self.now());
+    }
+
+    fn note_sent(&mut self, Transmission { from, to, frame }: Transmission, at: Instant) {
+        self.trace_octets(from, "device sends", &frame.octets);
+        self.tally.add(Count::FramesSent, 1);
+        let receivers = to.map_or(1..self.line.stations().end, |to| to..to + 1);
+        let is_clear = receivers.clone().any(|station| self.line.is_clear(station));
+        for monitor in &mut self.monitors[receivers] {
+            monitor.ledger.note_sent(from, frame.clone(), at);
+            monitor.chatter.note_cause();
+        }
+        let Monitor { chatter, secrecy, recent, .. } = &mut self.monitors[from];
+        chatter.note_frame_from_device();
+        if self.line.is_secret() && !is_clear {
+            secrecy.note_secret(&frame);
+        }
+        recent.drain(..recent.len().saturating_sub(RECENT_FRAMES - 1));
+        recent.push_back(frame);
+    }
+
+    /// Takes all that has happened at this station since the last call.
+    pub fn observe(&mut self, station: usize) -> Verdict<Observed> {
+        for timed in self.link.take_heard(station) {
+            self.digest(timed);
+            self.note_heard(station, timed)?;
+        }
+        let (carried, mut messages) = (self.link.take_carried(station), Vec::new());
+        if self.line.is_clear(station) {
+            return Ok(Observed::default());
+        }
+        for timed in carried {
+            self.digest(timed);
+            self.monitors[station].secrecy.note_carried(timed.1)?;
+            if let Some(message) = self.monitors[station].wiretap.push(timed) {
+                self.note_message(&message)?;
+                messages.extend(message.is_whole.then_some(message));
+            }
+        }
+        let events = self.link.take_events(station);
+        check_events(events.len())?;
+        events.iter().try_for_each(|&event| self.note_event(station, event))?;
+        self.monitors[station].disk.check(self.link.disk(station).writes)?;
+        Ok(Observed { messages, events })
+    }
+
+    fn digest(&mut self, (at, octet): Timed) {
+        self.tally.digest(((at.since(Instant::ORIGIN).as_nanos() as u64) << 8) | u64::from(octet));
+    }
+
+    fn note_heard(&mut self, station: usize, timed: Timed) -> Verdict {
+        let Monitor { port, ledger, recent, released_at, .. } = &mut self.monitors[station];
+        let Some((from, frame)) = ledger.find(port.push(timed)) else { return Ok(()) };
+        let gap_at;
+        (*released_at, gap_at) = port.timing(frame.octets.len());
+        if station == MASTER {
+            check_source(self.line, (from, &frame.octets), gap_at, recent)?;
+        }
+        port.note_genuine(frame.octets.len(), &mut self.tally)?;
+        let is_clear = self.line.is_clear(station) || self.line.is_clear(from);
+        let is_attacked = self.tally.get(Count::MessagesInjected) > 0;
+        let verdict = ledger.note_delivered(from, &frame, timed.0);
+        self.trace_octets(station, "device hears", &frame.octets);
+        let count = match verdict {
+            Ok(()) => Count::FramesDelivered,
+            Err(_) if is_clear => Count::ExcusedClear,
+            Err(_) if is_attacked && self.line.suite == Suite::DangerUnkeyed => {
+                Count::ExcusedUnkeyed
+            }
+            Err(breach) => return Err(breach),
+        };
+        self.tally.add(count, 1);
+        self.devices.hear(station, from, &frame, timed.0);
+        Ok(())
+    }
+
+    fn note_message(&mut self, message: &Message) -> Verdict {
+        self.trace_octets(message.from, "sent", &message.octets);
+        self.tally.add(Count::QueueTimesStated, message.has_queue_time().into());
+        let Monitor { chatter, recent, data_sent_at, .. } = &mut self.monitors[message.from];
+        if message.is_data() {
+            *data_sent_at = message.left_at;
+            chatter.note_data_message()?;
+        } else {
+            chatter.note_control_message(message.octets.len() + MARKER_OCTETS, message.left_at)?;
+        }
+        self.keystreams.note_message(message, recent)
+    }
+
+    fn note_event(&mut self, station: usize, event: Event) -> Verdict {
+        use sspp::Event::{Refused, SessionOpened};
+        self.trace(station, format_args!("{event:?}"));
+        let count = match event {
+            Event::Protocol(SessionOpened(_)) => Some(Count::SessionsOpened),
+            Event::Protocol(Refused(Refusal::BadDataTag | Refusal::BadControlTag)) => {
+                Some(Count::RefusedForTag)
+            }
+            Event::Protocol(Refused(Refusal::Replayed)) => Some(Count::RefusedAsReplayed),
+            Event::Protocol(Refused(Refusal::Late)) => Some(Count::RefusedAsLate),
+            Event::GuardStoppedForgery => Some(Count::StoppedByGuard),
+            Event::KeyRotated(_) if station == MASTER => Some(Count::KeysRotated),
+            _ => None,
+        };
+        count.into_iter().for_each(|count| self.tally.add(count, 1));
+        check_noise(event)
+    }
+}
