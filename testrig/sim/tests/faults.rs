@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use sspp::Suite;
-use sspp_sim::faults::{Campaign, Checker, Count, Plan, Tally, run};
+use sspp_sim::faults::{Campaign, Plan, run};
+use sspp_sim::world::breach::Checker;
+use sspp_sim::world::tally::{Count, Tally};
 
 fn campaign(first_seed: u64, frames: u64) -> Tally {
     Campaign { first_seed, frames, suite: None, keeps_going: false, is_traced: false }
@@ -20,10 +22,12 @@ fn every_promise_holds_in_every_suite() {
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,
+        Count::Impersonations,
+        Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,
         Count::KeysRotated,
-        Count::SiegesJudged,
+        Count::FloodsJudged,
         Count::KeystreamsCompared,
         Count::RefusedForTag,
         Count::RefusedAsReplayed,
@@ -33,6 +37,7 @@ fn every_promise_holds_in_every_suite() {
     for count in met {
         assert!(tally.get(count) >= 10, "{count:?}\n{tally}");
     }
+    assert!(tally.get(Count::EarlyReleasesRegained) > 0, "{tally}");
     assert!(tally.get(Count::FramesDelivered) > tally.get(Count::FramesSent) / 2, "{tally}");
 }
 
