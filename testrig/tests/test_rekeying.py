@@ -174,6 +174,16 @@ def test_a_bad_config_is_refused_and_the_old_one_runs_on(old, new, cause):
         assert SECRET[:16] not in unit.log()
 
 
+def test_a_reload_names_a_new_broadcast_mode_and_a_renamed_clear_drop():
+    sites = [Site(1), Site(40, is_clear=True)]
+    with shared_line("dnp3", "compact", 115200, sites, broadcast="per-site") as line:
+        unit = line.master_unit
+        edit(unit.config, 'broadcast = "per-site"', 'broadcast = "signed"')
+        assert ctl(unit, "reload") == "reloaded: signed broadcasts\n"
+        edit(unit.config, '"s40"', '"Weir"')
+        assert ctl(unit, "reload") == "reloaded: other clear drops\n"
+
+
 def test_a_config_saved_by_a_windows_editor_reloads_as_the_same():
     with protected_link("dnp3", "1", 115200) as link:
         config = link.field_unit.config

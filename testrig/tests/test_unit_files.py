@@ -38,6 +38,13 @@ def test_the_exposure_is_at_most_1_5(units, name):
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 1.5
 
 
+def test_the_service_waits_for_the_key_partition():
+    text = (SYSTEMD / "ssppd@.service").read_text()
+    store = re.search(r"^ReadWritePaths=-(.*)", text, re.MULTILINE)[1]
+    escape = ["systemd-escape", "--path", "--suffix=mount", store]
+    assert "\nAfter=" + subprocess.check_output(escape, text=True) in text
+
+
 class BackOff:
     """Calls the script as systemd does, with a `sleep` that only says how long."""
 

@@ -19,8 +19,8 @@ fn list(what: &str, names: &[String]) -> Option<String> {
 }
 
 /// `keys` are in the order of the new settings' peers.
-pub(super) fn describe(old: &Settings, config: &Config, keys: &[(Address, KeyChange)]) -> String {
-    let new = &config.settings;
+pub(super) fn describe(was: &Config, config: &Config, keys: &[(Address, KeyChange)]) -> String {
+    let (old, new) = (&was.settings, &config.settings);
     let mut before: BTreeMap<_, _> = old.peers.iter().map(|peer| (peer.address, peer)).collect();
     let [mut added, mut rekeyed, mut next, mut edited, mut keyless] = Default::default();
     for (peer, (_, change)) in new.peers.iter().zip(keys) {
@@ -39,6 +39,10 @@ pub(super) fn describe(old: &Settings, config: &Config, keys: &[(Address, KeyCha
         let modbus = (s.hold_off, s.master_timeout);
         (s.session.session_lifetime, s.session.max_delay, modbus, s.max_quiet, s.max_key_age)
     };
+    let clear_drops = |config: &Config| {
+        let drops = config.clear_drops.iter().cloned();
+        Vec::from_iter(drops.map(|drop| (drop.site, drop.scada_addresses)))
+    };
     let parts = [
         list("added", &added),
         list("removed", &removed),
@@ -46,7 +50,8 @@ pub(super) fn describe(old: &Settings, config: &Config, keys: &[(Address, KeyCha
         list("a new key for", &rekeyed),
         list("another next key for", &next),
         list("another name or addresses for", &edited),
-        (old.clear_addresses != new.clear_addresses).then(|| "other clear addresses".into()),
+        (clear_drops(was) != clear_drops(config)).then(|| "other clear drops".into()),
+        (old.broadcast != new.broadcast).then(|| format!("{} broadcasts", new.broadcast.name())),
         (limits(old) != limits(new)).then(|| "other time limits".into()),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();

@@ -151,7 +151,7 @@ impl Daemon {
         self.operator.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
             Ok(Loaded { config, keys }) => {
-                let changes = changes::describe(&self.config.settings, &config, &keys);
+                let changes = changes::describe(&self.config, &config, &keys);
                 self.reporter.report_with(Notice::Reloaded, &changes, now);
                 self.stall_watch.set_limit(config.settings.session.max_delay);
                 self.engine.reconfigure(config.settings.clone(), keys);
