@@ -74,7 +74,7 @@ pub fn describe(reason: DropReason) -> String {
         }
         DropReason::BroadcastOff => {
             "it is a broadcast, and the setting `broadcast` is off. Provision the line with \
-             --broadcast; a device that answers at this address needs one of its own"
+             --keep-keys --broadcast signed; a device that answers at this address needs one of its own"
         }
         DropReason::ForgedBroadcast => {
             "it is for one device, and came under the group key. A field unit may be stolen"

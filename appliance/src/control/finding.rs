@@ -115,7 +115,8 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         }
         (Diagnosis::BroadcastOff, _) => {
             "broadcast off: the master sends to a broadcast address, and the line carries no \
-             broadcasts. Provision it with --broadcast, or give the device an address of its own"
+             broadcasts. Provision it with --keep-keys --broadcast signed, or give the device an \
+             address of its own"
         }
         (Diagnosis::Overload, _) => {
             "overload: there is more traffic than the line can carry. Poll or report less often, \
@@ -151,6 +152,19 @@ impl Finding {
             self.text += &format!(" (address {}{more})", named.join(", "));
         }
         self
+    }
+
+    pub fn key_unusable(why: &str) -> Self {
+        let text = format!("key file unusable: {why} Then reload");
+        Self { code: "key_unusable".into(), text }
+    }
+
+    pub(super) fn at_clear_drop(diagnosis: Diagnosis) -> Self {
+        let mut finding = Self::new(diagnosis, Role::Master);
+        if diagnosis == Diagnosis::RtuSilent {
+            finding.text = "RTU silent: a clear drop does not answer. Check it and the line".into();
+        }
+        finding
     }
 
     pub fn port_missing(why: &str) -> Self {

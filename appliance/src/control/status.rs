@@ -1,12 +1,13 @@
 //! A unit's status, as `ssppctl status --json` prints it. `docs/status.md` lists the fields.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sspp::Address;
 
 use super::drops;
-use super::finding::Finding;
+use super::finding::{Finding, code};
 use crate::config::{ClearDrop, Config};
 use crate::engine::{
     AddressHealth, Diagnosis, DropCount, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth,
@@ -91,8 +92,7 @@ pub struct Status {
     pub protocol: String,
     pub suite: String,
     pub broadcast: String,
-    /// Since a site was cut off. A daemon from before an upgrade does not give it.
-    #[serde(default)]
+    /// Since a site was cut off.
     pub sites_awaiting_broadcast_key: usize,
     pub uptime_s: u64,
     /// The first thing that is wrong.
@@ -139,44 +139,43 @@ pub fn key_age(site: &SiteHealth, date_s: u64) -> Option<Duration> {
     date_s.checked_sub(site.keys.made_at_s).map(Duration::from_secs)
 }
 
-/// Words for a unit's diagnoses, with the addresses that each concerns.
-struct Findings {
-    role: Role,
+/// Puts a unit's diagnoses into words.
+struct Findings<'a> {
+    config: &'a Config,
+    sites: BTreeMap<Address, (&'a Peer, &'a SiteHealth)>,
     faults: Vec<(Diagnosis, Option<u16>, Option<Address>)>,
+    has_second_master: bool,
 }
 
-impl Findings {
+impl Findings<'_> {
+    /// A site is not to blame for the polls that a second master unit spoils.
+    fn cause_of(&self, diagnosis: Diagnosis) -> Diagnosis {
+        use Diagnosis::{PollsLost, RtuSilent, SecondMaster, SiteSilent};
+        match diagnosis {
+            SiteSilent | RtuSilent | PollsLost if self.has_second_master => SecondMaster,
+            other => other,
+        }
+    }
+
+    /// With the addresses that it concerns.
     fn of(&self, diagnosis: Diagnosis, site: Option<Address>) -> Finding {
+        let diagnosis = self.cause_of(diagnosis);
         let own =
             self.faults.iter().filter(|f| f.0 == diagnosis && (site.is_none() || f.2 == site));
-        Finding::new(diagnosis, self.role).with_addresses(&own.filter_map(|f| f.1).collect())
-    }
-}
-
-impl Finding {
-    pub fn key_unusable(why: &str) -> Self {
-        let text = format!("key file unusable: {why} Then reload");
-        Self { code: "key_unusable".into(), text }
+        Finding::new(diagnosis, self.config.settings.role)
+            .with_addresses(&own.filter_map(|f| f.1).collect())
     }
 
-    fn at_clear_drop(diagnosis: Diagnosis) -> Self {
-        let mut finding = Self::new(diagnosis, Role::Master);
-        if diagnosis == Diagnosis::RtuSilent {
-            finding.text = "RTU silent: a clear drop does not answer. Check it and the line".into();
-        }
-        finding
+    fn of_key_file(&self, peer: Address) -> Option<Finding> {
+        self.config.unusable_keys.get(&peer).map(|why| Finding::key_unusable(why))
     }
-}
-
-fn clear_name(drop: &ClearDrop) -> String {
-    drop.site.clone().unwrap_or_else(|| format!("clear {}", drop.scada_addresses))
 }
 
 impl ClearStatus {
     /// `addresses` are in order.
     fn new(drop: &ClearDrop, addresses: &mut [AddressStatus]) -> Self {
         let mut status = Self {
-            site: clear_name(drop),
+            site: drop.site.clone().unwrap_or_else(|| format!("clear {}", drop.scada_addresses)),
             scada_addresses: drop.scada_addresses.to_string(),
             is_unprotected: true,
             problem: None,
@@ -204,31 +203,25 @@ impl ClearStatus {
     }
 }
 
-fn key_finding(config: &Config, peer: Address) -> Option<Finding> {
-    config.unusable_keys.get(&peer).map(|why| Finding::key_unusable(why))
-}
-
 impl AddressStatus {
-    fn new(health: &AddressHealth, config: &Config, sites: &[SiteHealth]) -> Self {
-        let settings = &config.settings;
+    fn new(health: &AddressHealth, findings: &Findings) -> Self {
+        let settings = &findings.config.settings;
         let is_unprotected = settings.clear_addresses.contains(health.address);
         let finding = |diagnosis| match is_unprotected {
             true => Finding::at_clear_drop(diagnosis),
             false => Finding::new(diagnosis, settings.role),
         };
-        let site = sites.iter().find(|site| Some(site.peer) == health.peer);
+        let site = health.peer.and_then(|peer| findings.sites.get(&peer));
         // A device is not to blame for its site's or its line's fault.
-        let of_site = site.and_then(|site| site.diagnosis).filter(|site| site.is_of_link());
-        let diagnosis = health.diagnosis.map(|own| of_site.unwrap_or(own));
-        let peer = health.peer.and_then(|peer| settings.peer(peer));
+        let of_site = site.and_then(|(_, site)| site.diagnosis).filter(|site| site.is_of_link());
+        let diagnosis = health.diagnosis.map(|own| findings.cause_of(of_site.unwrap_or(own)));
+        let key_problem = health.peer.and_then(|peer| findings.of_key_file(peer));
+        let site = site.filter(|_| settings.role == Role::Master);
         Self {
             address: health.address,
-            site: peer.filter(|_| settings.role == Role::Master).map(|p| site_name(p, settings)),
+            site: site.map(|(peer, _)| site_name(peer, settings)),
             is_unprotected,
-            problem: health
-                .peer
-                .and_then(|peer| key_finding(config, peer))
-                .or(diagnosis.map(finding)),
+            problem: key_problem.or(diagnosis.map(finding)),
             requests: health.requests,
             replies: health.replies,
             frames_dropped: health.dropped,
@@ -245,13 +238,8 @@ impl From<&DropCount> for DropStatus {
 }
 
 impl SiteStatus {
-    fn new(
-        (peer, health): (&Peer, &SiteHealth),
-        findings: &Findings,
-        config: &Config,
-        date_s: u64,
-    ) -> Self {
-        let settings = &config.settings;
+    fn new(peer: &Peer, health: &SiteHealth, findings: &Findings, date_s: u64) -> Self {
+        let settings = &findings.config.settings;
         let key_age = key_age(health, date_s);
         let key_is_overdue = key_age > Some(settings.max_key_age);
         let diagnosis = health.diagnosis.or(key_is_overdue.then_some(Diagnosis::KeyOverdue));
@@ -260,7 +248,8 @@ impl SiteStatus {
             site: site_name(peer, settings),
             unit: peer.address.get(),
             suite: settings.session.suite.to_string(),
-            problem: key_finding(config, peer.address)
+            problem: findings
+                .of_key_file(peer.address)
                 .or(diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address)))),
             has_session: health.has_session,
             last_exchange_age_s: health.quiet.map(|quiet| quiet.as_secs()),
@@ -281,12 +270,16 @@ impl Status {
     pub fn new(config: &Config, health: &UnitHealth, ports: [PortStatus; 2], date_s: u64) -> Self {
         let settings = &config.settings;
         let pairs = settings.peers.iter().zip(&health.sites);
-        let findings = Findings { role: settings.role, faults: health.address_faults().collect() };
+        let findings = Findings {
+            config,
+            sites: pairs.clone().map(|pair| (pair.0.address, pair)).collect(),
+            faults: health.address_faults().collect(),
+            has_second_master: health.device_diagnosis == Some(Diagnosis::SecondMaster),
+        };
         let sites: Vec<_> =
-            pairs.map(|pair| SiteStatus::new(pair, &findings, config, date_s)).collect();
-        let addresses = health.addresses.iter();
+            pairs.map(|(peer, site)| SiteStatus::new(peer, site, &findings, date_s)).collect();
         let mut addresses: Vec<_> =
-            addresses.map(|address| AddressStatus::new(address, config, &health.sites)).collect();
+            health.addresses.iter().map(|it| AddressStatus::new(it, &findings)).collect();
         let clear_drops: Vec<_> =
             config.clear_drops.iter().map(|drop| ClearStatus::new(drop, &mut addresses)).collect();
         let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));
@@ -295,12 +288,14 @@ impl Status {
         let diagnosis = health.first_diagnosis().or(overdue);
         let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
         let problem = missing.map(Finding::port_missing).or(keyless).or(finding);
-        let code_of = |problem: &Option<Finding>| problem.as_ref().map(|found| found.code.clone());
+        let has_owner = |found: &&Finding| {
+            settings.is_multi_drop_master() && found.code != code(Diagnosis::SecondMaster)
+        };
         let owners = sites.iter().map(|site| (&site.site, &site.problem));
-        let owners = owners.chain(clear_drops.iter().map(|drop| (&drop.site, &drop.problem)));
-        let mut owners = owners.filter(|(_, own)| code_of(own) == code_of(&problem));
-        let problem_site =
-            owners.next().filter(|_| problem.is_some() && settings.is_multi_drop_master());
+        let mut owners = owners.chain(clear_drops.iter().map(|drop| (&drop.site, &drop.problem)));
+        let problem_site = problem.as_ref().filter(has_owner).and_then(|found| {
+            owners.find(|(_, own)| own.as_ref().is_some_and(|own| own.code == found.code))
+        });
         let problem = problem_site.map_or(problem, |(_, own)| own.clone());
         let [plaintext_port, ciphertext_port] = ports;
         Self {
