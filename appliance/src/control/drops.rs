@@ -86,8 +86,9 @@ pub fn describe(reason: DropReason) -> String {
             "it is a late Modbus reply, and the master had moved on. Lengthen the master's timeout"
         }
         DropReason::DelayedReply => {
-            "a handshake, an order or a queue made a Modbus reply so late that the master may have \
-             given up. If it waits longer, set modbus.master_timeout_ms at each unit"
+            "a handshake, a management request or a queue made a Modbus reply so late that the \
+             master may have given up. If it waits longer, set modbus.master_timeout_ms at each \
+             unit"
         }
         DropReason::OthersFrame => {
             "it belongs to another master or device on the same bus. Nothing needs doing"

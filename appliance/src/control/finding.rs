@@ -1,4 +1,4 @@
-//! What status says of each diagnosis, and why an order failed.
+//! What status says of each diagnosis, and why a management request failed.
 
 use std::collections::BTreeSet;
 
@@ -192,14 +192,12 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
 
 pub fn describe_failure(failure: Failure) -> String {
     let fixed = match failure {
-        Failure::NotMaster => "only the master unit gives orders",
-        Failure::TooManyJobs => "too many orders are waiting",
+        Failure::NotMaster => "only the master unit sends management requests",
+        Failure::TooManyJobs => "too many management requests are waiting",
         Failure::NoLine => "a port is missing, or no call is up",
         Failure::NoTurn => "the line was never free",
         Failure::Silent => "no answer",
-        Failure::NotUnderstood => {
-            "the unit answers handshakes, but not this order: it needs a later release"
-        }
+        Failure::NotUnderstood => "the unit answers handshakes, but not this request",
         Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
         Failure::OldSessionKept => "the key is changed, but no session has opened under it yet",
         Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),

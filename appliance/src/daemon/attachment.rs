@@ -1,18 +1,19 @@
 //! One of the unit's two ports, through its openings and losses.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use log::{info, warn};
 use sspp::{Instant, RateLimit};
 
-use super::port_wording::PortNews;
-use super::report::{Notice, Reporter};
+use super::report::Reporter;
 use super::silence::SilenceWatch;
+use super::wording::Notice;
 use crate::config::{Config, Problem, SetupError};
 use crate::control::status::PortStatus;
 use crate::engine::Side;
-use crate::port::{Binding, Host, Locator, Place, Port, Spec, Vetted, locate};
+use crate::port::{Host, Locator, Place, Port, Spec};
 
 /// Each opening keys a radio for a moment, so a port that keeps failing is opened rarely.
 const OPENING_BURST: u32 = 5;
@@ -26,6 +27,8 @@ pub(super) struct Attachment {
     /// It may have input.
     pub worth_reading: bool,
     pub silence: SilenceWatch,
+    /// Where it was last opened.
+    path: PathBuf,
     locator: Locator,
     openings: RateLimit,
     /// Why the last try at reopening failed.
@@ -33,21 +36,6 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// Finds each port's adapter and stores which it is, without opening either.
-    pub fn bind_both(config: &Config) -> Result<[Place; 2], SetupError> {
-        let at = |side| move |problem| config.port(side).origin.error(problem);
-        let [plaintext, ciphertext] = Side::BOTH.map(|side| locate(config, side).map_err(at(side)));
-        let (plaintext, ciphertext) = (plaintext?, ciphertext?);
-        for (side, places) in
-            Side::BOTH.into_iter().zip([[&plaintext, &ciphertext], [&ciphertext, &plaintext]])
-        {
-            let warning =
-                Binding::new(config, side).keep(&Host::real(), places).map_err(at(side))?;
-            warning.map(at(side)).iter().for_each(|warning| warn!("{warning}"));
-        }
-        Ok([plaintext, ciphertext])
-    }
-
     pub fn open_both(
         config: &Config,
         places: [Place; 2],
@@ -55,17 +43,18 @@ impl Attachment {
     ) -> Result<[Self; 2], SetupError> {
         let mut plaintext = Self::closed(config, Side::Plaintext, &places[0]);
         let mut ciphertext = Self::closed(config, Side::Ciphertext, &places[1]);
-        plaintext.open_at_start(&ciphertext, now)?;
-        ciphertext.open_at_start(&plaintext, now)?;
+        let at = |side| move |problem| config.port(side).origin.error(problem);
+        plaintext.open(&ciphertext, now).map_err(at(Side::Plaintext))?;
+        ciphertext.open(&plaintext, now).map_err(at(Side::Ciphertext))?;
         Ok([plaintext, ciphertext])
     }
 
     fn closed(config: &Config, side: Side, place: &Place) -> Self {
-        let spec = Spec::new(config, side).at(place);
         Self {
             side,
             locator: Locator::at(place),
-            spec,
+            spec: Spec::new(config, side),
+            path: place.path.clone(),
             port: None,
             worth_reading: false,
             silence: SilenceWatch::new(),
@@ -74,17 +63,14 @@ impl Attachment {
         }
     }
 
-    fn open_at_start(&mut self, other: &Self, now: Instant) -> Result<(), SetupError> {
-        self.open(other, now).map_err(|problem| self.spec.name.origin.error(problem))
-    }
-
     /// Leaves the port closed if it has been opened too often of late.
     fn open(&mut self, other: &Self, now: Instant) -> Result<(), Problem> {
         let host = Host::real();
         let found = self.locator.find(&host, &other.locator)?;
-        let vetted = Vetted::new(&host, &found, &self.spec)?;
+        found.check(&host, &self.spec)?;
         if self.openings.allow(now) {
-            self.port = Some(vetted.open(&host)?);
+            self.port = Some(Port::open(&host, &found, &self.spec)?);
+            self.path.clone_from(&found.name);
             self.locator.note_opened(found);
             self.silence.note_opened();
         }
@@ -92,7 +78,7 @@ impl Attachment {
     }
 
     pub fn status(&self) -> PortStatus {
-        let path = self.spec.name.path.display().to_string();
+        let path = self.path.display().to_string();
         let why = || self.obstacle.clone().unwrap_or_else(|| format!("lost {path}"));
         PortStatus { missing: self.port.is_none().then(why), path }
     }
@@ -112,11 +98,11 @@ impl Attachment {
         }
         if let Err(problem) = self.open(other, now) {
             if self.obstacle.as_ref() != Some(&problem.cause) {
-                reporter.report_with(Notice::Port(self.side, PortNews::StillAway), &problem, now);
+                reporter.report_with(Notice::PortStillMissing(self.side), &problem, now);
                 self.obstacle = Some(problem.cause);
             }
         } else if let Some(port) = &self.port {
-            reporter.report_with(Notice::Port(self.side, PortNews::Reopened), port, now);
+            reporter.report_with(Notice::PortReopened(self.side), port, now);
             self.obstacle = None;
         }
     }
@@ -129,7 +115,7 @@ impl Attachment {
     ) -> Option<T> {
         let port = self.port.as_mut()?;
         let outcome = action(port).inspect_err(|error| {
-            let notice = Notice::Port(self.side, PortNews::Lost);
+            let notice = Notice::PortLost(self.side);
             reporter.report_with(notice, format_args!("{port}: {error}"), super::system::now());
         });
         if outcome.is_err() {

@@ -2,8 +2,7 @@
 
 use sspp::Refusal;
 
-use super::port_wording::PortNews;
-use super::report::Notice;
+use super::wording::Notice;
 use crate::control::drops;
 use crate::engine::DropReason::{ForeignAddress, ForgedBroadcast, PlaintextRefused, UnknownSource};
 use crate::engine::Event;
@@ -24,8 +23,8 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Reloaded => "reloaded",
         Notice::ReloadRefused => "reload_refused",
         Notice::PlaintextMonitored => "plaintext_monitored",
-        Notice::Port(_, PortNews::Lost) => "port_lost",
-        Notice::Port(_, PortNews::Reopened) => "port_reopened",
+        Notice::PortLost(_) => "port_lost",
+        Notice::PortReopened(_) => "port_reopened",
         _ => return None,
     })
 }

@@ -97,7 +97,7 @@ pub fn start_logging(level: LevelFilter) {
     }
     let mut builder = env_logger::Builder::new();
     builder.filter_level(level).format_target(false).format_timestamp_millis();
-    // The journal stamps lines itself.
+    // The journal adds its own timestamps.
     if std::env::var_os("JOURNAL_STREAM").is_some() {
         builder.format_timestamp(None);
     }

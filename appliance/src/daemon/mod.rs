@@ -4,12 +4,11 @@ mod attachment;
 mod audit;
 mod changes;
 mod confine;
-mod inbox;
 mod keyholder;
 mod logger;
+mod mailbox;
 mod monitors;
 mod operator;
-mod port_wording;
 mod recovery;
 mod report;
 mod server;
@@ -33,16 +32,17 @@ use crate::arguments::Arguments;
 use crate::config::{Config, SetupError, printable};
 use crate::control::Sight;
 use crate::engine::{Engine, Event, Side};
-use crate::port::{check_ports, hung_up, next_boot_warnings, unavailable_ports};
+use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
 use attachment::Attachment;
-use inbox::Inbox;
 use keyholder::Loaded;
 pub use keyholder::answer_key_requests;
+use mailbox::{Mailbox, Message};
 use operator::Operator;
-use report::{Detail, Notice, Reporter};
+use report::{Detail, Reporter};
 use stall::StallWatch;
 use supervisor::Supervisor;
 pub use system::SystemRandom;
+use wording::Notice;
 
 const READ_BUFFER_LEN: usize = 4096;
 
@@ -72,7 +72,7 @@ struct Daemon {
     stop: UnixStream,
     stall_watch: StallWatch,
     reporter: Reporter,
-    inbox: Inbox,
+    mailbox: Mailbox,
     operator: Operator,
     supervisor: Supervisor,
 }
@@ -83,7 +83,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     // Its settings and providers cannot be read later.
     openssl::init();
     let mut keyholder = keyholder::start(&arguments)?;
-    let (inbox, postbox) = Inbox::new()?;
+    let (mailbox, sender) = Mailbox::new()?;
     logger::start_logging(arguments.log_level);
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
         warn!("memory is not locked: {error}");
@@ -92,7 +92,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     check_ports(&config)?;
     // Before either is opened: a service that keeps restarting must not keep keying a radio.
     unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
-    let places = Attachment::bind_both(&config)?;
+    let places = bind_ports(&config)?;
     next_boot_warnings(&config).iter().for_each(|warning| warn!("{warning}"));
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
@@ -112,8 +112,8 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     });
     let (supervisor, is_listening) = (Supervisor::from_environment(), listener.is_ok());
     confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
-    listener.into_iter().try_for_each(|listener| server::start(listener, postbox.clone()))?;
-    let key_jobs = keyholder.follow(arguments, postbox)?;
+    listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone()))?;
+    let key_jobs = keyholder.follow(arguments, move |it| sender.post(Message::Keys(it)))?;
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
@@ -121,7 +121,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         attachments,
         stop,
         reporter: Reporter::default(),
-        inbox,
+        mailbox,
         operator: Operator::new(key_jobs),
         supervisor,
     };
@@ -161,7 +161,7 @@ impl Daemon {
                 self.forget_stale_input();
             }
             self.write_ports();
-            self.tend(now);
+            self.do_housekeeping(now);
             self.reopen_silent_ports(now);
             if self.has_both_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
@@ -218,7 +218,7 @@ impl Daemon {
     }
 
     /// All that a turn does besides moving octets.
-    fn tend(&mut self, now: Instant) {
+    fn do_housekeeping(&mut self, now: Instant) {
         self.pass_on_results();
         while let Some(event) = self.engine.poll_event() {
             self.handle_event(event, now);
@@ -289,7 +289,7 @@ impl Daemon {
         let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
         let stop = self.stop.as_fd();
         // The stop signal also fills the place of a port that is closed.
-        let mut descriptors = [stop, stop, stop, self.inbox.bell()]
+        let mut descriptors = [stop, stop, stop, self.mailbox.wakeup()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         let ports = self.attachments.iter().zip(is_resting);
         for (descriptor, (attachment, is_resting)) in descriptors.iter_mut().zip(ports) {
@@ -302,7 +302,7 @@ impl Daemon {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(io::Error::from(error).into()),
         }
-        let [plaintext, ciphertext, stop, bell] =
+        let [plaintext, ciphertext, stop, wakeup] =
             descriptors.map(|descriptor| descriptor.revents());
         if !stop.is_empty() {
             return Ok(Next::Stop);
@@ -314,8 +314,8 @@ impl Daemon {
             }
             attachment.worth_reading = !events.is_empty() || is_resting;
         }
-        if !bell.is_empty() {
-            self.read_letters()?;
+        if !wakeup.is_empty() {
+            self.read_mailbox()?;
         }
         Ok(Next::Continue)
     }

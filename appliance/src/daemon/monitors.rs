@@ -1,15 +1,15 @@
 //! The clients that are watching frames go by. A slow one misses lines.
 
-use std::sync::mpsc::{SyncSender, TrySendError};
+use std::sync::mpsc::TrySendError;
 
-use super::operator::Answer;
+use super::mailbox::{Answer, ReplyChannel};
 use super::system;
 use crate::control::{Reply, Seen, Sight};
 
 const MAX_MONITORS: usize = 4;
 
 struct Monitor {
-    answers: SyncSender<Answer>,
+    answers: ReplyChannel,
     wants_plaintext: bool,
     missed: u64,
 }
@@ -23,7 +23,7 @@ impl Monitors {
     }
 
     /// Returns whether there was room.
-    pub fn add(&mut self, answers: SyncSender<Answer>, wants_plaintext: bool) -> bool {
+    pub fn add(&mut self, answers: ReplyChannel, wants_plaintext: bool) -> bool {
         self.forget_gone();
         let has_room = self.0.len() < MAX_MONITORS;
         let reply =

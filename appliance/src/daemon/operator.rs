@@ -2,51 +2,34 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, SyncSender};
+use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use sspp::{Address, Instant};
 
-use super::inbox::Letter;
-use super::keyholder::{Job, Loaded, News};
+use super::keyholder::{Job, Loaded, Response};
+use super::mailbox::{Answer, Message, Question, ReplyChannel};
 use super::monitors::Monitors;
-use super::report::Notice;
+use super::wording::Notice;
 use super::{Daemon, DaemonError, changes, system};
-use crate::config::{Config, DAY_S, SetupError};
+use crate::config::{DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
-use crate::control::status::{PortStatus, key_age, site_name};
+use crate::control::status::{key_age, site_name};
 use crate::control::{Reply, Request, Sight};
-use crate::engine::{Failure, Goal, Role, Sighting, Success, UnitHealth};
+use crate::engine::{Failure, Goal, Role, Sighting, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
 
-pub(super) enum Question {
-    Request(Request),
-    /// It is answered only if a site was pinged.
-    Probe,
-    MonitorGone,
-}
-
-pub(super) enum Answer {
-    Reply(Reply),
-    /// For the client's thread to put into words. The last is why a reload was refused.
-    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>),
-    /// Only to see whether the client is there.
-    Nothing,
-}
-
-type Asker = SyncSender<Answer>;
-
-fn tell(asker: &Asker, reply: Reply) {
-    asker.try_send(Answer::Reply(reply)).ok();
+fn tell(client: &ReplyChannel, reply: Reply) {
+    client.try_send(Answer::Reply(reply)).ok();
 }
 
 pub(super) struct Operator {
     key_jobs: Sender<Job>,
-    /// By the id of their order.
-    awaiting_orders: BTreeMap<u64, Asker>,
-    awaiting_reloads: VecDeque<Option<Asker>>,
+    /// By the id of their management request.
+    awaiting_requests: BTreeMap<u64, ReplyChannel>,
+    awaiting_reloads: VecDeque<Option<ReplyChannel>>,
     reload_refusal: Option<String>,
     /// What was wrong at the file, if the latest step of a rotation failed there.
     key_file_problem: Option<String>,
@@ -58,7 +41,7 @@ impl Operator {
     pub fn new(key_jobs: Sender<Job>) -> Self {
         Self {
             key_jobs,
-            awaiting_orders: BTreeMap::new(),
+            awaiting_requests: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
             reload_refusal: None,
             key_file_problem: None,
@@ -67,50 +50,50 @@ impl Operator {
         }
     }
 
-    fn reload(&mut self, asker: Option<Asker>) {
+    fn reload(&mut self, client: Option<ReplyChannel>) {
         if self.awaiting_reloads.len() < MAX_WAITING_RELOADS {
-            self.awaiting_reloads.push_back(asker);
+            self.awaiting_reloads.push_back(client);
             self.key_jobs.send(Job::Reload).ok();
         }
     }
 }
 
 impl Daemon {
-    pub(super) fn read_letters(&mut self) -> Result<(), DaemonError> {
-        for letter in self.inbox.take_letters() {
+    pub(super) fn read_mailbox(&mut self) -> Result<(), DaemonError> {
+        for message in self.mailbox.take_messages() {
             let now = system::now();
-            match letter {
-                Letter::Question(question, asker) => self.answer(question, asker, now),
-                Letter::Hangup => self.operator.reload(None),
-                Letter::Keys(News::Key(outcome, problem)) => {
+            match message {
+                Message::Question(question, client) => self.answer(question, client, now),
+                Message::Hangup => self.operator.reload(None),
+                Message::Keys(Response::Key(outcome, problem)) => {
                     if let Some(problem) = &problem {
                         self.reporter.report_with(Notice::KeyFileUnwritten, problem, now);
                     }
                     self.operator.key_file_problem = problem;
                     self.engine.note_key_outcome(outcome, now);
                 }
-                Letter::Keys(News::Load(outcome)) => self.finish_reload(*outcome, now),
-                Letter::Keys(News::Gone) => return Err(DaemonError::KeyProcessGone),
+                Message::Keys(Response::Load(outcome)) => self.finish_reload(*outcome, now),
+                Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
             }
         }
         self.engine.set_monitored(!self.operator.monitors.is_empty());
         Ok(())
     }
 
-    fn answer(&mut self, question: Question, asker: Asker, now: Instant) {
+    fn answer(&mut self, question: Question, client: ReplyChannel, now: Instant) {
         let request = match question {
             Question::Request(request) => request,
             Question::MonitorGone => return self.operator.monitors.forget_gone(),
             Question::Probe => {
                 let id = self.has_both_ports().then(|| self.engine.probe(now)).flatten();
-                return self.operator.awaiting_orders.extend(id.map(|id| (id, asker)));
+                return self.operator.awaiting_requests.extend(id.map(|id| (id, client)));
             }
         };
         match request {
             Request::Status { .. } => {
                 let ports = self.attachments.each_ref().map(|attachment| attachment.status());
                 let health = self.engine.health(now);
-                asker
+                client
                     .try_send(Answer::Health(
                         Arc::clone(&self.config),
                         health,
@@ -119,31 +102,31 @@ impl Daemon {
                     ))
                     .ok();
             }
-            Request::FarStatus { unit } => self.give_order(unit, Goal::Status, asker),
-            Request::Ping { unit } => self.give_order(unit, Goal::Ping, asker),
-            Request::Rotate { unit } => self.give_order(unit, Goal::Rotate, asker),
-            Request::Reload => self.operator.reload(Some(asker)),
+            Request::FarStatus { unit } => self.send_request(unit, Goal::Status, client),
+            Request::Ping { unit } => self.send_request(unit, Goal::Ping, client),
+            Request::Rotate { unit } => self.send_request(unit, Goal::Rotate, client),
+            Request::Reload => self.operator.reload(Some(client)),
             Request::Monitor { plaintext } => {
-                if self.operator.monitors.add(asker, plaintext) && plaintext {
+                if self.operator.monitors.add(client, plaintext) && plaintext {
                     self.reporter.report(Notice::PlaintextMonitored, now);
                 }
             }
         }
     }
 
-    fn give_order(&mut self, unit: u16, goal: Goal, asker: Asker) {
+    fn send_request(&mut self, unit: u16, goal: Goal, client: ReplyChannel) {
         if let Some(why) = Address::new(unit).and_then(|peer| self.config.unusable_keys.get(&peer))
         {
-            return tell(&asker, Reply::Failed(Finding::key_unusable(why).text));
+            return tell(&client, Reply::Failed(Finding::key_unusable(why).text));
         }
-        let given = match Address::new(unit) {
+        let sent = match Address::new(unit) {
             None => Err(Failure::Reloaded),
             Some(_) if !self.has_both_ports() => Err(Failure::NoLine),
             Some(peer) => self.engine.give_order(peer, goal),
         };
-        match given {
-            Ok(id) => drop(self.operator.awaiting_orders.insert(id, asker)),
-            Err(failure) => tell(&asker, Reply::Failed(describe_failure(failure))),
+        match sent {
+            Ok(id) => drop(self.operator.awaiting_requests.insert(id, client)),
+            Err(failure) => tell(&client, Reply::Failed(describe_failure(failure))),
         }
     }
 
@@ -164,8 +147,8 @@ impl Daemon {
                 Reply::Failed(format!("{error} The old config runs on."))
             }
         };
-        if let Some(Some(asker)) = self.operator.awaiting_reloads.pop_front() {
-            tell(&asker, reply);
+        if let Some(Some(client)) = self.operator.awaiting_reloads.pop_front() {
+            tell(&client, reply);
         }
     }
 
@@ -175,7 +158,9 @@ impl Daemon {
             self.operator.key_jobs.send(Job::Key(task)).ok();
         }
         while let Some(finished) = self.engine.poll_finished() {
-            let Some(asker) = self.operator.awaiting_orders.remove(&finished.id) else { continue };
+            let Some(client) = self.operator.awaiting_requests.remove(&finished.id) else {
+                continue;
+            };
             let reply = match finished.result {
                 Ok(Success::Pong { round_trip }) => {
                     Reply::Pong { round_trip_ms: round_trip.as_millis() as u64 }
@@ -189,7 +174,7 @@ impl Daemon {
                     Reply::Failed(describe_failure(failure) + &detail)
                 }
             };
-            tell(&asker, reply);
+            tell(&client, reply);
         }
         while let Some(sighting) = self.engine.poll_sighting() {
             self.show(&sighting);

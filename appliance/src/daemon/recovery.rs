@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use super::port_wording::PortNews;
-use super::report::Notice;
 use super::silence::Verdict;
+use super::wording::Notice;
 use super::{Daemon, DaemonError, Next, system};
 use crate::port::Port;
 
@@ -23,7 +22,7 @@ impl Daemon {
         while !self.has_both_ports() {
             let retry_at = system::now() + RETRY_INTERVAL;
             while system::now() < retry_at {
-                self.tend(system::now());
+                self.do_housekeeping(system::now());
                 if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
                     return Ok(Next::Stop);
                 }
@@ -65,11 +64,7 @@ impl Daemon {
         for attachment in &mut self.attachments {
             let verdict = attachment.silence.take_verdict(is_in_call, now);
             if let Some(port) = attachment.port.as_ref().filter(|_| verdict.is_some()) {
-                self.reporter.report_with(
-                    Notice::Port(attachment.side, PortNews::Silent),
-                    port,
-                    now,
-                );
+                self.reporter.report_with(Notice::PortSilent(attachment.side), port, now);
             }
             if verdict == Some(Verdict::Reopen) {
                 attachment.close();

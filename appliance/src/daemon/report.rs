@@ -7,27 +7,11 @@ use log::{Level, Record};
 use sspp::{Instant, RateLimit};
 
 use super::audit;
-use super::port_wording::PortNews;
-use super::wording::describe;
-use crate::engine::{Event, Side};
+use super::wording::{Notice, describe};
+use crate::engine::Event;
 
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(60);
-
-/// Something to log. Each has its own limit, so a flood of one cannot hide another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Notice {
-    Engine(Event),
-    PortFull(Side),
-    Stalled,
-    Port(Side, PortNews),
-    Reloaded,
-    ReloadRefused,
-    KeyFileUnwritten,
-    KeyFileUnusable,
-    KeysOverdue,
-    PlaintextMonitored,
-}
 
 impl Notice {
     /// Addresses share a limit, since a device can send any number of them.

@@ -12,15 +12,14 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 
-use super::inbox::{Letter, Postbox};
-use super::operator::{Answer, Question};
+use super::mailbox::{Answer, MailboxSender, Message, Question};
 use super::system;
 use crate::control::status::Status;
 use crate::control::{self, MAX_REQUEST_BYTES, Reply, Request};
 
 const MAX_CLIENTS: usize = 16;
 /// For a client to ask, or to make room for a reply.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A monitor may be this many lines behind.
 const MAX_WAITING_ANSWERS: usize = 256;
 const HANGUP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,12 +44,12 @@ pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
     listener
 }
 
-pub(super) fn start(listener: UnixListener, postbox: Postbox) -> io::Result<()> {
-    let postbox = Arc::new(postbox);
+pub(super) fn start(listener: UnixListener, sender: MailboxSender) -> io::Result<()> {
+    let sender = Arc::new(sender);
     let accept = move |stream: io::Result<UnixStream>| {
         let Ok(stream) = stream else { return std::thread::sleep(ACCEPT_PAUSE) };
-        let client = Client { stream, postbox: Arc::clone(&postbox) };
-        if Arc::strong_count(&postbox) > MAX_CLIENTS + 1 {
+        let client = Client { stream, sender: Arc::clone(&sender) };
+        if Arc::strong_count(&sender) > MAX_CLIENTS + 1 {
             client.reply(&Reply::Failed("ssppd has too many clients".into())).ok();
         } else {
             system::spawn("client", move || drop(client.serve())).ok();
@@ -61,7 +60,7 @@ pub(super) fn start(listener: UnixListener, postbox: Postbox) -> io::Result<()> 
 
 struct Client {
     stream: UnixStream,
-    postbox: Arc<Postbox>,
+    sender: Arc<MailboxSender>,
 }
 
 impl Client {
@@ -73,7 +72,7 @@ impl Client {
 
     fn ask(&self, question: Question) -> Receiver<Answer> {
         let (sender, answers) = sync_channel(MAX_WAITING_ANSWERS);
-        self.postbox.post(Letter::Question(question, sender));
+        self.sender.post(Message::Question(question, sender));
         answers
     }
 
@@ -83,7 +82,7 @@ impl Client {
     }
 
     fn serve(&self) -> io::Result<()> {
-        self.stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
+        self.stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
         let mut line = Vec::new();
         BufReader::new((&self.stream).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)?;
         let request = match Request::parse(&line) {
@@ -95,7 +94,7 @@ impl Client {
         }
         // A monitor may be paused in a pager, and there are only a few.
         let is_monitor = matches!(request, Request::Monitor { .. });
-        self.stream.set_write_timeout(Some(CLIENT_PATIENCE).filter(|_| !is_monitor))?;
+        self.stream.set_write_timeout(Some(CLIENT_TIMEOUT).filter(|_| !is_monitor))?;
         let answers = self.ask(Question::Request(request));
         loop {
             match answers.recv_timeout(HANGUP_CHECK_INTERVAL) {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-const FIRST_PATIENCE: Duration = Duration::from_secs(60);
-const MAX_PATIENCE: Duration = Duration::from_secs(3600);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// One frame takes many writes. Those within this time count as one try.
 const TRY_SPACING: Duration = Duration::from_secs(1);
 const MIN_UNANSWERED_TRIES: u32 = 5;
-/// After this many prompt answers running, a silence is news again.
+/// After this many prompt answers running, a silence is reported promptly again.
 const ANSWERS_TO_FORGET: u32 = 10;
 /// Lets the last output clear the adapter, and a quick answer begin.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -27,11 +27,11 @@ struct Unanswered {
     first_at: Instant,
     latest_at: Instant,
     tries: u32,
-    judged_silent_at: Option<Instant>,
+    silent_since: Option<Instant>,
 }
 
 pub(super) struct SilenceWatch {
-    patience: Duration,
+    timeout: Duration,
     unanswered: Option<Unanswered>,
     drained_at: Instant,
     prompt_answers: u32,
@@ -42,7 +42,7 @@ pub(super) struct SilenceWatch {
 impl SilenceWatch {
     pub fn new() -> Self {
         Self {
-            patience: FIRST_PATIENCE,
+            timeout: FIRST_TIMEOUT,
             unanswered: None,
             drained_at: Instant::ORIGIN,
             prompt_answers: 0,
@@ -53,15 +53,15 @@ impl SilenceWatch {
 
     pub fn note_written(&mut self, wire_time: Duration, now: Instant) {
         self.drained_at = self.drained_at.max(now) + wire_time;
-        let first = Unanswered { first_at: now, latest_at: now, tries: 1, judged_silent_at: None };
+        let first = Unanswered { first_at: now, latest_at: now, tries: 1, silent_since: None };
         let unanswered = self.unanswered.get_or_insert(first);
         if now.since(unanswered.latest_at) >= TRY_SPACING {
             unanswered.latest_at = now;
             unanswered.tries = unanswered.tries.saturating_add(1);
         }
-        let has_waited = now.since(unanswered.first_at) >= self.patience;
+        let has_waited = now.since(unanswered.first_at) >= self.timeout;
         if has_waited && unanswered.tries >= MIN_UNANSWERED_TRIES {
-            unanswered.judged_silent_at.get_or_insert(now);
+            unanswered.silent_since.get_or_insert(now);
         }
     }
 
@@ -71,7 +71,7 @@ impl SilenceWatch {
         let is_prompt = tries < MIN_UNANSWERED_TRIES;
         self.prompt_answers = if is_prompt { self.prompt_answers.saturating_add(1) } else { 0 };
         if self.prompt_answers >= ANSWERS_TO_FORGET {
-            self.patience = FIRST_PATIENCE;
+            self.timeout = FIRST_TIMEOUT;
         }
     }
 
@@ -83,7 +83,7 @@ impl SilenceWatch {
     /// When a verdict is due. Only a write brings one on, so an idle daemon has none.
     pub fn deadline(&self) -> Option<Instant> {
         // A port that is written to without a break must not put it off for ever.
-        let at_the_latest = self.unanswered?.judged_silent_at? + MAX_WAIT_FOR_A_BREAK;
+        let at_the_latest = self.unanswered?.silent_since? + MAX_WAIT_FOR_A_BREAK;
         Some(at_the_latest.min(self.drained_at + SETTLING_TIME))
     }
 
@@ -92,7 +92,7 @@ impl SilenceWatch {
         self.deadline().filter(|&due_at| due_at <= now)?;
         self.unanswered = None;
         self.prompt_answers = 0;
-        self.patience = (self.patience * 2).min(MAX_PATIENCE);
+        self.timeout = (self.timeout * 2).min(MAX_TIMEOUT);
         let only_transmits = self.was_reopened && !self.has_answered;
         if may_be_in_call || only_transmits {
             return Some(Verdict::Report);

@@ -1,5 +1,5 @@
 //! Notices that the daemon has not been running. A command that reached the plaintext port
-//! meanwhile would otherwise be stamped as new.
+//! meanwhile would otherwise get a timestamp as if it were new.
 
 use std::io;
 use std::sync::Arc;

@@ -3,30 +3,62 @@
 use log::Level::{self, Debug, Error, Info, Warn};
 use sspp::{Mismatch, Refusal};
 
-use super::report::Notice;
 use crate::control::drops;
 use crate::control::finding::{describe_failure, describe_fault};
-use crate::engine::{DropReason, Event};
+use crate::engine::{DropReason, Event, Side};
+
+/// Something to log. Each has its own limit, so a flood of one cannot hide another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Notice {
+    Engine(Event),
+    PortFull(Side),
+    Stalled,
+    PortLost(Side),
+    PortStillMissing(Side),
+    PortReopened(Side),
+    PortSilent(Side),
+    Reloaded,
+    ReloadRefused,
+    KeyFileUnwritten,
+    KeyFileUnusable,
+    KeysOverdue,
+    PlaintextMonitored,
+}
 
 pub(super) fn describe(notice: Notice) -> (Level, String) {
-    match notice {
-        Notice::Engine(event) => describe_engine(event),
-        Notice::Port(side, news) => news.describe(side),
-        Notice::Stalled => {
-            (Warn, "ssppd was held up; plaintext input of unknown age was discarded".to_owned())
-        }
-        Notice::Reloaded => (Info, "reloaded the config".to_owned()),
-        Notice::ReloadRefused => (Error, "refused the new config; the old one runs on".to_owned()),
-        Notice::KeyFileUnwritten => (Error, "a key file could not be changed".to_owned()),
-        Notice::KeyFileUnusable => {
-            (Error, "a site is cut off, since its key is unusable".to_owned())
-        }
-        Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic goes on".to_owned()),
-        Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext".to_owned()),
+    let (level, text) = match notice {
+        Notice::Engine(event) => return describe_engine(event),
         Notice::PortFull(side) => {
-            (Warn, format!("the {} port is not taking output; some was dropped", side.name()))
+            return (
+                Warn,
+                format!("the {} port is not taking output; some was dropped", side.name()),
+            );
         }
-    }
+        Notice::PortLost(side) => {
+            return (
+                Error,
+                format!("lost the {} port, and nothing passes until it is back", side.name()),
+            );
+        }
+        Notice::PortStillMissing(side) => {
+            return (Warn, format!("still waiting for the {} port", side.name()));
+        }
+        Notice::PortReopened(side) => return (Info, format!("reopened the {} port", side.name())),
+        Notice::PortSilent(side) => {
+            let why = "it has taken output and returned nothing for a minute or more";
+            return (Error, format!("the {} port is silent: {why}", side.name()));
+        }
+        Notice::Stalled => {
+            (Warn, "ssppd was held up; plaintext input of unknown age was discarded")
+        }
+        Notice::Reloaded => (Info, "reloaded the config"),
+        Notice::ReloadRefused => (Error, "refused the new config; the old one runs on"),
+        Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
+        Notice::KeyFileUnusable => (Error, "a site is cut off, since its key is unusable"),
+        Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic goes on"),
+        Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext"),
+    };
+    (level, text.to_owned())
 }
 
 fn describe_engine(event: Event) -> (Level, String) {
@@ -160,7 +192,7 @@ fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
         Refusal::UnknownGroup => {
             (Warn, "a broadcast: this unit has no key for it yet, or takes none of that mode")
         }
-        Refusal::WrongRole => (Error, "an order or report from a unit that may not give one"),
+        Refusal::WrongRole => (Error, "a management message from a unit that may not send it"),
         Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
         _ => (Warn, "a message"),
     }

@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use log::warn;
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
 use super::identity::{Identity, UsbPort, usb_ports};
 use super::naming::{is_kept_by_udev, unstable_name};
-use crate::config::{Config, Problem, STORE_FOLDER, folder_of, installed_line};
+use crate::config::{Config, Problem, STORE_FOLDER, SetupError, folder_of, installed_line};
 use crate::engine::Side;
 use crate::keys::store::{Volatile, volatility};
 
@@ -22,7 +23,7 @@ struct Record {
     adapter: UsbPort,
 }
 
-pub(crate) struct Binding {
+struct Binding {
     name: PathBuf,
     file: PathBuf,
 }
@@ -41,7 +42,7 @@ impl Place {
 }
 
 impl Binding {
-    pub fn new(config: &Config, side: Side) -> Self {
+    fn new(config: &Config, side: Side) -> Self {
         // The service can write nowhere else.
         let store = installed_line(&config.path).map(|line| Path::new(STORE_FOLDER).join(line));
         let folder = store.filter(|store| store.is_dir()).unwrap_or(folder_of(&config.path).into());
@@ -80,7 +81,7 @@ impl Binding {
     }
 
     /// Opens nothing. `other` is the unit's other port.
-    pub fn locate(&self, host: &Host, other: &Self) -> Result<Place, Problem> {
+    fn locate(&self, host: &Host, other: &Self) -> Result<Place, Problem> {
         let name = self.name.display();
         let place = |path: &Path, adapter: Option<UsbPort>, name_is_stable| Place {
             path: path.into(),
@@ -126,14 +127,18 @@ impl Binding {
     }
 
     /// Stores the port's adapter. If that would not last, returns a warning, or an error where
-    /// another link's adapter is there to take the name. `places` are this port's, and the other's.
-    pub fn keep(&self, host: &Host, places: [&Place; 2]) -> Result<Option<Problem>, Problem> {
-        let Some(record) = &places[0].record else { return Ok(None) };
+    /// another link's adapter is there to take the name. `own_count` is of the unit's own adapters.
+    fn keep(
+        &self,
+        host: &Host,
+        place: &Place,
+        own_count: usize,
+    ) -> Result<Option<Problem>, Problem> {
+        let Some(record) = &place.record else { return Ok(None) };
         let is_stored = self.read().is_ok_and(|found| found.as_ref() == Some(record));
-        let own_count = places.iter().filter(|place| place.record.is_some()).count();
         let is_guess = !is_stored && usb_ports(host).len() > own_count;
         let unkept = |why: String, is_unsafe| {
-            let Some(Problem { cause, fix }) = unstable_name(host, &places[0].path) else {
+            let Some(Problem { cause, fix }) = unstable_name(host, &place.path) else {
                 return Ok(None);
             };
             let problem = Problem::new(format!("{cause}, and {} {why}", self.file.display()), fix);
@@ -165,7 +170,7 @@ impl Binding {
 }
 
 /// Where one of a config's ports is now.
-pub(crate) fn locate(config: &Config, side: Side) -> Result<Place, Problem> {
+pub(super) fn locate(config: &Config, side: Side) -> Result<Place, Problem> {
     let [plaintext, ciphertext] = Side::BOTH.map(|side| Binding::new(config, side));
     match side {
         Side::Plaintext => plaintext.locate(&Host::real(), &ciphertext),
@@ -173,14 +178,23 @@ pub(crate) fn locate(config: &Config, side: Side) -> Result<Place, Problem> {
     }
 }
 
+/// Finds each port's adapter and stores which it is, without opening either.
+pub(crate) fn bind_ports(config: &Config) -> Result<[Place; 2], SetupError> {
+    let at = |side| move |problem| config.port(side).origin.error(problem);
+    let [plaintext, ciphertext] = Side::BOTH.map(|side| locate(config, side).map_err(at(side)));
+    let places = [plaintext?, ciphertext?];
+    let own_count = places.iter().filter(|place| place.record.is_some()).count();
+    for (side, place) in Side::BOTH.into_iter().zip(&places) {
+        let kept = Binding::new(config, side).keep(&Host::real(), place, own_count);
+        kept.map_err(at(side))?.map(at(side)).iter().for_each(|warning| warn!("{warning}"));
+    }
+    Ok(places)
+}
+
 #[cfg(test)]
 mod tests {
-    use super::super::mock_host::MockHost;
+    use super::super::mock_host::{A, B, C, MockHost};
     use super::*;
-
-    const A: Option<&str> = Some("FT0AAAAA");
-    const B: Option<&str> = Some("FT0BBBBB");
-    const C: Option<&str> = Some("FT0CCCCC");
 
     /// The two devices that a daemon would open, or why it would not start.
     fn start(mock: &MockHost, names: [&str; 2]) -> String {
@@ -189,8 +203,8 @@ mod tests {
             .map(|at| Binding::at(&host.dev.join(names[at]), &host.root.join(at.to_string())));
         let run = || {
             let (first, second) = (one.locate(host, &two)?, two.locate(host, &one)?);
-            one.keep(host, [&first, &second])?;
-            two.keep(host, [&second, &first])?;
+            one.keep(host, &first, 2)?;
+            two.keep(host, &second, 2)?;
             let name = |it: Place| it.path.strip_prefix(&host.dev).unwrap().display().to_string();
             Ok([first, second].map(name).join(" "))
         };

@@ -89,7 +89,8 @@ impl AsFd for Device {
     }
 }
 
-fn claim(port: BorrowedFd, node: &Path) -> Result<(), Problem> {
+/// Locks it, and makes it raw.
+pub(super) fn claim(port: BorrowedFd, node: &Path) -> Result<(), Problem> {
     flock(port, FlockOperation::NonBlockingLockExclusive).map_err(|_| busy(node))?;
     modes::make_raw(port).map_err(|error| cannot_open(node, &error))
 }

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use super::hardware::Hardware;
-use super::host::Host;
-use super::inspect::{check_access, check_available, is_pty, problems};
+use super::host::{Host, is_pty};
+use super::inspect::{check_access, check_available, problems};
 use super::naming::unstable_name;
-use super::rivals::{User, users};
+use super::openers::{Opener, users};
 use super::{console, getty, latency};
 use crate::config::{Config, Problem, SetupError};
 use crate::serial::Parity;
@@ -46,10 +46,10 @@ fn of_path(host: &Host, path: &Path, parity: Parity) -> Vec<Problem> {
 }
 
 /// `node` has no symbolic link in it.
-pub(super) fn of_node(host: &Host, node: &Path, users: &[User]) -> Vec<Problem> {
+pub(super) fn of_node(host: &Host, node: &Path, users: &[Opener]) -> Vec<Problem> {
     // A login's shell and its children are one obstacle, not many.
     let user = users.iter().find(|user| user.is_getty()).or(users.first());
-    let is_getty_running = user.is_some_and(User::is_getty);
+    let is_getty_running = user.is_some_and(Opener::is_getty);
     let problems = [
         console::active(host, node).or_else(|| console::at_next_boot(host, node)),
         user.map(|user| user.problem(host, node)),

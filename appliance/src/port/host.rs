@@ -1,10 +1,18 @@
 //! Where the kernel describes this machine's ports and processes.
 
-use std::fs;
+use std::fs::{self, Metadata};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{major, minor};
+
+/// The device numbers of `/dev/pts/N`.
+const PTY_MAJORS: RangeInclusive<u32> = 136..=143;
+
+pub(super) fn is_pty(device: &Metadata) -> bool {
+    PTY_MAJORS.contains(&major(device.rdev()))
+}
 
 pub(crate) struct Host {
     pub(super) root: PathBuf,

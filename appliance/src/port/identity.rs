@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::host::{Host, attribute, entries};
-use super::inspect::is_pty;
+use super::host::{Host, attribute, entries, is_pty};
 
 /// Whole product lines leave the factory as "0001".
 const MIN_SERIAL_LEN: usize = 5;
@@ -17,7 +16,7 @@ const MIN_SERIAL_LEN: usize = 5;
 pub(super) enum Identity {
     Usb(UsbPort),
     /// Its number passes to the next one made.
-    Pty(Stamp),
+    Pty(FileVersion),
     /// Built in, and known by its place in sysfs or else in /dev.
     Fixed(PathBuf),
 }
@@ -34,12 +33,12 @@ pub(super) struct UsbPort {
 
 /// Differs between a file and a later one of the same name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub(super) struct FileVersion {
     inode: (u64, u64),
     changed_at: (i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     pub fn of(file: &fs::Metadata) -> Self {
         Self { inode: (file.dev(), file.ino()), changed_at: (file.ctime(), file.ctime_nsec()) }
     }
@@ -91,7 +90,7 @@ impl Identity {
     pub fn of(host: &Host, node: &Path) -> io::Result<Self> {
         let device = fs::metadata(node)?;
         if is_pty(&device) {
-            return Ok(Self::Pty(Stamp::of(&device)));
+            return Ok(Self::Pty(FileVersion::of(&device)));
         }
         let folder = host.sysfs_folder(node).unwrap_or_else(|| node.to_owned());
         let Some(mut port) = UsbPort::at(&folder) else { return Ok(Self::Fixed(folder)) };

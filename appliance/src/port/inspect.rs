@@ -2,25 +2,17 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::ops::RangeInclusive;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Access, major, minor};
 
-use super::binding::locate;
-use super::host::Host;
-use super::rivals::{check_no_rival, lockers};
+use super::binding::{Place, locate};
+use super::host::{Host, is_pty};
+use super::openers::{check_not_in_use, lockers};
 use super::spec::Spec;
 use crate::config::{Config, Problem, SetupError};
 use crate::engine::Side;
-
-/// The device numbers of `/dev/pts/N`.
-const PTY_MAJORS: RangeInclusive<u32> = 136..=143;
-
-pub(super) fn is_pty(device: &Metadata) -> bool {
-    PTY_MAJORS.contains(&major(device.rdev()))
-}
 
 /// Such as `/dev/null`. A device that sysfs does not list gets the benefit of the doubt.
 fn is_other_than_terminal(device: &Metadata) -> bool {
@@ -48,10 +40,10 @@ pub(super) fn busy(path: &Path) -> Problem {
 pub fn check_ports(config: &Config) -> Result<(), SetupError> {
     let mut device_numbers = Vec::new();
     for side in Side::BOTH {
-        let Ok(place) = locate(config, side) else { continue };
-        let spec = Spec::new(config, side).at(&place);
-        let Ok(device) = fs::metadata(&spec.name.path) else { continue };
-        check_kind(&spec, &device).map_err(|problem| spec.name.origin.error(problem))?;
+        let Ok(Place { path, .. }) = locate(config, side) else { continue };
+        let Ok(device) = fs::metadata(&path) else { continue };
+        check_kind(&Spec::new(config, side), &path, &device)
+            .map_err(|problem| config.port(side).origin.error(problem))?;
         device_numbers.push(device.rdev());
     }
     let (plaintext, ciphertext) = (&config.plaintext_port, &config.ciphertext_port);
@@ -88,9 +80,9 @@ pub(super) fn check_is_terminal(path: &Path, device: &Metadata) -> Result<(), Pr
     Ok(())
 }
 
-pub(super) fn check_kind(spec: &Spec, device: &Metadata) -> Result<(), Problem> {
-    check_is_terminal(&spec.name.path, device)?;
-    let path = spec.name.path.display();
+pub(super) fn check_kind(spec: &Spec, path: &Path, device: &Metadata) -> Result<(), Problem> {
+    check_is_terminal(path, device)?;
+    let path = path.display();
     match spec.setting_that_needs_a_uart() {
         Some(setting) if is_pty(device) => Err(Problem::new(
             format!("{path} is a pseudo-terminal, which has no modem lines for `{setting}`"),
@@ -109,7 +101,7 @@ pub(super) fn check_available(host: &Host, path: &Path) -> Result<Metadata, Prob
     }
     // Whoever made a pseudo-terminal usually keeps it open.
     if !is_pty(&device) {
-        check_no_rival(host, &path.canonicalize().map_err(failed)?)?;
+        check_not_in_use(host, &path.canonicalize().map_err(failed)?)?;
     }
     // Last, because a getty takes the port from its group, and that would hide the cause.
     check_access(path)?;

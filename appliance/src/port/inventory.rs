@@ -7,7 +7,7 @@ use super::hardware::Hardware;
 use super::host::{Host, entries};
 use super::identity::Identity;
 use super::naming::{links_to, stable_folder};
-use super::{findings, latency, rivals};
+use super::{findings, latency, openers};
 use crate::config::Problem;
 
 const ALIAS_FOLDERS: [&str; 3] = ["", "serial/by-id", "serial/by-path"];
@@ -44,7 +44,7 @@ fn describe(host: &Host, node: &Path) -> Option<Listing> {
     let folders = ALIAS_FOLDERS.map(|folder| host.dev.join(folder));
     let aliases: Vec<_> = folders.iter().flat_map(|folder| links_to(node, folder)).collect();
     let stable_name = stable_name(host, node, &aliases);
-    let mut users: Vec<_> = rivals::users(host, node).collect();
+    let mut users: Vec<_> = openers::users(host, node).collect();
     let used_by = users.iter().map(|user| (user.name.clone(), user.id)).collect();
     // That is what the port is for.
     users.retain(|user| user.name != "ssppd");

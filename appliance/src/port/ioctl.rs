@@ -32,7 +32,7 @@ struct SerialInfo {
 /// The request must touch no more than a `T`, and any bits must make a valid `T`.
 unsafe fn exchange<T>(port: BorrowedFd, request: libc::Ioctl, mut value: T) -> io::Result<T> {
     loop {
-        // SAFETY: the descriptor is open, and the caller vouches for the rest.
+        // SAFETY: the descriptor is open, and the caller guarantees the rest.
         if unsafe { libc::ioctl(port.as_raw_fd(), request, &raw mut value) } >= 0 {
             return Ok(value);
         }

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::binding::Place;
 use super::host::Host;
-use super::identity::{Identity, Stamp};
-use super::inspect::cannot_open;
-use super::naming::{is_kept_by_udev, link_stamps};
+use super::identity::{FileVersion, Identity};
+use super::inspect::{cannot_open, check_available, check_kind};
+use super::naming::{is_kept_by_udev, link_versions};
+use super::spec::Spec;
 use crate::config::Problem;
 
 const MAX_REMEMBERED: usize = 64;
@@ -14,15 +15,22 @@ const MAX_REMEMBERED: usize = 64;
 /// A device that may be opened as the port.
 #[derive(Debug)]
 pub(crate) struct Found {
+    /// A path that leads to it now, which is the port's own name if that does.
+    pub name: PathBuf,
     pub(super) node: PathBuf,
-    identity: Identity,
+    pub(super) identity: Identity,
 }
 
 impl Found {
     fn at(host: &Host, path: &Path) -> Result<Self, Problem> {
         let node = path.canonicalize().map_err(|error| cannot_open(path, &error))?;
         let identity = Identity::of(host, &node).map_err(|error| cannot_open(path, &error))?;
-        Ok(Self { node, identity })
+        Ok(Self { name: path.to_owned(), node, identity })
+    }
+
+    /// Does not open the device, and so keys no transmitter.
+    pub fn check(&self, host: &Host, spec: &Spec) -> Result<(), Problem> {
+        check_kind(spec, &self.name, &check_available(host, &self.node)?)
     }
 
     /// A number can change hands up to the moment when its device is opened.
@@ -39,7 +47,7 @@ pub(crate) struct Locator {
     path: PathBuf,
     /// The latest is last.
     devices: Vec<Identity>,
-    links_when_opened: Vec<Stamp>,
+    links_when_opened: Vec<FileVersion>,
 }
 
 impl Locator {
@@ -54,7 +62,8 @@ impl Locator {
 
     /// `other` is the unit's other port, whose devices are never this one's.
     pub fn find(&self, host: &Host, other: &Self) -> Result<Found, Problem> {
-        let moved_to = self.devices.last().and_then(|latest| latest.find(host));
+        let node = self.devices.last().and_then(|latest| latest.find(host));
+        let moved_to = node.filter(|node| self.path.canonicalize().ok().as_ref() != Some(node));
         let path = moved_to.as_ref().unwrap_or(&self.path);
         let found = Found::at(host, path)?;
         let refuse = |what| {
@@ -65,15 +74,18 @@ impl Locator {
             return refuse("a device that has been the other port");
         }
         let is_first = self.devices.is_empty();
-        if is_first || self.has_been(&found.identity) || self.vouches_for(host, &found.identity) {
+        if is_first
+            || self.has_been(&found.identity)
+            || self.names_replacement(host, &found.identity)
+        {
             return Ok(found);
         }
         refuse("another device")
     }
 
     pub fn note_opened(&mut self, found: Found) {
-        self.links_when_opened = link_stamps(&self.path);
-        // The first sighting is kept: it may have shown that the serial number has a twin.
+        self.links_when_opened = link_versions(&self.path);
+        // The first identity is kept: it may have shown that the serial number has a twin.
         let known_at = self.devices.iter().position(|it| it.is_same_device(&found.identity));
         let identity = known_at.map_or(found.identity, |at| self.devices.remove(at));
         if self.devices.len() == MAX_REMEMBERED {
@@ -87,7 +99,7 @@ impl Locator {
     }
 
     /// Whether the path shows that a new device is meant to replace the old one.
-    fn vouches_for(&self, host: &Host, new: &Identity) -> bool {
+    fn names_replacement(&self, host: &Host, new: &Identity) -> bool {
         match new {
             Identity::Usb(_) => {
                 let is_kept = |adapter| is_kept_by_udev(host, &self.path, adapter);
@@ -95,7 +107,7 @@ impl Locator {
             }
             // A link left behind leads to whoever got the number next.
             Identity::Pty(_) | Identity::Fixed(_) => {
-                link_stamps(&self.path) != self.links_when_opened
+                link_versions(&self.path) != self.links_when_opened
             }
         }
     }
@@ -105,12 +117,8 @@ impl Locator {
 mod tests {
     use rustix::pty::{OpenptFlags, openpt, ptsname};
 
-    use super::super::mock_host::MockHost;
+    use super::super::mock_host::{A, B, C, MockHost};
     use super::*;
-
-    const A: Option<&str> = Some("FT0AAAAA");
-    const B: Option<&str> = Some("FT0BBBBB");
-    const C: Option<&str> = Some("FT0CCCCC");
 
     fn opened(mock: &MockHost, path: &Path) -> Locator {
         let mut locator = Locator::new(path);
@@ -151,7 +159,18 @@ mod tests {
     }
 
     #[test]
-    fn a_stranger_is_refused_under_a_name_that_any_adapter_may_get() {
+    fn an_adapter_goes_by_the_ports_name_only_while_that_leads_to_it() {
+        let mock = MockHost::new();
+        let name = mock.link("etc/rtu", &mock.plug("ttyUSB0", "1-1", 0, A));
+        let (port, other) = (opened(&mock, &name), opened(&mock, &mock.add_uart("ttyS1", "4:65")));
+        assert_eq!(port.find(&mock.host, &other).unwrap().name, name);
+        mock.plug("ttyUSB0", "1-2", 0, B);
+        let moved_to = mock.plug("ttyUSB1", "1-1", 0, A);
+        assert_eq!(port.find(&mock.host, &other).unwrap().name, moved_to);
+    }
+
+    #[test]
+    fn another_adapter_is_refused_under_a_name_that_any_may_get() {
         for (ours, theirs, name) in [(A, C, None), (None, None, Some("dev/serial/by-id/usb-x"))] {
             let mock = MockHost::new();
             let node = mock.plug("ttyUSB0", "1-1", 0, ours);
@@ -185,7 +204,8 @@ mod tests {
         let ciphertext = opened(&mock, &mock.add_uart("ttyS1", "4:65"));
         assert!(plaintext.find(&mock.host, &ciphertext).is_ok());
         // Which number comes next cannot be chosen, so this terminal poses as the newcomer.
-        plaintext.devices = vec![Identity::Pty(Stamp::of(&mock.host.dev.metadata().unwrap()))];
+        plaintext.devices =
+            vec![Identity::Pty(FileVersion::of(&mock.host.dev.metadata().unwrap()))];
         assert!(outcome(&mock, &plaintext, &ciphertext).ends_with("is now another device"));
         std::fs::rename(mock.link("run/new", &node), &plaintext.path).unwrap();
         assert!(plaintext.find(&mock.host, &ciphertext).is_ok());

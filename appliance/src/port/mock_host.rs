@@ -8,6 +8,11 @@ use tempfile::TempDir;
 
 use super::host::Host;
 
+/// Serial numbers.
+pub(super) const A: Option<&str> = Some("FT0AAAAA");
+pub(super) const B: Option<&str> = Some("FT0BBBBB");
+pub(super) const C: Option<&str> = Some("FT0CCCCC");
+
 pub(super) struct MockHost {
     pub host: Host,
     root: PathBuf,

@@ -17,7 +17,7 @@ mod locator;
 mod mock_host;
 mod modes;
 mod naming;
-mod rivals;
+mod openers;
 mod rs485;
 mod spec;
 mod tap;
@@ -33,11 +33,12 @@ use rustix::termios::{self, QueueSelector};
 
 use crate::config::{Problem, printable};
 use crate::engine::{Inputs, Keying, Outputs};
-pub(crate) use binding::{Binding, Place, locate};
+pub(crate) use binding::{Place, bind_ports};
 use device::Device;
 pub use findings::{next_boot_warnings, port_warnings};
 pub(crate) use host::Host;
-use inspect::{cannot_open, check_available, check_kind, is_pty};
+use identity::Identity;
+use inspect::cannot_open;
 pub use inspect::{check_ports, unavailable_ports};
 pub use inventory::{Listing, list_ports};
 pub(crate) use locator::{Found, Locator};
@@ -56,30 +57,17 @@ pub(crate) struct Port {
     latency_timer_ms: Option<u32>,
 }
 
-/// A device that nothing speaks against opening.
-pub(crate) struct Vetted<'a> {
-    found: &'a Found,
-    spec: &'a Spec,
-    is_pty: bool,
-}
-
-impl<'a> Vetted<'a> {
-    /// Does not open the device, and so keys no transmitter.
-    pub fn new(host: &Host, found: &'a Found, spec: &'a Spec) -> Result<Self, Problem> {
-        let device = check_available(host, &found.node)?;
-        check_kind(spec, &device)?;
-        Ok(Self { found, spec, is_pty: is_pty(&device) })
-    }
-
-    pub fn open(self, host: &Host) -> Result<Port, Problem> {
-        let Self { found, spec, is_pty } = self;
+impl Port {
+    /// For a device that has passed [`Found::check`].
+    pub fn open(host: &Host, found: &Found, spec: &Spec) -> Result<Self, Problem> {
         let (node, keying) = (&found.node, spec.wiring.keying);
         let failed = |error| cannot_open(node, &error);
         let watchdog = (keying == Keying::Rts).then(|| Watchdog::new(spec.max_key_down));
         let watchdog = watchdog.transpose().map_err(failed)?;
+        let is_pty = matches!(found.identity, Identity::Pty(_));
         let device = if is_pty { Device::open_pty(node) } else { Device::open_uart(node, spec) }?;
         found.confirm(host)?;
-        let port = Port {
+        let port = Self {
             device,
             node: node.clone(),
             keying,
@@ -91,9 +79,7 @@ impl<'a> Vetted<'a> {
         port.discard_input().map_err(failed)?;
         Ok(port)
     }
-}
 
-impl Port {
     /// Returns what has arrived, which may be nothing.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
         match rustix::io::read(self, &mut *buffer) {

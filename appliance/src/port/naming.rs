@@ -5,7 +5,7 @@ use std::iter::successors;
 use std::path::{Path, PathBuf};
 
 use super::host::{Host, entries};
-use super::identity::{Identity, Stamp};
+use super::identity::{FileVersion, Identity};
 use crate::config::Problem;
 
 /// The kernel's own limit.
@@ -18,8 +18,11 @@ fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// These change when any link on the way is made anew.
-pub(super) fn link_stamps(path: &Path) -> Vec<Stamp> {
-    links(path).filter_map(|link| link.symlink_metadata().ok()).map(|it| Stamp::of(&it)).collect()
+pub(super) fn link_versions(path: &Path) -> Vec<FileVersion> {
+    links(path)
+        .filter_map(|link| link.symlink_metadata().ok())
+        .map(|it| FileVersion::of(&it))
+        .collect()
 }
 
 /// Whether udev keeps this path on one adapter or one socket. Adapters with no serial number of

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use super::binding::Place;
-use crate::config::{Config, PortPath};
+use crate::config::Config;
 use crate::engine::{DialUp, Keying, Side, Wiring};
 use crate::serial::SerialFormat;
 
 pub(crate) struct Spec {
-    pub name: PortPath,
     pub format: SerialFormat,
     pub wiring: Wiring,
     pub max_key_down: Duration,
@@ -18,19 +16,13 @@ pub(crate) struct Spec {
 
 impl Spec {
     pub fn new(config: &Config, side: Side) -> Self {
-        let Config { settings, plaintext_port, ciphertext_port, .. } = config;
+        let settings = &config.settings;
         Self {
-            name: if side == Side::Plaintext { plaintext_port } else { ciphertext_port }.clone(),
             format: settings.format(side),
             wiring: settings.wiring(side),
             max_key_down: settings.max_key_down(side),
             follows_calls: side == Side::Ciphertext && settings.dial_up == DialUp::Dcd,
         }
-    }
-
-    pub fn at(mut self, place: &Place) -> Self {
-        self.name.path.clone_from(&place.path);
-        self
     }
 
     /// A setting that cannot work without real modem lines.

@@ -4,13 +4,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::{fs, io};
 
-use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
 
+use super::device::claim;
 use super::findings::unfit_hardware;
-use super::host::Host;
-use super::inspect::{busy, cannot_open, check_available, check_is_terminal, is_pty};
+use super::host::{Host, is_pty};
+use super::inspect::{cannot_open, check_available, check_is_terminal};
 use super::{hung_up, ioctl, modes};
 use crate::config::Problem;
 use crate::serial::{Parity, SerialFormat};
@@ -46,9 +47,8 @@ impl Tap {
         let is_pty = is_pty(&fs::metadata(path).map_err(failed)?);
         let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let port = rustix::fs::open(path, flags, Mode::empty()).map_err(|it| failed(it.into()))?;
-        flock(&port, FlockOperation::NonBlockingLockExclusive).map_err(|_| busy(path))?;
         // At once, since a port starts out echoing what it hears.
-        modes::make_raw(port.as_fd()).map_err(failed)?;
+        claim(port.as_fd(), path)?;
         if !is_pty {
             termios::tcflush(&port, QueueSelector::OFlush).map_err(|it| failed(it.into()))?;
             unkey(port.as_fd());

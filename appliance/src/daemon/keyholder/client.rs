@@ -13,12 +13,11 @@ use sspp::{CryptoError, KEY_LEN, LongTermKey};
 use super::wire::{self, Job, KeyId, Load, Outcome};
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError};
-use crate::daemon::inbox::{Letter, Postbox};
 use crate::daemon::{DaemonError, system};
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
 
 /// The loop waits this long for a derivation, and then ends.
-const PATIENCE: Duration = Duration::from_secs(10);
+const DERIVATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct RemoteKey {
     socket: Arc<UnixStream>,
@@ -54,7 +53,7 @@ pub(in crate::daemon) struct Loaded {
 }
 
 /// One for each job, in order.
-pub(in crate::daemon) enum News {
+pub(in crate::daemon) enum Response {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome, Option<String>),
     Load(Box<Result<Loaded, SetupError>>),
@@ -67,19 +66,21 @@ struct Reader {
 }
 
 impl Reader {
-    fn next(&mut self, arguments: &Arguments) -> News {
+    fn next(&mut self, arguments: &Arguments) -> Response {
         let handle =
             |id| Box::new(RemoteKey { socket: Arc::clone(&self.derivations), id }) as Handle;
         match wire::receive(&mut self.outcomes, u64::MAX) {
-            Err(_) => News::Gone,
-            Ok(Outcome::Key(outcome, problem)) => News::Key(outcome.map(handle), problem),
-            Ok(Outcome::Load(Err(error))) => News::Load(Box::new(Err(SetupError::relayed(error)))),
+            Err(_) => Response::Gone,
+            Ok(Outcome::Key(outcome, problem)) => Response::Key(outcome.map(handle), problem),
+            Ok(Outcome::Load(Err(error))) => {
+                Response::Load(Box::new(Err(SetupError::relayed(error))))
+            }
             Ok(Outcome::Load(Ok(Load { config_text, keys, unusable_keys, warnings }))) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
                 let keys =
                     keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
                 let config = arguments.parse_without_keys(&config_text);
-                News::Load(Box::new(
+                Response::Load(Box::new(
                     config
                         .map(|config| Loaded { config: Config { unusable_keys, ..config }, keys }),
                 ))
@@ -96,8 +97,8 @@ pub(in crate::daemon) struct Keyholder {
 
 impl Keyholder {
     pub(super) fn new(process: Pid, derivations: UnixStream, jobs: UnixStream) -> io::Result<Self> {
-        derivations.set_read_timeout(Some(PATIENCE))?;
-        derivations.set_write_timeout(Some(PATIENCE))?;
+        derivations.set_read_timeout(Some(DERIVATION_TIMEOUT))?;
+        derivations.set_write_timeout(Some(DERIVATION_TIMEOUT))?;
         let reader =
             Reader { outcomes: BufReader::new(jobs.try_clone()?), derivations: derivations.into() };
         Ok(Self { process, jobs, reader: Some(reader) })
@@ -106,20 +107,24 @@ impl Keyholder {
     /// Waits for the config and keys to start with.
     pub fn first_load(&mut self, arguments: &Arguments) -> Result<Loaded, DaemonError> {
         match self.reader.as_mut().map(|reader| reader.next(arguments)) {
-            Some(News::Load(loaded)) => Ok((*loaded)?),
+            Some(Response::Load(loaded)) => Ok((*loaded)?),
             _ => Err(DaemonError::KeyProcessGone),
         }
     }
 
-    /// From now on its news is posted. Returns where to send jobs.
-    pub fn follow(&mut self, arguments: Arguments, postbox: Postbox) -> io::Result<Sender<Job>> {
+    /// From now on its responses go to `post`. Returns where to send jobs.
+    pub fn follow(
+        &mut self,
+        arguments: Arguments,
+        post: impl Fn(Response) + Send + 'static,
+    ) -> io::Result<Sender<Job>> {
         let mut reader = self.reader.take().ok_or(io::ErrorKind::NotConnected)?;
-        system::spawn("key news", move || {
+        system::spawn("key responses", move || {
             let mut is_there = true;
             while is_there {
-                let news = reader.next(&arguments);
-                is_there = !matches!(news, News::Gone);
-                postbox.post(Letter::Keys(news));
+                let response = reader.next(&arguments);
+                is_there = !matches!(response, Response::Gone);
+                post(response);
             }
         })?;
         let (socket, (sender, jobs)) = (self.jobs.try_clone()?, channel::<Job>());

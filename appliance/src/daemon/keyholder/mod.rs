@@ -11,7 +11,7 @@ mod wire;
 use std::io;
 use std::os::unix::net::UnixStream;
 
-pub(super) use client::{Keyholder, Loaded, News};
+pub(super) use client::{Keyholder, Loaded, Response};
 pub use service::answer_key_requests;
 pub(super) use wire::Job;
 

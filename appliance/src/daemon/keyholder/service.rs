@@ -23,17 +23,17 @@ use crate::engine::{Settings, Side};
 use crate::keys::{Handle, Keeper, KeyRecord, Secret};
 
 /// Two for each site, and as many again while a reload replaces them all.
-const MAX_KEYS_LENT: usize = 4 * MAX_SITES + 64;
+const MAX_KEYS_IN_USE: usize = 4 * MAX_SITES + 64;
 /// Set to 1, it lets a trial rotate keys that will not survive a boot.
 const VOLATILE_KEYS_VARIABLE: &str = "SSPP_DANGER_VOLATILE_KEYS";
 
 #[derive(Default)]
-struct Lent {
+struct KeyTable {
     keys: BTreeMap<KeyId, Handle>,
     last_id: KeyId,
 }
 
-impl Lent {
+impl KeyTable {
     fn add(&mut self, key: Handle) -> KeyId {
         self.last_id += 1;
         self.keys.insert(self.last_id, key);
@@ -41,24 +41,24 @@ impl Lent {
     }
 }
 
-fn lock(lent: &Mutex<Lent>) -> io::Result<MutexGuard<'_, Lent>> {
-    let lent = lent.lock().ok().filter(|lent| lent.keys.len() <= MAX_KEYS_LENT);
-    lent.ok_or_else(|| io::Error::other("too many keys are out"))
+fn lock(table: &Mutex<KeyTable>) -> io::Result<MutexGuard<'_, KeyTable>> {
+    let table = table.lock().ok().filter(|table| table.keys.len() <= MAX_KEYS_IN_USE);
+    table.ok_or_else(|| io::Error::other("too many keys are in use"))
 }
 
 fn serve_derivations(
     mut requests: impl Read,
     mut answers: impl Write,
-    lent: &Mutex<Lent>,
+    table: &Mutex<KeyTable>,
 ) -> Result<(), DaemonError> {
     let refused = || io::Error::other("the line process asked for more than a handshake needs");
     let (mut request, mut derived) = ([0; DERIVATION_LEN], Zeroizing::new([0; KEY_LEN]));
     loop {
         requests.read_exact(&mut request)?;
         match wire::decode_derivation(&request).ok_or_else(refused)? {
-            (id, []) => drop(lock(lent)?.keys.remove(&id)),
+            (id, []) => drop(lock(table)?.keys.remove(&id)),
             (id, context) if orders::is_for_control_message(context) => {
-                lock(lent)?.keys.get(&id).ok_or_else(refused)?.derive(context, &mut derived)?;
+                lock(table)?.keys.get(&id).ok_or_else(refused)?.derive(context, &mut derived)?;
                 answers.write_all(&*derived)?;
             }
             _ => return Err(refused().into()),
@@ -75,9 +75,9 @@ struct Service<'a> {
     files: KeyFiles,
     /// For each site whose key file is unusable. A new one at each reload would renew the broadcast
     /// keys of every site.
-    stand_in: Option<Secret>,
+    placeholder_key: Option<Secret>,
     allows_volatile: bool,
-    lent: Arc<Mutex<Lent>>,
+    table: Arc<Mutex<KeyTable>>,
 }
 
 fn port_paths(config: &Config) -> [PathBuf; 2] {
@@ -101,30 +101,30 @@ impl<'a> Service<'a> {
             settings: config.settings.clone(),
             port_paths: port_paths(config),
             files: KeyFiles::default(),
-            stand_in: None,
+            placeholder_key: None,
             allows_volatile: std::env::var_os(VOLATILE_KEYS_VARIABLE).is_some_and(|set| set == "1"),
-            lent: Arc::default(),
+            table: Arc::default(),
         }
     }
 
     /// A key that no unit has. Its site keeps its addresses, and so nothing for them leaves.
-    fn stand_in(&mut self) -> Result<KeyRecord, CryptoError> {
+    fn placeholder_key(&mut self) -> Result<KeyRecord, CryptoError> {
         let mut fresh = Secret::default();
         SystemRandom.fill(&mut *fresh)?;
         // With that date its age is unknown.
-        Ok(KeyRecord::new(self.stand_in.get_or_insert(fresh).clone(), u64::MAX))
+        Ok(KeyRecord::new(self.placeholder_key.get_or_insert(fresh).clone(), u64::MAX))
     }
 
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
         self.files = KeyFiles::of(&config, self.allows_volatile);
         let records = config.key_records().map(|(peer, record)| {
             let is_usable = !config.unusable_keys.contains_key(&peer);
-            Ok((peer, if is_usable { record } else { self.stand_in()? }))
+            Ok((peer, if is_usable { record } else { self.placeholder_key()? }))
         });
         let records = records.collect::<Result<Vec<_>, CryptoError>>()?;
-        let (changes, mut lent) = (self.keeper.load(records)?, lock(&self.lent)?);
+        let (changes, mut table) = (self.keeper.load(records)?, lock(&self.table)?);
         let keys =
-            changes.into_iter().map(|(peer, change)| (peer, change.map(|key| lent.add(key))));
+            changes.into_iter().map(|(peer, change)| (peer, change.map(|key| table.add(key))));
         let unusable_keys = config.unusable_keys;
         Ok(Load { config_text, keys: keys.collect(), unusable_keys, warnings: Vec::new() })
     }
@@ -152,8 +152,8 @@ impl<'a> Service<'a> {
             Job::Key(task) => {
                 let outcome =
                     self.keeper.perform(task, &mut self.files, system::date().as_secs())?;
-                let (mut lent, problem) = (lock(&self.lent)?, self.files.problem.take());
-                Outcome::Key(outcome.map(|key| lent.add(key)), problem)
+                let (mut table, problem) = (lock(&self.table)?, self.files.problem.take());
+                Outcome::Key(outcome.map(|key| table.add(key)), problem)
             }
             Job::Reload => Outcome::Load(match self.read_again() {
                 Ok(read) => Ok(self.load(read)?),
@@ -204,8 +204,8 @@ fn serve(
     let key_folders = service.files.folders(folder_of(&arguments.config));
     let warnings =
         confine::key_process(&arguments.config, &key_folders, &arguments.control_socket());
-    let lent = Arc::clone(&service.lent);
-    system::spawn("derive", move || end(serve_derivations(&derivations, &derivations, &lent)))?;
+    let table = Arc::clone(&service.table);
+    system::spawn("derive", move || end(serve_derivations(&derivations, &derivations, &table)))?;
     wire::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
     service.serve_jobs(BufReader::new(&jobs), &jobs)
 }
@@ -222,7 +222,7 @@ pub fn answer_key_requests(
     wire::send(&mut outcomes, &Outcome::Load(Ok(service.load((config, text))?)))?;
     // Each ends at its first bad request, or with its input.
     service.serve_jobs(jobs, &mut outcomes).ok();
-    serve_derivations(derivations, &mut derived, &service.lent).ok();
+    serve_derivations(derivations, &mut derived, &service.table).ok();
     Ok((outcomes, derived))
 }
 
@@ -248,13 +248,13 @@ mod tests {
     /// How many of the requests are answered before the service stops.
     fn answers_to(requests: &[(KeyId, Vec<u8>)]) -> usize {
         let (mut ours, theirs) = UnixStream::pair().unwrap();
-        let mut lent = Lent::default();
-        lent.add(Box::new(PresharedKey::new(&[7; KEY_LEN]).unwrap()));
+        let mut table = KeyTable::default();
+        table.add(Box::new(PresharedKey::new(&[7; KEY_LEN]).unwrap()));
         for (id, context) in requests {
             ours.write_all(&wire::encode_derivation(*id, context).unwrap()).unwrap();
         }
         ours.shutdown(std::net::Shutdown::Write).unwrap();
-        assert!(serve_derivations(&theirs, &theirs, &lent.into()).is_err());
+        assert!(serve_derivations(&theirs, &theirs, &table.into()).is_err());
         theirs.shutdown(std::net::Shutdown::Write).unwrap();
         let mut answers = Vec::new();
         ours.read_to_end(&mut answers).unwrap();
@@ -262,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn it_derives_only_what_control_messages_need_and_only_with_a_key_that_is_lent() {
+    fn it_derives_only_what_control_messages_need_and_only_with_a_key_that_is_in_use() {
         let with = |label: &[u8], len| [label, &vec![1; len]].concat();
         let (message, handshake) =
             ((1, with(b"SSPP1 static", 20)), (1, with(b"SSPP1 ephemeral", 4)));

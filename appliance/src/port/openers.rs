@@ -14,14 +14,14 @@ use crate::config::Problem;
 const CONTROLLING_TERMINAL_FIELD: usize = 4;
 
 /// A process that has a port.
-pub(super) struct User {
+pub(super) struct Opener {
     pub name: String,
     pub id: u32,
     /// Its folder in /proc.
     process: PathBuf,
 }
 
-impl User {
+impl Opener {
     fn at(process: PathBuf) -> Option<Self> {
         let id = process.file_name()?.to_str()?.parse().ok()?;
         let name = attribute(&process, "comm").filter(|_| id != std::process::id())?;
@@ -49,15 +49,15 @@ impl User {
 }
 
 /// `node` has no symbolic link in it.
-pub(super) fn check_no_rival(host: &Host, node: &Path) -> Result<(), Problem> {
+pub(super) fn check_not_in_use(host: &Host, node: &Path) -> Result<(), Problem> {
     let program = || Some(users(host, node).next()?.problem(host, node));
     console::active(host, node).or_else(program).map_or(Ok(()), Err)
 }
 
-pub(super) fn users(host: &Host, node: &Path) -> impl Iterator<Item = User> {
+pub(super) fn users(host: &Host, node: &Path) -> impl Iterator<Item = Opener> {
     let number = host.sysfs_folder(node).and_then(|folder| attribute(&folder, "dev"));
     let lockers = fs::metadata(node).map(|device| lockers(host, &device)).unwrap_or_default();
-    entries(&host.proc).into_iter().filter_map(User::at).filter(move |user| {
+    entries(&host.proc).into_iter().filter_map(Opener::at).filter(move |user| {
         // Another user's descriptors are hidden, but its locks, terminal and arguments are not.
         holds_open(&user.process, node)
             || lockers.contains(&Some(user.id))
@@ -105,8 +105,8 @@ mod tests {
         let mock = MockHost::new();
         let node = mock.add_uart("ttyS1", "4:65\n");
         arrange(&mock, &node);
-        check_no_rival(&mock.host, &mock.add_uart("ttyS10", "4:74\n")).unwrap();
-        check_no_rival(&mock.host, &node).unwrap_err().to_string()
+        check_not_in_use(&mock.host, &mock.add_uart("ttyS10", "4:74\n")).unwrap();
+        check_not_in_use(&mock.host, &node).unwrap_err().to_string()
     }
 
     #[test]
