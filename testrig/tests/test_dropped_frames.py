@@ -1,6 +1,5 @@
 """What status, the metrics and the log say of each address and of dropped frames."""
 
-import shutil
 import subprocess
 import tomllib
 
@@ -8,7 +7,6 @@ from operating import ctl, problem, status
 from prometheus_client.parser import text_string_to_metric_families
 
 from sspp_rig import binaries, frames
-from sspp_rig.daemon import Daemon
 from sspp_rig.devices import open_devices
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair, protected_link
@@ -30,26 +28,6 @@ def test_an_address_that_no_site_has_is_named_with_its_remedy():
         assert "problem: unknown address" in screen
         assert "(address 255)" in screen
         assert "scada_addresses" in screen.partition("dropped frames:\n  address 255, 1 in all")[2]
-
-
-def test_no_site_is_blamed_while_a_second_master_unit_is_on_the_line(cable, tmp_path):
-    sites = [Site(1), Site(40, is_clear=True)]
-    with shared_line("dnp3", "compact", 115200, sites, is_half_duplex=True) as line:
-        unit = line.master_unit
-        shutil.copytree(unit.config.with_name("keys"), tmp_path / "keys")
-        config = tmp_path / "ssppd.toml"
-        shutil.copy(unit.config, config)
-        copy = Daemon(config, cable.a, line.drops[40].device_port)
-
-        def is_named_at_the_site():
-            line.master_cable.inject("a", frames.dnp3(0xC4, 1, 100, b"\xc0\xc1\x01"))
-            return (status(unit)["sites"][0]["problem"] or {}).get("code") == "second_master"
-
-        try:
-            wait_until(is_named_at_the_site, "the site's row to name the second master unit")
-            assert status(unit)["problem_site"] is None
-        finally:
-            copy.kill()
 
 
 def test_one_dead_device_shows_behind_a_unit_that_has_two():

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use jiff::Timestamp;
 use sspp_appliance::config::printable;
-use sspp_appliance::control::{Reply, Request, Seen, Sight};
+use sspp_appliance::control::{MonitorLine, Observation, Reply, Request};
 use sspp_appliance::scada;
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
@@ -24,11 +24,11 @@ pub struct Arguments {
     daemon: DaemonSocket,
 }
 
-fn describe(Seen { since_1970_ms, site, sight, .. }: &Seen) -> String {
+fn describe(MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine) -> String {
     let time = Timestamp::from_millisecond(*since_1970_ms as i64).unwrap_or_default();
-    let what = match sight {
-        Sight::Event(text) => printable(text),
-        Sight::Frame { is_request, len, scada_address, plaintext } => {
+    let what = match observation {
+        Observation::Event(text) => printable(text),
+        Observation::Frame { is_request, len, scada_address, plaintext } => {
             let way = if *is_request { "master > RTU" } else { "master < RTU" };
             let address = scada_address.map(|address| format!(" {address}")).unwrap_or_default();
             let content = plaintext.as_ref().map(|frame| {
@@ -47,20 +47,20 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let mut replies = arguments.daemon.send(Request::Monitor { plaintext: arguments.plaintext })?;
     let mut frames = 0;
     while arguments.count.is_none_or(|count| frames < count) {
-        let seen = match replies.next()? {
-            Reply::Seen(seen) => seen,
+        let line = match replies.next()? {
+            Reply::Seen(line) => line,
             Reply::Watching => {
                 eprintln!("watching; Ctrl-C stops");
                 continue;
             }
             other => return Err(failure(other)),
         };
-        if seen.missed > 0 {
-            eprintln!("missed {} lines, by reading too slowly", seen.missed);
+        if line.missed > 0 {
+            eprintln!("missed {} lines, by reading too slowly", line.missed);
         }
-        if only.is_none_or(|only| seen.site.as_ref() == Some(&only.site)) {
-            frames += u64::from(matches!(seen.sight, Sight::Frame { .. }));
-            if writeln!(std::io::stdout(), "{}", describe(&seen)).is_err() {
+        if only.is_none_or(|only| line.site.as_ref() == Some(&only.site)) {
+            frames += u64::from(matches!(line.observation, Observation::Frame { .. }));
+            if writeln!(std::io::stdout(), "{}", describe(&line)).is_err() {
                 break;
             }
         }

@@ -9,7 +9,7 @@ pub mod status;
 use serde::{Deserialize, Serialize};
 
 pub use address::{connect, socket_path, with_short_path};
-use status::{FarReport, Status};
+use status::{RemoteStatus, Status};
 
 pub const MAX_REQUEST_BYTES: u64 = 4096;
 
@@ -48,7 +48,7 @@ impl Request {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Status(Box<Status>),
-    FarStatus(FarReport),
+    FarStatus(RemoteStatus),
     Pong {
         round_trip_ms: u64,
     },
@@ -57,23 +57,23 @@ pub enum Reply {
     Reloaded(String),
     /// The first of a monitor's replies.
     Watching,
-    Seen(Seen),
+    Seen(MonitorLine),
     Failed(String),
 }
 
 /// A line of a monitor.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Seen {
+pub struct MonitorLine {
     pub since_1970_ms: u64,
     /// How many lines before it the client was too slow for.
     pub missed: u64,
     pub site: Option<String>,
-    pub sight: Sight,
+    pub observation: Observation,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sight {
+pub enum Observation {
     Frame { is_request: bool, len: usize, scada_address: Option<u16>, plaintext: Option<Vec<u8>> },
     Event(String),
 }

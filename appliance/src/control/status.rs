@@ -117,7 +117,7 @@ pub struct Status {
 
 /// What a field unit has said of itself over the line.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct FarReport {
+pub struct RemoteStatus {
     pub version: String,
     pub uptime_s: u64,
     pub problem: Option<Finding>,
@@ -329,7 +329,7 @@ impl Status {
     }
 }
 
-impl From<FarStatus> for FarReport {
+impl From<FarStatus> for RemoteStatus {
     fn from(far: FarStatus) -> Self {
         let [major, minor, patch] = far.version;
         Self {
@@ -346,6 +346,53 @@ impl From<FarStatus> for FarReport {
                 device_noise_bytes: far.device_noise_octets.into(),
                 line_noise_bytes: far.line_noise_octets.into(),
             },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::keys::{KeyRecord, Secret};
+
+    /// Of a line on which no site's device answers.
+    fn status(device_diagnosis: Option<Diagnosis>) -> Status {
+        let text = include_str!("../../../configs/dnp3-multi-drop-radio/master.toml");
+        let blank_key = |_: &Path, _: &_| Ok(KeyRecord::new(Secret::default(), 0));
+        let config = Config::parse(Path::new("master.toml"), text, blank_key).unwrap();
+        let silent = |peer: &Peer| SiteHealth {
+            peer: peer.address,
+            diagnosis: Some(Diagnosis::RtuSilent),
+            has_session: true,
+            quiet: None,
+            counts: Default::default(),
+            keys: Default::default(),
+        };
+        let health = UnitHealth {
+            device_diagnosis,
+            uptime: Duration::ZERO,
+            sites_awaiting_group: 0,
+            device_quiet: None,
+            counts: Default::default(),
+            sites: config.settings.peers.iter().map(silent).collect(),
+            addresses: Vec::new(),
+            drops: Vec::new(),
+        };
+        let port = || PortStatus { path: String::new(), missing: None };
+        Status::new(&config, &health, [port(), port()], 0)
+    }
+
+    #[test]
+    fn no_site_is_blamed_while_a_second_master_unit_is_on_the_line() {
+        for (diagnosis, code) in
+            [(None, "rtu_silent"), (Some(Diagnosis::SecondMaster), "second_master")]
+        {
+            let Status { problem, problem_site, sites, .. } = status(diagnosis);
+            assert_eq!(problem.unwrap().code, code);
+            assert_eq!(sites[0].problem.as_ref().unwrap().code, code);
+            assert_eq!(problem_site.is_some(), diagnosis.is_none());
         }
     }
 }

@@ -30,7 +30,7 @@ use sspp::{CryptoError, Instant, Suite};
 
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError, printable};
-use crate::control::Sight;
+use crate::control::Observation;
 use crate::engine::{Engine, Event, Side};
 use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
 use attachment::Attachment;
@@ -239,7 +239,7 @@ impl Daemon {
             let (level, text) = wording::describe(notice);
             let site = event.peer().and_then(|peer| self.site_name(peer));
             if level < Level::Debug {
-                self.operator.monitors.show(site.as_deref(), |_| Sight::Event(text.clone()));
+                self.operator.monitors.show(site.as_deref(), |_| Observation::Event(text.clone()));
             }
         }
         self.reporter.report_in_detail(notice, self.detail_of(event), now);

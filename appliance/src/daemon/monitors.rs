@@ -4,7 +4,7 @@ use std::sync::mpsc::TrySendError;
 
 use super::mailbox::{Answer, ReplyChannel};
 use super::system;
-use crate::control::{Reply, Seen, Sight};
+use crate::control::{MonitorLine, Observation, Reply};
 
 const MAX_MONITORS: usize = 4;
 
@@ -38,17 +38,17 @@ impl Monitors {
         self.0.retain(|monitor| !is_gone(monitor.answers.try_send(Answer::Nothing)));
     }
 
-    /// `sight` is told whether to include plaintext.
-    pub fn show(&mut self, site: Option<&str>, sight: impl Fn(bool) -> Sight) {
+    /// `observation` is told whether to include plaintext.
+    pub fn show(&mut self, site: Option<&str>, observation: impl Fn(bool) -> Observation) {
         self.0.retain_mut(|monitor| {
-            let seen = Seen {
+            let line = MonitorLine {
                 since_1970_ms: system::date().as_millis() as u64,
                 missed: std::mem::take(&mut monitor.missed),
                 site: site.map(String::from),
-                sight: sight(monitor.wants_plaintext),
+                observation: observation(monitor.wants_plaintext),
             };
-            let missed = seen.missed;
-            match monitor.answers.try_send(Answer::Reply(Reply::Seen(seen))) {
+            let missed = line.missed;
+            match monitor.answers.try_send(Answer::Reply(Reply::Seen(line))) {
                 Ok(()) => {}
                 Err(TrySendError::Full(_)) => monitor.missed = missed + 1,
                 Err(TrySendError::Disconnected(_)) => return false,

@@ -15,7 +15,7 @@ use super::{Daemon, DaemonError, changes, system};
 use crate::config::{DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
 use crate::control::status::{key_age, site_name};
-use crate::control::{Reply, Request, Sight};
+use crate::control::{Observation, Reply, Request};
 use crate::engine::{Failure, Goal, Role, Sighting, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
@@ -191,7 +191,7 @@ impl Daemon {
         let scada_address =
             if is_request { protocol.destination(frame) } else { protocol.source(frame) };
         let site = peer.and_then(|peer| self.site_name(peer));
-        self.operator.monitors.show(site.as_deref(), |wants_plaintext| Sight::Frame {
+        self.operator.monitors.show(site.as_deref(), |wants_plaintext| Observation::Frame {
             is_request,
             len: frame.len(),
             scada_address,

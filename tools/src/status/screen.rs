@@ -3,7 +3,7 @@
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
-    AddressStatus, ClearStatus, Counters, DropStatus, FarReport, PortStatus, SiteStatus, Status,
+    AddressStatus, ClearStatus, Counters, DropStatus, PortStatus, RemoteStatus, SiteStatus, Status,
 };
 
 /// What fits on one screen, below the heading.
@@ -198,8 +198,9 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     .join("\n")
 }
 
-pub fn far(site: &SiteStatus, report: &FarReport) -> String {
-    let (SiteStatus { site, unit, .. }, FarReport { version, key_rotations, .. }) = (site, report);
+pub fn far(site: &SiteStatus, report: &RemoteStatus) -> String {
+    let (SiteStatus { site, unit, .. }, RemoteStatus { version, key_rotations, .. }) =
+        (site, report);
     [
         printable(&format!(
             "site {site}, unit {unit}: ssppd {version}, up {}",
