@@ -1,4 +1,4 @@
-//! What status says of each diagnosis, and why an order failed.
+//! What status says of each diagnosis, and why a management request failed.
 
 use std::collections::BTreeSet;
 
@@ -115,7 +115,8 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         }
         (Diagnosis::BroadcastOff, _) => {
             "broadcast off: the master sends to a broadcast address, and the line carries no \
-             broadcasts. Provision it with --broadcast, or give the device an address of its own"
+             broadcasts. Provision it with --keep-keys --broadcast signed, or give the device an \
+             address of its own"
         }
         (Diagnosis::Overload, _) => {
             "overload: there is more traffic than the line can carry. Poll or report less often, \
@@ -153,6 +154,19 @@ impl Finding {
         self
     }
 
+    pub fn key_unusable(why: &str) -> Self {
+        let text = format!("key file unusable: {why} Then reload");
+        Self { code: "key_unusable".into(), text }
+    }
+
+    pub(super) fn at_clear_drop(diagnosis: Diagnosis) -> Self {
+        let mut finding = Self::new(diagnosis, Role::Master);
+        if diagnosis == Diagnosis::RtuSilent {
+            finding.text = "RTU silent: a clear drop does not answer. Check it and the line".into();
+        }
+        finding
+    }
+
     pub fn port_missing(why: &str) -> Self {
         let Self { code, text } = Self::new(Diagnosis::PortMissing, Role::Master);
         Self { code, text: format!("{text}: {why}") }
@@ -178,14 +192,12 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
 
 pub fn describe_failure(failure: Failure) -> String {
     let fixed = match failure {
-        Failure::NotMaster => "only the master unit gives orders",
-        Failure::TooManyJobs => "too many orders are waiting",
+        Failure::NotMaster => "only the master unit sends management requests",
+        Failure::TooManyJobs => "too many management requests are waiting",
         Failure::NoLine => "a port is missing, or no call is up",
         Failure::NoTurn => "the line was never free",
         Failure::Silent => "no answer",
-        Failure::NotUnderstood => {
-            "the unit answers handshakes, but not this order: it needs a later release"
-        }
+        Failure::NotUnderstood => "the unit answers handshakes, but not this request",
         Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
         Failure::OldSessionKept => "the key is changed, but no session has opened under it yet",
         Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),
