@@ -77,7 +77,7 @@ def test_a_scenario_has_up_to_128_speeds(scenario, between):
 
 
 def test_a_long_unknown_key_is_cut_short_in_the_error(scenario):
-    with pytest.raises(InputError, match=r":3: 'a{39}\.\.\.: is not a setting"):
+    with pytest.raises(InputError, match=r":3: 'a{12}\.\.\.a{13}': is not a setting"):
         read_scenario(scenario(f"'{'a' * 60_000}' = 1"))
 
 

@@ -7,8 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..reference import PayloadProtocol, Suite
 from ..sweep.plan import Port
-from ..sweep.text_file import read_text
-from ..sweep.toml_file import parse
+from ..sweep.toml_file import TomlFile
 
 SUITES = {
     "1": Suite.CTR,
@@ -74,10 +73,6 @@ class Config:
         return self.suite in (Suite.PE, Suite.COMPACT_CUT_THROUGH)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    return parse(path, read_text(path, _MAX_FILE_BYTES))
-
-
 def _choice(value: object) -> str:
     return str(value).strip().lower()
 
@@ -88,7 +83,7 @@ def _port(table: dict[str, Any]) -> Port:
 
 def read_config(config: Path) -> Config:
     """The config must be one that `ssppctl` wrote or has checked."""
-    top = _read_toml(config)
+    top = TomlFile(config, _MAX_FILE_BYTES).values
     line, session = top["ciphertext"], top.get("session", {})
     needed = {"topology": "point-to-point", "duplex": "full", "keying": "none", "dial_up": "off"}
     for setting, value in needed.items():
@@ -102,7 +97,9 @@ def read_config(config: Path) -> Config:
         Cell(_choice(top.get("suite", 1)), _choice(top["role"]), _choice(top["protocol"])),
         address=int(top["address"]),
         peer_address=int(peer["address"]),
-        key=bytes.fromhex(_read_toml(config.parent / peer["key_file"])["key"]),
+        key=bytes.fromhex(
+            TomlFile(config.parent / peer["key_file"], _MAX_FILE_BYTES).values["key"]
+        ),
         plaintext=plaintext,
         line=_port(line),
         max_delay_s=int(session.get("max_delay_ms", 3000)) / 1000,

@@ -24,7 +24,6 @@ from .real.ports import OpenPort
 from .recording import read_recording
 from .results import Results
 from .runner import Progress, run_jobs
-from .scenario import read_scenario
 from .signals import stopping_on_signals
 from .study import Study
 from .virtual import VirtualClock
@@ -35,7 +34,12 @@ _REAL_JOBS = 4
 
 
 def _devices(flags: argparse.Namespace) -> list[Device]:
-    own = [*map(read_scenario, flags.scenario or ()), *map(read_recording, flags.frames or ())]
+    own = [*map(read_recording, flags.frames or ())]
+    if flags.scenario:
+        # pydantic is slow to load.
+        from .scenario import read_scenario
+
+        own[:0] = map(read_scenario, flags.scenario)
     names = [device.name for device in own]
     for name, count in Counter([*names, *PROFILES]).items():
         if count > 1:

@@ -1,12 +1,13 @@
 """Reads the text files that users write."""
 
+import io
 from pathlib import Path
 
 from ..errors import InputError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """With Unix line ends, and without a byte-order mark or no-break spaces."""
+    """With Unix line ends, and without a byte-order mark."""
     try:
         with path.open("rb") as file:
             raw = file.read(max_bytes + 1)
@@ -19,7 +20,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}:{line}: is not UTF-8; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
+    return io.StringIO(text, newline=None).read()
 
 
 def name_from(path: Path) -> str:

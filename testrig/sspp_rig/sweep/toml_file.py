@@ -2,11 +2,13 @@
 
 import bisect
 import re
+import reprlib
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .text_file import read_text
 
 _MAX_DEPTH = 8
 _MAX_WORD_LEN = 200
@@ -52,25 +54,32 @@ def _statement_starts(path: Path, text: str) -> list[int]:
     return starts
 
 
-def parse(path: Path, text: str) -> dict[str, Any]:
-    _statement_starts(path, text)
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: is not valid TOML: {error}") from None
-
-
-def line_of(path: Path, text: str, keys: Keys) -> int:
-    """tomllib keeps no positions, so this finds the shortest part of the file that has the key."""
-
-    def is_before(end: int) -> bool:
-        document: Any = tomllib.loads(text[:end])
+def _depth(values: Any, keys: Keys) -> int:
+    """How many of the keys lead to something."""
+    for depth, key in enumerate(keys):
         try:
-            for key in keys:
-                document = document[key]
+            values = values[key]
         except (LookupError, TypeError):
-            return False
-        return True
+            return depth
+    return len(keys)
 
-    starts = _statement_starts(path, text)
-    return _line_at(text, starts[bisect.bisect_left(starts[1:], True, key=is_before)])
+
+class TomlFile:
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path, self._text = path, read_text(path, max_bytes).replace("\N{NO-BREAK SPACE}", " ")
+        self._starts = _statement_starts(path, self._text)
+        try:
+            self.values = tomllib.loads(self._text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path}: is not valid TOML: {error}") from None
+
+    def error(self, keys: Keys, cause: str) -> InputError:
+        """tomllib keeps no positions, so this finds the shortest part of the file with the keys."""
+        at = bisect.bisect_left(
+            self._starts[1:],
+            _depth(self.values, keys),
+            key=lambda end: _depth(tomllib.loads(self._text[:end]), keys),
+        )
+        name = ".".join(key for key in keys if isinstance(key, str))
+        name = name if name.isprintable() and len(name) <= _MAX_WORD_LEN else reprlib.repr(name)
+        return InputError(f"{self._path}:{_line_at(self._text, self._starts[at])}: {name}: {cause}")
