@@ -6,7 +6,6 @@ use log::LevelFilter;
 
 use crate::config::{Config, Origin, PortPath, SetupError};
 use crate::control::socket_path;
-use crate::keys::{KeyRecord, Secret};
 
 /// Protects one serial DNP3 or Modbus link with SSPP, between two ports.
 #[derive(clap::Parser)]
@@ -45,9 +44,7 @@ impl Arguments {
     }
 
     pub fn parse_without_keys(&self, text: &str) -> Result<Config, SetupError> {
-        let config =
-            Config::parse(&self.config, text, |_, _| Ok(KeyRecord::new(Secret::default(), 0)));
-        config.map(|config| self.with_ports(config))
+        Config::parse(&self.config, text).map(|config| self.with_ports(config))
     }
 
     fn with_ports(&self, mut config: Config) -> Config {

@@ -115,7 +115,7 @@ def test_it_goes_on_after_damage_and_says_where(decode, config):
     opn, ack, beg, request, response, cls = conversation(config)
     altered = flipped(request, 20, bit=6)
     parts = [
-        (b"\x00\xff", "STRAY (2 bytes, from line 1)"),
+        (b"\x00\xff", "NOISE (2 bytes, from line 1)"),
         (opn, "OPN"),
         (ack, "ACK"),
         (beg[:30], "DAMAGED (30 bytes, from line 4): a message cut short by the next"),

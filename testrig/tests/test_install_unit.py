@@ -19,6 +19,7 @@ from units import (
     refusal,
     rotate,
     ssppctl,
+    write_format_1,
 )
 
 PORTS = ["--plaintext-port", "/dev/ttyAMA1", "--ciphertext-port", "/dev/ttyAMA2"]
@@ -79,7 +80,7 @@ def test_keys_go_where_the_service_can_rewrite_them(unit, master, name, link, um
 
 def test_a_key_keeps_its_age_and_loses_a_sticks_open_mode(unit, master):
     key = master / "keys/Süd.key"
-    os.utime(key, (1e9, 1e9))
+    write_format_1(key, 1e9)
     key.chmod(0o755)
     assert "open to other users" in unit.install(master)
     assert (unit.store / "keys/Süd.key").stat().st_mtime == 1e9
@@ -103,7 +104,7 @@ def test_a_folder_does_not_bring_back_a_replacement_that_was_called_off(unit, ma
     before = keys_of(unit.etc)
     key = master / "keys/Süd.key"
     spare = f'next_key = "{bytes(range(32)).hex()}"\nnext_for = "replacement"\n'
-    key.write_text(key.read_text().replace("format = 1", "format = 2") + spare)
+    key.write_text(key.read_text() + spare)
     unit.install(master)
     assert keys_of(unit.etc) == before
 
@@ -136,7 +137,8 @@ def test_ports_are_set_once_and_stay(unit, master):
 def test_a_config_is_installed_as_it_was_saved(unit, master):
     config = master / "ssppd.toml"
     saved = "\ufeff" + config.read_text().replace("\n", "\r\n").replace("dnp3", "DNP3")
-    saved = saved.replace('PLAINTEXT-PORT"', 'PLAINTEXT-PORT"\xa0# Top socket')
+    saved = saved.replace('PLAINTEXT-PORT"', 'PLAINTEXT-PORT" # Top socket')
+    saved = saved.replace("baud = ", "baud\xa0= ")
     config.write_bytes(saved.encode())
     unit.install(master, *PORTS[:2])
     placeholder = "/dev/serial/by-id/YOUR-PLAINTEXT-PORT"

@@ -1,6 +1,6 @@
 """`ssppctl provision`."""
 
-import os
+import re
 import resource
 import shutil
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from operating import edit
-from units import image, read, refusal, rotate, ssppctl
+from units import image, read, refusal, rotate, ssppctl, write_format_1
 
 HEADER = "site,scada_addresses,mode\n"
 SITES = HEADER + 'North Pump,10,protected\nSüd,"5, 20-22",\nWeir,40,clear\n'
@@ -400,7 +400,7 @@ def test_a_rotated_key_is_kept_whole_and_its_site_gets_no_retired_one(line, next
     line.make(SITES)
     key = line.out / "master/keys/Süd.key"
     record, text = rotate(key, next_for), key.read_text()
-    os.utime(line.out / "Süd/link.key", (1e9, 1e9))
+    write_format_1(line.out / "Süd/link.key", 1e9)
     line.make(SITES + "Mill,50", "--keep-keys")
     assert key.read_text() == text
     own = read(line.out / "Süd/link.key")
@@ -424,18 +424,12 @@ def test_an_old_copy_of_the_master_brings_back_no_key(line, old, new):
     assert "Süd/link.key" in line.refusal(SITES, "--keep-keys")
 
 
-def test_a_replacement_units_key_is_not_written_over(line):
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_replacement_units_key_is_not_written_over(line, is_rotated):
     line.make(SITES)
-    (line.out / "Süd/link.key").write_text(f'format = 1\nkey = "{bytes(range(32)).hex()}"\n')
-    os.utime(line.out / "master/keys/Süd.key", (1e9, 1e9))
-    assert "may be newer" in line.refusal(SITES, "--keep-keys")
-
-
-def test_a_replacement_units_key_is_not_written_over_by_an_earlier_rotation(line):
-    line.make(SITES)
-    rotate(line.out / "master/keys/Süd.key")
-    (own := line.out / "Süd/link.key").write_text(f'format = 1\nkey = "{bytes(range(32)).hex()}"\n')
-    os.utime(own, (2e9, 2e9))
+    if is_rotated:
+        rotate(line.out / "master/keys/Süd.key")
+    write_format_1(line.out / "Süd/link.key", 4e9, key=bytes(range(32)).hex())
     assert "may be newer" in line.refusal(SITES, "--keep-keys")
 
 
@@ -497,6 +491,23 @@ def test_an_update_changes_only_what_was_asked(line):
             head, _, tail = data.rpartition(b"baud = 9600")
             before[name] = head + b"baud = 2400" + tail.replace(b"echo = true", b'keying = "rts"')
     assert line.contents() == before
+
+
+def test_comments_outlive_the_settings_and_sites_that_they_are_on(line):
+    line.make(SITES, "--duplex", "half", "--echo", "--max-delay-ms", "4000")
+    master = line.out / "master/ssppd.toml"
+    edit(master, 'duplex = "half"', '# One\nduplex = "half" # Two')
+    edit(master, "max_delay_ms = 4000", "# Three\nmax_delay_ms = 4000 # Four")
+    master.write_text(master.read_text() + "# Five\n")
+    edit(master, '[[clear]]\nsite = "Weir"', '[[clear]] # Six\nsite = "Weir" # Seven')
+    unset = (
+        f"--unset={name}"
+        for name in ("ciphertext.duplex", "ciphertext.echo", "session.max_delay_ms")
+    )
+    line.make(SITES.replace("Weir,40,clear", "Mill,50"), "--keep-keys", "--force", *unset)
+    comments = re.findall(r"# (\w+)$", master.read_text(), re.MULTILINE)
+    assert comments == ["One", "Two", "Three", "Four", "Six", "Seven", "Five"]
+    assert line.config("master")["session"] == {}
 
 
 def test_a_site_that_an_update_adds_has_the_lines_settings_and_a_new_key(line):
@@ -568,8 +579,8 @@ def test_keys_that_cannot_be_kept_are_not_replaced(line):
     key.chmod(0o644)
     assert "open to other users" in line.refusal(SITES, "--keep-keys")
     key.chmod(0o600)
-    key.write_text(key.read_text()[:-9])
-    assert "Süd.key:3: key: not valid TOML" in line.refusal(SITES, "--keep-keys")
+    key.write_text(key.read_text()[:-20])
+    assert "Süd.key:4: made: not valid TOML" in line.refusal(SITES, "--keep-keys")
     shutil.rmtree(key.parent)
     assert "finds no keys" in line.refusal(SITES, "--keep-keys")
 

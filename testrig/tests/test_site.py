@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from unittest.mock import ANY
 
 import pytest
 from operating import ctl, status
@@ -22,6 +23,7 @@ from units import (
     refusal,
     rotate,
     ssppctl,
+    write_format_1,
 )
 
 from sspp_rig import binaries, frames
@@ -30,6 +32,10 @@ from sspp_rig.daemon import Daemon
 from sspp_rig.errors import wait_until
 
 ADD_MILL = "add", "Mill", "--scada-addresses", "50-52"
+
+
+def new_record(key):
+    return {"format": 2, "key": key, "made": ANY, "rotations": 0}
 
 
 class Master:
@@ -99,7 +105,7 @@ def test_an_added_site_is_as_provision_would_make_it(work, protocol, flags):
     master(*ADD_MILL)
     assert read(master.config) == read(whole / "master/ssppd.toml")
     assert (master.out / "ssppd.toml").read_text() == (whole / "Mill/ssppd.toml").read_text()
-    assert master.keys() == before | {"Mill": {"format": 1, "key": master.new_key()}}
+    assert master.keys() == before | {"Mill": new_record(master.new_key())}
     assert sorted(contents(master.out)) == ["link.key", "ssppd.toml"]
 
 
@@ -209,7 +215,7 @@ def test_now_leaves_only_a_new_key(master, state):
     if state != "replacement":
         assert "--now" in master.refusal("replace", "Süd")
     master("replace", "Süd", "--now")
-    assert master.keys() == others | {"Süd": {"format": 1, "key": master.new_key()}}
+    assert master.keys() == others | {"Süd": new_record(master.new_key())}
     assert master.new_key() not in old.values()
 
 
@@ -217,7 +223,7 @@ def test_a_pair_can_only_have_its_field_unit_replaced(work):
     master = Master(pair(work / "link") / "master", work)
     assert "only one site" in master.refusal(*ADD_MILL)
     assert "replace --now" in master.refusal("revoke", "2")
-    os.utime(master.folder / "link.key", (1e9, 1e9))
+    write_format_1(master.folder / "link.key", 1e9)
     master("replace")
     record = master.keys()[None]
     assert record["key"] == read(work / "link/field/link.key")["key"]

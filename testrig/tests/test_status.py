@@ -1,7 +1,6 @@
 """`ssppctl status`, `ping` and `monitor` at real daemons. The simulator causes every diagnosis."""
 
 import json
-import os
 import random
 import socket
 import stat
@@ -14,6 +13,7 @@ import pytest
 import serial
 from operating import attempt, command, ctl, edit, problem, status
 from prometheus_client.parser import text_string_to_metric_families
+from units import write_format_1
 
 from sspp_rig import binaries, frames
 from sspp_rig.cable import Cable
@@ -141,7 +141,7 @@ def test_a_field_unit_tells_silence_noise_plaintext_and_a_wrong_key_apart(config
 def test_an_overdue_key_alarms_and_traffic_goes_on():
     with polled_link() as (link, devices):
         unit, made_s = link.master_unit, time.time() - 400.5 * 86400
-        os.utime(unit.config.with_name("link.key"), (made_s, made_s))
+        write_format_1(unit.config.with_name("link.key"), made_s)
         ctl(unit, "reload")
         assert "400 days old" in unit.wait_for_log("ALARM: a key is overdue")
         assert "400 days, overdue" in ctl(unit, "status")
@@ -161,7 +161,7 @@ def test_a_long_list_fits_a_screen_and_a_sites_name_stays_text(tmp_path):
     config, odd = tmp_path / "master/ssppd.toml", 'say "no" \\ 2'
     edit(config, 'site = "site 2"', f"site = '{odd}'")
     for key in (tmp_path / "master/keys").iterdir():
-        os.utime(key, (0, 0))
+        write_format_1(key, 0)
     with lone_unit(config) as (unit, _, _):
         screen = ctl(unit, "status").splitlines()
         assert len(screen) <= 24

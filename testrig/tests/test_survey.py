@@ -9,7 +9,6 @@ import subprocess
 import sys
 import termios
 import threading
-import time
 import tomllib
 import tty
 from contextlib import ExitStack, closing, contextmanager
@@ -146,7 +145,7 @@ def test_opendnp3_with_a_port_for_each_direction(stack, tmp_path):
             assert [device.class_1_poll() for device, _ in devices.values()] == [[], []]
     report = survey.end()
     assert "Protocol: dnp3 Line: 19200 8N1" in " ".join(report.split())
-    assert "and 0 stray bytes Master: 1 " in " ".join(report.split())
+    assert "and 0 noise bytes Master: 1 " in " ".join(report.split())
     sites = sites_in(report)
     assert sites.keys() == {20, 1024}
     for requests, answered, _, response_sizes in sites.values():
@@ -213,10 +212,13 @@ def test_a_capture_beyond_the_rigs_limits_still_feeds_both_commands(read_capture
 def test_the_port_follows_the_search_for_a_speed(stack):
     tap = Pty(stack)
     survey = Survey(stack, tap.path)
-    while not survey.has_said("The line reads at"):
+
+    def is_found():
         is_right = termios.tcgetattr(tap.terminal)[4] == termios.B2400
         tap.deliver(EXCHANGE if is_right else b"\x80\x00\xf8" * 50)
-        time.sleep(0.005)
+        return survey.has_said("The line reads at")
+
+    wait_until(is_found, "the survey to find the speed")
     assert "2400 8N1" in survey.end()
     assert "Trying 1200 8N1." in survey.progress
 

@@ -95,6 +95,12 @@ def rotate(key_file, next_for=None):
     return read(key_file)
 
 
+def write_format_1(key_file, written_at_s, key=None):
+    """Such a key is as old as its file."""
+    key_file.write_text(f'format = 1\nkey = "{key or read(key_file)["key"]}"\n')
+    os.utime(key_file, (written_at_s, written_at_s))
+
+
 def interrupted(folder, arguments, fault):
     """Runs the command once for each of the fault's calls that it makes, and breaks that one.
 

@@ -8,8 +8,8 @@ use sspp_appliance::control::status::site_name;
 use sspp_appliance::keys::store::check_lasting;
 use sspp_appliance::port::{check_ports, port_warnings};
 
-use crate::Outcome;
 use crate::unit_config::UnitConfig;
+use crate::wording::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -14,7 +14,7 @@ use sspp_appliance::port::unavailable_ports;
 
 use crate::unit_config::UnitConfig;
 
-/// Longer than a status takes with its probes. An order ends by the daemon's own limits.
+/// Longer than a status takes with its probes. Any other request ends by the daemon's own limits.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -113,7 +113,11 @@ impl DaemonSocket {
     pub fn master_status(&self) -> Result<Status, Box<dyn Error>> {
         let status = self.status(false)?;
         if status.role != "master" {
-            return Err(Problem::new("only the master unit gives orders", "run this there").into());
+            return Err(Problem::new(
+                "only the master unit sends management requests",
+                "run this there",
+            )
+            .into());
         }
         Ok(status)
     }

@@ -7,7 +7,6 @@ mod daemon_socket;
 pub mod decode;
 mod files;
 mod install;
-mod line_flags;
 mod link;
 mod monitor;
 mod pair;
@@ -22,12 +21,13 @@ mod status;
 mod survey;
 mod unit;
 mod unit_config;
+mod wording;
 
-use std::error::Error;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use wording::print;
 
 /// Keys and checks SSPP appliances.
 #[derive(Parser)]
@@ -60,21 +60,6 @@ pub enum Command {
     Survey(survey::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
     Decode(decode::Arguments),
-}
-
-/// A command's report, for standard output.
-type Outcome = Result<String, Box<dyn Error>>;
-
-/// The work is done even if nobody reads of it.
-fn print(report: String) {
-    writeln!(std::io::stdout(), "{report}").ok();
-}
-
-/// Lines up the columns of text whose cells end in tabs.
-fn aligned(table: &str) -> String {
-    let mut writer = tabwriter::TabWriter::new(Vec::new());
-    writer.write_all(table.as_bytes()).ok();
-    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
 }
 
 pub fn run() -> ExitCode {

@@ -1,21 +1,23 @@
 //! The flags that describe a link, and the config that they make.
 
 use std::error::Error;
-use std::time::Duration;
+use std::path::Path;
 
 use clap::error::ErrorKind;
-use sspp::{Address, Suite};
-use sspp_appliance::config::{
-    MASTER_TIMEOUT_RANGE_MS, MAX_DELAY_RANGE_MS, Problem, check_max_delay, value,
-};
-use sspp_appliance::engine::{Delivery, Role, Settings};
+use sspp::Suite;
+use sspp_appliance::config::Problem;
+use sspp_appliance::config::schema::{CtsTimeoutMs, MasterTimeoutMs, MaxDelayMs, RtsMs, TagBytes};
+use sspp_appliance::config::value::{self, FromText};
+use sspp_appliance::engine::{Delivery, DialUp, Duplex, Keying, Role, Settings};
 use sspp_appliance::scada::Protocol;
-use sspp_appliance::serial::{Parity, SerialFormat};
+use toml_edit::Value;
 
-use crate::line_flags::LineFlags;
-use crate::unit::template::LinkText;
-use crate::unit::text::Setting;
+use crate::unit::edit::{self, Setting};
+use crate::unit::template::{self, FAR_END_COMMENT};
+use crate::unit::text::ConfigText;
 use crate::unit::{CONFIG_FILE_NAME, MASTER_ADDRESS};
+
+const FIELD_ADDRESS: u16 = 2;
 
 /// A flag that is left out has its default on a new link, and changes nothing on an old one.
 #[derive(clap::Args)]
@@ -30,13 +32,13 @@ pub struct Link {
     #[arg(long, value_name = "N", value_parser = value::baud)]
     plaintext_baud: Option<u32>,
     /// The line's data bits, parity and stop bits [default: 8N1]
-    #[arg(long, value_parser = value::framing)]
-    framing: Option<(Parity, u8)>,
+    #[arg(long, value_parser = |text: &str| value::framing(text).map(|_| text.to_owned()))]
+    framing: Option<String>,
     /// The same, to the master and the RTU; Modbus ASCII may have 7 data bits [default: the line's]
     #[arg(long, value_name = "FRAMING")]
     plaintext_framing: Option<String>,
     /// steady, or batched for USB adapters and packet radios [default: steady]
-    #[arg(long, value_parser = value::delivery)]
+    #[arg(long, value_parser = Delivery::from_text)]
     delivery: Option<Delivery>,
     /// 1 (encrypted), 2 (encrypted, released before it is verified), 3 (readable), 3-unkeyed,
     /// compact (encrypted, and quicker than 1) or compact-cut-through (quickest; the device must
@@ -44,15 +46,13 @@ pub struct Link {
     #[arg(long, value_parser = value::suite)]
     pub suite: Option<Suite>,
     /// The length of a compact suite's MAC, 8 to 16 [default: 8]
-    #[arg(long, value_name = "N")]
-    tag_bytes: Option<String>,
+    #[arg(long, value_name = "N", value_parser = TagBytes::from_text)]
+    tag_bytes: Option<u64>,
     /// How late a frame may be, and the longest that a broadcast may hold the line [default: 3000]
-    #[arg(long, value_name = "MS")]
-    #[arg(value_parser = |text: &str| value::number(text, MAX_DELAY_RANGE_MS))]
+    #[arg(long, value_name = "MS", value_parser = MaxDelayMs::from_text)]
     pub max_delay_ms: Option<u64>,
     /// How long the Modbus master waits for a reply, so that none reaches it after it has given up
-    #[arg(long, value_name = "MS")]
-    #[arg(value_parser = |text: &str| value::number(text, MASTER_TIMEOUT_RANGE_MS))]
+    #[arg(long, value_name = "MS", value_parser = MasterTimeoutMs::from_text)]
     master_timeout_ms: Option<u64>,
     /// Accept that with 3-unkeyed anyone on the line can forge a command
     #[arg(long)]
@@ -63,30 +63,62 @@ pub struct Link {
     /// The port to the line, on every unit [default: a placeholder to edit]
     #[arg(long, value_name = "PATH")]
     ciphertext_port: Option<String>,
-    #[command(flatten)]
-    line: LineFlags,
+    /// full, or half if only one unit may send at a time [default: full]
+    #[arg(long, value_parser = Duplex::from_text)]
+    duplex: Option<Duplex>,
+    /// What turns the line's transmitter on: none, kernel (RS-485 mode) or rts [default: none]
+    #[arg(long, value_parser = Keying::from_text)]
+    keying: Option<Keying>,
+    /// The line's port hears what it sends
+    #[arg(long)]
+    echo: bool,
+    /// The time from RTS to the first byte [default: 0]
+    #[arg(long, value_name = "MS", value_parser = RtsMs::from_text)]
+    rts_lead_ms: Option<u64>,
+    /// The time for which RTS stays on after the last byte [default: 0]
+    #[arg(long, value_name = "MS", value_parser = RtsMs::from_text)]
+    rts_tail_ms: Option<u64>,
+    /// Wait up to this long for CTS before sending [default: CTS is ignored]
+    #[arg(long, value_name = "MS", value_parser = CtsTimeoutMs::from_text)]
+    cts_timeout_ms: Option<u64>,
+    /// Do not send while DCD shows that someone else is sending
+    #[arg(long)]
+    carrier_sense: bool,
+    /// How a unit learns that a call is up: off (not dial-up), dcd or result-codes [default: off]
+    #[arg(long, value_name = "MODE", value_parser = DialUp::from_text)]
+    dial_up: Option<DialUp>,
 }
 
 impl Link {
-    /// Returns the settings that the flags give a new link, with no peers to speak of.
-    pub fn check(&self) -> Result<Settings, Box<dyn Error>> {
+    /// The master unit of a new point-to-point link. Reading its config checks the flags.
+    pub fn new_master(&self, path: &Path) -> Result<(ConfigText, Settings), Box<dyn Error>> {
+        let settings = [self.defaults()?, self.given()].concat();
+        let mut document = template::config(Role::Master, MASTER_ADDRESS, false, &settings);
+        edit::add(&mut document, "peer", template::only_peer(FAR_END_COMMENT, FIELD_ADDRESS))?;
+        let text = ConfigText::new(path, &document);
+        let config = text.parse().map_err(|error| match error.about_setting() {
+            Some((setting, problem)) => flag_error(setting, problem),
+            None => error.into(),
+        })?;
+        Ok((text, config.settings))
+    }
+
+    /// What a new link has, unless a flag says otherwise.
+    pub fn defaults(&self) -> Result<Vec<Setting>, Problem> {
         let (protocol, baud) = self.protocol.zip(self.baud).ok_or_else(|| {
             Problem::new("there is no config to update", "give --protocol and --baud to make one")
         })?;
-        let (suite, ciphertext) = (self.suite.unwrap_or(Suite::Compact), self.format(baud));
-        let plaintext = self.plaintext_format(protocol, ciphertext)?;
         self.check_risks(protocol)?;
-        // No rule for a line looks at the addresses.
-        let address = Address::new(MASTER_ADDRESS).ok_or("the master's address is reserved")?;
-        let mut settings =
-            Settings::new(Role::Master, protocol, suite, (address, address), plaintext, ciphertext);
-        settings.delivery = self.delivery.unwrap_or(settings.delivery);
-        let session = &mut settings.session;
-        session.compact_tag_len = self.tag_len(suite)?.unwrap_or(session.compact_tag_len);
-        session.max_delay = self.max_delay_ms.map_or(session.max_delay, Duration::from_millis);
-        check_max_delay(&settings).map_err(|problem| invalid_value("--max-delay-ms", &problem))?;
-        self.line.apply(&mut settings)?;
-        Ok(settings)
+        let framing = value::framing_letters(self.framing.as_deref().unwrap_or("8N1"));
+        Ok(vec![
+            Setting::new("protocol", protocol.name()),
+            Setting::new("suite", Suite::Compact.name()),
+            Setting::new("plaintext.baud", i64::from(baud)),
+            Setting::new("plaintext.framing", &framing),
+            Setting::new("ciphertext.baud", i64::from(baud)),
+            Setting::new("ciphertext.framing", &framing),
+            Setting::new("ciphertext.delivery", Delivery::Steady.name()),
+        ])
     }
 
     pub fn check_risks(&self, protocol: Protocol) -> Result<(), Problem> {
@@ -108,29 +140,6 @@ impl Link {
         Ok(())
     }
 
-    fn format(&self, baud: u32) -> SerialFormat {
-        let (parity, stop_bits) = self.framing.unwrap_or((Parity::None, 1));
-        SerialFormat { baud, parity, stop_bits }
-    }
-
-    /// What is valid depends on `--protocol`, so clap cannot parse this flag by itself.
-    fn plaintext_format(
-        &self,
-        protocol: Protocol,
-        line: SerialFormat,
-    ) -> Result<SerialFormat, clap::Error> {
-        let parse = |text| value::plaintext_framing(text, protocol);
-        let framing =
-            self.plaintext_framing.as_deref().map_or(Ok((line.parity, line.stop_bits)), parse);
-        let (parity, stop_bits) = framing.map_err(|p| invalid_value("--plaintext-framing", &p))?;
-        Ok(SerialFormat { baud: self.plaintext_baud.unwrap_or(line.baud), parity, stop_bits })
-    }
-
-    fn tag_len(&self, suite: Suite) -> Result<Option<usize>, clap::Error> {
-        let len = self.tag_bytes.as_deref().map(|text| value::tag_len(text, suite));
-        len.transpose().map_err(|problem| invalid_value("--tag-bytes", &problem))
-    }
-
     /// What to do with a folder once it is on its unit.
     pub fn next_steps(&self) -> String {
         let names_its_ports = self.plaintext_port.is_some() && self.ciphertext_port.is_some();
@@ -144,39 +153,49 @@ impl Link {
         )
     }
 
-    /// The setting of each flag that was given. `suite` is the one that the link is to have.
-    pub fn given(&self, suite: Suite) -> Result<Vec<Setting>, clap::Error> {
-        // From the flag's own text, since a `SerialFormat` shows 7E1 as the 8N1 that carries it.
-        let plaintext_framing = self
-            .plaintext_framing
-            .as_ref()
-            .map(|text| text.to_ascii_uppercase().replace(|c: char| !c.is_alphanumeric(), ""));
-        let is_unkeyed = suite == Suite::DangerUnkeyed;
-        let opt_in = Setting::new("", "danger_allow_unkeyed", is_unkeyed.then_some(true));
+    /// The setting of each flag that was given.
+    pub fn given(&self) -> Vec<Setting> {
+        let word = |word: Option<&str>| word.map(Value::from);
+        let number = |number: Option<u64>| number.map(|number| Value::from(number as i64));
+        let switch = |is_on: bool| is_on.then(|| Value::from(true));
+        let framing = |text: &Option<String>| Some(value::framing_letters(text.as_ref()?).into());
+        let is_unkeyed = self.suite.map(|suite| suite == Suite::DangerUnkeyed);
         let all = [
-            Setting::given("", "protocol", self.protocol.map(Protocol::name)),
-            Setting::given("", "suite", self.suite.map(Suite::name)),
-            self.suite.map(|_| opt_in),
-            Setting::given("plaintext", "port", self.plaintext_port.as_deref()),
-            Setting::number("plaintext", "baud", self.plaintext_baud),
-            Setting::given("plaintext", "framing", plaintext_framing),
-            Setting::given("ciphertext", "port", self.ciphertext_port.as_deref()),
-            Setting::number("ciphertext", "baud", self.baud),
-            Setting::given("ciphertext", "framing", self.framing.map(|_| self.format(0).framing())),
-            Setting::given("ciphertext", "delivery", self.delivery.map(Delivery::name)),
-            Setting::number("session", "tag_bytes", self.tag_len(suite)?),
-            Setting::number("session", "max_delay_ms", self.max_delay_ms),
-            Setting::number("modbus", "master_timeout_ms", self.master_timeout_ms),
+            ("protocol", word(self.protocol.map(Protocol::name))),
+            ("suite", word(self.suite.map(Suite::name))),
+            ("danger_allow_unkeyed", switch(is_unkeyed == Some(true))),
+            ("plaintext.port", word(self.plaintext_port.as_deref())),
+            ("plaintext.baud", number(self.plaintext_baud.map(u64::from))),
+            ("plaintext.framing", framing(&self.plaintext_framing)),
+            ("ciphertext.port", word(self.ciphertext_port.as_deref())),
+            ("ciphertext.baud", number(self.baud.map(u64::from))),
+            ("ciphertext.framing", framing(&self.framing)),
+            ("ciphertext.delivery", word(self.delivery.map(Delivery::name))),
+            ("ciphertext.duplex", word(self.duplex.map(Duplex::name))),
+            ("ciphertext.keying", word(self.keying.map(Keying::name))),
+            ("ciphertext.echo", switch(self.echo)),
+            ("ciphertext.rts_lead_ms", number(self.rts_lead_ms)),
+            ("ciphertext.rts_tail_ms", number(self.rts_tail_ms)),
+            ("ciphertext.cts_timeout_ms", number(self.cts_timeout_ms)),
+            ("ciphertext.carrier_sense", switch(self.carrier_sense)),
+            ("ciphertext.dial_up", word(self.dial_up.map(DialUp::name))),
+            ("session.tag_bytes", number(self.tag_bytes)),
+            ("session.max_delay_ms", number(self.max_delay_ms)),
+            ("modbus.master_timeout_ms", number(self.master_timeout_ms)),
         ];
-        Ok(all.into_iter().flatten().chain(self.line.given()).collect())
-    }
-
-    /// For a new link, whose `settings` are from `check`.
-    pub fn text(&self, settings: &Settings) -> Result<LinkText, clap::Error> {
-        Ok(LinkText::new(settings, self.given(settings.session.suite)?))
+        let given = all.into_iter().filter_map(|(name, value)| Some(Setting::new(name, value?)));
+        let opt_out = (is_unkeyed == Some(false)).then(|| Setting::unset("danger_allow_unkeyed"));
+        given.chain(opt_out).collect()
     }
 }
 
-fn invalid_value(flag: &str, problem: &Problem) -> clap::Error {
-    clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '{flag}': {problem}\n"))
+/// A line that cannot work is a bad config, and any other fault is a bad command line.
+fn flag_error(setting: &str, problem: &str) -> Box<dyn Error> {
+    let (section, name) = setting.split_once('.').unwrap_or(("", setting));
+    let flag = if section == "plaintext" || name == "port" { setting } else { name };
+    let message = format!("--{}: {problem}", flag.replace(['.', '_'], "-"));
+    match section {
+        "ciphertext" => message.into(),
+        _ => clap::Error::raw(ErrorKind::ValueValidation, message + "\n").into(),
+    }
 }

@@ -9,6 +9,7 @@ use sspp_appliance::control::{Reply, Request, Seen, Sight};
 use sspp_appliance::scada;
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
+use crate::wording::spaced_hex;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,8 +33,7 @@ fn describe(Seen { since_1970_ms, site, sight, .. }: &Seen) -> String {
             let way = if *is_request { "master > RTU" } else { "master < RTU" };
             let address = scada_address.map(|address| format!(" {address}")).unwrap_or_default();
             let content = plaintext.as_ref().map(|frame| {
-                let octets: Vec<_> = frame.iter().map(|octet| format!("{octet:02x}")).collect();
-                format!("  {}: {}", scada::describe(frame).unwrap_or_default(), octets.join(" "))
+                format!("  {}: {}", scada::describe(frame).unwrap_or_default(), spaced_hex(frame))
             });
             format!("{way}{address}, {len} bytes{}", content.unwrap_or_default())
         }

@@ -2,25 +2,22 @@
 
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
-use sspp_appliance::config::printable;
-use sspp_appliance::engine::{Broadcast, Role, Topology};
+use sspp_appliance::config::{printable, value};
+use sspp_appliance::engine::{Broadcast, Role};
 
-use crate::Outcome;
 use crate::files::{self, NewFile};
 use crate::link::Link;
-use crate::unit::template::FAR_END_COMMENT;
-use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME, MASTER_ADDRESS, Unit};
-
-const FIELD_ADDRESS: u16 = 2;
+use crate::unit::template::FieldConfigs;
+use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME};
+use crate::wording::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     link: Link,
     /// No effect on a pair, which carries broadcasts under its own key like any other frame
-    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = broadcast_modes())]
-    broadcast: Option<String>,
+    #[arg(long, value_name = "MODE", value_parser = value::broadcast)]
+    broadcast: Option<Broadcast>,
     /// Where to make the folders master/ and field/
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -29,33 +26,17 @@ pub struct Arguments {
     force: bool,
 }
 
-fn broadcast_modes() -> PossibleValuesParser {
-    PossibleValuesParser::new(Broadcast::ALL.iter().map(|mode| mode.name()))
-}
-
-fn address(role: Role) -> u16 {
-    match role {
-        Role::Master => MASTER_ADDRESS,
-        Role::Field => FIELD_ADDRESS,
-    }
-}
-
 pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
-    let text = link.text(&link.check()?)?;
-    let key = unit::new_key()?;
     let roles = [Role::Master, Role::Field];
-    let files = roles.map(|role| {
-        let config = text.config(&Unit {
-            role,
-            address: address(role),
-            topology: Topology::PointToPoint,
-            broadcast: None,
-            peers: unit::only_peer(FAR_END_COMMENT, address(role.other())),
-        });
-        let folder = out.join(role.name());
+    let [master_path, field_path] = roles.map(|role| out.join(role.name()).join(CONFIG_FILE_NAME));
+    let (master, settings) = link.new_master(&master_path)?;
+    let field = FieldConfigs::new(&master, &settings, &link.given())?
+        .for_peer(&settings.peers[0], &field_path)?;
+    let key = unit::new_key()?;
+    let files = [master, field].map(|text| {
         [
-            NewFile::secret(folder.join(KEY_FILE_NAME), key.clone()),
-            NewFile::public(folder.join(CONFIG_FILE_NAME), config),
+            NewFile::key(text.folder().join(KEY_FILE_NAME), &key),
+            NewFile::public(text.path, text.saved),
         ]
     });
     if !force {

@@ -25,10 +25,10 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     for _ in 0..arguments.count {
         match arguments.daemon.ask(Request::Ping { unit: site.unit })? {
             Reply::Pong { round_trip_ms } => {
-                crate::print(format!("{name}: answered in {round_trip_ms} ms"))
+                crate::wording::print(format!("{name}: answered in {round_trip_ms} ms"))
             }
             other => {
-                crate::print(format!("{name}: {}", failure(other)));
+                crate::wording::print(format!("{name}: {}", failure(other)));
                 lost += 1;
             }
         }

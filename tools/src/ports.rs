@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sspp_appliance::config::printable;
 use sspp_appliance::port::{Listing, list_ports};
 
-use crate::Outcome;
+use crate::wording::Outcome;
 
 const NO_PORTS: &str = "This machine has no serial ports. Plug in a USB adapter, or on a \
                         Raspberry Pi add `enable_uart=1` to config.txt and reboot.";

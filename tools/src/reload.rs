@@ -1,7 +1,7 @@
 //! `ssppctl reload`.
 
-use crate::Outcome;
 use crate::daemon_socket::DaemonSocket;
+use crate::wording::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {

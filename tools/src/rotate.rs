@@ -8,7 +8,7 @@ use sspp_appliance::control::{Reply, Request};
 use sspp_appliance::engine::Broadcast;
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
-use crate::print;
+use crate::wording::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Problem;
+use super::error::Problem;
 use crate::engine::{Broadcast, Settings, Topology};
 
 /// Markers, header, padding and a frame of 32 bytes.

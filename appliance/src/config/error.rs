@@ -41,7 +41,8 @@ impl Origin {
     }
 
     pub fn error(&self, problem: Problem) -> SetupError {
-        SetupError(without_keys(&format!("{}: {problem}", printable(&self.to_string()))))
+        let message = without_keys(&format!("{}: {problem}", printable(&self.to_string())));
+        SetupError { message, setting: self.setting.clone() }
     }
 }
 
@@ -55,22 +56,31 @@ impl std::fmt::Display for Origin {
 
 /// `FILE:LINE: SETTING: cause. Fix: remedy.` on one line.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(String);
+#[error("{message}")]
+pub struct SetupError {
+    message: String,
+    setting: Option<String>,
+}
 
 impl SetupError {
     /// From the text of one that another process had.
     pub(crate) fn relayed(text: String) -> Self {
-        Self(printable(&text))
+        Self { message: printable(&text), setting: None }
     }
 
-    pub(super) fn with_fix(&self, fix: &str) -> Self {
-        Self(format!("{}. Fix: {fix}.", self.cause()))
+    pub(super) fn with_fix(self, fix: &str) -> Self {
+        Self { message: format!("{}. Fix: {fix}.", self.cause()), ..self }
     }
 
     /// Without the remedy.
     pub fn cause(&self) -> &str {
-        self.0.rsplit_once(". Fix: ").map_or(&self.0, |(cause, _)| cause)
+        self.message.rsplit_once(". Fix: ").map_or(&self.message, |(cause, _)| cause)
+    }
+
+    /// The setting at fault, and what the message says of it.
+    pub fn about_setting(&self) -> Option<(&str, &str)> {
+        let setting = self.setting.as_deref()?;
+        Some((setting, self.message.split_once(&format!(": {setting}: "))?.1))
     }
 }
 

@@ -1,28 +1,55 @@
 //! The file that holds a long-term key. No message repeats any of its values.
 //!
-//! A new key is written in format 1, which every release reads. Format 2 adds what rotation needs.
+//! It is written in format 2. Format 1 has only the key.
 
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use sspp::KEY_LEN;
 use zeroize::Zeroizing;
 
-use super::document::{Document, MAX_FILE_BYTES, Section, read_text};
+use super::document::Document;
 use super::error::{Origin, Problem, SetupError};
-use super::value;
+use super::text::{MAX_FILE_BYTES, plain_toml, read_text};
+use super::value::{self, FromText, Optional, Required};
 use crate::keys::{KeyRecord, NextKey, Purpose, Secret};
 
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
 const RESTORE: &str = "copy the file from the other unit, or make new keys with `ssppctl`";
 const HEADING: &str =
     "# The secret that the two units of a link share. Keep this file at mode 0600.\n";
-const NEWEST_FORMAT: u8 = 2;
-const FORMAT_2_SETTINGS: &[&str] =
-    &["format", "key", "made", "rotations", "next_key", "next_made", "next_for"];
 /// Room for all of it, so that growing leaves no copy of a key behind.
 const MAX_TEXT_LEN: usize = 512;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "format")]
+    _format: IgnoredAny,
+    key: Required<Secret>,
+    made: Optional<Timestamp>,
+    rotations: Optional<u32>,
+    next_key: Optional<Secret>,
+    next_made: Optional<Timestamp>,
+    next_for: Optional<Purpose>,
+}
+
+/// A key file as it was found.
+pub struct Stored {
+    pub text: Zeroizing<String>,
+    pub metadata: Metadata,
+    pub record: KeyRecord,
+}
+
+impl Stored {
+    pub fn is_open_to_others(&self) -> bool {
+        self.metadata.mode() & GROUP_AND_OTHER_BITS != 0
+    }
+}
 
 fn push_key(text: &mut String, name: &str, key: &[u8; KEY_LEN]) {
     let mut digits = Zeroizing::new([0; 2 * KEY_LEN]);
@@ -30,20 +57,10 @@ fn push_key(text: &mut String, name: &str, key: &[u8; KEY_LEN]) {
     text.extend([name, " = \"", encoded.ok().and_then(Result::ok).unwrap_or_default(), "\"\n"]);
 }
 
-fn start(format: u8, key: &[u8; KEY_LEN]) -> Zeroizing<String> {
+pub fn render(record: &KeyRecord) -> Zeroizing<String> {
     let mut text = Zeroizing::new(String::with_capacity(MAX_TEXT_LEN));
-    text.push_str(&format!("{HEADING}format = {format}\n"));
-    push_key(&mut text, "key", key);
-    text
-}
-
-/// In format 1.
-pub fn render(key: &[u8; KEY_LEN]) -> Zeroizing<String> {
-    start(1, key)
-}
-
-pub fn render_record(record: &KeyRecord) -> Zeroizing<String> {
-    let mut text = start(NEWEST_FORMAT, &record.key);
+    text.extend([HEADING, "format = 2\n"]);
+    push_key(&mut text, "key", &record.key);
     let (made, rotations) = (date(record.made_at_s), record.rotations);
     text.push_str(&format!("made = \"{made}\"\nrotations = {rotations}\n"));
     if let Some(NextKey { key, made_at_s, purpose }) = &record.next {
@@ -64,19 +81,26 @@ fn date(since_1970_s: u64) -> Timestamp {
 
 /// The file's text, and what it holds. `named_by` is the setting that gave the path.
 pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRecord), SetupError> {
-    let name = path.display();
+    let stored = read_in_any_mode(path, named_by)?;
+    if stored.is_open_to_others() {
+        let (name, mode) = (path.display(), stored.metadata.mode() & 0o7777);
+        return Err(named_by.error(Problem::new(
+            format!("{name} is open to other users (mode {mode:04o})"),
+            format!("run `chmod 600 {name}`, and replace the key if they may have read it"),
+        )));
+    }
+    Ok((stored.text, stored.record))
+}
+
+/// For a key that is on its way to its unit, since a FAT stick has no modes.
+pub fn read_in_any_mode(path: &Path, named_by: &Origin) -> Result<Stored, SetupError> {
     let (text, metadata) = read_text(path).map_err(|problem| {
         let is_huge = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
         named_by.error(if is_huge { Problem::new(problem.cause, RESTORE) } else { problem })
     })?;
-    if metadata.mode() & GROUP_AND_OTHER_BITS != 0 {
-        return Err(named_by.error(Problem::new(
-            format!("{name} is open to other users (mode {:04o})", metadata.mode() & 0o7777),
-            format!("run `chmod 600 {name}`, and replace the key if they may have read it"),
-        )));
-    }
+    let text = plain_toml(&text);
     if text.trim().is_empty() {
-        return Err(named_by.error(Problem::new(format!("{name} is empty"), RESTORE)));
+        return Err(named_by.error(Problem::new(format!("{} is empty", path.display()), RESTORE)));
     }
     let record = parse(path, &text, metadata.mtime().try_into().unwrap_or_default());
     // Nobody types this file, so advice on writing TOML would mislead.
@@ -86,50 +110,61 @@ pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRec
         }
         _ => error,
     })?;
-    Ok((text, record))
+    Ok(Stored { text, metadata, record })
 }
 
-/// Format 1 has no date, so its key counts as made when the file was written.
+/// A key with no date counts as made when the file was written.
 pub fn parse(path: &Path, text: &str, written_at_s: u64) -> Result<KeyRecord, SetupError> {
-    let document = Document::parse(path, text, NEWEST_FORMAT)?;
-    let known = if document.format == 1 { &["format", "key"] } else { FORMAT_2_SETTINGS };
-    let top = document.root().allow_only(known)?;
+    let document = Document::parse(path, text, &["1", "2"])?;
+    let file: File = document.read()?;
+    let next = file.next_key.0.map(|key| {
+        let purpose = file.next_for.0.ok_or_else(|| document.missing("next_for"))?;
+        Ok(NextKey { key, made_at_s: file.next_made.0.unwrap_or(written_at_s), purpose })
+    });
     Ok(KeyRecord {
-        key: top.require("key", "key = \"...\"", parse_key)?,
-        made_at_s: top.get("made", parse_date)?.unwrap_or(written_at_s),
-        rotations: top.get("rotations", parse_count)?.unwrap_or(0),
-        next: next_key(&top, written_at_s)?,
+        key: file.key.0,
+        made_at_s: file.made.0.unwrap_or(written_at_s),
+        rotations: file.rotations.0.unwrap_or(0),
+        next: next.transpose()?,
     })
 }
 
-fn next_key(top: &Section, written_at_s: u64) -> Result<Option<NextKey>, SetupError> {
-    let Some(key) = top.get("next_key", parse_key)? else { return Ok(None) };
-    let purpose = top.require("next_for", "next_for = \"rotation\"", |text| {
-        value::choice(text, Purpose::ALL, Purpose::name)
-            .map_err(|Problem { fix, .. }| Problem::new("not a choice in this release", fix))
-    })?;
-    let made_at_s = top.get("next_made", parse_date)?.unwrap_or(written_at_s);
-    Ok(Some(NextKey { key, made_at_s, purpose }))
-}
-
-fn parse_key(digits: &str) -> Result<Secret, Problem> {
-    let mut key = Secret::default();
-    if hex::decode_to_slice(digits, &mut *key).is_err() {
-        return Err(Problem::new(format!("not {} hexadecimal digits", 2 * KEY_LEN), RESTORE));
+impl FromText for Secret {
+    type Value = Self;
+    fn from_text(digits: &str) -> Result<Self, Problem> {
+        let mut key = Self::default();
+        if hex::decode_to_slice(digits, &mut *key).is_err() {
+            return Err(Problem::new(format!("not {} hexadecimal digits", 2 * KEY_LEN), RESTORE));
+        }
+        if key.windows(2).all(|pair| pair.first() == pair.last()) {
+            return Err(Problem::new("one octet repeated is no secret", RESTORE));
+        }
+        Ok(key)
     }
-    if key.windows(2).all(|pair| pair.first() == pair.last()) {
-        return Err(Problem::new("one octet repeated is no secret", RESTORE));
+}
+
+impl FromText for Timestamp {
+    /// Seconds since 1970.
+    type Value = u64;
+    fn from_text(text: &str) -> Result<u64, Problem> {
+        let seconds = text.parse().ok().and_then(|at: Self| at.as_second().try_into().ok());
+        seconds.ok_or_else(|| Problem::new("not a time", "write it like \"2030-01-31T12:00:00Z\""))
     }
-    Ok(key)
 }
 
-fn parse_date(text: &str) -> Result<u64, Problem> {
-    let seconds = text.parse().ok().and_then(|at: Timestamp| at.as_second().try_into().ok());
-    seconds.ok_or_else(|| Problem::new("not a time", "write it like \"2030-01-31T12:00:00Z\""))
+impl FromText for u32 {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        text.parse().map_err(|_| Problem::new("not a count", "use a whole number"))
+    }
 }
 
-fn parse_count(text: &str) -> Result<u32, Problem> {
-    text.parse().map_err(|_| Problem::new("not a count", "use a whole number"))
+impl FromText for Purpose {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        value::choice(text, Self::ALL, Self::name)
+            .map_err(|it| Problem::new("not a choice", it.fix))
+    }
 }
 
 #[cfg(test)]
@@ -146,7 +181,8 @@ mod tests {
 
     #[test]
     fn format_1_takes_its_date_from_the_file() {
-        assert_eq!(parsed(&render(&secret(1))).unwrap(), KeyRecord::new(secret(1), 77));
+        let text = format!("format = 1\nkey = \"{}\"", hex::encode(secret(1)));
+        assert_eq!(parsed(&text).unwrap(), KeyRecord::new(secret(1), 77));
     }
 
     #[test]
@@ -154,7 +190,7 @@ mod tests {
         for &purpose in Purpose::ALL {
             let next = Some(NextKey { key: secret(2), made_at_s: 1_900_000_000, purpose });
             let record = KeyRecord { key: secret(1), made_at_s: 5, rotations: u32::MAX, next };
-            let text = render_record(&record);
+            let text = render(&record);
             assert_eq!(text.capacity(), MAX_TEXT_LEN);
             assert_eq!(parsed(&text).unwrap(), record);
         }
@@ -162,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_date_that_no_calendar_has_does_not_spoil_the_file() {
-        let text = render_record(&KeyRecord::new(secret(1), u64::MAX));
+        let text = render(&KeyRecord::new(secret(1), u64::MAX));
         assert_eq!(parsed(&text).unwrap(), KeyRecord::new(secret(1), 0));
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::document::Section;
+use super::document::Document;
 use super::error::{Problem, SetupError};
-use super::{site_name, value};
+use super::schema::{Addresses, File};
+use super::value;
 use crate::engine::{Peer, Settings, Topology};
-use crate::scada::{AddressMap, AddressSet};
+use crate::scada::{AddressMap, AddressSet, Protocol};
 
 pub const MAX_SITES: usize = 4096;
-const ADDRESSES_EXAMPLE: &str = "scada_addresses = \"10, 20-25\"";
 
 /// A drop that has no unit.
 #[derive(Debug, Clone)]
@@ -18,64 +18,66 @@ pub struct ClearDrop {
     pub scada_addresses: AddressSet,
 }
 
-/// Fills in the settings' peers. Returns their sections in the same order, and the clear drops.
-pub(super) fn read<'a>(
-    top: &Section<'a>,
-    settings: &mut Settings,
-) -> Result<(Vec<Section<'a>>, Vec<ClearDrop>), SetupError> {
-    let routes = settings.is_multi_drop_master();
-    let sections = top.sections("peer")?.into_iter();
-    let sections =
-        sections.map(|s| s.allow_only(&["address", "key_file", "site", "scada_addresses"]));
-    let sections = sections.collect::<Result<Vec<_>, _>>()?;
-    let clear = top.sections("clear")?.into_iter();
-    let clear = clear.map(|section| section.allow_only(&["site", "scada_addresses"]));
-    let clear = clear.collect::<Result<Vec<_>, _>>()?;
-    check_counts(top, settings, routes, (sections.len(), clear.len()))?;
+type ParseAddresses = fn(&str, Protocol) -> Result<AddressSet, Problem>;
 
+/// Fills in the settings' peers, and returns the clear drops.
+pub(super) fn read(
+    file: &File,
+    document: &Document,
+    settings: &mut Settings,
+) -> Result<Vec<ClearDrop>, SetupError> {
+    check_counts(file, settings).map_err(|(keys, problem)| document.origin(keys).error(problem))?;
+    let (routes, protocol) = (settings.is_multi_drop_master(), settings.protocol);
     let (mut unit_addresses, mut owners) = (BTreeSet::new(), AddressMap::default());
+    let mut claim = |section: (&'static str, usize), given: &Addresses, parse: ParseAddresses| {
+        let origin = |(kind, at)| document.origin(&format!("{kind}.{at}.scada_addresses"));
+        let addresses = parse(&given.text(), protocol).map_err(|it| origin(section).error(it))?;
+        owners.claim(&addresses, section).map_err(|(address, other)| {
+            let cause = format!("{address} is also at {}", origin(other));
+            origin(section).error(Problem::new(cause, "give each address to one site"))
+        })?;
+        Ok(addresses)
+    };
     settings.peers.clear();
-    for section in &sections {
-        let address = section.require("address", "address = 2", value::address)?;
+    for (at, peer) in file.peer.iter().enumerate() {
+        let address = peer.address.0;
         let clash = match address {
             _ if address == settings.session.address => Some("this is our own address"),
             _ => (!unit_addresses.insert(address)).then_some("another [[peer]] has this address"),
         };
         if let Some(cause) = clash {
-            let fix = "give the far unit's address here";
-            return Err(section.origin("address").error(Problem::new(cause, fix)));
+            let problem = Problem::new(cause, "give the far unit's address here");
+            return Err(document.origin(&format!("peer.{at}.address")).error(problem));
         }
-        let scada_addresses = if routes {
-            let parse = |text: &str| value::scada_addresses(text, settings.protocol);
-            claim(section, parse, &mut owners)?
-        } else {
-            section.get("scada_addresses", refuse_addresses)?.unwrap_or_default()
+        let scada_addresses = match (&peer.scada_addresses, routes) {
+            (Some(given), true) => claim(("peer", at), given, value::scada_addresses)?,
+            (Some(given), false) => claim(("peer", at), given, refuse_addresses)?,
+            (None, true) => return Err(document.missing(&format!("peer.{at}.scada_addresses"))),
+            (None, false) => AddressSet::default(),
         };
-        let site = section.get("site", site_name::parse)?;
-        settings.peers.push(Peer { address, site, scada_addresses });
+        settings.peers.push(Peer { address, site: peer.site.0.clone(), scada_addresses });
     }
     let mut drops = Vec::new();
-    for section in &clear {
-        let site = section.get("site", site_name::parse)?;
-        let parse = |text: &str| value::clear_addresses(text, settings.protocol);
-        drops.push(ClearDrop { site, scada_addresses: claim(section, parse, &mut owners)? });
+    for (at, drop) in file.clear.iter().enumerate() {
+        let scada_addresses = claim(("clear", at), &drop.scada_addresses, value::clear_addresses)?;
+        drops.push(ClearDrop { site: drop.site.0.clone(), scada_addresses });
     }
     settings.clear_addresses =
         drops.iter().flat_map(|drop| drop.scada_addresses.ranges()).cloned().collect();
-    Ok((sections, drops))
+    Ok(drops)
 }
 
-fn check_counts(
-    top: &Section,
-    settings: &Settings,
-    routes: bool,
-    (peers, clear): (usize, usize),
-) -> Result<(), SetupError> {
+fn check_counts(file: &File, settings: &Settings) -> Result<(), (&'static str, Problem)> {
+    let (peers, clear, routes) =
+        (file.peer.len(), file.clear.len(), settings.is_multi_drop_master());
     if clear > 0 && !(routes && settings.topology == Topology::Mixed) {
-        return Err(top.origin("clear").error(Problem::new(
-            "only the master unit of a mixed line has clear drops",
-            "set `topology = \"mixed\"` under [ciphertext] in every unit, or remove [[clear]]",
-        )));
+        return Err((
+            "clear",
+            Problem::new(
+                "only the master unit of a mixed line has clear drops",
+                "set `topology = \"mixed\"` under [ciphertext] in every unit, or remove [[clear]]",
+            ),
+        ));
     }
     let problem = match routes {
         true if (1..=MAX_SITES).contains(&(peers + clear)) => return Ok(()),
@@ -90,25 +92,10 @@ fn check_counts(
              unit with `topology = \"multi-drop\"` has more",
         ),
     };
-    Err(top.origin("peer").error(problem))
+    Err(("peer", problem))
 }
 
-fn claim<'s, 'a>(
-    section: &'s Section<'a>,
-    parse: impl Fn(&str) -> Result<AddressSet, Problem>,
-    owners: &mut AddressMap<&'s Section<'a>>,
-) -> Result<AddressSet, SetupError> {
-    section.require_list("scada_addresses", ADDRESSES_EXAMPLE, |text| {
-        let addresses = parse(text)?;
-        owners.claim(&addresses, section).map_err(|(address, other)| {
-            let cause = format!("{address} is also at {}", other.origin("scada_addresses"));
-            Problem::new(cause, "give each address to one site")
-        })?;
-        Ok(addresses)
-    })
-}
-
-fn refuse_addresses(_: &str) -> Result<AddressSet, Problem> {
+fn refuse_addresses(_: &str, _: Protocol) -> Result<AddressSet, Problem> {
     Err(Problem::new(
         "only a multi-drop master unit chooses a peer by address",
         "remove it, or in a master unit set `topology = \"multi-drop\"` under [ciphertext]",

@@ -2,14 +2,92 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
-use sspp::{Address, COMPACT_TAG_LENS, Suite};
+use serde::de::{Deserialize, Deserializer, Error};
+use sspp::{Address, Suite};
+use zeroize::Zeroizing;
 
 use super::error::{Problem, quoted};
 use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
 use crate::scada::{AddressSet, Protocol, dnp3};
 use crate::serial::{BAUD_RANGE, Parity};
+
+/// A kind of value, and how it is read.
+pub trait FromText {
+    type Value;
+    fn from_text(text: &str) -> Result<Self::Value, Problem>;
+}
+
+/// A setting of a file.
+pub(super) struct Required<T: FromText>(pub T::Value);
+pub(super) struct Optional<T: FromText>(pub Option<T::Value>);
+
+impl<'de, T: FromText> Deserialize<'de> for Required<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Zeroizing::new(String::deserialize(deserializer)?);
+        T::from_text(text.trim()).map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<'de, T: FromText> Deserialize<'de> for Optional<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<Required<T>>::deserialize(deserializer)?.map(|given| given.0)))
+    }
+}
+
+impl<const MIN: u64, const MAX: u64> Optional<Number<MIN, MAX>> {
+    pub fn millis(&self) -> Option<Duration> {
+        self.0.map(Duration::from_millis)
+    }
+}
+
+macro_rules! choices {
+    ($($name:ty),+) => {$(
+        impl FromText for $name {
+            type Value = Self;
+            fn from_text(text: &str) -> Result<Self, Problem> {
+                choice(text, Self::ALL, Self::name)
+            }
+        }
+    )+};
+}
+
+choices!(Role, Protocol, Suite, Broadcast, Delivery, Topology, Duplex, Keying, DialUp);
+
+impl FromText for bool {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        choice(text, &[true, false], |flag| if flag { "true" } else { "false" })
+    }
+}
+
+impl FromText for Address {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        let value = number(text, 1..=u16::MAX - 1)?;
+        Self::new(value).ok_or_else(|| Problem::new("the address is reserved", "choose another"))
+    }
+}
+
+impl FromText for PathBuf {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        let path = (!text.is_empty()).then(|| text.into());
+        path.ok_or_else(|| Problem::new("the path is empty", "write one between the quotes"))
+    }
+}
+
+pub struct Number<const MIN: u64, const MAX: u64>;
+
+impl<const MIN: u64, const MAX: u64> FromText for Number<MIN, MAX> {
+    type Value = u64;
+    fn from_text(text: &str) -> Result<u64, Problem> {
+        number(text, MIN..=MAX)
+    }
+}
 
 pub(super) fn choice<T: Copy>(
     text: &str,
@@ -18,7 +96,7 @@ pub(super) fn choice<T: Copy>(
 ) -> Result<T, Problem> {
     all.iter().copied().find(|&option| name(option).eq_ignore_ascii_case(text)).ok_or_else(|| {
         let names: Vec<_> = all.iter().map(|&option| name(option)).collect();
-        let cause = format!("{} is not a choice in this release", quoted(text));
+        let cause = format!("{} is not a choice", quoted(text));
         Problem::new(cause, format!("use one of {}", names.join(", ")))
     })
 }
@@ -34,60 +112,19 @@ where
 }
 
 pub fn protocol(text: &str) -> Result<Protocol, Problem> {
-    choice(text, Protocol::ALL, Protocol::name)
+    Protocol::from_text(text)
 }
 
 pub fn suite(text: &str) -> Result<Suite, Problem> {
-    choice(text, Suite::ALL, Suite::name)
-}
-
-pub fn tag_len(text: &str, suite: Suite) -> Result<usize, Problem> {
-    if !suite.is_compact() {
-        let cause = format!("suite {suite} has a fixed tag of 10 bytes");
-        return Err(Problem::new(cause, "leave this out, or use a compact suite"));
-    }
-    number(text, COMPACT_TAG_LENS)
-}
-
-pub fn role(text: &str) -> Result<Role, Problem> {
-    choice(text, Role::ALL, Role::name)
-}
-
-pub fn delivery(text: &str) -> Result<Delivery, Problem> {
-    choice(text, Delivery::ALL, Delivery::name)
-}
-
-pub fn topology(text: &str) -> Result<Topology, Problem> {
-    choice(text, Topology::ALL, Topology::name)
-}
-
-pub fn duplex(text: &str) -> Result<Duplex, Problem> {
-    choice(text, Duplex::ALL, Duplex::name)
-}
-
-pub fn keying(text: &str) -> Result<Keying, Problem> {
-    choice(text, Keying::ALL, Keying::name)
-}
-
-pub fn dial_up(text: &str) -> Result<DialUp, Problem> {
-    choice(text, DialUp::ALL, DialUp::name)
+    Suite::from_text(text)
 }
 
 pub fn broadcast(text: &str) -> Result<Broadcast, Problem> {
-    choice(text, Broadcast::ALL, Broadcast::name)
+    Broadcast::from_text(text)
 }
 
 pub fn baud(text: &str) -> Result<u32, Problem> {
     number(text, BAUD_RANGE)
-}
-
-pub(super) fn flag(text: &str) -> Result<bool, Problem> {
-    choice(text, &[true, false], |flag| if flag { "true" } else { "false" })
-}
-
-pub(super) fn address(text: &str) -> Result<Address, Problem> {
-    let value = number(text, 1..=u16::MAX - 1)?;
-    Address::new(value).ok_or_else(|| Problem::new("the address is reserved", "choose another"))
 }
 
 /// Parity and stop bits, from the likes of `8N1`.
@@ -111,8 +148,9 @@ pub fn framing(text: &str) -> Result<(Parity, u8), Problem> {
     }
 }
 
-fn framing_letters(text: &str) -> String {
-    text.to_ascii_uppercase().replace(['-', ' ', ','], "")
+/// `8-n-1` as `8N1`.
+pub fn framing_letters(text: &str) -> String {
+    text.trim().to_ascii_uppercase().replace(['-', ' ', ','], "")
 }
 
 /// Modbus ASCII may have 7 data bits. The port then runs with 8, and carries the next bit as data.

@@ -240,7 +240,7 @@ impl Settings {
     }
 
     /// Whether this unit chooses among its peers by SCADA address.
-    pub(crate) fn is_multi_drop_master(&self) -> bool {
+    pub fn is_multi_drop_master(&self) -> bool {
         self.role == Role::Master && self.topology != Topology::PointToPoint
     }
 

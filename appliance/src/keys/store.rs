@@ -65,7 +65,7 @@ impl LockedKeyFile {
         if old.uid() != new.uid() {
             fchown(&file, Some(old.uid()), Some(old.gid()))?;
         }
-        file.write_all(key_file::render_record(record).as_bytes())?;
+        file.write_all(key_file::render(record).as_bytes())?;
         file.sync_all()
     }
 }

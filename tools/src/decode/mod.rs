@@ -3,6 +3,7 @@
 pub mod capture;
 mod dump;
 mod hex_text;
+pub mod input;
 
 use std::error::Error;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -14,10 +15,12 @@ use sspp_appliance::config::{Config, Origin, key_file};
 use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::scada::describe;
 
-use capture::{Capture, Format};
+use crate::wording::spaced_hex;
+use capture::Capture;
+use input::Format;
 
 const OCTETS_PER_ROW: usize = 24;
-/// Of a damaged or stray stretch, no more than this is shown.
+/// Of a stretch of damage or noise, no more than this is shown.
 const MAX_SHOWN_OCTETS: usize = 2 * OCTETS_PER_ROW;
 const INDENT: &str = "            ";
 
@@ -60,7 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     for path in &arguments.key {
         add_keys(&mut inspector, None, &key_file::read(path, &Origin::file(path))?.1)?;
     }
-    let captures = arguments.files.iter().map(|path| Capture::read(path, arguments.format));
+    let captures = arguments.files.iter().map(|path| input::read(path, arguments.format));
     let captures = captures.collect::<Result<Vec<_>, _>>()?;
     inspector.learn(&captures.iter().map(|capture| &capture.octets[..]).collect::<Vec<_>>())?;
 
@@ -79,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 }
 
 pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -> io::Result<()> {
-    let (mut verified, mut unchecked, mut abandoned, mut damaged, mut stray_len) = (0, 0, 0, 0, 0);
+    let (mut verified, mut unchecked, mut abandoned, mut damaged, mut noise_len) = (0, 0, 0, 0, 0);
     writeln!(output, "  offset  message")?;
     for entry in inspector.entries(&capture.octets) {
         let entry = entry.map_err(io::Error::other)?;
@@ -88,14 +91,14 @@ pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -
             Kind::Unchecked => unchecked += 1,
             Kind::Abandoned => abandoned += 1,
             Kind::Damaged => damaged += 1,
-            Kind::Stray => stray_len += entry.octets.len(),
+            Kind::Stray => noise_len += entry.octets.len(),
         }
         write_entry(&entry, capture, output)?;
     }
     writeln!(
         output,
         "{verified} verified, {unchecked} not checked, {abandoned} abandoned, {damaged} damaged, \
-         {stray_len} stray bytes"
+         {noise_len} noise bytes"
     )
 }
 
@@ -108,7 +111,7 @@ fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io:
         match (kind, describe(octets)) {
             (Kind::Damaged, _) => writeln!(output, "{offset:8}  DAMAGED ({place}): {summary}")?,
             (_, Some(frame)) => writeln!(output, "{offset:8}  PLAINTEXT ({place}): {frame}")?,
-            (_, None) => writeln!(output, "{offset:8}  STRAY ({place}): {summary}")?,
+            (_, None) => writeln!(output, "{offset:8}  NOISE ({place}): {summary}")?,
         }
         write_hex(&octets[..octets.len().min(MAX_SHOWN_OCTETS)], output)?;
         return if octets.len() > MAX_SHOWN_OCTETS {
@@ -129,8 +132,7 @@ fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io:
 }
 
 fn write_hex(octets: &[u8], output: &mut impl Write) -> io::Result<()> {
-    octets.chunks(OCTETS_PER_ROW).try_for_each(|row| {
-        let row: Vec<_> = row.iter().map(|octet| format!("{octet:02x}")).collect();
-        writeln!(output, "{INDENT}{}", row.join(" "))
-    })
+    octets
+        .chunks(OCTETS_PER_ROW)
+        .try_for_each(|row| writeln!(output, "{INDENT}{}", spaced_hex(row)))
 }

@@ -12,7 +12,8 @@ use std::thread;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
-use sspp_appliance::config::Problem;
+use sspp_appliance::config::{Problem, key_file};
+use sspp_appliance::keys::KeyRecord;
 use tempfile::{NamedTempFile, TempPath};
 use zeroize::Zeroizing;
 
@@ -28,8 +29,8 @@ pub struct NewFile {
 }
 
 impl NewFile {
-    pub fn secret(path: PathBuf, text: Zeroizing<String>) -> Self {
-        Self { path, text, mode: SECRET_MODE }
+    pub fn key(path: PathBuf, record: &KeyRecord) -> Self {
+        Self { path, text: key_file::render(record), mode: SECRET_MODE }
     }
 
     pub fn public(path: PathBuf, text: String) -> Self {

@@ -8,17 +8,18 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
-use sspp_appliance::config::{Origin, Problem};
+use sspp_appliance::config::Problem;
+use sspp_appliance::config::key_file::Stored;
 
-use super::Places;
+use super::root::Places;
 use super::source::Keys;
 use crate::files::SECRET_MODE;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
-use crate::unit::{self, CarriedKey};
+use crate::unit;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum KeyChange {
     Added,
     Same,
     /// The installed key differs, and stays.
@@ -28,11 +29,11 @@ pub enum Fate {
 
 pub struct Step {
     pub name: PathBuf,
-    pub fate: Fate,
+    pub change: KeyChange,
     /// Nothing if the store already has it, with the right owner and mode.
-    to_write: Option<CarriedKey>,
+    to_write: Option<Stored>,
     /// A rotated key that is being replaced. There may be no other copy at this end.
-    to_keep: Option<CarriedKey>,
+    to_keep: Option<Stored>,
 }
 
 pub struct Store<'a> {
@@ -68,43 +69,48 @@ impl<'a> Store<'a> {
         Ok(())
     }
 
-    pub fn plan(&self, name: PathBuf, offered: CarriedKey, replace: bool) -> Result<Step, Problem> {
+    pub fn plan(&self, name: PathBuf, offered: Stored, replace: bool) -> Result<Step, Problem> {
         let stored = self.places.store.join(&name);
         // The key that `ssppd` reads today counts, even if the store has another.
         let in_use = self.places.root.locate(&self.places.installed_as.join(&name))?;
         let Some(path) = [&in_use, &stored].into_iter().find(|path| path.exists()) else {
-            return Ok(Step { name, fate: Fate::Added, to_write: Some(offered), to_keep: None });
+            return Ok(Step {
+                name,
+                change: KeyChange::Added,
+                to_write: Some(offered),
+                to_keep: None,
+            });
         };
         let mut to_keep = None;
-        let (fate, key) = match unit::read_carried_key(path, &Origin::file(path)) {
-            Ok(found) if found.record.has_same_keys(&offered.record) => (Fate::Same, found),
+        let (change, key) = match unit::read_key(path) {
+            Ok(found) if found.record.has_same_keys(&offered.record) => (KeyChange::Same, found),
             Ok(found) if replace && found.record.rotations > 0 => {
                 to_keep = Some(found);
-                (Fate::Replaced, offered)
+                (KeyChange::Replaced, offered)
             }
-            _ if replace => (Fate::Replaced, offered),
-            Ok(found) => (Fate::Kept, found),
+            _ if replace => (KeyChange::Replaced, offered),
+            Ok(found) => (KeyChange::Kept, found),
             Err(error) => {
                 let cause = format!("cannot keep {}", error.cause());
                 return Err(Problem::new(cause, "restore it, or delete it to use the folder's"));
             }
         };
-        let is_in_order = matches!(fate, Fate::Same | Fate::Kept)
+        let is_in_order = matches!(change, KeyChange::Same | KeyChange::Kept)
             && *path == stored
             && (key.metadata.uid(), key.metadata.mode() & 0o777) == (self.owner.user, SECRET_MODE);
-        Ok(Step { name, fate, to_write: (!is_in_order).then_some(key), to_keep })
+        Ok(Step { name, change, to_write: (!is_in_order).then_some(key), to_keep })
     }
 
     /// Returns the folders of an earlier layout that still hold files, which no config names.
     pub fn carry_out(&self, steps: &[Step]) -> Result<Vec<PathBuf>, Problem> {
         let access = Access { mode: SECRET_MODE, owner: Some(self.owner) };
         for Step { name, to_write, to_keep, .. } in steps {
-            if let Some(CarriedKey { text, .. }) = to_keep {
+            if let Some(Stored { text, .. }) = to_keep {
                 let mut copy = self.places.store.join(name).into_os_string();
                 copy.push(".previous");
                 live::write(copy.as_ref(), text, access, None)?;
             }
-            if let Some(CarriedKey { text, metadata, .. }) = to_write {
+            if let Some(Stored { text, metadata, .. }) = to_write {
                 live::write(&self.places.store.join(name), text, access, metadata.modified().ok())?;
             }
         }

@@ -7,29 +7,26 @@ mod root;
 mod source;
 mod stale;
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{INSTALLED_FOLDER, Problem, STORE_FOLDER, quoted};
+use sspp_appliance::config::{Problem, quoted};
 use sspp_appliance::keys::store::volatility;
 
-use crate::Outcome;
 use crate::files::PUBLIC_MODE;
 use crate::files::live::{self, Access};
 use crate::files::lock::Locks;
 use crate::unit::text::ConfigText;
-use crate::unit::wording::{self, MAX_NAMES_SHOWN, listed};
-use crate::unit::{self, CONFIG_FILE_NAME, KEYS_FOLDER};
+use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, edit};
+use crate::wording::{self, MAX_NAMES_SHOWN, Outcome, listed};
 use installed::Installed;
-use keys::{Fate, Step, Store};
+use keys::{KeyChange, Step, Store};
 use ports::PortFlags;
-use root::Root;
+use root::{Places, Root};
 use stale::Update;
 
 /// The config that the last one replaced, which may hold edits made at the unit.
 const PREVIOUS_CONFIG_NAME: &str = "ssppd.toml.previous";
 const MAX_LINE_NAME_BYTES: usize = 64;
-const GROUP_AND_OTHER_BITS: u32 = 0o077;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,30 +62,6 @@ fn line_name(text: &str) -> Result<String, Problem> {
     })
 }
 
-/// A line's two folders, as its system names them and as this machine finds them.
-struct Places {
-    root: Root,
-    installed_as: PathBuf,
-    stored_as: PathBuf,
-    config_folder: PathBuf,
-    store: PathBuf,
-}
-
-impl Places {
-    fn new(root: Root, line: &str) -> Result<Self, Problem> {
-        let [installed_as, stored_as] =
-            [INSTALLED_FOLDER, STORE_FOLDER].map(|folder| Path::new(folder).join(line));
-        let (config_folder, store) = (root.locate(&installed_as)?, root.locate(&stored_as)?);
-        if config_folder == store {
-            return Err(Problem::new(
-                format!("{} and {} are one folder", installed_as.display(), stored_as.display()),
-                "replace the symbolic link between them with a copy",
-            ));
-        }
-        Ok(Self { root, installed_as, stored_as, config_folder, store })
-    }
-}
-
 pub fn run(arguments: &Arguments) -> Outcome {
     let Arguments { folder, line, ports, replace_keys, root } = arguments;
     source::require_unit(folder)?;
@@ -98,13 +71,13 @@ pub fn run(arguments: &Arguments) -> Outcome {
     let read_both = || -> Result<_, Box<dyn std::error::Error>> {
         let installed = Installed::read(&config_path, &places.installed_as);
         let mut text = ConfigText::read(&folder.join(CONFIG_FILE_NAME))?;
-        let keys = source::read_keys(folder, &text, &places.installed_as)?;
+        let keys = source::read_keys(&text, &places.installed_as)?;
         let notes = ports.apply(&mut text, installed.as_ref().map(|found| &found.config))?;
         Ok((installed, text, keys, notes))
     };
     // Once to refuse a bad folder before anything is made, and again when nothing can change it.
     let (_, text, keys, _) = read_both()?;
-    let spare = unit::has_sites(&text.parse()?.settings).then_some(Path::new(KEYS_FOLDER));
+    let spare = text.parse()?.settings.is_multi_drop_master().then_some(Path::new(KEYS_FOLDER));
     let store = Store::new(&places, owner, &keys, spare);
     let mut locks = Locks::default();
     live::make_public_folders(&places.config_folder)?;
@@ -117,13 +90,18 @@ pub fn run(arguments: &Arguments) -> Outcome {
     for name in installed.iter().flat_map(Installed::revoked_key_names) {
         live::remove(&places.store.join(name))?;
     }
-    let is_loose = keys.values().any(|key| key.metadata.mode() & GROUP_AND_OTHER_BITS != 0);
+    let is_loose = keys.values().any(|key| key.is_open_to_others());
     let steps = keys.into_iter().map(|(name, key)| store.plan(name, key, *replace_keys));
     let steps = steps.collect::<Result<Vec<_>, _>>()?;
     let update = installed.as_ref().map(|found| Update::new(line, found, (&text, &config), &steps));
     if let Some(update) = &update {
         update.check(&steps, *replace_keys)?;
-        update.revocations_to_keep().iter().for_each(|note| text.append(&note.comment()));
+        let mut document = text.document()?;
+        update
+            .revoked_here
+            .iter()
+            .for_each(|note| edit::add_comment(&mut document, &note.comment()));
+        text.update(&document)?;
         text.parse()?;
     }
     // The keys go first, so that the config never names one that is missing.
@@ -166,26 +144,30 @@ pub fn run(arguments: &Arguments) -> Outcome {
 /// Returns where the config that was there has been saved, if it was another.
 fn write_config(path: &Path, text: &ConfigText) -> Result<Option<PathBuf>, Problem> {
     let access = Access { mode: PUBLIC_MODE, owner: None };
-    let old = ConfigText::read(path).ok().filter(|old| old.as_saved() != text.as_saved());
+    let old = ConfigText::read(path).ok().filter(|old| old.saved != text.saved);
     let previous = path.with_file_name(PREVIOUS_CONFIG_NAME);
     if let Some(old) = &old {
-        live::write(&previous, old.as_saved(), access, None)?;
+        live::write(&previous, &old.saved, access, None)?;
     }
-    live::write(path, text.as_saved(), access, None)?;
+    live::write(path, &text.saved, access, None)?;
     Ok(old.map(|_| previous))
 }
 
 fn describe_keys(steps: &[Step]) -> Vec<String> {
-    let list = |label, fate| {
-        let of_fate = steps.iter().filter(|step| step.fate == fate);
-        let names: Vec<_> = of_fate.map(|step| step.name.to_string_lossy()).collect();
+    let list = |label, change| {
+        let with_change = steps.iter().filter(|step| step.change == change);
+        let names: Vec<_> = with_change.map(|step| step.name.to_string_lossy()).collect();
         listed(label, &names, MAX_NAMES_SHOWN)
     };
-    let kept = list("Installed keys that differ from the folder's, and were kept", Fate::Kept);
+    let kept = list("Installed keys that differ from the folder's, and were kept", KeyChange::Kept);
     let advice = "They may have been rotated. Add --replace-keys only if the far ends have the folder's keys.";
     let advice = kept.is_some().then(|| advice.into());
-    let lines =
-        [list("Keys added", Fate::Added), list("Keys replaced", Fate::Replaced), kept, advice];
+    let lines = [
+        list("Keys added", KeyChange::Added),
+        list("Keys replaced", KeyChange::Replaced),
+        kept,
+        advice,
+    ];
     lines.into_iter().flatten().collect()
 }
 

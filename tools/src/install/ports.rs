@@ -5,6 +5,7 @@ use std::path::Path;
 
 use sspp_appliance::config::{Config, Problem};
 
+use crate::unit::edit::{self, Setting};
 use crate::unit::text::ConfigText;
 use crate::unit::{CIPHERTEXT_PLACEHOLDER, PLAINTEXT_PLACEHOLDER};
 
@@ -40,20 +41,23 @@ impl PortFlags {
             ("ciphertext", &self.ciphertext_port, CIPHERTEXT_PLACEHOLDER),
         ];
         let (offered, installed) = (paths(&text.parse()?), installed.map(paths));
-        let mut notes = Vec::new();
+        let (mut document, mut notes) = (text.document()?, Vec::new());
         for (at, (side, flag, placeholder)) in sides.into_iter().enumerate() {
             let working = installed.as_ref().map(|paths| &paths[at]).filter(|p| *p != placeholder);
+            let name = format!("{side}.port");
+            let written = edit::get(&document, &name).and_then(|port| port.as_str());
+            let is_relative = !written.is_some_and(|port| Path::new(port.trim()).is_absolute());
             match (flag, working) {
-                (Some(port), _) => text.set_port(side, port)?,
-                _ if text.has_relative_port(side)? => {
-                    let cause = format!("{side}.port is relative, and the config is to move");
+                (Some(port), _) => Setting::new(&name, port).apply(&mut document),
+                _ if is_relative => {
+                    let cause = format!("{name} is relative, and the config is to move");
                     let fix = format!("write its full path, or give --{side}-port");
                     return Err(text.error(Problem::new(cause, fix)).into());
                 }
                 _ if offered[at] != placeholder => {}
                 // A placeholder would take a working unit out of service.
                 (None, Some(port)) => {
-                    text.set_port(side, port)?;
+                    Setting::new(&name, port).apply(&mut document);
                     notes.push(format!("The {side} port stays {port}."));
                 }
                 (None, None) => notes.push(format!(
@@ -61,6 +65,7 @@ impl PortFlags {
                 )),
             }
         }
+        text.update(&document)?;
         let [plaintext, ciphertext] = paths(&text.parse()?);
         if plaintext == ciphertext {
             let cause = format!("both ports would be {plaintext}");

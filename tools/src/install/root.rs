@@ -3,11 +3,35 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use sspp_appliance::config::Problem;
+use sspp_appliance::config::{INSTALLED_FOLDER, Problem, STORE_FOLDER};
 
 use crate::files::live::{self, MAX_LINKS, Owner};
 
 const USER: &str = "sspp";
+
+/// A line's two folders, as its system names them and as this machine finds them.
+pub struct Places {
+    pub root: Root,
+    pub installed_as: PathBuf,
+    pub stored_as: PathBuf,
+    pub config_folder: PathBuf,
+    pub store: PathBuf,
+}
+
+impl Places {
+    pub fn new(root: Root, line: &str) -> Result<Self, Problem> {
+        let [installed_as, stored_as] =
+            [INSTALLED_FOLDER, STORE_FOLDER].map(|folder| Path::new(folder).join(line));
+        let (config_folder, store) = (root.locate(&installed_as)?, root.locate(&stored_as)?);
+        if config_folder == store {
+            return Err(Problem::new(
+                format!("{} and {} are one folder", installed_as.display(), stored_as.display()),
+                "replace the symbolic link between them with a copy",
+            ));
+        }
+        Ok(Self { root, installed_as, stored_as, config_folder, store })
+    }
+}
 
 pub struct Root(PathBuf);
 

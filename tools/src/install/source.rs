@@ -1,16 +1,16 @@
 //! The folder that is to be installed.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use sspp_appliance::config::{Config, Origin, Problem, SetupError};
+use sspp_appliance::config::key_file::{self, Stored};
+use sspp_appliance::config::{KeyFile, Problem, SetupError};
 
+use crate::unit::CONFIG_FILE_NAME;
 use crate::unit::text::ConfigText;
-use crate::unit::{self, CONFIG_FILE_NAME, CarriedKey};
 
 /// By their paths within the folder.
-pub type Keys = BTreeMap<PathBuf, CarriedKey>;
+pub type Keys = BTreeMap<PathBuf, Stored>;
 
 pub fn require_unit(folder: &Path) -> Result<(), Problem> {
     if folder.join(CONFIG_FILE_NAME).symlink_metadata().is_ok() {
@@ -23,26 +23,17 @@ pub fn require_unit(folder: &Path) -> Result<(), Problem> {
 }
 
 /// `installed_as` is where the config will lie, by which it may already name its keys.
-pub fn read_keys(
-    folder: &Path,
-    text: &ConfigText,
-    installed_as: &Path,
-) -> Result<Keys, SetupError> {
-    let keys = RefCell::new(Keys::new());
-    let read_key = |path: &Path, named_by: &Origin| {
-        let name = name_within(path, folder, installed_as).ok_or_else(|| {
-            named_by.error(Problem::new(
+pub fn read_keys(text: &ConfigText, installed_as: &Path) -> Result<Keys, SetupError> {
+    let read = |KeyFile { path, origin, .. }: &KeyFile| {
+        let name = name_within(path, text.folder(), installed_as).ok_or_else(|| {
+            origin.error(Problem::new(
                 format!("{} is not in the config's folder", path.display()),
                 "move the key there, and name it like key_file = \"link.key\"",
             ))
         })?;
-        let key = unit::read_carried_key(&folder.join(&name), named_by)?;
-        let record = key.record.clone();
-        keys.borrow_mut().insert(name, key);
-        Ok(record)
+        key_file::read_in_any_mode(&text.folder().join(&name), origin).map(|key| (name, key))
     };
-    Config::parse(&folder.join(CONFIG_FILE_NAME), &text.as_read(), read_key)?;
-    Ok(keys.into_inner())
+    text.parse()?.keys.iter().map(read).collect()
 }
 
 pub fn name_within(path: &Path, folder: &Path, installed_as: &Path) -> Option<PathBuf> {

@@ -7,10 +7,10 @@ use sspp_appliance::config::{Config, Problem};
 use sspp_appliance::engine::Peer;
 
 use super::installed::Installed;
-use super::keys::{Fate, Step};
+use super::keys::{KeyChange, Step};
 use crate::unit::revoked::Revoked;
 use crate::unit::text::ConfigText;
-use crate::unit::wording::{MAX_NAMES_SHOWN, listed, peer_label};
+use crate::wording::{MAX_NAMES_SHOWN, listed, peer_label};
 
 /// A config that is to take an installed one's place.
 pub struct Update<'a> {
@@ -21,7 +21,8 @@ pub struct Update<'a> {
     dropped: Vec<(&'a Peer, Option<&'a Path>)>,
     /// The installed sites whose keys differ from the folder's, and stay.
     kept: Vec<&'a Peer>,
-    revoked_here: Vec<Revoked>,
+    /// Those that the folder's config lacks. They are kept, since an even older copy may come later.
+    pub revoked_here: Vec<Revoked>,
     revoked_in_folder: Vec<Revoked>,
 }
 
@@ -32,12 +33,12 @@ impl<'a> Update<'a> {
         (text, offered): (&ConfigText, &'a Config),
         steps: &[Step],
     ) -> Self {
-        let fates = BTreeMap::from_iter(steps.iter().map(|step| (&step.name, step.fate)));
+        let changes = BTreeMap::from_iter(steps.iter().map(|step| (&step.name, step.change)));
         let (mut dropped, mut kept) = (Vec::new(), Vec::new());
         for (peer, name) in installed.config.settings.peers.iter().zip(&installed.key_names) {
-            match name.as_ref().and_then(|name| fates.get(name)) {
+            match name.as_ref().and_then(|name| changes.get(name)) {
                 None => dropped.push((peer, name.as_deref())),
-                Some(Fate::Kept) => kept.push(peer),
+                Some(KeyChange::Kept) => kept.push(peer),
                 Some(_) => {}
             }
         }
@@ -65,7 +66,7 @@ impl<'a> Update<'a> {
             return Ok(());
         }
         // One unit's config with another's key would take a working line out of service.
-        let has_other_keys = steps.iter().any(|step| step.fate != Fate::Same);
+        let has_other_keys = steps.iter().any(|step| step.change != KeyChange::Same);
         if installed != offered && has_other_keys {
             return Err(Problem::new(
                 format!(
@@ -98,11 +99,6 @@ impl<'a> Update<'a> {
     pub fn revoked_keys(&self) -> impl Iterator<Item = &Path> {
         let revoked = self.dropped.iter().filter(|(peer, _)| self.is_revoked_in_folder(peer));
         revoked.filter_map(|(_, name)| *name)
-    }
-
-    /// Those that the folder's config lacks. An even older copy may come later.
-    pub fn revocations_to_keep(&self) -> &[Revoked] {
-        &self.revoked_here
     }
 
     fn is_revoked_in_folder(&self, peer: &Peer) -> bool {
@@ -138,7 +134,7 @@ impl<'a> Update<'a> {
                 format!("the folder would make SCADA address {address} clear, and here it is not"),
                 format!(
                     "install an up-to-date folder, or first give it a [[clear]] section in {}",
-                    self.installed.text.path().display()
+                    self.installed.text.path.display()
                 ),
             ))
         })

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::{KeyRecord, Purpose};
-use zeroize::Zeroizing;
 
 use crate::sites::name::is_same_name;
-use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, prepared, read_carried_key};
+use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, prepared, read_key};
 
 /// Without this, a mistyped `--out` or a partial copy would give the line new keys or settings.
 pub fn require_earlier_run(master: &Path) -> Result<(), Problem> {
@@ -58,9 +57,9 @@ pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
 
 /// What to write to the site's own key file at `path`: nothing, if the master unit takes its key.
 /// Only a key that is plainly older than the master's is written over.
-pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<Zeroizing<String>>, Problem> {
+pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Problem> {
     if !is_missing(path) {
-        let own = read_carried_key(path, &Origin::file(path)).map_err(|error| {
+        let own = read_key(path).map_err(|error| {
             let fix = "restore it, or delete it if the master's key is right";
             Problem::new(format!("cannot keep {}", error.cause()), fix)
         })?;
@@ -81,10 +80,7 @@ pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<Zeroizing<Stri
     // The site may have retired the first key of a rotation, and must not learn a replacement's.
     let is_rotating = master.next.as_ref().is_some_and(|next| next.purpose == Purpose::Rotation);
     let record = master.promoted().filter(|_| is_rotating);
-    Ok(Some(match record.unwrap_or(KeyRecord { next: None, ..master.clone() }) {
-        KeyRecord { rotations: 0, key, .. } => key_file::render(&key),
-        rotated => key_file::render_record(&rotated),
-    }))
+    Ok(Some(record.unwrap_or(KeyRecord { next: None, ..master.clone() })))
 }
 
 pub fn is_missing(path: &Path) -> bool {

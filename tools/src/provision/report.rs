@@ -7,10 +7,10 @@ use std::path::Path;
 use sspp_appliance::config::printable;
 use sspp_appliance::engine::{Broadcast, Role, Settings};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::sites::Mode;
-use crate::unit::wording::{MAX_NAMES_SHOWN, listed, peer_label};
 use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME, KEY_SUFFIX, KEYS_FOLDER, key_path_in_master};
+use crate::wording::{MAX_NAMES_SHOWN, listed, peer_label};
 
 /// What an update has written, by name.
 #[derive(Default)]

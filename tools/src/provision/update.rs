@@ -3,23 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 
-use sspp_appliance::config::{Problem, quoted};
-use sspp_appliance::engine::{Settings, Topology};
+use sspp_appliance::config::{Config, Problem, quoted};
+use sspp_appliance::engine::Topology;
 use sspp_appliance::scada::{AddressSet, Protocol};
+use toml_edit::{DocumentMut, Table};
 
-use super::{Arguments, Plan};
+use super::plan::{Arguments, Plan};
 use crate::sites::name::is_same_name;
 use crate::sites::{self, Mode, Site};
+use crate::unit::broadcast;
+use crate::unit::edit::{self, Setting};
 use crate::unit::revoked::Revoked;
-use crate::unit::sections;
-use crate::unit::text::{ConfigText, Setting};
-use crate::unit::{self, broadcast, setting};
+use crate::unit::text::ConfigText;
 
 pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     let Arguments { site_list, link, broadcast: mode, unset, force, .. } = arguments;
     let mut master = ConfigText::read(&arguments.master_config())?;
-    let old = master.parse()?.settings;
-    if !unit::has_sites(&old) {
+    let config = master.parse()?;
+    let old = &config.settings;
+    if !old.is_multi_drop_master() {
         let cause = "this is not the master unit of a multi-drop line";
         return Err(master.error(Problem::new(cause, "give another --out")).into());
     }
@@ -27,35 +29,39 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     link.check_risks(protocol)?;
     let sites = sites::read(site_list, protocol)?;
     let mut given = unset.clone();
-    given.extend(link.given(link.suite.unwrap_or(old.session.suite))?);
+    given.extend(link.given());
     given.extend(mode.map(broadcast::setting));
     let count = sites.iter().filter(|site| site.mode == Mode::Protected).count();
     let has_clear = count < sites.len();
     if has_clear || !old.clear_addresses.is_empty() {
         let topology = if has_clear { Topology::Mixed } else { Topology::MultiDrop };
-        given.push(Setting::new("ciphertext", "topology", Some(topology.name())));
+        given.push(Setting::new("ciphertext.topology", topology.name()));
     }
 
-    let added = follow_list(&mut master, &old, &sites, protocol, *force)?;
-    given.iter().try_for_each(|setting| master.set(setting))?;
+    let (mut document, revoked) = (master.document()?, Revoked::all_in(&master));
+    let added = follow_list(&mut document, (&config, &revoked), &sites, protocol, *force)?;
+    given.iter().for_each(|setting| setting.apply(&mut document));
     let mut notes = Vec::new();
     let has_grown = mode.is_none() && count > old.peers.len();
-    if let Some(signed) = broadcast::outgrown(&old, count).filter(|_| has_grown) {
-        master.set(&broadcast::setting(signed.broadcast))?;
+    if let Some(signed) = broadcast::outgrown(old, count).filter(|_| has_grown) {
+        broadcast::setting(signed.broadcast).apply(&mut document);
         notes.push(broadcast::NOW_SIGNED.into());
     }
+    master.update(&document)?;
     Ok(Plan { master, sites, given, added, notes })
 }
 
 /// Gives the config the list's sites, and returns the unit addresses of those that are new to it.
 fn follow_list(
-    text: &mut ConfigText,
-    old: &Settings,
+    document: &mut DocumentMut,
+    (Config { settings: old, clear_drops, .. }, revoked): (&Config, &[Revoked]),
     sites: &[Site],
     protocol: Protocol,
     force: bool,
-) -> Result<BTreeSet<u16>, Box<dyn Error>> {
-    let (mut unseen, revoked) = (Unseen::new(sites), Revoked::all_in(text));
+) -> Result<BTreeSet<u16>, Problem> {
+    let mut unseen = Unseen::new(sites);
+    let addresses_of =
+        |site: &Site| Table::from_iter([("scada_addresses", site.scada_addresses.to_string())]);
     // The list may only be out of date.
     let allow = |cause: String| match force {
         true => Ok(()),
@@ -86,53 +92,55 @@ fn follow_list(
                 let mut address = peer.address.get();
                 if renumbers {
                     address = site.free_unit_address(protocol, |it| taken.contains(&it))?;
-                    sections::amend(text, "peer", at, &setting("address", i64::from(address)))?;
+                    edit::amend(
+                        document,
+                        "peer",
+                        at,
+                        &Table::from_iter([("address", i64::from(address))]),
+                    )?;
                 }
                 taken.insert(address);
                 if site.scada_addresses != peer.scada_addresses {
-                    sections::amend(text, "peer", at, &site.addresses_setting())?;
+                    edit::amend(document, "peer", at, &addresses_of(site))?;
                 }
             }
             None => {
                 allow_removal(&peer.site, &peer.scada_addresses)?;
                 let stays = unseen.find(&peer.site, &peer.scada_addresses, Mode::Clear).is_some();
                 let note = if stays { String::new() } else { Revoked::of(peer).comment() };
-                sections::remove(text, "peer", at, &note)?;
+                edit::remove(document, "peer", at, &note)?;
             }
         }
     }
     let mut added = BTreeSet::new();
-    let mut new_peer = |site: &Site| -> Result<String, Problem> {
+    let mut new_peer = |site: &Site| -> Result<Table, Problem> {
         let address = site.free_unit_address(protocol, |it| taken.contains(&it))?;
         taken.insert(address);
         added.insert(address);
         Ok(site.peer_settings(address))
     };
-    for drop in sections::clear_drops(text, old.protocol)?.iter().rev() {
+    for (at, drop) in clear_drops.iter().enumerate().rev() {
         let mut take = |mode| unseen.take(&drop.site, &drop.scada_addresses, mode);
         if let Some(site) = take(Mode::Protected) {
-            sections::protect(text, drop.at, &new_peer(site)?)?;
+            edit::protect(document, at, &new_peer(site)?)?;
         } else if let Some(site) = take(Mode::Clear) {
             if site.scada_addresses != drop.scada_addresses {
-                sections::amend(text, "clear", drop.at, &site.addresses_setting())?;
+                edit::amend(document, "clear", at, &addresses_of(site))?;
             }
         } else {
             allow_removal(&drop.site, &drop.scada_addresses)?;
-            sections::remove(text, "clear", drop.at, "")?;
+            edit::remove(document, "clear", at, "")?;
         }
     }
-    let (mut peers, mut clear) = (Vec::new(), Vec::new());
     for site in sites.iter().filter(|site| unseen.0.contains_key(site.name.as_str())) {
         if revoked.iter().flat_map(|note| &note.site).any(|name| is_same_name(name, &site.name)) {
             allow(format!("the list has {}, which was revoked", quoted(&site.name)))?;
         }
         match site.mode {
-            Mode::Protected => peers.push(new_peer(site)?),
-            Mode::Clear => clear.push(site.clear_settings()),
+            Mode::Protected => edit::add(document, "peer", new_peer(site)?)?,
+            Mode::Clear => edit::add(document, "clear", site.clear_settings())?,
         }
     }
-    sections::add(text, "peer", &peers)?;
-    sections::add(text, "clear", &clear)?;
     Ok(added)
 }
 

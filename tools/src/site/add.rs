@@ -1,24 +1,19 @@
 //! `ssppctl site add`.
 
-use std::error::Error;
 use std::path::PathBuf;
 
-use sspp_appliance::config::{Origin, Problem, key_file, quoted, value};
+use sspp_appliance::config::{ClearDrop, Problem, key_file, quoted, value};
 use sspp_appliance::engine::{Peer, Settings};
 use sspp_appliance::scada::AddressSet;
 
 use super::folder::Folder;
 use super::master::{Master, MasterFlags};
-use crate::Outcome;
 use crate::files::live;
 use crate::sites::{self, Mode, Site};
-use crate::unit::field_config::FieldConfigs;
 use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
-use crate::unit::sections::{self, ClearDrop};
-use crate::unit::text::ConfigText;
-use crate::unit::wording::{self, peer_label, shell_word};
-use crate::unit::{self, broadcast};
+use crate::unit::{self, broadcast, edit};
+use crate::wording::{self, Outcome, peer_label, shell_word};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +35,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Arguments) -> Outcome {
     let mut master = Master::open(unit)?;
-    if !unit::has_sites(&master.config.settings) {
+    if !master.config.settings.is_multi_drop_master() {
         let fix = "make a multi-drop line with `ssppctl provision`";
         return Err(Problem::new("a point-to-point link has only one site", fix).into());
     }
@@ -52,8 +47,7 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
         let peer = master.peers()[at].clone();
         let key_path = &master.config.keys[at].path;
         let prepared = Prepared::path(key_path);
-        let key = |path| unit::read_carried_key(path, &Origin::file(path)).map(|it| it.record.key);
-        let has_prepared_key = matches!((key(&prepared), key(key_path)), (Ok(a), Ok(b)) if a == b);
+        let has_prepared_key = unit::have_same_key(&prepared, key_path);
         let is_cut_short = match &folder {
             Some(folder) => folder.is_unfinished_with(key_path),
             None => has_prepared_key,
@@ -72,8 +66,8 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     }
 
     let old = &master.config.settings;
-    let clear = sections::find_clear_drop(&master.text, name, protocol)?;
-    let scada_addresses = choose_addresses(old, given.clone(), clear.as_ref())?;
+    let clear = master.find_clear_drop(name);
+    let scada_addresses = choose_addresses(old, given.clone(), clear.map(|(_, drop)| drop))?;
     let site = Site { name: name.clone(), scada_addresses, mode: Mode::Protected };
     let key_path = master.text.folder().join(unit::key_path_in_master(name));
     let prepared = Prepared::path(&key_path);
@@ -89,12 +83,18 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
         Some(address) => address,
         None => site.free_unit_address(protocol, is_taken)?,
     };
-    let mut text = master.text.clone();
-    let mut notes = Vec::from_iter(grow_broadcast(&master, &mut text)?.map(String::from));
-    match &clear {
-        Some(drop) => sections::protect(&mut text, drop.at, &site.peer_settings(address))?,
-        None => sections::add(&mut text, "peer", &[site.peer_settings(address)])?,
+    let (mut text, mut document, mut notes) =
+        (master.text.clone(), master.text.document()?, Vec::new());
+    if let Some(signed) = broadcast::outgrown(old, old.peers.len() + 1) {
+        broadcast::setting(signed.broadcast).apply(&mut document);
+        notes.push(broadcast::NOW_SIGNED.into());
     }
+    match clear {
+        Some((at, _)) => edit::protect(&mut document, at, &site.peer_settings(address))?,
+        None => edit::add(&mut document, "peer", site.peer_settings(address))?,
+    }
+    notes.extend(clear.map(|_| "The drop is now polled only through its unit.".into()));
+    text.update(&document)?;
     let settings = text.parse()?.settings;
     let peer = settings.peers.iter().find(|peer| peer.address.get() == address);
     let peer = peer.ok_or("the site is lost")?;
@@ -106,14 +106,14 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     // Never the key at the site's own path, which may be a revoked unit's.
     let key = match waiting {
         Some(waiting) => waiting.key,
-        None if folder.is_some() => unit::new_secret()?,
+        None if folder.is_some() => unit::new_key()?,
         None => {
             let cause = "no unit has been prepared under that name";
             return Err(Problem::new(cause, "give --out DIR, to make its folder").into());
         }
     };
     if let Some(folder) = &folder {
-        folder.stage(&FieldConfigs::new(&text, &settings, &[])?.for_peer(peer)?, &key)?;
+        folder.stage(&text, peer, &key)?;
     }
     let key_path = master.lock_key(if *prepare { &prepared } else { &key_path })?;
     let key_text = if *prepare { Prepared::render(&key, address) } else { key_file::render(&key) };
@@ -129,26 +129,14 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     }
     master.write_config(&text)?;
     live::remove(&prepared)?;
-    notes.extend(clear.map(|_| "The drop is now polled only through its unit.".into()));
     finish(master, peer, folder, notes)
-}
-
-/// Returns what to tell the user.
-fn grow_broadcast(
-    master: &Master,
-    text: &mut ConfigText,
-) -> Result<Option<&'static str>, Box<dyn Error>> {
-    let (settings, count) = (&master.config.settings, master.peers().len() + 1);
-    let Some(signed) = broadcast::outgrown(settings, count) else { return Ok(None) };
-    text.set(&broadcast::setting(signed.broadcast))?;
-    Ok(Some(broadcast::NOW_SIGNED))
 }
 
 fn choose_addresses(
     settings: &Settings,
     given: Option<AddressSet>,
     clear: Option<&ClearDrop>,
-) -> Result<AddressSet, Box<dyn Error>> {
+) -> Result<AddressSet, Problem> {
     let own = clear.map(|drop| drop.scada_addresses.clone()).unwrap_or_default();
     let addresses = given.unwrap_or(own.clone());
     let each = |set: &AddressSet| set.ranges().to_vec().into_iter().flatten();
@@ -177,7 +165,7 @@ fn choose_addresses(
     } else {
         return Ok(addresses);
     };
-    Err(problem.into())
+    Err(problem)
 }
 
 fn shared(one: &AddressSet, other: &AddressSet) -> Option<u16> {

@@ -3,17 +3,21 @@
 //! It is written in full before the master unit changes, but its config takes its name only after.
 //! So a full disk cuts no site off, and nobody drives to a site with a key that the master lacks.
 
+use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::{Origin, Problem, key_file};
-use sspp_appliance::keys::Secret;
+use sspp_appliance::config::{Problem, installed_line, key_file};
+use sspp_appliance::engine::Peer;
+use sspp_appliance::keys::KeyRecord;
 
-use super::master::{Master, installed_line};
+use super::master::Master;
 use crate::files::live::{self, Access};
 use crate::files::{PUBLIC_MODE, SECRET_MODE};
-use crate::unit::wording::shell_word;
+use crate::unit::template::FieldConfigs;
+use crate::unit::text::ConfigText;
 use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME};
+use crate::wording::shell_word;
 
 const UNFINISHED_NAME: &str = "ssppd.toml.unfinished";
 
@@ -34,18 +38,25 @@ impl Folder {
 
     /// Whether an earlier run left it with the key that is in this file.
     pub fn is_unfinished_with(&self, key_path: &Path) -> bool {
-        let key = |path: &Path| unit::read_carried_key(path, &Origin::file(path)).ok();
-        let both = key(&self.path.join(KEY_FILE_NAME)).zip(key(key_path));
-        both.is_some_and(|(ours, theirs)| ours.record.key == theirs.record.key)
+        unit::have_same_key(&self.path.join(KEY_FILE_NAME), key_path)
     }
 
-    pub fn stage(&self, config: &str, key: &Secret) -> Result<(), Problem> {
+    /// `master` is the master unit's config, with the site in it.
+    pub fn stage(
+        &self,
+        master: &ConfigText,
+        peer: &Peer,
+        key: &KeyRecord,
+    ) -> Result<(), Box<dyn Error>> {
+        let settings = master.parse()?.settings;
+        let config = FieldConfigs::new(master, &settings, &[])?
+            .for_peer(peer, &self.path.join(CONFIG_FILE_NAME))?;
         let write = |name, text: &str, mode| {
             live::write(&self.path.join(name), text, Access { mode, owner: None }, None)
         };
         live::make_public_folders(&self.path)?;
-        write(UNFINISHED_NAME, config, PUBLIC_MODE)?;
-        write(KEY_FILE_NAME, &key_file::render(key), SECRET_MODE)
+        write(UNFINISHED_NAME, &config.saved, PUBLIC_MODE)?;
+        Ok(write(KEY_FILE_NAME, &key_file::render(key), SECRET_MODE)?)
     }
 
     pub fn finish(&self) -> Result<(), Problem> {
@@ -60,8 +71,8 @@ impl Folder {
     }
 
     pub fn install_steps(&self, master: &Master) -> Vec<String> {
-        let line =
-            installed_line(master.text.path()).map_or("NAME".into(), |line| shell_word(&line));
+        let line = installed_line(&master.text.path)
+            .map_or("NAME".into(), |line| shell_word(&line.to_string_lossy()));
         vec![
             format!("Made {} for the new unit.", self.path.display()),
             "Its speeds and line settings are the master unit's: check that they suit the site."

@@ -5,20 +5,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sspp::Address;
-use sspp_appliance::config::{Config, INSTALLED_FOLDER, Problem, printable, quoted};
+use sspp_appliance::config::{ClearDrop, Config, Problem, installed_line, printable, quoted};
 use sspp_appliance::control::status::site_name;
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
-use crate::Outcome;
 use crate::daemon_socket::DaemonSocket;
 use crate::files::SECRET_MODE;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
 use crate::sites::name::is_same_name;
 use crate::unit::text::ConfigText;
-use crate::unit::wording::{self, MAX_NAMES_SHOWN, listed, peer_label};
-use crate::unit::{self, CONFIG_FILE_NAME};
 use crate::unit_config::UnitConfig;
+use crate::wording::{self, MAX_NAMES_SHOWN, Outcome, listed, peer_label};
 
 #[derive(clap::Args)]
 pub struct MasterFlags {
@@ -81,6 +79,12 @@ impl Master {
         }
     }
 
+    /// With its place among the clear drops.
+    pub fn find_clear_drop(&self, name: &str) -> Option<(usize, &ClearDrop)> {
+        let mut drops = self.config.clear_drops.iter().enumerate();
+        drops.find(|(_, drop)| drop.site.as_ref().is_some_and(|site| is_same_name(site, name)))
+    }
+
     pub fn no_such_site(&self, name: &str) -> Problem {
         Problem::new(format!("no protected site is named {}", quoted(name)), self.choices())
     }
@@ -119,15 +123,15 @@ impl Master {
     /// Root must leave a file that the daemon can read.
     fn key_owner(&self, path: &Path) -> Option<Owner> {
         let keys = self.config.keys.iter().map(|key| key.path.as_path());
-        let folders = [live::folder_of(path), live::folder_of(self.text.path())];
+        let folders = [live::folder_of(path), live::folder_of(&self.text.path)];
         let mut likes = [path].into_iter().chain(keys).chain(folders);
         likes.find_map(|like| fs::metadata(like).ok()).as_ref().map(Owner::of)
     }
 
     pub fn write_config(&self, text: &ConfigText) -> Result<(), Problem> {
-        let path = live::resolve(self.text.path())?;
+        let path = live::resolve(&self.text.path)?;
         let old = fs::metadata(&path).map_err(|error| live::cannot_write(&path, &error))?;
-        live::write(&path, text.as_saved(), Access::of(&old), None)
+        live::write(&path, &text.saved, Access::of(&old), None)
     }
 
     /// Makes a running daemon take the saved change, and returns the report. `until_then` says
@@ -141,8 +145,8 @@ impl Master {
                 self.daemon.path()?.display()
             ));
             let copy = "If this config is a copy, the master unit itself has not changed.";
-            lines.extend(installed_line(self.text.path()).is_none().then(|| copy.into()));
-            let error = Config::load(self.text.path()).err();
+            lines.extend(installed_line(&self.text.path).is_none().then(|| copy.into()));
+            let error = Config::load(&self.text.path).err();
             lines.extend(error.map(|error| format!("Mend this first: {error}")));
             return Ok(wording::report(lines));
         }
@@ -159,7 +163,7 @@ impl Master {
             }
             Err(why) => {
                 // A new folder's steps are still needed.
-                crate::print(wording::report(lines));
+                crate::wording::print(wording::report(lines));
                 return Err(format!(
                     "the change is saved, but ssppd has not taken it, so {}: {why}\n\
                      Mend that and run `ssppctl reload`, or restart ssppd.",
@@ -174,7 +178,7 @@ impl Master {
     /// For a unit that has been cut off.
     pub fn group_key_steps(&self) -> Vec<String> {
         let settings = &self.config.settings;
-        if settings.broadcast == Broadcast::Off || !unit::has_sites(settings) {
+        if settings.broadcast == Broadcast::Off || !settings.is_multi_drop_master() {
             return Vec::new();
         }
         let note = "The broadcast key is replaced too. Each other site misses broadcasts until it \
@@ -183,12 +187,4 @@ impl Master {
         let risk = (settings.broadcast == Broadcast::Group).then_some(risk);
         [note].into_iter().chain(risk).map(String::from).collect()
     }
-}
-
-/// The line's name, if the config is an installed one.
-pub fn installed_line(config: &Path) -> Option<String> {
-    let path = std::path::absolute(config).ok()?;
-    let name = path.parent()?.file_name()?;
-    (path == Path::new(INSTALLED_FOLDER).join(name).join(CONFIG_FILE_NAME))
-        .then(|| name.to_string_lossy().into_owned())
 }

@@ -6,7 +6,7 @@ mod master;
 mod replace;
 mod revoke;
 
-use crate::Outcome;
+use crate::wording::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -2,17 +2,15 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use sspp_appliance::config::{Origin, Problem, key_file};
+use sspp_appliance::engine::Peer;
 use sspp_appliance::keys::{KeyRecord, NextKey, Purpose};
 
 use super::folder::Folder;
 use super::master::{Master, MasterFlags};
-use crate::Outcome;
 use crate::unit;
-use crate::unit::field_config::FieldConfigs;
-use crate::unit::wording::peer_label;
+use crate::wording::{Outcome, peer_label};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,7 +32,7 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
     let mut master = Master::open(unit)?;
     let at = match site {
         Some(name) => master.find(name)?.ok_or_else(|| master.no_such_site(name))?,
-        None if !unit::has_sites(&master.config.settings) => 0,
+        None if !master.config.settings.is_multi_drop_master() => 0,
         None => return Err(Problem::new("no site is given", master.choices()).into()),
     };
     let (peer, key_path) = (master.peers()[at].clone(), master.config.keys[at].path.clone());
@@ -47,16 +45,15 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
         .into());
     }
     let folder = Folder::claim(out)?;
-    let config = FieldConfigs::new(&master.text, &master.config.settings, &[])?.for_peer(&peer)?;
 
     let mut lines = if *now {
-        let key = unit::new_secret()?;
-        folder.stage(&config, &key)?;
+        let key = unit::new_key()?;
+        folder.stage(&master.text, &peer, &key)?;
         let key_path = master.lock_key(&key_path)?;
         master.write_key(&key_path, &key_file::render(&key))?;
         vec![format!("Gave {name} a new key, which its old unit lacks.")]
     } else {
-        let was_waiting = add_next_key(&mut master, &key_path, &folder, &config)?;
+        let was_waiting = add_next_key(&mut master, &key_path, &folder, &peer)?;
         let first =
             format!("Gave {name} a next key. Its old unit works until the new one is heard.");
         let again =
@@ -81,26 +78,19 @@ fn add_next_key(
     master: &mut Master,
     key_path: &Path,
     folder: &Folder,
-    config: &str,
+    peer: &Peer,
 ) -> Result<bool, Box<dyn Error>> {
     let found = read_record(key_path)?;
-    let next = match found.next.clone() {
-        Some(waiting) => waiting,
-        None => NextKey {
-            key: unit::new_secret()?,
-            made_at_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            purpose: Purpose::Replacement,
-        },
-    };
+    let KeyRecord { key, made_at_s, .. } = found.promoted().map_or_else(unit::new_key, Ok)?;
     // Before the lock, so that a slow stick does not hold `ssppd` up.
-    folder.stage(config, &next.key)?;
+    folder.stage(&master.text, peer, &KeyRecord::new(key.clone(), made_at_s))?;
     let key_path = master.lock_key(key_path)?;
     let record = read_record(&key_path)?;
     if !record.has_same_keys(&found) {
         return Err(Problem::new("the site's key has just changed", "run the command again").into());
     }
-    let text = key_file::render_record(&KeyRecord { next: Some(next), ..record });
-    master.write_key(&key_path, &text)?;
+    let next = Some(NextKey { key, made_at_s, purpose: Purpose::Replacement });
+    master.write_key(&key_path, &key_file::render(&KeyRecord { next, ..record }))?;
     Ok(found.next.is_some())
 }
 

@@ -5,13 +5,12 @@ use std::path::Path;
 use sspp_appliance::config::{Problem, quoted};
 
 use super::master::{Master, MasterFlags};
-use crate::Outcome;
 use crate::files::live;
 use crate::sites::name::is_same_name;
+use crate::unit::edit;
 use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
-use crate::unit::sections;
-use crate::unit::wording::peer_label;
+use crate::wording::{Outcome, peer_label};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,8 +29,9 @@ pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
         return Err(Problem::new("a config cannot lose its only site", fix).into());
     }
     let (peer, key_path) = (master.peers()[at].clone(), master.config.keys[at].path.clone());
-    let mut text = master.text.clone();
-    sections::remove(&mut text, "peer", at, &Revoked::of(&peer).comment())?;
+    let (mut text, mut document) = (master.text.clone(), master.text.document()?);
+    edit::remove(&mut document, "peer", at, &Revoked::of(&peer).comment())?;
+    text.update(&document)?;
     let config = text.parse()?;
     // The config goes first, since one that names a missing key would stop every site.
     master.write_config(&text)?;
@@ -51,7 +51,7 @@ pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
 
 /// That run may have been cut short before it removed the key.
 fn finish_earlier_run(master: Master, name: &str) -> Outcome {
-    if sections::find_clear_drop(&master.text, name, master.config.settings.protocol)?.is_some() {
+    if master.find_clear_drop(name).is_some() {
         let cause = format!("{} is a clear drop, and has no key", quoted(name));
         return Err(Problem::new(cause, "to stop polling it, delete its [[clear]] section").into());
     }

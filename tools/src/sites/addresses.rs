@@ -27,7 +27,7 @@ pub fn as_typed(cell: &str, protocol: Protocol) -> Result<&str, Problem> {
     Ok(whole.filter(|whole| is_digits(whole)).unwrap_or(cell))
 }
 
-/// A date that has lost its format is also a valid DNP3 address, so this is only a doubt.
+/// A date that has lost its format is also a valid DNP3 address, so this is only a warning.
 pub fn day_number(cell: &str) -> Option<Problem> {
     let number = cell.parse().ok().filter(|number| DAY_NUMBERS.contains(number))?;
     Some(Problem::new(

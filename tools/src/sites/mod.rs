@@ -7,12 +7,13 @@ mod table;
 use std::collections::HashMap;
 use std::path::Path;
 
-use sspp_appliance::config::{MAX_SITES, Origin, Problem, SetupError, quoted, value};
+use sspp_appliance::config::{MAX_SITES, Problem, SetupError, quoted, value};
 use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressMap, AddressSet, Protocol};
+use toml_edit::{Table, Value};
 
-use crate::unit::{MASTER_ADDRESS, key_path_in_master, setting};
-use table::Row;
+use crate::unit::{MASTER_ADDRESS, key_path_in_master};
+use table::{Row, row_origin};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -52,21 +53,22 @@ impl Site {
             .ok_or_else(|| Problem::new("no unit address is free", "revoke a site first"))
     }
 
-    /// The lines of its `[[clear]]` section.
-    pub fn clear_settings(&self) -> String {
-        setting("site", self.name.as_str()) + &self.addresses_setting()
+    /// Its `[[clear]]` section.
+    pub fn clear_settings(&self) -> Table {
+        Table::from_iter([
+            ("site", self.name.clone()),
+            ("scada_addresses", self.scada_addresses.to_string()),
+        ])
     }
 
-    /// The lines of its `[[peer]]` section.
-    pub fn peer_settings(&self, unit_address: u16) -> String {
-        setting("site", self.name.as_str())
-            + &setting("address", i64::from(unit_address))
-            + &self.addresses_setting()
-            + &setting("key_file", key_path_in_master(&self.name))
-    }
-
-    pub fn addresses_setting(&self) -> String {
-        setting("scada_addresses", self.scada_addresses.to_string())
+    /// Its `[[peer]]` section.
+    pub fn peer_settings(&self, unit_address: u16) -> Table {
+        Table::from_iter([
+            ("site", Value::from(&self.name)),
+            ("address", i64::from(unit_address).into()),
+            ("scada_addresses", self.scada_addresses.to_string().into()),
+            ("key_file", key_path_in_master(&self.name).into()),
+        ])
     }
 }
 
@@ -91,7 +93,7 @@ pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
         })?;
         sites.push(site);
     }
-    let doubt = |row: &Row| {
+    let warning = |row: &Row| {
         let spill = row.spill.as_ref().map(|number| {
             Problem::new(
                 format!("{number} is in the column after the addresses, and is not taken as one"),
@@ -100,15 +102,11 @@ pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
         });
         addresses::day_number(&row.scada_addresses).or(spill)
     };
-    if let Some((row, doubt)) = rows.iter().find_map(|row| Some((row, doubt(row)?))) {
-        eprintln!("warning: {}", row_origin(path, row.number).error(doubt));
+    if let Some((row, warning)) = rows.iter().find_map(|row| Some((row, warning(row)?))) {
+        eprintln!("warning: {}", row_origin(path, row.number).error(warning));
     }
     sites.sort_by_key(|site| site.unit_address(protocol));
     Ok(sites)
-}
-
-fn row_origin(path: &Path, number: usize) -> Origin {
-    Origin::new(path, None, Some(format!("row {number}")))
 }
 
 fn site(row: &Row, protocol: Protocol) -> Result<Site, Problem> {

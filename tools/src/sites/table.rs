@@ -5,9 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use sspp_appliance::config::text::unix_lines;
 use sspp_appliance::config::{Origin, Problem, SetupError, quoted};
-
-use super::row_origin;
 
 const MAX_FILE_MIB: u64 = 4;
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -66,16 +65,19 @@ pub fn read(path: &Path, max_rows: usize) -> Result<Vec<Row>, SetupError> {
     Ok(rows)
 }
 
+pub fn row_origin(path: &Path, number: usize) -> Origin {
+    Origin::new(path, None, Some(format!("row {number}")))
+}
+
 /// With LF as the only line ending.
 fn read_text(path: &Path) -> Result<String, SetupError> {
     let bytes = read_bytes(path).map_err(|problem| Origin::file(path).error(problem))?;
-    let unix_lines = |text: &str| text.replace("\r\n", "\n").replace('\r', "\n");
     let text = std::str::from_utf8(&bytes).map_err(|error| {
         let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-        row_origin(path, unix_lines(&before).matches('\n').count() + 1)
+        row_origin(path, unix_lines(&before).filter(|&c| c == '\n').count() + 1)
             .error(Problem::new("not UTF-8 text", "save the list as \"CSV UTF-8\""))
     })?;
-    Ok(unix_lines(text.trim_start_matches('\u{FEFF}')))
+    Ok(unix_lines(text).collect())
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>, Problem> {
@@ -161,9 +163,9 @@ impl<'a> Columns<'a> {
     }
 
     fn row(&self, record: &Record) -> Result<Row, Problem> {
-        if let Some(stray) = self.stray_cell(record) {
+        if let Some(spilt) = self.spilt_cell(record) {
             return Err(Problem::new(
-                format!("the row has more cells than headings, from {}", quoted(stray)),
+                format!("the row has more cells than headings, from {}", quoted(spilt)),
                 "put double quotes around a list of addresses, like \"10, 11\", or add a heading",
             ));
         }
@@ -200,7 +202,7 @@ impl<'a> Columns<'a> {
     }
 
     /// The sign that a list of addresses without quotes has spilt into the next columns.
-    fn stray_cell<'r>(&self, record: &'r Record) -> Option<&'r str> {
+    fn spilt_cell<'r>(&self, record: &'r Record) -> Option<&'r str> {
         let (width, next) = (self.header.cells.len(), self.scada_addresses? + 1);
         let is_misplaced = record.cells.len() > width || self.header.cell(next).is_empty();
         if is_misplaced && record.cell(next).starts_with(|c: char| c.is_ascii_digit()) {

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use sspp_appliance::config::{Problem, folder_of, printable};
 use sspp_appliance::control::{Reply, Request};
 
-use crate::Outcome;
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
+use crate::wording::Outcome;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -80,7 +80,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     };
     match &arguments.out {
         Some(path) => write_whole(path, &text)?,
-        None => crate::print(text),
+        None => crate::wording::print(text),
     }
     unreachable.map_or(Ok(()), Err)
 }

@@ -92,7 +92,8 @@ fn table(sites: &[SiteStatus], shows_all: bool) -> String {
     }
     let heading = "site\tunit\tlast exchange\tsuite\tkey age\tto\tfrom\trefused\tstate\n";
     let rows: String = shown.iter().map(|site| row(site)).collect();
-    let table = if rows.is_empty() { rows } else { crate::aligned(&(heading.to_owned() + &rows)) };
+    let table =
+        if rows.is_empty() { rows } else { crate::wording::aligned(&(heading.to_owned() + &rows)) };
     (table + &footer).trim_end().into()
 }
 
@@ -121,8 +122,9 @@ fn clear_table(drops: &[ClearStatus], shows_all: bool) -> Option<String> {
     }
     let heading = "clear drop\taddresses\tlast exchange\tto\tfrom\tdropped\tstate\n";
     let rows: String = shown.into_iter().map(clear_row).collect();
-    (!rows.is_empty())
-        .then(|| (crate::aligned(&(heading.to_owned() + &rows)) + &footer).trim_end().into())
+    (!rows.is_empty()).then(|| {
+        (crate::wording::aligned(&(heading.to_owned() + &rows)) + &footer).trim_end().into()
+    })
 }
 
 fn address_row(status: &AddressStatus) -> String {
@@ -150,7 +152,8 @@ fn address_table(status: &Status, shows_all: bool) -> Option<String> {
     }
     let heading = "address\tsite\tlast reply\trequests\treplies\tdropped\tstate\n";
     let rows: String = shown.into_iter().map(address_row).collect();
-    (!rows.is_empty()).then(|| crate::aligned(&(heading.to_owned() + &rows)).trim_end().into())
+    (!rows.is_empty())
+        .then(|| crate::wording::aligned(&(heading.to_owned() + &rows)).trim_end().into())
 }
 
 fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {

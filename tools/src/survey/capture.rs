@@ -10,9 +10,9 @@ use sspp_appliance::config::Problem;
 use sspp_appliance::port::Character;
 use sspp_appliance::serial::SerialFormat;
 
-use super::hearing::Hearing;
+use super::analyzer::Analyzer;
 
-pub fn read(path: &Path, format: Option<SerialFormat>) -> Result<Hearing, Problem> {
+pub fn read(path: &Path, format: Option<SerialFormat>) -> Result<Analyzer, Problem> {
     let failed = |error: io::Error| {
         Problem::new(format!("cannot read {}: {error}", path.display()), "give a capture file")
     };
@@ -25,20 +25,20 @@ pub fn read(path: &Path, format: Option<SerialFormat>) -> Result<Hearing, Proble
         Some("-") => Box::new(io::stdin()),
         _ => Box::new(File::open(path).map_err(failed)?),
     };
-    let (mut source, mut hearing) =
-        (BufReader::new(source), Hearing::new(format, 1, Duration::ZERO));
+    let (mut source, mut analyzer) =
+        (BufReader::new(source), Analyzer::new(format, 1, Duration::ZERO));
     let mut is_text = true;
     while let octets @ [_, ..] = source.fill_buf().map_err(failed)? {
         is_text &= octets.iter().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
         let characters: Vec<_> =
             octets.iter().map(|&octet| Character { octet, is_flawed: false }).collect();
-        hearing.hear(0, &characters, Duration::ZERO);
+        analyzer.hear(0, &characters, Duration::ZERO);
         source.consume(characters.len());
     }
-    hearing.flush();
-    if is_text && hearing.junk_len() > hearing.tally.octets / 2 {
+    analyzer.flush();
+    if is_text && analyzer.noise_len() > analyzer.tally.octets / 2 {
         let cause = format!("{} is text, and not the line's own bytes", path.display());
         return Err(Problem::new(cause, "if it is hexadecimal, convert it with `xxd -r -p`"));
     }
-    Ok(hearing)
+    Ok(analyzer)
 }

@@ -7,7 +7,7 @@ use sspp_appliance::config::MAX_SITES;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::scada::modbus::EXCEPTION_FLAG;
 
-use super::frame::{Frame, Kind, Question, is_modbus_exception};
+use super::frame::{Frame, Kind, RequestKey, is_modbus_exception};
 use super::statistics::{Recent, Spread};
 
 const MAX_POLLS: usize = 4 * MAX_SITES;
@@ -18,7 +18,7 @@ const MAX_ECHO_DELAY: Duration = Duration::from_secs(1);
 /// With this many requests and no response, a port is taken to hear only the master.
 const ONE_WAY_REQUESTS: u64 = 8;
 
-pub struct Sighting {
+pub struct TimedFrame {
     pub frame: Frame,
     pub port: usize,
     pub began_at: Duration,
@@ -26,7 +26,7 @@ pub struct Sighting {
     pub is_clean: bool,
 }
 
-/// One question to one site, however often it was asked.
+/// One request to one site, however often it was asked.
 #[derive(Default)]
 pub struct Poll {
     /// Among all polls, by when each was first heard.
@@ -42,7 +42,7 @@ pub struct Poll {
 }
 
 struct Request {
-    question: Question,
+    request_key: RequestKey,
     len: usize,
     port: usize,
     ended_at: Duration,
@@ -66,7 +66,7 @@ pub struct Site {
     pub unsolicited: u64,
     pub request_bytes: Spread,
     pub response_bytes: Spread,
-    pub polls: BTreeMap<Question, Poll>,
+    pub polls: BTreeMap<RequestKey, Poll>,
     exchange: Exchange,
     is_in_unsolicited: bool,
     /// The function and size of responses whose requests were not heard.
@@ -107,23 +107,23 @@ impl Census {
         }
     }
 
-    pub fn add(&mut self, sighting: &Sighting) {
-        let Frame { address, master_address, len, .. } = sighting.frame;
+    pub fn add(&mut self, timed: &TimedFrame) {
+        let Frame { address, master_address, len, .. } = timed.frame;
         if self.master_addresses.len() < MAX_MASTERS {
             self.master_addresses.extend(master_address);
         }
-        if sighting.frame.kind == Kind::Broadcast {
-            if sighting.is_clean || !self.protocol.is_modbus() {
+        if timed.frame.kind == Kind::Broadcast {
+            if timed.is_clean || !self.protocol.is_modbus() {
                 self.broadcast_bytes.add(len as f64);
             }
         } else if self.sites.len() < MAX_SITES || self.sites.contains_key(&address) {
             let mut site = self.sites.remove(&address).unwrap_or_default();
-            self.add_to_site(&mut site, sighting);
+            self.add_to_site(&mut site, timed);
             self.sites.insert(address, site);
         } else {
             self.is_full = true;
         }
-        self.last = Some((address, sighting.ended_at));
+        self.last = Some((address, timed.ended_at));
     }
 
     /// Counts the exchanges that were still open.
@@ -131,31 +131,31 @@ impl Census {
         self.sites.values_mut().for_each(Site::close_exchange);
     }
 
-    fn add_to_site(&mut self, site: &mut Site, sighting: &Sighting) {
-        let Sighting { frame: Frame { kind, len, .. }, port, .. } = *sighting;
+    fn add_to_site(&mut self, site: &mut Site, timed: &TimedFrame) {
+        let TimedFrame { frame: Frame { kind, len, .. }, port, .. } = *timed;
         site.frames += 1;
         // Its header alone has two fixed octets and a CRC.
         site.is_certain |= self.protocol == Protocol::Dnp3;
         match kind {
-            Kind::Request(question) => {
+            Kind::Request(request_key) => {
                 self.ports[port].requests += 1;
-                self.ask(site, question, sighting);
+                self.ask(site, request_key, timed);
             }
             Kind::Response { function } => {
                 self.ports[port].responses += 1;
                 site.is_in_unsolicited = false;
-                if self.awaited(site, function, sighting).is_some() {
-                    site.answer(sighting);
+                if self.awaited(site, function, timed).is_some() {
+                    site.answer(timed);
                 } else {
-                    site.add_lone_response(function, sighting);
+                    site.add_lone_response(function, timed);
                 }
             }
-            Kind::Either(question) if self.is_answer(site, question, sighting) => {
-                site.answer(sighting);
+            Kind::Either(request_key) if self.is_answer(site, request_key, timed) => {
+                site.answer(timed);
             }
-            Kind::Either(question) => self.ask(site, question, sighting),
+            Kind::Either(request_key) => self.ask(site, request_key, timed),
             Kind::MoreRequest => site.exchange.request.iter_mut().for_each(|request| {
-                (request.len, request.ended_at) = (request.len + len, sighting.ended_at);
+                (request.len, request.ended_at) = (request.len + len, timed.ended_at);
             }),
             Kind::MoreResponse if !site.is_in_unsolicited && site.exchange.response_len > 0 => {
                 site.exchange.response_len += len;
@@ -165,49 +165,49 @@ impl Census {
                 site.is_in_unsolicited = true;
             }
             Kind::LinkAnswer
-                if site.unanswered().is_some_and(|it| it.question.function.is_none()) =>
+                if site.unanswered().is_some_and(|it| it.request_key.function.is_none()) =>
             {
-                site.answer(sighting);
+                site.answer(timed);
             }
             Kind::MoreResponse | Kind::LinkAnswer | Kind::Other | Kind::Broadcast => {}
         }
     }
 
     /// The request that a response with this function would answer.
-    fn awaited<'a>(&self, site: &'a Site, function: u8, it: &Sighting) -> Option<&'a Request> {
+    fn awaited<'a>(&self, site: &'a Site, function: u8, it: &TimedFrame) -> Option<&'a Request> {
         // Modbus has one request out at a time.
         let is_next = self.last.is_some_and(|(address, _)| address == it.frame.address);
         site.unanswered().filter(|request| {
-            let asked = request.question.function;
+            let asked = request.request_key.function;
             let fits = [function, function & !EXCEPTION_FLAG].map(Some).contains(&asked);
             if self.protocol.is_modbus() { is_next && fits } else { asked.is_some() }
         })
     }
 
     /// Of a Modbus frame that could be going either way.
-    fn is_answer(&self, site: &Site, question: Question, sighting: &Sighting) -> bool {
-        let Some(function) = question.function else { return false };
-        let Some(request) = self.awaited(site, function, sighting) else { return false };
-        let Directions { requests, responses } = self.ports[sighting.port];
+    fn is_answer(&self, site: &Site, request_key: RequestKey, timed: &TimedFrame) -> bool {
+        let Some(function) = request_key.function else { return false };
+        let Some(request) = self.awaited(site, function, timed) else { return false };
+        let Directions { requests, responses } = self.ports[timed.port];
         let hears_both = responses > 0 || (self.ports.len() == 1 && requests < ONE_WAY_REQUESTS);
-        let is_prompt = sighting.began_at <= request.ended_at + MAX_ECHO_DELAY;
+        let is_prompt = timed.began_at <= request.ended_at + MAX_ECHO_DELAY;
         match function {
-            _ if request.port != sighting.port => true,
-            1..=4 => hears_both && question != request.question,
-            5 | 6 | 8 | 22 => hears_both && question == request.question && is_prompt,
-            _ => hears_both && (question != request.question || is_prompt),
+            _ if request.port != timed.port => true,
+            1..=4 => hears_both && request_key != request.request_key,
+            5 | 6 | 8 | 22 => hears_both && request_key == request.request_key && is_prompt,
+            _ => hears_both && (request_key != request.request_key || is_prompt),
         }
     }
 
-    fn ask(&mut self, site: &mut Site, question: Question, sighting: &Sighting) {
-        let Sighting { frame: Frame { len, .. }, port, began_at, ended_at, is_clean } = *sighting;
+    fn ask(&mut self, site: &mut Site, request_key: RequestKey, timed: &TimedFrame) {
+        let TimedFrame { frame: Frame { len, .. }, port, began_at, ended_at, is_clean } = *timed;
         site.close_exchange();
-        site.exchange.request = Some(Request { question, len, port, ended_at, is_clean });
-        if !site.polls.contains_key(&question) && self.poll_count == MAX_POLLS {
+        site.exchange.request = Some(Request { request_key, len, port, ended_at, is_clean });
+        if !site.polls.contains_key(&request_key) && self.poll_count == MAX_POLLS {
             self.is_full = true;
             return;
         }
-        let poll = site.polls.entry(question).or_insert_with(|| {
+        let poll = site.polls.entry(request_key).or_insert_with(|| {
             self.poll_count += 1;
             Poll { rank: self.poll_count, ..Poll::default() }
         });
@@ -232,7 +232,7 @@ impl Site {
         self.exchange.request.as_ref().filter(|_| self.exchange.response_len == 0)
     }
 
-    fn answer(&mut self, response: &Sighting) {
+    fn answer(&mut self, response: &TimedFrame) {
         let Some(request) = &self.exchange.request else { return };
         self.answered += 1;
         self.is_certain |= request.is_clean || response.is_clean || self.answered > 1;
@@ -240,7 +240,7 @@ impl Site {
         self.exchange.response_len = response.frame.len;
     }
 
-    fn add_lone_response(&mut self, function: u8, response: &Sighting) {
+    fn add_lone_response(&mut self, function: u8, response: &TimedFrame) {
         self.close_exchange();
         self.exchange.response_len = response.frame.len;
         // Half of all function codes are exceptions, so they are what noise mostly looks like.
@@ -258,9 +258,9 @@ impl Site {
         if response_len > 0 {
             self.response_bytes.add(response_len as f64);
         }
-        let Some(Request { question, len, .. }) = request else { return };
+        let Some(Request { request_key, len, .. }) = request else { return };
         self.request_bytes.add(len as f64);
-        let Some(poll) = self.polls.get_mut(&question) else { return };
+        let Some(poll) = self.polls.get_mut(&request_key) else { return };
         poll.request_bytes.add(len as f64);
         if response_len > 0 {
             poll.response_bytes.add(response_len as f64);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::census::Poll;
 use super::findings::Findings;
-use super::frame::Question;
+use super::frame::RequestKey;
 
 /// A master that never rests for longer than this is polling flat out.
 const MAX_ROUND_ROBIN_PAUSE: Duration = Duration::from_millis(250);
@@ -12,7 +12,7 @@ const MAX_ROUND_ROBIN_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub address: u16,
-    pub question: Question,
+    pub request_key: RequestKey,
     pub poll: &'a Poll,
 }
 
@@ -38,7 +38,7 @@ pub struct Cycle<'a> {
 impl<'a> Cycle<'a> {
     pub fn of(findings: &'a Findings) -> Option<Self> {
         let entries = findings.census.sites.iter().flat_map(|(&address, site)| {
-            site.polls.iter().map(move |(&question, poll)| Entry { address, question, poll })
+            site.polls.iter().map(move |(&request_key, poll)| Entry { address, request_key, poll })
         });
         let mut entries: Vec<_> = entries.filter(|it| it.poll.response_bytes.count > 0).collect();
         entries.sort_by_key(|entry| (std::cmp::Reverse(entry.count()), entry.poll.rank));

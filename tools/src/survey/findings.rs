@@ -1,4 +1,4 @@
-//! What a hearing amounts to: a line with sites on it, or the reason that there is none.
+//! What the analyzer has found: a line with sites on it, or the reason that there is none.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use sspp_appliance::config::Problem;
 use sspp_appliance::scada::{AddressSet, Protocol, dnp3};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
+use super::analyzer::{Analyzer, Tally};
+use super::autobaud::Search;
 use super::census::{Census, Site};
-use super::hearing::{Hearing, Tally};
-use super::hunt::Search;
 
 pub struct Findings {
     /// Of the line's main protocol, with only the sites that are certain and can be listed.
@@ -19,9 +19,9 @@ pub struct Findings {
     /// `None` for a capture, which has no times.
     pub span: Option<Duration>,
     pub tally: Tally,
-    pub junk_len: u64,
+    pub noise_len: u64,
     pub is_partly_protected: bool,
-    pub doubtful_count: usize,
+    pub uncertain_count: usize,
     /// DNP3's self-address and its reserved ones.
     pub special_addresses: AddressSet,
     pub other_protocols: Vec<(Protocol, AddressSet)>,
@@ -29,27 +29,27 @@ pub struct Findings {
 
 impl Findings {
     /// A capture has no `search`.
-    pub fn of(mut hearing: Hearing, search: Option<Search>) -> Result<Self, Problem> {
-        let mut censuses = std::mem::take(&mut hearing.censuses);
+    pub fn of(mut analyzer: Analyzer, search: Option<Search>) -> Result<Self, Problem> {
+        let mut censuses = std::mem::take(&mut analyzer.censuses);
         censuses.sort_by_key(|census| certain(census).map(|(_, site)| site.frames).sum::<u64>());
         let main = censuses.pop().filter(|it| certain(it).any(|(address, _)| is_listable(address)));
-        let Some(mut census) = main else { return Err(why_no_sites(&hearing, search.as_ref())) };
+        let Some(mut census) = main else { return Err(why_no_sites(&analyzer, search.as_ref())) };
         census.close();
-        let doubtful_count = census.sites.len() - certain(&census).count();
+        let uncertain_count = census.sites.len() - certain(&census).count();
         let special_addresses = addresses(&census, |address| !is_listable(address));
         census.sites.retain(|&address, site| site.is_certain && is_listable(address));
         let others = censuses.iter().map(|other| (other.protocol, addresses(other, |_| true)));
         let is_plain_ascii = census.protocol == Protocol::ModbusAscii
-            && hearing.format.is_none_or(|format| format.parity == Parity::None);
+            && analyzer.format.is_none_or(|format| format.parity == Parity::None);
         Ok(Self {
             census,
-            format: hearing.format,
-            seven_bit_framing: hearing.seven_bit_framing().filter(|_| is_plain_ascii),
-            span: search.map(|_| hearing.span),
-            tally: hearing.tally,
-            junk_len: hearing.junk_len(),
-            is_partly_protected: is_protected(&hearing),
-            doubtful_count,
+            format: analyzer.format,
+            seven_bit_framing: analyzer.seven_bit_framing().filter(|_| is_plain_ascii),
+            span: search.map(|_| analyzer.span),
+            tally: analyzer.tally,
+            noise_len: analyzer.noise_len(),
+            is_partly_protected: is_protected(&analyzer),
+            uncertain_count,
             special_addresses,
             other_protocols: others.filter(|(_, addresses)| !addresses.is_empty()).collect(),
         })
@@ -75,13 +75,13 @@ fn is_listable(address: u16) -> bool {
 }
 
 /// Without a key only the markers can be checked, and noise has those by chance.
-fn is_protected(hearing: &Hearing) -> bool {
-    let Tally { messages, clean_messages, message_octets, .. } = hearing.tally;
-    (clean_messages >= 2 && clean_messages > messages / 2) || message_octets > hearing.junk_len()
+fn is_protected(analyzer: &Analyzer) -> bool {
+    let Tally { messages, clean_messages, message_octets, .. } = analyzer.tally;
+    (clean_messages >= 2 && clean_messages > messages / 2) || message_octets > analyzer.noise_len()
 }
 
-fn why_no_sites(hearing: &Hearing, search: Option<&Search>) -> Problem {
-    let tally = &hearing.tally;
+fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
+    let tally = &analyzer.tally;
     let octets = search.map_or(tally.octets, |search| search.octets);
     if octets == 0 && search.is_none() {
         return Problem::new("the capture is empty", "record the line while the master polls");
@@ -93,13 +93,13 @@ fn why_no_sites(hearing: &Hearing, search: Option<&Search>) -> Problem {
              and listen for longer than its period",
         );
     }
-    if is_protected(hearing) {
+    if is_protected(analyzer) {
         return Problem::new(
             format!("the line is already protected: it carries SSPP messages ({})", tally.messages),
             "listen on the plaintext side of a unit",
         );
     }
-    if tally.frames > 0 && hearing.junk_len() < tally.telling_octets / 2 {
+    if tally.frames > 0 && analyzer.noise_len() < tally.telling_octets / 2 {
         return Problem::new(
             format!("too few frames ({}) were addressed to a site to be sure of any", tally.frames),
             "listen for at least two rounds of polls",

@@ -20,7 +20,7 @@ const CRC_LEN: usize = 2;
 
 /// What tells one of a site's polls from another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Question {
+pub struct RequestKey {
     /// `None` for a request of DNP3's link layer.
     pub function: Option<u8>,
     pub len: usize,
@@ -28,7 +28,7 @@ pub struct Question {
     pub digest: u64,
 }
 
-impl Question {
+impl RequestKey {
     fn new(function: Option<u8>, len: usize, points: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         points.hash(&mut hasher);
@@ -38,12 +38,12 @@ impl Question {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    Request(Question),
+    Request(RequestKey),
     Response {
         function: u8,
     },
     /// Modbus that reads the same both ways, such as a single write and its echo.
-    Either(Question),
+    Either(RequestKey),
     Broadcast,
     /// The rest are DNP3's. These two are the later frames of a request or a response.
     MoreRequest,
@@ -91,13 +91,13 @@ impl Frame {
             5 | 6 | 8 | 22 | 24 => 2,
             _ => 0,
         };
-        let question = Question::new(Some(function), len, data.get(..points_len));
+        let request_key = RequestKey::new(Some(function), len, data.get(..points_len));
         let kind = match direction {
             Some(Direction::Response) if address == 0 => return None,
             _ if address == 0 => Kind::Broadcast,
-            Some(Direction::Request) => Kind::Request(question),
+            Some(Direction::Request) => Kind::Request(request_key),
             Some(Direction::Response) => Kind::Response { function },
-            None => Kind::Either(question),
+            None => Kind::Either(request_key),
         };
         Some(Self { protocol, address: address.into(), master_address: None, kind, len })
     }
@@ -118,14 +118,14 @@ fn dnp3_from_master(octets: &[u8], control: u8) -> Kind {
         _ if control & DNP3_PRIMARY == 0 => Kind::Other,
         (Some(_), None) => Kind::MoreRequest,
         _ if Protocol::Dnp3.is_broadcast(octets) => Kind::Broadcast,
-        (None, _) => Kind::Request(Question::new(None, len, ())),
+        (None, _) => Kind::Request(RequestKey::new(None, len, ())),
         (_, Some(DNP3_CONFIRM)) => Kind::Other,
         (_, function) => {
             // The first block's CRC changes with the sequence number, so it is left out.
             let objects = octets.get(DNP3_OBJECTS_AT..(len - CRC_LEN).min(DNP3_FIRST_BLOCK_END));
             let objects = (objects, octets.get(DNP3_FIRST_BLOCK_END + CRC_LEN..));
             let points = (function == Some(DNP3_READ)).then_some(objects);
-            Kind::Request(Question::new(function, len, points))
+            Kind::Request(RequestKey::new(function, len, points))
         }
     }
 }

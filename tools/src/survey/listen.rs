@@ -13,8 +13,8 @@ use sspp_appliance::config::Problem;
 use sspp_appliance::port::Tap;
 use sspp_appliance::serial::SerialFormat;
 
-use super::hearing::Hearing;
-use super::hunt::{Hunt, Search};
+use super::analyzer::Analyzer;
+use super::autobaud::{Autobaud, Search};
 use super::report::tell;
 
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -26,7 +26,7 @@ pub fn listen(
     paths: &[PathBuf],
     formats: Vec<SerialFormat>,
     duration: Option<Duration>,
-) -> Result<(Hearing, Search), Box<dyn Error>> {
+) -> Result<(Analyzer, Search), Box<dyn Error>> {
     let is_stopped = Arc::new(AtomicBool::new(false));
     // SIGHUP too, so that a dropped login still leaves the files.
     for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -37,49 +37,51 @@ pub fn listen(
     if seeks_baud && taps.0.iter().any(|(_, tap)| tap.is_pty()) {
         tell("warning: a pseudo-terminal does not show the line's speed, so give --baud");
     }
-    let mut hunt = Hunt::new(taps.supported(formats)?, paths.len());
-    taps.set_format(hunt.format())?;
+    let mut autobaud = Autobaud::new(taps.supported(formats)?, paths.len());
+    taps.set_format(autobaud.format())?;
     let until = duration.map_or("until Ctrl-C".into(), |it| format!("for {} s", it.as_secs()));
-    tell(&format!("Listening at {} {until}.", hunt.format()));
+    tell(&format!("Listening at {} {until}.", autobaud.format()));
 
     let (started, mut has_mentioned_silence) = (Instant::now(), false);
     loop {
         // Before the last read, so that all that came before the end is counted.
         let is_over = is_stopped.load(Ordering::Relaxed)
             || duration.is_some_and(|duration| started.elapsed() >= duration);
-        let outcome = taps.read_into(&mut hunt, started);
+        let outcome = taps.read_into(&mut autobaud, started);
         if is_over {
             break;
         }
-        if let Err(lost) = outcome.and_then(|()| steer(&mut hunt, &mut taps, started.elapsed())) {
-            if hunt.search().octets == 0 {
+        if let Err(lost) = outcome.and_then(|()| steer(&mut autobaud, &mut taps, started.elapsed()))
+        {
+            if autobaud.search().octets == 0 {
                 return Err(lost.into());
             }
             tell(&format!("warning: the survey ended early: {lost}"));
             break;
         }
-        let is_silent = hunt.search().octets == 0 && started.elapsed() > SILENCE_TO_MENTION;
+        let is_silent = autobaud.search().octets == 0 && started.elapsed() > SILENCE_TO_MENTION;
         if is_silent && !std::mem::replace(&mut has_mentioned_silence, true) {
             tell("Nothing has been heard yet.");
         }
     }
-    Ok(hunt.finish())
+    Ok(autobaud.finish())
 }
 
-/// Lets the hunt move on, and the ports and the user follow it.
-fn steer(hunt: &mut Hunt, taps: &mut Taps, now: Duration) -> Result<(), Problem> {
-    let (format, was_settled) = (hunt.format(), hunt.is_settled());
-    let (tried_count, was_exhausted) = (hunt.search().tried.len(), hunt.search().is_exhausted);
-    hunt.pass_time(now);
-    if hunt.format() != format {
-        taps.set_format(hunt.format())?;
+/// Lets the search move on, and the ports and the user follow it.
+fn steer(autobaud: &mut Autobaud, taps: &mut Taps, now: Duration) -> Result<(), Problem> {
+    let (format, was_settled) = (autobaud.format(), autobaud.is_settled());
+    let (tried_count, was_exhausted) =
+        (autobaud.search().tried.len(), autobaud.search().is_exhausted);
+    autobaud.pass_time(now);
+    if autobaud.format() != format {
+        taps.set_format(autobaud.format())?;
     }
-    if hunt.is_settled() && !was_settled {
-        tell(&format!("The line reads at {}. Still listening.", hunt.format()));
-    } else if hunt.search().is_exhausted && !was_exhausted {
+    if autobaud.is_settled() && !was_settled {
+        tell(&format!("The line reads at {}. Still listening.", autobaud.format()));
+    } else if autobaud.search().is_exhausted && !was_exhausted {
         tell("No frames so far. Going round again, more slowly.");
-    } else if hunt.search().tried.len() > tried_count {
-        tell(&format!("Trying {}.", hunt.format()));
+    } else if autobaud.search().tried.len() > tried_count {
+        tell(&format!("Trying {}.", autobaud.format()));
     }
     Ok(())
 }
@@ -121,7 +123,7 @@ impl<'a> Taps<'a> {
     }
 
     /// Waits a tick at most.
-    fn read_into(&mut self, hunt: &mut Hunt, started: Instant) -> Result<(), Problem> {
+    fn read_into(&mut self, autobaud: &mut Autobaud, started: Instant) -> Result<(), Problem> {
         let mut ports: Vec<_> =
             self.0.iter().map(|(_, tap)| PollFd::new(tap, PollFlags::IN)).collect();
         match poll(&mut ports, Some(&TICK)) {
@@ -132,7 +134,7 @@ impl<'a> Taps<'a> {
             let characters = tap.read().map_err(|error| {
                 Problem::new(format!("lost {}: {error}", path.display()), "connect it again")
             })?;
-            hunt.hear(port, &characters, started.elapsed());
+            autobaud.hear(port, &characters, started.elapsed());
             Ok(())
         })
     }

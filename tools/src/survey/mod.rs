@@ -3,13 +3,13 @@
 //! Octets from `listen` or `capture` go through a `scanner` for each port and into the `census`.
 //! Only sizes, times, addresses and function codes get past the scanner.
 
+mod analyzer;
+mod autobaud;
 mod capture;
 mod census;
 mod cycle;
 mod findings;
 mod frame;
-mod hearing;
-mod hunt;
 mod listen;
 mod output;
 mod report;
@@ -19,7 +19,6 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,7 +27,7 @@ use sspp_appliance::config::{Problem, value};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
-use crate::Outcome;
+use crate::wording::{Outcome, print};
 use findings::Findings;
 use output::Output;
 
@@ -76,10 +75,10 @@ pub fn run(Arguments { ports, capture, baud, framing, duration, out }: &Argument
             Findings::of(capture::read(path, format)?, None)?
         }
         None => {
-            let formats = hunt::formats(*baud, *framing);
-            let (hearing, search) =
+            let formats = autobaud::formats(*baud, *framing);
+            let (analyzer, search) =
                 listen::listen(ports, formats, duration.map(Duration::from_secs))?;
-            Findings::of(hearing, Some(search))?
+            Findings::of(analyzer, Some(search))?
         }
     };
     let report = report::describe(&findings)?;
@@ -87,7 +86,7 @@ pub fn run(Arguments { ports, capture, baud, framing, duration, out }: &Argument
         None => Ok(format!("{report}\n\nAdd --out DIR for a site list and a scenario.")),
         Some(Ok(next_steps)) => Ok(format!("{report}\n\n{next_steps}")),
         Some(Err(error)) => {
-            writeln!(std::io::stdout(), "{report}").ok();
+            print(report);
             Err(error)
         }
     }

@@ -4,14 +4,14 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
-use sspp_appliance::config::{Problem, printable};
+use sspp_appliance::config::Problem;
 use sspp_appliance::serial::SerialFormat;
 
 use super::cycle::Cycle;
 use super::findings::Findings;
 use super::scenario;
-use crate::Outcome;
 use crate::files::{self, NewFile};
+use crate::wording::{self, Outcome, shell_word};
 
 const SITE_LIST: &str = "sites.csv";
 const SCENARIO: &str = "scenario.toml";
@@ -45,8 +45,8 @@ impl Output {
         files.extend(texts.map(|text| NewFile::public(self.folder.join(SCENARIO), text)));
         files::write_all(&files, false)?;
 
-        let [sites, scenario_file, line, results] =
-            [SITE_LIST, SCENARIO, "line", "results"].map(|name| self.shell_word(name));
+        let [sites, scenario_file, line, results] = [SITE_LIST, SCENARIO, "line", "results"]
+            .map(|name| shell_word(&self.folder.join(name).to_string_lossy()));
         let mut lines = Vec::new();
         if let Some(scenario) = scenario {
             lines.push(format!("Wrote {scenario_file}."));
@@ -60,12 +60,7 @@ impl Output {
             .push(format!("Wrote {sites}. Name the sites, add any that were not polled, and run:"));
         let flags = link_flags(findings, format);
         lines.push(format!("  ssppctl provision {sites} {flags} --out {line}"));
-        Ok(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))
-    }
-
-    fn shell_word(&self, name: &str) -> String {
-        let path = self.folder.join(name).to_string_lossy().into_owned();
-        shlex::try_quote(&path).map_or_else(|_| path.clone(), String::from)
+        Ok(wording::report(lines))
     }
 }
 

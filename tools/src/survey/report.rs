@@ -10,11 +10,11 @@ use super::census::Site;
 use super::cycle::Cycle;
 use super::findings::Findings;
 use super::statistics::Spread;
-use crate::Outcome;
+use crate::wording::Outcome;
 
-/// A survey that begins in mid-frame has a little junk on the cleanest line.
-const NOISY_JUNK_PERCENT: u64 = 5;
-const NOISY_JUNK_OCTETS: u64 = 16;
+/// A survey that begins in mid-frame has a little noise on the cleanest line.
+const NOISY_NOISE_PERCENT: u64 = 5;
+const NOISY_NOISE_OCTETS: u64 = 16;
 const WRONG_PARITY_PERCENT: u64 = 10;
 
 /// Progress, on standard error. The survey goes on even if the terminal has gone.
@@ -58,13 +58,13 @@ fn listed<'a>(addresses: impl IntoIterator<Item = &'a u16>) -> Option<String> {
 }
 
 fn summary(findings: &Findings) -> Vec<(&'static str, String)> {
-    let Findings { census, format, seven_bit_framing, span, tally, junk_len, .. } = findings;
+    let Findings { census, format, seven_bit_framing, span, tally, noise_len, .. } = findings;
     let line = format.map(|format| match seven_bit_framing {
         Some(framing) if format.stop_bits == 1 => format!("{} {framing}", format.baud),
         _ => format.to_string(),
     });
     let during = span.map(|span| format!(" in {:.0} s", span.as_secs_f64())).unwrap_or_default();
-    let heard = format!("{} frames{during}, and {junk_len} stray bytes", tally.frames);
+    let heard = format!("{} frames{during}, and {noise_len} noise bytes", tally.frames);
     let period = match Cycle::of(findings) {
         _ if span.is_none() => "unknown, since a capture has no times".into(),
         Some(Cycle { period: Some(period), is_round_robin, .. }) => {
@@ -90,13 +90,14 @@ fn summary(findings: &Findings) -> Vec<(&'static str, String)> {
 }
 
 fn line_notes(findings: &Findings) -> Vec<String> {
-    let Findings { census, tally, junk_len, .. } = findings;
-    let (junk_percent, flawed_percent) =
-        (100 * junk_len / tally.octets.max(1), tally.flawed_percent());
+    let Findings { census, tally, noise_len, .. } = findings;
+    let (noise_percent, flawed_percent) =
+        (100 * noise_len / tally.octets.max(1), tally.flawed_percent());
     let is_doubled = census.ports.iter().filter(|port| port.requests > 1).count() > 1;
     let notes = [
-        (junk_percent >= NOISY_JUNK_PERCENT && *junk_len >= NOISY_JUNK_OCTETS)
-            .then(|| format!("The line is noisy: {junk_percent} % of its bytes were in no frame.")),
+        (noise_percent >= NOISY_NOISE_PERCENT && *noise_len >= NOISY_NOISE_OCTETS).then(|| {
+            format!("The line is noisy: {noise_percent} % of its bytes were in no frame.")
+        }),
         (flawed_percent >= WRONG_PARITY_PERCENT).then(|| {
             format!(
                 "{flawed_percent} % of the bytes had a wrong parity or stop bit: check the framing."
@@ -123,7 +124,7 @@ fn line_notes(findings: &Findings) -> Vec<String> {
 }
 
 fn site_notes(findings: &Findings) -> Vec<String> {
-    let Findings { census, doubtful_count, special_addresses, .. } = findings;
+    let Findings { census, uncertain_count, special_addresses, .. } = findings;
     let is_mute = |site: &Site| site.response_bytes.count == 0 && site.unsolicited == 0;
     let mute = census.sites.iter().filter(|(_, site)| is_mute(site)).map(|(address, _)| address);
     let direction = if census.sites.values().all(is_mute) {
@@ -144,8 +145,10 @@ fn site_notes(findings: &Findings) -> Vec<String> {
         direction,
         is_brief
             .then(|| "No poll was heard twice, so sites may be missing: listen for longer.".into()),
-        (*doubtful_count > 0).then(|| {
-            format!("Addresses left out, as heard too seldom to tell from noise: {doubtful_count}.")
+        (*uncertain_count > 0).then(|| {
+            format!(
+                "Addresses left out, as heard too seldom to tell from noise: {uncertain_count}."
+            )
         }),
         (!special_addresses.is_empty()).then(|| {
             format!(

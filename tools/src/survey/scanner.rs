@@ -1,4 +1,4 @@
-//! Cuts one port's octets into frames of any protocol, protected messages and junk.
+//! Cuts one port's octets into frames of any protocol, protected messages and noise.
 //!
 //! The daemon's `Framer` knows its protocol and direction, and must decide at once. This knows
 //! neither, but can wait for what follows. Both use the same grammars.
@@ -14,12 +14,12 @@ use sspp_appliance::scada::{GLITCHES, Grammar, Prefix, Protocol};
 use super::frame::Frame;
 
 const MESSAGE_START: u8 = 0xFA;
-/// Of a protected message, on the line. Beyond this it is taken for junk.
+/// Of a protected message, on the line. Beyond this it is taken for noise.
 const MAX_MESSAGE_LEN: usize = 2 * sspp::MAX_PAYLOAD_LEN;
 /// Of a Modbus frame that has no length rule.
 const MAX_UNRULED_LEN: usize = 256;
 /// A radio or an RS-485 driver may put this much before a frame.
-const MAX_LEADING_JUNK: usize = 8;
+const MAX_LEADING_NOISE: usize = 8;
 const PARITY_BIT: u8 = 0x80;
 
 #[derive(Clone, Copy)]
@@ -52,13 +52,13 @@ pub struct Scanner {
     undecided: Vec<u8>,
     arrivals: Vec<Arrival>,
     /// Since the last pause or piece.
-    junk_run_len: usize,
+    noise_run_len: usize,
     /// The last Modbus RTU frame, if it was a request.
     last_request: Vec<u8>,
     /// Modbus RTU responses less requests.
     response_surplus: i64,
     /// Glitches are not counted.
-    pub junk_len: u64,
+    pub noise_len: u64,
     /// The 7-bit framings that some Modbus ASCII frame has contradicted.
     refuted_framings: BTreeSet<&'static str>,
 }
@@ -84,14 +84,14 @@ impl Scanner {
         let (mut start, mut pieces) = (0, Vec::new());
         while let Some(first) = arrivals.get(start) {
             if first.follows_pause {
-                self.junk_run_len = 0;
+                self.noise_run_len = 0;
             }
             let rest = Rest { octets: &octets[start..], arrivals: &arrivals[start..], is_final };
             match self.piece_at(&rest) {
                 Err(TooSoon) => break,
                 Ok(None) => {
-                    self.junk_len += u64::from(!GLITCHES.contains(&octets[start]));
-                    self.junk_run_len = self.junk_run_len.saturating_add(1);
+                    self.noise_len += u64::from(!GLITCHES.contains(&octets[start]));
+                    self.noise_run_len = self.noise_run_len.saturating_add(1);
                     start += 1;
                 }
                 Ok(Some((content, len))) => {
@@ -99,7 +99,7 @@ impl Scanner {
                     let (first_octet_at, ended_at) = (first.at, arrivals[start - 1].at);
                     let is_clean = self.is_clean();
                     pieces.push(Piece { content, len, first_octet_at, ended_at, is_clean });
-                    self.junk_run_len = 0;
+                    self.noise_run_len = 0;
                 }
             }
         }
@@ -108,7 +108,7 @@ impl Scanner {
     }
 
     fn is_clean(&self) -> bool {
-        self.junk_run_len <= MAX_LEADING_JUNK
+        self.noise_run_len <= MAX_LEADING_NOISE
     }
 
     /// The strongest evidence is tried first.

@@ -123,13 +123,14 @@ impl Writer<'_> {
     }
 
     fn poll(&mut self, entry: &Entry, response_bytes: f64, name_suffix: &str) -> Table {
-        let Entry { address, question, poll } = *entry;
+        let Entry { address, request_key, poll } = *entry;
         let (request_range, response_range) = match self.findings.census.protocol {
             Protocol::Dnp3 => (15..=292, 15..=16_384),
             Protocol::ModbusRtu => (5..=260, 5..=260),
             Protocol::ModbusAscii => (11..=513, 11..=513),
         };
-        let what = question.function.map_or("link check".into(), |code| format!("function {code}"));
+        let what =
+            request_key.function.map_or("link check".into(), |code| format!("function {code}"));
         let mut table = Table::new();
         table["name"] = value(format!("{what} at {address}{name_suffix}"));
         table["address"] = value(i64::from(self.address(address)));

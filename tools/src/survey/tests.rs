@@ -7,10 +7,10 @@ use sspp_appliance::port::Character;
 use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
+use super::analyzer::Analyzer;
+use super::autobaud::{self, Autobaud};
 use super::cycle::Cycle;
 use super::findings::Findings;
-use super::hearing::Hearing;
-use super::hunt::{self, Hunt};
 use super::{report, scenario};
 
 const TICK_S: f64 = 0.05;
@@ -95,26 +95,26 @@ impl Line {
     }
 
     fn survey_with(&self, formats: Vec<SerialFormat>) -> Result<Findings, Problem> {
-        let (mut hunt, mut clock_s) = (Hunt::new(formats, self.response_port + 1), 0.0);
-        let mut wait = |hunt: &mut Hunt, until_s: f64| {
+        let (mut autobaud, mut clock_s) = (Autobaud::new(formats, self.response_port + 1), 0.0);
+        let mut wait = |autobaud: &mut Autobaud, until_s: f64| {
             while clock_s + TICK_S < until_s {
                 clock_s += TICK_S;
-                hunt.pass_time(Duration::from_secs_f64(clock_s));
+                autobaud.pass_time(Duration::from_secs_f64(clock_s));
             }
         };
         for (port, start_s, octets) in &self.bursts {
-            wait(&mut hunt, *start_s);
-            let format = hunt.format();
+            wait(&mut autobaud, *start_s);
+            let format = autobaud.format();
             for (after_s, character) in self.sample(octets, format) {
-                wait(&mut hunt, start_s + after_s);
-                if hunt.format() == format {
-                    hunt.hear(*port, &[character], Duration::from_secs_f64(start_s + after_s));
+                wait(&mut autobaud, start_s + after_s);
+                if autobaud.format() == format {
+                    autobaud.hear(*port, &[character], Duration::from_secs_f64(start_s + after_s));
                 }
             }
         }
-        wait(&mut hunt, self.now_s);
-        let (hearing, search) = hunt.finish();
-        Findings::of(hearing, Some(search))
+        wait(&mut autobaud, self.now_s);
+        let (analyzer, search) = autobaud.finish();
+        Findings::of(analyzer, Some(search))
     }
 
     fn survey(&self) -> Findings {
@@ -127,13 +127,13 @@ impl Line {
 }
 
 fn capture(octets: &[u8], chunk_len: usize) -> Result<Findings, Problem> {
-    let mut hearing = Hearing::new(Some(USUAL), 1, Duration::ZERO);
+    let mut analyzer = Analyzer::new(Some(USUAL), 1, Duration::ZERO);
     for chunk in octets.chunks(chunk_len) {
         let sound = chunk.iter().map(|&octet| Character { octet, is_flawed: false });
-        hearing.hear(0, &Vec::from_iter(sound), Duration::ZERO);
+        analyzer.hear(0, &Vec::from_iter(sound), Duration::ZERO);
     }
-    hearing.flush();
-    Findings::of(hearing, None)
+    analyzer.flush();
+    Findings::of(analyzer, None)
 }
 
 /// The response has `data_len` octets of data.
@@ -177,9 +177,9 @@ fn assert_reports(findings: &Findings, words: &str) {
 #[test]
 fn every_speed_and_parity_is_found() {
     for (format, &protocol) in
-        hunt::formats(None, None).into_iter().zip(Protocol::ALL.iter().cycle())
+        autobaud::formats(None, None).into_iter().zip(Protocol::ALL.iter().cycle())
     {
-        let findings = polled(protocol, format, 120).survey_with(hunt::formats(None, None));
+        let findings = polled(protocol, format, 120).survey_with(autobaud::formats(None, None));
         let findings = findings.unwrap_or_else(|problem| panic!("{format}: {problem}"));
         assert_eq!((findings.format, findings.census.protocol), (Some(format), protocol));
         assert_eq!(Vec::from_iter(findings.census.sites.into_keys()), [17], "{format}");
@@ -191,14 +191,14 @@ fn a_line_that_is_never_quiet_is_found_too() {
     let format = SerialFormat::new_8n1(2400);
     let line = Line::new(format, 2)
         .every(0.0, 255, |line, _| line.exchange(read(Protocol::Dnp3, 9, 1, 40)));
-    assert_eq!(line.survey_with(hunt::formats(None, None)).unwrap().format, Some(format));
+    assert_eq!(line.survey_with(autobaud::formats(None, None)).unwrap().format, Some(format));
 }
 
 #[test]
 fn where_no_parity_is_clean_the_cleanest_wins() {
-    for format in hunt::formats(Some(9600), None) {
+    for format in autobaud::formats(Some(9600), None) {
         let line = Line { spoilt_octet: Some(4), ..polled(Protocol::ModbusRtu, format, 30) };
-        let findings = line.survey_with(hunt::formats(Some(9600), None)).unwrap();
+        let findings = line.survey_with(autobaud::formats(Some(9600), None)).unwrap();
         assert_eq!(findings.format, Some(format));
         assert!(findings.tally.flawed_percent() > 1 && findings.tally.frames > 10);
     }
@@ -220,7 +220,7 @@ fn seven_bit_ascii_is_told_by_its_eighth_bit() {
 fn a_wrong_speed_or_parity_is_named() {
     let line = polled(Protocol::ModbusRtu, SerialFormat::new_8n1(4800), 5);
     assert!(line.complaint(vec![USUAL]).contains("at 9600 8N1: the line is at another baud rate"));
-    assert!(line.complaint(hunt::formats(None, None)).contains("may be at another baud rate"));
+    assert!(line.complaint(autobaud::formats(None, None)).contains("may be at another baud rate"));
     let odd = polled(Protocol::ModbusRtu, SerialFormat { parity: Parity::Odd, ..USUAL }, 5);
     let findings = odd.survey_with(vec![SerialFormat { parity: Parity::Even, ..USUAL }]).unwrap();
     assert_reports(&findings, "100 % of the bytes had a wrong parity");
@@ -231,13 +231,13 @@ fn noise_makes_no_site() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut noise = |len| Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(len));
     let crackle = Line::new(USUAL, 1).every(1.0, 255, |line, _| line.send(0, &noise(40)));
-    assert!(crackle.complaint(hunt::formats(None, None)).contains("the line is noisy"));
+    assert!(crackle.complaint(autobaud::formats(None, None)).contains("the line is noisy"));
 
     // Long enough for several CRCs to pass by chance.
     let (request, response) = read(Protocol::ModbusRtu, 17, 1, 4);
     let exchanges = [request, response].concat().repeat(2);
     let findings = capture(&[noise(500_000), exchanges, noise(100)].concat(), 8192).unwrap();
-    assert!(findings.doubtful_count > 0 && !findings.is_partly_protected);
+    assert!(findings.uncertain_count > 0 && !findings.is_partly_protected);
     assert_eq!(counts(&findings), [(17, 2, 2)]);
     assert_reports(&findings, "The line is noisy");
     for pattern in [&[0][..], &[0xFF], &[0xFF, 0xFF, 0, 0, 0], &[0xFA, 0xA1], b":0", &[5, 0x64]] {
@@ -269,7 +269,7 @@ fn awkward_modbus_exchanges_are_paired_however_they_are_batched() {
     let octets = rtu(&exchanges.concat());
     for chunk_len in [1, 5, 4096] {
         let findings = capture(&octets, chunk_len).unwrap();
-        assert_eq!((counts(&findings), findings.junk_len), (vec![(17, 7, 7)], 0));
+        assert_eq!((counts(&findings), findings.noise_len), (vec![(17, 7, 7)], 0));
         assert_reports(&findings, "2, of 8 bytes");
     }
 }
@@ -279,7 +279,7 @@ fn glitches_around_frames_are_not_noise() {
     let (request, response) = read(Protocol::ModbusRtu, 17, 1, 2);
     let octets = [&[0][..], &request, &[0xFF, 0], &response, &[0]].concat().repeat(3);
     let findings = capture(&octets, 1).unwrap();
-    assert_eq!((counts(&findings), findings.junk_len), (vec![(17, 3, 3)], 0));
+    assert_eq!((counts(&findings), findings.noise_len), (vec![(17, 3, 3)], 0));
     assert_eq!(findings.census.broadcast_bytes.count, 0);
 }
 

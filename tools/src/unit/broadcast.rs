@@ -3,7 +3,7 @@
 use sspp_appliance::config::{check_broadcast, shortest_safe_broadcast};
 use sspp_appliance::engine::{Broadcast, Settings};
 
-use super::text::Setting;
+use super::edit::Setting;
 
 pub const NOW_SIGNED: &str = "Broadcasts are now signed, which is shorter for so many sites. The \
                               other sites take that as they are.";
@@ -19,5 +19,5 @@ pub fn outgrown(settings: &Settings, site_count: usize) -> Option<Settings> {
 }
 
 pub fn setting(mode: Broadcast) -> Setting {
-    Setting::new("", "broadcast", Some(mode.name()))
+    Setting::new("broadcast", mode.name())
 }

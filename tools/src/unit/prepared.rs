@@ -4,7 +4,7 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use sspp_appliance::config::{Origin, Problem, key_file};
-use sspp_appliance::keys::Secret;
+use sspp_appliance::keys::KeyRecord;
 use zeroize::Zeroizing;
 
 pub const EXTENSION: &str = "prepared";
@@ -12,7 +12,7 @@ pub const EXTENSION: &str = "prepared";
 const ADDRESS_PREFIX: &str = "# unit address = ";
 
 pub struct Prepared {
-    pub key: Secret,
+    pub key: KeyRecord,
     /// The one in the unit's config. A plain key file has none.
     pub address: Option<u16>,
 }
@@ -33,10 +33,10 @@ impl Prepared {
             let cause = format!("the unit address in {} is spoilt", path.display());
             Problem::new(cause, "write the address that the unit's config has")
         })?;
-        Ok(Some(Self { key: record.key, address }))
+        Ok(Some(Self { key: KeyRecord::new(record.key, record.made_at_s), address }))
     }
 
-    pub fn render(key: &Secret, address: u16) -> Zeroizing<String> {
+    pub fn render(key: &KeyRecord, address: u16) -> Zeroizing<String> {
         let mut text = key_file::render(key);
         text.push_str(&format!("{ADDRESS_PREFIX}{address}\n"));
         text

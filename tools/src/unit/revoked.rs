@@ -1,11 +1,13 @@
 //! The line that a revoked site leaves in its master unit's config.
 //!
-//! It is a comment, so that every release reads the file, and so that it goes wherever the file
-//! goes. `install` knows by it that a copy is older than the revocation.
+//! It is a comment, so that it goes wherever the file goes. `install` knows by it that a copy is
+//! older than the revocation.
 
+use sspp_appliance::config::text::plain_toml;
 use sspp_appliance::config::value;
 use sspp_appliance::engine::Peer;
 use sspp_appliance::scada::{AddressSet, Protocol};
+use toml_edit::{DocumentMut, Item, Value};
 
 use super::text::ConfigText;
 
@@ -28,7 +30,7 @@ impl Revoked {
     }
 
     pub fn all_in(text: &ConfigText) -> Vec<Self> {
-        text.as_read().lines().filter_map(Self::parse).collect()
+        plain_toml(&text.saved).lines().filter_map(Self::parse).collect()
     }
 
     /// A site that was revoked, added and revoked again counts twice.
@@ -44,12 +46,12 @@ impl Revoked {
 
     fn parse(line: &str) -> Option<Self> {
         let line = line.trim_start().strip_prefix('#')?.trim_start();
-        let table: toml::Table = line.starts_with(NAME).then(|| line.parse().ok())??;
+        let table: DocumentMut = line.starts_with(NAME).then(|| line.parse().ok())??;
         let note = table.get(NAME)?;
         // DNP3's addresses include all of Modbus's.
         let addresses = |text| value::scada_addresses(text, Protocol::Dnp3).ok();
         Some(Self {
-            site: note.get("site").and_then(toml::Value::as_str).map(Into::into),
+            site: note.get("site").and_then(Item::as_str).map(Into::into),
             address: note.get("address")?.as_integer()?.try_into().ok()?,
             scada_addresses: note.get("scada_addresses")?.as_str().and_then(addresses)?,
         })
@@ -57,7 +59,7 @@ impl Revoked {
 
     pub fn comment(&self) -> String {
         let Self { site, address, scada_addresses } = self;
-        let site = site.as_deref().map(|name| format!("site = {}, ", toml::Value::from(name)));
+        let site = site.as_deref().map(|name| format!("site = {}, ", Value::from(name)));
         let site = site.unwrap_or_default();
         format!(
             "# {NAME} = {{ {site}address = {address}, scada_addresses = \"{scada_addresses}\" }}"

@@ -1,93 +1,95 @@
-//! The text of a new config.
+//! New configs.
 
-use sspp::Suite;
-use sspp_appliance::engine::{Delivery, Role, Settings, Side, Topology};
-use sspp_appliance::scada::{AddressSet, Protocol};
+use std::error::Error;
+use std::path::Path;
 
-use super::text::Setting;
-use super::{CIPHERTEXT_PLACEHOLDER, PLAINTEXT_PLACEHOLDER, Unit, setting};
+use sspp_appliance::engine::{Peer, Role, Settings};
+use toml_edit::{DocumentMut, Item, Table, value};
+
+use super::edit::{self, Setting};
+use super::text::ConfigText;
+use super::{CIPHERTEXT_PLACEHOLDER, KEY_FILE_NAME, PLAINTEXT_PLACEHOLDER};
+use crate::wording::peer_label;
 
 pub const FAR_END_COMMENT: &str = "The unit at the far end.";
-/// The template has a place of its own for each.
-const PLACED_LINE_SETTINGS: [&str; 5] = ["port", "baud", "framing", "delivery", "topology"];
+/// What a field unit takes from its master unit's config: settings, and whole sections.
+const SHARED: [&str; 9] = [
+    "protocol",
+    "suite",
+    "danger_allow_unkeyed",
+    "broadcast",
+    "plaintext.baud",
+    "plaintext.framing",
+    "ciphertext",
+    "session",
+    "modbus",
+];
 
-/// What the units of a link have in common. Each text is TOML.
-pub struct LinkText {
-    protocol: Protocol,
-    suite: Suite,
-    delivery: Delivery,
-    /// The port, its speed and its framing, with no line ending after the last.
-    plaintext: String,
-    ciphertext: String,
-    /// Any other settings of `[ciphertext]`.
-    line_settings: String,
-    /// Any other sections, each after an empty line.
-    sections: String,
+/// It has no peers yet.
+pub fn config(role: Role, address: u16, is_multi_drop: bool, settings: &[Setting]) -> DocumentMut {
+    let text = format!(
+        include_str!("../ssppd.toml.template"),
+        role = role.name(),
+        line = if is_multi_drop { "a multi-drop line" } else { "a point-to-point link" },
+        device = if role == Role::Master { "SCADA master" } else { "RTU" },
+        address = address,
+        plaintext_port = PLAINTEXT_PLACEHOLDER,
+        ciphertext_port = CIPHERTEXT_PLACEHOLDER,
+    );
+    let mut document = text.parse().expect("the template is TOML");
+    settings.iter().for_each(|setting| setting.apply(&mut document));
+    document
 }
 
-impl LinkText {
-    /// `written` are those that the text is to have as they stand, and `settings` gives the rest.
-    pub fn new(settings: &Settings, written: Vec<Setting>) -> Self {
-        let lines = |section: &str, is_wanted: &dyn Fn(&str) -> bool| -> String {
-            let wanted = written.iter().filter(|it| it.section == section && is_wanted(&it.name));
-            wanted.filter_map(Setting::line).collect()
-        };
-        let port = |section, side, placeholder: &str| {
-            let format = settings.format(side);
-            let line = |name, default: toml::Value| match lines(section, &|it| it == name) {
-                line if line.is_empty() => setting(name, default),
-                line => line,
-            };
-            line("port", placeholder.into())
-                + &line("baud", format.baud.into())
-                + line("framing", format.framing().into()).trim_end()
-        };
-        let whole = |section| match lines(section, &|_| true) {
-            lines if lines.is_empty() => lines,
-            lines => format!("\n[{section}]\n{lines}"),
-        };
-        Self {
-            protocol: settings.protocol,
-            suite: settings.session.suite,
-            delivery: settings.delivery,
-            plaintext: port("plaintext", Side::Plaintext, PLAINTEXT_PLACEHOLDER),
-            ciphertext: port("ciphertext", Side::Ciphertext, CIPHERTEXT_PLACEHOLDER),
-            line_settings: lines("ciphertext", &|name| !PLACED_LINE_SETTINGS.contains(&name)),
-            sections: whole("session") + &whole("modbus"),
+/// The section of a unit that has one peer.
+pub fn only_peer(comment: &str, address: u16) -> Table {
+    let mut section = Table::new();
+    section["address"] = value(i64::from(address));
+    section["key_file"] = value(KEY_FILE_NAME);
+    section.decor_mut().set_prefix(format!("# {comment}\n"));
+    section
+}
+
+/// Makes field units' configs from their master unit's.
+pub struct FieldConfigs<'a> {
+    master: &'a Settings,
+    shared: Vec<Setting>,
+}
+
+impl<'a> FieldConfigs<'a> {
+    /// The master unit's ports are its own, so they are placeholders unless `given` has them.
+    pub fn new(
+        text: &ConfigText,
+        master: &'a Settings,
+        given: &[Setting],
+    ) -> Result<Self, Box<dyn Error>> {
+        let (document, mut shared) = (text.document()?, Vec::new());
+        for name in SHARED {
+            let Some(item) = edit::get(&document, name) else { continue };
+            let copy = |name: &str, item: &Item| Some(Setting::new(name, item.as_value()?));
+            match item.as_table_like() {
+                Some(all) => shared
+                    .extend(all.iter().flat_map(|(key, it)| copy(&format!("{name}.{key}"), it))),
+                None => shared.extend(copy(name, item)),
+            }
         }
+        let is_port = |setting: &Setting| setting.name.ends_with(".port");
+        shared.retain(|setting| !is_port(setting));
+        shared.extend(given.iter().filter(|setting| is_port(setting)).cloned());
+        Ok(Self { master, shared })
     }
 
-    pub fn config(&self, unit: &Unit) -> String {
-        let opt_in = match self.suite {
-            Suite::DangerUnkeyed => "danger_allow_unkeyed = true\n",
-            _ => "",
+    pub fn for_peer(&self, peer: &Peer, path: &Path) -> Result<ConfigText, Box<dyn Error>> {
+        let is_multi_drop = self.master.is_multi_drop_master();
+        let (name, addresses) = (peer_label(peer), &peer.scada_addresses);
+        let comment = match is_multi_drop {
+            true => format!("The master unit, which knows this site as {name}: {addresses}."),
+            false => FAR_END_COMMENT.into(),
         };
-        let (line, topology) = match unit.topology {
-            Topology::PointToPoint => ("a point-to-point link", String::new()),
-            shared => ("a multi-drop line", setting("topology", shared.name())),
-        };
-        let broadcast = unit.broadcast.map(|mode| setting("broadcast", mode.name()));
-        format!(
-            include_str!("../ssppd.toml.template"),
-            role = unit.role.name(),
-            line = line,
-            device = if unit.role == Role::Master { "SCADA master" } else { "RTU" },
-            address = unit.address,
-            protocol = self.protocol.name(),
-            suite = self.suite,
-            opt_in = opt_in,
-            broadcast = broadcast.unwrap_or_default(),
-            plaintext = self.plaintext,
-            ciphertext = self.ciphertext,
-            delivery = self.delivery.name(),
-            topology = topology,
-            line_settings = self.line_settings,
-            session = self.sections,
-            peers = unit.peers.trim_end(),
-        )
+        let mut document = config(Role::Field, peer.address.get(), is_multi_drop, &self.shared);
+        edit::add(&mut document, "peer", only_peer(&comment, self.master.session.address.get()))?;
+        let text = ConfigText::new(path, &document);
+        text.parse()?;
+        Ok(text)
     }
-}
-
-pub fn master_comment(site: &str, scada_addresses: &AddressSet) -> String {
-    format!("The master unit, which knows this site as {site}: {scada_addresses}.")
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use sspp::Suite;
 use sspp_appliance::config::{Config, SetupError, key_file};
 use sspp_appliance::engine::Settings;
-use sspp_appliance::keys::{KeyRecord, Secret};
 use sspp_sim::{Link, LinkSpec};
 
 use crate::frames;
@@ -70,10 +69,10 @@ pub fn check(input: &[u8]) -> bool {
     };
     let record = key_file::parse(path, &text, 0).inspect_err(judge_error);
     if let Ok(record) = &record {
-        let again = key_file::parse(path, &key_file::render_record(record), 1);
+        let again = key_file::parse(path, &key_file::render(record), 1);
         assert_eq!(again.ok().as_ref(), Some(record));
     }
-    let config = Config::parse(path, &text, |_, _| Ok(KeyRecord::new(Secret::default(), 0)));
+    let config = Config::parse(path, &text);
     let Ok(Config { settings, keys, .. }) = config.inspect_err(judge_error) else {
         return record.is_ok();
     };

@@ -70,7 +70,8 @@ fn judge_derivations(requests: &[u8], answers: &[u8]) {
 fn judge_key_process(role: Role, jobs: &[u8], derivations: &[u8]) -> bool {
     let folder = scratch::folder();
     let config_path = scratch::write(folder.path(), "ssppd.toml", config(role).as_bytes());
-    let key_path = scratch::write(folder.path(), "link.key", key_file::render(&KEY).as_bytes());
+    let key_text = key_file::render(&KeyRecord::new(KEY.into(), 0));
+    let key_path = scratch::write(folder.path(), "link.key", key_text.as_bytes());
     let arguments =
         Arguments::parse_from([Path::new("ssppd"), Path::new("--config"), &config_path]);
     let (outcomes, derived) =

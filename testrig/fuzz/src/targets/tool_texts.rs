@@ -8,10 +8,10 @@ use sspp::inspect::Inspector;
 use sspp::{KEY_LEN, PresharedKey};
 use sspp_appliance::config::Config;
 use sspp_appliance::engine::{Broadcast, Role};
-use sspp_appliance::keys::{KeyRecord, Secret};
 use sspp_appliance::scada::Protocol;
 use sspp_sim::Link;
-use ssppctl::decode::capture::{Capture, Format, MAX_OCTETS};
+use ssppctl::decode::capture::MAX_OCTETS;
+use ssppctl::decode::input::{self, Format};
 use ssppctl::sites::{self, Mode, Site};
 
 use super::configs::judge_wording;
@@ -45,8 +45,7 @@ fn judge_site_list(content: &[u8], protocol: Protocol) -> bool {
         let is_one_folder = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
         assert!(is_one_folder && name != "master" && !name.contains(char::is_control), "{name:?}");
     }
-    let blank_key = |_: &_, _: &_| Ok(KeyRecord::new(Secret::default(), 0));
-    let config = Config::parse(&path, &master_config(&sites, protocol), blank_key);
+    let config = Config::parse(&path, &master_config(&sites, protocol));
     let peers = config.expect("the daemon takes what the list gives").settings.peers;
     let protected = sites.iter().filter(|site| site.mode == Mode::Protected);
     let listed = protected.map(|site| (Some(&site.name), &site.scada_addresses));
@@ -69,7 +68,7 @@ static RECORDED_KEYS: LazyLock<BTreeSet<[u8; KEY_LEN]>> =
     LazyLock::new(|| recorded_scenes().map(|scene| scene.spec().keys_of(0)[0]).collect());
 
 fn judge_capture(content: &[u8], format: Format) -> bool {
-    let capture = Capture::new(String::new(), content.to_vec(), format);
+    let capture = input::parse(content.to_vec(), format);
     assert!(capture.octets.len() <= MAX_OCTETS + 2 * content.len());
     if capture.octets.len() > MAX_LISTED_OCTETS {
         return true;
@@ -130,7 +129,7 @@ pub fn check(input: &[u8]) -> bool {
         _ => {
             let octets = input.chunk();
             for text in as_texts(octets) {
-                let capture = Capture::new(String::new(), text.clone().into(), Format::Auto);
+                let capture = input::parse(text.clone().into(), Format::Auto);
                 assert_eq!(capture.octets, octets, "{text}");
             }
             !octets.is_empty()

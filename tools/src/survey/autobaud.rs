@@ -8,7 +8,7 @@ use std::time::Duration;
 use sspp_appliance::port::Character;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
-use super::hearing::{Hearing, Tally};
+use super::analyzer::{Analyzer, Tally};
 
 /// The commonest first.
 const BAUDS: [u32; 11] = [9600, 1200, 19_200, 2400, 4800, 38_400, 57_600, 115_200, 600, 300, 1800];
@@ -44,16 +44,16 @@ pub struct Search {
     pub octets: u64,
 }
 
-pub struct Hunt {
+pub struct Autobaud {
     formats: Vec<SerialFormat>,
     port_count: usize,
     format: SerialFormat,
-    hearing: Hearing,
+    analyzer: Analyzer,
     is_settled: bool,
     /// The best of the trials that have ended.
-    best: Option<Hearing>,
+    best: Option<Analyzer>,
     /// Once the speed is known: its other parities, to compare.
-    rivals: Option<Vec<SerialFormat>>,
+    other_parities: Option<Vec<SerialFormat>>,
     search: Search,
     /// It doubles with each round, in case noise cut the right trial short.
     patience: u32,
@@ -63,18 +63,18 @@ pub struct Hunt {
     longest_quiet: Duration,
 }
 
-impl Hunt {
+impl Autobaud {
     /// `formats` is not empty.
     pub fn new(formats: Vec<SerialFormat>, port_count: usize) -> Self {
         let format = formats[0];
         Self {
             port_count,
             format,
-            hearing: Hearing::new(Some(format), port_count, Duration::ZERO),
+            analyzer: Analyzer::new(Some(format), port_count, Duration::ZERO),
             is_settled: formats.len() == 1,
             formats,
             best: None,
-            rivals: None,
+            other_parities: None,
             search: Search { tried: vec![format], is_exhausted: false, octets: 0 },
             patience: 1,
             bursts: 0,
@@ -107,12 +107,12 @@ impl Hunt {
         }
         self.is_in_burst = true;
         self.search.octets += characters.len() as u64;
-        self.hearing.hear(port, characters, now);
+        self.analyzer.hear(port, characters, now);
     }
 
     /// Call it with the ports drained. It may change the format.
     pub fn pass_time(&mut self, now: Duration) {
-        self.hearing.pass_time(now);
+        self.analyzer.pass_time(now);
         if self.is_settled {
             return;
         }
@@ -121,48 +121,50 @@ impl Hunt {
             (self.is_in_burst, self.bursts) = (false, self.bursts + 1);
         }
         if self.is_trial_over() {
-            self.hearing.flush();
+            self.analyzer.flush();
         }
         // A frame that the flush brought out buys the trial more time.
-        if is_readable(&self.hearing.tally) || self.is_trial_over() {
+        if is_readable(&self.analyzer.tally) || self.is_trial_over() {
             self.end_trial(now);
         }
     }
 
-    pub fn finish(mut self) -> (Hearing, Search) {
-        self.hearing.flush();
+    pub fn finish(mut self) -> (Analyzer, Search) {
+        self.analyzer.flush();
         self.search.is_exhausted |= self.formats.len() == 1;
-        let is_better = |best: &Hearing| merit(&best.tally) > merit(&self.hearing.tally);
-        let may_be_replaced = !self.is_settled || !is_readable(&self.hearing.tally);
+        let is_better = |best: &Analyzer| merit(&best.tally) > merit(&self.analyzer.tally);
+        let may_be_replaced = !self.is_settled || !is_readable(&self.analyzer.tally);
         let best = self.best.filter(|best| may_be_replaced && is_better(best));
-        (best.unwrap_or(self.hearing), self.search)
+        (best.unwrap_or(self.analyzer), self.search)
     }
 
     fn is_trial_over(&self) -> bool {
-        let tally = &self.hearing.tally;
+        let tally = &self.analyzer.tally;
         let patience = if tally.pieces() > 0 { MAX_PATIENCE } else { self.patience };
         let limit = MIN_TRIAL_LIMIT.max(self.longest_quiet * (TRIAL_BURSTS + 1)) * patience;
         self.bursts >= TRIAL_BURSTS * patience
             || tally.octets >= TRIAL_OCTETS * u64::from(patience)
-            || (tally.octets == 0 && self.search.octets > 0 && self.hearing.span > limit)
+            || (tally.octets == 0 && self.search.octets > 0 && self.analyzer.span > limit)
     }
 
     fn end_trial(&mut self, now: Duration) {
-        let (format, tally) = (self.format, self.hearing.tally);
+        let (format, tally) = (self.format, self.analyzer.tally);
         if is_readable(&tally) && tally.flawed_percent() <= MAX_FLAWED_PERCENT {
             self.is_settled = true;
             return;
         }
-        if is_readable(&tally) && self.rivals.is_none() {
-            let is_rival = |other: &SerialFormat| other.baud == format.baud && *other != format;
-            self.rivals = Some(self.formats.iter().copied().rev().filter(is_rival).collect());
+        if is_readable(&tally) && self.other_parities.is_none() {
+            let is_other_parity =
+                |other: &SerialFormat| other.baud == format.baud && *other != format;
+            self.other_parities =
+                Some(self.formats.iter().copied().rev().filter(is_other_parity).collect());
         }
         let best = self.best.as_ref().filter(|best| merit(&best.tally) >= merit(&tally));
         let best_format = best.and_then(|best| best.format).unwrap_or(format);
         let is_best = best.is_none();
-        let next = match self.rivals.as_mut().map(Vec::pop) {
+        let next = match self.other_parities.as_mut().map(Vec::pop) {
             None => self.next_in_turn(),
-            Some(Some(rival)) => rival,
+            Some(Some(other)) => other,
             // No parity is clean, so the line is noisy.
             Some(None) => {
                 self.is_settled = true;
@@ -173,7 +175,7 @@ impl Hunt {
             return;
         }
         let ended =
-            std::mem::replace(&mut self.hearing, Hearing::new(Some(next), self.port_count, now));
+            std::mem::replace(&mut self.analyzer, Analyzer::new(Some(next), self.port_count, now));
         if is_best {
             self.best.insert(ended).flush();
         }
@@ -184,7 +186,7 @@ impl Hunt {
     }
 
     fn next_in_turn(&mut self) -> SerialFormat {
-        // Even parity reads an odd line's octets, flawed, so odd is tried only as a rival.
+        // Even parity reads an odd line's octets, flawed, so odd is tried only to compare.
         let is_covered = |it: &SerialFormat| {
             it.parity == Parity::Odd
                 && self.formats.contains(&SerialFormat { parity: Parity::Even, ..*it })

@@ -1,9 +1,27 @@
-//! Names and paths, as reports show them.
+//! What the commands print.
+
+use std::error::Error;
+use std::io::Write;
 
 use sspp_appliance::config::printable;
 use sspp_appliance::engine::Peer;
 
 pub const MAX_NAMES_SHOWN: usize = 20;
+
+/// A command's report, for standard output.
+pub type Outcome = Result<String, Box<dyn Error>>;
+
+/// The work is done even if nobody reads of it.
+pub fn print(report: String) {
+    writeln!(std::io::stdout(), "{report}").ok();
+}
+
+/// Lines up the columns of text whose cells end in tabs.
+pub fn aligned(table: &str) -> String {
+    let mut writer = tabwriter::TabWriter::new(Vec::new());
+    writer.write_all(table.as_bytes()).ok();
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+}
 
 pub fn listed(label: &str, names: &[impl AsRef<str>], max_shown: usize) -> Option<String> {
     let shown: Vec<_> = names.iter().take(max_shown).map(AsRef::as_ref).collect();
@@ -17,11 +35,11 @@ pub fn peer_label(peer: &Peer) -> String {
 
 /// For a command that the user may paste into a shell.
 pub fn shell_word(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-+:@".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        return text.into();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
+    shlex::try_quote(text).map_or(text.into(), String::from)
+}
+
+pub fn spaced_hex(octets: &[u8]) -> String {
+    Vec::from_iter(octets.iter().map(|octet| format!("{octet:02x}"))).join(" ")
 }
 
 pub fn report(lines: impl IntoIterator<Item = String>) -> String {

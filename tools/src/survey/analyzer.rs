@@ -7,7 +7,7 @@ use sspp_appliance::port::Character;
 use sspp_appliance::scada::{GLITCHES, Protocol};
 use sspp_appliance::serial::SerialFormat;
 
-use super::census::{Census, Sighting};
+use super::census::{Census, TimedFrame};
 use super::scanner::{Arrival, Content, Piece, Scanner};
 
 const PAUSE_CHARACTERS: usize = 4;
@@ -15,7 +15,7 @@ const PAUSE_CHARACTERS: usize = 4;
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 /// Modbus ASCII allows a second between characters, and a FIFO adds to that at low speeds.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
-const MAX_WAITING_SIGHTINGS: usize = 4096;
+const MAX_WAITING_FRAMES: usize = 4096;
 
 #[derive(Default, Clone, Copy)]
 pub struct Tally {
@@ -46,7 +46,7 @@ struct Stream {
     last_octet_at: Option<Duration>,
 }
 
-pub struct Hearing {
+pub struct Analyzer {
     /// `None` for a capture whose speed was not given.
     pub format: Option<SerialFormat>,
     pub span: Duration,
@@ -55,10 +55,10 @@ pub struct Hearing {
     began_at: Duration,
     streams: Vec<Stream>,
     /// In order of time, until no port can come up with an earlier one.
-    waiting: VecDeque<Sighting>,
+    waiting: VecDeque<TimedFrame>,
 }
 
-impl Hearing {
+impl Analyzer {
     pub fn new(format: Option<SerialFormat>, port_count: usize, now: Duration) -> Self {
         Self {
             format,
@@ -110,8 +110,8 @@ impl Hearing {
         (0..self.streams.len()).for_each(|port| self.scan(port, true));
     }
 
-    pub fn junk_len(&self) -> u64 {
-        self.streams.iter().map(|stream| stream.scanner.junk_len).sum()
+    pub fn noise_len(&self) -> u64 {
+        self.streams.iter().map(|stream| stream.scanner.noise_len).sum()
     }
 
     /// What bit 7 of the Modbus ASCII frames shows the devices to use.
@@ -127,11 +127,11 @@ impl Hearing {
         let undecided = self.streams.iter().filter_map(|stream| stream.scanner.undecided_since());
         let settled_until = undecided.min().unwrap_or(Duration::MAX);
         let settled = self.waiting.partition_point(|it| it.ended_at <= settled_until);
-        let overflow = self.waiting.len().saturating_sub(MAX_WAITING_SIGHTINGS);
-        for sighting in self.waiting.drain(..settled.max(overflow)) {
+        let overflow = self.waiting.len().saturating_sub(MAX_WAITING_FRAMES);
+        for timed in self.waiting.drain(..settled.max(overflow)) {
             let mut censuses = self.censuses.iter_mut();
-            if let Some(census) = censuses.find(|it| it.protocol == sighting.frame.protocol) {
-                census.add(&sighting);
+            if let Some(census) = censuses.find(|it| it.protocol == timed.frame.protocol) {
+                census.add(&timed);
             }
         }
     }
@@ -147,6 +147,6 @@ impl Hearing {
         self.tally.frames += 1;
         let began_at = first_octet_at.saturating_sub(self.characters(1));
         let place = self.waiting.partition_point(|other| other.ended_at <= ended_at);
-        self.waiting.insert(place, Sighting { frame, port, began_at, ended_at, is_clean });
+        self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
     }
 }
