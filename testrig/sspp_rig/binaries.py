@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import RigError
 
@@ -33,3 +35,13 @@ def output_of(name: str, *arguments: object, given: str | None = None) -> str:
     if result.returncode != 0:
         raise RigError(f"{name} failed: {result.stderr.strip()}")
     return result.stdout
+
+
+@contextmanager
+def running(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[Any]"]:
+    """A process that is killed at the end of the block."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -68,7 +68,7 @@ class Cable:
             print(command, file=self._commands, flush=True)
             self._acknowledgements.get(timeout=PATIENCE_S)
         except (OSError, queue.Empty):
-            raise RigError(f"sspp-sim's cable did not obey {command!r}") from None
+            raise RigError(f"sspp-sim's cable did not answer {command!r}") from None
 
     def carried(self, end: str) -> bytes:
         """What this end has sent since `forget`, whether or not the cable was cut."""

@@ -4,25 +4,35 @@ import argparse
 import os
 import signal
 import sys
+from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
 
-from .broadcast import flags as broadcast_flags
-from .conformance import flags as conformance_flags
 from .errors import RigError, UsageError
-from .sweep.device import BAUD_RANGE
-from .sweep.flags import add_flags, number
-from .timing import flags as timing_flags
 
-_BENCH_PARTS = ("latency", "load", "sites", "recovery", "clocks", "study")
-
-
-def _add_compare_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
-    add("--baud", type=baud, default=2400, metavar="N", help="of every port (default: 2400)")
-    add("--count", type=number(int, 1, 1000), default=5, metavar="N", help="of each (default: 5)")
-    add("--out", type=Path, metavar="DIR", help="for compare.csv")
+# Each is a package, with `flags.add_flags` and `command.run`.
+_COMMANDS = {
+    "bench": ("measure latency, load and recovery", None),
+    "compare": (
+        "measure the suites' latency beside a bare cable and ser2net with TLS",
+        "Times four exchanges through each design, on the real clock.",
+    ),
+    "sweep": (
+        "measure polling cycles per hour, with and without protection",
+        "Repeats the PNNL study, or measures your own line. A LIST has commas.",
+    ),
+    "conformance": (
+        "test ssppd, or any module, against this project's reference",
+        "Tests a module against this project's own reference implementation.",
+    ),
+    "timing": (
+        "measure the daemon's own delay at its worst, beside a plain relay",
+        "Times each frame through real daemons. A LIST has commas.",
+    ),
+    "broadcast": (
+        "compare the ways to authenticate a broadcast",
+        "Measures each broadcast mode on a simulated line. A LIST has commas.",
+    ),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,80 +42,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"sspp-rig {version('sspp-rig')}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="poll a real outstation through a pair, and attack the line")
-    bench_parser = commands.add_parser("bench", help="measure latency, load and recovery")
-    bench_parser.add_argument(
-        "--only", action="append", choices=_BENCH_PARTS, help="run just this part"
-    )
-    bench_parser.add_argument("--chart", type=Path, metavar="FILE", help="save the study's, as SVG")
-    _add_compare_flags(
-        commands.add_parser(
-            "compare",
-            help="measure the suites' latency beside a bare cable and ser2net with TLS",
-            description="Times four exchanges through each design, on the real clock.",
-        )
-    )
-    add_flags(
-        commands.add_parser(
-            "sweep",
-            help="measure polling cycles per hour, with and without protection",
-            description="Repeats the PNNL study, or measures your own line. A LIST has commas.",
-        )
-    )
-    conformance_flags.add_flags(
-        commands.add_parser(
-            "conformance",
-            help="test ssppd, or any module, against this project's reference",
-            description="Tests a module against this project's own reference implementation.",
-        )
-    )
-    timing_flags.add_flags(
-        commands.add_parser(
-            "timing",
-            help="measure the daemon's own delay at its worst, beside a plain relay",
-            description="Times each frame through real daemons. A LIST has commas.",
-        )
-    )
-    broadcast_flags.add_flags(
-        commands.add_parser(
-            "broadcast",
-            help="compare the ways to authenticate a broadcast",
-            description="Measures each broadcast mode on a simulated line. A LIST has commas.",
-        )
-    )
+    for name, (summary, description) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=description)
+        import_module(f".{name}.flags", __package__).add_flags(command)
     return parser
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _run(flags: argparse.Namespace) -> int:
     # Each command loads only what it uses, since opendnp3 and the plotting library are slow to.
-    if arguments.command == "sweep":
-        from .sweep import command
-
-        return command.run(arguments)
-    if arguments.command == "conformance":
-        from .conformance import command as conformance
-
-        return conformance.run(arguments)
-    if arguments.command == "demo":
-        from . import demo
-
-        demo.run()
-    elif arguments.command == "timing":
-        from .timing import command as timing
-
-        timing.run(arguments)
-    elif arguments.command == "broadcast":
-        from .broadcast import command as broadcast
-
-        broadcast.run(arguments)
-    elif arguments.command == "compare":
-        from . import compare
-
-        compare.run(arguments.baud, arguments.count, arguments.out)
-    else:
-        from . import bench
-
-        bench.run(arguments.only or _BENCH_PARTS, arguments.chart)
-    return 0
+    module = ".demo" if flags.command == "demo" else f".{flags.command}.command"
+    return import_module(module, __package__).run(flags) or 0
 
 
 def _flush_output() -> None:

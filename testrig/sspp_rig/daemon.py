@@ -1,6 +1,7 @@
 """One `ssppd` process."""
 
 import subprocess
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,22 +11,23 @@ from .errors import PATIENCE_S, RigError, wait_until
 
 class Daemon:
     def __init__(
-        self, config: Path, plaintext_port: str, ciphertext_port: str, launcher: Sequence[str] = ()
+        self, config: Path, plaintext_port: str, ciphertext_port: str, start: bool = True
     ) -> None:
-        """`launcher` is a command that becomes the daemon, such as `chrt`."""
-        self.config = config
-        self._launcher = launcher
-        self._log_path = config.with_name("ssppd.log")
-        self._ports = ["--plaintext-port", plaintext_port, "--ciphertext-port", ciphertext_port]
-        self.start()
+        self.config, self.ports = config, (plaintext_port, ciphertext_port)
+        self._has_started = False
+        if start:
+            self.start()
 
-    def start(self) -> None:
-        """Starts afresh, with an empty log, and returns once both ports are open."""
-        with self._log_path.open("w") as log:
-            command = [binaries.find("ssppd"), "--config", str(self.config), *self._ports]
-            self.process = subprocess.Popen(
-                [*self._launcher, *command], stdin=subprocess.DEVNULL, stderr=log
-            )
+    def start(self, launcher: Sequence[str] = ()) -> None:
+        """Starts afresh, with an empty log, and returns once both ports are open.
+
+        `launcher` is a command that becomes the daemon, such as `chrt`.
+        """
+        ports = ["--plaintext-port", self.ports[0], "--ciphertext-port", self.ports[1]]
+        command = [*launcher, binaries.find("ssppd"), "--config", str(self.config), *ports]
+        with self.config.with_name("ssppd.log").open("w") as log:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log)
+        self._has_started = True
         try:
             self.wait_for_log("ready:")
         except BaseException:
@@ -33,9 +35,9 @@ class Daemon:
             raise
 
     def log(self) -> str:
-        return self._log_path.read_text()
+        return self.config.with_name("ssppd.log").read_text()
 
-    def wait_for_log(self, text: str, count: int = 1) -> str:
+    def wait_for_log(self, text: str, count: int = 1, stop: threading.Event | None = None) -> str:
         """Returns the latest line that holds `text`, once there are `count` of them."""
 
         def lines() -> list[str]:
@@ -44,6 +46,7 @@ class Daemon:
         wait_until(
             lambda: len(lines()) >= count or self.process.poll() is not None,
             f"{self.config} to log {text!r}",
+            stop=stop,
         )
         if len(lines()) < count:
             raise RigError(f"ssppd ended: {self.log().strip()}")
@@ -54,5 +57,11 @@ class Daemon:
         return self.process.wait(PATIENCE_S)
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        if self._has_started:
+            self.process.kill()
+            self.process.wait()
+
+    def restart(self) -> None:
+        """As after a power cut: it tells its peer nothing."""
+        self.kill()
+        self.start()

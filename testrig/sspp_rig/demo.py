@@ -1,5 +1,6 @@
 """`sspp-rig demo`: a real DNP3 poll through two daemons, and two attacks on it."""
 
+import argparse
 import random
 import textwrap
 import time
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from .dnp3_stack import Master, Outstation, dnp3_devices
 from .errors import RigError, wait_until
 from .frames import first_dnp3_frame
-from .link import Link, protected_link
+from .link import Link, open_link
 
 _BAUD = 9600
 _MASTER_TIMEOUT_S = 3
@@ -95,10 +96,10 @@ def _let_confirmation_cross(link: Link) -> None:
     )
 
 
-def run() -> None:
+def run(_flags: argparse.Namespace | None = None) -> None:
     print(f"opendnp3 master - ssppd - {_BAUD} baud line - ssppd - opendnp3 outstation (suite 1)")
     with (
-        protected_link("dnp3", "1", _BAUD) as link,
+        open_link("dnp3", "1", _BAUD) as link,
         dnp3_devices(link.master_port, link.rtu_port, timeout_s=_MASTER_TIMEOUT_S) as devices,
     ):
         master, outstation = devices

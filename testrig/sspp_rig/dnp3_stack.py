@@ -13,14 +13,13 @@ from typing import Any
 
 import opendnp3 as dnp3
 
-from .errors import PATIENCE_S, RigError, StoppedError
+from .errors import PATIENCE_S, STOP_CHECK_S, RigError, StoppedError
 
 _MASTER_ADDRESS = 1
 _OUTSTATION_ADDRESS = 10
 _START_UP_EXCHANGES = 5
 # opendnp3 waits 5 s before it repeats a start-up task that failed.
 _START_UP_RETRY_S = 6
-_STOP_CHECK_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ class Master:
             if self._stop and self._stop.is_set():
                 raise StoppedError
             with suppress(queue.Empty):
-                finished_type, result = self._tasks.finished.get(timeout=_STOP_CHECK_S)
+                finished_type, result = self._tasks.finished.get(timeout=STOP_CHECK_S)
                 if finished_type == task_type:
                     return bool(result == dnp3.TaskCompletion.SUCCESS)
         return None
@@ -222,13 +221,8 @@ def dnp3_line(
 
 @contextmanager
 def dnp3_devices(
-    master_port: str,
-    outstation_port: str,
-    points: int = 4,
-    unsolicited: bool = False,
-    timeout_s: float = 10,
-    stop: threading.Event | None = None,
+    master_port: str, outstation_port: str, **options: Any
 ) -> Iterator[tuple[Master, Outstation]]:
-    ports = {_OUTSTATION_ADDRESS: outstation_port}
-    with dnp3_line(master_port, ports, points, unsolicited, timeout_s, stop) as devices:
+    """With the options of `dnp3_line`."""
+    with dnp3_line(master_port, {_OUTSTATION_ADDRESS: outstation_port}, **options) as devices:
         yield devices[_OUTSTATION_ADDRESS]

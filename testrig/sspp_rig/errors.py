@@ -3,9 +3,13 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 PATIENCE_S = 30.0
+STOP_CHECK_S = 0.05
+"""No wait is longer, so that a thread notices when it is told to stop."""
 _CHECK_INTERVAL_S = 0.005
+_Result = TypeVar("_Result")
 
 
 class RigError(Exception):
@@ -25,15 +29,17 @@ class StoppedError(Exception):
 
 
 def wait_until(
-    condition: Callable[[], object],
+    condition: Callable[[], _Result],
     what: str,
     timeout_s: float = PATIENCE_S,
     stop: threading.Event | None = None,
-) -> None:
+) -> _Result:
+    """Returns the first true value that `condition` gives."""
     deadline = time.monotonic() + timeout_s
-    while not condition():
+    while not (result := condition()):
         if stop and stop.is_set():
             raise StoppedError
         if time.monotonic() > deadline:
             raise RigError(f"waited {timeout_s:g} s for {what}")
         time.sleep(_CHECK_INTERVAL_S)
+    return result

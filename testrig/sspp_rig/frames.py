@@ -5,6 +5,11 @@ from fastcrc import crc16
 _DNP3_BLOCK_LEN = 16
 DNP3_MAX_DATA_LEN = 250
 DNP3_MAX_FRAME_LEN = 292
+RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17}
+"""Where no other is given."""
+
+Exchange = tuple[bytes, bytes]
+"""A request and its response."""
 
 
 def dnp3(control: int, destination: int, source: int, data: bytes) -> bytes:
@@ -48,18 +53,18 @@ def modbus_ascii(message: bytes) -> bytes:
     return b":" + (message + bytes([-sum(message) % 256])).hex().upper().encode() + b"\r\n"
 
 
-def small_exchange(protocol: str, serial: int = 0) -> tuple[bytes, bytes]:
+def small_exchange(protocol: str, serial: int = 0, address: int | None = None) -> Exchange:
     """A request and its response, of 18 and 17 bytes or 8 and 7. Both carry `serial`."""
-    mark = serial.to_bytes(2, "big")
+    mark, rtu = serial.to_bytes(2, "big"), RTU_ADDRESSES[protocol] if address is None else address
     if protocol == "dnp3":
         return (
-            dnp3(0xC4, 10, 1, b"\xc0\xc1\x01" + mark + b"\x06"),
-            dnp3(0x44, 1, 10, b"\xc0\xc1\x81" + mark),
+            dnp3(0xC4, rtu, 1, b"\xc0\xc1\x01" + mark + b"\x06"),
+            dnp3(0x44, 1, rtu, b"\xc0\xc1\x81" + mark),
         )
-    return modbus(b"\x11\x03" + mark + b"\x00\x01"), modbus(b"\x11\x03\x02" + mark)
+    return modbus(bytes([rtu, 3, *mark, 0, 1])), modbus(bytes([rtu, 3, 2, *mark]))
 
 
-def exchange_of(protocol: str, data: bytes) -> tuple[bytes, bytes]:
+def exchange_of(protocol: str, data: bytes) -> Exchange:
     """A small request, and a response that carries `data`: for Modbus, whole registers."""
     if protocol == "dnp3":
         return small_exchange(protocol)[0], dnp3(0x44, 1, 10, b"\xc0" + data)
@@ -67,6 +72,6 @@ def exchange_of(protocol: str, data: bytes) -> tuple[bytes, bytes]:
     return request, modbus(b"\x11\x03" + bytes([len(data)]) + data)
 
 
-def long_exchange(protocol: str) -> tuple[bytes, bytes]:
+def long_exchange(protocol: str) -> Exchange:
     """With a response of 292 or 255 bytes."""
     return exchange_of(protocol, bytes(range(249 if protocol == "dnp3" else 250)))

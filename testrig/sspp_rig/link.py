@@ -1,18 +1,22 @@
-"""Two daemons on three cables: master, unit, line, unit, RTU."""
+"""The bench: a master, its units and their RTUs, joined by paced virtual cables."""
 
 import re
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from . import binaries
+from . import binaries, frames
 from .cable import FLAWLESS, Cable, Impairments
 from .daemon import Daemon
-from .errors import wait_until
+from .devices import Devices, open_devices
+from .errors import StoppedError
 
+BARE = "none"
+"""The suite of a cable with no units on it."""
 COMPACT, CUT_THROUGH = "compact", "compact-cut-through"
 SUITES = ("1", "2", "3", "3-unkeyed", COMPACT, CUT_THROUGH)
 PROTOCOLS = ("dnp3", "modbus-rtu")
@@ -27,30 +31,100 @@ def data_messages(stream: bytes) -> list[bytes]:
     return _DATA_MESSAGE.findall(stream)
 
 
+def _link_flags(protocol: str, suite: str, baud: int) -> list[object]:
+    opt_in = ["--danger-allow-unkeyed"] if suite == "3-unkeyed" else []
+    return ["--protocol", protocol, "--suite", suite, "--baud", baud, *opt_in]
+
+
+def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
+    link = _link_flags(protocol, suite, baud)
+    binaries.output_of("ssppctl", "pair", *link, *flags, "--out", folder)
+
+
+def provision(
+    folder: Path,
+    link: tuple[str, str, int],
+    sites: Sequence[int],
+    *flags: object,
+    clear: Collection[int] = (),
+) -> None:
+    """`link` is the protocol, the suite and the speed."""
+    rows = (f"s{site},{site},{'clear' if site in clear else 'protected'}" for site in sites)
+    site_list = folder / "sites.csv"
+    site_list.write_text("\n".join(["site,scada_addresses,mode", *rows]))
+    arguments = (site_list, *_link_flags(*link), *flags, "--out", folder)
+    binaries.output_of("ssppctl", "provision", *arguments)
+
+
+@dataclass(frozen=True)
+class Drop:
+    device_port: str
+    unit: Daemon | None = None
+    cable: Cable | None = None
+    """From the unit to the device. A clear drop has neither."""
+
+
 @dataclass(frozen=True)
 class Link:
     """On each cable, end `a` is the one nearer the master."""
 
-    master_cable: Cable
+    protocol: str
+    master_port: str
     line: Cable
-    rtu_cable: Cable
-    master_unit: Daemon
-    field_unit: Daemon
+    drops: dict[int, Drop]
+    """By SCADA address."""
+    units: Sequence[Daemon]
+    """The master unit first. A bare cable has none."""
+    plaintext_cables: Sequence[Cable]
+    """Of each unit."""
+    _stack: ExitStack
 
     @property
-    def master_port(self) -> str:
-        return self.master_cable.a
+    def rtu_ports(self) -> dict[int, str]:
+        return {address: drop.device_port for address, drop in self.drops.items()}
 
     @property
     def rtu_port(self) -> str:
-        return self.rtu_cable.b
+        return next(iter(self.rtu_ports.values()))
 
     @property
-    def units(self) -> tuple[Daemon, Daemon]:
-        return self.master_unit, self.field_unit
+    def master_unit(self) -> Daemon:
+        return self.units[0]
+
+    @property
+    def field_unit(self) -> Daemon:
+        return self.units[1]
+
+    @property
+    def master_cable(self) -> Cable:
+        return self.plaintext_cables[0]
+
+    @property
+    def rtu_cable(self) -> Cable:
+        return self.plaintext_cables[1]
+
+    @cached_property
+    def devices(self) -> Devices:
+        """Opened at the first use, which discards what has come out so far."""
+        return self._stack.enter_context(open_devices(self.master_port, *self.rtu_ports.values()))
+
+    def start(self, stop: threading.Event | None = None) -> None:
+        """Returns once every protected site has a session."""
+        for unit in reversed(self.units):
+            if stop and stop.is_set():
+                raise StoppedError
+            unit.start()
+        for unit in self.units:
+            unit.wait_for_log("session opened", stop=stop)
+        self.forget_traffic()
+
+    def poll(self, serial: int = 0, address: int | None = None) -> None:
+        """Fails unless a small request and its response are the very next things to come out."""
+        drop = 0 if address is None else list(self.drops).index(address)
+        self.devices.exchange(*frames.small_exchange(self.protocol, serial, address), drop)
 
     def forget_traffic(self) -> None:
-        for cable in (self.master_cable, self.line, self.rtu_cable):
+        for cable in (self.line, *self.plaintext_cables):
             cable.forget()
 
     def data_messages_to_rtu(self) -> list[bytes]:
@@ -58,72 +132,66 @@ class Link:
         return data_messages(self.line.carried("a"))
 
 
-def link_flags(protocol: str, suite: str, baud: int) -> list[object]:
-    """What `ssppctl pair` and `ssppctl provision` both need."""
-    opt_in = ["--danger-allow-unkeyed"] if suite == "3-unkeyed" else []
-    return ["--protocol", protocol, "--suite", suite, "--baud", baud, *opt_in]
-
-
-def make_pair(folder: Path, protocol: str, suite: str, baud: int, *flags: object) -> None:
-    binaries.output_of(
-        "ssppctl", "pair", *link_flags(protocol, suite, baud), *flags, "--out", folder
-    )
-
-
-def wait_for_session(unit: Daemon, stop: threading.Event | None) -> None:
-    def is_settled() -> bool:
-        return "session opened" in unit.log() or unit.process.poll() is not None
-
-    wait_until(is_settled, "the units to open a session", stop=stop)
-    # This says why, if the daemon ended instead.
-    unit.wait_for_log("session opened")
-
-
 @contextmanager
-def protected_link(
+def open_link(
     protocol: str,
     suite: str,
     baud: int,
     plaintext_baud: int | None = None,
-    extra_config: str = "",
+    *,
+    sites: Sequence[int] = (),
+    clear: Collection[int] = (),
+    broadcast: str | None = "off",
     framings: tuple[str, str] = ("8N1", "8N1"),
     impairments: Impairments = FLAWLESS,
-    stop: threading.Event | None = None,
     is_half_duplex: bool = False,
+    extra_config: str = "",
+    start: bool = True,
+    stop: threading.Event | None = None,
 ) -> Iterator[Link]:
-    """Keys a pair as a user would, starts it, and waits for its session.
+    """Keys a pair as a user would, or with `sites` a multi-drop line, and wires it up.
 
+    `clear` are those of the sites that have no unit. With no `broadcast`, `provision` chooses.
     `framings` are the line's, then the plaintext ports'.
     """
-    plaintext_baud = plaintext_baud or baud
+    plaintext_baud, (framing, plaintext_framing) = plaintext_baud or baud, framings
+    settings = {
+        "plaintext_baud": plaintext_baud,
+        "framing": framing,
+        "plaintext_framing": plaintext_framing,
+        "duplex": "half" if is_half_duplex else "full",
+    }
+    flags = binaries.flags(settings | ({"broadcast": broadcast} if sites and broadcast else {}))
+    names = {site: f"s{site}" for site in sites} or {frames.RTU_ADDRESSES[protocol]: "field"}
     with ExitStack() as stack:
+        line = Cable(baud, framing, impairments, len(names), two_wire=is_half_duplex)
+        stack.callback(line.close)
+        drops = dict(zip(names, map(Drop, line.drop_ports), strict=True))
+        if suite == BARE:
+            yield Link(protocol, line.a, line, drops, [], [], stack)
+            return
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
-        framing, plaintext_framing = framings
-        flags = {
-            "plaintext_baud": plaintext_baud,
-            "framing": framing,
-            "plaintext_framing": plaintext_framing,
-            "duplex": "half" if is_half_duplex else "full",
-        }
-        make_pair(folder, protocol, suite, baud, *binaries.flags(flags))
-        line = stack.enter_context(
-            closing(Cable(baud, framing, impairments, two_wire=is_half_duplex))
-        )
-        master_cable, rtu_cable = (
-            stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))) for _ in range(2)
-        )
+        if sites:
+            provision(folder, (protocol, suite, baud), sites, *flags, clear=clear)
+        else:
+            make_pair(folder, protocol, suite, baud, *flags)
+        units: list[Daemon] = []
+        cables: list[Cable] = []
 
-        def start(role: str, plaintext_port: str, ciphertext_port: str) -> Daemon:
-            config = folder / role / "ssppd.toml"
+        def add_unit(name: str, line_port: str) -> None:
+            cables.append(stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))))
+            config = folder / name / "ssppd.toml"
             config.write_text(config.read_text() + extra_config)
-            daemon = Daemon(config, plaintext_port, ciphertext_port)
-            stack.callback(daemon.kill)
-            return daemon
+            port = cables[-1].b if name == "master" else cables[-1].a
+            units.append(Daemon(config, port, line_port, start=False))
+            stack.callback(units[-1].kill)
 
-        field_unit = start("field", rtu_cable.a, line.b)
-        master_unit = start("master", master_cable.b, line.a)
-        link = Link(master_cable, line, rtu_cable, master_unit, field_unit)
-        for unit in link.units:
-            wait_for_session(unit, stop)
-        link.forget_traffic()
+        add_unit("master", line.a)
+        for (address, name), line_port in zip(names.items(), line.drop_ports, strict=True):
+            if address not in clear:
+                add_unit(name, line_port)
+                drops[address] = Drop(cables[-1].b, units[-1], cables[-1])
+        link = Link(protocol, cables[0].a, line, drops, units, cables, stack)
+        if start:
+            link.start(stop)
         yield link

@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char, c_char_p, c_int, c_uint8, c_uint16, c_uint32, c_void_p
 from typing import Any
 
-from .errors import RigError
+from .background import in_background
+from .errors import STOP_CHECK_S, RigError
 
 REGISTER_COUNT = 200
 _UNIT = 17
 _MAX_FRAME_LEN = 256
 _CLIENT_TIMEOUT_S = 5
-_SERVER_WAKE_US = 50_000
 
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "new_rtu": (c_void_p, [c_char_p, c_int, c_char, c_int, c_int]),
@@ -125,13 +125,13 @@ class Client:
 def _serve(context: int, requests: list[bytes], stop: threading.Event) -> None:
     mapping = _call("mapping_new", *[REGISTER_COUNT] * 4)
     request = (c_uint8 * _MAX_FRAME_LEN)()
-    _call("set_indication_timeout", context, 0, _SERVER_WAKE_US)
+    _call("set_indication_timeout", context, *_timeval(STOP_CHECK_S))
     while not stop.is_set():
         # A timeout or a bad frame gives -1, and a device carries on after both.
         length = _library().modbus_receive(context, request)
         if length > 0:
             requests.append(bytes(request[:length]))
-            _call("reply", context, request, length, mapping)
+            _library().modbus_reply(context, request, length, mapping)
     _call("mapping_free", mapping)
 
 
@@ -149,14 +149,8 @@ def modbus_server(
         if resync_s:
             for setter in ("set_byte_timeout", "set_response_timeout"):
                 _call(setter, context, *_timeval(resync_s))
-        stop = threading.Event()
-        thread = threading.Thread(target=_serve, args=(context, requests, stop))
-        thread.start()
-        try:
+        with in_background(functools.partial(_serve, context, requests)):
             yield requests
-        finally:
-            stop.set()
-            thread.join()
 
 
 @contextmanager

@@ -1,15 +1,14 @@
-import csv
 import os
 import subprocess
-import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
+from operating import RIG, read_csv, run_rig
 
 from sspp_rig import binaries
 from sspp_rig.cable import Cable
-from sspp_rig.link import make_pair
+from sspp_rig.link import make_pair, open_link
 
 
 def pytest_configure():
@@ -33,12 +32,7 @@ def run():
 @pytest.fixture
 def rig():
     """Runs `sspp-rig` to its end."""
-
-    def rig(*arguments):
-        command = [sys.executable, "-m", "sspp_rig", *map(os.fspath, arguments)]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    return rig
+    return run_rig
 
 
 @pytest.fixture
@@ -54,6 +48,30 @@ def cable():
         yield cable
 
 
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_link(stack):
+    """Opens links that last until the test ends."""
+
+    def new_link(protocol="dnp3", suite="1", baud=115200, plaintext_baud=None, **options):
+        link = stack.enter_context(open_link(protocol, suite, baud, plaintext_baud, **options))
+        # Opened now, so that they miss nothing that comes out.
+        assert link.devices.master.is_open
+        return link
+
+    return new_link
+
+
+@pytest.fixture
+def link(new_link):
+    return new_link()
+
+
 class Sweep:
     """`sspp-rig sweep`, run as a user runs it, into a folder of its own."""
 
@@ -61,10 +79,10 @@ class Sweep:
         self.out = out
 
     def command(self, *flags):
-        return [sys.executable, "-m", "sspp_rig", "sweep", "--out", self.out, *map(str, flags)]
+        return [*RIG, "sweep", "--out", self.out, *map(str, flags)]
 
     def attempt(self, *flags):
-        return subprocess.run(self.command(*flags), capture_output=True, text=True)
+        return run_rig("sweep", "--out", self.out, *flags)
 
     def __call__(self, *flags, table="results"):
         self.result = self.attempt(*flags)
@@ -78,11 +96,8 @@ class Sweep:
             except ValueError:
                 return text or None
 
-        with (self.out / f"{table}.csv").open(newline="", encoding="utf-8") as file:
-            return [
-                {key: text if key == "suite" else value(text) for key, text in row.items()}
-                for row in csv.DictReader(file)
-            ]
+        rows = read_csv(self.out / f"{table}.csv")
+        return [{k: text if k == "suite" else value(text) for k, text in r.items()} for r in rows]
 
     def report(self):
         return (self.out / "report.html").read_text(encoding="utf-8")

@@ -1,10 +1,25 @@
-"""What an operator does at a running unit."""
+"""What an operator does, with the rig or at a running unit."""
 
+import csv
 import json
 import subprocess
+import sys
 import tomllib
 
 from sspp_rig import binaries
+
+RIG = (sys.executable, "-m", "sspp_rig")
+# So that no message is late because this machine, or an emulated one, was held up.
+PATIENT_SESSION = "\n[session]\nmax_delay_ms = 60000\n"
+
+
+def run_rig(*arguments):
+    return subprocess.run([*RIG, *map(str, arguments)], capture_output=True, text=True)
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def command(unit, *arguments):
@@ -37,3 +52,7 @@ def edit(path, old, new):
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new, 1))
+
+
+def configure(unit, section, settings):
+    edit(unit.config, f"[{section}]", f"[{section}]\n{settings}")

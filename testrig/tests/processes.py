@@ -1,34 +1,34 @@
-"""Processes as /proc shows them. Any of them may end between being listed and being used."""
+"""Watches and signals processes, any of which may have ended."""
 
 import os
-from contextlib import suppress
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-
-def _text(path):
-    """Empty if the process has gone."""
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
+from sspp_rig import procfs
+from sspp_rig.errors import wait_until
 
 
-def _fields(stat):
-    """From the state on."""
-    return _text(stat).rpartition(")")[2].split()
+def _state(folder):
+    return procfs.text_of(folder / "stat").rpartition(")")[2].split()[:1]
+
+
+def _name(folder):
+    return procfs.text_of(folder / "comm").strip()
+
+
+def threads(pid):
+    return Path(f"/proc/{pid}/task").iterdir()
+
+
+def thread_names(pid):
+    return list(map(_name, threads(pid)))
 
 
 def children(pid):
     """Their names, by pid."""
-    everyone = Path("/proc").glob("[0-9]*")
-    found = (int(path.name) for path in everyone if _fields(path / "stat")[1:2] == [str(pid)])
-    return {child: _text(Path(f"/proc/{child}/comm")).strip() for child in found}
-
-
-def signal_each(pids, number):
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
+    return {child: _name(Path(f"/proc/{child}")) for child in procfs.children(pid)}
 
 
 def key_process(unit):
@@ -37,17 +37,33 @@ def key_process(unit):
 
 
 def has_ended(pid):
-    return _fields(Path(f"/proc/{pid}/stat"))[:1] in ([], ["Z"])
+    return _state(Path(f"/proc/{pid}")) in ([], ["Z"])
 
 
-def is_stopped(pid):
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return all(_fields(thread / "stat")[:1] in ([], ["T"]) for thread in threads)
+def started(command, **options):
+    """In a process group of its own, and heeding Ctrl-C even if the tests run in the background."""
+    heeding = ["env", "--default-signal=INT", *command]
+    return subprocess.Popen(heeding, start_new_session=True, stderr=subprocess.PIPE, **options)
 
 
-def thread_names(pid):
-    return [_text(thread / "comm").strip() for thread in Path(f"/proc/{pid}/task").iterdir()]
+def left_behind(pids):
+    return [pid for pid in pids if Path(f"/proc/{pid}").exists()]
 
 
-def memory_kb(pid, kind):
-    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{kind}:")[2].split()[0])
+def signal_each(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+@contextmanager
+def frozen(*pids):
+    def have_stopped():
+        return all(_state(thread) in ([], ["T"]) for pid in pids for thread in threads(pid))
+
+    signal_each(pids, signal.SIGSTOP)
+    try:
+        wait_until(have_stopped, "the processes to stop")
+        yield
+    finally:
+        signal_each(pids, signal.SIGCONT)

@@ -1,19 +1,18 @@
-"""A real Modbus RTU client and server, from pymodbus."""
+"""A real Modbus RTU server, from pymodbus."""
 
 import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pymodbus.client import ModbusSerialClient
 from pymodbus.pdu import ModbusPDU
 from pymodbus.server import ModbusSerialServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from sspp_rig import frames
+from sspp_rig.background import in_background
 from sspp_rig.errors import wait_until
 from sspp_rig.modbus_stack import REGISTER_COUNT
-from sspp_rig.sweep.real.background import in_background
 
 
 @contextmanager
@@ -39,9 +38,3 @@ def pymodbus_server(port: str, unit: int) -> Iterator[list[bytes]]:
     with in_background(lambda done: asyncio.run(serve(done))) as check:
         wait_until(lambda: check() or listening.is_set(), "pymodbus to open its port")
         yield requests
-
-
-@contextmanager
-def pymodbus_client(port: str, baud: int, timeout_s: float) -> Iterator[ModbusSerialClient]:
-    with ModbusSerialClient(port, baudrate=baud, timeout=timeout_s, retries=0) as client:
-        yield client

@@ -14,9 +14,10 @@ from pymodbus.client import ModbusSerialClient
 from pymodbus.exceptions import ModbusException
 
 from sspp_rig import frames
+from sspp_rig.background import in_background
+from sspp_rig.binaries import running
 from sspp_rig.dnp3_stack import dnp3_line
 from sspp_rig.errors import RigError
-from sspp_rig.sweep.real.background import in_background
 
 # pymodbus and opendnp3 leave the polling rate to their user.
 PAUSE_S = 0.1
@@ -90,14 +91,8 @@ def mbpoll(port, baud, rtu_ports, timeout_s=None):
     # Into a pipe, it would report only once its buffer was full.
     command = ["stdbuf", "-oL", "mbpoll", *map(str, flags), port]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with (
-        _modbus_rtus(rtu_ports) as rtus,
-        subprocess.Popen(command, encoding="utf-8", **pipes) as process,
-    ):
-        try:
-            yield Scada(_reported_by_mbpoll(process.stdout), rtus)
-        finally:
-            process.kill()
+    with _modbus_rtus(rtu_ports) as rtus, running(command, encoding="utf-8", **pipes) as process:
+        yield Scada(_reported_by_mbpoll(process.stdout), rtus)
 
 
 @contextmanager

@@ -2,15 +2,12 @@
 
 import pytest
 from debs import PACKAGING, Deb, output_of
+from operating import PATIENT_SESSION
 
 from sspp_rig import binaries, frames
-from sspp_rig.devices import open_devices
-from sspp_rig.link import PROTOCOLS, SUITES, protected_link
+from sspp_rig.link import PROTOCOLS, SUITES
 
 pytestmark = [pytest.mark.arm, pytest.mark.timeout(3600)]
-
-# An emulator is slow the first time that it meets each piece of code.
-PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
 
 
 @pytest.fixture(scope="module", params=["arm64", "armhf"])
@@ -31,30 +28,29 @@ def emulated(deb, tmp_path, monkeypatch):
     return programs
 
 
-def poll(link, protocol):
-    with open_devices(link.master_port, link.rtu_port) as devices:
-        devices.exchange(*frames.small_exchange(protocol))
-        devices.exchange(*frames.long_exchange(protocol))
+def poll(link):
+    link.poll()
+    link.devices.exchange(*frames.long_exchange(link.protocol))
 
 
 @pytest.mark.usefixtures("emulated")
 @pytest.mark.parametrize("suite", SUITES)
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_a_pair_passes_traffic(protocol, suite):
+def test_a_pair_passes_traffic(new_link, protocol, suite):
     # With this, no Modbus frame is released early, to be cut short if the emulator falls behind.
     speeds = {"baud": 19200, "plaintext_baud": 38400 if protocol == "modbus-rtu" else None}
-    with protected_link(protocol, suite, **speeds, extra_config=PATIENT_SESSION) as link:
-        poll(link, protocol)
-        assert [unit.stop() for unit in link.units] == [0, 0]
+    link = new_link(protocol, suite, **speeds, extra_config=PATIENT_SESSION)
+    poll(link)
+    assert [unit.stop() for unit in link.units] == [0, 0]
 
 
-def test_it_talks_to_a_unit_of_this_machines_kind(emulated):
-    with protected_link("dnp3", "compact", 19200, extra_config=PATIENT_SESSION) as link:
-        link.master_unit.stop()
-        del emulated["ssppd"]
-        link.master_unit.start()
-        link.master_unit.wait_for_log("session opened")
-        poll(link, "dnp3")
+def test_it_talks_to_a_unit_of_this_machines_kind(new_link, emulated):
+    link = new_link("dnp3", "compact", 19200, extra_config=PATIENT_SESSION)
+    link.master_unit.stop()
+    del emulated["ssppd"]
+    link.master_unit.start()
+    link.master_unit.wait_for_log("session opened")
+    poll(link)
 
 
 def test_debian_has_all_that_the_package_depends_on(deb, tmp_path):

@@ -1,8 +1,7 @@
 """`sspp-rig broadcast`."""
 
-import csv
-
 import pytest
+from operating import read_csv
 
 from sspp_rig.broadcast.published import SCHEMES
 
@@ -12,8 +11,7 @@ def test_each_mode_costs_what_its_proof_adds(rig, tmp_path, suite, tag_len):
     flags = "--baud", "1200", "--sites", "3,40", "--suite", suite, "--out", tmp_path
     result = rig("broadcast", *flags)
     assert result.returncode == 0, result.stderr
-    with (tmp_path / "broadcast.csv").open() as file:
-        rows = {(int(row["sites"]), row["scheme"]): row for row in csv.DictReader(file)}
+    rows = {(int(r["sites"]), r["scheme"]): r for r in read_csv(tmp_path / "broadcast.csv")}
     for sites in (3, 40):
         group = rows[sites, "group"]
         proofs = {"per-site": (sites * tag_len + 1, 17), "signed": (64, 33), "TV-HORS": (106, 0)}

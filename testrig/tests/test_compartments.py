@@ -8,14 +8,11 @@ from pathlib import Path
 
 import pytest
 from operating import ctl, key_file
-from processes import has_ended, is_stopped, key_process, thread_names
+from processes import frozen, has_ended, key_process, thread_names, threads
 
 from sspp_rig import frames
-from sspp_rig.devices import open_devices
 from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.link import protected_link
 
-EXCHANGE = frames.small_exchange("dnp3")
 FORGED_OPN = bytes.fromhex("FAA1 21 0001 0002 00" + "11" * 14 + "FA92" + "11" * 10 + "FA8C")
 # Its number on x86-64.
 RECVFROM = "45"
@@ -36,97 +33,73 @@ def stored_key(unit):
 
 
 @needs_root
-def test_no_long_term_key_is_ever_in_the_line_process():
-    with protected_link("dnp3", "1", 115200) as link:
-        first = stored_key(link.master_unit)
-        ctl(link.master_unit, "rotate")
-        second = stored_key(link.master_unit)
-        for unit in link.units:
-            ctl(unit, "reload")
-            assert second in memory(key_process(unit))
-            seen = memory(unit.process.pid)
-            assert str(unit.config).encode() in seen
-            for key in (first, second):
-                assert key[:16] not in seen
-                assert key[16:] not in seen
-                assert key.hex()[32:].encode() not in seen
+def test_no_long_term_key_is_ever_in_the_line_process(link):
+    first = stored_key(link.master_unit)
+    ctl(link.master_unit, "rotate")
+    second = stored_key(link.master_unit)
+    for unit in link.units:
+        ctl(unit, "reload")
+        assert second in memory(key_process(unit))
+        seen = memory(unit.process.pid)
+        assert str(unit.config).encode() in seen
+        for key in (first, second):
+            assert key[:16] not in seen
+            assert key[16:] not in seen
+            assert key.hex()[32:].encode() not in seen
 
 
 @needs_root
-def test_the_key_process_has_no_port_and_every_thread_is_filtered():
-    with protected_link("dnp3", "1", 115200) as link:
-        unit = link.field_unit
+def test_the_key_process_has_no_port_and_every_thread_is_filtered(link):
+    unit = link.field_unit
 
-        def terminals(pid):
-            opened = (path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2)
-            return sum(str(path.readlink()).startswith("/dev/pts/") for path in opened)
+    def terminals(pid):
+        opened = (path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2)
+        return sum(str(path.readlink()).startswith("/dev/pts/") for path in opened)
 
-        assert (terminals(unit.process.pid), terminals(key_process(unit))) == (2, 0)
-        for pid in (unit.process.pid, key_process(unit)):
-            for thread in Path(f"/proc/{pid}/task").iterdir():
-                assert "Seccomp:\t2" in (thread / "status").read_text()
-        assert "by seccomp" not in unit.log()
-        assert ("could read" in unit.log()) == ("by Landlock" in unit.log())
+    assert (terminals(unit.process.pid), terminals(key_process(unit))) == (2, 0)
+    for pid in (unit.process.pid, key_process(unit)):
+        for thread in threads(pid):
+            assert "Seccomp:\t2" in (thread / "status").read_text()
+    assert "by seccomp" not in unit.log()
+    assert ("could read" in unit.log()) == ("by Landlock" in unit.log())
 
 
-def test_frames_pass_without_the_key_process_being_asked():
-    with (
-        protected_link("dnp3", "compact", 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
-        stopped = [key_process(unit) for unit in link.units]
-        try:
-            for pid in stopped:
-                os.kill(pid, signal.SIGSTOP)
-            for _ in range(20):
-                devices.exchange(*EXCHANGE)
-        finally:
-            for pid in stopped:
-                os.kill(pid, signal.SIGCONT)
+def test_frames_pass_without_the_key_process_being_asked(new_link):
+    link = new_link("dnp3", "compact")
+    with frozen(*map(key_process, link.units)):
+        for _ in range(20):
+            link.poll()
 
 
 @needs_root
-def test_a_command_sent_while_the_key_process_held_the_unit_up_is_not_carried():
-    with (
-        protected_link("dnp3", "1", 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
-        unit, child = link.master_unit, key_process(link.master_unit)
-        devices.exchange(*EXCHANGE)
-        os.kill(child, signal.SIGSTOP)
-        try:
-            wait_until(lambda: is_stopped(child), "the key process to stop")
-            link.line.inject("b", FORGED_OPN)
-            call = Path(f"/proc/{unit.process.pid}/syscall")
-            wait_until(lambda: call.read_text().split()[0] == RECVFROM, "the unit to ask for a key")
-            devices.master.write(frames.small_exchange("dnp3", 0xBAD)[0])
-            time.sleep(3.2)
-        finally:
-            os.kill(child, signal.SIGCONT)
-        unit.wait_for_log("held up")
-        devices.exchange(*EXCHANGE)
+def test_a_command_sent_while_the_key_process_held_the_unit_up_is_not_carried(link):
+    unit = link.master_unit
+    link.poll()
+    with frozen(key_process(unit)):
+        link.line.inject("b", FORGED_OPN)
+        call = Path(f"/proc/{unit.process.pid}/syscall")
+        wait_until(lambda: call.read_text().split()[0] == RECVFROM, "the unit to ask for a key")
+        link.devices.master.write(frames.small_exchange("dnp3", 0xBAD)[0])
+        time.sleep(3.2)
+    unit.wait_for_log("held up")
+    link.poll()
 
 
-def test_either_process_ends_with_the_other_and_a_restart_mends_it():
-    with (
-        protected_link("dnp3", "1", 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
-        unit = link.master_unit
-        os.kill(key_process(unit), signal.SIGKILL)
-        assert unit.process.wait(PATIENCE_S) == 1
-        assert "the key process has ended" in unit.log()
-        unit.start()
-        child = key_process(unit)
-        unit.kill()
-        wait_until(lambda: has_ended(child), "the key process to end")
-        unit.start()
-        unit.wait_for_log("session opened")
-        devices.exchange(*EXCHANGE)
+def test_either_process_ends_with_the_other_and_a_restart_mends_it(link):
+    unit = link.master_unit
+    os.kill(key_process(unit), signal.SIGKILL)
+    assert unit.process.wait(PATIENCE_S) == 1
+    assert "the key process has ended" in unit.log()
+    unit.start()
+    child = key_process(unit)
+    unit.kill()
+    wait_until(lambda: has_ended(child), "the key process to end")
+    unit.start()
+    unit.wait_for_log("session opened")
+    link.poll()
 
 
-def test_a_stop_signal_to_both_processes_still_closes_the_session():
-    with protected_link("dnp3", "1", 115200) as link:
-        os.kill(key_process(link.master_unit), signal.SIGTERM)
-        assert link.master_unit.stop() == 0
-        link.field_unit.wait_for_log("session closed by unit 1")
+def test_a_stop_signal_to_both_processes_still_closes_the_session(link):
+    os.kill(key_process(link.master_unit), signal.SIGTERM)
+    assert link.master_unit.stop() == 0
+    link.field_unit.wait_for_log("session closed by unit 1")

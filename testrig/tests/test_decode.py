@@ -12,7 +12,7 @@ from sspp_rig import binaries, frames
 from sspp_rig.bits import flipped
 from sspp_rig.devices import open_devices
 from sspp_rig.errors import wait_until
-from sspp_rig.link import protected_link
+from sspp_rig.link import open_link
 from sspp_rig.reference import Line, Module, Settings, Suite
 
 REQUEST, RESPONSE = frames.small_exchange("dnp3")
@@ -93,7 +93,7 @@ def test_the_key_opens_a_compact_handshake_and_not_its_frames(decode, config, su
 def test_the_two_directions_of_real_daemons_may_come_in_either_order(run, tmp_path):
     request, response = frames.small_exchange("modbus-rtu")
     with (
-        protected_link("modbus-rtu", "1", 115200) as link,
+        open_link("modbus-rtu", "1", 115200) as link,
         open_devices(link.master_port, link.rtu_port) as devices,
     ):
         link.field_unit.kill()

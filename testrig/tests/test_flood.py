@@ -5,91 +5,71 @@ import random
 import select
 import threading
 import tty
-from contextlib import ExitStack, contextmanager
 
 import pytest
-from operating import status
-from processes import key_process, memory_kb
+from operating import PATIENT_SESSION, status
+from processes import key_process
 
 from sspp_rig import frames
-from sspp_rig.daemon import Daemon
-from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.link import PROTOCOLS, SUITES, data_messages, make_pair
+from sspp_rig.background import in_background
+from sspp_rig.devices import cross
+from sspp_rig.errors import STOP_CHECK_S, wait_until
+from sspp_rig.link import PROTOCOLS, SUITES, data_messages
+from sspp_rig.procfs import memory_bytes
 
 MEGABYTE = 1_000_000
 EARLY_SUITES = ("2", "compact-cut-through")
 
 
-class Bench:
+class FloodedPair:
     """A pair whose line this process relays, and can also speak on."""
 
-    def __init__(self, folder, protocol, stack):
-        self.protocol, self.recording, self.serial = protocol, bytearray(), 0
-        self.speaking = threading.Lock()
-        self.master, self.rtu, near, self.far = ends = [self._terminal(stack) for _ in range(4)]
-        self.units = []
-        for role, device, line in (("field", self.rtu, self.far), ("master", self.master, near)):
-            self.units.append(Daemon(folder / role / "ssppd.toml", device[1], line[1]))
-            stack.callback(self.units[-1].kill)
-        self.heard = {end: bytearray() for end, _ in ends[:2]}
-        self.is_over = False
-        relay = threading.Thread(target=self._relay, args=(near[0], self.far[0]))
-        relay.start()
-        stack.callback(relay.join)
-        stack.callback(setattr, self, "is_over", True)
+    def __init__(self, link, stack):
+        self.link, self.recording, self._requests = link, bytearray(), []
+        self._speaking = threading.Lock()
+        self._near, self._far = (self._rewire(unit, stack) for unit in link.units)
+        stack.enter_context(in_background(self._relay))
+        link.start()
 
     @staticmethod
-    def _terminal(stack):
+    def _rewire(unit, stack):
         ours, theirs = os.openpty()
         tty.setraw(theirs)
         stack.callback(os.close, ours)
         stack.callback(os.close, theirs)
-        return ours, os.ttyname(theirs)
+        unit.ports = unit.ports[0], os.ttyname(theirs)
+        return ours
 
-    def _relay(self, near, far):
-        while not self.is_over:
-            for end in select.select([near, far, *self.heard], [], [], 0.05)[0]:
-                octets = os.read(end, 4096)
-                if end in self.heard:
-                    self.heard[end] += octets
-                elif end == near:
-                    self.recording += octets
-                    self.inject(octets)
-                else:
-                    os.write(near, octets)
+    def _relay(self, done):
+        while not done.is_set():
+            ready = select.select([self._near, self._far], [], [], STOP_CHECK_S)[0]
+            if self._near in ready:
+                self.recording += (octets := os.read(self._near, 4096))
+                self.inject(octets)
+            if self._far in ready:
+                os.write(self._near, os.read(self._far, 4096))
 
     def inject(self, octets):
-        with self.speaking:
+        with self._speaking:
             while octets:
-                octets = octets[os.write(self.far[0], octets) :]
+                octets = octets[os.write(self._far, octets) :]
 
     def poll(self):
-        """Returns whatever the RTU heard before it."""
-        self.serial += 1
-        request, response = frames.small_exchange(self.protocol, self.serial)
-        at_rtu, at_master = self.heard[self.rtu[0]], self.heard[self.master[0]]
-        os.write(self.master[0], request)
-        wait_until(lambda: at_rtu.endswith(request), "the request")
-        os.write(self.rtu[0], response)
-        wait_until(lambda: at_master.endswith(response), "the response")
-        before = bytes(at_rtu).removesuffix(request)
-        at_rtu.clear()
+        """Returns whatever the RTU was given before it, which must hold no earlier request."""
+        request, response = frames.small_exchange(self.link.protocol, len(self._requests))
+        devices, cable = self.link.devices, self.link.rtu_cable
+        devices.master.write(request)
+        wait_until(lambda: cable.carried("a").endswith(request), "the request")
+        before = cable.carried("a").removesuffix(request)
+        cable.forget()
+        cross(devices.rtu, devices.master, response)
+        assert not any(earlier in before for earlier in self._requests)
+        self._requests.append(request)
         return before
 
 
-@contextmanager
-def bench(folder, protocol, suite):
-    make_pair(folder, protocol, suite, 115200)
-    for config in folder.glob("*/ssppd.toml"):
-        # So that a stall of this machine, or the flood still in the buffer, makes no poll late.
-        limit = f"[session]\nmax_delay_ms = {PATIENCE_S * 1000:.0f}\n"
-        config.write_text(config.read_text() + limit)
-    with ExitStack() as stack:
-        yield Bench(folder, protocol, stack)
-
-
-def flood(bench, total_len, rng):
-    recording = bytes(bench.recording)
+def flood(pair, total_len, rng):
+    recording = bytes(pair.recording)
     genuine = [b"\xfa\xa1" + message for message in recording.split(b"\xfa\xa1")[1:]]
     genuine = [message[: message.index(b"\xfa\x8c") + 2] for message in genuine]
     genuine += data_messages(recording)
@@ -106,50 +86,49 @@ def flood(bench, total_len, rng):
     sent_len = 0
     while sent_len < total_len:
         batch = b"".join(kind() for kind in rng.choices(kinds, [100, 20, 40, 1], k=30))
-        bench.inject(batch)
+        pair.inject(batch)
         sent_len += len(batch)
     # It ends whatever message was left open.
-    bench.inject(b"\xfa\xa1\xfa\x8c")
+    pair.inject(b"\xfa\xa1\xfa\x8c")
 
 
-def check_flood(folder, protocol, suite, megabytes):
-    """Returns the kilobytes of private memory that each process has after each flood."""
-    with bench(folder, protocol, suite) as link:
-        unit, rng, used_kb = link.units[0], random.Random(1), []
+@pytest.fixture
+def check_flood(new_link, stack):
+    def check_flood(protocol, suite, megabytes):
+        """Returns the bytes of private memory that each process has after each flood."""
+        link = new_link(protocol, suite, extra_config=PATIENT_SESSION, start=False)
+        pair, unit, rng, used = FloodedPair(link, stack), link.field_unit, random.Random(1), []
         for _ in range(3):
-            link.poll()
+            pair.poll()
         sessions = status(unit)["sites"][0]["sessions_opened"]
         processes = (unit.process.pid, key_process(unit))
         for size in megabytes:
-            flood(link, size * MEGABYTE, rng)
-            assert link.poll() == b"" or suite in EARLY_SUITES
-            assert link.poll() == b""
-            used_kb.append([memory_kb(pid, "RssAnon") for pid in processes])
+            flood(pair, size * MEGABYTE, rng)
+            assert pair.poll() == b"" or suite in EARLY_SUITES
+            assert pair.poll() == b""
+            used.append([memory_bytes(pid, "RssAnon") for pid in processes])
         report = status(unit)
         assert report["counters"]["messages_refused"] > 10_000
         assert report["sites"][0]["sessions_opened"] == sessions
-        assert all(memory_kb(pid, "VmHWM") * 1024 < 12 * MEGABYTE for pid in processes)
+        assert all(0 < memory_bytes(pid, "VmHWM") < 12 * MEGABYTE for pid in processes)
         assert len(unit.log().encode()) < 64_000
-        return used_kb
+        return used
+
+    return check_flood
 
 
 @pytest.mark.parametrize(
     ("protocol", "suite"),
-    [
-        ("dnp3", "1"),
-        ("dnp3", "2"),
-        ("modbus-rtu", "compact"),
-        ("dnp3", "compact-cut-through"),
-    ],
+    [("dnp3", "1"), ("dnp3", "2"), ("modbus-rtu", "compact"), ("dnp3", "compact-cut-through")],
 )
-def test_4_mb_of_noise_and_forgeries_change_nothing(tmp_path, protocol, suite):
-    check_flood(tmp_path, protocol, suite, [4])
+def test_4_mb_of_noise_and_forgeries_change_nothing(check_flood, protocol, suite):
+    check_flood(protocol, suite, [4])
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("suite", SUITES)
-def test_ten_times_as_much_takes_no_more_memory(tmp_path, protocol, suite):
-    before, after = check_flood(tmp_path, protocol, suite, [4, 40])
+def test_ten_times_as_much_takes_no_more_memory(check_flood, protocol, suite):
+    before, after = check_flood(protocol, suite, [4, 40])
     # A few pages come and go with the threads of clients.
-    assert all(later <= earlier + 32 for earlier, later in zip(before, after, strict=True))
+    assert all(0 < later <= earlier + 32_768 for earlier, later in zip(before, after, strict=True))

@@ -23,3 +23,10 @@ def test_a_crc_makes_no_call_for_each_byte():
         return sum(entry.callcount for entry in profile.getstats())
 
     assert calls(16) == calls(1)
+
+
+def test_the_rigs_frames_match_known_ones():
+    read = frames.dnp3(0xC4, 10, 1, bytes.fromhex("c0c1013c0106"))
+    assert read.hex() == "05640bc40a000100acd1c0c1013c0106f973"
+    assert frames.first_dnp3_frame(read + read[:1]) == read
+    assert frames.modbus(bytes.fromhex("110300640002")).hex() == "1103006400028744"

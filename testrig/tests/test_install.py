@@ -11,7 +11,7 @@ import pytest
 
 from sspp_rig import binaries, frames
 from sspp_rig.devices import open_devices
-from sspp_rig.link import protected_link
+from sspp_rig.link import open_link
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(900)
@@ -80,7 +80,7 @@ def test_cargo_installs_a_working_pair_from_a_git_url(tmp_path, monkeypatch):
     find = binaries.find
     monkeypatch.setattr(binaries, "find", lambda name: installed.get(name) or find(name))
     with (
-        protected_link("dnp3", "1", 115200) as link,
+        open_link("dnp3", "1", 115200) as link,
         open_devices(link.master_port, link.rtu_port) as devices,
     ):
         devices.exchange(*frames.small_exchange("dnp3"))

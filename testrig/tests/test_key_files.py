@@ -12,8 +12,7 @@ from test_status import samples
 
 from sspp_rig import frames
 from sspp_rig.errors import wait_until
-from sspp_rig.link import protected_link
-from sspp_rig.shared_line import Site, shared_line
+from sspp_rig.link import open_link
 
 CLEAR = 40
 REPEAT_S = 2
@@ -34,8 +33,8 @@ def request(address):
 def mixed_line():
     """Gives the line, the master's port, and a function that polls one site."""
     with ExitStack() as stack:
-        sites = [Site(1), Site(2), Site(CLEAR, is_clear=True)]
-        line = stack.enter_context(shared_line("dnp3", "compact", 115200, sites))
+        sites = {"sites": (1, 2, CLEAR), "clear": [CLEAR]}
+        line = stack.enter_context(open_link("dnp3", "compact", 115200, **sites))
         master, *rtus = (
             stack.enter_context(serial.Serial(path, timeout=REPEAT_S))
             for path in (line.master_port, *(drop.device_port for drop in line.drops.values()))
@@ -137,7 +136,7 @@ def test_status_shows_a_clear_drop_as_unprotected():
 
 @pytest.mark.parametrize("role", ["master", "field"])
 def test_rotate_says_that_a_key_file_is_spoilt(role):
-    with protected_link("dnp3", "1", 115200) as link:
+    with open_link("dnp3", "1", 115200) as link:
         unit = getattr(link, f"{role}_unit")
         key = unit.config.with_name("link.key")
         for damage in ("truncated", "missing"):
@@ -153,7 +152,7 @@ def test_rotate_says_that_a_key_file_is_spoilt(role):
 @pytest.mark.parametrize("role", ["master", "field"])
 def test_a_key_in_memory_is_rotated_only_in_a_declared_trial(role, monkeypatch):
     with (
-        protected_link("dnp3", "1", 115200) as link,
+        open_link("dnp3", "1", 115200) as link,
         tempfile.TemporaryDirectory(dir="/dev/shm") as memory,
     ):
         unit, keys = (

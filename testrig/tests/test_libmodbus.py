@@ -2,15 +2,15 @@
 
 import pytest
 
-from sspp_rig.link import SUITES, protected_link
+from sspp_rig.link import SUITES
 from sspp_rig.modbus_stack import REGISTER_COUNT, ModbusError, modbus_devices
 
 
 @pytest.fixture(params=SUITES)
-def link(request):
-    with protected_link("modbus-rtu", request.param, 19200) as link:
-        yield link
-        assert not any("ALARM" in unit.log() for unit in link.units)
+def link(new_link, request):
+    link = new_link("modbus-rtu", request.param, 19200)
+    yield link
+    assert not any("ALARM" in unit.log() for unit in link.units)
 
 
 @pytest.fixture

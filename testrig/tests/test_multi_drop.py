@@ -6,20 +6,19 @@ A machine can stall and so lose a poll. These masters then ask again, as real on
 import itertools
 import select
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 import serial
 
 from sspp_rig import frames
+from sspp_rig.background import in_background
 from sspp_rig.dnp3_stack import dnp3_line
 from sspp_rig.errors import wait_until
 from sspp_rig.modbus_stack import ModbusError, modbus_client, modbus_server
-from sspp_rig.shared_line import Site, shared_line
-from sspp_rig.sweep.real.background import in_background
 
 PROTECTED, CLEAR = (10, 20, 30), 40
-SITES = [*map(Site, PROTECTED), Site(CLEAR, is_clear=True)]
+LINE = {"sites": (*PROTECTED, CLEAR), "clear": [CLEAR]}
 TIMEOUT_S = 2
 # Slow enough that the silence between frames shows on a pseudo-terminal.
 MODBUS_BAUD = 4800
@@ -28,19 +27,6 @@ RESYNC_S = 0.02
 PAUSE_S = 0.1
 DNP3_BROADCAST, MODBUS_BROADCAST = 0xFFFF, 0
 WRITE_REGISTER = 6
-
-
-def started(protocol, suite, baud, is_half_duplex, broadcast_mode):
-    return shared_line(
-        protocol, suite, baud, SITES, is_half_duplex=is_half_duplex, broadcast=broadcast_mode
-    )
-
-
-def answer_to(ask):
-    """`ask` gives `None` if it went unanswered."""
-    answers = []
-    wait_until(lambda: answers.append(ask()) or answers[-1] is not None, "an answer")
-    return answers[-1]
 
 
 def dnp3_frames(stream):
@@ -57,41 +43,41 @@ def dnp3_destination(frame):
     ("suite", "is_half_duplex", "mode"),
     [("1", False, "group"), ("2", True, "group"), ("2", True, "per-site"), ("1", False, "signed")],
 )
-def test_opendnp3(suite, is_half_duplex, mode):
-    with ExitStack() as stack:
-        line = stack.enter_context(started("dnp3", suite, 19200, is_half_duplex, mode))
-        ports = {address: drop.device_port for address, drop in line.drops.items()}
-        devices = stack.enter_context(dnp3_line(line.master_port, ports, 1, timeout_s=TIMEOUT_S))
+def test_opendnp3(new_link, stack, suite, is_half_duplex, mode):
+    line = new_link("dnp3", suite, 19200, **LINE, is_half_duplex=is_half_duplex, broadcast=mode)
+    devices = stack.enter_context(
+        dnp3_line(line.master_port, line.rtu_ports, 1, timeout_s=TIMEOUT_S)
+    )
 
-        def poll_all(base):
-            for address, (_, outstation) in devices.items():
-                outstation.set_analog(0, base + address)
-            for address, (master, _) in devices.items():
-                readings = answer_to(master.integrity_poll)
-                assert [r.value for r in readings if not r.is_event] == [base + address]
-
-        poll_all(1000)
-        for address, (master, _) in devices.items():
-            answer_to(lambda m=master, a=address: m.select_and_operate(a) or None)
-
-        # Direct operate with no acknowledgement, of point 99.
-        latch_on = bytes.fromhex("c0 c1 06 0c01 28 0100 6300 03 01 64000000 64000000 00")
-        broadcast = frames.dnp3(0xC4, DNP3_BROADCAST, 1, latch_on)
-        line.master_cable.inject("a", broadcast)
-        outstations = [outstation for _, outstation in devices.values()]
-        wait_until(lambda: all(("operate", 99) in o.commands for o in outstations), "the broadcast")
-        # A second copy would have come before these.
-        poll_all(2000)
-
+    def poll_all(base):
         for address, (_, outstation) in devices.items():
-            assert {index for _, index in outstation.commands} == {address, 99}
-            assert outstation.commands.count(("operate", 99)) == 1
-        for address in PROTECTED:
-            heard = list(dnp3_frames(line.drops[address].cable.carried("a")))
-            assert set(map(dnp3_destination, heard)) == {address, DNP3_BROADCAST}
-            assert heard.count(broadcast) == 1
-            heard.remove(broadcast)
-            assert not any(frame in line.line.carried("a") for frame in heard)
+            outstation.set_analog(0, base + address)
+        for address, (master, _) in devices.items():
+            readings = wait_until(master.integrity_poll, "an answer")
+            assert [r.value for r in readings if not r.is_event] == [base + address]
+
+    poll_all(1000)
+    for address, (master, _) in devices.items():
+        wait_until(lambda m=master, a=address: m.select_and_operate(a), "an answer")
+
+    # Direct operate with no acknowledgement, of point 99.
+    latch_on = bytes.fromhex("c0 c1 06 0c01 28 0100 6300 03 01 64000000 64000000 00")
+    broadcast = frames.dnp3(0xC4, DNP3_BROADCAST, 1, latch_on)
+    line.master_cable.inject("a", broadcast)
+    outstations = [outstation for _, outstation in devices.values()]
+    wait_until(lambda: all(("operate", 99) in o.commands for o in outstations), "the broadcast")
+    # A second copy would have come before these.
+    poll_all(2000)
+
+    for address, (_, outstation) in devices.items():
+        assert {index for _, index in outstation.commands} == {address, 99}
+        assert outstation.commands.count(("operate", 99)) == 1
+    for address in PROTECTED:
+        heard = list(dnp3_frames(line.drops[address].cable.carried("a")))
+        assert set(map(dnp3_destination, heard)) == {address, DNP3_BROADCAST}
+        assert heard.count(broadcast) == 1
+        heard.remove(broadcast)
+        assert not any(frame in line.line.carried("a") for frame in heard)
 
 
 def libmodbus_rtu(port, address):
@@ -132,44 +118,46 @@ def silence_framing_rtu(port, address):
         (True, silence_framing_rtu, "signed"),
     ],
 )
-def test_libmodbus(is_half_duplex, clear_rtu, mode):
-    with ExitStack() as stack:
-        line = stack.enter_context(started("modbus-rtu", "1", MODBUS_BAUD, is_half_duplex, mode))
-        rtus = {**dict.fromkeys(PROTECTED, modbus_server), CLEAR: clear_rtu}
-        acted_on = {
-            address: stack.enter_context(rtus[address](drop.device_port, address))
-            for address, drop in line.drops.items()
-        }
-        client = stack.enter_context(modbus_client(line.master_port))
+def test_libmodbus(new_link, stack, is_half_duplex, clear_rtu, mode):
+    line = new_link(
+        "modbus-rtu", "1", MODBUS_BAUD, **LINE, is_half_duplex=is_half_duplex, broadcast=mode
+    )
+    rtus = {**dict.fromkeys(PROTECTED, modbus_server), CLEAR: clear_rtu}
+    acted_on = {
+        address: stack.enter_context(rtus[address](drop.device_port, address))
+        for address, drop in line.drops.items()
+    }
+    client = stack.enter_context(modbus_client(line.master_port))
 
-        def ask(address, call, *arguments):
-            time.sleep(PAUSE_S)
-            client.turn_to(address)
-            # libmodbus waits for an answer to a broadcast too.
-            client.set_timeout(PAUSE_S if address == MODBUS_BROADCAST else TIMEOUT_S)
-            with suppress(ModbusError):
-                return call(*arguments) or []
+    def ask(address, call, *arguments):
+        time.sleep(PAUSE_S)
+        client.turn_to(address)
+        # libmodbus waits for an answer to a broadcast too.
+        client.set_timeout(PAUSE_S if address == MODBUS_BROADCAST else TIMEOUT_S)
+        with suppress(ModbusError):
+            return call(*arguments) or True
 
-        def registers(address):
-            return answer_to(lambda: ask(address, client.read_registers, 0, 2))
+    def registers(address):
+        return wait_until(lambda: ask(address, client.read_registers, 0, 2), "an answer")
 
-        for address in line.drops:
-            answer_to(lambda a=address: ask(a, client.write_register, 0, 1000 + a))
-        assert list(map(registers, line.drops)) == [[1000 + a, 0] for a in line.drops]
+    for address in line.drops:
+        wait_until(lambda a=address: ask(a, client.write_register, 0, 1000 + a), "an answer")
+    assert list(map(registers, line.drops)) == [[1000 + a, 0] for a in line.drops]
 
-        values = itertools.count(1)
+    values = itertools.count(1)
 
-        def broadcast_reaches_all():
-            ask(MODBUS_BROADCAST, client.write_register, 1, value := next(values))
-            return all(registers(a) == [1000 + a, value] for a in line.drops)
+    def broadcast_reaches_all():
+        ask(MODBUS_BROADCAST, client.write_register, 1, value := next(values))
+        return all(registers(a) == [1000 + a, value] for a in line.drops)
 
-        wait_until(broadcast_reaches_all, "a broadcast")
+    wait_until(broadcast_reaches_all, "a broadcast")
 
-        for address in line.drops:
-            broadcasts = [r for r in acted_on[address] if r[0] == MODBUS_BROADCAST]
-            assert len(broadcasts) == len(set(broadcasts)) > 0
-        for address in PROTECTED:
-            # Every request here is 8 bytes long.
-            assert set(line.drops[address].cable.carried("a")[::8]) == {address, MODBUS_BROADCAST}
-            own = [request for request in acted_on[address] if request[0] == address]
-            assert not any(request in line.line.carried("a") for request in own)
+    for address in line.drops:
+        broadcasts = [r for r in acted_on[address] if r[0] == MODBUS_BROADCAST]
+        assert len(broadcasts) == len(set(broadcasts)) > 0
+    for address in PROTECTED:
+        # Every request here is 8 bytes long.
+        assert set(line.drops[address].cable.carried("a")[::8]) == {address, MODBUS_BROADCAST}
+        own = [request for request in acted_on[address] if request[0] == address]
+        assert own
+        assert not any(request in line.line.carried("a") for request in own)

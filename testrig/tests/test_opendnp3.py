@@ -4,14 +4,14 @@ import pytest
 
 from sspp_rig.dnp3_stack import Reading, dnp3_devices
 from sspp_rig.errors import wait_until
-from sspp_rig.link import SUITES, protected_link
+from sspp_rig.link import SUITES
 
 
 @pytest.fixture(params=SUITES)
-def link(request):
-    with protected_link("dnp3", request.param, 19200) as link:
-        yield link
-        assert not any("ALARM" in unit.log() for unit in link.units)
+def link(new_link, request):
+    link = new_link("dnp3", request.param, 19200)
+    yield link
+    assert not any("ALARM" in unit.log() for unit in link.units)
 
 
 def test_integrity_poll_of_several_link_frames(link):

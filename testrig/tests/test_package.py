@@ -35,6 +35,7 @@ def check_manuals(deb):
         for words, text in help_texts(deb.root / "usr/bin" / program):
             page = share / f"man/man{section}/{'-'.join(words)}.{section}.gz"
             roff = gzip.decompress(page.read_bytes()).decode().replace(r"\-", "-")
+            assert "--help" in flags_in(text)
             assert {flag for flag in flags_in(text) if flag not in roff} == set(), page
 
 
@@ -57,9 +58,9 @@ def test_the_package_is_complete(deb):
     assert "provision" in bash_offers(deb, "ssppctl", "pro")
     assert bash_offers(deb, "ssppd", "--conf") == ["--config"]
 
-    for unit in (deb.root / "lib/systemd/system").iterdir():
-        for program in re.findall(r"^Exec\w+=-?/(\S+)", unit.read_text(), re.MULTILINE):
-            assert (deb.root / program).stat().st_mode & 0o777 == 0o755
+    units = "".join(unit.read_text() for unit in (deb.root / "lib/systemd/system").iterdir())
+    programs = re.findall(r"^Exec\w+=-?/(\S+)", units, re.MULTILINE)
+    assert {(deb.root / program).stat().st_mode & 0o777 for program in programs} == {0o755}
 
     examples = deb.root / "usr/share/doc/sspp/examples"
     for example in (ROOT / "configs").rglob("*.toml"):

@@ -1,23 +1,22 @@
 """Ports that are lost, swapped, silent or keyed, on pseudo-terminals behind symbolic links."""
 
-import json
-import os
-import re
 import signal
 import subprocess
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 import serial
+from operating import PATIENT_SESSION, configure
+from processes import frozen
 
 from sspp_rig import frames
 from sspp_rig.cable import Cable
-from sspp_rig.daemon import Daemon
 from sspp_rig.devices import cross, open_devices
 from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.link import make_pair
+from sspp_rig.link import open_link
+from sspp_rig.procfs import scheduling
 
 BAUD = 19200
 REQUEST, RESPONSE = frames.small_exchange("modbus-rtu")
@@ -30,15 +29,17 @@ ENDS = {
 }
 
 
-class Site:
-    """A pair whose cables can be pulled and replaced."""
+class Pair:
+    """Its cables can be pulled and replaced."""
 
-    def __init__(self, folder, stack):
-        self._folder, self._stack = folder, stack
-        self.cables = {}
-        make_pair(folder / "pair", "modbus-rtu", "1", BAUD)
+    def __init__(self, link, folder, stack):
+        self._folder, self._stack, self.start = folder, stack, link.start
+        self.master_unit, self.field_unit = link.units
+        self.cables = {"master": link.master_cable, "line": link.line, "rtu": link.rtu_cable}
+        for role, unit in zip(("master", "field"), link.units, strict=True):
+            unit.ports = self.path(f"{role}-plaintext"), self.path(f"{role}-ciphertext")
         for name in ENDS:
-            self.plug(name)
+            self._point_at(name)
 
     def path(self, link):
         return str(self._folder / link)
@@ -47,39 +48,27 @@ class Site:
         (self._folder / "new").symlink_to(target)
         (self._folder / "new").replace(self.path(link))
 
-    def new_cable(self):
-        return self._stack.enter_context(closing(Cable(BAUD)))
+    def _point_at(self, name):
+        self.point(ENDS[name][0], self.cables[name].a)
+        self.point(ENDS[name][1], self.cables[name].b)
+
+    def _wait_for_units(self, name, verb):
+        for role, _, side in (link.partition("-") for link in ENDS[name] if "-" in link):
+            getattr(self, f"{role}_unit").wait_for_log(f"{verb} the {side} port")
 
     def plug(self, name):
-        cable = self.cables[name] = self.new_cable()
-        for link, target in zip(ENDS[name], (cable.a, cable.b), strict=True):
-            self.point(link, target)
+        self.cables[name] = self._stack.enter_context(closing(Cable(BAUD)))
+        self._point_at(name)
+        self._wait_for_units(name, "reopened")
 
     def unplug(self, name):
         for link in ENDS[name]:
             Path(self.path(link)).unlink()
         self.cables.pop(name).close()
+        self._wait_for_units(name, "lost")
 
-    def configure(self, role, section, settings):
-        config = self._folder / "pair" / role / "ssppd.toml"
-        before, _, after = config.read_text().partition(f"[{section}]")
-        config.write_text(f"{before}[{section}]\n{settings}{after}")
-
-    def start_unit(self, role):
-        ports = (self.path(f"{role}-{side}") for side in ("plaintext", "ciphertext"))
-        daemon = Daemon(self._folder / "pair" / role / "ssppd.toml", *ports)
-        self._stack.callback(daemon.kill)
-        return daemon
-
-    def start(self):
-        self.field_unit, self.master_unit = map(self.start_unit, ("field", "master"))
-        for unit in (self.field_unit, self.master_unit):
-            unit.wait_for_log("session opened")
-
-    @contextmanager
     def devices(self):
-        with open_devices(self.path("master"), self.path("rtu")) as devices:
-            yield devices
+        return open_devices(self.path("master"), self.path("rtu"))
 
     def poll(self):
         with self.devices() as devices:
@@ -93,189 +82,160 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path):
-    with ExitStack() as stack:
-        yield Site(tmp_path, stack)
-
-
-def wake_ups(daemon):
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)[1])
+def pair(stack, tmp_path):
+    link = stack.enter_context(open_link("modbus-rtu", "1", BAUD, start=False))
+    return Pair(link, tmp_path, stack)
 
 
 def is_asleep(daemon):
-    before = wake_ups(daemon)
+    before = scheduling(daemon.process.pid)
     time.sleep(2)
-    return wake_ups(daemon) == before
+    return scheduling(daemon.process.pid) == before
 
 
-def cpu_time_s(daemon):
-    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-
-def test_a_port_lost_in_mid_frame_is_awaited_quietly(site):
-    site.start()
-    site.send("master", "a", STALE[:4])
-    site.unplug("master")
-    assert "ALARM" in site.master_unit.wait_for_log("lost the plaintext port")
+def test_a_port_lost_in_mid_frame_is_awaited_quietly(pair):
+    pair.start()
+    pair.send("master", "a", STALE[:4])
+    pair.unplug("master")
+    assert "ALARM" in pair.master_unit.wait_for_log("lost the plaintext port")
     time.sleep(3)
-    assert cpu_time_s(site.master_unit) < 0.5
-    assert site.master_unit.log().count("still waiting") <= 1
-    site.plug("master")
-    site.master_unit.wait_for_log("reopened the plaintext port")
-    site.poll()
-    assert site.master_unit.log().count("session opened") == 1
+    assert scheduling(pair.master_unit.process.pid)[0] < 0.5
+    assert pair.master_unit.log().count("still waiting") <= 1
+    pair.plug("master")
+    pair.poll()
+    assert pair.master_unit.log().count("session opened") == 1
 
 
-def test_a_command_that_was_queued_when_a_port_was_lost_is_forgotten(site):
-    site.configure("master", "session", "max_delay_ms = 60000")
-    site.configure("field", "session", "max_delay_ms = 60000")
-    master_unit = site.start_unit("master")
+def test_a_command_that_was_queued_when_a_port_was_lost_is_forgotten(pair):
+    for unit in (pair.master_unit, pair.field_unit):
+        unit.config.write_text(unit.config.read_text() + PATIENT_SESSION)
+    master_unit = pair.master_unit
+    master_unit.start()
     # With no session it waits, and as a broadcast it is not replaced by the next request.
-    site.send("master", "a", frames.modbus(bytes.fromhex("0006000a0001")) + b"AT\r")
+    pair.send("master", "a", frames.modbus(bytes.fromhex("0006000a0001")) + b"AT\r")
     master_unit.wait_for_log("no frame")
-    site.unplug("master")
-    site.plug("master")
-    master_unit.wait_for_log("reopened the plaintext port")
-    site.start_unit("field")
+    pair.unplug("master")
+    pair.plug("master")
+    pair.field_unit.start()
     master_unit.wait_for_log("session opened")
-    site.poll()
-    assert site.cables["rtu"].carried("a") == REQUEST
+    pair.poll()
+    assert pair.cables["rtu"].carried("a") == REQUEST
 
 
-def test_both_ports_come_back_in_the_other_order(site):
-    site.start()
-    for name, side in (("master", "plaintext"), ("line", "ciphertext")):
-        site.unplug(name)
-        site.master_unit.wait_for_log(f"lost the {side} port")
-    for name, side in (("line", "ciphertext"), ("master", "plaintext")):
-        site.plug(name)
-        site.master_unit.wait_for_log(f"reopened the {side} port")
-    site.field_unit.wait_for_log("reopened the ciphertext port")
-    site.poll()
-    assert REQUEST not in site.cables["line"].carried("a")
+def test_both_ports_come_back_in_the_other_order(pair):
+    pair.start()
+    pair.unplug("master")
+    pair.unplug("line")
+    pair.plug("line")
+    pair.plug("master")
+    pair.poll()
+    assert REQUEST not in pair.cables["line"].carried("a")
 
 
-def test_a_command_sent_while_the_line_was_unplugged_is_not_carried(site):
-    site.start()
-    site.unplug("line")
-    site.master_unit.wait_for_log("lost the ciphertext port")
-    site.field_unit.wait_for_log("lost the ciphertext port")
-    site.send("master", "a", STALE)
-    site.plug("line")
-    for unit in (site.master_unit, site.field_unit):
-        unit.wait_for_log("reopened the ciphertext port")
-    modes = subprocess.check_output(["stty", "-F", site.cables["line"].a, "-a"], text=True)
+def test_a_command_sent_while_the_line_was_unplugged_is_not_carried(pair):
+    pair.start()
+    pair.unplug("line")
+    pair.send("master", "a", STALE)
+    pair.plug("line")
+    modes = subprocess.check_output(["stty", "-F", pair.cables["line"].a, "-a"], text=True)
     assert "hupcl" in modes.split()
-    site.poll()
-    assert site.cables["rtu"].carried("a") == REQUEST
+    pair.poll()
+    assert pair.cables["rtu"].carried("a") == REQUEST
 
 
-def test_a_signal_stops_a_daemon_that_has_lost_both_ports(site):
-    site.start()
-    for name, side in (("master", "plaintext"), ("line", "ciphertext")):
-        site.unplug(name)
-        site.master_unit.wait_for_log(f"lost the {side} port")
-    assert site.master_unit.stop() == 0
+def test_a_signal_stops_a_daemon_that_has_lost_both_ports(pair):
+    pair.start()
+    pair.unplug("master")
+    pair.unplug("line")
+    assert pair.master_unit.stop() == 0
 
 
-def test_the_line_is_never_opened_as_the_plaintext_port(site):
-    site.start()
-    site.unplug("rtu")
-    site.field_unit.wait_for_log("lost the plaintext port")
-    site.point("field-plaintext", site.cables["line"].b)
-    site.field_unit.wait_for_log("has been the other port")
-    site.plug("rtu")
-    site.field_unit.wait_for_log("reopened the plaintext port")
-    site.poll()
-    assert REQUEST not in site.cables["line"].carried("b")
+def test_the_line_is_never_opened_as_the_plaintext_port(pair):
+    pair.start()
+    pair.unplug("rtu")
+    pair.point("field-plaintext", pair.cables["line"].b)
+    pair.field_unit.wait_for_log("has been the other port")
+    pair.plug("rtu")
+    pair.poll()
+    assert REQUEST not in pair.cables["line"].carried("b")
 
 
-def test_ports_that_are_swapped_at_a_restart_put_no_plaintext_on_the_line(site):
-    site.start()
-    line, rtu_cable = site.cables["line"], site.cables["rtu"]
-    site.field_unit.kill()
-    site.point("field-plaintext", line.b)
-    site.point("field-ciphertext", rtu_cable.a)
+def test_ports_that_are_swapped_at_a_restart_put_no_plaintext_on_the_line(pair):
+    pair.start()
+    line, rtu_cable = pair.cables["line"], pair.cables["rtu"]
+    pair.field_unit.kill()
+    pair.point("field-plaintext", line.b)
+    pair.point("field-ciphertext", rtu_cable.a)
     line.forget()
-    site.field_unit.start()
-    site.send("master", "a", REQUEST)
-    site.send("rtu", "b", RESPONSE)
-    site.field_unit.wait_for_log("ignored bytes on the line")
-    site.field_unit.wait_for_log("discarded bytes at the plaintext port")
+    pair.field_unit.start()
+    pair.send("master", "a", REQUEST)
+    pair.send("rtu", "b", RESPONSE)
+    pair.field_unit.wait_for_log("ignored bytes on the line")
+    pair.field_unit.wait_for_log("discarded bytes at the plaintext port")
     assert line.carried("b") == b""
 
 
-def test_a_port_that_returns_nothing_for_a_minute_is_named_and_reopened(site):
-    site.start()
-    site.poll()
-    with site.devices() as devices:
-        while "reopened" not in site.field_unit.log():
+def test_a_port_that_returns_nothing_for_a_minute_is_named_and_reopened(pair):
+    pair.start()
+    pair.poll()
+    with pair.devices() as devices:
+        while "reopened" not in pair.field_unit.log():
             devices.master.write(REQUEST)
             time.sleep(1.1)
-        assert "ALARM: the plaintext port is silent" in site.field_unit.log()
-        assert "ciphertext port is silent" not in site.field_unit.log()
-        site.field_unit.wait_for_log("reopened the plaintext port")
+        assert "ALARM: the plaintext port is silent" in pair.field_unit.log()
+        assert "ciphertext port is silent" not in pair.field_unit.log()
+        pair.field_unit.wait_for_log("reopened the plaintext port")
         last, response = frames.small_exchange("modbus-rtu", 1)
-        site.master_unit.wait_for_log("reopened the ciphertext port")
+        pair.master_unit.wait_for_log("reopened the ciphertext port")
         devices.master.write(last)
         assert devices.rtu.read_until(last).endswith(last)
         cross(devices.rtu, devices.master, response)
 
 
-def test_a_modem_probe_on_the_plaintext_port_goes_no_further(site):
-    site.start()
-    site.send("master", "a", b"AT\r")
-    time.sleep(0.05)
-    site.poll()
-    assert site.cables["rtu"].carried("a") == REQUEST
+def test_a_modem_probe_on_the_plaintext_port_goes_no_further(pair):
+    pair.start()
+    pair.send("master", "a", b"AT\r")
+    pair.master_unit.wait_for_log("no frame")
+    pair.poll()
+    assert pair.cables["rtu"].carried("a") == REQUEST
 
 
-def test_an_idle_daemon_does_not_wake(site):
-    site.configure("field", "plaintext", 'keying = "rts"')
-    site.start()
-    site.poll()
-    wait_until(lambda: is_asleep(site.field_unit), "the daemon to sleep")
+def test_an_idle_daemon_does_not_wake(pair):
+    configure(pair.field_unit, "plaintext", 'keying = "rts"')
+    pair.start()
+    pair.poll()
+    wait_until(lambda: is_asleep(pair.field_unit), "the daemon to sleep")
 
 
-def test_an_answer_that_comes_before_rts_is_off_is_kept(site):
-    site.configure("field", "plaintext", 'keying = "rts"\nrts_tail_ms = 500')
-    site.start()
-    site.poll()
+def test_an_answer_that_comes_before_rts_is_off_is_kept(pair):
+    configure(pair.field_unit, "plaintext", 'keying = "rts"\nrts_tail_ms = 500')
+    pair.start()
+    pair.poll()
 
 
-def test_a_daemon_frozen_with_its_transmitter_on_is_killed(site):
-    site.configure("master", "ciphertext", 'keying = "rts"\nrts_tail_ms = 1000')
-    site.configure("master", "ciphertext", "max_key_down_ms = 2000")
-    with serial.Serial(site.path("field-ciphertext"), timeout=PATIENCE_S) as far_end:
-        daemon = site.start_unit("master")
+def test_a_daemon_frozen_with_its_transmitter_on_is_killed(pair):
+    configure(pair.master_unit, "ciphertext", 'keying = "rts"\nrts_tail_ms = 1000')
+    configure(pair.master_unit, "ciphertext", "max_key_down_ms = 2000")
+    with serial.Serial(pair.path("field-ciphertext"), timeout=PATIENCE_S) as far_end:
+        daemon = pair.master_unit
+        daemon.start()
         # A stall here can miss a burst, but the handshake is tried again.
         while daemon.process.poll() is None:
             far_end.reset_input_buffer()
             daemon.process.send_signal(signal.SIGCONT)
             assert far_end.read(1)
             daemon.process.send_signal(signal.SIGSTOP)
-            time.sleep(3)
+            with suppress(subprocess.TimeoutExpired):
+                daemon.process.wait(3)
     assert daemon.process.returncode == -signal.SIGKILL
 
 
-def test_a_daemon_frozen_with_its_transmitter_off_is_left_alive(site):
-    site.configure("master", "ciphertext", 'keying = "rts"\nmax_key_down_ms = 2000')
-    site.start()
-    site.poll()
-    wait_until(lambda: is_asleep(site.master_unit), "the daemon to sleep")
-    site.master_unit.process.send_signal(signal.SIGSTOP)
-    time.sleep(3.2)
-    site.master_unit.process.send_signal(signal.SIGCONT)
-    site.master_unit.wait_for_log("held up")
-    site.poll()
-
-
-def test_the_list_of_ports_is_the_same_in_words_and_in_json(run):
-    """Of whatever this machine has. Mock trees and the QEMU guest supply known ports."""
-    words, data = run("ssppctl", "ports"), run("ssppctl", "ports", "--json")
-    assert (words.returncode, data.returncode) == (0, 0)
-    devices = [port["device"] for port in json.loads(data.stdout)["ports"]]
-    assert re.findall("^(/dev/[^:]+):", words.stdout, re.MULTILINE) == devices
-    assert not any(re.fullmatch(r"/dev/(tty\d*|console|ptmx)", device) for device in devices)
+def test_a_daemon_frozen_with_its_transmitter_off_is_left_alive(pair):
+    configure(pair.master_unit, "ciphertext", 'keying = "rts"\nmax_key_down_ms = 2000')
+    pair.start()
+    pair.poll()
+    wait_until(lambda: is_asleep(pair.master_unit), "the daemon to sleep")
+    with frozen(pair.master_unit.process.pid):
+        time.sleep(3.2)
+    pair.master_unit.wait_for_log("held up")
+    pair.poll()

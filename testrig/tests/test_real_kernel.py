@@ -1,24 +1,23 @@
 """The field unit on a real kernel's drivers, with QEMU's 16550 UARTs and FTDI adapters."""
 
+import json
 import re
-from contextlib import ExitStack, closing
+from contextlib import closing
+from functools import partial
 
 import pytest
 from guest import image
 from guest.machine import Machine
+from operating import PATIENT_SESSION
 
 from sspp_rig import frames
 from sspp_rig.cable import Cable
-from sspp_rig.daemon import Daemon
-from sspp_rig.devices import cross, open_devices
-from sspp_rig.link import make_pair
+from sspp_rig.devices import cross
 
 pytestmark = pytest.mark.timeout(600)
 
 PROTOCOL = "modbus-rtu"
 ASYNC_LOW_LATENCY = 1 << 13
-# An emulated machine can be held up for seconds.
-PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
 PLAINTEXT_WIRINGS = {
     "plain": "",
     "keyed": 'keying = "rts"\nrts_lead_ms = 1000\nrts_tail_ms = 1000',
@@ -27,25 +26,18 @@ PLAINTEXT_WIRINGS = {
 RTS_IS_ON = "grep -q '^1:.*RTS' /proc/tty/driver/serial"
 
 
-class Bench:
+class PairWithGuest:
     """A master unit on this machine, and the guest in the field unit's place."""
 
-    def __init__(self, folder, stack):
-        self._stack = stack
-        framings = ["--framing", "8E1", "--plaintext-framing", "8E1"]
-        make_pair(folder / "pair", PROTOCOL, "1", 19200, "--plaintext-baud", 9600, *framings)
-        master, field = (folder / "pair" / role / "ssppd.toml" for role in ("master", "field"))
-        master.write_text(master.read_text() + PATIENT_SESSION)
+    def __init__(self, link, folder, stack):
+        self._stack, field = stack, link.field_unit.config
+        self.line, self.rtu_cable, self.master_unit = link.line, link.rtu_cable, link.master_unit
+        self.devices, self.poll = link.devices, link.poll
         for name, wiring in PLAINTEXT_WIRINGS.items():
             text = field.read_text().replace("[plaintext]", f"[plaintext]\n{wiring}")
-            field.with_stem(name).write_text(text + PATIENT_SESSION)
+            field.with_stem(name).write_text(text)
         self._image = image.build(folder, field.parent)
-        master_cable, self.line, self.rtu_cable = (
-            stack.enter_context(closing(Cable(baud, "8E1"))) for baud in (9600, 19200, 9600)
-        )
-        self.master_unit = Daemon(master, master_cable.b, self.line.a)
-        stack.callback(self.master_unit.kill)
-        self.devices = stack.enter_context(open_devices(master_cable.a, self.rtu_cable.b))
+        self.master_unit.start()
 
     def boot(self, uarts=None, **options):
         uarts = [self.rtu_cable.a, self.line.b] if uarts is None else uarts
@@ -72,14 +64,21 @@ class Bench:
         assert text in log
         return log
 
-    def poll(self, serial=0):
-        self.devices.exchange(*frames.small_exchange(PROTOCOL, serial))
+    def plug(self, serial_number, cable, index):
+        self.guest.plug(serial_number, cable)
+        self.guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
+
+    def refusal(self, *arguments, user="sspp"):
+        command = f"su {user} -c 'timeout 20 {self.ssppd(*arguments)}'; echo status $?"
+        output = self.guest.run(command)
+        assert output.endswith("status 1")
+        return output
 
 
 @pytest.fixture
-def bench(tmp_path):
-    with ExitStack() as stack:
-        yield Bench(tmp_path, stack)
+def bench(new_link, tmp_path, stack):
+    options = {"framings": ("8E1", "8E1"), "extra_config": PATIENT_SESSION, "start": False}
+    return PairWithGuest(new_link(PROTOCOL, "1", 19200, 9600, **options), tmp_path, stack)
 
 
 def test_traffic_crosses_uarts_with_parity_whatever_the_clock_says(bench):
@@ -113,13 +112,12 @@ def test_traffic_crosses_uarts_with_parity_whatever_the_clock_says(bench):
     bench.master_unit.wait_for_log("session closed")
 
 
-def test_a_uart_that_is_taken_or_unfit_is_refused_by_name(bench):
+def test_uarts_are_listed_and_one_that_is_taken_or_unfit_is_refused_by_name(bench):
     guest = bench.boot()
-
-    def refusal(*arguments, user="root"):
-        output = guest.run(f"su {user} -c '{bench.ssppd(*arguments)}'; echo status $?")
-        assert output.endswith("status 1")
-        return output
+    refusal = partial(bench.refusal, user="root")
+    devices = [port["device"] for port in json.loads(guest.run("ssppctl ports --json"))["ports"]]
+    assert devices == ["/dev/ttyS0", "/dev/ttyS1", "/dev/ttyS2"]
+    assert re.findall("^(/dev/[^:]+):", guest.run("ssppctl ports"), re.MULTILINE) == devices
 
     assert "kernel console. Fix: remove `console=ttyS0`" in refusal("plain", "ttyS0")
     assert '`keying = "kernel"`: its driver has no RS-485 mode' in refusal("rs485")
@@ -175,8 +173,7 @@ def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
 
     def plug(*serial_numbers):
         for index, serial_number in enumerate(serial_numbers):
-            guest.plug(serial_number, cables[serial_number])
-            guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
+            bench.plug(serial_number, cables[serial_number], index)
 
     plug("TO-THE-RTU", "TO-THE-LINE")
     # As a real adapter leaves the factory.
@@ -204,18 +201,8 @@ def test_after_a_restart_no_other_adapter_takes_a_ports_place(bench):
     guest = bench.boot(uarts=[])
     guest.load_usb_drivers()
     ports = ("plain", "ttyUSB0", "ttyUSB1")
-
-    def plug(serial_number, cable, index):
-        guest.plug(serial_number, cable)
-        guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
-
-    def refusal():
-        output = guest.run(f"su sspp -c 'timeout 20 {bench.ssppd(*ports)}'; echo status $?")
-        assert output.endswith("status 1")
-        return output
-
-    plug("TO-THE-RTU", bench.rtu_cable.a, 0)
-    plug("TO-THE-LINE", bench.line.b, 1)
+    bench.plug("TO-THE-RTU", bench.rtu_cable.a, 0)
+    bench.plug("TO-THE-LINE", bench.line.b, 1)
     # As when installed: the config's folder is closed to the daemon, and its store is not.
     guest.run("mkdir -p /var/lib/sspp; chown sspp /var/lib/sspp; chown root /etc/sspp")
     bench.start(*ports)
@@ -223,9 +210,9 @@ def test_after_a_restart_no_other_adapter_takes_a_ports_place(bench):
     guest.unplug("TO-THE-RTU")
     guest.wait_for("! test -e /dev/ttyUSB0")
     with closing(Cable(9600, "8E1")) as other_line:
-        plug("OTHER-LINE", other_line.a, 0)
-        assert "serial number TO-THE-RTU, which is not plugged in" in refusal()
-        plug("TO-THE-RTU", bench.rtu_cable.a, 2)
+        bench.plug("OTHER-LINE", other_line.a, 0)
+        assert "serial number TO-THE-RTU, which is not plugged in" in bench.refusal(*ports)
+        bench.plug("TO-THE-RTU", bench.rtu_cable.a, 2)
         bench.start(*ports)
         assert "the plaintext port is /dev/ttyUSB2" in guest.run("cat /tmp/log")
         bench.poll(1)
@@ -234,4 +221,4 @@ def test_after_a_restart_no_other_adapter_takes_a_ports_place(bench):
         # The guest's store is in memory, so a boot would do this.
         guest.run("kill $daemon; wait $daemon; rm /var/lib/sspp/*")
         for _ in range(2):
-            assert "plain.plaintext-adapter is in memory" in refusal()
+            assert "plain.plaintext-adapter is in memory" in bench.refusal(*ports)

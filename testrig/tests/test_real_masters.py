@@ -5,17 +5,12 @@ The bare cable is the control: a failure there is the test's or the master's, an
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 
 import pytest
 from real_masters import mbpoll, opendnp3, pymodbus
 
-from sspp_rig.cable import Cable
-from sspp_rig.daemon import Daemon
-from sspp_rig.link import COMPACT, protected_link
-from sspp_rig.shared_line import Site, shared_line
+from sspp_rig.link import BARE, COMPACT
 
 # The DNP3 master is itself at address 1.
 ADDRESSES = {"modbus-rtu": (1, 2, 3), "dnp3": (10, 20, 30)}
@@ -29,42 +24,28 @@ VALUE_STEP = 100
 CLEAN_MISSES, MOST_MISSES = 3, 12
 
 
-@dataclass(frozen=True)
-class Wiring:
-    """Faults strike the second site, or the only one."""
-
-    master_port: str
-    rtu_ports: dict[int, str]
-    line: Cable
-    rtu_end: tuple[Cable, str]
-    units: dict[str, Daemon] = field(default_factory=dict)
-
-
-@contextmanager
-def pair(protocol, baud):
-    with protected_link(protocol, COMPACT, baud) as link:
-        # They come with a session open, and the master is to meet them cold.
-        restart(*link.units, down_s=0)
-        units = {"master unit": link.master_unit, "field unit": link.field_unit}
-        ports = {ADDRESSES[protocol][1]: link.rtu_port}
-        yield Wiring(link.master_port, ports, link.line, (link.rtu_cable, "b"), units)
+def wire(new_link, wiring, protocol, baud):
+    """Returns the link and its RTUs' ports."""
+    addresses = ADDRESSES[protocol]
+    if wiring != "pair":
+        suite = BARE if wiring == "bare" else COMPACT
+        link = new_link(protocol, suite, baud, sites=addresses, is_half_duplex=True)
+        return link, link.rtu_ports
+    link = new_link(protocol, COMPACT, baud)
+    # They come with a session open, and the master is to meet them cold.
+    restart(*link.units, down_s=0)
+    return link, {addresses[1]: link.rtu_port}
 
 
-@contextmanager
-def multi_drop(protocol, baud):
-    sites = [*map(Site, ADDRESSES[protocol])]
-    with shared_line(protocol, COMPACT, baud, sites, is_half_duplex=True) as line:
-        second = line.drops[sites[1].address]
-        units = {"master unit": line.master_unit, "field unit": second.unit}
-        ports = {address: drop.device_port for address, drop in line.drops.items()}
-        yield Wiring(line.master_port, ports, line.line, (second.cable, "b"), units)
-
-
-@contextmanager
-def bare(protocol, baud):
-    with closing(Cable(baud, drops=3, two_wire=True)) as line:
-        ports = dict(zip(ADDRESSES[protocol], line.drop_ports, strict=True))
-        yield Wiring(line.a, ports, line, (line, "c"))
+def faults(link):
+    """They strike the second site, or the only one."""
+    drop = list(link.drops.values())[:2][-1]
+    rtu_end = (drop.cable, "b") if drop.unit else (link.line, "c")
+    yield "a device outage", partial(silence, *rtu_end, for_s=OUTAGE_S)
+    yield "a line cut", partial(silence, link.line, *link.line.ends, for_s=CUT_S)
+    if drop.unit:
+        yield "a restart of the master unit", partial(restart, link.master_unit)
+        yield "a restart of the field unit", partial(restart, drop.unit)
 
 
 def silence(cable, *ends, for_s):
@@ -124,36 +105,24 @@ def matrix(cases, by_default):
     ]
 
 
-WIRINGS = (pair, multi_drop, bare)
+WIRINGS = ("pair", "multi-drop", "bare")
 MASTERS = ((mbpoll, 9600), (mbpoll, 2400), (pymodbus, 9600), (opendnp3, 9600))
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    ("master", "baud", "wired"),
+    ("master", "baud", "wiring"),
     matrix(
-        [(*master, wired) for master in MASTERS for wired in WIRINGS],
-        by_default=[
-            (mbpoll, 9600, multi_drop),
-            (pymodbus, 9600, pair),
-            (opendnp3, 9600, pair),
-        ],
+        [(*master, wiring) for master in MASTERS for wiring in WIRINGS],
+        [(mbpoll, 9600, "multi-drop"), (pymodbus, 9600, "pair"), (opendnp3, 9600, "pair")],
     ),
 )
-def test_a_master_recovers_unaided(master, baud, wired):
-    with (
-        wired("dnp3" if master is opendnp3 else "modbus-rtu", baud) as wiring,
-        master(wiring.master_port, baud, wiring.rtu_ports) as scada,
-        ThreadPoolExecutor(1) as background,
-    ):
-        faults = {
-            "a device outage": partial(silence, *wiring.rtu_end, for_s=OUTAGE_S),
-            "a line cut": partial(silence, wiring.line, *wiring.line.ends, for_s=CUT_S),
-            **{f"a restart of the {n}": partial(restart, u) for n, u in wiring.units.items()},
-        }
+def test_a_master_recovers_unaided(new_link, master, baud, wiring):
+    link, ports = wire(new_link, wiring, "dnp3" if master is opendnp3 else "modbus-rtu", baud)
+    with master(link.master_port, baud, ports) as scada, ThreadPoolExecutor(1) as background:
         operator = Operator(scada)
         operator.sees_recovery_from("a cold start")
-        for name, fault in faults.items():
+        for name, fault in faults(link):
             running = background.submit(fault)
             operator.watch_until(running.done)
             running.result()
@@ -161,17 +130,15 @@ def test_a_master_recovers_unaided(master, baud, wired):
 
 
 @pytest.mark.parametrize(
-    ("master", "timeout_s", "wired"),
+    ("master", "timeout_s", "wiring"),
     matrix(
-        [(m, t, wired) for m in (mbpoll, pymodbus) for t in (0.3, 1) for wired in WIRINGS],
-        by_default=[(mbpoll, 0.3, pair), (pymodbus, 1, pair), (mbpoll, 0.3, multi_drop)],
+        [(m, t, wiring) for m in (mbpoll, pymodbus) for t in (0.3, 1) for wiring in WIRINGS],
+        [(mbpoll, 0.3, "pair"), (pymodbus, 1, "pair"), (mbpoll, 0.3, "multi-drop")],
     ),
 )
-def test_a_missed_request_costs_one_poll(master, timeout_s, wired):
-    with (
-        wired("modbus-rtu", 9600) as wiring,
-        master(wiring.master_port, 9600, wiring.rtu_ports, timeout_s) as scada,
-    ):
+def test_a_missed_request_costs_one_poll(new_link, master, timeout_s, wiring):
+    link, ports = wire(new_link, wiring, "modbus-rtu", 9600)
+    with master(link.master_port, 9600, ports, timeout_s) as scada:
         operator, rtu, costs = Operator(scada), scada.rtus[2], []
         operator.sees_recovery_from("a cold start")
         while costs[-CLEAN_MISSES:] != [1] * CLEAN_MISSES:

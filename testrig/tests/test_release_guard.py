@@ -4,23 +4,23 @@ Each attack has a control, in which the planted octets go straight to the device
 """
 
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 
 import forgery
 import pytest
 import serial
-from forgery import UNIT, Plant
+from forgery import UNIT
+from pymodbus.client import ModbusSerialClient
 from pymodbus.exceptions import ModbusException
-from pymodbus_stack import pymodbus_client, pymodbus_server
+from pymodbus_stack import pymodbus_server
 
 from sspp_rig import frames
 from sspp_rig.cable import BITS_PER_CHARACTER, Cable
 from sspp_rig.dnp3_stack import dnp3_outstation
 from sspp_rig.errors import wait_until
-from sspp_rig.link import CUT_THROUGH, Link, data_messages, protected_link
+from sspp_rig.link import CUT_THROUGH, data_messages, open_link
 from sspp_rig.modbus_stack import ModbusError, modbus_client, modbus_server
 
 BAUD = 2400
@@ -40,15 +40,12 @@ CONTROLS = forgery.dnp3_controls()
 WRITES = forgery.modbus_writes(WRITE_LEN)
 REPLIES = forgery.modbus_replies(REPLY_LEN)
 
-Server = Callable[[str], AbstractContextManager[list[bytes]]]
-Read = Callable[[], list[int] | str | None]
-"""Gives the registers, `REFUSED`, or `None` if there was no good reply."""
-Client = Callable[[str], AbstractContextManager[Read]]
-
 
 @contextmanager
-def libmodbus_reads(port: str) -> Iterator[Read]:
-    def read() -> list[int] | str | None:
+def libmodbus_reads(port):
+    """Yields what gives the registers, `REFUSED`, or `None` if there was no good reply."""
+
+    def read():
         client.flush()
         try:
             return client.read_registers(0, REPLY_LEN // 2)
@@ -60,27 +57,29 @@ def libmodbus_reads(port: str) -> Iterator[Read]:
 
 
 @contextmanager
-def pymodbus_reads(port: str) -> Iterator[Read]:
-    def read() -> list[int] | str | None:
+def pymodbus_reads(port):
+    def read():
         try:
             reply = client.read_holding_registers(0, count=REPLY_LEN // 2, device_id=UNIT)
         except ModbusException:
             return None
         return REFUSED if reply.isError() else reply.registers
 
-    with pymodbus_client(port, BAUD, TIMEOUT_S) as client:
+    with ModbusSerialClient(port, baudrate=BAUD, timeout=TIMEOUT_S, retries=0) as client:
         yield read
 
 
-SERVERS: dict[str, Server] = {
+SERVERS = {
     "libmodbus": partial(modbus_server, unit=UNIT, resync_s=RESYNC_S),
     "pymodbus": partial(pymodbus_server, unit=UNIT),
 }
-CLIENTS: dict[str, Client] = {"libmodbus": libmodbus_reads, "pymodbus": pymodbus_reads}
+CLIENTS = {"libmodbus": libmodbus_reads, "pymodbus": pymodbus_reads}
 
 
-def poll_until_answered(master: serial.Serial, protocol: str) -> None:
-    def is_answered() -> bool:
+def poll_until_answered(master, protocol):
+    master.timeout = TIMEOUT_S
+
+    def is_answered():
         master.reset_input_buffer()
         if protocol == "dnp3":
             master.write(DNP3_POLL)
@@ -92,7 +91,7 @@ def poll_until_answered(master: serial.Serial, protocol: str) -> None:
 
 
 @contextmanager
-def tampering(link: Link, end: str, protocol: str, genuine: bytes, plant: Plant) -> Iterator[None]:
+def tampering(link, end, genuine, plant):
     """The block makes this end send `genuine`. Its message is stopped, changed and sent on."""
     # The last message's end marker may still be on its way.
     wait_until(lambda: link.line.carried(end).endswith(b"\xfa\x8c"), "an idle line")
@@ -100,7 +99,7 @@ def tampering(link: Link, end: str, protocol: str, genuine: bytes, plant: Plant)
     link.forget_traffic()
     yield
     wait_until(lambda: data_messages(link.line.carried(end)), "the genuine message")
-    payloads = (forgery.packed(protocol, frame) for frame in (genuine, plant.carrier))
+    payloads = (forgery.packed(link.protocol, frame) for frame in (genuine, plant.carrier))
     forged = forgery.forge(data_messages(link.line.carried(end))[0], *payloads)
     link.line.inject(end, forged)
     link.line.mend(end)
@@ -109,7 +108,7 @@ def tampering(link: Link, end: str, protocol: str, genuine: bytes, plant: Plant)
     time.sleep(len(plant.carrier) * BITS_PER_CHARACTER / BAUD)
 
 
-def check(attack: Callable[[], bytes], plant: Plant) -> None:
+def check(attack, plant):
     """`attack` gives what came out of the plaintext port."""
     for _ in range(TRIES):
         output = attack()
@@ -120,15 +119,15 @@ def check(attack: Callable[[], bytes], plant: Plant) -> None:
 
 
 @pytest.mark.parametrize("place", CONTROLS)
-def test_opendnp3_gets_no_planted_control(place: str) -> None:
-    def attack() -> bytes:
+def test_opendnp3_gets_no_planted_control(place):
+    def attack():
         with (
-            protected_link("dnp3", CUT_THROUGH, BAUD) as link,
+            open_link("dnp3", CUT_THROUGH, BAUD) as link,
             dnp3_outstation(link.rtu_port) as outstation,
-            serial.Serial(link.master_port, timeout=TIMEOUT_S) as master,
+            serial.Serial(link.master_port) as master,
         ):
             poll_until_answered(master, "dnp3")
-            with tampering(link, "a", "dnp3", DNP3_POLL, CONTROLS[place]):
+            with tampering(link, "a", DNP3_POLL, CONTROLS[place]):
                 master.write(DNP3_POLL)
             poll_until_answered(master, "dnp3")
             assert outstation.commands == []
@@ -138,11 +137,8 @@ def test_opendnp3_gets_no_planted_control(place: str) -> None:
 
 
 @pytest.mark.parametrize("place", CONTROLS)
-def test_opendnp3_obeys_the_control_with_no_guard(cable: Cable, place: str) -> None:
-    with (
-        dnp3_outstation(cable.b) as outstation,
-        serial.Serial(cable.a, timeout=TIMEOUT_S) as master,
-    ):
+def test_opendnp3_obeys_the_control_with_no_guard(cable, place):
+    with dnp3_outstation(cable.b) as outstation, serial.Serial(cable.a) as master:
         poll_until_answered(master, "dnp3")
         master.write(CONTROLS[place].unguarded)
         wait_until(lambda: outstation.commands, "the control")
@@ -150,16 +146,16 @@ def test_opendnp3_obeys_the_control_with_no_guard(cable: Cable, place: str) -> N
 
 
 @pytest.mark.parametrize("place", WRITES)
-@pytest.mark.parametrize("stack", SERVERS)
-def test_a_modbus_server_gets_no_planted_write(stack: str, place: str) -> None:
-    def attack() -> bytes:
+@pytest.mark.parametrize("library", SERVERS)
+def test_a_modbus_server_gets_no_planted_write(library, place):
+    def attack():
         with (
-            protected_link("modbus-rtu", CUT_THROUGH, BAUD) as link,
-            SERVERS[stack](link.rtu_port) as acted_on,
-            serial.Serial(link.master_port, timeout=TIMEOUT_S) as master,
+            open_link("modbus-rtu", CUT_THROUGH, BAUD) as link,
+            SERVERS[library](link.rtu_port) as acted_on,
+            serial.Serial(link.master_port) as master,
         ):
             poll_until_answered(master, "modbus-rtu")
-            with tampering(link, "a", "modbus-rtu", MODBUS_WRITE, WRITES[place]):
+            with tampering(link, "a", MODBUS_WRITE, WRITES[place]):
                 master.write(MODBUS_WRITE)
             try:
                 poll_until_answered(master, "modbus-rtu")
@@ -173,41 +169,34 @@ def test_a_modbus_server_gets_no_planted_write(stack: str, place: str) -> None:
 
 
 @pytest.mark.parametrize("place", WRITES)
-@pytest.mark.parametrize("stack", SERVERS)
-def test_a_modbus_server_obeys_the_write_with_no_guard(
-    cable: Cable, stack: str, place: str
-) -> None:
+@pytest.mark.parametrize("library", SERVERS)
+def test_a_modbus_server_obeys_the_write_with_no_guard(cable, library, place):
     """Neither stack looks inside a bad frame, so it gets the plant as it would after a gap."""
     plant = WRITES[place]
     assert plant.frame in plant.unguarded
-    with SERVERS[stack](cable.b) as acted_on:
+    with SERVERS[library](cable.b) as acted_on:
         cable.inject("a", plant.frame)
         wait_until(lambda: acted_on, "the write")
         assert acted_on == [plant.frame]
 
 
 @pytest.mark.parametrize("place", REPLIES)
-@pytest.mark.parametrize("stack", CLIENTS)
-def test_a_modbus_client_gets_no_planted_reply(stack: str, place: str) -> None:
+@pytest.mark.parametrize("library", CLIENTS)
+def test_a_modbus_client_gets_no_planted_reply(library, place):
     genuine, zeros = forgery.modbus_reply(bytes(REPLY_LEN)), [0] * (REPLY_LEN // 2)
 
-    def read_until_answered(read: Read) -> None:
-        answers = []
-        wait_until(lambda: answers.append(read()) or answers[-1] is not None, "an answer")
-        assert answers[-1] == zeros
-
-    def attack() -> bytes:
+    def attack():
         with (
-            protected_link("modbus-rtu", CUT_THROUGH, BAUD) as link,
+            open_link("modbus-rtu", CUT_THROUGH, BAUD) as link,
             SERVERS["libmodbus"](link.rtu_port),
-            CLIENTS[stack](link.master_port) as read,
+            CLIENTS[library](link.master_port) as read,
             ThreadPoolExecutor(1) as pool,
         ):
-            read_until_answered(read)
-            with tampering(link, "b", "modbus-rtu", genuine, REPLIES[place]):
+            assert wait_until(read, "an answer") == zeros
+            with tampering(link, "b", genuine, REPLIES[place]):
                 answer = pool.submit(read)
             assert answer.result() is None
-            read_until_answered(read)
+            assert wait_until(read, "an answer") == zeros
             return link.master_cable.carried("b")
 
     check(attack, REPLIES[place])
@@ -215,13 +204,13 @@ def test_a_modbus_client_gets_no_planted_reply(stack: str, place: str) -> None:
 
 # The other plants hold fewer registers than were asked for, which a master may refuse.
 @pytest.mark.parametrize("place", ["at the start", "at the start, ended by the spoiling", "inside"])
-@pytest.mark.parametrize("stack", CLIENTS)
-def test_a_modbus_client_believes_the_reply_with_no_guard(stack: str, place: str) -> None:
+@pytest.mark.parametrize("library", CLIENTS)
+def test_a_modbus_client_believes_the_reply_with_no_guard(library, place):
     frame = REPLIES[place].frame
     registers = [int.from_bytes(frame[at : at + 2]) for at in range(3, len(frame) - 2, 2)]
     with (
         closing(Cable(BAUD)) as cable,
-        CLIENTS[stack](cable.a) as read,
+        CLIENTS[library](cable.a) as read,
         ThreadPoolExecutor(1) as pool,
     ):
         answer = pool.submit(read)

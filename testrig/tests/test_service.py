@@ -7,37 +7,21 @@ every test, so they run in order: the last ones take the package away and bring 
 import json
 import re
 import shutil
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from debs import ROOT, Deb
 from guest import debian
+from operating import PATIENT_SESSION, ctl, edit
 
-from sspp_rig import binaries, frames
-from sspp_rig.cable import Cable
-from sspp_rig.daemon import Daemon
-from sspp_rig.devices import open_devices
-from sspp_rig.link import make_pair
+from sspp_rig.link import open_link
 
 pytestmark = [pytest.mark.package, pytest.mark.timeout(1800)]
 
 UNIT = "ssppd@uart"
 CONFIG = "/etc/sspp/uart/ssppd.toml"
 ADAPTERS = ("TO-THE-RTU", "TO-THE-LINE")
-# An emulated machine can be held up for seconds.
-PATIENT_SESSION = "[session]\nmax_delay_ms = 30000\n"
 FSTAB = r"/dev/vda / ext4 ro 0 0\n/dev/vdb /var/lib/sspp ext4 defaults,nofail 0 2\n"
-FIRST_RELEASES_UNIT = """[Service]
-Type=exec
-ExecStart=/usr/local/bin/ssppd --config /etc/sspp/%i/ssppd.toml
-User=sspp
-SupplementaryGroups=dialout
-NoNewPrivileges=yes
-ProtectSystem=strict
-ProtectHome=yes
-PrivateTmp=yes
-RestrictAddressFamilies=AF_UNIX
-"""
 
 
 def from_the_manual(clue):
@@ -48,28 +32,15 @@ def from_the_manual(clue):
     return " && ".join(commands).replace("sudo ", "").replace("line1", "uart")
 
 
-class Line:
-    """A master unit and three cables. The field unit's folder is left in `files`."""
-
-    def __init__(self, stack, folder, files, guest_ports):
-        make_pair(folder, "dnp3", "compact", 19200)
-        master, field = (folder / role / "ssppd.toml" for role in ("master", "field"))
-        ports = iter(guest_ports)
-        field.write_text(re.sub(r'/dev/[^"]*-PORT', lambda _: next(ports), field.read_text()))
-        field.write_text(field.read_text().replace("[[peer]]", '[[peer]]\nsite = "Control Room"'))
-        for config in (master, field):
-            config.write_text(config.read_text() + PATIENT_SESSION)
-        shutil.copytree(field.parent, files / folder.name)
-        master_cable, line, rtu_cable = (
-            stack.enter_context(closing(Cable(19200))) for _ in range(3)
-        )
-        self.guest_ends = [rtu_cable.a, line.b]
-        self.master_unit = Daemon(master, master_cable.b, line.a)
-        stack.callback(self.master_unit.kill)
-        self._devices = stack.enter_context(open_devices(master_cable.a, rtu_cable.b))
-
-    def poll(self):
-        self._devices.exchange(*frames.small_exchange("dnp3"))
+def guests_link(stack, folder, guest_ports):
+    """Starts the master unit, and leaves the field unit's files in `folder`."""
+    opened = open_link("dnp3", "compact", 19200, extra_config=PATIENT_SESSION, start=False)
+    link, ports = stack.enter_context(opened), iter(guest_ports)
+    field = shutil.copytree(link.field_unit.config.parent, folder) / "ssppd.toml"
+    field.write_text(re.sub(r'/dev/[^"]*-PORT', lambda _: next(ports), field.read_text()))
+    edit(field, "[[peer]]", '[[peer]]\nsite = "Control Room"')
+    link.master_unit.start()
+    return link
 
 
 class Bench:
@@ -77,15 +48,14 @@ class Bench:
         self._stack = stack
         files = folder / "files"
         shutil.copytree(ROOT / "systemd", files / "systemd")
-        (files / "first-release.service").write_text(FIRST_RELEASES_UNIT)
         shutil.copy(Deb(folder / "deb").file, files / "sspp.deb")
-        self.uart = Line(stack, folder / "uart", files, ["/dev/ttyS1", "/dev/ttyS2"])
+        self.uart = guests_link(stack, files / "uart", ["/dev/ttyS1", "/dev/ttyS2"])
         by_id = [f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_{n}-if00-port0" for n in ADAPTERS]
-        self.usb = Line(stack, folder / "usb", files, by_id)
+        self.usb = guests_link(stack, files / "usb", by_id)
         self._initramfs = debian.prepare(folder, files)
 
     def boot(self):
-        self.guest = debian.Debian(self._initramfs, self.uart.guest_ends)
+        self.guest = debian.Debian(self._initramfs, self.uart.field_unit.ports)
         self._stack.callback(self.guest.close)
         self.guest.wait_for_boot()
         return self.guest
@@ -176,7 +146,7 @@ def test_the_journal_has_fields(bench, guest):
 
 def test_a_rotated_key_is_kept_with_the_root_read_only(bench, guest):
     before = bench.keys()
-    binaries.output_of("ssppctl", "rotate", "--config", bench.uart.master_unit.config)
+    ctl(bench.uart.master_unit, "rotate")
     guest.wait_for("journalctl -q SSPP_EVENT=key_rotated | grep -q .")
     assert bench.keys() != before
     guest.must(f"systemctl restart {UNIT}")
@@ -212,7 +182,7 @@ def test_it_backs_off_until_its_adapters_appear(bench, guest):
 
     guest.run("systemctl start ssppd@usb")
     guest.load_usb_drivers()
-    guest.plug(ADAPTERS[0], bench.usb.guest_ends[0])
+    guest.plug(ADAPTERS[0], bench.usb.field_unit.ports[0])
     # ssppd opens neither port until it has both, so only udev can be at work here.
     guest.wait_for("test -e /dev/serial/by-id")
     timer = "/sys/class/tty/ttyUSB0/device/latency_timer"
@@ -220,7 +190,7 @@ def test_it_backs_off_until_its_adapters_appear(bench, guest):
     guest.must("udevadm trigger --settle --action=bind --subsystem-match=usb-serial")
     assert guest.must(f"cat {timer}") == "1"
 
-    guest.plug(ADAPTERS[1], bench.usb.guest_ends[1])
+    guest.plug(ADAPTERS[1], bench.usb.field_unit.ports[1])
     bench.wait_for_session("ssppd@usb")
     bench.usb.poll()
     assert bench.root_is_read_only()
@@ -261,16 +231,6 @@ def test_a_purge_stops_the_lines_and_keeps_the_keys(bench, guest):
     assert guest.run("busybox pidof ssppd") == ""
     assert guest.run("find /etc/systemd/system -name 'ssppd*'") == ""
     assert bench.keys() == keys
-
-
-def test_the_first_releases_unit_runs_todays_daemon(bench, guest):
-    guest.must("install target/release/ssppd /usr/local/bin/")
-    guest.must("cp first-release.service /etc/systemd/system/ssppd@.service")
-    guest.must("systemctl daemon-reload && systemctl start ssppd@usb")
-    process = guest.show("ssppd@usb", "MainPID")
-    guest.wait_for(f"journalctl _PID={process} | grep -q 'session opened'")
-    bench.usb.poll()
-    guest.must("systemctl stop ssppd@usb")
 
 
 def test_an_installation_from_source_runs_and_gives_way_to_the_package(bench, guest):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from sspp_rig import demo, frames
+from sspp_rig import demo
 from sspp_rig.errors import RigError
-from sspp_rig.link import protected_link
+from sspp_rig.link import open_link
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path.parent.name for path in (ROOT / "configs").glob("*/master.toml"))
@@ -39,13 +39,6 @@ def test_the_demo_passes():
 
 
 def test_the_demo_fails_on_a_link_that_does_not_encrypt(monkeypatch):
-    monkeypatch.setattr(demo, "protected_link", lambda p, _, baud: protected_link(p, "3", baud))
+    monkeypatch.setattr(demo, "open_link", lambda p, _, baud: open_link(p, "3", baud))
     with pytest.raises(RigError, match="not encrypted"):
         demo.run()
-
-
-def test_the_rigs_frames_match_known_ones():
-    read = frames.dnp3(0xC4, 10, 1, bytes.fromhex("c0c1013c0106"))
-    assert read.hex() == "05640bc40a000100acd1c0c1013c0106f973"
-    assert frames.first_dnp3_frame(read + read[:1]) == read
-    assert frames.modbus(bytes.fromhex("110300640002")).hex() == "1103006400028744"

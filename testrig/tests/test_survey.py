@@ -22,7 +22,7 @@ from sspp_rig.cable import Cable
 from sspp_rig.devices import open_devices
 from sspp_rig.dnp3_stack import dnp3_line
 from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.link import protected_link
+from sspp_rig.link import open_link
 from sspp_rig.modbus_stack import ModbusError, modbus_devices
 
 EXCHANGE = b"".join(frames.small_exchange("modbus-rtu"))
@@ -223,7 +223,7 @@ def test_the_port_follows_the_search_for_a_speed(stack):
 
 @pytest.mark.parametrize("suite", ["1", "3", "compact"])
 def test_a_protected_line_is_named_and_hides_no_clear_drop(read_capture, suite):
-    with protected_link("modbus-rtu", suite, 115200) as link:
+    with open_link("modbus-rtu", suite, 115200) as link:
         with open_devices(link.master_port, link.rtu_port) as devices:
             for number in range(3):
                 devices.exchange(*frames.small_exchange("modbus-rtu", number))

@@ -1,12 +1,14 @@
 """With no care taken, a sweep neither misleads nor does harm."""
 
+import errno
 import re
 
 import pytest
 
 from sspp_rig import frames
+from sspp_rig.errors import RigError
+from sspp_rig.files import write_csv
 from sspp_rig.sweep import traffic
-from sspp_rig.sweep.output.csv_files import write_csv
 from sspp_rig.sweep.recording import read_recording
 
 SCENARIO = """\
@@ -107,10 +109,10 @@ def test_an_earlier_sweeps_tables_are_kept_but_not_passed_off_as_this_ones(sweep
 def test_a_write_that_fails_leaves_the_earlier_file_whole(tmp_path):
     def rows():
         yield [2]
-        raise OSError("no space")
+        raise OSError(errno.ENOSPC, "no space")
 
     path = tmp_path / "results.csv"
     write_csv(path, ["pcph"], [[1]])
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(RigError, match=r"results\.csv: no space"):
         write_csv(path, ["pcph"], rows())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["pcph\n1\n"]

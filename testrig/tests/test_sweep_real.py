@@ -6,13 +6,12 @@ from dataclasses import replace
 import pytest
 
 from sspp_rig import frames
-from sspp_rig.link import protected_link
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.plan import Port, Wiring
 from sspp_rig.sweep.profiles import PROFILES
 from sspp_rig.sweep.real.clock import RealClock
-from sspp_rig.sweep.real.listener import Listener
+from sspp_rig.sweep.real.receiver import Receiver
 
 SHORT = ("--baud", 9600, "--period", "round-robin", "--duration", 2)
 
@@ -34,11 +33,11 @@ def test_each_kind_of_device_is_polled_through_daemons(sweep, device):
 
 
 @pytest.mark.parametrize("device", ["fd2", "opendnp3"])
-def test_whatever_is_between_two_ports_is_measured(sweep, device):
-    with protected_link("dnp3", "1", 9600) as link:
-        ports = ("--master-port", link.master_port, "--rtu-port", link.rtu_port)
-        bare, external = sweep("--device", device, *ports, *SHORT)
-        assert len(link.data_messages_to_rtu()) >= external["polls"]
+def test_whatever_is_between_two_ports_is_measured(new_link, sweep, device):
+    link = new_link("dnp3", "1", 9600)
+    ports = ("--master-port", link.master_port, "--rtu-port", link.rtu_port)
+    bare, external = sweep("--device", device, *ports, *SHORT)
+    assert len(link.data_messages_to_rtu()) >= external["polls"]
     assert_protection_shows(bare, external)
     assert (external["suite"], external["line_bytes"]) == ("external", None)
     assert "whatever was wired" in sweep.report()
@@ -70,10 +69,10 @@ def test_real_daemons_recover_from_each_fault(sweep):
 @pytest.mark.parametrize(("protocol", "is_heard"), [("dnp3", True), ("modbus-rtu", False)])
 def test_a_pyserial_modbus_device_drops_a_frame_with_a_gap(protocol, is_heard):
     def hears(gap_s):
-        listener = Listener(Wiring(protocol, "none", Port(1200), Port(1200)))
-        list(listener.hear(b"abcd", 1.0))
-        list(listener.hear(b"efgh", 1.0 + 4 / 120 + gap_s))
-        return listener.has_just_heard(b"abcdefgh") is not None
+        receiver = Receiver(Wiring(protocol, "none", Port(1200), Port(1200)))
+        list(receiver.hear(b"abcd", 1.0))
+        list(receiver.hear(b"efgh", 1.0 + 4 / 120 + gap_s))
+        return receiver.has_just_heard(b"abcdefgh") is not None
 
     assert hears(0.016)
     assert hears(0.05) == is_heard

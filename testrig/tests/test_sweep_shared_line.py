@@ -44,8 +44,7 @@ def test_a_shared_line_runs_on_the_real_clock(sweep):
     flags = ("--clock", "real", "--device", "fd2", "--baud", 9600, "--duration", 3)
     rows = sweep(*flags, *MULTI_DROP, table="multi-drop")
     assert [(row["clock"], row["drops"]) for row in rows] == [("real", 3)] * 4
-    # A stall can lose a poll, but a site that never answered would lose a third.
-    assert all(row["lost_polls"] < row["polls"] / 3 for row in rows)
+    assert all(row["lost_polls"] == 0 and row["polls"] >= 3 for row in rows)
     assert all(row["last_byte_min_s"] > (35 + 2 * 26) / 960 for row in rows[2:])
 
 

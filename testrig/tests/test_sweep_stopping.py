@@ -2,33 +2,25 @@
 
 import os
 import signal
-import subprocess
 import termios
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from processes import children, signal_each
+from processes import children, left_behind, signal_each, started
 
 from sspp_rig.cable import Impairments
 from sspp_rig.dnp3_stack import dnp3_devices
 from sspp_rig.errors import RigError, StoppedError, wait_until
-from sspp_rig.link import protected_link
+from sspp_rig.link import open_link
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.plan import Port
 from sspp_rig.sweep.profiles import PROFILES
 from sspp_rig.sweep.real.clock import RealClock
 from sspp_rig.sweep.real.ports import OpenPort
-
-
-def started(command):
-    """In a process group of its own, and heeding Ctrl-C even if the tests run in the background."""
-    heeding = ["env", "--default-signal=INT", *command]
-    return subprocess.Popen(heeding, start_new_session=True, stderr=subprocess.PIPE)
 
 
 @pytest.mark.parametrize(
@@ -47,15 +39,14 @@ def test_a_stop_keeps_finished_cells_and_leaves_no_process(sweep, clock, duratio
     with started(command) as rig:
         try:
             wait_until(lambda: len(list(sweep.out.glob("samples/*"))) >= 2, "two cells", 120)
-            seen = {}
-            wait_until(lambda: seen.update(children(rig.pid)) or seen, "the next cell")
+            seen = wait_until(lambda: children(rig.pid), "the next cell")
         finally:
             send(rig.pid, number)
         complaint = rig.communicate()[1].decode()
     assert rig.returncode == 128 + number
     assert "stopped after" in complaint
     assert "Traceback" not in complaint
-    assert [pid for pid in seen if Path(f"/proc/{pid}").exists()] == []
+    assert left_behind(seen) == []
     assert 1 <= len(sweep.rows()) < 5
     assert "stopped early" in sweep.report()
 
@@ -82,7 +73,7 @@ def test_a_second_signal_ends_a_stop_that_hangs_and_leaves_no_process(sweep):
             if rig.poll() is None:
                 signal_each([*children(rig.pid), rig.pid], signal.SIGKILL)
     assert rig.returncode == 128 + signal.SIGINT
-    assert [pid for pid in seen if Path(f"/proc/{pid}").exists()] == []
+    assert left_behind(seen) == []
 
 
 @pytest.mark.parametrize("device", ["fd2", "opendnp3", "libmodbus"])
@@ -106,7 +97,7 @@ def test_a_stop_ends_the_wait_for_a_session():
     endless = Impairments(key_up_s=600)
     with (
         pytest.raises(StoppedError),
-        protected_link("dnp3", "1", 9600, impairments=endless, stop=stop),
+        open_link("dnp3", "1", 9600, impairments=endless, stop=stop),
     ):
         pass
 

@@ -1,11 +1,11 @@
 """The study on the virtual clock, against the report's tables and against arithmetic."""
 
-import csv
 import itertools
 import re
 import statistics
 
 import pytest
+from operating import read_csv
 
 from sspp_rig.link import SUITES
 from sspp_rig.sweep.case import Case
@@ -65,8 +65,9 @@ def test_a_cell_adds_up_and_agrees_with_its_samples(sweep):
     # The hour holds twelve class 0 polls, which are not cycles.
     assert (rows["1", "time-slice"]["polls"], rows["1", "time-slice"]["pcph"]) == (1812, 1800)
 
-    with (sweep.out / protected["samples"]).open() as file:
-        times_s = sorted(float(sample["first_byte_s"]) for sample in csv.DictReader(file))
+    times_s = sorted(
+        float(row["first_byte_s"]) for row in read_csv(sweep.out / protected["samples"])
+    )
     mean_s, stdev_s = statistics.mean(times_s), statistics.stdev(times_s)
     expected = (
         len(times_s),

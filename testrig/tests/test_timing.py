@@ -1,9 +1,9 @@
 """`sspp-rig timing`. No test judges a measured time."""
 
-import csv
 from xml.etree import ElementTree
 
 import numpy as np
+from operating import read_csv
 
 from sspp_rig.timing import output
 from sspp_rig.timing.trial import Trial
@@ -13,8 +13,7 @@ def test_every_frame_is_timed_through_daemons_and_relays(rig, tmp_path):
     flags = "--frames", "200", "--condition", "quiet,flood", "--scheduling", "normal"
     result = rig("timing", *flags, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
-    with (tmp_path / "timing.csv").open() as file:
-        rows = list(csv.DictReader(file))
+    rows = read_csv(tmp_path / "timing.csv")
     cells = [(row["condition"], row["through"], row["frames"]) for row in rows]
     assert cells == [(c, t, "200") for c in ("quiet", "flood") for t in ("ssppd", "relay")]
     assert [int(row["sessions_opened"]) > 0 for row in rows] == [True, False] * 2

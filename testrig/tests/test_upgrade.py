@@ -4,11 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 from operating import ctl, key_file, status
-from three_drops import SITES, started
+from three_drops import SITES, ThreeDrops
 
-from sspp_rig import binaries, frames
-from sspp_rig.devices import open_devices
-from sspp_rig.link import PROTOCOLS, SUITES, protected_link
+from sspp_rig import binaries
+from sspp_rig.link import PROTOCOLS, SUITES
 
 pytestmark = pytest.mark.upgrade
 EARLIER = binaries.CHECKOUT_TARGET / "earlier/target/debug"
@@ -46,38 +45,37 @@ def paths_in(value, path=()):
 @pytest.mark.parametrize("master_first", [True, False])
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("suite", SUITES)
-def test_a_pair_polls_and_rotates_at_every_stage(upgrade, suite, protocol, master_first):
-    with (
-        protected_link(protocol, suite, 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
+def test_a_pair_polls_and_rotates_at_every_stage(new_link, upgrade, suite, protocol, master_first):
+    link = new_link(protocol, suite)
 
-        def check(rotations):
-            # Its answer shows that both ends are on one session.
-            ctl(link.master_unit, "ping")
-            devices.exchange(*frames.small_exchange(protocol))
-            ctl(link.master_unit, "rotate")
-            assert key_file(link.master_unit) == key_file(link.field_unit)
-            assert key_file(link.field_unit)["rotations"] == rotations
-            devices.exchange(*frames.small_exchange(protocol))
+    def check(rotations):
+        # Its answer shows that both ends are on one session.
+        ctl(link.master_unit, "ping")
+        link.poll()
+        ctl(link.master_unit, "rotate")
+        assert key_file(link.master_unit) == key_file(link.field_unit)
+        assert key_file(link.field_unit)["rotations"] == rotations
+        link.poll()
 
-        check(1)
-        for rotations, unit in enumerate(link.units[:: 1 if master_first else -1], 2):
-            fields = paths_in(status(unit))
-            with upgrade(unit):
-                check(rotations)
-                assert fields <= paths_in(status(unit))
+    check(1)
+    for rotations, unit in enumerate(link.units[:: 1 if master_first else -1], 2):
+        fields = paths_in(status(unit))
+        with upgrade(unit):
+            check(rotations)
+            assert fields <= paths_in(status(unit))
 
 
 @pytest.mark.parametrize("master_first", [True, False])
 @pytest.mark.parametrize("suite", ["1", "compact", "compact-cut-through"])
-def test_a_multi_drop_line_polls_and_broadcasts_at_every_stage(upgrade, suite, master_first):
-    with started("group", suite) as bench:
-        units = [bench.line.master_unit, *(drop.unit for drop in bench.line.drops.values())]
-        bench.poll(SITES)
-        for unit in units[:: 1 if master_first else -1]:
-            with upgrade(unit):
-                bench.poll(SITES)
-                bench.broadcast(SITES)
-                assert "rotated 3 of 3 keys" in ctl(units[0], "rotate")
-        bench.assert_no_broadcast_came_twice(SITES)
+def test_a_multi_drop_line_polls_and_broadcasts_at_every_stage(
+    new_link, upgrade, suite, master_first
+):
+    bench = ThreeDrops(new_link, "group", suite)
+    units = bench.link.units
+    bench.poll(SITES)
+    for unit in units[:: 1 if master_first else -1]:
+        with upgrade(unit):
+            bench.poll(SITES)
+            bench.broadcast(SITES)
+            assert "rotated 3 of 3 keys" in ctl(units[0], "rotate")
+    bench.assert_no_broadcast_came_twice(SITES)

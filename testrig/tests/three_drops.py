@@ -5,43 +5,40 @@ A machine can stall and so lose a frame. Whatever must arrive is then sent again
 
 import itertools
 import time
-from contextlib import ExitStack, contextmanager
 
 import serial
+from operating import PATIENT_SESSION
 from stand_in import StandIn
 
 from sspp_rig import frames
 from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.shared_line import Site, shared_line
 
-BAUD = 115200
 SITES = (10, 20, 30)
 SCADA_MASTER, EVERYONE = 100, 0xFFFF
 REPEAT_S = 1
-# The most that is allowed, so that a stall makes no message late.
-SESSION = "\n[session]\nmax_delay_ms = 60000\n"
 
 
-class Bench:
-    def __init__(self, line, stack):
-        self.line, self._stack = line, stack
+class ThreeDrops:
+    def __init__(self, new_link, mode, suite):
+        # Not the default, so that a proof must follow the setting.
+        session = PATIENT_SESSION + ("tag_bytes = 12\n" if suite == "compact-cut-through" else "")
+        self.link = new_link("dnp3", suite, sites=SITES, broadcast=mode, extra_config=session)
         self.stand_in = self._port = self._stand_in_site = None
         self.genuine = []
         self._serials = itertools.count()
 
     def take_over(self, site=None):
         """Puts the reference in the place of a site's unit, or of the master unit."""
-        unit = self.line.drops[site].unit if site else self.line.master_unit
-        path = self.line.line.drop_ports[SITES.index(site)] if site else self.line.line.a
+        unit = self.link.drops[site].unit if site else self.link.master_unit
         unit.kill()
-        self._port = self._stack.enter_context(serial.Serial(path, timeout=0))
+        self._port = serial.Serial(unit.ports[1], timeout=0)
         self.stand_in, self._stand_in_site = StandIn(unit.config, self._port), site
         return self.stand_in
 
     def give_back(self, site):
         self._port.close()
         self.stand_in = self._stand_in_site = None
-        self.line.drops[site].unit.start()
+        self.link.drops[site].unit.start()
 
     def new_frame(self, destination, source=SCADA_MASTER):
         data = b"\xc0\xc1\x02" + next(self._serials).to_bytes(2)
@@ -51,7 +48,7 @@ class Bench:
         """All that this site's device has been given."""
         if site == self._stand_in_site:
             return b"".join(self.stand_in.released)
-        return self.line.drops[site].cable.carried("a")
+        return self.link.drops[site].cable.carried("a")
 
     def comes_true(self, condition, within_s=REPEAT_S):
         deadline = time.monotonic() + within_s
@@ -77,7 +74,7 @@ class Bench:
         return sent[-1]
 
     def from_scada_master(self, frame):
-        self.line.master_cable.inject("a", frame)
+        self.link.master_cable.inject("a", frame)
 
     def poll(self, sites):
         for site in sites:
@@ -86,8 +83,8 @@ class Bench:
     def exchange(self, site):
         """A poll and its answer, which may be lost."""
         self.poll([site])
-        self.line.drops[site].cable.inject("b", answer := self.new_frame(SCADA_MASTER, site))
-        self.comes_true(lambda: answer in self.line.master_cable.carried("b"))
+        self.link.drops[site].cable.inject("b", answer := self.new_frame(SCADA_MASTER, site))
+        self.comes_true(lambda: answer in self.link.master_cable.carried("b"))
 
     def broadcast(self, sites, send=None):
         def note_and_send(frame):
@@ -103,20 +100,8 @@ class Bench:
         assert self.comes_true(lambda: peer.current not in (old, None), PATIENCE_S)
 
     def overheard_by(self, thief):
-        return thief.overhear(self.line.line.carried("a"))
+        return thief.overhear(self.link.line.carried("a"))
 
     def assert_no_broadcast_came_twice(self, sites):
         for site in sites:
             assert max(map(self.output(site).count, self.genuine)) == 1
-
-
-@contextmanager
-def started(mode, suite):
-    # Not the default, so that a proof must follow the setting.
-    session = SESSION + ("tag_bytes = 12\n" if suite == "compact-cut-through" else "")
-    sites = [*map(Site, SITES)]
-    with (
-        shared_line("dnp3", suite, BAUD, sites, broadcast=mode, extra_config=session) as line,
-        ExitStack() as stack,
-    ):
-        yield Bench(line, stack)

@@ -4,16 +4,14 @@ import random
 import statistics
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 
 from .. import binaries, frames
-from ..cable import Cable
-from ..devices import open_devices
-from ..link import COMPACT, CUT_THROUGH, PROTOCOLS, protected_link
-from ..shared_line import Site, shared_line
-from ..stopwatch import Exchange, Stopwatch, side_by_side
+from ..background import side_by_side
+from ..devices import wait_for_idle_line
+from ..frames import Exchange
+from ..link import BARE, COMPACT, CUT_THROUGH, PROTOCOLS, open_link
 from .row import Row
 
 _BAUD, _FAST_BAUD = 2400, 115200
@@ -94,30 +92,18 @@ def virtual_added(line: Line, exchanges: Sequence[Exchange]) -> list[float]:
     return [float(answer) for answer in answers if answer != "lost"]
 
 
-def _real_ports(stack: ExitStack, line: Line | None, stop: threading.Event) -> tuple[str, str]:
-    if line is None:
-        cable = stack.enter_context(closing(Cable(_BAUD)))
-        return cable.a, cable.b
-    setting = (line.protocol, line.suite, _BAUD)
-    if line.sites:
-        sites = [Site(address) for address in line.sites]
-        shared = stack.enter_context(
-            shared_line(*setting, sites, plaintext_baud=line.plaintext_baud, stop=stop)
-        )
-        return shared.master_port, shared.drops[line.sites[0]].device_port
-    link = stack.enter_context(protected_link(*setting, line.plaintext_baud, stop=stop))
-    return link.master_port, link.rtu_port
-
-
-def _real_times(line: Line | None, case: _Case, stop: threading.Event) -> list[float]:
-    """With no line, over the bare cable."""
-    with ExitStack() as stack:
-        devices = stack.enter_context(open_devices(*_real_ports(stack, line, stop)))
-        stopwatch = Stopwatch(devices, _BAUD, stop)
-        if line and line.sites:
+def _real_times(line: Line, case: _Case, stop: threading.Event) -> list[float]:
+    """Each on an idle line. Those that are lost are left out."""
+    setting = (line.protocol, line.suite, _BAUD, line.plaintext_baud)
+    times = []
+    with open_link(*setting, sites=line.sites, stop=stop) as link:
+        if line.sites:
             # The first poll opens the session.
-            stopwatch.time(frames.small_exchange(line.protocol))
-        return stopwatch.time_each(case.exchanges[:_REAL_EXCHANGES])
+            link.devices.time(frames.small_exchange(line.protocol), _BAUD, stop)
+        for exchange in case.exchanges[:_REAL_EXCHANGES]:
+            wait_for_idle_line(_BAUD, stop)
+            times.append(link.devices.time(exchange, _BAUD, stop))
+    return [each for each in times if each is not None]
 
 
 def _row(case: _Case, real: list[float], bare: list[float]) -> Row:
@@ -147,7 +133,9 @@ def latency() -> Iterator[Row]:
     cases = [case for protocol in PROTOCOLS for case in _cases_of(protocol)]
     by_sizes = {case.sizes: case for case in cases}
     jobs = [partial(_real_times, case.line, case) for case in cases]
-    jobs += [partial(_real_times, None, case) for case in by_sizes.values()]
+    jobs += [
+        partial(_real_times, Line(case.line.protocol, BARE), case) for case in by_sizes.values()
+    ]
     # The simulator would take a core from these, so it runs after them.
     times = side_by_side(jobs, _BAUD)
     bare = dict(zip(by_sizes, times[len(cases) :], strict=True))

@@ -6,11 +6,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import RigError
+from ..procfs import children, memory_bytes
 from ..sweep.published import PUBLISHED
 from .chart import draw_chart
 from .row import Row
@@ -31,14 +31,9 @@ class _Sweep:
     peak_mb: float
 
 
-def _resident_mb(pid: str) -> float:
+def _resident_mb(pid: int) -> float:
     """Of a process and all below it."""
-    process = Path("/proc", pid)
-    with suppress(OSError, IndexError):
-        own_kib = int((process / "status").read_text().split("VmRSS:")[1].split()[0])
-        children = " ".join(path.read_text() for path in process.glob("task/*/children"))
-        return own_kib * 1024 / 1e6 + sum(map(_resident_mb, children.split()))
-    return 0
+    return memory_bytes(pid, "VmRSS") / 1e6 + sum(map(_resident_mb, children(pid)))
 
 
 def _sweep(*flags: object) -> _Sweep:
@@ -48,7 +43,7 @@ def _sweep(*flags: object) -> _Sweep:
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as sweep:
             try:
                 while sweep.poll() is None:
-                    peak_mb = max(peak_mb, _resident_mb(str(sweep.pid)))
+                    peak_mb = max(peak_mb, _resident_mb(sweep.pid))
                     time.sleep(_MEMORY_CHECK_S)
             finally:
                 sweep.terminate()

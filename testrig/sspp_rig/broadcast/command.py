@@ -2,13 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import astuple, fields
+from dataclasses import asdict
 
 from tabulate import tabulate
 
-from ..errors import RigError
-from ..sweep.output.csv_files import write_csv
-from ..sweep.output.folder import prepare
+from ..files import prepare, write_rows
 from .cost import MODES, Cost, measure
 from .published import SCHEMES
 
@@ -45,8 +43,5 @@ def run(arguments: argparse.Namespace) -> None:
     print(_LEGEND)
     if arguments.out:
         path = arguments.out / "broadcast.csv"
-        try:
-            write_csv(path, (field.name for field in fields(Cost)), map(astuple, every_cost))
-        except OSError as error:
-            raise RigError(f"cannot write {path}: {error.strerror}") from None
+        write_rows(path, list(map(asdict, every_cost)))
         print(f"Wrote {path}")

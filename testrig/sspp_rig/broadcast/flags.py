@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..link import COMPACT, SUITES
-from ..sweep.device import BAUD_RANGE
-from ..sweep.flags import list_of, number
+from ..link import COMPACT, PROTOCOLS, SUITES
+from ..sweep.flags import list_of, number, parse_baud
 
 _BAUDS = (1200, 9600)
 _SITE_COUNTS = (2, 4, 6, 7, 8, 16, 32, 64)
@@ -16,12 +15,12 @@ _MAX_SITES = 128
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     lists = (
-        ("--baud", number(int, BAUD_RANGE[0], BAUD_RANGE[-1]), _BAUDS),
+        ("--baud", parse_baud, _BAUDS),
         ("--sites", number(int, 2, _MAX_SITES), _SITE_COUNTS),
     )
     for flag, parse, default in lists:
         words = f"(default: {','.join(map(str, default))})"
         add(flag, type=list_of(parse), default=default, metavar="LIST", help=words)
-    add("--protocol", choices=("dnp3", "modbus-rtu"), default="dnp3", help="(default: dnp3)")
+    add("--protocol", choices=PROTOCOLS, default="dnp3", help="(default: dnp3)")
     add("--suite", choices=SUITES, default=COMPACT, help=f"(default: {COMPACT})")
     add("--out", type=Path, metavar="DIR", help="for broadcast.csv")

@@ -7,9 +7,9 @@ Systems", give the formulas and parameters.
 import math
 from dataclasses import dataclass
 
+from ..cable import BITS_PER_CHARACTER
 from .cost import Cost
 
-_BITS_PER_CHARACTER = 10
 _KEY_LEN = 10
 # That thieves hold all of a given site's keys.
 _COVER_CHANCE = 1e-4
@@ -34,7 +34,7 @@ class Scheme:
             self.name,
             "computed",
             group.bytes + extra_len,
-            group.delay_ms + 1000 * extra_len * _BITS_PER_CHARACTER / group.baud,
+            group.delay_ms + 1000 * extra_len * BITS_PER_CHARACTER / group.baud,
             group.key_bytes + self.key_len_per_line + self.key_len_per_site * group.sites,
         )
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from .. import frames
+from ..frames import Exchange
 from ..link import PROTOCOLS
-from ..stopwatch import Exchange
 
 EXCHANGES = {
     protocol: (frames.small_exchange(protocol), frames.long_exchange(protocol))

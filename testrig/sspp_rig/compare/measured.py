@@ -3,19 +3,16 @@
 import itertools
 import statistics
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
 from functools import partial
 
-from ..cable import Cable
-from ..devices import open_devices
+from ..background import side_by_side
+from ..devices import wait_for_idle_line
 from ..errors import RigError
-from ..link import COMPACT, CUT_THROUGH, protected_link
-from ..stopwatch import Exchange, Stopwatch, side_by_side
+from ..link import BARE, COMPACT, CUT_THROUGH, open_link
 from ..sweep.output.tables import suite_label
-from ..sweep.plan import BARE
 from .figure import EXCHANGES, MEASURED, Figure
-from .ser2net import tls_link
+from .ser2net import TlsLink, tls_link
 
 SER2NET = "ser2net with TLS"
 _DESIGNS = (BARE, SER2NET, "1", "2", COMPACT, CUT_THROUGH)
@@ -23,42 +20,23 @@ _DESIGNS = (BARE, SER2NET, "1", "2", COMPACT, CUT_THROUGH)
 _SPARE_TRIES = 20
 
 
-def _timer(
-    stack: ExitStack, design: str, protocol: str, baud: int, stop: threading.Event
-) -> Callable[[Exchange], float | None]:
-    """Starts a design. The result times an exchange, or gives `None` if that does not count."""
-    tls = None
-    if design == BARE:
-        cable = stack.enter_context(closing(Cable(baud)))
-        ports = cable.a, cable.b
-    elif design == SER2NET:
-        tls = stack.enter_context(tls_link(baud, stop))
-        ports = tls.master_port, tls.rtu_port
-    else:
-        link = stack.enter_context(protected_link(protocol, design, baud, stop=stop))
-        ports = link.master_port, link.rtu_port
-    stopwatch = Stopwatch(stack.enter_context(open_devices(*ports)), baud, stop)
-
-    def time(exchange: Exchange) -> float | None:
-        stopwatch.pause()
-        characters = stopwatch.time(exchange)
-        return characters if tls is None or tls.carried_whole(exchange) else None
-
-    return time
-
-
 def _measure(
     design: str, protocol: str, baud: int, count: int, stop: threading.Event
 ) -> list[tuple[float, int]]:
     """For each exchange, the median of `count` times, and how many more were left out."""
     results = []
-    with ExitStack() as stack:
-        time = _timer(stack, design, protocol, baud, stop)
+    opened = (
+        tls_link(baud, stop) if design == SER2NET else open_link(protocol, design, baud, stop=stop)
+    )
+    with opened as link:
         for exchange in EXCHANGES[protocol]:
             times: list[float] = []
             left_out = 0
             while len(times) < count:
-                if (characters := time(exchange)) is not None:
+                wait_for_idle_line(baud, stop)
+                characters = link.devices.time(exchange, baud, stop)
+                is_whole = not isinstance(link, TlsLink) or link.carried_whole(exchange)
+                if is_whole and characters is not None:
                     times.append(characters)
                 elif (left_out := left_out + 1) > count + _SPARE_TRIES:
                     raise RigError(

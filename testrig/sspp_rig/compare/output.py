@@ -6,8 +6,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from ..errors import RigError
-from ..sweep.output.csv_files import write_csv
+from ..files import write_rows
 from . import computed
 from .figure import MEASURED, Figure
 from .ser2net import QUIET_CHARACTERS
@@ -66,8 +65,5 @@ def write_table(figures: Sequence[Figure], baud: int, folder: Path) -> Path:
         for figure in figures
     ]
     path = folder / "compare.csv"
-    try:
-        write_csv(path, rows[0], (list(row.values()) for row in rows))
-    except OSError as error:
-        raise RigError(f"cannot write {path}: {error.strerror}") from None
+    write_rows(path, rows)
     return path

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from ..sweep.real.background import in_background
+from ..background import in_background
+from ..errors import STOP_CHECK_S
 
 LOOPBACK = "127.0.0.1"
-_STOP_CHECK_S = 0.05
 _READ_LEN = 4096
 
 
 def _copy(listener: socket.socket, line: int, done: threading.Event) -> None:
-    while not select.select([listener], [], [], _STOP_CHECK_S)[0]:
+    while not select.select([listener], [], [], STOP_CHECK_S)[0]:
         if done.is_set():
             return
     # A peer that dies shows as an exchange that does not cross.
@@ -25,7 +25,7 @@ def _copy(listener: socket.socket, line: int, done: threading.Event) -> None:
         # Otherwise the end of a record would wait for an acknowledgement.
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while not done.is_set():
-            ready = select.select([peer.fileno(), line], [], [], _STOP_CHECK_S)[0]
+            ready = select.select([peer.fileno(), line], [], [], STOP_CHECK_S)[0]
             if line in ready:
                 peer.sendall(os.read(line, _READ_LEN))
             if peer.fileno() in ready:

@@ -13,10 +13,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..binaries import CHECKOUT_TARGET
+from ..binaries import CHECKOUT_TARGET, output_of, running
 from ..cable import BITS_PER_CHARACTER, Cable
+from ..devices import Devices, open_devices
 from ..errors import PATIENCE_S, RigError, wait_until
-from ..stopwatch import Exchange
+from ..frames import Exchange
 from . import tls
 from .relay import LOOPBACK, relay
 
@@ -48,23 +49,15 @@ def _find(name: str) -> str:
     return path
 
 
-def _output_of(name: str, *arguments: str, folder: Path | None = None) -> str:
-    result = subprocess.run([_find(name), *arguments], cwd=folder, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise RigError(f"{name} failed: {result.stderr.strip()}")
-    return result.stdout
-
-
 def version() -> str:
     """Fails if a program that the link needs is missing."""
     _find("openssl")
-    return _output_of("ser2net", "-v").strip().rpartition(" ")[2]
+    return output_of(_find("ser2net"), "-v").strip().rpartition(" ")[2]
 
 
 @dataclass(frozen=True)
 class TlsLink:
-    master_port: str
-    rtu_port: str
+    devices: Devices
     line: Cable
 
     def carried_whole(self, exchange: Exchange) -> bool:
@@ -73,15 +66,15 @@ class TlsLink:
         self.line.forget()
         if any(frame in stream for frame, stream in zip(exchange, streams, strict=True)):
             raise RigError("ser2net put a frame on the line unencrypted")
-        kinds = [[record.kind for record in tls.records(stream)] for stream in streams]
+        kinds = list(map(tls.record_types, streams))
         return kinds == [[tls.APPLICATION_DATA]] * 2
 
 
 def _make_certificate(folder: Path) -> None:
     """On an elliptic curve, because the handshake too has to cross the slow line."""
-    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
-    certificate = "-x509 -days 1 -subj /CN=sspp-rig -out cert.pem"
-    _output_of("openssl", "req", *key.split(), *certificate.split(), folder=folder)
+    request = "req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -x509 -days 1"
+    files = ("-keyout", folder / "key.pem", "-out", folder / "cert.pem")
+    output_of(_find("openssl"), *request.split(), "-subj", "/CN=sspp-rig", *files)
 
 
 @contextmanager
@@ -103,16 +96,10 @@ def _ser2net(
     )
     # In the foreground, and with no lock file outside the folder.
     command = [_find("ser2net"), "-d", "-u", "-c", config.name]
-    with (
-        config.with_suffix(".log").open("w") as log,
-        subprocess.Popen(
-            command, cwd=config.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        ) as process,
-    ):
-        try:
+    with config.with_suffix(".log").open("w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        with running(command, cwd=config.parent, **streams) as process:
             yield process
-        finally:
-            process.kill()
 
 
 @contextmanager
@@ -147,7 +134,7 @@ def tls_link(baud: int, stop: threading.Event) -> Iterator[TlsLink]:
             logs = " ".join(path.read_text() for path in sorted(folder.glob("*.log")))
             raise RigError(f"{error}: {logs.strip() or 'it logged nothing'}") from None
         for end in line.ends:
-            if [record.kind for record in tls.records(line.carried(end))[:1]] != [tls.HANDSHAKE]:
+            if tls.record_types(line.carried(end))[:1] != [tls.HANDSHAKE]:
                 raise RigError("ser2net did not begin with a TLS handshake")
         line.forget()
-        yield TlsLink(near.a, far.b, line)
+        yield TlsLink(stack.enter_context(open_devices(near.a, far.b)), line)

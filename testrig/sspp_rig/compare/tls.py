@@ -1,7 +1,5 @@
 """Enough of TLS's record layer (RFC 8446, section 5) to check what crosses a line."""
 
-from dataclasses import dataclass
-
 from ..errors import RigError
 
 HANDSHAKE, APPLICATION_DATA = 22, 23
@@ -10,14 +8,8 @@ _MAJOR_VERSION = 3
 _HEADER_LEN = 5
 
 
-@dataclass(frozen=True)
-class Record:
-    kind: int
-    body: bytes
-
-
-def records(stream: bytes) -> list[Record]:
-    """The whole ones. Fails if the stream is anything but records."""
+def record_types(stream: bytes) -> list[int]:
+    """Of the whole records. Fails if the stream is anything but records."""
     found = []
     while len(stream) >= _HEADER_LEN:
         if stream[0] not in _TYPES or stream[1] != _MAJOR_VERSION:
@@ -25,6 +17,6 @@ def records(stream: bytes) -> list[Record]:
         end = _HEADER_LEN + int.from_bytes(stream[3:_HEADER_LEN], "big")
         if len(stream) < end:
             break
-        found.append(Record(stream[0], stream[_HEADER_LEN:end]))
+        found.append(stream[0])
         stream = stream[end:]
     return found

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .. import binaries
 from ..errors import InputError, UsageError
+from ..files import prepare
+from ..link import BARE
 from .case import Case
 from .device import DEFAULT_DROPS, MAX_DROPS, TESTS, Device, Schedule
 from .experiments.setting import Setting
@@ -17,7 +19,7 @@ from .flags import ALL_SUITES
 from .limits import refuse_oversized, within_limit
 from .output import folder
 from .output.terminal import print_summary
-from .plan import BARE, EXTERNAL
+from .plan import EXTERNAL
 from .profiles import PROFILES, STUDY_DEVICES
 from .real.clock import RealClock
 from .real.ports import OpenPort
@@ -134,7 +136,7 @@ def run(flags: argparse.Namespace) -> int:
     if ports:
         _try_ports(ports, devices[0])
     binaries.find("sspp-sim")
-    folder.prepare(study.samples_folder or flags.out)
+    prepare(study.samples_folder or flags.out)
 
     with stopping_on_signals(progress):
         findings = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), progress)

@@ -60,6 +60,9 @@ def number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[[
     return parse
 
 
+parse_baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
+
+
 def _period(text: str) -> float | None:
     return None if text.lower() == "round-robin" else number(float, *PERIOD_RANGE_S)(text)
 
@@ -83,8 +86,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     files("--scenario", "your own line, in TOML")
     files("--frames", "recorded frames to replay")
     listed("--suite", one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
-    baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
-    listed("--baud", baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
+    listed("--baud", parse_baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
     listed("--period", _period, "in seconds (default: 1,2,3,5,round-robin, or the scenario's)")
     listed("--test", one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
     add(

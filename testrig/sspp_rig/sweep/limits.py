@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator
 
 from ..errors import UsageError
+from ..link import BARE
 from .case import Case
 from .device import Poll, Schedule
-from .plan import BARE
 from .study import Job, Study
 
 MAX_POLLS = 1_500_000

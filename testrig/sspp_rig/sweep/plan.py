@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-BARE = "none"
-"""The suite of a cable with no units on it."""
+from ..link import BARE
+
 EXTERNAL = "external"
 """The suite of whatever the user has wired between two ports."""
 

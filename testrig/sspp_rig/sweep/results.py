@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
+from ..link import BARE
 from .case import Case
 from .experiments.control import Control
 from .experiments.failover import FAULT_NAMES, Failover
 from .experiments.polling import Cell
 from .experiments.timeout import LongestWait, needed_s
 from .experiments.window import Window
-from .output.samples import samples_name
-from .plan import BARE
+from .samples import samples_name
 from .study import Finding, Study
 from .summary import Summary
 

@@ -5,9 +5,9 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NoReturn
 
+from ..procfs import children
 from .runner import Progress
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -16,16 +16,8 @@ _SAME_REQUEST_S = 0.2
 _SPAWN_S = 0.05
 
 
-def _children() -> list[int]:
-    pids: list[int] = []
-    for path in Path("/proc/self/task").glob("*/children"):
-        with suppress(OSError):
-            pids += map(int, path.read_text().split())
-    return pids
-
-
 def _exit_at_once(status: int) -> NoReturn:
-    while pids := _children():
+    while pids := children(os.getpid()):
         for pid in pids:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..link import BARE
 from .case import Case
 from .device import DEFAULT_DROPS, Device, Schedule
 from .experiments import control, failover, multi_drop, polling, timeout, window
 from .experiments.setting import Setting
-from .output.samples import write_samples
-from .plan import BARE
+from .samples import write_samples
 
 Finding = polling.Cell | timeout.LongestWait | control.Control | window.Window | failover.Failover
 Job = Callable[[], Finding]

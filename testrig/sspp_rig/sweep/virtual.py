@@ -9,10 +9,9 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from .. import binaries
-from ..errors import RigError, StoppedError
+from ..errors import STOP_CHECK_S, RigError, StoppedError
 from .plan import Outcome, Plan
 
-_STOP_CHECK_S = 0.1
 _SAMPLE_FIELDS = 5
 
 
@@ -43,7 +42,7 @@ class VirtualClock:
     def _finish(self, simulator: subprocess.Popen[bytes]) -> bytes:
         while not self.stop.is_set():
             try:
-                return simulator.communicate(timeout=_STOP_CHECK_S)[1]
+                return simulator.communicate(timeout=STOP_CHECK_S)[1]
             except subprocess.TimeoutExpired:
                 pass
         simulator.kill()

@@ -4,7 +4,7 @@ import argparse
 import itertools
 
 from ..errors import RigError
-from ..sweep.output.folder import prepare
+from ..files import prepare
 from . import output, trial
 from .flags import FIFO
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from ..errors import RigError
+from ..files import replacing, write_rows
 from ..sweep.output import charts
-from ..sweep.output.csv_files import write_csv
 from .flags import FIFO, NORMAL
 from .trial import Trial
 
@@ -98,9 +97,7 @@ def _plot(trials: Sequence[Trial]) -> str:
 def write_files(trials: Sequence[Trial], folder: Path) -> list[Path]:
     rows = [row for trial in trials for row in rows_of(trial)]
     table, plot = folder / "timing.csv", folder / "timing.svg"
-    try:
-        write_csv(table, rows[0], (list(row.values()) for row in rows))
-        plot.write_text(_plot(trials))
-    except OSError as error:
-        raise RigError(f"cannot write in {folder}: {error.strerror}") from None
+    write_rows(table, rows)
+    with replacing(plot) as file:
+        file.write(_plot(trials))
     return [table, plot]

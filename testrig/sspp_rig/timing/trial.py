@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .. import binaries, frames
 from ..daemon import Daemon
 from ..errors import RigError
-from ..link import make_pair
+from ..link import open_link
 from .flags import FIFO, FLOOD, LOADED, REKEYING
 
 _BAUD = 115200
@@ -24,8 +24,7 @@ _PAIRS = 4
 # As in the service. The probe is above them, so that its own waits do not count.
 _DAEMON_PRIORITY = 20
 _PROBE_PRIORITY = 30
-_SHORTEST_LIFETIME_S = 10
-_ROLES = ("master", "field")
+_SHORTEST_SESSIONS = "[session]\nlifetime_s = 10\n"
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,8 @@ def may_use_fifo() -> bool:
 
 
 def _start(stack: ExitStack, command: Sequence[str]) -> "subprocess.Popen[str]":
-    pipe = subprocess.PIPE
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
-    stack.enter_context(process)
-    stack.callback(process.kill)
-    return process
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return stack.enter_context(binaries.running(command, text=True, **streams))
 
 
 def _ask(probe: "subprocess.Popen[str]", question: str, line_count: int) -> list[str]:
@@ -77,6 +73,7 @@ def _sessions_opened(daemon: Daemon) -> int:
 def run(suite: str, condition: str, scheduling: str, frame_count: int) -> Trial:
     simulator = binaries.find("sspp-sim")
     launcher = _real_time(_DAEMON_PRIORITY) if scheduling == FIFO else []
+    session = _SHORTEST_SESSIONS if condition == REKEYING else ""
     request, response = frames.small_exchange("dnp3")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sspp-rig-")))
@@ -94,23 +91,22 @@ def run(suite: str, condition: str, scheduling: str, frame_count: int) -> Trial:
         above = _real_time(_PROBE_PRIORITY) if may_use_fifo() else []
         probe = _start(stack, [*above, simulator, "time"])
         ports = [line.split() for line in _ask(probe, json.dumps(plan), 2 * _PAIRS)]
-        daemons = []
-        for index, paths in enumerate(ports[:_PAIRS]):
-            make_pair(folder / str(index), "dnp3", suite, _BAUD)
-            for role, plaintext, ciphertext in zip(_ROLES, paths[::2], paths[1::2], strict=True):
-                config = folder / str(index) / role / "ssppd.toml"
-                if condition == REKEYING:
-                    session = f"[session]\nlifetime_s = {_SHORTEST_LIFETIME_S}\n"
-                    config.write_text(config.read_text() + session)
-                daemons.append(Daemon(config, plaintext, ciphertext, launcher))
-                stack.callback(daemons[-1].kill)
+        master_units = []
+        for paths in ports[:_PAIRS]:
+            pair = open_link("dnp3", suite, _BAUD, extra_config=session, start=False)
+            units = stack.enter_context(pair).units
+            # The probe's own pseudo-terminals take the place of the cables.
+            for unit, plaintext, ciphertext in zip(units, paths[::2], paths[1::2], strict=True):
+                unit.ports = plaintext, ciphertext
+                unit.start(launcher)
+            master_units.append(units[0])
         for paths in ports[_PAIRS:]:
-            for unit in (paths[:2], paths[2:]):
-                _start(stack, [*launcher, simulator, "relay", *unit])
+            for ends in (paths[:2], paths[2:]):
+                _start(stack, [*launcher, simulator, "relay", *ends])
         for _ in os.sched_getaffinity(0) if condition == LOADED else ():
             # It ends by itself if the rig is killed.
             _start(stack, ["sh", "-c", "while kill -0 $PPID; do :; done"])
         outcome = json.loads(_ask(probe, "", 1)[0])
         daemon_us, relay_us = (np.fromfile(path, "<u8") / 1000 for path in delay_files)
-        opened = sum(map(_sessions_opened, daemons[::2]))
+        opened = sum(map(_sessions_opened, master_units))
         return Trial(condition, scheduling, daemon_us, relay_us, outcome["behind_control"], opened)

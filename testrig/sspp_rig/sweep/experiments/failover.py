@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...link import BARE
 from ..case import Case
 from ..device import Schedule
-from ..plan import BARE, Fault, Part
+from ..plan import Fault, Part
 from ..summary import Summary, summarise
 from .setting import Setting
 

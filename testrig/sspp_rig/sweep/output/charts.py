@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from ...link import BARE
 from ..experiments.polling import Cell
-from ..plan import BARE
 from ..results import Row
 from .tables import suite_label
 

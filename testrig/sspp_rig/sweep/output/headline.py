@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...link import COMPACT, CUT_THROUGH
+from ...link import BARE, COMPACT, CUT_THROUGH
 from ..device import Device
-from ..plan import BARE, EXTERNAL
+from ..plan import EXTERNAL
 from ..published import PUBLISHED
 from ..results import Results, Row
 from .tables import cycles, milliseconds, polling_label, suite_label

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 
+from ...link import BARE
 from ..experiments.timeout import MARGIN
-from ..plan import BARE
 from ..published import MARK, PUBLISHED, ByBaud, percent_of_baseline
 from ..results import Results, Row
 from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label

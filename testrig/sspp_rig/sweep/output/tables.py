@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..plan import BARE
+from ...link import BARE
 from ..results import Row
 
 UNKNOWN = "-"

@@ -9,11 +9,9 @@ from contextlib import suppress
 
 import serial
 
-from ...errors import InputError, RigError, StoppedError
+from ...errors import STOP_CHECK_S, InputError, RigError, StoppedError
 from ..plan import Port
 
-WAKE_S = 0.05
-"""No wait on a port is longer, so that a thread notices when it is told to stop."""
 # A healthy driver may take nothing more until it has sent all that it holds.
 _DRIVER_BYTES = 4096
 _STUCK_S = 5
@@ -36,9 +34,9 @@ class OpenPort:
     def fileno(self) -> int:
         return self._serial.fileno()
 
-    def read_some(self, wait_s: float = WAKE_S) -> bytes:
+    def read_some(self, wait_s: float = STOP_CHECK_S) -> bytes:
         try:
-            ready, _, _ = select.select([self], [], [], min(max(wait_s, 0), WAKE_S))
+            ready, _, _ = select.select([self], [], [], min(max(wait_s, 0), STOP_CHECK_S))
             return self._serial.read(_DRIVER_BYTES) if ready else b""
         except OSError as error:
             raise RigError(f"{self._path}: cannot read: {error}") from None
@@ -61,7 +59,7 @@ class OpenPort:
                 f"{self._path}: has taken no output for {self._stuck_s:.0f} s; "
                 "check its flow control and what is wired to it"
             )
-        select.select([], [self], [], WAKE_S)
+        select.select([], [self], [], STOP_CHECK_S)
 
     def close(self) -> None:
         # Closing a UART waits for its output to drain, which on a stuck one takes 30 s.

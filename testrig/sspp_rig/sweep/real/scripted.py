@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from ...errors import StoppedError
+from ...background import in_background
+from ...errors import STOP_CHECK_S, StoppedError
 from ..plan import Exchange, Plan
-from .background import in_background
-from .listener import Listener
-from .ports import WAKE_S, OpenPort
+from .ports import OpenPort
+from .receiver import Receiver
 from .schedule import Times
 
 # A request older than this many others is no longer looked for.
@@ -31,7 +31,7 @@ class _Attempt:
 
 class _Outstation:
     def __init__(self, plan: Plan, port: OpenPort, site: int) -> None:
-        self._port, self._listener = port, Listener(plan.wiring)
+        self._port, self._receiver = port, Receiver(plan.wiring)
         # Each site begins at its own place, so that their turnarounds do not move together.
         sites = len(plan.wiring.sites) or 1
         self._turnarounds_s = [
@@ -46,7 +46,7 @@ class _Outstation:
         if attempt.exchange.request is None:
             self._answer(attempt)
         else:
-            attempt.heard_before = self._listener.count
+            attempt.heard_before = self._receiver.count
             with self._lock:
                 self._expected.append(attempt)
 
@@ -58,8 +58,8 @@ class _Outstation:
         with self._lock:
             for attempt in reversed(self._expected):
                 request = attempt.exchange.request or b""
-                is_new = self._listener.count - attempt.heard_before >= len(request)
-                if is_new and self._listener.has_just_heard(request) is not None:
+                is_new = self._receiver.count - attempt.heard_before >= len(request)
+                if is_new and self._receiver.has_just_heard(request) is not None:
                     # Frames keep their order, so the earlier ones are lost.
                     while self._expected.popleft() is not attempt:
                         pass
@@ -68,8 +68,8 @@ class _Outstation:
 
     def serve(self, done: threading.Event) -> None:
         while not done.is_set():
-            wait_s = self._owed[0][0] - time.monotonic() if self._owed else WAKE_S
-            for arrived_at in self._listener.hear(self._port.read_some(wait_s), time.monotonic()):
+            wait_s = self._owed[0][0] - time.monotonic() if self._owed else STOP_CHECK_S
+            for arrived_at in self._receiver.hear(self._port.read_some(wait_s), time.monotonic()):
                 if attempt := self._take_heard():
                     attempt.delivered_at = arrived_at
                     turnaround_s = next(self._turnarounds_s[attempt.exchange.turnarounds])
@@ -86,7 +86,7 @@ def scripted_devices(
     outstations = [_Outstation(plan, port, site) for site, port in enumerate(rtus)]
 
     def poll(index: int) -> Times:
-        exchange, listener = plan.exchanges[index], Listener(plan.wiring)
+        exchange, receiver = plan.exchanges[index], Receiver(plan.wiring)
         attempt, awaited = _Attempt(exchange), deque(exchange.response)
         first_byte_at = None
         checks[exchange.site]()
@@ -104,8 +104,8 @@ def scripted_devices(
             if not attempt.is_answered:
                 # However like its response these look, they answer some other poll.
                 continue
-            for arrived_at in listener.hear(octets, time.monotonic()):
-                if awaited and (frame_at := listener.has_just_heard(awaited[0])) is not None:
+            for arrived_at in receiver.hear(octets, time.monotonic()):
+                if awaited and (frame_at := receiver.has_just_heard(awaited[0])) is not None:
                     if exchange.request:
                         first_byte_at = first_byte_at or frame_at
                     awaited.popleft()

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from .background import in_background
-from .ports import WAKE_S, OpenPort
+from ...background import in_background
+from ...errors import STOP_CHECK_S
+from .ports import OpenPort
 
 
 @dataclass
@@ -35,7 +36,7 @@ def tapped(port: OpenPort, stop: threading.Event) -> Iterator[Tap]:
             if stop.is_set():
                 # Only a hang-up ends libmodbus's wait for a response.
                 return hang_up.close()
-            ready, _, _ = select.select([controller, port.fileno()], [], [], WAKE_S)
+            ready, _, _ = select.select([controller, port.fileno()], [], [], STOP_CHECK_S)
             if controller in ready:
                 tap.sent.append(time.monotonic())
                 port.write(os.read(controller, 4096))

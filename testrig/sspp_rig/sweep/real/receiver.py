@@ -9,7 +9,7 @@ _READ_JITTER_S = 0.025
 _KEPT_BYTES = 2048
 
 
-class Listener:
+class Receiver:
     def __init__(self, wiring: Wiring) -> None:
         self._character_s = wiring.device_port.character_s
         self._minds_gaps = wiring.protocol == "modbus-rtu"

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import RigError
-from ..device import Device
-from ..experiments.polling import Cell
-from ..plan import Outcome
-from .csv_files import write_csv
+from ..files import write_csv
+from .device import Device
+from .experiments.polling import Cell
+from .plan import Outcome
 
 _TIMES = ("began_s", "delivered_s", "first_byte_s", "last_byte_s")
 
@@ -34,8 +33,4 @@ def write_samples(
 ) -> None:
     names = (poll_names[exchange] for exchange in outcome.exchange)
     rows = zip(names, *(getattr(outcome, time) for time in _TIMES), strict=True)
-    path = folder / samples_name(devices, cell)
-    try:
-        write_csv(path, ("poll", *_TIMES), rows)
-    except OSError as error:
-        raise RigError(f"cannot write {path}: {error.strerror}") from None
+    write_csv(folder / samples_name(devices, cell), ("poll", *_TIMES), rows)
