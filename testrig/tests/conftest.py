@@ -99,6 +99,14 @@ class Sweep:
         rows = read_csv(self.out / f"{table}.csv")
         return [{k: text if k == "suite" else value(text) for k, text in r.items()} for r in rows]
 
+    def scenario(self, settings, polls=((18, 17),)):
+        """Writes one, and returns its path. A poll is two sizes, and perhaps an address."""
+        names, text = ("request_bytes", "response_bytes", "address"), f"format = 1\n{settings}\n"
+        for poll in polls:
+            text += "[[poll]]\n" + "".join(map("{} = {}\n".format, names, poll))
+        (path := self.out.with_name("line.toml")).write_text(text)
+        return path
+
     def report(self):
         return (self.out / "report.html").read_text(encoding="utf-8")
 

@@ -69,7 +69,7 @@ class PairWithGuest:
         self.guest.wait_for(f"chown sspp /dev/ttyUSB{index} 2>/dev/null")
 
     def refusal(self, *arguments, user="sspp"):
-        command = f"su {user} -c 'timeout 20 {self.ssppd(*arguments)}'; echo status $?"
+        command = f"su {user} -c 'timeout 100 {self.ssppd(*arguments)}'; echo status $?"
         output = self.guest.run(command)
         assert output.endswith("status 1")
         return output

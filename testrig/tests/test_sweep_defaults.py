@@ -11,28 +11,11 @@ from sspp_rig.files import write_csv
 from sspp_rig.sweep import traffic
 from sspp_rig.sweep.recording import read_recording
 
-SCENARIO = """\
-format = 1
-protocol = "dnp3"
-baud = 9600
-{}
-[[poll]]
-request_bytes = 18
-response_bytes = 17
-"""
+LINE = "protocol = 'dnp3'\nbaud = 9600\n"
 SHORT = ("--suite", "none", "--duration", 10)
 ONE_CELL = ("--device", "fd2", "--baud", 9600, "--period", 1, *SHORT)
 READ = frames.small_exchange("dnp3")[0]
 OPERATE = traffic.dnp3_select_and_operate(10)[1][0].request
-
-
-@pytest.fixture
-def scenario(tmp_path):
-    def scenario(settings):
-        (tmp_path / "line.toml").write_text(SCENARIO.format(settings))
-        return "--scenario", tmp_path / "line.toml"
-
-    return scenario
 
 
 def recording(folder, *requests):
@@ -48,9 +31,9 @@ def recording(folder, *requests):
         (("--test", "multi-drop"), "multi-drop"),
     ],
 )
-def test_a_scenarios_pause_holds_at_any_period(sweep, scenario, flags, table):
-    line = scenario("pause_ms = 500\nperiod_s = 5\ntopology = 'multi-drop'")
-    row, *_ = sweep(*line, *flags, *SHORT, table=table)
+def test_a_scenarios_pause_holds_at_any_period(sweep, flags, table):
+    line = sweep.scenario(LINE + "pause_ms = 500\nperiod_s = 5\ntopology = 'multi-drop'")
+    row, *_ = sweep("--scenario", line, *flags, *SHORT, table=table)
     assert row["pcph"] == pytest.approx(3600 / (35 / 960 + 0.02 + 0.5), rel=0.01)
 
 
@@ -84,16 +67,26 @@ def test_recorded_commands_go_to_ports_only_when_asked_for(sweep, cable, tmp_pat
     assert OPERATE in cable.carried("a")
 
 
-def test_a_timeout_is_never_called_enough_for_hardware(sweep, scenario, cable):
+def test_a_timeout_is_never_called_enough_for_hardware(sweep, cable):
     ports = ("--master-port", cable.a, "--rtu-port", cable.b)
-    sweep(*scenario("timeout_ms = 60000"), *ports, "--baud", 115200, "--duration", 0.1)
+    line = sweep.scenario(LINE + "timeout_ms = 60000")
+    sweep("--scenario", line, *ports, "--baud", 115200, "--duration", 0.1)
     assert "needs a timeout of at least" in sweep.report()
     assert "is enough" not in sweep.report()
 
 
-def test_the_headline_names_each_suite_that_needs_a_longer_timeout(sweep, scenario):
-    line = scenario("[[poll]]\nrequest_bytes = 292\nresponse_bytes = 292")
-    rows = sweep(*line, "--duration", 10, "--suite", "compact-cut-through,1", "--test", "polling")
+def test_the_headline_names_each_suite_that_needs_a_longer_timeout(sweep):
+    line = sweep.scenario(LINE, [(292, 292), (18, 17)])
+    rows = sweep(
+        "--scenario",
+        line,
+        "--duration",
+        10,
+        "--suite",
+        "compact-cut-through,1",
+        "--test",
+        "polling",
+    )
     shorter_ms, longer_ms = (round(row["timeout_needed_s"] * 1000) for row in rows)
     assert re.search(f"timeout of {shorter_ms} ms.* {longer_ms} ms in suite 1", sweep.report())
 

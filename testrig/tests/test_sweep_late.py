@@ -34,10 +34,9 @@ def test_a_poll_is_not_credited_with_the_one_before(clock, timeout_s, turnaround
         assert outcome.delivered_s[1] >= REQUEST_S - 1e-6
 
 
-def test_a_timeout_that_only_the_bare_cable_meets_loses_every_poll(sweep, tmp_path):
-    path = tmp_path / "line.toml"
-    head = "format = 1\nprotocol = 'dnp3'\nbaud = 1200\ntimeout_ms = 1000\nperiod_s = 5\n"
-    path.write_text(head + 2 * "[[poll]]\nrequest_bytes = 18\nresponse_bytes = 17\n")
+def test_a_timeout_that_only_the_bare_cable_meets_loses_every_poll(sweep):
+    line = "protocol = 'dnp3'\nbaud = 1200\ntimeout_ms = 1000\nperiod_s = 5"
+    path = sweep.scenario(line, [(18, 17)] * 2)
     bare, protected = sweep("--scenario", path, "--suite", "none,1", "--test", "polling")
     assert (bare["lost_polls"], protected["lost_polls"]) == (0, protected["polls"])
     assert protected["added_s"] is None

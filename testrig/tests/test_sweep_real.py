@@ -17,8 +17,10 @@ SHORT = ("--baud", 9600, "--period", "round-robin", "--duration", 2)
 
 
 def assert_protection_shows(bare, protected):
-    assert bare["pcph"] > 0
-    assert protected["pcph"] > 0
+    for row in (bare, protected):
+        assert row["pcph"] > 0
+        # A stall puts a gap in a frame, which only Modbus minds.
+        assert row["lost_polls"] == 0 or row["protocol"] == "modbus-rtu"
     assert (bare["clock"], bare["suite"]) == ("real", "none")
     # Holdback sends the markers, header and tag each way before the response can begin.
     assert protected["last_byte_min_s"] > (15 + 2 * 26) / 960

@@ -9,11 +9,8 @@ from sspp_rig.sweep.scenario import read_scenario
 MULTI_DROP = ("--suite", "none,1", "--test", "multi-drop")
 
 
-def scenario(folder, settings, addresses=(3, 200, 3)):
-    poll = "[[poll]]\nrequest_bytes = 17\nresponse_bytes = 25\naddress = {}\n"
-    path = folder / "line.toml"
-    path.write_text(f"format = 1\n{settings}\n" + "".join(map(poll.format, addresses)))
-    return path
+def scenario(sweep, settings, addresses=(3, 200, 3)):
+    return sweep.scenario(settings, [(17, 25, address) for address in addresses])
 
 
 def test_a_shared_line_is_set_against_the_same_line_bare(sweep):
@@ -49,9 +46,9 @@ def test_a_shared_line_runs_on_the_real_clock(sweep):
 
 
 @pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "modbus-ascii"])
-def test_a_multi_drop_scenario_runs_every_test(sweep, tmp_path, protocol):
+def test_a_multi_drop_scenario_runs_every_test(sweep, protocol):
     settings = f"protocol = '{protocol}'\nbaud = 9600\ntopology = 'multi-drop'\nduplex = 'half'"
-    flags = ("--scenario", scenario(tmp_path, settings), "--suite", 1, "--duration", 30)
+    flags = ("--scenario", scenario(sweep, settings), "--suite", 1, "--duration", 30)
     (row,) = sweep(*flags)
     half = sweep.rows("multi-drop")[1]
     assert (half["drops"], half["duplex"], half["pcph"]) == (2, "half", row["pcph"])
@@ -62,9 +59,9 @@ def test_a_multi_drop_scenario_runs_every_test(sweep, tmp_path, protocol):
         assert (fault["recovered"], fault["lost_in_outages"] > 300) == (10, True)
 
 
-def test_half_duplex_slows_a_pair_on_both_clocks(sweep, tmp_path):
+def test_half_duplex_slows_a_pair_on_both_clocks(sweep):
     def fastest_s(duplex, clock):
-        path = scenario(tmp_path, f"protocol = 'dnp3'\nbaud = 4800\nduplex = '{duplex}'", [3])
+        path = scenario(sweep, f"protocol = 'dnp3'\nbaud = 4800\nduplex = '{duplex}'", [3])
         flags = ("--suite", 1, "--test", "polling", "--duration", 1, "--clock", clock)
         return sweep("--scenario", path, *flags)[0]["last_byte_min_s"]
 
@@ -73,15 +70,15 @@ def test_half_duplex_slows_a_pair_on_both_clocks(sweep, tmp_path):
     assert fastest_s("half", "real") > slowed_s
 
 
-def test_modbus_ascii_frames_have_the_sizes_asked_for(tmp_path):
+def test_modbus_ascii_frames_have_the_sizes_asked_for(sweep):
     assert frames.modbus_ascii(bytes.fromhex("1103006b0003")) == b":1103006B00037E\r\n"
-    device = read_scenario(scenario(tmp_path, "protocol = 'modbus-ascii'\nbaud = 1200"))
+    device = read_scenario(scenario(sweep, "protocol = 'modbus-ascii'\nbaud = 1200"))
     exchange = device.polls[0].variants[0]
     assert exchange.request == frames.modbus_ascii(bytes.fromhex("030300000003"))
     assert [len(frame) for frame in exchange.response] == [25]
 
 
-def test_too_many_sites_are_refused(tmp_path):
-    path = scenario(tmp_path, "topology = 'multi-drop'\nprotocol = 'dnp3'\nbaud = 1200", range(101))
+def test_too_many_sites_are_refused(sweep):
+    path = scenario(sweep, "topology = 'multi-drop'\nprotocol = 'dnp3'\nbaud = 1200", range(101))
     with pytest.raises(InputError, match=":2: topology: the polls name 101 sites"):
         read_scenario(path)

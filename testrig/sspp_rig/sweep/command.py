@@ -17,7 +17,6 @@ from .device import DEFAULT_DROPS, MAX_DROPS, TESTS, Device, Schedule
 from .experiments.setting import Setting
 from .flags import ALL_SUITES
 from .limits import refuse_oversized, within_limit
-from .output import folder
 from .output.terminal import print_summary
 from .plan import EXTERNAL
 from .profiles import PROFILES, STUDY_DEVICES
@@ -137,6 +136,8 @@ def run(flags: argparse.Namespace) -> int:
         _try_ports(ports, devices[0])
     binaries.find("sspp-sim")
     prepare(study.samples_folder or flags.out)
+    # The plotting library is slow to load, so bad input is refused without it.
+    from .output import folder
 
     with stopping_on_signals(progress):
         findings = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), progress)
