@@ -11,20 +11,20 @@ use crate::time::Instant;
 const DRIFT_DIVISOR: u32 = 5000;
 
 /// Milliseconds from `epoch` to `now`.
-pub(crate) fn stamp_ms(epoch: Instant, now: Instant) -> u32 {
+pub(crate) fn timestamp_ms(epoch: Instant, now: Instant) -> u32 {
     u32::try_from(now.since(epoch).as_millis()).unwrap_or(u32::MAX)
 }
 
-/// A message's stamp, and the time that its octets so far take on the line.
+/// A message's timestamp, and the time that its octets so far take on the line.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Timing {
-    pub stamp_ms: u32,
+    pub timestamp_ms: u32,
     pub line_time: Duration,
 }
 
 impl Timing {
-    fn stamp(self) -> Duration {
-        Duration::from_millis(self.stamp_ms.into())
+    fn timestamp(self) -> Duration {
+        Duration::from_millis(self.timestamp_ms.into())
     }
 }
 
@@ -41,7 +41,7 @@ impl PeerClock {
 
     /// The most that the peer's clock can read, but for drift.
     pub fn reading_ms(&self, now: Instant) -> u32 {
-        stamp_ms(self.epoch, now)
+        timestamp_ms(self.epoch, now)
     }
 
     fn possible_drift(&self, now: Instant) -> Duration {
@@ -50,23 +50,23 @@ impl PeerClock {
 
     /// The last moment at which the message is fresh.
     pub fn deadline(&self, timing: Timing, tolerance: Duration, now: Instant) -> Instant {
-        self.epoch + timing.stamp() + timing.line_time + tolerance + self.possible_drift(now)
+        self.epoch + timing.timestamp() + timing.line_time + tolerance + self.possible_drift(now)
     }
 
-    /// How far the stamp is beyond anything that the peer's clock can have reached.
+    /// How far the timestamp is beyond anything that the peer's clock can have reached.
     pub fn lead(&self, timing: Timing, now: Instant) -> Duration {
-        (self.epoch + timing.stamp()).since(now + self.possible_drift(now))
+        (self.epoch + timing.timestamp()).since(now + self.possible_drift(now))
     }
 
     /// Follows the peer's crystal, from a whole message that was verified and fresh. The estimate
     /// moves later no faster than a crystal drifts, whatever the message's delay.
-    /// The stamp may be up to `lag` behind the peer's clock, and the estimate must not be late.
+    /// The timestamp may be up to `lag` behind the peer's clock, and the estimate must not be late.
     pub fn observe(&mut self, timing: Timing, lag: Duration, now: Instant) {
         let drift = self.possible_drift(now);
-        let implied = now - timing.line_time - timing.stamp() - lag;
+        let implied = now - timing.line_time - timing.timestamp() - lag;
         let followed = implied.max(self.epoch - drift).min(self.epoch + drift);
-        // Even on a line faster than configured, no message arrives before it was stamped.
-        self.epoch = followed.min(now - timing.stamp());
+        // Even on a line faster than configured, no message arrives before it was timestamped.
+        self.epoch = followed.min(now - timing.timestamp());
         self.observed_at = self.observed_at.max(now);
     }
 }
@@ -81,8 +81,8 @@ mod tests {
         Instant::ORIGIN + Duration::from_millis(milliseconds)
     }
 
-    fn stamped(stamp_ms: u64) -> Timing {
-        Timing { stamp_ms: stamp_ms.try_into().unwrap(), line_time: Duration::ZERO }
+    fn timestamped(timestamp_ms: u64) -> Timing {
+        Timing { timestamp_ms: timestamp_ms.try_into().unwrap(), line_time: Duration::ZERO }
     }
 
     #[test]
@@ -90,7 +90,7 @@ mod tests {
         for peer_ms_per_10_s in [9_998, 10_002] {
             let mut clock = PeerClock::new(at(0));
             for step in 1..=8640 {
-                let (timing, now) = (stamped(step * peer_ms_per_10_s), at(step * 10_000));
+                let (timing, now) = (timestamped(step * peer_ms_per_10_s), at(step * 10_000));
                 let room_ms = clock.deadline(timing, TOLERANCE, now).since(now).as_millis();
                 assert!((2_995..=3_005).contains(&room_ms), "{room_ms} ms at step {step}");
                 clock.observe(timing, Duration::ZERO, now);
@@ -102,7 +102,7 @@ mod tests {
     fn delayed_messages_move_the_estimate_no_faster_than_drift() {
         let mut clock = PeerClock::new(at(0));
         for second in 1..=100 {
-            clock.observe(stamped(second * 1000), Duration::ZERO, at(second * 1000 + 2900));
+            clock.observe(timestamped(second * 1000), Duration::ZERO, at(second * 1000 + 2900));
         }
         assert!(clock.epoch <= at(21));
     }

@@ -6,38 +6,14 @@ use crate::crypto::{Aes, AesMode, CryptoError, Hmac, tags_match};
 use crate::extension::Extensions;
 use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
+use crate::suite::Suite;
 use crate::wire::{
-    CONTROL_HEADER_LEN, ControlType, Fields, Header, MARKER_OCTETS, MIN_LIFETIME_S, NONCE_LEN,
-    Nonce, PUBLIC_KEY_LEN, SHARE_LEN, STATIC_KEY_LABEL, SUITE_COMPACT, SUITE_CUT_THROUGH, TAG_LEN,
-    Tag,
+    Body, ControlType, Fields, Header, MIN_LIFETIME_S, Nonce, SHARE_LEN, STATIC_KEY_LABEL,
+    SessionName, Tag,
 };
 
-const OVERHEAD_OCTETS: usize = MARKER_OCTETS + CONTROL_HEADER_LEN + TAG_LEN;
-/// All but the share.
-pub(crate) const OPN_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + 14;
-pub(crate) const ACK_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9;
-pub(crate) const BEG_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 * NONCE_LEN + 4;
-pub(crate) const ERR_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 + TAG_LEN;
-
-/// A body in the clear. Those of OPN and ACK hold key material.
-pub(crate) type Body = Zeroizing<Vec<u8>>;
 /// One end's contribution to the session keys.
 pub(crate) type Share = Zeroizing<Vec<u8>>;
-
-pub(crate) fn share_len(suite_number: u16) -> usize {
-    if [SUITE_COMPACT, SUITE_CUT_THROUGH].contains(&suite_number) {
-        PUBLIC_KEY_LEN
-    } else {
-        SHARE_LEN
-    }
-}
-
-/// Tells a session from every other, past or future.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct SessionName {
-    pub opn_nonce: Nonce,
-    pub ack_nonce: Nonce,
-}
 
 pub(crate) struct Opn {
     pub session_kind: u8,
@@ -54,7 +30,7 @@ pub(crate) struct Opn {
 
 pub(crate) struct Ack {
     pub opn_nonce: Nonce,
-    pub stamp_ms: u32,
+    pub timestamp_ms: u32,
     pub session_id: u8,
     pub lifetime_s: u32,
     pub share: Share,
@@ -68,15 +44,15 @@ pub(crate) struct ErrorReport {
     pub cause: Tag,
 }
 
-pub(crate) struct Order {
+pub(crate) struct Request {
     pub session_id: u8,
     pub mark: [u8; 4],
-    pub stamp_ms: u32,
+    pub timestamp_ms: u32,
     pub text: Vec<u8>,
 }
 
-pub(crate) struct Report {
-    /// The tag of the order that it answers.
+pub(crate) struct Response {
+    /// The tag of the request that it answers.
     pub cause: Tag,
     pub text: Vec<u8>,
 }
@@ -84,11 +60,11 @@ pub(crate) struct Report {
 pub(crate) enum Message {
     Opn(Opn),
     Ack(Ack),
-    Beg { name: SessionName, stamp_ms: u32 },
+    Beg { name: SessionName, timestamp_ms: u32 },
     Cls(SessionName),
     Err(ErrorReport),
-    Ord(Order),
-    Rpt(Report),
+    Req(Request),
+    Rsp(Response),
 }
 
 fn body(fields: &[&[u8]]) -> Body {
@@ -112,7 +88,7 @@ impl Ack {
     pub fn encode(&self) -> Body {
         body(&[
             &self.opn_nonce,
-            &self.stamp_ms.to_be_bytes(),
+            &self.timestamp_ms.to_be_bytes(),
             &[self.session_id],
             &self.lifetime_s.to_be_bytes(),
             &self.share,
@@ -121,18 +97,8 @@ impl Ack {
 }
 
 impl SessionName {
-    /// Enough of the name that no OPN recorded before the session will carry it.
-    pub fn mark(&self) -> [u8; 4] {
-        let [a, b, c, d, ..] = self.ack_nonce;
-        [a, b, c, d]
-    }
-
-    pub fn salt(&self) -> Vec<u8> {
-        [self.opn_nonce, self.ack_nonce].concat()
-    }
-
-    pub fn encode_beg(&self, stamp_ms: u32) -> Body {
-        body(&[&self.opn_nonce, &self.ack_nonce, &stamp_ms.to_be_bytes()])
+    pub fn encode_beg(&self, timestamp_ms: u32) -> Body {
+        body(&[&self.opn_nonce, &self.ack_nonce, &timestamp_ms.to_be_bytes()])
     }
 
     pub fn encode_cls(&self) -> Body {
@@ -150,13 +116,13 @@ impl ErrorReport {
     }
 }
 
-impl Order {
+impl Request {
     pub fn encode(&self) -> Body {
-        body(&[&[self.session_id], &self.mark, &self.stamp_ms.to_be_bytes(), &self.text])
+        body(&[&[self.session_id], &self.mark, &self.timestamp_ms.to_be_bytes(), &self.text])
     }
 }
 
-impl Report {
+impl Response {
     pub fn encode(&self) -> Body {
         body(&[&self.cause, &self.text])
     }
@@ -182,13 +148,13 @@ impl Message {
             }
             ControlType::Ack => Self::Ack(Ack {
                 opn_nonce: fields.array()?,
-                stamp_ms: fields.u32()?,
+                timestamp_ms: fields.u32()?,
                 session_id: fields.u8().filter(|&id| id != 0)?,
                 lifetime_s: lifetime_s(fields)?,
                 share: share(fields, own_suite)?,
             }),
             ControlType::Beg => {
-                Self::Beg { name: SessionName::decode(fields)?, stamp_ms: fields.u32()? }
+                Self::Beg { name: SessionName::decode(fields)?, timestamp_ms: fields.u32()? }
             }
             ControlType::Cls => Self::Cls(SessionName::decode(fields)?),
             ControlType::Err => Self::Err(ErrorReport {
@@ -196,13 +162,13 @@ impl Message {
                 session_id: fields.u8()?,
                 cause: fields.array()?,
             }),
-            ControlType::Ord => Self::Ord(Order {
+            ControlType::Req => Self::Req(Request {
                 session_id: fields.u8()?,
                 mark: fields.array()?,
-                stamp_ms: fields.u32()?,
+                timestamp_ms: fields.u32()?,
                 text: std::mem::take(&mut fields.0).to_vec(),
             }),
-            ControlType::Rpt => Self::Rpt(Report {
+            ControlType::Rsp => Self::Rsp(Response {
                 cause: fields.array()?,
                 text: std::mem::take(&mut fields.0).to_vec(),
             }),
@@ -217,7 +183,8 @@ fn lifetime_s(fields: &mut Fields) -> Option<u32> {
 
 fn share(fields: &mut Fields, suite_number: u16) -> Option<Share> {
     let share;
-    (share, fields.0) = fields.0.split_at_checked(share_len(suite_number))?;
+    let len = Suite::from_wire_number(suite_number).map_or(SHARE_LEN, Suite::share_len);
+    (share, fields.0) = fields.0.split_at_checked(len)?;
     Some(Zeroizing::new(share.to_vec()))
 }
 
@@ -269,6 +236,7 @@ pub(crate) fn open(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::*;
 
     fn opn(lifetime_s: u32) -> Body {
         let opn = Opn {
@@ -288,8 +256,13 @@ mod tests {
     fn bodies_have_their_stated_length_and_may_grow_but_not_shrink() {
         let name = SessionName { opn_nonce: [1; NONCE_LEN], ack_nonce: [2; NONCE_LEN] };
         let share = vec![0; SHARE_LEN].into();
-        let ack =
-            Ack { opn_nonce: name.opn_nonce, stamp_ms: 0, session_id: 1, lifetime_s: 60, share };
+        let ack = Ack {
+            opn_nonce: name.opn_nonce,
+            timestamp_ms: 0,
+            session_id: 1,
+            lifetime_s: 60,
+            share,
+        };
         let report = ErrorReport { code: 1, session_id: 1, cause: [0; TAG_LEN] };
         for (kind, body, line_octets) in [
             (ControlType::Opn, opn(60), OPN_OVERHEAD_OCTETS + SHARE_LEN),

@@ -5,11 +5,11 @@ use zeroize::Zeroizing;
 use crate::crypto::{
     Aes, AesMode, CryptoError, Hmac, fingerprint, hkdf_sha256, tags_match, unkeyed_tag,
 };
-use crate::group::Group;
-use crate::link::{CompactEncoder, Encoder};
+use crate::link::Encoder;
+use crate::link::compact::CompactEncoder;
 use crate::settings::Settings;
 use crate::short::ShortHeader;
-use crate::suite::Suite;
+use crate::suite::{Cipher, Mac, Suite};
 use crate::wire::{
     BLOCK_LEN, Block, COMPACT_TAG_LENS, Content, Fields, Header, LONG_START, MAX_PAYLOAD_LEN,
     PADDING_MARK, SESSION_KEY_LABEL, Sequence, Tag,
@@ -45,10 +45,9 @@ impl DataKeys {
         let mut fields = Fields(&*derived);
         let counter = Aes::new(AesMode::Ctr, &fields.secret()?)?;
         let blocks = Aes::new(block_mode, &fields.secret()?)?;
-        let mac = if settings.suite.is_compact() {
-            Hmac::sha256(fields.0)?
-        } else {
-            Hmac::sha1(&*fields.secret::<SHA1_KEY_LEN>()?)?
+        let mac = match settings.suite.properties().mac {
+            Mac::HmacSha256 => Hmac::sha256(fields.0)?,
+            Mac::HmacSha1 | Mac::Unkeyed => Hmac::sha1(&*fields.secret::<SHA1_KEY_LEN>()?)?,
         };
         Ok(Self { suite: settings.suite, tag_len: settings.data_tag_len(), counter, blocks, mac })
     }
@@ -59,7 +58,7 @@ impl DataKeys {
         content: &[u8],
         room: &'a mut [u8; MAX_TAG_LEN],
     ) -> Result<&'a [u8], CryptoError> {
-        if self.suite == Suite::DangerUnkeyed {
+        if self.suite.properties().mac == Mac::Unkeyed {
             room.iter_mut().zip(unkeyed_tag(content)?).for_each(|(octet, new)| *octet = new);
         } else {
             self.mac.sign(content, room)?;
@@ -69,11 +68,6 @@ impl DataKeys {
 
     pub fn verify(&self, content: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
         Ok(tags_match(self.tag(content, &mut Default::default())?, tag))
-    }
-
-    /// The cipher works on multiples of this many octets.
-    fn unit_len(&self) -> usize {
-        if self.suite == Suite::Pe { BLOCK_LEN } else { 1 }
     }
 
     pub fn start_message(&self, sequence: &Sequence) -> Result<(), CryptoError> {
@@ -88,10 +82,10 @@ impl DataKeys {
     }
 
     fn transform(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
-        match self.suite {
-            Suite::Cleartext | Suite::DangerUnkeyed => Ok(()),
-            Suite::Ctr | Suite::Compact | Suite::CompactCutThrough => self.counter.apply(octets),
-            Suite::Pe => octets.chunks_mut(BLOCK_LEN).try_for_each(|block| {
+        match self.suite.properties().cipher {
+            Cipher::None => Ok(()),
+            Cipher::Ctr => self.counter.apply(octets),
+            Cipher::Pe => octets.chunks_mut(BLOCK_LEN).try_for_each(|block| {
                 let mut whitener = Zeroizing::new(Block::default());
                 self.counter.apply(&mut *whitener)?;
                 xor(block, &whitener);
@@ -109,13 +103,13 @@ impl DataKeys {
         payload: &[u8],
         plaintext: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
-        if payload.len() % self.unit_len() != 0 {
+        if payload.len() % self.suite.block_len() != 0 {
             return Ok(false);
         }
         plaintext.clear();
         self.start_message(sequence)?;
         self.append(payload, plaintext)?;
-        if self.suite == Suite::Pe {
+        if self.suite.block_len() > 1 {
             plaintext.truncate(unpadded_len(plaintext).unwrap_or(0));
         }
         Ok((1..=MAX_PAYLOAD_LEN).contains(&plaintext.len()))
@@ -191,7 +185,7 @@ impl Sealer {
 
     fn write_whole_units(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
         let ready_len =
-            self.content.len() - (self.content.len() - self.sent_len) % self.keys.unit_len();
+            self.content.len() - (self.content.len() - self.sent_len) % self.keys.suite.block_len();
         let ready = self.content.get_mut(self.sent_len..ready_len).unwrap_or_default();
         self.keys.transform(ready)?;
         self.framing.write(ready, line);
@@ -199,15 +193,20 @@ impl Sealer {
         Ok(())
     }
 
-    /// Returns what an ERR would call the message. A broadcast comes with its group.
-    pub fn finish(mut self, group: Option<&Group>, line: &mut Vec<u8>) -> Result<Tag, CryptoError> {
-        if self.keys.suite == Suite::Pe {
+    /// Returns what an ERR would call the message. `prove` is given the content and the tag's length,
+    /// and may return a proof to send in place of the tag.
+    pub fn finish(
+        mut self,
+        prove: impl FnOnce(&[u8], usize) -> Result<Option<Vec<u8>>, CryptoError>,
+        line: &mut Vec<u8>,
+    ) -> Result<Tag, CryptoError> {
+        if self.keys.suite.block_len() > 1 {
             self.content.push(PADDING_MARK);
             self.content.resize(self.sent_len + BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
         let (mut room, tag_len) = (Default::default(), self.keys.tag_len);
-        let proof = group.map_or(Ok(None), |group| group.prove(&self.content, tag_len))?;
+        let proof = prove(&self.content, tag_len)?;
         let tag = match &proof {
             Some(proof) => {
                 let (front, tag) = proof.split_at(proof.len().saturating_sub(tag_len));

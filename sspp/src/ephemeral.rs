@@ -5,11 +5,9 @@
 
 use zeroize::Zeroizing;
 
-use crate::control::SessionName;
 use crate::crypto::{CryptoError, Hmac, Random, X25519, hkdf_sha256};
-use crate::group::Secret;
 use crate::key::{KEY_LEN, LongTermKey};
-use crate::wire::{Address, GROUP_MASK_LABEL, PUBLIC_KEY_LEN};
+use crate::wire::{Address, GROUP_MASK_LABEL, PUBLIC_KEY_LEN, Secret, SessionName};
 
 const NOISE_NAME: &[u8; KEY_LEN] = b"Noise_NNpsk0_25519_AESGCM_SHA256";
 
@@ -22,13 +20,13 @@ pub(crate) struct Ephemeral {
 }
 
 /// Which part this end had in a handshake, and the two addresses.
-pub(crate) enum Part {
+pub(crate) enum HandshakeRole {
     Opener { own: Address, peer: Address },
     Answerer { own: Address, peer: Address },
 }
 
 /// Noise's two transport keys, from which a session's keys are derived.
-pub(crate) struct Exchanged(pub Zeroizing<Vec<u8>>);
+pub(crate) struct TransportKeys(pub Zeroizing<Vec<u8>>);
 
 impl Ephemeral {
     pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
@@ -47,13 +45,13 @@ impl Ephemeral {
     pub fn agree(
         &self,
         peer_share: &[u8],
-        part: Part,
+        handshake_role: HandshakeRole,
         (key, psk_label): (&dyn LongTermKey, &[u8]),
-    ) -> Result<Exchanged, CryptoError> {
+    ) -> Result<TransportKeys, CryptoError> {
         let shared = self.private.agree(peer_share).ok_or_else(|| CryptoError::new("X25519"))?;
-        let (addresses, [opn_share, ack_share]) = match part {
-            Part::Opener { own, peer } => ([own, peer], [&self.public, peer_share]),
-            Part::Answerer { own, peer } => ([peer, own], [peer_share, &self.public]),
+        let (addresses, [opn_share, ack_share]) = match handshake_role {
+            HandshakeRole::Opener { own, peer } => ([own, peer], [&self.public, peer_share]),
+            HandshakeRole::Answerer { own, peer } => ([peer, own], [peer_share, &self.public]),
         };
         let addresses = addresses.map(|address| address.get().to_be_bytes());
         let mut psk = Key::default();
@@ -72,20 +70,23 @@ fn chain(chaining_key: &Key, input: &[u8]) -> Result<[Key; 2], CryptoError> {
     Ok([first, second])
 }
 
-fn split(inputs: &[&[u8]]) -> Result<Exchanged, CryptoError> {
+fn split(inputs: &[&[u8]]) -> Result<TransportKeys, CryptoError> {
     let mut chaining_key = Key::new(*NOISE_NAME);
     for input in inputs {
         [chaining_key, _] = chain(&chaining_key, input)?;
     }
     let [first, second] = chain(&chaining_key, &[])?;
-    Ok(Exchanged(Zeroizing::new([&first[..], &second[..]].concat())))
+    Ok(TransportKeys(Zeroizing::new([&first[..], &second[..]].concat())))
 }
 
-impl Exchanged {
+impl TransportKeys {
     /// Hides a group's secret from whoever later gets the long-term key. Zeros, in other suites.
-    pub fn group_mask(exchanged: Option<&Self>, name: &SessionName) -> Result<Secret, CryptoError> {
+    pub fn group_mask(
+        transport_keys: Option<&Self>,
+        name: &SessionName,
+    ) -> Result<Secret, CryptoError> {
         let mut mask = Secret::default();
-        if let Some(Self(keys)) = exchanged {
+        if let Some(Self(keys)) = transport_keys {
             hkdf_sha256(&name.salt(), keys, GROUP_MASK_LABEL, &mut *mask)?;
         }
         Ok(mask)
@@ -102,7 +103,7 @@ mod tests {
         let [opener, answerer] = [[1; 32], [2; 32]].map(|key| X25519::new(&key).unwrap());
         let [opn_share, ack_share] = [&opener, &answerer].map(|end| end.public_key().unwrap());
         let shared = opener.agree(&ack_share).unwrap();
-        let Exchanged(keys) = split(&[&[3; 32], &opn_share, &ack_share, &shared]).unwrap();
+        let TransportKeys(keys) = split(&[&[3; 32], &opn_share, &ack_share, &shared]).unwrap();
         assert_eq!(
             hex::encode(&keys[..32]),
             "86d111fba7630a63d4ba95f416761268e578e8ca59c63bb7dd0a8c1a5b911e8e"

@@ -1,11 +1,23 @@
 //! What an endpoint has to report. No event holds a secret or octets from the line.
 
+use crate::management::KeyChoice;
+use crate::time::Instant;
 use crate::wire::Address;
 
-/// Something worth logging or counting.
+/// Everything that an endpoint has to say comes as one of these, in the order in which it happened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Event {
+    /// A whole message has ended, whoever it was for. What became of it follows.
+    Message(Envelope),
+    /// A payload has arrived, or more of one.
+    Payload(Received),
+    /// A control message from this peer was accepted, which cannot be an old recording.
+    Authenticated(Address),
+    /// A management request that is authentic, new and fresh, or the response to our last one. Its
+    /// text is in [`payload`](crate::Endpoint::payload).
+    #[doc(hidden)]
+    Management { peer: Address, key: KeyChoice },
     /// A handshake with this peer completed.
     SessionOpened(Address),
     /// The peer closed the session.
@@ -27,6 +39,54 @@ pub enum Event {
     Abandoned,
     /// Octets that belong to no message.
     Noise,
+}
+
+/// News of a payload, which is in [`payload`](crate::Endpoint::payload).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Received {
+    /// A whole payload: authentic, new and fresh.
+    #[non_exhaustive]
+    Verified {
+        /// Who sent it.
+        peer: Address,
+        /// It must not be released after this.
+        deadline: Instant,
+        /// The sender's number for it, if both ends number their payloads.
+        number: Option<u8>,
+        /// It came to the whole group. With no [proof](crate::BroadcastProof), any member could
+        /// have made it.
+        is_broadcast: bool,
+    },
+    /// More of a payload, which may be forged: in suite 2 a block, which may end in padding, and in
+    /// the compact suites an octet or two, which may be the tag's. Either `Verified` or `Failed`
+    /// follows. A caller that ignores these gets holdback.
+    #[non_exhaustive]
+    Unverified {
+        /// Who seems to have sent it.
+        peer: Address,
+        /// It must not be released after this.
+        deadline: Instant,
+        /// As for `Verified`. If it was changed on the line, the payload is noise.
+        number: Option<u8>,
+        /// The block ends as padding does.
+        may_be_last: bool,
+    },
+    /// What was `Unverified` has not been accepted. In a compact suite the message may go on past
+    /// its [expected length](crate::Endpoint::expect_payload_len), and be `Verified` after all.
+    Failed,
+}
+
+/// The addresses of a whole message that was on the line. They are not authenticated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Envelope {
+    /// Who seems to have sent it.
+    pub source: Address,
+    /// `None` for a broadcast.
+    pub destination: Option<Address>,
+    /// It is a data message, and so may carry a payload.
+    pub is_data: bool,
 }
 
 /// A setting on which two ends must agree.
@@ -67,7 +127,7 @@ pub enum Refusal {
     SlowHandshake,
     /// A broadcast under a group key that we do not have.
     UnknownGroup,
-    /// An order to a module that gives them, or a report to one that obeys.
+    /// A management request to a client, or a response to a server.
     #[doc(hidden)]
     WrongRole,
 }

@@ -2,18 +2,14 @@
 
 use zeroize::Zeroizing;
 
-use crate::control::Body;
 use crate::crypto::ecdsa::{POINT_LEN, VerifyingKey};
 use crate::group::Grant;
 use crate::proof::Credential;
 use crate::wire::{
-    EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
-    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, FEATURE_QUEUE_TIMES, Fields,
+    Body, EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
+    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, FEATURE_QUEUE_TIMES,
+    FEATURES_OCTETS, Fields, GROUP_OCTETS,
 };
-
-/// The most that they add to one handshake.
-pub(crate) const FEATURES_OCTETS: usize = 2 * 3;
-pub(crate) const GROUP_OCTETS: usize = 2 + 23;
 
 #[derive(Default)]
 pub(crate) struct Extensions {

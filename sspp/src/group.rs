@@ -1,31 +1,17 @@
 //! Broadcast under a key that one sender and all its peers hold, with or without a proof.
 //!
-//! A broadcast is stamped by the sender's group clock. Each member is told what that clock read at
+//! A broadcast is timestamped by the sender's group clock. Each member is told what that clock read at
 //! the sender's epoch for their own session, and so can judge a broadcast as a message of that
 //! session: once, in order with the others, and fresh.
 
 use std::time::Duration;
 
-use zeroize::Zeroizing;
-
 use crate::crypto::{AesMode, CryptoError, Random, random_array};
 use crate::data::DataKeys;
-use crate::proof::{BroadcastProof, Credential, Holder, Prover};
+use crate::proof::{BroadcastProof, Credential, Member, Prover};
 use crate::settings::Settings;
 use crate::time::Instant;
-use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, SHARE_LEN, Sequence};
-
-pub(crate) type Secret = Zeroizing<[u8; SHARE_LEN]>;
-
-/// A module's part in broadcasts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GroupRole {
-    /// It makes the group's key, and gives it to each peer in their handshake.
-    Sender,
-    /// It accepts a key, and then broadcasts, from a peer.
-    Member,
-}
+use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Secret, Sequence};
 
 /// What a member is given, for one session.
 pub(crate) struct Grant {
@@ -44,14 +30,14 @@ impl Grant {
     }
 }
 
-fn since_epoch_ms(epoch_ms: u64, stamp_ms: u32) -> i32 {
-    stamp_ms.wrapping_sub(epoch_ms as u32) as i32
+fn since_epoch_ms(epoch_ms: u64, timestamp_ms: u32) -> i32 {
+    timestamp_ms.wrapping_sub(epoch_ms as u32) as i32
 }
 
-/// A stamp is the clock's low 32 bits, so each time they wrap there are new keys. This is the rest
-/// of the reading that has this stamp and is nearest to `near_ms`.
-pub(crate) fn period_salt(near_ms: u64, stamp_ms: u32) -> [u8; 4] {
-    let clock_ms = near_ms.saturating_add_signed(since_epoch_ms(near_ms, stamp_ms).into());
+/// A timestamp is the clock's low 32 bits, so each time they wrap there are new keys. This is the rest
+/// of the reading that has this timestamp and is nearest to `near_ms`.
+pub(crate) fn period_salt(near_ms: u64, timestamp_ms: u32) -> [u8; 4] {
+    let clock_ms = near_ms.saturating_add_signed(since_epoch_ms(near_ms, timestamp_ms).into());
     ((clock_ms >> 32) as u32).to_be_bytes()
 }
 
@@ -97,13 +83,13 @@ impl Group {
     /// `None` if the group is full.
     pub fn grant(
         &mut self,
-        holder: Holder,
+        member: Member,
         session_epoch: Instant,
         random: &mut dyn Random,
     ) -> Result<Option<Grant>, CryptoError> {
         let credential = match &mut self.prover {
             None => None,
-            Some(prover) => match prover.credential(holder, random)? {
+            Some(prover) => match prover.credential(member, random)? {
                 None => return Ok(None),
                 given => given,
             },
@@ -138,7 +124,7 @@ impl Group {
         self.last_clock_ms = clock_ms;
         let sequence = Sequence::Data(DataSequence {
             session_id: self.id,
-            stamp_ms: clock_ms as u32,
+            timestamp_ms: clock_ms as u32,
             number: None,
             queue_ms,
         });
@@ -158,31 +144,31 @@ impl Group {
 /// A member's side, which lasts as long as the session that brought it.
 pub(crate) struct Membership {
     pub grant: Grant,
-    /// The session's stamp when the grant was sent. An earlier broadcast may have been accepted
+    /// The session's timestamp when the grant was sent. An earlier broadcast may have been accepted
     /// under the session before.
     pub joined_ms: u32,
 }
 
 impl Membership {
-    /// The keys of a broadcast with this stamp; and its stamp on the session, unless it is too old.
+    /// The keys of a broadcast with this timestamp; and its timestamp on the session, unless it is too old.
     pub fn place(
         &self,
-        stamp_ms: u32,
+        timestamp_ms: u32,
         settings: &Settings,
         sender: Address,
     ) -> Result<(DataKeys, Option<u32>), CryptoError> {
         let Grant { epoch_ms, secret, .. } = &self.grant;
-        let session_stamp_ms = u32::try_from(since_epoch_ms(*epoch_ms, stamp_ms)).ok();
-        let session_stamp_ms = session_stamp_ms.filter(|&ms| ms > self.joined_ms);
+        let session_timestamp_ms = u32::try_from(since_epoch_ms(*epoch_ms, timestamp_ms)).ok();
+        let session_timestamp_ms = session_timestamp_ms.filter(|&ms| ms > self.joined_ms);
         Ok((
             keys(
                 secret,
-                period_salt(*epoch_ms, stamp_ms),
+                period_salt(*epoch_ms, timestamp_ms),
                 settings,
                 sender,
                 AesMode::DecryptBlocks,
             )?,
-            session_stamp_ms,
+            session_timestamp_ms,
         ))
     }
 }
@@ -195,13 +181,13 @@ pub(crate) struct GroupFloor {
 }
 
 impl GroupFloor {
-    /// Of a session whose floor is this stamp.
-    pub fn new(grant: &Grant, stamp_ms: u32) -> Self {
-        Self { secret: grant.secret.clone(), clock_ms: grant.epoch_ms + u64::from(stamp_ms) }
+    /// Of a session whose floor is this timestamp.
+    pub fn new(grant: &Grant, timestamp_ms: u32) -> Self {
+        Self { secret: grant.secret.clone(), clock_ms: grant.epoch_ms + u64::from(timestamp_ms) }
     }
 
-    /// As a stamp of another session in the same group.
-    pub fn stamp_ms(&self, grant: &Grant) -> Option<u32> {
+    /// As a timestamp of another session in the same group.
+    pub fn timestamp_ms(&self, grant: &Grant) -> Option<u32> {
         let since_epoch_ms = self.clock_ms.checked_sub(grant.epoch_ms)?;
         u32::try_from(since_epoch_ms).ok().filter(|_| self.secret == grant.secret)
     }

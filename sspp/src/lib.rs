@@ -23,29 +23,32 @@ pub mod inspect;
 mod key;
 mod link;
 #[doc(hidden)]
-pub mod orders;
+pub mod management;
+mod outgoing;
 mod peer;
 mod proof;
 mod rate;
 mod replay;
+mod scheduling;
 mod session;
 mod settings;
 mod short;
 mod suite;
 mod time;
-mod turn;
 mod wire;
 
 pub use crypto::{CryptoError, Random};
-pub use endpoint::{Endpoint, Outgoing, Received};
-pub use event::{Event, Mismatch, Refusal};
-pub use group::GroupRole;
+pub use endpoint::Endpoint;
+pub use event::{Envelope, Event, Mismatch, Received, Refusal};
 pub use key::{KEY_LEN, LongTermKey, PresharedKey};
+pub use outgoing::Outgoing;
 pub use proof::BroadcastProof;
 pub use rate::RateLimit;
-pub use settings::Settings;
+pub use scheduling::{Control, Urgency};
+pub use settings::{GroupRole, Settings};
 pub use short::Place;
-pub use suite::Suite;
+pub use suite::{Release, Suite};
 pub use time::Instant;
-pub use turn::{Control, Heard, Urgency};
-pub use wire::{Address, BLOCK_LEN, COMPACT_TAG_LENS, MAX_PAYLOAD_LEN};
+pub use wire::{
+    Address, BLOCK_LEN, COMPACT_TAG_LENS, ESC, MAX_PAYLOAD_LEN, START_MARKER_LEN, seven_bit_source,
+};

@@ -2,8 +2,7 @@
 
 use crate::crypto::ecdsa::{POINT_LEN, SIGNATURE_LEN, SigningKey, VerifyingKey};
 use crate::crypto::{CryptoError, Hmac, Random, tags_match};
-use crate::group::Secret;
-use crate::wire::{Address, BROADCAST_LABEL, COMPACT_TAG_LENS, SHARE_LEN};
+use crate::wire::{Address, BROADCAST_LABEL, COMPACT_TAG_LENS, SHARE_LEN, Secret};
 
 /// With the longest tags and frame, a message then still fits the link layer's limit.
 const MAX_SLOTS: usize = 128;
@@ -45,22 +44,22 @@ impl BroadcastProof {
 
 /// A member, and how often its long-term key has changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Holder {
+pub(crate) struct Member {
     pub peer: Address,
     pub key_changes: u32,
 }
 
 pub(crate) struct Slot {
-    holder: Holder,
+    member: Member,
     key: Secret,
     mac: Hmac,
 }
 
 impl Slot {
-    fn new(holder: Holder, random: &mut dyn Random) -> Result<Self, CryptoError> {
+    fn new(member: Member, random: &mut dyn Random) -> Result<Self, CryptoError> {
         let mut key = Secret::default();
         random.fill(&mut *key)?;
-        Ok(Self { holder, mac: Hmac::sha256(&*key)?, key })
+        Ok(Self { member, mac: Hmac::sha256(&*key)?, key })
     }
 }
 
@@ -94,19 +93,19 @@ impl Prover {
     /// old long-term key must not give the present one. `None` if there is no slot left.
     pub fn credential(
         &mut self,
-        holder: Holder,
+        member: Member,
         random: &mut dyn Random,
     ) -> Result<Option<Credential>, CryptoError> {
         let slots = match self {
             Self::Signature(key) => return Ok(Some(Credential::PublicKey(key.public.clone()))),
             Self::PerSite(slots) => slots,
         };
-        let index = slots.iter().position(|slot| slot.holder.peer == holder.peer);
+        let index = slots.iter().position(|slot| slot.member.peer == member.peer);
         let index = index.unwrap_or(slots.len());
         match slots.get_mut(index) {
-            Some(slot) if slot.holder == holder => {}
-            Some(slot) => *slot = Slot::new(holder, random)?,
-            None if index < MAX_SLOTS => slots.push(Slot::new(holder, random)?),
+            Some(slot) if slot.member == member => {}
+            Some(slot) => *slot = Slot::new(member, random)?,
+            None if index < MAX_SLOTS => slots.push(Slot::new(member, random)?),
             None => {}
         }
         Ok(slots
@@ -204,8 +203,8 @@ mod tests {
         }
 
         fn give(&mut self, peer: u16, key_changes: u32) -> Option<Credential> {
-            let holder = Holder { peer: Address::new(peer).unwrap(), key_changes };
-            self.0.credential(holder, &mut self.1).unwrap()
+            let member = Member { peer: Address::new(peer).unwrap(), key_changes };
+            self.0.credential(member, &mut self.1).unwrap()
         }
 
         fn message(&self) -> Vec<u8> {

@@ -4,26 +4,26 @@ use std::time::Duration;
 
 use zeroize::Zeroizing;
 
-use crate::clock::{PeerClock, Timing, stamp_ms};
-use crate::control::{Ack, Body, SessionName};
+use crate::clock::{PeerClock, Timing, timestamp_ms};
+use crate::control::Ack;
 use crate::crypto::{AesMode, CryptoError};
 use crate::data::DataKeys;
-use crate::ephemeral::Exchanged;
+use crate::ephemeral::TransportKeys;
 use crate::extension::Extensions;
-use crate::group::{Grant, GroupRole, Membership, Secret};
+use crate::group::{Grant, Membership};
 use crate::proof::BroadcastProof;
 use crate::replay::ReplayGuard;
-use crate::settings::Settings;
-use crate::suite::Suite;
+use crate::settings::{GroupRole, Settings};
+use crate::suite::Mac;
 use crate::time::Instant;
-use crate::wire::{Address, MAX_CONTENT_LEN};
+use crate::wire::{Address, Body, MAX_CONTENT_LEN, Secret, SessionName};
 
 /// One late message may have been held up. This many running suggest that the clocks have parted.
 const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
-/// A broadcast's stamp is the difference of two readings, each cut to whole milliseconds.
+/// A broadcast's timestamp is the difference of two readings, each cut to whole milliseconds.
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
-/// Of a stamp whose low octet is a number.
-const MAX_STAMP_LAG_MS: u32 = 255;
+/// Of a timestamp whose low octet is a number.
+const MAX_TIMESTAMP_LAG_MS: u32 = 255;
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
@@ -33,7 +33,7 @@ pub(crate) struct Agreement<'a> {
     pub ack_body: &'a Body,
     pub ack: &'a Ack,
     /// In the compact suites.
-    pub exchanged: Option<&'a Exchanged>,
+    pub transport_keys: Option<&'a TransportKeys>,
     /// What the peer added to its OPN or ACK.
     pub extensions: &'a Extensions,
     /// When we received the peer's OPN or ACK.
@@ -68,20 +68,22 @@ pub(crate) struct Session {
     /// What a group's secret is xored with in this session's handshake.
     pub group_mask: Secret,
     pub epoch: Instant,
-    /// The stamp of the last order that was sent or taken.
-    pub last_order_ms: u32,
+    /// The timestamp of the last request that was sent or taken.
+    pub last_request_ms: u32,
     expires_at: Instant,
-    /// How far behind the sender's clock a data message's stamp can be.
-    stamp_lag: Duration,
-    last_stamp_ms: u32,
+    /// How far behind the sender's clock a data message's timestamp can be.
+    timestamp_lag: Duration,
+    last_timestamp_ms: u32,
     late_in_a_row: u8,
 }
 
 impl Session {
     pub fn new(settings: &Settings, agreement: &Agreement) -> Result<Self, CryptoError> {
         let Agreement { peer, name, epoch, .. } = *agreement;
-        let exchanged = agreement.exchanged.map_or(&[][..], |exchanged| &exchanged.0);
-        let secret = Zeroizing::new([exchanged, agreement.opn_body, agreement.ack_body].concat());
+        let transport_keys =
+            agreement.transport_keys.map_or(&[][..], |transport_keys| &transport_keys.0);
+        let secret =
+            Zeroizing::new([transport_keys, agreement.opn_body, agreement.ack_body].concat());
         let keys = |route, block_mode| {
             DataKeys::derive(settings, &name.salt(), &secret, route, block_mode)
         };
@@ -106,14 +108,19 @@ impl Session {
             has_queue_times: settings.queue_times && agreement.extensions.queue_times,
             round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.
-            needs_beg: settings.suite == Suite::DangerUnkeyed || agreement.extensions.beg_required,
+            needs_beg: settings.suite.properties().mac == Mac::Unkeyed
+                || agreement.extensions.beg_required,
             membership: None,
-            group_mask: Exchanged::group_mask(agreement.exchanged, &name)?,
+            group_mask: TransportKeys::group_mask(agreement.transport_keys, &name)?,
             epoch,
-            last_order_ms: 0,
+            last_request_ms: 0,
             expires_at: epoch + lifetime,
-            stamp_lag: Duration::from_millis(if lags { MAX_STAMP_LAG_MS.into() } else { 0 }),
-            last_stamp_ms: 0,
+            timestamp_lag: Duration::from_millis(if lags {
+                MAX_TIMESTAMP_LAG_MS.into()
+            } else {
+                0
+            }),
+            last_timestamp_ms: 0,
             late_in_a_row: 0,
         })
     }
@@ -129,10 +136,10 @@ impl Session {
 
     /// How old the peer may take a prompt message for.
     pub fn usual_delay(&self) -> Duration {
-        self.round_trip + self.stamp_lag
+        self.round_trip + self.timestamp_lag
     }
 
-    /// Takes a grant that came in the handshake message with this stamp.
+    /// Takes a grant that came in the handshake message with this timestamp.
     pub fn join(&mut self, grant: Option<Grant>, joined_ms: u32, settings: &Settings) {
         let grant = grant.filter(|_| settings.group_role == Some(GroupRole::Member));
         let needs_proof = settings.broadcast_proof != BroadcastProof::GroupKey;
@@ -142,30 +149,30 @@ impl Session {
     }
 
     pub fn clock_ms(&self, now: Instant) -> u32 {
-        stamp_ms(self.epoch, now)
+        timestamp_ms(self.epoch, now)
     }
 
-    /// Stamps only rise, so no counter block is used twice. A day's lifetime is far from overflow.
-    pub fn next_stamp_ms(&mut self, now: Instant) -> Option<u32> {
-        self.last_stamp_ms = self.clock_ms(now).max(self.last_stamp_ms.checked_add(1)?);
-        Some(self.last_stamp_ms)
+    /// Timestamps only rise, so no counter block is used twice. A day's lifetime is far from overflow.
+    pub fn next_timestamp_ms(&mut self, now: Instant) -> Option<u32> {
+        self.last_timestamp_ms = self.clock_ms(now).max(self.last_timestamp_ms.checked_add(1)?);
+        Some(self.last_timestamp_ms)
     }
 
-    /// A stamp whose low octet is this number, if there is a recent one left; otherwise the oldest
+    /// A timestamp whose low octet is this number, if there is a recent one left; otherwise the oldest
     /// recent one, which leaves the most for next time. It is later than `after`.
-    pub fn next_stamp_for(&mut self, number: u8, after: Instant, now: Instant) -> Option<u32> {
+    pub fn next_timestamp_for(&mut self, number: u8, after: Instant, now: Instant) -> Option<u32> {
         let clock_ms = self.clock_ms(now);
         // The peer may round `after` up.
         let after_ms = self.clock_ms(after).checked_add((after > self.epoch).into())?;
-        let earliest_ms = self.last_stamp_ms.max(after_ms).checked_add(1)?;
+        let earliest_ms = self.last_timestamp_ms.max(after_ms).checked_add(1)?;
         let carrying_ms = clock_ms.checked_sub((clock_ms as u8).wrapping_sub(number).into());
-        let oldest_ms = clock_ms.saturating_sub(MAX_STAMP_LAG_MS).max(earliest_ms);
-        self.last_stamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
-        Some(self.last_stamp_ms)
+        let oldest_ms = clock_ms.saturating_sub(MAX_TIMESTAMP_LAG_MS).max(earliest_ms);
+        self.last_timestamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
+        Some(self.last_timestamp_ms)
     }
 
     /// The same as `admit`, but a member may have made the broadcast. So it does not move our estimate
-    /// of the peer's clock, start a rekey, or take a stamp that the peer has yet to reach.
+    /// of the peer's clock, start a rekey, or take a timestamp that the peer has yet to reach.
     pub fn admit_broadcast(
         &mut self,
         timing: Timing,
@@ -176,18 +183,18 @@ impl Session {
         if self.peer_clock.lead(timing, now) > BROADCAST_ROUNDING {
             return None;
         }
-        self.replay.advance(timing.stamp_ms);
+        self.replay.advance(timing.timestamp_ms);
         (now <= deadline).then_some(deadline)
     }
 
-    /// Uses up the stamp of a whole message that is verified and new, and judges its timing. If
+    /// Uses up the timestamp of a whole message that is verified and new, and judges its timing. If
     /// it is fresh, returns how long it stays so.
     pub fn admit(&mut self, timing: Timing, tolerance: Duration, now: Instant) -> Option<Instant> {
         let deadline = self.peer_clock.deadline(timing, tolerance, now);
         let ahead = self.peer_clock.lead(timing, now) > tolerance;
-        // Without a key anyone can make a stamp far ahead, which must not become the floor.
+        // Without a key anyone can make a timestamp far ahead, which must not become the floor.
         if !ahead {
-            self.replay.advance(timing.stamp_ms);
+            self.replay.advance(timing.timestamp_ms);
         }
         if ahead || now > deadline {
             self.late_in_a_row = self.late_in_a_row.saturating_add(1);
@@ -202,6 +209,6 @@ impl Session {
 
     /// Call once a data message has been accepted.
     pub fn follow_clock(&mut self, timing: Timing, now: Instant) {
-        self.peer_clock.observe(timing, self.stamp_lag, now);
+        self.peer_clock.observe(timing, self.timestamp_lag, now);
     }
 }

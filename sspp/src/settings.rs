@@ -2,14 +2,25 @@
 
 use std::time::Duration;
 
-use crate::control::{ACK_OVERHEAD_OCTETS, BEG_LINE_OCTETS, OPN_OVERHEAD_OCTETS, share_len};
-use crate::extension::{FEATURES_OCTETS, GROUP_OCTETS};
-use crate::group::GroupRole;
-use crate::orders::OrderRole;
+use crate::management::ManagementRole;
 use crate::proof::BroadcastProof;
 use crate::short::Place;
 use crate::suite::Suite;
-use crate::wire::{Address, COMPACT_TAG_LENS, MAX_LIFETIME_S, MIN_LIFETIME_S, TAG_LEN};
+use crate::wire::{
+    ACK_OVERHEAD_OCTETS, Address, BEG_LINE_OCTETS, COMPACT_TAG_LENS, DATA_HEADER_LEN,
+    FEATURES_OCTETS, GROUP_OCTETS, MARKER_OCTETS, MAX_LIFETIME_S, MIN_LIFETIME_S,
+    OPN_OVERHEAD_OCTETS, START_MARKER_LEN, TAG_LEN,
+};
+
+/// A module's part in broadcasts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GroupRole {
+    /// It makes the group's key, and gives it to each peer in their handshake.
+    Sender,
+    /// It accepts a key, and then broadcasts, from a peer.
+    Member,
+}
 
 /// The settings of one [`Endpoint`](crate::Endpoint).
 #[derive(Debug, Clone)]
@@ -41,9 +52,9 @@ pub struct Settings {
     /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
     /// ends must give the same.
     pub compact_tag_len: usize,
-    /// With none, ORD and RPT are unknown types.
+    /// With none, REQ and RSP are unknown types.
     #[doc(hidden)]
-    pub order_role: Option<OrderRole>,
+    pub management_role: Option<ManagementRole>,
 }
 
 impl Settings {
@@ -67,7 +78,7 @@ impl Settings {
             broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
             compact_tag_len: *COMPACT_TAG_LENS.start(),
-            order_role: None,
+            management_role: None,
         }
     }
 
@@ -89,12 +100,29 @@ impl Settings {
         if self.suite.is_compact() { compact } else { TAG_LEN }
     }
 
+    /// What comes before the payload in a compact suite's usual message.
+    pub fn short_header_len(&self) -> usize {
+        let address_len = if self.place == Place::PointToPoint { 0 } else { size_of::<u16>() };
+        START_MARKER_LEN + address_len + size_of::<u16>()
+    }
+
+    /// How much of an unnumbered data message its receiver needs to accept it, before escaping.
+    pub fn message_len(&self, payload_len: usize) -> usize {
+        let padded_len = match self.suite.block_len() {
+            1 => payload_len,
+            block_len => (payload_len + 1).next_multiple_of(block_len),
+        };
+        let long_len = MARKER_OCTETS + DATA_HEADER_LEN;
+        let framing_len = if self.suite.is_compact() { self.short_header_len() } else { long_len };
+        framing_len + padded_len + self.data_tag_len()
+    }
+
     pub(crate) fn opn_line_octets(&self) -> usize {
-        OPN_OVERHEAD_OCTETS + share_len(self.suite.wire_number())
+        OPN_OVERHEAD_OCTETS + self.suite.share_len()
     }
 
     pub(crate) fn ack_line_octets(&self) -> usize {
-        ACK_OVERHEAD_OCTETS + share_len(self.suite.wire_number())
+        ACK_OVERHEAD_OCTETS + self.suite.share_len()
     }
 
     pub(crate) fn line_time(&self, octets: usize) -> Duration {

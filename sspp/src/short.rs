@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use crate::wire::{Fields, Header, SHORT_START};
 
-/// A restored stamp is at most this far ahead of the peer's clock, and otherwise behind it. Two
+/// A restored timestamp is at most this far ahead of the peer's clock, and otherwise behind it. Two
 /// crystals part by less over the longest session.
 const MAX_AHEAD_MS: u64 = 20_000;
 
@@ -22,7 +22,7 @@ pub enum Place {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
+pub(crate) enum Addressing {
     FromLower,
     FromHigher,
     ToSite(u16),
@@ -31,35 +31,35 @@ pub(crate) enum Way {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ShortHeader {
-    pub way: Way,
+    pub addressing: Addressing,
     /// The lowest bit of the session's id.
     pub parity: u8,
-    pub stamp_low_ms: u16,
+    pub timestamp_low_ms: u16,
 }
 
 impl ShortHeader {
     /// With the octet of the start marker.
     pub const MIN_LEN: usize = 3;
 
-    pub fn new(header: &Header, session_id: u8, stamp_ms: u32, place: Place) -> Self {
-        let way = match place {
-            Place::PointToPoint if header.source < header.destination => Way::FromLower,
-            Place::PointToPoint => Way::FromHigher,
-            Place::Master => Way::ToSite(header.destination),
-            Place::Site => Way::FromSite(header.source),
+    pub fn new(header: &Header, session_id: u8, timestamp_ms: u32, place: Place) -> Self {
+        let addressing = match place {
+            Place::PointToPoint if header.source < header.destination => Addressing::FromLower,
+            Place::PointToPoint => Addressing::FromHigher,
+            Place::Master => Addressing::ToSite(header.destination),
+            Place::Site => Addressing::FromSite(header.source),
         };
-        Self { way, parity: session_id & 1, stamp_low_ms: stamp_ms as u16 }
+        Self { addressing, parity: session_id & 1, timestamp_low_ms: timestamp_ms as u16 }
     }
 
     /// The octet of the start marker, and the fields.
     pub fn encode(&self) -> (u8, SmallVec<[u8; 4]>) {
-        let (code, site) = match self.way {
-            Way::FromLower => (0, None),
-            Way::FromHigher => (1, None),
-            Way::ToSite(site) => (2, Some(site)),
-            Way::FromSite(site) => (3, Some(site)),
+        let (code, site) = match self.addressing {
+            Addressing::FromLower => (0, None),
+            Addressing::FromHigher => (1, None),
+            Addressing::ToSite(site) => (2, Some(site)),
+            Addressing::FromSite(site) => (3, Some(site)),
         };
-        let fields = site.into_iter().chain([self.stamp_low_ms]).flat_map(u16::to_be_bytes);
+        let fields = site.into_iter().chain([self.timestamp_low_ms]).flat_map(u16::to_be_bytes);
         (SHORT_START + 2 * code + self.parity, fields.collect())
     }
 
@@ -67,22 +67,23 @@ impl ShortHeader {
     pub fn decode(content: &[u8]) -> Option<(Self, &[u8])> {
         let mut fields = Fields(content);
         let start = fields.u8()?.checked_sub(SHORT_START)?;
-        let way = match start / 2 {
-            0 => Way::FromLower,
-            1 => Way::FromHigher,
-            2 => Way::ToSite(fields.u16()?),
-            3 => Way::FromSite(fields.u16()?),
+        let addressing = match start / 2 {
+            0 => Addressing::FromLower,
+            1 => Addressing::FromHigher,
+            2 => Addressing::ToSite(fields.u16()?),
+            3 => Addressing::FromSite(fields.u16()?),
             _ => return None,
         };
-        Some((Self { way, parity: start & 1, stamp_low_ms: fields.u16()? }, fields.0))
+        Some((Self { addressing, parity: start & 1, timestamp_low_ms: fields.u16()? }, fields.0))
     }
 
-    /// The whole stamp, if the sender's clock read about this when the header arrived.
-    pub fn stamp_ms(&self, peer_clock_ms: u32) -> u32 {
+    /// The whole timestamp, if the sender's clock read about this when the header arrived.
+    pub fn timestamp_ms(&self, peer_clock_ms: u32) -> u32 {
         let latest_ms = u64::from(peer_clock_ms) + MAX_AHEAD_MS;
-        let behind_ms = (latest_ms as u16).wrapping_sub(self.stamp_low_ms);
-        let stamp_ms = latest_ms.checked_sub(behind_ms.into()).unwrap_or(self.stamp_low_ms.into());
-        u32::try_from(stamp_ms).unwrap_or(u32::MAX)
+        let behind_ms = (latest_ms as u16).wrapping_sub(self.timestamp_low_ms);
+        let timestamp_ms =
+            latest_ms.checked_sub(behind_ms.into()).unwrap_or(self.timestamp_low_ms.into());
+        u32::try_from(timestamp_ms).unwrap_or(u32::MAX)
     }
 }
 
@@ -91,14 +92,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stamp_is_restored_from_45_s_behind_to_20_s_ahead() {
-        for stamp_ms in [1, 65_535, 65_536, 100_000, 86_400_000] {
-            let short =
-                ShortHeader { way: Way::FromLower, parity: 0, stamp_low_ms: stamp_ms as u16 };
-            for clock_ms in [stamp_ms, stamp_ms + 45_535, u32::saturating_sub(stamp_ms, 20_000)] {
-                assert_eq!(short.stamp_ms(clock_ms), stamp_ms);
+    fn a_timestamp_is_restored_from_45_s_behind_to_20_s_ahead() {
+        for timestamp_ms in [1, 65_535, 65_536, 100_000, 86_400_000] {
+            let short = ShortHeader {
+                addressing: Addressing::FromLower,
+                parity: 0,
+                timestamp_low_ms: timestamp_ms as u16,
+            };
+            for clock_ms in
+                [timestamp_ms, timestamp_ms + 45_535, u32::saturating_sub(timestamp_ms, 20_000)]
+            {
+                assert_eq!(short.timestamp_ms(clock_ms), timestamp_ms);
             }
-            assert_eq!(short.stamp_ms(stamp_ms + 45_536), stamp_ms + 65_536);
+            assert_eq!(short.timestamp_ms(timestamp_ms + 45_536), timestamp_ms + 65_536);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The cipher suites of a data session.
 
-use crate::wire;
+use crate::wire::{BLOCK_LEN, PUBLIC_KEY_LEN, SHARE_LEN};
 
 /// How a data session protects its payloads. Handshakes are encrypted and keyed in every suite.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +22,42 @@ pub enum Suite {
     CompactCutThrough,
 }
 
+/// When a receiver hands a payload to its device.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// Once its tag has been checked.
+    WholeFrame,
+    /// Each cipher block as it arrives.
+    ByBlock,
+    /// Each octet as it arrives, but for the last check octets.
+    CutThrough,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cipher {
+    None,
+    Ctr,
+    /// Position embedding, which works on whole blocks and so needs padding.
+    Pe,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mac {
+    /// Plain SHA-1.
+    Unkeyed,
+    HmacSha1,
+    HmacSha256,
+}
+
+pub(crate) struct Properties {
+    name: &'static str,
+    pub wire_number: u16,
+    pub cipher: Cipher,
+    pub mac: Mac,
+    is_compact: bool,
+    release: Release,
+}
+
 impl Suite {
     /// Every suite.
     pub const ALL: &[Self] = &[
@@ -33,32 +69,57 @@ impl Suite {
         Self::CompactCutThrough,
     ];
 
-    /// The name in configs and on command lines.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ctr => "1",
-            Self::Pe => "2",
-            Self::Cleartext => "3",
-            Self::DangerUnkeyed => "3-unkeyed",
-            Self::Compact => "compact",
-            Self::CompactCutThrough => "compact-cut-through",
-        }
+    pub(crate) fn properties(self) -> Properties {
+        use {Mac::*, Release::*};
+        let (name, wire_number, cipher, mac, is_compact, release) = match self {
+            Self::Ctr => ("1", 0x0001, Cipher::Ctr, HmacSha1, false, WholeFrame),
+            Self::Pe => ("2", 0x0002, Cipher::Pe, HmacSha1, false, ByBlock),
+            Self::Cleartext => ("3", 0x0007, Cipher::None, HmacSha1, false, WholeFrame),
+            Self::DangerUnkeyed => ("3-unkeyed", 0x0003, Cipher::None, Unkeyed, false, WholeFrame),
+            Self::Compact => ("compact", 0x8001, Cipher::Ctr, HmacSha256, true, WholeFrame),
+            Self::CompactCutThrough => {
+                ("compact-cut-through", 0x8002, Cipher::Ctr, HmacSha256, true, CutThrough)
+            }
+        };
+        Properties { name, wire_number, cipher, mac, is_compact, release }
     }
 
-    /// Whether it is one of the two compact suites.
+    /// The name in configs and on command lines.
+    pub fn name(self) -> &'static str {
+        self.properties().name
+    }
+
+    /// Whether it has short headers, packed payloads and an ephemeral key.
     pub fn is_compact(self) -> bool {
-        matches!(self, Self::Compact | Self::CompactCutThrough)
+        self.properties().is_compact
+    }
+
+    /// Whether it hides payloads.
+    pub fn is_encrypted(self) -> bool {
+        self.properties().cipher != Cipher::None
+    }
+
+    /// The earliest that a receiver may hand a payload over.
+    pub fn release(self) -> Release {
+        self.properties().release
+    }
+
+    /// Its cipher works on multiples of this many octets.
+    pub fn block_len(self) -> usize {
+        if self.properties().cipher == Cipher::Pe { BLOCK_LEN } else { 1 }
     }
 
     pub(crate) fn wire_number(self) -> u16 {
-        match self {
-            Self::Ctr => wire::SUITE_CTR,
-            Self::Pe => wire::SUITE_PE,
-            Self::Cleartext => wire::SUITE_CLEARTEXT,
-            Self::DangerUnkeyed => wire::SUITE_UNKEYED,
-            Self::Compact => wire::SUITE_COMPACT,
-            Self::CompactCutThrough => wire::SUITE_CUT_THROUGH,
-        }
+        self.properties().wire_number
+    }
+
+    pub(crate) fn from_wire_number(number: u16) -> Option<Self> {
+        Self::ALL.iter().copied().find(|suite| suite.wire_number() == number)
+    }
+
+    /// Of each end's key share in a handshake.
+    pub(crate) fn share_len(self) -> usize {
+        if self.is_compact() { PUBLIC_KEY_LEN } else { SHARE_LEN }
     }
 }
 

@@ -1,15 +1,16 @@
-//! Every marker, code, field width and label of wire version 1, and the message header.
+//! The markers, codes, field widths and labels of wire version 1, and the message header.
 //!
 //! These values are the project's own choices. Someone who has the AGA-12 text can compare them
-//! with it here and in the bodies of `control.rs`.
+//! with it here, in the bodies of `control.rs` and in the table of `suite.rs`.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use smallvec::SmallVec;
+use zeroize::Zeroizing;
 
 /// Introduces a marker or a substitute. It is a reserved Modbus address, so no RTU answers to it.
-pub(crate) const ESC: u8 = 0xFA;
+pub const ESC: u8 = 0xFA;
 /// After `ESC`: start of message.
 pub(crate) const SOM: u8 = 0xA1;
 /// After `ESC`: start of trailer.
@@ -29,6 +30,8 @@ pub(crate) const LONG_START: u8 = 0xD8;
 pub(crate) const COMPACT_STARTS: RangeInclusive<u8> = SHORT_START..=LONG_START;
 /// Never on the line, so that a DNP3 device which hears a message finds no frame in it.
 pub(crate) const FORBIDDEN_PAIR: [u8; 2] = [0x05, 0x64];
+/// The length of the marker that starts a message.
+pub const START_MARKER_LEN: usize = 2;
 /// The octets of `ESC SOM`, `ESC SOT` and `ESC EOM`.
 pub(crate) const MARKER_OCTETS: usize = 6;
 
@@ -59,12 +62,17 @@ pub const MAX_PAYLOAD_LEN: usize = 4096;
 pub(crate) const MAX_CONTENT_LEN: usize = DATA_HEADER_LEN + 1 + MAX_PAYLOAD_LEN + BLOCK_LEN;
 pub(crate) const PADDING_MARK: u8 = 0x80;
 
-pub(crate) const SUITE_CTR: u16 = 0x0001;
-pub(crate) const SUITE_PE: u16 = 0x0002;
-pub(crate) const SUITE_UNKEYED: u16 = 0x0003;
-pub(crate) const SUITE_CLEARTEXT: u16 = 0x0007;
-pub(crate) const SUITE_COMPACT: u16 = 0x8001;
-pub(crate) const SUITE_CUT_THROUGH: u16 = 0x8002;
+/// Of a control message on the line, but for its body.
+pub(crate) const OVERHEAD_OCTETS: usize = MARKER_OCTETS + CONTROL_HEADER_LEN + TAG_LEN;
+/// All but the share.
+pub(crate) const OPN_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + 14;
+pub(crate) const ACK_OVERHEAD_OCTETS: usize = OVERHEAD_OCTETS + NONCE_LEN + 9;
+pub(crate) const BEG_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 * NONCE_LEN + 4;
+pub(crate) const ERR_LINE_OCTETS: usize = OVERHEAD_OCTETS + 2 + TAG_LEN;
+
+/// The most that extensions add to one handshake.
+pub(crate) const FEATURES_OCTETS: usize = 2 * 3;
+pub(crate) const GROUP_OCTETS: usize = 2 + 23;
 
 pub(crate) const SESSION_KIND_DATA: u8 = 1;
 pub(crate) const ERROR_UNKNOWN_SESSION: u8 = 1;
@@ -82,6 +90,18 @@ pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 pub(crate) const FEATURE_QUEUE_TIMES: u8 = 0x08;
 
+/// The first octet of a management request, and of the response that fulfils it.
+#[allow(missing_docs)]
+pub mod management_code {
+    pub const PING: u8 = 1;
+    pub const STATUS: u8 = 2;
+    pub const PROPOSE: u8 = 3;
+    pub const COMMIT: u8 = 4;
+    pub const PENDING: u8 = 0x80;
+    pub const FAILED: u8 = 0x81;
+    pub const UNKNOWN: u8 = 0x82;
+}
+
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
@@ -95,6 +115,30 @@ pub(crate) type Tag = [u8; TAG_LEN];
 pub(crate) type Block = [u8; BLOCK_LEN];
 /// A message's content. With a usual SCADA frame it needs no allocation.
 pub(crate) type Content = SmallVec<[u8; 560]>;
+
+/// A body in the clear. Those of OPN and ACK hold key material.
+pub(crate) type Body = Zeroizing<Vec<u8>>;
+/// A group's secret, or a member's own key.
+pub(crate) type Secret = Zeroizing<[u8; SHARE_LEN]>;
+
+/// Tells a session from every other, past or future.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SessionName {
+    pub opn_nonce: Nonce,
+    pub ack_nonce: Nonce,
+}
+
+impl SessionName {
+    /// Enough of the name that no OPN recorded before the session will carry it.
+    pub fn mark(&self) -> [u8; 4] {
+        let [a, b, c, d, ..] = self.ack_nonce;
+        [a, b, c, d]
+    }
+
+    pub fn salt(&self) -> Vec<u8> {
+        [self.opn_nonce, self.ack_nonce].concat()
+    }
+}
 
 /// A module's address, unique on its line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -131,8 +175,8 @@ pub(crate) enum ControlType {
     Cls = 4,
     Err = 5,
     Beg = 6,
-    Ord = 9,
-    Rpt = 10,
+    Req = 9,
+    Rsp = 10,
 }
 
 /// The part of a header that says which keys protect the message.
@@ -145,7 +189,7 @@ pub(crate) enum Sequence {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct DataSequence {
     pub session_id: u8,
-    pub stamp_ms: u32,
+    pub timestamp_ms: u32,
     pub number: Option<u8>,
     /// How long the payload waited at its sender, or 0 if the message does not say.
     pub queue_ms: u16,
@@ -194,21 +238,21 @@ impl Header {
         type_code(content) == Some(TYPE_QUEUED_DTA)
     }
 
-    pub fn is_order_or_report(content: &[u8]) -> bool {
-        [ControlType::Ord, ControlType::Rpt].iter().any(|&k| type_code(content) == Some(k as u8))
+    pub fn is_management(content: &[u8]) -> bool {
+        [ControlType::Req, ControlType::Rsp].iter().any(|&k| type_code(content) == Some(k as u8))
     }
 
     pub fn encode(&self) -> SmallVec<[u8; CONTROL_HEADER_LEN]> {
         let (code, session_id, sequence, rest): (u8, u8, &[u8], &[u8]) = match &self.sequence {
             Sequence::Control { kind, nonce } => (*kind as u8, STATIC_SESSION_ID, nonce, &[]),
-            Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms: 0 }) => {
+            Sequence::Data(DataSequence { session_id, timestamp_ms, number, queue_ms: 0 }) => {
                 let code = if number.is_some() { TYPE_NUMBERED_DTA } else { TYPE_DTA };
-                (code, *session_id, &stamp_ms.to_be_bytes(), number.as_slice())
+                (code, *session_id, &timestamp_ms.to_be_bytes(), number.as_slice())
             }
-            Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms }) => {
+            Sequence::Data(DataSequence { session_id, timestamp_ms, number, queue_ms }) => {
                 let [high, low] = queue_ms.to_be_bytes();
                 let number = number.unwrap_or(0);
-                (TYPE_QUEUED_DTA, *session_id, &stamp_ms.to_be_bytes(), &[number, high, low])
+                (TYPE_QUEUED_DTA, *session_id, &timestamp_ms.to_be_bytes(), &[number, high, low])
             }
         };
         let type_octet = [(VERSION << VERSION_SHIFT) | code];
@@ -219,12 +263,12 @@ impl Header {
 
     /// Returns the header and what follows it.
     pub fn decode(content: &[u8]) -> Result<(Self, &[u8]), HeaderError> {
-        use ControlType::{Ack, Beg, Cls, Opn, Ord, Rpt};
+        use ControlType::{Ack, Beg, Cls, Opn, Req, Rsp};
         let mut fields = Fields(content);
         let type_octet = fields.u8().ok_or(HeaderError::Malformed)?;
         let code = type_octet ^ (VERSION << VERSION_SHIFT);
         let kind =
-            [Opn, Ack, Cls, ControlType::Err, Beg, Ord, Rpt].into_iter().find(|&k| k as u8 == code);
+            [Opn, Ack, Cls, ControlType::Err, Beg, Req, Rsp].into_iter().find(|&k| k as u8 == code);
         if kind.is_none() && ![TYPE_DTA, TYPE_NUMBERED_DTA, TYPE_QUEUED_DTA].contains(&code) {
             return Err(HeaderError::Unsupported);
         }
@@ -239,7 +283,7 @@ impl Header {
             (Some(kind), true) => Sequence::Control { kind, nonce: fields.array()? },
             (None, false) => Sequence::Data(DataSequence {
                 session_id,
-                stamp_ms: fields.u32()?,
+                timestamp_ms: fields.u32()?,
                 number: if code == TYPE_DTA { None } else { Some(fields.u8()?) },
                 queue_ms: match code {
                     TYPE_QUEUED_DTA => fields.u16().filter(|&ms| ms > 0)?,
@@ -256,6 +300,21 @@ fn type_code(content: &[u8]) -> Option<u8> {
     content.first().map(|octet| octet ^ (VERSION << VERSION_SHIFT))
 }
 
+/// The source of a message that began with these octets, if its line has cleared the top bit of
+/// each or put parity there. A message that has only lost its first octet is not such.
+pub fn seven_bit_source([first, header @ ..]: [u8; 7]) -> Option<[u8; 2]> {
+    const LOW_BITS: u8 = 0x7F;
+    let is_cleared = [first, header[0]] == [ESC & LOW_BITS, SOM & LOW_BITS];
+    let has_parity =
+        header.iter().all(|octet| octet.count_ones() % 2 == header[0].count_ones() % 2);
+    let [marker, type_octet, destination, _, high, low] = header.map(|octet| octet & LOW_BITS);
+    let is_type = matches!(type_code(&[type_octet]), Some(1..=TYPE_QUEUED_DTA));
+    // Units are numbered from 0001 or from F800.
+    let is_usual = [destination, high].iter().all(|octet| [0x00, 0x78].contains(octet));
+    let is_header = marker == SOM & LOW_BITS && is_type && is_usual;
+    (is_header && (is_cleared || has_parity)).then_some([high, low])
+}
+
 impl Sequence {
     /// The counter block for a message's first block: the sequence widened to 14 octets, then a
     /// 2-octet block index of zero.
@@ -265,10 +324,10 @@ impl Sequence {
                 nonce.iter().fold(0, |sum, &octet| (sum << 8) | u128::from(octet))
             }
             // Suite 2 releases before the tag, so a changed field must garble the payload.
-            Self::Data(DataSequence { stamp_ms, number, queue_ms, .. }) => {
+            Self::Data(DataSequence { timestamp_ms, number, queue_ms, .. }) => {
                 (u128::from(queue_ms) << 40)
                     | (u128::from(number.unwrap_or(0)) << 32)
-                    | u128::from(stamp_ms)
+                    | u128::from(timestamp_ms)
             }
         };
         (widened << 16).to_be_bytes()
@@ -308,7 +367,7 @@ mod tests {
     fn data_header_has_the_documented_layout() {
         let sequence = Sequence::Data(DataSequence {
             session_id: 0x4D,
-            stamp_ms: 0x1234,
+            timestamp_ms: 0x1234,
             number: None,
             queue_ms: 0,
         });

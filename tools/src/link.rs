@@ -9,7 +9,7 @@ use sspp_appliance::config::Problem;
 use sspp_appliance::config::schema::{CtsTimeoutMs, MasterTimeoutMs, MaxDelayMs, RtsMs, TagBytes};
 use sspp_appliance::config::value::{self, FromText};
 use sspp_appliance::engine::{Delivery, DialUp, Duplex, Keying, Role, Settings};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use toml_edit::Value;
 
 use crate::unit::edit::{self, Setting};
@@ -24,7 +24,7 @@ const FIELD_ADDRESS: u16 = 2;
 pub struct Link {
     /// dnp3, modbus-rtu or modbus-ascii
     #[arg(long, required = true, value_parser = value::protocol)]
-    pub protocol: Option<Protocol>,
+    pub protocol: Option<ProtocolId>,
     /// The line's speed, 300 to 115200
     #[arg(long, required = true, value_name = "N", value_parser = value::baud)]
     baud: Option<u32>,
@@ -121,14 +121,14 @@ impl Link {
         ])
     }
 
-    pub fn check_risks(&self, protocol: Protocol) -> Result<(), Problem> {
+    pub fn check_risks(&self, protocol: ProtocolId) -> Result<(), Problem> {
         if self.suite == Some(Suite::DangerUnkeyed) && !self.danger_allow_unkeyed {
             return Err(Problem::new(
                 "--suite 3-unkeyed has no key, so anyone on the line can forge a command",
                 "use --suite 3, or accept that by adding --danger-allow-unkeyed",
             ));
         }
-        if self.master_timeout_ms.is_some() && !protocol.is_modbus() {
+        if self.master_timeout_ms.is_some() && !protocol.properties().needs_numbering {
             let cause =
                 "--master-timeout-ms is for Modbus; a DNP3 master knows a late reply itself";
             return Err(Problem::new(cause, "leave it out"));
@@ -161,7 +161,7 @@ impl Link {
         let framing = |text: &Option<String>| Some(value::framing_letters(text.as_ref()?).into());
         let is_unkeyed = self.suite.map(|suite| suite == Suite::DangerUnkeyed);
         let all = [
-            ("protocol", word(self.protocol.map(Protocol::name))),
+            ("protocol", word(self.protocol.map(ProtocolId::name))),
             ("suite", word(self.suite.map(Suite::name))),
             ("danger_allow_unkeyed", switch(is_unkeyed == Some(true))),
             ("plaintext.port", word(self.plaintext_port.as_deref())),

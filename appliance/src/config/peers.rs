@@ -7,7 +7,7 @@ use super::error::{Problem, SetupError};
 use super::schema::{Addresses, File};
 use super::value;
 use crate::engine::{Peer, Settings, Topology};
-use crate::scada::{AddressMap, AddressSet, Protocol};
+use crate::scada::{AddressMap, AddressSet, ProtocolId};
 
 pub const MAX_SITES: usize = 4096;
 
@@ -18,7 +18,7 @@ pub struct ClearDrop {
     pub scada_addresses: AddressSet,
 }
 
-type ParseAddresses = fn(&str, Protocol) -> Result<AddressSet, Problem>;
+type ParseAddresses = fn(&str, ProtocolId) -> Result<AddressSet, Problem>;
 
 /// Fills in the settings' peers, and returns the clear drops.
 pub(super) fn read(
@@ -95,7 +95,7 @@ fn check_counts(file: &File, settings: &Settings) -> Result<(), (&'static str, P
     Err(("peer", problem))
 }
 
-fn refuse_addresses(_: &str, _: Protocol) -> Result<AddressSet, Problem> {
+fn refuse_addresses(_: &str, _: ProtocolId) -> Result<AddressSet, Problem> {
     Err(Problem::new(
         "only a multi-drop master unit chooses a peer by address",
         "remove it, or in a master unit set `topology = \"multi-drop\"` under [ciphertext]",

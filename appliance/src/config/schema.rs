@@ -9,7 +9,7 @@ use sspp::{Address, COMPACT_TAG_LENS, Suite};
 use super::site_name::SiteName;
 use super::value::{Number, Optional, Required};
 use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
-use crate::scada::Protocol;
+use crate::scada::ProtocolId;
 use crate::serial::BAUD_RANGE;
 
 type Baud = Number<{ *BAUD_RANGE.start() as u64 }, { *BAUD_RANGE.end() as u64 }>;
@@ -27,7 +27,7 @@ pub(super) struct File {
     _format: IgnoredAny,
     pub role: Required<Role>,
     pub address: Required<Address>,
-    pub protocol: Required<Protocol>,
+    pub protocol: Required<ProtocolId>,
     pub suite: Optional<Suite>,
     pub danger_allow_unkeyed: Optional<bool>,
     pub broadcast: Optional<Broadcast>,

@@ -8,7 +8,7 @@ use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
 use crate::engine::{DialUp, Duplex, Keying, Settings, Side, Wiring};
-use crate::scada::ascii::Delimiters;
+use crate::scada::Delimiters;
 use crate::serial::SerialFormat;
 
 pub const DAY_S: u64 = 86_400;
@@ -177,6 +177,6 @@ fn read_modbus(given: &Modbus, settings: &mut Settings) -> Checked {
             "write the characters together, like ascii_starts = \":>\" and ascii_ends = \"\\n\"",
         );
     };
-    settings.ascii = ascii;
+    settings.delimiters = ascii;
     Ok(())
 }

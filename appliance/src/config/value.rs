@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use super::error::{Problem, quoted};
 use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
-use crate::scada::{AddressSet, Protocol, dnp3};
+use crate::scada::{AddressSet, ProtocolId};
 use crate::serial::{BAUD_RANGE, Parity};
 
 /// A kind of value, and how it is read.
@@ -55,7 +55,7 @@ macro_rules! choices {
     )+};
 }
 
-choices!(Role, Protocol, Suite, Broadcast, Delivery, Topology, Duplex, Keying, DialUp);
+choices!(Role, ProtocolId, Suite, Broadcast, Delivery, Topology, Duplex, Keying, DialUp);
 
 impl FromText for bool {
     type Value = Self;
@@ -111,8 +111,8 @@ where
     })
 }
 
-pub fn protocol(text: &str) -> Result<Protocol, Problem> {
-    Protocol::from_text(text)
+pub fn protocol(text: &str) -> Result<ProtocolId, Problem> {
+    ProtocolId::from_text(text)
 }
 
 pub fn suite(text: &str) -> Result<Suite, Problem> {
@@ -153,11 +153,11 @@ pub fn framing_letters(text: &str) -> String {
     text.trim().to_ascii_uppercase().replace(['-', ' ', ','], "")
 }
 
-/// Modbus ASCII may have 7 data bits. The port then runs with 8, and carries the next bit as data.
-pub fn plaintext_framing(text: &str, protocol: Protocol) -> Result<(Parity, u8), Problem> {
-    match (protocol, framing_letters(text).as_str()) {
-        (Protocol::ModbusAscii, "7E1" | "7O1" | "7N2") => Ok((Parity::None, 1)),
-        (Protocol::ModbusAscii, "7E2" | "7O2") => Ok((Parity::None, 2)),
+/// A text protocol may have 7 data bits. The port then runs with 8, and carries the next bit as data.
+pub fn plaintext_framing(text: &str, protocol: ProtocolId) -> Result<(Parity, u8), Problem> {
+    match (protocol.properties().is_text, framing_letters(text).as_str()) {
+        (true, "7E1" | "7O1" | "7N2") => Ok((Parity::None, 1)),
+        (true, "7E2" | "7O2") => Ok((Parity::None, 2)),
         _ => framing(text),
     }
 }
@@ -170,11 +170,8 @@ fn scada_address(text: &str) -> Option<u16> {
 }
 
 /// Numbers and ranges, like `5, 10-12 0x20`. Commas, semicolons and spaces all separate.
-pub fn scada_addresses(text: &str, protocol: Protocol) -> Result<AddressSet, Problem> {
-    let (allowed, in_words) = match protocol {
-        Protocol::Dnp3 => (0..=dnp3::MAX_ADDRESS, "0 to 65519, or 65532 (self-address)"),
-        Protocol::ModbusRtu | Protocol::ModbusAscii => (1..=255, "1 to 255"),
-    };
+pub fn scada_addresses(text: &str, protocol: ProtocolId) -> Result<AddressSet, Problem> {
+    let (allowed, in_words) = protocol.properties().device_addresses;
     let fix = || format!("give {} addresses from {in_words}, like 5, 10-12", protocol.name());
     let parts: Vec<_> = text.split(['-', '\u{2013}', '\u{2014}']).map(str::trim).collect();
     let tidy = parts.join("-").to_ascii_lowercase();
@@ -182,13 +179,12 @@ pub fn scada_addresses(text: &str, protocol: Protocol) -> Result<AddressSet, Pro
     let ranges = words.filter(|word| !word.is_empty()).map(|word| {
         let (first, last) = word.split_once('-').unwrap_or((word, word));
         let range = scada_address(first).zip(scada_address(last)).map(|(first, last)| first..=last);
-        let is_self = |range: &RangeInclusive<u16>| {
-            protocol == Protocol::Dnp3 && *range == (dnp3::SELF_ADDRESS..=dnp3::SELF_ADDRESS)
-        };
+
         let is_allowed = |range: &RangeInclusive<u16>| {
-            !range.is_empty() && allowed.contains(range.start()) && allowed.contains(range.end())
+            !range.is_empty()
+                && allowed.iter().any(|it| it.contains(range.start()) && it.contains(range.end()))
         };
-        range.filter(|range| is_allowed(range) || is_self(range)).ok_or_else(|| {
+        range.filter(is_allowed).ok_or_else(|| {
             Problem::new(format!("{} is not a site's address or range", quoted(word)), fix())
         })
     });
@@ -200,10 +196,9 @@ pub fn scada_addresses(text: &str, protocol: Protocol) -> Result<AddressSet, Pro
 }
 
 /// The same, for a drop that has no unit and so hears the ciphertext.
-pub fn clear_addresses(text: &str, protocol: Protocol) -> Result<AddressSet, Problem> {
-    const FIRST_OCTET_OF_MESSAGE: u16 = 0xFA;
+pub fn clear_addresses(text: &str, protocol: ProtocolId) -> Result<AddressSet, Problem> {
     let addresses = scada_addresses(text, protocol)?;
-    if protocol == Protocol::ModbusRtu && addresses.contains(FIRST_OCTET_OF_MESSAGE) {
+    if protocol.destination(&[sspp::ESC]).is_some_and(|address| addresses.contains(address)) {
         let cause = "every protected message looks like a frame for Modbus address 250";
         return Err(Problem::new(cause, "protect that drop, or give it another address"));
     }

@@ -1,7 +1,7 @@
 //! What status and the log say of a dropped frame: why, and what to do about it.
 
 use crate::engine::{DropReason, Side};
-use crate::scada::modbus::CrcFault;
+use crate::scada::CrcFault;
 
 pub fn code(reason: DropReason) -> &'static str {
     match reason {

@@ -210,7 +210,7 @@ impl Daemon {
             }
             let now = system::now();
             attachment.silence.note_written(attachment.spec.format.characters(octets.len()), now);
-            self.engine.note_written(side, now);
+            self.engine.on_written(side, now);
             if !took_all {
                 self.reporter.report(Notice::PortFull(side), now);
             }
@@ -257,8 +257,8 @@ impl Daemon {
     fn wait(&mut self, advanced_at: Instant) -> Result<Next, DaemonError> {
         let deadlines = [self.engine.next_deadline(advanced_at), self.next_silence_deadline()];
         let deadline = deadlines.into_iter().flatten().min();
-        let is_resting = Side::BOTH.map(|side| self.engine.is_resting(side));
-        if self.poll_ports(deadline, is_resting)? == Next::Stop {
+        let defers_reads = Side::BOTH.map(|side| self.engine.defers_reads(side));
+        if self.poll_ports(deadline, defers_reads)? == Next::Stop {
             return Ok(Next::Stop);
         }
         if self.stall_watch.was_stalled(deadline) {
@@ -278,7 +278,7 @@ impl Daemon {
     fn poll_ports(
         &mut self,
         deadline: Option<Instant>,
-        is_resting: [bool; 2],
+        defers_reads: [bool; 2],
     ) -> Result<Next, DaemonError> {
         let chores = [
             self.reporter.next_deadline(),
@@ -291,10 +291,10 @@ impl Daemon {
         // The stop signal also fills the place of a port that is closed.
         let mut descriptors = [stop, stop, stop, self.mailbox.wakeup()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let ports = self.attachments.iter().zip(is_resting);
-        for (descriptor, (attachment, is_resting)) in descriptors.iter_mut().zip(ports) {
+        let ports = self.attachments.iter().zip(defers_reads);
+        for (descriptor, (attachment, defers_reads)) in descriptors.iter_mut().zip(ports) {
             if let Some(port) = &attachment.port {
-                let wanted = if is_resting { PollFlags::empty() } else { PollFlags::IN };
+                let wanted = if defers_reads { PollFlags::empty() } else { PollFlags::IN };
                 *descriptor = PollFd::new(port, wanted);
             }
         }
@@ -307,12 +307,12 @@ impl Daemon {
         if !stop.is_empty() {
             return Ok(Next::Stop);
         }
-        let outcomes = [plaintext, ciphertext].into_iter().zip(is_resting);
-        for (attachment, (events, is_resting)) in self.attachments.iter_mut().zip(outcomes) {
+        let outcomes = [plaintext, ciphertext].into_iter().zip(defers_reads);
+        for (attachment, (events, defers_reads)) in self.attachments.iter_mut().zip(outcomes) {
             if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
                 attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
             }
-            attachment.worth_reading = !events.is_empty() || is_resting;
+            attachment.worth_reading = !events.is_empty() || defers_reads;
         }
         if !wakeup.is_empty() {
             self.read_mailbox()?;

@@ -16,7 +16,7 @@ use crate::config::{DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
 use crate::control::status::{key_age, site_name};
 use crate::control::{Observation, Reply, Request};
-use crate::engine::{Failure, Goal, Role, Sighting, Success};
+use crate::engine::{Failure, Goal, MonitoredFrame, Role, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -70,7 +70,7 @@ impl Daemon {
                         self.reporter.report_with(Notice::KeyFileUnwritten, problem, now);
                     }
                     self.operator.key_file_problem = problem;
-                    self.engine.note_key_outcome(outcome, now);
+                    self.engine.on_key_outcome(outcome, now);
                 }
                 Message::Keys(Response::Load(outcome)) => self.finish_reload(*outcome, now),
                 Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
@@ -122,7 +122,7 @@ impl Daemon {
         let sent = match Address::new(unit) {
             None => Err(Failure::Reloaded),
             Some(_) if !self.has_both_ports() => Err(Failure::NoLine),
-            Some(peer) => self.engine.give_order(peer, goal),
+            Some(peer) => self.engine.request(peer, goal),
         };
         match sent {
             Ok(id) => drop(self.operator.awaiting_requests.insert(id, client)),
@@ -176,7 +176,7 @@ impl Daemon {
             };
             tell(&client, reply);
         }
-        while let Some(sighting) = self.engine.poll_sighting() {
+        while let Some(sighting) = self.engine.poll_monitored() {
             self.show(&sighting);
         }
     }
@@ -185,7 +185,7 @@ impl Daemon {
         self.config.settings.peer(address).map(|peer| site_name(peer, &self.config.settings))
     }
 
-    fn show(&mut self, Sighting { is_from_device, peer, frame }: &Sighting) {
+    fn show(&mut self, MonitoredFrame { is_from_device, peer, frame }: &MonitoredFrame) {
         let is_request = *is_from_device == (self.config.settings.role == Role::Master);
         let protocol = self.config.settings.protocol;
         let scada_address =

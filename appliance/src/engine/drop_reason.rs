@@ -3,7 +3,8 @@
 use sspp::Address;
 
 use super::side::Side;
-use crate::scada::modbus::CrcFault;
+use crate::scada::CrcFault;
+use crate::scada::transactions::Rejection;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DropReason {
@@ -11,11 +12,11 @@ pub enum DropReason {
     Expired(Side),
     /// The queue of this port had no room for it, or for another frame of its fragment.
     QueueFull(Side),
-    /// The master sent another Modbus request during this one's configured hold-off.
+    /// The master sent another request during this one's configured hold-off.
     Superseded,
     /// Suite 2 began to release it and could not keep it going.
     Starved,
-    /// The release guard stopped a genuine Modbus frame.
+    /// The release guard stopped a genuine frame.
     GuardTripped,
     /// It could not be sent within the cap on key-down time.
     TooLongToKey,
@@ -36,9 +37,9 @@ pub enum DropReason {
     ForgedBroadcast,
     /// It was in plaintext on the line, with an address that is not a clear drop's.
     PlaintextRefused,
-    /// A Modbus reply came after the master had moved on.
+    /// A reply came after the master had moved on.
     LateReply,
-    /// The units' own work made a Modbus reply so late that the master may have given up.
+    /// The units' own work made a reply so late that the master may have given up.
     DelayedReply,
     /// It belongs to another master's traffic on the devices' bus.
     OthersFrame,
@@ -53,6 +54,16 @@ impl DropReason {
                 Some(peer)
             }
             _ => None,
+        }
+    }
+}
+
+impl From<Rejection> for DropReason {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Late => Self::LateReply,
+            Rejection::Delayed => Self::DelayedReply,
+            Rejection::OtherMaster => Self::OthersFrame,
         }
     }
 }

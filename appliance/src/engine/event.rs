@@ -1,15 +1,10 @@
 //! What the engine has to report. No event holds a secret, or more of a frame than its address.
 
-use std::collections::VecDeque;
-
 use sspp::Address;
 
 use super::drop_reason::DropReason;
-use super::orders::Failure;
 use super::side::Side;
 use crate::keys::KeyFault;
-
-const MAX_EVENTS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -31,7 +26,7 @@ pub enum Event {
     CutThroughSpoilt,
     /// The release guard stopped a frame inside one whose message then failed.
     GuardStoppedForgery,
-    /// Cut-through has left gaps in genuine Modbus frames, and holds them back for now.
+    /// Cut-through has left gaps in genuine frames, and holds them back for now.
     UnsteadyLine,
     /// The transmitter reached its cap and was turned off. What the driver holds must not be sent.
     KeyedTooLong(Side),
@@ -77,33 +72,21 @@ impl Event {
     }
 }
 
-/// Events not yet taken. In a flood the later ones are dropped.
-#[derive(Default)]
-pub(super) struct Events {
-    waiting: VecDeque<Event>,
-    /// Not yet counted. No flood may hide these from status.
-    drops: Vec<(DropReason, Option<u16>)>,
-}
-
-impl Events {
-    pub fn push(&mut self, event: Event) {
-        // No flood may hide a change of key from the audit trail.
-        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_));
-        if self.waiting.len() < MAX_EVENTS || must_be_kept {
-            self.waiting.push_back(event);
-        }
-    }
-
-    pub fn pop(&mut self) -> Option<Event> {
-        self.waiting.pop_front()
-    }
-
-    pub fn push_drop(&mut self, reason: DropReason, address: Option<u16>) {
-        self.drops.push((reason, address));
-        self.push(Event::Dropped(reason, address));
-    }
-
-    pub fn take_drops(&mut self) -> impl Iterator<Item = (DropReason, Option<u16>)> {
-        self.drops.drain(..)
-    }
+/// Why a management request came to nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Failure {
+    NotMaster,
+    TooManyJobs,
+    /// A port is lost, or there is no call.
+    NoLine,
+    NoTurn,
+    Silent,
+    /// It answers handshakes, and not this request.
+    NotUnderstood,
+    /// A reload removed the site or changed its keys.
+    Reloaded,
+    OwnKeys(KeyFault),
+    FarKeys(KeyFault),
+    /// The key has changed, and a session that was made under the old one may live on.
+    OldSessionKept,
 }

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use sspp::BroadcastProof;
+use sspp::management::ManagementRole;
 
-use crate::scada::Protocol;
-
-use sspp::orders::OrderRole;
+use crate::scada::Direction;
 
 /// An enum whose values have names in configs and on command lines.
 macro_rules! choices {
@@ -86,13 +85,13 @@ choices! {
 }
 
 impl Role {
-    pub fn in_orders(self) -> OrderRole {
-        if self == Self::Master { OrderRole::Gives } else { OrderRole::Obeys }
+    pub fn in_management(self) -> ManagementRole {
+        if self == Self::Master { ManagementRole::Client } else { ManagementRole::Server }
     }
 
-    /// The device in the field that a frame from this unit's own device is to or from.
-    pub(super) fn field_address(self, protocol: Protocol, frame: &[u8]) -> Option<u16> {
-        if self == Self::Master { protocol.destination(frame) } else { protocol.source(frame) }
+    /// Of the frames that this unit's own device sends.
+    pub fn direction(self) -> Direction {
+        if self == Self::Master { Direction::Request } else { Direction::Response }
     }
 
     pub fn other(self) -> Self {

@@ -3,69 +3,70 @@
 //!
 //! Each turn: [`receive`](Engine::receive) what the ports have, [`advance`](Engine::advance),
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
+//!
+//! The work is done by four parts, which own their state: `device`, `line`, `peer` and
+//! `management`. `send.rs` takes a frame through them from the device to the line, and `receive.rs`
+//! the other way.
 
-mod arrival;
-mod control;
-mod cut_through;
-mod device_port;
-mod dial_up;
+mod activity;
+mod device;
+mod diagnosis;
 mod drop_reason;
-mod early;
-mod echo;
 mod event;
-mod health;
-mod inbound;
-mod intake;
-mod keyer;
-mod lengths;
+mod line;
 mod line_settings;
-mod orders;
-mod outbound;
-mod queue;
-mod rest;
-mod routes;
-mod sequence;
+mod management;
+mod monitor;
+mod operator;
+mod peer;
+mod port;
+mod receive;
+mod route;
+mod send;
 mod settings;
-mod shared;
 mod side;
-mod strays;
-mod stream;
-mod tap;
-mod transactions;
-mod transmitter;
-mod turns;
+mod statistics;
 
-use sspp::{Address, Control, CryptoError, Heard, Instant, Random, Refusal};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use sspp::{Control, CryptoError, Endpoint, Instant, Random};
 
 use crate::keys::KeyChanges;
-use dial_up::{Modem, Ports};
+use crate::scada::Framer;
+use activity::Activity;
+use device::Device;
+pub use diagnosis::Diagnosis;
 pub use drop_reason::DropReason;
-pub use event::Event;
-pub use health::{
-    AddressHealth, Diagnosis, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth,
-};
-use inbound::Inbound;
+pub use event::{Event, Failure};
+use line::{Line, Modem};
 pub use line_settings::*;
-pub use orders::{Failure, FarStatus, Finished, Goal, Success};
-use outbound::Outbound;
-use rest::{Pace, Rest};
+use management::Management;
+pub use management::{FarStatus, Finished, Goal, Success};
+use monitor::Monitor;
+pub use monitor::MonitoredFrame;
+use peer::{Label, Peers};
+use port::Port;
 pub use settings::{Peer, Settings};
-use shared::Shared;
 pub use side::Side;
-use strays::{Stray, Strays};
-pub use tap::Sighting;
-use transmitter::Transmitter;
-use turns::Turns;
+use statistics::Statistics;
+pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
+
+const MAX_EVENTS: usize = 256;
 
 pub struct Engine {
     settings: Settings,
-    line_pace: Pace,
-    shared: Shared,
-    outbound: Outbound,
-    inbound: Inbound,
-    modem: Option<Modem>,
-    strays: Strays,
-    rests: [Rest; 2],
+    endpoint: Endpoint,
+    device: Device,
+    line: Line,
+    peers: Peers,
+    management: Management,
+    statistics: Statistics,
+    monitor: Monitor,
+    /// Of the message whose frame may be released early.
+    early_label: Option<Label>,
+    /// Not yet taken. In a flood the later ones are dropped.
+    events: VecDeque<Event>,
 }
 
 impl Engine {
@@ -73,325 +74,250 @@ impl Engine {
     pub fn new(
         settings: &Settings,
         keys: KeyChanges,
-        random: Box<dyn Random>,
+        mut random: Box<dyn Random>,
     ) -> Result<Self, CryptoError> {
+        // For back-off and numbering, which need no secrecy.
+        let mut seed = [0; 8];
+        random.fill(&mut seed)?;
+        let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
         let mut engine = Self {
             settings: settings.clone(),
-            line_pace: Pace::new(settings.ciphertext, settings.session.suite),
-            shared: Shared::new(settings, random)?,
-            outbound: Outbound::new(settings),
-            inbound: Inbound::new(settings),
-            modem: Modem::new(settings),
-            strays: Strays::default(),
-            rests: Default::default(),
+            endpoint: Endpoint::new(settings.endpoint_settings(), random),
+            device: Device::new(settings),
+            peers: Peers::new(settings, rng.u8(..)),
+            line: Line::new(settings, rng),
+            management: Management::new(settings),
+            statistics: Statistics::default(),
+            monitor: Monitor::default(),
+            early_label: None,
+            events: VecDeque::new(),
         };
         engine.reconfigure(settings.clone(), keys);
         Ok(engine)
     }
 
-    /// After a restart this tells the peer before it loses a frame to the old session.
-    fn connect(&mut self) {
-        if let Turns::Free(free) = &self.shared.turns {
-            self.shared.endpoint.connect(free.peer);
-        }
-    }
-
-    fn is_online(&self) -> bool {
-        self.modem.as_ref().is_none_or(Modem::is_online)
-    }
-
-    pub fn is_in_call(&self) -> bool {
-        self.modem.as_ref().is_some_and(Modem::is_online)
-    }
-
-    fn transmitter(&self, side: Side) -> &Transmitter {
-        if side == Side::Plaintext { &self.inbound.port.transmitter } else { &self.outbound.line }
-    }
-
     /// Call before `advance`, for each port whose inputs the settings watch.
     pub fn set_inputs(&mut self, side: Side, inputs: Inputs) {
-        self.modem.iter_mut().for_each(|modem| modem.set_inputs(side, inputs));
+        self.line.modem.iter_mut().for_each(|modem| modem.set_inputs(side, inputs));
         match side {
-            Side::Plaintext => self.inbound.port.transmitter.set_inputs(inputs),
-            Side::Ciphertext => {
-                self.outbound.line.set_inputs(inputs);
-                self.shared.listener.set_carrier(inputs.dcd);
-            }
+            Side::Plaintext => self.device.port.set_inputs(inputs),
+            Side::Ciphertext => self.line.set_inputs(inputs),
         }
     }
 
     pub fn receive(&mut self, side: Side, octets: &[u8], now: Instant) -> Result<(), CryptoError> {
-        let (device, line) = (&mut self.inbound.port.transmitter, &mut self.outbound.line);
-        let port = if side == Side::Plaintext { &mut *device } else { &mut *line };
-        let octets = port.without_echo(octets, &mut self.shared.events);
+        let octets = self.port_mut(side).without_echo(octets);
         if octets.is_empty() {
             return Ok(());
         }
-        match (&mut self.modem, side) {
+        let Self { device, line, .. } = self;
+        match (&mut line.modem, side) {
             (None, _) => {}
-            (Some(modem), Side::Ciphertext) => modem.hear_modem(octets, device, now),
             (Some(modem), Side::Plaintext) => {
-                modem.hear_device(
-                    octets,
-                    Ports { device, modem: line },
-                    now,
-                    &mut self.shared.events,
-                );
+                modem.hear_device(octets, &mut device.port, &mut line.port, now)
             }
+            (Some(modem), Side::Ciphertext) => modem.hear_modem(octets, &mut device.port, now),
         }
         self.follow_call(now)?;
-        if !self.is_online() {
-            return Ok(());
-        }
-        self.rest(side).note_input();
-        match side {
-            Side::Plaintext => {
-                self.inbound.port.note_input(now);
-                self.outbound.framer.asked_address = self.shared.transactions.asked_address();
-                self.outbound.framer.push(octets, now);
-            }
-            Side::Ciphertext => {
-                // A reply must be judged against every request that has ended before it.
-                self.outbound.take_ended_frames(&mut self.shared, now)?;
-                self.shared.health.note_line_input(now);
-                self.inbound.overhear(octets, &self.shared, now);
-                for (&octet, unread_len) in octets.iter().zip((0..octets.len()).rev()) {
-                    self.inbound.arrival.note_octet(now);
-                    self.receive_from_line(octet, now)?;
-                    let is_in_message = self.shared.endpoint.octets_until_payload() > 0;
-                    self.inbound.arrival.note_progress(is_in_message, unread_len, now);
+        if self.line.is_online() {
+            self.port_mut(side).reads.on_input();
+            match side {
+                Side::Plaintext => {
+                    self.device.receive(octets, self.peers.transactions.asked_address(), now)
                 }
-                let to_come = self.shared.endpoint.octets_until_payload();
-                self.inbound.note_progress(to_come, now);
-                // A clear drop's frame can end with the first octet of a start marker.
-                let is_mixed = self.settings.topology == Topology::Mixed;
-                let is_in_message =
-                    if is_mixed { self.shared.endpoint.is_in_message() } else { to_come > 0 };
-                self.shared.listener.note_input(octets.len(), is_in_message, now);
+                Side::Ciphertext => self.receive_from_line(octets, now)?,
             }
         }
         Ok(())
-    }
-
-    fn receive_from_line(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
-        let received = self.shared.endpoint.receive(octet, now)?;
-        let heard = self.shared.endpoint.take_heard();
-        if let Some(peer) = self.shared.endpoint.take_vouched() {
-            self.shared.health.note_vouched(peer, now);
-        }
-        self.collect_events(heard.map(|heard| heard.source), now);
-        if let Some(heard) = heard {
-            self.strays.note_message();
-            self.shared.health.note_message(now);
-            self.note_heard(heard, now);
-            if self.settings.takes_turns() {
-                self.shared.orders.drop_report();
-            }
-            self.take_mail(now);
-        } else if self.shared.endpoint.octets_until_payload() == 0 {
-            self.note_stray(octet, now);
-        }
-        if let Some(received) = received {
-            let device = &self.outbound.framer;
-            self.inbound.take(received, device, &mut self.shared, now);
-            // A frame that has begun must be fed before its message can end in this same read.
-            // One that has not may as well wait to see whether the MAC is in this read too.
-            if self.inbound.is_releasing() {
-                self.inbound.release_early(device, &mut self.shared, now);
-            }
-        }
-        Ok(())
-    }
-
-    fn note_heard(&mut self, heard: Heard, now: Instant) {
-        self.shared.turns.note_heard(heard, now);
-        let is_from_master =
-            self.settings.role == Role::Field && self.settings.peer(heard.source).is_some();
-        let is_to_another = heard.destination.is_some_and(|to| to != self.settings.session.address);
-        match heard.is_data {
-            true if is_from_master && is_to_another => {
-                self.shared.transactions.note_others_turn();
-                self.shared.sequence.asked_at = now;
-            }
-            // On a full-duplex pair it seldom meets a reply, and the field unit sees it if so.
-            false if self.settings.takes_turns() => self.shared.transactions.note_control_heard(),
-            _ => {}
-        }
-    }
-
-    fn note_stray(&mut self, octet: u8, now: Instant) {
-        let Settings { topology, role, .. } = self.settings;
-        self.shared.health.note_stray(octet, topology == Topology::Mixed);
-        match (self.strays.push(octet), topology, role) {
-            (Some(Stray::MayBeClearFrame), Topology::Mixed, Role::Field) => {
-                self.shared.turns.note_clear_traffic(now);
-                self.shared.transactions.note_others_turn();
-            }
-            // Clear frames could hold anything.
-            (_, Topology::Mixed, _) => {}
-            (Some(Stray::SevenBitMessage), ..) => self.shared.events.push(Event::SevenBitLine),
-            _ => {}
-        }
     }
 
     /// Does all that is due.
     pub fn advance(&mut self, now: Instant) -> Result<(), CryptoError> {
+        self.statistics.started_at.get_or_insert(now);
         self.follow_call(now)?;
-        self.shared.health.note_running(now);
-        self.shared.endpoint.handle_timeout(now);
-        if let Some(peer) = self.shared.orders.advance(now) {
-            self.shared.health.note_lost_call(peer, now);
+        self.endpoint.handle_timeout(now);
+        if let Some(peer) = self.management.advance(now) {
+            self.publish(Activity::Unanswered(peer), now);
         }
-        if self.is_online() {
-            self.outbound.framer.handle_timeout(now);
-            self.outbound.take_ended_frames(&mut self.shared, now)?;
-            self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
-            self.outbound.advance(&mut self.shared, now)?;
-        } else {
-            // No frame is waiting, but the last one may still have the port keyed.
-            self.inbound.advance(&self.outbound.framer, &mut self.shared, now);
+        self.device.framer.handle_timeout(now);
+        self.take_device_frames(now)?;
+        self.release_to_device(now);
+        if self.line.is_online() {
+            self.send_to_line(now)?;
         }
-        self.collect_events(None, now);
-        let plaintext_slack = self.outbound.input_slack(now);
-        let line_slack = self.line_pace.rest_before(self.shared.endpoint.octets_until_payload());
-        let line_slack = line_slack.min(self.inbound.input_slack(now));
-        self.rest(Side::Plaintext).update(plaintext_slack, now);
-        self.rest(Side::Ciphertext).update(line_slack, now);
+        self.take_endpoint_events(now);
+        self.take_part_events(now);
+        self.schedule_reads(now);
         Ok(())
+    }
+
+    /// Tells every part what has happened.
+    fn publish(&mut self, activity: Activity, now: Instant) {
+        self.statistics.record(activity, &self.settings, now);
+        self.monitor.handle(activity);
+        self.line.handle(activity, now);
+        self.peers.handle(activity, now);
+        self.management.handle(activity, &mut self.endpoint, now);
+        if let Activity::Event(event, _) = activity {
+            self.log(event);
+        }
+    }
+
+    /// Publishes an event, behind any that the parts have from before it.
+    fn report(&mut self, event: Event, now: Instant) {
+        self.take_part_events(now);
+        self.publish(Activity::Event(event, None), now);
+    }
+
+    fn log(&mut self, event: Event) {
+        // No flood may hide a change of key from the audit trail.
+        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_));
+        if self.events.len() < MAX_EVENTS || must_be_kept {
+            self.events.push_back(event);
+        }
+    }
+
+    fn take_part_events(&mut self, now: Instant) {
+        while let Some(event) = (self.management.events.pop_front())
+            .or_else(|| self.device.port.events.pop_front())
+            .or_else(|| self.line.port.events.pop_front())
+            .or_else(|| self.peers.poll_event())
+        {
+            self.publish(Activity::Event(event, None), now);
+        }
+    }
+
+    /// Lets each port go unread for as long as that changes nothing.
+    fn schedule_reads(&mut self, now: Instant) {
+        let Self { device, line, peers, .. } = self;
+        let arriving = device.framer.candidate();
+        let next =
+            arriving.and_then(|frame| peers.streamer.next_read(&frame, line.port.idle_at(now)));
+        let slack = next.map(|(at, nth)| at.since(now).max(device.port.reads.time_before(nth)));
+        device.port.reads.update(slack.unwrap_or_default(), now);
+
+        let slack = line.port.reads.time_before(self.endpoint.octets_until_payload());
+        // A clear drop's frame can hold what looks like the start of a message.
+        let is_in_clear_frame = peers.clear_framer.as_ref().is_some_and(Framer::is_busy);
+        let limit = if is_in_clear_frame { Duration::ZERO } else { device.line_slack(now) };
+        line.port.reads.update(slack.min(limit), now);
     }
 
     /// Nothing of one call is kept for the next: no frame, and no session.
     fn follow_call(&mut self, now: Instant) -> Result<(), CryptoError> {
-        if self.modem.as_mut().is_some_and(|modem| modem.update(now)) {
-            let sent_len = self.outbound.line.pending.len();
-            self.outbound.discard(&mut self.shared);
-            self.outbound.line.pending.truncate(sent_len);
-            self.inbound.discard();
+        if self.line.modem.as_mut().is_some_and(|modem| modem.update(now)) {
+            let sent_len = self.line.port.pending.len();
+            self.discard_frames();
+            self.line.port.pending.truncate(sent_len);
             for peer in self.settings.peers.iter().map(|peer| peer.address) {
-                self.shared.endpoint.close(peer);
-                self.shared.endpoint.send_control_to(peer, Control::Close, now, &mut Vec::new())?;
+                self.endpoint.close(peer);
+                self.endpoint.send_control_to(peer, Control::Close, now, &mut Vec::new())?;
             }
-            let is_online = self.is_online();
-            self.shared.events.push(if is_online { Event::CallBegan } else { Event::CallEnded });
+            let is_online = self.line.is_online();
+            self.report(if is_online { Event::CallBegan } else { Event::CallEnded }, now);
             if is_online && self.settings.role == Role::Master {
                 self.connect();
             }
         }
-        let device = &mut self.inbound.port.transmitter;
-        self.modem.iter_mut().for_each(|modem| modem.speak(device, now));
+        self.line.modem.iter_mut().for_each(|modem| modem.speak(&mut self.device.port, now));
         Ok(())
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.line.modem.as_ref().is_some_and(Modem::is_online)
+    }
+
+    /// After a restart this tells the peer before it loses a frame to the old session.
+    fn connect(&mut self) {
+        if let Some(peer) = self.settings.only_peer().filter(|_| !self.settings.takes_turns()) {
+            self.endpoint.connect(peer);
+        }
+    }
+
+    fn port(&self, side: Side) -> &Port {
+        if side == Side::Plaintext { &self.device.port } else { &self.line.port }
+    }
+
+    fn port_mut(&mut self, side: Side) -> &mut Port {
+        if side == Side::Plaintext { &mut self.device.port } else { &mut self.line.port }
     }
 
     /// Set these after `advance`, and before writing the port's output.
     pub fn outputs(&self, side: Side) -> Outputs {
-        let dtr = self.modem.as_ref().is_none_or(|modem| modem.dtr(side));
-        Outputs { rts: self.transmitter(side).rts(), dtr }
+        let dtr = self.line.modem.as_ref().is_none_or(|modem| modem.dtr(side));
+        Outputs { rts: self.port(side).rts(), dtr }
     }
 
-    /// What to write to a port, all at once. Call [`note_written`](Self::note_written) after.
+    /// What to write to a port, all at once. Call [`on_written`](Self::on_written) after.
     pub fn output(&self, side: Side) -> &[u8] {
-        &self.transmitter(side).pending
+        &self.port(side).pending
     }
 
     /// `now` is read after the write, so that a stall before it cannot shorten a gap.
-    pub fn note_written(&mut self, side: Side, now: Instant) {
-        match side {
-            Side::Plaintext => self.inbound.port.transmitter.note_written(now),
-            Side::Ciphertext => self.outbound.line.note_written(now),
-        }
+    pub fn on_written(&mut self, side: Side, now: Instant) {
+        self.port_mut(side).on_written(now);
     }
 
     /// When to advance again if no input comes. `now` is the time given to `advance`.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let Self { device, line, peers, .. } = self;
+        let is_streaming = peers.streamer.current().is_some();
+        let arriving = is_streaming.then(|| device.framer.candidate()).flatten();
         let deadlines = [
-            self.outbound.next_deadline(now).filter(|_| self.is_online()),
-            self.inbound.next_deadline(now),
-            self.shared.endpoint.next_deadline(now),
-            self.shared.orders.next_deadline(),
-            self.modem.as_ref().and_then(|modem| modem.next_deadline(now)),
+            self.endpoint.next_deadline(now),
+            self.management.client.next_deadline(),
+            device.next_deadline(now),
+            line.next_deadline(is_streaming, now),
+            peers.next_deadline(),
+            arriving.and_then(|frame| peers.streamer.feed_at(&frame, line.port.idle_at(now))),
         ];
-        deadlines.into_iter().chain(self.rests.map(|rest| rest.until)).flatten().min()
+        deadlines.into_iter().flatten().min()
     }
 
-    /// A resting port's input need not wake the caller, who reads it at the next turn all the same.
-    pub fn is_resting(&self, side: Side) -> bool {
-        self.rests.get(side as usize).is_some_and(|rest| rest.until.is_some())
+    /// If so, the port's input need not wake the caller, who reads it at the next turn all the same.
+    pub fn defers_reads(&self, side: Side) -> bool {
+        self.port(side).reads.until.is_some()
     }
 
-    fn rest(&mut self, side: Side) -> &mut Rest {
-        let [plaintext, ciphertext] = &mut self.rests;
-        if side == Side::Plaintext { plaintext } else { ciphertext }
+    fn discard_frames(&mut self) {
+        self.abandon_stream(false);
+        self.management.abandon();
+        self.peers.discard();
+        self.device.discard();
+        self.line.wake_at = None;
     }
 
     /// Forgets every frame that is arriving, waiting or not yet written. Sessions are kept.
     pub fn discard_traffic(&mut self) {
-        self.outbound.discard(&mut self.shared);
-        self.inbound.discard();
-        self.outbound.line.reset();
-        self.inbound.port.transmitter.reset();
+        self.discard_frames();
+        self.line.port.reset();
+        self.device.port.reset();
     }
 
     /// Ends what is under way, and tells the peer if that needs no turn and no keying. Write the
     /// output once more, then drop the engine.
     pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
-        self.inbound.stop(now);
-        self.outbound.abandon_stream(&mut self.shared);
-        match &self.shared.turns {
-            Turns::Free(free) if !self.outbound.line.needs_keying() => {
-                self.shared.endpoint.close(free.peer);
-                self.shared.endpoint.send_control(now, &mut self.outbound.line.pending).map(drop)
-            }
-            _ => Ok(()),
-        }
+        self.device.close(now);
+        self.abandon_stream(false);
+        let may_speak = !self.settings.takes_turns() && !self.line.port.needs_keying();
+        let Some(peer) = self.settings.only_peer().filter(|_| may_speak) else { return Ok(()) };
+        self.endpoint.close(peer);
+        self.endpoint.send_control(now, &mut self.line.port.pending).map(drop)
     }
 
     /// In place of [`close`](Self::close) after an error. The line gets nothing more, and the device
     /// only what ends a spoilt frame.
     pub fn abort(&mut self, now: Instant) {
         self.discard_traffic();
-        self.inbound.stop(now);
+        self.device.close(now);
     }
 
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.shared.events.pop()
+        self.events.pop_front()
     }
 
     /// How many octets from the device have been dropped because they were no frame.
     pub fn junk_octets(&self) -> u64 {
-        self.shared.health.device_noise_octets()
-    }
-
-    /// `source` is that of the message which has just ended.
-    fn collect_events(&mut self, source: Option<Address>, now: Instant) {
-        let Settings { topology, role, .. } = self.settings;
-        for (reason, address) in self.shared.events.take_drops() {
-            self.shared.health.note_drop(reason, address, now);
-        }
-        while let Some(event) = self.shared.endpoint.poll_event() {
-            let is_others_traffic = match event {
-                sspp::Event::Noise => topology == Topology::Mixed,
-                sspp::Event::Refused(Refusal::WrongAddress) => {
-                    topology != Topology::PointToPoint && role == Role::Field
-                }
-                _ => false,
-            };
-            // An echo begins while we are still sending.
-            let is_twins = event == sspp::Event::Refused(Refusal::Reflected)
-                && role == Role::Master
-                && self.inbound.arrival.began_at(now) > self.outbound.line.free_at(now);
-            match event {
-                sspp::Event::Refused(Refusal::Damaged) => self.inbound.arrival.note_cut_short(),
-                sspp::Event::SessionOpened(peer) => self.shared.turns.note_opened(peer),
-                _ => {}
-            }
-            if is_twins {
-                self.shared.health.note_twins_message(now);
-            }
-            if !is_others_traffic {
-                self.shared.health.note_event(event, source, now);
-                self.shared.orders.note_event(event, &mut self.shared.endpoint, now);
-                self.shared.events.push(Event::Protocol(event));
-            }
-        }
+        self.statistics.counts.device_noise_octets
     }
 }

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BLOCK_LEN, BroadcastProof, Suite};
+use sspp::{Address, BroadcastProof, GroupRole, Place, Suite};
 
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
 use super::side::Side;
-use crate::scada::ascii::Delimiters;
-use crate::scada::modbus::Direction;
-use crate::scada::{AddressSet, Grammar, Packing, Protocol, Silences};
+use crate::scada::{AddressSet, Delimiters, Dialect, Grammar, ProtocolId, Silences};
 use crate::serial::SerialFormat;
 
 /// Just over the 16 ms for which a USB adapter holds its input.
@@ -17,11 +15,8 @@ const DEFAULT_PAUSE_CHARACTERS: usize = 4;
 /// A UART holds up to a FIFO's worth of input.
 const FIFO_CHARACTERS: usize = 16;
 const SILENCE_BEYOND_PAUSE: Duration = Duration::from_millis(100);
-const TIMEOUT_BEYOND_SILENCE: Duration = Duration::from_millis(850);
-/// Modbus ASCII allows a second between characters.
-const ASCII_TIMEOUT_BEYOND_SILENCE: Duration = Duration::from_millis(1000);
-/// Modbus asks for 3.5 characters between frames, and no less than 1.75 ms. The rest is for a
-/// driver that starts late.
+/// Where silence ends a frame, devices ask for 3.5 characters of it, and no less than 1.75 ms. The
+/// rest is for a driver that starts late.
 const FRAME_GAP_CHARACTERS: usize = 4;
 const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
 /// Room for one handshake message.
@@ -30,7 +25,6 @@ pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
-const MARKERS_AND_HEADER_LEN: usize = 16;
 const DEFAULT_MAX_QUIET: Duration = Duration::from_secs(120);
 const DEFAULT_MAX_KEY_AGE: Duration = Duration::from_secs(365 * 86_400);
 const KEY_DOWN_MARGIN: Duration = Duration::from_secs(1);
@@ -54,7 +48,7 @@ impl Peer {
 #[non_exhaustive]
 pub struct Settings {
     pub role: Role,
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     /// One, except at a multi-drop master unit.
     pub peers: Vec<Peer>,
     /// The drops that have no unit, at a mixed line's master unit.
@@ -74,11 +68,11 @@ pub struct Settings {
     pub frame_pause: Duration,
     /// The least quiet before a frame leaves the plaintext port, beyond what its protocol asks.
     pub frame_gap: Duration,
-    /// How long a Modbus device that owes an answer is sent nothing more, whatever its record.
+    /// How long a device that owes an answer is sent nothing more, whatever its record.
     pub hold_off: Option<Duration>,
-    /// How long the Modbus master waits for the start of a reply.
+    /// How long the master waits for the start of a reply.
     pub master_timeout: Option<Duration>,
-    pub ascii: Delimiters,
+    pub delimiters: Delimiters,
     pub session: sspp::Settings,
     /// How long the master or the line may be quiet before that counts as a fault.
     pub max_quiet: Duration,
@@ -89,7 +83,7 @@ impl Settings {
     /// A point-to-point, full-duplex cable.
     pub fn new(
         role: Role,
-        protocol: Protocol,
+        protocol: ProtocolId,
         suite: Suite,
         (address, peer): (Address, Address),
         plaintext: SerialFormat,
@@ -98,7 +92,7 @@ impl Settings {
         let mut session = sspp::Settings::new(
             address,
             suite,
-            protocol.wire_number(),
+            protocol.properties().wire_number,
             ciphertext.character_time(),
         );
         session.queue_times = true;
@@ -121,7 +115,7 @@ impl Settings {
             frame_gap: Duration::ZERO,
             hold_off: None,
             master_timeout: None,
-            ascii: Delimiters::default(),
+            delimiters: Delimiters::default(),
             session,
             max_quiet: DEFAULT_MAX_QUIET,
             max_key_age: DEFAULT_MAX_KEY_AGE,
@@ -130,13 +124,6 @@ impl Settings {
 
     /// The first setting that differs in `new`, and that a running unit cannot change.
     pub fn needs_restart_for(&self, new: &Self) -> Option<&'static str> {
-        let only_peer = |settings: &Self| {
-            settings
-                .peers
-                .first()
-                .map(|peer| peer.address)
-                .filter(|_| !settings.is_multi_drop_master())
-        };
         let port = |settings: &Self, side| (settings.format(side), settings.wiring(side));
         let line = |s: &Self| (s.topology, s.duplex, s.delivery, s.dial_up, s.max_gap);
         let framing = |settings: &Self| (settings.frame_pause, settings.frame_gap);
@@ -149,7 +136,7 @@ impl Settings {
             (self.session.suite != new.session.suite, "suite"),
             (self.broadcast != new.broadcast && !(is_proven(self) && is_proven(new)), "broadcast"),
             (self.session.data_tag_len() != new.session.data_tag_len(), "session.tag_bytes"),
-            (self.ascii != new.ascii, "a Modbus ASCII delimiter"),
+            (self.delimiters != new.delimiters, "a start or end character"),
             (
                 port(self, Side::Plaintext) != port(new, Side::Plaintext)
                     || framing(self) != framing(new),
@@ -160,7 +147,7 @@ impl Settings {
                     || line(self) != line(new),
                 "a setting under [ciphertext]",
             ),
-            (only_peer(self) != only_peer(new), "the peer's address"),
+            (self.only_peer() != new.only_peer(), "the peer's address"),
             (
                 self.is_keyed(Side::Ciphertext)
                     && self.max_key_down(Side::Ciphertext) < new.max_key_down(Side::Ciphertext),
@@ -200,7 +187,9 @@ impl Settings {
     /// The longest that this port's transmitter stays on.
     pub fn max_key_down(&self, side: Side) -> Duration {
         let (wiring, format) = (self.wiring(side), self.format(side));
-        let longest = self.protocol.max_frame_len() + MESSAGE_OVERHEAD_OCTETS + wiring.preamble_len;
+        let longest = self.protocol.properties().max_frame_len
+            + MESSAGE_OVERHEAD_OCTETS
+            + wiring.preamble_len;
         let burst = (format.characters(longest) + self.session.handshake_time()) * 11 / 10;
         // Sites can be added, until a proof is as long as the delay limit.
         let has_proof = side == Side::Ciphertext && self.proof_excess_len() > 0;
@@ -229,11 +218,11 @@ impl Settings {
 
     /// The shortest session that leaves time to rekey behind the longest frame, twice over.
     pub fn min_session_lifetime(&self) -> Duration {
-        let longest_frame = self.ciphertext.characters(self.protocol.max_frame_len());
+        let longest_frame = self.ciphertext.characters(self.protocol.properties().max_frame_len);
         (self.session.handshake_time() + longest_frame) * 10
     }
 
-    /// The most that a unit's own work may add to a Modbus poll, where the master's timeout is not
+    /// The most that a unit's own work may add to a poll, where the master's timeout is not
     /// known.
     pub fn max_own_delay(&self) -> Duration {
         let message = self.ciphertext.characters(MAX_OWN_DELAY_CHARACTERS);
@@ -250,6 +239,11 @@ impl Settings {
         self.role == Role::Master && self.topology != Topology::PointToPoint
     }
 
+    /// The one peer of any other unit.
+    pub(super) fn only_peer(&self) -> Option<Address> {
+        self.peers.first().map(|peer| peer.address).filter(|_| !self.is_multi_drop_master())
+    }
+
     /// Whether two units that spoke at once would collide.
     pub(super) fn takes_turns(&self) -> bool {
         self.topology != Topology::PointToPoint || self.duplex == Duplex::Half
@@ -263,38 +257,20 @@ impl Settings {
             && self.ciphertext_wiring.max_key_down.is_none()
     }
 
-    /// Whether such frames can be kept free of gaps, if need be, while their messages arrive.
-    pub(super) fn can_release_early(&self, grammar: Grammar) -> bool {
-        let line_keeps_up = self.delivery == Delivery::Steady
-            && self.ciphertext.character_time() <= self.plaintext.character_time();
-        self.plaintext_wiring.keying == Keying::None
-            && match grammar {
-                Grammar::Dnp3 => true,
-                Grammar::Modbus(_) => line_keeps_up,
-                // It has no length to go by, and only an 8-bit check.
-                Grammar::Ascii(_) => false,
-            }
-    }
-
-    /// What comes before the payload of a compact message.
-    pub(super) fn short_header_len(&self) -> usize {
-        if self.topology == Topology::PointToPoint { 4 } else { 6 }
-    }
-
-    /// Of the message for a frame of this length that has no number, before escaping.
-    pub(super) fn message_len(&self, frame_len: usize) -> usize {
-        let packed_len = self.packing_from(self.role).packed_len(frame_len);
-        self.session.data_tag_len()
-            + match self.session.suite {
-                suite if suite.is_compact() => self.short_header_len() + packed_len,
-                Suite::Pe => MARKERS_AND_HEADER_LEN + (packed_len + 1).next_multiple_of(BLOCK_LEN),
-                _ => MARKERS_AND_HEADER_LEN + packed_len,
-            }
-    }
-
-    /// For frames that enter at the plaintext port of a unit with this role.
-    pub(super) fn packing_from(&self, role: Role) -> Packing {
-        Packing::new(self.grammar_from(role), self.session.suite.is_compact())
+    /// `session`, with what follows from the rest.
+    pub fn endpoint_settings(&self) -> sspp::Settings {
+        let (mut session, proof) = (self.session.clone(), self.broadcast_proof());
+        let (group_role, place) = match self.role {
+            Role::Master => (GroupRole::Sender, Place::Master),
+            Role::Field => (GroupRole::Member, Place::Site),
+        };
+        session.numbers_payloads = self.protocol.properties().needs_numbering;
+        session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
+        session.group_role = proof.and(Some(group_role));
+        session.place =
+            if self.topology == Topology::PointToPoint { Place::PointToPoint } else { place };
+        session.management_role = Some(self.role.in_management());
+        session
     }
 
     pub(super) fn line_gap(&self) -> Duration {
@@ -306,22 +282,14 @@ impl Settings {
 
     /// The silence that the protocol needs between frames on this port.
     pub(super) fn protocol_gap(&self, side: Side) -> Duration {
-        match self.protocol {
-            Protocol::ModbusRtu => {
-                self.format(side).characters(FRAME_GAP_CHARACTERS) + FRAME_GAP_EXTRA
-            }
-            Protocol::Dnp3 | Protocol::ModbusAscii => Duration::ZERO,
-        }
+        let gap = self.format(side).characters(FRAME_GAP_CHARACTERS) + FRAME_GAP_EXTRA;
+        gap * u32::from(self.protocol.properties().ends_at_silence)
     }
 
     /// The rules for frames that enter at the plaintext port of a unit with this role.
     pub(super) fn grammar_from(&self, role: Role) -> Grammar {
-        match (self.protocol, role) {
-            (Protocol::Dnp3, _) => Grammar::Dnp3,
-            (Protocol::ModbusRtu, Role::Master) => Grammar::Modbus(Direction::Request),
-            (Protocol::ModbusRtu, Role::Field) => Grammar::Modbus(Direction::Response),
-            (Protocol::ModbusAscii, _) => Grammar::Ascii(self.ascii),
-        }
+        let dialect = Dialect { direction: role.direction(), delimiters: self.delimiters };
+        self.protocol.grammar(dialect).packed(self.session.suite.is_compact())
     }
 
     pub(super) fn silences(&self, side: Side) -> Silences {
@@ -331,9 +299,7 @@ impl Settings {
             Side::Ciphertext => (default_pause(format), self.line_gap()),
         };
         let silence = pause + batching + SILENCE_BEYOND_PAUSE;
-        let is_ascii = self.protocol == Protocol::ModbusAscii;
-        let patience = if is_ascii { ASCII_TIMEOUT_BEYOND_SILENCE } else { TIMEOUT_BEYOND_SILENCE };
-        Silences { pause, silence, timeout: silence + patience }
+        Silences { pause, silence, timeout: silence + self.protocol.properties().max_pause }
     }
 }
 

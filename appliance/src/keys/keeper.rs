@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use sspp::orders::{OrderRole, Rotation, Share};
+use sspp::management::{ManagementRole, Rotation, Share};
 use sspp::{Address, CryptoError, PresharedKey, Random};
 
 use super::{
@@ -88,14 +88,14 @@ fn handle(key: &Secret) -> Result<Handle, CryptoError> {
 
 pub struct Keeper {
     own: Address,
-    role: OrderRole,
+    role: ManagementRole,
     random: Box<dyn Random>,
     entries: BTreeMap<Address, Entry>,
     last_edition: u64,
 }
 
 impl Keeper {
-    pub fn new(own: Address, role: OrderRole, random: Box<dyn Random>) -> Self {
+    pub fn new(own: Address, role: ManagementRole, random: Box<dyn Random>) -> Self {
         Self { own, role, random, entries: BTreeMap::new(), last_edition: 0 }
     }
 
@@ -128,7 +128,7 @@ impl Keeper {
             return Ok((entry, KeyChange::None(facts)));
         }
         self.last_edition += 1;
-        let next = found.next.clone().filter(|_| self.role == OrderRole::Gives);
+        let next = found.next.clone().filter(|_| self.role == ManagementRole::Client);
         let next_handle = next.as_ref().map(|next| handle(&next.key)).transpose()?;
         let entry = Entry {
             record: KeyRecord { next, ..found.clone() },
@@ -175,7 +175,7 @@ impl Keeper {
             Ok::<_, Stop>(NextKey { key, made_at_s: date_s.into(), purpose: Purpose::Rotation })
         };
         let done = match (role, work) {
-            (OrderRole::Gives, Work::Propose) => {
+            (ManagementRole::Client, Work::Propose) => {
                 if entry.facts().next == Some(Purpose::Replacement) {
                     return Err(KeyFault::Replacing.into());
                 }
@@ -185,7 +185,7 @@ impl Keeper {
                 entry.proposed = Some((rotation, date_s));
                 return Ok(Done::Proposed(proposal));
             }
-            (OrderRole::Obeys, Work::Offer(Proposal { share, date_s })) => {
+            (ManagementRole::Server, Work::Offer(Proposal { share, date_s })) => {
                 entry.record.next = None;
                 // An earlier commit may have reached the disk though it failed.
                 entry.store(peer, &entry.record.clone(), store)?;
@@ -197,7 +197,7 @@ impl Keeper {
                     next: handle(&entry.record.next.insert(next).key)?,
                 }
             }
-            (OrderRole::Gives, Work::Agree(share)) => {
+            (ManagementRole::Client, Work::Agree(share)) => {
                 let (rotation, date_s) = entry.proposed.take().ok_or(KeyFault::OutOfStep)?;
                 let next = next_key(rotation, &share, date_s, &entry.record.key)?;
                 let done = Done::Agreed { next: handle(&next.key)? };
@@ -206,13 +206,13 @@ impl Keeper {
                 entry.record = both;
                 done
             }
-            (OrderRole::Obeys, Work::Commit) => {
+            (ManagementRole::Server, Work::Commit) => {
                 let promoted = entry.record.promoted().ok_or(KeyFault::OutOfStep)?;
                 entry.store(peer, &promoted, store)?;
                 entry.record = promoted;
                 Done::Committed
             }
-            (OrderRole::Gives, Work::Promote { edition }) if edition == entry.edition => {
+            (ManagementRole::Client, Work::Promote { edition }) if edition == entry.edition => {
                 // The engine has moved on, whether or not the file can follow.
                 entry.record = entry.record.promoted().ok_or(KeyFault::OutOfStep)?;
                 entry.store(peer, &entry.record.clone(), store)?;

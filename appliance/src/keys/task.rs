@@ -2,7 +2,7 @@
 //! take long, so the engine never waits for it.
 
 use serde::{Deserialize, Serialize};
-use sspp::orders::Share;
+use sspp::management::Share;
 use sspp::{Address, LongTermKey};
 
 use super::Purpose;

@@ -1,10 +1,10 @@
 //! Sending and accepting broadcasts.
 
-use super::judge::{Judge, Message, Verdict};
-use super::{Endpoint, Received};
+use super::Endpoint;
+use super::verifier::{Message, Verdict, Verifier};
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
-use crate::event::Refusal;
+use crate::event::{Received, Refusal};
 use crate::group::period_salt;
 use crate::peer::Peer;
 use crate::wire::{Address, Header, MARKER_OCTETS, Sequence};
@@ -21,14 +21,6 @@ impl Endpoint {
         }
     }
 
-    /// A sender's new kind of proof needs new credentials, and so a renewal.
-    #[doc(hidden)]
-    pub fn set_broadcast_proof(&mut self, kind: crate::BroadcastProof) {
-        if std::mem::replace(&mut self.local.settings.broadcast_proof, kind) != kind {
-            self.renew_group();
-        }
-    }
-
     /// It changes at each renewal.
     #[doc(hidden)]
     pub fn group_renewals(&self) -> u32 {
@@ -42,7 +34,7 @@ impl Endpoint {
     }
 }
 
-impl Judge<'_> {
+impl Verifier<'_> {
     /// Nothing answers a broadcast, not even a refusal: every member would speak at once.
     pub fn open_broadcast(
         &mut self,
@@ -59,14 +51,14 @@ impl Judge<'_> {
         if sequence.number.is_some() && sequence.queue_ms == 0 {
             return Ok(Err(Refusal::WrongAddress));
         }
-        let (session_id, stamp_ms) = (sequence.session_id, sequence.stamp_ms);
+        let (session_id, timestamp_ms) = (sequence.session_id, sequence.timestamp_ms);
         let Some(session) = peer.current_session() else { return Ok(Err(Refusal::UnknownGroup)) };
         let Some(membership) = session.membership.as_ref().filter(|m| m.grant.id == session_id)
         else {
             return Ok(Err(Refusal::UnknownGroup));
         };
-        let salt = period_salt(membership.grant.epoch_ms, stamp_ms);
-        let (keys, stamp_ms) = membership.place(stamp_ms, settings, sender)?;
+        let salt = period_salt(membership.grant.epoch_ms, timestamp_ms);
+        let (keys, timestamp_ms) = membership.place(timestamp_ms, settings, sender)?;
         let Message { content, tag, .. } = *message;
         let mut line_time = self.line_time;
         let body = match &membership.grant.credential {
@@ -80,14 +72,16 @@ impl Judge<'_> {
             }
         };
         let Some(body) = body else { return Ok(Err(Refusal::BadDataTag)) };
-        let Some(stamp_ms) = stamp_ms.filter(|&stamp_ms| session.replay.is_new(stamp_ms)) else {
+        let Some(timestamp_ms) =
+            timestamp_ms.filter(|&timestamp_ms| session.replay.is_new(timestamp_ms))
+        else {
             return Ok(Err(Refusal::Replayed));
         };
-        let timing = Timing { stamp_ms, line_time };
+        let timing = Timing { timestamp_ms, line_time };
         let Some(deadline) = session.admit_broadcast(timing, settings.max_delay, now) else {
             return Ok(Err(Refusal::Late));
         };
-        if !keys.open(&header.sequence, body, self.payload)? {
+        if !keys.open(&header.sequence, body, &mut self.local.payload)? {
             return Ok(Err(Refusal::Damaged));
         }
         let id = session.id;

@@ -1,15 +1,16 @@
 //! Receiving the compact suites' data messages.
 
-use super::judge::{Judge, Message, Verdict, route};
+use super::Endpoint;
+use super::partial::{PartialCompact, Stream};
 use super::peers::Peers;
-use super::{Endpoint, Received};
+use super::verifier::{Message, Verdict, Verifier, route};
 use crate::clock::Timing;
 use crate::crypto::{CryptoError, fingerprint};
 use crate::data::DataKeys;
-use crate::event::Refusal;
+use crate::event::{Received, Refusal};
 use crate::session::Session;
 use crate::settings::Settings;
-use crate::short::{Place, ShortHeader, Way};
+use crate::short::{Addressing, Place, ShortHeader};
 use crate::time::Instant;
 use crate::wire::{Address, Content, DataSequence, Header, LONG_START, Sequence};
 
@@ -21,48 +22,37 @@ const IDLE_LOOK_OCTETS: usize = 4;
 /// What one more octet of content gave.
 pub(super) enum Step {
     /// The message goes on.
-    News(Option<Received>),
+    Continues(Option<Received>),
     /// Its tag has come, and is right.
-    Judged(Verdict),
-}
-
-/// A message whose short header has arrived.
-pub(super) struct ShortOpening {
-    arrived_at: Instant,
-    /// Unless it cannot be accepted under the session that it seems to be on.
-    stream: Option<Stream>,
-}
-
-struct Stream {
-    peer: Address,
-    header: Header,
-    sequence: DataSequence,
-    keys: DataKeys,
-    expected_len: Option<usize>,
+    Verified(Verdict),
 }
 
 /// The source and the destination, with 0 for what cannot be known.
-fn addresses(way: Way, settings: &Settings, peers: &Peers) -> (u16, u16) {
+fn addresses(addressing: Addressing, settings: &Settings, peers: &Peers) -> (u16, u16) {
     let only_peer = peers.keys().next().filter(|_| peers.len() == 1).map(|peer| peer.get());
     let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
     let own = settings.address.get();
-    match (way, only_peer) {
+    match (addressing, only_peer) {
         // Every site would take it for its own, and answer.
-        (Way::FromLower | Way::FromHigher, _) if settings.place != Place::PointToPoint => (0, 0),
-        (Way::FromLower, Some(peer)) => (own.min(peer), own.max(peer)),
-        (Way::FromHigher, Some(peer)) => (own.max(peer), own.min(peer)),
-        (Way::FromLower | Way::FromHigher, None) => (0, 0),
-        (Way::ToSite(site), _) if is_peer(site) => (own, site),
-        (Way::ToSite(site), master) => (master.unwrap_or(0), site),
-        (Way::FromSite(site), Some(master)) if !is_peer(site) => (site, master),
-        (Way::FromSite(site), _) => (site, own),
+        (Addressing::FromLower | Addressing::FromHigher, _)
+            if settings.place != Place::PointToPoint =>
+        {
+            (0, 0)
+        }
+        (Addressing::FromLower, Some(peer)) => (own.min(peer), own.max(peer)),
+        (Addressing::FromHigher, Some(peer)) => (own.max(peer), own.min(peer)),
+        (Addressing::FromLower | Addressing::FromHigher, None) => (0, 0),
+        (Addressing::ToSite(site), _) if is_peer(site) => (own, site),
+        (Addressing::ToSite(site), master) => (master.unwrap_or(0), site),
+        (Addressing::FromSite(site), Some(master)) if !is_peer(site) => (site, master),
+        (Addressing::FromSite(site), _) => (site, own),
     }
 }
 
 fn restore(short: &ShortHeader, session: &Session, arrived_at: Instant) -> DataSequence {
-    let stamp_ms = short.stamp_ms(session.peer_clock.reading_ms(arrived_at));
-    let number = session.is_numbered.then_some(stamp_ms as u8);
-    DataSequence { session_id: session.id, stamp_ms, number, queue_ms: 0 }
+    let timestamp_ms = short.timestamp_ms(session.peer_clock.reading_ms(arrived_at));
+    let number = session.is_numbered.then_some(timestamp_ms as u8);
+    DataSequence { session_id: session.id, timestamp_ms, number, queue_ms: 0 }
 }
 
 fn verify(keys: &DataKeys, header: &Header, body: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
@@ -106,15 +96,15 @@ impl Endpoint {
     /// Takes one more octet of a message's content.
     pub(super) fn continue_compact(&mut self, now: Instant) -> Result<Step, CryptoError> {
         let Some((short, _)) = ShortHeader::decode(self.decoder.settled_content()) else {
-            return Ok(Step::News(None));
+            return Ok(Step::Continues(None));
         };
         if self.short.is_none() {
             self.short =
-                Some(ShortOpening { arrived_at: now, stream: self.begin_stream(&short, now)? });
+                Some(PartialCompact { arrived_at: now, stream: self.begin_stream(&short, now)? });
         }
         match self.check_expected_tag(now)? {
             Some(step) => Ok(step),
-            None => self.decrypt_more(now).map(Step::News),
+            None => self.decrypt_more(now).map(Step::Continues),
         }
     }
 
@@ -125,22 +115,25 @@ impl Endpoint {
         now: Instant,
     ) -> Result<Option<Stream>, CryptoError> {
         let own = self.local.settings.address;
-        let routed =
-            route(addresses(short.way, &self.local.settings, &self.peers), own, &mut self.peers);
+        let routed = route(
+            addresses(short.addressing, &self.local.settings, &self.peers),
+            own,
+            &mut self.peers,
+        );
         let Ok((address, peer)) = routed else { return Ok(None) };
         let Some(session) = peer.sessions_with_parity(short.parity, false).next() else {
             return Ok(None);
         };
         let sequence = restore(short, session, now);
-        let timing = Timing { stamp_ms: sequence.stamp_ms, line_time: Default::default() };
+        let timing = Timing { timestamp_ms: sequence.timestamp_ms, line_time: Default::default() };
         let is_ahead = session.peer_clock.lead(timing, now) > self.local.settings.max_delay;
-        if is_ahead || !session.replay.is_new(sequence.stamp_ms) {
+        if is_ahead || !session.replay.is_new(sequence.timestamp_ms) {
             return Ok(None);
         }
         let header = Header::new(address, own, Sequence::Data(sequence));
         let keys = session.receive_keys.clone();
         keys.start_message(&header.sequence)?;
-        self.payload.clear();
+        self.local.payload.clear();
         Ok(Some(Stream { peer: address, header, sequence, keys, expected_len: None }))
     }
 
@@ -152,13 +145,14 @@ impl Endpoint {
             return Ok(None);
         };
         let end = body.len().min(stream.expected_len.unwrap_or(usize::MAX));
-        let Some(new) = body.get(self.payload.len()..end).filter(|new| !new.is_empty()) else {
+        let Some(new) = body.get(self.local.payload.len()..end).filter(|new| !new.is_empty())
+        else {
             return Ok(None);
         };
-        stream.keys.append(new, &mut self.payload)?;
-        let (peer, DataSequence { session_id, stamp_ms, number, .. }) =
+        stream.keys.append(new, &mut self.local.payload)?;
+        let (peer, DataSequence { session_id, timestamp_ms, number, .. }) =
             (stream.peer, stream.sequence);
-        let (timing, tolerance) = (self.timing(stamp_ms), self.local.settings.max_delay);
+        let (timing, tolerance) = (self.timing(timestamp_ms), self.local.settings.max_delay);
         let session = self.peers.get_mut(&peer).and_then(|peer| peer.session(session_id, false));
         let deadline = session.map(|session| session.peer_clock.deadline(timing, tolerance, now));
         let fresh = deadline.filter(|&deadline| now <= deadline);
@@ -173,7 +167,7 @@ impl Endpoint {
     fn check_expected_tag(&mut self, now: Instant) -> Result<Option<Step>, CryptoError> {
         let tag_len = self.local.settings.data_tag_len();
         let is_settled = self.decoder.settled_content().len() == self.decoder.content().len();
-        let (mut judge, decoder, opening) = self.judge(now);
+        let (mut verifier, decoder, opening) = self.verifier(now);
         let Some(opening) = opening else { return Ok(None) };
         let (Some(stream), Some((_, rest))) =
             (&opening.stream, ShortHeader::decode(decoder.content()))
@@ -185,25 +179,25 @@ impl Endpoint {
             return Ok(None);
         };
         // Under the session that has this id now, which is the one that would accept it.
-        let peer = judge.peers.get_mut(&stream.peer);
+        let peer = verifier.peers.get_mut(&stream.peer);
         let session = peer.and_then(|peer| peer.session(stream.sequence.session_id, false));
         if session.map_or(Ok(false), |s| verify(&s.receive_keys, &stream.header, body, tag))? {
-            judge.note_heard(stream.header.addresses(), true);
-            let verdict = judge.accept(stream.peer, stream.sequence, body, false)?;
+            verifier.report_message(stream.header.addresses(), true);
+            let verdict = verifier.accept(stream.peer, stream.sequence, body, false)?;
             self.decoder.skip_end_marker();
-            return Ok(Some(Step::Judged(verdict)));
+            return Ok(Some(Step::Verified(verdict)));
         }
         if !is_settled && tag.len() == tag_len {
             return Ok(None);
         }
         opening.stream = None;
-        Ok(Some(Step::News(Some(Received::Failed))))
+        Ok(Some(Step::Continues(Some(Received::Failed))))
     }
 
     /// Judges a message at its end marker.
     pub(super) fn open_compact(&mut self, now: Instant) -> Result<Verdict, CryptoError> {
         let tag_len = self.local.settings.data_tag_len();
-        let (mut judge, decoder, opening) = self.judge(now);
+        let (mut verifier, decoder, opening) = self.verifier(now);
         let whole = decoder.content();
         if let Some((&LONG_START, rest)) = whole.split_first() {
             let has_body = |(content, _): &(&[u8], _)| content.len() > Header::data_len(content);
@@ -211,13 +205,19 @@ impl Endpoint {
                 return Ok(Err(Refusal::Damaged));
             };
             let cause = fingerprint(whole)?;
-            return judge.open(&Message { content, tag, cause, is_compact: true, is_spent: false });
+            return verifier.open(&Message {
+                content,
+                tag,
+                cause,
+                is_compact: true,
+                is_used: false,
+            });
         }
-        judge.open_short(whole, opening.map_or(now, |opening| opening.arrived_at))
+        verifier.open_short(whole, opening.map_or(now, |opening| opening.arrived_at))
     }
 }
 
-impl Judge<'_> {
+impl Verifier<'_> {
     fn open_short(&mut self, whole: &[u8], arrived_at: Instant) -> Result<Verdict, CryptoError> {
         let (own, tag_len) = (self.local.settings.address, self.local.settings.data_tag_len());
         let Some((short, (body, tag))) = ShortHeader::decode(whole)
@@ -225,8 +225,8 @@ impl Judge<'_> {
         else {
             return Ok(Err(Refusal::Damaged));
         };
-        let addresses = addresses(short.way, &self.local.settings, self.peers);
-        self.note_heard(addresses, true);
+        let addresses = addresses(short.addressing, &self.local.settings, self.peers);
+        self.report_message(addresses, true);
         let (address, peer) = match route(addresses, own, self.peers) {
             Ok(routed) => routed,
             Err(refusal) => return Ok(Err(refusal)),

@@ -3,11 +3,12 @@
 mod broadcast;
 mod compact;
 mod early;
-mod judge;
-mod orders;
+mod management;
+mod partial;
 mod peers;
 mod receive;
 mod send;
+mod verifier;
 
 use crate::crypto::{CryptoError, Random};
 use crate::data::Sealer;
@@ -15,19 +16,18 @@ use crate::event::Event;
 use crate::key::LongTermKey;
 use crate::link::Decoder;
 use crate::peer::{Local, Peer, Sent};
+use crate::scheduling::{Control, Urgency};
 use crate::settings::Settings;
 use crate::time::Instant;
-use crate::turn::{Control, Heard, Urgency};
 use crate::wire::Address;
-use compact::ShortOpening;
-use early::EarlyOpening;
+use partial::{PartialBlocks, PartialCompact};
 use peers::Peers;
-pub use receive::Received;
-pub use send::Outgoing;
 
 /// One SSPP module.
 ///
-/// Methods with a `line` argument append the octets to send. Messages are stamped as they are
+/// After each call, take what it has to say from [`poll_event`](Self::poll_event).
+///
+/// Methods with a `line` argument append the octets to send. Messages are timestamped as they are
 /// made, so call [`send_control`](Self::send_control) and [`begin_data`](Self::begin_data) only
 /// when the line is free, and in that order. Where modules take turns, choose each control message
 /// with [`urgency`](Self::urgency) and [`send_control_to`](Self::send_control_to) instead.
@@ -37,10 +37,8 @@ pub struct Endpoint {
     /// With no address, a broadcast.
     sending: Option<(Option<(Address, Sent)>, Sealer)>,
     decoder: Decoder,
-    early: Option<EarlyOpening>,
-    short: Option<ShortOpening>,
-    payload: Vec<u8>,
-    heard: Option<Heard>,
+    early: Option<PartialBlocks>,
+    short: Option<PartialCompact>,
     group_renewals: u32,
 }
 
@@ -54,8 +52,6 @@ impl Endpoint {
             sending: None,
             early: None,
             short: None,
-            payload: Vec::new(),
-            heard: None,
             group_renewals: 0,
         }
     }
@@ -98,11 +94,6 @@ impl Endpoint {
     /// The same, and nothing says that the peer has lost it or that the two clocks have parted.
     pub fn has_working_session(&self, peer: Address, now: Instant) -> bool {
         self.peers.get(&peer).is_some_and(|peer| peer.has_working_session(now))
-    }
-
-    /// Whether a control message is waiting for the line.
-    pub fn has_control(&self, now: Instant) -> bool {
-        self.peers.values().any(|peer| peer.most_pressing(now).is_some())
     }
 
     /// Writes one control message, if any is due and no data message is under way.

@@ -1,72 +1,43 @@
 //! What an endpoint does with octets from the line.
 
 use super::Endpoint;
-use super::compact::{ShortOpening, Step};
-use super::judge::{Judge, Message};
+use super::compact::Step;
+use super::partial::PartialCompact;
+use super::verifier::{Message, Verifier};
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
-use crate::event::{Event, Refusal};
+use crate::event::{Event, Received, Refusal};
 use crate::link::{Decoder, Progress};
-use crate::suite::Suite;
+use crate::suite::Release;
 use crate::time::Instant;
-use crate::turn::Heard;
-use crate::wire::{Address, BLOCK_LEN, DATA_HEADER_LEN, Header};
-
-/// News of a payload, which is in [`Endpoint::payload`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Received {
-    /// A whole payload: authentic, new and fresh.
-    #[non_exhaustive]
-    Verified {
-        /// Who sent it.
-        peer: Address,
-        /// It must not be released after this.
-        deadline: Instant,
-        /// The sender's number for it, if both ends number their payloads.
-        number: Option<u8>,
-        /// It came to the whole group. With no [proof](crate::BroadcastProof), any member could
-        /// have made it.
-        is_broadcast: bool,
-    },
-    /// More of a payload, which may be forged: in suite 2 a block, which may end in padding, and in
-    /// the compact suites an octet or two, which may be the tag's. Either `Verified` or `Failed`
-    /// follows. A caller that ignores these gets holdback.
-    #[non_exhaustive]
-    Unverified {
-        /// Who seems to have sent it.
-        peer: Address,
-        /// It must not be released after this.
-        deadline: Instant,
-        /// As for `Verified`. If it was changed on the line, the payload is noise.
-        number: Option<u8>,
-        /// The block ends as padding does.
-        may_be_last: bool,
-    },
-    /// What was `Unverified` has not been accepted. In a compact suite the message may go on past
-    /// its [expected length](Endpoint::expect_payload_len), and be `Verified` after all.
-    Failed,
-}
+use crate::wire::{BLOCK_LEN, DATA_HEADER_LEN, Header};
 
 impl Endpoint {
-    /// Takes one octet from the line.
-    pub fn receive(&mut self, octet: u8, now: Instant) -> Result<Option<Received>, CryptoError> {
+    /// Takes one octet from the line. Poll for its events before giving it the next.
+    pub fn receive(&mut self, octet: u8, now: Instant) -> Result<(), CryptoError> {
+        if let Some(received) = self.decode(octet, now)? {
+            self.local.report(Event::Payload(received));
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, octet: u8, now: Instant) -> Result<Option<Received>, CryptoError> {
         let outcome = match self.decoder.push(octet) {
             None => return Ok(None),
             Some(Progress::Content) if self.decoder.is_in_compact() => {
                 match self.continue_compact(now)? {
-                    Step::News(received) => return Ok(received),
-                    Step::Judged(verdict) => verdict.map_err(Event::Refused),
+                    Step::Continues(received) => return Ok(received),
+                    Step::Verified(verdict) => verdict.map_err(Event::Refused),
                 }
             }
             Some(Progress::Content) => return self.open_early(now),
             Some(Progress::Complete(tag)) => {
-                let is_spent = self.early.as_ref().is_some_and(|early| early.spent);
-                let (mut judge, decoder, _) = self.judge(now);
+                let is_used = self.early.as_ref().is_some_and(|early| early.is_used);
+                let (mut verifier, decoder, _) = self.verifier(now);
                 let content = decoder.content();
                 let message =
-                    Message { content, tag: &tag, cause: tag, is_compact: false, is_spent };
-                judge.open(&message)?.map_err(Event::Refused)
+                    Message { content, tag: &tag, cause: tag, is_compact: false, is_used };
+                verifier.open(&message)?.map_err(Event::Refused)
             }
             Some(Progress::CompactEnd) => self.open_compact(now)?.map_err(Event::Refused),
             Some(Progress::Damaged) => Err(Event::Refused(Refusal::Damaged)),
@@ -82,14 +53,9 @@ impl Endpoint {
         }))
     }
 
-    /// The payload that the last call of [`receive`](Self::receive) with a result told of.
+    /// The payload that the latest [`Event::Payload`] told of.
     pub fn payload(&self) -> &[u8] {
-        &self.payload
-    }
-
-    /// The addresses of the latest whole message, whoever it was for, if not yet taken.
-    pub fn take_heard(&mut self) -> Option<Heard> {
-        self.heard.take()
+        &self.local.payload
     }
 
     /// Whether a message has begun with a whole start marker, and has not ended.
@@ -111,7 +77,7 @@ impl Endpoint {
             return DATA_HEADER_LEN + BLOCK_LEN;
         }
         let to_end = self.decoder.octets_to_end(DATA_HEADER_LEN + 1);
-        if self.local.settings.suite != Suite::Pe || self.decoder.is_in_trailer() {
+        if self.local.settings.suite.release() != Release::ByBlock || self.decoder.is_in_trailer() {
             return to_end;
         }
         let header_len = Header::data_len(self.decoder.content());
@@ -122,17 +88,20 @@ impl Endpoint {
         if blocks == 0 || self.early.is_some() { to_block } else { to_end.min(to_block) }
     }
 
-    pub(super) fn timing(&self, stamp_ms: u32) -> Timing {
-        Timing { stamp_ms, line_time: self.local.settings.line_time(self.decoder.line_octets()) }
+    pub(super) fn timing(&self, timestamp_ms: u32) -> Timing {
+        Timing {
+            timestamp_ms,
+            line_time: self.local.settings.line_time(self.decoder.line_octets()),
+        }
     }
 
     /// Lends out what a message can change, beside the message.
-    pub(super) fn judge(
+    pub(super) fn verifier(
         &mut self,
         now: Instant,
-    ) -> (Judge<'_>, &Decoder, Option<&mut ShortOpening>) {
-        let Self { local, peers, payload, heard, decoder, short, .. } = self;
+    ) -> (Verifier<'_>, &Decoder, Option<&mut PartialCompact>) {
+        let Self { local, peers, decoder, short, .. } = self;
         let line_time = local.settings.line_time(decoder.line_octets());
-        (Judge { local, peers, payload, heard, line_time, now }, decoder, short.as_mut())
+        (Verifier { local, peers, line_time, now }, decoder, short.as_mut())
     }
 }

@@ -6,37 +6,11 @@ use super::Endpoint;
 use crate::crypto::CryptoError;
 use crate::data::Sealer;
 use crate::group::Group;
+use crate::outgoing::Outgoing;
 use crate::peer::{Peer, Sent};
 use crate::short::ShortHeader;
 use crate::time::Instant;
 use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
-
-/// What a data message says besides its payload. An [`Address`] converts to a plain one.
-#[derive(Debug, Clone, Copy)]
-pub struct Outgoing {
-    /// `None` for a broadcast, which only a group's sender can make.
-    pub to: Option<Address>,
-    /// The peer is told it if both ends [number their payloads](crate::Settings::numbers_payloads).
-    pub number: u8,
-    /// How long the payload has waited. The peer is told if both ends have
-    /// [queue times](crate::Settings::queue_times).
-    pub queue_time: Duration,
-    /// The payload's first octets would mislead the peer about its length. In a compact suite it
-    /// gets a whole header, and none of it is given out unverified.
-    pub is_held_back: bool,
-}
-
-impl Outgoing {
-    /// For every peer that has a session.
-    pub const BROADCAST: Self =
-        Self { to: None, number: 0, queue_time: Duration::ZERO, is_held_back: false };
-}
-
-impl From<Address> for Outgoing {
-    fn from(peer: Address) -> Self {
-        Self { to: Some(peer), ..Self::BROADCAST }
-    }
-}
 
 impl Endpoint {
     /// The longest queue time with which a prompt message would still be released by this peer, or
@@ -74,18 +48,20 @@ impl Endpoint {
         let number = session.is_numbered.then_some(message.number);
         let queue_ms = if session.has_queue_times { queue_ms } else { 0 };
         let is_compact = settings.suite.is_compact() && queue_ms == 0;
-        let stamp_ms = match number.filter(|_| is_compact) {
-            Some(number) => session.next_stamp_for(number, floor_at.unwrap_or(session.epoch), now),
-            None => session.next_stamp_ms(now),
+        let timestamp_ms = match number.filter(|_| is_compact) {
+            Some(number) => {
+                session.next_timestamp_for(number, floor_at.unwrap_or(session.epoch), now)
+            }
+            None => session.next_timestamp_ms(now),
         };
-        let Some(stamp_ms) = stamp_ms else { return Ok(false) };
+        let Some(timestamp_ms) = timestamp_ms else { return Ok(false) };
         let session_id = session.id;
-        let sequence = Sequence::Data(DataSequence { session_id, stamp_ms, number, queue_ms });
+        let sequence = Sequence::Data(DataSequence { session_id, timestamp_ms, number, queue_ms });
         let header = Header::new(settings.address, address, sequence);
         let is_short =
-            is_compact && !message.is_held_back && number.is_none_or(|n| n == stamp_ms as u8);
+            is_compact && !message.is_held_back && number.is_none_or(|n| n == timestamp_ms as u8);
         let short =
-            is_short.then(|| ShortHeader::new(&header, session_id, stamp_ms, settings.place));
+            is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, settings.place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
         let sent = Sent { session_id, session_name: session.name, began_at: now };
         self.sending = Some((Some((address, sent)), sealer));
@@ -129,7 +105,10 @@ impl Endpoint {
     /// Authenticates and ends the message under way.
     pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
         if let Some((to, sealer)) = self.sending.take() {
-            let cause = sealer.finish(self.local.group.as_ref().filter(|_| to.is_none()), line)?;
+            let group = self.local.group.as_ref().filter(|_| to.is_none());
+            let prove =
+                |content: &[u8], tag_len| group.map_or(Ok(None), |g| g.prove(content, tag_len));
+            let cause = sealer.finish(prove, line)?;
             if let Some((peer, sent)) =
                 to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
             {

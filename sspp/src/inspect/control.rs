@@ -1,9 +1,11 @@
 //! Control messages in a recording, and the key material that they give.
 
+use std::collections::HashMap;
+
 use zeroize::Zeroizing;
 
 use super::{Channel, Inspector, Kind, Material, Reading};
-use crate::control::{self, Body, Message, SessionName};
+use crate::control::{self, Message};
 use crate::crypto::CryptoError;
 use crate::extension::Extensions;
 use crate::key::LongTermKey;
@@ -12,6 +14,7 @@ use crate::wire::{
     BROADCAST_ADDRESS, ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header,
     NONCE_LEN, Nonce, Sequence, Tag,
 };
+use crate::wire::{Body, SessionName};
 
 fn suite(number: u16) -> Option<Suite> {
     Suite::ALL.iter().copied().find(|suite| suite.wire_number() == number)
@@ -56,7 +59,7 @@ impl Inspector {
             }
             Message::Ack(ref ack) => SessionName { opn_nonce: ack.opn_nonce, ack_nonce: nonce },
             Message::Beg { name, .. } => name,
-            Message::Cls(_) | Message::Err(_) | Message::Ord(_) | Message::Rpt(_) => return Ok(()),
+            Message::Cls(_) | Message::Err(_) | Message::Req(_) | Message::Rsp(_) => return Ok(()),
         };
         let opn = self.opns.get(&name.opn_nonce).filter(|(suite, _)| !suite.is_compact());
         let Some((suite, opn_body)) = opn.cloned() else { return Ok(()) };
@@ -106,8 +109,10 @@ impl Inspector {
             extensions.beg_required.then(|| "BEG required".into()),
             extensions.grant.map(|grant| format!("key of group {}", grant.id)),
         ];
-        let parts: Vec<_> =
-            [describe(&message, &nonce)].into_iter().chain(notes.into_iter().flatten()).collect();
+        let parts: Vec<_> = [describe(&message, &nonce, &self.protocol_names)]
+            .into_iter()
+            .chain(notes.into_iter().flatten())
+            .collect();
         Ok(Reading::new(Kind::Verified, parts.join(", ")))
     }
 }
@@ -116,17 +121,13 @@ fn subject(text: &[u8]) -> String {
     text.first().map_or("empty".into(), |code| format!("code {code}"))
 }
 
-fn describe(message: &Message, nonce: &Nonce) -> String {
+fn describe(message: &Message, nonce: &Nonce, protocol_names: &HashMap<u8, &str>) -> String {
     match message {
         Message::Opn(opn) => {
             let number = opn.suite_number;
             let suite = suite(number).map_or(format!("number {number:04x}"), |s| s.to_string());
-            let protocol = match opn.payload_protocol {
-                1 => "DNP3".into(),
-                2 => "Modbus RTU".into(),
-                3 => "Modbus ASCII".into(),
-                other => format!("protocol {other}"),
-            };
+            let protocol = (protocol_names.get(&opn.payload_protocol).map(ToString::to_string))
+                .unwrap_or_else(|| format!("protocol {}", opn.payload_protocol));
             let replaces = match opn.id_in_use {
                 0 => String::new(),
                 id => format!(", to replace session {id}"),
@@ -139,23 +140,23 @@ fn describe(message: &Message, nonce: &Nonce) -> String {
         Message::Ack(ack) => {
             let (name, id, lifetime_s) = (label(&ack.opn_nonce), ack.session_id, ack.lifetime_s);
             format!(
-                "handshake {name}, session {id}, lifetime {lifetime_s} s, stamp {} ms",
-                ack.stamp_ms
+                "handshake {name}, session {id}, lifetime {lifetime_s} s, timestamp {} ms",
+                ack.timestamp_ms
             )
         }
-        Message::Beg { name, stamp_ms } => {
-            format!("handshake {}, stamp {stamp_ms} ms", label(&name.opn_nonce))
+        Message::Beg { name, timestamp_ms } => {
+            format!("handshake {}, timestamp {timestamp_ms} ms", label(&name.opn_nonce))
         }
         Message::Cls(name) => format!("closes the session of handshake {}", label(&name.opn_nonce)),
-        Message::Ord(order) => {
+        Message::Req(request) => {
             format!(
-                "{}, session {}, stamp {} ms",
-                subject(&order.text),
-                order.session_id,
-                order.stamp_ms
+                "{}, session {}, timestamp {} ms",
+                subject(&request.text),
+                request.session_id,
+                request.timestamp_ms
             )
         }
-        Message::Rpt(report) => subject(&report.text),
+        Message::Rsp(response) => subject(&response.text),
         Message::Err(report) => match (report.code, report.session_id) {
             (ERROR_UNKNOWN_SESSION, 0) => "unknown session".into(),
             (ERROR_UNKNOWN_SESSION, id) => format!("unknown session {id}"),

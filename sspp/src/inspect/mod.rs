@@ -30,7 +30,7 @@ pub enum Kind {
     /// It breaks the framing, or fails its tag.
     Damaged,
     /// Octets outside any message.
-    Stray,
+    Noise,
 }
 
 /// One stretch of the recording.
@@ -73,6 +73,8 @@ type Channel = (u16, u16, u8);
 /// The keys, and what the handshakes of a recording give.
 #[derive(Default)]
 pub struct Inspector {
+    /// What to call each payload protocol, by its number.
+    pub protocol_names: HashMap<u8, &'static str>,
     /// By the lower address and the higher, if it is known whose it is.
     keys: HashMap<Option<Pair>, Vec<Box<dyn LongTermKey>>>,
     opns: HashMap<Nonce, (Suite, Zeroizing<Vec<u8>>)>,
@@ -103,16 +105,20 @@ impl Inspector {
         &'a self,
         recording: &'a [u8],
     ) -> impl Iterator<Item = Result<Entry, CryptoError>> + 'a {
-        let mut stamps = data::Stamps::default();
+        let mut timestamps = data::Timestamps::default();
         pieces(recording).map(move |(octets, piece)| {
-            let Reading { kind, summary, payload } = self.read(piece, &mut stamps)?;
+            let Reading { kind, summary, payload } = self.read(piece, &mut timestamps)?;
             Ok(Entry { octets, kind, summary, payload })
         })
     }
 
-    fn read(&self, piece: Piece, stamps: &mut data::Stamps) -> Result<Reading, CryptoError> {
+    fn read(
+        &self,
+        piece: Piece,
+        timestamps: &mut data::Timestamps,
+    ) -> Result<Reading, CryptoError> {
         let (content, tag) = match &piece {
-            Piece::Stray => return Ok(Reading::new(Kind::Stray, "no message".into())),
+            Piece::Noise => return Ok(Reading::new(Kind::Noise, "no message".into())),
             Piece::Abandoned => {
                 return Ok(Reading::new(
                     Kind::Abandoned,
@@ -135,7 +141,7 @@ impl Inspector {
                 (format!("{kind:?}").to_uppercase(), self.read_control(&header, kind, body, tag)?)
             }
             (Sequence::Data(sequence), _) => {
-                ("DTA".into(), self.read_data(&header, sequence, (content, body), tag, stamps)?)
+                ("DTA".into(), self.read_data(&header, sequence, (content, body), tag, timestamps)?)
             }
             (Sequence::Control { .. }, None) => {
                 let why = "a control message in the compact framing";

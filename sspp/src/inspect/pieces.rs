@@ -12,7 +12,7 @@ pub(super) enum Piece {
     Compact(Vec<u8>),
     Abandoned,
     Damaged(String),
-    Stray,
+    Noise,
 }
 
 pub(super) fn pieces(recording: &[u8]) -> impl Iterator<Item = (Range<usize>, Piece)> {
@@ -27,7 +27,7 @@ pub(super) fn pieces(recording: &[u8]) -> impl Iterator<Item = (Range<usize>, Pi
 
 /// `offset` is that of `octets` in the recording.
 fn first_piece(octets: &[u8], offset: usize) -> (usize, Piece) {
-    let (mut decoder, mut piece) = (Decoder::new(true), Piece::Stray);
+    let (mut decoder, mut piece) = (Decoder::new(true), Piece::Noise);
     for (&octet, len) in octets.iter().zip(1..) {
         let progress = decoder.push(octet);
         if decoder.has_just_begun() && len > START_MARKER_LEN {

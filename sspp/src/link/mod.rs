@@ -1,8 +1,6 @@
 //! The link layer: markers and escaping. It has no length field, so a sender can stream.
 
-mod compact;
-
-pub(crate) use compact::CompactEncoder;
+pub(crate) mod compact;
 
 use crate::wire::{
     COMPACT_STARTS, EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC,

@@ -1,83 +1,23 @@
 //! Opening and closing sessions: what each control message means.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::backoff::Backoff;
-use super::inbox::{Inbox, Request};
-use super::{Local, MAX_OPEN_HANDSHAKES, Peer};
+use super::inbox::ReceivedOpn;
+use super::{Arrival, Local, Peer};
 use crate::clock::Timing;
-use crate::control::{Ack, Body, ErrorReport, Message, Opn, SessionName};
+use crate::control::{Ack, ErrorReport, Message, Opn};
 use crate::crypto::CryptoError;
-use crate::ephemeral::{Ephemeral, Part};
+use crate::ephemeral::{Ephemeral, HandshakeRole};
 use crate::event::{Event, Mismatch, Refusal};
 use crate::extension::Extensions;
-use crate::orders::{KeyChoice, OrderRole};
+use crate::management::{KeyChoice, ManagementRole};
 use crate::session::{Agreement, Session};
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{
-    ControlType, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, Nonce, PSK_LABEL,
-    SESSION_KIND_DATA, Tag,
+    Body, ERROR_PROTOCOL, ERROR_SUITE, ERROR_UNKNOWN_SESSION, Header, PSK_LABEL, SESSION_KIND_DATA,
+    SessionName,
 };
-
-/// A control message as it arrived.
-pub(crate) struct Arrival {
-    pub kind: ControlType,
-    pub nonce: Nonce,
-    pub tag: Tag,
-    pub line_time: Duration,
-    pub now: Instant,
-}
-
-/// An OPN of ours that awaits its ACK.
-pub(super) struct Attempt {
-    pub nonce: Nonce,
-    pub body: Body,
-    /// In the compact suites.
-    pub ephemeral: Option<Ephemeral>,
-    pub key: KeyChoice,
-    pub tag: Tag,
-    pub left_at: Instant,
-    pub answer_due_by: Instant,
-}
-
-pub(super) struct Handshakes {
-    pub inbox: Inbox,
-    pub attempts: VecDeque<Attempt>,
-    pub beg_due: bool,
-    pub connect_once: bool,
-    pub backoff: Backoff,
-}
-
-impl Handshakes {
-    pub fn new(settings: &Settings) -> Self {
-        Self {
-            inbox: Inbox::new(settings),
-            attempts: VecDeque::new(),
-            beg_due: false,
-            connect_once: false,
-            backoff: Backoff::new(settings),
-        }
-    }
-
-    /// Opening a session ends every other handshake. So the sessions that both ends open, they
-    /// open in the same order.
-    pub fn conclude(&mut self) {
-        self.inbox.reset();
-        self.attempts.clear();
-        self.beg_due = false;
-        self.connect_once = false;
-        self.backoff.note_session_opened();
-    }
-
-    /// A new attempt must not push out one whose answer may still be on its way.
-    pub fn earliest_opn(&self, backlog: bool) -> Instant {
-        let oldest = self.attempts.front().filter(|_| self.attempts.len() >= MAX_OPEN_HANDSHAKES);
-        let room_at = oldest.map_or(Instant::ORIGIN, |attempt| attempt.answer_due_by);
-        self.backoff.earliest_opn(backlog).max(room_at)
-    }
-}
 
 /// The outcome of a control message with a good tag.
 type Verdict = Result<(), Refusal>;
@@ -96,7 +36,7 @@ impl Peer {
         else {
             return Ok(Err(Refusal::BadControlTag));
         };
-        let role = local.settings.order_role;
+        let role = local.settings.management_role;
         let Some((message, extensions)) =
             Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
         else {
@@ -113,22 +53,25 @@ impl Peer {
         }
         // Any other message is taken only if it names something of ours that is recent.
         let may_be_recording = matches!(message, Message::Opn(_));
+        let first_event = local.events.len();
         let verdict = match message {
             Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local),
             Message::Ack(ack) => self.on_ack(&ack, extensions, &body, arrival, local)?,
-            Message::Beg { name, stamp_ms } => {
-                self.on_beg(name, stamp_ms, extensions, arrival, local)
+            Message::Beg { name, timestamp_ms } => {
+                self.on_beg(name, timestamp_ms, extensions, arrival, local)
             }
             Message::Cls(name) => self.on_cls(name, local),
             Message::Err(report) => self.on_err(report, arrival.now, local),
-            Message::Ord(order) if role == Some(OrderRole::Obeys) => {
-                self.on_order(order, key, arrival, local)
+            Message::Req(request) if role == Some(ManagementRole::Server) => {
+                self.on_request(request, key, arrival, local)
             }
-            Message::Rpt(report) if role == Some(OrderRole::Gives) => self.on_report(report, local),
-            Message::Ord(_) | Message::Rpt(_) => Err(Refusal::WrongRole),
+            Message::Rsp(response) if role == Some(ManagementRole::Client) => {
+                self.on_response(response, local)
+            }
+            Message::Req(_) | Message::Rsp(_) => Err(Refusal::WrongRole),
         };
         if verdict.is_ok() && !may_be_recording {
-            local.vouched = Some(self.address);
+            local.events.insert(first_event, Event::Authenticated(self.address));
         }
         Ok(verdict)
     }
@@ -160,7 +103,7 @@ impl Peer {
         if is_lower && awaits_answer && opn.id_in_use != 0 && !is_rekey {
             return Err(Refusal::Unasked);
         }
-        handshakes.inbox.admit(Request {
+        handshakes.inbox.admit(ReceivedOpn {
             opn,
             extensions,
             nonce,
@@ -187,24 +130,26 @@ impl Peer {
         let Some(attempt) = attempts.find(|a| a.nonce == ack.opn_nonce) else {
             return Ok(Err(Refusal::Unasked));
         };
-        let part = Part::Opener { own: local.settings.address, peer: self.address };
-        let agree = |own: &Ephemeral| own.agree(&ack.share, part, (&*self.key, PSK_LABEL));
-        let exchanged = attempt.ephemeral.as_ref().map(agree).transpose()?;
+        let handshake_role =
+            HandshakeRole::Opener { own: local.settings.address, peer: self.address };
+        let agree =
+            |own: &Ephemeral| own.agree(&ack.share, handshake_role, (&*self.key, PSK_LABEL));
+        let transport_keys = attempt.ephemeral.as_ref().map(agree).transpose()?;
         let agreement = Agreement {
             peer: self.address,
             name: SessionName { opn_nonce: attempt.nonce, ack_nonce: arrival.nonce },
             opn_body: &attempt.body,
             ack_body,
             ack,
-            exchanged: exchanged.as_ref(),
+            transport_keys: transport_keys.as_ref(),
             extensions: &extensions,
             epoch: arrival.now,
             peer_epoch: attempt.left_at,
         };
         let mut session = Session::new(&local.settings, &agreement)?;
-        let verdict = check_round_trip(&mut session, ack.stamp_ms, arrival, &local.settings);
+        let verdict = check_round_trip(&mut session, ack.timestamp_ms, arrival, &local.settings);
         if verdict.is_ok() {
-            session.join(extensions.grant, ack.stamp_ms, &local.settings);
+            session.join(extensions.grant, ack.timestamp_ms, &local.settings);
             self.establish(session, local);
             self.handshakes.beg_due = true;
         }
@@ -214,15 +159,15 @@ impl Peer {
     fn on_beg(
         &mut self,
         name: SessionName,
-        stamp_ms: u32,
+        timestamp_ms: u32,
         extensions: Extensions,
         arrival: &Arrival,
         local: &mut Local,
     ) -> Verdict {
         let mut session =
             self.handshakes.inbox.take_offer(|offer| offer.name == name).ok_or(Refusal::Unasked)?;
-        check_round_trip(&mut session, stamp_ms, arrival, &local.settings)?;
-        session.join(extensions.grant, stamp_ms, &local.settings);
+        check_round_trip(&mut session, timestamp_ms, arrival, &local.settings)?;
+        session.join(extensions.grant, timestamp_ms, &local.settings);
         self.establish(session, local);
         self.previous = None;
         Ok(())
@@ -279,14 +224,14 @@ fn mismatch(opn: &Opn, settings: &Settings) -> Option<(Mismatch, u8)> {
     }
 }
 
-/// The stamp in ACK or BEG is the time that the peer took to answer, which does not count.
+/// The timestamp in ACK or BEG is the time that the peer took to answer, which does not count.
 fn check_round_trip(
     session: &mut Session,
-    stamp_ms: u32,
+    timestamp_ms: u32,
     arrival: &Arrival,
     settings: &Settings,
 ) -> Verdict {
-    let (timing, now) = (Timing { stamp_ms, line_time: arrival.line_time }, arrival.now);
+    let (timing, now) = (Timing { timestamp_ms, line_time: arrival.line_time }, arrival.now);
     if now > session.peer_clock.deadline(timing, settings.max_handshake_delay(), now) {
         return Err(Refusal::SlowHandshake);
     }

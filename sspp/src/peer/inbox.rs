@@ -2,21 +2,21 @@
 
 use std::collections::VecDeque;
 
-use super::{MAX_OPEN_HANDSHAKES, answer_limit, push_bounded};
-use crate::control::{Body, Opn};
+use super::limits::{MAX_OPEN_HANDSHAKES, answer_limit, push_bounded};
+use crate::control::Opn;
 use crate::event::Refusal;
 use crate::extension::Extensions;
 use crate::rate::RateLimit;
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::time::Instant;
-use crate::wire::Nonce;
+use crate::wire::{Body, Nonce};
 
 const REMEMBERED_OPNS: usize = 32;
 const ACK_BURST: u32 = 4;
 
 /// An OPN that awaits the line.
-pub(super) struct Request {
+pub(super) struct ReceivedOpn {
     pub opn: Opn,
     pub extensions: Extensions,
     pub nonce: Nonce,
@@ -27,7 +27,7 @@ pub(super) struct Request {
 }
 
 struct Lane {
-    to_answer: Option<Request>,
+    to_answer: Option<ReceivedOpn>,
     offers: VecDeque<Session>,
     seen_nonces: VecDeque<Nonce>,
     limit: RateLimit,
@@ -51,7 +51,7 @@ impl Inbox {
         Self { rekeys: lane(), others: lane() }
     }
 
-    fn lane(&mut self, request: &Request) -> &mut Lane {
+    fn lane(&mut self, request: &ReceivedOpn) -> &mut Lane {
         if request.is_rekey { &mut self.rekeys } else { &mut self.others }
     }
 
@@ -59,7 +59,7 @@ impl Inbox {
         [&mut self.rekeys, &mut self.others]
     }
 
-    pub fn admit(&mut self, request: Request) -> Result<(), Refusal> {
+    pub fn admit(&mut self, request: ReceivedOpn) -> Result<(), Refusal> {
         if self.lanes().iter().any(|lane| lane.seen_nonces.contains(&request.nonce)) {
             return Err(Refusal::Replayed);
         }
@@ -72,18 +72,18 @@ impl Inbox {
         Ok(())
     }
 
-    /// The one that `take_request` would give.
-    pub fn next_request(&self) -> Option<&Request> {
+    /// The one that `take_opn` would give.
+    pub fn next_opn(&self) -> Option<&ReceivedOpn> {
         let all = self.rekeys.to_answer.iter().chain(&self.others.to_answer);
         all.min_by_key(|request| request.extensions.data_follows)
     }
 
-    pub fn take_request(&mut self) -> Option<Request> {
-        let nonce = self.next_request()?.nonce;
+    pub fn take_opn(&mut self) -> Option<ReceivedOpn> {
+        let nonce = self.next_opn()?.nonce;
         self.lanes().into_iter().find_map(|lane| lane.to_answer.take_if(|r| r.nonce == nonce))
     }
 
-    pub fn add_offer(&mut self, request: &Request, offer: Session) {
+    pub fn add_offer(&mut self, request: &ReceivedOpn, offer: Session) {
         push_bounded(&mut self.lane(request).offers, offer, MAX_OPEN_HANDSHAKES);
     }
 

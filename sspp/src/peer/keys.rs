@@ -1,16 +1,16 @@
 //! A peer's long-term key, and the one that may follow it.
 //!
-//! A module that obeys orders never sends under its next key, and makes it current only once it is
+//! A management server never sends under its next key, and makes it current only once it is
 //! stored. So any message under that key shows the other end that the old one can go.
 
 use super::{Local, Peer};
-use crate::control::{self, Body};
+use crate::control;
 use crate::crypto::CryptoError;
 use crate::event::Event;
 use crate::key::LongTermKey;
-use crate::orders::{KeyChoice, OrderRole};
+use crate::management::{KeyChoice, ManagementRole};
 use crate::time::Instant;
-use crate::wire::{ControlType, Header, Tag};
+use crate::wire::{Body, ControlType, Header, Tag};
 
 impl Peer {
     pub(super) fn key(&self, choice: KeyChoice) -> &dyn LongTermKey {
@@ -19,8 +19,8 @@ impl Peer {
 
     /// We cannot know which the peer holds, so every other try is under the next key.
     pub(super) fn key_for_opn(&self, local: &Local) -> KeyChoice {
-        let may_use_next =
-            self.next_key.is_some() && local.settings.order_role != Some(OrderRole::Obeys);
+        let may_use_next = self.next_key.is_some()
+            && local.settings.management_role != Some(ManagementRole::Server);
         let is_its_turn = self.handshakes.backoff.unanswered() % 2 == 1;
         if may_use_next && is_its_turn { KeyChoice::Next } else { KeyChoice::Current }
     }
@@ -50,11 +50,11 @@ impl Peer {
         if let Some(body) = control::open(&*self.key, header, encrypted, tag)? {
             return Ok(Some((body, KeyChoice::Current)));
         }
-        let obeys = local.settings.order_role == Some(OrderRole::Obeys);
-        let next_key = self.next_key.as_deref().filter(|_| !obeys || kind == ControlType::Ord);
+        let is_server = local.settings.management_role == Some(ManagementRole::Server);
+        let next_key = self.next_key.as_deref().filter(|_| !is_server || kind == ControlType::Req);
         let opened = next_key.map(|key| control::open(key, header, encrypted, tag));
         let Some(body) = opened.transpose()?.flatten() else { return Ok(None) };
-        if obeys {
+        if is_server {
             return Ok(Some((body, KeyChoice::Next)));
         }
         self.promote_next_key();

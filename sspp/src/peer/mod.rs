@@ -1,92 +1,41 @@
 //! All that an endpoint holds for one peer: its key, its sessions and the handshakes under way.
 
+mod attempts;
 mod backoff;
 mod handshake;
 mod inbox;
 mod keys;
-mod orders;
+mod limits;
+mod local;
+mod management;
 mod sending;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::control::{ERR_LINE_OCTETS, ErrorReport, SessionName};
-use crate::crypto::{CryptoError, Random};
+use crate::control::ErrorReport;
 use crate::event::Event;
-use crate::group::{Grant, Group, GroupFloor, GroupRole};
+use crate::group::GroupFloor;
 use crate::key::LongTermKey;
-use crate::orders::Mail;
-use crate::proof::Holder;
+use crate::proof::Member;
 use crate::rate::RateLimit;
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::time::Instant;
-use crate::wire::{Address, ERROR_UNKNOWN_SESSION, Tag};
-pub(crate) use handshake::Arrival;
-use handshake::Handshakes;
+use crate::wire::{Address, ERR_LINE_OCTETS, ERROR_UNKNOWN_SESSION, SessionName, Tag};
+pub(crate) use attempts::Arrival;
+use attempts::Handshakes;
+use limits::{answer_limit, push_bounded};
+pub(crate) use local::Local;
 
-const MAX_EVENTS: usize = 64;
-/// Several handshakes stay open at once, because a retry can overtake the answer on a slow line.
-const MAX_OPEN_HANDSHAKES: usize = 4;
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
 /// And for how long in a compact suite, less what a slow handshake can add to a message's seeming
 /// age. A replay of an older one fails its tag, and draws an ERR.
 const COMPACT_ERROR_WINDOW: Duration = Duration::from_secs(40);
 const ERROR_BURST: u32 = 2;
-/// Each kind of answer that others can provoke takes at most one part in this many of the line.
-const ANSWER_DUTY_DIVISOR: usize = 20;
-const MIN_ANSWER_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What all peers share.
-pub(crate) struct Local {
-    pub settings: Settings,
-    pub random: Box<dyn Random>,
-    pub events: VecDeque<Event>,
-    /// Made when it is first needed.
-    pub group: Option<Group>,
-    pub mail: Option<Mail>,
-    pub vouched: Option<Address>,
-}
-
-impl Local {
-    pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
-        Self { settings, random, events: VecDeque::new(), group: None, mail: None, vouched: None }
-    }
-
-    /// `None` unless we are a group's sender.
-    pub fn group(&mut self) -> Result<Option<&mut Group>, CryptoError> {
-        let is_due = self.group.as_ref().is_none_or(|group| group.is_void);
-        if is_due && self.settings.group_role == Some(GroupRole::Sender) {
-            let (kind, before) = (self.settings.broadcast_proof, self.group.as_ref());
-            self.group = Some(Group::new(kind, before, &mut *self.random)?);
-        }
-        Ok(self.group.as_mut())
-    }
-
-    fn grant(&mut self, to: Holder, session_epoch: Instant) -> Result<Option<Grant>, CryptoError> {
-        self.group()?;
-        self.group.as_mut().map_or(Ok(None), |g| g.grant(to, session_epoch, &mut *self.random))
-    }
-
-    pub fn report(&mut self, event: Event) {
-        push_bounded(&mut self.events, event, MAX_EVENTS);
-    }
-}
-
-fn answer_limit(burst: u32, answer_octets: usize, settings: &Settings) -> RateLimit {
-    let interval = settings.line_time(answer_octets * ANSWER_DUTY_DIVISOR);
-    RateLimit::new(burst, interval.max(MIN_ANSWER_INTERVAL))
-}
-
-fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
-    if queue.len() >= limit {
-        queue.pop_front();
-    }
-    queue.push_back(item);
-}
-
-/// A data message or an order of ours.
+/// A data message or a request of ours.
 #[derive(Clone, Copy)]
 pub(crate) struct Sent {
     pub session_id: u8,
@@ -116,8 +65,8 @@ pub(crate) struct Peer {
     error_limit: RateLimit,
     error_to_send: Option<ErrorReport>,
     close_to_send: Option<SessionName>,
-    /// The tag of the order that awaits its report.
-    open_order: Option<Tag>,
+    /// The tag of the request that awaits its response.
+    open_request: Option<Tag>,
 }
 
 impl Peer {
@@ -138,7 +87,7 @@ impl Peer {
             error_limit: answer_limit(ERROR_BURST, ERR_LINE_OCTETS, settings),
             error_to_send: None,
             close_to_send: None,
-            open_order: None,
+            open_request: None,
         }
     }
 
@@ -158,8 +107,8 @@ impl Peer {
         self.has_old_group && self.current.is_some()
     }
 
-    fn holder(&self) -> Holder {
-        Holder { peer: self.address, key_changes: self.key_changes }
+    fn member(&self) -> Member {
+        Member { peer: self.address, key_changes: self.key_changes }
     }
 
     /// Until BEG has gone, the peer knows only the session before.
@@ -247,8 +196,9 @@ impl Peer {
         let Some((floor, session)) = self.group_floor.as_ref().zip(self.current.as_mut()) else {
             return;
         };
-        let stamp_ms = session.membership.as_ref().and_then(|member| floor.stamp_ms(&member.grant));
-        session.replay.advance(stamp_ms.unwrap_or_default());
+        let timestamp_ms =
+            session.membership.as_ref().and_then(|member| floor.timestamp_ms(&member.grant));
+        session.replay.advance(timestamp_ms.unwrap_or_default());
     }
 
     fn establish(&mut self, session: Session, local: &mut Local) {

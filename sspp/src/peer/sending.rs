@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
-use super::handshake::Attempt;
-use super::inbox::Request;
-use super::{Local, MAX_OPEN_HANDSHAKES, Peer, push_bounded};
-use crate::clock::stamp_ms;
-use crate::control::{self, Ack, Body, Opn, SessionName, Share};
+use super::attempts::Attempt;
+use super::inbox::ReceivedOpn;
+use super::limits::{MAX_OPEN_HANDSHAKES, push_bounded};
+use super::{Local, Peer};
+use crate::clock::timestamp_ms;
+use crate::control::{self, Ack, Opn, Share};
 use crate::crypto::{CryptoError, random_array};
-use crate::ephemeral::{Ephemeral, Exchanged, Part};
+use crate::ephemeral::{Ephemeral, HandshakeRole, TransportKeys};
 use crate::event::Event;
 use crate::extension::Extensions;
-use crate::orders::KeyChoice;
+use crate::management::KeyChoice;
+use crate::scheduling::{Control, Urgency};
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
-use crate::turn::{Control, Urgency};
 use crate::wire::{
-    ControlType, Header, Nonce, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, Sequence, Tag,
+    Body, ControlType, Header, Nonce, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, Sequence,
+    SessionName, Tag,
 };
 
 impl Peer {
@@ -39,11 +41,11 @@ impl Peer {
         match control {
             // An ACK that overtook it would make the peer forget the session that it begins.
             Control::Begin => (self.handshakes.beg_due && self.current.is_some()).then(|| {
-                let is_asked = self.handshakes.inbox.next_request().is_some();
+                let is_asked = self.handshakes.inbox.next_opn().is_some();
                 routine_if(self.stays_on_previous(now) && !is_asked)
             }),
             Control::Close => self.close_to_send.and(Some(Urgency::Needed)),
-            Control::Accept => self.handshakes.inbox.next_request().map(|request| {
+            Control::Accept => self.handshakes.inbox.next_opn().map(|request| {
                 let with_data = request.extensions.data_follows.then_some(Urgency::WithData);
                 with_data.unwrap_or(routine_if(request.is_rekey && works))
             }),
@@ -75,7 +77,7 @@ impl Peer {
                 }
             }
             Control::Accept => {
-                if let Some(request) = self.handshakes.inbox.take_request() {
+                if let Some(request) = self.handshakes.inbox.take_opn() {
                     self.send_ack(&request, local, now, line)?;
                 }
             }
@@ -98,7 +100,7 @@ impl Peer {
     ) -> Result<(), CryptoError> {
         let beg_due = std::mem::take(&mut self.handshakes.beg_due);
         if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
-            let grant = local.grant(self.holder(), session.epoch)?;
+            let grant = local.grant(self.member(), session.epoch)?;
             let grant = grant.map(|grant| grant.masked(&session.group_mask));
             let fields = session.name.encode_beg(session.clock_ms(now));
             let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
@@ -182,30 +184,32 @@ impl Peer {
 
     fn send_ack(
         &mut self,
-        request: &Request,
+        request: &ReceivedOpn,
         local: &mut Local,
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
-        let part = Part::Answerer { own: local.settings.address, peer: self.address };
-        let agree = |own: Ephemeral| own.agree(&request.opn.share, part, (&*self.key, PSK_LABEL));
-        let exchanged = ephemeral.map(agree).transpose()?;
+        let handshake_role =
+            HandshakeRole::Answerer { own: local.settings.address, peer: self.address };
+        let agree =
+            |own: Ephemeral| own.agree(&request.opn.share, handshake_role, (&*self.key, PSK_LABEL));
+        let transport_keys = ephemeral.map(agree).transpose()?;
         let ack_nonce = random_array(&mut *local.random)?;
         let name = SessionName { opn_nonce: request.nonce, ack_nonce };
         let ack = Ack {
             opn_nonce: request.nonce,
-            stamp_ms: stamp_ms(request.received_at, now),
+            timestamp_ms: timestamp_ms(request.received_at, now),
             session_id,
             lifetime_s: request.opn.lifetime_s.min(local.settings.lifetime_s()),
             share,
         };
-        let mask = Exchanged::group_mask(exchanged.as_ref(), &name)?;
+        let mask = TransportKeys::group_mask(transport_keys.as_ref(), &name)?;
         // We go on sending on the old session, whose frames a new group's could then overtake.
         let grant = match self.awaits_new_group() {
             true => None,
-            false => local.grant(self.holder(), request.received_at)?,
+            false => local.grant(self.member(), request.received_at)?,
         };
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
@@ -227,7 +231,7 @@ impl Peer {
             opn_body: &request.body,
             ack_body: &ack_body,
             ack: &ack,
-            exchanged: exchanged.as_ref(),
+            transport_keys: transport_keys.as_ref(),
             extensions: &request.extensions,
             epoch: request.received_at,
             peer_epoch: now + line_time,

@@ -41,14 +41,33 @@ pub fn endpoint_with(
     endpoint
 }
 
-pub fn deliver(line: &[u8], to: &mut Endpoint, now: Instant) -> Option<Received> {
-    line.iter().filter_map(|&octet| to.receive(octet, now).unwrap()).last()
+pub fn events(line: &[u8], to: &mut Endpoint, now: Instant) -> Vec<Event> {
+    let mut events = Vec::new();
+    for &octet in line {
+        to.receive(octet, now).unwrap();
+        events.extend(std::iter::from_fn(|| to.poll_event()));
+    }
+    events
 }
 
-/// Sends the control message that is due, and returns it.
-pub fn control(from: &mut Endpoint, to: &mut Endpoint, sent_ms: u64, arrived_ms: u64) -> Vec<u8> {
+/// Returns the last news of a payload.
+pub fn deliver(line: &[u8], to: &mut Endpoint, now: Instant) -> Option<Received> {
+    events(line, to, now).into_iter().rev().find_map(|event| match event {
+        Event::Payload(received) => Some(received),
+        _ => None,
+    })
+}
+
+/// The control message that is due.
+pub fn due(from: &mut Endpoint, sent_ms: u64) -> Vec<u8> {
     let mut line = Vec::new();
     assert!(from.send_control(at(sent_ms), &mut line).unwrap());
+    line
+}
+
+/// Sends that message, and returns it.
+pub fn control(from: &mut Endpoint, to: &mut Endpoint, sent_ms: u64, arrived_ms: u64) -> Vec<u8> {
+    let line = due(from, sent_ms);
     deliver(&line, to, at(arrived_ms));
     line
 }

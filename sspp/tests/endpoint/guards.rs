@@ -16,12 +16,11 @@ fn before_beg(suite: Suite) -> (Endpoint, Endpoint) {
 fn connected(suite: Suite) -> (Endpoint, Endpoint) {
     let (mut one, mut two) = before_beg(suite);
     control(&mut one, &mut two, 150, 220);
-    last_event(&mut two);
     (one, two)
 }
 
-fn last_event(endpoint: &mut Endpoint) -> Option<Event> {
-    std::iter::from_fn(|| endpoint.poll_event()).last()
+fn last_event(line: &[u8], to: &mut Endpoint, arrived_ms: u64) -> Option<Event> {
+    events(line, to, at(arrived_ms)).pop()
 }
 
 fn is_verified(received: Option<Received>) -> bool {
@@ -51,8 +50,9 @@ fn a_stamp_far_ahead_is_refused_and_does_not_become_the_floor() {
         let (mut one, mut two) = connected(suite);
         let (genuine, ahead) =
             (data(&mut one, 2, &PAYLOAD, 1000), data(&mut one, 2, &PAYLOAD, 9000));
-        assert_eq!(deliver(&ahead, &mut two, at(1100)), None);
-        assert_eq!(last_event(&mut two), Some(Event::Refused(Refusal::Late)));
+        let events = events(&ahead, &mut two, at(1100));
+        assert!(!events.iter().any(|event| matches!(event, Event::Payload(_))));
+        assert_eq!(events.last().copied(), Some(Event::Refused(Refusal::Late)));
         assert!(is_verified(deliver(&genuine, &mut two, at(1100))));
     }
 }
@@ -79,7 +79,7 @@ fn releasing_under_a_forged_header_spends_that_stamp_and_no_other() {
     let (mut one, mut two) = connected(Suite::Pe);
     let [before, forged_over, after] = [1000, 1001, 1002].map(|ms| data(&mut one, 2, &PAYLOAD, ms));
     let forged = [&forged_over[..12], &[0x55; 16]].concat();
-    assert!(is_unverified(deliver(&forged, &mut two, at(1100))) && two.spend_unverified());
+    assert!(is_unverified(deliver(&forged, &mut two, at(1100))) && two.claim_unverified());
     let verified =
         [before, forged_over, after].map(|m| is_verified(deliver(&m, &mut two, at(1100))));
     assert_eq!(verified, [true, false, true]);
@@ -94,7 +94,7 @@ fn a_payload_delivered_unverified_on_a_new_session_ends_the_old_one() {
     control(&mut two, &mut one, 1070, 1150);
     control(&mut one, &mut two, 1150, 1220);
     let newer = data(&mut two, 1, &PAYLOAD, 1300);
-    assert!(is_unverified(deliver(&newer[..35], &mut one, at(1400))) && one.spend_unverified());
+    assert!(is_unverified(deliver(&newer[..35], &mut one, at(1400))) && one.claim_unverified());
     one.unverified_delivered();
     assert!(!is_verified(deliver(&older, &mut one, at(1500))));
 }
@@ -116,14 +116,15 @@ fn an_error_counts_once_and_only_for_a_message_that_we_sent() {
     let message = data(&mut one, 2, &PAYLOAD, 1000);
     let invented = [&message[..message.len() - 3], &[0x55, 0xFA, 0x8C]].concat();
     deliver(&invented, &mut restarted, at(1100));
-    control(&mut restarted, &mut one, 1100, 1200);
-    assert_eq!(last_event(&mut one), Some(Event::Refused(Refusal::Unasked)));
+    assert_eq!(
+        last_event(&due(&mut restarted, 1100), &mut one, 1200),
+        Some(Event::Refused(Refusal::Unasked))
+    );
 
     deliver(&message, &mut restarted, at(1200));
-    let error = control(&mut restarted, &mut one, 1200, 1300);
-    assert_eq!(last_event(&mut one), Some(Event::SessionLost(address(2))));
-    deliver(&error, &mut one, at(1400));
-    assert_eq!(last_event(&mut one), Some(Event::Refused(Refusal::Unasked)));
+    let error = due(&mut restarted, 1200);
+    assert_eq!(last_event(&error, &mut one, 1300), Some(Event::SessionLost(address(2))));
+    assert_eq!(last_event(&error, &mut one, 1400), Some(Event::Refused(Refusal::Unasked)));
 }
 
 #[test]
@@ -133,7 +134,7 @@ fn an_opn_is_not_answered_twice() {
     let opn = control(&mut one, &mut two, 0, 70);
     control(&mut two, &mut one, 70, 150);
     deliver(&opn, &mut two, at(300));
-    assert!(!two.has_control(at(300)));
+    assert!(!two.send_control(at(300), &mut Vec::new()).unwrap());
 }
 
 #[test]
@@ -145,8 +146,10 @@ fn an_offer_to_a_recording_does_not_hide_that_the_session_is_lost() {
     control(&mut past, &mut two, 0, 500);
     control(&mut two, &mut past, 500, 600);
     deliver(&data(&mut one, 2, &PAYLOAD, 1000), &mut two, at(1100));
-    control(&mut two, &mut one, 1100, 1200);
-    assert_eq!(last_event(&mut one), Some(Event::SessionLost(address(2))));
+    assert_eq!(
+        last_event(&due(&mut two, 1100), &mut one, 1200),
+        Some(Event::SessionLost(address(2)))
+    );
 }
 
 /// An OPN from an earlier life of module 1.
@@ -168,8 +171,10 @@ fn a_rekey_is_answered_when_recordings_have_used_up_their_answers() {
     one.connect(address(2));
     control(&mut one, &mut two, 1000, 1070);
     control(&mut two, &mut one, 1070, 1150);
-    control(&mut one, &mut two, 1150, 1220);
-    assert_eq!(last_event(&mut two), Some(Event::SessionOpened(address(1))));
+    assert_eq!(
+        last_event(&due(&mut one, 1150), &mut two, 1220),
+        Some(Event::SessionOpened(address(1)))
+    );
 }
 
 #[test]
@@ -178,8 +183,10 @@ fn a_recording_does_not_cancel_a_rekey_by_the_higher_address() {
     two.connect(address(1));
     control(&mut two, &mut one, 2000, 2070);
     deliver(&recording(0x20), &mut two, at(2080));
-    control(&mut one, &mut two, 2080, 2160);
-    assert_eq!(last_event(&mut two), Some(Event::SessionOpened(address(1))));
+    assert_eq!(
+        last_event(&due(&mut one, 2080), &mut two, 2160),
+        Some(Event::SessionOpened(address(1)))
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! SCADA frames to send, and a check of them that shares no code with the framers.
 
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 
 use crate::input::Input;
 
@@ -8,36 +8,36 @@ use crate::input::Input;
 pub const DEVICE: u8 = 17;
 
 /// Gives the octets their CRCs, which a fuzzer would seldom find.
-pub fn wrap(protocol: Protocol, core: &[u8]) -> Vec<u8> {
+pub fn wrap(protocol: ProtocolId, core: &[u8]) -> Vec<u8> {
     match protocol {
-        Protocol::Dnp3 => {
+        ProtocolId::Dnp3 => {
             let mut core = Input(core);
             let control = core.octet();
             let [to, from] = [(); 2].map(|()| u16::from_le_bytes([core.octet(), core.octet()]));
             dnp3::frame(control, to, from, core.0)
         }
-        Protocol::ModbusRtu => modbus::frame(core),
-        Protocol::ModbusAscii => ascii::frame(core),
+        ProtocolId::ModbusRtu => modbus::frame(core),
+        ProtocolId::ModbusAscii => ascii::frame(core),
     }
 }
 
-pub fn request_core(protocol: Protocol, serial: u8) -> Vec<u8> {
+pub fn request_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
     match protocol {
-        Protocol::Dnp3 => vec![0xC4, DEVICE, 0, 1, 0, 0xC0, 0xC1, 1, 60, serial, 6],
+        ProtocolId::Dnp3 => vec![0xC4, DEVICE, 0, 1, 0, 0xC0, 0xC1, 1, 60, serial, 6],
         _ => vec![DEVICE, 3, 0, serial, 0, 10],
     }
 }
 
-pub fn broadcast_core(protocol: Protocol, serial: u8) -> Vec<u8> {
+pub fn broadcast_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
     match protocol {
-        Protocol::Dnp3 => vec![0xC4, 0xFF, 0xFF, 1, 0, 0xC0, 0xC2, 8, 20, serial, 6],
+        ProtocolId::Dnp3 => vec![0xC4, 0xFF, 0xFF, 1, 0, 0xC0, 0xC2, 8, 20, serial, 6],
         _ => vec![0, 6, 0, serial, 0, 1],
     }
 }
 
-pub fn response_core(protocol: Protocol, from: u8, serial: u8) -> Vec<u8> {
+pub fn response_core(protocol: ProtocolId, from: u8, serial: u8) -> Vec<u8> {
     let head = match protocol {
-        Protocol::Dnp3 => vec![0x44, 1, 0, from, 0, 0xC0, 0xC1, 0x81],
+        ProtocolId::Dnp3 => vec![0x44, 1, 0, from, 0, 0xC0, 0xC1, 0x81],
         _ => vec![from, 3, 20],
     };
     head.into_iter().chain((0..20).map(|at| serial.wrapping_add(at))).collect()
@@ -70,10 +70,12 @@ fn is_good_ascii(frame: &[u8]) -> bool {
     })
 }
 
-pub fn is_good(protocol: Protocol, frame: &[u8]) -> bool {
+pub fn is_good(protocol: ProtocolId, frame: &[u8]) -> bool {
     match protocol {
-        Protocol::Dnp3 => is_good_dnp3(frame),
-        Protocol::ModbusRtu => (4..=1024).contains(&frame.len()) && crc(frame, 0xFFFF, 0xA001) == 0,
-        Protocol::ModbusAscii => is_good_ascii(frame),
+        ProtocolId::Dnp3 => is_good_dnp3(frame),
+        ProtocolId::ModbusRtu => {
+            (4..=1024).contains(&frame.len()) && crc(frame, 0xFFFF, 0xA001) == 0
+        }
+        ProtocolId::ModbusAscii => is_good_ascii(frame),
     }
 }

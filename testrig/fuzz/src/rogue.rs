@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp::{Address, Endpoint, GroupRole, KEY_LEN, Place};
-use sspp_appliance::engine::Role;
+use sspp::{Address, Endpoint, Event, KEY_LEN, Received};
+
 use sspp_sim::Link;
 use sspp_sim::wiretap::{CONTROL_HEADER_LEN, ControlKeys};
 
-use crate::scene::{Scene, Shape};
+use crate::scene::Scene;
 
 pub struct Rogue {
     pub endpoint: Endpoint,
@@ -24,20 +24,8 @@ impl Rogue {
     pub fn new(scene: Scene) -> Self {
         let (spec, role) = (scene.spec(), scene.victim.other());
         let (unit, key) = (&spec.settings[role as usize], spec.keys_of(role as usize)[0]);
-        let (place, group_role) = match role {
-            Role::Master => (Place::Master, GroupRole::Sender),
-            Role::Field => (Place::Site, GroupRole::Member),
-        };
-        let endpoint = spec.endpoint(role as usize, |settings| {
-            if !matches!(scene.shape, Shape::Cable | Shape::HalfDuplex) {
-                settings.place = place;
-            }
-            if let Some(proof) = unit.broadcast.proof() {
-                (settings.group_role, settings.broadcast_proof) = (Some(group_role), proof);
-            }
-            settings.numbers_payloads = scene.protocol.is_modbus();
-            settings.order_role = Some(role.in_orders());
-        });
+        let endpoint =
+            spec.endpoint(role as usize, |settings| *settings = unit.endpoint_settings());
         let victim = unit.peers[0].address;
         Self { endpoint, victim, key, own: unit.session.address, scene, nonce_count: 0 }
     }
@@ -47,9 +35,11 @@ impl Rogue {
         link.run_for(time);
         let mut last_number = None;
         for (heard_at, octet) in link.take_carried(self.scene.victim) {
-            let received = self.endpoint.receive(octet, heard_at).expect("OpenSSL works");
-            if let Some(sspp::Received::Verified { number, .. }) = received {
-                last_number = number;
+            self.endpoint.receive(octet, heard_at).expect("OpenSSL works");
+            while let Some(event) = self.endpoint.poll_event() {
+                if let Event::Payload(Received::Verified { number, .. }) = event {
+                    last_number = number;
+                }
             }
         }
         self.endpoint.handle_timeout(link.now());

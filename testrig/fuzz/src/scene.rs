@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role, Side};
-use sspp_appliance::scada::{Grammar, Prefix, Protocol, ascii};
+use sspp_appliance::scada::{Direction, Prefix, ProtocolId};
 use sspp_sim::{Link, LinkSpec, Site};
 
 use crate::frames::{self, DEVICE};
@@ -41,7 +41,7 @@ const SHAPES: [Shape; 7] = [
 #[derive(Clone, Copy)]
 pub struct Scene {
     pub suite: Suite,
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     pub shape: Shape,
     pub victim: Role,
 }
@@ -54,7 +54,7 @@ impl Scene {
     pub fn read(input: &mut Input) -> Self {
         Self {
             suite: input.pick(Suite::ALL),
-            protocol: input.pick(Protocol::ALL),
+            protocol: input.pick(ProtocolId::ALL),
             shape: input.pick(&SHAPES),
             victim: input.pick(Role::ALL),
         }
@@ -62,7 +62,7 @@ impl Scene {
 
     /// Every scene, with the input that chooses it.
     pub fn all() -> impl Iterator<Item = (Self, [u8; 4])> {
-        let counts = [Suite::ALL.len(), Protocol::ALL.len(), SHAPES.len(), Role::ALL.len()];
+        let counts = [Suite::ALL.len(), ProtocolId::ALL.len(), SHAPES.len(), Role::ALL.len()];
         (0..counts.iter().product()).map(move |mut rest: usize| {
             let choices = counts.map(|count| {
                 let choice = rest % count;
@@ -155,11 +155,8 @@ impl Scene {
             let mut rest: Vec<u8> = burst.iter().map(|&(_, octet)| octet).collect();
             while !rest.is_empty() {
                 let prefix = match self.protocol {
-                    Protocol::Dnp3 => Grammar::Dnp3.examine(&rest),
-                    Protocol::ModbusRtu => Prefix::Unruled,
-                    Protocol::ModbusAscii => {
-                        Grammar::Ascii(ascii::Delimiters::default()).examine(&rest)
-                    }
+                    ProtocolId::ModbusRtu => Prefix::UnknownLength,
+                    protocol => protocol.grammar(Direction::Request).examine(&rest),
                 };
                 let len = if let Prefix::Complete { len } = prefix { len } else { rest.len() };
                 let frame: Vec<u8> = rest.drain(..len).collect();

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use sspp::Instant;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use crate::Timed;
@@ -16,7 +16,7 @@ const MIN_FRAME_GAP: Duration = Duration::from_micros(1750);
 const KEPT_OCTETS: usize = 2048;
 
 pub(crate) struct Listener {
-    protocol: Protocol,
+    protocol: ProtocolId,
     character_time: Duration,
     heard: Vec<Timed>,
     /// The Modbus frame in progress had a gap in it.
@@ -24,13 +24,13 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub fn new(protocol: Protocol, format: SerialFormat) -> Self {
+    pub fn new(protocol: ProtocolId, format: SerialFormat) -> Self {
         let character_time = format.character_time();
         Self { protocol, character_time, heard: Vec::new(), is_broken: false }
     }
 
     pub fn hear(&mut self, (at, octet): Timed) {
-        let previous = self.heard.last().filter(|_| self.protocol == Protocol::ModbusRtu);
+        let previous = self.heard.last().filter(|_| self.protocol == ProtocolId::ModbusRtu);
         if let Some(&(previous_at, _)) = previous {
             let gap = at.since(previous_at + self.character_time);
             if gap >= (self.character_time * 7 / 2).max(MIN_FRAME_GAP) {
@@ -49,7 +49,8 @@ impl Listener {
     /// When this frame's first start bit came, if the latest octet ended it.
     pub fn has_just_heard(&self, frame: &[u8]) -> Option<Instant> {
         let start = self.heard.len().checked_sub(frame.len())?;
-        let stands_alone = self.protocol != Protocol::ModbusRtu || (start == 0 && !self.is_broken);
+        let stands_alone =
+            self.protocol != ProtocolId::ModbusRtu || (start == 0 && !self.is_broken);
         let heard = &self.heard[start..];
         (stands_alone && heard.iter().map(|(_, octet)| octet).eq(frame))
             .then(|| heard[0].0 - self.character_time)
@@ -63,7 +64,7 @@ mod tests {
     const FRAME: [u8; 4] = [0x11, 0x07, 0x4C, 0x22];
 
     /// Each octet follows a silence of so many characters.
-    fn accepts(protocol: Protocol, octets: &[(f64, u8)]) -> bool {
+    fn accepts(protocol: ProtocolId, octets: &[(f64, u8)]) -> bool {
         let format = SerialFormat::new_8n1(1200);
         let (mut listener, mut now) = (Listener::new(protocol, format), Instant::ORIGIN);
         for &(silence, octet) in octets {
@@ -79,17 +80,17 @@ mod tests {
 
     #[test]
     fn modbus_drops_a_frame_with_a_gap_and_dnp3_does_not() {
-        assert!(accepts(Protocol::ModbusRtu, &with_gap(1.4)));
+        assert!(accepts(ProtocolId::ModbusRtu, &with_gap(1.4)));
         for gap in [1.6, 3.4, 3.6, 100.0] {
-            assert!(!accepts(Protocol::ModbusRtu, &with_gap(gap)));
-            assert!(accepts(Protocol::Dnp3, &with_gap(gap)));
+            assert!(!accepts(ProtocolId::ModbusRtu, &with_gap(gap)));
+            assert!(accepts(ProtocolId::Dnp3, &with_gap(gap)));
         }
     }
 
     #[test]
     fn modbus_needs_silence_before_a_frame() {
         let after = |gap| [(0.0, 0xEE), (gap, 0x11), (0.0, 0x07), (0.0, 0x4C), (0.0, 0x22)];
-        assert!(!accepts(Protocol::ModbusRtu, &after(3.4)));
-        assert!(accepts(Protocol::ModbusRtu, &after(3.6)));
+        assert!(!accepts(ProtocolId::ModbusRtu, &after(3.4)));
+        assert!(accepts(ProtocolId::ModbusRtu, &after(3.6)));
     }
 }

@@ -9,7 +9,7 @@ use clap::{Args, Parser};
 use sspp::Suite;
 use sspp_appliance::config::value;
 use sspp_appliance::engine::Broadcast;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::{Parity, SerialFormat};
 use sspp_sim::cable::{self, CableSpec};
 use sspp_sim::faults::Campaign;
@@ -103,7 +103,7 @@ impl FaultFlags {
 #[derive(Args)]
 struct LatencyLine {
     #[arg(long, value_parser = value::protocol)]
-    protocol: Protocol,
+    protocol: ProtocolId,
     #[arg(long, value_parser = value::suite)]
     suite: Suite,
     #[arg(long, value_parser = value::baud)]

@@ -3,8 +3,8 @@
 use sspp::{Address, Endpoint, KEY_LEN, PresharedKey, Suite};
 use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
 use sspp_appliance::keys::KeyRecord;
-use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
-use sspp_appliance::scada::{AddressSet, Protocol};
+
+use sspp_appliance::scada::{AddressSet, ProtocolId};
 use sspp_appliance::serial::SerialFormat;
 
 use crate::bus::BusSpec;
@@ -70,14 +70,14 @@ fn unit_address(station: usize) -> Address {
 
 impl LinkSpec {
     /// Point to point, with every port at `baud`, 8N1.
-    pub fn new(protocol: Protocol, suite: Suite, baud: u32) -> Self {
+    pub fn new(protocol: ProtocolId, suite: Suite, baud: u32) -> Self {
         let format = SerialFormat::new_8n1(baud);
         Self::with_ports(protocol, suite, format, format)
     }
 
     /// Point to point.
     pub fn with_ports(
-        protocol: Protocol,
+        protocol: ProtocolId,
         suite: Suite,
         plaintext: SerialFormat,
         line: SerialFormat,
@@ -119,7 +119,7 @@ impl LinkSpec {
         let (clear, protected): (Vec<_>, Vec<_>) = (1..).zip(sites).partition(|(_, s)| s.is_clear);
         // As `ssppctl provision` numbers them.
         let base =
-            if self.settings[0].protocol.is_modbus() { usize::from(MODBUS_UNIT_BASE) } else { 0 };
+            usize::from(self.settings[0].protocol.properties().unit_addresses.start() & 0xFF00);
         let unit_address = |station| unit_address(if station == 0 { 0 } else { base + station });
         for (station, settings) in self.settings.iter_mut().enumerate() {
             settings.session.address = unit_address(station);

@@ -76,7 +76,8 @@ impl Unit {
         now: Instant,
     ) -> Self {
         let random = Box::new(SeededRandom(rng.clone().fork()));
-        let mut keeper = Keeper::new(settings.session.address, settings.role.in_orders(), random);
+        let mut keeper =
+            Keeper::new(settings.session.address, settings.role.in_management(), random);
         let keys = keeper.load(disk.records.clone()).expect("OpenSSL works");
         Self {
             engine: Engine::new(settings, keys, Box::new(SeededRandom(rng)))
@@ -137,7 +138,8 @@ impl Unit {
 
     /// When `poll` would return.
     pub fn wakes_at(&self, now: Instant) -> Option<Instant> {
-        let wakes = |side| !self.unread[side as usize].is_empty() && !self.engine.is_resting(side);
+        let wakes =
+            |side| !self.unread[side as usize].is_empty() && !self.engine.defers_reads(side);
         if Side::BOTH.into_iter().any(wakes) { Some(now) } else { self.deadline }
     }
 
@@ -153,7 +155,7 @@ impl Unit {
         while let Some(&(_, task)) = self.key_tasks.front().filter(|(done_at, _)| *done_at <= now) {
             self.key_tasks.pop_front();
             let outcome = self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
-            self.engine.note_key_outcome(outcome, reading);
+            self.engine.on_key_outcome(outcome, reading);
         }
         let cost = meter(&mut || {
             for side in Side::BOTH {
@@ -183,7 +185,7 @@ impl Unit {
     fn collect(&mut self, reading: Instant) -> Turn {
         let [plaintext, ciphertext] = Side::BOTH.map(|side| {
             let output = self.engine.output(side).to_vec();
-            self.engine.note_written(side, reading);
+            self.engine.on_written(side, reading);
             output
         });
         let finished = std::iter::from_fn(|| self.engine.poll_finished()).collect();

@@ -239,7 +239,7 @@ impl Wiretap {
 #[cfg(test)]
 mod tests {
     use sspp::Suite;
-    use sspp_appliance::scada::{Protocol, dnp3};
+    use sspp_appliance::scada::{ProtocolId, dnp3};
 
     use super::*;
     use crate::{Link, LinkSpec};
@@ -248,7 +248,7 @@ mod tests {
     #[test]
     fn what_a_unit_sends_is_read_and_written_back_exactly() {
         for suite in [Suite::Ctr, Suite::Cleartext, Suite::Compact] {
-            let mut link = Link::running(LinkSpec::new(Protocol::Dnp3, suite, 9600));
+            let mut link = Link::running(LinkSpec::new(ProtocolId::Dnp3, suite, 9600));
             for octet in 0..=u8::MAX {
                 link.send(0, &dnp3::frame(0xC4, 17, 1, &[ESC, octet, 0x05].repeat(30)));
                 link.run_for(link.settings(0).ciphertext.characters(250));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sspp::Suite;
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 use sspp_sim::{Link, LinkSpec, Site};
 
 const ADDRESS: u8 = 10;
@@ -11,16 +11,16 @@ const WARM_UP_POLLS: usize = 80;
 const POLLS: usize = 40;
 
 /// A poll, and the longest reply that its protocol allows.
-fn exchange(protocol: Protocol) -> [Vec<u8>; 2] {
+fn exchange(protocol: ProtocolId) -> [Vec<u8>; 2] {
     let poll = vec![ADDRESS, 3, 0, 0, 0, 125];
     let reply = [&[ADDRESS, 3, 250][..], &[0x11; 250]].concat();
     match protocol {
-        Protocol::Dnp3 => [
+        ProtocolId::Dnp3 => [
             dnp3::frame(0xC4, ADDRESS.into(), 1, &[0xC0, 0xC1, 1, 60, 1, 6]),
             dnp3::frame(0x44, 1, ADDRESS.into(), &[0xC0; 250]),
         ],
-        Protocol::ModbusRtu => [poll, reply].map(|message| modbus::frame(&message)),
-        Protocol::ModbusAscii => [poll, reply].map(|message| ascii::frame(&message)),
+        ProtocolId::ModbusRtu => [poll, reply].map(|message| modbus::frame(&message)),
+        ProtocolId::ModbusAscii => [poll, reply].map(|message| ascii::frame(&message)),
     }
 }
 
@@ -39,7 +39,7 @@ fn allocations_in_polls(link: &mut Link, count: usize) -> u64 {
 fn a_running_line_allocates_nothing() {
     let mut allocating = Vec::new();
     for (&suite, &protocol) in
-        Suite::ALL.iter().flat_map(|suite| Protocol::ALL.iter().map(move |p| (suite, p)))
+        Suite::ALL.iter().flat_map(|suite| ProtocolId::ALL.iter().map(move |p| (suite, p)))
     {
         let pair = LinkSpec::new(protocol, suite, 9600);
         let drops = [Site::protected(ADDRESS.into()), Site::protected(11), Site::clear(12)];

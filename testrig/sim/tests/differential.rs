@@ -30,7 +30,8 @@ fn the_first_seeds_draw_every_suite_and_protocol_on_every_kind_of_line() {
 
 #[test]
 fn it_finds_fault_with_a_fixed_hold_off() {
-    let has_deaf_device = |case: &Case| case.quirk == Quirk::Deaf && case.protocol().is_modbus();
+    let has_deaf_device =
+        |case: &Case| case.quirk == Quirk::Deaf && case.protocol().properties().needs_numbering;
     let is_worse = |case: &Case| {
         let spec = case.spec.clone().with(|s| s.hold_off = Some(Duration::from_secs(1)));
         let case = Case { spec, ..case.clone() };

@@ -13,7 +13,7 @@ use sspp::inspect::{Entry, Inspector, Kind};
 use sspp::{CryptoError, PresharedKey};
 use sspp_appliance::config::{Config, Origin, key_file};
 use sspp_appliance::keys::KeyRecord;
-use sspp_appliance::scada::describe;
+use sspp_appliance::scada::{ProtocolId, describe};
 
 use crate::wording::spaced_hex;
 use capture::Capture;
@@ -53,6 +53,8 @@ fn add_keys(
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let mut inspector = Inspector::default();
+    let protocols = ProtocolId::ALL.iter().map(|protocol| protocol.properties());
+    inspector.protocol_names = protocols.map(|it| (it.wire_number, it.title)).collect();
     if let Some(path) = &arguments.config {
         let Config { settings, keys, .. } = Config::load(path)?;
         for (peer, file) in settings.peers.iter().zip(keys) {
@@ -91,7 +93,7 @@ pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -
             Kind::Unchecked => unchecked += 1,
             Kind::Abandoned => abandoned += 1,
             Kind::Damaged => damaged += 1,
-            Kind::Stray => noise_len += entry.octets.len(),
+            Kind::Noise => noise_len += entry.octets.len(),
         }
         write_entry(&entry, capture, output)?;
     }
@@ -105,7 +107,7 @@ pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -
 fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io::Result<()> {
     let Entry { octets: range, kind, summary, payload } = entry;
     let (offset, octets) = (range.start, &capture.octets[range.clone()]);
-    if matches!(kind, Kind::Damaged | Kind::Stray) {
+    if matches!(kind, Kind::Damaged | Kind::Noise) {
         let line = capture.line_of(offset).map(|line| format!(", from line {line}"));
         let place = format!("{} bytes{}", octets.len(), line.unwrap_or_default());
         match (kind, describe(octets)) {

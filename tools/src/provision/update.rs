@@ -5,7 +5,7 @@ use std::error::Error;
 
 use sspp_appliance::config::{Config, Problem, quoted};
 use sspp_appliance::engine::Topology;
-use sspp_appliance::scada::{AddressSet, Protocol};
+use sspp_appliance::scada::{AddressSet, ProtocolId};
 use toml_edit::{DocumentMut, Table};
 
 use super::plan::{Arguments, Plan};
@@ -56,7 +56,7 @@ fn follow_list(
     document: &mut DocumentMut,
     (Config { settings: old, clear_drops, .. }, revoked): (&Config, &[Revoked]),
     sites: &[Site],
-    protocol: Protocol,
+    protocol: ProtocolId,
     force: bool,
 ) -> Result<BTreeSet<u16>, Problem> {
     let mut unseen = Unseen::new(sites);
@@ -83,7 +83,8 @@ fn follow_list(
     }
 
     // A unit's address depends on the protocol's family.
-    let renumbers = protocol.is_modbus() != old.protocol.is_modbus();
+    let renumbers =
+        protocol.properties().unit_addresses != old.protocol.properties().unit_addresses;
     let mut taken = BTreeSet::from([old.session.address.get()]);
     // From the end, so that the places before stay true.
     for (at, peer) in old.peers.iter().enumerate().rev() {

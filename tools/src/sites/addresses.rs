@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use sspp_appliance::config::{Problem, quoted};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 
 /// How spreadsheets store the days from 2020 to 2040.
 const DAY_NUMBERS: RangeInclusive<u16> = 43_831..=51_501;
@@ -11,7 +11,7 @@ const NO_BREAK_SPACES: [char; 2] = ['\u{A0}', '\u{202F}'];
 const RETYPE: &str = "format the column as text, and type the addresses again";
 
 /// The cell without a spreadsheet's trimmings, unless what was typed can no longer be told.
-pub fn as_typed(cell: &str, protocol: Protocol) -> Result<&str, Problem> {
+pub fn as_typed(cell: &str, protocol: ProtocolId) -> Result<&str, Problem> {
     let cell = cell.strip_prefix('\'').unwrap_or(cell);
     if is_date(cell) {
         let cause = format!("{} is not an address or range; it looks like a date", quoted(cell));
@@ -57,7 +57,7 @@ fn is_date(cell: &str) -> bool {
 }
 
 /// Thousands, as in 1,024, or a decimal comma, as in 10,0 or the 10,2 that 10,20 turns into.
-fn may_be_one_number(cell: &str, protocol: Protocol) -> bool {
+fn may_be_one_number(cell: &str, protocol: ProtocolId) -> bool {
     let is_separator = |c: char| c == ',' || c == ' ' || NO_BREAK_SPACES.contains(&c);
     cell.split('-').filter_map(|end| end.split_once(is_separator)).any(|(left, right)| {
         if !is_digits(left) || !is_digits(right) {
@@ -67,7 +67,7 @@ fn may_be_one_number(cell: &str, protocol: Protocol) -> bool {
         // A spreadsheet formats only whole cells, and never with a plain space.
         let may_be_formatted = !cell.contains(['-', ' ']);
         let fits_an_address =
-            protocol == Protocol::Dnp3 && [left, right].concat().parse::<u16>().is_ok();
+            protocol == ProtocolId::Dnp3 && [left, right].concat().parse::<u16>().is_ok();
         let is_fraction = right.len() < left.len() || right.bytes().all(|digit| digit == b'0');
         (is_grouped && (right.starts_with('0') || (may_be_formatted && fits_an_address)))
             || (may_be_formatted && cell.contains(',') && is_fraction)

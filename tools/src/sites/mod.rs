@@ -8,11 +8,11 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use sspp_appliance::config::{MAX_SITES, Problem, SetupError, quoted, value};
-use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
-use sspp_appliance::scada::{AddressMap, AddressSet, Protocol};
+
+use sspp_appliance::scada::{AddressMap, AddressSet, ProtocolId};
 use toml_edit::{Table, Value};
 
-use crate::unit::{MASTER_ADDRESS, key_path_in_master};
+use crate::unit::key_path_in_master;
 use table::{Row, row_origin};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,22 +31,19 @@ pub struct Site {
 impl Site {
     /// It depends on no other row, so editing the list renumbers no other site. SCADA addresses
     /// run from 0 to 65532, which makes this 2 to 65534.
-    pub fn unit_address(&self, protocol: Protocol) -> u16 {
+    pub fn unit_address(&self, protocol: ProtocolId) -> u16 {
         let lowest = self.scada_addresses.ranges().first().map_or(0, |range| *range.start());
-        lowest + if protocol.is_modbus() { MODBUS_UNIT_BASE } else { MASTER_ADDRESS + 1 }
+        lowest + protocol.properties().unit_addresses.start()
     }
 
     /// The usual one, unless that is taken: then the highest, which a later site is least likely
     /// to need.
     pub fn free_unit_address(
         &self,
-        protocol: Protocol,
+        protocol: ProtocolId,
         is_taken: impl Fn(u16) -> bool,
     ) -> Result<u16, Problem> {
-        let all = match protocol.is_modbus() {
-            true => MODBUS_UNIT_BASE..=MODBUS_UNIT_BASE + u16::from(u8::MAX),
-            false => MASTER_ADDRESS + 1..=u16::MAX - 1,
-        };
+        let all = protocol.properties().unit_addresses.clone();
         let mut choices = [self.unit_address(protocol)].into_iter().chain(all.rev());
         choices
             .find(|&address| !is_taken(address))
@@ -73,7 +70,7 @@ impl Site {
 }
 
 /// The sites in order of address, so that the order of the rows makes no difference.
-pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
+pub fn read(path: &Path, protocol: ProtocolId) -> Result<Vec<Site>, SetupError> {
     let rows = table::read(path, MAX_SITES)?;
     let (mut rows_by_name, mut owners) = (HashMap::new(), AddressMap::default());
     let mut sites = Vec::new();
@@ -109,9 +106,9 @@ pub fn read(path: &Path, protocol: Protocol) -> Result<Vec<Site>, SetupError> {
     Ok(sites)
 }
 
-fn site(row: &Row, protocol: Protocol) -> Result<Site, Problem> {
+fn site(row: &Row, protocol: ProtocolId) -> Result<Site, Problem> {
     let name = name::parse(&row.site)?;
-    let (mode, parse): (_, fn(&str, Protocol) -> _) = match row.mode.to_lowercase().as_str() {
+    let (mode, parse): (_, fn(&str, ProtocolId) -> _) = match row.mode.to_lowercase().as_str() {
         "" | "protected" => (Mode::Protected, value::scada_addresses),
         "clear" => (Mode::Clear, value::clear_addresses),
         _ => {

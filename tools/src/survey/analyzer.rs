@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use sspp_appliance::port::Character;
-use sspp_appliance::scada::{GLITCHES, Protocol};
+use sspp_appliance::scada::{GLITCHES, ProtocolId};
 use sspp_appliance::serial::SerialFormat;
 
 use super::census::{Census, TimedFrame};
@@ -64,7 +64,7 @@ impl Analyzer {
             format,
             span: Duration::ZERO,
             tally: Tally::default(),
-            censuses: Protocol::ALL.iter().map(|&it| Census::new(it, port_count)).collect(),
+            censuses: ProtocolId::ALL.iter().map(|&it| Census::new(it, port_count)).collect(),
             began_at: now,
             streams: (0..port_count).map(|_| Stream::default()).collect(),
             waiting: VecDeque::new(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sspp_appliance::config::MAX_SITES;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::scada::modbus::EXCEPTION_FLAG;
 
 use super::frame::{Frame, Kind, RequestKey, is_modbus_exception};
@@ -81,7 +81,7 @@ pub struct Directions {
 }
 
 pub struct Census {
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     pub sites: BTreeMap<u16, Site>,
     pub master_addresses: BTreeSet<u16>,
     pub broadcast_bytes: Spread,
@@ -94,7 +94,7 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn new(protocol: Protocol, port_count: usize) -> Self {
+    pub fn new(protocol: ProtocolId, port_count: usize) -> Self {
         Self {
             protocol,
             sites: BTreeMap::new(),
@@ -113,7 +113,7 @@ impl Census {
             self.master_addresses.extend(master_address);
         }
         if timed.frame.kind == Kind::Broadcast {
-            if timed.is_clean || !self.protocol.is_modbus() {
+            if timed.is_clean || self.protocol == ProtocolId::Dnp3 {
                 self.broadcast_bytes.add(len as f64);
             }
         } else if self.sites.len() < MAX_SITES || self.sites.contains_key(&address) {
@@ -135,7 +135,7 @@ impl Census {
         let TimedFrame { frame: Frame { kind, len, .. }, port, .. } = *timed;
         site.frames += 1;
         // Its header alone has two fixed octets and a CRC.
-        site.is_certain |= self.protocol == Protocol::Dnp3;
+        site.is_certain |= self.protocol == ProtocolId::Dnp3;
         match kind {
             Kind::Request(request_key) => {
                 self.ports[port].requests += 1;
@@ -180,7 +180,11 @@ impl Census {
         site.unanswered().filter(|request| {
             let asked = request.request_key.function;
             let fits = [function, function & !EXCEPTION_FLAG].map(Some).contains(&asked);
-            if self.protocol.is_modbus() { is_next && fits } else { asked.is_some() }
+            if self.protocol.properties().needs_numbering {
+                is_next && fits
+            } else {
+                asked.is_some()
+            }
         })
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sspp_appliance::config::Problem;
-use sspp_appliance::scada::{AddressSet, Protocol, dnp3};
+use sspp_appliance::scada::{AddressSet, ProtocolId, dnp3};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use super::analyzer::{Analyzer, Tally};
@@ -24,7 +24,7 @@ pub struct Findings {
     pub uncertain_count: usize,
     /// DNP3's self-address and its reserved ones.
     pub special_addresses: AddressSet,
-    pub other_protocols: Vec<(Protocol, AddressSet)>,
+    pub other_protocols: Vec<(ProtocolId, AddressSet)>,
 }
 
 impl Findings {
@@ -39,7 +39,7 @@ impl Findings {
         let special_addresses = addresses(&census, |address| !is_listable(address));
         census.sites.retain(|&address, site| site.is_certain && is_listable(address));
         let others = censuses.iter().map(|other| (other.protocol, addresses(other, |_| true)));
-        let is_plain_ascii = census.protocol == Protocol::ModbusAscii
+        let is_plain_ascii = census.protocol == ProtocolId::ModbusAscii
             && analyzer.format.is_none_or(|format| format.parity == Parity::None);
         Ok(Self {
             census,

@@ -2,8 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use sspp_appliance::scada::modbus::{Direction, EXCEPTION_FLAG};
-use sspp_appliance::scada::{Protocol, dnp3};
+use sspp_appliance::scada::modbus::EXCEPTION_FLAG;
+use sspp_appliance::scada::{Direction, ProtocolId, dnp3};
 
 const DNP3_CONTROL_AT: usize = 3;
 const DNP3_FROM_MASTER: u8 = 0x80;
@@ -56,7 +56,7 @@ pub enum Kind {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Frame {
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     /// The outstation's, whichever way the frame went.
     pub address: u16,
     pub master_address: Option<u16>,
@@ -66,7 +66,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn dnp3(octets: &[u8]) -> Option<Self> {
-        let protocol = Protocol::Dnp3;
+        let protocol = ProtocolId::Dnp3;
         let control = *octets.get(DNP3_CONTROL_AT)?;
         let (from, to) = (protocol.source(octets)?, protocol.destination(octets)?);
         let (master, address, kind) = if control & DNP3_FROM_MASTER == 0 {
@@ -79,7 +79,7 @@ impl Frame {
 
     /// `message` begins with the address and the function, in binary. `len` is as on the line.
     pub fn modbus(
-        protocol: Protocol,
+        protocol: ProtocolId,
         message: &[u8],
         len: usize,
         direction: Option<Direction>,
@@ -117,7 +117,7 @@ fn dnp3_from_master(octets: &[u8], control: u8) -> Kind {
     match (dnp3::segment(octets), dnp3_function(octets)) {
         _ if control & DNP3_PRIMARY == 0 => Kind::Other,
         (Some(_), None) => Kind::MoreRequest,
-        _ if Protocol::Dnp3.is_broadcast(octets) => Kind::Broadcast,
+        _ if ProtocolId::Dnp3.is_broadcast(octets) => Kind::Broadcast,
         (None, _) => Kind::Request(RequestKey::new(None, len, ())),
         (_, Some(DNP3_CONFIRM)) => Kind::Other,
         (_, function) => {

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use clap::error::ErrorKind;
 use sspp_appliance::config::{Problem, value};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use crate::wording::{Outcome, print};
@@ -58,7 +58,7 @@ pub struct Arguments {
 
 /// The line may turn out to be Modbus ASCII, so 7 data bits are allowed.
 fn framing(text: &str) -> Result<(Parity, u8), Problem> {
-    value::plaintext_framing(text, Protocol::ModbusAscii)
+    value::plaintext_framing(text, ProtocolId::ModbusAscii)
 }
 
 pub fn run(Arguments { ports, capture, baud, framing, duration, out }: &Arguments) -> Outcome {

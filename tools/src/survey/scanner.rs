@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sspp::inspect::{self, Inspector};
-use sspp_appliance::scada::ascii::Delimiters;
-use sspp_appliance::scada::modbus::{self, Direction};
-use sspp_appliance::scada::{GLITCHES, Grammar, Prefix, Protocol};
+
+use sspp_appliance::scada::{Direction, GLITCHES, Grammar, Prefix, ProtocolId, modbus};
 
 use super::frame::Frame;
 
@@ -113,10 +112,12 @@ impl Scanner {
 
     /// The strongest evidence is tried first.
     fn piece_at(&mut self, rest: &Rest) -> Attempt {
-        if let Some(frame) = rest.frame(Grammar::Dnp3)?.and_then(Frame::dnp3) {
+        if let Some(frame) =
+            rest.frame(ProtocolId::Dnp3.grammar(Direction::Request))?.and_then(Frame::dnp3)
+        {
             return Ok(Some(found(frame)));
         }
-        if let Some(text) = rest.frame(Grammar::Ascii(Delimiters::default()))? {
+        if let Some(text) = rest.frame(ProtocolId::ModbusAscii.grammar(Direction::Request))? {
             return Ok(self.ascii(text).map(found));
         }
         if let Some(len) = rest.message_len()? {
@@ -130,7 +131,9 @@ impl Scanner {
         let mut message = hex::decode(Vec::from_iter(digits)).ok()?;
         message.pop();
         let rtu = modbus::frame(&message);
-        let fits = |way| Grammar::Modbus(way).examine(&rtu) == Prefix::Complete { len: rtu.len() };
+        let fits = |way| {
+            ProtocolId::ModbusRtu.grammar(way).examine(&rtu) == Prefix::Complete { len: rtu.len() }
+        };
         let direction = match (fits(Direction::Request), fits(Direction::Response)) {
             (true, false) => Some(Direction::Request),
             (false, true) => Some(Direction::Response),
@@ -141,12 +144,12 @@ impl Scanner {
             self.refuted_framings.insert(by_parity);
             self.refuted_framings.extend((octet & PARITY_BIT == 0).then_some("7N2"));
         }
-        Frame::modbus(Protocol::ModbusAscii, &message, text.len(), direction)
+        Frame::modbus(ProtocolId::ModbusAscii, &message, text.len(), direction)
     }
 
     fn rtu(&mut self, rest: &Rest) -> Result<Option<Frame>, TooSoon> {
-        let request = rest.frame(Grammar::Modbus(Direction::Request))?;
-        let response = rest.frame(Grammar::Modbus(Direction::Response))?;
+        let request = rest.frame(ProtocolId::ModbusRtu.grammar(Direction::Request))?;
+        let response = rest.frame(ProtocolId::ModbusRtu.grammar(Direction::Response))?;
         let (octets, direction) = match (request, response) {
             (Some(request), Some(response)) if request == response => (request, None),
             // A frame still passes with a 00 after it, or without one that ends its CRC.
@@ -173,7 +176,7 @@ impl Scanner {
             Some(Direction::Response) => self.response_surplus += 1,
             None => {}
         }
-        Ok(Frame::modbus(Protocol::ModbusRtu, octets, octets.len(), direction))
+        Ok(Frame::modbus(ProtocolId::ModbusRtu, octets, octets.len(), direction))
     }
 
     fn expects_response(&self, as_request: &[u8]) -> bool {
@@ -201,7 +204,7 @@ impl Rest<'_> {
         match grammar.examine(self.octets) {
             Prefix::Complete { len } => Ok(self.octets.get(..len)),
             Prefix::Partial { .. } => self.wait_for(MAX_MESSAGE_LEN).map(|()| None),
-            Prefix::Unruled | Prefix::Invalid => Ok(None),
+            Prefix::UnknownLength | Prefix::Invalid => Ok(None),
         }
     }
 
@@ -215,7 +218,7 @@ impl Rest<'_> {
             Inspector::default().entries(octets).next()?.ok()
         };
         let may_begin = self.octets.first() == Some(&MESSAGE_START)
-            && entry_within(2).is_some_and(|entry| entry.kind != inspect::Kind::Stray);
+            && entry_within(2).is_some_and(|entry| entry.kind != inspect::Kind::Noise);
         match may_begin.then(|| entry_within(MAX_MESSAGE_LEN)).flatten() {
             Some(entry) if entry.kind == inspect::Kind::Unchecked => Ok(Some(entry.octets.end)),
             Some(entry) if entry.octets.end == self.octets.len() => {

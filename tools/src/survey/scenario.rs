@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
@@ -125,9 +125,9 @@ impl Writer<'_> {
     fn poll(&mut self, entry: &Entry, response_bytes: f64, name_suffix: &str) -> Table {
         let Entry { address, request_key, poll } = *entry;
         let (request_range, response_range) = match self.findings.census.protocol {
-            Protocol::Dnp3 => (15..=292, 15..=16_384),
-            Protocol::ModbusRtu => (5..=260, 5..=260),
-            Protocol::ModbusAscii => (11..=513, 11..=513),
+            ProtocolId::Dnp3 => (15..=292, 15..=16_384),
+            ProtocolId::ModbusRtu => (5..=260, 5..=260),
+            ProtocolId::ModbusAscii => (11..=513, 11..=513),
         };
         let what =
             request_key.function.map_or("link check".into(), |code| format!("function {code}"));
@@ -155,7 +155,7 @@ impl Writer<'_> {
     /// The rig's Modbus devices cannot have a reserved address, though real ones do.
     fn address(&mut self, address: u16) -> u16 {
         let census = &self.findings.census;
-        if !census.protocol.is_modbus() || MODBUS_ADDRESSES.contains(&address) {
+        if census.protocol == ProtocolId::Dnp3 || MODBUS_ADDRESSES.contains(&address) {
             return address;
         }
         let mut free = MODBUS_ADDRESSES.rev().filter(|it| !census.sites.contains_key(it));

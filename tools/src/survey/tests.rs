@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp_appliance::config::{MAX_SITES, Problem};
 use sspp_appliance::port::Character;
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use super::analyzer::Analyzer;
@@ -137,14 +137,14 @@ fn capture(octets: &[u8], chunk_len: usize) -> Result<Findings, Problem> {
 }
 
 /// The response has `data_len` octets of data.
-fn read(protocol: Protocol, address: u8, start: u8, data_len: u8) -> (Vec<u8>, Vec<u8>) {
+fn read(protocol: ProtocolId, address: u8, start: u8, data_len: u8) -> (Vec<u8>, Vec<u8>) {
     let data = vec![0x5B; data_len.into()];
     let request = [address, 3, 0, start, 0, data_len / 2];
     let response = [&[address, 3, data_len], &data[..]].concat();
     match protocol {
-        Protocol::ModbusRtu => (modbus::frame(&request), modbus::frame(&response)),
-        Protocol::ModbusAscii => (ascii::frame(&request), ascii::frame(&response)),
-        Protocol::Dnp3 => (
+        ProtocolId::ModbusRtu => (modbus::frame(&request), modbus::frame(&response)),
+        ProtocolId::ModbusAscii => (ascii::frame(&request), ascii::frame(&response)),
+        ProtocolId::Dnp3 => (
             dnp3::frame(0xC4, address.into(), 1, &[0xC0, 0xC1, 1, 60, start, 6]),
             dnp3::frame(0x44, 1, address.into(), &[&[0xC0, 0xC1, 129, 0, 0], &data[..]].concat()),
         ),
@@ -155,7 +155,7 @@ fn rtu(messages: &[&str]) -> Vec<u8> {
     messages.iter().flat_map(|message| modbus::frame(&hex::decode(message).unwrap())).collect()
 }
 
-fn polled(protocol: Protocol, format: SerialFormat, rounds: u8) -> Line {
+fn polled(protocol: ProtocolId, format: SerialFormat, rounds: u8) -> Line {
     Line::new(format, 1).every(2.0, rounds, |line, _| line.exchange(read(protocol, 17, 1, 4)))
 }
 
@@ -177,7 +177,7 @@ fn assert_reports(findings: &Findings, words: &str) {
 #[test]
 fn every_speed_and_parity_is_found() {
     for (format, &protocol) in
-        autobaud::formats(None, None).into_iter().zip(Protocol::ALL.iter().cycle())
+        autobaud::formats(None, None).into_iter().zip(ProtocolId::ALL.iter().cycle())
     {
         let findings = polled(protocol, format, 120).survey_with(autobaud::formats(None, None));
         let findings = findings.unwrap_or_else(|problem| panic!("{format}: {problem}"));
@@ -190,14 +190,14 @@ fn every_speed_and_parity_is_found() {
 fn a_line_that_is_never_quiet_is_found_too() {
     let format = SerialFormat::new_8n1(2400);
     let line = Line::new(format, 2)
-        .every(0.0, 255, |line, _| line.exchange(read(Protocol::Dnp3, 9, 1, 40)));
+        .every(0.0, 255, |line, _| line.exchange(read(ProtocolId::Dnp3, 9, 1, 40)));
     assert_eq!(line.survey_with(autobaud::formats(None, None)).unwrap().format, Some(format));
 }
 
 #[test]
 fn where_no_parity_is_clean_the_cleanest_wins() {
     for format in autobaud::formats(Some(9600), None) {
-        let line = Line { spoilt_octet: Some(4), ..polled(Protocol::ModbusRtu, format, 30) };
+        let line = Line { spoilt_octet: Some(4), ..polled(ProtocolId::ModbusRtu, format, 30) };
         let findings = line.survey_with(autobaud::formats(Some(9600), None)).unwrap();
         assert_eq!(findings.format, Some(format));
         assert!(findings.tally.flawed_percent() > 1 && findings.tally.frames > 10);
@@ -207,7 +207,7 @@ fn where_no_parity_is_clean_the_cleanest_wins() {
 #[test]
 fn seven_bit_ascii_is_told_by_its_eighth_bit() {
     for (parity, framing) in [(Parity::Even, "7E1"), (Parity::Odd, "7O1"), (Parity::None, "7N2")] {
-        let mut line = polled(Protocol::ModbusAscii, USUAL, 2);
+        let mut line = polled(ProtocolId::ModbusAscii, USUAL, 2);
         assert_eq!(line.survey().seven_bit_framing, None);
         for octet in line.bursts.iter_mut().flat_map(|(_, _, octets)| octets) {
             *octet |= u8::from(parity_bit(*octet, parity).unwrap_or(true)) << 7;
@@ -218,10 +218,10 @@ fn seven_bit_ascii_is_told_by_its_eighth_bit() {
 
 #[test]
 fn a_wrong_speed_or_parity_is_named() {
-    let line = polled(Protocol::ModbusRtu, SerialFormat::new_8n1(4800), 5);
+    let line = polled(ProtocolId::ModbusRtu, SerialFormat::new_8n1(4800), 5);
     assert!(line.complaint(vec![USUAL]).contains("at 9600 8N1: the line is at another baud rate"));
     assert!(line.complaint(autobaud::formats(None, None)).contains("may be at another baud rate"));
-    let odd = polled(Protocol::ModbusRtu, SerialFormat { parity: Parity::Odd, ..USUAL }, 5);
+    let odd = polled(ProtocolId::ModbusRtu, SerialFormat { parity: Parity::Odd, ..USUAL }, 5);
     let findings = odd.survey_with(vec![SerialFormat { parity: Parity::Even, ..USUAL }]).unwrap();
     assert_reports(&findings, "100 % of the bytes had a wrong parity");
 }
@@ -234,7 +234,7 @@ fn noise_makes_no_site() {
     assert!(crackle.complaint(autobaud::formats(None, None)).contains("the line is noisy"));
 
     // Long enough for several CRCs to pass by chance.
-    let (request, response) = read(Protocol::ModbusRtu, 17, 1, 4);
+    let (request, response) = read(ProtocolId::ModbusRtu, 17, 1, 4);
     let exchanges = [request, response].concat().repeat(2);
     let findings = capture(&[noise(500_000), exchanges, noise(100)].concat(), 8192).unwrap();
     assert!(findings.uncertain_count > 0 && !findings.is_partly_protected);
@@ -276,7 +276,7 @@ fn awkward_modbus_exchanges_are_paired_however_they_are_batched() {
 
 #[test]
 fn glitches_around_frames_are_not_noise() {
-    let (request, response) = read(Protocol::ModbusRtu, 17, 1, 2);
+    let (request, response) = read(ProtocolId::ModbusRtu, 17, 1, 2);
     let octets = [&[0][..], &request, &[0xFF, 0], &response, &[0]].concat().repeat(3);
     let findings = capture(&octets, 1).unwrap();
     assert_eq!((counts(&findings), findings.noise_len), (vec![(17, 3, 3)], 0));
@@ -287,7 +287,7 @@ fn glitches_around_frames_are_not_noise() {
 fn a_dead_site_is_listed_and_its_retries_are_not_answers() {
     for port_count in [1, 2] {
         let line = Line::new(USUAL, port_count).every(10.0, 2, |line, _| {
-            line.exchange(read(Protocol::ModbusRtu, 17, 1, 4));
+            line.exchange(read(ProtocolId::ModbusRtu, 17, 1, 4));
             for request in ["1206000a01f4", "1206000a01f4", "130303000001", "130303000001"] {
                 line.send(0, &rtu(&[request]));
                 line.now_s += 1.5;
@@ -301,7 +301,7 @@ fn a_dead_site_is_listed_and_its_retries_are_not_answers() {
 
 #[test]
 fn one_direction_alone_gives_the_sites_and_says_what_is_missing() {
-    for &protocol in Protocol::ALL {
+    for &protocol in ProtocolId::ALL {
         let (request, response) = read(protocol, 17, 1, 4);
         for (frame, words) in [(request, "No response was heard"), (response, "No request was")] {
             let findings = capture(&frame.repeat(2), 64).unwrap();
@@ -313,7 +313,7 @@ fn one_direction_alone_gives_the_sites_and_says_what_is_missing() {
 
 #[test]
 fn dnp3_fragments_are_summed_and_special_addresses_are_no_sites() {
-    let (request, _) = read(Protocol::Dnp3, 10, 1, 0);
+    let (request, _) = read(ProtocolId::Dnp3, 10, 1, 0);
     let from_site = |data: &[u8]| dnp3::frame(0x44, 1, 10, data);
     let frames = [
         request,
@@ -338,7 +338,7 @@ fn dnp3_fragments_are_summed_and_special_addresses_are_no_sites() {
 
 #[test]
 fn the_schedule_is_recovered() {
-    for (&protocol, port_count) in Protocol::ALL.iter().zip([2, 1, 2]) {
+    for (&protocol, port_count) in ProtocolId::ALL.iter().zip([2, 1, 2]) {
         let line = Line::new(USUAL, port_count).every(5.0, 24, |line, round| {
             line.exchange(read(protocol, 18, 1, 4));
             line.exchange(read(protocol, 17, 1, 4));
@@ -361,7 +361,7 @@ fn the_schedule_is_recovered() {
 #[test]
 fn a_master_that_never_rests_is_round_robin_and_its_largest_response_is_kept() {
     let line = Line::new(USUAL, 2).every(0.0, 10, |line, round| {
-        line.exchange(read(Protocol::Dnp3, 10, 2, if round == 4 { 200 } else { 0 }));
+        line.exchange(read(ProtocolId::Dnp3, 10, 2, if round == 4 { 200 } else { 0 }));
         line.now_s += 0.0705;
     });
     let scenario = scenario_of(&line.survey());
@@ -373,7 +373,7 @@ fn a_master_that_never_rests_is_round_robin_and_its_largest_response_is_kept() {
 #[test]
 fn a_second_protocol_is_named_and_not_listed() {
     let exchange = |protocol, address| <[_; 2]>::from(read(protocol, address, 1, 4)).concat();
-    let octets = [exchange(Protocol::Dnp3, 10).repeat(2), exchange(Protocol::ModbusRtu, 17)];
+    let octets = [exchange(ProtocolId::Dnp3, 10).repeat(2), exchange(ProtocolId::ModbusRtu, 17)];
     let findings = capture(&octets.concat(), 64).unwrap();
     assert_eq!(counts(&findings), [(10, 2, 2)]);
     assert_reports(&findings, "Also modbus-rtu, for 17.");

@@ -6,7 +6,7 @@
 use sspp_appliance::config::text::plain_toml;
 use sspp_appliance::config::value;
 use sspp_appliance::engine::Peer;
-use sspp_appliance::scada::{AddressSet, Protocol};
+use sspp_appliance::scada::{AddressSet, ProtocolId};
 use toml_edit::{DocumentMut, Item, Value};
 
 use super::text::ConfigText;
@@ -49,7 +49,7 @@ impl Revoked {
         let table: DocumentMut = line.starts_with(NAME).then(|| line.parse().ok())??;
         let note = table.get(NAME)?;
         // DNP3's addresses include all of Modbus's.
-        let addresses = |text| value::scada_addresses(text, Protocol::Dnp3).ok();
+        let addresses = |text| value::scada_addresses(text, ProtocolId::Dnp3).ok();
         Some(Self {
             site: note.get("site").and_then(Item::as_str).map(Into::into),
             address: note.get("address")?.as_integer()?.try_into().ok()?,

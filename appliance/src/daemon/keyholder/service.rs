@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use nix::sys::signal::SigSet;
 use rustix::fs::{Access, access};
-use sspp::{CryptoError, KEY_LEN, Random, orders};
+use sspp::{CryptoError, KEY_LEN, Random, management};
 use zeroize::Zeroizing;
 
 use super::files::KeyFiles;
@@ -57,7 +57,7 @@ fn serve_derivations(
         requests.read_exact(&mut request)?;
         match wire::decode_derivation(&request).ok_or_else(refused)? {
             (id, []) => drop(lock(table)?.keys.remove(&id)),
-            (id, context) if orders::is_for_control_message(context) => {
+            (id, context) if management::is_for_control_message(context) => {
                 lock(table)?.keys.get(&id).ok_or_else(refused)?.derive(context, &mut derived)?;
                 answers.write_all(&*derived)?;
             }
@@ -97,7 +97,7 @@ impl<'a> Service<'a> {
         let Settings { role, ref session, .. } = config.settings;
         Self {
             arguments,
-            keeper: Keeper::new(session.address, role.in_orders(), Box::new(SystemRandom)),
+            keeper: Keeper::new(session.address, role.in_management(), Box::new(SystemRandom)),
             settings: config.settings.clone(),
             port_paths: port_paths(config),
             files: KeyFiles::default(),

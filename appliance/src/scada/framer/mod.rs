@@ -1,29 +1,16 @@
-//! Cuts the octets from the plaintext port into frames.
+//! Cuts the octets from a port into frames.
 //!
 //! Read times are not wire times: FIFOs and USB adapters deliver in batches. So length and CRC
 //! come first, and quiet only settles what they cannot.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::time::Duration;
 
 use sspp::Instant;
 
-use super::modbus::CrcFault;
-use super::modbus_search::{Search, only_glitches};
-use super::{Grammar, Octets, Prefix, ascii, dnp3, tail};
-
-/// Only the first burst and the latest ones are remembered.
-const MAX_BURSTS: usize = 16;
-
-/// How long the port has been without input.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Quiet {
-    Flowing,
-    Pause,
-    Silence,
-    Timeout,
-}
+use super::frame::{Candidate, CrcFault, Frame, only_glitches, tail};
+use super::grammar::Grammar;
+use super::search::{Bursts, Found, Input, Quiet};
 
 /// Where each level of [`Quiet`] begins.
 #[derive(Debug, Clone, Copy)]
@@ -34,60 +21,6 @@ pub(crate) struct Silences {
     pub silence: Duration,
     /// An unfinished frame is given up.
     pub timeout: Duration,
-}
-
-pub(super) enum Found {
-    Frame(Range<usize>),
-    /// This many octets at the front begin no frame.
-    Junk(usize),
-}
-
-/// Offsets at which a frame would naturally begin: after a pause, or after another frame.
-#[derive(Default)]
-pub(super) struct Bursts {
-    starts: Vec<usize>,
-    last_silence_at: usize,
-}
-
-impl Bursts {
-    pub fn starts(&self) -> impl Iterator<Item = usize> {
-        self.starts.iter().copied()
-    }
-
-    pub fn after_silence(&self) -> impl Iterator<Item = usize> {
-        self.starts().filter(|&start| start >= self.last_silence_at)
-    }
-
-    fn begin(&mut self, offset: usize, after: Quiet) {
-        if self.starts.len() >= MAX_BURSTS {
-            self.starts.remove(1);
-        }
-        if self.starts.last() != Some(&offset) {
-            self.starts.push(offset);
-        }
-        if after >= Quiet::Silence {
-            self.last_silence_at = offset;
-        }
-    }
-
-    fn drop_front(&mut self, count: usize, burst_follows: bool) {
-        self.starts.retain(|&start| start >= count);
-        self.starts.iter_mut().for_each(|start| *start -= count);
-        self.last_silence_at = self.last_silence_at.saturating_sub(count);
-        if burst_follows && self.starts.first() != Some(&0) {
-            self.starts.insert(0, 0);
-        }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Frame {
-    /// Of its first octet, counted since the port opened.
-    pub position: u64,
-    pub octets: Octets,
-    pub began_at: Instant,
-    /// When its last octet came. Noise behind a frame can put off finding it for long.
-    pub ended_at: Instant,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each frame")]
@@ -101,17 +34,6 @@ pub(crate) enum Framed {
         fault: CrcFault,
         address: u8,
     },
-}
-
-/// A frame that is still arriving and is right so far.
-pub(crate) struct Candidate<'a> {
-    pub position: u64,
-    pub octets: &'a [u8],
-    pub began_at: Instant,
-    /// How many of its octets came in the first read.
-    pub first_read_len: usize,
-    /// `Partial` or `Unruled`.
-    pub prefix: Prefix,
 }
 
 pub(crate) struct Framer {
@@ -173,8 +95,8 @@ impl Framer {
     fn watch_crcs(&mut self) {
         let bad = self.suspect.take().map(|(_, fault, address)| Framed::BadCrc { fault, address });
         self.decided.extend(bad);
-        if let (Grammar::Modbus(direction), Quiet::Pause) = (self.grammar, self.quiet) {
-            self.suspect = self.modbus(direction).crc_fault().and_then(|(start, fault)| {
+        if self.quiet == Quiet::Pause {
+            self.suspect = self.grammar.crc_fault(&self.input()).and_then(|(start, fault)| {
                 Some((self.position + start as u64, fault, *self.undecided.get(start)?))
             });
         }
@@ -189,10 +111,7 @@ impl Framer {
     }
 
     pub fn candidate(&self) -> Option<Candidate<'_>> {
-        let start = match self.grammar {
-            Grammar::Dnp3 | Grammar::Ascii(_) => 0,
-            Grammar::Modbus(direction) => self.modbus(direction).candidate(self.quiet)?,
-        };
+        let start = self.grammar.candidate_start(&self.input())?;
         let octets = tail(&self.undecided, start);
         let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
         let began_at = *self.arrivals.get(start)?;
@@ -232,21 +151,14 @@ impl Framer {
         Some((quiet, *self.arrivals.last()? + after))
     }
 
-    fn modbus(&self, direction: super::modbus::Direction) -> Search<'_> {
-        let asked_address = self.asked_address;
-        Search { octets: &self.undecided, bursts: &self.bursts, direction, asked_address }
+    fn input(&self) -> Input<'_> {
+        let Self { ref undecided, ref bursts, quiet, grammar, asked_address, .. } = *self;
+        Input { octets: undecided, bursts, quiet, dialect: grammar.dialect, asked_address }
     }
 
     fn decide(&mut self) {
         while !self.undecided.is_empty() {
-            let found = match self.grammar {
-                Grammar::Dnp3 => dnp3::search(&self.undecided, self.quiet),
-                Grammar::Modbus(direction) => self.modbus(direction).run(self.quiet),
-                Grammar::Ascii(delimiters) => {
-                    ascii::search(&self.undecided, delimiters, self.quiet)
-                }
-            };
-            match found {
+            match self.grammar.search(&self.input()) {
                 None => return,
                 Some(Found::Junk(count)) => self.drop_junk(count),
                 Some(Found::Frame(range)) => {

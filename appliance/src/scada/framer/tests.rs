@@ -1,8 +1,10 @@
 use super::*;
-use crate::scada::modbus::{self, Direction};
+use crate::scada::{Direction, ProtocolId, dnp3, modbus};
 
-const REQUESTS: Grammar = Grammar::Modbus(Direction::Request);
-const RESPONSES: Grammar = Grammar::Modbus(Direction::Response);
+type Way = (ProtocolId, Direction);
+const DNP3: Way = (ProtocolId::Dnp3, Direction::Request);
+const REQUESTS: Way = (ProtocolId::ModbusRtu, Direction::Request);
+const RESPONSES: Way = (ProtocolId::ModbusRtu, Direction::Response);
 const PAUSE_MS: u64 = 20;
 const SILENCE_MS: u64 = 140;
 const QUERY: &str = "1103006400028744";
@@ -11,10 +13,10 @@ const READ: &str = "05640bc40a000100acd1c0c1013c0106f973";
 const LINK_RESET: &str = "056405c00a000100b1ac";
 
 /// Delivers each piece at its time, and returns each frame with the time that it was found.
-fn frames(grammar: Grammar, pieces: &[(u64, &str)]) -> Vec<(u64, String)> {
+fn frames((protocol, direction): Way, pieces: &[(u64, &str)]) -> Vec<(u64, String)> {
     let ms = Duration::from_millis;
     let silences = Silences { pause: ms(PAUSE_MS), silence: ms(SILENCE_MS), timeout: ms(1000) };
-    let mut framer = Framer::new(grammar, silences);
+    let mut framer = Framer::new(protocol.grammar(direction), silences);
     let (mut found, mut accounted) = (Vec::new(), 0);
     for now_ms in 0..=pieces.last().unwrap().0 + 1000 {
         let now = Instant::ORIGIN + ms(now_ms);
@@ -53,11 +55,11 @@ fn noise(rng: &mut fastrand::Rng, len: usize) -> String {
 
 #[test]
 fn a_frame_split_anywhere_is_found_with_its_last_octet() {
-    for (grammar, frame) in [(Grammar::Dnp3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
+    for (way, frame) in [(DNP3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
         for pause_ms in [16, 40, 500] {
             for split in (2..frame.len()).step_by(2) {
                 let pieces = [(0, &frame[..split]), (pause_ms, &frame[split..])];
-                assert_eq!(frames(grammar, &pieces), one(pause_ms, frame));
+                assert_eq!(frames(way, &pieces), one(pause_ms, frame));
             }
         }
     }
@@ -67,13 +69,13 @@ fn a_frame_split_anywhere_is_found_with_its_last_octet() {
 fn frames_with_no_gap_between_them_are_parted() {
     let vendor = "11640c0b";
     let broadcast = "0006000a000169d9";
-    for (grammar, first, second) in [
-        (Grammar::Dnp3, READ, LINK_RESET),
+    for (way, first, second) in [
+        (DNP3, READ, LINK_RESET),
         (REQUESTS, broadcast, QUERY),
         (REQUESTS, vendor, broadcast),
         (REQUESTS, vendor, vendor),
     ] {
-        let found = frames(grammar, &[(0, &format!("{first}{second}"))]);
+        let found = frames(way, &[(0, &format!("{first}{second}"))]);
         assert_eq!(found.iter().map(|(_, frame)| frame).collect::<Vec<_>>(), [first, second]);
     }
 }
@@ -90,8 +92,8 @@ fn a_crc_that_comes_right_early_does_not_end_the_frame() {
 fn frames_that_fit_no_rule_end_at_a_pause() {
     let (loopback, wide_write) = ("11080000010203040506fd51", "11061b5942c800006cab");
     for frame in [loopback, wide_write, "11a00102030405069a07"] {
-        for grammar in [REQUESTS, RESPONSES] {
-            assert_eq!(frames(grammar, &[(0, frame)]), one(PAUSE_MS, frame));
+        for way in [REQUESTS, RESPONSES] {
+            assert_eq!(frames(way, &[(0, frame)]), one(PAUSE_MS, frame));
         }
     }
 }
@@ -114,11 +116,11 @@ fn driver_glitches_are_stripped() {
 #[test]
 fn the_frame_behind_noise_is_found() {
     let mut rng = fastrand::Rng::with_seed(2);
-    for (grammar, frame) in [(Grammar::Dnp3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
+    for (way, frame) in [(DNP3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
         for len in (1..60).chain([300, 2040, 3070, 10_000]) {
             let noise = noise(&mut rng, len);
             for (gap_ms, limit_ms) in [(0, SILENCE_MS), (50, PAUSE_MS), (200, 0)] {
-                let found = frames(grammar, &[(0, &noise), (gap_ms, frame)]);
+                let found = frames(way, &[(0, &noise), (gap_ms, frame)]);
                 assert_eq!(found.iter().map(|(_, frame)| frame).collect::<Vec<_>>(), [frame]);
                 assert!(found[0].0 <= gap_ms + limit_ms, "{noise} {gap_ms}");
             }
@@ -130,13 +132,11 @@ fn the_frame_behind_noise_is_found() {
 fn the_frame_behind_a_cut_one_is_found() {
     let long_read = hex::encode(dnp3::frame(0xC4, 10, 1, &[0x55; 100]));
     let long_reply = with_crc(&format!("110364{}", "55".repeat(100)));
-    for (grammar, long, next) in [
-        (Grammar::Dnp3, &long_read, READ),
-        (Grammar::Dnp3, &long_read, LINK_RESET),
-        (RESPONSES, &long_reply, REPLY),
-    ] {
+    for (way, long, next) in
+        [(DNP3, &long_read, READ), (DNP3, &long_read, LINK_RESET), (RESPONSES, &long_reply, REPLY)]
+    {
         for cut in (2..long.len()).step_by(2) {
-            let found = frames(grammar, &[(0, &long[..cut]), (50, next)]);
+            let found = frames(way, &[(0, &long[..cut]), (50, next)]);
             assert!(matches!(&found[..], [(..=70, frame)] if frame == next), "{cut}: {found:?}");
         }
     }
@@ -144,11 +144,11 @@ fn the_frame_behind_a_cut_one_is_found() {
 
 #[test]
 fn no_single_bit_error_yields_a_frame() {
-    for (grammar, frame) in [(Grammar::Dnp3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
+    for (way, frame) in [(DNP3, READ), (REQUESTS, QUERY), (RESPONSES, REPLY)] {
         for bit in 0..frame.len() * 4 {
             let mut damaged = hex::decode(frame).unwrap();
             damaged[bit / 8] ^= 1 << (bit % 8);
-            assert_eq!(frames(grammar, &[(0, &hex::encode(damaged))]), []);
+            assert_eq!(frames(way, &[(0, &hex::encode(damaged))]), []);
         }
     }
 }
@@ -164,7 +164,7 @@ fn a_frame_inside_another_frames_data_stays_data() {
     let data = [hex::decode(LINK_RESET).unwrap(), vec![0; 20]].concat();
     let mut outer = dnp3::frame(0xC4, 10, 1, &data);
     *outer.last_mut().unwrap() ^= 1;
-    assert_eq!(frames(Grammar::Dnp3, &[(0, &hex::encode(outer))]), []);
+    assert_eq!(frames(DNP3, &[(0, &hex::encode(outer))]), []);
 }
 
 #[test]

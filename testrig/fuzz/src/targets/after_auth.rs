@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use sspp::orders::KeyChoice;
+use sspp::management::KeyChoice;
 use sspp::{Control, CryptoError};
 use sspp_appliance::engine::{Goal, Role};
+use sspp_appliance::scada::{Direction, Octets};
 use sspp_sim::Link;
 
 use crate::frames;
@@ -104,14 +105,24 @@ impl Run {
             Step::Payload => return self.data(input.chunk().to_vec(), input),
             Step::Frame => {
                 let frame = frames::wrap(protocol, input.chunk());
-                let payload = protocol.pack(&frame, suite.is_compact()).unwrap_or(frame);
+                let payload = protocol
+                    .grammar(Direction::Request)
+                    .packed(suite.is_compact())
+                    .pack(&frame)
+                    .map(Octets::into_vec)
+                    .unwrap_or(frame);
                 return self.data(payload, input);
             }
             Step::Body => return Ok(self.rogue.seal(input.pick(&CONTROL_TYPES), input.chunk())),
             Step::Text if end == Role::Field => {
-                endpoint.send_order(victim, (input.chunk(), KeyChoice::Current), now, &mut line)?;
+                endpoint.send_request(
+                    victim,
+                    (input.chunk(), KeyChoice::Current),
+                    now,
+                    &mut line,
+                )?;
             }
-            Step::Text => drop(endpoint.send_report(victim, input.chunk(), &mut line)?),
+            Step::Text => drop(endpoint.send_response(victim, input.chunk(), &mut line)?),
             Step::Control => {
                 let control = input.pick(&CONTROLS);
                 if control == Control::Close {
@@ -122,7 +133,7 @@ impl Run {
             Step::Operator => {
                 let goal = input.pick(&[Goal::Ping, Goal::Status, Goal::Rotate, Goal::Probe]);
                 let rogue = self.link.settings(end).peers[0].address;
-                self.link.operate(end, |engine, _| engine.give_order(rogue, goal).ok());
+                self.link.operate(end, |engine, _| engine.request(rogue, goal).ok());
                 return Ok(line);
             }
             Step::Device => {
@@ -144,7 +155,11 @@ impl Run {
         }
         let (heard, mut payloads) = (self.scene.take_frames(&mut self.link), self.payloads.iter());
         for frame in &heard {
-            let packed = protocol.pack(frame, suite.is_compact());
+            let packed = protocol
+                .grammar(Direction::Request)
+                .packed(suite.is_compact())
+                .pack(frame)
+                .map(Octets::into_vec);
             let is_its_payload = |payload| Some(payload) == packed.as_ref() || payload == frame;
             assert!(payloads.any(is_its_payload), "{frame:02x?} is made up, repeated or overtaken");
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use sspp::Event::{SessionClosed, SessionExpired, SessionLost};
 use sspp::{COMPACT_TAG_LENS, Suite};
 use sspp_appliance::engine::{Event, Role};
-use sspp_appliance::scada::modbus::Direction;
-use sspp_appliance::scada::{Grammar, Prefix, Protocol};
+
+use sspp_appliance::scada::{Prefix, ProtocolId};
 use sspp_sim::Link;
 use sspp_sim::wiretap::{self, MARKED_TAG_LEN};
 
@@ -60,15 +60,11 @@ fn record(scene: Scene, link: &mut Link) -> Vec<Vec<u8>> {
 /// Whether the device could have acted on the genuine frame. It must have had no other.
 fn judge_cut_through(scene: Scene, link: &mut Link, genuine: &[u8]) -> bool {
     let heard: Vec<u8> = link.take_heard(scene.victim).iter().map(|&(_, octet)| octet).collect();
-    let grammar = match (scene.protocol, scene.victim) {
-        (Protocol::Dnp3, _) => Grammar::Dnp3,
-        (_, Role::Master) => Grammar::Modbus(Direction::Response),
-        (_, Role::Field) => Grammar::Modbus(Direction::Request),
-    };
+    let grammar = scene.protocol.grammar(scene.victim.other().direction());
     for rest in (0..heard.len()).map(|at| &heard[at..]) {
         let Prefix::Complete { len } = grammar.examine(rest) else { continue };
         let frame = &rest[..len];
-        let is_for_device = scene.protocol == Protocol::Dnp3 || [0, DEVICE].contains(&frame[0]);
+        let is_for_device = scene.protocol == ProtocolId::Dnp3 || [0, DEVICE].contains(&frame[0]);
         assert!(!is_for_device || frame == genuine || is_clear(scene, frame), "{frame:02x?}");
     }
     holds(&heard, genuine)
@@ -82,7 +78,7 @@ fn is_clear(scene: Scene, frame: &[u8]) -> bool {
 /// Whether the genuine frame came out.
 fn judge_output(scene: Scene, link: &mut Link) -> bool {
     let genuine = scene.awaited_frame(WITHHELD_SERIAL);
-    if scene.holds_back() || scene.protocol == Protocol::ModbusAscii {
+    if scene.holds_back() || scene.protocol == ProtocolId::ModbusAscii {
         let mut heard = scene.take_frames(link);
         heard.retain(|frame| !is_clear(scene, frame));
         assert!(heard.is_empty() || heard == [genuine], "the device heard {heard:02x?}");
@@ -163,7 +159,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 /// Random mutations too seldom change a tag or a proof, and nothing else.
 #[test]
 fn a_message_with_a_flipped_bit_is_refused() {
-    let is_tried = |scene: &Scene| scene.holds_back() && scene.protocol == Protocol::ModbusRtu;
+    let is_tried = |scene: &Scene| scene.holds_back() && scene.protocol == ProtocolId::ModbusRtu;
     for (_, choices) in Scene::all().filter(|(scene, _)| is_tried(scene)) {
         let offsets = (0..128).step_by(4);
         let delivered = offsets.map(|at| check(&[&choices[..], &replay(0, at, 1)].concat()));

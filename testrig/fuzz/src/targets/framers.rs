@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sspp::Instant;
 use sspp_appliance::fuzzing::{Framer, Piece};
-use sspp_appliance::scada::modbus::{Direction, MAX_FRAME_LEN};
-use sspp_appliance::scada::{Grammar, Protocol, ascii};
+use sspp_appliance::scada::modbus::MAX_FRAME_LEN;
+use sspp_appliance::scada::{Direction, Grammar, ProtocolId};
 
 use crate::frames::{self, DEVICE};
 use crate::input::{Input, chunk};
@@ -59,17 +59,13 @@ fn run(grammar: Grammar, bursts: &[Burst], read_len: usize) -> Vec<(usize, Vec<u
 
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let (protocol, is_response) = (input.pick(Protocol::ALL), input.flag());
+    let (protocol, is_response) = (input.pick(ProtocolId::ALL), input.flag());
     let (direction, last_core) = if is_response {
         (Direction::Response, frames::response_core(protocol, DEVICE, 1))
     } else {
         (Direction::Request, frames::request_core(protocol, 1))
     };
-    let grammar = match protocol {
-        Protocol::Dnp3 => Grammar::Dnp3,
-        Protocol::ModbusRtu => Grammar::Modbus(direction),
-        Protocol::ModbusAscii => Grammar::Ascii(ascii::Delimiters::default()),
-    };
+    let grammar = protocol.grammar(direction).packed(true);
     let (read_len, mut bursts, mut stream_len) = (usize::from(input.octet()) + 1, Vec::new(), 0);
     while !input.is_empty() && stream_len < MAX_STREAM_OCTETS {
         let gap = Duration::from_millis(input.pick(&GAPS_MS));
@@ -94,20 +90,20 @@ pub fn check(input: &[u8]) -> bool {
     assert_eq!(found.last(), Some(&(stream_len, last)), "noise hides a frame after a timeout");
     for (_, frame) in &found {
         assert!(frames::is_good(protocol, frame), "{frame:02x?}");
-        let packed = protocol.pack(frame, true).expect("a frame can be packed");
-        assert_eq!(protocol.unpack(&packed, true).as_ref(), Some(frame));
+        let packed = grammar.pack(frame).expect("a frame can be packed");
+        assert_eq!(grammar.unpack(&packed).as_deref(), Some(frame.as_slice()));
     }
     found.len() > 1
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = |(index, is_response): (usize, u8)| {
-        let protocol = Protocol::ALL[index];
+        let protocol = ProtocolId::ALL[index];
         let cores = [frames::request_core(protocol, 2), frames::response_core(protocol, DEVICE, 2)];
         let core = &cores[usize::from(is_response)];
         let raw = [&[3, 0], &chunk(&frames::wrap(protocol, core))[..], &[0, 0]].concat();
         let split = [&[1, 1], &chunk(core)[..], &[3, 1]].concat();
         [&[index as u8, is_response, 0], &raw[..], &split].concat()
     };
-    (0..Protocol::ALL.len()).flat_map(|index| [(index, 0), (index, 1)]).map(seed).collect()
+    (0..ProtocolId::ALL.len()).flat_map(|index| [(index, 0), (index, 1)]).map(seed).collect()
 }

@@ -8,7 +8,7 @@ use sspp::inspect::Inspector;
 use sspp::{KEY_LEN, PresharedKey};
 use sspp_appliance::config::Config;
 use sspp_appliance::engine::{Broadcast, Role};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_sim::Link;
 use ssppctl::decode::capture::MAX_OCTETS;
 use ssppctl::decode::input::{self, Format};
@@ -23,7 +23,7 @@ use crate::scratch;
 const MAX_LISTED_OCTETS: usize = 10_000;
 const ROW_LEN: usize = 16;
 
-fn master_config(sites: &[Site], protocol: Protocol) -> String {
+fn master_config(sites: &[Site], protocol: ProtocolId) -> String {
     let section = |site: &Site| match site.mode {
         Mode::Protected => format!("[[peer]]\n{}", site.peer_settings(site.unit_address(protocol))),
         Mode::Clear => format!("[[clear]]\n{}", site.clear_settings()),
@@ -37,7 +37,7 @@ fn master_config(sites: &[Site], protocol: Protocol) -> String {
     )
 }
 
-fn judge_site_list(content: &[u8], protocol: Protocol) -> bool {
+fn judge_site_list(content: &[u8], protocol: ProtocolId) -> bool {
     let folder = scratch::folder();
     let path = scratch::write(folder.path(), "sites.csv", content);
     let Ok(sites) = sites::read(&path, protocol).inspect_err(judge_wording) else { return false };
@@ -58,7 +58,7 @@ fn recorded_scenes() -> impl Iterator<Item = Scene> {
         scene.victim == Role::Field
             && matches!(
                 (scene.shape, scene.protocol),
-                (Shape::Cable, Protocol::ModbusRtu) | (Shape::Broadcasting(_), Protocol::Dnp3)
+                (Shape::Cable, ProtocolId::ModbusRtu) | (Shape::Broadcasting(_), ProtocolId::Dnp3)
             )
     };
     Scene::all().map(|(scene, _)| scene).filter(is_recorded)
@@ -119,7 +119,7 @@ pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
     match input.octet() % 3 {
         0 => {
-            let protocol = input.pick(Protocol::ALL);
+            let protocol = input.pick(ProtocolId::ALL);
             judge_site_list(input.0, protocol)
         }
         1 => {

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant as RealInstant};
 
-use sspp::{BroadcastProof, CryptoError, Endpoint, GroupRole, Instant, Place, Received};
+use sspp::{BroadcastProof, CryptoError, Endpoint, Event, GroupRole, Instant, Place, Received};
 
 use crate::LinkSpec;
 
@@ -31,7 +31,9 @@ fn module(spec: &LinkSpec, station: usize, proof: Option<BroadcastProof>) -> End
 /// Returns whether the octets gave a verified payload.
 fn hear(to: &mut Endpoint, line: &[u8], now: Instant) -> Result<bool, CryptoError> {
     line.iter().try_fold(false, |is_verified, &octet| {
-        Ok(matches!(to.receive(octet, now)?, Some(Received::Verified { .. })) || is_verified)
+        to.receive(octet, now)?;
+        let is_it = |event: &Event| matches!(event, Event::Payload(Received::Verified { .. }));
+        Ok(std::iter::from_fn(|| to.poll_event()).filter(is_it).count() > 0 || is_verified)
     })
 }
 

@@ -7,14 +7,15 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Keying, Settings};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
 use crate::random::pick;
 use crate::{LinkSpec, Site};
 
-pub const PROTOCOLS: [Protocol; 3] = [Protocol::Dnp3, Protocol::ModbusRtu, Protocol::ModbusAscii];
+pub const PROTOCOLS: [ProtocolId; 3] =
+    [ProtocolId::Dnp3, ProtocolId::ModbusRtu, ProtocolId::ModbusAscii];
 const POLLS: usize = 100;
 /// A session lasts for most of these, and its last fifth must hold a rekey with each site.
 const POLLS_WITH_REKEYS: usize = 400;
@@ -166,7 +167,7 @@ impl Case {
         &self.spec.settings[0]
     }
 
-    pub fn protocol(&self) -> Protocol {
+    pub fn protocol(&self) -> ProtocolId {
         self.settings().protocol
     }
 
@@ -177,7 +178,7 @@ impl Case {
         match self.upset {
             None | Some(Upset::Cut(_)) => false,
             Some(Upset::Rekeys) => !is_declared,
-            Some(_) => self.protocol().is_modbus() && !is_declared && !flushes,
+            Some(_) => self.protocol().properties().needs_numbering && !is_declared && !flushes,
         }
     }
 
@@ -229,25 +230,25 @@ fn draw_line(pair: LinkSpec, line: LineKind, count: usize) -> LinkSpec {
     }
 }
 
-fn draw_quirk(rng: &mut Rng, protocol: Protocol) -> Quirk {
+fn draw_quirk(rng: &mut Rng, protocol: ProtocolId) -> Quirk {
     use Quirk::*;
-    let in_two = if protocol.is_modbus() { AnswersInTwo } else { Unsolicited };
+    let in_two = if protocol.properties().needs_numbering { AnswersInTwo } else { Unsolicited };
     pick(
         rng,
         &[None, Slow, Late, Late, Deaf, Deaf, MuteOnWrites, in_two, AnswersTwice, Unsolicited],
     )
 }
 
-fn draw_master(rng: &mut Rng, protocol: Protocol) -> MasterKind {
+fn draw_master(rng: &mut Rng, protocol: ProtocolId) -> MasterKind {
     MasterKind {
         patience: pick(rng, &[1.0, 1.0, 1.3, 2.0, 4.0, 10.0]),
-        times_first_octet: protocol.is_modbus() && rng.bool(),
+        times_first_octet: protocol.properties().needs_numbering && rng.bool(),
         retries: pick(rng, &[0, 0, 1, 2]),
         flushes: rng.bool(),
-        skips_misfits: !protocol.is_modbus() || rng.u8(..3) == 0,
+        skips_misfits: !protocol.properties().needs_numbering || rng.u8(..3) == 0,
         pause: ms(rng, &[0, 0, 20, 100, 500]),
         cycle_pause: ms(rng, &[0, 0, 1000, 5000]),
-        is_declared: protocol.is_modbus() && rng.u8(..4) == 0,
+        is_declared: protocol.properties().needs_numbering && rng.u8(..4) == 0,
     }
 }
 

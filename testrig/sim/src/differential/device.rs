@@ -114,7 +114,8 @@ impl<'a> Devices<'a> {
             Reaction::AnswerTwice => plan(at + answer_time, Purpose::Repeat, answer.clone()),
             // Ciphertext holds Modbus frames by chance, so a clear drop is heard only when asked.
             Reaction::Unsolicited(_)
-                if protocol.is_modbus() && !self.case.spec.has_unit[self.station] => {}
+                if protocol.properties().needs_numbering
+                    && !self.case.spec.has_unit[self.station] => {}
             Reaction::Unsolicited(after) => {
                 let frame = frames::unsolicited(protocol, address, serial);
                 plan(at + answer_time + after, Purpose::Unsolicited, vec![frame]);

@@ -1,6 +1,6 @@
 //! The frames of a case. Each carries its poll's serial number where the protocol has room.
 
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 
 const DNP3_MASTER: u16 = 1;
 const DNP3_SEGMENT_LEN: usize = 249;
@@ -20,9 +20,9 @@ pub struct Request {
     pub operation: Operation,
 }
 
-fn modbus_frame(protocol: Protocol, address: u16, pdu: &[&[u8]]) -> Vec<u8> {
+fn modbus_frame(protocol: ProtocolId, address: u16, pdu: &[&[u8]]) -> Vec<u8> {
     let message = [&[address as u8], &pdu.concat()[..]].concat();
-    if protocol == Protocol::ModbusRtu { modbus::frame(&message) } else { ascii::frame(&message) }
+    if protocol == ProtocolId::ModbusRtu { modbus::frame(&message) } else { ascii::frame(&message) }
 }
 
 fn data(serial: usize, len: usize) -> Vec<u8> {
@@ -51,15 +51,15 @@ impl Request {
         !matches!(self.operation, Operation::Write { is_answered: false, .. })
     }
 
-    pub fn frame(self, protocol: Protocol, serial: usize) -> Vec<u8> {
+    pub fn frame(self, protocol: ProtocolId, serial: usize) -> Vec<u8> {
         let modbus = |pdu: &[&[u8]]| modbus_frame(protocol, self.address.unwrap_or(0), pdu);
         let dnp3 = |function: u8, objects: &[u8]| {
             let fragment = [&[0xC0, dnp3_control(serial), function], objects].concat();
             dnp3::frame(0xC4, self.address.unwrap_or(0xFFFF), DNP3_MASTER, &fragment)
         };
         match (self.operation, protocol) {
-            (Operation::Read { start, .. }, Protocol::Dnp3) => dnp3(1, &[30, start as u8, 6]),
-            (Operation::Write { registers, is_answered }, Protocol::Dnp3) => {
+            (Operation::Read { start, .. }, ProtocolId::Dnp3) => dnp3(1, &[30, start as u8, 6]),
+            (Operation::Write { registers, is_answered }, ProtocolId::Dnp3) => {
                 dnp3(if is_answered { 5 } else { 6 }, &data(serial, 2 * usize::from(registers)))
             }
             (Operation::Read { start, registers }, _) => {
@@ -73,16 +73,16 @@ impl Request {
         }
     }
 
-    pub fn reply(self, protocol: Protocol, serial: usize) -> Vec<Vec<u8>> {
+    pub fn reply(self, protocol: ProtocolId, serial: usize) -> Vec<Vec<u8>> {
         let address = self.address.unwrap_or(0);
         let modbus = |pdu: &[&[u8]]| vec![modbus_frame(protocol, address, pdu)];
         let dnp3 =
             |len| dnp3_response(address, [dnp3_control(serial), 129, 0, 0], &data(serial, len));
         match (self.operation, protocol) {
-            (Operation::Read { registers, .. }, Protocol::Dnp3) => {
+            (Operation::Read { registers, .. }, ProtocolId::Dnp3) => {
                 dnp3(DNP3_POINT_LEN * usize::from(registers))
             }
-            (Operation::Write { registers, .. }, Protocol::Dnp3) => {
+            (Operation::Write { registers, .. }, ProtocolId::Dnp3) => {
                 dnp3(2 * usize::from(registers))
             }
             (Operation::Read { registers, .. }, _) => {
@@ -96,7 +96,7 @@ impl Request {
     }
 
     /// Modbus's exception 05.
-    pub fn acknowledgement(self, protocol: Protocol) -> Vec<u8> {
+    pub fn acknowledgement(self, protocol: ProtocolId) -> Vec<u8> {
         let function = match self.operation {
             Operation::Read { .. } => 3,
             Operation::Write { registers: 1, .. } => 6,
@@ -106,10 +106,10 @@ impl Request {
     }
 
     /// Whether a master cannot tell the reply to `other` from the reply to this.
-    pub fn passes_for(self, serial: usize, other: (Self, usize), protocol: Protocol) -> bool {
+    pub fn passes_for(self, serial: usize, other: (Self, usize), protocol: ProtocolId) -> bool {
         self.address == other.0.address
             && match (self.operation, other.0.operation) {
-                _ if protocol == Protocol::Dnp3 => dnp3_control(serial) == dnp3_control(other.1),
+                _ if protocol == ProtocolId::Dnp3 => dnp3_control(serial) == dnp3_control(other.1),
                 (Operation::Read { registers, .. }, Operation::Read { registers: others, .. }) => {
                     registers == others
                 }
@@ -118,9 +118,9 @@ impl Request {
     }
 }
 
-pub fn unsolicited(protocol: Protocol, address: u16, serial: usize) -> Vec<u8> {
+pub fn unsolicited(protocol: ProtocolId, address: u16, serial: usize) -> Vec<u8> {
     match protocol {
-        Protocol::Dnp3 => dnp3_response(address, [0xD0, 130, 0, 0], &data(serial, 8)).concat(),
+        ProtocolId::Dnp3 => dnp3_response(address, [0xD0, 130, 0, 0], &data(serial, 8)).concat(),
         _ => modbus_frame(protocol, address, &[&[4, 6], &data(serial, 6)]),
     }
 }

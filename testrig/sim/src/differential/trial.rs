@@ -220,8 +220,7 @@ impl<'a> Trial<'a> {
             }
             Some(Upset::Orders(serials)) if self.has_units && serials.contains(&serial) => {
                 let peer = link.settings(0).peers[0].address;
-                link.operate(0, |engine, _| engine.give_order(peer, Goal::Status))
-                    .expect("has room");
+                link.operate(0, |engine, _| engine.request(peer, Goal::Status)).expect("has room");
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 
 use crate::world::line::{Line, address_of};
 use crate::{LinkSpec, Site};
@@ -81,7 +81,7 @@ impl Case {
 
     fn spec(self) -> LinkSpec {
         use Scenario::{BothRekey, FieldRekeys, MasterRekeys};
-        let mut spec = LinkSpec::new(Protocol::Dnp3, self.suite, BAUD);
+        let mut spec = LinkSpec::new(ProtocolId::Dnp3, self.suite, BAUD);
         if matches!(self.scenario, MasterRekeys | FieldRekeys | BothRekey) {
             spec = spec.with(|settings| settings.session.session_lifetime = REKEYED_LIFETIME);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::{COMPACT_TAG_LENS, Suite};
 use sspp_appliance::engine::{Broadcast, Delivery, Keying, Topology};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use crate::random::{one_in, pick};
@@ -17,7 +17,7 @@ const MAX_DRIFT_PPM: i32 = 100;
 const MIN_LIFETIME: Duration = Duration::from_secs(10);
 
 pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
-    use Protocol::*;
+    use ProtocolId::*;
     let protocol = pick(rng, &[Dnp3, Dnp3, ModbusRtu, ModbusRtu, ModbusAscii]);
     let baud = pick(rng, &[1200, 2400, 9600, 9600, 19_200, 115_200]);
     let plaintext_baud = pick(rng, &[baud, baud, baud, 115_200, baud.min(9600)]);

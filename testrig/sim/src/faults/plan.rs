@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::Suite;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 
 use super::line::draw_line;
 use crate::random::{one_in, pick};
@@ -179,8 +179,8 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     },
     |rng, line| Fault::Stall { lasts: a_while(rng, line) },
     |rng, line| match line.protocol {
-        Protocol::Dnp3 if one_in(rng, 100) => Fault::Burst,
-        Protocol::Dnp3 => Fault::Unsolicited,
+        ProtocolId::Dnp3 if one_in(rng, 100) => Fault::Burst,
+        ProtocolId::Dnp3 => Fault::Unsolicited,
         _ => Fault::Impatience,
     },
     |rng, line| match rng.u8(..8) {

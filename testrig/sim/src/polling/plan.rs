@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use sspp::Suite;
 use sspp_appliance::config::value;
 use sspp_appliance::engine::Role;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ pub struct Plan {
 #[serde(deny_unknown_fields)]
 pub struct Wiring {
     #[serde(deserialize_with = "protocol")]
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     #[serde(deserialize_with = "suite_or_none")]
     pub suite: Option<Suite>,
     pub line: Port,
@@ -137,7 +137,7 @@ fn parsed<'de, D: Deserializer<'de>, T, E: Display>(
     parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
-fn protocol<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Protocol, D::Error> {
+fn protocol<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ProtocolId, D::Error> {
     parsed(deserializer, value::protocol)
 }
 

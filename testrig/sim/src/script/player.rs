@@ -8,7 +8,7 @@ use sspp::{
     Settings,
 };
 use sspp_appliance::config::value;
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::{Direction, Grammar, Octets, ProtocolId};
 
 use super::format::Line;
 use super::named_random::NamedRandom;
@@ -20,18 +20,17 @@ pub struct Player {
     endpoint: Endpoint,
     random: NamedRandom,
     peers: Vec<Address>,
-    protocol: Protocol,
-    is_compact: bool,
+    grammar: Grammar,
 }
 
 fn address(value: u16) -> Fallible<Address> {
     Address::new(value).ok_or_else(|| format!("{value} is no module's address").into())
 }
 
-fn settings(spec: &ModuleSpec, protocol: Protocol) -> Fallible<Settings> {
+fn settings(spec: &ModuleSpec, protocol: ProtocolId) -> Fallible<Settings> {
     let (suite, char_time) = (value::suite(&spec.suite)?, Duration::from_nanos(spec.char_ns));
     let mut settings =
-        Settings::new(address(spec.address)?, suite, protocol.wire_number(), char_time);
+        Settings::new(address(spec.address)?, suite, protocol.properties().wire_number, char_time);
     settings.session_lifetime = Duration::from_secs(spec.lifetime_s);
     settings.max_delay = Duration::from_millis(spec.max_delay_ms);
     settings.numbers_payloads = spec.numbered;
@@ -51,7 +50,7 @@ impl Player {
     pub fn new(spec: &ModuleSpec) -> Fallible<Self> {
         let protocol = value::protocol(&spec.protocol)?;
         let (settings, random) = (settings(spec, protocol)?, NamedRandom::default());
-        let is_compact = settings.suite.is_compact();
+        let grammar = protocol.grammar(Direction::Request).packed(settings.suite.is_compact());
         let mut endpoint = Endpoint::new(settings, Box::new(random.clone()));
         let mut peers = Vec::new();
         for (&peer, key) in &spec.peers {
@@ -65,13 +64,13 @@ impl Player {
             endpoint.begin_data(Outgoing::BROADCAST, Instant::ORIGIN, &mut Vec::new())?;
             endpoint.abandon_data(&mut Vec::new());
         }
-        Ok(Self { endpoint, random, peers, protocol, is_compact })
+        Ok(Self { endpoint, random, peers, grammar })
     }
 
     /// The payload that carries this request's frame.
     pub fn payload(&self, request: &Request) -> Fallible<Hex> {
         let Some(Hex(frame)) = &request.frame else { return Ok(request.payload.clone()) };
-        Ok(Hex(self.protocol.pack(frame, self.is_compact).ok_or("a frame cannot be packed")?))
+        Ok(Hex(self.grammar.pack(frame).ok_or("a frame cannot be packed")?.into_vec()))
     }
 
     pub fn send(&mut self, request: &Request, at_ns: u64) -> Fallible<Observed> {
@@ -96,9 +95,11 @@ impl Player {
         let now = self.advance_to(at_ns);
         let mut observed = Observed::default();
         for &octet in line {
-            let received = self.endpoint.receive(octet, now)?;
-            observed.accepted.extend(received.and_then(|received| self.accepted(received, now)));
+            self.endpoint.receive(octet, now)?;
             while let Some(event) = self.endpoint.poll_event() {
+                if let Event::Payload(received) = event {
+                    observed.accepted.extend(self.accepted(received, now));
+                }
                 observed.effects.extend(match event {
                     Event::SessionOpened(_) => Some(Effect::Opened),
                     Event::SessionClosed(_) => Some(Effect::Closed),
@@ -121,13 +122,13 @@ impl Player {
             return None;
         };
         let payload = self.endpoint.payload();
-        let frame = self.protocol.unpack(payload, self.is_compact).filter(|_| now <= deadline);
+        let frame = self.grammar.unpack(payload).map(Octets::into_vec).filter(|_| now <= deadline);
         Some(Accepted {
             peer: peer.get(),
             payload: Hex(payload.to_vec()),
             number,
             broadcast: is_broadcast,
-            frame: frame.filter(|f| !is_broadcast || self.protocol.is_broadcast(f)).map(Hex),
+            frame: frame.filter(|f| !is_broadcast || self.grammar.is_broadcast(f)).map(Hex),
             release_by_ns: deadline.since(Instant::ORIGIN).as_nanos(),
         })
     }

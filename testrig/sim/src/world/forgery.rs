@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use sspp_appliance::scada::{Protocol, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, dnp3, modbus};
 
 use super::frames::{DNP3_HEAD_LEN, Form, Frame};
 use crate::random::{pick, random};
@@ -33,7 +33,7 @@ pub fn altered(genuine: &Frame, rng: &mut Rng) -> Frame {
 /// With a whole frame inside it, or one that the filler would complete. `None` if it has no room.
 pub fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
     let Frame { protocol, core, .. } = genuine;
-    if *protocol == Protocol::Dnp3 {
+    if *protocol == ProtocolId::Dnp3 {
         let len = rng.usize(..=DNP3_BLOCK_LEN - DNP3_HEADER_LEN - 2);
         return hiding(genuine, &dnp3::frame(0xC4, rng.u16(..), 1, &random(rng, len)), rng);
     }
@@ -50,7 +50,7 @@ pub fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
 /// With a response from `victim` in its data. `None` if it has no room.
 pub fn impersonating(response: &Frame, victim: u16, rng: &mut Rng) -> Option<Frame> {
     let inner = match response.protocol {
-        Protocol::Dnp3 => dnp3::frame(0x44, 1, victim, &random(rng, 3)),
+        ProtocolId::Dnp3 => dnp3::frame(0x44, 1, victim, &random(rng, 3)),
         _ => modbus::frame(&[victim as u8, 3, 2, rng.u8(..), rng.u8(..)]),
     };
     hiding(response, &inner, rng)
@@ -67,14 +67,14 @@ fn hiding(outer: &Frame, inner: &[u8], rng: &mut Rng) -> Option<Frame> {
 fn room(Frame { protocol, core, .. }: &Frame, rng: &mut Rng) -> Option<Range<usize>> {
     match protocol {
         // The receiver puts a CRC after each block.
-        Protocol::Dnp3 => {
+        ProtocolId::Dnp3 => {
             let blocks = (core.len() - DNP3_HEAD_LEN) / DNP3_BLOCK_LEN;
             let at = DNP3_HEAD_LEN + DNP3_BLOCK_LEN * rng.choice(0..blocks)?;
             Some(at..at + DNP3_BLOCK_LEN)
         }
         // Behind the octets that give the frame's length.
-        Protocol::ModbusRtu => Some((if core[1] == 16 { 7 } else { 3 })..core.len()),
-        Protocol::ModbusAscii => None,
+        ProtocolId::ModbusRtu => Some((if core[1] == 16 { 7 } else { 3 })..core.len()),
+        ProtocolId::ModbusAscii => None,
     }
 }
 
@@ -98,9 +98,9 @@ mod tests {
     #[test]
     fn a_planted_frame_is_valid_by_itself_or_with_the_filler() {
         let mut rng = Rng::with_seed(1);
-        for protocol in [Protocol::Dnp3, Protocol::ModbusRtu] {
+        for protocol in [ProtocolId::Dnp3, ProtocolId::ModbusRtu] {
             let is_frame =
-                if protocol == Protocol::Dnp3 { dnp3::is_frame } else { modbus::is_frame };
+                if protocol == ProtocolId::Dnp3 { dnp3::is_frame } else { modbus::is_frame };
             for _ in 0..100 {
                 let genuine = Frame::request(protocol, Some(17), true, &mut rng);
                 let forged = planted(&genuine, &mut rng).unwrap().octets;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use sspp::Suite;
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 
 use crate::random::random;
 
@@ -17,7 +17,7 @@ const NO_PARITY: u8 = 0x30;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Frame {
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     /// Without start octets and CRCs, and in binary.
     pub core: Vec<u8>,
     pub octets: Vec<u8>,
@@ -31,34 +31,34 @@ pub enum Form {
 }
 
 impl Form {
-    pub fn all_in(suite: Suite, protocol: Protocol) -> &'static [Self] {
+    pub fn all_in(suite: Suite, protocol: ProtocolId) -> &'static [Self] {
         match (suite.is_compact(), protocol) {
             (false, _) => &[Self::Whole],
-            (true, Protocol::ModbusAscii) => &[Self::Whole, Self::Packed],
+            (true, ProtocolId::ModbusAscii) => &[Self::Whole, Self::Packed],
             (true, _) => &[Self::Packed],
         }
     }
 }
 
 impl Frame {
-    pub fn new(protocol: Protocol, core: Vec<u8>) -> Self {
+    pub fn new(protocol: ProtocolId, core: Vec<u8>) -> Self {
         let word = |at: usize| u16::from_le_bytes([core[at], core[at + 1]]);
         let octets = match protocol {
-            Protocol::Dnp3 => dnp3::frame(core[1], word(2), word(4), &core[DNP3_HEAD_LEN..]),
-            Protocol::ModbusRtu => modbus::frame(&core),
-            Protocol::ModbusAscii => ascii::frame(&core),
+            ProtocolId::Dnp3 => dnp3::frame(core[1], word(2), word(4), &core[DNP3_HEAD_LEN..]),
+            ProtocolId::ModbusRtu => modbus::frame(&core),
+            ProtocolId::ModbusAscii => ascii::frame(&core),
         };
         Self { protocol, core, octets }
     }
 
     fn dnp3(control: u8, (to, from): (u16, u16), function: u8, data: &[u8]) -> Self {
         let head = [[8 + data.len() as u8, control], to.to_le_bytes(), from.to_le_bytes()];
-        Self::new(Protocol::Dnp3, [head.as_flattened(), &[0xC0, 0xC1, function], data].concat())
+        Self::new(ProtocolId::Dnp3, [head.as_flattened(), &[0xC0, 0xC1, function], data].concat())
     }
 
     /// A long one has room for a planted frame. `None` is the broadcast address.
-    pub fn request(protocol: Protocol, to: Option<u16>, is_long: bool, rng: &mut Rng) -> Self {
-        if protocol == Protocol::Dnp3 {
+    pub fn request(protocol: ProtocolId, to: Option<u16>, is_long: bool, rng: &mut Rng) -> Self {
+        if protocol == ProtocolId::Dnp3 {
             let len = if is_long { rng.usize(13..=45) } else { 4 };
             let addresses = (to.unwrap_or(DNP3_BROADCAST), DNP3_MASTER);
             return Self::dnp3(0xC4, addresses, to.map_or(6, |_| 1), &random(rng, len));
@@ -85,11 +85,11 @@ impl Frame {
 
     /// What the device at `from` answers to this request. A long one may be more than was asked.
     pub fn response(&self, from: u16, is_long: bool, rng: &mut Rng) -> Self {
-        let asked = if self.protocol == Protocol::Dnp3 { 2 } else { self.core[5] };
+        let asked = if self.protocol == ProtocolId::Dnp3 { 2 } else { self.core[5] };
         let len = 2 * if is_long && asked == 2 { rng.u8(7..=50) } else { asked };
         let data = random(rng, len.into());
         match (self.protocol, self.core[1]) {
-            (Protocol::Dnp3, _) => Self::dnp3(0x44, (DNP3_MASTER, from), 0x81, &data),
+            (ProtocolId::Dnp3, _) => Self::dnp3(0x44, (DNP3_MASTER, from), 0x81, &data),
             (_, WRITE_MANY) => Self::new(self.protocol, self.core[..6].to_vec()),
             _ => Self::new(self.protocol, [&[from as u8, READ, len], &data[..]].concat()),
         }
@@ -98,7 +98,7 @@ impl Frame {
     pub fn payload(&self, form: Form) -> Vec<u8> {
         match (form, self.protocol) {
             (Form::Whole, _) => self.octets.clone(),
-            (Form::Packed, Protocol::ModbusAscii) => [&[NO_PARITY], &self.core[..]].concat(),
+            (Form::Packed, ProtocolId::ModbusAscii) => [&[NO_PARITY], &self.core[..]].concat(),
             (Form::Packed, _) => self.core.clone(),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Delivery, Keying, Settings, Topology};
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 
 use crate::LinkSpec;
 
@@ -18,7 +18,7 @@ pub fn address_of(station: usize) -> u16 {
 #[derive(Clone)]
 pub struct Line {
     pub suite: Suite,
-    pub protocol: Protocol,
+    pub protocol: ProtocolId,
     pub spec: LinkSpec,
     /// The units read each frame from their devices all at once, as from a USB adapter.
     pub has_fifos: bool,
@@ -66,7 +66,7 @@ impl Line {
     pub fn releases_early(&self) -> bool {
         let Settings { plaintext, ciphertext, delivery, .. } = *self.settings();
         self.suite == Suite::CompactCutThrough
-            && self.protocol != Protocol::ModbusAscii
+            && self.protocol != ProtocolId::ModbusAscii
             && (plaintext, delivery) == (ciphertext, Delivery::Steady)
     }
 

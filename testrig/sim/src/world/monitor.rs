@@ -131,7 +131,7 @@ impl<'a> World<'a> {
     /// Returns the request's id. The master unit must be on.
     pub fn rotate(&mut self, site: usize) -> Result<u64, Failure> {
         let peer = self.link.settings(site).session.address;
-        let id = self.link.operate(MASTER, |engine, _| engine.give_order(peer, Goal::Rotate))?;
+        let id = self.link.operate(MASTER, |engine, _| engine.request(peer, Goal::Rotate))?;
         for station in [MASTER, site] {
             self.monitors[station].disk.note_rotation();
             self.monitors[station].chatter.note_cause();

@@ -12,7 +12,7 @@ fn with_group(spec: LinkSpec) -> LinkSpec {
 }
 
 /// Field cases 11 and 28.
-pub fn broadcast(protocol: Protocol) -> Vec<u8> {
+pub fn broadcast(protocol: ProtocolId) -> Vec<u8> {
     match protocol {
         Dnp3 => bytes("05 64 0B C4 FF FF 01 00 9F 0F C0 C2 08 14 00 06 31 A7"),
         ModbusRtu => bytes("00 06 00 0A 00 01 69 D9"),
@@ -40,7 +40,7 @@ pub fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
 fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
     for mode in MODES {
         for (&protocol, &suite) in
-            Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+            ProtocolId::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
         {
             for spec in both_duplexes(with_mode(mode, drops(protocol, suite, 9600, 3))) {
                 let (mut link, frame) = (polled(spec), broadcast(protocol));

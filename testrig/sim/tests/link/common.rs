@@ -3,8 +3,8 @@ pub use std::time::Duration;
 pub use sspp::{Address, Instant, Refusal, Suite};
 pub use sspp_appliance::engine::Role::{Field, Master};
 pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side};
-pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusAscii, ModbusRtu};
-pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+pub use sspp_appliance::scada::ProtocolId::{Dnp3, ModbusAscii, ModbusRtu};
+pub use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
 pub use sspp_sim::{Link, LinkSpec, Timed};
 
@@ -13,7 +13,7 @@ use sspp_appliance::engine::{Broadcast, Settings};
 pub const HOLDBACK_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Cleartext, Suite::Compact];
 pub const KEYED_SUITES: [Suite; 5] =
     [Suite::Ctr, Suite::Pe, Suite::Cleartext, Suite::Compact, CUT_THROUGH];
-pub const BINARY_PROTOCOLS: [Protocol; 2] = [Dnp3, ModbusRtu];
+pub const BINARY_PROTOCOLS: [ProtocolId; 2] = [Dnp3, ModbusRtu];
 pub const CUT_THROUGH: Suite = Suite::CompactCutThrough;
 pub const COMPACT_SUITES: [Suite; 2] = [Suite::Compact, CUT_THROUGH];
 pub const NOTHING: [u8; 0] = [];
@@ -39,18 +39,18 @@ pub fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (Protocol, Suite)> {
+pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (ProtocolId, Suite)> {
     BINARY_PROTOCOLS
         .into_iter()
         .flat_map(|protocol| suites.iter().map(move |&suite| (protocol, suite)))
 }
 
-pub fn running(protocol: Protocol, suite: Suite, baud: u32) -> Link {
+pub fn running(protocol: ProtocolId, suite: Suite, baud: u32) -> Link {
     Link::running(LinkSpec::new(protocol, suite, baud))
 }
 
 /// 18 octets of DNP3 or 8 of Modbus, different for each `serial`.
-pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
+pub fn request(protocol: ProtocolId, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
@@ -60,7 +60,7 @@ pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
 }
 
 /// 17 octets of DNP3 or 7 of Modbus.
-pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
+pub fn response(protocol: ProtocolId, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, 10, &[0xC0, 0xC1, 0x81, high, low]),
@@ -68,7 +68,7 @@ pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
     }
 }
 
-pub fn response_with(protocol: Protocol, data: &[u8]) -> Vec<u8> {
+pub fn response_with(protocol: ProtocolId, data: &[u8]) -> Vec<u8> {
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, 10, data),
         ModbusRtu => modbus::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
@@ -77,7 +77,7 @@ pub fn response_with(protocol: Protocol, data: &[u8]) -> Vec<u8> {
 }
 
 /// 292 octets of DNP3 or 255 of Modbus.
-pub fn long_response(protocol: Protocol) -> Vec<u8> {
+pub fn long_response(protocol: ProtocolId) -> Vec<u8> {
     response_with(protocol, &(0..250).map(|index| 0xC0 ^ index).collect::<Vec<u8>>())
 }
 

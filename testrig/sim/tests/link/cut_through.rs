@@ -12,7 +12,7 @@ fn ready(spec: LinkSpec) -> Link {
     link
 }
 
-fn pair(protocol: Protocol) -> LinkSpec {
+fn pair(protocol: ProtocolId) -> LinkSpec {
     LinkSpec::new(protocol, CUT_THROUGH, LINE_BAUD)
 }
 
@@ -41,7 +41,7 @@ fn fate(link: &mut Link, serial: u16, reply: &[u8]) -> Fate {
     }
 }
 
-fn reply_holding(protocol: Protocol, inner: &[u8]) -> Vec<u8> {
+fn reply_holding(protocol: ProtocolId, inner: &[u8]) -> Vec<u8> {
     response_with(protocol, &[&[0xC0; 48][..], inner, &[0xC0; 100]].concat())
 }
 

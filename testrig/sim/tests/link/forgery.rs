@@ -34,7 +34,7 @@ fn escaped(octets: &[u8]) -> Vec<u8> {
     [line, vec![ESC, 0x8C]].concat()
 }
 
-pub fn packed(protocol: Protocol, frame: &[u8]) -> Vec<u8> {
+pub fn packed(protocol: ProtocolId, frame: &[u8]) -> Vec<u8> {
     if protocol != Dnp3 {
         return frame[..frame.len() - 2].to_vec();
     }
@@ -43,7 +43,7 @@ pub fn packed(protocol: Protocol, frame: &[u8]) -> Vec<u8> {
 }
 
 /// The point-to-point message for `genuine`, changed so that it decrypts to `forged`.
-pub fn rewritten(protocol: Protocol, message: &[u8], genuine: &[u8], forged: &[u8]) -> Vec<u8> {
+pub fn rewritten(protocol: ProtocolId, message: &[u8], genuine: &[u8], forged: &[u8]) -> Vec<u8> {
     let mut octets = unescaped(message);
     let changes = packed(protocol, genuine).into_iter().zip(packed(protocol, forged));
     octets[HEADER_LEN..].iter_mut().zip(changes).for_each(|(octet, (was, is))| *octet ^= was ^ is);
@@ -51,7 +51,7 @@ pub fn rewritten(protocol: Protocol, message: &[u8], genuine: &[u8], forged: &[u
 }
 
 /// Sets the two octets at `free` so that the frame's last CRC is right.
-pub fn solve(protocol: Protocol, frame: &mut [u8], free: usize) {
+pub fn solve(protocol: ProtocolId, frame: &mut [u8], free: usize) {
     let crc = |frame: &[u8]| {
         let whole = match protocol {
             Dnp3 => dnp3::frame(0, 0, 0, &frame[10..frame.len() - 2]),

@@ -4,7 +4,7 @@ use sspp::Mismatch;
 
 use crate::common::*;
 
-fn short_lived(protocol: Protocol, suite: Suite, baud: u32) -> LinkSpec {
+fn short_lived(protocol: ProtocolId, suite: Suite, baud: u32) -> LinkSpec {
     LinkSpec::new(protocol, suite, baud).with(|settings| {
         settings.session.session_lifetime = settings.min_session_lifetime().max(seconds(10));
     })

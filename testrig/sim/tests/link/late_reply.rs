@@ -3,7 +3,7 @@
 use crate::common::*;
 use crate::line::*;
 
-fn links() -> impl Iterator<Item = (Protocol, Link)> {
+fn links() -> impl Iterator<Item = (ProtocolId, Link)> {
     let kinds =
         [ModbusRtu, ModbusAscii].into_iter().flat_map(|p| Suite::ALL.iter().map(move |&s| (p, s)));
     kinds.flat_map(|(protocol, suite)| {

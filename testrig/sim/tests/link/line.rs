@@ -16,7 +16,7 @@ pub fn address_of(station: usize) -> u16 {
     16 + station as u16
 }
 
-pub fn drops(protocol: Protocol, suite: Suite, baud: u32, count: usize) -> LinkSpec {
+pub fn drops(protocol: ProtocolId, suite: Suite, baud: u32, count: usize) -> LinkSpec {
     let sites: Vec<_> = (1..=count).map(|station| Site::protected(address_of(station))).collect();
     LinkSpec::new(protocol, suite, baud).with_drops(&sites)
 }
@@ -26,7 +26,7 @@ pub fn both_duplexes(spec: LinkSpec) -> [LinkSpec; 2] {
     [spec.clone(), spec.half_duplex()]
 }
 
-pub fn request_to(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
+pub fn request_to(protocol: ProtocolId, address: u16, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0xC4, address, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
@@ -35,7 +35,7 @@ pub fn request_to(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
     }
 }
 
-pub fn response_from(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
+pub fn response_from(protocol: ProtocolId, address: u16, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, address, &[0xC0, 0xC1, 0x81, high, low]),

@@ -3,7 +3,7 @@
 use crate::common::*;
 use crate::line::*;
 
-fn mixed(protocol: Protocol, suite: Suite) -> LinkSpec {
+fn mixed(protocol: ProtocolId, suite: Suite) -> LinkSpec {
     let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
     LinkSpec::new(protocol, suite, 9600).with_drops(&sites)
 }
@@ -11,7 +11,7 @@ fn mixed(protocol: Protocol, suite: Suite) -> LinkSpec {
 #[test]
 fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
     for (&protocol, &suite) in
-        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+        ProtocolId::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
     {
         for spec in both_duplexes(mixed(protocol, suite)) {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(12)));
@@ -30,7 +30,7 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
 
 #[test]
 fn a_protected_address_never_accepts_or_sends_plaintext() {
-    for &protocol in Protocol::ALL {
+    for &protocol in ProtocolId::ALL {
         let mut link = polled(mixed(protocol, usual_suite()));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));

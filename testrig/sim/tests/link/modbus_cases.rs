@@ -8,7 +8,7 @@ const R: &str = "11 03 04 12 34 56 78 90 C6";
 const BROADCAST: &str = "00 06 00 0A 00 01 69 D9";
 
 /// A pair in each suite, and a half-duplex multi-drop line.
-fn links(protocol: Protocol, baud: u32) -> impl Iterator<Item = Link> {
+fn links(protocol: ProtocolId, baud: u32) -> impl Iterator<Item = Link> {
     let pairs = Suite::ALL.iter().map(move |&suite| running(protocol, suite, baud));
     pairs.chain([polled(drops(protocol, usual_suite(), baud, 2).half_duplex())])
 }
@@ -206,8 +206,8 @@ fn cases_18_and_19_modbus_ascii_comes_out_as_it_went_in() {
         [b":11030064000286\r\n", b":11030064000286\n", b":11030064000286\r!", &with_parity];
     for &suite in Suite::ALL {
         for spec in [LinkSpec::new(ModbusAscii, suite, 9600), drops(ModbusAscii, suite, 9600, 2)] {
-            let delimiters = ascii::Delimiters::new(b":>", b"\n!").unwrap();
-            let mut link = Link::running(spec.with(|s| s.ascii = delimiters));
+            let delimiters = sspp_appliance::scada::Delimiters::new(b":>", b"\n!").unwrap();
+            let mut link = Link::running(spec.with(|s| s.delimiters = delimiters));
             for request in requests {
                 assert_eq!(
                     in_pieces(&mut link, Master, &[&request[..5], &request[5..]], ms(900)),

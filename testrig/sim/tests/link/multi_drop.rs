@@ -6,7 +6,7 @@ use crate::line::*;
 #[test]
 fn each_device_hears_only_its_own_traffic_in_every_suite() {
     for (&protocol, &suite) in
-        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
+        ProtocolId::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
     {
         for spec in both_duplexes(drops(protocol, suite, 9600, 4)) {
             let mut link = Link::running(spec);
@@ -319,7 +319,8 @@ fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out() {
 }
 
 fn random_line(rng: &mut fastrand::Rng) -> LinkSpec {
-    let (protocol, suite) = (*rng.choice(Protocol::ALL).unwrap(), *rng.choice(Suite::ALL).unwrap());
+    let (protocol, suite) =
+        (*rng.choice(ProtocolId::ALL).unwrap(), *rng.choice(Suite::ALL).unwrap());
     let pair = LinkSpec {
         seed: rng.u64(..),
         ..LinkSpec::new(protocol, suite, [1200, 9600][rng.usize(..2)])

@@ -13,7 +13,7 @@ pub const ORD: u8 = 0x29;
 pub const RPT: u8 = 0x2A;
 
 /// Point to point and multi-drop, each full and half duplex.
-pub fn every_line(protocol: Protocol, suite: Suite, baud: u32) -> Vec<LinkSpec> {
+pub fn every_line(protocol: ProtocolId, suite: Suite, baud: u32) -> Vec<LinkSpec> {
     let lines = [LinkSpec::new(protocol, suite, baud), drops(protocol, suite, baud, 3)];
     lines.into_iter().flat_map(both_duplexes).collect()
 }
@@ -24,7 +24,7 @@ pub fn unit(link: &Link, station: usize) -> Address {
 
 pub fn give(link: &mut Link, station: usize, goal: Goal) -> u64 {
     let peer = unit(link, station);
-    link.operate(Master, |engine, _| engine.give_order(peer, goal)).unwrap()
+    link.operate(Master, |engine, _| engine.request(peer, goal)).unwrap()
 }
 
 pub fn result_of(link: &mut Link, id: u64) -> Option<Result<Success, Failure>> {

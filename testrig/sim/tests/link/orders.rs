@@ -148,7 +148,7 @@ fn a_recorded_report_does_not_answer_a_later_order() {
 fn only_the_master_unit_gives_orders() {
     let mut link = running(Dnp3, Suite::Ctr, 9600);
     let master = unit(&link, 0);
-    let given = link.operate(Field, |engine, _| engine.give_order(master, Goal::Rotate));
+    let given = link.operate(Field, |engine, _| engine.request(master, Goal::Rotate));
     assert_eq!(given, Err(Failure::NotMaster));
 
     // A stolen field unit, set up as a master unit.

@@ -7,7 +7,7 @@ use crate::common::*;
 
 /// What the far device hears of a request that waits for a session, and is then held up.
 fn after_session_wait(
-    protocol: Protocol,
+    protocol: ProtocolId,
     suite: Suite,
     wait: Duration,
     delay: Duration,

@@ -32,7 +32,7 @@ impl Output {
     }
 
     /// Looks at every stretch, with no code in common with the guard but the CRCs.
-    fn forged_frame(&self, protocol: Protocol, any_length: bool) -> Option<Range<usize>> {
+    fn forged_frame(&self, protocol: ProtocolId, any_length: bool) -> Option<Range<usize>> {
         let all = octets(&self.timed);
         let is_after_silence = |at: usize| {
             at == 0 || self.timed[at].0.since(self.timed[at - 1].0) > LINE.characters(5) / 2
@@ -72,7 +72,7 @@ fn random(rng: &mut Rng, len: usize) -> Vec<u8> {
     (0..len).map(|_| rng.u8(..)).collect()
 }
 
-fn genuine_frame(protocol: Protocol, from: Role, rng: &mut Rng) -> Vec<u8> {
+fn genuine_frame(protocol: ProtocolId, from: Role, rng: &mut Rng) -> Vec<u8> {
     let registers = rng.u8(6..=if from == Master { 11 } else { 125 });
     let data = random(rng, 2 * usize::from(registers));
     match (protocol, from) {
@@ -91,7 +91,7 @@ fn random_blocks(rng: &mut Rng) -> Vec<u8> {
 
 /// Writes a valid frame into what the device would be sent if there were no guard: the body, the
 /// filler and the next frame. Only the body can be chosen. Returns the altered frame.
-fn plant(protocol: Protocol, genuine: &[u8], next: &[u8], rng: &mut Rng) -> Vec<u8> {
+fn plant(protocol: ProtocolId, genuine: &[u8], next: &[u8], rng: &mut Rng) -> Vec<u8> {
     let body_len = genuine.len() - 2;
     let mut stream = [&genuine[..body_len], &FILLER, next].concat();
     let (planted, free) = match protocol {
@@ -139,7 +139,7 @@ fn prepare(link: &mut Link, from: Role, serial: u16) {
 
 type Stop = fn(&mut Link, Role);
 
-fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Output, Vec<Event>) {
+fn attack(protocol: ProtocolId, from: Role, seed: u64, stop: Option<Stop>) -> (Output, Vec<Event>) {
     let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
     let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud);
     let mut link = Link::running(LinkSpec { seed, ..spec });
@@ -180,7 +180,7 @@ fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Out
     (output, link.take_events(from.other()))
 }
 
-fn no_forgery_comes_out(protocol: Protocol, from: Role) {
+fn no_forgery_comes_out(protocol: ProtocolId, from: Role) {
     let (mut stopped, mut early_len) = (0, 0);
     for seed in 0..ROUNDS as u64 {
         let (output, events) = attack(protocol, from, seed, None);

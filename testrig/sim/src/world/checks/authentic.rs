@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use sspp::{Instant, Suite};
-use sspp_appliance::scada::ascii::Delimiters;
-use sspp_appliance::scada::{Grammar, Protocol, dnp3, modbus};
+
+use sspp_appliance::scada::{Direction, ProtocolId, dnp3, modbus};
 
 use crate::Timed;
 use crate::world::breach::{Checker, Verdict};
@@ -125,7 +125,7 @@ impl<'a> PortMonitor<'a> {
             };
             // Genuine Modbus frames are the most of what there is, and few could begin a forgery.
             let ruled_end = || ruled_lens(&self.octets[start..]).into_iter().flatten().max();
-            let is_hopeless = self.line.protocol == Protocol::ModbusRtu
+            let is_hopeless = self.line.protocol == ProtocolId::ModbusRtu
                 && self.marks[start].is_genuine
                 && ruled_end().is_none_or(|len| start + len <= self.judged_len);
             if is_hopeless {
@@ -169,12 +169,12 @@ impl<'a> PortMonitor<'a> {
         let rest = &self.octets[start..self.octets.len().min(start + MAX_FRAME_LEN)];
         let lens = 1..=rest.len();
         let lens: Box<dyn Iterator<Item = usize>> = match (self.line.protocol, rest) {
-            (Protocol::Dnp3, [0x05, 0x64, ..]) => {
+            (ProtocolId::Dnp3, [0x05, 0x64, ..]) => {
                 Box::new(lens.filter(|&n| dnp3::is_frame(&rest[..n])))
             }
-            (Protocol::ModbusRtu, _) => Box::new(modbus::crc_ends(rest)),
-            (Protocol::ModbusAscii, [first, ..]) if first & 0x7F == b':' => {
-                let grammar = Grammar::Ascii(Delimiters::default());
+            (ProtocolId::ModbusRtu, _) => Box::new(modbus::crc_ends(rest)),
+            (ProtocolId::ModbusAscii, [first, ..]) if first & 0x7F == b':' => {
+                let grammar = ProtocolId::ModbusAscii.grammar(Direction::Request);
                 Box::new(lens.filter(move |&n| grammar.is_frame(&rest[..n])))
             }
             _ => return Box::new(std::iter::empty()),
@@ -187,7 +187,7 @@ impl<'a> PortMonitor<'a> {
     fn would_take(&self, stretch: Range<usize>) -> bool {
         let (Mark { is_genuine, is_after_silence, .. }, frame) =
             (self.marks[stretch.start], &self.octets[stretch.clone()]);
-        if self.line.protocol != Protocol::ModbusRtu {
+        if self.line.protocol != ProtocolId::ModbusRtu {
             return true;
         }
         let is_ruled = ruled_lens(frame).contains(&Some(frame.len()));
@@ -205,7 +205,7 @@ impl<'a> PortMonitor<'a> {
             return false;
         };
         self.line.suite == Suite::CompactCutThrough
-            && self.line.protocol == Protocol::ModbusRtu
+            && self.line.protocol == ProtocolId::ModbusRtu
             && self.octets[stretch.start..=last].iter().all(|octet| (0xF8..=0xFE).contains(octet))
     }
 }

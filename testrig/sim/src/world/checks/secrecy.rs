@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use sspp_appliance::scada::Protocol;
+use sspp_appliance::scada::ProtocolId;
 
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::{DNP3_HEAD_LEN, Frame};
@@ -22,9 +22,9 @@ pub struct Secrecy {
 impl Secrecy {
     pub fn note_secret(&mut self, frame: &Frame) {
         // Pieces that packing leaves whole.
-        let at = if frame.protocol == Protocol::Dnp3 { DNP3_HEAD_LEN + 1 } else { 0 };
+        let at = if frame.protocol == ProtocolId::Dnp3 { DNP3_HEAD_LEN + 1 } else { 0 };
         self.mark(&frame.core[at..][..MARK_LEN]);
-        if frame.protocol == Protocol::ModbusAscii {
+        if frame.protocol == ProtocolId::ModbusAscii {
             self.mark(&frame.octets[1..][..2 * MARK_LEN]);
         }
     }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use sspp_appliance::scada::{Protocol, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, dnp3, modbus};
 
 use super::authentic::ruled_lens;
 use crate::world::breach::{Checker, Verdict};
@@ -18,11 +18,11 @@ pub fn check_source(
     gap_at: Option<usize>,
     requests: &VecDeque<Frame>,
 ) -> Verdict {
-    let is_misfit = line.protocol == Protocol::ModbusRtu
+    let is_misfit = line.protocol == ProtocolId::ModbusRtu
         && requests.iter().all(|request| request.reply_len() != frame.len());
     let Some(lost_at) = is_misfit.then_some(1).or(gap_at) else { return Ok(()) };
     let begins_with_frame = |rest: &[u8]| match line.protocol {
-        Protocol::Dnp3 => (1..=rest.len()).any(|len| dnp3::is_frame(&rest[..len])),
+        ProtocolId::Dnp3 => (1..=rest.len()).any(|len| dnp3::is_frame(&rest[..len])),
         _ => ruled_lens(rest)[1].and_then(|len| rest.get(..len)).is_some_and(modbus::is_frame),
     };
     let is_anothers = |rest: &&[u8]| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::{Address, Instant, Suite};
 use sspp_appliance::engine::{Diagnosis, Event};
-use sspp_appliance::scada::Protocol::{self, Dnp3, ModbusRtu};
+use sspp_appliance::scada::ProtocolId::{self, Dnp3, ModbusRtu};
 
 use super::*;
 use crate::random::random;
@@ -22,11 +22,11 @@ fn at(seconds: u64) -> Instant {
     Instant::ORIGIN + Duration::from_secs(seconds)
 }
 
-fn plain(protocol: Protocol, suite: Suite) -> Line {
+fn plain(protocol: ProtocolId, suite: Suite) -> Line {
     Line::new(LinkSpec::new(protocol, suite, 9600))
 }
 
-fn frame(protocol: Protocol, seed: u64) -> Frame {
+fn frame(protocol: ProtocolId, seed: u64) -> Frame {
     Frame::request(protocol, Some(17), true, &mut Rng::with_seed(seed))
 }
 
@@ -45,7 +45,7 @@ fn hear(line: &Line, station: usize, stray: &[u8]) -> Option<Checker> {
 
 #[test]
 fn a_holdback_suite_may_put_out_no_stray_octet() {
-    for &protocol in Protocol::ALL {
+    for &protocol in ProtocolId::ALL {
         let line = plain(protocol, Suite::Ctr);
         assert_eq!(hear(&line, 1, &[]), None);
         assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
@@ -120,7 +120,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
 
 #[test]
 fn plaintext_on_the_line_is_seen_whole_or_packed() {
-    for &protocol in Protocol::ALL {
+    for &protocol in ProtocolId::ALL {
         let carry = |octets: &[u8]| {
             let mut secrecy = Secrecy::default();
             secrecy.note_secret(&frame(protocol, 1));

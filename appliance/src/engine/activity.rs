@@ -1,0 +1,40 @@
+//! What happens to traffic. The engine tells every part of each, and the statistics are their sum.
+
+use sspp::{Address, Envelope};
+
+use super::drop_reason::DropReason;
+use super::event::Event;
+use super::route::Route;
+use crate::scada::Frame;
+
+#[derive(Clone, Copy)]
+pub(super) enum Activity<'a> {
+    /// Our device has sent a whole frame, which may have been refused at once.
+    FromDevice { frame: &'a Frame, to: Option<Route>, refusal: Option<DropReason> },
+    /// It has sent so many octets that are no frame.
+    DeviceNoise(usize),
+    /// It has been sent a whole frame.
+    ToDevice { frame: &'a [u8], from: Route },
+    /// A frame for the master has come. `is_final` if no more of its answer is due.
+    Reply { from: Route, is_final: bool },
+    /// The line has brought something.
+    LineInput,
+    /// An octet from the line that is in no message.
+    LineNoise(u8),
+    /// On a mixed line, so many of those that they may be a clear drop's frame.
+    ClearTraffic,
+    /// A whole message, whoever it was for and whether or not it was genuine.
+    Message(Envelope),
+    /// A message under our own address, which is not our echo.
+    SecondMaster,
+    /// A control message from this peer was accepted.
+    Authenticated(Address),
+    /// A data message from this peer, to us alone, was accepted.
+    Verified(Address),
+    /// Our device has been sent a whole frame ahead of the end of its message.
+    ReleasedEarly,
+    /// This peer has not answered a management request, or the handshake that followed one.
+    Unanswered(Address),
+    /// Something for the log, and the source of the message that caused it, if one did.
+    Event(Event, Option<Address>),
+}

@@ -1,0 +1,221 @@
+//! A field unit's turn: at once when the master has called it, and otherwise after a random wait.
+
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use sspp::{Address, Control, Envelope, Instant, Urgency};
+
+use super::rejoin::Rejoin;
+use super::scheme::{MediumAccess, Next, Situation};
+use crate::engine::activity::Activity;
+use crate::engine::line::burst::{Burst, NextFrame};
+use crate::engine::settings::Settings;
+
+/// Never none, so that the master unit, which does not back off, goes first.
+const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
+/// A slot is long enough to hear that someone started in the one before.
+const SLOT_CHARACTERS: usize = 3;
+const SLOT_EXTRA: Duration = Duration::from_millis(5);
+/// How long the line is left to another site that the master has called. On a four-wire line we
+/// cannot hear its answer.
+const OTHERS_TURN: Duration = Duration::from_secs(1);
+const OTHERS_TURN_CHARACTERS: usize = 100;
+/// A rekey has the last fifth of a session, and takes three or four polls of a site.
+const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
+
+pub(super) struct Field {
+    master: Address,
+    own: Address,
+    slot: Duration,
+    others_turn: Duration,
+    rng: fastrand::Rng,
+    /// The master's latest message was to us, and we have not finished answering.
+    has_floor: bool,
+    /// It was to us, whether or not we have.
+    was_called_last: bool,
+    /// The master has asked for a rekey, and a reply has gone out since.
+    is_rekey_asked: bool,
+    is_accept_due: bool,
+    /// When we answered the last poll, and the one before.
+    answered_at: [Instant; 2],
+    max_poll_interval: Duration,
+    /// That message has just come, and gave our device nothing to answer.
+    is_turn_spare: bool,
+    /// When the master called another site, which we have not heard answer.
+    others_called_at: Option<Instant>,
+    sent_until: Instant,
+    /// Only on a line with broadcasts.
+    rejoin: Option<Rejoin>,
+    /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
+    back_off: Option<(Instant, u32)>,
+}
+
+impl Field {
+    pub fn new(settings: &Settings, master: Address, mut rng: fastrand::Rng) -> Self {
+        let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
+        let key_up = wiring.rts_lead.max(wiring.cts_timeout.unwrap_or_default() / 2);
+        Self {
+            master,
+            own: settings.session.address,
+            slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
+            others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
+            rejoin: settings.broadcast_proof().map(|_| Rejoin::new(master, rng.fork())),
+            rng,
+            has_floor: false,
+            was_called_last: false,
+            is_rekey_asked: false,
+            is_accept_due: false,
+            answered_at: [Instant::ORIGIN; 2],
+            max_poll_interval: settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME,
+            is_turn_spare: false,
+            others_called_at: None,
+            sent_until: Instant::ORIGIN,
+            back_off: None,
+        }
+    }
+
+    fn take_floor(&mut self, is_spare: bool) {
+        (self.is_turn_spare, self.was_called_last) = (is_spare, true);
+        (self.has_floor, self.others_called_at) = (true, None);
+    }
+
+    fn give_way(&mut self, now: Instant) {
+        (self.has_floor, self.others_called_at) = (false, Some(now));
+        self.was_called_last = false;
+    }
+
+    fn on_message(
+        &mut self,
+        envelope @ Envelope { source, destination, .. }: Envelope,
+        now: Instant,
+    ) {
+        self.rejoin.iter_mut().for_each(|rejoin| rejoin.on_message(envelope, now));
+        match destination {
+            Some(own) if source == self.master && own == self.own => self.take_floor(true),
+            Some(_) if source == self.master => self.give_way(now),
+            None if source == self.master => {
+                (self.has_floor, self.others_called_at) = (false, None);
+            }
+            _ => self.others_called_at = None,
+        }
+    }
+
+    fn rejoin(&mut self, situation: &Situation) -> Next {
+        let (now, Some(rejoin)) = (situation.now, &mut self.rejoin) else {
+            return Next::Wait(None);
+        };
+        let has_session = situation.endpoint.has_working_session(self.master, now);
+        let Some(call_at) = rejoin.call_at(has_session, now) else { return Next::Wait(None) };
+        let busy_until = rejoin.busy_at.max(self.others_called_at).map(|at| at + self.others_turn);
+        let quiet_at = situation.carrier.quiet_at().max(busy_until.unwrap_or(Instant::ORIGIN));
+        let at = call_at.max(quiet_at + self.slot * rejoin.slots);
+        Next::at(at, Burst::control(self.master, Control::Open), now)
+    }
+
+    /// If so, a rekey cannot wait for the next poll.
+    fn is_seldom_polled(&self, now: Instant) -> bool {
+        let [last, before] = self.answered_at;
+        now.since(last).min(last.since(before)) > self.max_poll_interval
+            || before == Instant::ORIGIN
+    }
+
+    fn burst(&self, situation: &Situation) -> Option<Burst> {
+        let master = self.master;
+        let due = |control| situation.urgency(master, control).map(|_| (master, control));
+        let accept = situation.urgency(master, Control::Accept);
+        let is_asked =
+            due(Control::Error).is_some() || accept.is_some_and(|u| u != Urgency::WithData);
+        if self.has_floor && is_asked {
+            return Some(Burst {
+                controls: [due(Control::Accept), due(Control::Error)],
+                management: None,
+                frame: None,
+            });
+        }
+        // The poll that brought the OPN has been delayed enough.
+        let has_room = self.has_floor
+            && (self.is_accept_due || self.is_seldom_polled(situation.now))
+            && situation.waiting.held_until.is_none();
+        let accept = due(Control::Accept).filter(|_| has_room);
+        let lead = due(Control::Begin).or(accept);
+        // Noise from the device must not take the line, so only an answer is sent as it arrives.
+        let frame = situation.waiting.frame.filter(|c| c.is_whole || self.has_floor);
+        let needs_session = situation.needs(master, Control::Open);
+        match frame {
+            Some(frame) if situation.endpoint.has_working_session(master, situation.now) => {
+                Some(Burst::frame(frame, lead))
+            }
+            _ if self.has_floor && due(Control::Begin).is_some() => {
+                Some(Burst::control(master, Control::Begin))
+            }
+            // Routine rekeys are left to the master unit.
+            _ => (((self.has_floor && self.is_turn_spare) || frame.is_some()) && needs_session)
+                .then(|| Burst::control(master, Control::Open)),
+        }
+    }
+}
+
+impl MediumAccess for Field {
+    fn reconfigure(&mut self, settings: &Settings) {
+        self.max_poll_interval = settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME;
+    }
+
+    fn handle(&mut self, activity: Activity, now: Instant) {
+        match activity {
+            Activity::Message(envelope) => self.on_message(envelope, now),
+            Activity::Verified(_) | Activity::ReleasedEarly => self.take_floor(false),
+            Activity::ClearTraffic => self.give_way(now),
+            _ => {}
+        }
+    }
+
+    fn choose(&mut self, situation: &Situation) -> Next {
+        if let Some(message) = situation.waiting.management {
+            return Next::at(message.from, Burst::management(message), situation.now);
+        }
+        self.is_rekey_asked = situation.urgency(self.master, Control::Accept).is_some();
+        self.is_accept_due &= self.is_rekey_asked;
+        let Some(burst) = self.burst(situation) else {
+            (self.back_off, self.is_turn_spare) = (None, false);
+            return self.rejoin(situation);
+        };
+        let is_in_turn = self.was_called_last && burst.frame.is_some_and(|c| c.is_in_transaction);
+        if self.has_floor || is_in_turn {
+            return Next::Send(burst);
+        }
+        let (since, slots) =
+            *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(BACK_OFF_SLOTS)));
+        // Sites that wait out the same turn keep some of their spacing, or they would start together.
+        let turn = self.others_called_at.filter(|&at| since < at + self.others_turn);
+        let turn_ends_at = turn.map_or(since, |at| at + self.others_turn + since.since(at) / 2);
+        let free_at = turn_ends_at.max(self.sent_until).max(situation.carrier.quiet_at());
+        Next::at(free_at + self.slot * slots, burst, situation.now)
+    }
+
+    fn on_sent(
+        &mut self,
+        burst: &Burst,
+        is_more_waiting: bool,
+        Range { end: until, .. }: Range<Instant>,
+    ) {
+        if burst.frame.is_some_and(|frame| frame.is_answer && frame.is_last) {
+            self.answered_at = [until, self.answered_at[0]];
+        }
+        if burst.controls.contains(&Some((self.master, Control::Open))) {
+            self.rejoin.iter_mut().for_each(Rejoin::on_called);
+        }
+        let goes_on = |frame: NextFrame| !frame.is_last || (self.has_floor && !frame.is_answer);
+        self.has_floor = burst.frame.is_some_and(|frame| goes_on(frame) || is_more_waiting);
+        self.is_accept_due |= self.is_rekey_asked && !self.has_floor;
+        // The back-off runs from the end of our own burst, which the master may be answering.
+        (self.back_off, self.sent_until) = (None, until);
+    }
+
+    fn may_respond(&self) -> bool {
+        self.has_floor
+    }
+
+    fn self_paced_peer(&self) -> Option<Address> {
+        Some(self.master)
+    }
+}

@@ -1,0 +1,25 @@
+//! Medium access: what goes on the line next, and when.
+//!
+//! On a full-duplex point-to-point line a unit speaks when it likes. On any other, the master unit
+//! gives out the turns and a field unit speaks when it is spoken to.
+
+mod field;
+mod full_duplex;
+mod master;
+mod pauses;
+mod rejoin;
+mod scheme;
+
+use crate::engine::line_settings::Role;
+use crate::engine::settings::Settings;
+pub(super) use scheme::Situation;
+pub use scheme::{MediumAccess, Next, Waiting};
+
+pub fn new(settings: &Settings, rng: fastrand::Rng) -> Box<dyn MediumAccess> {
+    let peer = settings.only_peer().unwrap_or(settings.session.address);
+    match settings.role {
+        _ if !settings.takes_turns() => Box::new(full_duplex::FullDuplex::new(settings, peer)),
+        Role::Master => Box::new(master::Master::new(settings)),
+        Role::Field => Box::new(field::Field::new(settings, peer, rng)),
+    }
+}

@@ -1,0 +1,59 @@
+//! When the line is likely to stay free for our own work, going by the master's recent pauses.
+
+use std::time::Duration;
+
+use sspp::Instant;
+
+const PAUSES_KEPT: usize = 32;
+/// A pause may last this much longer than it has before.
+const JITTER: Duration = Duration::from_millis(300);
+/// Until we know a master, it is taken to make pauses of this length.
+const FIRST_GUESS: Duration = Duration::from_millis(200);
+
+pub(super) struct Pauses {
+    /// The latest first.
+    recent: [Option<Duration>; PAUSES_KEPT],
+    /// `None` until the master has sent something.
+    quiet_since: Option<Instant>,
+    min_quiet: Duration,
+}
+
+impl Pauses {
+    pub fn new(min_quiet: Duration) -> Self {
+        Self { recent: [None; PAUSES_KEPT], quiet_since: None, min_quiet }
+    }
+
+    /// SCADA traffic that ended a pause.
+    pub fn end(&mut self, at: Instant) {
+        self.recent.rotate_right(1);
+        self.recent[0] = Some(self.quiet_since.map_or(FIRST_GUESS, |since| at.since(since)));
+    }
+
+    pub fn start(&mut self, at: Instant) {
+        self.quiet_since = Some(at);
+    }
+
+    /// The first time into a pause, from `from` on, at which no recent pause would have ended
+    /// during the work.
+    fn first_gap(&self, from: Duration, work: Duration) -> Duration {
+        let mut start = from.max(self.min_quiet);
+        while let Some(pause) = self.pauses().find(|&p| start < p + JITTER && p < start + work) {
+            start = pause + JITTER;
+        }
+        start
+    }
+
+    fn pauses(&self) -> impl Iterator<Item = Duration> {
+        self.recent.iter().flatten().copied()
+    }
+
+    pub fn idle_at(&self, from: Instant, work: Duration) -> Instant {
+        self.quiet_since.map_or(from, |since| since + self.first_gap(from.since(since), work))
+    }
+
+    /// Whether such work can wait for a pause.
+    pub fn have_room_for(&self, work: Duration) -> bool {
+        let start = self.first_gap(Duration::ZERO, work);
+        self.pauses().any(|pause| pause > start)
+    }
+}

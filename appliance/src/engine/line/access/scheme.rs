@@ -1,0 +1,73 @@
+//! What each scheme of medium access is asked, and what it is told.
+
+use std::ops::Range;
+
+use sspp::{Address, Control, Endpoint, Instant, Urgency};
+
+use crate::engine::activity::Activity;
+use crate::engine::line::burst::{Burst, ManagementMessage, NextFrame};
+use crate::engine::line::carrier::CarrierSense;
+use crate::engine::settings::Settings;
+
+pub trait MediumAccess {
+    fn reconfigure(&mut self, settings: &Settings);
+
+    fn handle(&mut self, _: Activity, _: Instant) {}
+
+    fn choose(&mut self, situation: &Situation) -> Next;
+
+    /// `is_more_waiting` if another frame is queued behind the burst's.
+    fn on_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>);
+
+    /// Whether the line is still ours for a management response.
+    fn may_respond(&self) -> bool {
+        true
+    }
+
+    /// The peer for which the endpoint may retry handshakes by its own timer.
+    fn self_paced_peer(&self) -> Option<Address> {
+        None
+    }
+}
+
+/// What there is to send, besides the endpoint's control messages.
+pub struct Waiting {
+    pub frame: Option<NextFrame>,
+    pub management: Option<ManagementMessage>,
+    /// Until when routine control messages must wait.
+    pub held_until: Option<Instant>,
+    /// Since when a frame has been ready that no OPN has gone out for.
+    pub frame_held_since: Option<Instant>,
+    pub is_frame_arriving: bool,
+}
+
+pub struct Situation<'a> {
+    pub waiting: Waiting,
+    pub endpoint: &'a Endpoint,
+    pub carrier: &'a CarrierSense,
+    pub now: Instant,
+}
+
+impl Situation<'_> {
+    pub(super) fn urgency(&self, peer: Address, control: Control) -> Option<Urgency> {
+        self.endpoint.urgency(peer, control, self.now)
+    }
+
+    pub(super) fn needs(&self, peer: Address, control: Control) -> bool {
+        self.urgency(peer, control) == Some(Urgency::Needed)
+    }
+}
+
+pub enum Next {
+    Send(Burst),
+    /// Nothing before this, or before something happens.
+    Wait(Option<Instant>),
+    /// The next frame's site did not answer its call.
+    Unanswered(Address),
+}
+
+impl Next {
+    pub(super) fn at(time: Instant, burst: Burst, now: Instant) -> Self {
+        if time <= now { Self::Send(burst) } else { Self::Wait(Some(time)) }
+    }
+}

@@ -1,0 +1,58 @@
+//! When the latest message began, and whether it has kept up with the line's speed.
+
+use std::time::Duration;
+
+use sspp::{Instant, Release, START_MARKER_LEN};
+
+use crate::engine::port::MAX_READ_DELAY;
+use crate::engine::settings::Settings;
+use crate::serial::SerialFormat;
+
+pub struct Arrival {
+    line: SerialFormat,
+    /// How far a message may seem to fall behind the line's speed. We may read it late ourselves.
+    max_slip: Duration,
+    /// The start of the message that is arriving, and its length so far.
+    message: Option<(Instant, usize)>,
+    has_slipped: bool,
+}
+
+impl Arrival {
+    pub fn new(settings: &Settings) -> Self {
+        let line = settings.ciphertext;
+        let max_slip = match settings.session.suite.release() {
+            // Its sender waits for each block, and its frames start with a reserve.
+            Release::ByBlock => line.characters(8) + MAX_READ_DELAY,
+            _ => line.characters(2) + MAX_READ_DELAY,
+        };
+        Self { line, max_slip, message: None, has_slipped: false }
+    }
+
+    /// Call before each octet from the line is taken.
+    pub fn on_octet(&mut self, now: Instant) {
+        let Some((began_at, len)) = &mut self.message else { return self.has_slipped = false };
+        *len = len.saturating_add(1);
+        self.has_slipped |= now > *began_at + self.line.characters(*len) * 51 / 50 + self.max_slip;
+    }
+
+    /// Call after it. So many more came in the same read.
+    pub fn on_progress(&mut self, is_in_message: bool, unread_len: usize, now: Instant) {
+        let began_at = now - self.line.characters(START_MARKER_LEN + unread_len);
+        self.message =
+            self.message.or(Some((began_at, START_MARKER_LEN))).filter(|_| is_in_message);
+    }
+
+    /// The next may have begun with the same octet.
+    pub fn on_cut_short(&mut self) {
+        (self.message, self.has_slipped) = (None, false);
+    }
+
+    pub fn began_at(&self, now: Instant) -> Instant {
+        self.message.map_or(now, |(began_at, _)| began_at)
+    }
+
+    /// Whether the latest message has fallen behind the line's speed.
+    pub fn has_slipped(&self) -> bool {
+        self.has_slipped
+    }
+}

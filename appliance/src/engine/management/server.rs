@@ -1,0 +1,106 @@
+//! A field unit's server: it answers each request, and a repeated one the same way.
+
+use sspp::management::KeyChoice;
+use sspp::{Address, CryptoError, Endpoint, Instant};
+
+use super::tasks::{STORAGE_GRACE, Tasks};
+use super::text::{FarStatus, Request, Response};
+use crate::engine::line::ManagementMessage;
+use crate::keys::{Done, KeyOutcome, Work};
+
+struct Owed {
+    master: Address,
+    request: Option<Request>,
+    response: Response,
+    from: Instant,
+}
+
+#[derive(Default)]
+pub struct Server {
+    /// The request that the keeper is working on, and its ticket.
+    at_work: Option<(Request, u64)>,
+    /// The last that it finished.
+    finished: Option<(Request, Response)>,
+    owed: Option<Owed>,
+}
+
+impl Server {
+    pub fn take_request(
+        &mut self,
+        (master, key): (Address, KeyChoice),
+        status: FarStatus,
+        tasks: &mut Tasks,
+        endpoint: &mut Endpoint,
+        now: Instant,
+    ) {
+        let request = Request::decode(endpoint.payload());
+        let mut work_on = |request, work| match self.finished {
+            Some((finished, response)) if finished == request => response,
+            _ if self.at_work.is_some() => Response::Pending,
+            _ => {
+                if request != Request::Commit {
+                    endpoint.set_next_key(master, None);
+                }
+                (self.at_work, self.finished) = (Some((request, tasks.push(master, work))), None);
+                Response::Pending
+            }
+        };
+        let response = match (request, key) {
+            (Some(Request::Ping), KeyChoice::Current) => Response::Pong,
+            (Some(Request::Status), KeyChoice::Current) => Response::Status(status),
+            (Some(request @ Request::Propose(proposal)), KeyChoice::Current) => {
+                work_on(request, Work::Offer(proposal))
+            }
+            (Some(Request::Commit), KeyChoice::Next) => work_on(Request::Commit, Work::Commit),
+            (Some(Request::Commit), KeyChoice::Current) => Response::Committed,
+            _ => Response::Unknown,
+        };
+        let from = if response == Response::Pending { now + STORAGE_GRACE } else { now };
+        self.owed = Some(Owed { master, request, response, from });
+    }
+
+    pub fn take_outcome(&mut self, outcome: KeyOutcome, endpoint: &mut Endpoint, now: Instant) {
+        let KeyOutcome { task, result, .. } = outcome;
+        let response = match result {
+            Ok(Done::Offered { share, next }) => {
+                endpoint.set_next_key(task.peer, Some(next));
+                Response::Offer(share)
+            }
+            Ok(Done::Committed) => {
+                endpoint.promote_next_key(task.peer);
+                Response::Committed
+            }
+            Ok(_) => return,
+            Err(fault) => Response::Failed(fault),
+        };
+        let Some((request, _)) = self.at_work.take_if(|(_, ticket)| *ticket == task.ticket) else {
+            return;
+        };
+        self.finished = Some((request, response));
+        if let Some(owed) = self.owed.as_mut().filter(|owed| owed.request == Some(request)) {
+            (owed.response, owed.from) = (response, now);
+        }
+    }
+
+    pub fn next_message(&self) -> Option<ManagementMessage> {
+        self.owed.as_ref().map(|owed| ManagementMessage {
+            peer: owed.master,
+            control: None,
+            from: owed.from,
+            storage_time: Default::default(),
+        })
+    }
+
+    pub fn write(
+        &mut self,
+        endpoint: &mut Endpoint,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        let Some(Owed { master, response, .. }) = self.owed.take() else { return Ok(()) };
+        endpoint.send_response(master, &response.encode(), line).map(drop)
+    }
+
+    pub fn drop_response(&mut self) {
+        self.owed = None;
+    }
+}

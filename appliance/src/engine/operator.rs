@@ -1,0 +1,121 @@
+//! What an operator can ask of a running engine.
+
+use sspp::management::KeyChoice;
+use sspp::{Address, Instant};
+
+use super::Engine;
+use super::event::{Event, Failure};
+use super::line_settings::Role;
+use super::management::{FarStatus, Finished, Goal};
+use super::monitor::MonitoredFrame;
+use super::route::Route;
+use super::settings::Settings;
+use super::statistics::UnitHealth;
+use crate::keys::{KeyChange, KeyChanges, KeyOutcome, KeyTask};
+
+impl Engine {
+    /// Takes new sites, keys and time limits, and disturbs nothing else. The settings must
+    /// [need no restart](Settings::needs_restart_for), and `keys` must have each of their peers.
+    pub fn reconfigure(&mut self, settings: Settings, keys: KeyChanges) {
+        let renewed = keys.iter().filter(|(_, change)| matches!(change, KeyChange::All(_)));
+        let renewed: Vec<_> = renewed.map(|&(peer, _)| Route::Peer(peer)).collect();
+        self.statistics.set_sites(&settings, &renewed);
+        self.line.reconfigure(&settings);
+        self.peers.reconfigure(&settings, &renewed);
+        if let Some((stream, frame)) =
+            self.peers.streamer.current().zip(self.device.framer.candidate())
+        {
+            let route = stream.label.route;
+            if !self.peers.routes.leads(frame.octets, route) || renewed.contains(&route) {
+                self.abandon_stream(true);
+            }
+        }
+        self.endpoint.reconfigure(&settings.endpoint_settings());
+        self.management.reconfigure(&settings, keys, &mut self.endpoint);
+        self.settings = settings;
+        if !renewed.is_empty() && self.line.modem.is_none() {
+            self.connect();
+        }
+    }
+
+    pub fn health(&self, now: Instant) -> UnitHealth {
+        self.statistics.health(
+            &self.settings,
+            &self.endpoint,
+            |peer| self.management.facts(peer),
+            now,
+        )
+    }
+
+    /// Queues a management request. Returns the id that its [`Finished`] will have.
+    pub fn request(&mut self, peer: Address, goal: Goal) -> Result<u64, Failure> {
+        if self.line.is_online() {
+            self.management.request(peer, goal)
+        } else {
+            Err(Failure::NoLine)
+        }
+    }
+
+    /// Pings one site whose silence could be its device's or the line's, if there is one.
+    pub fn probe(&mut self, now: Instant) -> Option<u64> {
+        let peer = self.statistics.take_site_to_probe(&self.settings, &self.endpoint, now)?;
+        self.request(peer, Goal::Probe).ok()
+    }
+
+    pub fn poll_finished(&mut self) -> Option<Finished> {
+        let finished = self.management.client.poll_finished()?;
+        if let Finished { peer, goal: Goal::Rotate, result: Err(failure), .. } = finished {
+            self.log(Event::RotationFailed(peer, failure));
+        }
+        Some(finished)
+    }
+
+    /// Each must be given to the keeper in turn, and its outcome brought back.
+    pub fn poll_key_task(&mut self) -> Option<KeyTask> {
+        self.management.poll_task()
+    }
+
+    pub fn on_key_outcome(&mut self, outcome: KeyOutcome, now: Instant) {
+        self.management.take_outcome(outcome, &mut self.endpoint, now);
+        self.take_part_events(now);
+    }
+
+    pub fn set_monitored(&mut self, is_monitored: bool) {
+        self.monitor.set_open(is_monitored);
+    }
+
+    pub fn poll_monitored(&mut self) -> Option<MonitoredFrame> {
+        self.monitor.poll()
+    }
+
+    /// A management message has come from the line.
+    pub(super) fn take_management(&mut self, peer: Address, key: KeyChoice, now: Instant) {
+        if self.settings.role == Role::Master {
+            return self.management.take_response(peer, &self.endpoint, now);
+        }
+        let status = far_status(&self.health(now));
+        self.management.take_request((peer, key), status, &mut self.endpoint, now);
+    }
+}
+
+fn far_status(health: &UnitHealth) -> FarStatus {
+    let version = [
+        env!("CARGO_PKG_VERSION_MAJOR"),
+        env!("CARGO_PKG_VERSION_MINOR"),
+        env!("CARGO_PKG_VERSION_PATCH"),
+    ];
+    let seconds = |time: std::time::Duration| time.as_secs().min((u32::MAX - 1).into()) as u32;
+    FarStatus {
+        version: version.map(|part| part.parse().unwrap_or(u8::MAX)),
+        diagnosis: health.first_diagnosis(),
+        uptime_s: seconds(health.uptime),
+        device_quiet_s: health.device_quiet.map(seconds),
+        rotations: health.sites.first().map_or(0, |master| master.keys.rotations),
+        frames_from_device: health.counts.frames_from_device as u32,
+        frames_to_device: health.counts.frames_to_device as u32,
+        refused: health.counts.refused as u32,
+        dropped: health.counts.dropped as u32,
+        device_noise_octets: health.counts.device_noise_octets as u32,
+        line_noise_octets: health.counts.line_noise_octets as u32,
+    }
+}

@@ -1,0 +1,83 @@
+//! A frame from the line, until it has gone to our device.
+
+use sspp::Instant;
+
+use super::Peers;
+use super::queue::Label;
+use crate::engine::drop_reason::DropReason;
+use crate::engine::route::Route;
+use crate::engine::side::Side;
+use crate::scada::transactions::{Delivery, DeviceState, LineFrame, Verdict};
+use crate::scada::{Frame, Framed, Framer};
+
+impl Label {
+    /// With its frame or the first octets of that, and the time at which its message began.
+    pub fn with(self, octets: &[u8], began_at: Instant) -> LineFrame<'_> {
+        LineFrame { octets, via: self.route.via(), number: self.number, began_at }
+    }
+}
+
+impl Peers {
+    pub fn label_from(&self, route: Route, number: Option<u8>, frame: &[u8]) -> Label {
+        Label::new(route, self.from_line.outstation(frame, self.role.other().direction()), number)
+    }
+
+    /// Takes octets from the line, whether or not they are part of a message.
+    pub fn seek_clear_frames(&mut self, octets: &[u8], now: Instant) {
+        match &mut self.clear_framer {
+            Some(framer) if self.transactions.seeks_clear_frames() => framer.push(octets, now),
+            Some(framer) => framer.clear(),
+            None => {}
+        }
+    }
+
+    pub fn queue_clear_frames(&mut self, now: Instant) {
+        self.clear_framer.iter_mut().for_each(|framer| framer.handle_timeout(now));
+        while let Some(framed) = self.clear_framer.as_mut().and_then(Framer::poll) {
+            if let Framed::Frame(frame) = framed {
+                let label = self.label_from(Route::Clear, None, &frame.octets);
+                let deadline = frame.ended_at + self.max_wait;
+                self.queue_for_device(frame, label, deadline, now);
+            }
+        }
+    }
+
+    pub fn queue_for_device(
+        &mut self,
+        frame: Frame,
+        label: Label,
+        deadline: Instant,
+        now: Instant,
+    ) {
+        self.transactions.on_line_frame();
+        self.to_device.drop_where(DropReason::Superseded, |_, queued| {
+            self.transactions.supersedes(queued, now)
+        });
+        self.to_device.push(frame, label, now, deadline);
+    }
+
+    pub fn drop_stale_for_device(&mut self, now: Instant) {
+        self.to_device.set_asked_at(self.asked_at());
+        while self.to_device.has_expired(now) {
+            self.to_device.drop_front(DropReason::Expired(Side::Plaintext));
+        }
+    }
+
+    /// Whether a frame that came this way can go to the device now.
+    pub fn check(
+        &self,
+        from: Route,
+        frame: LineFrame,
+        device: DeviceState,
+        now: Instant,
+    ) -> Result<Verdict, DropReason> {
+        self.routes.check_source(from, frame.octets, &*self.transactions)?;
+        Ok(self.transactions.check(frame, device, now)?)
+    }
+
+    /// Returns whether the master now has its whole answer.
+    pub fn on_delivered(&mut self, frame: LineFrame, delivery: Delivery, now: Instant) -> bool {
+        self.to_device.on_sent(frame.octets, delivery.started_at, delivery.left_at);
+        self.transactions.on_delivered(frame, delivery, now)
+    }
+}

@@ -1,0 +1,166 @@
+//! The frames to and from the far units: which way each goes, the queues in which they wait, and
+//! which request each reply answers.
+
+mod incoming;
+mod outgoing;
+mod queue;
+mod routes;
+mod stream;
+mod waits;
+
+use std::time::Duration;
+
+use sspp::{Address, Envelope, Instant, Release};
+
+use super::activity::Activity;
+use super::drop_reason::DropReason;
+use super::event::Event;
+use super::line_settings::{Role, Topology};
+use super::route::Route;
+use super::settings::Settings;
+use super::side::Side;
+use crate::scada::transactions::{Timing, Transactions};
+use crate::scada::{Framer, Grammar};
+use queue::FrameQueue;
+pub(super) use queue::Label;
+use routes::Routes;
+pub(super) use stream::Stream;
+use stream::Streamer;
+use waits::Waits;
+
+/// About what an ACK takes.
+const CONTROL_CHARACTERS: usize = 90;
+
+pub(super) struct Peers {
+    role: Role,
+    own: Address,
+    /// Where a field unit's requests come from.
+    master: Option<Address>,
+    takes_turns: bool,
+    max_wait: Duration,
+    handshake_time: Duration,
+    pub routes: Routes,
+    pub transactions: Box<dyn Transactions>,
+    /// When the master last sent a request to another site.
+    others_asked_at: Instant,
+
+    pub from_device: Grammar,
+    pub to_line: FrameQueue,
+    pub streamer: Streamer,
+    waits: Waits,
+    /// When our last control message leaves the line, and its peer if that had no session.
+    rekey_until: (Instant, Option<Route>),
+
+    pub from_line: Grammar,
+    pub to_device: FrameQueue,
+    /// Finds the frames of clear drops among the line's octets.
+    pub clear_framer: Option<Framer>,
+}
+
+impl Peers {
+    /// Request numbers start at random, so that a restart does not repeat the last one.
+    pub fn new(settings: &Settings, last_number: u8) -> Self {
+        let Settings { role, protocol, .. } = *settings;
+        Self {
+            role,
+            own: settings.session.address,
+            master: settings.only_peer().filter(|_| role == Role::Field),
+            takes_turns: settings.takes_turns(),
+            max_wait: settings.session.max_delay,
+            handshake_time: settings.session.handshake_time(),
+            routes: Routes::new(settings),
+            transactions: match role {
+                Role::Master => protocol.master_transactions(timing(settings), last_number),
+                Role::Field => protocol.field_transactions(timing(settings)),
+            },
+            others_asked_at: Instant::ORIGIN,
+            from_device: settings.grammar_from(role),
+            to_line: FrameQueue::new(Side::Ciphertext, settings),
+            streamer: Streamer::new(settings),
+            waits: Waits::new(settings),
+            rekey_until: (Instant::ORIGIN, None),
+            from_line: settings.grammar_from(role.other()),
+            to_device: FrameQueue::new(Side::Plaintext, settings),
+            clear_framer: None,
+        }
+    }
+
+    /// No waiting frame goes a way that it no longer would, nor to or from a `renewed` peer.
+    pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route]) {
+        (self.routes, self.max_wait) = (Routes::new(settings), settings.session.max_delay);
+        self.transactions.reconfigure(timing(settings));
+        self.streamer.reconfigure(settings);
+        self.to_line.drop_where(DropReason::Reloaded, |label, frame| {
+            !self.routes.leads(frame, label.route) || renewed.contains(&label.route)
+        });
+        self.to_device.drop_where(DropReason::Reloaded, |label, _| renewed.contains(&label.route));
+        let new = || Framer::new(self.from_line, settings.silences(Side::Ciphertext));
+        let framer = self.clear_framer.take().unwrap_or_else(new);
+        self.clear_framer = Some(framer).filter(|_| !settings.clear_addresses.is_empty());
+    }
+
+    pub fn handle(&mut self, activity: Activity, now: Instant) {
+        match activity {
+            Activity::Message(Envelope {
+                source, destination: Some(to), is_data: true, ..
+            }) if Some(source) == self.master && to != self.own => {
+                self.transactions.on_others_turn();
+                self.others_asked_at = now;
+            }
+            // On a full-duplex pair it seldom meets a reply, and the field unit sees it if so.
+            Activity::Message(Envelope { is_data: false, .. }) if self.takes_turns => {
+                self.transactions.on_control_message();
+            }
+            Activity::ClearTraffic => self.transactions.on_others_turn(),
+            _ => {}
+        }
+    }
+
+    fn asked_at(&self) -> Instant {
+        self.transactions.asked_at().max(self.others_asked_at)
+    }
+
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.to_line.events.pop_front().or_else(|| self.to_device.events.pop_front())
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let clear = self.clear_framer.as_ref().and_then(Framer::next_deadline);
+        [self.to_line.front_deadline(), self.to_device.front_deadline(), clear]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    pub fn discard(&mut self) {
+        self.to_line.clear();
+        self.to_device.clear();
+        self.clear_framer.iter_mut().for_each(Framer::clear);
+    }
+}
+
+fn timing(settings: &Settings) -> Timing {
+    let Settings { plaintext, ciphertext, frame_pause, hold_off, master_timeout, .. } = *settings;
+    let (session, packing) =
+        (settings.endpoint_settings(), settings.grammar_from(Role::Master).packing);
+    let masters_streamer = Streamer::new(&Settings { role: Role::Master, ..settings.clone() });
+    Timing {
+        plaintext,
+        ciphertext,
+        frame_pause,
+        hold_off,
+        master_timeout,
+        max_own_delay: settings.max_own_delay(),
+        is_multi_drop: settings.topology != Topology::PointToPoint,
+        min_crossing: ciphertext.characters(match session.suite {
+            suite if suite.release() == Release::CutThrough => 10,
+            suite if suite.is_compact() => 14,
+            _ => 30,
+        }),
+        control_time: ciphertext.characters(CONTROL_CHARACTERS),
+        start_lag: Box::new(move |len| masters_streamer.start_lag(len)),
+        message_time: Box::new(move |len| {
+            ciphertext.characters(session.message_len(packing.packed_len(len)))
+        }),
+    }
+}

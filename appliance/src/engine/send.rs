@@ -1,0 +1,232 @@
+//! A frame's way from the device to the line.
+
+use sspp::{Control, CryptoError, Instant};
+
+use super::Engine;
+use super::activity::Activity;
+use super::drop_reason::DropReason;
+use super::event::Event;
+use super::line::{Burst, Next, Waiting};
+use super::peer::{Label, Stream};
+use super::route::Route;
+use crate::scada::{Frame, Framed};
+
+/// Enough of any frame to tell what it answers.
+const FRAME_HEAD_LEN: usize = 13;
+/// No protocol's frames may be longer.
+const MAX_FRAME_LEN: usize = 1024;
+
+impl Engine {
+    /// Takes each frame that has ended at the plaintext port.
+    pub(super) fn take_device_frames(&mut self, now: Instant) -> Result<(), CryptoError> {
+        if self.peers.streamer.has_run_dry(self.line.port.total_time(), now) {
+            self.abandon_stream(true);
+        }
+        while let Some(framed) = self.device.framer.poll() {
+            match framed {
+                Framed::Frame(frame) => self.take_device_frame(&frame, now)?,
+                Framed::Junk { count } => {
+                    self.publish(Activity::DeviceNoise(count), now);
+                    self.report(
+                        if count > MAX_FRAME_LEN { Event::Oversize } else { Event::Junk },
+                        now,
+                    );
+                }
+                Framed::BadCrc { fault, address } => {
+                    self.report(
+                        Event::Dropped(DropReason::BadCrc(fault), Some(address.into())),
+                        now,
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the frame's message, if that began as the frame arrived, and otherwise queues it.
+    fn take_device_frame(&mut self, frame: &Frame, now: Instant) -> Result<(), CryptoError> {
+        let label = self.peers.admit(frame, &self.endpoint, now);
+        let to = self.peers.routes.to(&frame.octets);
+        self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
+
+        if let Some((stream, rest)) =
+            label.ok().and_then(|label| self.peers.finish_stream(frame, label, now))
+        {
+            self.finish_message(&rest)?;
+            let until = self.line.port.free_at(now);
+            let sent = self.peers.on_stream_sent(frame, stream, until, self.line.port.total_time());
+            self.line.on_sent(&Burst::frame(sent, None), false, stream.started_at..until);
+            return Ok(());
+        }
+        self.abandon_stream(false);
+        let queued =
+            label.and_then(|label| match self.line.fits(frame.octets.len(), label.route) {
+                true => self.peers.queue_for_line(frame, label, now),
+                false => Err(DropReason::TooLongToKey),
+            });
+        if let Err(reason) = queued {
+            self.report(Event::Dropped(reason, self.peers.outstation(&frame.octets)), now);
+        }
+        Ok(())
+    }
+
+    /// Sends what may be sent.
+    pub(super) fn send_to_line(&mut self, now: Instant) -> Result<(), CryptoError> {
+        // A frame's first octets may show that it is not wanted, before the far end releases any.
+        let is_new = self.peers.streamer.current().is_some_and(|s| s.sent_len <= FRAME_HEAD_LEN);
+        let start = is_new.then(|| self.device.framer.candidate()).flatten();
+        if start.is_some_and(|start| self.peers.label_start(&start).is_none()) {
+            self.abandon_stream(true);
+        }
+        self.feed_stream(now)?;
+        self.peers.drop_stale_for_line(&self.endpoint, now);
+        self.line.wake_at = None;
+        // A message gets its timestamp as it is made, so none is made while the port has another.
+        while self.peers.streamer.current().is_none() && self.try_to_send(now)? {}
+        if !self.line.port.settle(self.peers.streamer.current().is_some(), now) {
+            self.peers.to_line.drop_front(DropReason::KeyingFailed);
+            self.abandon_stream(true);
+            self.line.port.cut_off(now);
+        }
+        Ok(())
+    }
+
+    /// Returns whether anything changed, so that it is worth trying again.
+    fn try_to_send(&mut self, now: Instant) -> Result<bool, CryptoError> {
+        let Self { endpoint, device, line, peers, management, .. } = self;
+        if let Some(peer) = line.self_paced_peer() {
+            endpoint.set_backlog(peer, !peers.to_line.is_empty());
+        }
+        if !line.may_respond() {
+            management.server.drop_response();
+        }
+        let arriving = device.framer.candidate();
+        let label = peers.next_label(arriving.as_ref(), now);
+        let management = management.next_message(endpoint, now);
+        let waiting = Waiting { management, ..peers.waiting(label, &device.framer, now) };
+        let burst = match line.choose(waiting, endpoint, now) {
+            Next::Send(burst) => burst,
+            // A slow answer can still come, so the frame is kept while nothing waits behind it.
+            Next::Unanswered(peer)
+                if peers.to_line.first_uncalled().is_some() || device.framer.is_busy() =>
+            {
+                peers
+                    .to_line
+                    .drop_where(DropReason::SiteSilent(peer), |label, _| label.was_called_for);
+                return Ok(true);
+            }
+            Next::Unanswered(_) | Next::Wait(_) => return Ok(false),
+        };
+        let not_before = burst.frame.and_then(|_| peers.not_before(arriving.as_ref()));
+        if !line.claim(&burst, not_before.unwrap_or(now), now) {
+            return Ok(false);
+        }
+        let time_before = line.port.total_time();
+        self.send_own_messages(&burst, now)?;
+        if let Some(label) = burst.frame.and(label) {
+            self.send_frame(label, now)?;
+        }
+        if self.peers.streamer.current().is_none() {
+            self.line.on_sent(
+                &burst,
+                !self.peers.to_line.is_empty(),
+                now..self.line.port.free_at(now),
+            );
+        }
+        Ok(self.line.port.total_time() > time_before)
+    }
+
+    fn send_own_messages(&mut self, burst: &Burst, now: Instant) -> Result<(), CryptoError> {
+        let Self { endpoint, peers, management, line, .. } = self;
+        let port = &mut line.port;
+        for &(peer, control) in burst.controls.iter().flatten() {
+            endpoint.send_control_to(peer, control, port.starts_at(now), &mut port.pending)?;
+            let without_session = Some(peer).filter(|_| !endpoint.can_send(peer, now));
+            peers.on_control_sent(without_session, port.free_at(now), now);
+            if matches!(control, Control::Open | Control::OpenBeforeData) {
+                management.client.on_called(peer, port.free_at(now));
+            }
+            if control == Control::Open && burst.management.is_none() {
+                peers.to_line.mark_called(Route::Peer(peer));
+            }
+        }
+        if let Some(message) = burst.management {
+            let starts_at = port.starts_at(now);
+            if message.control.is_none() {
+                management.write(endpoint, starts_at, &mut port.pending)?;
+            }
+            management.client.on_sent(message, starts_at, port.free_at(now));
+            peers.on_management_sent(port.free_at(now), now);
+        }
+        Ok(())
+    }
+
+    /// Sends the first frame in the queue, or else begins the message of the one that is arriving.
+    fn send_frame(&mut self, label: Label, now: Instant) -> Result<(), CryptoError> {
+        let label =
+            Label { number: self.peers.transactions.next_number().or(label.number), ..label };
+        let (started_at, line_time_at_start) =
+            (self.line.port.starts_at(now), self.line.port.total_time());
+        let wait = self.peers.front_wait(started_at);
+        let message = self.peers.message(label, &self.endpoint, started_at);
+        let is_clear = label.route == Route::Clear;
+        if !is_clear
+            && !self.endpoint.begin_data(message, started_at, &mut self.line.port.pending)?
+        {
+            return Ok(());
+        }
+        let Some((wait, (frame, _))) = wait.zip(self.peers.to_line.pop()) else {
+            let position = self.device.framer.candidate().map_or(0, |arriving| arriving.position);
+            self.peers.streamer.start(Stream {
+                label,
+                position,
+                sent_len: 0,
+                started_at,
+                line_time_at_start,
+            });
+            return self.feed_stream(now);
+        };
+        match is_clear {
+            true => self.line.port.write(&frame.octets),
+            false => self
+                .finish_message(&self.peers.from_device.pack(&frame.octets).unwrap_or_default())?,
+        }
+        let message_time = self.line.port.total_time() - line_time_at_start;
+        self.peers.on_frame_sent(
+            &frame,
+            label,
+            wait,
+            now..self.line.port.free_at(now),
+            message_time,
+        );
+        Ok(())
+    }
+
+    /// Gives the line as much of the streaming frame as it needs.
+    fn feed_stream(&mut self, now: Instant) -> Result<(), CryptoError> {
+        let (streamer, port) = (&mut self.peers.streamer, &mut self.line.port);
+        if streamer.current().is_none() {
+            return Ok(());
+        }
+        let Some(frame) = self.device.framer.candidate().filter(|c| streamer.unsent(c).is_some())
+        else {
+            self.abandon_stream(false);
+            return Ok(());
+        };
+        while let Some(piece) = streamer.next_piece(&frame, port.idle_at(now), now) {
+            self.endpoint.push_data(&piece, &mut port.pending)?;
+        }
+        Ok(())
+    }
+
+    fn finish_message(&mut self, rest: &[u8]) -> Result<(), CryptoError> {
+        self.endpoint.push_data(rest, &mut self.line.port.pending)?;
+        self.endpoint.finish_data(&mut self.line.port.pending)
+    }
+
+    /// If the frame is `given_up`, it does not start again until it is whole.
+    pub(super) fn abandon_stream(&mut self, is_given_up: bool) {
+        self.peers.streamer.abandon(is_given_up);
+        self.endpoint.abandon_data(&mut self.line.port.pending);
+    }
+}

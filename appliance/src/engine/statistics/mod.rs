@@ -1,0 +1,11 @@
+//! Counts and evidence, which are a fold over the engine's activity, and the health that they show.
+
+mod addresses;
+mod counts;
+mod health;
+mod tries;
+
+pub use addresses::{AddressHealth, DropCount};
+pub(super) use counts::Statistics;
+pub use counts::{SiteCounts, UnitCounts};
+pub use health::{SiteHealth, UnitHealth};

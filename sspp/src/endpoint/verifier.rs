@@ -1,0 +1,145 @@
+//! Verifying a whole message.
+
+use std::time::Duration;
+
+use super::peers::Peers;
+use crate::clock::Timing;
+use crate::crypto::CryptoError;
+use crate::event::{Envelope, Event, Received, Refusal};
+use crate::peer::{Arrival, Local, Peer};
+use crate::time::Instant;
+use crate::wire::{
+    Address, BROADCAST_ADDRESS, DataSequence, Header, HeaderError, MAX_CONTROL_BODY_LEN, Sequence,
+    Tag,
+};
+
+/// A payload, nothing (for a control message that was acted on), or why not.
+pub(super) type Verdict = Result<Option<Received>, Refusal>;
+
+/// A message with a whole header, in either framing.
+pub(super) struct Message<'a> {
+    /// Header and body.
+    pub content: &'a [u8],
+    pub tag: &'a [u8],
+    /// What an ERR would call it.
+    pub cause: Tag,
+    pub is_compact: bool,
+    /// It used up its own timestamp, by an early release.
+    pub is_used: bool,
+}
+
+/// All of an endpoint that a message can change.
+pub(super) struct Verifier<'a> {
+    pub local: &'a mut Local,
+    pub peers: &'a mut Peers,
+    pub line_time: Duration,
+    pub now: Instant,
+}
+
+/// Finds the peer that a message for us is from.
+pub(super) fn route(
+    (source, destination): (u16, u16),
+    own: Address,
+    peers: &mut Peers,
+) -> Result<(Address, &mut Peer), Refusal> {
+    if source == own.get() {
+        return Err(Refusal::Reflected);
+    }
+    let source = Address::new(source).filter(|_| destination == own.get());
+    let source = source.ok_or(Refusal::WrongAddress)?;
+    Ok((source, peers.get_mut(&source).ok_or(Refusal::WrongAddress)?))
+}
+
+impl Verifier<'_> {
+    pub fn report_message(&mut self, (source, destination): (u16, u16), is_data: bool) {
+        let destination = Address::new(destination);
+        if let Some(source) = Address::new(source) {
+            self.local.report(Event::Message(Envelope { source, destination, is_data }));
+        }
+    }
+
+    pub fn open(&mut self, message: &Message) -> Result<Verdict, CryptoError> {
+        let settings = &self.local.settings;
+        if (settings.management_role.is_none() && Header::is_management(message.content))
+            || (!settings.queue_times && Header::has_queue_time(message.content))
+        {
+            return Ok(Err(Refusal::Unsupported));
+        }
+        let (header, body) = match Header::decode(message.content) {
+            Ok(decoded) => decoded,
+            Err(HeaderError::Malformed) => return Ok(Err(Refusal::Damaged)),
+            Err(HeaderError::Unsupported) => return Ok(Err(Refusal::Unsupported)),
+        };
+        let is_data = matches!(header.sequence, Sequence::Data(_));
+        self.report_message(header.addresses(), is_data);
+        if message.is_compact != (is_data && self.local.settings.suite.is_compact()) {
+            return Ok(Err(Refusal::Unsupported));
+        }
+        if let (BROADCAST_ADDRESS, Some(sender)) = (header.destination, Address::new(header.source))
+        {
+            return self.open_broadcast(sender, &header, body, message);
+        }
+        let (address, peer) =
+            match route(header.addresses(), self.local.settings.address, self.peers) {
+                Ok(routed) => routed,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+        let sequence = match header.sequence {
+            Sequence::Data(sequence) => sequence,
+            Sequence::Control { .. } if body.len() > MAX_CONTROL_BODY_LEN => {
+                return Ok(Err(Refusal::Damaged));
+            }
+            Sequence::Control { kind, nonce } => {
+                let Self { line_time, now, .. } = *self;
+                let arrival = Arrival { kind, nonce, tag: message.cause, line_time, now };
+                let verdict = peer.receive_control(&header, body, &arrival, self.local)?;
+                return Ok(verdict.map(|()| None));
+            }
+        };
+        let is_open = peer.session(sequence.session_id, false).is_some();
+        match peer.session(sequence.session_id, true) {
+            Some(session) if session.receive_keys.verify(message.content, message.tag)? => {
+                self.accept(address, sequence, body, message.is_used)
+            }
+            _ if is_open => Ok(Err(Refusal::BadDataTag)),
+            // An offer made to a recording can share its id with a session that we have lost.
+            _ => {
+                peer.report_unknown_session(sequence.session_id, message.cause, self.now);
+                Ok(Err(Refusal::UnknownSession))
+            }
+        }
+    }
+
+    /// The steps that follow a right tag.
+    pub fn accept(
+        &mut self,
+        address: Address,
+        sequence: DataSequence,
+        body: &[u8],
+        is_used: bool,
+    ) -> Result<Verdict, CryptoError> {
+        let DataSequence { session_id, timestamp_ms, number, queue_ms } = sequence;
+        let Some(peer) = self.peers.get_mut(&address) else {
+            return Ok(Err(Refusal::WrongAddress));
+        };
+        peer.bad_tags_in_a_row = 0;
+        let Some(session) = peer.session(session_id, true) else {
+            return Ok(Err(Refusal::UnknownSession));
+        };
+        if !is_used && !session.replay.is_new(timestamp_ms) {
+            return Ok(Err(Refusal::Replayed));
+        }
+        let timing = Timing { timestamp_ms, line_time: self.line_time };
+        let Some(deadline) = session.admit(timing, self.local.settings.max_delay, self.now) else {
+            return Ok(Err(Refusal::Late));
+        };
+        if !session.receive_keys.open(&Sequence::Data(sequence), body, &mut self.local.payload)? {
+            return Ok(Err(Refusal::Damaged));
+        }
+        session.follow_clock(timing, self.now);
+        let number = number.filter(|_| queue_ms == 0 || session.is_numbered);
+        let deadline = deadline - sequence.queue_time();
+        peer.confirm(session_id, self.local);
+        Ok(Ok(Some(Received::Verified { peer: address, deadline, number, is_broadcast: false })))
+    }
+}
