@@ -263,3 +263,12 @@ def test_a_pause_that_outlasts_the_delay_limit_is_refused(config, refusal):
     edit(config, 'framing = "8N1"', "frame_pause_ms = 1000")
     config.write_text(config.read_text() + "[session]\nmax_delay_ms = 1000\n")
     assert "session.max_delay_ms: some frames would expire" in refusal()
+
+
+def test_an_unreadable_file_is_named_once_with_its_own_remedy(config, refusal, tmp_path):
+    (tmp_path / "huge").write_bytes(b"#" * 2_000_000)
+    for name in ("huge", "absent", "master"):
+        assert refusal(tmp_path / name).count(str(tmp_path)) == 1
+    config.with_name("link.key").unlink()
+    os.mkfifo(config.with_name("link.key"))
+    assert "link.key is not a regular file. Fix: copy the file from the other unit" in refusal()

@@ -92,10 +92,10 @@ def test_one_unusable_key_file_costs_only_its_site(damage, is_restarted):
 
 
 def test_a_reload_that_finds_no_usable_key_at_all_is_refused():
-    with mixed_line() as (line, _, poll):
+    with open_link("dnp3", "compact", 115200, sites=(1, 2)) as line:
         shutil.rmtree(line.master_unit.config.with_name("keys"))
         assert "The old config runs on" in attempt(line.master_unit, "reload").stderr
-        poll(1)
+        ctl(line.master_unit, "ping", "s1")
 
 
 def test_a_good_key_that_is_moved_beyond_the_sandbox_does_not_cost_its_site(tmp_path):
@@ -175,3 +175,12 @@ def test_a_key_in_memory_is_rotated_only_in_a_declared_trial(role, monkeypatch):
         assert "is in memory" in attempt(unit, "check").stderr
         monkeypatch.setenv(VOLATILE_KEYS, "1")
         assert "rotated 1 of 1" in restart_and_rotate()
+
+
+def test_clear_drops_carry_on_when_no_key_is_usable():
+    with mixed_line() as (line, _, poll):
+        unit = line.master_unit
+        shutil.rmtree(unit.config.with_name("keys"))
+        unit.restart()
+        poll(CLEAR)
+        assert [site["problem"]["code"] for site in status(unit)["sites"]] == ["key_unusable"] * 2

@@ -613,3 +613,14 @@ def test_a_failure_while_files_take_their_names_is_undone(line):
     (line.out / "a").mkdir()
     (line.out / "b").symlink_to("a")
     assert "nothing was changed" in line.refusal(HEADER + "a,1\nb,2")
+
+
+def test_a_rotated_key_that_was_then_replaced_is_named_as_such(line, tmp_path):
+    line.make(SITES)
+    rotate(own := line.out / "Süd/link.key")
+    replace = "site", "replace", "Süd", "--now", "--out", tmp_path / "spare"
+    ssppctl(*replace, "--config", line.out / "master/ssppd.toml")
+    assert "replaced since its rotation" in line.refusal(SITES, "--keep-keys")
+    own.unlink()
+    line.make(SITES, "--keep-keys")
+    assert read(own) == read(tmp_path / "spare/link.key")

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from unittest.mock import ANY
 
@@ -500,3 +502,41 @@ def test_no_interruption_locks_a_site_out(installed, work, arguments, fault):
         assert accepted() == ([old["key"], *new] if arguments == "replace Süd" else new)
         stored = contents(work / "root/var/lib/sspp/line4/keys")
         assert len(stored) == len(installed.keys())
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_daemon_without_its_usual_socket_is_not_taken_for_absent(master, work, is_moved):
+    shutil.copy(master.config, copy := master.folder / "copy.toml")
+    with running(master) as daemon:
+        if is_moved:
+            daemon.stop()
+            daemon.start(["sh", "-c", f'exec "$@" --control-socket {work}/x.sock', "sh"])
+        else:
+            (master.folder / "ssppd.sock").unlink()
+        result = attempt(*master.command("revoke", "Süd"))
+        assert result.returncode == 1
+        assert "Süd still answers: ssppd is running, but not listening" in result.stderr
+        assert "No ssppd is running" in ssppctl("site", "revoke", "Süd", "--config", copy)
+    assert "already revoked" in master("revoke", "Süd")
+
+
+@pytest.mark.parametrize("volatile", ["ssppd.toml", "keys"])
+def test_a_change_that_a_boot_would_undo_is_a_failure(master, work, monkeypatch, volatile):
+    def fails(*arguments):
+        result = attempt(*master.command(*arguments, out=work / arguments[0]))
+        return result.returncode == 1 and "is in memory, so a boot can undo" in result.stderr
+
+    monkeypatch.delenv("SSPP_DANGER_VOLATILE_KEYS", raising=False)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        (master.folder / volatile).symlink_to(shutil.move(master.folder / volatile, memory))
+        before = master.keys()
+        assert fails("add", "Weir")
+        assert (master.keys(), (work / "add").exists()) == (before, False)
+        if volatile == "keys":
+            assert fails("replace", "Süd", "--now")
+            assert master.keys() == before
+        else:
+            assert fails("revoke", "Süd")
+            assert "Süd" not in master.keys()
+        monkeypatch.setenv("SSPP_DANGER_VOLATILE_KEYS", "1")
+        master("add", "Weir")

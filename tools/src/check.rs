@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use sspp::Suite;
+use sspp_appliance::config::storage::check_lasting;
 use sspp_appliance::config::{Config, Problem, printable};
 use sspp_appliance::control::status::site_name;
-use sspp_appliance::keys::store::check_lasting;
 use sspp_appliance::port::{check_ports, port_warnings};
 
 use crate::unit_config::UnitConfig;
@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
         eprintln!("warning: {problem}");
     }
     if let Some(problem) = config.keys.iter().find_map(|file| check_lasting(&file.path).err()) {
-        eprintln!("warning: {problem}");
+        eprintln!("warning: a key will not be rotated: {problem}");
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");

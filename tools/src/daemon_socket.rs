@@ -65,7 +65,11 @@ impl DaemonSocket {
     /// A socket that the user has named is meant to have a daemon, so its absence is an error.
     pub fn is_expected(&self) -> bool {
         let is_unused = |path: PathBuf| control::connect(&path).is_err_and(|e| is_absent(&e));
-        self.control_socket.is_some() || !self.path().is_ok_and(is_unused)
+        self.control_socket.is_some() || self.is_running() || !self.path().is_ok_and(is_unused)
+    }
+
+    fn is_running(&self) -> bool {
+        self.control_socket.is_none() && self.unit.path().is_ok_and(|it| control::is_running(&it))
     }
 
     /// Returns what has changed, once the daemon has taken it.
@@ -127,6 +131,11 @@ impl DaemonSocket {
         if !is_absent(error) {
             let fix = "run as root, or as the daemon's user";
             return Problem::new(format!("cannot reach ssppd at {path}: {error}"), fix).into();
+        }
+        if self.is_running() {
+            let fix = "if it was started with --control-socket, give that too; or else restart it";
+            return Problem::new(format!("ssppd is running, but not listening at {path}"), fix)
+                .into();
         }
         match self.obstacle() {
             Some(why) => format!("ssppd is not running: {why}").into(),

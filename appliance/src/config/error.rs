@@ -40,8 +40,14 @@ impl Origin {
         Self::new(file, None, None)
     }
 
+    /// A cause that begins with the file's name does not get it twice.
     pub fn error(&self, problem: Problem) -> SetupError {
-        let message = without_keys(&format!("{}: {problem}", printable(&self.to_string())));
+        let origin = self.to_string();
+        let message = match problem.cause.strip_prefix(&origin) {
+            Some(rest) if rest.starts_with(' ') => problem.to_string(),
+            _ => format!("{}: {problem}", printable(&origin)),
+        };
+        let message = without_keys(&message);
         SetupError { message, setting: self.setting.clone() }
     }
 }

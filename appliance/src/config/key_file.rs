@@ -95,8 +95,8 @@ pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRec
 /// For a key that is on its way to its unit, since a FAT stick has no modes.
 pub fn read_in_any_mode(path: &Path, named_by: &Origin) -> Result<Stored, SetupError> {
     let (text, metadata) = read_text(path).map_err(|problem| {
-        let is_huge = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
-        named_by.error(if is_huge { Problem::new(problem.cause, RESTORE) } else { problem })
+        let is_no_key = path.metadata().is_ok_and(|it| !it.is_file() || it.len() > MAX_FILE_BYTES);
+        named_by.error(if is_no_key { Problem::new(problem.cause, RESTORE) } else { problem })
     })?;
     let text = plain_toml(&text);
     if text.trim().is_empty() {

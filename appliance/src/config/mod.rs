@@ -4,10 +4,12 @@ mod broadcast;
 mod document;
 mod error;
 pub mod key_file;
+mod paths;
 mod peers;
 pub mod schema;
 mod settings;
 mod site_name;
+pub mod storage;
 pub mod text;
 pub mod value;
 
@@ -21,15 +23,10 @@ use crate::keys::{KeyRecord, Secret};
 pub use broadcast::{check_broadcast, shortest_safe_broadcast, signed_broadcast_time};
 use document::Document;
 pub use error::{Origin, Problem, SetupError, printable, quoted};
+pub use paths::{CONFIG_FILE_NAME, INSTALLED_FOLDER, STORE_FOLDER, folder_of, installed_line};
 pub use peers::{ClearDrop, MAX_SITES};
 pub use settings::DAY_S;
 pub use site_name::site_name_fault;
-
-pub const CONFIG_FILE_NAME: &str = "ssppd.toml";
-/// Holds a folder for each line that systemd runs.
-pub const INSTALLED_FOLDER: &str = "/etc/sspp";
-/// Holds a folder for each line's keys and adapters. It stays writable when the root is not.
-pub const STORE_FOLDER: &str = "/var/lib/sspp";
 
 /// A port's path, and the setting or flag that gave it.
 #[derive(Debug, Clone)]
@@ -81,8 +78,7 @@ impl Config {
     /// `unusable_keys`, and its record is blank. If that leaves no site, the fault is the unit's.
     pub fn load_despite_keys(path: &Path) -> Result<(Self, String), SetupError> {
         let (mut config, text, mut errors) = Self::read(path)?;
-        let has_other_sites = errors.len() < config.keys.len()
-            || (errors.len() == 1 && !config.clear_drops.is_empty());
+        let has_other_sites = errors.len() < config.keys.len() || !config.clear_drops.is_empty();
         if !errors.is_empty() && !has_other_sites {
             return Err(errors.swap_remove(0).1);
         }
@@ -132,15 +128,4 @@ impl Config {
             keys: keys.collect(),
         })
     }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// The name of its folder, if a config lies in [`INSTALLED_FOLDER`].
-pub fn installed_line(config: &Path) -> Option<PathBuf> {
-    let given = folder_of(config);
-    let mut spellings = std::path::absolute(given).into_iter().chain(given.canonicalize());
-    spellings.find_map(|folder| Some(folder.strip_prefix(INSTALLED_FOLDER).ok()?.to_owned()))
 }

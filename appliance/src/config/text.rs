@@ -21,7 +21,7 @@ pub fn read_text(path: &Path) -> Result<(Zeroizing<String>, Metadata), Problem> 
             io::ErrorKind::PermissionDenied => "run as the file's owner, or change the owner",
             _ => "correct the path; `ssppctl pair` or `provision` makes configs and keys",
         };
-        Problem::new(format!("cannot read {name}: {error}"), fix)
+        Problem::new(format!("{name} cannot be read: {error}"), fix)
     };
     // Non-blocking, or a FIFO or serial port given by mistake would hang us.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

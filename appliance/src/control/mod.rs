@@ -4,11 +4,13 @@
 mod address;
 pub mod drops;
 pub mod finding;
+mod presence;
 pub mod status;
 
 use serde::{Deserialize, Serialize};
 
 pub use address::{connect, socket_path, with_short_path};
+pub use presence::{is_running, mark_running};
 use status::{RemoteStatus, Status};
 
 pub const MAX_REQUEST_BYTES: u64 = 4096;

@@ -30,7 +30,7 @@ use sspp::{CryptoError, Instant, Suite};
 
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError, printable};
-use crate::control::Observation;
+use crate::control::{Observation, mark_running};
 use crate::engine::{Engine, Event, Side};
 use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
 use attachment::Attachment;
@@ -83,6 +83,8 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     // Its settings and providers cannot be read later.
     openssl::init();
     let mut keyholder = keyholder::start(&arguments)?;
+    // After the fork, so that it ends with this process. The key process explains a bad path.
+    let _running = mark_running(&arguments.config);
     let (mailbox, sender) = Mailbox::new()?;
     logger::start_logging(arguments.log_level);
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {

@@ -2,7 +2,6 @@
 
 mod keeper;
 mod record;
-pub mod store;
 mod task;
 
 pub use keeper::{Keeper, KeyStore};

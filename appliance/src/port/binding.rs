@@ -1,7 +1,7 @@
 //! Keeps a port on its USB adapter from one run to the next, whatever number the kernel gives it.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::host::Host;
 use super::identity::{Identity, UsbPort, usb_ports};
 use super::naming::{is_kept_by_udev, unstable_name};
+use crate::config::storage::{PUBLIC_MODE, Volatile, replace_file, volatility};
 use crate::config::{Config, Problem, STORE_FOLDER, SetupError, folder_of, installed_line};
 use crate::engine::Side;
-use crate::keys::store::{Volatile, volatility};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Record {
@@ -156,16 +156,10 @@ impl Binding {
     }
 
     fn write(&self, record: &Record) -> io::Result<()> {
-        let mut staged = self.file.clone().into_os_string();
-        staged.push(".new");
-        fs::remove_file(&staged).ok();
-        let mut file = fs::File::create_new(&staged)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(record)?)?;
+        let text = serde_json::to_string_pretty(record)? + "\n";
         // It holds no secret, and the service must be able to read what a run as root has left.
-        file.set_permissions(fs::Permissions::from_mode(0o644))?;
-        file.sync_all()?;
-        fs::rename(&staged, &self.file)?;
-        fs::File::open(folder_of(&self.file))?.sync_all()
+        let mode = fs::Permissions::from_mode(PUBLIC_MODE);
+        replace_file(&self.file, &text, |file| file.set_permissions(mode))
     }
 }
 
@@ -273,7 +267,7 @@ mod tests {
     fn with_nowhere_to_store_it_a_number_is_refused_once_there_is_a_third_adapter() {
         let mock = bound([A, B]);
         fs::remove_file(mock.host.root.join("0")).unwrap();
-        fs::create_dir(mock.host.root.join("0.new")).unwrap();
+        fs::create_dir(mock.host.root.join(".0.new")).unwrap();
         assert_eq!(start(&mock, NUMBERS), "ttyUSB0 ttyUSB1");
         mock.plug("ttyUSB2", "1-3", 0, C);
         assert!(start(&mock, NUMBERS).contains("cannot be written"));

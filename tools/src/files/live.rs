@@ -1,9 +1,9 @@
 //! Changes to files that are in use. Each is on the disk before the next begins, and a power cut
 //! leaves the old file or the new one.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,8 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::geteuid;
 use sspp_appliance::config::Problem;
 pub use sspp_appliance::config::folder_of;
-
-use super::SECRET_MODE;
+use sspp_appliance::config::storage::{replace_file, staged_path, sync_folder_of};
 
 pub const SECRET_FOLDER_MODE: u32 = 0o700;
 const PUBLIC_FOLDER_MODE: u32 = 0o755;
@@ -77,15 +76,6 @@ pub fn too_many_links(path: &Path) -> Problem {
     Problem::new(cause, "remove the loop")
 }
 
-/// One fixed name, the same as `ssppd` uses, so that power cuts cannot pile up copies of keys.
-pub fn staged_path(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.new", path.file_name().unwrap_or_default().to_string_lossy()))
-}
-
-pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(folder_of(path))?.sync_all()
-}
-
 /// A symbolic link at `path` is replaced, not followed.
 pub fn write(
     path: &Path,
@@ -93,22 +83,11 @@ pub fn write(
     access: Access,
     modified: Option<SystemTime>,
 ) -> Result<(), Problem> {
-    let staged = staged_path(path);
-    let write = || {
-        fs::remove_file(&staged).ok();
-        let mut file =
-            OpenOptions::new().write(true).create_new(true).mode(SECRET_MODE).open(&staged)?;
-        file.write_all(text.as_bytes())?;
+    let set_metadata = |file: &File| {
         modified.map_or(Ok(()), |time| file.set_modified(time))?;
-        access.apply(&file)?;
-        file.sync_all()?;
-        fs::rename(&staged, path)?;
-        sync_folder_of(path)
+        access.apply(file)
     };
-    write().map_err(|error| {
-        fs::remove_file(&staged).ok();
-        cannot_write(path, &error)
-    })
+    replace_file(path, text, set_metadata).map_err(|error| cannot_write(path, &error))
 }
 
 /// With any copy that a power cut left beside it.

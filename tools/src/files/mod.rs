@@ -12,13 +12,12 @@ use std::thread;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use sspp_appliance::config::storage::{PUBLIC_MODE, SECRET_MODE};
 use sspp_appliance::config::{Problem, key_file};
 use sspp_appliance::keys::KeyRecord;
 use tempfile::{NamedTempFile, TempPath};
 use zeroize::Zeroizing;
 
-pub const SECRET_MODE: u32 = 0o600;
-pub const PUBLIC_MODE: u32 = 0o644;
 /// Syncs that wait together share a commit of the file system's journal.
 const SYNC_THREADS: usize = 32;
 

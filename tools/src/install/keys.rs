@@ -10,10 +10,10 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use sspp_appliance::config::Problem;
 use sspp_appliance::config::key_file::Stored;
+use sspp_appliance::config::storage::{SECRET_MODE, staged_path, sync_folder_of};
 
 use super::root::Places;
 use super::source::Keys;
-use crate::files::SECRET_MODE;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
 use crate::unit;
@@ -91,7 +91,7 @@ impl<'a> Store<'a> {
             _ if replace => (KeyChange::Replaced, offered),
             Ok(found) => (KeyChange::Kept, found),
             Err(error) => {
-                let cause = format!("cannot keep {}", error.cause());
+                let cause = format!("cannot keep the key: {}", error.cause());
                 return Err(Problem::new(cause, "restore it, or delete it to use the folder's"));
             }
         };
@@ -149,11 +149,11 @@ impl<'a> Store<'a> {
             return Ok(());
         }
         live::make_public_folders(live::folder_of(&path))?;
-        let staged = live::staged_path(&path);
+        let staged = staged_path(&path);
         fs::remove_file(&staged).ok();
         symlink(target, &staged)
             .and_then(|()| fs::rename(&staged, &path))
-            .and_then(|()| live::sync_folder_of(&path))
+            .and_then(|()| sync_folder_of(&path))
             .map_err(|error| live::cannot_write(&path, &error))
     }
 
@@ -167,7 +167,7 @@ impl<'a> Store<'a> {
             outcome => outcome?,
         }
         match renameat_with(CWD, &old, CWD, &path, RenameFlags::EXCHANGE) {
-            Ok(()) => live::sync_folder_of(&path).map(|()| true),
+            Ok(()) => sync_folder_of(&path).map(|()| true),
             Err(Errno::INVAL | Errno::NOSYS | Errno::XDEV) => fs::remove_file(&old).map(|()| false),
             Err(error) => Err(error.into()),
         }

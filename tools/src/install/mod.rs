@@ -9,10 +9,9 @@ mod stale;
 
 use std::path::{Path, PathBuf};
 
+use sspp_appliance::config::storage::{PUBLIC_MODE, volatility};
 use sspp_appliance::config::{Problem, quoted};
-use sspp_appliance::keys::store::volatility;
 
-use crate::files::PUBLIC_MODE;
 use crate::files::live::{self, Access};
 use crate::files::lock::Locks;
 use crate::unit::text::ConfigText;

@@ -51,7 +51,7 @@ pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
     }
     key_file::read(path, &Origin::file(path)).map(|(_, record)| Some(record)).map_err(|error| {
         let fix = "restore it from the master unit, or delete it to give that site a new key";
-        Problem::new(format!("cannot keep {}", error.cause()), fix)
+        Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
     })
 }
 
@@ -61,7 +61,7 @@ pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Pr
     if !is_missing(path) {
         let own = read_key(path).map_err(|error| {
             let fix = "restore it, or delete it if the master's key is right";
-            Problem::new(format!("cannot keep {}", error.cause()), fix)
+            Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
         })?;
         let own = own.record;
         if own.key == master.key || master.next.as_ref().is_some_and(|next| next.key == own.key) {
@@ -71,9 +71,14 @@ pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Pr
         let is_older = own.made_at_s <= master.made_at_s
             && (own.rotations == 0 || own.rotations < master.rotations);
         if !is_older {
+            // Dates cannot settle it: a rotation takes its date from a clock that may be behind.
+            let why = match own.made_at_s < master.made_at_s {
+                true => "either the site has been replaced since its rotation, or it may be newer",
+                false => "it may be newer",
+            };
             return Err(Problem::new(
-                format!("{} may be newer than the master's copy of it", path.display()),
-                "fetch the master unit's folder again, or delete this file if the master's key is right",
+                format!("{} is not the master's key for that site: {why}", path.display()),
+                "delete this file if the master's key is right, or fetch the master unit's folder again",
             ));
         }
     }

@@ -7,7 +7,7 @@ use sspp_appliance::engine::{Peer, Settings};
 use sspp_appliance::scada::AddressSet;
 
 use super::folder::Folder;
-use super::master::{Master, MasterFlags};
+use super::master::{Master, MasterFlags, check_lasting};
 use crate::files::live;
 use crate::sites::{self, Mode, Site};
 use crate::unit::prepared::Prepared;
@@ -101,6 +101,11 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     if let Some(other) = master.users_of(&key_path).first() {
         let cause = format!("{} holds the key of {}", key_path.display(), peer_label(other));
         return Err(Problem::new(cause, "choose another name").into());
+    }
+
+    check_lasting(&key_path)?;
+    if !prepare {
+        check_lasting(&master.text.path)?;
     }
 
     // Never the key at the site's own path, which may be a revoked unit's.

@@ -7,13 +7,13 @@ use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sspp_appliance::config::storage::{PUBLIC_MODE, SECRET_MODE, sync_folder_of};
 use sspp_appliance::config::{Problem, installed_line, key_file};
 use sspp_appliance::engine::Peer;
 use sspp_appliance::keys::KeyRecord;
 
 use super::master::Master;
 use crate::files::live::{self, Access};
-use crate::files::{PUBLIC_MODE, SECRET_MODE};
 use crate::unit::template::FieldConfigs;
 use crate::unit::text::ConfigText;
 use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME};
@@ -63,7 +63,7 @@ impl Folder {
         let config = self.path.join(CONFIG_FILE_NAME);
         let failed = |error| live::cannot_write(&config, &error);
         fs::rename(self.path.join(UNFINISHED_NAME), &config).map_err(failed)?;
-        live::sync_folder_of(&config).map_err(|error| {
+        sync_folder_of(&config).map_err(|error| {
             // So that running the command again is right after any error.
             fs::rename(&config, self.path.join(UNFINISHED_NAME)).ok();
             failed(error)

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sspp::Address;
+use sspp_appliance::config::storage::{self, SECRET_MODE};
 use sspp_appliance::config::{ClearDrop, Config, Problem, installed_line, printable, quoted};
 use sspp_appliance::control::status::site_name;
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
 use crate::daemon_socket::DaemonSocket;
-use crate::files::SECRET_MODE;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
 use crate::sites::name::is_same_name;
@@ -25,6 +25,11 @@ pub struct MasterFlags {
     /// The daemon's socket, if it was started with this flag
     #[arg(long, value_name = "PATH")]
     control_socket: Option<PathBuf>,
+}
+
+/// A boot that undid a change could make a drop clear again, or bring a revoked key back.
+pub fn check_lasting(path: &Path) -> Result<(), Problem> {
+    if storage::allows_volatile() { Ok(()) } else { storage::check_lasting(path) }
 }
 
 pub struct Master {

@@ -8,7 +8,7 @@ use sspp_appliance::engine::Peer;
 use sspp_appliance::keys::{KeyRecord, NextKey, Purpose};
 
 use super::folder::Folder;
-use super::master::{Master, MasterFlags};
+use super::master::{Master, MasterFlags, check_lasting};
 use crate::unit;
 use crate::wording::{Outcome, peer_label};
 
@@ -44,6 +44,7 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
         )
         .into());
     }
+    check_lasting(&key_path)?;
     let folder = Folder::claim(out)?;
 
     let mut lines = if *now {
@@ -97,7 +98,7 @@ fn add_next_key(
 fn read_record(path: &Path) -> Result<KeyRecord, Problem> {
     let (_, record) = key_file::read(path, &Origin::file(path)).map_err(|error| {
         let fix = "run as root or mend the file, or add --now to do without the old unit";
-        Problem::new(format!("cannot keep {}", error.cause()), fix)
+        Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
     })?;
     // The site may hold only that key, and a file has room for one next key.
     if record.next.as_ref().is_some_and(|next| next.purpose == Purpose::Rotation) {

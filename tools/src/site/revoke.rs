@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sspp_appliance::config::{Problem, quoted};
 
-use super::master::{Master, MasterFlags};
+use super::master::{Master, MasterFlags, check_lasting};
 use crate::files::live;
 use crate::sites::name::is_same_name;
 use crate::unit::edit;
@@ -65,13 +65,16 @@ fn finish_earlier_run(master: Master, name: &str) -> Outcome {
     finish(master, name, path.as_deref(), vec![format!("{name} is already revoked.")])
 }
 
-/// A key that cannot be removed does not keep the site on the line.
+/// Neither a key that cannot be removed nor storage that does not last keeps the site on the line.
 fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<String>) -> Outcome {
     let mut paths = key.into_iter().flat_map(|path| [Prepared::path(path), path.into()]);
     let removed = paths.try_for_each(|path| remove_key(&mut master, &path));
     lines.extend(master.group_key_steps());
+    let lasting = check_lasting(&master.text.path);
     let report = master.apply(None, lines, &format!("{name} still answers"))?;
-    removed?;
+    removed.and(lasting).map_err(|Problem { cause, fix }| {
+        Problem::new(format!("the site is revoked, but {cause}"), fix)
+    })?;
     Ok(report)
 }
 
@@ -81,7 +84,5 @@ fn remove_key(master: &mut Master, path: &Path) -> Result<(), Problem> {
         return Ok(());
     }
     let removed = master.lock_key(path).and_then(|real| live::remove(&real));
-    removed.and_then(|()| live::remove(path)).map_err(|Problem { cause, fix }| {
-        Problem::new(format!("the site is revoked, but {cause}"), fix)
-    })
+    removed.and_then(|()| live::remove(path))
 }

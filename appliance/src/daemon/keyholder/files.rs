@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
 
 use sspp::Address;
 
+use crate::config::storage::{check_lasting, lock_folder, replace_file};
 use crate::config::{Config, Origin, Problem, folder_of, key_file};
-use crate::keys::store::{LockedKeyFile, check_lasting};
 use crate::keys::{KeyFault, KeyRecord, KeyStore};
+
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct KeyFiles {
@@ -62,24 +66,35 @@ impl KeyStore for KeyFiles {
             self.problem = Some(problem.to_string());
             fault
         };
-        let real_path = path.canonicalize().ok();
-        let mut sharers = self.real_paths.iter().filter(|&other| Some(other) == real_path.as_ref());
+        // So that a link into a writable partition is kept.
+        let real_path = path.canonicalize().unwrap_or(path.clone());
+        let mut sharers = self.real_paths.iter().filter(|&other| *other == real_path);
         if sharers.nth(1).is_some() {
             let cause = format!("{} is the key of several sites", path.display());
             let problem = Problem::new(cause, "give each site a copy of it, and reload");
             return Err(refuse(KeyFault::FileShared, &problem));
         }
-        // A missing file cannot be locked either, and its absence is the cause to give.
-        let lock = LockedKeyFile::lock(path);
+        // A missing folder cannot be locked either, and the file's absence is the cause to give.
+        let lock = lock_folder(folder_of(&real_path), MAX_LOCK_WAIT);
         let (_, found) = key_file::read(path, &Origin::file(path))
             .map_err(|error| refuse(KeyFault::FileUnusable, &error))?;
         if !self.allows_volatile {
             check_lasting(path).map_err(|problem| refuse(KeyFault::FileVolatile, &problem))?;
         }
-        let file = lock.map_err(|problem| refuse(KeyFault::CannotStore, &problem))?;
+        let mut cannot_store = |error: io::Error| {
+            let cause = format!("cannot write {}: {error}", real_path.display());
+            let fix = "keep keys in a folder that ssppd can write to, as `ssppctl install` does";
+            refuse(KeyFault::CannotStore, &Problem::new(cause, fix))
+        };
+        let _lock = lock.map_err(&mut cannot_store)?;
         if !is_expected(&found) {
             return Err(KeyFault::FileChanged);
         }
-        file.replace(record).map_err(|problem| refuse(KeyFault::CannotStore, &problem))
+        // Root must leave a file that the daemon can read.
+        let keep_owner = |file: &fs::File| match fs::metadata(&real_path)? {
+            old if old.uid() == file.metadata()?.uid() => Ok(()),
+            old => fchown(file, Some(old.uid()), Some(old.gid())),
+        };
+        replace_file(&real_path, &key_file::render(record), keep_owner).map_err(cannot_store)
     }
 }

@@ -17,15 +17,13 @@ use zeroize::Zeroizing;
 use super::files::KeyFiles;
 use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome};
 use crate::arguments::Arguments;
-use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of};
+use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of, storage};
 use crate::daemon::{DaemonError, SystemRandom, confine, system};
 use crate::engine::{Settings, Side};
 use crate::keys::{Handle, Keeper, KeyRecord, Secret};
 
 /// Two for each site, and as many again while a reload replaces them all.
 const MAX_KEYS_IN_USE: usize = 4 * MAX_SITES + 64;
-/// Set to 1, it lets a trial rotate keys that will not survive a boot.
-const VOLATILE_KEYS_VARIABLE: &str = "SSPP_DANGER_VOLATILE_KEYS";
 
 #[derive(Default)]
 struct KeyTable {
@@ -102,7 +100,7 @@ impl<'a> Service<'a> {
             port_paths: port_paths(config),
             files: KeyFiles::default(),
             placeholder_key: None,
-            allows_volatile: std::env::var_os(VOLATILE_KEYS_VARIABLE).is_some_and(|set| set == "1"),
+            allows_volatile: storage::allows_volatile(),
             table: Arc::default(),
         }
     }
