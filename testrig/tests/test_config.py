@@ -272,3 +272,17 @@ def test_an_unreadable_file_is_named_once_with_its_own_remedy(config, refusal, t
     config.with_name("link.key").unlink()
     os.mkfifo(config.with_name("link.key"))
     assert "link.key is not a regular file. Fix: copy the file from the other unit" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "lifetime_s"), [("dnp3", 42), ("modbus-rtu", 103), ("modbus-ascii", 189)]
+)
+def test_the_shortest_lifetime_of_the_last_release_is_taken(run, config, protocol, lifetime_s):
+    text = config.read_text().replace("9600", "1200").replace("dnp3", protocol)
+    config.write_text(f"{text}[session]\nlifetime_s = {lifetime_s}\n")
+    assert run("ssppctl", "check", "--config", config).returncode == 0
+
+
+def test_a_peer_with_no_address_is_not_given_our_own(config, refusal):
+    edit(config, "address = 2", "")
+    assert "like `address = 2`, under [[peer]]." in refusal()

@@ -77,6 +77,9 @@ impl<'a> Document<'a> {
     pub fn missing(&self, keys: &str) -> SetupError {
         let name = keys.rsplit('.').next().unwrap_or(keys);
         let fix = match EXAMPLES.iter().find(|line| line.split(' ').next() == Some(name)) {
+            Some(_) if name == "address" && name != keys => {
+                format!("add the far unit's, like `address = 2`, {}", place_of(keys))
+            }
             Some(example) => format!("add `{example}` {}", place_of(keys)),
             None => format!("add a [{name}] section"),
         };
@@ -135,8 +138,11 @@ fn is_setting_name(text: &str) -> bool {
 }
 
 fn place_of(keys: &str) -> String {
-    let section = keys.split_once('.').map(|(name, _)| name).filter(|name| is_setting_name(name));
-    section.map_or("at the top".into(), |name| format!("under [{name}]"))
+    match keys.split_once('.').filter(|(section, _)| is_setting_name(section)) {
+        Some((section, rest)) if rest.contains('.') => format!("under [[{section}]]"),
+        Some((section, _)) => format!("under [{section}]"),
+        None => "at the top".into(),
+    }
 }
 
 fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> SetupError {

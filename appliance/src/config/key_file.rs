@@ -19,7 +19,8 @@ use super::value::{self, FromText, Optional, Required};
 use crate::keys::{KeyRecord, NextKey, Purpose, Secret};
 
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
-const RESTORE: &str = "copy the file from the other unit, or make new keys with `ssppctl`";
+const RESTORE: &str =
+    "copy the file from the other unit, or run `ssppctl site replace --now` at the master unit";
 const HEADING: &str =
     "# The secret that the two units of a link share. Keep this file at mode 0600.\n";
 /// Room for all of it, so that growing leaves no copy of a key behind.

@@ -12,6 +12,9 @@ use crate::scada::ascii::Delimiters;
 use crate::serial::SerialFormat;
 
 pub const DAY_S: u64 = 86_400;
+/// Of the engine's least lifetime, which is generous. An extension that lengthens the handshake by
+/// a few octets must not make a stored config invalid.
+const LIFETIME_PERCENT: u32 = 98;
 /// The kernel's own limit.
 const MAX_KERNEL_DELAY_MS: u128 = 100;
 
@@ -147,7 +150,7 @@ fn check_line(settings: &Settings) -> Checked {
 }
 
 fn read_session(given: &Session, settings: &mut Settings) -> Checked {
-    let shortest_s = settings.min_session_lifetime().as_secs() + 1;
+    let shortest_s = (settings.min_session_lifetime() * LIFETIME_PERCENT / 100).as_secs() + 1;
     let session = &mut settings.session;
     if given.lifetime_s.0.is_some_and(|lifetime_s| lifetime_s < shortest_s) {
         let cause = "too short to rekey in time at this line speed";

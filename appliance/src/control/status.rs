@@ -144,24 +144,14 @@ struct Findings<'a> {
     config: &'a Config,
     sites: BTreeMap<Address, (&'a Peer, &'a SiteHealth)>,
     faults: Vec<(Diagnosis, Option<u16>, Option<Address>)>,
-    has_second_master: bool,
 }
 
 impl Findings<'_> {
-    /// A site is not to blame for the polls that a second master unit spoils.
-    fn cause_of(&self, diagnosis: Diagnosis) -> Diagnosis {
-        use Diagnosis::{PollsLost, RtuSilent, SecondMaster, SiteSilent};
-        match diagnosis {
-            SiteSilent | RtuSilent | PollsLost if self.has_second_master => SecondMaster,
-            other => other,
-        }
-    }
-
     /// With the addresses that it concerns.
     fn of(&self, diagnosis: Diagnosis, site: Option<Address>) -> Finding {
-        let diagnosis = self.cause_of(diagnosis);
-        let own =
-            self.faults.iter().filter(|f| f.0 == diagnosis && (site.is_none() || f.2 == site));
+        // A SCADA address there would be read as the second unit's own.
+        let faults = self.faults.iter().filter(|_| diagnosis != Diagnosis::SecondMaster);
+        let own = faults.filter(|f| f.0 == diagnosis && (site.is_none() || f.2 == site));
         Finding::new(diagnosis, self.config.settings.role)
             .with_addresses(&own.filter_map(|f| f.1).collect())
     }
@@ -214,7 +204,7 @@ impl AddressStatus {
         let site = health.peer.and_then(|peer| findings.sites.get(&peer));
         // A device is not to blame for its site's or its line's fault.
         let of_site = site.and_then(|(_, site)| site.diagnosis).filter(|site| site.is_of_link());
-        let diagnosis = health.diagnosis.map(|own| findings.cause_of(of_site.unwrap_or(own)));
+        let diagnosis = health.diagnosis.map(|own| of_site.unwrap_or(own));
         let key_problem = health.peer.and_then(|peer| findings.of_key_file(peer));
         let site = site.filter(|_| settings.role == Role::Master);
         Self {
@@ -274,7 +264,6 @@ impl Status {
             config,
             sites: pairs.clone().map(|pair| (pair.0.address, pair)).collect(),
             faults: health.address_faults().collect(),
-            has_second_master: health.device_diagnosis == Some(Diagnosis::SecondMaster),
         };
         let sites: Vec<_> =
             pairs.map(|(peer, site)| SiteStatus::new(peer, site, &findings, date_s)).collect();
@@ -360,9 +349,10 @@ mod tests {
     fn status(device_diagnosis: Option<Diagnosis>) -> Status {
         let text = include_str!("../../../configs/dnp3-multi-drop-radio/master.toml");
         let config = Config::parse(Path::new("master.toml"), text).unwrap();
+        let diagnosis = device_diagnosis.or(Some(Diagnosis::RtuSilent));
         let silent = |peer: &Peer| SiteHealth {
             peer: peer.address,
-            diagnosis: Some(Diagnosis::RtuSilent),
+            diagnosis,
             has_session: true,
             quiet: None,
             counts: Default::default(),
@@ -375,7 +365,15 @@ mod tests {
             device_quiet: None,
             counts: Default::default(),
             sites: config.settings.peers.iter().map(silent).collect(),
-            addresses: Vec::new(),
+            addresses: vec![AddressHealth {
+                address: 5,
+                peer: Some(config.settings.peers[0].address),
+                diagnosis,
+                requests: 2,
+                replies: 0,
+                dropped: 0,
+                quiet: None,
+            }],
             drops: Vec::new(),
         };
         let port = || PortStatus { path: String::new(), missing: None };
@@ -388,7 +386,9 @@ mod tests {
             [(None, "rtu_silent"), (Some(Diagnosis::SecondMaster), "second_master")]
         {
             let Status { problem, problem_site, sites, .. } = status(diagnosis);
-            assert_eq!(problem.unwrap().code, code);
+            let problem = problem.unwrap();
+            assert_eq!(problem.code, code);
+            assert_eq!(problem.text.ends_with("(address 5)"), diagnosis.is_none());
             assert_eq!(sites[0].problem.as_ref().unwrap().code, code);
             assert_eq!(problem_site.is_some(), diagnosis.is_none());
         }

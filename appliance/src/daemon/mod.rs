@@ -4,6 +4,7 @@ mod attachment;
 mod audit;
 mod changes;
 mod confine;
+mod error;
 mod keyholder;
 mod logger;
 mod mailbox;
@@ -21,21 +22,21 @@ mod wording;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 
-use log::{Level, info, warn};
+use log::{info, warn};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use sspp::{CryptoError, Instant, Suite};
+use sspp::{Instant, Suite};
 
 use crate::arguments::Arguments;
-use crate::config::{Config, SetupError, printable};
-use crate::control::{Observation, mark_running};
+use crate::config::printable;
+use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
 use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
 use attachment::Attachment;
-use keyholder::Loaded;
+pub use error::DaemonError;
 pub use keyholder::answer_key_requests;
+use keyholder::{Loaded, Response};
 use mailbox::{Mailbox, Message};
 use operator::Operator;
 use report::{Detail, Reporter};
@@ -46,18 +47,6 @@ use wording::Notice;
 
 const READ_BUFFER_LEN: usize = 4096;
 
-#[derive(Debug, thiserror::Error)]
-pub enum DaemonError {
-    #[error(transparent)]
-    Setup(#[from] SetupError),
-    #[error(transparent)]
-    Crypto(#[from] CryptoError),
-    #[error("a system call failed: {0}")]
-    System(#[from] io::Error),
-    #[error("the key process has ended")]
-    KeyProcessGone,
-}
-
 #[derive(PartialEq, Eq)]
 enum Next {
     Continue,
@@ -66,8 +55,6 @@ enum Next {
 
 struct Daemon {
     engine: Engine,
-    /// Its key records are blank.
-    config: Arc<Config>,
     attachments: [Attachment; 2],
     stop: UnixStream,
     stall_watch: StallWatch,
@@ -119,16 +106,15 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
-        config: Arc::new(config),
         attachments,
         stop,
         reporter: Reporter::default(),
         mailbox,
-        operator: Operator::new(key_jobs),
+        operator: Operator::new(config, key_jobs),
         supervisor,
     };
     daemon.supervisor.note_ready();
-    info!("ready: {}", daemon.config.settings);
+    info!("ready: {}", daemon.operator.config().settings);
     let outcome = daemon.forward().inspect_err(|_| {
         daemon.engine.abort(system::now());
         daemon.write_ports();
@@ -187,7 +173,7 @@ impl Daemon {
                     self.engine.receive(side, octets, system::now())?;
                 }
             }
-            if !self.config.settings.watches_inputs(side) {
+            if !self.operator.config().settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
@@ -221,11 +207,11 @@ impl Daemon {
 
     /// All that a turn does besides moving octets.
     fn do_housekeeping(&mut self, now: Instant) {
-        self.pass_on_results();
+        self.operator.pass_on_results(&mut self.engine);
         while let Some(event) = self.engine.poll_event() {
             self.handle_event(event, now);
         }
-        self.check_keys(now);
+        self.operator.check_keys(&self.engine, &mut self.reporter, now);
         self.reporter.handle_timeout(now);
         self.supervisor.feed_watchdog(now);
     }
@@ -236,22 +222,44 @@ impl Daemon {
                 attachment.attempt(&mut self.reporter, |port| port.discard_output());
             }
         }
-        let notice = Notice::Engine(event);
-        if !self.operator.monitors.is_empty() {
-            let (level, text) = wording::describe(notice);
-            let site = event.peer().and_then(|peer| self.site_name(peer));
-            if level < Level::Debug {
-                self.operator.monitors.show(site.as_deref(), |_| Observation::Event(text.clone()));
+        self.operator.show_event(event);
+        self.reporter.report_in_detail(Notice::Engine(event), self.detail_of(event), now);
+    }
+
+    fn read_mailbox(&mut self) -> Result<(), DaemonError> {
+        let Self { engine, reporter, operator, .. } = self;
+        for message in self.mailbox.take_messages() {
+            let now = system::now();
+            match message {
+                Message::Question(question, client) => {
+                    let ports = self.attachments.each_ref().map(Attachment::status);
+                    operator.answer((question, client), ports, engine, reporter, now);
+                }
+                Message::Hangup => operator.reload(None),
+                Message::Keys(Response::Key(outcome, problem)) => {
+                    if let Some(problem) = &problem {
+                        reporter.report_with(Notice::KeyFileUnwritten, problem, now);
+                    }
+                    operator.key_file_problem = problem;
+                    engine.note_key_outcome(outcome, now);
+                }
+                Message::Keys(Response::Load(outcome)) => {
+                    operator.finish_reload(*outcome, engine, reporter, now);
+                    self.stall_watch.set_limit(operator.config().settings.session.max_delay);
+                }
+                Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
             }
         }
-        self.reporter.report_in_detail(notice, self.detail_of(event), now);
+        engine.set_monitored(!operator.monitors.is_empty());
+        Ok(())
     }
 
     fn detail_of(&self, event: Event) -> Detail {
         if matches!(event, Event::Junk | Event::Oversize) {
             return Detail::Text(format!("{} bytes so far", self.engine.junk_octets()));
         }
-        let site = event.peer().and_then(|peer| self.config.settings.peer(peer)?.site.clone());
+        let site =
+            event.peer().and_then(|peer| self.operator.config().settings.peer(peer)?.site.clone());
         site.map_or(Detail::None, Detail::Site)
     }
 

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+use log::Level;
 use sspp::{Address, Instant};
 
-use super::keyholder::{Job, Loaded, Response};
-use super::mailbox::{Answer, Message, Question, ReplyChannel};
+use super::keyholder::{Job, Loaded};
+use super::mailbox::{Answer, Question, ReplyChannel};
 use super::monitors::Monitors;
-use super::wording::Notice;
-use super::{Daemon, DaemonError, changes, system};
-use crate::config::{DAY_S, SetupError};
+use super::report::Reporter;
+use super::wording::{self, Notice};
+use super::{changes, system};
+use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
-use crate::control::status::{key_age, site_name};
+use crate::control::status::{PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
-use crate::engine::{Failure, Goal, Role, Sighting, Success};
+use crate::engine::{Engine, Event, Failure, Goal, Role, Sighting, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -26,20 +28,23 @@ fn tell(client: &ReplyChannel, reply: Reply) {
 }
 
 pub(super) struct Operator {
+    /// The one that is running. Its key records are blank.
+    config: Arc<Config>,
     key_jobs: Sender<Job>,
     /// By the id of their management request.
     awaiting_requests: BTreeMap<u64, ReplyChannel>,
     awaiting_reloads: VecDeque<Option<ReplyChannel>>,
     reload_refusal: Option<String>,
     /// What was wrong at the file, if the latest step of a rotation failed there.
-    key_file_problem: Option<String>,
+    pub key_file_problem: Option<String>,
     pub monitors: Monitors,
     pub key_ages_due_at: Instant,
 }
 
 impl Operator {
-    pub fn new(key_jobs: Sender<Job>) -> Self {
+    pub fn new(config: Config, key_jobs: Sender<Job>) -> Self {
         Self {
+            config: Arc::new(config),
             key_jobs,
             awaiting_requests: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
@@ -50,115 +55,100 @@ impl Operator {
         }
     }
 
-    fn reload(&mut self, client: Option<ReplyChannel>) {
+    pub fn reload(&mut self, client: Option<ReplyChannel>) {
         if self.awaiting_reloads.len() < MAX_WAITING_RELOADS {
             self.awaiting_reloads.push_back(client);
             self.key_jobs.send(Job::Reload).ok();
         }
     }
-}
 
-impl Daemon {
-    pub(super) fn read_mailbox(&mut self) -> Result<(), DaemonError> {
-        for message in self.mailbox.take_messages() {
-            let now = system::now();
-            match message {
-                Message::Question(question, client) => self.answer(question, client, now),
-                Message::Hangup => self.operator.reload(None),
-                Message::Keys(Response::Key(outcome, problem)) => {
-                    if let Some(problem) = &problem {
-                        self.reporter.report_with(Notice::KeyFileUnwritten, problem, now);
-                    }
-                    self.operator.key_file_problem = problem;
-                    self.engine.note_key_outcome(outcome, now);
-                }
-                Message::Keys(Response::Load(outcome)) => self.finish_reload(*outcome, now),
-                Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
-            }
-        }
-        self.engine.set_monitored(!self.operator.monitors.is_empty());
-        Ok(())
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
-    fn answer(&mut self, question: Question, client: ReplyChannel, now: Instant) {
+    pub fn answer(
+        &mut self,
+        (question, client): (Question, ReplyChannel),
+        ports: [PortStatus; 2],
+        engine: &mut Engine,
+        reporter: &mut Reporter,
+        now: Instant,
+    ) {
+        let has_ports = ports.iter().all(|port| port.missing.is_none());
         let request = match question {
             Question::Request(request) => request,
-            Question::MonitorGone => return self.operator.monitors.forget_gone(),
+            Question::MonitorGone => return self.monitors.forget_gone(),
             Question::Probe => {
-                let id = self.has_both_ports().then(|| self.engine.probe(now)).flatten();
-                return self.operator.awaiting_requests.extend(id.map(|id| (id, client)));
+                let id = has_ports.then(|| engine.probe(now)).flatten();
+                return self.awaiting_requests.extend(id.map(|id| (id, client)));
             }
         };
-        match request {
+        let (unit, goal) = match request {
+            Request::FarStatus { unit } => (unit, Goal::Status),
+            Request::Ping { unit } => (unit, Goal::Ping),
+            Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Status { .. } => {
-                let ports = self.attachments.each_ref().map(|attachment| attachment.status());
-                let health = self.engine.health(now);
-                client
-                    .try_send(Answer::Health(
-                        Arc::clone(&self.config),
-                        health,
-                        ports,
-                        self.operator.reload_refusal.clone(),
-                    ))
-                    .ok();
+                let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
+                let health = Answer::Health(config, engine.health(now), ports, refusal);
+                return drop(client.try_send(health));
             }
-            Request::FarStatus { unit } => self.send_request(unit, Goal::Status, client),
-            Request::Ping { unit } => self.send_request(unit, Goal::Ping, client),
-            Request::Rotate { unit } => self.send_request(unit, Goal::Rotate, client),
-            Request::Reload => self.operator.reload(Some(client)),
+            Request::Reload => return self.reload(Some(client)),
             Request::Monitor { plaintext } => {
-                if self.operator.monitors.add(client, plaintext) && plaintext {
-                    self.reporter.report(Notice::PlaintextMonitored, now);
+                if self.monitors.add(client, plaintext) && plaintext {
+                    reporter.report(Notice::PlaintextMonitored, now);
                 }
+                return;
             }
-        }
-    }
-
-    fn send_request(&mut self, unit: u16, goal: Goal, client: ReplyChannel) {
+        };
         if let Some(why) = Address::new(unit).and_then(|peer| self.config.unusable_keys.get(&peer))
         {
             return tell(&client, Reply::Failed(Finding::key_unusable(why).text));
         }
         let sent = match Address::new(unit) {
             None => Err(Failure::Reloaded),
-            Some(_) if !self.has_both_ports() => Err(Failure::NoLine),
-            Some(peer) => self.engine.give_order(peer, goal),
+            Some(_) if !has_ports => Err(Failure::NoLine),
+            Some(peer) => engine.give_order(peer, goal),
         };
         match sent {
-            Ok(id) => drop(self.operator.awaiting_requests.insert(id, client)),
+            Ok(id) => drop(self.awaiting_requests.insert(id, client)),
             Err(failure) => tell(&client, Reply::Failed(describe_failure(failure))),
         }
     }
 
-    fn finish_reload(&mut self, outcome: Result<Loaded, SetupError>, now: Instant) {
-        self.operator.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
+    pub fn finish_reload(
+        &mut self,
+        outcome: Result<Loaded, SetupError>,
+        engine: &mut Engine,
+        reporter: &mut Reporter,
+        now: Instant,
+    ) {
+        self.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
             Ok(Loaded { config, keys }) => {
                 let changes = changes::describe(&self.config, &config, &keys);
-                self.reporter.report_with(Notice::Reloaded, &changes, now);
-                self.stall_watch.set_limit(config.settings.session.max_delay);
-                self.engine.reconfigure(config.settings.clone(), keys);
+                reporter.report_with(Notice::Reloaded, &changes, now);
+                engine.reconfigure(config.settings.clone(), keys);
                 self.config = Arc::new(config);
-                self.operator.key_ages_due_at = now;
+                self.key_ages_due_at = now;
                 Reply::Reloaded(changes)
             }
             Err(error) => {
-                self.reporter.report_with(Notice::ReloadRefused, &error, now);
+                reporter.report_with(Notice::ReloadRefused, &error, now);
                 Reply::Failed(format!("{error} The old config runs on."))
             }
         };
-        if let Some(Some(client)) = self.operator.awaiting_reloads.pop_front() {
+        if let Some(Some(client)) = self.awaiting_reloads.pop_front() {
             tell(&client, reply);
         }
     }
 
     /// Hands on what the engine has for the key process and for clients.
-    pub(super) fn pass_on_results(&mut self) {
-        while let Some(task) = self.engine.poll_key_task() {
-            self.operator.key_jobs.send(Job::Key(task)).ok();
+    pub fn pass_on_results(&mut self, engine: &mut Engine) {
+        while let Some(task) = engine.poll_key_task() {
+            self.key_jobs.send(Job::Key(task)).ok();
         }
-        while let Some(finished) = self.engine.poll_finished() {
-            let Some(client) = self.operator.awaiting_requests.remove(&finished.id) else {
+        while let Some(finished) = engine.poll_finished() {
+            let Some(client) = self.awaiting_requests.remove(&finished.id) else {
                 continue;
             };
             let reply = match finished.result {
@@ -168,7 +158,7 @@ impl Daemon {
                 Ok(Success::Status(status)) => Reply::FarStatus(status.into()),
                 Ok(Success::Rotated) => Reply::Rotated,
                 Err(failure) => {
-                    let problem = self.operator.key_file_problem.take();
+                    let problem = self.key_file_problem.take();
                     let problem = problem.filter(|_| matches!(failure, Failure::OwnKeys(_)));
                     let detail = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
                     Reply::Failed(describe_failure(failure) + &detail)
@@ -176,12 +166,23 @@ impl Daemon {
             };
             tell(&client, reply);
         }
-        while let Some(sighting) = self.engine.poll_sighting() {
+        while let Some(sighting) = engine.poll_sighting() {
             self.show(&sighting);
         }
     }
 
-    pub(super) fn site_name(&self, address: Address) -> Option<String> {
+    pub fn show_event(&mut self, event: Event) {
+        if self.monitors.is_empty() {
+            return;
+        }
+        let (level, text) = wording::describe(Notice::Engine(event));
+        let site = event.peer().and_then(|peer| self.site_name(peer));
+        if level < Level::Debug {
+            self.monitors.show(site.as_deref(), |_| Observation::Event(text.clone()));
+        }
+    }
+
+    fn site_name(&self, address: Address) -> Option<String> {
         self.config.settings.peer(address).map(|peer| site_name(peer, &self.config.settings))
     }
 
@@ -191,7 +192,7 @@ impl Daemon {
         let scada_address =
             if is_request { protocol.destination(frame) } else { protocol.source(frame) };
         let site = peer.and_then(|peer| self.site_name(peer));
-        self.operator.monitors.show(site.as_deref(), |wants_plaintext| Observation::Frame {
+        self.monitors.show(site.as_deref(), |wants_plaintext| Observation::Frame {
             is_request,
             len: frame.len(),
             scada_address,
@@ -200,21 +201,21 @@ impl Daemon {
     }
 
     /// Once a day, and after a reload.
-    pub(super) fn check_keys(&mut self, now: Instant) {
-        if now < self.operator.key_ages_due_at {
+    pub fn check_keys(&mut self, engine: &Engine, reporter: &mut Reporter, now: Instant) {
+        if now < self.key_ages_due_at {
             return;
         }
-        self.operator.key_ages_due_at = now + Duration::from_secs(DAY_S);
+        self.key_ages_due_at = now + Duration::from_secs(DAY_S);
         for why in self.config.unusable_keys.values() {
-            self.reporter.report_with(Notice::KeyFileUnusable, why, now);
+            reporter.report_with(Notice::KeyFileUnusable, why, now);
         }
-        let (mut sites, date_s) = (self.engine.health(now).sites, system::date().as_secs());
+        let (mut sites, date_s) = (engine.health(now).sites, system::date().as_secs());
         sites.retain(|site| key_age(site, date_s) > Some(self.config.settings.max_key_age));
         if let Some(oldest) = sites.iter().min_by_key(|site| site.keys.made_at_s) {
             let days = key_age(oldest, date_s).unwrap_or_default().as_secs() / DAY_S;
             let name = self.site_name(oldest.peer).unwrap_or_default();
             let detail = format!("{} in all; that of {name} is {days} days old", sites.len());
-            self.reporter.report_with(Notice::KeysOverdue, detail, now);
+            reporter.report_with(Notice::KeysOverdue, detail, now);
         }
     }
 }

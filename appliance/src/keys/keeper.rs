@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use sspp::orders::{OrderRole, Rotation, Share};
 use sspp::{Address, CryptoError, PresharedKey, Random};
 
-use super::{
-    Done, Handle, KeyChange, KeyChanges, KeyFacts, KeyFault, KeyOutcome, KeyRecord, KeySet,
-    KeyTask, NextKey, Proposal, Purpose, Secret, Work,
+use super::record::{KeyRecord, NextKey, Purpose, Secret};
+use super::task::{
+    Done, Handle, KeyChange, KeyChanges, KeyFacts, KeyFault, KeyOutcome, KeySet, KeyTask, Proposal,
+    Work,
 };
 
 pub trait KeyStore {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sspp::orders::Share;
 use sspp::{Address, LongTermKey};
 
-use super::Purpose;
+use super::record::Purpose;
 
 /// Lets the engine use a key without seeing it.
 pub type Handle = Box<dyn LongTermKey>;

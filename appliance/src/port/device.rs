@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::io::Errno;
 use rustix::termios::ioctl_tiocexcl;
 
 use super::inspect::{busy, cannot_open};
@@ -86,6 +87,20 @@ impl AsFd for Device {
             Self::Pty(pty) => pty.as_fd(),
             Self::Uart(uart) => uart.as_fd(),
         }
+    }
+}
+
+pub(crate) fn hung_up() -> io::Error {
+    io::Error::other("it hung up")
+}
+
+/// Returns what has arrived, which may be nothing.
+pub(super) fn read<'a>(port: BorrowedFd, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    match rustix::io::read(port, &mut *buffer) {
+        Ok(0) => Err(hung_up()),
+        Ok(count) => Ok(buffer.get(..count).unwrap_or_default()),
+        Err(Errno::AGAIN | Errno::INTR) => Ok(&[]),
+        Err(error) => Err(error.into()),
     }
 }
 

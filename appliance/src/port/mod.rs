@@ -35,6 +35,7 @@ use crate::config::{Problem, printable};
 use crate::engine::{Inputs, Keying, Outputs};
 pub(crate) use binding::{Place, bind_ports};
 use device::Device;
+pub(crate) use device::hung_up;
 pub use findings::{next_boot_warnings, port_warnings};
 pub(crate) use host::Host;
 use identity::Identity;
@@ -82,12 +83,7 @@ impl Port {
 
     /// Returns what has arrived, which may be nothing.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
-        match rustix::io::read(self, &mut *buffer) {
-            Ok(0) => Err(hung_up()),
-            Ok(count) => Ok(buffer.get(..count).unwrap_or_default()),
-            Err(Errno::AGAIN | Errno::INTR) => Ok(&[]),
-            Err(error) => Err(error.into()),
-        }
+        device::read(self.as_fd(), buffer)
     }
 
     /// Returns whether the port took it all. The rest is not kept: it would only go stale.
@@ -152,10 +148,6 @@ impl Port {
     pub fn has_slow_latency_timer(&self) -> bool {
         self.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
     }
-}
-
-pub(crate) fn hung_up() -> io::Error {
-    io::Error::other("it hung up")
 }
 
 impl AsFd for Port {

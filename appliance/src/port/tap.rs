@@ -5,14 +5,13 @@ use std::path::Path;
 use std::{fs, io};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
 
-use super::device::claim;
+use super::device::{self, claim};
 use super::findings::unfit_hardware;
 use super::host::{Host, is_pty};
 use super::inspect::{cannot_open, check_available, check_is_terminal};
-use super::{hung_up, ioctl, modes};
+use super::{ioctl, modes};
 use crate::config::Problem;
 use crate::serial::{Parity, SerialFormat};
 
@@ -88,12 +87,8 @@ impl Tap {
     /// Returns what has arrived, which may be nothing.
     pub fn read(&mut self) -> io::Result<Vec<Character>> {
         let mut buffer = [0; READ_LEN];
-        match rustix::io::read(&self.port, &mut buffer) {
-            Ok(0) => Err(hung_up()),
-            Ok(len) => Ok(buffer.iter().take(len).filter_map(|&it| self.marks.push(it)).collect()),
-            Err(Errno::AGAIN | Errno::INTR) => Ok(Vec::new()),
-            Err(error) => Err(error.into()),
-        }
+        let octets = device::read(self.port.as_fd(), &mut buffer)?;
+        Ok(octets.iter().filter_map(|&it| self.marks.push(it)).collect())
     }
 }
 

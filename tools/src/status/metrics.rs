@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
+use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{AddressStatus, ClearStatus, SiteStatus, Status};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
@@ -23,10 +24,24 @@ impl Metrics {
         self.0.register(Box::new(gauge))
     }
 
-    fn counter(&self, name: &str, help: &str, labels: Labels, value: u64) -> Result<()> {
-        let counter = IntCounter::with_opts(options(&format!("{name}_total"), help, labels))?;
-        counter.inc_by(value);
-        self.0.register(Box::new(counter))
+    /// Each has its name, its help and its value.
+    fn counters(&self, labels: Labels, counters: &[(&str, &str, u64)]) -> Result<()> {
+        counters.iter().try_for_each(|&(name, help, value)| {
+            let counter = IntCounter::with_opts(options(&format!("{name}_total"), help, labels))?;
+            counter.inc_by(value);
+            self.0.register(Box::new(counter))
+        })
+    }
+
+    fn problem(
+        &self,
+        name: &str,
+        help: &str,
+        labels: Labels,
+        problem: &Option<Finding>,
+    ) -> Result<()> {
+        let Some(Finding { code, .. }) = problem else { return Ok(()) };
+        self.gauge(name, help, &[labels, &[("code", code)]].concat(), Some(1))
     }
 
     fn add_unit(&self, status: &Status) -> Result<()> {
@@ -38,14 +53,7 @@ impl Metrics {
         self.gauge("uptime_seconds", "Since ssppd started.", &[], Some(status.uptime_s))?;
         let is_refused = Some(status.reload_refusal.is_some().into());
         self.gauge("reload_refused", "1 if the last reload was refused.", &[], is_refused)?;
-        if let Some(problem) = &status.problem {
-            self.gauge(
-                "problem",
-                "The first thing that is wrong.",
-                &[("code", &problem.code)],
-                Some(1),
-            )?;
-        }
+        self.problem("problem", "The first thing that is wrong.", &[], &status.problem)?;
         let counters = [
             ("frames_from_device", "Frames in at the plaintext port.", counts.frames_from_device),
             ("frames_to_device", "Frames out of the plaintext port.", counts.frames_to_device),
@@ -58,18 +66,13 @@ impl Metrics {
             ("device_noise_bytes", "Bytes from the device in no frame.", counts.device_noise_bytes),
             ("line_noise_bytes", "Bytes from the line in no message.", counts.line_noise_bytes),
         ];
-        counters
-            .into_iter()
-            .try_for_each(|(name, help, count)| self.counter(name, help, &[], count))
+        self.counters(&[], &counters)
     }
 
     fn add_site(&self, site: &SiteStatus) -> Result<()> {
         let unit = site.unit.to_string();
         let labels = [("site", site.site.as_str()), ("unit", &unit)];
-        if let Some(problem) = &site.problem {
-            let labels = [&labels[..], &[("code", &problem.code)]].concat();
-            self.gauge("site_problem", "What is wrong with the site.", &labels, Some(1))?;
-        }
+        self.problem("site_problem", "What is wrong with the site.", &labels, &site.problem)?;
         for (name, help, value) in [
             ("site_session", "1 if it has a working session.", Some(site.has_session.into())),
             (
@@ -88,18 +91,13 @@ impl Metrics {
             ("site_sessions_opened", "Handshakes with it.", site.sessions_opened),
             ("site_messages_refused", "Refused messages in its name.", site.messages_refused),
         ];
-        counters
-            .into_iter()
-            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+        self.counters(&labels, &counters)
     }
 
     fn add_clear_drop(&self, drop: &ClearStatus) -> Result<()> {
         let labels = [("site", drop.site.as_str()), ("addresses", &drop.scada_addresses)];
         self.gauge("clear_unprotected", "1 for each drop that has no unit.", &labels, Some(1))?;
-        if let Some(problem) = &drop.problem {
-            let labels = [&labels[..], &[("code", &problem.code)]].concat();
-            self.gauge("clear_problem", "What is wrong with the drop.", &labels, Some(1))?;
-        }
+        self.problem("clear_problem", "What is wrong with the drop.", &labels, &drop.problem)?;
         let age_s = drop.last_exchange_age_s;
         self.gauge("clear_last_exchange_age_seconds", "Since its last reply.", &labels, age_s)?;
         let counters = [
@@ -107,18 +105,13 @@ impl Metrics {
             ("clear_frames_from", "Frames from it that were passed on.", drop.frames_from),
             ("clear_frames_dropped", "Frames to or from it that were not.", drop.frames_dropped),
         ];
-        counters
-            .into_iter()
-            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+        self.counters(&labels, &counters)
     }
 
     fn add_address(&self, status: &AddressStatus) -> Result<()> {
         let address = status.address.to_string();
         let labels = [("address", address.as_str())];
-        if let Some(problem) = &status.problem {
-            let labels = [labels[0], ("code", &problem.code)];
-            self.gauge("address_problem", "What is wrong with its polls.", &labels, Some(1))?;
-        }
+        self.problem("address_problem", "What is wrong with its polls.", &labels, &status.problem)?;
         let counters = [
             ("address_requests", "Frames from the master to it.", status.requests),
             ("address_replies", "Frames from it that were passed on.", status.replies),
@@ -128,9 +121,7 @@ impl Metrics {
                 status.frames_dropped,
             ),
         ];
-        counters
-            .into_iter()
-            .try_for_each(|(name, help, count)| self.counter(name, help, &labels, count))
+        self.counters(&labels, &counters)
     }
 }
 

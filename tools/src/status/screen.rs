@@ -6,6 +6,8 @@ use sspp_appliance::control::status::{
     AddressStatus, ClearStatus, Counters, DropStatus, PortStatus, RemoteStatus, SiteStatus, Status,
 };
 
+use crate::wording::aligned;
+
 /// What fits on one screen, below the heading.
 const MAX_ROWS: usize = 14;
 const MAX_ADDRESS_ROWS: usize = 8;
@@ -57,7 +59,13 @@ fn headline(problem: &Finding) -> String {
     printable(problem.text.split(':').next().unwrap_or_default())
 }
 
-fn row(site: &SiteStatus) -> String {
+/// The cells of the heading and the rows end in tabs.
+fn table(heading: &str, rows: String, footer: &str) -> Option<String> {
+    let table = if rows.is_empty() { rows } else { aligned(&format!("{heading}\n{rows}")) };
+    Some((table + footer).trim_end().to_owned()).filter(|table| !table.is_empty())
+}
+
+fn site_row(site: &SiteStatus) -> String {
     let key_notes = [
         site.key_is_overdue.then(|| "overdue".to_owned()),
         site.next_key.as_ref().map(|purpose| format!("{} pending", printable(purpose))),
@@ -79,7 +87,7 @@ fn row(site: &SiteStatus) -> String {
     )
 }
 
-fn table(sites: &[SiteStatus], shows_all: bool) -> String {
+fn site_table(sites: &[SiteStatus], shows_all: bool) -> Option<String> {
     let mut shown: Vec<_> = sites.iter().collect();
     let mut footer = String::new();
     if !shows_all && sites.len() > MAX_ROWS {
@@ -90,11 +98,8 @@ fn table(sites: &[SiteStatus], shows_all: bool) -> String {
         shown.truncate(MAX_ROWS);
         footer = format!("{} sites, {troubled} with a problem; --all lists every one", sites.len());
     }
-    let heading = "site\tunit\tlast exchange\tsuite\tkey age\tto\tfrom\trefused\tstate\n";
-    let rows: String = shown.iter().map(|site| row(site)).collect();
-    let table =
-        if rows.is_empty() { rows } else { crate::wording::aligned(&(heading.to_owned() + &rows)) };
-    (table + &footer).trim_end().into()
+    let heading = "site\tunit\tlast exchange\tsuite\tkey age\tto\tfrom\trefused\tstate";
+    table(heading, shown.into_iter().map(site_row).collect(), &footer)
 }
 
 fn clear_row(drop: &ClearStatus) -> String {
@@ -120,11 +125,8 @@ fn clear_table(drops: &[ClearStatus], shows_all: bool) -> Option<String> {
         shown.truncate(MAX_ADDRESS_ROWS);
         footer = format!("{} clear drops, all unprotected; --all lists every one", drops.len());
     }
-    let heading = "clear drop\taddresses\tlast exchange\tto\tfrom\tdropped\tstate\n";
-    let rows: String = shown.into_iter().map(clear_row).collect();
-    (!rows.is_empty()).then(|| {
-        (crate::wording::aligned(&(heading.to_owned() + &rows)) + &footer).trim_end().into()
-    })
+    let heading = "clear drop\taddresses\tlast exchange\tto\tfrom\tdropped\tstate";
+    table(heading, shown.into_iter().map(clear_row).collect(), &footer)
 }
 
 fn address_row(status: &AddressStatus) -> String {
@@ -150,10 +152,8 @@ fn address_table(status: &Status, shows_all: bool) -> Option<String> {
         shown.retain(|one| (one.problem.is_some() || !is_long) && !is_alone(one));
         shown.truncate(MAX_ADDRESS_ROWS);
     }
-    let heading = "address\tsite\tlast reply\trequests\treplies\tdropped\tstate\n";
-    let rows: String = shown.into_iter().map(address_row).collect();
-    (!rows.is_empty())
-        .then(|| crate::wording::aligned(&(heading.to_owned() + &rows)).trim_end().into())
+    let heading = "address\tsite\tlast reply\trequests\treplies\tdropped\tstate";
+    table(heading, shown.into_iter().map(address_row).collect(), "")
 }
 
 fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {
@@ -179,7 +179,7 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let waiting =
         waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
     let tables = [
-        Some(table(&status.sites, shows_all)).filter(|table| !table.is_empty()),
+        site_table(&status.sites, shows_all),
         clear_table(&status.clear_drops, shows_all),
         address_table(status, shows_all),
         drop_list(&status.drops, shows_all),

@@ -86,7 +86,8 @@ impl Scanner {
             if first.follows_pause {
                 self.noise_run_len = 0;
             }
-            let rest = Rest { octets: &octets[start..], arrivals: &arrivals[start..], is_final };
+            let rest =
+                Remainder { octets: &octets[start..], arrivals: &arrivals[start..], is_final };
             match self.piece_at(&rest) {
                 Err(TooSoon) => break,
                 Ok(None) => {
@@ -112,7 +113,7 @@ impl Scanner {
     }
 
     /// The strongest evidence is tried first.
-    fn piece_at(&mut self, rest: &Rest) -> Attempt {
+    fn piece_at(&mut self, rest: &Remainder) -> Attempt {
         if let Some(frame) = rest.frame(Grammar::Dnp3)?.and_then(Frame::dnp3) {
             return Ok(Some(found(frame)));
         }
@@ -144,7 +145,7 @@ impl Scanner {
         Frame::modbus(Protocol::ModbusAscii, &message, text.len(), direction)
     }
 
-    fn rtu(&mut self, rest: &Rest) -> Result<Option<Frame>, TooSoon> {
+    fn rtu(&mut self, rest: &Remainder) -> Result<Option<Frame>, TooSoon> {
         let request = rest.frame(Grammar::Modbus(Direction::Request))?;
         let response = rest.frame(Grammar::Modbus(Direction::Response))?;
         let (octets, direction) = match (request, response) {
@@ -190,13 +191,13 @@ fn found(frame: Frame) -> (Content, usize) {
 }
 
 /// The undecided octets from some offset on.
-struct Rest<'a> {
+struct Remainder<'a> {
     octets: &'a [u8],
     arrivals: &'a [Arrival],
     is_final: bool,
 }
 
-impl Rest<'_> {
+impl Remainder<'_> {
     fn frame(&self, grammar: Grammar) -> Result<Option<&[u8]>, TooSoon> {
         match grammar.examine(self.octets) {
             Prefix::Complete { len } => Ok(self.octets.get(..len)),

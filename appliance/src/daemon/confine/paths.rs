@@ -32,7 +32,7 @@ fn allow_only<'a>(rules: impl IntoIterator<Item = (&'a Path, BitFlags<AccessFs>)
     Ok(())
 }
 
-pub(in crate::daemon) fn forbid_files() -> Outcome {
+pub fn forbid_files() -> Outcome {
     allow_only([])
 }
 

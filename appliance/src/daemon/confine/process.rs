@@ -8,7 +8,7 @@ use rustix::process::Pid;
 
 /// Returns the child's id to the parent. Unlike running the program again, this works under an
 /// emulator, and after an upgrade has replaced the file.
-pub(in crate::daemon) fn fork() -> io::Result<Option<Pid>> {
+pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: the daemon calls this before it starts a thread, so no lock can be held in the child.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
@@ -17,7 +17,7 @@ pub(in crate::daemon) fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Without OpenSSL's exit handlers, which would pull its state from under the other thread.
-pub(in crate::daemon) fn exit_at_once() -> ! {
+pub fn exit_at_once() -> ! {
     // SAFETY: it takes no pointer, and does not return.
     unsafe { libc::_exit(0) }
 }

@@ -13,7 +13,8 @@ use sspp::{CryptoError, KEY_LEN, LongTermKey};
 use super::wire::{self, Job, KeyId, Load, Outcome};
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError};
-use crate::daemon::{DaemonError, system};
+use crate::daemon::error::DaemonError;
+use crate::daemon::system;
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
 
 /// The loop waits this long for a derivation, and then ends.
@@ -46,14 +47,14 @@ impl Drop for RemoteKey {
     }
 }
 
-pub(in crate::daemon) struct Loaded {
+pub struct Loaded {
     /// Its key records are blank.
     pub config: Config,
     pub keys: KeyChanges,
 }
 
 /// One for each job, in order.
-pub(in crate::daemon) enum Response {
+pub enum Response {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome, Option<String>),
     Load(Box<Result<Loaded, SetupError>>),
@@ -89,7 +90,7 @@ impl Reader {
     }
 }
 
-pub(in crate::daemon) struct Keyholder {
+pub struct Keyholder {
     process: Pid,
     jobs: UnixStream,
     reader: Option<Reader>,

@@ -18,7 +18,9 @@ use super::files::KeyFiles;
 use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome};
 use crate::arguments::Arguments;
 use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of, storage};
-use crate::daemon::{DaemonError, SystemRandom, confine, system};
+use crate::daemon::confine;
+use crate::daemon::error::DaemonError;
+use crate::daemon::system::{self, SystemRandom};
 use crate::engine::{Settings, Side};
 use crate::keys::{Handle, Keeper, KeyRecord, Secret};
 

@@ -32,7 +32,7 @@ pub(super) fn decode_derivation(request: &[u8; DERIVATION_LEN]) -> Option<(KeyId
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::daemon) enum Job {
+pub enum Job {
     Key(KeyTask),
     Reload,
     /// The line process may delete nothing, since the keys can lie beside the socket.
