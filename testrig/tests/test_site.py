@@ -537,6 +537,6 @@ def test_a_change_that_a_boot_would_undo_is_a_failure(master, work, monkeypatch,
             assert master.keys() == before
         else:
             assert fails("revoke", "Süd")
-            assert "Süd" not in master.keys()
+            assert list(master.keys()) == ["North Pump"]
         monkeypatch.setenv("SSPP_DANGER_VOLATILE_KEYS", "1")
         master("add", "Weir")
