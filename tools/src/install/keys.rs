@@ -91,8 +91,9 @@ impl<'a> Store<'a> {
             _ if replace => (KeyChange::Replaced, offered),
             Ok(found) => (KeyChange::Kept, found),
             Err(error) => {
-                let cause = format!("cannot keep the key: {}", error.cause());
-                return Err(Problem::new(cause, "restore it, or delete it to use the folder's"));
+                return Err(unit::cannot_keep("restore it, or delete it to use the folder's")(
+                    error,
+                ));
             }
         };
         let is_in_order = matches!(change, KeyChange::Same | KeyChange::Kept)

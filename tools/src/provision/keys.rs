@@ -8,7 +8,7 @@ use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::{KeyRecord, Purpose};
 
 use crate::sites::name::is_same_name;
-use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, prepared, read_key};
+use crate::unit::{CONFIG_FILE_NAME, KEYS_FOLDER, cannot_keep, prepared, read_key};
 
 /// Without this, a mistyped `--out` or a partial copy would give the line new keys or settings.
 pub fn require_earlier_run(master: &Path) -> Result<(), Problem> {
@@ -49,21 +49,16 @@ pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
     if is_missing(path) {
         return Ok(None);
     }
-    key_file::read(path, &Origin::file(path)).map(|(_, record)| Some(record)).map_err(|error| {
-        let fix = "restore it from the master unit, or delete it to give that site a new key";
-        Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
-    })
+    let fix = "restore it from the master unit, or delete it to give that site a new key";
+    Ok(Some(key_file::read(path, &Origin::file(path)).map_err(cannot_keep(fix))?.1))
 }
 
 /// What to write to the site's own key file at `path`: nothing, if the master unit takes its key.
 /// Only a key that is plainly older than the master's is written over.
 pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Problem> {
     if !is_missing(path) {
-        let own = read_key(path).map_err(|error| {
-            let fix = "restore it, or delete it if the master's key is right";
-            Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
-        })?;
-        let own = own.record;
+        let fix = "restore it, or delete it if the master's key is right";
+        let own = read_key(path).map_err(cannot_keep(fix))?.record;
         if own.key == master.key || master.next.as_ref().is_some_and(|next| next.key == own.key) {
             return Ok(None);
         }

@@ -96,10 +96,8 @@ fn add_next_key(
 }
 
 fn read_record(path: &Path) -> Result<KeyRecord, Problem> {
-    let (_, record) = key_file::read(path, &Origin::file(path)).map_err(|error| {
-        let fix = "run as root or mend the file, or add --now to do without the old unit";
-        Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
-    })?;
+    let fix = "run as root or mend the file, or add --now to do without the old unit";
+    let (_, record) = key_file::read(path, &Origin::file(path)).map_err(unit::cannot_keep(fix))?;
     // The site may hold only that key, and a file has room for one next key.
     if record.next.as_ref().is_some_and(|next| next.purpose == Purpose::Rotation) {
         return Err(Problem::new(

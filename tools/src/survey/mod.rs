@@ -81,7 +81,7 @@ pub fn run(Arguments { ports, capture, baud, framing, duration, out }: &Argument
             Findings::of(analyzer, Some(search))?
         }
     };
-    let report = report::describe(&findings)?;
+    let report = report::describe(&findings);
     match output.map(|output| output.write(&findings)) {
         None => Ok(format!("{report}\n\nAdd --out DIR for a site list and a scenario.")),
         Some(Ok(next_steps)) => Ok(format!("{report}\n\n{next_steps}")),

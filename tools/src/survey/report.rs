@@ -4,13 +4,12 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use sspp_appliance::config::printable;
-use tabwriter::TabWriter;
 
 use super::census::Site;
 use super::cycle::Cycle;
 use super::findings::Findings;
 use super::statistics::Spread;
-use crate::wording::Outcome;
+use crate::wording::aligned;
 
 /// A survey that begins in mid-frame has a little noise on the cleanest line.
 const NOISY_NOISE_PERCENT: u64 = 5;
@@ -22,22 +21,19 @@ pub fn tell(words: &str) {
     writeln!(io::stderr(), "{}", printable(words)).ok();
 }
 
-pub fn describe(findings: &Findings) -> Outcome {
-    let mut table = TabWriter::new(Vec::new());
-    for (label, value) in summary(findings) {
-        writeln!(table, "{label}:\t{value}")?;
-    }
-    writeln!(table, "\naddress\trequests\tanswered\tperiod\trequest bytes\tresponse bytes")?;
+pub fn describe(findings: &Findings) -> String {
+    let rows = summary(findings).into_iter().map(|(label, value)| format!("{label}:\t{value}\n"));
+    let mut table: String = rows.collect();
+    table += "\naddress\trequests\tanswered\tperiod\trequest bytes\tresponse bytes\n";
     for (address, site) in &findings.census.sites {
         let period = findings.span.and(site.period()).map_or("-".into(), seconds);
         let (requests, responses) = (sizes(&site.request_bytes), sizes(&site.response_bytes));
         let (asked, answered) = (site.request_bytes.count, site.answered);
-        writeln!(table, "{address}\t{asked}\t{answered}\t{period}\t{requests}\t{responses}")?;
+        table += &format!("{address}\t{asked}\t{answered}\t{period}\t{requests}\t{responses}\n");
     }
-    let table = String::from_utf8(table.into_inner().map_err(|error| error.to_string())?)?;
     let notes = line_notes(findings).into_iter().chain(site_notes(findings));
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
-    Ok((table + &notes).trim_end().to_owned())
+    (aligned(&table) + &notes).trim_end().to_owned()
 }
 
 fn seconds(time: Duration) -> String {
@@ -127,16 +123,15 @@ fn site_notes(findings: &Findings) -> Vec<String> {
     let Findings { census, uncertain_count, special_addresses, .. } = findings;
     let is_mute = |site: &Site| site.response_bytes.count == 0 && site.unsolicited == 0;
     let mute = census.sites.iter().filter(|(_, site)| is_mute(site)).map(|(address, _)| address);
+    let unheard = |what| {
+        format!(
+            "No {what} was heard. On a four-wire or RS-232 line, give a port for each direction."
+        )
+    };
     let direction = if census.sites.values().all(is_mute) {
-        Some(
-            "No response was heard. On a four-wire or RS-232 line, give a port for each direction."
-                .into(),
-        )
+        Some(unheard("response"))
     } else if census.sites.values().all(|site| site.request_bytes.count == 0) {
-        Some(
-            "No request was heard. On a four-wire or RS-232 line, give a port for each direction."
-                .into(),
-        )
+        Some(unheard("request"))
     } else {
         listed(mute).map(|addresses| format!("Polled, but never answered: {addresses}."))
     };

@@ -170,7 +170,7 @@ fn scenario_of(findings: &Findings) -> toml::Table {
 }
 
 fn assert_reports(findings: &Findings, words: &str) {
-    let report = report::describe(findings).unwrap();
+    let report = report::describe(findings);
     assert!(report.contains(words), "{report}");
 }
 

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use sspp::{CryptoError, Random};
 pub use sspp_appliance::config::CONFIG_FILE_NAME;
 use sspp_appliance::config::key_file::{self, Stored};
-use sspp_appliance::config::{Origin, SetupError};
+use sspp_appliance::config::{Origin, Problem, SetupError};
 use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::keys::{KeyRecord, Secret};
 
@@ -39,6 +39,11 @@ pub fn new_key() -> Result<KeyRecord, CryptoError> {
 /// Whatever its mode.
 pub fn read_key(path: &Path) -> Result<Stored, SetupError> {
     key_file::read_in_any_mode(path, &Origin::file(path))
+}
+
+/// For a key file that must not be quietly replaced.
+pub fn cannot_keep(fix: &str) -> impl Fn(SetupError) -> Problem {
+    move |error| Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
 }
 
 /// False if either file cannot be read.
