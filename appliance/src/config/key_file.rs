@@ -19,7 +19,8 @@ use super::value::{self, FromText, Optional, Required};
 use crate::keys::{KeyRecord, NextKey, Purpose, Secret};
 
 const GROUP_AND_OTHER_BITS: u32 = 0o077;
-const RESTORE: &str = "copy the file from the other unit, or make new keys with `ssppctl`";
+const RESTORE: &str =
+    "copy the file from the other unit, or run `ssppctl site replace --now` at the master unit";
 const HEADING: &str =
     "# The secret that the two units of a link share. Keep this file at mode 0600.\n";
 /// Room for all of it, so that growing leaves no copy of a key behind.
@@ -95,8 +96,8 @@ pub fn read(path: &Path, named_by: &Origin) -> Result<(Zeroizing<String>, KeyRec
 /// For a key that is on its way to its unit, since a FAT stick has no modes.
 pub fn read_in_any_mode(path: &Path, named_by: &Origin) -> Result<Stored, SetupError> {
     let (text, metadata) = read_text(path).map_err(|problem| {
-        let is_huge = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
-        named_by.error(if is_huge { Problem::new(problem.cause, RESTORE) } else { problem })
+        let is_no_key = path.metadata().is_ok_and(|it| !it.is_file() || it.len() > MAX_FILE_BYTES);
+        named_by.error(if is_no_key { Problem::new(problem.cause, RESTORE) } else { problem })
     })?;
     let text = plain_toml(&text);
     if text.trim().is_empty() {

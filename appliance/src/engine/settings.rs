@@ -219,7 +219,10 @@ impl Settings {
     /// The shortest session that leaves time to rekey behind the longest frame, twice over.
     pub fn min_session_lifetime(&self) -> Duration {
         let longest_frame = self.ciphertext.characters(self.protocol.properties().max_frame_len);
-        (self.session.handshake_time() + longest_frame) * 10
+        // Extensions are left out, so that a new one makes no stored config invalid.
+        let mut plain = self.session.clone();
+        plain.queue_times = false;
+        (plain.handshake_time() + longest_frame) * 10
     }
 
     /// The most that a unit's own work may add to a poll, where the master's timeout is not
