@@ -4,14 +4,14 @@ use sspp::{Address, CryptoError, Instant, Received, Refusal, Release};
 
 use super::Engine;
 use super::activity::Activity;
-use super::device::{Attempt, Demand, Outcome, Payload};
+use super::device::{Attempt, Clearance, Outcome, Payload};
 use super::drop_reason::DropReason;
 use super::event::Event;
 use super::line_settings::{Role, Topology};
 use super::peer::Label;
 use super::route::Route;
 use crate::scada::Frame;
-use crate::scada::transactions::{Delivery, DeviceState, LineFrame, Verdict};
+use crate::scada::transactions::{DeviceState, Handover, LineFrame, Verdict};
 
 impl Engine {
     pub(super) fn receive_from_line(
@@ -129,10 +129,11 @@ impl Engine {
     }
 
     fn take_verified(&mut self, frame: Frame, label: Label, deadline: Instant, now: Instant) {
-        let demand = self.demand(label, self.device.is_releasing().then_some(&frame.octets), now);
+        let clearance =
+            self.clearance(label, self.device.is_releasing().then_some(&frame.octets), now);
         match self.device.finish_release(
             &frame.octets,
-            demand,
+            clearance,
             self.line.arrival.has_slipped(),
             now,
         ) {
@@ -140,7 +141,7 @@ impl Engine {
             Outcome::Completed { started_at } => {
                 self.on_delivered(
                     label.route,
-                    label.with(&frame.octets, frame.began_at),
+                    label.line_frame(&frame.octets, frame.began_at),
                     started_at,
                     now,
                 );
@@ -158,21 +159,22 @@ impl Engine {
         // First, so that a frame that is going out is spoilt before a queued one can start.
         self.release_early(now);
         while self.release_queued(now) {
+            self.peers.drop_stale_for_device(now);
             self.release_early(now);
         }
-        self.device.settle(now);
+        self.device.end_turn(now);
     }
 
     /// What the peer part says of a frame that is going out early, or is about to.
-    fn demand(&self, label: Label, frame: Option<&[u8]>, now: Instant) -> Demand {
+    fn clearance(&self, label: Label, frame: Option<&[u8]>, now: Instant) -> Clearance {
         let (transactions, has_start) = (&self.peers.transactions, self.device.is_releasing());
         let could_pass = |frame| {
             let device = DeviceState { is_sending: self.device.framer.is_busy(), has_start };
             (has_start || transactions.may_release_early())
-                && self.peers.check(label.route, label.with(frame, now), device, now)
+                && self.peers.check(label.route, label.line_frame(frame, now), device, now)
                     == Ok(Verdict::Pass)
         };
-        Demand {
+        Clearance {
             could_pass: frame.is_some_and(could_pass),
             is_next: self.peers.to_device.is_empty(),
             request: transactions.awaited_request(),
@@ -181,14 +183,14 @@ impl Engine {
 
     fn release_early(&mut self, now: Instant) {
         let Some((label, head)) = self.early_label.zip(self.device.early_head()) else { return };
-        let demand = self.demand(label, Some(head), now);
-        let delivered = self.device.release(demand, || self.endpoint.claim_unverified(), now);
+        let clearance = self.clearance(label, Some(head), now);
+        let delivered = self.device.release(clearance, || self.endpoint.claim_unverified(), now);
         if let Some((frame, started_at)) = delivered {
             self.endpoint.unverified_delivered();
             self.publish(Activity::ReleasedEarly, now);
             self.on_delivered(
                 label.route,
-                label.with(&frame, self.line.arrival.began_at(now)),
+                label.line_frame(&frame, self.line.arrival.began_at(now)),
                 started_at,
                 now,
             );
@@ -200,26 +202,33 @@ impl Engine {
         let Self { device, peers, .. } = self;
         let Some((frame, label)) = peers.to_device.front() else { return false };
         let state = DeviceState { is_sending: device.framer.is_busy(), has_start: false };
-        let refusal =
-            match peers.check(label.route, label.with(&frame.octets, frame.began_at), state, now) {
-                Ok(Verdict::Pass) => match device.write_frame(&frame.octets, now) {
-                    Attempt::Written => None,
-                    Attempt::NotYet => return false,
-                    Attempt::Again => return true,
-                    Attempt::Spoilt => Some(DropReason::GuardTripped),
-                },
-                Ok(Verdict::Hold(until)) => {
-                    device.wake_at = until;
-                    until.inspect(|&until| peers.transactions.on_held(&frame.octets, until));
-                    return false;
-                }
-                Err(reason) => Some(reason),
-            };
+        let refusal = match peers.check(
+            label.route,
+            label.line_frame(&frame.octets, frame.began_at),
+            state,
+            now,
+        ) {
+            Ok(Verdict::Pass) => match device.write_frame(&frame.octets, now) {
+                Attempt::Written => None,
+                Attempt::NotYet => return false,
+                Attempt::AfterDecoy => return true,
+                Attempt::Spoilt => Some(DropReason::GuardTripped),
+            },
+            Ok(Verdict::Hold(until)) => {
+                device.wake_at = until;
+                until.inspect(|&until| peers.transactions.on_held(&frame.octets, until));
+                return false;
+            }
+            Err(reason) => Some(reason),
+        };
         let Some((frame, _)) = peers.to_device.pop() else { return false };
         match refusal {
-            None => {
-                self.on_delivered(label.route, label.with(&frame.octets, frame.began_at), now, now)
-            }
+            None => self.on_delivered(
+                label.route,
+                label.line_frame(&frame.octets, frame.began_at),
+                now,
+                now,
+            ),
             Some(reason) => {
                 // It was the answer, so the line is no longer kept for one.
                 if reason == DropReason::DelayedReply {
@@ -233,13 +242,13 @@ impl Engine {
 
     fn on_delivered(&mut self, from: Route, frame: LineFrame, started_at: Instant, now: Instant) {
         self.publish(Activity::ToDevice { frame: frame.octets, from }, now);
-        let delivery = Delivery {
+        let handover = Handover {
             started_at,
             left_at: self.device.port.free_at(now),
             device_position: self.device.framer.end_position(),
             is_latest: self.peers.to_device.is_empty(),
         };
-        let is_final = self.peers.on_delivered(frame, delivery, now);
+        let is_final = self.peers.on_delivered(frame, handover, now);
         match self.settings.role {
             Role::Master => self.publish(Activity::Reply { from, is_final }, now),
             Role::Field if self.peers.from_line.is_answered(frame.octets) => {

@@ -6,15 +6,13 @@ use super::Engine;
 use super::activity::Activity;
 use super::drop_reason::DropReason;
 use super::event::Event;
-use super::line::{Burst, Next, Waiting};
+use super::line::{Backlog, Burst, Next};
 use super::peer::{Label, Stream};
 use super::route::Route;
-use crate::scada::{Frame, Framed};
+use crate::scada::{Frame, Framed, MAX_FRAME_LEN};
 
 /// Enough of any frame to tell what it answers.
 const FRAME_HEAD_LEN: usize = 13;
-/// No protocol's frames may be longer.
-const MAX_FRAME_LEN: usize = 1024;
 
 impl Engine {
     /// Takes each frame that has ended at the plaintext port.
@@ -45,7 +43,7 @@ impl Engine {
 
     /// Ends the frame's message, if that began as the frame arrived, and otherwise queues it.
     fn take_device_frame(&mut self, frame: &Frame, now: Instant) -> Result<(), CryptoError> {
-        let label = self.peers.admit(frame, &self.endpoint, now);
+        let label = self.peers.route_frame(frame, &self.endpoint, now);
         let to = self.peers.routes.to(&frame.octets);
         self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
 
@@ -83,7 +81,7 @@ impl Engine {
         self.line.wake_at = None;
         // A message gets its timestamp as it is made, so none is made while the port has another.
         while self.peers.streamer.current().is_none() && self.try_to_send(now)? {}
-        if !self.line.port.settle(self.peers.streamer.current().is_some(), now) {
+        if !self.line.port.end_turn(self.peers.streamer.current().is_some(), now) {
             self.peers.to_line.drop_front(DropReason::KeyingFailed);
             self.abandon_stream(true);
             self.line.port.cut_off(now);
@@ -103,8 +101,8 @@ impl Engine {
         let arriving = device.framer.candidate();
         let label = peers.next_label(arriving.as_ref(), now);
         let management = management.next_message(endpoint, now);
-        let waiting = Waiting { management, ..peers.waiting(label, &device.framer, now) };
-        let burst = match line.choose(waiting, endpoint, now) {
+        let backlog = Backlog { management, ..peers.backlog(label, &device.framer, now) };
+        let burst = match line.choose(backlog, endpoint, now) {
             Next::Send(burst) => burst,
             // A slow answer can still come, so the frame is kept while nothing waits behind it.
             Next::Unanswered(peer)
@@ -175,7 +173,8 @@ impl Engine {
         {
             return Ok(());
         }
-        let Some((wait, (frame, _))) = wait.zip(self.peers.to_line.pop()) else {
+        let (Some((frame, _)), Some(wait)) = (self.peers.to_line.pop(), wait) else {
+            // No whole frame is queued, so this message is for the one that is arriving.
             let position = self.device.framer.candidate().map_or(0, |arriving| arriving.position);
             self.peers.streamer.start(Stream {
                 label,

@@ -22,6 +22,8 @@ const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
 /// Room for one handshake message.
 const MAX_OWN_DELAY_CHARACTERS: usize = 128;
 pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
+/// The far end's driver or carrier lasts a little beyond its last stop bit.
+const TURNAROUND_CHARACTERS: usize = 2;
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
@@ -274,6 +276,16 @@ impl Settings {
             if self.topology == Topology::PointToPoint { Place::PointToPoint } else { place };
         session.management_role = Some(self.role.in_management());
         session
+    }
+
+    pub(super) fn line_turnaround(&self) -> Duration {
+        self.ciphertext.characters(TURNAROUND_CHARACTERS)
+    }
+
+    /// The most that keying and a preamble add to a burst on the line.
+    pub(super) fn line_keying_time(&self) -> Duration {
+        self.ciphertext_wiring.keying_time()
+            + self.ciphertext.characters(self.ciphertext_wiring.preamble_len)
     }
 
     pub(super) fn line_gap(&self) -> Duration {

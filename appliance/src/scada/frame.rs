@@ -7,6 +7,9 @@ use super::delimiters::Delimiters;
 /// A frame, or part of one. Up to the longest that a specification allows, it needs no allocation.
 pub type Octets = smallvec::SmallVec<[u8; 513]>;
 
+/// No protocol's frames may be longer.
+pub const MAX_FRAME_LEN: usize = 1024;
+
 /// Enough of a request to tell it from others: address, function, and what and how much it asks.
 pub type RequestHead = [u8; REQUEST_HEAD_LEN];
 pub const REQUEST_HEAD_LEN: usize = 6;

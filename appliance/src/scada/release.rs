@@ -1,5 +1,7 @@
 //! What of a frame may go to a device before it is verified, and what a device could make of that.
 
+use std::ops::RangeInclusive;
+
 use super::frame::{Direction, RequestHead};
 
 /// The length of a frame's last CRC, which cut-through keeps back.
@@ -7,6 +9,15 @@ pub const LAST_CRC_LEN: usize = 2;
 /// In a frame up to this long, a device is taken to accept any stretch whose CRC is right. One in
 /// 170 has such a stretch by chance.
 pub const SHORT_FRAME_LEN: usize = 32;
+
+/// No device takes a frame that begins with one of these: Modbus reserves them. It also reserves
+/// `FF`, but some devices answer to that.
+pub const NO_ADDRESSES: RangeInclusive<u8> = 0xF8..=0xFE;
+
+/// Another octet that leaves a frame as long as it was, even if this is a Modbus function from 1 to 6.
+pub fn lookalike(octet: u8) -> u8 {
+    octet ^ 7
+}
 
 /// How a frame that began at some offset could end, besides by its length rule.
 #[derive(Clone, Copy, PartialEq, Eq)]

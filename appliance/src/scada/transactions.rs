@@ -94,7 +94,7 @@ pub struct LineFrame<'a> {
 }
 
 /// How such a frame has gone to our device.
-pub struct Delivery {
+pub struct Handover {
     pub started_at: Instant,
     pub left_at: Instant,
     /// The position that the device's next octet will have.
@@ -221,7 +221,7 @@ pub trait Transactions {
     fn on_held(&mut self, _frame: &[u8], _until: Instant) {}
 
     /// Returns whether the master now has its whole answer.
-    fn on_delivered(&mut self, _: LineFrame, _: Delivery, _now: Instant) -> bool;
+    fn on_delivered(&mut self, _: LineFrame, _: Handover, _now: Instant) -> bool;
 
     /// When the master last asked anew, and so lost interest in the rest of an earlier response.
     fn asked_at(&self) -> Instant {

@@ -17,7 +17,7 @@ impl Endpoint {
         if let Some(group) = &mut self.local.group {
             group.is_void = true;
             self.group_renewals = self.group_renewals.wrapping_add(1);
-            self.peers.values_mut().for_each(Peer::note_group_renewed);
+            self.peers.values_mut().for_each(Peer::on_group_renewed);
         }
     }
 

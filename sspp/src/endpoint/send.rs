@@ -112,7 +112,7 @@ impl Endpoint {
             if let Some((peer, sent)) =
                 to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
             {
-                peer.note_sent(cause, sent);
+                peer.on_sent(cause, sent);
             }
         }
         Ok(())

@@ -59,7 +59,7 @@ impl Handshakes {
         self.attempts.clear();
         self.beg_due = false;
         self.connect_once = false;
-        self.backoff.note_session_opened();
+        self.backoff.on_session_opened();
     }
 
     /// A new attempt must not push out one whose answer may still be on its way.

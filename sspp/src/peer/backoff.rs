@@ -43,7 +43,7 @@ impl Backoff {
     }
 
     /// `jitter` adds up to a quarter, so that two ends do not stay in step.
-    pub fn note_opn(&mut self, now: Instant, jitter: u8) {
+    pub fn on_opn(&mut self, now: Instant, jitter: u8) {
         self.last = Some((now, self.first_wait + self.first_wait * jitter.into() / 1024));
         self.unanswered = self.unanswered.saturating_add(1);
         self.yield_until = None;
@@ -55,11 +55,11 @@ impl Backoff {
         self.yield_until.get_or_insert(now + self.handshake_allowance());
     }
 
-    pub fn note_peer_alive(&mut self) {
+    pub fn on_peer_alive(&mut self) {
         self.unanswered = 0;
     }
 
-    pub fn note_session_opened(&mut self) {
+    pub fn on_session_opened(&mut self) {
         self.unanswered = 0;
         self.yield_until = None;
     }

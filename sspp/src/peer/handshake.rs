@@ -71,7 +71,7 @@ impl Peer {
             Message::Req(_) | Message::Rsp(_) => Err(Refusal::WrongRole),
         };
         if verdict.is_ok() && !may_be_recording {
-            local.events.insert(first_event, Event::Authenticated(self.address));
+            local.report_before(first_event, Event::Authenticated(self.address));
         }
         Ok(verdict)
     }
@@ -207,7 +207,7 @@ impl Peer {
         // Payloads sent now would be lost; they can wait for the handshake.
         session.held_until = now + self.handshakes.backoff.handshake_allowance();
         self.sent.clear();
-        self.handshakes.backoff.note_peer_alive();
+        self.handshakes.backoff.on_peer_alive();
         local.report(Event::SessionLost(self.address));
         Ok(())
     }

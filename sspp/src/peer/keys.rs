@@ -60,7 +60,7 @@ impl Peer {
         self.promote_next_key();
         // Whoever has the old key may know this session's too.
         self.current.iter_mut().for_each(|session| session.rekey_at = now);
-        self.handshakes.backoff.note_peer_alive();
+        self.handshakes.backoff.on_peer_alive();
         local.report(Event::KeyChanged(self.address));
         Ok(Some((body, KeyChoice::Current)))
     }

@@ -44,6 +44,12 @@ impl Local {
         self.group.as_mut().map_or(Ok(None), |g| g.grant(to, session_epoch, &mut *self.random))
     }
 
+    /// Ahead of the events from this index on, which it explains.
+    pub fn report_before(&mut self, index: usize, event: Event) {
+        self.events.insert(index.min(self.events.len()), event);
+        self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
+    }
+
     pub fn report(&mut self, event: Event) {
         push_bounded(&mut self.events, event, MAX_EVENTS);
     }

@@ -31,7 +31,7 @@ impl Peer {
         let nonce = random_array(&mut *local.random)?;
         let (tag, _) =
             self.seal_with((ControlType::Req, key), nonce, &request.encode(), local, line)?;
-        self.note_sent(tag, sent);
+        self.on_sent(tag, sent);
         self.open_request = Some(tag);
         Ok(true)
     }

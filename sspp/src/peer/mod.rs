@@ -99,7 +99,7 @@ impl Peer {
         self.current.as_ref().is_some_and(|session| session.works(now))
     }
 
-    pub fn note_group_renewed(&mut self) {
+    pub fn on_group_renewed(&mut self) {
         self.has_old_group = self.sessions().count() > 0;
     }
 
@@ -131,7 +131,7 @@ impl Peer {
         self.current.as_mut()
     }
 
-    pub fn note_sent(&mut self, cause: Tag, sent: Sent) {
+    pub fn on_sent(&mut self, cause: Tag, sent: Sent) {
         push_bounded(&mut self.sent, (cause, sent), REMEMBERED_TAGS);
     }
 

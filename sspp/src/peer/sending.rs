@@ -177,7 +177,7 @@ impl Peer {
         let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
         push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
         let [jitter] = random_array(&mut *local.random)?;
-        self.handshakes.backoff.note_opn(now, jitter);
+        self.handshakes.backoff.on_opn(now, jitter);
         self.handshakes.connect_once = false;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sspp::{BLOCK_LEN, Instant};
 
 use super::paced::PacedPort;
-use super::policy::{Cause, Demand, EarlyFrame, Payload, Policy, Readiness, Stage, Verified};
+use super::policy::{Cause, Clearance, EarlyFrame, Payload, Policy, Readiness, Stage, Verified};
 use crate::engine::drop_reason::DropReason;
 use crate::engine::event::Event;
 use crate::engine::settings::Settings;
@@ -69,11 +69,11 @@ impl Policy for ByBlock {
         Ok(())
     }
 
-    fn readiness(&self, _: &EarlyFrame, demand: Demand, _: bool) -> Readiness {
-        if demand.could_pass { Readiness::Ready } else { Readiness::Never }
+    fn readiness(&self, _: &EarlyFrame, clearance: Clearance, _: bool) -> Readiness {
+        if clearance.could_pass { Readiness::Ready } else { Readiness::Never }
     }
 
-    fn begin(&mut self, _: &EarlyFrame, _: Demand, claim: &mut dyn FnMut() -> bool) -> bool {
+    fn begin(&mut self, _: &EarlyFrame, _: Clearance, claim: &mut dyn FnMut() -> bool) -> bool {
         claim()
     }
 
@@ -85,7 +85,7 @@ impl Policy for ByBlock {
     fn check(
         &self,
         _: &EarlyFrame,
-        _: Demand,
+        _: Clearance,
         port: &PacedPort,
         now: Instant,
     ) -> Result<(), Cause> {
@@ -134,6 +134,8 @@ impl Policy for ByBlock {
         if frame.is_releasing() {
             port.write(&self.rules.spoiling_tail(frame.released()));
         }
-        frame.reset(Stage::Held);
+        if frame.stage != Stage::Delivered {
+            frame.reset(Stage::Held);
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::backoff::{Backoff, CONTENT, RELEASE};
 use super::guard::Guard;
 use super::paced::PacedPort;
 use super::policy::{
-    Cause, Decoy, Demand, EarlyFrame, Payload, Policy, Readiness, Stage, Verified,
+    Cause, Clearance, Decoy, EarlyFrame, Payload, Policy, Readiness, Stage, Verified,
 };
 use super::schedule::Schedule;
 use crate::engine::drop_reason::DropReason;
@@ -151,15 +151,21 @@ impl Policy for CutThrough {
         port.ready_to_follow_at(now)
     }
 
-    fn readiness(&self, frame: &EarlyFrame, demand: Demand, is_bus_quiet: bool) -> Readiness {
+    fn readiness(&self, frame: &EarlyFrame, clearance: Clearance, is_bus_quiet: bool) -> Readiness {
         let shows_poll = frame.octets.len() >= REQUEST_HEAD_LEN.min(frame.len - LAST_CRC_LEN);
-        let is_ready = demand.could_pass && is_bus_quiet && (shows_poll || !self.ends_at_silence);
+        let is_ready =
+            clearance.could_pass && is_bus_quiet && (shows_poll || !self.ends_at_silence);
         if is_ready { Readiness::Ready } else { Readiness::NotYet }
     }
 
-    fn begin(&mut self, frame: &EarlyFrame, demand: Demand, _: &mut dyn FnMut() -> bool) -> bool {
+    fn begin(
+        &mut self,
+        frame: &EarlyFrame,
+        clearance: Clearance,
+        _: &mut dyn FnMut() -> bool,
+    ) -> bool {
         let EarlyFrame { ref octets, len, .. } = *frame;
-        let poll = self.poll_of(octets, demand.request);
+        let poll = self.poll_of(octets, clearance.request);
         let is_safe = |poll| {
             self.rules.may_cut_through(octets, len, self.grammar.dialect.direction, poll)
                 && !self.backoff.holds(poll)
@@ -181,11 +187,11 @@ impl Policy for CutThrough {
     fn check(
         &self,
         frame: &EarlyFrame,
-        demand: Demand,
+        clearance: Clearance,
         _: &PacedPort,
         now: Instant,
     ) -> Result<(), Cause> {
-        (demand.could_pass && demand.is_next && now < frame.deadline)
+        (clearance.could_pass && clearance.is_next && now < frame.deadline)
             .then_some(())
             .ok_or(Cause::Other)
     }
@@ -227,7 +233,7 @@ impl Policy for CutThrough {
         &mut self,
         frame: &EarlyFrame,
         whole: &[u8],
-        demand: Demand,
+        clearance: Clearance,
         port: &mut PacedPort,
         now: Instant,
     ) -> Result<(), Cause> {
@@ -237,7 +243,8 @@ impl Policy for CutThrough {
         }
         let rest = whole.strip_prefix(frame.released());
         port.write(
-            rest.filter(|rest| demand.could_pass && self.guard.finish(rest)).ok_or(Cause::Other)?,
+            rest.filter(|rest| clearance.could_pass && self.guard.finish(rest))
+                .ok_or(Cause::Other)?,
         );
         // A gap that only escapes made will not come again.
         if let Stage::Releasing { started_at } = frame.stage {

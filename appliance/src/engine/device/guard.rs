@@ -2,13 +2,10 @@
 //! complete a frame with good CRCs of which any part was not authenticated. It follows every offset
 //! at which a device could begin a frame.
 
-use std::ops::RangeInclusive;
-
-use crate::scada::release::{Ending, LAST_CRC_LEN, ReleaseRules, RunningCrc, SHORT_FRAME_LEN};
+use crate::scada::release::{
+    Ending, LAST_CRC_LEN, NO_ADDRESSES, ReleaseRules, RunningCrc, SHORT_FRAME_LEN, lookalike,
+};
 use crate::scada::{Grammar, Prefix};
-
-/// No device takes a frame that begins with one of these. Some do answer to `FF`.
-const NO_ADDRESSES: RangeInclusive<u8> = 0xF8..=0xFE;
 
 #[derive(Clone)]
 struct Start {
@@ -156,8 +153,10 @@ impl Guard {
     }
 
     fn admit_like(&mut self, octet: u8) -> Option<u8> {
-        // If it is a function code from 1 to 6, the second gives a frame of the same length.
-        [octet, octet ^ 7].into_iter().find(|&like| self.admit(like)).or_else(|| self.filler())
+        [octet, lookalike(octet)]
+            .into_iter()
+            .find(|&like| self.admit(like))
+            .or_else(|| self.filler())
     }
 
     fn push_unless(&mut self, octet: u8, matters: impl Fn(&Start) -> bool) -> bool {

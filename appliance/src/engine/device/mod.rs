@@ -21,8 +21,8 @@ use bus::Bus;
 use by_block::ByBlock;
 use cut_through::CutThrough;
 use paced::PacedPort;
+pub(super) use policy::{Clearance, Outcome, Payload};
 use policy::{Decoy, EarlyFrame, Policy, WholeFrame};
-pub(super) use policy::{Demand, Outcome, Payload};
 use steadiness::Steadiness;
 
 pub(super) struct Device {
@@ -42,7 +42,7 @@ pub(super) enum Attempt {
     /// The port is busy, or its transmitter is not yet on.
     NotYet,
     /// A spoilt copy has gone ahead of it.
-    Again,
+    AfterDecoy,
     /// A spoilt copy has gone in its place.
     Spoilt,
 }
@@ -75,7 +75,7 @@ impl Device {
         let decoy = self.policy.decoy(frame);
         let (octets, attempt) = match &decoy {
             None => (frame, Attempt::Written),
-            Some(Decoy::Before(copy)) => (copy.as_slice(), Attempt::Again),
+            Some(Decoy::Before(copy)) => (copy.as_slice(), Attempt::AfterDecoy),
             Some(Decoy::Instead(copy)) => (copy.as_slice(), Attempt::Spoilt),
         };
         self.port.write(octets);
@@ -88,8 +88,8 @@ impl Device {
     }
 
     /// Ends a turn.
-    pub fn settle(&mut self, now: Instant) {
-        if !self.port.settle(false, now) {
+    pub fn end_turn(&mut self, now: Instant) {
+        if !self.port.end_turn(false, now) {
             self.port.cut_off(now);
         }
     }

@@ -73,7 +73,7 @@ pub struct Payload<'a> {
 
 /// What the rest of the engine says of the frame.
 #[derive(Clone, Copy)]
-pub struct Demand {
+pub struct Clearance {
     /// It could go to the device now, if it were genuine.
     pub could_pass: bool,
     /// No verified frame is waiting ahead of it.
@@ -137,12 +137,12 @@ pub trait Policy {
         port.ready_at(now)
     }
 
-    fn readiness(&self, _: &EarlyFrame, _: Demand, _is_bus_quiet: bool) -> Readiness {
+    fn readiness(&self, _: &EarlyFrame, _: Clearance, _is_bus_quiet: bool) -> Readiness {
         Readiness::Never
     }
 
     /// The last word on a frame that is ready and due. `claim` uses up its message's timestamp.
-    fn begin(&mut self, _: &EarlyFrame, _: Demand, _claim: &mut dyn FnMut() -> bool) -> bool {
+    fn begin(&mut self, _: &EarlyFrame, _: Clearance, _claim: &mut dyn FnMut() -> bool) -> bool {
         false
     }
 
@@ -152,7 +152,7 @@ pub trait Policy {
     }
 
     /// Any other reason to spoil it now.
-    fn check(&self, _: &EarlyFrame, _: Demand, _: &PacedPort, _: Instant) -> Result<(), Cause> {
+    fn check(&self, _: &EarlyFrame, _: Clearance, _: &PacedPort, _: Instant) -> Result<(), Cause> {
         Ok(())
     }
 
@@ -169,7 +169,7 @@ pub trait Policy {
         &mut self,
         _: &EarlyFrame,
         _whole: &[u8],
-        _: Demand,
+        _: Clearance,
         _: &mut PacedPort,
         _: Instant,
     ) -> Result<(), Cause> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::Device;
-use super::policy::{Cause, Demand, Outcome, Payload, Readiness, Stage, Verified};
+use super::policy::{Cause, Clearance, Outcome, Payload, Readiness, Stage, Verified};
 use crate::scada::Octets;
 
 impl Device {
@@ -49,27 +49,30 @@ impl Device {
     /// Releases what it can. Returns the frame and when it started, once the last of it is out.
     pub fn release(
         &mut self,
-        demand: Demand,
+        clearance: Clearance,
         mut claim: impl FnMut() -> bool,
         now: Instant,
     ) -> Option<(Octets, Instant)> {
         if matches!(self.early.stage, Stage::Waiting { .. }) {
-            let could_pass = demand.could_pass && self.steadiness.is_steady();
-            let demand = Demand { could_pass, ..demand };
-            let is_due = demand.is_next && self.start_at(now).is_some_and(|at| at <= now);
+            let could_pass = clearance.could_pass && self.steadiness.is_steady();
+            let clearance = Clearance { could_pass, ..clearance };
+            let is_due = clearance.is_next && self.start_at(now).is_some_and(|at| at <= now);
             let is_bus_quiet = is_due && self.bus.is_quiet(&self.framer, now);
-            let begins = match self.policy.readiness(&self.early, demand, is_bus_quiet) {
+            let begins = match self.policy.readiness(&self.early, clearance, is_bus_quiet) {
                 Readiness::Ready if is_due => {
-                    now < self.early.deadline && self.policy.begin(&self.early, demand, &mut claim)
+                    now < self.early.deadline
+                        && self.policy.begin(&self.early, clearance, &mut claim)
                 }
                 Readiness::Ready | Readiness::NotYet => return None,
                 Readiness::Never => false,
             };
             self.early.stage =
                 if begins { Stage::Releasing { started_at: now } } else { Stage::Held };
+        } else if let Err(cause) = self.check_release(clearance, now) {
+            self.stop_release(cause, now);
         }
         let Stage::Releasing { started_at } = self.early.stage else { return None };
-        if let Err(cause) = self.feed(demand, now) {
+        if let Err(cause) = self.feed(now) {
             self.stop_release(cause, now);
         }
         (self.early.released_len == self.early.len).then(|| {
@@ -78,14 +81,15 @@ impl Device {
         })
     }
 
-    fn feed(&mut self, demand: Demand, now: Instant) -> Result<(), Cause> {
+    fn check_release(&self, clearance: Clearance, now: Instant) -> Result<(), Cause> {
+        self.policy.check(&self.early, clearance, &self.port, now)?;
+        (now < self.policy.gives_up_at(&self.early, &self.port, now))
+            .then_some(())
+            .ok_or(Cause::Gap)
+    }
+
+    fn feed(&mut self, now: Instant) -> Result<(), Cause> {
         let Self { policy, early, port, .. } = self;
-        if early.released_len > 0 {
-            policy.check(early, demand, port, now)?;
-            if policy.gives_up_at(early, port, now) <= now {
-                return Err(Cause::Gap);
-            }
-        }
         while let Some(&octet) = early.octets.get(early.released_len) {
             if !policy.admit(octet, early, port, now)? {
                 break;
@@ -112,7 +116,7 @@ impl Device {
     pub fn finish_release(
         &mut self,
         frame: &[u8],
-        demand: Demand,
+        clearance: Clearance,
         has_slipped: bool,
         now: Instant,
     ) -> Outcome {
@@ -120,7 +124,7 @@ impl Device {
         let outcome = match self.early.stage {
             Stage::Delivered => Outcome::Delivered,
             Stage::Releasing { started_at } => {
-                match self.policy.complete(&self.early, frame, demand, &mut self.port, now) {
+                match self.policy.complete(&self.early, frame, clearance, &mut self.port, now) {
                     Ok(()) => Outcome::Completed { started_at },
                     Err(cause) => {
                         self.stop_release(cause, now);
@@ -131,7 +135,7 @@ impl Device {
             _ => Outcome::Unsent,
         };
         let verified =
-            Verified { frame, request: demand.request, steadiness: &mut self.steadiness, now };
+            Verified { frame, request: clearance.request, steadiness: &mut self.steadiness, now };
         let loss = self.policy.on_verified(&self.early, verified, &mut self.port);
         self.early.reset(Stage::Idle);
         loss.map_or(outcome, Outcome::Lost)

@@ -10,9 +10,6 @@ use crate::engine::settings::Settings;
 use crate::engine::side::Side;
 use crate::serial::SerialFormat;
 
-/// The far end's driver or carrier lasts a little beyond its last stop bit.
-pub const TURNAROUND_CHARACTERS: usize = 2;
-
 pub struct CarrierSense {
     is_half_duplex: bool,
     senses_carrier: bool,
@@ -32,8 +29,7 @@ impl CarrierSense {
     pub fn new(settings: &Settings) -> Self {
         let wiring = settings.ciphertext_wiring;
         // Every unit on a line is taken to have the same tail.
-        let mut turnaround =
-            settings.ciphertext.characters(TURNAROUND_CHARACTERS) + wiring.rts_tail;
+        let mut turnaround = settings.line_turnaround() + wiring.rts_tail;
         if settings.topology == Topology::Mixed {
             turnaround = turnaround.max(settings.protocol_gap(Side::Ciphertext));
         }

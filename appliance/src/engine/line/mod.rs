@@ -19,12 +19,11 @@ use super::port::Port;
 use super::route::Route;
 use super::settings::{MESSAGE_OVERHEAD_OCTETS, Settings};
 use super::side::Side;
+pub(super) use access::{Backlog, Next};
 use access::{MediumAccess, Situation};
-pub(super) use access::{Next, Waiting};
 use arrival::Arrival;
 pub(super) use burst::{Burst, ManagementMessage, NextFrame};
 use carrier::CarrierSense;
-pub(super) use carrier::TURNAROUND_CHARACTERS;
 pub(super) use dial_up::Modem;
 use noise::Noise;
 
@@ -122,9 +121,9 @@ impl Line {
         self.access.self_paced_peer()
     }
 
-    pub fn choose(&mut self, waiting: Waiting, endpoint: &Endpoint, now: Instant) -> Next {
+    pub fn choose(&mut self, backlog: Backlog, endpoint: &Endpoint, now: Instant) -> Next {
         let next =
-            self.access.choose(&Situation { waiting, endpoint, carrier: &self.carrier, now });
+            self.access.choose(&Situation { backlog, endpoint, carrier: &self.carrier, now });
         if let Next::Wait(until) = next {
             self.carrier.stop_waiting();
             self.wake_at = until;

@@ -7,12 +7,12 @@ use super::queue::Label;
 use crate::engine::drop_reason::DropReason;
 use crate::engine::route::Route;
 use crate::engine::side::Side;
-use crate::scada::transactions::{Delivery, DeviceState, LineFrame, Verdict};
+use crate::scada::transactions::{DeviceState, Handover, LineFrame, Verdict};
 use crate::scada::{Frame, Framed, Framer};
 
 impl Label {
     /// With its frame or the first octets of that, and the time at which its message began.
-    pub fn with(self, octets: &[u8], began_at: Instant) -> LineFrame<'_> {
+    pub fn line_frame(self, octets: &[u8], began_at: Instant) -> LineFrame<'_> {
         LineFrame { octets, via: self.route.via(), number: self.number, began_at }
     }
 }
@@ -76,8 +76,8 @@ impl Peers {
     }
 
     /// Returns whether the master now has its whole answer.
-    pub fn on_delivered(&mut self, frame: LineFrame, delivery: Delivery, now: Instant) -> bool {
-        self.to_device.on_sent(frame.octets, delivery.started_at, delivery.left_at);
-        self.transactions.on_delivered(frame, delivery, now)
+    pub fn on_delivered(&mut self, frame: LineFrame, handover: Handover, now: Instant) -> bool {
+        self.to_device.on_sent(frame.octets, handover.started_at, handover.left_at);
+        self.transactions.on_delivered(frame, handover, now)
     }
 }

@@ -26,7 +26,7 @@ pub(super) use queue::Label;
 use routes::Routes;
 pub(super) use stream::Stream;
 use stream::Streamer;
-use waits::Waits;
+use waits::WaitMeter;
 
 /// About what an ACK takes.
 const CONTROL_CHARACTERS: usize = 90;
@@ -47,7 +47,7 @@ pub(super) struct Peers {
     pub from_device: Grammar,
     pub to_line: FrameQueue,
     pub streamer: Streamer,
-    waits: Waits,
+    waits: WaitMeter,
     /// When our last control message leaves the line, and its peer if that had no session.
     rekey_until: (Instant, Option<Route>),
 
@@ -77,7 +77,7 @@ impl Peers {
             from_device: settings.grammar_from(role),
             to_line: FrameQueue::new(Side::Ciphertext, settings),
             streamer: Streamer::new(settings),
-            waits: Waits::new(settings),
+            waits: WaitMeter::new(settings),
             rekey_until: (Instant::ORIGIN, None),
             from_line: settings.grammar_from(role.other()),
             to_device: FrameQueue::new(Side::Plaintext, settings),

@@ -9,7 +9,7 @@ use super::Peers;
 use super::queue::Label;
 use super::stream::Stream;
 use crate::engine::drop_reason::DropReason;
-use crate::engine::line::{NextFrame, Waiting};
+use crate::engine::line::{Backlog, NextFrame};
 use crate::engine::line_settings::Role;
 use crate::engine::route::Route;
 use crate::engine::side::Side;
@@ -42,8 +42,8 @@ impl Peers {
         self.transactions.may_stream(frame).then(|| self.label(frame).ok())?
     }
 
-    /// Call once for each whole frame.
-    pub fn admit(
+    /// Finds its route, and the request that it answers. Call once for each whole frame.
+    pub fn route_frame(
         &mut self,
         frame: &Frame,
         endpoint: &Endpoint,
@@ -154,8 +154,8 @@ impl Peers {
     }
 
     /// What there is to send, but for management messages. `label` is the next frame's.
-    pub fn waiting(&self, label: Option<Label>, device: &Framer, now: Instant) -> Waiting {
-        Waiting {
+    pub fn backlog(&self, label: Option<Label>, device: &Framer, now: Instant) -> Backlog {
+        Backlog {
             frame: label.map(|label| self.describe(label, self.to_line.front().map(|(f, _)| f))),
             management: None,
             held_until: self.transactions.sequence_until().filter(|&until| until > now),
@@ -201,7 +201,8 @@ impl Peers {
     /// The header of the next frame's message.
     pub fn message(&self, label: Label, endpoint: &Endpoint, starts_at: Instant) -> Outgoing {
         // A unit that lacks the feature would not see whose turn such a message begins.
-        let queue_time = endpoint.max_queue_time(None).and(self.queue_time(starts_at));
+        let queue_time =
+            self.queue_time(starts_at).filter(|_| endpoint.max_queue_time(None).is_some());
         Outgoing {
             to: label.route.peer(),
             number: label.number.unwrap_or_default(),

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use sspp::Instant;
 
-use crate::engine::line::TURNAROUND_CHARACTERS;
 use crate::engine::line_settings::DialUp;
 use crate::engine::settings::{MIN_OWN_DELAY_LIMIT, Settings};
 use crate::scada::transactions::Wait;
 
-pub struct Waits {
+pub struct WaitMeter {
     /// Every frame waits this long, for a quiet line and for its keying.
     usual: Duration,
     pub keying_time: Duration,
@@ -21,12 +20,11 @@ pub struct Waits {
     pub management_at: Option<Instant>,
 }
 
-impl Waits {
+impl WaitMeter {
     pub fn new(settings: &Settings) -> Self {
-        let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
-        let keying_time = wiring.keying_time() + line.characters(wiring.preamble_len);
+        let keying_time = settings.line_keying_time();
         Self {
-            usual: keying_time + line.characters(TURNAROUND_CHARACTERS),
+            usual: keying_time + settings.line_turnaround(),
             keying_time,
             max_own_delay: settings.max_own_delay(),
             // A timeout may allow for a rekey, and will not for a restart. But every call begins

@@ -163,7 +163,7 @@ impl Port {
     }
 
     /// Ends a turn, with the input drained. Returns false if what was being sent, or was next, has to be given up.
-    pub fn settle(&mut self, is_mid_message: bool, now: Instant) -> bool {
+    pub fn end_turn(&mut self, is_mid_message: bool, now: Instant) -> bool {
         if let Some(echo) =
             self.echo.as_mut().filter(|echo| echo.due_by().is_some_and(|at| at <= now))
         {

@@ -7,7 +7,7 @@ use super::sequence::Sequence;
 use super::time_sync::TimeSync;
 use crate::scada::frame::Frame;
 use crate::scada::transactions::{
-    Delivery, DeviceFrame, DeviceState, LineFrame, Match, Rejection, Sent, Timing, Transactions,
+    DeviceFrame, DeviceState, Handover, LineFrame, Match, Rejection, Sent, Timing, Transactions,
     Verdict,
 };
 
@@ -87,11 +87,11 @@ impl Transactions for Field {
         Ok(if is_held { Verdict::Hold(until) } else { Verdict::Pass })
     }
 
-    fn on_delivered(&mut self, request: LineFrame, delivery: Delivery, now: Instant) -> bool {
+    fn on_delivered(&mut self, request: LineFrame, handover: Handover, now: Instant) -> bool {
         let LineFrame { octets, began_at, .. } = request;
         self.asked = source(octets).zip(destination(octets));
         self.other_master.take_if(|&mut other| Some(other) == source(octets));
-        self.time_sync.on_request(octets, delivery.started_at.since(began_at));
+        self.time_sync.on_request(octets, handover.started_at.since(began_at));
         self.sequence.on_request(octets, now);
         false
     }

@@ -152,9 +152,9 @@ pub(super) fn search(octets: &[u8], quiet: Quiet) -> Option<Found> {
 }
 
 /// A device begins a frame at any `05 64`, and only its length ends it.
-pub(super) struct Release;
+pub(super) struct Rules;
 
-impl ReleaseRules for Release {
+impl ReleaseRules for Rules {
     fn addresses_end(&self) -> usize {
         HEADER_LEN - CRC_LEN
     }
@@ -255,7 +255,7 @@ mod tests {
         for value in 0..=255 {
             let whole = frame(0x44, 1, 10, &[value; 20]);
             for cut in HEADER_LEN..whole.len() {
-                let spoilt = [&whole[..cut], &Release.spoiling_tail(&whole[..cut])].concat();
+                let spoilt = [&whole[..cut], &Rules.spoiling_tail(&whole[..cut])].concat();
                 assert_eq!((spoilt.len(), examine(&spoilt)), (whole.len(), Prefix::Invalid));
             }
         }

@@ -8,7 +8,7 @@ use super::frame::{function, function_code, segment};
 use super::sequence::Sequence;
 use super::time_sync::WRITE_LEN;
 use crate::scada::frame::Frame;
-use crate::scada::transactions::{Delivery, LineFrame, Sent, Timing, Transactions};
+use crate::scada::transactions::{Handover, LineFrame, Sent, Timing, Transactions};
 
 pub(super) struct Master {
     timing: Timing,
@@ -61,7 +61,7 @@ impl Transactions for Master {
         self.measurement_wait.is_none()
     }
 
-    fn on_delivered(&mut self, response: LineFrame, _: Delivery, _: Instant) -> bool {
+    fn on_delivered(&mut self, response: LineFrame, _: Handover, _: Instant) -> bool {
         segment(response.octets).is_some_and(|segment| segment.last)
     }
 

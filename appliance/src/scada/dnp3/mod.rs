@@ -84,7 +84,7 @@ impl Protocol for Dnp3 {
     }
 
     fn release_rules(&self) -> Option<&'static dyn ReleaseRules> {
-        Some(&frame::Release)
+        Some(&frame::Rules)
     }
 
     fn master_transactions(&self, timing: Timing, _: u8) -> Box<dyn Transactions> {

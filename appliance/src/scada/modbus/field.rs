@@ -14,7 +14,7 @@ use super::poll::{Digest, Encoding, Poll, is_acknowledgement};
 use super::rtu;
 use crate::scada::frame::Frame;
 use crate::scada::transactions::{
-    Delivery, DeviceFrame, DeviceState, LineFrame, Match, Rejection, Timing, Transactions, UNASKED,
+    DeviceFrame, DeviceState, Handover, LineFrame, Match, Rejection, Timing, Transactions, UNASKED,
     Verdict, Wait,
 };
 
@@ -312,8 +312,8 @@ impl Transactions for Field {
         }
     }
 
-    fn on_delivered(&mut self, request: LineFrame, delivery: Delivery, _: Instant) -> bool {
-        let (octets, left_at) = (self.encoding.rtu_form(request.octets), delivery.left_at);
+    fn on_delivered(&mut self, request: LineFrame, handover: Handover, _: Instant) -> bool {
+        let (octets, left_at) = (self.encoding.rtu_form(request.octets), handover.left_at);
         let kept =
             REQUESTS_KEPT.max(self.timing.hold_off.unwrap_or_default() * HOLD_OFFS_REMEMBERED);
         self.requests.retain(|r| r.state != State::Settled && left_at < r.left_at + kept);
@@ -326,11 +326,11 @@ impl Transactions for Field {
             digest: Digest::of(&octets),
             number: request.number.unwrap_or(UNASKED),
             left_at,
-            from_position: delivery.device_position,
+            from_position: handover.device_position,
             state: if poll.is_broadcast() { State::Settled } else { State::Open },
             held_until: None,
         });
-        self.turn = if delivery.is_latest { Turn::Ours } else { Turn::Overtaken };
+        self.turn = if handover.is_latest { Turn::Ours } else { Turn::Overtaken };
         false
     }
 }

@@ -13,7 +13,7 @@ use super::poll::{Encoding, Poll, is_acknowledgement};
 use super::rtu;
 use crate::scada::frame::{Direction, Frame, Prefix, RequestHead, tail};
 use crate::scada::transactions::{
-    Delivery, DeviceState, LineFrame, Rejection, Sent, Timing, Transactions, UNASKED, Verdict, Via,
+    DeviceState, Handover, LineFrame, Rejection, Sent, Timing, Transactions, UNASKED, Verdict, Via,
 };
 
 /// No device needs a longer pause after a broadcast.
@@ -303,7 +303,7 @@ impl Transactions for Master {
     fn on_delivered(
         &mut self,
         reply: LineFrame,
-        Delivery { left_at, .. }: Delivery,
+        Handover { left_at, .. }: Handover,
         _: Instant,
     ) -> bool {
         self.on_line_frame();

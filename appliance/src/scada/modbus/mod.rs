@@ -102,7 +102,7 @@ impl Protocol for ModbusRtu {
     }
 
     fn release_rules(&self) -> Option<&'static dyn ReleaseRules> {
-        Some(&release::Release)
+        Some(&release::Rules)
     }
 
     fn master_transactions(&self, timing: Timing, last_number: u8) -> Box<dyn Transactions> {

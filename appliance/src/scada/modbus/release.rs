@@ -16,9 +16,9 @@ const MAX_REPLY_LEN: usize = 260;
 /// No device takes a longer frame by its CRC alone: it is the most that a count octet gives.
 const MAX_LEN_BY_CRC: usize = 268;
 
-pub(super) struct Release;
+pub(super) struct Rules;
 
-impl ReleaseRules for Release {
+impl ReleaseRules for Rules {
     fn addresses_end(&self) -> usize {
         1
     }

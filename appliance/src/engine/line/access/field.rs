@@ -135,11 +135,11 @@ impl Field {
         // The poll that brought the OPN has been delayed enough.
         let has_room = self.has_floor
             && (self.is_accept_due || self.is_seldom_polled(situation.now))
-            && situation.waiting.held_until.is_none();
+            && situation.backlog.held_until.is_none();
         let accept = due(Control::Accept).filter(|_| has_room);
         let lead = due(Control::Begin).or(accept);
         // Noise from the device must not take the line, so only an answer is sent as it arrives.
-        let frame = situation.waiting.frame.filter(|c| c.is_whole || self.has_floor);
+        let frame = situation.backlog.frame.filter(|c| c.is_whole || self.has_floor);
         let needs_session = situation.needs(master, Control::Open);
         match frame {
             Some(frame) if situation.endpoint.has_working_session(master, situation.now) => {
@@ -170,7 +170,7 @@ impl MediumAccess for Field {
     }
 
     fn choose(&mut self, situation: &Situation) -> Next {
-        if let Some(message) = situation.waiting.management {
+        if let Some(message) = situation.backlog.management {
             return Next::at(message.from, Burst::management(message), situation.now);
         }
         self.is_rekey_asked = situation.urgency(self.master, Control::Accept).is_some();

@@ -46,13 +46,13 @@ impl FullDuplex {
     fn spare_at(&self, wait: Duration, situation: &Situation) -> Instant {
         let now = situation.now;
         let missed_poll = self.poll_until.filter(|&until| now > until + self.behind_poll);
-        situation.waiting.held_until.max(missed_poll.map(|until| until + wait)).unwrap_or(now)
+        situation.backlog.held_until.max(missed_poll.map(|until| until + wait)).unwrap_or(now)
     }
 
     fn earliest(&self, control: Control, urgency: Urgency, situation: &Situation) -> Instant {
         match (urgency, control) {
             (Urgency::Needed, _) => situation.now,
-            (_, Control::Accept) => situation.waiting.held_until.unwrap_or(situation.now),
+            (_, Control::Accept) => situation.backlog.held_until.unwrap_or(situation.now),
             _ => self.spare_at(self.wait_for_poll, situation),
         }
     }
@@ -68,14 +68,14 @@ impl MediumAccess for FullDuplex {
             let urgency = situation.urgency(self.peer, control)?;
             Some((self.earliest(control, urgency, situation), Burst::control(self.peer, control)))
         });
-        let message = situation.waiting.management.map(|message| {
+        let message = situation.backlog.management.map(|message| {
             let spare_at = self.is_master.then(|| self.spare_at(REQUEST_WAIT_FOR_POLL, situation));
             (spare_at.unwrap_or(message.from).max(message.from), Burst::management(message))
         });
         let due = controls.chain(message).map(|(at, burst)| (at.max(situation.now), burst));
         let first = due.min_by_key(|&(at, _)| at);
         let frame = situation
-            .waiting
+            .backlog
             .frame
             .filter(|_| situation.endpoint.can_send(self.peer, situation.now));
         match (first, frame) {

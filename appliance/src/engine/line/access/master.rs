@@ -107,16 +107,14 @@ pub(super) struct Master {
 
 impl Master {
     pub fn new(settings: &Settings) -> Self {
-        let (wiring, handshake_time) =
-            (settings.ciphertext_wiring, settings.session.handshake_time());
-        let preamble = settings.ciphertext.characters(wiring.preamble_len);
+        let handshake_time = settings.session.handshake_time();
         let site = || Site {
             polled_at: None,
             retry_at: Instant::ORIGIN,
             retry_wait: FIRST_RETRY,
             owes_accept: false,
         };
-        let key_up = wiring.keying_time() + preamble;
+        let key_up = settings.line_keying_time();
         let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME;
         let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
         Self {
@@ -183,7 +181,7 @@ impl Master {
         let Awaited { mut until, sent: (start, end), .. } =
             self.awaited.filter(|awaited| awaited.what == Answer::Handshake)?;
         // A poll that comes during a call waits for no longer than the call takes.
-        if let Some(since) = situation.waiting.frame_held_since.filter(|&since| since > start) {
+        if let Some(since) = situation.backlog.frame_held_since.filter(|&since| since > start) {
             let call_time = end.since(start).max(UNIT_RESPONSE_TIME);
             until = until.min((since + call_time).max(end + self.answer_start));
         }
@@ -233,7 +231,7 @@ impl Master {
         self.is_gap_free
             && !site.is_some_and(|site| site.owes_accept)
             && !frame.opens_sequence
-            && situation.waiting.held_until.is_none()
+            && situation.backlog.held_until.is_none()
     }
 
     fn waiting_begin(
@@ -256,7 +254,7 @@ impl Master {
         let now = situation.now;
         let quiet_at = situation.carrier.quiet_at();
         let reply_by = self.awaited.map(|awaited| awaited.until.max(quiet_at));
-        let free_at = reply_by.max(situation.waiting.held_until).unwrap_or(now);
+        let free_at = reply_by.max(situation.backlog.held_until).unwrap_or(now);
         let idle_for = |work| self.pauses.idle_at(free_at.max(quiet_at).max(now), work);
         let [idle_at, begin_at] = [self.handshake_time, self.handshake_time / 3].map(idle_for);
 
@@ -273,10 +271,10 @@ impl Master {
         if let Some((at, burst)) = answers.min_by_key(|&(at, _)| at) {
             return Next::at(at, burst, now);
         }
-        if situation.waiting.is_frame_arriving {
+        if situation.backlog.is_frame_arriving {
             return Next::Wait(None);
         }
-        if let Some(message) = situation.waiting.management {
+        if let Some(message) = situation.backlog.management {
             return Next::at(idle_at.max(message.from), Burst::management(message), now);
         }
         self.follow_group(situation);
@@ -359,11 +357,11 @@ impl MediumAccess for Master {
 
     fn choose(&mut self, situation: &Situation) -> Next {
         let now = situation.now;
-        self.request_due_at.take_if(|_| situation.waiting.management.is_none());
+        self.request_due_at.take_if(|_| situation.backlog.management.is_none());
         if let Some(until) = self.kept_until(situation).filter(|&until| until > now) {
             return Next::Wait(Some(until));
         }
-        let Some(frame) = situation.waiting.frame else { return self.own_work(situation) };
+        let Some(frame) = situation.backlog.frame else { return self.own_work(situation) };
         let mut waits_for_pause = |message: &ManagementMessage| {
             self.pauses.have_room_for(self.handshake_time)
                 && now
@@ -374,7 +372,7 @@ impl MediumAccess for Master {
             && !frame.was_called_for
             && self.polls_since_request >= POLLS_BETWEEN_REQUESTS;
         let message = situation
-            .waiting
+            .backlog
             .management
             .filter(|message| message.from <= now)
             .filter(|message| !waits_for_pause(message));

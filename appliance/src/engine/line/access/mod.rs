@@ -13,7 +13,7 @@ mod scheme;
 use crate::engine::line_settings::Role;
 use crate::engine::settings::Settings;
 pub(super) use scheme::Situation;
-pub use scheme::{MediumAccess, Next, Waiting};
+pub use scheme::{Backlog, MediumAccess, Next};
 
 pub fn new(settings: &Settings, rng: fastrand::Rng) -> Box<dyn MediumAccess> {
     let peer = settings.only_peer().unwrap_or(settings.session.address);

@@ -31,7 +31,7 @@ pub trait MediumAccess {
 }
 
 /// What there is to send, besides the endpoint's control messages.
-pub struct Waiting {
+pub struct Backlog {
     pub frame: Option<NextFrame>,
     pub management: Option<ManagementMessage>,
     /// Until when routine control messages must wait.
@@ -42,7 +42,7 @@ pub struct Waiting {
 }
 
 pub struct Situation<'a> {
-    pub waiting: Waiting,
+    pub backlog: Backlog,
     pub endpoint: &'a Endpoint,
     pub carrier: &'a CarrierSense,
     pub now: Instant,
