@@ -76,7 +76,6 @@ test-differential: simulator
 test-mutants: setup
 	testrig/sim/mutants.sh
 
-# docs/exploration.md lists these bounds.
 test-explore: simulator
 	$(EXPLORE) --faults 1
 	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair

@@ -1,4 +1,4 @@
-//! Serial ports: finding, checking, opening and using them. `docs/ports.md` describes it all.
+//! Serial ports: finding, checking, opening and using them. `docs/lines.md` describes it all.
 
 mod binding;
 mod console;

@@ -1,4 +1,4 @@
-//! The Rust implementation against `docs/vectors.json`, whose format is in `docs/vectors.md`.
+//! The Rust implementation against `docs/vectors.json`, whose format is in `docs/protocol.md`.
 
 use std::collections::BTreeMap;
 

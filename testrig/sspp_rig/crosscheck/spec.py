@@ -1,4 +1,4 @@
-"""A module's settings, as docs/vectors.md and `sspp-sim play` write them."""
+"""A module's settings, as docs/protocol.md and `sspp-sim play` write them."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-//! The site list of a multi-drop line. `docs/provisioning.md` gives its format.
+//! The site list of a multi-drop line. `docs/configuration.md` gives its format.
 
 mod addresses;
 pub mod name;

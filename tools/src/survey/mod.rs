@@ -1,4 +1,4 @@
-//! `ssppctl survey`. `docs/survey.md` describes it.
+//! `ssppctl survey`. `docs/commands.md` describes it.
 //!
 //! Octets from `listen` or `capture` go through a `scanner` for each port and into the `census`.
 //! Only sizes, times, addresses and function codes get past the scanner.

@@ -1,5 +1,5 @@
 //! The differential test: one master and its devices, over a bare cable and then through the units.
-//! `docs/development.md` describes it.
+//! `docs/evidence.md` describes it.
 
 mod case;
 mod device;

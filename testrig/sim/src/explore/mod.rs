@@ -1,4 +1,4 @@
-//! Every sequence of faults up to a bound, on two real engines: see `docs/exploration.md`.
+//! Every sequence of faults up to a bound, on two real engines: see `docs/evidence.md`.
 //!
 //! An engine can be neither copied nor compared. So a state is the list of [`Choice`]s that led to
 //! it, and each list is run from the start.

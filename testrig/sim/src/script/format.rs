@@ -1,4 +1,4 @@
-//! Scripts and their results as JSON. The names are those of `docs/vectors.md`.
+//! Scripts and their results as JSON. The names are those of `docs/protocol.md`.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -182,7 +182,7 @@ impl<'a> PortMonitor<'a> {
         Box::new(lens.map(move |len| start + len))
     }
 
-    /// By the table in `docs/suites.md`. Suite 2 has no guard, and claims only what a device that
+    /// By the table in `docs/protocol.md`. Suite 2 has no guard, and claims only what a device that
     /// frames by silence and length would see.
     fn would_take(&self, stretch: Range<usize>) -> bool {
         let (Mark { is_genuine, is_after_silence, .. }, frame) =
