@@ -138,14 +138,12 @@ def test_a_bad_config_is_refused_and_the_old_one_runs_on(link, old, new, cause):
     assert SECRET[:16] not in unit.log()
 
 
-def test_a_reload_names_a_new_broadcast_mode_and_a_renamed_clear_drop():
-    sites = [Site(1), Site(40, is_clear=True)]
-    with shared_line("dnp3", "compact", 115200, sites, broadcast="per-site") as line:
-        unit = line.master_unit
-        edit(unit.config, 'broadcast = "per-site"', 'broadcast = "signed"')
-        assert ctl(unit, "reload") == "reloaded: signed broadcasts\n"
-        edit(unit.config, '"s40"', '"Weir"')
-        assert ctl(unit, "reload") == "reloaded: other clear drops\n"
+def test_a_reload_names_a_new_broadcast_mode_and_a_renamed_clear_drop(new_link):
+    unit = new_link("dnp3", "compact", sites=(1, 40), clear=[40], broadcast="per-site").master_unit
+    edit(unit.config, 'broadcast = "per-site"', 'broadcast = "signed"')
+    assert ctl(unit, "reload") == "reloaded: signed broadcasts\n"
+    edit(unit.config, '"s40"', '"Weir"')
+    assert ctl(unit, "reload") == "reloaded: other clear drops\n"
 
 
 def test_a_config_saved_by_a_windows_editor_reloads_as_the_same(link):
