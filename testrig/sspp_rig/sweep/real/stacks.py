@@ -52,7 +52,9 @@ def stack_devices(
     plan: Plan, master: OpenPort, rtus: Sequence[OpenPort], stop: threading.Event
 ) -> Iterator[Callable[[int], Times]]:
     """Yields the function that makes one poll."""
-    stack = _opendnp3 if plan.wiring.protocol == "dnp3" else _libmodbus
+    # Only a hang-up ends libmodbus's wait for a response. opendnp3 must not get one: it would go
+    # on opening that path, even once it is shut down and the path is another program's terminal.
+    stack, hang_up_on = (_opendnp3, None) if plan.wiring.protocol == "dnp3" else (_libmodbus, stop)
     timeout_s = max(exchange.timeout_s for exchange in plan.exchanges)
     character_s = plan.wiring.device_port.character_s
 
@@ -77,8 +79,8 @@ def stack_devices(
         return began_at, delivered_at, first_at - count * character_s, last_at
 
     with (
-        tapped(master, stop) as near,
-        tapped(rtus[0], stop) as far,
+        tapped(master, hang_up_on) as near,
+        tapped(rtus[0], hang_up_on) as far,
         stack(near.path, far.path, timeout_s, stop) as calls,
     ):
         yield poll

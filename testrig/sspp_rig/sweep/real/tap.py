@@ -27,14 +27,13 @@ class Tap:
 
 
 @contextmanager
-def tapped(port: OpenPort, stop: threading.Event) -> Iterator[Tap]:
+def tapped(port: OpenPort, hang_up_on: threading.Event | None) -> Iterator[Tap]:
     controller, terminal = os.openpty()
     tap = Tap(os.ttyname(terminal))
 
     def relay(done: threading.Event) -> None:
         while not done.is_set():
-            if stop.is_set():
-                # Only a hang-up ends libmodbus's wait for a response.
+            if hang_up_on and hang_up_on.is_set():
                 return hang_up.close()
             ready, _, _ = select.select([controller, port.fileno()], [], [], STOP_CHECK_S)
             if controller in ready:
