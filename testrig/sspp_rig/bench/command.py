@@ -2,12 +2,11 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from functools import partial, update_wrapper
 
 from tabulate import tabulate
 
 from ..errors import RigError
-from . import latency, pair, sweeps
+from . import chart, latency, pair, sweeps
 from .flags import PARTS
 from .row import Row
 
@@ -19,10 +18,14 @@ def run(flags: argparse.Namespace) -> None:
         "sites": pair.sites,
         "recovery": pair.recovery,
         "clocks": sweeps.clocks,
-        "study": update_wrapper(partial(sweeps.study, flags.chart), sweeps.study),
+        "study": sweeps.study,
     }
+    if flags.chart:
+        flags.chart.write_text(chart.polling(), encoding="utf-8")
+    if flags.latency_chart:
+        flags.latency_chart.write_text(chart.latency(), encoding="utf-8")
     missed = 0
-    for part in flags.only or PARTS:
+    for part in flags.only or (() if flags.chart or flags.latency_chart else PARTS):
         print(f"{measures[part].__doc__}:", flush=True)
         rows = list(measures[part]())
         table = [{**row.cells, "": "" if row.met else "MISSED"} for row in rows]

@@ -8,4 +8,6 @@ PARTS = ("latency", "load", "sites", "recovery", "clocks", "study")
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="save the study's, as SVG")
+    charts = parser.add_argument_group("charts", "With these, no part runs unless --only names it.")
+    charts.add_argument("--chart", type=Path, metavar="FILE", help="draw the polling rate, as SVG")
+    charts.add_argument("--latency-chart", type=Path, metavar="FILE", help="draw the added delay")

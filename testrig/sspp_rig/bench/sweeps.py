@@ -12,7 +12,6 @@ from pathlib import Path
 from ..errors import RigError
 from ..procfs import children, memory_bytes
 from ..sweep.published import PUBLISHED
-from .chart import draw_chart
 from .row import Row
 
 _CLOCKS_BAUD = 2400
@@ -36,7 +35,7 @@ def _resident_mb(pid: int) -> float:
     return memory_bytes(pid, "VmRSS") / 1e6 + sum(map(_resident_mb, children(pid)))
 
 
-def _sweep(*flags: object) -> _Sweep:
+def run_sweep(*flags: object) -> _Sweep:
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
         command = [sys.executable, "-m", "sspp_rig", "sweep", *map(str, flags), "--out", folder]
         started_at, peak_mb = time.monotonic(), 0.0
@@ -56,8 +55,8 @@ def _sweep(*flags: object) -> _Sweep:
 def clocks() -> Iterator[Row]:
     """Mean response time on both clocks, at 2400 baud (target: within 3 character times)"""
     flags = ("--device", "fd2,fd3", "--baud", _CLOCKS_BAUD, "--period", 1, "--test", "polling")
-    virtual = _sweep(*flags)
-    real = _sweep(*flags, "--clock", "real", "--duration", _CLOCKS_DURATION_S)
+    virtual = run_sweep(*flags)
+    real = run_sweep(*flags, "--clock", "real", "--duration", _CLOCKS_DURATION_S)
     for simulated, measured in zip(virtual.rows, real.rows, strict=True):
         first, last = (
             (float(measured[column]) - float(simulated[column])) * _CLOCKS_BAUD / 10
@@ -80,9 +79,9 @@ def _baseline_error_percent(rows: list[dict[str, str]], device: str) -> float:
     return max(100 * abs(float(row["mean_s"]) / means_s[int(row["baud"])] - 1) for row in bare)
 
 
-def study(chart_path: Path | None) -> Iterator[Row]:
+def study() -> Iterator[Row]:
     """The whole virtual sweep, with a simulated hour in each cell"""
-    short, whole = _sweep("--device", "fd2", "--suite", "none,1"), _sweep()
+    short, whole = run_sweep("--device", "fd2", "--suite", "none,1"), run_sweep()
     figures = {
         "whole sweep, s": (whole.elapsed_s, _MAX_STUDY_S),
         "whole sweep, peak MB": (whole.peak_mb, _MAX_STUDY_MB),
@@ -94,5 +93,3 @@ def study(chart_path: Path | None) -> Iterator[Row]:
         figures[f"{device} baseline from the study's, %"] = (error, _MAX_BASELINE_ERROR_PERCENT)
     for name, (value, limit) in figures.items():
         yield Row({"figure": name, "measured": value, "at most": limit}, value <= limit)
-    if chart_path:
-        chart_path.write_text(draw_chart(whole.rows))
