@@ -47,12 +47,7 @@ add_service() {
 add_documents() {
     cargo run --quiet --locked --profile "${SSPP_MANUALS_PROFILE:-dev}" --example manuals -- \
         "$root/usr/share" --date "$(date -u -d "@$epoch" +%F)"
-    install -D -m 644 -t "$docs" docs/*.md docs/*.svg
-    sed 's|](docs/|](|g' README.md >"$docs/README.md"
-    # By name, so that a key which someone has left beside an example stays out.
-    (cd configs && find . -name '*.toml' -o -name '*.csv') | while read -r example; do
-        install -D -m 644 "configs/$example" "$docs/examples/$example"
-    done
+    tools/packaging/install-manual.sh "$docs"
     cargo tree --locked --target "$rust_target" -p ssppctl -e normal,no-proc-macro --prefix none \
         --no-dedupe --format '{p}: {l}' >"$work/crates"
     grep -v '^sspp' "$work/crates" | sort -u | cat tools/packaging/debian/copyright - >"$docs/copyright"
