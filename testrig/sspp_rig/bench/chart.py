@@ -29,7 +29,9 @@ def polling() -> str:
         (axes,) = drawing.axes
         drawing.lines(axes, {suite: kept_percent(suite) for suite in _SUITES})
         _, published = BEST_ROUND_ROBIN
-        label = "the better 2007 module, measured by PNNL\n(the study does not say on which devices)"
+        label = (
+            "the better 2007 module, measured by PNNL\n(the study does not say on which devices)"
+        )
         charts.mark_published(axes, label, published)
         charts.log_axis(axes, "baud", BAUDS, "d")
         axes.set(ylabel="% of the bare cable's polls", ylim=(0, 100))
