@@ -55,6 +55,7 @@ class Technician:
         for name, ports in (("PLAIN", self.line.plaintext_ports), ("LINE", self.line.line_ports)):
             (board.disk / name).symlink_to(ports[address])
             block = block.replace(f" {name}", f" {shlex.quote(str(board.disk / name))}")
+        # The temporary folder may be in memory.
         assert "warning" not in board.run(block).replace("warning: a key will not be rotated", "")
 
     def set_up_site(self, source, folder, address):
@@ -142,12 +143,13 @@ def test_a_line_is_commissioned_and_operated(technician):
 
     technician.at_master("operate")
     line.expect_silence(EAST_TANK)
-    assert expected("operate", "unknown address") in new_master.run(STATUS).splitlines()[1]
+    new_master.wait_for(STATUS, "problem: " + expected("operate", "unknown address"))
     line.polled = tuple(SITES.values())
     line.expect_answers(*SITES.values())
 
-    views = new_master.wait_for(technician.block("troubleshoot", "the master unit"), "Reservoir")
-    assert "session opened" in views
+    looking = technician.block("troubleshoot", "the master unit")
+    views = new_master.wait_for(looking, "\nsite Reservoir, unit")
+    assert f"dropped a frame of address {EAST_TANK}" in views
     assert not any(technician.blocks.values()), "the test does not know where to run these"
 
 
