@@ -219,22 +219,13 @@ def test_journal_fields_and_events():
 
 def test_json_fields():
     structs = fields("appliance/src/control/status.rs") | fields("appliance/src/control/finding.rs")
-    objects = {
-        "The top": "Status",
-        "A problem, or null": "Finding",
-        "A port": "PortStatus",
-        "Counters": "Counters",
-        "A site": "SiteStatus",
-        "A clear drop": "ClearStatus",
-        "An address": "AddressStatus",
-        "A drop": "DropStatus",
-        "A far unit": "RemoteStatus",
-    }
     nodes = section("status", "JSON")
-    listed = {objects[text(name)]: set(code(names)) for name, names in tables(nodes)[0]}
-    assert listed == structs
-    _, *of_ports = code(nodes[-1])
-    assert set(of_ports) == set(re.findall(r'"(\w+)":', function("tools/src/ports.rs", "as_json")))
+    # A field's values may follow it, in brackets.
+    rows = (re.sub(r" \(.*?\)", "", names.children[0].content) for _, names in tables(nodes)[0])
+    listed = [sorted(set(re.findall(r"`(\w+)`", row)) - {"null"}) for row in rows]
+    assert sorted(listed) == sorted(map(sorted, structs.values()))
+    of_ports = set(code(nodes[-1])[1:]) - {"null"}
+    assert of_ports == set(re.findall(r'"(\w+)":', function("tools/src/ports.rs", "as_json")))
 
 
 def test_metrics():
@@ -244,7 +235,7 @@ def test_metrics():
     counters = re.findall(named, "".join(re.findall(r"(?s)let counters = \[.*?\];", metrics)))
     known = {f"sspp_{n}{'_total' * (n in counters)}" for n in re.findall(named, metrics)}
 
-    listed, labels = set(), set(code(section("status", "Metrics")[0])[1:])
+    listed, labels = set(), set(filter(str.isalpha, code(section("status", "Metrics")[0])))
     for names, others in tables(section("status", "Metrics"))[0]:
         group = "_".join(code(names)[0].split("_")[:2])
         listed |= {group + name if name.startswith("_") else name for name in code(names)}
