@@ -1,5 +1,6 @@
 #!/bin/sh
 # Builds the package for ARCH into FOLDER, in place of any earlier one.
+# DEBFULLNAME and DEBEMAIL name the maintainer.
 set -eu
 umask 022
 

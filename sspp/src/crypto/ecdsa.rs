@@ -2,6 +2,9 @@
 //!
 //! Each signature's nonce is OpenSSL's own, which it makes from its generator, the key and the
 //! message. So these are the only octets on the line that the caller's `Random` does not decide.
+//!
+//! Nothing is precomputed. OpenSSL has deprecated the calls for that, a token that is used twice
+//! gives away the key, and a signature takes far less than a character's time.
 
 use openssl::bn::{BigNum, BigNumContext};
 use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};

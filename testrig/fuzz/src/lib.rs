@@ -1,4 +1,4 @@
-//! Fuzz targets for the project's parsers. `docs/evidence.md` says what each asserts.
+//! Fuzz targets for the project's parsers. Each file in `targets` says what it requires.
 
 #![doc(hidden)]
 

@@ -1,6 +1,7 @@
 """Two ser2net processes joined by TLS: master, ser2net, relay, line, relay, ser2net, RTU.
 
-Both connect to a relay, so neither listens on any port.
+Both connect to a relay, so neither listens on any port. Each frame is one TLS record. Smaller
+records would start a long frame sooner, but with gaps, which Modbus forbids.
 """
 
 import os

@@ -1,4 +1,7 @@
 //! Who spoke in one protocol: requests are paired with responses, and counted by site and poll.
+//!
+//! Times are those of the reads. With two ports, an adapter's batching can put a quick response
+//! before its request, which then counts as unanswered.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! What a peer that has the key can send: any body, under a good tag.
+//!
+//! The device must get only whole frames that were sent, once and in order. The stored key must
+//! stay, and an honest peer must be able to take over.
 
 use std::time::Duration;
 

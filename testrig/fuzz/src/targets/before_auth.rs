@@ -1,4 +1,7 @@
 //! What someone with recordings and no key can send to a unit that has a session.
+//!
+//! No changed message may be accepted. The device must get no frame but the genuine one, the
+//! session must last, and the next poll must pass.
 
 use std::time::Duration;
 

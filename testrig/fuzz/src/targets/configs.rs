@@ -1,4 +1,7 @@
 //! Any text as a config and as a key file, with a key pasted anywhere in it.
+//!
+//! An error must be one line with a remedy, and show no part of the key. A key file that is
+//! accepted must survive rewriting, and a config must run.
 
 use std::collections::BTreeSet;
 use std::path::Path;

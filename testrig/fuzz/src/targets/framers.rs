@@ -1,4 +1,7 @@
 //! Any octets, with any gaps, to the DNP3 and Modbus framers.
+//!
+//! Each frame must be unchanged input with good CRCs, and survive packing. The size of reads must
+//! not matter, and noise must hide no frame that follows a timeout.
 
 use std::time::Duration;
 

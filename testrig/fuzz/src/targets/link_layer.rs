@@ -1,4 +1,6 @@
 //! Any octets to the link layer's decoder, and then any message.
+//!
+//! That message must be found, no message may have a second encoding, and the buffer stays bounded.
 
 use sspp::fuzzing::{Ending, LinkDecoder};
 use sspp_sim::wiretap::{self, COMPACT_STARTS, MARKED_TAG_LEN};

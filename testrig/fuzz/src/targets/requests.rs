@@ -1,4 +1,7 @@
 //! Any requests at the control socket, and from a line process that has been taken over.
+//!
+//! A refusal must repeat none of the client's bytes. No long-term key may come out, only the two
+//! allowed derivations are answered, and the key file must stay whole.
 
 use std::path::Path;
 

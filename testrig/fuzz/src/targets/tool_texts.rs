@@ -1,4 +1,7 @@
 //! Any file as a site list for `ssppctl provision`, or as a capture for `ssppctl decode`.
+//!
+//! Each site's name must be one safe folder name, and the config must say what the list did. A
+//! listing must cover every byte once, in printable ASCII.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
