@@ -355,13 +355,11 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::keys::{KeyRecord, Secret};
 
     /// Of a line on which no site's device answers.
     fn status(device_diagnosis: Option<Diagnosis>) -> Status {
         let text = include_str!("../../../configs/dnp3-multi-drop-radio/master.toml");
-        let blank_key = |_: &Path, _: &_| Ok(KeyRecord::new(Secret::default(), 0));
-        let config = Config::parse(Path::new("master.toml"), text, blank_key).unwrap();
+        let config = Config::parse(Path::new("master.toml"), text).unwrap();
         let silent = |peer: &Peer| SiteHealth {
             peer: peer.address,
             diagnosis: Some(Diagnosis::RtuSilent),
