@@ -112,6 +112,24 @@ mutant encryption secret "1 compact" sspp/src/data.rs \
 mutant counter keystream "1 compact" sspp/src/data.rs \
     'self.counter.start_at(&sequence.counter_block())' \
     'self.counter.start_at(&Block::default())'
+mutant gap-guard source compact-cut-through appliance/src/engine/cut_through/guard.rs \
+    'self.usual_ending = Ending::AfterGap;' \
+    ''
+mutant reply-fit source 1 appliance/src/engine/routes.rs \
+    'polls.latest.is_some_and(|poll| poll.is_fitted_by(frame))' \
+    'true'
+mutant recorded-ack status 1 sspp/src/peer/handshake.rs \
+    'verdict.is_ok() && !may_be_recording' \
+    '!may_be_recording'
+mutant queue-time fresh "1 compact" sspp/src/endpoint/judge.rs \
+    'deadline - sequence.queue_time()' \
+    'deadline'
+mutant lasting-holdback early compact-cut-through appliance/src/engine/arrival.rs \
+    'STEADY_MESSAGES_FOR_TRUST: u16 = 32' \
+    'STEADY_MESSAGES_FOR_TRUST: u16 = 32_000'
+mutant seven-bit noise 1 appliance/src/engine/strays.rs \
+    '[0x7A, 0x21,' \
+    '[_, 0x21,'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

@@ -13,7 +13,7 @@ pub(super) enum Stray {
 #[derive(Default)]
 pub(super) struct Strays {
     len: usize,
-    latest: [u8; 6],
+    latest: [u8; 7],
     /// Of the last header that seemed to have lost its top bits.
     suspect_source: Option<[u8; 2]>,
 }
@@ -24,12 +24,12 @@ impl Strays {
     }
 
     pub fn push(&mut self, octet: u8) -> Option<Stray> {
-        let [_, a, b, c, d, e] = self.latest;
-        self.latest = [a, b, c, d, e, octet & LOW_BITS];
+        let [_, a, b, c, d, e, f] = self.latest;
+        self.latest = [a, b, c, d, e, f, octet & LOW_BITS];
         self.len = self.len.saturating_add(1);
-        // The start marker's second octet, a type, and two usual unit addresses. Noise has that
+        // A start marker, a type, and two usual unit addresses. Noise has that
         // now and then, but not twice from one source.
-        if let [0x21, 0x21..=0x27, addresses @ ..] = self.latest {
+        if let [0x7A, 0x21, 0x21..=0x28, addresses @ ..] = self.latest {
             let is_usual = matches!(addresses, [0x00 | 0x78, _, 0x00 | 0x78, _]);
             let [.., high, low] = addresses;
             if is_usual && self.suspect_source.replace([high, low]) == Some([high, low]) {

@@ -27,6 +27,7 @@ pub const NONCE_LEN: usize = 14;
 pub const CONTROL_HEADER_LEN: usize = NONCE_AT + NONCE_LEN;
 pub const MARKED_TAG_LEN: usize = 10;
 pub const COMPACT_STARTS: RangeInclusive<u8> = 0xD0..=LONG_FORM;
+pub const END_MARKER: [u8; 2] = [ESC, EOM];
 pub const EMPTY_MESSAGE: [u8; 4] = [ESC, SOM, ESC, EOM];
 
 /// A message of about this length, which keeps the line busy and is then abandoned.

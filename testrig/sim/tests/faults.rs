@@ -23,6 +23,7 @@ fn every_promise_holds_in_every_suite() {
     let met = [
         Count::FramesPlanted,
         Count::Impersonations,
+        Count::QueueTimesStated,
         Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,

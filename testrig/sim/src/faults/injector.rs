@@ -16,7 +16,7 @@ use crate::Link;
 use crate::noise::BitErrors;
 use crate::random::random;
 use crate::wire::earlier;
-use crate::wiretap::{EMPTY_MESSAGE, Kind, jamming};
+use crate::wiretap::{EMPTY_MESSAGE, END_MARKER, Kind, jamming};
 use crate::world::breach::{Checker, Verdict};
 use crate::world::checks::check_session;
 use crate::world::line::{Line, MASTER};
@@ -43,14 +43,21 @@ impl Impairment {
     fn new(link: &mut Link, station: usize, mut rng: Rng) -> Self {
         let (in_force, format) = (Rc::new(Cell::new(None)), link.settings(station).ciphertext);
         let shared = Rc::clone(&in_force);
-        link.set_tap(station, move |octet| match shared.get() {
-            None => Some(octet),
-            Some(Damage::BitErrors { rate }) => {
-                BitErrors::new(rate, format, rng.fork()).pass(octet)
+        let (mut previous, mut next_offset) = (0, 0);
+        link.set_tap(station, move |octet| {
+            let offset = next_offset;
+            next_offset = if [previous, octet] == END_MARKER { 0 } else { offset + 1 };
+            previous = octet;
+            match shared.get() {
+                None => Some(octet),
+                Some(Damage::BitErrors { rate }) => {
+                    BitErrors::new(rate, format, rng.fork()).pass(octet)
+                }
+                Some(Damage::LostOctets { rate }) => (rng.f64() >= rate).then_some(octet),
+                Some(Damage::Collision) => Some(octet ^ rng.u8(1..)),
+                Some(Damage::Clipped { len }) => (offset >= len).then_some(octet),
+                Some(Damage::Cut) => None,
             }
-            Some(Damage::LostOctets { rate }) => (rng.f64() >= rate).then_some(octet),
-            Some(Damage::Collision) => Some(octet ^ rng.u8(1..)),
-            Some(Damage::Cut) => None,
         });
         Self {
             in_force,

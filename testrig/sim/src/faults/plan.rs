@@ -23,6 +23,10 @@ pub enum Damage {
     },
     /// As by a transmitter that is no part of the line.
     Collision,
+    /// Each message loses its first octets, as behind a radio that keys up too slowly.
+    Clipped {
+        len: usize,
+    },
     Cut,
 }
 
@@ -171,6 +175,10 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     |rng, line| Fault::Damage {
         damage: Damage::Collision,
         lasts: line.characters(rng.usize(1..30)),
+    },
+    |rng, line| {
+        let len = pick(rng, &[1, 1, 2, 5]);
+        damage(rng, line, Damage::Clipped { len })
     },
     |rng, line| Fault::Damage { damage: Damage::Cut, lasts: a_while(rng, line) },
     |rng, _| {

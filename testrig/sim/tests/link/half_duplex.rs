@@ -281,6 +281,16 @@ fn noise_is_not_taken_for_a_line_that_drops_the_top_bit() {
 }
 
 #[test]
+fn nor_are_messages_that_lose_their_first_octet() {
+    let mut link = running(Dnp3, Suite::Ctr, 9600);
+    for serial in 0..3 {
+        let message = intercept(&mut link, Master, &request(Dnp3, serial));
+        assert_eq!(outcome_of(&mut link, Master, &message[1..]), NOTHING);
+    }
+    assert!(!reported(&mut link, 1, Event::SevenBitLine));
+}
+
+#[test]
 fn a_message_that_trickles_in_does_not_silence_a_unit() {
     let spec = LinkSpec::new(Dnp3, usual_suite(), 9600).half_duplex();
     let mut link = Link::running(spec.with(|s| s.delivery = Delivery::Batched));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use sspp::Instant;
+use sspp_appliance::engine::Settings;
 
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
@@ -18,7 +19,8 @@ const MESSAGE_OVERHEAD: usize = 56;
 /// The session clock's limit may grow by one part in this many of a session's age; and the
 /// crystals may differ by as much again.
 const DRIFT_DIVISOR: u32 = 2500;
-const UNSTATED_QUEUE_TIME: Duration = Duration::from_millis(100);
+/// A sender states only a queue time of over one part in this many of `max_delay`.
+const UNSTATED_DIVISOR: u32 = 8;
 
 struct Entry {
     frame: Frame,
@@ -64,13 +66,16 @@ impl<'a> Ledger<'a> {
         self.copies(heard).next().map(|at| (self.entries[at].from, self.entries[at].frame.clone()))
     }
 
-    /// From its last octet in to its last octet out. Beyond `max_delay` it may wait behind one
-    /// handshake, and for a time too short to state.
-    pub fn max_age(&self, frame: &Frame) -> Duration {
-        let session = &self.line.settings().session;
-        let wires = self.line.slow_characters(2 * frame.octets.len() + MESSAGE_OVERHEAD);
-        let drift = session.session_lifetime / DRIFT_DIVISOR;
-        session.max_delay + UNSTATED_QUEUE_TIME + session.handshake_time() + wires + drift
+    /// From its last octet in to its last octet out. Beyond `max_delay` it may wait for a time too
+    /// short to state, for keying, and behind one handshake. It then crosses the line and the port.
+    fn max_age(&self, frame: &Frame) -> Duration {
+        let Settings { session, plaintext, ciphertext_wiring, .. } = self.line.settings();
+        let len = frame.octets.len();
+        let unstated = session.max_delay / UNSTATED_DIVISOR
+            + ciphertext_wiring.rts_lead
+            + session.handshake_time();
+        let wires = self.line.characters(len + MESSAGE_OVERHEAD) + plaintext.characters(len);
+        session.max_delay + unstated + wires + session.session_lifetime / DRIFT_DIVISOR
     }
 
     /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest

@@ -112,7 +112,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
     assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 3), None);
     assert_eq!(outcome(&[1, 2], &[1, 1], 1), Some(Checker::Once));
     assert_eq!(outcome(&[1, 2], &[2, 1], 1), Some(Checker::Order));
-    assert_eq!(outcome(&[1], &[1], 6), Some(Checker::Fresh));
+    assert_eq!(outcome(&[1], &[1], 5), Some(Checker::Fresh));
     let many: Vec<u64> = (0..300).collect();
     assert_eq!(outcome(&many, &many[44..], 1), None);
     assert_eq!(outcome(&many, &many, 1), Some(Checker::Queue));
