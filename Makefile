@@ -8,9 +8,6 @@ EMULATORS := target/cross/emulators/qemu-arm
 # `make deb ARCHES=arm64` builds one package, and `make test-arm ARM=armhf` tests one.
 ARM := arm64 armhf
 ARCHES := amd64 $(ARM)
-# The simulator's tests of lines and field cases, which can run in any suite.
-LINE_TESTS := broadcast:: diagnosis:: dial_up:: half_duplex:: late_reply:: like_a_cable:: \
-	long_response:: mixed:: modbus_cases:: multi_drop:: own_work:: recovery::
 EXPLORE := target/debug/sspp-sim explore
 HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
 EARLIER := target/earlier
@@ -37,8 +34,6 @@ test: export SSPP_MANUALS_PROFILE := test
 # The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
 test: lint build $(GUEST_KERNEL)
 	cargo test --locked
-	for suite in compact compact-cut-through; do \
-		SSPP_TEST_SUITE=$$suite cargo test --locked --test link -- $(LINE_TESTS) || exit 1; done
 	$(BIN)/pytest -q -n 4 testrig
 
 test-long: setup-test build

@@ -53,32 +53,32 @@ fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
     }
 }
 
-#[test]
-fn all_three_dnp3_broadcast_addresses_go_to_everyone() {
-    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 3)));
+#[apply(in_usual_suites)]
+fn all_three_dnp3_broadcast_addresses_go_to_everyone(suite: Suite) {
+    let mut link = polled(with_group(drops(Dnp3, suite, 9600, 3)));
     for address in 0xFFFD..=0xFFFF {
         assert_eq!(send_and_count(&mut link, &request_to(Dnp3, address, 1)), [1; 3]);
     }
 }
 
-#[test]
-fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them() {
-    let mut link = polled(drops(ModbusRtu, usual_suite(), 9600, 3));
+#[apply(in_usual_suites)]
+fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them(suite: Suite) {
+    let mut link = polled(drops(ModbusRtu, suite, 9600, 3));
     assert_eq!(send_and_count(&mut link, &broadcast(ModbusRtu)), [0; 3]);
     assert!(
         link.take_carried(Master).is_empty()
             && drops_at(&mut link, 0).contains(&DropReason::BroadcastOff)
     );
 
-    let mut spec = with_group(drops(ModbusRtu, usual_suite(), 9600, 3));
+    let mut spec = with_group(drops(ModbusRtu, suite, 9600, 3));
     spec.settings[2].broadcast = Broadcast::Off;
     assert_eq!(send_and_count(&mut polled(spec), &broadcast(ModbusRtu)), [1, 0, 1]);
 }
 
-#[test]
-fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
+#[apply(in_usual_suites)]
+fn sites_that_nobody_polls_get_every_broadcast_through_rekeys(suite: Suite) {
     for mode in MODES {
-        let spec = with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3).half_duplex());
+        let spec = with_mode(mode, drops(Dnp3, suite, 9600, 3).half_duplex());
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
         link.run_for(seconds(3));
         for turn in 0..500 {
@@ -89,9 +89,9 @@ fn sites_that_nobody_polls_get_every_broadcast_through_rekeys() {
     }
 }
 
-#[test]
-fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely() {
-    let mut link = polled(with_group(drops(Dnp3, usual_suite(), 9600, 64)));
+#[apply(in_usual_suites)]
+fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely(suite: Suite) {
+    let mut link = polled(with_group(drops(Dnp3, suite, 9600, 64)));
     link.power_off(64);
     link.power_on(Master);
     link.run_for(seconds(1000));
@@ -171,10 +171,10 @@ fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
     }
 }
 
-#[test]
-fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
+#[apply(in_usual_suites)]
+fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again(suite: Suite) {
     for mode in MODES {
-        let mut link = Link::unpowered(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
+        let mut link = Link::unpowered(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
         link.stations().for_each(|station| link.power_on(station));
         lose(&mut link, Master, BEG, 1);
         assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
@@ -182,10 +182,10 @@ fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again() {
     }
 }
 
-#[test]
-fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
+#[apply(in_usual_suites)]
+fn broadcasts_go_on_when_the_stamp_wraps_after_49_days(suite: Suite) {
     for mode in MODES {
-        let spec = with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3));
+        let spec = with_mode(mode, drops(Dnp3, suite, 9600, 3));
         let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
         link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
         assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
@@ -193,13 +193,13 @@ fn broadcasts_go_on_when_the_stamp_wraps_after_49_days() {
 }
 
 /// Field case 11.
-#[test]
-fn the_pause_after_a_modbus_broadcast_is_kept() {
+#[apply(in_usual_suites)]
+fn the_pause_after_a_modbus_broadcast_is_kept(suite: Suite) {
     for mode in MODES {
         let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
         for frame in [broadcast(ModbusRtu), long] {
-            let pair = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
-            for spec in [pair, with_mode(mode, drops(ModbusRtu, usual_suite(), 9600, 3))] {
+            let pair = LinkSpec::new(ModbusRtu, suite, 9600);
+            for spec in [pair, with_mode(mode, drops(ModbusRtu, suite, 9600, 3))] {
                 let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
                 let format = link.settings(Master).plaintext;
                 link.send(Master, &frame);
@@ -217,8 +217,8 @@ fn the_pause_after_a_modbus_broadcast_is_kept() {
 }
 
 /// The field unit has begun a rekey, and the master unit's ACK is being kept from it.
-fn with_ack_withheld(mode: Broadcast) -> (Link, Vec<u8>) {
-    let mut link = polled(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
+fn with_ack_withheld(suite: Suite, mode: Broadcast) -> (Link, Vec<u8>) {
+    let mut link = polled(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
     let late = [1, 2].map(|serial| intercept(&mut link, Master, &request_to(Dnp3, 17, serial)));
     link.run_for(seconds(4));
     link.set_tap(Master, |_| None);
@@ -231,10 +231,10 @@ fn with_ack_withheld(mode: Broadcast) -> (Link, Vec<u8>) {
     (link, ack)
 }
 
-#[test]
-fn a_broadcast_accepted_under_one_session_is_refused_under_the_next() {
+#[apply(in_usual_suites)]
+fn a_broadcast_accepted_under_one_session_is_refused_under_the_next(suite: Suite) {
     for mode in MODES {
-        let (mut link, ack) = with_ack_withheld(mode);
+        let (mut link, ack) = with_ack_withheld(suite, mode);
         link.send(Master, &broadcast(Dnp3));
         link.run_for(ms(200));
         let recording = octets(&link.take_carried(Master));
@@ -244,10 +244,10 @@ fn a_broadcast_accepted_under_one_session_is_refused_under_the_next() {
     }
 }
 
-#[test]
-fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next() {
+#[apply(in_usual_suites)]
+fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next(suite: Suite) {
     for mode in MODES {
-        let (mut link, ack) = with_ack_withheld(mode);
+        let (mut link, ack) = with_ack_withheld(suite, mode);
         let held = intercept(&mut link, Master, &broadcast(Dnp3));
         assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
         assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), NOTHING);

@@ -7,8 +7,8 @@ use crate::common::*;
 use crate::line::*;
 use crate::operator::*;
 
-fn three_sites() -> impl Iterator<Item = (Broadcast, Link)> {
-    let lines = |mode| both_duplexes(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3)));
+fn three_sites(suite: Suite) -> impl Iterator<Item = (Broadcast, Link)> {
+    let lines = move |mode| both_duplexes(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
     MODES.into_iter().flat_map(move |mode| lines(mode).map(|spec| (mode, polled(spec))))
 }
 
@@ -16,9 +16,9 @@ fn awaiting(link: &mut Link) -> usize {
     link.operate(Master, |engine, now| engine.health(now).sites_awaiting_group)
 }
 
-#[test]
-fn after_a_revocation_only_the_other_sites_get_broadcasts_and_no_poll_is_lost() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn after_a_revocation_only_the_other_sites_get_broadcasts_and_no_poll_is_lost(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         revoke(&mut link, 2);
         assert_eq!(awaiting(&mut link), 2);
         assert!([1, 3, 1, 3].iter().all(|&station| poll(&mut link, station).is_some()));
@@ -29,18 +29,18 @@ fn after_a_revocation_only_the_other_sites_get_broadcasts_and_no_poll_is_lost() 
     }
 }
 
-#[test]
-fn sites_that_are_polled_without_a_pause_get_the_new_keys() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn sites_that_are_polled_without_a_pause_get_the_new_keys(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         revoke(&mut link, 2);
         assert!([1, 3].repeat(10).iter().all(|&station| poll(&mut link, station).is_some()));
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 0, 1], "{mode:?}");
     }
 }
 
-#[test]
-fn a_site_that_was_off_during_a_revocation_rejoins_unaided() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn a_site_that_was_off_during_a_revocation_rejoins_unaided(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         link.power_off(3usize);
         revoke(&mut link, 2);
         link.run_for(seconds(60));
@@ -51,9 +51,9 @@ fn a_site_that_was_off_during_a_revocation_rejoins_unaided() {
     }
 }
 
-#[test]
-fn a_site_that_lost_the_message_with_the_new_keys_gets_them_again() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn a_site_that_lost_the_message_with_the_new_keys_gets_them_again(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         lose(&mut link, Master, BEG, 2);
         revoke(&mut link, 2);
         link.run_for(seconds(10));
@@ -62,9 +62,9 @@ fn a_site_that_lost_the_message_with_the_new_keys_gets_them_again() {
     }
 }
 
-#[test]
-fn a_broadcast_of_the_old_group_is_refused_once_a_site_has_the_new_one() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn a_broadcast_of_the_old_group_is_refused_once_a_site_has_the_new_one(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         let mut patient = link.settings(Field).clone();
         patient.session.max_delay = seconds(60);
         link.reload(Field, patient);
@@ -77,10 +77,10 @@ fn a_broadcast_of_the_old_group_is_refused_once_a_site_has_the_new_one() {
     }
 }
 
-#[test]
-fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not() {
+#[apply(in_usual_suites)]
+fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not(suite: Suite) {
     for is_at_once in [true, false] {
-        for (mode, mut link) in three_sites() {
+        for (mode, mut link) in three_sites(suite) {
             assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             reload_master(&mut link, |_| {});
             link.run_for(seconds(10));
@@ -99,10 +99,10 @@ fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not()
     }
 }
 
-#[test]
-fn a_site_that_needs_a_proof_takes_either_kind_and_no_broadcast_without_one() {
+#[apply(in_usual_suites)]
+fn a_site_that_needs_a_proof_takes_either_kind_and_no_broadcast_without_one(suite: Suite) {
     for (sent, expected) in MODES.into_iter().zip([[1, 0, 0], [1; 3], [1; 3]]) {
-        let mut spec = with_mode(sent, drops(Dnp3, usual_suite(), 9600, 3));
+        let mut spec = with_mode(sent, drops(Dnp3, suite, 9600, 3));
         (1..).zip(MODES).for_each(|(station, mode)| spec.settings[station].broadcast = mode);
         let mut link = polled(spec);
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), expected, "{sent:?}");
@@ -110,14 +110,14 @@ fn a_site_that_needs_a_proof_takes_either_kind_and_no_broadcast_without_one() {
     }
 }
 
-#[test]
-fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allowed() {
+#[apply(in_usual_suites)]
+fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allowed(suite: Suite) {
     for (mode, baud, count) in [
         (Broadcast::PerSite, 1200, 29),
         (Broadcast::PerSite, 9600, 128),
         (Broadcast::Signed, 1200, 64),
     ] {
-        let spec = with_mode(mode, drops(Dnp3, usual_suite(), baud, count).half_duplex());
+        let spec = with_mode(mode, drops(Dnp3, suite, baud, count).half_duplex());
         check_broadcast(&spec.settings[0], count).unwrap();
         let mut link = Link::running(spec);
         link.run_for(seconds(600));
@@ -129,9 +129,9 @@ fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allo
     }
 }
 
-#[test]
-fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost() {
-    for (mode, mut link) in three_sites() {
+#[apply(in_usual_suites)]
+fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost(suite: Suite) {
+    for (mode, mut link) in three_sites(suite) {
         revoke(&mut link, 3);
         link.run_for(seconds(10));
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1, 1, 0], "{mode:?}");
@@ -144,10 +144,10 @@ fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost() 
     }
 }
 
-#[test]
-fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts() {
+#[apply(in_usual_suites)]
+fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts(suite: Suite) {
     let spec = |count| {
-        with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, count).half_duplex())
+        with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, count).half_duplex())
             .with(|s| s.ciphertext_wiring.max_key_down = Some(seconds(1)))
     };
     let is_allowed = |&count: &usize| check_broadcast(&spec(count).settings[0], count).is_ok();
@@ -160,26 +160,23 @@ fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts() {
     assert_eq!(send_and_count(&mut link, &frame), [1; 3]);
 }
 
-#[test]
-fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_time() {
+#[apply(in_usual_suites)]
+fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_time(suite: Suite) {
     for mode in MODES {
-        let needs =
-            both_duplexes(with_mode(mode, drops(Dnp3, usual_suite(), 9600, 3))).map(|spec| {
-                let mut patient = spec.settings[0].clone();
-                patient.session.max_delay *= 2;
-                assert_eq!(patient.needs_restart_for(&spec.settings[0]), None);
-                spec.settings[0].needs_restart_for(&patient).is_some()
-            });
+        let needs = both_duplexes(with_mode(mode, drops(Dnp3, suite, 9600, 3))).map(|spec| {
+            let mut patient = spec.settings[0].clone();
+            patient.session.max_delay *= 2;
+            assert_eq!(patient.needs_restart_for(&spec.settings[0]), None);
+            spec.settings[0].needs_restart_for(&patient).is_some()
+        });
         assert_eq!(needs, [false, mode != Broadcast::Group]);
     }
 }
 
-#[test]
-fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute() {
+#[apply(in_usual_suites)]
+fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute(suite: Suite) {
     for (baud, restarted) in [(1200, 3..=3), (9600, 3..=3), (1200, 1..=3), (9600, 1..=3)] {
-        for spec in
-            both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), baud, 3)))
-        {
+        for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, suite, baud, 3))) {
             for seed in 0..5 {
                 let mut link = polled(LinkSpec { seed, ..spec.clone() });
                 restarted.clone().for_each(|station| link.power_on(station));
@@ -190,9 +187,9 @@ fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute() {
     }
 }
 
-#[test]
-fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_unit() {
-    for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, 3))) {
+#[apply(in_usual_suites)]
+fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_unit(suite: Suite) {
+    for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, 3))) {
         let mut link = polled(spec);
         link.power_on(3);
         for _ in 0..200 {
@@ -207,9 +204,9 @@ fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_u
     }
 }
 
-#[test]
-fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed() {
-    let mut link = polled(with_mode(Broadcast::PerSite, drops(Dnp3, usual_suite(), 9600, 3)));
+#[apply(in_usual_suites)]
+fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed(suite: Suite) {
+    let mut link = polled(with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, 3)));
     let message_len = |link: &mut Link| {
         link.run_for(seconds(5));
         link.take_carried(Master);
@@ -221,10 +218,9 @@ fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed() {
     assert!(message_len(&mut link) > before + 25);
 }
 
-#[test]
-fn forty_sites_that_restart_together_rejoin_within_a_minute() {
-    let mut link =
-        polled(with_mode(Broadcast::Signed, drops(Dnp3, usual_suite(), 9600, 40)).half_duplex());
+#[apply(in_usual_suites)]
+fn forty_sites_that_restart_together_rejoin_within_a_minute(suite: Suite) {
+    let mut link = polled(with_mode(Broadcast::Signed, drops(Dnp3, suite, 9600, 40)).half_duplex());
     (1..=40).for_each(|station| link.power_on(station));
     link.run_for(seconds(60));
     assert_eq!(sessions_opened(&mut link, Master), 40);

@@ -1,5 +1,6 @@
 pub use std::time::Duration;
 
+pub use macro_rules_attribute::apply;
 pub use sspp::{Address, Instant, Refusal, Suite};
 pub use sspp_appliance::engine::Role::{Field, Master};
 pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side};
@@ -13,6 +14,8 @@ use sspp_appliance::engine::{Broadcast, Settings};
 pub const HOLDBACK_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Cleartext, Suite::Compact];
 pub const KEYED_SUITES: [Suite; 5] =
     [Suite::Ctr, Suite::Pe, Suite::Cleartext, Suite::Compact, CUT_THROUGH];
+/// For the tests of lines and field cases that do not try every suite.
+pub const USUAL_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Compact, CUT_THROUGH];
 pub const BINARY_PROTOCOLS: [Protocol; 2] = [Dnp3, ModbusRtu];
 pub const CUT_THROUGH: Suite = Suite::CompactCutThrough;
 pub const COMPACT_SUITES: [Suite; 2] = [Suite::Compact, CUT_THROUGH];
@@ -24,12 +27,33 @@ pub const ACK: u8 = 0x22;
 pub const CLS: u8 = 0x24;
 pub const BEG: u8 = 0x26;
 
-/// For the tests of lines and field cases that do not try every suite. `make test` runs them again
-/// with each compact suite.
-pub fn usual_suite() -> Suite {
-    let name = std::env::var("SSPP_TEST_SUITE").unwrap_or("1".into());
-    sspp_appliance::config::value::suite(&name).unwrap()
+/// Makes a test of the function for each of [`USUAL_SUITES`].
+macro_rules! in_usual_suites {
+    ($(#[$attribute:meta])* fn $name:ident $parameters:tt $body:block) => {
+        $(#[$attribute])*
+        fn $name $parameters $body
+
+        mod $name {
+            use crate::common::USUAL_SUITES;
+
+            #[test]
+            fn suite_1() {
+                super::$name(USUAL_SUITES[0]);
+            }
+
+            #[test]
+            fn compact() {
+                super::$name(USUAL_SUITES[1]);
+            }
+
+            #[test]
+            fn cut_through() {
+                super::$name(USUAL_SUITES[2]);
+            }
+        }
+    };
 }
+pub(crate) use in_usual_suites;
 
 pub fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)

@@ -21,9 +21,9 @@ fn both(link: &mut Link) -> [Option<Diagnosis>; 2] {
     [diagnosis(link, 0), field]
 }
 
-fn each_line() -> impl Iterator<Item = LinkSpec> {
+fn each_line(suite: Suite) -> impl Iterator<Item = LinkSpec> {
     let lines =
-        BINARY_PROTOCOLS.into_iter().flat_map(|protocol| every_line(protocol, usual_suite(), 9600));
+        BINARY_PROTOCOLS.into_iter().flat_map(move |protocol| every_line(protocol, suite, 9600));
     lines.map(|spec| spec.with(|settings| settings.max_quiet = seconds(20)))
 }
 
@@ -36,9 +36,9 @@ fn poll_all(link: &mut Link) {
     link.stations().skip(1).for_each(|station| assert!(comes_back(link, station)));
 }
 
-#[test]
-fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link =
             polled(spec.with(|settings| settings.session.session_lifetime = seconds(30)));
         let protocol = link.settings(Master).protocol;
@@ -62,9 +62,9 @@ fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
     }
 }
 
-#[test]
-fn a_silent_master() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_silent_master(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         link.run_for(seconds(21));
         assert_eq!(both(&mut link), [Some(MasterSilent), Some(LineSilent)]);
@@ -75,9 +75,9 @@ fn a_silent_master() {
     }
 }
 
-#[test]
-fn a_cut_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_cut_line(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         link.stations().for_each(|station| link.set_tap(station, |_| None));
         poll_in_vain(&mut link);
@@ -88,9 +88,9 @@ fn a_cut_line() {
     }
 }
 
-#[test]
-fn one_dead_site_among_others() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 2));
+#[apply(in_usual_suites)]
+fn one_dead_site_among_others(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 2));
     link.power_off(1usize);
     let poll_both = |link: &mut Link| assert!(poll(link, 1).is_none() && poll(link, 2).is_some());
     (0..3).for_each(|_| poll_both(&mut link));
@@ -107,9 +107,9 @@ fn garble(link: &mut Link, from: usize) {
     link.set_tap(from, move |_| Some(rng.u8(..)));
 }
 
-#[test]
-fn noise_or_the_wrong_baud_on_the_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn noise_or_the_wrong_baud_on_the_line(suite: Suite) {
+    for spec in each_line(suite) {
         for from in [0, 1] {
             let mut link = polled(spec.clone());
             garble(&mut link, from);
@@ -120,9 +120,9 @@ fn noise_or_the_wrong_baud_on_the_line() {
     }
 }
 
-#[test]
-fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key() {
-    let mut link = running(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key(suite: Suite) {
+    let mut link = running(Dnp3, suite, 9600);
     for from in [Master, Field] {
         let mut rng = fastrand::Rng::with_seed(from as u64);
         link.set_tap(from, move |octet| Some(octet ^ (u8::from(rng.u8(..32) == 0) << rng.u8(..8))));
@@ -137,9 +137,9 @@ fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key() {
     assert!(count(WrongKey) == 0 && count(LineNoise) > found.len() / 2, "{found:?}");
 }
 
-#[test]
-fn noise_or_the_wrong_baud_at_a_plaintext_port() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn noise_or_the_wrong_baud_at_a_plaintext_port(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         let request = request_to(link.settings(Master).protocol, 17, 1);
         for _ in 0..6 {
@@ -157,10 +157,10 @@ fn noise_or_the_wrong_baud_at_a_plaintext_port() {
     }
 }
 
-#[test]
-fn a_peer_that_sends_plaintext() {
+#[apply(in_usual_suites)]
+fn a_peer_that_sends_plaintext(suite: Suite) {
     for protocol in [Dnp3, ModbusRtu, ModbusAscii] {
-        for mut spec in every_line(protocol, usual_suite(), 9600) {
+        for mut spec in every_line(protocol, suite, 9600) {
             let mut bare_master = spec.clone();
             bare_master.has_unit[0] = false;
             let mut link = Link::running(bare_master);
@@ -177,20 +177,20 @@ fn a_peer_that_sends_plaintext() {
     }
 }
 
-#[test]
-fn the_clear_drops_of_a_mixed_line_are_no_fault() {
+#[apply(in_usual_suites)]
+fn the_clear_drops_of_a_mixed_line_are_no_fault(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
         let sites = [Site::protected(17), Site::clear(18)];
         let mut link =
-            polled(LinkSpec::new(protocol, usual_suite(), 9600).with_drops(&sites).half_duplex());
+            polled(LinkSpec::new(protocol, suite, 9600).with_drops(&sites).half_duplex());
         (0..40).for_each(|_| assert!(poll(&mut link, 2).is_some()));
         assert_eq!(both(&mut link), [None; 2]);
     }
 }
 
-#[test]
-fn a_wrong_key() {
-    for mut spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_wrong_key(suite: Suite) {
+    for mut spec in each_line(suite) {
         spec.keys[1] = [0x33; 32];
         let mut link = Link::running(spec);
         poll_in_vain(&mut link);
@@ -198,9 +198,9 @@ fn a_wrong_key() {
     }
 }
 
-#[test]
-fn another_suite() {
-    for mut spec in each_line() {
+#[apply(in_usual_suites)]
+fn another_suite(suite: Suite) {
+    for mut spec in each_line(suite) {
         spec.settings[1].session.suite = Suite::Cleartext;
         let mut link = Link::running(spec);
         poll_in_vain(&mut link);
@@ -208,18 +208,18 @@ fn another_suite() {
     }
 }
 
-#[test]
-fn a_line_slower_than_the_delay_limit() {
-    let mut spec = LinkSpec::new(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_line_slower_than_the_delay_limit(suite: Suite) {
+    let mut spec = LinkSpec::new(Dnp3, suite, 9600);
     spec.bus.key_up = seconds(1);
     let mut link = Link::running(spec);
     poll_in_vain(&mut link);
     assert_eq!(diagnosis(&mut link, 0), Some(LineTooSlow));
 }
 
-#[test]
-fn a_silent_rtu_and_then_a_cut_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_silent_rtu_and_then_a_cut_line(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         let request = request_to(link.settings(Master).protocol, 17, 1);
         let poll_unanswered = |link: &mut Link| {
@@ -238,9 +238,9 @@ fn a_silent_rtu_and_then_a_cut_line() {
     }
 }
 
-#[test]
-fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
-    let mut link = polled(LinkSpec::new(Dnp3, usual_suite(), 9600));
+#[apply(in_usual_suites)]
+fn asking_for_status_all_the_time_pings_a_site_once_in_20_s(suite: Suite) {
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
     for _ in 0..66 {
         link.send(Master, &request(Dnp3, 1));
         link.run_for(seconds(1));
@@ -249,9 +249,9 @@ fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
     assert_eq!(message_types(&mut link, Master).iter().filter(|&&kind| kind == ORD).count(), 4);
 }
 
-#[test]
-fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive() {
-    for spec in both_duplexes(drops(Dnp3, usual_suite(), 9600, 2)) {
+#[apply(in_usual_suites)]
+fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive(suite: Suite) {
+    for spec in both_duplexes(drops(Dnp3, suite, 9600, 2)) {
         let mut link = Link::unpowered(spec);
         link.stations().for_each(|station| link.power_on(station));
         link.run_for(seconds(2));
@@ -270,10 +270,10 @@ fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive() {
     }
 }
 
-#[test]
-fn a_second_copy_of_the_master_unit_is_named_at_both() {
+#[apply(in_usual_suites)]
+fn a_second_copy_of_the_master_unit_is_named_at_both(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
-        let mut spec = drops(protocol, usual_suite(), 9600, 3).half_duplex();
+        let mut spec = drops(protocol, suite, 9600, 3).half_duplex();
         spec.settings.push(spec.settings[0].clone());
         spec.keys.push(spec.keys[0]);
         spec.has_unit.push(true);
@@ -297,9 +297,9 @@ fn a_second_copy_of_the_master_unit_is_named_at_both() {
     }
 }
 
-#[test]
-fn a_line_that_echoes_is_not_taken_for_a_second_master_unit() {
-    let mut spec = drops(Dnp3, usual_suite(), 9600, 2).half_duplex();
+#[apply(in_usual_suites)]
+fn a_line_that_echoes_is_not_taken_for_a_second_master_unit(suite: Suite) {
+    let mut spec = drops(Dnp3, suite, 9600, 2).half_duplex();
     spec.bus.echo = true;
     let mut link = Link::running(spec);
     link.power_off(1);

@@ -72,9 +72,9 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
     }
 }
 
-#[test]
-fn with_no_carrier_no_frame_crosses_either_way() {
-    let mut link = on_hook(DialUp::Dcd, usual_suite());
+#[apply(in_usual_suites)]
+fn with_no_carrier_no_frame_crosses_either_way(suite: Suite) {
+    let mut link = on_hook(DialUp::Dcd, suite);
     let command = bytes("11 05 00 01 FF 00 DF 6A");
     let disguises: [&[u8]; 4] = [b"", b"\r\nCONNECT ", b"\r\nOK", b"AT"];
     for disguise in disguises {
@@ -89,9 +89,9 @@ fn with_no_carrier_no_frame_crosses_either_way() {
     assert_eq!(heard(&mut link, Field), b"\r\nCONNECT\r\n\r\nRING\r\n");
 }
 
-#[test]
-fn only_listed_commands_reach_the_modem_and_only_with_no_carrier() {
-    let mut link = on_hook(DialUp::Dcd, usual_suite());
+#[apply(in_usual_suites)]
+fn only_listed_commands_reach_the_modem_and_only_with_no_carrier(suite: Suite) {
+    let mut link = on_hook(DialUp::Dcd, suite);
     for (said, passed) in [
         ("at e0 v1 s0=2\r\n", "ATE0V1S0=2\r"),
         ("ATZ\r", "ATZ\r"),
@@ -140,9 +140,9 @@ fn data_that_looks_like_modem_talk_does_not_end_the_call() {
     }
 }
 
-#[test]
-fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence() {
-    let mut link = on_hook(DialUp::ResultCodes, usual_suite());
+#[apply(in_usual_suites)]
+fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence(suite: Suite) {
+    let mut link = on_hook(DialUp::ResultCodes, suite);
     set_call(&mut link, true);
     link.run_for(seconds(1));
     assert_eq!(device_says(&mut link, b"+++"), (vec![], b"\r\nOK\r\n".into()));
@@ -158,18 +158,18 @@ fn the_device_hangs_up_by_dtr_or_by_the_escape_sequence() {
     assert_eq!(dtr_history(&link, Side::Ciphertext), [true, false, true, false, true]);
 }
 
-#[test]
-fn a_false_no_carrier_hangs_up_so_that_a_new_call_can_follow() {
-    let mut link = on_hook(DialUp::ResultCodes, usual_suite());
+#[apply(in_usual_suites)]
+fn a_false_no_carrier_hangs_up_so_that_a_new_call_can_follow(suite: Suite) {
+    let mut link = on_hook(DialUp::ResultCodes, suite);
     set_call(&mut link, true);
     modem_says(&mut link, Master, "NO CARRIER");
     link.run_for(seconds(1));
     assert_eq!(dtr_history(&link, Side::Ciphertext), [true, false, true]);
 }
 
-#[test]
-fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed() {
-    let mut spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600).with(|s| s.dial_up = DialUp::Dcd);
+#[apply(in_usual_suites)]
+fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed(suite: Suite) {
+    let mut spec = LinkSpec::new(ModbusRtu, suite, 9600).with(|s| s.dial_up = DialUp::Dcd);
     spec.settings[1].plaintext_wiring.keying = Keying::Rts;
     let mut link = Link::running(spec);
     set_call(&mut link, true);
@@ -180,9 +180,9 @@ fn a_call_that_ends_in_mid_frame_leaves_no_transmitter_keyed() {
     assert_eq!(heard(&mut link, Field).len(), 204, "and no result code");
 }
 
-#[test]
-fn the_first_poll_of_a_call_is_answered_though_it_waits_for_the_handshake() {
-    let spec = LinkSpec::new(ModbusRtu, usual_suite(), 1200);
+#[apply(in_usual_suites)]
+fn the_first_poll_of_a_call_is_answered_though_it_waits_for_the_handshake(suite: Suite) {
+    let spec = LinkSpec::new(ModbusRtu, suite, 1200);
     let mut link = Link::running(spec.with(|s| s.dial_up = DialUp::ResultCodes));
     set_call(&mut link, true);
     assert!(poll(&mut link, 1).unwrap() > seconds(1));

@@ -29,9 +29,9 @@ fn only_openings(link: &mut Link, also: &[Event]) -> bool {
 }
 
 /// Field cases 16 and 17.
-#[test]
-fn rts_is_low_at_rest_and_covers_each_burst_with_its_lead_and_tail() {
-    let mut link = Link::running(keyed(LinkSpec::new(Dnp3, usual_suite(), 1200), 50, 20));
+#[apply(in_usual_suites)]
+fn rts_is_low_at_rest_and_covers_each_burst_with_its_lead_and_tail(suite: Suite) {
+    let mut link = Link::running(keyed(LinkSpec::new(Dnp3, suite, 1200), 50, 20));
     assert!(Role::ALL.iter().all(|&role| !link.outputs(role, Side::Ciphertext)[0].1.rts));
     assert!(link.outputs(Master, Side::Plaintext).iter().all(|(_, outputs)| outputs.rts));
     assert!(poll_passes(&mut link));
@@ -42,9 +42,9 @@ fn rts_is_low_at_rest_and_covers_each_burst_with_its_lead_and_tail() {
     assert!(tail >= ms(20) && tail < ms(30), "{tail:?}");
 }
 
-#[test]
-fn rts_waits_for_a_slow_driver_but_not_past_the_cap() {
-    let spec = keyed(LinkSpec::new(Dnp3, usual_suite(), 9600), 0, 0);
+#[apply(in_usual_suites)]
+fn rts_waits_for_a_slow_driver_but_not_past_the_cap(suite: Suite) {
+    let spec = keyed(LinkSpec::new(Dnp3, suite, 9600), 0, 0);
     let mut link =
         Link::running(spec.with(|s| s.ciphertext_wiring.max_key_down = Some(seconds(1))));
     link.force_inputs(Master, Side::Ciphertext, Inputs { is_draining: true, ..Inputs::default() });
@@ -59,9 +59,9 @@ fn rts_waits_for_a_slow_driver_but_not_past_the_cap() {
     assert!(heard(&mut link, Field) == request(Dnp3, 1) && poll_passes(&mut link));
 }
 
-#[test]
-fn a_long_response_is_split_under_the_cap_and_a_frame_that_cannot_fit_is_dropped() {
-    let spec = keyed(LinkSpec::new(Dnp3, usual_suite(), 9600), 10, 5);
+#[apply(in_usual_suites)]
+fn a_long_response_is_split_under_the_cap_and_a_frame_that_cannot_fit_is_dropped(suite: Suite) {
+    let spec = keyed(LinkSpec::new(Dnp3, suite, 9600), 10, 5);
     let capped = |cap| spec.clone().with(move |s| s.ciphertext_wiring.max_key_down = Some(ms(cap)));
     let fragment =
         [0x40, 1, 2, 3, 0x84].map(|transport| dnp3::frame(0x44, 1, 10, &[transport; 250]));
@@ -81,7 +81,7 @@ fn a_long_response_is_split_under_the_cap_and_a_frame_that_cannot_fit_is_dropped
 /// Field case 32.
 #[test]
 fn a_radio_with_key_up_delay_and_squelch_noise_loses_no_poll_and_raises_no_alarm() {
-    for (protocol, suite) in each_protocol_with(&[usual_suite(), Suite::Pe]) {
+    for (protocol, suite) in each_protocol_with(&[&USUAL_SUITES[..], &[Suite::Pe]].concat()) {
         let radio = |lead_ms, preamble_len| {
             let mut spec = keyed(drops(protocol, suite, 9600, 2), lead_ms, 5);
             (spec.bus.deaf_time, spec.bus.stray_after) = (ms(40), bytes("FF 7E C3"));
@@ -105,9 +105,9 @@ fn a_radio_with_key_up_delay_and_squelch_noise_loses_no_poll_and_raises_no_alarm
 }
 
 /// Field case 33.
-#[test]
-fn a_bell_202_modem_is_keyed_once_for_each_frame_and_waited_for() {
-    let mut spec = keyed(LinkSpec::new(ModbusRtu, usual_suite(), 1200), 0, 10);
+#[apply(in_usual_suites)]
+fn a_bell_202_modem_is_keyed_once_for_each_frame_and_waited_for(suite: Suite) {
+    let mut spec = keyed(LinkSpec::new(ModbusRtu, suite, 1200), 0, 10);
     (spec.bus.cts_delay, spec.bus.deaf_time) = (ms(50), ms(20));
     let mut link = Link::running(spec.with(|s| {
         s.ciphertext_wiring.cts_timeout = Some(ms(200));
@@ -129,9 +129,9 @@ fn a_bell_202_modem_is_keyed_once_for_each_frame_and_waited_for() {
     assert!(fell.since(rose) <= ms(201) && reported(&mut link, 0, Event::NoCts));
 }
 
-#[test]
-fn a_unit_waits_for_a_busy_line_but_a_stuck_carrier_does_not_silence_it() {
-    let spec = keyed(LinkSpec::new(Dnp3, usual_suite(), 9600), 0, 0);
+#[apply(in_usual_suites)]
+fn a_unit_waits_for_a_busy_line_but_a_stuck_carrier_does_not_silence_it(suite: Suite) {
+    let spec = keyed(LinkSpec::new(Dnp3, suite, 9600), 0, 0);
     let mut link = Link::running(spec.with(|s| s.ciphertext_wiring.senses_carrier = true));
     link.send(Field, &long_response(Dnp3));
     link.run_for(ms(450));
@@ -176,9 +176,9 @@ fn a_two_wire_line_that_echoes_and_glitches_carries_every_poll() {
     }
 }
 
-#[test]
-fn an_echo_that_is_set_and_absent_is_named() {
-    let spec = LinkSpec::new(Dnp3, usual_suite(), 9600).with(|s| s.ciphertext_wiring.echo = true);
+#[apply(in_usual_suites)]
+fn an_echo_that_is_set_and_absent_is_named(suite: Suite) {
+    let spec = LinkSpec::new(Dnp3, suite, 9600).with(|s| s.ciphertext_wiring.echo = true);
     let mut link = Link::unpowered(spec);
     link.power_on(Master);
     link.run_for(seconds(1));
@@ -186,8 +186,8 @@ fn an_echo_that_is_set_and_absent_is_named() {
 }
 
 /// Field case 3.
-#[test]
-fn exactly_one_echo_is_removed_at_the_plaintext_port() {
+#[apply(in_usual_suites)]
+fn exactly_one_echo_is_removed_at_the_plaintext_port(suite: Suite) {
     let write = bytes("11 06 00 0A 01 F4 AB 4F");
     let twice = write.repeat(2);
     let cases: [(bool, &[u8], &[u8], usize); 4] = [
@@ -197,7 +197,7 @@ fn exactly_one_echo_is_removed_at_the_plaintext_port() {
         (true, &twice, &[], 1),
     ];
     for (echoes, at_once, later, replies) in cases {
-        let mut spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+        let mut spec = LinkSpec::new(ModbusRtu, suite, 9600);
         spec.settings[1].plaintext_wiring.echo = echoes;
         let mut link = Link::running(spec);
         link.send(Master, &write);
@@ -256,10 +256,10 @@ fn poll_is_answered_whole(link: &mut Link) -> bool {
 }
 
 /// Field case 18.
-#[test]
-fn a_line_that_drops_the_top_bit_is_named() {
+#[apply(in_usual_suites)]
+fn a_line_that_drops_the_top_bit_is_named(suite: Suite) {
     for with_parity in [false, true] {
-        let mut link = Link::unpowered(LinkSpec::new(ModbusAscii, usual_suite(), 9600));
+        let mut link = Link::unpowered(LinkSpec::new(ModbusAscii, suite, 9600));
         link.set_tap(Master, move |octet| {
             let parity = with_parity && (octet & 0x7F).count_ones() % 2 == 1;
             Some((octet & 0x7F) | (u8::from(parity) << 7))
@@ -269,9 +269,9 @@ fn a_line_that_drops_the_top_bit_is_named() {
     }
 }
 
-#[test]
-fn noise_is_not_taken_for_a_line_that_drops_the_top_bit() {
-    let (mut link, mut noise) = (running(Dnp3, usual_suite(), 9600), vec![0; 1 << 20]);
+#[apply(in_usual_suites)]
+fn noise_is_not_taken_for_a_line_that_drops_the_top_bit(suite: Suite) {
+    let (mut link, mut noise) = (running(Dnp3, suite, 9600), vec![0; 1 << 20]);
     fastrand::Rng::with_seed(1).fill(&mut noise);
     for part in noise.chunks(4096) {
         link.hand_over(Field, Side::Ciphertext, part);
@@ -290,9 +290,9 @@ fn nor_are_messages_that_lose_their_first_octet() {
     assert!(!reported(&mut link, 1, Event::SevenBitLine));
 }
 
-#[test]
-fn a_message_that_trickles_in_does_not_silence_a_unit() {
-    let spec = LinkSpec::new(Dnp3, usual_suite(), 9600).half_duplex();
+#[apply(in_usual_suites)]
+fn a_message_that_trickles_in_does_not_silence_a_unit(suite: Suite) {
+    let spec = LinkSpec::new(Dnp3, suite, 9600).half_duplex();
     let mut link = Link::running(spec.with(|s| s.delivery = Delivery::Batched));
     link.inject(Field, &[0xFA, 0xA1, 0x23]);
     link.send(Master, &request(Dnp3, 1));

@@ -121,9 +121,9 @@ fn a_device_that_has_been_seen_late_does_not_answer_the_next_request() {
     }
 }
 
-#[test]
-fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     let added_by_a_miss = |link: &mut Link, address| {
         let frames = (request_to(ModbusRtu, address, 2), response_from(ModbusRtu, address, 2));
         let usual = exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap();
@@ -155,16 +155,16 @@ fn a_late_reply_that_does_not_fit_the_next_request_is_dropped_the_first_time() {
     }
 }
 
-#[test]
-fn a_device_that_has_become_quick_is_not_taken_for_late_for_long() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_device_that_has_become_quick_is_not_taken_for_late_for_long(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     let turnarounds = [700, 700, 60_000, 20, 20, 20].map(ms);
     assert_eq!(answers(&mut link, &turnarounds, seconds(1))[4..], [[4], [5]]);
 }
 
-#[test]
-fn a_device_whose_replies_never_fit_is_still_heard() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_device_whose_replies_never_fit_is_still_heard(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     // It has 32-bit registers, so its reply to a read of one fits a read of two.
     let (one, two) = ([17, 3, 0, 0, 0, 1], [17, 3, 0, 0, 0, 2]);
     let frames = (modbus::frame(&one), response_with(ModbusRtu, &[1; 4]));
@@ -174,10 +174,10 @@ fn a_device_whose_replies_never_fit_is_still_heard() {
     }
 }
 
-#[test]
-fn a_configured_hold_off_holds_and_supersedes_whatever_the_devices_record() {
+#[apply(in_usual_suites)]
+fn a_configured_hold_off_holds_and_supersedes_whatever_the_devices_record(suite: Suite) {
     for hold_off in [ms(300), seconds(1)] {
-        let default = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+        let default = LinkSpec::new(ModbusRtu, suite, 9600);
         let mut link = Link::running(default.with(|s| s.hold_off = Some(hold_off)));
         for serial in 1..=3 {
             link.send(Master, &request(ModbusRtu, serial));
@@ -187,7 +187,7 @@ fn a_configured_hold_off_holds_and_supersedes_whatever_the_devices_record() {
         let at_rtu = link.take_heard(Field);
         assert_eq!(octets(&at_rtu), [request(ModbusRtu, 1), request(ModbusRtu, 3)].concat());
         // Cut-through had the first request out sooner than the one that was held.
-        let wait = ms(if usual_suite() == CUT_THROUGH { 78 } else { 72 }) + hold_off;
+        let wait = ms(if suite == CUT_THROUGH { 78 } else { 72 }) + hold_off;
         assert!(at_rtu[8].0.since(at_rtu[7].0).abs_diff(wait) < ms(4));
         // Long after, it is asked at once.
         link.run_for(hold_off * 10);
@@ -195,9 +195,9 @@ fn a_configured_hold_off_holds_and_supersedes_whatever_the_devices_record() {
     }
 }
 
-#[test]
-fn one_devices_late_reply_is_not_passed_off_as_its_neighbours() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn one_devices_late_reply_is_not_passed_off_as_its_neighbours(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     assert!([18, 17].iter().all(|&address| crosses(
         &mut link,
         Master,
@@ -210,10 +210,10 @@ fn one_devices_late_reply_is_not_passed_off_as_its_neighbours() {
     assert!(crosses(&mut link, Field, &response_from(ModbusRtu, 17, 1)));
 }
 
-#[test]
-fn a_late_reply_stays_off_a_line_on_which_another_site_has_the_turn() {
+#[apply(in_usual_suites)]
+fn a_late_reply_stays_off_a_line_on_which_another_site_has_the_turn(suite: Suite) {
     let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    let mut link = polled(LinkSpec::new(ModbusRtu, usual_suite(), 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
     for next in [18, 19] {
         assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
         link.send(Master, &request_to(ModbusRtu, next, 1));

@@ -9,19 +9,19 @@ use crate::operator::*;
 const P: &str = "0A 03 00 10 00 01 84 B4";
 const A: &str = "0A 03 02 12 34 10 F2";
 
-fn pairs() -> [LinkSpec; 2] {
-    both_duplexes(LinkSpec::new(ModbusRtu, usual_suite(), 9600))
+fn pairs(suite: Suite) -> [LinkSpec; 2] {
+    both_duplexes(LinkSpec::new(ModbusRtu, suite, 9600))
 }
 
 /// The device at address 10 is at station 1.
-fn multi_drops_with(addresses: &[u16]) -> [LinkSpec; 2] {
+fn multi_drops_with(suite: Suite, addresses: &[u16]) -> [LinkSpec; 2] {
     let first = Site { addresses: addresses.iter().map(|&a| a..=a).collect(), is_clear: false };
-    let spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+    let spec = LinkSpec::new(ModbusRtu, suite, 9600);
     both_duplexes(spec.with_drops(&[first, Site::protected(18)]))
 }
 
-fn multi_drops() -> [LinkSpec; 2] {
-    multi_drops_with(&[10])
+fn multi_drops(suite: Suite) -> [LinkSpec; 2] {
+    multi_drops_with(suite, &[10])
 }
 
 fn health(link: &mut Link, station: usize) -> UnitHealth {
@@ -60,9 +60,9 @@ fn delays(link: &mut Link, requests: &[Vec<u8>], period: Duration) -> Vec<Durati
     frames.map(|(frame, index)| frame[0].0.since(start + period * index)).collect()
 }
 
-#[test]
-fn case_35_writes_that_get_no_answer_all_arrive_at_once() {
-    for spec in pairs().into_iter().chain(multi_drops()) {
+#[apply(in_usual_suites)]
+fn case_35_writes_that_get_no_answer_all_arrive_at_once(suite: Suite) {
+    for spec in pairs(suite).into_iter().chain(multi_drops(suite)) {
         let mut link = Link::running(spec);
         let writes = vec![bytes("0A 06 00 20 00 01 48 BB"); 5];
         let delays = delays(&mut link, &writes, ms(200));
@@ -71,17 +71,17 @@ fn case_35_writes_that_get_no_answer_all_arrive_at_once() {
     }
 }
 
-#[test]
-fn a_device_that_answers_reads_and_not_writes_is_no_problem() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_device_that_answers_reads_and_not_writes_is_no_problem(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     assert_eq!(answers(&mut link, &bytes(P), &[bytes(A)], ms(5)), bytes(A));
     delays(&mut link, &vec![bytes("0A 06 00 20 00 01 48 BB"); 5], seconds(2));
     assert_eq!([0, 1].map(|at| health(&mut link, at).first_diagnosis()), [None; 2]);
 }
 
-#[test]
-fn case_36_a_second_reply_crosses() {
-    for spec in pairs().into_iter().chain(multi_drops()) {
+#[apply(in_usual_suites)]
+fn case_36_a_second_reply_crosses(suite: Suite) {
+    for spec in pairs(suite).into_iter().chain(multi_drops(suite)) {
         let mut link = Link::running(spec);
         for first in [bytes("0A 83 05 F0 F1"), bytes(A)] {
             let both = [first, bytes(A)];
@@ -92,9 +92,9 @@ fn case_36_a_second_reply_crosses() {
     }
 }
 
-#[test]
-fn a_reply_with_no_request_crosses() {
-    for spec in pairs().into_iter().chain(multi_drops()) {
+#[apply(in_usual_suites)]
+fn a_reply_with_no_request_crosses(suite: Suite) {
+    for spec in pairs(suite).into_iter().chain(multi_drops(suite)) {
         let mut link = Link::running(spec);
         assert!(crosses(&mut link, Field, &bytes(A)), "before any poll");
         assert_eq!(answers(&mut link, &bytes(P), &[bytes(A)], ms(5)), bytes(A));
@@ -115,9 +115,9 @@ fn others_exchanges() -> [[Vec<u8>; 2]; 3] {
     ]
 }
 
-#[test]
-fn case_37_another_masters_exchange_stays_on_its_bus_and_ends_no_transaction() {
-    for spec in multi_drops() {
+#[apply(in_usual_suites)]
+fn case_37_another_masters_exchange_stays_on_its_bus_and_ends_no_transaction(suite: Suite) {
+    for spec in multi_drops(suite) {
         let mut link = Link::running(spec);
         for [request, reply] in others_exchanges() {
             for gap in [ms(5), ms(20)] {
@@ -131,9 +131,9 @@ fn case_37_another_masters_exchange_stays_on_its_bus_and_ends_no_transaction() {
     }
 }
 
-#[test]
-fn a_pair_carries_another_masters_exchange_and_then_the_reply() {
-    for spec in pairs() {
+#[apply(in_usual_suites)]
+fn a_pair_carries_another_masters_exchange_and_then_the_reply(suite: Suite) {
+    for spec in pairs(suite) {
         let mut link = Link::running(spec);
         for [request, reply] in others_exchanges() {
             let frames = [request, reply, bytes(A)];
@@ -142,9 +142,9 @@ fn a_pair_carries_another_masters_exchange_and_then_the_reply() {
     }
 }
 
-#[test]
-fn another_dnp3_masters_exchange_stays_on_its_bus() {
-    for spec in both_duplexes(drops(Dnp3, usual_suite(), 9600, 2)) {
+#[apply(in_usual_suites)]
+fn another_dnp3_masters_exchange_stays_on_its_bus(suite: Suite) {
+    for spec in both_duplexes(drops(Dnp3, suite, 9600, 2)) {
         let mut link = polled(spec);
         let request = dnp3::frame(0xC4, 18, 2, &[0xC0, 0xC1, 1]);
         let reply = dnp3::frame(0x44, 2, 18, &[0xC0, 0xC1, 0x81, 0, 0]);
@@ -155,10 +155,10 @@ fn another_dnp3_masters_exchange_stays_on_its_bus() {
     }
 }
 
-#[test]
-fn case_38_reads_at_address_0_take_no_longer_as_they_go_on() {
+#[apply(in_usual_suites)]
+fn case_38_reads_at_address_0_take_no_longer_as_they_go_on(suite: Suite) {
     let (request, reply) = (bytes("00 03 00 10 00 01 84 1E"), bytes("00 03 02 12 34 88 F3"));
-    for spec in pairs() {
+    for spec in pairs(suite) {
         let mut link = Link::running(spec);
         let mut poll = |_| {
             link.run_for(ms(50));
@@ -167,14 +167,15 @@ fn case_38_reads_at_address_0_take_no_longer_as_they_go_on() {
         let took: Vec<_> = (0..60).map(&mut poll).collect();
         assert!(took.iter().all(|time| time.abs_diff(took[0]) < ms(5)), "{took:?}");
     }
-    let mut link = Link::running(multi_drops()[0].clone().with(|s| s.broadcast = Broadcast::Group));
+    let mut link =
+        Link::running(multi_drops(suite)[0].clone().with(|s| s.broadcast = Broadcast::Group));
     assert_eq!(answers(&mut link, &request, &[reply], ms(5)), NOTHING);
     assert_eq!(fault_at_master(&mut link), (Diagnosis::ForeignAddress, Some(0)));
 }
 
-#[test]
-fn broadcasts_in_a_row_take_no_longer_as_they_go_on() {
-    for spec in pairs() {
+#[apply(in_usual_suites)]
+fn broadcasts_in_a_row_take_no_longer_as_they_go_on(suite: Suite) {
+    for spec in pairs(suite) {
         let broadcasts = vec![modbus::frame(&[0, 6, 0, 1, 0, 1]); 100];
         let delays = delays(&mut Link::running(spec), &broadcasts, ms(60));
         // One long header, or an escape, delays the rest by its own length and no more.
@@ -182,10 +183,10 @@ fn broadcasts_in_a_row_take_no_longer_as_they_go_on() {
     }
 }
 
-#[test]
-fn case_39_status_names_an_address_that_no_site_has_until_one_has() {
+#[apply(in_usual_suites)]
+fn case_39_status_names_an_address_that_no_site_has_until_one_has(suite: Suite) {
     let request = bytes("FF 03 00 10 00 01 90 11");
-    for (without, with) in multi_drops().into_iter().zip(multi_drops_with(&[10, 255])) {
+    for (without, with) in multi_drops(suite).into_iter().zip(multi_drops_with(suite, &[10, 255])) {
         let mut link = Link::running(without);
         assert!(!crosses(&mut link, Master, &request));
         assert_eq!(fault_at_master(&mut link), (Diagnosis::UnknownAddress, Some(255)));
@@ -195,19 +196,19 @@ fn case_39_status_names_an_address_that_no_site_has_until_one_has() {
     }
 }
 
-#[test]
-fn case_39_status_names_a_reply_from_an_address_that_is_not_the_sites() {
-    for spec in multi_drops() {
+#[apply(in_usual_suites)]
+fn case_39_status_names_a_reply_from_an_address_that_is_not_the_sites(suite: Suite) {
+    for spec in multi_drops(suite) {
         let (mut link, reply) = (Link::running(spec), response_from(ModbusRtu, 11, 1));
         assert_eq!(answers(&mut link, &bytes(P), &[reply], ms(5)), NOTHING);
         assert_eq!(fault_at_master(&mut link), (Diagnosis::ForeignAddress, Some(11)));
     }
 }
 
-#[test]
-fn case_40_any_run_of_idle_octets_may_lead_a_reply() {
+#[apply(in_usual_suites)]
+fn case_40_any_run_of_idle_octets_may_lead_a_reply(suite: Suite) {
     let vendors = (bytes("FD 60 02 49 F1"), bytes("FD 60 03 00 11 22 33 0A DF 22"));
-    for spec in pairs() {
+    for spec in pairs(suite) {
         let mut link = Link::running(spec);
         for (request, reply) in [vendors.clone(), (bytes(P), bytes(A))] {
             for (idle, len) in [(0xFF, 3), (0xFF, 4), (0x00, 40), (0xFF, 1500), (0xFF, 5000)] {
@@ -218,25 +219,25 @@ fn case_40_any_run_of_idle_octets_may_lead_a_reply() {
     }
 }
 
-#[test]
-fn case_41_status_names_swapped_and_missing_crcs() {
+#[apply(in_usual_suites)]
+fn case_41_status_names_swapped_and_missing_crcs(suite: Suite) {
     for period in [ms(50), seconds(2)] {
-        let mut link = running(ModbusRtu, usual_suite(), 9600);
+        let mut link = running(ModbusRtu, suite, 9600);
         for _ in 0..3 {
             link.send(Master, &bytes("0A 03 00 10 00 01 B4 84"));
             link.run_for(period);
         }
         assert_eq!(fault_at_master(&mut link), (Diagnosis::CrcSwapped, Some(10)));
     }
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    let mut link = running(ModbusRtu, suite, 9600);
     answers(&mut link, &bytes(P), &[bytes("0A 03 02 12 34")], seconds(2));
     let Ok(Success::Status(far)) = order(&mut link, 1, Goal::Status) else { panic!() };
     assert_eq!(far.diagnosis, Some(Diagnosis::CrcMissing));
 }
 
-#[test]
-fn a_burst_of_noise_is_no_missing_crc() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_burst_of_noise_is_no_missing_crc(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     for _ in 0..4 {
         let frames = [bytes(A), bytes("00 FE 00")];
         assert_eq!(answers(&mut link, &bytes(P), &frames, seconds(1)), bytes(A));
@@ -244,25 +245,24 @@ fn a_burst_of_noise_is_no_missing_crc() {
     assert_eq!(health(&mut link, 1).first_diagnosis(), None);
 }
 
-#[test]
-fn a_reply_from_another_address_is_not_cut_short_to_a_request() {
-    let (mut link, reply) =
-        (running(ModbusRtu, usual_suite(), 9600), bytes("0B 03 04 00 00 00 44 50 00"));
+#[apply(in_usual_suites)]
+fn a_reply_from_another_address_is_not_cut_short_to_a_request(suite: Suite) {
+    let (mut link, reply) = (running(ModbusRtu, suite, 9600), bytes("0B 03 04 00 00 00 44 50 00"));
     assert!(modbus::is_frame(&reply[..8]));
     assert_eq!(answers(&mut link, &bytes(P), std::slice::from_ref(&reply), ms(5)), reply);
 }
 
-#[test]
-fn a_long_write_from_a_slow_port_is_answered() {
-    let spec = LinkSpec::new(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_long_write_from_a_slow_port_is_answered(suite: Suite) {
+    let spec = LinkSpec::new(ModbusRtu, suite, 9600);
     let mut link = Link::running(spec.with(|s| s.plaintext = SerialFormat::new_8n1(1200)));
     let write = modbus::frame(&[&[10, 16, 0, 0, 0, 100, 200][..], &[1; 200]].concat());
     assert!(exchange(&mut link, 1, (&write, &modbus::frame(&write[..6])), TIMEOUT).is_some());
 }
 
-#[test]
-fn a_site_cannot_speak_unasked_while_the_master_waits_for_another() {
-    let mut link = Link::running(multi_drops()[0].clone());
+#[apply(in_usual_suites)]
+fn a_site_cannot_speak_unasked_while_the_master_waits_for_another(suite: Suite) {
+    let mut link = Link::running(multi_drops(suite)[0].clone());
     assert!(crosses(&mut link, Master, &bytes(P)));
     link.run_for(seconds(3));
     link.send(2, &response_from(ModbusRtu, 18, 1));
@@ -270,9 +270,9 @@ fn a_site_cannot_speak_unasked_while_the_master_waits_for_another() {
     assert!(crosses(&mut link, Field, &bytes(A)));
 }
 
-#[test]
-fn a_crc_that_comes_in_a_later_batch_is_not_missing() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_crc_that_comes_in_a_later_batch_is_not_missing(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     for part in bytes(P).chunks(6) {
         link.hand_over(Master, Side::Plaintext, part);
         link.run_for(ms(60));
@@ -281,10 +281,10 @@ fn a_crc_that_comes_in_a_later_batch_is_not_missing() {
     assert_eq!((heard(&mut link, Field), drops_at(&mut link, Master)), (bytes(P), vec![]));
 }
 
-#[test]
-fn one_dead_device_shows_among_several_behind_a_unit() {
+#[apply(in_usual_suites)]
+fn one_dead_device_shows_among_several_behind_a_unit(suite: Suite) {
     for protocol in [Dnp3, ModbusRtu, ModbusAscii] {
-        let mut link = running(protocol, usual_suite(), 9600);
+        let mut link = running(protocol, suite, 9600);
         for serial in 0..4 {
             let frames = (request_to(protocol, 17, serial), response_from(protocol, 17, serial));
             assert!(exchange(&mut link, 1, (&frames.0, &frames.1), TIMEOUT).is_some());
@@ -301,9 +301,9 @@ fn one_dead_device_shows_among_several_behind_a_unit() {
     }
 }
 
-#[test]
-fn status_is_not_ok_while_every_other_poll_is_lost() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn status_is_not_ok_while_every_other_poll_is_lost(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     for _ in 0..4 {
         assert_eq!(answers(&mut link, &bytes(P), &[], ms(5)), NOTHING);
         assert_eq!(answers(&mut link, &bytes(P), &[bytes(A)], ms(5)), bytes(A));

@@ -17,8 +17,8 @@ fn fragment(serial: u8, application_control: u8) -> Vec<u8> {
     data.chunks(249).zip(0..).flat_map(frame).collect()
 }
 
-fn links(line_baud: u32, port_baud: u32) -> impl Iterator<Item = Link> {
-    let specs = every_line(Dnp3, usual_suite(), line_baud).into_iter();
+fn links(suite: Suite, line_baud: u32, port_baud: u32) -> impl Iterator<Item = Link> {
+    let specs = every_line(Dnp3, suite, line_baud).into_iter();
     specs.map(move |spec| polled(spec.with(|s| s.plaintext = SerialFormat::new_8n1(port_baud))))
 }
 
@@ -29,10 +29,10 @@ fn respond(link: &mut Link, octets: &[u8]) -> Vec<u8> {
     heard(link, Master)
 }
 
-#[test]
-fn a_response_of_48_kb_crosses_whole() {
+#[apply(in_usual_suites)]
+fn a_response_of_48_kb_crosses_whole(suite: Suite) {
     for (line_baud, port_baud) in [(9600, 9600), (9600, 19_200), (1200, 115_200)] {
-        for (mut link, control) in links(line_baud, port_baud).zip([0, FINAL, FINAL, 0]) {
+        for (mut link, control) in links(suite, line_baud, port_baud).zip([0, FINAL, FINAL, 0]) {
             let response: Vec<_> = (0..24).flat_map(|serial| fragment(serial, control)).collect();
             assert!(respond(&mut link, &response) == response, "{line_baud} {port_baud}");
             assert_eq!(drops_at(&mut link, Field), []);
@@ -40,18 +40,18 @@ fn a_response_of_48_kb_crosses_whole() {
     }
 }
 
-#[test]
-fn so_it_does_to_a_master_whose_port_is_the_slowest() {
-    let mut spec = LinkSpec::new(Dnp3, usual_suite(), 19_200);
+#[apply(in_usual_suites)]
+fn so_it_does_to_a_master_whose_port_is_the_slowest(suite: Suite) {
+    let mut spec = LinkSpec::new(Dnp3, suite, 19_200);
     spec.settings[0].plaintext = SerialFormat::new_8n1(9600);
     let response: Vec<_> = (0..24).flat_map(|serial| fragment(serial, 0)).collect();
     assert!(respond(&mut Link::running(spec), &response) == response);
 }
 
-#[test]
-fn a_true_overload_drops_whole_fragments_and_shows_in_status() {
+#[apply(in_usual_suites)]
+fn a_true_overload_drops_whole_fragments_and_shows_in_status(suite: Suite) {
     for port_baud in [19_200, 115_200] {
-        let mut link = links(9600, port_baud).next().unwrap();
+        let mut link = links(suite, 9600, port_baud).next().unwrap();
         let fragments: Vec<_> = (0..200).map(|serial| fragment(serial, FINAL)).collect();
         assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 1)));
         link.send(Field, &fragments.concat());
@@ -66,18 +66,18 @@ fn a_true_overload_drops_whole_fragments_and_shows_in_status() {
     }
 }
 
-#[test]
-fn the_rest_of_a_response_goes_stale_once_the_master_asks_again() {
-    let mut link = links(9600, 115_200).next().unwrap();
+#[apply(in_usual_suites)]
+fn the_rest_of_a_response_goes_stale_once_the_master_asks_again(suite: Suite) {
+    let mut link = links(suite, 9600, 115_200).next().unwrap();
     assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 1)));
     link.send(Field, &(0..20).flat_map(|serial| fragment(serial, 0)).collect::<Vec<u8>>());
     link.run_for(seconds(8));
     assert!(poll_within(&mut link, 1, seconds(4)).is_some());
 }
 
-#[test]
-fn a_response_goes_stale_behind_a_line_that_has_stopped() {
-    let mut link = links(9600, 115_200).next().unwrap();
+#[apply(in_usual_suites)]
+fn a_response_goes_stale_behind_a_line_that_has_stopped(suite: Suite) {
+    let mut link = links(suite, 9600, 115_200).next().unwrap();
     link.send(Field, &(0..20).flat_map(|serial| fragment(serial, 0)).collect::<Vec<u8>>());
     link.run_for(seconds(8));
     link.shut_down(Master);

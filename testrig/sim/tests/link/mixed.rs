@@ -28,10 +28,10 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
     }
 }
 
-#[test]
-fn a_protected_address_never_accepts_or_sends_plaintext() {
+#[apply(in_usual_suites)]
+fn a_protected_address_never_accepts_or_sends_plaintext(suite: Suite) {
     for &protocol in Protocol::ALL {
-        let mut link = polled(mixed(protocol, usual_suite()));
+        let mut link = polled(mixed(protocol, suite));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));
         assert_eq!(heard(&mut link, Field), NOTHING);
@@ -64,10 +64,10 @@ fn a_clear_frame_that_holds_a_start_marker_costs_nothing() {
     }
 }
 
-#[test]
-fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once() {
+#[apply(in_usual_suites)]
+fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once(suite: Suite) {
     for mode in MODES {
-        let mut link = polled(mixed(ModbusRtu, usual_suite()).with(|s| s.broadcast = mode));
+        let mut link = polled(mixed(ModbusRtu, suite).with(|s| s.broadcast = mode));
         let frame = bytes("00 06 00 0A 00 01 69 D9");
         link.send(Master, &frame);
         link.run_for(seconds(1));
@@ -135,7 +135,7 @@ fn each_modbus_burst_is_unbroken_and_begins_with_a_reserved_address() {
 #[ignore = "a measurement, for `make test-long`"]
 fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
     const EXCHANGES: u32 = 500_000;
-    let mut link = polled(mixed(ModbusRtu, usual_suite()).half_duplex());
+    let mut link = polled(mixed(ModbusRtu, Suite::Ctr).half_duplex());
     let (mut overheard_len, mut with_good_crc, mut commands) = (0, 0, 0);
     for _ in 0..EXCHANGES {
         assert!(poll(&mut link, 1).is_some());
@@ -166,9 +166,9 @@ fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
     }
 }
 
-#[test]
-fn a_clear_reply_cannot_carry_a_protected_sites_behind_it() {
-    let mut link = polled(mixed(ModbusRtu, usual_suite()));
+#[apply(in_usual_suites)]
+fn a_clear_reply_cannot_carry_a_protected_sites_behind_it(suite: Suite) {
+    let mut link = polled(mixed(ModbusRtu, suite));
     let reply =
         modbus::frame(&[&[19, 3, 2, 0, 0, 0, 0][..], &response_from(ModbusRtu, 17, 1)].concat());
     assert_eq!(exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &reply), TIMEOUT), None);

@@ -7,10 +7,10 @@ const Q: &str = "11 03 00 64 00 02 87 44";
 const R: &str = "11 03 04 12 34 56 78 90 C6";
 const BROADCAST: &str = "00 06 00 0A 00 01 69 D9";
 
-/// A pair in each suite, and a half-duplex multi-drop line.
+/// A pair in each suite, and half-duplex multi-drop lines.
 fn links(protocol: Protocol, baud: u32) -> impl Iterator<Item = Link> {
     let pairs = Suite::ALL.iter().map(move |&suite| running(protocol, suite, baud));
-    pairs.chain([polled(drops(protocol, usual_suite(), baud, 2).half_duplex())])
+    pairs.chain(USUAL_SUITES.map(|suite| polled(drops(protocol, suite, baud, 2).half_duplex())))
 }
 
 /// The pieces are handed over `pause` apart. Returns what comes out, which must have no gap.
@@ -61,7 +61,11 @@ fn case_4_glitches_at_driver_turnaround_are_dropped_and_counted() {
         }
         assert_eq!(link.junk_octets(Field), 4);
     }
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+}
+
+#[apply(in_usual_suites)]
+fn a_glitch_ahead_of_a_broadcast_is_not_taken_for_its_address(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     assert_eq!(in_pieces(&mut link, Master, &[&[0], &bytes(BROADCAST)], ms(0)), bytes(BROADCAST));
 }
 
@@ -113,10 +117,10 @@ fn cases_6_to_10_every_shape_of_frame_crosses_in_batches() {
     }
 }
 
-#[test]
-fn every_function_code_crosses_with_any_length() {
+#[apply(in_usual_suites)]
+fn every_function_code_crosses_with_any_length(suite: Suite) {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+    let mut link = running(ModbusRtu, suite, 9600);
     for function in 1..=255 {
         for (from, len) in [(Master, rng.usize(0..12)), (Field, rng.usize(0..40))] {
             let data = std::iter::repeat_with(|| rng.u8(..)).take(len);
@@ -127,9 +131,7 @@ fn every_function_code_crosses_with_any_length() {
             // Cut-through may have begun a frame that then broke its length rule.
             let out = heard(&mut link, from.other());
             let spoilt = out.strip_suffix(&frame[..]).unwrap_or_else(|| panic!("{frame:02x?}"));
-            assert!(
-                spoilt.is_empty() || (usual_suite() == CUT_THROUGH && !modbus::is_frame(spoilt))
-            );
+            assert!(spoilt.is_empty() || (suite == CUT_THROUGH && !modbus::is_frame(spoilt)));
         }
     }
 }
@@ -155,9 +157,9 @@ fn case_10_the_limit_is_1024_and_a_longer_frame_is_dropped_whole() {
     }
 }
 
-#[test]
-fn case_12_a_dead_neighbour_behind_the_same_unit_delays_nobody() {
-    let mut link = running(ModbusRtu, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn case_12_a_dead_neighbour_behind_the_same_unit_delays_nobody(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 9600);
     let usual = exchange(&mut link, 1, (&bytes(Q), &bytes(R)), TIMEOUT).unwrap();
     // Cut-through holds a request back, for 6 characters, while the neighbour might yet answer.
     for turn in 0..1000 {
@@ -165,17 +167,17 @@ fn case_12_a_dead_neighbour_behind_the_same_unit_delays_nobody() {
         link.run_for(ms(200));
         let took = exchange(&mut link, 1, (&bytes(Q), &bytes(R)), TIMEOUT).unwrap();
         assert!(
-            took < usual + ms(if usual_suite() == CUT_THROUGH { 9 } else { 6 }),
+            took < usual + ms(if suite == CUT_THROUGH { 9 } else { 6 }),
             "{turn}: {took:?} for {usual:?}"
         );
     }
 }
 
-#[test]
-fn case_13_frames_that_arrive_together_leave_apart() {
+#[apply(in_usual_suites)]
+fn case_13_frames_that_arrive_together_leave_apart(suite: Suite) {
     for (baud, frame_gap, least) in [(9600, 0, 3650), (1200, 0, 29_200), (9600, 50, 50_000)] {
         let mut link = Link::running(
-            LinkSpec::new(ModbusRtu, usual_suite(), baud).with(|s| s.frame_gap = ms(frame_gap)),
+            LinkSpec::new(ModbusRtu, suite, baud).with(|s| s.frame_gap = ms(frame_gap)),
         );
         let together =
             [BROADCAST, Q].map(|frame| intercept(&mut link, Master, &bytes(frame))).concat();
@@ -221,9 +223,9 @@ fn cases_18_and_19_modbus_ascii_comes_out_as_it_went_in() {
     }
 }
 
-#[test]
-fn modbus_ascii_that_is_wrong_is_dropped_and_the_next_frame_passes() {
-    let mut link = running(ModbusAscii, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn modbus_ascii_that_is_wrong_is_dropped_and_the_next_frame_passes(suite: Suite) {
+    let mut link = running(ModbusAscii, suite, 9600);
     let good = request(ModbusAscii, 1);
     let wrong: [&[u8]; 6] = [
         b":11030064000287\r\n",

@@ -25,11 +25,11 @@ fn each_device_hears_only_its_own_traffic_in_every_suite() {
     }
 }
 
-#[test]
-fn a_site_may_have_several_addresses_and_the_dnp3_self_address() {
+#[apply(in_usual_suites)]
+fn a_site_may_have_several_addresses_and_the_dnp3_self_address(suite: Suite) {
     let site =
         Site { addresses: [10..=12, 0xFFFC..=0xFFFC].into_iter().collect(), is_clear: false };
-    let spec = LinkSpec::new(Dnp3, usual_suite(), 9600).with_drops(&[Site::protected(17), site]);
+    let spec = LinkSpec::new(Dnp3, suite, 9600).with_drops(&[Site::protected(17), site]);
     let mut link = Link::running(spec);
     for address in 10..=12 {
         let frames = (request_to(Dnp3, address, 1), response_from(Dnp3, address, 1));
@@ -65,9 +65,9 @@ fn a_site_cannot_answer_for_another() {
     }
 }
 
-#[test]
-fn one_sites_key_opens_nothing_at_another() {
-    let mut spec = drops(Dnp3, usual_suite(), 9600, 2);
+#[apply(in_usual_suites)]
+fn one_sites_key_opens_nothing_at_another(suite: Suite) {
+    let mut spec = drops(Dnp3, suite, 9600, 2);
     spec.keys[2] = [7; 32];
     let mut link = Link::running(spec);
     assert_eq!((poll(&mut link, 2), poll(&mut link, 1).is_some()), (None, true));
@@ -75,10 +75,10 @@ fn one_sites_key_opens_nothing_at_another() {
 }
 
 /// Field case 12, with the dead site's unit off from the start, or lost later, or only its device.
-#[test]
-fn a_dead_site_costs_the_others_nothing() {
+#[apply(in_usual_suites)]
+fn a_dead_site_costs_the_others_nothing(suite: Suite) {
     for (protocol, dies) in BINARY_PROTOCOLS.into_iter().flat_map(|p| (0..3).map(move |d| (p, d))) {
-        for spec in both_duplexes(drops(protocol, usual_suite(), 9600, 2)) {
+        for spec in both_duplexes(drops(protocol, suite, 9600, 2)) {
             let spec = spec.with(|s| s.session.session_lifetime = seconds(200));
             let mut link = if dies == 0 { Link::running(spec) } else { polled(spec) };
             if dies < 2 {
@@ -131,9 +131,9 @@ fn a_site_that_restarts_loses_one_poll_and_one_that_returns_loses_none() {
     }
 }
 
-#[test]
-fn a_restart_of_the_master_unit_causes_no_storm() {
-    for spec in both_duplexes(drops(Dnp3, usual_suite(), 9600, 64)) {
+#[apply(in_usual_suites)]
+fn a_restart_of_the_master_unit_causes_no_storm(suite: Suite) {
+    for spec in both_duplexes(drops(Dnp3, suite, 9600, 64)) {
         let mut link = polled(spec);
         link.shut_down(Master);
         link.power_on(Master);
@@ -144,9 +144,9 @@ fn a_restart_of_the_master_unit_causes_no_storm() {
     }
 }
 
-#[test]
-fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter() {
-    let mut link = Link::running(drops(Dnp3, usual_suite(), 9600, 32));
+#[apply(in_usual_suites)]
+fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter(suite: Suite) {
+    let mut link = Link::running(drops(Dnp3, suite, 9600, 32));
     link.power_off(Master);
     let mut recordings = Vec::new();
     for station in (1..=32).cycle().take(160) {
@@ -169,10 +169,10 @@ fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter() {
     assert!(busy > ms(500) && busy < link.now().since(start) / 14, "{busy:?}");
 }
 
-#[test]
-fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll() {
+#[apply(in_usual_suites)]
+fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
-        let mut spec = drops(protocol, usual_suite(), 1200, 64).half_duplex();
+        let mut spec = drops(protocol, suite, 1200, 64).half_duplex();
         (spec.drift_ppm[0], spec.drift_ppm[64]) = (100, -100);
         let mut link = polled(spec);
         let (until, mut polls) = (link.now() + seconds(3600), 0);
@@ -221,9 +221,9 @@ fn a_lost_handshake_message_costs_at_most_one_poll() {
     }
 }
 
-#[test]
-fn a_site_that_is_rarely_polled_keeps_its_session() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 1200, 3).half_duplex());
+#[apply(in_usual_suites)]
+fn a_site_that_is_rarely_polled_keeps_its_session(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 1200, 3).half_duplex());
     let usual = poll(&mut link, 2).unwrap();
     for _ in 0..5 {
         link.run_for(seconds(5000));
@@ -232,12 +232,12 @@ fn a_site_that_is_rarely_polled_keeps_its_session() {
 }
 
 /// Field case 27: an outstation talks first, with the master silent or talking at the same instant.
-#[test]
-fn unsolicited_responses_get_through_after_a_restart_at_either_end() {
+#[apply(in_usual_suites)]
+fn unsolicited_responses_get_through_after_a_restart_at_either_end(suite: Suite) {
     let null_response = bytes("05 64 0A 44 01 00 0A 00 6E 25 C0 F0 82 80 00 6B 7D");
     let confirm = bytes("05 64 08 C4 0A 00 01 00 FC 42 C0 D0 00 1B 49");
     let read = bytes("05 64 0B C4 0A 00 01 00 AC D1 C0 C1 01 3C 01 06 F9 73");
-    let pair = LinkSpec::new(Dnp3, usual_suite(), 9600);
+    let pair = LinkSpec::new(Dnp3, suite, 9600);
     let line = pair.clone().with_drops(&[Site::protected(10), Site::protected(11)]);
     for spec in both_duplexes(pair).into_iter().chain(both_duplexes(line)) {
         for (restarted, master_talks) in [(1, false), (1, true), (0, false), (0, true)] {
@@ -259,9 +259,9 @@ fn unsolicited_responses_get_through_after_a_restart_at_either_end() {
     }
 }
 
-#[test]
-fn sites_that_report_at_the_same_instant_mostly_miss_each_other() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 3).half_duplex());
+#[apply(in_usual_suites)]
+fn sites_that_report_at_the_same_instant_mostly_miss_each_other(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 3).half_duplex());
     let mut arrived = 0;
     for serial in 0..200 {
         let reports = [1, 2, 3].map(|station| response_from(Dnp3, address_of(station), serial));
@@ -273,9 +273,9 @@ fn sites_that_report_at_the_same_instant_mostly_miss_each_other() {
     assert!((500..600).contains(&arrived) && link.collisions() > 0, "{arrived}");
 }
 
-#[test]
-fn sites_that_report_during_anothers_turn_on_four_wires_do_not_start_together() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 3));
+#[apply(in_usual_suites)]
+fn sites_that_report_during_anothers_turn_on_four_wires_do_not_start_together(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 3));
     for serial in 0..20 {
         assert!(poll(&mut link, 3).is_some());
         let reports = [1, 2].map(|station| response_from(Dnp3, address_of(station), serial));
@@ -288,9 +288,9 @@ fn sites_that_report_during_anothers_turn_on_four_wires_do_not_start_together() 
     }
 }
 
-#[test]
-fn noise_from_a_device_does_not_take_the_shared_line() {
-    let mut link = polled(drops(ModbusRtu, usual_suite(), 9600, 2));
+#[apply(in_usual_suites)]
+fn noise_from_a_device_does_not_take_the_shared_line(suite: Suite) {
+    let mut link = polled(drops(ModbusRtu, suite, 9600, 2));
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
         link.send(1, &std::iter::repeat_with(|| rng.u8(..)).take(100).collect::<Vec<_>>());
@@ -299,10 +299,10 @@ fn noise_from_a_device_does_not_take_the_shared_line() {
     assert_eq!(link.take_carried(1), []);
 }
 
-#[test]
-fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out() {
+#[apply(in_usual_suites)]
+fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out(suite: Suite) {
     for master_restarts in [true, false] {
-        let mut link = polled(drops(ModbusRtu, usual_suite(), 9600, 2));
+        let mut link = polled(drops(ModbusRtu, suite, 9600, 2));
         link.run_for(seconds(2700));
         while message_types(&mut link, Master).iter().rev().nth(1) != Some(&OPN) {
             assert!(crosses(&mut link, Master, &request_to(ModbusRtu, 17, 1)));

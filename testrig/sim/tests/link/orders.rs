@@ -20,9 +20,9 @@ fn a_ping_is_answered_in_every_suite_on_every_line_and_no_device_hears_it() {
     }
 }
 
-#[test]
-fn a_far_status_has_the_sites_own_counts() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 2));
+#[apply(in_usual_suites)]
+fn a_far_status_has_the_sites_own_counts(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 2));
     (0..4).for_each(|_| assert!(poll(&mut link, 2).is_some()));
     link.send(2usize, &[0x55; 20]);
     link.run_for(seconds(10));
@@ -54,11 +54,11 @@ fn orders_take_turns_with_polls_that_never_pause_and_cost_none() {
     }
 }
 
-#[test]
-fn no_order_comes_between_select_and_operate() {
+#[apply(in_usual_suites)]
+fn no_order_comes_between_select_and_operate(suite: Suite) {
     let control = |function| dnp3::frame(0xC4, 17, 1, &[0xC0, 0xC1, function, 12, 1]);
     let answer = response_from(Dnp3, 17, 1);
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+    for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         assert!(exchange(&mut link, 1, (&control(3), &answer), TIMEOUT).is_some());
         let id = give(&mut link, 1, Goal::Ping);
@@ -70,9 +70,9 @@ fn no_order_comes_between_select_and_operate() {
     }
 }
 
-#[test]
-fn a_dead_site_fails_its_ping_and_the_other_sites_lose_no_poll() {
-    for spec in both_duplexes(drops(ModbusRtu, usual_suite(), 9600, 2)) {
+#[apply(in_usual_suites)]
+fn a_dead_site_fails_its_ping_and_the_other_sites_lose_no_poll(suite: Suite) {
+    for spec in both_duplexes(drops(ModbusRtu, suite, 9600, 2)) {
         let mut link = polled(spec);
         link.power_off(1usize);
         let result = order_while(&mut link, 1, Goal::Ping, |link| {
@@ -82,9 +82,9 @@ fn a_dead_site_fails_its_ping_and_the_other_sites_lose_no_poll() {
     }
 }
 
-#[test]
-fn a_site_that_has_restarted_answers_the_first_ping() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_site_that_has_restarted_answers_the_first_ping(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         link.set_tap(1usize, |_| None);
         restart(&mut link, 1);
@@ -94,9 +94,9 @@ fn a_site_that_has_restarted_answers_the_first_ping() {
     }
 }
 
-#[test]
-fn a_unit_that_knows_no_orders_is_told_from_a_silent_one() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_unit_that_knows_no_orders_is_told_from_a_silent_one(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         lose(&mut link, Master, ORD, usize::MAX);
         assert_eq!(order(&mut link, 1, Goal::Rotate), Err(Failure::NotUnderstood));
@@ -131,9 +131,9 @@ fn an_order_that_is_altered_replayed_or_late_gets_no_report() {
     }
 }
 
-#[test]
-fn a_recorded_report_does_not_answer_a_later_order() {
-    let mut link = polled(LinkSpec::new(Dnp3, usual_suite(), 9600));
+#[apply(in_usual_suites)]
+fn a_recorded_report_does_not_answer_a_later_order(suite: Suite) {
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
     assert!(order(&mut link, 1, Goal::Ping).is_ok());
     let recording = octets(&link.take_carried(Field));
     link.power_off(Field);

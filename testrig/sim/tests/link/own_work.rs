@@ -10,9 +10,9 @@ fn cold(spec: LinkSpec) -> Link {
     link
 }
 
-#[test]
-fn sessions_open_at_the_start_so_that_a_first_poll_is_like_any_other() {
-    for spec in both_duplexes(drops(ModbusRtu, usual_suite(), 2400, 8)) {
+#[apply(in_usual_suites)]
+fn sessions_open_at_the_start_so_that_a_first_poll_is_like_any_other(suite: Suite) {
+    for spec in both_duplexes(drops(ModbusRtu, suite, 2400, 8)) {
         let mut link = cold(spec);
         link.run_for(link.settings(Master).session.handshake_time() * 11);
         assert_eq!((line_log(&mut link).len(), link.collisions()), (8 * 3, 0));
@@ -23,18 +23,18 @@ fn sessions_open_at_the_start_so_that_a_first_poll_is_like_any_other() {
     }
 }
 
-#[test]
-fn sessions_open_in_the_pauses_of_a_master_that_is_already_polling() {
-    let mut link = cold(drops(ModbusRtu, usual_suite(), 9600, 6).half_duplex());
+#[apply(in_usual_suites)]
+fn sessions_open_in_the_pauses_of_a_master_that_is_already_polling(suite: Suite) {
+    let mut link = cold(drops(ModbusRtu, suite, 9600, 6).half_duplex());
     let mut poll_and_pause = |_| (poll(&mut link, 1), link.run_for(seconds(1))).0;
     let took: Vec<_> = (0..8).map(&mut poll_and_pause).collect();
     assert!(took[2..].iter().all(|took| took.unwrap() < ms(130)), "{took:?}");
     assert_eq!(sessions_opened(&mut link, Master), 6);
 }
 
-#[test]
-fn a_site_that_starts_after_its_master_unit_is_soon_called_again() {
-    let mut link = Link::unpowered(drops(ModbusRtu, usual_suite(), 9600, 3));
+#[apply(in_usual_suites)]
+fn a_site_that_starts_after_its_master_unit_is_soon_called_again(suite: Suite) {
+    let mut link = Link::unpowered(drops(ModbusRtu, suite, 9600, 3));
     link.power_on(Master);
     link.run_for(seconds(5));
     (1..=3).for_each(|station| link.power_on(station));
@@ -42,9 +42,9 @@ fn a_site_that_starts_after_its_master_unit_is_soon_called_again() {
     assert_eq!(sessions_opened(&mut link, Master), 3);
 }
 
-#[test]
-fn a_poll_waits_behind_a_call_to_a_dead_site_for_no_more_than_its_octets() {
-    for spec in both_duplexes(drops(ModbusRtu, usual_suite(), 1200, 2)) {
+#[apply(in_usual_suites)]
+fn a_poll_waits_behind_a_call_to_a_dead_site_for_no_more_than_its_octets(suite: Suite) {
+    for spec in both_duplexes(drops(ModbusRtu, suite, 1200, 2)) {
         let characters = |count| spec.settings[0].ciphertext.characters(count);
         for offset in (1..130).step_by(7) {
             let mut link = Link::unpowered(spec.clone());
@@ -69,10 +69,10 @@ fn a_poll_waits_behind_a_call_to_a_dead_site_for_no_more_than_its_octets() {
     }
 }
 
-#[test]
-fn a_reply_that_a_handshake_made_late_is_dropped_and_counted_and_its_write_is_not() {
+#[apply(in_usual_suites)]
+fn a_reply_that_a_handshake_made_late_is_dropped_and_counted_and_its_write_is_not(suite: Suite) {
     let write = modbus::frame(&[17, 6, 0, 1, 0, 1]);
-    for spec in every_line(ModbusRtu, usual_suite(), 2400) {
+    for spec in every_line(ModbusRtu, suite, 2400) {
         let mut link = cold(spec);
         assert!(crosses(&mut link, Master, &write));
         assert!(!crosses(&mut link, Field, &write));
@@ -83,9 +83,9 @@ fn a_reply_that_a_handshake_made_late_is_dropped_and_counted_and_its_write_is_no
     }
 }
 
-#[test]
-fn the_masters_timeout_decides_where_it_is_set() {
-    for spec in every_line(ModbusRtu, usual_suite(), 2400) {
+#[apply(in_usual_suites)]
+fn the_masters_timeout_decides_where_it_is_set(suite: Suite) {
+    for spec in every_line(ModbusRtu, suite, 2400) {
         for (timeout, is_answered) in [(ms(1000), false), (ms(3000), true)] {
             let mut link = cold(spec.clone().with(|s| s.master_timeout = Some(timeout)));
             assert_eq!(poll(&mut link, 1).is_some(), is_answered);
@@ -98,9 +98,9 @@ fn the_masters_timeout_decides_where_it_is_set() {
     }
 }
 
-#[test]
-fn a_reply_that_waits_for_a_restarted_master_unit_is_dropped() {
-    let mut link = running(ModbusRtu, usual_suite(), 2400);
+#[apply(in_usual_suites)]
+fn a_reply_that_waits_for_a_restarted_master_unit_is_dropped(suite: Suite) {
+    let mut link = running(ModbusRtu, suite, 2400);
     assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
     link.shut_down(Master);
     link.run_for(ms(300));
@@ -110,8 +110,8 @@ fn a_reply_that_waits_for_a_restarted_master_unit_is_dropped() {
 }
 
 /// The slowest poll but the usual one, in characters, while every site is rekeyed.
-fn worst_added(pause: Duration, with_pings: bool) -> u128 {
-    let spec = drops(ModbusRtu, usual_suite(), 2400, 3).half_duplex();
+fn worst_added(suite: Suite, pause: Duration, with_pings: bool) -> u128 {
+    let spec = drops(ModbusRtu, suite, 2400, 3).half_duplex();
     let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(300)));
     let (mut took, end) = (Vec::new(), link.now() + seconds(310));
     while link.now() < end {
@@ -126,12 +126,12 @@ fn worst_added(pause: Duration, with_pings: bool) -> u128 {
     added.as_nanos() / link.settings(Master).ciphertext.character_time().as_nanos()
 }
 
-#[test]
-fn rekeys_and_orders_go_in_the_masters_pauses() {
-    assert!(worst_added(seconds(2), true) < 5);
+#[apply(in_usual_suites)]
+fn rekeys_and_orders_go_in_the_masters_pauses(suite: Suite) {
+    assert!(worst_added(suite, seconds(2), true) < 5);
 }
 
-#[test]
-fn with_no_pause_a_poll_carries_one_handshake_message_at_most() {
-    assert!((50..110).contains(&worst_added(ms(0), false)));
+#[apply(in_usual_suites)]
+fn with_no_pause_a_poll_carries_one_handshake_message_at_most(suite: Suite) {
+    assert!((50..110).contains(&worst_added(suite, ms(0), false)));
 }

@@ -67,10 +67,10 @@ fn either_end_may_speak_first() {
     }
 }
 
-#[test]
-fn a_cut_line_comes_back_however_long_it_was_cut() {
+#[apply(in_usual_suites)]
+fn a_cut_line_comes_back_however_long_it_was_cut(suite: Suite) {
     for cut_s in [5, 100, 400] {
-        let spec = LinkSpec::new(Dnp3, usual_suite(), 9600);
+        let spec = LinkSpec::new(Dnp3, suite, 9600);
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(110)));
         Role::ALL.iter().for_each(|&role| link.set_tap(role, |_| None));
         assert!(poll_each_second(&mut link, cut_s).iter().all(Option::is_none));
@@ -79,10 +79,10 @@ fn a_cut_line_comes_back_however_long_it_was_cut() {
     }
 }
 
-#[test]
-fn a_command_that_waited_over_three_seconds_for_a_session_is_dropped() {
+#[apply(in_usual_suites)]
+fn a_command_that_waited_over_three_seconds_for_a_session_is_dropped(suite: Suite) {
     for (wait_ms, arrives) in [(2500, true), (3000, false)] {
-        let mut link = Link::unpowered(LinkSpec::new(Dnp3, usual_suite(), 9600));
+        let mut link = Link::unpowered(LinkSpec::new(Dnp3, suite, 9600));
         link.power_on(Master);
         link.send(Master, &request(Dnp3, 1));
         link.run_for(ms(wait_ms));
@@ -94,9 +94,9 @@ fn a_command_that_waited_over_three_seconds_for_a_session_is_dropped() {
     }
 }
 
-#[test]
-fn modbus_requests_that_awaited_a_session_all_go_out_in_order() {
-    let mut link = Link::unpowered(LinkSpec::new(ModbusRtu, usual_suite(), 9600));
+#[apply(in_usual_suites)]
+fn modbus_requests_that_awaited_a_session_all_go_out_in_order(suite: Suite) {
+    let mut link = Link::unpowered(LinkSpec::new(ModbusRtu, suite, 9600));
     let broadcast = modbus::frame(&[0, 6, 0, 10, 0, 1]);
     link.power_on(Master);
     for frame in [&broadcast, &request(ModbusRtu, 1), &request(ModbusRtu, 2)] {
@@ -111,9 +111,9 @@ fn modbus_requests_that_awaited_a_session_all_go_out_in_order() {
     );
 }
 
-#[test]
-fn a_unit_that_shuts_down_closes_the_session() {
-    let mut link = running(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_unit_that_shuts_down_closes_the_session(suite: Suite) {
+    let mut link = running(Dnp3, suite, 9600);
     link.shut_down(Field);
     link.run_for(seconds(1));
     let [close] = &messages(&mut link, Field)[..] else { panic!("expected one message") };
@@ -128,10 +128,10 @@ fn a_unit_that_shuts_down_closes_the_session() {
     assert!(!link.take_events(Master).contains(&closed) && poll_passes(&mut link));
 }
 
-#[test]
-fn clocks_that_have_parted_are_mended_by_a_new_session() {
+#[apply(in_usual_suites)]
+fn clocks_that_have_parted_are_mended_by_a_new_session(suite: Suite) {
     // Far more drift than the session clock follows.
-    let spec = LinkSpec { drift_ppm: vec![0, 5000], ..LinkSpec::new(Dnp3, usual_suite(), 9600) };
+    let spec = LinkSpec { drift_ppm: vec![0, 5000], ..LinkSpec::new(Dnp3, suite, 9600) };
     let mut link = Link::running(spec);
     link.run_for(seconds(1000));
     let polls = poll_each_second(&mut link, 6);

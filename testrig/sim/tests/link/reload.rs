@@ -27,9 +27,9 @@ fn a_reload_at_any_moment_of_an_exchange_costs_no_frame_and_no_session() {
     }
 }
 
-#[test]
-fn revoking_and_adding_a_site_leaves_the_others_sessions_alone() {
-    for spec in both_duplexes(drops(ModbusRtu, usual_suite(), 9600, 3)) {
+#[apply(in_usual_suites)]
+fn revoking_and_adding_a_site_leaves_the_others_sessions_alone(suite: Suite) {
+    for spec in both_duplexes(drops(ModbusRtu, suite, 9600, 3)) {
         let mut link = polled(spec);
         let (peer, record) = revoke(&mut link, 2);
         assert_eq!(poll(&mut link, 2), None);
@@ -65,10 +65,12 @@ fn no_frame_from_a_site_comes_out_whole_after_it_is_revoked() {
     }
 }
 
-#[test]
-fn a_frame_that_waits_for_a_clear_drop_is_not_sent_in_the_clear_once_that_is_protected() {
+#[apply(in_usual_suites)]
+fn a_frame_that_waits_for_a_clear_drop_is_not_sent_in_the_clear_once_that_is_protected(
+    suite: Suite,
+) {
     let sites = [Site::protected(17), Site::clear(18)];
-    let mut link = polled(LinkSpec::new(Dnp3, usual_suite(), 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600).with_drops(&sites));
     let secret = request_to(Dnp3, 18, 7);
     link.hand_over(Master, Side::Plaintext, &[request_to(Dnp3, 17, 1), secret.clone()].concat());
     link.run_for(ms(5));
@@ -80,9 +82,9 @@ fn a_frame_that_waits_for_a_clear_drop_is_not_sent_in_the_clear_once_that_is_pro
     assert_eq!(count_of(&secret, &octets(&link.take_carried(Master))), 0);
 }
 
-#[test]
-fn an_old_unit_works_until_its_replacement_is_heard_and_never_after() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn an_old_unit_works_until_its_replacement_is_heard_and_never_after(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         for restarts_master in [false, true] {
             let mut link = polled(spec.clone());
             let (old_disk, new_disk) =
@@ -109,9 +111,9 @@ fn an_old_unit_works_until_its_replacement_is_heard_and_never_after() {
     }
 }
 
-#[test]
-fn a_new_key_ends_that_sites_session_at_once() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_new_key_ends_that_sites_session_at_once(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         let new_disk = prepare_replacement(&mut link, 1, true);
         link.send(1usize, &response_from(Dnp3, 17, 1));
@@ -124,9 +126,9 @@ fn a_new_key_ends_that_sites_session_at_once() {
     }
 }
 
-#[test]
-fn a_reload_at_any_moment_of_a_rotation_does_not_disturb_it() {
-    let mut link = running(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_reload_at_any_moment_of_a_rotation_does_not_disturb_it(suite: Suite) {
+    let mut link = running(Dnp3, suite, 9600);
     (0..2usize).for_each(|station| link.disk(station).task_time = ms(40));
     let result = order_while(&mut link, 1, Goal::Rotate, |link| {
         link.run_for(ms(5));
@@ -135,9 +137,9 @@ fn a_reload_at_any_moment_of_a_rotation_does_not_disturb_it() {
     assert_eq!(result, Ok(Success::Rotated));
 }
 
-#[test]
-fn a_new_delay_limit_applies_to_the_open_session() {
-    let mut link = running(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_new_delay_limit_applies_to_the_open_session(suite: Suite) {
+    let mut link = running(Dnp3, suite, 9600);
     let mut settings = link.settings(Field).clone();
     settings.session.max_delay = seconds(10);
     link.reload(Field, settings);

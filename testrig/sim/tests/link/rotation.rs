@@ -94,9 +94,9 @@ fn a_power_cut_at_either_end_at_any_moment_locks_nobody_out() {
     assert_eq!(states, [(0, false, 0), (0, true, 0), (0, true, 1), (1, false, 1)].into());
 }
 
-#[test]
-fn a_rotation_survives_the_loss_of_any_of_its_messages() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_rotation_survives_the_loss_of_any_of_its_messages(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         for (from, kind, skipped) in
             [(Master, ORD, 0), (Master, ORD, 1), (Field, RPT, 0), (Field, RPT, 1)]
         {
@@ -115,9 +115,9 @@ fn a_rotation_survives_the_loss_of_any_of_its_messages() {
     }
 }
 
-#[test]
-fn a_slow_disk_holds_up_no_poll() {
-    for spec in every_line(ModbusRtu, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_slow_disk_holds_up_no_poll(suite: Suite) {
+    for spec in every_line(ModbusRtu, suite, 9600) {
         let mut link = polled(spec);
         (0..2usize).for_each(|station| link.disk(station).task_time = seconds(4));
         let result = order_while(&mut link, 1, Goal::Rotate, |link| {
@@ -169,9 +169,9 @@ fn a_key_file_that_someone_has_changed_is_not_written_over() {
     assert_eq!(records(&mut link, 1)[0], installed);
 }
 
-#[test]
-fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so() {
-    for spec in every_line(Dnp3, usual_suite(), 9600) {
+#[apply(in_usual_suites)]
+fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so(suite: Suite) {
+    for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         let image = link.disk(1usize).clone();
         assert!(order(&mut link, 1, Goal::Rotate).is_ok() && comes_back(&mut link, 1));
@@ -189,10 +189,10 @@ fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so() {
     }
 }
 
-#[test]
-fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none() {
+#[apply(in_usual_suites)]
+fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none(suite: Suite) {
     const SITES: usize = 200;
-    let mut link = Link::running(drops(Dnp3, usual_suite(), 9600, SITES));
+    let mut link = Link::running(drops(Dnp3, suite, 9600, SITES));
     link.stations().for_each(|station| link.disk(station).task_time = ms(60));
     let (mut rng, mut cuts) = (fastrand::Rng::with_seed(7), [0; 2]);
     let (mut due, mut runs): (Vec<usize>, _) = ((1..=SITES).collect(), 0);

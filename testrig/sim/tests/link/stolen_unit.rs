@@ -128,10 +128,10 @@ fn a_reply_that_is_longer_than_was_asked_cannot_hold_another_sites() {
     }
 }
 
-#[test]
-fn nor_can_it_end_in_the_start_of_one_that_the_next_reply_would_complete() {
+#[apply(in_usual_suites)]
+fn nor_can_it_end_in_the_start_of_one_that_the_next_reply_would_complete(suite: Suite) {
     let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    let mut link = polled(LinkSpec::new(ModbusRtu, usual_suite(), 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
     for (start, passes) in [([17, 3, 2], false), ([17, 3, 4], true)] {
         let long = modbus::frame(&[&[19, 3, 8, 0, 0, 0, 0][..], &start, &[9]].concat());
         let took = exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &long), ms(500));
