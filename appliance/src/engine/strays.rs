@@ -25,12 +25,16 @@ impl Strays {
 
     pub fn push(&mut self, octet: u8) -> Option<Stray> {
         let [_, a, b, c, d, e, f] = self.latest;
-        self.latest = [a, b, c, d, e, f, octet & LOW_BITS];
+        self.latest = [a, b, c, d, e, f, octet];
         self.len = self.len.saturating_add(1);
-        // A start marker, a type, and two usual unit addresses. Noise has that
+        // The top bits are parity, or else were cleared. Not so in a message that only lost its start.
+        let header = [b, c, d, e, f, octet];
+        let has_parity = header.iter().all(|octet| octet.count_ones() % 2 == b.count_ones() % 2);
+        let is_seven_bit = has_parity || [a, b] == [0x7A, 0x21];
+        // The start marker's second octet, a type, and two usual unit addresses. Noise has that
         // now and then, but not twice from one source.
-        if let [0x7A, 0x21, 0x21..=0x28, addresses @ ..] = self.latest {
-            let is_usual = matches!(addresses, [0x00 | 0x78, _, 0x00 | 0x78, _]);
+        if let [0x21, 0x21..=0x28, addresses @ ..] = header.map(|octet| octet & LOW_BITS) {
+            let is_usual = is_seven_bit && matches!(addresses, [0x00 | 0x78, _, 0x00 | 0x78, _]);
             let [.., high, low] = addresses;
             if is_usual && self.suspect_source.replace([high, low]) == Some([high, low]) {
                 return Some(Stray::SevenBitMessage);
