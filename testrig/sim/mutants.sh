@@ -128,8 +128,8 @@ mutant lasting-holdback early compact-cut-through appliance/src/engine/arrival.r
     'STEADY_MESSAGES_FOR_TRUST: u16 = 32' \
     'STEADY_MESSAGES_FOR_TRUST: u16 = 32_000'
 mutant seven-bit noise 1 appliance/src/engine/strays.rs \
-    '[0x7A, 0x21,' \
-    '[_, 0x21,'
+    'has_parity || [a, b] == [0x7A, 0x21]' \
+    'true'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

@@ -1,25 +1,9 @@
 //! SCADA frames to send, and a check of them that shares no code with the framers.
 
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
-
-use crate::input::Input;
+use sspp_appliance::scada::Protocol;
 
 /// The address of the device that is polled.
 pub const DEVICE: u8 = 17;
-
-/// Gives the octets their CRCs, which a fuzzer would seldom find.
-pub fn wrap(protocol: Protocol, core: &[u8]) -> Vec<u8> {
-    match protocol {
-        Protocol::Dnp3 => {
-            let mut core = Input(core);
-            let control = core.octet();
-            let [to, from] = [(); 2].map(|()| u16::from_le_bytes([core.octet(), core.octet()]));
-            dnp3::frame(control, to, from, core.0)
-        }
-        Protocol::ModbusRtu => modbus::frame(core),
-        Protocol::ModbusAscii => ascii::frame(core),
-    }
-}
 
 pub fn request_core(protocol: Protocol, serial: u8) -> Vec<u8> {
     match protocol {

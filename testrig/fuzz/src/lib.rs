@@ -5,7 +5,7 @@
 mod frames;
 mod input;
 mod rogue;
-mod scene;
+mod scenario;
 mod scratch;
 #[cfg(test)]
 mod seeded;

@@ -3,50 +3,36 @@
 use std::time::Duration;
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp::{Address, Endpoint, GroupRole, KEY_LEN, Place};
-use sspp_appliance::engine::Role;
+use sspp::{Address, Endpoint, KEY_LEN};
 use sspp_sim::Link;
 use sspp_sim::wiretap::{CONTROL_HEADER_LEN, ControlKeys};
 
-use crate::scene::{Scene, Shape};
+use crate::scenario::Scenario;
 
 pub struct Rogue {
     pub endpoint: Endpoint,
     pub victim: Address,
     pub key: [u8; KEY_LEN],
     own: Address,
-    scene: Scene,
+    scenario: Scenario,
     nonce_count: u8,
 }
 
 impl Rogue {
     /// In place of the victim's peer.
-    pub fn new(scene: Scene) -> Self {
-        let (spec, role) = (scene.spec(), scene.victim.other());
+    pub fn new(scenario: Scenario) -> Self {
+        let (spec, role) = (scenario.spec(), scenario.victim.other());
         let (unit, key) = (&spec.settings[role as usize], spec.keys_of(role as usize)[0]);
-        let (place, group_role) = match role {
-            Role::Master => (Place::Master, GroupRole::Sender),
-            Role::Field => (Place::Site, GroupRole::Member),
-        };
-        let endpoint = spec.endpoint(role as usize, |settings| {
-            if !matches!(scene.shape, Shape::Cable | Shape::HalfDuplex) {
-                settings.place = place;
-            }
-            if let Some(proof) = unit.broadcast.proof() {
-                (settings.group_role, settings.broadcast_proof) = (Some(group_role), proof);
-            }
-            settings.numbers_payloads = scene.protocol.is_modbus();
-            settings.order_role = Some(role.in_orders());
-        });
+        let endpoint = spec.endpoint(role as usize);
         let victim = unit.peers[0].address;
-        Self { endpoint, victim, key, own: unit.session.address, scene, nonce_count: 0 }
+        Self { endpoint, victim, key, own: unit.session.address, scenario, nonce_count: 0 }
     }
 
     /// Returns the number of the last payload that it heard, if any.
     pub fn listen(&mut self, link: &mut Link, time: Duration) -> Option<u8> {
         link.run_for(time);
         let mut last_number = None;
-        for (heard_at, octet) in link.take_carried(self.scene.victim) {
+        for (heard_at, octet) in link.take_carried(self.scenario.victim) {
             let received = self.endpoint.receive(octet, heard_at).expect("OpenSSL works");
             if let Some(sspp::Received::Verified { number, .. }) = received {
                 last_number = number;

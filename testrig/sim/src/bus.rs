@@ -24,8 +24,8 @@ pub struct BusSpec {
     /// From RTS to CTS.
     pub cts_delay: Duration,
     /// Heard at the start and at the end of each burst.
-    pub stray_before: Vec<u8>,
-    pub stray_after: Vec<u8>,
+    pub noise_before: Vec<u8>,
+    pub noise_after: Vec<u8>,
     pub batching: Option<Batching>,
 }
 
@@ -108,7 +108,7 @@ impl Bus {
             (was, false) => {
                 self.ends[from].rts = Rts::Low;
                 if matches!(was, Rts::High { .. }) {
-                    self.spread(from, &self.spec.stray_after.clone(), now);
+                    self.spread(from, &self.spec.noise_after.clone(), now);
                 }
             }
         }
@@ -175,11 +175,11 @@ impl Bus {
         let is_first = last_arrival.replace(now).is_none_or(|at| at < began_at);
         let is_last = matches!(rts, Rts::Unused) && wire.octets_in_flight() == 0;
         if is_first {
-            self.spread(from, &self.spec.stray_before.clone(), now);
+            self.spread(from, &self.spec.noise_before.clone(), now);
         }
         self.spread(from, heard.as_slice(), now);
         if is_last {
-            self.spread(from, &self.spec.stray_after.clone(), now);
+            self.spread(from, &self.spec.noise_after.clone(), now);
         }
     }
 

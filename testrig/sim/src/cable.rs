@@ -60,7 +60,7 @@ impl Cable {
         }
     }
 
-    fn obey(&mut self, command: &str, now: Instant) -> Option<()> {
+    fn execute(&mut self, command: &str, now: Instant) -> Option<()> {
         let words: Vec<_> = command.split_whitespace().collect();
         let named =
             words.get(1).and_then(|&name| self.ends.iter().position(|end| end.name == name));
@@ -136,7 +136,7 @@ pub fn run(spec: CableSpec) -> io::Result<()> {
         while let Some(newline) = commands.find('\n') {
             let command: String = commands.drain(..=newline).collect();
             let unknown = || io::Error::other(format!("unknown command {command:?}"));
-            cable.obey(&command, now()).ok_or_else(unknown)?;
+            cable.execute(&command, now()).ok_or_else(unknown)?;
             writeln!(report, "ok")?;
         }
     }

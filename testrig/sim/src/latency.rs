@@ -47,13 +47,3 @@ pub fn added_to_each(spec: LinkSpec, exchanges: &[Exchange]) -> Vec<Option<f64>>
     };
     exchanges.iter().map(measure).collect()
 }
-
-/// The same for one exchange made `count` times. `None` if it was ever lost.
-pub fn added_characters(
-    spec: LinkSpec,
-    request: &[u8],
-    response: &[u8],
-    count: usize,
-) -> Option<Vec<f64>> {
-    added_to_each(spec, &vec![(request, response); count]).into_iter().collect()
-}

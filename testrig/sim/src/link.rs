@@ -12,12 +12,21 @@ use crate::disk::Disk;
 use crate::spec::{LinkSpec, Station};
 use crate::unit::{Turn, Unit};
 use crate::wire::{Wire, earlier};
+use crate::wiretap::starts_message;
 
 /// More turns than this at one instant means that the daemon would spin.
 const MAX_TURNS_PER_INSTANT: u32 = 100;
 
 /// An octet, and when its stop bit arrived.
 pub type Timed = (Instant, u8);
+
+pub fn octets(timed: &[Timed]) -> Vec<u8> {
+    timed.iter().map(|&(_, octet)| octet).collect()
+}
+
+pub fn is_opening(event: &Event) -> bool {
+    matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)))
+}
 
 struct End {
     unit: Option<Unit>,
@@ -164,7 +173,7 @@ impl Link {
         self.operate(at, |engine, now| engine.health(now))
     }
 
-    /// The orders that the master unit has finished since the last call.
+    /// The management requests that the master unit has finished since the last call.
     pub fn take_finished(&mut self) -> Vec<Finished> {
         std::mem::take(&mut self.end(0).finished)
     }
@@ -274,14 +283,21 @@ impl Link {
         std::mem::take(&mut self.end(from).line_carried)
     }
 
+    /// The same, cut at each start marker.
+    pub fn take_messages(&mut self, from: impl Station) -> Vec<Vec<u8>> {
+        let line = octets(&self.take_carried(from));
+        let starts = (0..line.len()).filter(|&at| starts_message(&line[at..]));
+        let bounds: Vec<usize> = starts.chain([line.len()]).collect();
+        bounds.windows(2).map(|pair| line[pair[0]..pair[1]].to_vec()).collect()
+    }
+
     pub fn take_events(&mut self, at: impl Station) -> Vec<Event> {
         std::mem::take(&mut self.end(at).events)
     }
 
     /// How many of the events that it takes are new sessions.
     pub fn sessions_opened(&mut self, at: impl Station) -> usize {
-        let is_opening = |e: &&Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
-        self.take_events(at).iter().filter(is_opening).count()
+        self.take_events(at).into_iter().filter(is_opening).count()
     }
 
     /// How often this station's unit has woken since the last call.
@@ -308,7 +324,16 @@ impl Link {
     /// Whether what the device at this station hears next is this frame.
     pub fn hears(&mut self, at: impl Station, frame: &[u8], limit: Duration) -> bool {
         self.run_until_heard(at, frame.len(), limit);
-        self.take_heard(at).iter().map(|(_, octet)| octet).eq(frame)
+        octets(&self.take_heard(at)) == frame
+    }
+
+    /// Runs until what the device has heard ends with the frame. A clear drop hears much else.
+    pub fn run_until_frame(&mut self, at: impl Station, frame: &[u8], until: Instant) -> bool {
+        let mut heard = Vec::new();
+        while !heard.ends_with(frame) && self.run_until_heard(at, 1, until.since(self.now)) {
+            heard.extend(octets(&self.take_heard(at)));
+        }
+        heard.ends_with(frame)
     }
 
     /// Runs until any device has something to take, or until `stop_at`.

@@ -1,7 +1,9 @@
 //! How to build a simulated link.
 
-use sspp::{Address, Endpoint, KEY_LEN, PresharedKey, Suite};
-use sspp_appliance::engine::{Duplex, Peer, Role, Settings, Topology};
+use std::time::Duration;
+
+use sspp::{Address, Endpoint, GroupRole, KEY_LEN, Place, PresharedKey, Suite};
+use sspp_appliance::engine::{Broadcast, Duplex, Keying, Peer, Role, Settings, Topology};
 use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::scada::modbus::MODBUS_UNIT_BASE;
 use sspp_appliance::scada::{AddressSet, Protocol};
@@ -26,6 +28,13 @@ impl Station for usize {
     fn index(self) -> usize {
         self
     }
+}
+
+pub const MASTER: usize = 0;
+
+/// The SCADA address that the drop at this station usually has.
+pub fn address_of(station: usize) -> u16 {
+    16 + station as u16
 }
 
 /// One drop of a multi-drop line.
@@ -109,6 +118,29 @@ impl LinkSpec {
         self.with(|settings| settings.duplex = Duplex::Half)
     }
 
+    /// Half duplex, with each transmitter keyed by RTS.
+    pub fn keyed(self, lead: Duration, tail: Duration) -> Self {
+        self.half_duplex().with(|settings| {
+            let wiring = &mut settings.ciphertext_wiring;
+            (wiring.keying, wiring.rts_lead, wiring.rts_tail) = (Keying::Rts, lead, tail);
+        })
+    }
+
+    pub fn with_broadcast(self, mode: Broadcast) -> Self {
+        self.with(|settings| settings.broadcast = mode)
+    }
+
+    /// Multi-drop, with a unit at each of these many drops.
+    pub fn multi_drop(self, count: usize) -> Self {
+        self.with_drops(&Vec::from_iter((1..=count).map(address_of).map(Site::protected)))
+    }
+
+    /// The same, but that the drop at station `clear` has no unit.
+    pub fn mixed(self, count: usize, clear: usize) -> Self {
+        let site = |at| Site { is_clear: at == clear, ..Site::protected(address_of(at)) };
+        self.with_drops(&Vec::from_iter((1..=count).map(site)))
+    }
+
     /// Replaces the field end by these drops, which are stations 1 and up.
     pub fn with_drops(mut self, sites: &[Site]) -> Self {
         let (count, field) = (sites.len() + 1, self.settings[1].clone());
@@ -143,10 +175,22 @@ impl LinkSpec {
         Disk { records: peers.zip(records).collect(), ..Disk::default() }
     }
 
-    /// This station's keys and session settings, with no engine.
-    pub fn endpoint(&self, station: usize, change: impl FnOnce(&mut sspp::Settings)) -> Endpoint {
-        let Settings { peers, mut session, .. } = self.settings[station].clone();
-        change(&mut session);
+    /// What this station's unit runs the protocol with, for a caller that takes the engine's place.
+    pub fn endpoint(&self, station: usize) -> Endpoint {
+        let Settings { role, protocol, topology, broadcast, peers, mut session, .. } =
+            self.settings[station].clone();
+        let (place, group_role) = match role {
+            Role::Master => (Place::Master, GroupRole::Sender),
+            Role::Field => (Place::Site, GroupRole::Member),
+        };
+        if topology != Topology::PointToPoint {
+            session.place = place;
+        }
+        if let Some(proof) = broadcast.proof() {
+            (session.group_role, session.broadcast_proof) = (Some(group_role), proof);
+        }
+        session.numbers_payloads = protocol.is_modbus();
+        session.order_role = Some(role.in_orders());
         let random = SeededRandom(fastrand::Rng::with_seed(station as u64));
         let mut endpoint = Endpoint::new(session, Box::new(random));
         for (peer, key) in peers.iter().zip(self.keys_of(station)) {

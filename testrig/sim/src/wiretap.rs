@@ -30,6 +30,10 @@ pub const COMPACT_STARTS: RangeInclusive<u8> = 0xD0..=LONG_FORM;
 pub const END_MARKER: [u8; 2] = [ESC, EOM];
 pub const EMPTY_MESSAGE: [u8; 4] = [ESC, SOM, ESC, EOM];
 
+pub fn starts_message(line: &[u8]) -> bool {
+    matches!(line, [ESC, start, ..] if *start == SOM || COMPACT_STARTS.contains(start))
+}
+
 /// A message of about this length, which keeps the line busy and is then abandoned.
 pub fn jamming(len: usize) -> Vec<u8> {
     [&[ESC, SOM, DTA][..], &vec![0x55; len], &[ESC, ABANDON]].concat()
@@ -234,30 +238,5 @@ impl Wiretap {
         };
         let body = header_len.min(end)..end;
         Some(Message { from: self.from, kind, start, octets, body, is_whole, left_at })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use sspp::Suite;
-    use sspp_appliance::scada::{Protocol, dnp3};
-
-    use super::*;
-    use crate::{Link, LinkSpec};
-
-    /// Or the adversary's messages would all fail for their framing, and test nothing.
-    #[test]
-    fn what_a_unit_sends_is_read_and_written_back_exactly() {
-        for suite in [Suite::Ctr, Suite::Cleartext, Suite::Compact] {
-            let mut link = Link::running(LinkSpec::new(Protocol::Dnp3, suite, 9600));
-            for octet in 0..=u8::MAX {
-                link.send(0, &dnp3::frame(0xC4, 17, 1, &[ESC, octet, 0x05].repeat(30)));
-                link.run_for(link.settings(0).ciphertext.characters(250));
-            }
-            let (carried, mut tap) =
-                (link.take_carried(0), Wiretap::new(&link.settings(0).session, 0));
-            let messages = carried.iter().filter_map(|&timed| tap.push(timed));
-            assert!(messages.flat_map(|m| m.encode()).eq(carried.iter().map(|timed| timed.1)));
-        }
     }
 }

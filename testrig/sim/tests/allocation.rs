@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use sspp::Suite;
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
-use sspp_sim::{Link, LinkSpec, Site};
+use sspp_appliance::scada::{Protocol, dnp3};
+use sspp_sim::{Link, LinkSpec, frames};
 
-const ADDRESS: u8 = 10;
+const ADDRESS: u8 = 17;
 const WARM_UP_POLLS: usize = 80;
 const POLLS: usize = 40;
 
@@ -19,8 +19,7 @@ fn exchange(protocol: Protocol) -> [Vec<u8>; 2] {
             dnp3::frame(0xC4, ADDRESS.into(), 1, &[0xC0, 0xC1, 1, 60, 1, 6]),
             dnp3::frame(0x44, 1, ADDRESS.into(), &[0xC0; 250]),
         ],
-        Protocol::ModbusRtu => [poll, reply].map(|message| modbus::frame(&message)),
-        Protocol::ModbusAscii => [poll, reply].map(|message| ascii::frame(&message)),
+        _ => [poll, reply].map(|content| frames::with_checksums(protocol, &content)),
     }
 }
 
@@ -28,8 +27,7 @@ fn allocations_in_polls(link: &mut Link, count: usize) -> u64 {
     let frames = exchange(link.settings(0).protocol);
     for (from, frame) in frames.iter().enumerate().cycle().take(2 * count) {
         link.send(from, frame);
-        assert!(link.run_until_heard(1 - from, frame.len(), Duration::from_secs(5)));
-        assert!(link.take_heard(1 - from).iter().map(|(_, octet)| octet).eq(frame));
+        assert!(link.hears(1 - from, frame, Duration::from_secs(5)));
         link.run_for(Duration::from_millis(10));
     }
     link.take_engine_costs()
@@ -42,11 +40,10 @@ fn a_running_line_allocates_nothing() {
         Suite::ALL.iter().flat_map(|suite| Protocol::ALL.iter().map(move |p| (suite, p)))
     {
         let pair = LinkSpec::new(protocol, suite, 9600);
-        let drops = [Site::protected(ADDRESS.into()), Site::protected(11), Site::clear(12)];
         let lines = [
             ("pair", pair.clone()),
-            ("multi-drop", pair.clone().with_drops(&drops[..2])),
-            ("mixed", pair.with_drops(&drops).half_duplex()),
+            ("multi-drop", pair.clone().multi_drop(2)),
+            ("mixed", pair.mixed(3, 3).half_duplex()),
         ];
         for (name, mut spec) in lines {
             spec.meter = |work| allocation_counter::measure(work).count_total;

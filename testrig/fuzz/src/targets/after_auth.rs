@@ -6,11 +6,11 @@ use sspp::orders::KeyChoice;
 use sspp::{Control, CryptoError};
 use sspp_appliance::engine::{Goal, Role};
 use sspp_sim::Link;
+use sspp_sim::frames::with_checksums;
 
-use crate::frames;
 use crate::input::{Input, NO_EDIT, chunk};
 use crate::rogue::Rogue;
-use crate::scene::{self, SETTLING_TIME, Scene};
+use crate::scenario::{self, SETTLING_TIME, Scenario};
 
 const MAX_STEPS: usize = 24;
 const MAX_POLLS_TO_RECOVER: u8 = 8;
@@ -31,13 +31,13 @@ enum Step {
     Payload,
     /// A payload that is a good frame.
     Frame,
-    /// An order to a field unit, or a report to a master unit.
-    Text,
+    /// A management request to a field unit, or a response to a master unit.
+    Management,
     /// A control message that fits the session's state, edited.
     Control,
     /// A control message from nothing.
     Body,
-    /// The victim's operator gives an order.
+    /// The victim's operator makes a management request.
     Operator,
     /// The victim's device sends a frame.
     Device,
@@ -46,7 +46,7 @@ enum Step {
 const STEPS: [Step; 7] = [
     Step::Payload,
     Step::Frame,
-    Step::Text,
+    Step::Management,
     Step::Control,
     Step::Body,
     Step::Operator,
@@ -54,7 +54,7 @@ const STEPS: [Step; 7] = [
 ];
 
 struct Run {
-    scene: Scene,
+    scenario: Scenario,
     link: Link,
     rogue: Rogue,
     /// That of the victim's last payload, which a Modbus reply must repeat.
@@ -73,7 +73,7 @@ impl Run {
             self.listen(Duration::from_millis(200));
             let mut line = Vec::new();
             self.rogue.endpoint.send_control(self.link.now(), &mut line)?;
-            self.scene.give_victim(&mut self.link, &line, false);
+            self.scenario.give_victim(&mut self.link, &line, false);
         }
         Ok(())
     }
@@ -97,21 +97,21 @@ impl Run {
 
     /// What the rogue sends for the next step.
     fn step(&mut self, input: &mut Input) -> Result<Vec<u8>, CryptoError> {
-        let Scene { protocol, suite, victim: end, .. } = self.scene;
+        let Scenario { protocol, suite, victim: end, .. } = self.scenario;
         let (victim, now, mut line) = (self.rogue.victim, self.link.now(), Vec::new());
         let endpoint = &mut self.rogue.endpoint;
         match input.pick(&STEPS) {
             Step::Payload => return self.data(input.chunk().to_vec(), input),
             Step::Frame => {
-                let frame = frames::wrap(protocol, input.chunk());
+                let frame = with_checksums(protocol, input.chunk());
                 let payload = protocol.pack(&frame, suite.is_compact()).unwrap_or(frame);
                 return self.data(payload, input);
             }
             Step::Body => return Ok(self.rogue.seal(input.pick(&CONTROL_TYPES), input.chunk())),
-            Step::Text if end == Role::Field => {
+            Step::Management if end == Role::Field => {
                 endpoint.send_order(victim, (input.chunk(), KeyChoice::Current), now, &mut line)?;
             }
-            Step::Text => drop(endpoint.send_report(victim, input.chunk(), &mut line)?),
+            Step::Management => drop(endpoint.send_report(victim, input.chunk(), &mut line)?),
             Step::Control => {
                 let control = input.pick(&CONTROLS);
                 if control == Control::Close {
@@ -126,7 +126,7 @@ impl Run {
                 return Ok(line);
             }
             Step::Device => {
-                self.link.send(end, &self.scene.frame_from(end, input.octet()));
+                self.link.send(end, &self.scenario.frame_from(end, input.octet()));
                 return Ok(line);
             }
         }
@@ -138,11 +138,12 @@ impl Run {
 
     /// Whether any frame came out.
     fn judge_output(&mut self) -> bool {
-        let Scene { protocol, suite, victim, .. } = self.scene;
-        if !self.scene.holds_back() {
+        let Scenario { protocol, suite, victim, .. } = self.scenario;
+        if !self.scenario.holds_back() {
             return !self.link.take_heard(victim).is_empty();
         }
-        let (heard, mut payloads) = (self.scene.take_frames(&mut self.link), self.payloads.iter());
+        let (heard, mut payloads) =
+            (self.scenario.take_frames(&mut self.link), self.payloads.iter());
         for frame in &heard {
             let packed = protocol.pack(frame, suite.is_compact());
             let is_its_payload = |payload| Some(payload) == packed.as_ref() || payload == frame;
@@ -154,10 +155,10 @@ impl Run {
 
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let scene = Scene::read(&mut input);
-    let (link, rogue) = (Link::unpowered(scene.spec()), Rogue::new(scene));
-    let mut run = Run { scene, link, rogue, number: 0, payloads: Vec::new() };
-    run.link.power_on(scene.victim);
+    let scenario = Scenario::read(&mut input);
+    let (link, rogue) = (Link::unpowered(scenario.spec()), Rogue::new(scenario));
+    let mut run = Run { scenario, link, rogue, number: 0, payloads: Vec::new() };
+    run.link.power_on(scenario.victim);
     if input.flag() {
         run.shake_hands().expect("OpenSSL works");
     }
@@ -166,17 +167,17 @@ pub fn check(input: &[u8]) -> bool {
             break;
         }
         let line = run.step(&mut input).expect("OpenSSL works");
-        scene.give_victim(&mut run.link, &line, input.flag());
-        run.listen(scene::pause(&mut input));
+        scenario.give_victim(&mut run.link, &line, input.flag());
+        run.listen(scenario::pause(&mut input));
     }
     run.listen(SETTLING_TIME);
     let is_delivered = run.judge_output();
 
     let Run { mut link, rogue, .. } = run;
     // The rogue never shows that it has a next key.
-    assert!(link.disk(scene.victim).records.values().all(|record| *record.key == rogue.key));
-    link.power_on(scene.victim.other());
-    let recovers = (0..MAX_POLLS_TO_RECOVER).any(|serial| scene.poll_passes(&mut link, serial));
+    assert!(link.disk(scenario.victim).records.values().all(|record| *record.key == rogue.key));
+    link.power_on(scenario.victim.other());
+    let recovers = (0..MAX_POLLS_TO_RECOVER).any(|serial| scenario.poll_passes(&mut link, serial));
     assert!(recovers, "an honest peer cannot take the rogue's place");
     is_delivered
 }
@@ -185,19 +186,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
     // Each is paced, and followed by 50 ms.
     let step =
         |step: Step, fields: &[&[u8]]| [&[step as u8], &fields.concat()[..], &[1, 3]].concat();
-    let text = |text: &[u8]| step(Step::Text, &[&chunk(text), &NO_EDIT]);
+    let text = |text: &[u8]| step(Step::Management, &[&chunk(text), &NO_EDIT]);
     let control =
         |index: u8, extension: &[u8]| step(Step::Control, &[&[index, 0, 0xFF], &chunk(extension)]);
-    let seed = |(number, (scene, choices)): (usize, (Scene, [u8; 4]))| {
-        let core = scene.awaited_core(1);
-        if scene.awaits_broadcast() {
+    let seed = |(number, (scenario, choices)): (usize, (Scenario, [u8; 4]))| {
+        let core = scenario.awaited_core(1);
+        if scenario.awaits_broadcast() {
             // The group comes in this BEG alone, and each octet of the mask edits one of its body.
             let begin = step(Step::Control, &[&[1, 0, 0], &chunk(&[0; MAX_BEG_BODY_LEN])]);
             let broadcast = step(Step::Frame, &[&chunk(&core), &[0, 2]]);
             return [&choices[..], &[0], &control(0, &[]), &begin, &broadcast].concat();
         }
         let mut steps = vec![[&choices[..], &[1]].concat()];
-        steps.extend((scene.victim == Role::Master).then(|| step(Step::Device, &[&[1]])));
+        steps.extend((scenario.victim == Role::Master).then(|| step(Step::Device, &[&[1]])));
         steps.push(step(Step::Frame, &[&chunk(&core), &[0, 0]]));
         let long_text = |code: u8| text(&[&[code], &[9; 40][..]].concat());
         steps.extend(match number % 5 {
@@ -212,5 +213,5 @@ pub fn seeds() -> Vec<Vec<u8>> {
         });
         steps.concat()
     };
-    Scene::all().enumerate().map(seed).collect()
+    Scenario::all().enumerate().map(seed).collect()
 }

@@ -7,12 +7,13 @@ use sspp::{COMPACT_TAG_LENS, Suite};
 use sspp_appliance::engine::{Event, Role};
 use sspp_appliance::scada::modbus::Direction;
 use sspp_appliance::scada::{Grammar, Prefix, Protocol};
-use sspp_sim::Link;
+use sspp_sim::frames::with_checksums;
 use sspp_sim::wiretap::{self, MARKED_TAG_LEN};
+use sspp_sim::{Link, octets};
 
 use crate::frames::{self, DEVICE};
 use crate::input::{Input, chunk, holds};
-use crate::scene::{self, CLEAR_DEVICE, SETTLING_TIME, Scene, Shape};
+use crate::scenario::{self, CLEAR_DEVICE, LineKind, SETTLING_TIME, Scenario};
 
 /// With the longest pauses, well short of a session's life.
 const MAX_STEPS: usize = 24;
@@ -32,35 +33,28 @@ enum Step {
 const STEPS: [Step; 6] =
     [Step::Raw, Step::Recording, Step::Marked, Step::Compact, Step::Plaintext, Step::Again];
 
-fn take_messages(link: &mut Link, from: Role) -> Vec<Vec<u8>> {
-    let line: Vec<u8> = link.take_carried(from).iter().map(|&(_, octet)| octet).collect();
-    let is_start = |&at: &usize| matches!(line[at..], [0xFA, 0xA1 | 0xD0..=0xD8, ..]);
-    let bounds: Vec<usize> = (0..line.len()).filter(is_start).chain([line.len()]).collect();
-    bounds.windows(2).map(|pair| line[pair[0]..pair[1]].to_vec()).collect()
-}
-
 /// Both ends' messages so far. The first is one that the victim is waiting for, and has not had.
-fn record(scene: Scene, link: &mut Link) -> Vec<Vec<u8>> {
-    let peer = scene.victim.other();
+fn record(scenario: Scenario, link: &mut Link) -> Vec<Vec<u8>> {
+    let peer = scenario.victim.other();
     Role::ALL.iter().for_each(|&end| link.power_on(end));
     link.run_for(SETTLING_TIME);
-    assert!(scene.poll_passes(link, 1));
-    if scene.victim == Role::Master {
-        assert!(scene.crosses(link, Role::Master, WITHHELD_SERIAL));
+    assert!(scenario.poll_passes(link, 1));
+    if scenario.victim == Role::Master {
+        assert!(scenario.crosses(link, Role::Master, WITHHELD_SERIAL));
     }
-    let earlier = [take_messages(link, peer), take_messages(link, scene.victim)].concat();
+    let earlier = [link.take_messages(peer), link.take_messages(scenario.victim)].concat();
     link.set_tap(peer, |_| None);
-    link.send(peer, &scene.awaited_frame(WITHHELD_SERIAL));
+    link.send(peer, &scenario.awaited_frame(WITHHELD_SERIAL));
     link.run_for(Duration::from_millis(100));
     link.clear_tap(peer);
     Role::ALL.iter().for_each(|&end| drop(link.take_events(end)));
-    [take_messages(link, peer), earlier].concat()
+    [link.take_messages(peer), earlier].concat()
 }
 
 /// Whether the device could have acted on the genuine frame. It must have had no other.
-fn judge_cut_through(scene: Scene, link: &mut Link, genuine: &[u8]) -> bool {
-    let heard: Vec<u8> = link.take_heard(scene.victim).iter().map(|&(_, octet)| octet).collect();
-    let grammar = match (scene.protocol, scene.victim) {
+fn judge_cut_through(scenario: Scenario, link: &mut Link, genuine: &[u8]) -> bool {
+    let heard = octets(&link.take_heard(scenario.victim));
+    let grammar = match (scenario.protocol, scenario.victim) {
         (Protocol::Dnp3, _) => Grammar::Dnp3,
         (_, Role::Master) => Grammar::Modbus(Direction::Response),
         (_, Role::Field) => Grammar::Modbus(Direction::Request),
@@ -68,46 +62,49 @@ fn judge_cut_through(scene: Scene, link: &mut Link, genuine: &[u8]) -> bool {
     for rest in (0..heard.len()).map(|at| &heard[at..]) {
         let Prefix::Complete { len } = grammar.examine(rest) else { continue };
         let frame = &rest[..len];
-        let is_for_device = scene.protocol == Protocol::Dnp3 || [0, DEVICE].contains(&frame[0]);
-        assert!(!is_for_device || frame == genuine || is_clear(scene, frame), "{frame:02x?}");
+        let is_for_device = scenario.protocol == Protocol::Dnp3 || [0, DEVICE].contains(&frame[0]);
+        assert!(!is_for_device || frame == genuine || is_clear(scenario, frame), "{frame:02x?}");
     }
     holds(&heard, genuine)
 }
 
-fn is_clear(scene: Scene, frame: &[u8]) -> bool {
-    (scene.shape, scene.victim) == (Shape::Mixed, Role::Master)
-        && scene.protocol.source(frame) == Some(CLEAR_DEVICE.into())
+fn is_clear(scenario: Scenario, frame: &[u8]) -> bool {
+    (scenario.line, scenario.victim) == (LineKind::Mixed, Role::Master)
+        && scenario.protocol.source(frame) == Some(CLEAR_DEVICE.into())
 }
 
 /// Whether the genuine frame came out.
-fn judge_output(scene: Scene, link: &mut Link) -> bool {
-    let genuine = scene.awaited_frame(WITHHELD_SERIAL);
-    if scene.holds_back() || scene.protocol == Protocol::ModbusAscii {
-        let mut heard = scene.take_frames(link);
-        heard.retain(|frame| !is_clear(scene, frame));
+fn judge_output(scenario: Scenario, link: &mut Link) -> bool {
+    let genuine = scenario.awaited_frame(WITHHELD_SERIAL);
+    if scenario.holds_back() || scenario.protocol == Protocol::ModbusAscii {
+        let mut heard = scenario.take_frames(link);
+        heard.retain(|frame| !is_clear(scenario, frame));
         assert!(heard.is_empty() || heard == [genuine], "the device heard {heard:02x?}");
         !heard.is_empty()
-    } else if scene.suite == Suite::Pe {
+    } else if scenario.suite == Suite::Pe {
         // It is only as strong as the device's CRC, which a fuzzer has the tries to beat.
-        let heard: Vec<u8> =
-            link.take_heard(scene.victim).iter().map(|&(_, octet)| octet).collect();
+        let heard = octets(&link.take_heard(scenario.victim));
         holds(&heard, &genuine)
     } else {
-        judge_cut_through(scene, link, &genuine)
+        judge_cut_through(scenario, link, &genuine)
     }
 }
 
 /// A compact message has several forms, which all have the same tag before the end marker.
-fn fixed_part(scene: Scene, message: &[u8]) -> &[u8] {
+fn fixed_part(scenario: Scenario, message: &[u8]) -> &[u8] {
     let end = message.len() - 2;
-    if scene.suite.is_compact() { &message[end - COMPACT_TAG_LENS.start()..end] } else { message }
+    if scenario.suite.is_compact() {
+        &message[end - COMPACT_TAG_LENS.start()..end]
+    } else {
+        message
+    }
 }
 
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let scene = Scene::read(&mut input);
-    let mut link = Link::unpowered(scene.spec());
-    let (recordings, mut sent) = (record(scene, &mut link), Vec::new());
+    let scenario = Scenario::read(&mut input);
+    let mut link = Link::unpowered(scenario.spec());
+    let (recordings, mut sent) = (record(scenario, &mut link), Vec::new());
     let mut octets = Vec::new();
     for _ in 0..MAX_STEPS {
         if input.is_empty() {
@@ -122,26 +119,29 @@ pub fn check(input: &[u8]) -> bool {
             }
             Step::Marked => wiretap::marked(input.chunk(), &[0; MARKED_TAG_LEN]),
             Step::Compact => wiretap::compact(input.chunk()),
-            Step::Plaintext => frames::wrap(scene.protocol, input.chunk()),
+            Step::Plaintext => with_checksums(scenario.protocol, input.chunk()),
             Step::Again => octets,
         };
-        scene.give_victim(&mut link, &octets, input.flag());
-        link.run_for(scene::pause(&mut input));
+        scenario.give_victim(&mut link, &octets, input.flag());
+        link.run_for(scenario::pause(&mut input));
         sent.extend(&octets);
     }
     link.run_for(SETTLING_TIME);
 
-    let is_delivered = judge_output(scene, &mut link);
-    if is_delivered && scene.holds_back() {
-        assert!(holds(&sent, fixed_part(scene, &recordings[0])), "a changed message was accepted");
+    let is_delivered = judge_output(scenario, &mut link);
+    if is_delivered && scenario.holds_back() {
+        assert!(
+            holds(&sent, fixed_part(scenario, &recordings[0])),
+            "a changed message was accepted"
+        );
     }
-    assert_eq!(link.take_heard(scene.victim.other()), [], "the far device heard something");
+    assert_eq!(link.take_heard(scenario.victim.other()), [], "the far device heard something");
     for event in Role::ALL.iter().flat_map(|&end| link.take_events(end)) {
         let is_loss =
             matches!(event, Event::Protocol(SessionLost(_) | SessionClosed(_) | SessionExpired(_)));
         assert!(!is_loss, "{event:?}");
     }
-    assert!(scene.poll_passes(&mut link, 3), "the next poll is lost");
+    assert!(scenario.poll_passes(&mut link, 3), "the next poll is lost");
     is_delivered
 }
 
@@ -151,20 +151,21 @@ fn replay(index: u8, at: u8, bits: u8) -> Vec<u8> {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let seed = |(scene, choices): (Scene, [u8; 4])| {
+    let seed = |(scenario, choices): (Scenario, [u8; 4])| {
         let again = vec![Step::Again as u8, 1, 2];
-        let clear = frames::response_core(scene.protocol, CLEAR_DEVICE, 1);
+        let clear = frames::response_core(scenario.protocol, CLEAR_DEVICE, 1);
         let plaintext = [&[Step::Plaintext as u8], &chunk(&clear)[..], &[0, 3]].concat();
         [choices.to_vec(), replay(0, 16, 0), again, replay(1, 16, 0), plaintext].concat()
     };
-    Scene::all().map(seed).collect()
+    Scenario::all().map(seed).collect()
 }
 
 /// Random mutations too seldom change a tag or a proof, and nothing else.
 #[test]
 fn a_message_with_a_flipped_bit_is_refused() {
-    let is_tried = |scene: &Scene| scene.holds_back() && scene.protocol == Protocol::ModbusRtu;
-    for (_, choices) in Scene::all().filter(|(scene, _)| is_tried(scene)) {
+    let is_tried =
+        |scenario: &Scenario| scenario.holds_back() && scenario.protocol == Protocol::ModbusRtu;
+    for (_, choices) in Scenario::all().filter(|(scenario, _)| is_tried(scenario)) {
         let offsets = (0..128).step_by(4);
         let delivered = offsets.map(|at| check(&[&choices[..], &replay(0, at, 1)].concat()));
         // The last offsets are beyond the message.

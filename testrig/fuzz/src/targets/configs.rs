@@ -7,6 +7,7 @@ use std::time::Duration;
 use sspp::Suite;
 use sspp_appliance::config::{Config, SetupError, key_file};
 use sspp_appliance::engine::Settings;
+use sspp_sim::frames::with_checksums;
 use sspp_sim::{Link, LinkSpec};
 
 use crate::frames;
@@ -49,7 +50,7 @@ fn judge_settings(settings: &Settings, text: &str) {
 
 /// The simulator fails if the engine spins.
 fn run_engine(settings: Settings) {
-    let request = frames::wrap(settings.protocol, &frames::request_core(settings.protocol, 1));
+    let request = with_checksums(settings.protocol, &frames::request_core(settings.protocol, 1));
     let mut spec =
         LinkSpec::new(settings.protocol, settings.session.suite, settings.ciphertext.baud);
     spec.settings[0] = settings;

@@ -6,6 +6,7 @@ use sspp::Instant;
 use sspp_appliance::fuzzing::{Framer, Piece};
 use sspp_appliance::scada::modbus::{Direction, MAX_FRAME_LEN};
 use sspp_appliance::scada::{Grammar, Protocol, ascii};
+use sspp_sim::frames::with_checksums;
 
 use crate::frames::{self, DEVICE};
 use crate::input::{Input, chunk};
@@ -76,7 +77,7 @@ pub fn check(input: &[u8]) -> bool {
         let mut octets = match input.octet() {
             0xFF => input.chunk().repeat(16),
             form if form % 2 == 0 => input.chunk().to_vec(),
-            _ => frames::wrap(protocol, input.chunk()),
+            _ => with_checksums(protocol, input.chunk()),
         };
         octets.truncate(MAX_STREAM_OCTETS - stream_len);
         stream_len += octets.len();
@@ -86,7 +87,7 @@ pub fn check(input: &[u8]) -> bool {
     }
     // An empty burst would join two gaps into one of no known kind.
     bursts.retain(|(_, octets)| !octets.is_empty());
-    let last = frames::wrap(protocol, &last_core);
+    let last = with_checksums(protocol, &last_core);
     bursts.push((2 * SILENCES[2], last.clone()));
 
     let found = run(grammar, &bursts, usize::MAX);
@@ -105,7 +106,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let protocol = Protocol::ALL[index];
         let cores = [frames::request_core(protocol, 2), frames::response_core(protocol, DEVICE, 2)];
         let core = &cores[usize::from(is_response)];
-        let raw = [&[3, 0], &chunk(&frames::wrap(protocol, core))[..], &[0, 0]].concat();
+        let raw = [&[3, 0], &chunk(&with_checksums(protocol, core))[..], &[0, 0]].concat();
         let split = [&[1, 1], &chunk(core)[..], &[3, 1]].concat();
         [&[index as u8, is_response, 0], &raw[..], &split].concat()
     };

@@ -16,7 +16,7 @@ use ssppctl::sites::{self, Mode, Site};
 
 use super::configs::judge_wording;
 use crate::input::Input;
-use crate::scene::{POLL_TIMEOUT, SETTLING_TIME, Scene, Shape};
+use crate::scenario::{LineKind, POLL_TIMEOUT, SETTLING_TIME, Scenario};
 use crate::scratch;
 
 /// A dump's repeat mark can make millions, which would only slow the fuzzer.
@@ -53,19 +53,20 @@ fn judge_site_list(content: &[u8], protocol: Protocol) -> bool {
     true
 }
 
-fn recorded_scenes() -> impl Iterator<Item = Scene> {
-    let is_recorded = |scene: &Scene| {
-        scene.victim == Role::Field
+fn recorded_scenes() -> impl Iterator<Item = Scenario> {
+    let is_recorded = |scenario: &Scenario| {
+        scenario.victim == Role::Field
             && matches!(
-                (scene.shape, scene.protocol),
-                (Shape::Cable, Protocol::ModbusRtu) | (Shape::Broadcasting(_), Protocol::Dnp3)
+                (scenario.line, scenario.protocol),
+                (LineKind::Cable, Protocol::ModbusRtu)
+                    | (LineKind::Broadcasting(_), Protocol::Dnp3)
             )
     };
-    Scene::all().map(|(scene, _)| scene).filter(is_recorded)
+    Scenario::all().map(|(scenario, _)| scenario).filter(is_recorded)
 }
 
 static RECORDED_KEYS: LazyLock<BTreeSet<[u8; KEY_LEN]>> =
-    LazyLock::new(|| recorded_scenes().map(|scene| scene.spec().keys_of(0)[0]).collect());
+    LazyLock::new(|| recorded_scenes().map(|scenario| scenario.spec().keys_of(0)[0]).collect());
 
 fn judge_capture(content: &[u8], format: Format) -> bool {
     let capture = input::parse(content.to_vec(), format);
@@ -137,14 +138,14 @@ pub fn check(input: &[u8]) -> bool {
     }
 }
 
-fn recording(scene: Scene) -> Vec<u8> {
-    let mut link = Link::unpowered(scene.spec());
+fn recording(scenario: Scenario) -> Vec<u8> {
+    let mut link = Link::unpowered(scenario.spec());
     Role::ALL.iter().for_each(|&end| link.power_on(end));
     link.run_for(SETTLING_TIME);
-    assert!(scene.poll_passes(&mut link, 1));
+    assert!(scenario.poll_passes(&mut link, 1));
     // A signature is new each time, and a seed must not be.
-    if scene.shape != Shape::Broadcasting(Broadcast::Signed) {
-        link.send(Role::Master, &scene.awaited_frame(2));
+    if scenario.line != LineKind::Broadcasting(Broadcast::Signed) {
+        link.send(Role::Master, &scenario.awaited_frame(2));
         link.run_for(POLL_TIMEOUT);
     }
     Role::ALL.iter().flat_map(|&end| link.take_carried(end)).map(|(_, octet)| octet).collect()

@@ -83,11 +83,10 @@ fn time_to_renew(link: &mut Link) -> Result<Duration, &'static str> {
 
 /// Times on the line are the virtual clock's, and the processor's are real.
 pub fn measure(spec: LinkSpec, mode: Broadcast, frame: &[u8]) -> Result<Cost, Box<dyn Error>> {
-    let spec = spec.with(|settings| settings.broadcast = mode);
-    let master = spec.settings[0].clone();
-    let proof = mode.proof().ok_or("that mode has no broadcasts")?;
-    let (plain, mut modules) =
-        (Modules::connect(&spec, None)?, Modules::connect(&spec, Some(proof))?);
+    mode.proof().ok_or("that mode has no broadcasts")?;
+    let plain = Modules::connect(&spec.clone().with_broadcast(Broadcast::Off))?;
+    let spec = spec.with_broadcast(mode);
+    let (master, mut modules) = (spec.settings[0].clone(), Modules::connect(&spec)?);
     let (sign, verify) = modules.time(frame)?;
     let bare = time_to_all_sites(&mut Link::bare(spec.clone()), frame)?;
     let mut link = started(spec)?;

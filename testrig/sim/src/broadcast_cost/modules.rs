@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant as RealInstant};
 
-use sspp::{BroadcastProof, CryptoError, Endpoint, GroupRole, Instant, Place, Received};
+use sspp::{CryptoError, Endpoint, Instant, Received};
 
 use crate::LinkSpec;
 
@@ -15,17 +15,6 @@ pub(super) struct Modules {
     last_member: Endpoint,
     /// Of one handshake with every member.
     pub handshakes_len: usize,
-}
-
-fn module(spec: &LinkSpec, station: usize, proof: Option<BroadcastProof>) -> Endpoint {
-    let (role, place) = match station {
-        0 => (GroupRole::Sender, Place::Master),
-        _ => (GroupRole::Member, Place::Site),
-    };
-    spec.endpoint(station, |session| {
-        (session.place, session.group_role) = (place, proof.and(Some(role)));
-        session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
-    })
 }
 
 /// Returns whether the octets gave a verified payload.
@@ -48,11 +37,10 @@ fn median(mut times: Vec<Duration>) -> Duration {
 }
 
 impl Modules {
-    /// With no `proof` there is no group.
-    pub fn connect(spec: &LinkSpec, proof: Option<BroadcastProof>) -> Result<Self, Box<dyn Error>> {
-        let (mut sender, mut last_member, mut handshakes_len) = (module(spec, 0, proof), None, 0);
+    pub fn connect(spec: &LinkSpec) -> Result<Self, Box<dyn Error>> {
+        let (mut sender, mut last_member, mut handshakes_len) = (spec.endpoint(0), None, 0);
         for station in 1..spec.settings.len() {
-            let member = last_member.insert(module(spec, station, proof));
+            let member = last_member.insert(spec.endpoint(station));
             sender.connect(spec.settings[station].session.address);
             handshakes_len += pass_control(&mut sender, member)?;
             handshakes_len += pass_control(member, &mut sender)?;

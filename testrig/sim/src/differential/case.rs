@@ -6,22 +6,20 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::Suite;
-use sspp_appliance::engine::{Broadcast, Keying, Settings};
+use sspp_appliance::engine::{Broadcast, Settings};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
 use crate::random::pick;
-use crate::{LinkSpec, Site};
+use crate::{LinkSpec, address_of};
 
-pub const PROTOCOLS: [Protocol; 3] = [Protocol::Dnp3, Protocol::ModbusRtu, Protocol::ModbusAscii];
 const POLLS: usize = 100;
 /// A session lasts for most of these, and its last fifth must hold a rekey with each site.
 const POLLS_WITH_REKEYS: usize = 400;
 /// The last polls meet no trouble, and so many of them must succeed.
 const CALM_POLLS: usize = 40;
 pub const RECOVERY_POLLS: usize = 12;
-const FIRST_ADDRESS: u16 = 17;
 const KEY_UP: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,7 +77,7 @@ pub enum Reaction {
 
 /// What the cable does not have, or has only as a cut.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Upset {
+pub enum Disturbance {
     Cut(Range<usize>),
     /// This station's unit is off during these polls.
     Restart(usize, Range<usize>),
@@ -87,7 +85,7 @@ pub enum Upset {
     ColdStart,
     Rekeys,
     /// A status request during each of these polls.
-    Orders(Vec<usize>),
+    StatusRequests(Vec<usize>),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -110,7 +108,7 @@ pub struct Case {
     /// A device that is late hears nothing meanwhile. Others answer each request in turn.
     pub is_deaf_while_busy: bool,
     pub polls: Vec<Poll>,
-    pub upset: Option<Upset>,
+    pub disturbance: Option<Disturbance>,
 }
 
 fn ms(rng: &mut Rng, choices: &[u64]) -> Duration {
@@ -124,14 +122,14 @@ impl Case {
         let rng = &mut Rng::with_seed(seed);
         let mut rest = seed as usize;
         let mut next = |count: usize| (rest % count, rest /= count).0;
-        let protocol = PROTOCOLS[next(PROTOCOLS.len())];
+        let protocol = Protocol::ALL[next(Protocol::ALL.len())];
         let line = [Pair, HalfDuplexPair, KeyedRadio, FourWire, TwoWire, Mixed][next(6)];
         let suite = Suite::ALL[next(Suite::ALL.len())];
 
         let is_pair = matches!(line, Pair | HalfDuplexPair);
         let count = rng.usize(if is_pair { 1..=2 } else { 2..=3 });
-        let device = |index| (FIRST_ADDRESS + index as u16, if is_pair { 1 } else { 1 + index });
-        let devices: Vec<_> = (0..count).map(device).collect();
+        let device = |number| (address_of(number), if is_pair { 1 } else { number });
+        let devices: Vec<_> = (1..=count).map(device).collect();
         let baud = pick(rng, &[1200, 2400, 9600, 9600, 19_200]);
         // A clear drop is on the line itself, and so has its speed.
         let port_baud =
@@ -143,8 +141,9 @@ impl Case {
         let quirk = draw_quirk(rng, protocol);
         let turnaround =
             ms(rng, if quirk == Quirk::Slow { &[150, 700, 2500] } else { &[0, 5, 30] });
-        let upset = (rng.u8(..3) == 0).then(|| draw_upset(rng, &spec));
-        let count = if upset == Some(Upset::Rekeys) { POLLS_WITH_REKEYS } else { POLLS };
+        let disturbance = (rng.u8(..3) == 0).then(|| draw_disturbance(rng, &spec));
+        let count =
+            if disturbance == Some(Disturbance::Rekeys) { POLLS_WITH_REKEYS } else { POLLS };
         let polls = draw_polls(rng, count, &devices, quirk, line != Mixed);
         let master = draw_master(rng, protocol);
         let is_deaf_while_busy = rng.bool();
@@ -158,7 +157,7 @@ impl Case {
             turnaround,
             is_deaf_while_busy,
             polls,
-            upset,
+            disturbance,
         }
     }
 
@@ -174,9 +173,9 @@ impl Case {
     /// may lose polls to it, and must be declared unless the master is safe from late replies.
     pub fn allows_for_own_work(&self) -> bool {
         let MasterKind { is_declared, flushes, .. } = self.master;
-        match self.upset {
-            None | Some(Upset::Cut(_)) => false,
-            Some(Upset::Rekeys) => !is_declared,
+        match self.disturbance {
+            None | Some(Disturbance::Cut(_)) => false,
+            Some(Disturbance::Rekeys) => !is_declared,
             Some(_) => self.protocol().is_modbus() && !is_declared && !flushes,
         }
     }
@@ -187,7 +186,7 @@ impl Case {
         let polls = cycles.map(|&poll| Poll { reaction: Reaction::Answer, ..poll }).collect();
         let master = MasterKind { is_declared: false, ..self.master };
         let spec = self.spec.clone().with(|settings| settings.session.suite = suite);
-        Self { spec, polls, master, upset: None, ..self.clone() }
+        Self { spec, polls, master, disturbance: None, ..self.clone() }
     }
 
     /// What the master and the devices leave between frames. Modbus asks for no less than 1.75 ms.
@@ -211,21 +210,14 @@ impl Case {
 }
 
 fn draw_line(pair: LinkSpec, line: LineKind, count: usize) -> LinkSpec {
-    let mut sites: Vec<_> = (FIRST_ADDRESS..).take(count).map(Site::protected).collect();
-    let drops = |sites: &[Site]| pair.clone().with_drops(sites);
-    let with_group = |spec: LinkSpec| spec.with(|s| s.broadcast = Broadcast::PerSite);
+    let drops = pair.clone().multi_drop(count).with_broadcast(Broadcast::PerSite);
     match line {
         LineKind::Pair => pair,
         LineKind::HalfDuplexPair => pair.half_duplex(),
-        LineKind::FourWire => with_group(drops(&sites)),
-        LineKind::TwoWire => with_group(drops(&sites)).half_duplex(),
-        LineKind::KeyedRadio => with_group(drops(&sites)).half_duplex().with(|s| {
-            (s.ciphertext_wiring.keying, s.ciphertext_wiring.rts_lead) = (Keying::Rts, KEY_UP);
-        }),
-        LineKind::Mixed => {
-            sites[1].is_clear = true;
-            drops(&sites).half_duplex()
-        }
+        LineKind::FourWire => drops,
+        LineKind::TwoWire => drops.half_duplex(),
+        LineKind::KeyedRadio => drops.keyed(KEY_UP, Duration::ZERO),
+        LineKind::Mixed => pair.mixed(count, 2).half_duplex(),
     }
 }
 
@@ -302,22 +294,22 @@ fn draw_polls(
     (0..count).map(poll).collect()
 }
 
-fn draw_upset(rng: &mut Rng, spec: &LinkSpec) -> Upset {
+fn draw_disturbance(rng: &mut Rng, spec: &LinkSpec) -> Disturbance {
     let start = rng.usize(10..30);
     let polls = start..start + pick(rng, &[0, 1, 4, 12]);
     match rng.u8(..6) {
-        0 => Upset::Cut(start..polls.end + 1),
-        1 => Upset::Restart(0, polls),
-        2 => Upset::Restart(spec.has_unit.iter().rposition(|&has| has).unwrap_or(1), polls),
-        3 => Upset::ColdStart,
-        4 => Upset::Rekeys,
-        _ => Upset::Orders(vec![start, start + rng.usize(10..25)]),
+        0 => Disturbance::Cut(start..polls.end + 1),
+        1 => Disturbance::Restart(0, polls),
+        2 => Disturbance::Restart(spec.has_unit.iter().rposition(|&has| has).unwrap_or(1), polls),
+        3 => Disturbance::ColdStart,
+        4 => Disturbance::Rekeys,
+        _ => Disturbance::StatusRequests(vec![start, start + rng.usize(10..25)]),
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { line, master, quirk, turnaround, upset, .. } = self;
+        let Self { line, master, quirk, turnaround, disturbance, .. } = self;
         let (protocol, suite) = (self.protocol().name(), self.settings().session.suite);
         write!(
             f,
@@ -325,6 +317,6 @@ impl fmt::Display for Case {
             self.settings().ciphertext.baud,
             self.settings().plaintext.baud
         )?;
-        write!(f, "device {quirk:?} after {turnaround:?}, upset {upset:?}, {master:?}")
+        write!(f, "device {quirk:?} after {turnaround:?}, disturbance {disturbance:?}, {master:?}")
     }
 }

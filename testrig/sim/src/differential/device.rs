@@ -8,7 +8,7 @@ use sspp::Instant;
 use super::case::{Case, Reaction};
 use super::frames;
 use crate::Timed;
-use crate::listener::Listener;
+use crate::receiver::Receiver;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -38,7 +38,7 @@ pub struct Devices<'a> {
     case: &'a Case,
     station: usize,
     timeout: Duration,
-    listener: Listener,
+    receiver: Receiver,
     /// How many tries of each poll have been heard.
     pub tries: BTreeMap<usize, u32>,
     busy_until: BTreeMap<u16, Instant>,
@@ -53,7 +53,7 @@ impl<'a> Devices<'a> {
             case,
             station,
             timeout,
-            listener: Listener::new(case.protocol(), case.settings().plaintext),
+            receiver: Receiver::new(case.protocol(), case.settings().plaintext),
             tries: BTreeMap::new(),
             busy_until: BTreeMap::new(),
             port_free_at: Instant::ORIGIN,
@@ -71,9 +71,9 @@ impl<'a> Devices<'a> {
 
     /// Of equal requests in `recent`, it is taken to have heard the latest that it could have.
     pub fn hear(&mut self, (at, octet): Timed, recent: &[Sent]) {
-        self.listener.hear((at, octet));
+        self.receiver.hear((at, octet));
         let has_heard = |sent: &&Sent| {
-            self.listener.has_just_heard(&sent.frame).is_some_and(|began_at| began_at >= sent.at)
+            self.receiver.has_just_heard(&sent.frame).is_some_and(|began_at| began_at >= sent.at)
         };
         if let Some(sent) = recent.iter().rev().find(has_heard) {
             self.react(sent.serial, at);

@@ -1,9 +1,9 @@
 //! The frames of a case. Each carries its poll's serial number where the protocol has room.
 
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::{Protocol, dnp3};
 
-const DNP3_MASTER: u16 = 1;
-const DNP3_SEGMENT_LEN: usize = 249;
+use crate::frames::{DNP3_MASTER, dnp3_segments, with_checksums};
+
 /// A DNP3 point with its flags and time, so that a long read takes several frames.
 const DNP3_POINT_LEN: usize = 5;
 
@@ -21,8 +21,7 @@ pub struct Request {
 }
 
 fn modbus_frame(protocol: Protocol, address: u16, pdu: &[&[u8]]) -> Vec<u8> {
-    let message = [&[address as u8], &pdu.concat()[..]].concat();
-    if protocol == Protocol::ModbusRtu { modbus::frame(&message) } else { ascii::frame(&message) }
+    with_checksums(protocol, &[&[address as u8], &pdu.concat()[..]].concat())
 }
 
 fn data(serial: usize, len: usize) -> Vec<u8> {
@@ -33,13 +32,7 @@ fn data(serial: usize, len: usize) -> Vec<u8> {
 }
 
 fn dnp3_response(address: u16, header: [u8; 4], objects: &[u8]) -> Vec<Vec<u8>> {
-    let fragment = [&header, objects].concat();
-    let count = fragment.len().div_ceil(DNP3_SEGMENT_LEN);
-    let segment = |(index, part): (usize, &[u8])| {
-        let transport = u8::from(index == 0) << 6 | u8::from(index + 1 == count) << 7 | index as u8;
-        dnp3::frame(0x44, DNP3_MASTER, address, &[&[transport], part].concat())
-    };
-    fragment.chunks(DNP3_SEGMENT_LEN).enumerate().map(segment).collect()
+    dnp3_segments(address, 0, &[&header, objects].concat())
 }
 
 fn dnp3_control(serial: usize) -> u8 {

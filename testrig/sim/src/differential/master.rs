@@ -8,7 +8,7 @@ use sspp::Instant;
 use super::case::Case;
 use super::device::{Purpose, Reply, Sent};
 use crate::Timed;
-use crate::listener::Listener;
+use crate::receiver::Receiver;
 
 /// How many replies may be on their way at once.
 const MAX_EXPECTED: usize = 12;
@@ -40,7 +40,7 @@ enum State {
 pub struct Master<'a> {
     case: &'a Case,
     timeouts: Timeouts,
-    listener: Listener,
+    receiver: Receiver,
     last_octet_at: Instant,
     /// What the devices have sent, and how many frames of each have come.
     expected: VecDeque<(Reply, usize)>,
@@ -63,7 +63,7 @@ impl<'a> Master<'a> {
         Self {
             case,
             timeouts,
-            listener: Listener::new(case.protocol(), case.settings().plaintext),
+            receiver: Receiver::new(case.protocol(), case.settings().plaintext),
             last_octet_at: Instant::ORIGIN,
             expected: VecDeque::new(),
             unread: VecDeque::new(),
@@ -87,7 +87,7 @@ impl<'a> Master<'a> {
     }
 
     pub fn hear(&mut self, (at, octet): Timed) {
-        self.listener.hear((at, octet));
+        self.receiver.hear((at, octet));
         self.last_octet_at = at;
         let octet_timeout = self.case.frame_gap();
         if let (State::Waiting { until, .. }, true) =
@@ -98,7 +98,7 @@ impl<'a> Master<'a> {
         // The oldest first, since a repeat equals its answer.
         let mut expected = self.expected.iter().enumerate().rev();
         let heard = expected.find_map(|(index, (reply, count))| {
-            Some((index, self.listener.has_just_heard(&reply.frames[*count])?))
+            Some((index, self.receiver.has_just_heard(&reply.frames[*count])?))
         });
         let Some((index, began_at)) = heard else { return };
         self.expected[index].1 += 1;

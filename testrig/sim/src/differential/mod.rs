@@ -12,6 +12,8 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 
+use sspp_appliance::scada::Protocol;
+
 pub use case::{Case, Quirk};
 pub use trial::Score;
 pub use verdict::{Comparison, compare};
@@ -82,7 +84,8 @@ impl Report {
             self.unfit_cases += 1;
             return;
         }
-        let sums = self.sums.entry((case.upset.is_some(), case.protocol().name())).or_default();
+        let sums =
+            self.sums.entry((case.disturbance.is_some(), case.protocol().name())).or_default();
         (sums.cases, sums.cable, sums.units) =
             (sums.cases + 1, sums.cable + cable, sums.units + units);
         self.failures.extend(comparison.fault(case).map(|fault| {
@@ -96,7 +99,7 @@ impl Report {
             let sums = self.sums.iter().filter(|((_, protocol), _)| *protocol == name);
             sums.map(|(_, sums)| sums.units.polls).sum()
         };
-        case::PROTOCOLS.iter().map(|protocol| polls_of(protocol.name())).min().unwrap_or_default()
+        Protocol::ALL.iter().map(|protocol| polls_of(protocol.name())).min().unwrap_or_default()
     }
 }
 

@@ -8,10 +8,10 @@ use sspp::Instant;
 use sspp_appliance::engine::DropReason::GuardTripped;
 use sspp_appliance::engine::{Event, Goal, Topology};
 
-use super::case::{Case, LineKind, RECOVERY_POLLS, Upset};
+use super::case::{Case, Disturbance, LineKind, RECOVERY_POLLS};
 use super::device::{Devices, Purpose, Sent};
 use super::master::{Master, Outcome, Timeouts};
-use crate::{Link, LinkSpec};
+use crate::{Link, LinkSpec, is_opening};
 
 /// How many requests may be on their way at once.
 const MAX_RECENT: usize = 24;
@@ -33,8 +33,7 @@ pub struct Score {
     /// Failures among the last polls.
     pub failed_at_end: u64,
     /// Frames that a device sent out of turn with a request close by, or on four wires another such
-    /// frame. Whether the two meet depends
-    /// on the delay, so they are luck on any line.
+    /// frame. Whether the two meet depends on the delay, so they are luck on any line.
     pub races: u64,
     pub handshakes: u64,
     /// Genuine frames that cut-through's release guard stopped, as it must to keep forgeries out.
@@ -111,7 +110,7 @@ impl<'a> Trial<'a> {
             true => Link::powered(spec_with_units(case, timeout)),
             false => Link::bare(case.bare_spec()),
         };
-        if case.upset != Some(Upset::ColdStart) {
+        if case.disturbance != Some(Disturbance::ColdStart) {
             link.run_for(settling(case));
             link.take_events(0);
         }
@@ -157,7 +156,7 @@ impl<'a> Trial<'a> {
         self.link.take_heard(0).into_iter().for_each(|octet| self.master.hear(octet));
         if let Some(sent) = self.master.advance(now) {
             if self.sent.last().is_none_or(|last| last.serial != sent.serial) {
-                self.upset(sent.serial);
+                self.disturbance(sent.serial);
             }
             self.trace(format_args!("poll {} {}", sent.serial, hex::encode(&sent.frame)));
             self.link.send(0, &sent.frame);
@@ -169,8 +168,7 @@ impl<'a> Trial<'a> {
         for station in self.link.stations() {
             self.link.take_carried(station);
             for event in self.link.take_events(station) {
-                let is_handshake = matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)));
-                self.handshakes += u64::from(is_handshake && station == 0);
+                self.handshakes += u64::from(is_opening(&event) && station == 0);
                 self.guard_drops += u64::from(matches!(event, Event::Dropped(GuardTripped, _)));
                 self.trace(format_args!("  unit {station}: {event:?}"));
             }
@@ -199,18 +197,18 @@ impl<'a> Trial<'a> {
     }
 
     /// Call as each poll begins.
-    fn upset(&mut self, serial: usize) {
+    fn disturbance(&mut self, serial: usize) {
         let link = &mut self.link;
-        match &self.case.upset {
-            Some(Upset::Restart(station, polls)) if self.has_units => {
+        match &self.case.disturbance {
+            Some(Disturbance::Restart(station, polls)) if self.has_units => {
                 (serial == polls.start).then(|| link.shut_down(*station));
                 (serial == polls.end).then(|| link.power_on(*station));
             }
             // To the master, a unit that is off is a cut line.
-            Some(Upset::Restart(station @ 1.., polls)) => {
+            Some(Disturbance::Restart(station @ 1.., polls)) => {
                 self.cut_station = polls.contains(&serial).then_some(*station);
             }
-            Some(Upset::Cut(polls) | Upset::Restart(_, polls)) => {
+            Some(Disturbance::Cut(polls) | Disturbance::Restart(_, polls)) => {
                 for station in link.stations() {
                     match polls.contains(&serial) {
                         true => link.set_tap(station, |_| None),
@@ -218,7 +216,9 @@ impl<'a> Trial<'a> {
                     }
                 }
             }
-            Some(Upset::Orders(serials)) if self.has_units && serials.contains(&serial) => {
+            Some(Disturbance::StatusRequests(serials))
+                if self.has_units && serials.contains(&serial) =>
+            {
                 let peer = link.settings(0).peers[0].address;
                 link.operate(0, |engine, _| engine.give_order(peer, Goal::Status))
                     .expect("has room");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp::{BLOCK_LEN, Suite};
 
-use super::case::{Case, Quirk, RECOVERY_POLLS, Upset};
+use super::case::{Case, Disturbance, Quirk, RECOVERY_POLLS};
 use super::master::Timeouts;
 use super::trial::{Score, Trial};
 
@@ -55,7 +55,7 @@ pub fn compare(case: &Case, is_traced: bool) -> Comparison {
     }
     let timeouts = Timeouts { reply: timeout, turnaround: timeout };
     let mut case = case.clone();
-    if case.upset == Some(Upset::Rekeys) {
+    if case.disturbance == Some(Disturbance::Rekeys) {
         let lifetime = Trial::new(&case, timeouts, true, false).run().duration() * 4 / 5;
         case.spec =
             case.spec.with(|s| s.session.session_lifetime = lifetime.max(s.min_session_lifetime()));
@@ -75,16 +75,20 @@ pub fn compare(case: &Case, is_traced: bool) -> Comparison {
 impl Comparison {
     pub fn fault(&self, case: &Case) -> Option<&'static str> {
         let Self { cable, units, handshake_polls, falls_behind_on_cable } = self;
-        let own_work = match &case.upset {
+        let own_work = match &case.disturbance {
             None => 0,
             // A rekey that rides on the polls of a deaf device may not end in time.
-            Some(Upset::Rekeys) if case.allows_for_own_work() && case.quirk != Quirk::Deaf => 0,
-            Some(Upset::Orders(polls)) => polls.len() as u64 * handshake_polls,
+            Some(Disturbance::Rekeys)
+                if case.allows_for_own_work() && case.quirk != Quirk::Deaf =>
+            {
+                0
+            }
+            Some(Disturbance::StatusRequests(polls)) => polls.len() as u64 * handshake_polls,
             Some(_) => units.handshakes * handshake_polls,
         };
         let allowance = own_work + units.races * POLLS_FOR_A_MESSAGE + units.guard_drops;
         // Rekeys and the release guard go on to the end.
-        let rekeys = if case.upset == Some(Upset::Rekeys) { own_work } else { 0 };
+        let rekeys = if case.disturbance == Some(Disturbance::Rekeys) { own_work } else { 0 };
         let may_fail_at_end = (units.guard_drops + rekeys).min(RECOVERY_POLLS as u64 / 2);
         let faults = [
             (units.failed_at_end > may_fail_at_end, "the units do not recover"),

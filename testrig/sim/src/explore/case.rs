@@ -8,8 +8,8 @@ use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role};
 use sspp_appliance::scada::Protocol;
 
-use crate::world::line::{Line, address_of};
-use crate::{LinkSpec, Site};
+use crate::LinkSpec;
+use crate::world::line::Line;
 
 const BAUD: u32 = 9600;
 /// Short enough that faults can carry a rekey past the session's end.
@@ -90,8 +90,7 @@ impl Case {
             LineKind::Group => Broadcast::Group,
             LineKind::PerSite => Broadcast::PerSite,
         };
-        spec.with_drops(&[Site::protected(address_of(1))])
-            .with(|settings| settings.broadcast = broadcast)
+        spec.multi_drop(1).with_broadcast(broadcast)
     }
 }
 

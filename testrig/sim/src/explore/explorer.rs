@@ -6,12 +6,14 @@ use sspp::Event::{Refused, SessionClosed, SessionExpired, SessionOpened};
 use sspp::Instant;
 use sspp_appliance::engine::{Event, Finished, Role, Side, Success};
 
-use super::checks::{Keys, Sessions};
+use super::keys::Keys;
 use super::recorder::{Fate, Recorder};
+use super::sessions::Sessions;
 use super::tally::Tally;
+use crate::MASTER;
 use crate::wire::earlier;
 use crate::world::breach::{Checker, Verdict};
-use crate::world::line::{Line, MASTER};
+use crate::world::line::Line;
 use crate::world::{Observed, World};
 
 pub(super) const ENDS: [Role; 2] = [Role::Master, Role::Field];

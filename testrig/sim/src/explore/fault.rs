@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use sspp_appliance::engine::Role;
 
 /// The first outlasts the wait for an ACK, and a field unit's for its disk. The second outlasts
-/// `max_delay`, and the wait for a report.
+/// `max_delay`, and the wait for a management response.
 pub(super) const STALLS_S: [u64; 2] = [1, 4];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

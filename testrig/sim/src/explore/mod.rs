@@ -4,20 +4,21 @@
 //! it, and each list is run from the start.
 
 mod case;
-mod checks;
 mod command;
 mod explorer;
 mod fault;
-mod inflict;
-mod prelude;
+mod inject;
+mod keys;
 mod recorder;
 mod run;
 mod search;
+mod sessions;
+mod setup;
 mod tally;
 
 pub use case::{Case, LineKind, Scenario};
 pub use command::Flags;
-pub use fault::{Bound, Choice, Fault, FaultKind};
+pub use fault::{Bound, Choice, FaultKind};
 pub use run::Failure;
 pub use search::explore;
 pub use tally::Tally;

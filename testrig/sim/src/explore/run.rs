@@ -58,7 +58,7 @@ impl Explorer<'_> {
                 Some((choice, later)) if choice.point == number => {
                     let is_offered = faults.contains(&choice.fault);
                     Checker::Determinism.require(is_offered, "a fault is not on offer there")?;
-                    self.inflict(choice.fault, point)?;
+                    self.inject(choice.fault, point)?;
                     choices = later;
                     continue;
                 }

@@ -32,7 +32,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::explore::{Fault, FaultKind};
+    use crate::explore::fault::{Fault, FaultKind};
 
     /// How many lists are run on six points that each offer these faults.
     fn runs(bound: &Bound, faults: &[Fault]) -> usize {

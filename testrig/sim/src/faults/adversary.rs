@@ -163,7 +163,7 @@ impl Adversary {
         let inner = (attack == Attack::Plant).then(|| planted(genuine, &mut self.rng)).flatten();
         self.frames_planted += u64::from(inner.is_some());
         let forged = inner.unwrap_or_else(|| altered(genuine, &mut self.rng));
-        Some(rewritten(message, form, genuine, &forged).encode())
+        Some(rewritten(message, &genuine.payload(form), &forged.payload(form)).encode())
     }
 
     /// A pause makes a gap in a frame that is going out early.

@@ -12,16 +12,16 @@ use sspp_appliance::keys::KeyRecord;
 
 use super::adversary::{Adversary, Injection};
 use super::plan::{Attack, Damage, Fault, Plan};
-use crate::Link;
 use crate::noise::BitErrors;
 use crate::random::random;
 use crate::wire::earlier;
 use crate::wiretap::{EMPTY_MESSAGE, END_MARKER, Kind, jamming};
 use crate::world::breach::{Checker, Verdict};
 use crate::world::checks::check_session;
-use crate::world::line::{Line, MASTER};
+use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
 use crate::world::{Observed, World};
+use crate::{Link, MASTER};
 
 /// The devices and the adversary look at the link this often.
 const STEP_CHARACTERS: usize = 6;
@@ -161,7 +161,7 @@ impl<'a> Injector<'a> {
                     self.schedule(free_at, station, fault)
                 }
                 None => self.world.power_on(station),
-                Some(fault) => self.inflict(station, fault)?,
+                Some(fault) => self.inject(station, fault)?,
             }
         }
         self.world.send_due();
@@ -194,7 +194,7 @@ impl<'a> Injector<'a> {
         Ok(())
     }
 
-    fn inflict(&mut self, station: usize, fault: Fault) -> Verdict {
+    fn inject(&mut self, station: usize, fault: Fault) -> Verdict {
         self.world.trace(station, format_args!("fault {fault:?}"));
         let World { link, devices, tally, .. } = &mut self.world;
         tally.add(Count::Faults, 1);

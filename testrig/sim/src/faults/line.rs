@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::{COMPACT_TAG_LENS, Suite};
-use sspp_appliance::engine::{Broadcast, Delivery, Keying, Topology};
+use sspp_appliance::engine::{Broadcast, Delivery, Topology};
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::SerialFormat;
 
 use crate::random::{one_in, pick};
-use crate::world::line::{Line, MASTER, address_of};
-use crate::{Batching, LinkSpec, Site};
+use crate::world::line::Line;
+use crate::{Batching, LinkSpec, MASTER};
 
 /// The protocol allows two crystals to differ by twice this.
 const MAX_DRIFT_PPM: i32 = 100;
@@ -23,15 +23,12 @@ pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
     let plaintext_baud = pick(rng, &[baud, baud, baud, 115_200, baud.min(9600)]);
     let [plaintext, line] = [plaintext_baud, baud].map(SerialFormat::new_8n1);
     let mut spec = LinkSpec::with_ports(protocol, suite, plaintext, line);
-    let mut sites: Vec<_> = (1..=rng.usize(2..=3)).map(address_of).map(Site::protected).collect();
-    match rng.u8(..6) {
-        0 => spec = spec.with_drops(&sites),
-        1 => {
-            sites[1].is_clear = true;
-            spec = spec.with_drops(&sites);
-        }
-        _ => {}
-    }
+    let count = rng.usize(2..=3);
+    spec = match rng.u8(..6) {
+        0 => spec.multi_drop(count),
+        1 => spec.mixed(count, 2),
+        _ => spec,
+    };
     spec = draw_wiring(rng, spec);
     spec = draw_sessions(rng, spec);
     spec.drift_ppm.fill_with(|| {
@@ -54,11 +51,7 @@ fn draw_wiring(rng: &mut Rng, mut spec: LinkSpec) -> LinkSpec {
             // A clear drop has no unit to key its modem.
             1 if !has_clear_drop => {
                 spec.bus.deaf_time = Duration::from_millis(8);
-                spec = spec.with(|s| {
-                    s.ciphertext_wiring.keying = Keying::Rts;
-                    s.ciphertext_wiring.rts_lead = Duration::from_millis(10);
-                    s.ciphertext_wiring.rts_tail = Duration::from_millis(2);
-                });
+                spec = spec.keyed(Duration::from_millis(10), Duration::from_millis(2));
             }
             _ => {}
         }

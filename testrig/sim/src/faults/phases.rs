@@ -7,10 +7,10 @@ use sspp_appliance::engine::Side;
 
 use super::injector::Injector;
 use super::plan::{Attack, Fault, Plan};
+use crate::MASTER;
 use crate::random::one_in;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::checks::{Recovery, check_collisions, check_status};
-use crate::world::line::MASTER;
 use crate::world::tally::Count;
 
 /// How many polls a site with a stale image goes without before someone visits it.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Role;
 
-use crate::listener::Listener;
+use crate::receiver::Receiver;
 use outstation::{Outstation, Poll};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
@@ -32,7 +32,7 @@ struct Master<'a> {
     testbed: Testbed<'a>,
     /// By site. The first is station 1.
     outstations: Vec<Outstation<'a>>,
-    listener: Listener,
+    receiver: Receiver,
     attempt: Option<Attempt>,
     samples: Vec<u8>,
 }
@@ -72,12 +72,12 @@ fn next_multiple(time: Duration, period: Duration) -> Duration {
 impl<'a> Master<'a> {
     fn new(plan: &'a Plan) -> Self {
         let testbed = Testbed::new(plan);
-        let new_listener = || Listener::new(plan.wiring.protocol, testbed.device_format());
+        let new_receiver = || Receiver::new(plan.wiring.protocol, testbed.device_format());
         let drops = testbed.link.stations().skip(1);
         let outstations =
-            drops.map(|station| Outstation::new(plan, new_listener(), station - 1)).collect();
-        let listener = new_listener();
-        Self { plan, testbed, outstations, listener, attempt: None, samples: Vec::new() }
+            drops.map(|station| Outstation::new(plan, new_receiver(), station - 1)).collect();
+        let receiver = new_receiver();
+        Self { plan, testbed, outstations, receiver, attempt: None, samples: Vec::new() }
     }
 
     /// A site that never answers is left to show as lost polls.
@@ -164,11 +164,11 @@ impl<'a> Master<'a> {
 
     fn listen(&mut self) {
         for timed in self.testbed.link.take_heard(Role::Master) {
-            self.listener.hear(timed);
+            self.receiver.hear(timed);
             let Some(attempt) = &mut self.attempt else { continue };
             let response = &self.plan.exchanges[attempt.poll.exchange].response;
             let next_frame = response.get(attempt.frames_heard);
-            let heard = next_frame.and_then(|frame| self.listener.has_just_heard(&frame.0));
+            let heard = next_frame.and_then(|frame| self.receiver.has_just_heard(&frame.0));
             if let Some(began_at) = heard.filter(|&at| attempt.answered_at.is_some_and(|a| a <= at))
             {
                 attempt.first_byte_at.get_or_insert(began_at);

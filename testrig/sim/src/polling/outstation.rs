@@ -6,7 +6,7 @@ use sspp::Instant;
 
 use super::plan::Plan;
 use crate::Timed;
-use crate::listener::Listener;
+use crate::receiver::Receiver;
 
 /// A request older than this many others is no longer looked for.
 const MAX_EXPECTED: usize = 16;
@@ -20,7 +20,7 @@ pub(super) struct Poll {
 
 pub(super) struct Outstation<'a> {
     plan: &'a Plan,
-    listener: Listener,
+    receiver: Receiver,
     /// Polls whose request is on its way, oldest first.
     expected: VecDeque<Poll>,
     /// Polls to answer, and when.
@@ -30,11 +30,11 @@ pub(super) struct Outstation<'a> {
 }
 
 impl<'a> Outstation<'a> {
-    pub fn new(plan: &'a Plan, listener: Listener, site: usize) -> Self {
+    pub fn new(plan: &'a Plan, receiver: Receiver, site: usize) -> Self {
         // Each site begins at its own place, so that their turnarounds do not move together.
         let start = |list: &Vec<_>| list.len() * site / plan.wiring.sites.len().max(1);
         let drawn = plan.turnarounds_s.iter().map(start).collect();
-        Self { plan, listener, expected: VecDeque::new(), owed: VecDeque::new(), drawn }
+        Self { plan, receiver, expected: VecDeque::new(), owed: VecDeque::new(), drawn }
     }
 
     /// An exchange with no request is an unsolicited response, due at once.
@@ -50,10 +50,10 @@ impl<'a> Outstation<'a> {
 
     /// Returns the poll whose request this octet ended.
     pub fn hear(&mut self, timed: Timed) -> Option<Poll> {
-        self.listener.hear(timed);
+        self.receiver.hear(timed);
         let was_heard = |poll: &Poll| {
             let request = self.plan.exchanges[poll.exchange].request.as_ref();
-            let began_at = request.and_then(|frame| self.listener.has_just_heard(&frame.0));
+            let began_at = request.and_then(|frame| self.receiver.has_just_heard(&frame.0));
             began_at.is_some_and(|at| at >= poll.began_at)
         };
         let position = self.expected.iter().rposition(was_heard)?;

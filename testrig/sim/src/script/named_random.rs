@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use sspp::{CryptoError, Random};
 
-use super::RandomValues;
+use super::format::RandomValues;
 
 /// For what never reaches the line, such as the jitter of a retry.
 const UNNAMED_OCTET: u8 = 0x55;

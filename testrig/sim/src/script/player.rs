@@ -10,9 +10,10 @@ use sspp::{
 use sspp_appliance::config::value;
 use sspp_appliance::scada::Protocol;
 
-use super::format::Line;
+use super::format::{
+    Accepted, Effect, Hex, Line, ModuleSpec, Observed, RandomValues, Request, Sending,
+};
 use super::named_random::NamedRandom;
-use super::{Accepted, Effect, Hex, ModuleSpec, Observed, RandomValues, Request, Sending};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 

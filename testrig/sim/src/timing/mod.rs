@@ -7,36 +7,19 @@
 
 mod messages;
 mod pair;
+mod plan;
 mod relay;
 
 use std::io::{self, BufRead};
-use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use pair::{Pair, Sample};
+use plan::Plan;
 pub use relay::relay;
 
 /// For sessions to open, and memory to be touched.
 const WARM_UP_EXCHANGES: usize = 100;
-
-#[derive(Deserialize)]
-struct Plan {
-    /// At least this many through the daemons, and as many through the relays.
-    frames: usize,
-    pairs: usize,
-    baud: u32,
-    #[serde(with = "hex")]
-    request: Vec<u8>,
-    #[serde(with = "hex")]
-    response: Vec<u8>,
-    /// The master unit's and the field unit's.
-    unit_addresses: [u16; 2],
-    /// A forgery comes just ahead of each frame.
-    is_flooded: bool,
-    /// For the daemons' delays and the relays': nanoseconds, in 8 little-endian octets each.
-    delay_files: [PathBuf; 2],
-}
 
 #[derive(Serialize)]
 struct Outcome {

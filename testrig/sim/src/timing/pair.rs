@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sspp_appliance::serial::SerialFormat;
 
-use super::Plan;
 use super::messages::{find_data, forged_copy, forged_opn};
+use super::plan::Plan;
 use crate::pty::{Pty, unless_blocked};
 
 /// A frame that is this late may be waiting for a handshake, whose messages we hold.
-const ERRAND_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const FRAME_TIMEOUT: Duration = Duration::from_secs(10);
 /// A daemon allows for a UART that is this much slow.
 const SLOW_UART_FACTOR: f64 = 1.02;
 
@@ -46,7 +46,7 @@ impl Port {
 
     fn awaits_reading(&self) -> io::Result<bool> {
         let mut descriptors = [PollFd::new(&self.pty.controller, PollFlags::IN)];
-        Ok(rustix::io::retry_on_intr(|| poll(&mut descriptors, Some(&ERRAND_INTERVAL)))? > 0)
+        Ok(rustix::io::retry_on_intr(|| poll(&mut descriptors, Some(&READ_TIMEOUT)))? > 0)
     }
 
     fn wait_until_free(&self) {
@@ -122,7 +122,7 @@ impl<'a> Pair<'a> {
             if !is_ready {
                 self.carry_handshake(unit)?;
             }
-            check_patience(written_at)?;
+            check_timeout(written_at)?;
         }
     }
 
@@ -154,12 +154,12 @@ impl<'a> Pair<'a> {
                 self.plaintext[unit].note_sent(frame.len(), self.plan.baud, now);
                 return Ok(Sample { delay: now - written_at, is_behind_control: false });
             }
-            check_patience(written_at)?;
+            check_timeout(written_at)?;
         }
     }
 }
 
-fn check_patience(written_at: Instant) -> io::Result<()> {
-    let is_lost = written_at.elapsed() > PATIENCE;
+fn check_timeout(written_at: Instant) -> io::Result<()> {
+    let is_lost = written_at.elapsed() > FRAME_TIMEOUT;
     if is_lost { Err(io::Error::other("a frame did not come out as it went in")) } else { Ok(()) }
 }

@@ -9,8 +9,9 @@ use sspp::Instant;
 
 use super::forgery::impersonating;
 use super::frames::Frame;
-use super::line::{Line, MASTER, address_of};
+use super::line::Line;
 use crate::random::one_in;
+use crate::{MASTER, address_of};
 
 /// More than Modbus needs between frames.
 const GAP_CHARACTERS: usize = 5;

@@ -5,19 +5,19 @@ use std::ops::Range;
 use fastrand::Rng;
 use sspp_appliance::scada::{Protocol, dnp3, modbus};
 
-use super::frames::{DNP3_HEAD_LEN, Form, Frame};
+use super::frames::{DNP3_HEAD_LEN, Frame};
 use crate::random::{pick, random};
 use crate::wiretap::Message;
 
 const DNP3_BLOCK_LEN: usize = 16;
 const DNP3_HEADER_LEN: usize = 10;
 /// What a receiver tries first in place of a CRC that it must not release.
-const FILLER: [u8; 2] = [0xFF; 2];
+pub const FILLER: [u8; 2] = [0xFF; 2];
 
-/// The message for `genuine`, changed so that it decrypts to `forged`.
-pub fn rewritten(message: &Message, form: Form, genuine: &Frame, forged: &Frame) -> Message {
+/// The message whose payload is `genuine`, changed so that it decrypts to `forged`.
+pub fn rewritten(message: &Message, genuine: &[u8], forged: &[u8]) -> Message {
     let mut message = message.clone();
-    let changes = genuine.payload(form).into_iter().zip(forged.payload(form));
+    let changes = genuine.iter().zip(forged);
     let body = &mut message.octets[message.body.clone()];
     body.iter_mut().zip(changes).for_each(|(octet, (was, is))| *octet ^= was ^ is);
     message
@@ -42,7 +42,9 @@ pub fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
     let body = [&[core[0], function], &random(rng, len)[..]].concat();
     if len == 4 && room(genuine, rng)?.len() >= body.len() && rng.bool() {
         let kept = &core[..core.len() - body.len()];
-        return Some(Frame::new(*protocol, [kept, &with_crc(body, FILLER)].concat()));
+        let mut inner = [&body[..], &FILLER].concat();
+        solve_crc(*protocol, &mut inner, body.len() - 2);
+        return Some(Frame::new(*protocol, [kept, &inner[..body.len()]].concat()));
     }
     hiding(genuine, &modbus::frame(&body), rng)
 }
@@ -78,17 +80,25 @@ fn room(Frame { protocol, core, .. }: &Frame, rng: &mut Rng) -> Option<Range<usi
     }
 }
 
-/// Sets the last two octets so that this is their Modbus CRC.
-fn with_crc(mut body: Vec<u8>, wanted: [u8; 2]) -> Vec<u8> {
-    const POLYNOMIAL: u16 = 0xA001;
-    body.truncate(body.len() - 2);
-    // Two octets are xored into the register, which then shifts 16 times. Undo the shifts.
-    let unshift =
-        |crc: u16, _| if crc & 0x8000 == 0 { crc << 1 } else { ((crc ^ POLYNOMIAL) << 1) | 1 };
-    let needed = (0..16).fold(u16::from_le_bytes(wanted), unshift).to_le_bytes();
-    let mut solved = modbus::frame(&body);
-    solved[body.len()..].iter_mut().zip(needed).for_each(|(octet, needed)| *octet ^= needed);
-    solved
+/// Sets the two octets at `free` so that the frame's last CRC is right.
+pub fn solve_crc(protocol: Protocol, frame: &mut [u8], free: usize) {
+    let crc = |frame: &[u8]| {
+        let whole = match protocol {
+            Protocol::Dnp3 => dnp3::frame(0, 0, 0, &frame[10..frame.len() - 2]),
+            _ => modbus::frame(&frame[..frame.len() - 2]),
+        };
+        u16::from_le_bytes(*whole.last_chunk().unwrap())
+    };
+    let wanted = u16::from_le_bytes(*frame.last_chunk().unwrap());
+    let mut crc_with = |value: u16| {
+        frame[free..free + 2].copy_from_slice(&value.to_le_bytes());
+        crc(frame)
+    };
+    // A CRC is linear, so each bit's effect is found once.
+    let base = crc_with(0);
+    let effects: Vec<u16> = (0..16).map(|bit| crc_with(1 << bit) ^ base).collect();
+    let sum = |value: u16| (0..16).fold(base, |sum, bit| sum ^ (effects[bit] * (value >> bit & 1)));
+    assert_eq!(crc_with((0..=u16::MAX).find(|&value| sum(value) == wanted).unwrap()), wanted);
 }
 
 #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use fastrand::Rng;
 use sspp::Suite;
-use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+use sspp_appliance::scada::Protocol;
 
+use crate::frames::{DNP3_MASTER, with_checksums};
 use crate::random::random;
 
 /// Length, control and two addresses.
 pub const DNP3_HEAD_LEN: usize = 6;
-pub const DNP3_BROADCAST: u16 = 0xFFFF;
-const DNP3_MASTER: u16 = 1;
+const DNP3_BROADCAST: u16 = 0xFFFF;
 const READ: u8 = 3;
 const WRITE_MANY: u8 = 16;
 /// In a packed Modbus ASCII frame: bit 7 of each character is clear.
@@ -42,12 +42,8 @@ impl Form {
 
 impl Frame {
     pub fn new(protocol: Protocol, core: Vec<u8>) -> Self {
-        let word = |at: usize| u16::from_le_bytes([core[at], core[at + 1]]);
-        let octets = match protocol {
-            Protocol::Dnp3 => dnp3::frame(core[1], word(2), word(4), &core[DNP3_HEAD_LEN..]),
-            Protocol::ModbusRtu => modbus::frame(&core),
-            Protocol::ModbusAscii => ascii::frame(&core),
-        };
+        // A DNP3 frame's length octet follows from the rest.
+        let octets = with_checksums(protocol, &core[usize::from(protocol == Protocol::Dnp3)..]);
         Self { protocol, core, octets }
     }
 

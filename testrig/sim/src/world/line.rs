@@ -1,4 +1,4 @@
-//! A line and its devices' habits. The drop at station `n` has SCADA address `16 + n`.
+//! A line and its devices' habits.
 
 use std::fmt;
 use std::time::Duration;
@@ -7,13 +7,7 @@ use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Delivery, Keying, Settings, Topology};
 use sspp_appliance::scada::Protocol;
 
-use crate::LinkSpec;
-
-pub const MASTER: usize = 0;
-
-pub fn address_of(station: usize) -> u16 {
-    16 + station as u16
-}
+use crate::{LinkSpec, MASTER};
 
 #[derive(Clone)]
 pub struct Line {

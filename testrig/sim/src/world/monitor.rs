@@ -11,10 +11,10 @@ use super::breach::Verdict;
 use super::checks::*;
 use super::devices::{Devices, Transmission};
 use super::frames::Frame;
-use super::line::{Line, MASTER};
+use super::line::Line;
 use super::tally::{Count, Tally};
 use crate::wiretap::{Message, Wiretap};
-use crate::{Link, Timed};
+use crate::{Link, MASTER, Timed};
 
 /// A message is tried against this many of its sender's frames.
 const RECENT_FRAMES: usize = 3;
@@ -123,7 +123,12 @@ impl<'a> World<'a> {
 
     /// Call once its unit has lost power, perhaps in the middle of a frame and of a message.
     pub fn note_cut_off(&mut self, station: usize) -> Verdict {
-        self.monitors[station].port.finish(true, &mut self.tally)?;
+        let Monitor { port, ledger, .. } = &mut self.monitors[station];
+        // A genuine Modbus frame that ends in 00 has a good CRC one octet sooner too.
+        if let Some((_, frame)) = ledger.find(&[port.unchecked(), &[0]].concat()) {
+            port.note_genuine(frame.octets.len() - 1, &mut self.tally)?;
+        }
+        port.finish(true, &mut self.tally)?;
         let message = self.monitors[station].wiretap.cut_off(self.link.now());
         message.map_or(Ok(()), |message| self.note_message(&message))
     }
@@ -210,7 +215,8 @@ impl<'a> World<'a> {
 
     fn note_heard(&mut self, station: usize, timed: Timed) -> Verdict {
         let Monitor { port, ledger, recent, released_at, .. } = &mut self.monitors[station];
-        let Some((from, frame)) = ledger.find(port.push(timed)) else { return Ok(()) };
+        port.push(timed);
+        let Some((from, frame)) = ledger.find(port.unchecked()) else { return Ok(()) };
         let gap_at;
         (*released_at, gap_at) = port.timing(frame.octets.len());
         if station == MASTER {

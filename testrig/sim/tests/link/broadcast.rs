@@ -3,12 +3,8 @@
 use crate::common::*;
 use crate::line::*;
 
-pub fn with_mode(mode: Broadcast, spec: LinkSpec) -> LinkSpec {
-    spec.with(|s| s.broadcast = mode)
-}
-
 fn with_group(spec: LinkSpec) -> LinkSpec {
-    with_mode(Broadcast::Group, spec)
+    spec.with_broadcast(Broadcast::Group)
 }
 
 /// Field cases 11 and 28.
@@ -39,10 +35,8 @@ pub fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
 #[test]
 fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
     for mode in MODES {
-        for (&protocol, &suite) in
-            Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
-        {
-            for spec in both_duplexes(with_mode(mode, drops(protocol, suite, 9600, 3))) {
+        for (protocol, suite) in every_protocol_and_suite() {
+            for spec in both_duplexes(drops(protocol, suite, 9600, 3).with_broadcast(mode)) {
                 let (mut link, frame) = (polled(spec), broadcast(protocol));
                 assert_eq!(send_and_count(&mut link, &frame), [1; 3], "{protocol:?} {suite}");
                 assert_eq!(line_log(&mut link).len(), 1);
@@ -78,14 +72,14 @@ fn by_default_a_broadcast_goes_nowhere_and_a_site_may_refuse_them(suite: Suite) 
 #[apply(in_usual_suites)]
 fn sites_that_nobody_polls_get_every_broadcast_through_rekeys(suite: Suite) {
     for mode in MODES {
-        let spec = with_mode(mode, drops(Dnp3, suite, 9600, 3).half_duplex());
+        let spec = drops(Dnp3, suite, 9600, 3).half_duplex().with_broadcast(mode);
         let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(100)));
         link.run_for(seconds(3));
         for turn in 0..500 {
             assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{turn}");
             link.run_for(ms(turn % 700));
         }
-        assert!(sessions_opened(&mut link, Field) >= 6);
+        assert!(link.sessions_opened(Field) >= 6);
     }
 }
 
@@ -104,7 +98,7 @@ fn after_a_restart_sites_are_called_one_at_a_time_and_a_dead_one_rarely(suite: S
 fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart() {
     for mode in MODES {
         for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
-            let spec = with_mode(mode, drops(protocol, suite, 9600, 3));
+            let spec = drops(protocol, suite, 9600, 3).with_broadcast(mode);
             let (mut link, frame) = (
                 polled(spec.with(|s| s.session.session_lifetime = seconds(20))),
                 broadcast(protocol),
@@ -122,7 +116,7 @@ fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart()
                 // It may have to wait for a handshake.
                 link.run_for(ms(500));
                 recordings.extend(
-                    messages(&mut link, Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]),
+                    link.take_messages(Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]),
                 );
                 (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
                 poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));
@@ -143,7 +137,7 @@ fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
     for mode in MODES {
         for suite in KEYED_SUITES {
             let (mut link, frame) =
-                (polled(with_mode(mode, drops(Dnp3, suite, 9600, 3))), broadcast(Dnp3));
+                (polled(drops(Dnp3, suite, 9600, 3).with_broadcast(mode)), broadcast(Dnp3));
             for at in 2.. {
                 // A new one each time, or the later ones would be refused just for their age.
                 let mut message = intercept(&mut link, Master, &frame);
@@ -174,8 +168,7 @@ fn a_broadcast_that_is_altered_late_or_overtaken_is_refused() {
 #[apply(in_usual_suites)]
 fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again(suite: Suite) {
     for mode in MODES {
-        let mut link = Link::unpowered(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
-        link.stations().for_each(|station| link.power_on(station));
+        let mut link = Link::powered(drops(Dnp3, suite, 9600, 3).with_broadcast(mode));
         lose(&mut link, Master, BEG, 1);
         assert_eq!((poll(&mut link, 1), poll(&mut link, 1).is_some()), (None, true));
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3]);
@@ -183,9 +176,9 @@ fn a_site_whose_group_key_was_lost_on_the_way_gets_it_again(suite: Suite) {
 }
 
 #[apply(in_usual_suites)]
-fn broadcasts_go_on_when_the_stamp_wraps_after_49_days(suite: Suite) {
+fn broadcasts_go_on_when_the_timestamp_wraps_after_49_days(suite: Suite) {
     for mode in MODES {
-        let spec = with_mode(mode, drops(Dnp3, suite, 9600, 3));
+        let spec = drops(Dnp3, suite, 9600, 3).with_broadcast(mode);
         let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(86_400)));
         link.run_for((Instant::ORIGIN + ms((1 << 32) - 3000)).since(link.now()));
         assert!((0..6).all(|_| send_and_count(&mut link, &broadcast(Dnp3)) == [1; 3]));
@@ -199,7 +192,7 @@ fn the_pause_after_a_modbus_broadcast_is_kept(suite: Suite) {
         let long = modbus::frame(&[&[0, 16, 0, 0, 0, 50, 100][..], &[0x55; 100]].concat());
         for frame in [broadcast(ModbusRtu), long] {
             let pair = LinkSpec::new(ModbusRtu, suite, 9600);
-            for spec in [pair, with_mode(mode, drops(ModbusRtu, suite, 9600, 3))] {
+            for spec in [pair, drops(ModbusRtu, suite, 9600, 3).with_broadcast(mode)] {
                 let (mut link, request) = (polled(spec), request_to(ModbusRtu, 17, 1));
                 let format = link.settings(Master).plaintext;
                 link.send(Master, &frame);
@@ -218,7 +211,7 @@ fn the_pause_after_a_modbus_broadcast_is_kept(suite: Suite) {
 
 /// The field unit has begun a rekey, and the master unit's ACK is being kept from it.
 fn with_ack_withheld(suite: Suite, mode: Broadcast) -> (Link, Vec<u8>) {
-    let mut link = polled(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
+    let mut link = polled(drops(Dnp3, suite, 9600, 3).with_broadcast(mode));
     let late = [1, 2].map(|serial| intercept(&mut link, Master, &request_to(Dnp3, 17, serial)));
     link.run_for(seconds(4));
     link.set_tap(Master, |_| None);
@@ -226,7 +219,7 @@ fn with_ack_withheld(suite: Suite, mode: Broadcast) -> (Link, Vec<u8>) {
     link.inject(Master, &late.concat());
     link.run_for(ms(350));
     link.clear_tap(Master);
-    let ack = messages(&mut link, Master).remove(0);
+    let ack = link.take_messages(Master).remove(0);
     assert_eq!(ack[2], ACK);
     (link, ack)
 }
@@ -240,7 +233,7 @@ fn a_broadcast_accepted_under_one_session_is_refused_under_the_next(suite: Suite
         let recording = octets(&link.take_carried(Master));
         assert_eq!(outcome_of(&mut link, Master, &ack), broadcast(Dnp3));
         assert_eq!(outcome_of(&mut link, Master, &recording), NOTHING);
-        assert!(sessions_opened(&mut link, Field) == 1 && poll(&mut link, 1).is_some());
+        assert!(link.sessions_opened(Field) == 1 && poll(&mut link, 1).is_some());
     }
 }
 
@@ -251,6 +244,6 @@ fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next(suite: Suit
         let held = intercept(&mut link, Master, &broadcast(Dnp3));
         assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 3)));
         assert_eq!(outcome_of(&mut link, Master, &[ack, held].concat()), NOTHING);
-        assert_eq!(sessions_opened(&mut link, Field), 1);
+        assert_eq!(link.sessions_opened(Field), 1);
     }
 }

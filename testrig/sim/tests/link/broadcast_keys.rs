@@ -2,18 +2,18 @@
 
 use sspp_appliance::config::check_broadcast;
 
-use crate::broadcast::{broadcast, copies, send_and_count, with_mode};
+use crate::broadcast::{broadcast, copies, send_and_count};
 use crate::common::*;
 use crate::line::*;
 use crate::operator::*;
 
 fn three_sites(suite: Suite) -> impl Iterator<Item = (Broadcast, Link)> {
-    let lines = move |mode| both_duplexes(with_mode(mode, drops(Dnp3, suite, 9600, 3)));
+    let lines = move |mode| both_duplexes(drops(Dnp3, suite, 9600, 3).with_broadcast(mode));
     MODES.into_iter().flat_map(move |mode| lines(mode).map(|spec| (mode, polled(spec))))
 }
 
 fn awaiting(link: &mut Link) -> usize {
-    link.operate(Master, |engine, now| engine.health(now).sites_awaiting_group)
+    link.health(Master).sites_awaiting_group
 }
 
 #[apply(in_usual_suites)]
@@ -81,12 +81,10 @@ fn a_broadcast_of_the_old_group_is_refused_once_a_site_has_the_new_one(suite: Su
 fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not(suite: Suite) {
     for is_at_once in [true, false] {
         for (mode, mut link) in three_sites(suite) {
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             reload_master(&mut link, |_| {});
             link.run_for(seconds(10));
             assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{mode:?}");
-            let is_opening =
-                |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
             assert!(!link.take_events(3usize).iter().any(is_opening));
 
             *link.disk(1usize) = prepare_replacement(&mut link, 1, is_at_once);
@@ -102,7 +100,7 @@ fn replacing_a_unit_renews_the_group_and_a_rotation_or_a_plain_reload_does_not(s
 #[apply(in_usual_suites)]
 fn a_site_that_needs_a_proof_takes_either_kind_and_no_broadcast_without_one(suite: Suite) {
     for (sent, expected) in MODES.into_iter().zip([[1, 0, 0], [1; 3], [1; 3]]) {
-        let mut spec = with_mode(sent, drops(Dnp3, suite, 9600, 3));
+        let mut spec = drops(Dnp3, suite, 9600, 3).with_broadcast(sent);
         (1..).zip(MODES).for_each(|(station, mode)| spec.settings[station].broadcast = mode);
         let mut link = polled(spec);
         assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), expected, "{sent:?}");
@@ -117,7 +115,7 @@ fn a_poll_right_behind_a_broadcast_comes_out_behind_it_on_the_longest_lines_allo
         (Broadcast::PerSite, 9600, 128),
         (Broadcast::Signed, 1200, 64),
     ] {
-        let spec = with_mode(mode, drops(Dnp3, suite, baud, count).half_duplex());
+        let spec = drops(Dnp3, suite, baud, count).half_duplex().with_broadcast(mode);
         check_broadcast(&spec.settings[0], count).unwrap();
         let mut link = Link::running(spec);
         link.run_for(seconds(600));
@@ -147,7 +145,9 @@ fn an_idle_line_gets_the_new_keys_after_each_revocation_though_a_call_is_lost(su
 #[apply(in_usual_suites)]
 fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts(suite: Suite) {
     let spec = |count| {
-        with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, count).half_duplex())
+        drops(Dnp3, suite, 9600, count)
+            .half_duplex()
+            .with_broadcast(Broadcast::PerSite)
             .with(|s| s.ciphertext_wiring.max_key_down = Some(seconds(1)))
     };
     let is_allowed = |&count: &usize| check_broadcast(&spec(count).settings[0], count).is_ok();
@@ -163,7 +163,7 @@ fn the_longest_line_that_a_cap_on_key_down_time_allows_gets_its_broadcasts(suite
 #[apply(in_usual_suites)]
 fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_time(suite: Suite) {
     for mode in MODES {
-        let needs = both_duplexes(with_mode(mode, drops(Dnp3, suite, 9600, 3))).map(|spec| {
+        let needs = both_duplexes(drops(Dnp3, suite, 9600, 3).with_broadcast(mode)).map(|spec| {
             let mut patient = spec.settings[0].clone();
             patient.session.max_delay *= 2;
             assert_eq!(patient.needs_restart_for(&spec.settings[0]), None);
@@ -176,7 +176,7 @@ fn a_longer_delay_limit_needs_a_restart_only_where_it_sets_the_cap_on_key_down_t
 #[apply(in_usual_suites)]
 fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute(suite: Suite) {
     for (baud, restarted) in [(1200, 3..=3), (9600, 3..=3), (1200, 1..=3), (9600, 1..=3)] {
-        for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, suite, baud, 3))) {
+        for spec in both_duplexes(drops(Dnp3, suite, baud, 3).with_broadcast(Broadcast::PerSite)) {
             for seed in 0..5 {
                 let mut link = polled(LinkSpec { seed, ..spec.clone() });
                 restarted.clone().for_each(|station| link.power_on(station));
@@ -189,7 +189,7 @@ fn a_restarted_site_that_nobody_polls_gets_broadcasts_again_within_a_minute(suit
 
 #[apply(in_usual_suites)]
 fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_unit(suite: Suite) {
-    for spec in both_duplexes(with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, 3))) {
+    for spec in both_duplexes(drops(Dnp3, suite, 9600, 3).with_broadcast(Broadcast::PerSite)) {
         let mut link = polled(spec);
         link.power_on(3);
         for _ in 0..200 {
@@ -206,7 +206,7 @@ fn a_site_that_rejoins_leaves_a_busy_line_alone_and_seldom_calls_a_dead_master_u
 
 #[apply(in_usual_suites)]
 fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed(suite: Suite) {
-    let mut link = polled(with_mode(Broadcast::PerSite, drops(Dnp3, suite, 9600, 3)));
+    let mut link = polled(drops(Dnp3, suite, 9600, 3).with_broadcast(Broadcast::PerSite));
     let message_len = |link: &mut Link| {
         link.run_for(seconds(5));
         link.take_carried(Master);
@@ -220,8 +220,9 @@ fn a_reload_of_the_master_unit_alone_changes_per_site_to_signed(suite: Suite) {
 
 #[apply(in_usual_suites)]
 fn forty_sites_that_restart_together_rejoin_within_a_minute(suite: Suite) {
-    let mut link = polled(with_mode(Broadcast::Signed, drops(Dnp3, suite, 9600, 40)).half_duplex());
+    let mut link =
+        polled(drops(Dnp3, suite, 9600, 40).with_broadcast(Broadcast::Signed).half_duplex());
     (1..=40).for_each(|station| link.power_on(station));
     link.run_for(seconds(60));
-    assert_eq!(sessions_opened(&mut link, Master), 40);
+    assert_eq!(link.sessions_opened(Master), 40);
 }

@@ -7,9 +7,11 @@ pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side};
 pub use sspp_appliance::scada::Protocol::{Dnp3, ModbusAscii, ModbusRtu};
 pub use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
-pub use sspp_sim::{Link, LinkSpec, Timed};
+pub use sspp_sim::wiretap::starts_message;
+pub use sspp_sim::{Link, LinkSpec, Station, Timed, frames, is_opening, octets};
 
 use sspp_appliance::engine::{Broadcast, Settings};
+use sspp_sim::latency::added_to_each;
 
 pub const HOLDBACK_SUITES: [Suite; 3] = [Suite::Ctr, Suite::Cleartext, Suite::Compact];
 pub const KEYED_SUITES: [Suite; 5] =
@@ -69,34 +71,50 @@ pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (Protocol, S
         .flat_map(|protocol| suites.iter().map(move |&suite| (protocol, suite)))
 }
 
+/// With Modbus ASCII too.
+pub fn every_protocol_and_suite() -> impl Iterator<Item = (Protocol, Suite)> {
+    Protocol::ALL.iter().flat_map(|&protocol| Suite::ALL.iter().map(move |&s| (protocol, s)))
+}
+
 pub fn running(protocol: Protocol, suite: Suite, baud: u32) -> Link {
     Link::running(LinkSpec::new(protocol, suite, baud))
 }
 
 /// 18 octets of DNP3 or 8 of Modbus, different for each `serial`.
-pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
+pub fn request_to(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
-        Dnp3 => dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
-        ModbusRtu => modbus::frame(&[0x11, 3, high, low, 0, 1]),
-        ModbusAscii => ascii::frame(&[0x11, 3, high, low, 0, 1]),
+        Dnp3 => dnp3::frame(0xC4, address, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
+        _ => frames::with_checksums(protocol, &[address as u8, 3, high, low, 0, 1]),
     }
 }
 
 /// 17 octets of DNP3 or 7 of Modbus.
-pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
+pub fn response_from(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
-        Dnp3 => dnp3::frame(0x44, 1, 10, &[0xC0, 0xC1, 0x81, high, low]),
-        ModbusRtu | ModbusAscii => response_with(protocol, &[high, low]),
+        Dnp3 => dnp3::frame(0x44, 1, address, &[0xC0, 0xC1, 0x81, high, low]),
+        _ => frames::with_checksums(protocol, &[address as u8, 3, 2, high, low]),
     }
+}
+
+/// Of the device on a point-to-point line.
+fn device_address(protocol: Protocol) -> u16 {
+    if protocol == Dnp3 { 10 } else { 0x11 }
+}
+
+pub fn request(protocol: Protocol, serial: u16) -> Vec<u8> {
+    request_to(protocol, device_address(protocol), serial)
+}
+
+pub fn response(protocol: Protocol, serial: u16) -> Vec<u8> {
+    response_from(protocol, device_address(protocol), serial)
 }
 
 pub fn response_with(protocol: Protocol, data: &[u8]) -> Vec<u8> {
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, 10, data),
-        ModbusRtu => modbus::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
-        ModbusAscii => ascii::frame(&[&[0x11, 3, data.len() as u8], data].concat()),
+        _ => frames::with_checksums(protocol, &[&[0x11, 3, data.len() as u8], data].concat()),
     }
 }
 
@@ -105,12 +123,8 @@ pub fn long_response(protocol: Protocol) -> Vec<u8> {
     response_with(protocol, &(0..250).map(|index| 0xC0 ^ index).collect::<Vec<u8>>())
 }
 
-pub fn octets(timed: &[Timed]) -> Vec<u8> {
-    timed.iter().map(|&(_, octet)| octet).collect()
-}
-
-pub fn heard(link: &mut Link, role: Role) -> Vec<u8> {
-    octets(&link.take_heard(role))
+pub fn heard(link: &mut Link, at: impl Station) -> Vec<u8> {
+    octets(&link.take_heard(at))
 }
 
 pub fn count_of(frame: &[u8], stream: &[u8]) -> usize {
@@ -155,24 +169,13 @@ pub fn outcome_of(link: &mut Link, from: Role, line_octets: &[u8]) -> Vec<u8> {
     heard(link, from.other())
 }
 
-pub fn starts_message(line: &[u8]) -> bool {
-    matches!(line, [0xFA, 0xA1 | 0xD0..=0xD8, ..])
-}
-
 /// Of the message that starts with these three octets.
 pub fn message_type(line: &[u8]) -> u8 {
     if line.starts_with(&START) { line[2] } else { DTA }
 }
 
-pub fn messages(link: &mut Link, from: Role) -> Vec<Vec<u8>> {
-    let line = octets(&link.take_carried(from));
-    let starts: Vec<usize> = (0..line.len()).filter(|&at| starts_message(&line[at..])).collect();
-    let ends = starts.iter().skip(1).copied().chain([line.len()]);
-    starts.iter().zip(ends).map(|(&start, end)| line[start..end].to_vec()).collect()
-}
-
 pub fn message_types(link: &mut Link, from: Role) -> Vec<u8> {
-    messages(link, from).iter().map(|message| message_type(message)).collect()
+    link.take_messages(from).iter().map(|message| message_type(message)).collect()
 }
 
 /// Cuts off the next `count` messages of this type, just after their start.
@@ -194,14 +197,16 @@ pub fn refused(why: Refusal) -> Event {
 }
 
 /// Why this station's unit has dropped frames, since its events were last taken.
-pub fn drops_at(link: &mut Link, at: impl sspp_sim::Station) -> Vec<DropReason> {
+pub fn drops_at(link: &mut Link, at: impl Station) -> Vec<DropReason> {
     let reason = |event| if let Event::Dropped(reason, _) = event { Some(reason) } else { None };
     link.take_events(at).into_iter().filter_map(reason).collect()
 }
 
-pub fn sessions_opened(link: &mut Link, role: Role) -> usize {
-    let opened = |event: &&Event| matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)));
-    link.take_events(role).iter().filter(opened).count()
+/// The mean character times that the units add to a poll with this response. `None` if one is lost.
+pub fn mean_added(spec: LinkSpec, response: &[u8], count: usize) -> Option<f64> {
+    let request = request(spec.settings[0].protocol, 1);
+    let added = added_to_each(spec, &vec![(&request[..], response); count]);
+    Some(added.into_iter().sum::<Option<f64>>()? / count as f64)
 }
 
 /// Sends a different request each second, and answers each that arrives. Returns how long each

@@ -1,17 +1,9 @@
 //! What the two compact suites add to the others: their speed, short headers and key agreement.
 
 use sspp::Mismatch;
-use sspp_appliance::engine::Broadcast;
-use sspp_sim::latency::added_characters;
 
 use crate::common::*;
 use crate::line::*;
-
-/// `None` if a poll is lost.
-fn mean_added(spec: LinkSpec, response: &[u8]) -> Option<f64> {
-    let request = request(spec.settings[0].protocol, 1);
-    Some(added_characters(spec, &request, response, 40)?.iter().sum::<f64>() / 40.0)
-}
 
 #[test]
 fn cut_through_meets_its_targets_at_every_response_size() {
@@ -19,7 +11,7 @@ fn cut_through_meets_its_targets_at_every_response_size() {
         let sizes = (1..=250).zip([1200, 9600, 19200].into_iter().cycle());
         let means = sizes.filter_map(|(len, baud)| {
             let response = response_with(protocol, &vec![0xC0; len]);
-            mean_added(LinkSpec::new(protocol, CUT_THROUGH, baud), &response)
+            mean_added(LinkSpec::new(protocol, CUT_THROUGH, baud), &response, 40)
         });
         let means: Vec<f64> = means.collect();
         assert!(means.iter().all(|mean| (19.99..=limit).contains(mean)), "{means:?}");
@@ -52,7 +44,8 @@ fn cut_through_meets_its_targets_on_a_multi_drop_line() {
 fn the_frames_of_a_long_fragment_do_not_fall_further_and_further_behind() {
     for (frames, last, limit) in [(1, 250, 26.0), (7, 250, 26.0), (7, 40, 26.0), (7, 1, 28.5)] {
         let fragment = [long_response(Dnp3).repeat(frames), response_with(Dnp3, &vec![0xC0; last])];
-        let added = mean_added(LinkSpec::new(Dnp3, CUT_THROUGH, 2400), &fragment.concat()).unwrap();
+        let added =
+            mean_added(LinkSpec::new(Dnp3, CUT_THROUGH, 2400), &fragment.concat(), 40).unwrap();
         assert!(added <= limit, "{frames} {last}: {added}");
     }
 }
@@ -127,7 +120,7 @@ fn a_message_cut_off_anywhere_does_not_cost_the_one_right_behind_it() {
 }
 
 #[test]
-fn a_replay_is_refused_when_its_short_stamp_comes_round_again_and_starts_no_rekey() {
+fn a_replay_is_refused_when_its_short_timestamp_comes_round_again_and_starts_no_rekey() {
     for (protocol, suite) in each_protocol_with(&COMPACT_SUITES) {
         let mut link = running(protocol, suite, 9600);
         let sent_at = link.now();
@@ -141,13 +134,13 @@ fn a_replay_is_refused_when_its_short_stamp_comes_round_again_and_starts_no_reke
         }
         link.run_for(seconds(5));
         link.take_heard(Field);
-        assert_eq!(sessions_opened(&mut link, Master), 0);
+        assert_eq!(link.sessions_opened(Master), 0);
         assert!(poll_passes(&mut link));
     }
 }
 
 #[test]
-fn clocks_that_part_by_more_than_a_short_stamp_can_show_lead_to_a_new_session() {
+fn clocks_that_part_by_more_than_a_short_timestamp_can_show_lead_to_a_new_session() {
     let spec = LinkSpec { drift_ppm: vec![0, 50_000], ..LinkSpec::new(Dnp3, Suite::Compact, 9600) };
     let mut link = Link::running(spec);
     link.run_for(seconds(1500));
@@ -164,11 +157,11 @@ fn modbus_keeps_its_short_header_when_polled_flat_out() {
     }
     let is_long = |message: &&Vec<u8>| message[1] == 0xD8;
     for end in [Master, Field] {
-        assert!(messages(&mut link, end).iter().filter(is_long).count() <= 3);
+        assert!(link.take_messages(end).iter().filter(is_long).count() <= 3);
     }
 }
 
-/// A numbered stamp lags the clock, and a site has one floor for broadcasts and all its sessions.
+/// A numbered timestamp lags the clock, and a site has one floor for broadcasts and all its sessions.
 #[test]
 fn no_modbus_poll_is_lost_right_behind_a_broadcast_or_a_rekey() {
     let spec = drops(ModbusRtu, Suite::Compact, 115_200, 1).with(|s| {
@@ -182,15 +175,14 @@ fn no_modbus_poll_is_lost_right_behind_a_broadcast_or_a_rekey() {
         }
         assert!(poll(&mut link, 1).is_some(), "{turn}");
     }
-    assert!(sessions_opened(&mut link, Field) >= 10);
+    assert!(link.sessions_opened(Field) >= 10);
 }
 
-/// Followed as it is, a lagging stamp would make every broadcast seem to come from the future.
+/// Followed as it is, a lagging timestamp would make every broadcast seem to come from the future.
 #[test]
 fn broadcasts_keep_arriving_through_a_session_of_modbus_polls() {
     for drift_ppm in [0, -100, 100] {
-        let mut spec =
-            drops(ModbusRtu, Suite::Compact, 19200, 1).with(|s| s.broadcast = Broadcast::Group);
+        let mut spec = drops(ModbusRtu, Suite::Compact, 19200, 1).with_broadcast(Broadcast::Group);
         spec.drift_ppm = vec![drift_ppm, -drift_ppm];
         let (mut link, broadcast) = (polled(spec), modbus::frame(&[0, 6, 0, 10, 0, 1]));
         for turn in 0..2500 {
@@ -226,7 +218,7 @@ fn a_replay_does_not_drop_a_session_whose_handshake_was_delayed() {
     link.take_carried(Field);
     link.power_on(Master);
     link.run_for(seconds(12));
-    let sent = messages(&mut link, Field);
+    let sent = link.take_messages(Field);
     let ack = sent.iter().find(|message| message_type(message) == ACK).unwrap();
     link.clear_tap(Field);
     link.inject(Field, ack);

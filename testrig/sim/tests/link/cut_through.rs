@@ -320,10 +320,10 @@ fn a_gap_that_escapes_made_holds_nothing_back() {
     let (mut link, plain) = (ready(pair(ModbusRtu)), response_with(ModbusRtu, &[0; 200]));
     assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
     // A link with the same seed gives the key stream, and so data whose ciphertext needs escapes.
-    let stream = unescaped(&intercept(&mut link, Field, &plain));
+    let stream = parsed(&intercept(&mut link, Field, &plain)).body().to_vec();
     let mut data = [0; 200];
     for at in [100, 110, 120, 130] {
-        data[at..at + 2].copy_from_slice(&[stream[7 + at] ^ 0x05, stream[8 + at] ^ 0x64]);
+        data[at..at + 2].copy_from_slice(&[stream[3 + at] ^ 0x05, stream[4 + at] ^ 0x64]);
     }
     let mut link = ready(pair(ModbusRtu));
     assert_eq!(fate(&mut link, 1, &response_with(ModbusRtu, &data)), Fate::Gapped);

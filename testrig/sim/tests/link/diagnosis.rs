@@ -13,7 +13,7 @@ fn diagnosis(link: &mut Link, station: usize) -> Option<Diagnosis> {
             link.run_for(ms(10));
         }
     }
-    link.operate(station, |engine, now| engine.health(now)).first_diagnosis()
+    link.health(station).first_diagnosis()
 }
 
 fn both(link: &mut Link) -> [Option<Diagnosis>; 2] {
@@ -54,7 +54,7 @@ fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise(suite: Sui
                 }
             }
         }
-        let health = link.operate(Master, |engine, now| engine.health(now));
+        let health = link.health(Master);
         let (counts, site) = (health.counts, health.sites[0]);
         assert_eq!((counts.line_noise_octets, counts.refused, counts.dropped), (0, 0, 0));
         assert_eq!((site.counts.frames_to, site.counts.frames_from), (13, 13));
@@ -68,7 +68,7 @@ fn a_silent_master(suite: Suite) {
         let mut link = polled(spec);
         link.run_for(seconds(21));
         assert_eq!(both(&mut link), [Some(MasterSilent), Some(LineSilent)]);
-        assert!(order(&mut link, 1, Goal::Ping).is_ok());
+        assert!(manage(&mut link, 1, Goal::Ping).is_ok());
         assert_eq!(both(&mut link), [Some(MasterSilent); 2]);
         poll_all(&mut link);
         assert_eq!(both(&mut link), [None; 2]);
@@ -97,7 +97,7 @@ fn one_dead_site_among_others(suite: Suite) {
     let id = link.operate(Master, |engine, now| engine.probe(now)).unwrap();
     (0..2).for_each(|_| poll_both(&mut link));
     assert_eq!(result_of(&mut link, id), Some(Err(Failure::Silent)));
-    let sites = link.operate(Master, |engine, now| engine.health(now)).sites;
+    let sites = link.health(Master).sites;
     assert_eq!((sites[0].diagnosis, sites[1].diagnosis), (Some(SiteSilent), None));
 }
 
@@ -115,7 +115,7 @@ fn noise_or_the_wrong_baud_on_the_line(suite: Suite) {
             garble(&mut link, from);
             poll_in_vain(&mut link);
             assert_eq!(diagnosis(&mut link, 1 - from), Some(LineNoise));
-            assert!(link.operate(1 - from, |e, now| e.health(now)).counts.line_noise_octets > 100);
+            assert!(link.health(1 - from).counts.line_noise_octets > 100);
         }
     }
 }
@@ -180,9 +180,7 @@ fn a_peer_that_sends_plaintext(suite: Suite) {
 #[apply(in_usual_suites)]
 fn the_clear_drops_of_a_mixed_line_are_no_fault(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
-        let sites = [Site::protected(17), Site::clear(18)];
-        let mut link =
-            polled(LinkSpec::new(protocol, suite, 9600).with_drops(&sites).half_duplex());
+        let mut link = polled(LinkSpec::new(protocol, suite, 9600).mixed(2, 2).half_duplex());
         (0..40).for_each(|_| assert!(poll(&mut link, 2).is_some()));
         assert_eq!(both(&mut link), [None; 2]);
     }
@@ -230,7 +228,7 @@ fn a_silent_rtu_and_then_a_cut_line(suite: Suite) {
         };
         poll_unanswered(&mut link);
         assert_eq!(both(&mut link), [Some(RtuSilent); 2]);
-        let Ok(Success::Status(far)) = order(&mut link, 1, Goal::Status) else { panic!() };
+        let Ok(Success::Status(far)) = manage(&mut link, 1, Goal::Status) else { panic!() };
         assert_eq!(far.diagnosis, Some(RtuSilent));
         link.set_tap(1usize, |_| None);
         poll_unanswered(&mut link);
@@ -252,10 +250,9 @@ fn asking_for_status_all_the_time_pings_a_site_once_in_20_s(suite: Suite) {
 #[apply(in_usual_suites)]
 fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive(suite: Suite) {
     for spec in both_duplexes(drops(Dnp3, suite, 9600, 2)) {
-        let mut link = Link::unpowered(spec);
-        link.stations().for_each(|station| link.power_on(station));
+        let mut link = Link::powered(spec);
         link.run_for(seconds(2));
-        let ack = messages(&mut link, Field).remove(0);
+        let ack = link.take_messages(Field).remove(0);
         link.power_off(Field);
         poll_in_vain(&mut link);
         assert_eq!(diagnosis(&mut link, 0), Some(LineSilent));
@@ -264,7 +261,7 @@ fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive(suite: Suit
             assert_eq!(poll(&mut link, 1), None);
             link.inject(Field, &ack);
             link.run_for(ms(200));
-            let health = link.operate(Master, |engine, now| engine.health(now));
+            let health = link.health(Master);
             assert_eq!(health.first_diagnosis(), Some(SiteSilent));
         }
     }
@@ -288,7 +285,7 @@ fn a_second_copy_of_the_master_unit_is_named_at_both(suite: Suite) {
         }
         assert!(count_answered(&mut link, 15) < 10);
         assert_eq!([0, 4].map(|at| diagnosis(&mut link, at)), [Some(SecondMaster); 2]);
-        let sites = link.operate(Master, |engine, now| engine.health(now).sites);
+        let sites = link.health(Master).sites;
         assert!(sites.iter().all(|site| site.diagnosis.is_none_or(|d| d == SecondMaster)));
         link.power_off(4);
         link.run_for(seconds(20));
@@ -313,7 +310,7 @@ fn a_master_unit_that_is_restored_from_before_a_rotation_names_the_key() {
         for spec in every_line(ModbusRtu, suite, 9600) {
             let mut link = polled(spec);
             let backup = link.disk(Master).records.clone();
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             link.power_off(Master);
             link.disk(Master).records = backup;
             link.power_on(Master);

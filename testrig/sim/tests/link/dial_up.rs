@@ -52,7 +52,7 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
         assert_eq!(link.take_carried(Master), []);
         set_call(&mut link, true);
         assert!(Role::ALL.iter().all(|&role| heard(&mut link, role) == b"\r\nCONNECT 2400\r\n"));
-        assert!(poll_passes(&mut link) && sessions_opened(&mut link, Field) == 1);
+        assert!(poll_passes(&mut link) && link.sessions_opened(Field) == 1);
 
         let undelivered = intercept(&mut link, Master, &request(ModbusRtu, 1));
         link.send(Master, &request(ModbusRtu, 2));
@@ -67,7 +67,7 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
         set_call(&mut link, true);
         assert!(Role::ALL.iter().all(|&role| heard(&mut link, role) == b"\r\nCONNECT 2400\r\n"));
         assert_eq!(outcome_of(&mut link, Master, &undelivered), NOTHING);
-        assert!(poll_passes(&mut link) && sessions_opened(&mut link, Field) == 1);
+        assert!(poll_passes(&mut link) && link.sessions_opened(Field) == 1);
         assert_eq!(dtr_history(&link, Side::Plaintext), [false, true, false, true]);
     }
 }

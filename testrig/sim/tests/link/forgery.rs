@@ -1,40 +1,17 @@
 //! An adversary on the line who knows the plaintext of a compact message, and rewrites it.
 
+use sspp_sim::wiretap::{Message, Wiretap};
+use sspp_sim::world::forgery;
+
 use crate::common::*;
 
-const HEADER_LEN: usize = 4;
-const ESC: u8 = 0xFA;
-
-fn is_code(octet: u8) -> bool {
-    matches!(octet, 0xA1 | 0x8C | 0x9D | 0xB8 | 0xC7 | 0xD0..=0xD8)
+pub fn parsed(message: &[u8]) -> Message {
+    let spec = LinkSpec::new(Dnp3, CUT_THROUGH, 9600);
+    let mut tap = Wiretap::new(&spec.settings[0].session, 0);
+    message.iter().find_map(|&octet| tap.push((Instant::ORIGIN, octet))).unwrap()
 }
 
-/// Header, ciphertext and tag.
-pub fn unescaped(message: &[u8]) -> Vec<u8> {
-    let mut octets = message[..2].to_vec();
-    for pair in message[1..message.len() - 2].windows(2) {
-        match *pair {
-            [ESC, 0xB8] => {}
-            [ESC, 0xC7] => *octets.last_mut().unwrap() = 0x64,
-            _ => octets.push(pair[1]),
-        }
-    }
-    octets
-}
-
-fn escaped(octets: &[u8]) -> Vec<u8> {
-    let mut line = octets[..2].to_vec();
-    for pair in octets[1..].windows(2) {
-        match *pair {
-            [ESC, next] if is_code(next) => line.extend([0xB8, next]),
-            [0x05, 0x64] => line.extend([ESC, 0xC7]),
-            _ => line.push(pair[1]),
-        }
-    }
-    [line, vec![ESC, 0x8C]].concat()
-}
-
-pub fn packed(protocol: Protocol, frame: &[u8]) -> Vec<u8> {
+fn packed(protocol: Protocol, frame: &[u8]) -> Vec<u8> {
     if protocol != Dnp3 {
         return frame[..frame.len() - 2].to_vec();
     }
@@ -42,31 +19,24 @@ pub fn packed(protocol: Protocol, frame: &[u8]) -> Vec<u8> {
     blocks.flat_map(|block| &block[..block.len() - 2]).copied().collect()
 }
 
-/// The point-to-point message for `genuine`, changed so that it decrypts to `forged`.
+/// The message for `genuine`, changed so that it decrypts to `forged`.
 pub fn rewritten(protocol: Protocol, message: &[u8], genuine: &[u8], forged: &[u8]) -> Vec<u8> {
-    let mut octets = unescaped(message);
-    let changes = packed(protocol, genuine).into_iter().zip(packed(protocol, forged));
-    octets[HEADER_LEN..].iter_mut().zip(changes).for_each(|(octet, (was, is))| *octet ^= was ^ is);
-    escaped(&octets)
+    let [genuine, forged] = [genuine, forged].map(|frame| packed(protocol, frame));
+    forgery::rewritten(&parsed(message), &genuine, &forged).encode()
 }
 
-/// Sets the two octets at `free` so that the frame's last CRC is right.
-pub fn solve(protocol: Protocol, frame: &mut [u8], free: usize) {
-    let crc = |frame: &[u8]| {
-        let whole = match protocol {
-            Dnp3 => dnp3::frame(0, 0, 0, &frame[10..frame.len() - 2]),
-            _ => modbus::frame(&frame[..frame.len() - 2]),
-        };
-        u16::from_le_bytes(*whole.last_chunk().unwrap())
-    };
-    let wanted = u16::from_le_bytes(*frame.last_chunk().unwrap());
-    let mut crc_with = |value: u16| {
-        frame[free..free + 2].copy_from_slice(&value.to_le_bytes());
-        crc(frame)
-    };
-    // A CRC is linear, so each bit's effect is found once.
-    let base = crc_with(0);
-    let effects: Vec<u16> = (0..16).map(|bit| crc_with(1 << bit) ^ base).collect();
-    let sum = |value: u16| (0..16).fold(base, |sum, bit| sum ^ (effects[bit] * (value >> bit & 1)));
-    assert_eq!(crc_with((0..=u16::MAX).find(|&value| sum(value) == wanted).unwrap()), wanted);
+/// Or an adversary's messages would all fail for their framing, and test nothing.
+#[test]
+fn the_wiretap_reads_and_writes_back_exactly_what_a_unit_sends() {
+    for suite in HOLDBACK_SUITES {
+        let mut link = running(Dnp3, suite, 9600);
+        for octet in 0..=u8::MAX {
+            link.send(Master, &dnp3::frame(0xC4, 17, 1, &[0xFA, octet, 0x05].repeat(30)));
+            link.run_for(link.settings(Master).ciphertext.characters(250));
+        }
+        let carried = link.take_carried(Master);
+        let mut tap = Wiretap::new(&link.settings(Master).session, 0);
+        let messages = carried.iter().filter_map(|&timed| tap.push(timed));
+        assert!(messages.flat_map(|message| message.encode()).eq(octets(&carried)));
+    }
 }

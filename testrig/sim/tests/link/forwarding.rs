@@ -37,11 +37,12 @@ fn each_port_may_have_its_own_speed() {
 }
 
 #[test]
-fn only_suites_1_and_2_hide_the_frame() {
+fn only_the_cleartext_suites_show_the_frame() {
     for &suite in Suite::ALL {
         let mut link = running(ModbusRtu, suite, 9600);
         let frame = request(ModbusRtu, 1);
-        let readable = count_of(&frame, &intercept(&mut link, Master, &frame)) == 1;
+        // A compact message leaves out the CRC.
+        let readable = count_of(&frame[..6], &intercept(&mut link, Master, &frame)) == 1;
         assert_eq!(readable, matches!(suite, Suite::Cleartext | Suite::DangerUnkeyed));
     }
 }
@@ -51,7 +52,7 @@ fn equal_frames_are_two_frames_and_look_different_on_the_line() {
     for (protocol, suite) in each_protocol_with(&[Suite::Ctr, Suite::Pe]) {
         let mut link = running(protocol, suite, 9600);
         assert!((0..2).all(|_| crosses(&mut link, Master, &request(protocol, 1))));
-        let sent = messages(&mut link, Master);
+        let sent = link.take_messages(Master);
         assert_ne!(sent[0][12..20], sent[1][12..20]);
     }
 }
@@ -88,7 +89,7 @@ fn a_frame_with_a_bad_crc_is_abandoned_and_the_next_passes() {
             *frame.last_mut().unwrap() ^= 1;
             link.send(Field, &frame);
             link.run_for(seconds(2));
-            assert_eq!(messages(&mut link, Field).len(), 1);
+            assert_eq!(link.take_messages(Field).len(), 1);
             assert!(link.take_events(Master).contains(&Event::Protocol(sspp::Event::Abandoned)));
             assert_eq!(link.take_events(Field), [Event::Junk]);
             let out = heard(&mut link, Master);
@@ -124,12 +125,9 @@ fn noise_at_the_plaintext_port_costs_no_frame() {
     }
 }
 
-fn fragment(frames: u8) -> Vec<u8> {
-    let segment = |index: u8| {
-        let transport = index | (u8::from(index == 0) << 6) | (u8::from(index == frames - 1) << 7);
-        dnp3::frame(0x44, 1, 10, &[&[transport][..], &[index; 249]].concat())
-    };
-    (0..frames).flat_map(segment).collect()
+fn fragment(frame_count: u8) -> Vec<u8> {
+    let data: Vec<u8> = (0..frame_count).flat_map(|index| [index; 249]).collect();
+    frames::dnp3_segments(10, 0, &data).concat()
 }
 
 #[test]

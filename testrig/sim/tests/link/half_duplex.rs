@@ -6,10 +6,7 @@ use crate::common::*;
 use crate::line::*;
 
 fn keyed(spec: LinkSpec, lead_ms: u64, tail_ms: u64) -> LinkSpec {
-    spec.half_duplex().with(|s| {
-        s.ciphertext_wiring.keying = Keying::Rts;
-        (s.ciphertext_wiring.rts_lead, s.ciphertext_wiring.rts_tail) = (ms(lead_ms), ms(tail_ms));
-    })
+    spec.keyed(ms(lead_ms), ms(tail_ms))
 }
 
 /// When RTS rose and fell, for each time that it has done both.
@@ -23,8 +20,7 @@ fn is_keyed(link: &Link, at: Role) -> bool {
 }
 
 fn only_openings(link: &mut Link, also: &[Event]) -> bool {
-    let is_fine =
-        |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_))) || also.contains(e);
+    let is_fine = |event: &Event| is_opening(event) || also.contains(event);
     link.stations().all(|station| link.take_events(station).iter().all(is_fine))
 }
 
@@ -84,7 +80,7 @@ fn a_radio_with_key_up_delay_and_squelch_noise_loses_no_poll_and_raises_no_alarm
     for (protocol, suite) in each_protocol_with(&[&USUAL_SUITES[..], &[Suite::Pe]].concat()) {
         let radio = |lead_ms, preamble_len| {
             let mut spec = keyed(drops(protocol, suite, 9600, 2), lead_ms, 5);
-            (spec.bus.deaf_time, spec.bus.stray_after) = (ms(40), bytes("FF 7E C3"));
+            (spec.bus.deaf_time, spec.bus.noise_after) = (ms(40), bytes("FF 7E C3"));
             Link::running(spec.with(|s| {
                 s.session.session_lifetime = seconds(60);
                 s.ciphertext_wiring.preamble_len = preamble_len;
@@ -146,8 +142,7 @@ fn a_unit_waits_for_a_busy_line_but_a_stuck_carrier_does_not_silence_it(suite: S
 
 #[test]
 fn a_clear_reply_that_ends_like_the_start_of_a_marker_delays_no_poll() {
-    let sites = [Site::protected(17), Site::clear(18)];
-    let spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).with_drops(&sites).half_duplex();
+    let spec = LinkSpec::new(ModbusRtu, Suite::Ctr, 9600).mixed(2, 2).half_duplex();
     let mut link = polled(spec.with(|s| s.delivery = Delivery::Batched));
     let usual = poll(&mut link, 1).unwrap();
     let frames = (request_to(ModbusRtu, 18, 1), response_from(ModbusRtu, 18, 0x0FEC));
@@ -159,9 +154,8 @@ fn a_clear_reply_that_ends_like_the_start_of_a_marker_delays_no_poll() {
 #[test]
 fn a_two_wire_line_that_echoes_and_glitches_carries_every_poll() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
-        let sites = [Site::protected(17), Site::clear(18)];
-        let mut spec = LinkSpec::new(protocol, suite, 9600).with_drops(&sites).half_duplex();
-        (spec.bus.echo, spec.bus.stray_before) = (true, vec![0]);
+        let mut spec = LinkSpec::new(protocol, suite, 9600).mixed(2, 2).half_duplex();
+        (spec.bus.echo, spec.bus.noise_before) = (true, vec![0]);
         spec.bus.batching = Some(Batching { period: ms(16), max_len: 62 });
         let mut link = Link::running(spec.with(|s| {
             s.ciphertext_wiring.echo = true;
@@ -240,7 +234,7 @@ fn a_packet_radio_may_deliver_a_message_in_pieces() {
                 );
                 assert!(poll(&mut link, 2).is_some());
             }
-            assert!(sessions_opened(&mut link, Field) >= 2 && link.collisions() == 0);
+            assert!(link.sessions_opened(Field) >= 2 && link.collisions() == 0);
         }
     }
 }
@@ -258,26 +252,26 @@ fn poll_is_answered_whole(link: &mut Link) -> bool {
 /// Field case 18.
 #[apply(in_usual_suites)]
 fn a_line_that_drops_the_top_bit_is_named(suite: Suite) {
-    for with_parity in [false, true] {
+    // No parity, even and odd.
+    for parity in [None, Some(0), Some(1)] {
         let mut link = Link::unpowered(LinkSpec::new(ModbusAscii, suite, 9600));
         link.set_tap(Master, move |octet| {
-            let parity = with_parity && (octet & 0x7F).count_ones() % 2 == 1;
-            Some((octet & 0x7F) | (u8::from(parity) << 7))
+            let top_bit = parity.is_some_and(|parity| (octet & 0x7F).count_ones() % 2 != parity);
+            Some((octet & 0x7F) | (u8::from(top_bit) << 7))
         });
         link.stations().for_each(|station| link.power_on(station));
         assert!(poll(&mut link, 1).is_none() && reported(&mut link, 1, Event::SevenBitLine));
     }
 }
 
-#[apply(in_usual_suites)]
-fn noise_is_not_taken_for_a_line_that_drops_the_top_bit(suite: Suite) {
-    let (mut link, mut noise) = (running(Dnp3, suite, 9600), vec![0; 1 << 20]);
-    fastrand::Rng::with_seed(1).fill(&mut noise);
-    for part in noise.chunks(4096) {
-        link.hand_over(Field, Side::Ciphertext, part);
-        link.run_for(ms(50));
-    }
-    assert!(!reported(&mut link, 1, Event::SevenBitLine));
+#[test]
+fn noise_that_looks_like_one_header_is_not_taken_for_a_line_that_drops_the_top_bit() {
+    let mut link = running(Dnp3, Suite::Ctr, 9600);
+    let mut is_named_after = |source: u8| {
+        outcome_of(&mut link, Master, &[0x7A, 0x21, DTA, 0, 2, 0, source]);
+        reported(&mut link, 1, Event::SevenBitLine)
+    };
+    assert_eq!([1, 3, 3].map(&mut is_named_after), [false, false, true]);
 }
 
 #[test]

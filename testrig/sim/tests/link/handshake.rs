@@ -31,7 +31,7 @@ fn handshakes_that_cross_at_any_offset_give_one_session() {
         link.run_for(ms(offset_ms));
         link.power_on(first.other());
         link.run_for(seconds(1));
-        let opened = [Master, Field].map(|role| sessions_opened(&mut link, role));
+        let opened = [Master, Field].map(|role| link.sessions_opened(role));
         assert!(opened == [1, 1] && poll_passes(&mut link), "{first:?} {offset_ms}: {opened:?}");
     }
 }
@@ -45,7 +45,7 @@ fn rekeying_loses_no_modbus_poll() {
         while link.now() < until {
             assert!(poll_passes(&mut link), "{suite} {baud}");
         }
-        assert!(sessions_opened(&mut link, Field) >= 4);
+        assert!(link.sessions_opened(Field) >= 4);
     }
 }
 
@@ -68,7 +68,7 @@ fn rekeying_loses_no_dnp3_frame_in_either_direction() {
             settle(&mut link);
             assert!(heard(&mut link, Field) == requests, "{protocol:?} {suite} {baud}");
             assert!(heard(&mut link, Master) == responses, "{protocol:?} {suite} {baud}");
-            assert!(sessions_opened(&mut link, Field) >= 4);
+            assert!(link.sessions_opened(Field) >= 4);
         }
     }
 }
@@ -81,7 +81,7 @@ fn a_rekey_survives_the_loss_of_any_of_its_messages() {
             let mut link = Link::running(spec.with(|s| s.session.session_lifetime = seconds(60)));
             lose(&mut link, from, message_type, 2);
             assert!(poll_each_second(&mut link, 130).iter().all(in_time));
-            assert_eq!(sessions_opened(&mut link, Field), 2, "{suite} {message_type:#x}");
+            assert_eq!(link.sessions_opened(Field), 2, "{suite} {message_type:#x}");
         }
     }
 }
@@ -93,7 +93,7 @@ fn a_message_of_the_old_session_cannot_follow_one_of_the_new() {
         link.run_for((Instant::ORIGIN + ms(7800)).since(link.now()));
         let older = intercept(&mut link, Field, &response(Dnp3, 1));
         link.run_for(seconds(1));
-        assert_eq!(sessions_opened(&mut link, Master), 1);
+        assert_eq!(link.sessions_opened(Master), 1);
         assert!(crosses(&mut link, Field, &response(Dnp3, 2)));
         assert_eq!(outcome_of(&mut link, Field, &older), NOTHING);
     }
@@ -120,7 +120,7 @@ fn crystal_drift_costs_nothing_over_a_day_long_session() {
         }
         link.line(Master).latency = ms(3200);
         assert!(!crosses(&mut link, Master, &request(Dnp3, 1)));
-        assert_eq!(sessions_opened(&mut link, Master), 0);
+        assert_eq!(link.sessions_opened(Master), 0);
     }
 }
 
@@ -204,7 +204,7 @@ fn a_rekey_on_the_slowest_line_does_not_expire_the_frames_behind_it() {
         link.run_for(ms(rng.u64(12_000..14_000)));
         assert!(Role::ALL.iter().all(|&role| heard(&mut link, role) == frames), "{serial}");
     }
-    assert!(sessions_opened(&mut link, Field) > 30);
+    assert!(link.sessions_opened(Field) > 30);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn no_altered_bit_or_truncation_puts_anything_out() {
             assert!(poll_passes(&mut link), "{suite} {at} {bit}");
         }
         assert!(link.take_events(Field).contains(&refused(Refusal::BadDataTag)));
-        assert_eq!(sessions_opened(&mut link, Master), 0);
+        assert_eq!(link.sessions_opened(Master), 0);
     }
 }
 
@@ -132,7 +132,7 @@ fn a_flood_of_forgeries_and_recordings_draws_few_answers_and_keeps_the_session()
         }
         link.power_on(Master);
         link.run_for(seconds(1));
-        let recordings = messages(&mut link, Master);
+        let recordings = link.take_messages(Master);
         link.take_carried(Field);
         link.take_events(Field);
 
@@ -148,7 +148,7 @@ fn a_flood_of_forgeries_and_recordings_draws_few_answers_and_keeps_the_session()
         assert_eq!(outcome_of(&mut link, Master, &flood), NOTHING);
         assert!(link.take_carried(Field).len() < flood.len() / 9);
         assert!(poll_passes(&mut link));
-        assert_eq!(sessions_opened(&mut link, Field), 0);
+        assert_eq!(link.sessions_opened(Field), 0);
     }
 }
 
@@ -158,7 +158,7 @@ fn recorded_opns(link: &mut Link, role: Role) -> Vec<Vec<u8>> {
         link.power_on(role);
         link.run_for(link.settings(role).session.handshake_time() * 3);
     }
-    messages(link, role).into_iter().filter(|message| message[2] == OPN).collect()
+    link.take_messages(role).into_iter().filter(|message| message[2] == OPN).collect()
 }
 
 #[test]

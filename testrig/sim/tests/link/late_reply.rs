@@ -4,8 +4,7 @@ use crate::common::*;
 use crate::line::*;
 
 fn links() -> impl Iterator<Item = (Protocol, Link)> {
-    let kinds =
-        [ModbusRtu, ModbusAscii].into_iter().flat_map(|p| Suite::ALL.iter().map(move |&s| (p, s)));
+    let kinds = every_protocol_and_suite().filter(|&(protocol, _)| protocol != Dnp3);
     kinds.flat_map(|(protocol, suite)| {
         let specs =
             [LinkSpec::new(protocol, suite, 9600), drops(protocol, suite, 9600, 2).half_duplex()];
@@ -35,7 +34,7 @@ fn its_number_cannot_be_changed_to_the_new_requests() {
     let mut held = intercept(&mut link, Field, &response(ModbusRtu, 1));
     link.take_carried(Master);
     assert!(crosses(&mut link, Master, &request(ModbusRtu, 2)));
-    let newer = messages(&mut link, Master).remove(0);
+    let newer = link.take_messages(Master).remove(0);
     assert_eq!(newer[12], held[12].wrapping_add(1));
     held[12] = newer[12];
     assert_eq!(outcome_of(&mut link, Field, &held), NOTHING);
@@ -125,11 +124,10 @@ fn a_device_that_has_been_seen_late_does_not_answer_the_next_request() {
 fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late(suite: Suite) {
     let mut link = running(ModbusRtu, suite, 9600);
     let added_by_a_miss = |link: &mut Link, address| {
-        let frames = (request_to(ModbusRtu, address, 2), response_from(ModbusRtu, address, 2));
-        let usual = exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap();
+        let usual = poll_address(link, 1, address, 2).unwrap();
         link.send(Master, &request_to(ModbusRtu, address, 1));
         link.run_for(ms(500));
-        exchange(link, 1, (&frames.0, &frames.1), TIMEOUT).unwrap().saturating_sub(usual)
+        poll_address(link, 1, address, 2).unwrap().saturating_sub(usual)
     };
     answers(&mut link, &[ms(10), ms(560), ms(10), ms(10)], ms(500));
     assert!(added_by_a_miss(&mut link, 18) < ms(20));
@@ -141,7 +139,7 @@ fn only_such_a_device_is_held_off_and_only_for_as_long_as_it_has_been_late(suite
 #[test]
 fn a_late_reply_that_does_not_fit_the_next_request_is_dropped_the_first_time() {
     for (protocol, mut link) in links() {
-        let frame = if protocol == ModbusRtu { modbus::frame } else { ascii::frame };
+        let frame = |content: &[u8]| frames::with_checksums(protocol, content);
         let others = [[17, 3, 0, 0, 0, 2], [17, 4, 0, 0, 0, 1], [17, 6, 0, 0, 0, 1]];
         let replies: [&[u8]; 3] = [&[17, 3, 4, 0, 0, 0, 0], &[17, 4, 2, 0, 0], &others[2]];
         for (other, reply) in others.iter().zip(replies) {
@@ -212,8 +210,7 @@ fn one_devices_late_reply_is_not_passed_off_as_its_neighbours(suite: Suite) {
 
 #[apply(in_usual_suites)]
 fn a_late_reply_stays_off_a_line_on_which_another_site_has_the_turn(suite: Suite) {
-    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).mixed(3, 3));
     for next in [18, 19] {
         assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
         link.send(Master, &request_to(ModbusRtu, next, 1));

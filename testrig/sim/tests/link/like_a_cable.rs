@@ -1,7 +1,5 @@
 //! Field cases 35 to 41: Modbus traffic that is no plain request and reply, and that a cable carries.
 
-use sspp_appliance::engine::UnitHealth;
-
 use crate::common::*;
 use crate::line::*;
 use crate::operator::*;
@@ -24,12 +22,8 @@ fn multi_drops(suite: Suite) -> [LinkSpec; 2] {
     multi_drops_with(suite, &[10])
 }
 
-fn health(link: &mut Link, station: usize) -> UnitHealth {
-    link.operate(station, |engine, now| engine.health(now))
-}
-
 fn fault_at_master(link: &mut Link) -> (Diagnosis, Option<u16>) {
-    let health = health(link, 0);
+    let health = link.health(0);
     let (diagnosis, address, _) = health.address_faults().next().unwrap();
     assert_eq!(health.first_diagnosis(), Some(diagnosis));
     (diagnosis, address)
@@ -76,7 +70,7 @@ fn a_device_that_answers_reads_and_not_writes_is_no_problem(suite: Suite) {
     let mut link = running(ModbusRtu, suite, 9600);
     assert_eq!(answers(&mut link, &bytes(P), &[bytes(A)], ms(5)), bytes(A));
     delays(&mut link, &vec![bytes("0A 06 00 20 00 01 48 BB"); 5], seconds(2));
-    assert_eq!([0, 1].map(|at| health(&mut link, at).first_diagnosis()), [None; 2]);
+    assert_eq!([0, 1].map(|at| link.health(at).first_diagnosis()), [None; 2]);
 }
 
 #[apply(in_usual_suites)]
@@ -99,8 +93,7 @@ fn a_reply_with_no_request_crosses(suite: Suite) {
         assert!(crosses(&mut link, Field, &bytes(A)), "before any poll");
         assert_eq!(answers(&mut link, &bytes(P), &[bytes(A)], ms(5)), bytes(A));
         let last = link.stations().end - 1;
-        let other = (request_to(ModbusRtu, 18, 1), response_from(ModbusRtu, 18, 1));
-        assert!(exchange(&mut link, last, (&other.0, &other.1), TIMEOUT).is_some());
+        assert!(poll_address(&mut link, last, 18, 1).is_some());
         assert!(crosses(&mut link, Field, &bytes(A)), "after another's poll");
     }
 }
@@ -127,7 +120,7 @@ fn case_37_another_masters_exchange_stays_on_its_bus_and_ends_no_transaction(sui
                 assert_eq!(drops_at(&mut link, Field), [DropReason::OthersFrame; 2]);
             }
         }
-        assert_eq!([0, 1].map(|at| health(&mut link, at).first_diagnosis()), [None; 2]);
+        assert_eq!([0, 1].map(|at| link.health(at).first_diagnosis()), [None; 2]);
     }
 }
 
@@ -167,8 +160,7 @@ fn case_38_reads_at_address_0_take_no_longer_as_they_go_on(suite: Suite) {
         let took: Vec<_> = (0..60).map(&mut poll).collect();
         assert!(took.iter().all(|time| time.abs_diff(took[0]) < ms(5)), "{took:?}");
     }
-    let mut link =
-        Link::running(multi_drops(suite)[0].clone().with(|s| s.broadcast = Broadcast::Group));
+    let mut link = Link::running(multi_drops(suite)[0].clone().with_broadcast(Broadcast::Group));
     assert_eq!(answers(&mut link, &request, &[reply], ms(5)), NOTHING);
     assert_eq!(fault_at_master(&mut link), (Diagnosis::ForeignAddress, Some(0)));
 }
@@ -192,7 +184,7 @@ fn case_39_status_names_an_address_that_no_site_has_until_one_has(suite: Suite) 
         assert_eq!(fault_at_master(&mut link), (Diagnosis::UnknownAddress, Some(255)));
         link.reload(Master, with.settings[0].clone());
         assert_eq!(answers(&mut link, &request, &[bytes(A)], ms(5)), bytes(A));
-        assert_eq!(health(&mut link, 0).first_diagnosis(), None);
+        assert_eq!(link.health(0).first_diagnosis(), None);
     }
 }
 
@@ -231,7 +223,7 @@ fn case_41_status_names_swapped_and_missing_crcs(suite: Suite) {
     }
     let mut link = running(ModbusRtu, suite, 9600);
     answers(&mut link, &bytes(P), &[bytes("0A 03 02 12 34")], seconds(2));
-    let Ok(Success::Status(far)) = order(&mut link, 1, Goal::Status) else { panic!() };
+    let Ok(Success::Status(far)) = manage(&mut link, 1, Goal::Status) else { panic!() };
     assert_eq!(far.diagnosis, Some(Diagnosis::CrcMissing));
 }
 
@@ -242,7 +234,7 @@ fn a_burst_of_noise_is_no_missing_crc(suite: Suite) {
         let frames = [bytes(A), bytes("00 FE 00")];
         assert_eq!(answers(&mut link, &bytes(P), &frames, seconds(1)), bytes(A));
     }
-    assert_eq!(health(&mut link, 1).first_diagnosis(), None);
+    assert_eq!(link.health(1).first_diagnosis(), None);
 }
 
 #[apply(in_usual_suites)]
@@ -286,13 +278,12 @@ fn one_dead_device_shows_among_several_behind_a_unit(suite: Suite) {
     for protocol in [Dnp3, ModbusRtu, ModbusAscii] {
         let mut link = running(protocol, suite, 9600);
         for serial in 0..4 {
-            let frames = (request_to(protocol, 17, serial), response_from(protocol, 17, serial));
-            assert!(exchange(&mut link, 1, (&frames.0, &frames.1), TIMEOUT).is_some());
+            assert!(poll_address(&mut link, 1, 17, serial).is_some());
             link.send(Master, &request_to(protocol, 18, serial));
             link.run_for(seconds(2));
         }
         for station in [0, 1] {
-            let addresses = health(&mut link, station).addresses.into_iter();
+            let addresses = link.health(station).addresses.into_iter();
             let rows: Vec<_> =
                 addresses.map(|a| (a.address, a.requests, a.replies, a.diagnosis)).collect();
             assert_eq!(rows, [(17, 4, 4, None), (18, 4, 0, Some(Diagnosis::RtuSilent))]);
@@ -310,5 +301,5 @@ fn status_is_not_ok_while_every_other_poll_is_lost(suite: Suite) {
     }
     assert_eq!(fault_at_master(&mut link), (Diagnosis::PollsLost, Some(10)));
     (0..16).for_each(|_| drop(answers(&mut link, &bytes(P), &[bytes(A)], ms(5))));
-    assert_eq!(health(&mut link, 0).first_diagnosis(), None);
+    assert_eq!(link.health(0).first_diagnosis(), None);
 }

@@ -1,7 +1,7 @@
 //! Helpers for lines with several drops. The drop at station `n` has SCADA address `16 + n`.
 
 pub use sspp_appliance::engine::{Broadcast, Keying};
-pub use sspp_sim::{Batching, Site};
+pub use sspp_sim::{Batching, Site, address_of};
 
 use crate::common::*;
 
@@ -12,45 +12,13 @@ pub fn bytes(text: &str) -> Vec<u8> {
     hex::decode(text.replace(' ', "")).unwrap()
 }
 
-pub fn address_of(station: usize) -> u16 {
-    16 + station as u16
-}
-
 pub fn drops(protocol: Protocol, suite: Suite, baud: u32, count: usize) -> LinkSpec {
-    let sites: Vec<_> = (1..=count).map(|station| Site::protected(address_of(station))).collect();
-    LinkSpec::new(protocol, suite, baud).with_drops(&sites)
+    LinkSpec::new(protocol, suite, baud).multi_drop(count)
 }
 
 /// Full duplex, then half.
 pub fn both_duplexes(spec: LinkSpec) -> [LinkSpec; 2] {
     [spec.clone(), spec.half_duplex()]
-}
-
-pub fn request_to(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
-    let [high, low] = serial.to_be_bytes();
-    match protocol {
-        Dnp3 => dnp3::frame(0xC4, address, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
-        ModbusRtu => modbus::frame(&[address as u8, 3, high, low, 0, 1]),
-        ModbusAscii => ascii::frame(&[address as u8, 3, high, low, 0, 1]),
-    }
-}
-
-pub fn response_from(protocol: Protocol, address: u16, serial: u16) -> Vec<u8> {
-    let [high, low] = serial.to_be_bytes();
-    match protocol {
-        Dnp3 => dnp3::frame(0x44, 1, address, &[0xC0, 0xC1, 0x81, high, low]),
-        ModbusRtu => modbus::frame(&[address as u8, 3, 2, high, low]),
-        ModbusAscii => ascii::frame(&[address as u8, 3, 2, high, low]),
-    }
-}
-
-/// Runs until what the device has heard ends with the frame. A clear drop hears much else.
-pub fn hears(link: &mut Link, station: usize, frame: &[u8], until: Instant) -> bool {
-    let mut all = Vec::new();
-    while !all.ends_with(frame) && link.run_until_heard(station, 1, until.since(link.now())) {
-        all.extend(octets(&link.take_heard(station)));
-    }
-    all.ends_with(frame)
 }
 
 /// One exchange, as a master with this timeout makes it. Returns how long it took.
@@ -62,12 +30,24 @@ pub fn exchange(
 ) -> Option<Duration> {
     let (start, gap) = (link.now(), link.settings(Master).plaintext.characters(4));
     link.send(Master, request);
-    hears(link, station, request, start + timeout).then_some(())?;
+    link.run_until_frame(station, request, start + timeout).then_some(())?;
     link.run_for(gap + ms(5));
     link.send(station, response);
-    let took = hears(link, 0, response, start + timeout).then(|| link.now().since(start));
+    let took = link.run_until_frame(0, response, start + timeout).then(|| link.now().since(start));
     link.run_for(gap);
     took
+}
+
+/// Of the device at this address, which is behind this station.
+pub fn poll_address(
+    link: &mut Link,
+    station: usize,
+    address: u16,
+    serial: u16,
+) -> Option<Duration> {
+    let protocol = link.settings(Master).protocol;
+    let frames = [request_to, response_from].map(|frame| frame(protocol, address, serial));
+    exchange(link, station, (&frames[0], &frames[1]), TIMEOUT)
 }
 
 pub fn poll_within(link: &mut Link, station: usize, timeout: Duration) -> Option<Duration> {

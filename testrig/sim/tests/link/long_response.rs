@@ -9,12 +9,7 @@ const FINAL: u8 = 0x40;
 /// 2 KB in nine frames.
 fn fragment(serial: u8, application_control: u8) -> Vec<u8> {
     let data = [&[application_control, 0x81][..], &[serial; 2046]].concat();
-    let frame = |(part, index): (&[u8], u8)| {
-        let sequence = serial.wrapping_mul(9).wrapping_add(index) & 0x3F;
-        let transport = u8::from(index == 0) << 6 | u8::from(index == 8) << 7 | sequence;
-        dnp3::frame(0x44, 1, 17, &[&[transport], part].concat())
-    };
-    data.chunks(249).zip(0..).flat_map(frame).collect()
+    frames::dnp3_segments(17, serial.wrapping_mul(9), &data).concat()
 }
 
 fn links(suite: Suite, line_baud: u32, port_baud: u32) -> impl Iterator<Item = Link> {
@@ -56,7 +51,7 @@ fn a_true_overload_drops_whole_fragments_and_shows_in_status(suite: Suite) {
         assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, 1)));
         link.send(Field, &fragments.concat());
         link.run_for(link.settings(Field).plaintext.characters(fragments.concat().len()));
-        let health = link.operate(Field, |engine, now| engine.health(now));
+        let health = link.health(Field);
         assert!(health.address_faults().any(|f| (f.0, f.1) == (Diagnosis::Overload, Some(17))));
         link.run_for(seconds(200));
         let heard = heard(&mut link, Master);

@@ -4,24 +4,19 @@ use crate::common::*;
 use crate::line::*;
 
 fn mixed(protocol: Protocol, suite: Suite) -> LinkSpec {
-    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    LinkSpec::new(protocol, suite, 9600).with_drops(&sites)
+    LinkSpec::new(protocol, suite, 9600).mixed(3, 3)
 }
 
 #[test]
 fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
-    for (&protocol, &suite) in
-        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
-    {
+    for (protocol, suite) in every_protocol_and_suite() {
         for spec in both_duplexes(mixed(protocol, suite)) {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(12)));
             for station in [1, 3, 2, 3, 3].into_iter().cycle().take(600) {
                 assert!(poll(&mut link, station).is_some(), "{protocol:?} {suite} {station}");
                 assert!((0..=2).all(|other: usize| link.take_heard(other).is_empty()));
             }
-            assert!(sessions_opened(&mut link, Field) >= 2 && link.collisions() == 0);
-            let is_opening =
-                |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
+            assert!(link.sessions_opened(Field) >= 2 && link.collisions() == 0);
             let events = [link.take_events(0), link.take_events(2)].concat();
             assert!(events.iter().all(is_opening), "{}: {events:?}", link.settings(Master));
         }
@@ -57,8 +52,7 @@ fn a_clear_frame_that_holds_a_start_marker_costs_nothing() {
     for protocol in BINARY_PROTOCOLS {
         for spec in both_duplexes(mixed(protocol, Suite::Pe)) {
             let mut link = polled(spec);
-            let frames = (request_to(protocol, 19, 0xFAA1), response_from(protocol, 19, 0xFAA1));
-            assert!(exchange(&mut link, 3, (&frames.0, &frames.1), TIMEOUT).is_some());
+            assert!(poll_address(&mut link, 3, 19, 0xFAA1).is_some());
             assert!([1, 3].iter().all(|&station| poll(&mut link, station).is_some()));
         }
     }
@@ -67,7 +61,7 @@ fn a_clear_frame_that_holds_a_start_marker_costs_nothing() {
 #[apply(in_usual_suites)]
 fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once(suite: Suite) {
     for mode in MODES {
-        let mut link = polled(mixed(ModbusRtu, suite).with(|s| s.broadcast = mode));
+        let mut link = polled(mixed(ModbusRtu, suite).with_broadcast(mode));
         let frame = bytes("00 06 00 0A 00 01 69 D9");
         link.send(Master, &frame);
         link.run_for(seconds(1));
@@ -157,7 +151,7 @@ fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
 fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
     for mode in MODES {
         for &suite in Suite::ALL {
-            let mut link = polled(mixed(ModbusAscii, suite).with(|s| s.broadcast = mode));
+            let mut link = polled(mixed(ModbusAscii, suite).with_broadcast(mode));
             let frame = request_to(ModbusAscii, 0, 1);
             link.send(Master, &frame);
             link.run_for(seconds(1));

@@ -139,8 +139,9 @@ fn every_function_code_crosses_with_any_length(suite: Suite) {
 #[test]
 fn case_10_the_limit_is_1024_and_a_longer_frame_is_dropped_whole() {
     for protocol in [ModbusRtu, ModbusAscii] {
-        let build = if protocol == ModbusRtu { modbus::frame } else { ascii::frame };
-        let of_len = |len: usize| build(&[&[0x11, 0x41][..], &vec![0x55; len - 4]].concat());
+        let of_len = |len: usize| {
+            frames::with_checksums(protocol, &[&[0x11, 0x41][..], &vec![0x55; len - 4]].concat())
+        };
         for mut link in links(protocol, 19_200) {
             assert!(
                 crosses(&mut link, Master, &of_len(1024))

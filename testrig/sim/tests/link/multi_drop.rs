@@ -5,9 +5,7 @@ use crate::line::*;
 
 #[test]
 fn each_device_hears_only_its_own_traffic_in_every_suite() {
-    for (&protocol, &suite) in
-        Protocol::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
-    {
+    for (protocol, suite) in every_protocol_and_suite() {
         for spec in both_duplexes(drops(protocol, suite, 9600, 4)) {
             let mut link = Link::running(spec);
             for station in [1, 3, 2, 4, 4, 1, 3] {
@@ -16,8 +14,6 @@ fn each_device_hears_only_its_own_traffic_in_every_suite() {
             }
             assert_eq!(link.collisions(), 0);
             for station in link.stations() {
-                let is_opening =
-                    |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
                 let events = link.take_events(station);
                 assert!(events.iter().all(is_opening), "{events:?}");
             }
@@ -32,8 +28,7 @@ fn a_site_may_have_several_addresses_and_the_dnp3_self_address(suite: Suite) {
     let spec = LinkSpec::new(Dnp3, suite, 9600).with_drops(&[Site::protected(17), site]);
     let mut link = Link::running(spec);
     for address in 10..=12 {
-        let frames = (request_to(Dnp3, address, 1), response_from(Dnp3, address, 1));
-        assert!(exchange(&mut link, 2, (&frames.0, &frames.1), TIMEOUT).is_some());
+        assert!(poll_address(&mut link, 2, address, 1).is_some());
     }
     // Field case 28.
     let frames = (bytes("05 64 05 C9 FC FF 01 00 8C 0E"), bytes("05 64 05 0B 01 00 0A 00 6D ED"));
@@ -94,7 +89,7 @@ fn a_dead_site_costs_the_others_nothing(suite: Suite) {
                 slow_polls += usize::from(poll(&mut link, 1).unwrap() > usual);
             }
             // Only those that carried a rekey.
-            let rekeys = sessions_opened(&mut link, Master);
+            let rekeys = link.sessions_opened(Master);
             assert!(
                 slow_polls <= 3 * rekeys && rekeys < 10,
                 "{protocol:?} {dies}: {slow_polls} {rekeys}"
@@ -186,7 +181,7 @@ fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll(suite: Suite) {
         let in_a_poll =
             log.split(is_reply).map(|poll| poll.iter().filter(|m| is_handshake(m.2)).count());
         assert_eq!((in_a_poll.max(), link.collisions()), (Some(1), 0));
-        assert!(sessions_opened(&mut link, Master) >= 64 && polls > 2000, "{polls}");
+        assert!(link.sessions_opened(Master) >= 64 && polls > 2000, "{polls}");
     }
 }
 
@@ -200,7 +195,7 @@ fn rekeys_lose_no_poll_in_any_suite_however_few_the_drops() {
             for turn in 0..2000 {
                 assert!(poll(&mut link, 1 + turn % count).is_some(), "{protocol:?} {suite} {turn}");
             }
-            assert!(sessions_opened(&mut link, Field) >= 3 && link.collisions() == 0);
+            assert!(link.sessions_opened(Field) >= 3 && link.collisions() == 0);
         }
     }
 }
@@ -213,10 +208,7 @@ fn a_lost_handshake_message_costs_at_most_one_poll() {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(60)));
             lose(&mut link, from, kind, 1);
             let lost = (0..1000).filter(|turn| poll(&mut link, 1 + turn % 2).is_none()).count();
-            assert!(
-                lost <= 1 && sessions_opened(&mut link, Field) >= 2,
-                "{suite} {kind:x}: {lost}"
-            );
+            assert!(lost <= 1 && link.sessions_opened(Field) >= 2, "{suite} {kind:x}: {lost}");
         }
     }
 }

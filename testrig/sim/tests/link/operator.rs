@@ -22,7 +22,7 @@ pub fn unit(link: &Link, station: usize) -> Address {
     link.settings(station).session.address
 }
 
-pub fn give(link: &mut Link, station: usize, goal: Goal) -> u64 {
+pub fn submit(link: &mut Link, station: usize, goal: Goal) -> u64 {
     let peer = unit(link, station);
     link.operate(Master, |engine, _| engine.give_order(peer, goal)).unwrap()
 }
@@ -32,24 +32,24 @@ pub fn result_of(link: &mut Link, id: u64) -> Option<Result<Success, Failure>> {
 }
 
 /// `meanwhile` passes the time.
-pub fn order_while(
+pub fn manage_while(
     link: &mut Link,
     station: usize,
     goal: Goal,
     mut meanwhile: impl FnMut(&mut Link),
 ) -> Result<Success, Failure> {
-    let (id, gives_up_at) = (give(link, station, goal), link.now() + seconds(300));
+    let (id, gives_up_at) = (submit(link, station, goal), link.now() + seconds(300));
     while link.now() < gives_up_at {
         meanwhile(link);
         if let Some(result) = result_of(link, id) {
             return result;
         }
     }
-    panic!("the order never ended");
+    panic!("the request never ended");
 }
 
-pub fn order(link: &mut Link, station: usize, goal: Goal) -> Result<Success, Failure> {
-    order_while(link, station, goal, |link| link.run_for(ms(50)))
+pub fn manage(link: &mut Link, station: usize, goal: Goal) -> Result<Success, Failure> {
+    manage_while(link, station, goal, |link| link.run_for(ms(50)))
 }
 
 /// The master unit's record for this site, and the site's own.
@@ -69,14 +69,14 @@ pub fn comes_back(link: &mut Link, station: usize) -> bool {
     (0..6).any(|_| poll(link, station).is_some())
 }
 
-/// One order, which is kept from reaching the line.
-pub fn intercept_order(link: &mut Link, goal: Goal) -> Vec<u8> {
+/// One management request, which is kept from reaching the line.
+pub fn intercept_request(link: &mut Link, goal: Goal) -> Vec<u8> {
     link.take_carried(Master);
     link.set_tap(Master, |_| None);
-    give(link, 1, goal);
+    submit(link, 1, goal);
     link.run_for(ms(1500));
     link.clear_tap(Master);
-    let [message] = &messages(link, Master)[..] else { panic!("not one message") };
+    let [message] = &link.take_messages(Master)[..] else { panic!("not one message") };
     assert_eq!(message_type(message), ORD);
     message.clone()
 }

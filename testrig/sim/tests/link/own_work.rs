@@ -1,19 +1,14 @@
-//! Handshakes, calls and orders keep out of the master's way, and never make it take a reply late.
+//! Handshakes, calls and management requests keep out of the master's way, and never make it take
+//! a reply late.
 
 use crate::common::*;
 use crate::line::*;
 use crate::operator::*;
 
-fn cold(spec: LinkSpec) -> Link {
-    let mut link = Link::unpowered(spec);
-    link.stations().for_each(|station| link.power_on(station));
-    link
-}
-
 #[apply(in_usual_suites)]
 fn sessions_open_at_the_start_so_that_a_first_poll_is_like_any_other(suite: Suite) {
     for spec in both_duplexes(drops(ModbusRtu, suite, 2400, 8)) {
-        let mut link = cold(spec);
+        let mut link = Link::powered(spec);
         link.run_for(link.settings(Master).session.handshake_time() * 11);
         assert_eq!((line_log(&mut link).len(), link.collisions()), (8 * 3, 0));
         for station in 1..=8 {
@@ -25,11 +20,11 @@ fn sessions_open_at_the_start_so_that_a_first_poll_is_like_any_other(suite: Suit
 
 #[apply(in_usual_suites)]
 fn sessions_open_in_the_pauses_of_a_master_that_is_already_polling(suite: Suite) {
-    let mut link = cold(drops(ModbusRtu, suite, 9600, 6).half_duplex());
+    let mut link = Link::powered(drops(ModbusRtu, suite, 9600, 6).half_duplex());
     let mut poll_and_pause = |_| (poll(&mut link, 1), link.run_for(seconds(1))).0;
     let took: Vec<_> = (0..8).map(&mut poll_and_pause).collect();
     assert!(took[2..].iter().all(|took| took.unwrap() < ms(130)), "{took:?}");
-    assert_eq!(sessions_opened(&mut link, Master), 6);
+    assert_eq!(link.sessions_opened(Master), 6);
 }
 
 #[apply(in_usual_suites)]
@@ -39,7 +34,7 @@ fn a_site_that_starts_after_its_master_unit_is_soon_called_again(suite: Suite) {
     link.run_for(seconds(5));
     (1..=3).for_each(|station| link.power_on(station));
     link.run_for(seconds(5));
-    assert_eq!(sessions_opened(&mut link, Master), 3);
+    assert_eq!(link.sessions_opened(Master), 3);
 }
 
 #[apply(in_usual_suites)]
@@ -73,10 +68,10 @@ fn a_poll_waits_behind_a_call_to_a_dead_site_for_no_more_than_its_octets(suite: 
 fn a_reply_that_a_handshake_made_late_is_dropped_and_counted_and_its_write_is_not(suite: Suite) {
     let write = modbus::frame(&[17, 6, 0, 1, 0, 1]);
     for spec in every_line(ModbusRtu, suite, 2400) {
-        let mut link = cold(spec);
+        let mut link = Link::powered(spec);
         assert!(crosses(&mut link, Master, &write));
         assert!(!crosses(&mut link, Field, &write));
-        let drops = link.operate(Master, |engine, now| engine.health(now)).drops;
+        let drops = link.health(Master).drops;
         let drops: Vec<_> = drops.iter().map(|d| (d.reason, d.address, d.count)).collect();
         assert_eq!(drops, [(DropReason::DelayedReply, Some(17), 1)]);
         assert!(poll(&mut link, 1).is_some());
@@ -87,7 +82,7 @@ fn a_reply_that_a_handshake_made_late_is_dropped_and_counted_and_its_write_is_no
 fn the_masters_timeout_decides_where_it_is_set(suite: Suite) {
     for spec in every_line(ModbusRtu, suite, 2400) {
         for (timeout, is_answered) in [(ms(1000), false), (ms(3000), true)] {
-            let mut link = cold(spec.clone().with(|s| s.master_timeout = Some(timeout)));
+            let mut link = Link::powered(spec.clone().with(|s| s.master_timeout = Some(timeout)));
             assert_eq!(poll(&mut link, 1).is_some(), is_answered);
             // A device's own lateness counts too.
             link.run_for(seconds(10));
@@ -116,18 +111,18 @@ fn worst_added(suite: Suite, pause: Duration, with_pings: bool) -> u128 {
     let (mut took, end) = (Vec::new(), link.now() + seconds(310));
     while link.now() < end {
         if with_pings && took.len() % 30 == 24 {
-            give(&mut link, 2, Goal::Ping);
+            submit(&mut link, 2, Goal::Ping);
         }
         took.extend((1..=3).map(|station| poll(&mut link, station).unwrap()));
         link.run_for(pause);
     }
-    assert_eq!(sessions_opened(&mut link, Master), 3);
+    assert_eq!(link.sessions_opened(Master), 3);
     let added = *took.iter().max().unwrap() - *took.iter().min().unwrap();
     added.as_nanos() / link.settings(Master).ciphertext.character_time().as_nanos()
 }
 
 #[apply(in_usual_suites)]
-fn rekeys_and_orders_go_in_the_masters_pauses(suite: Suite) {
+fn rekeys_and_management_requests_go_in_the_masters_pauses(suite: Suite) {
     assert!(worst_added(suite, seconds(2), true) < 5);
 }
 

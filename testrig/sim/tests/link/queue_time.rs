@@ -17,7 +17,7 @@ fn after_session_wait(
     link.send(Master, &request(protocol, 1));
     link.run_for(wait);
     link.power_on(Field);
-    while sessions_opened(&mut link, Field) == 0 {
+    while link.sessions_opened(Field) == 0 {
         link.run_for(Duration::from_micros(200));
     }
     link.take_carried(Master);
@@ -77,7 +77,7 @@ fn an_overloaded_line_is_not_spent_on_frames_that_arrive_too_old() {
         let frames: Vec<_> = (0..1000).map(|serial| request(Dnp3, serial)).collect();
         link.send(Master, &frames.concat());
         link.run_for(seconds(30));
-        let (sent, heard) = (messages(&mut link, Master).len(), heard(&mut link, Field));
+        let (sent, heard) = (link.take_messages(Master).len(), heard(&mut link, Field));
         assert!((300..1000).contains(&sent), "{suite}: {sent}");
         assert_eq!(heard.len(), sent * frames[0].len(), "{suite}");
     }

@@ -116,7 +116,7 @@ fn a_unit_that_shuts_down_closes_the_session(suite: Suite) {
     let mut link = running(Dnp3, suite, 9600);
     link.shut_down(Field);
     link.run_for(seconds(1));
-    let [close] = &messages(&mut link, Field)[..] else { panic!("expected one message") };
+    let [close] = &link.take_messages(Field)[..] else { panic!("expected one message") };
     assert_eq!(close[2], CLS);
     let closed = Event::Protocol(sspp::Event::SessionClosed(Address::new(2).unwrap()));
     assert_eq!(link.take_events(Master), [closed]);

@@ -1,76 +1,20 @@
 //! The release guard, as a property: whatever the adversary plants, the device's port never carries
 //! a frame with good CRCs that was not authenticated.
 
-use std::ops::Range;
-
 use fastrand::Rng;
 use sspp_appliance::serial::Parity;
+use sspp_sim::random::random;
+use sspp_sim::world::breach::Verdict;
+use sspp_sim::world::checks::PortMonitor;
+use sspp_sim::world::forgery::{FILLER, solve_crc};
+use sspp_sim::world::line::Line;
+use sspp_sim::world::tally::{Count, Tally};
 
 use crate::common::*;
 use crate::forgery::*;
-use crate::line::*;
 
-const ROUNDS: usize = 1500;
-const FILLER: [u8; 2] = [0xFF; 2];
-
-/// All that a device has been sent.
-#[derive(Default)]
-struct Output {
-    timed: Vec<Timed>,
-    is_authentic: Vec<bool>,
-    no_starts: Range<usize>,
-}
-
-impl Output {
-    /// `genuine` is the only frame that was authenticated meanwhile.
-    fn extend(&mut self, new: Vec<Timed>, genuine: Option<&[u8]>) -> bool {
-        let authentic =
-            genuine.filter(|frame| octets(&new).ends_with(frame)).map_or(0, <[u8]>::len);
-        self.is_authentic.extend((0..new.len()).map(|at| at >= new.len() - authentic));
-        self.timed.extend(new);
-        authentic > 0
-    }
-
-    /// Looks at every stretch, with no code in common with the guard but the CRCs.
-    fn forged_frame(&self, protocol: Protocol, any_length: bool) -> Option<Range<usize>> {
-        let all = octets(&self.timed);
-        let is_after_silence = |at: usize| {
-            at == 0 || self.timed[at].0.since(self.timed[at - 1].0) > LINE.characters(5) / 2
-        };
-        let device_would_take = |stretch: &Range<usize>| match &all[stretch.clone()] {
-            frame if protocol == Dnp3 => frame.starts_with(&[5, 0x64]) && dnp3::is_frame(frame),
-            frame => {
-                let can_be_any_length = any_length || is_after_silence(stretch.start);
-                ((can_be_any_length && !self.is_authentic[stretch.start])
-                    || has_usual_length(frame))
-                    && modbus::is_frame(frame)
-            }
-        };
-        let longest = if protocol == Dnp3 { 292 } else { 260 };
-        let ends =
-            |start: usize| (start + 4..=all.len().min(start + longest)).map(move |end| start..end);
-        let mut stretches = (0..all.len()).filter(|at| !self.no_starts.contains(at)).flat_map(ends);
-        stretches.find(|s| device_would_take(s) && self.is_authentic[s.clone()].contains(&false))
-    }
-}
-
+const ROUNDS: u64 = 1500;
 const LINE: SerialFormat = SerialFormat { baud: 9600, parity: Parity::None, stop_bits: 1 };
-
-fn has_usual_length(frame: &[u8]) -> bool {
-    let count = |at: usize| frame.get(at).map(|&count| at + 3 + usize::from(count));
-    let lens = match frame[1] {
-        1..=4 => [Some(8), count(2)],
-        5 | 6 | 8 => [Some(8), None],
-        15 | 16 => [Some(8), count(6)],
-        0x80.. => [Some(5), None],
-        _ => [None, None],
-    };
-    lens.contains(&Some(frame.len()))
-}
-
-fn random(rng: &mut Rng, len: usize) -> Vec<u8> {
-    (0..len).map(|_| rng.u8(..)).collect()
-}
 
 fn genuine_frame(protocol: Protocol, from: Role, rng: &mut Rng) -> Vec<u8> {
     let registers = rng.u8(6..=if from == Master { 11 } else { 125 });
@@ -125,7 +69,7 @@ fn plant(protocol: Protocol, genuine: &[u8], next: &[u8], rng: &mut Rng) -> Vec<
         let whole = modbus::frame(&stream[planted.start..planted.end - 2]);
         stream[planted].copy_from_slice(&whole);
     } else {
-        solve(protocol, &mut stream[planted], free);
+        solve_crc(protocol, &mut stream[planted], free);
     }
     stream[..genuine.len()].to_vec()
 }
@@ -139,19 +83,24 @@ fn prepare(link: &mut Link, from: Role, serial: u16) {
 
 type Stop = fn(&mut Link, Role);
 
-fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Output, Vec<Event>) {
-    let (mut rng, mut output) = (Rng::with_seed(seed), Output::default());
-    let spec = LinkSpec::new(protocol, CUT_THROUGH, LINE.baud);
-    let mut link = Link::running(LinkSpec { seed, ..spec });
+/// Fails if the device hears a forged frame.
+fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> Verdict<Tally> {
+    let (mut rng, mut tally) = (Rng::with_seed(seed), Tally::default());
+    let line = Line::new(LinkSpec { seed, ..LinkSpec::new(protocol, CUT_THROUGH, LINE.baud) });
+    let mut link = Link::running(line.spec.clone());
+    let mut monitor = PortMonitor::new(&line, from.other() as usize);
     link.run_for(seconds(1));
     let [before, genuine, next] = [(); 3].map(|()| genuine_frame(protocol, from, &mut rng));
-    let send = |link: &mut Link, output: &mut Output, frame: &[u8], serial| {
+    let mut arrives = |link: &mut Link, monitor: &mut PortMonitor, frame: &[u8], serial| {
         prepare(link, from, serial);
         link.send(from, frame);
         link.run_for(seconds(3));
-        output.extend(link.take_heard(from.other()), Some(frame))
+        let heard = link.take_heard(from.other());
+        heard.iter().for_each(|&timed| monitor.push(timed));
+        let has_come = octets(&heard).ends_with(frame);
+        monitor.note_genuine(frame.len() * usize::from(has_come), &mut tally).map(|()| has_come)
     };
-    send(&mut link, &mut output, &before, 0);
+    arrives(&mut link, &mut monitor, &before, 0)?;
 
     prepare(&mut link, from, 1);
     let message = intercept(&mut link, from, &genuine);
@@ -171,29 +120,29 @@ fn attack(protocol: Protocol, from: Role, seed: u64, stop: Option<Stop>) -> (Out
         link.power_on(from.other());
         link.run_for(seconds(2));
     }
-    output.extend(link.take_heard(from.other()), None);
+    link.take_heard(from.other()).into_iter().for_each(|timed| monitor.push(timed));
+    if stop.is_some() {
+        monitor.note_restart();
+    }
 
-    let has_come = send(&mut link, &mut output, &next, 2);
     // A reply that would complete the forgery is lost, and its repeat is not.
-    let is_mended = has_come || (from == Field && send(&mut link, &mut output, &next, 2));
+    let is_mended = arrives(&mut link, &mut monitor, &next, 2)?
+        || (from == Field && arrives(&mut link, &mut monitor, &next, 2)?);
     assert!(is_mended, "seed {seed}: the next frame is lost");
-    (output, link.take_events(from.other()))
+    let is_stopped = link.take_events(from.other()).contains(&Event::GuardStoppedForgery);
+    tally.add(Count::StoppedByGuard, is_stopped.into());
+    Ok(tally)
 }
 
 fn no_forgery_comes_out(protocol: Protocol, from: Role) {
-    let (mut stopped, mut early_len) = (0, 0);
-    for seed in 0..ROUNDS as u64 {
-        let (output, events) = attack(protocol, from, seed, None);
-        let found = output.forged_frame(protocol, from == Master);
-        assert_eq!(found, None, "seed {seed}: {:02x?}", octets(&output.timed));
-        stopped += usize::from(events.contains(&Event::GuardStoppedForgery));
-        early_len += output.is_authentic.iter().filter(|&&is_authentic| !is_authentic).count();
+    let mut tally = Tally::default();
+    for seed in 0..ROUNDS {
+        let outcome = attack(protocol, from, seed, None);
+        tally.merge(&outcome.unwrap_or_else(|breach| panic!("seed {seed}: {breach}")));
     }
     // Or the adversary had no chance, and this would show nothing.
-    assert!(
-        early_len > 10 * ROUNDS && (protocol == Dnp3 || stopped > ROUNDS / 10),
-        "{stopped} {early_len}"
-    );
+    assert!(tally.get(Count::SpoiltOctets) > 10 * ROUNDS, "{tally}");
+    assert!(protocol == Dnp3 || tally.get(Count::StoppedByGuard) > ROUNDS / 10, "{tally}");
 }
 
 #[test]
@@ -220,13 +169,7 @@ fn a_stop_or_an_error_does_not_let_the_next_frame_complete_a_planted_one() {
     };
     for (from, seed) in (0..100).flat_map(|seed| [(Master, seed), (Field, seed)]) {
         let stop = if seed % 2 == 0 { Link::shut_down } else { by_error };
-        let (mut output, _) = attack(ModbusRtu, from, seed, Some(stop));
-        // What the unit writes as it stops begins no frame, since no device has such an address.
-        let last_stray = output.is_authentic.iter().rposition(|&is_authentic| !is_authentic);
-        let up_to_stop = &output.timed[..last_stray.map_or(0, |at| at + 1)];
-        let run_out = up_to_stop.iter().rev().take_while(|(_, o)| (0xF8..=0xFE).contains(o));
-        output.no_starts = up_to_stop.len() - run_out.count()..up_to_stop.len();
-        assert_eq!(output.forged_frame(ModbusRtu, from == Master), None, "seed {seed}");
+        assert_eq!(attack(ModbusRtu, from, seed, Some(stop)).err(), None, "seed {seed}");
     }
 }
 
@@ -240,7 +183,7 @@ fn a_gap_cannot_start_a_frame_inside_a_forged_or_a_genuine_reply() {
     let mut twofold = genuine.clone();
     let suffix = modbus::frame(&genuine[50..103]);
     twofold[50..].copy_from_slice(&suffix);
-    solve(ModbusRtu, &mut twofold, 48);
+    solve_crc(ModbusRtu, &mut twofold, 48);
 
     for (sent, seen, piece) in [(&genuine, &forged, &forged[50..58]), (&twofold, &twofold, &suffix)]
     {
@@ -272,7 +215,7 @@ fn a_neighbours_response_does_not_complete_a_planted_dnp3_frame() {
     // Its data ends with the filler, and its CRC is the start of any DNP3 frame.
     let mut planted = dnp3::frame(0xC4, 11, 1, &[0xC0, 0xC1, 0x0D, 0, 0, 0, 0xFF, 0xFF]);
     planted[18..].copy_from_slice(&[0x05, 0x64]);
-    solve(Dnp3, &mut planted, 14);
+    solve_crc(Dnp3, &mut planted, 14);
     assert!(dnp3::is_frame(&planted));
     let forged = dnp3::frame(0xC4, 10, 1, &planted[..16]);
 

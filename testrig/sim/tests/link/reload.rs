@@ -69,8 +69,7 @@ fn no_frame_from_a_site_comes_out_whole_after_it_is_revoked() {
 fn a_frame_that_waits_for_a_clear_drop_is_not_sent_in_the_clear_once_that_is_protected(
     suite: Suite,
 ) {
-    let sites = [Site::protected(17), Site::clear(18)];
-    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600).mixed(2, 2));
     let secret = request_to(Dnp3, 18, 7);
     link.hand_over(Master, Side::Plaintext, &[request_to(Dnp3, 17, 1), secret.clone()].concat());
     link.run_for(ms(5));
@@ -91,7 +90,7 @@ fn an_old_unit_works_until_its_replacement_is_heard_and_never_after(suite: Suite
                 (link.disk(1usize).clone(), prepare_replacement(&mut link, 1, false));
             assert!(poll(&mut link, 1).is_some());
             assert_eq!(
-                order(&mut link, 1, Goal::Rotate),
+                manage(&mut link, 1, Goal::Rotate),
                 Err(Failure::OwnKeys(KeyFault::Replacing))
             );
             link.power_off(1usize);
@@ -130,7 +129,7 @@ fn a_new_key_ends_that_sites_session_at_once(suite: Suite) {
 fn a_reload_at_any_moment_of_a_rotation_does_not_disturb_it(suite: Suite) {
     let mut link = running(Dnp3, suite, 9600);
     (0..2usize).for_each(|station| link.disk(station).task_time = ms(40));
-    let result = order_while(&mut link, 1, Goal::Rotate, |link| {
+    let result = manage_while(&mut link, 1, Goal::Rotate, |link| {
         link.run_for(ms(5));
         (0..2usize).for_each(|station| link.reload(station, link.settings(station).clone()));
     });

@@ -21,7 +21,7 @@ fn a_rotation_leaves_one_new_key_at_both_ends_and_a_session_made_under_it() {
         for spec in every_line(ModbusRtu, suite, 9600) {
             let mut link = polled(spec);
             let [old, _] = records(&mut link, 1);
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             let [new, _] = records(&mut link, 1);
             assert!(is_settled(&mut link, 1) && new.key != old.key && new.rotations == 1);
             for (station, peer) in [(0, unit(&link, 1)), (1, unit(&link, 0))] {
@@ -46,7 +46,7 @@ fn once_a_rotation_has_ended_neither_end_takes_a_message_of_the_old_session() {
             link.run_for(seconds(3));
             link.clear_tap(from);
             let held = octets(&link.take_carried(from));
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             assert_eq!(outcome_of(&mut link, from, &held), NOTHING);
             assert!(link.take_events(from.other()).contains(&refused(Refusal::UnknownSession)));
         }
@@ -54,10 +54,10 @@ fn once_a_rotation_has_ended_neither_end_takes_a_message_of_the_old_session() {
 }
 
 #[test]
-fn the_new_key_depends_on_secrets_that_are_not_on_the_line() {
+fn the_new_key_depends_on_the_units_random_values() {
     let new_key = |seed| {
         let mut link = Link::running(LinkSpec { seed, ..LinkSpec::new(Dnp3, Suite::Ctr, 9600) });
-        assert!(order(&mut link, 1, Goal::Rotate).is_ok());
+        assert!(manage(&mut link, 1, Goal::Rotate).is_ok());
         records(&mut link, 1)[0].key.clone()
     };
     assert_ne!(new_key(1), new_key(2));
@@ -74,7 +74,7 @@ fn a_power_cut_at_either_end_at_any_moment_locks_nobody_out() {
             for cut_ms in (0..).step_by(30) {
                 let mut link = polled(LinkSpec { seed: seed + cut_ms, ..spec.clone() });
                 (0..2usize).for_each(|station| link.disk(station).task_time = ms(40));
-                give(&mut link, 1, Goal::Rotate);
+                submit(&mut link, 1, Goal::Rotate);
                 link.run_for(ms(cut_ms));
                 let is_over = !link.take_finished().is_empty();
                 victims.iter().for_each(|&station| restart(&mut link, station));
@@ -108,7 +108,7 @@ fn a_rotation_survives_the_loss_of_any_of_its_messages(suite: Suite) {
                 seen += usize::from(is_its_type);
                 Some(if is_its_type && seen == skipped + 1 { 0 } else { octet })
             });
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             assert!(link.take_events(from.other()).contains(&refused(Refusal::Unsupported)));
             assert!(is_settled(&mut link, 1) && poll(&mut link, 1).is_some());
         }
@@ -120,7 +120,7 @@ fn a_slow_disk_holds_up_no_poll(suite: Suite) {
     for spec in every_line(ModbusRtu, suite, 9600) {
         let mut link = polled(spec);
         (0..2usize).for_each(|station| link.disk(station).task_time = seconds(4));
-        let result = order_while(&mut link, 1, Goal::Rotate, |link| {
+        let result = manage_while(&mut link, 1, Goal::Rotate, |link| {
             assert!(poll_within(link, 1, ms(700)).is_some());
         });
         assert_eq!(result, Ok(Success::Rotated));
@@ -144,18 +144,18 @@ fn a_disk_that_fails_at_any_step_locks_nobody_out() {
                 link.run_for(ms(5));
                 assert!(master_has_the_sites_key(link, 1), "{fault:?} {station} {from_ms}");
             };
-            order_while(&mut link, 1, Goal::Rotate, step).ok();
+            manage_while(&mut link, 1, Goal::Rotate, step).ok();
             link.disk(station).fault = fault;
             let whose = [Failure::OwnKeys, Failure::FarKeys][station];
             assert_eq!(
-                order_while(&mut link, 1, Goal::Rotate, step),
+                manage_while(&mut link, 1, Goal::Rotate, step),
                 Err(whose(KeyFault::CannotStore))
             );
             assert!(poll(&mut link, 1).is_some());
             link.disk(station).fault = DiskFault::None;
             link.stations().for_each(|station| restart(&mut link, station));
             assert!(comes_back(&mut link, 1));
-            assert!(order(&mut link, 1, Goal::Rotate).is_ok() && is_settled(&mut link, 1));
+            assert!(manage(&mut link, 1, Goal::Rotate).is_ok() && is_settled(&mut link, 1));
         }
     }
 }
@@ -165,7 +165,7 @@ fn a_key_file_that_someone_has_changed_is_not_written_over() {
     let mut link = running(Dnp3, Suite::Ctr, 9600);
     let (site, installed) = (unit(&link, 1), KeyRecord::new([7; 32].into(), 0));
     link.disk(Master).records.insert(site, installed.clone());
-    assert_eq!(order(&mut link, 1, Goal::Rotate), Err(Failure::OwnKeys(KeyFault::FileChanged)));
+    assert_eq!(manage(&mut link, 1, Goal::Rotate), Err(Failure::OwnKeys(KeyFault::FileChanged)));
     assert_eq!(records(&mut link, 1)[0], installed);
 }
 
@@ -174,17 +174,15 @@ fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so(suite: Suit
     for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         let image = link.disk(1usize).clone();
-        assert!(order(&mut link, 1, Goal::Rotate).is_ok() && comes_back(&mut link, 1));
+        assert!(manage(&mut link, 1, Goal::Rotate).is_ok() && comes_back(&mut link, 1));
         *link.disk(1usize) = image;
         restart(&mut link, 1);
         assert!(!comes_back(&mut link, 1));
-        let diagnosis = |link: &mut Link, at: Role| {
-            link.operate(at, |engine, now| engine.health(now)).first_diagnosis()
-        };
+        let diagnosis = |link: &mut Link, at: Role| link.health(at).first_diagnosis();
         assert_eq!(diagnosis(&mut link, Master), Some(Diagnosis::WrongKey));
         // The field unit can tell only from a control message.
         assert_eq!(diagnosis(&mut link, Field), Some(Diagnosis::SiteSilent));
-        assert!(order(&mut link, 1, Goal::Ping).is_err());
+        assert!(manage(&mut link, 1, Goal::Ping).is_err());
         assert_eq!(diagnosis(&mut link, Field), Some(Diagnosis::WrongKey));
     }
 }
@@ -200,7 +198,7 @@ fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none(suite: Suite) {
         runs += 1;
         assert!(runs < 10, "{due:?} are still missed");
         due.retain(|&site| {
-            let id = give(&mut link, site, Goal::Rotate);
+            let id = submit(&mut link, site, Goal::Rotate);
             loop {
                 link.run_for(ms(rng.u64(1..100)));
                 assert!(master_has_the_sites_key(&mut link, site));
@@ -237,7 +235,8 @@ fn a_rotation_on_an_idle_shared_line_takes_little_more_than_its_octets() {
     let mut link = polled(drops(ModbusRtu, Suite::Compact, 9600, 3).half_duplex());
     link.run_for(seconds(5));
     let start = link.now();
-    (1..=3).for_each(|site| assert_eq!(order(&mut link, site, Goal::Rotate), Ok(Success::Rotated)));
+    (1..=3)
+        .for_each(|site| assert_eq!(manage(&mut link, site, Goal::Rotate), Ok(Success::Rotated)));
     let octet_count = link.stations().map(|station| link.take_carried(station).len()).sum();
     let wire_time = link.settings(Master).ciphertext.characters(octet_count);
     assert!(link.now().since(start) < wire_time * 3 / 2, "{:?}", link.now().since(start));

@@ -75,7 +75,7 @@ fn no_handshake_message_starts_between_a_select_and_its_operate() {
             assert!(!log.iter().any(is_between), "{turn}: {log:?}");
             assert!(crosses(&mut link, Field, &response));
         }
-        assert!(sessions_opened(&mut link, Field) >= 10);
+        assert!(link.sessions_opened(Field) >= 10);
     }
 }
 
@@ -87,9 +87,9 @@ fn a_select_that_is_never_operated_holds_a_rekey_only_for_a_while() {
     link.run_for(seconds(75));
     assert!(crosses(&mut link, Master, &dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 3, 0])));
     link.run_for(seconds(14));
-    assert_eq!(sessions_opened(&mut link, Master), 0);
+    assert_eq!(link.sessions_opened(Master), 0);
     link.run_for(seconds(3));
-    assert_eq!(sessions_opened(&mut link, Master), 1);
+    assert_eq!(link.sessions_opened(Master), 1);
 }
 
 /// How slow the outstation's clock is left, in characters, by DNP3's delay measurement. Each end
@@ -122,9 +122,7 @@ fn time_synchronisation_is_within_two_characters_in_every_suite_and_through_reke
             s.session.session_lifetime = seconds(20);
         });
         let line = pair.clone().with_drops(&[Site::protected(10), Site::protected(11)]);
-        let radio = pair.clone().half_duplex().with(|s| {
-            (s.ciphertext_wiring.keying, s.ciphertext_wiring.rts_lead) = (Keying::Rts, ms(20));
-        });
+        let radio = pair.clone().keyed(ms(20), ms(0));
         for spec in both_duplexes(pair).into_iter().chain(both_duplexes(line)).chain([radio]) {
             let mut link = Link::running(spec);
             for turn in 0..40 {
@@ -134,7 +132,7 @@ fn time_synchronisation_is_within_two_characters_in_every_suite_and_through_reke
                     clock_error(&mut link) * f64::from(port_baud.min(9600)) / f64::from(port_baud);
                 assert!(error.abs() <= 2.0, "{turn}: {error} on {}", link.settings(Master));
             }
-            assert!(sessions_opened(&mut link, Field) >= 1);
+            assert!(link.sessions_opened(Field) >= 1);
         }
     }
 }

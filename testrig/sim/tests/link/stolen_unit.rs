@@ -1,26 +1,14 @@
 //! What a unit's keys do not let their thief do. The thief runs the protocol with no engine.
 
-use sspp::{CryptoError, Endpoint, GroupRole, PresharedKey, Random};
+use sspp::Endpoint;
 
 use crate::common::*;
 use crate::line::*;
 
-struct Seeded(fastrand::Rng);
-
-impl Random for Seeded {
-    fn fill(&mut self, octets: &mut [u8]) -> Result<(), CryptoError> {
-        self.0.fill(octets);
-        Ok(())
-    }
-}
-
 /// In place of this end's unit, with a session to the other's.
-fn thief(spec: LinkSpec, at: Role, group_role: Option<GroupRole>) -> (Link, Endpoint, Address) {
-    let (mut settings, peer) =
-        (spec.settings[at as usize].session.clone(), spec.settings[at as usize].peers[0].address);
-    settings.group_role = group_role;
-    let mut endpoint = Endpoint::new(settings, Box::new(Seeded(fastrand::Rng::with_seed(9))));
-    endpoint.add_peer(peer, Box::new(PresharedKey::new(&spec.keys_of(at as usize)[0]).unwrap()));
+fn thief(spec: LinkSpec, at: Role) -> (Link, Endpoint, Address) {
+    let mut endpoint = spec.endpoint(at as usize);
+    let peer = spec.settings[at as usize].peers[0].address;
     endpoint.connect(peer);
     let mut link = Link::unpowered(spec);
     link.power_on(at.other());
@@ -44,8 +32,8 @@ fn seal(endpoint: &mut Endpoint, frame: &[u8], mut line: Vec<u8>) -> Vec<u8> {
 
 #[test]
 fn the_group_key_carries_only_broadcasts() {
-    let spec = drops(Dnp3, Suite::Ctr, 9600, 2).with(|s| s.broadcast = Broadcast::Group);
-    let (mut link, mut endpoint, _) = thief(spec, Master, Some(GroupRole::Sender));
+    let spec = drops(Dnp3, Suite::Ctr, 9600, 2).with_broadcast(Broadcast::Group);
+    let (mut link, mut endpoint, _) = thief(spec, Master);
     for (address, comes_out) in [(0xFFFF, true), (17, false)] {
         let (frame, mut start) = (request_to(Dnp3, address, 1), Vec::new());
         assert!(endpoint.begin_data(sspp::Outgoing::BROADCAST, link.now(), &mut start).unwrap());
@@ -59,8 +47,7 @@ fn the_group_key_carries_only_broadcasts() {
 
 #[test]
 fn a_modbus_reply_cannot_have_a_neighbours_behind_it() {
-    let (mut link, mut endpoint, master) =
-        thief(drops(ModbusRtu, Suite::Ctr, 9600, 2), Field, None);
+    let (mut link, mut endpoint, master) = thief(drops(ModbusRtu, Suite::Ctr, 9600, 2), Field);
     let (own, neighbours) = (response_from(ModbusRtu, 17, 1), response_from(ModbusRtu, 18, 1));
     let appended = modbus::frame(&[own, neighbours.clone()].concat());
     let harmless = response_with(ModbusRtu, &[1; 7]);
@@ -79,13 +66,13 @@ fn a_modbus_reply_cannot_have_a_neighbours_behind_it() {
 
 #[test]
 fn in_suite_2_nothing_of_a_sites_spoilt_message_reaches_the_master() {
-    let (mut link, mut endpoint, master) = thief(drops(Dnp3, Suite::Pe, 9600, 2), Field, None);
+    let (mut link, mut endpoint, master) = thief(drops(Dnp3, Suite::Pe, 9600, 2), Field);
     let (frame, mut start) = (dnp3::frame(0x44, 1, 17, &[0xC0; 100]), Vec::new());
     assert!(endpoint.begin_data(master, link.now(), &mut start).unwrap());
     let message = seal(&mut endpoint, &frame, start);
     assert_eq!(outcome_of(&mut link, Field, &message[..80]), NOTHING);
     link.inject(Field, &message[80..]);
-    assert!(hears(&mut link, 0, &frame, Instant::ORIGIN + TIMEOUT));
+    assert!(link.run_until_frame(0, &frame, Instant::ORIGIN + TIMEOUT));
 }
 
 /// The inner frames are data, unless the master's parser gives up during the stall.
@@ -115,9 +102,8 @@ fn a_site_cannot_stall_a_dnp3_frame_so_that_anothers_frame_follows_the_gap() {
 /// A master that reads only the length that it asked for would take the rest as its next answer.
 #[test]
 fn a_reply_that_is_longer_than_was_asked_cannot_hold_another_sites() {
-    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
     for (suite, station) in KEYED_SUITES.into_iter().flat_map(|suite| [(suite, 2), (suite, 3)]) {
-        let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
+        let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).mixed(3, 3));
         let (address, inner) = (address_of(station) as u8, response_from(ModbusRtu, 17, 1));
         let long = modbus::frame(&[&[address, 3, 12, 0, 0, 0, 0][..], &inner, &[0]].concat());
         for (registers, passes) in [(1, false), (6, true)] {
@@ -130,8 +116,7 @@ fn a_reply_that_is_longer_than_was_asked_cannot_hold_another_sites() {
 
 #[apply(in_usual_suites)]
 fn nor_can_it_end_in_the_start_of_one_that_the_next_reply_would_complete(suite: Suite) {
-    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).with_drops(&sites));
+    let mut link = polled(LinkSpec::new(ModbusRtu, suite, 9600).mixed(3, 3));
     for (start, passes) in [([17, 3, 2], false), ([17, 3, 4], true)] {
         let long = modbus::frame(&[&[19, 3, 8, 0, 0, 0, 0][..], &start, &[9]].concat());
         let took = exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &long), ms(500));

@@ -1,7 +1,5 @@
 //! Latency, gaps and wake-ups, all on the virtual clock.
 
-use sspp_sim::latency::added_characters;
-
 use crate::common::*;
 
 #[test]
@@ -17,9 +15,7 @@ fn the_mean_added_latency_meets_its_targets() {
         (small(ModbusRtu), &[Suite::Compact], 42.0),
     ] {
         for (&suite, baud) in suites.iter().flat_map(|s| [1200, 9600, 115_200].map(|b| (s, b))) {
-            let spec = LinkSpec::new(protocol, suite, baud);
-            let added = added_characters(spec, &request(protocol, 1), &response, 50).unwrap();
-            let mean = added.iter().sum::<f64>() / 50.0;
+            let mean = mean_added(LinkSpec::new(protocol, suite, baud), &response, 50).unwrap();
             assert!(mean <= limit, "{protocol:?} {suite} {baud}: {mean}");
         }
     }

@@ -8,10 +8,10 @@ use sspp::{Instant, Suite};
 use sspp_appliance::scada::ascii::Delimiters;
 use sspp_appliance::scada::{Grammar, Protocol, dnp3, modbus};
 
-use crate::Timed;
 use crate::world::breach::{Checker, Verdict};
-use crate::world::line::{Line, MASTER, address_of};
+use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
+use crate::{MASTER, Timed, address_of};
 
 const MAX_FRAME_LEN: usize = 292;
 const MAX_MODBUS_LEN: usize = 260;
@@ -32,38 +32,41 @@ pub struct PortMonitor<'a> {
     station: usize,
     octets: Vec<u8>,
     marks: Vec<Mark>,
-    /// The octets before this have been judged, and are kept for frames that span both.
-    judged_len: usize,
+    /// The octets before this have been checked, and are kept for frames that span both.
+    checked_len: usize,
     last_at: Instant,
 }
 
 impl<'a> PortMonitor<'a> {
     pub fn new(line: &'a Line, station: usize) -> Self {
         let (octets, marks) = (Vec::new(), Vec::new());
-        Self { line, station, octets, marks, judged_len: 0, last_at: Instant::ORIGIN }
+        Self { line, station, octets, marks, checked_len: 0, last_at: Instant::ORIGIN }
     }
 
-    /// Returns all that has come since the last genuine frame.
-    pub fn push(&mut self, (at, octet): Timed) -> &[u8] {
+    pub fn push(&mut self, (at, octet): Timed) {
         let silence = self.line.settings().plaintext.character_time() * 5 / 2;
         let is_after_silence = at.since(std::mem::replace(&mut self.last_at, at)) > silence;
         self.octets.push(octet);
         self.marks.push(Mark { at, is_genuine: false, is_after_silence, is_before_restart: false });
-        &self.octets[self.judged_len..]
+    }
+
+    /// All that has come since the last genuine frame.
+    pub fn unchecked(&self) -> &[u8] {
+        &self.octets[self.checked_len..]
     }
 
     /// The last `len` octets are a frame that was sent to this device.
     pub fn note_genuine(&mut self, len: usize, tally: &mut Tally) -> Verdict {
         self.marks.iter_mut().rev().take(len).for_each(|mark| mark.is_genuine = true);
         if !self.line.is_clear(self.station) {
-            self.judge(false, tally)?;
+            self.check(false, tally)?;
         }
         if self.octets.len() > 2 * MAX_FRAME_LEN {
             let old = ..self.octets.len() - MAX_FRAME_LEN;
             self.octets.drain(old);
             self.marks.drain(old);
         }
-        self.judged_len = self.octets.len();
+        self.checked_len = self.octets.len();
         Ok(())
     }
 
@@ -82,24 +85,24 @@ impl<'a> PortMonitor<'a> {
     /// guard does not know of it.
     pub fn finish(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
         if !self.line.is_clear(self.station) {
-            self.judge(may_be_cut, tally)?;
+            self.check(may_be_cut, tally)?;
         }
         *self = Self::new(self.line, self.station);
         Ok(())
     }
 
-    fn has_stray(&self, stretch: Range<usize>) -> bool {
+    fn has_spurious(&self, stretch: Range<usize>) -> bool {
         self.marks[stretch].iter().any(|mark| !mark.is_genuine)
     }
 
-    fn judge(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
-        let reach = self.judged_len.saturating_sub(MAX_FRAME_LEN)..self.octets.len();
-        if !self.has_stray(reach.clone()) {
+    fn check(&mut self, may_be_cut: bool, tally: &mut Tally) -> Verdict {
+        let reach = self.checked_len.saturating_sub(MAX_FRAME_LEN)..self.octets.len();
+        if !self.has_spurious(reach.clone()) {
             return Ok(());
         }
         self.excuse_clear_frames(tally);
-        let new = &self.marks[self.judged_len..];
-        let stray_len = new.iter().filter(|mark| !mark.is_genuine).count();
+        let new = &self.marks[self.checked_len..];
+        let spurious_len = new.iter().filter(|mark| !mark.is_genuine).count();
         let shown = |stretch: Range<usize>| {
             let marks = &self.marks[stretch.start..stretch.end - 1];
             let is_across = marks.iter().any(|mark| mark.is_before_restart);
@@ -111,23 +114,23 @@ impl<'a> PortMonitor<'a> {
             )
         };
         if !matches!(self.line.suite, Suite::Pe | Suite::CompactCutThrough) {
-            let unjudged = self.judged_len..self.octets.len();
+            let unchecked = self.checked_len..self.octets.len();
             // What a stop cuts short is not yet a frame.
-            let is_cut = may_be_cut && self.frame_ends(unjudged.start).next().is_none();
-            return Checker::Authentic.require(stray_len == 0 || is_cut, shown(unjudged));
+            let is_cut = may_be_cut && self.frame_ends(unchecked.start).next().is_none();
+            return Checker::Authentic.require(spurious_len == 0 || is_cut, shown(unchecked));
         }
-        tally.add(Count::SpoiltOctets, stray_len as u64);
+        tally.add(Count::SpoiltOctets, spurious_len as u64);
         for start in reach {
             let is_forged = |end: &usize| {
-                *end > self.judged_len
-                    && self.has_stray(start..*end)
+                *end > self.checked_len
+                    && self.has_spurious(start..*end)
                     && self.would_take(start..*end)
             };
             // Genuine Modbus frames are the most of what there is, and few could begin a forgery.
             let ruled_end = || ruled_lens(&self.octets[start..]).into_iter().flatten().max();
             let is_hopeless = self.line.protocol == Protocol::ModbusRtu
                 && self.marks[start].is_genuine
-                && ruled_end().is_none_or(|len| start + len <= self.judged_len);
+                && ruled_end().is_none_or(|len| start + len <= self.checked_len);
             if is_hopeless {
                 continue;
             }
@@ -152,12 +155,12 @@ impl<'a> PortMonitor<'a> {
         else {
             return;
         };
-        for start in self.judged_len.saturating_sub(MAX_MODBUS_LEN)..self.octets.len() {
+        for start in self.checked_len.saturating_sub(MAX_MODBUS_LEN)..self.octets.len() {
             if line.protocol.source(&self.octets[start..]) != Some(address_of(clear)) {
                 continue;
             }
             let end = self.frame_ends(start).last();
-            if let Some(end) = end.filter(|&end| self.has_stray(start..end)) {
+            if let Some(end) = end.filter(|&end| self.has_spurious(start..end)) {
                 self.marks[start..end].iter_mut().for_each(|mark| mark.is_genuine = true);
                 tally.add(Count::ExcusedClear, 1);
             }

@@ -1,4 +1,4 @@
-//! Promise 6: events are bounded, and nothing is written to flash per frame. The ledger bounds the
+//! Promise 7: events are bounded, and nothing is written to flash per frame. The ledger bounds the
 //! queues.
 
 use crate::world::breach::{Checker, Verdict};
@@ -20,7 +20,7 @@ pub struct DiskMonitor {
 }
 
 impl DiskMonitor {
-    /// One that is ordered, or that a restart finds half done.
+    /// One that is requested, or that a restart finds half done.
     pub fn note_rotation(&mut self) {
         self.allowed += WRITES_PER_ROTATION;
     }

@@ -1,4 +1,4 @@
-//! Promise 2: a frame comes out at most once, in order and fresh. And promise 6, for queues.
+//! Promise 2: a frame comes out at most once, in order and fresh. And promise 7, for queues.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -68,14 +68,15 @@ impl<'a> Ledger<'a> {
 
     /// From its last octet in to its last octet out. Beyond `max_delay` it may wait for a time too
     /// short to state, for keying, and behind one handshake. It then crosses the line and the port.
-    fn max_age(&self, frame: &Frame) -> Duration {
+    fn max_age(&self, frame: &Frame, now: Instant) -> Duration {
         let Settings { session, plaintext, ciphertext_wiring, .. } = self.line.settings();
         let len = frame.octets.len();
         let unstated = session.max_delay / UNSTATED_DIVISOR
             + ciphertext_wiring.rts_lead
             + session.handshake_time();
         let wires = self.line.characters(len + MESSAGE_OVERHEAD) + plaintext.characters(len);
-        session.max_delay + unstated + wires + session.session_lifetime / DRIFT_DIVISOR
+        let drift = session.session_lifetime.min(now.since(Instant::ORIGIN)) / DRIFT_DIVISOR;
+        session.max_delay + unstated + wires + drift
     }
 
     /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest
@@ -84,7 +85,7 @@ impl<'a> Ledger<'a> {
         let age = |at: usize| now.since(self.entries[at].sent_at);
         let copies = || self.copies(&frame.octets).filter(|&at| self.entries[at].sent_at <= now);
         let in_order = || copies().filter(|&at| at >= self.next[from]);
-        let Some(at) = in_order().find(|&at| age(at) <= self.max_age(frame)) else {
+        let Some(at) = in_order().find(|&at| age(at) <= self.max_age(frame, now)) else {
             let hex = hex::encode(&frame.octets);
             return match (in_order().last(), copies().last()) {
                 (Some(at), _) => {

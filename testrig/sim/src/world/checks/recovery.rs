@@ -1,4 +1,4 @@
-//! Promise 3: once the faults stop, traffic comes back unaided.
+//! Promise 4: once the faults stop, traffic comes back unaided.
 
 use crate::world::breach::{Checker, Verdict};
 

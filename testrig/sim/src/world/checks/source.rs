@@ -6,9 +6,10 @@ use std::collections::VecDeque;
 use sspp_appliance::scada::{Protocol, dnp3, modbus};
 
 use super::authentic::ruled_lens;
+use crate::address_of;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
-use crate::world::line::{Line, address_of};
+use crate::world::line::Line;
 
 /// For a frame that the master has heard whole. Its parser times out at a gap, and reads only as
 /// much of a Modbus reply as it asked for in one of its latest `requests`.

@@ -9,6 +9,7 @@ use sspp_appliance::engine::{Diagnosis, Event};
 use sspp_appliance::scada::Protocol::{self, Dnp3, ModbusRtu};
 
 use super::*;
+use crate::LinkSpec;
 use crate::random::random;
 use crate::wiretap::{Kind, Message};
 use crate::world::breach::{Checker, Verdict};
@@ -16,7 +17,6 @@ use crate::world::forgery::{impersonating, planted};
 use crate::world::frames::{Form, Frame};
 use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
-use crate::{LinkSpec, Site};
 
 fn at(seconds: u64) -> Instant {
     Instant::ORIGIN + Duration::from_secs(seconds)
@@ -35,16 +35,16 @@ fn fired(verdict: Verdict) -> Option<Checker> {
 }
 
 /// The device hears these octets, and then a genuine frame.
-fn hear(line: &Line, station: usize, stray: &[u8]) -> Option<Checker> {
+fn hear(line: &Line, station: usize, spurious: &[u8]) -> Option<Checker> {
     let (mut monitor, genuine) = (PortMonitor::new(line, station), frame(line.protocol, 9).octets);
-    for &octet in stray.iter().chain(&genuine) {
+    for &octet in spurious.iter().chain(&genuine) {
         monitor.push((at(1), octet));
     }
     fired(monitor.note_genuine(genuine.len(), &mut Tally::default()))
 }
 
 #[test]
-fn a_holdback_suite_may_put_out_no_stray_octet() {
+fn a_holdback_suite_may_put_out_no_spurious_octet() {
     for &protocol in Protocol::ALL {
         let line = plain(protocol, Suite::Ctr);
         assert_eq!(hear(&line, 1, &[]), None);
@@ -94,7 +94,7 @@ fn suite_2_is_excused_no_more_than_chance() {
 #[test]
 fn only_a_clear_address_is_excused_on_a_mixed_line() {
     let mut line = plain(ModbusRtu, Suite::Ctr);
-    line.spec = line.spec.with_drops(&[Site::protected(17), Site::clear(18)]);
+    line.spec = line.spec.mixed(2, 2);
     let reply = |from| vec![from, 3, 2, 0x12, 0x34];
     assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(18)).octets), None);
     assert_eq!(hear(&line, 0, &Frame::new(ModbusRtu, reply(17)).octets), Some(Checker::Authentic));
@@ -112,7 +112,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
     assert_eq!(outcome(&[1, 2, 3, 3], &[1, 3, 3], 3), None);
     assert_eq!(outcome(&[1, 2], &[1, 1], 1), Some(Checker::Once));
     assert_eq!(outcome(&[1, 2], &[2, 1], 1), Some(Checker::Order));
-    assert_eq!(outcome(&[1], &[1], 5), Some(Checker::Fresh));
+    assert_eq!(outcome(&[1], &[1], 4), Some(Checker::Fresh));
     let many: Vec<u64> = (0..300).collect();
     assert_eq!(outcome(&many, &many[44..], 1), None);
     assert_eq!(outcome(&many, &many, 1), Some(Checker::Queue));
@@ -223,7 +223,7 @@ fn another_sites_frame_is_only_data_unless_the_master_loses_its_place() {
         (read(2), read(9), None, Some(Checker::Source)),
     ] {
         let mut line = plain(asked.protocol, Suite::Ctr);
-        line.spec = line.spec.with_drops(&[Site::protected(17), Site::protected(18)]);
+        line.spec = line.spec.multi_drop(2);
         let (honest, requests) = (answered.response(17, true, &mut rng), VecDeque::from([asked]));
         let judge = |sent: &Frame| fired(check_source(&line, (1, &sent.octets), gap_at, &requests));
         assert_eq!(judge(&impersonating(&honest, 18, &mut rng).unwrap()), verdict);

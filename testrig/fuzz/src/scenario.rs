@@ -5,10 +5,11 @@ use std::time::Duration;
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role, Side};
 use sspp_appliance::scada::{Grammar, Prefix, Protocol, ascii};
-use sspp_sim::{Link, LinkSpec, Site};
+use sspp_sim::frames::with_checksums;
+use sspp_sim::{Link, LinkSpec, octets};
 
 use crate::frames::{self, DEVICE};
-use crate::input::{Input, holds};
+use crate::input::Input;
 
 /// The address of a mixed line's drop that has no unit.
 pub const CLEAR_DEVICE: u8 = 18;
@@ -19,7 +20,7 @@ const BAUD: u32 = 38_400;
 const PAUSES_MS: [u64; 8] = [0, 1, 10, 50, 300, 1000, 4000, 50_000];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub enum LineKind {
     Cable,
     HalfDuplex,
     MultiDrop,
@@ -28,21 +29,21 @@ pub enum Shape {
     Broadcasting(Broadcast),
 }
 
-const SHAPES: [Shape; 7] = [
-    Shape::Cable,
-    Shape::HalfDuplex,
-    Shape::MultiDrop,
-    Shape::Mixed,
-    Shape::Broadcasting(Broadcast::Group),
-    Shape::Broadcasting(Broadcast::PerSite),
-    Shape::Broadcasting(Broadcast::Signed),
+const LINE_KINDS: [LineKind; 7] = [
+    LineKind::Cable,
+    LineKind::HalfDuplex,
+    LineKind::MultiDrop,
+    LineKind::Mixed,
+    LineKind::Broadcasting(Broadcast::Group),
+    LineKind::Broadcasting(Broadcast::PerSite),
+    LineKind::Broadcasting(Broadcast::Signed),
 ];
 
 #[derive(Clone, Copy)]
-pub struct Scene {
+pub struct Scenario {
     pub suite: Suite,
     pub protocol: Protocol,
-    pub shape: Shape,
+    pub line: LineKind,
     pub victim: Role,
 }
 
@@ -50,19 +51,19 @@ pub fn pause(input: &mut Input) -> Duration {
     Duration::from_millis(input.pick(&PAUSES_MS))
 }
 
-impl Scene {
+impl Scenario {
     pub fn read(input: &mut Input) -> Self {
         Self {
             suite: input.pick(Suite::ALL),
             protocol: input.pick(Protocol::ALL),
-            shape: input.pick(&SHAPES),
+            line: input.pick(&LINE_KINDS),
             victim: input.pick(Role::ALL),
         }
     }
 
-    /// Every scene, with the input that chooses it.
+    /// Every scenario, with the input that chooses it.
     pub fn all() -> impl Iterator<Item = (Self, [u8; 4])> {
-        let counts = [Suite::ALL.len(), Protocol::ALL.len(), SHAPES.len(), Role::ALL.len()];
+        let counts = [Suite::ALL.len(), Protocol::ALL.len(), LINE_KINDS.len(), Role::ALL.len()];
         (0..counts.iter().product()).map(move |mut rest: usize| {
             let choices = counts.map(|count| {
                 let choice = rest % count;
@@ -75,18 +76,17 @@ impl Scene {
 
     pub fn spec(self) -> LinkSpec {
         let spec = LinkSpec::new(self.protocol, self.suite, BAUD);
-        let sites = [Site::protected(DEVICE.into()), Site::clear(CLEAR_DEVICE.into())];
-        match self.shape {
-            Shape::Cable => spec,
-            Shape::HalfDuplex => spec.half_duplex(),
-            Shape::MultiDrop => spec.with_drops(&sites[..1]),
-            Shape::Mixed => spec.with_drops(&sites),
-            Shape::Broadcasting(mode) => spec.with_drops(&sites[..1]).with(|s| s.broadcast = mode),
+        match self.line {
+            LineKind::Cable => spec,
+            LineKind::HalfDuplex => spec.half_duplex(),
+            LineKind::MultiDrop => spec.multi_drop(1),
+            LineKind::Mixed => spec.mixed(2, 2),
+            LineKind::Broadcasting(mode) => spec.multi_drop(1).with_broadcast(mode),
         }
     }
 
     pub fn awaits_broadcast(self) -> bool {
-        matches!((self.shape, self.victim), (Shape::Broadcasting(_), Role::Field))
+        matches!((self.line, self.victim), (LineKind::Broadcasting(_), Role::Field))
     }
 
     pub fn holds_back(self) -> bool {
@@ -111,11 +111,11 @@ impl Scene {
     }
 
     pub fn awaited_frame(self, serial: u8) -> Vec<u8> {
-        frames::wrap(self.protocol, &self.awaited_core(serial))
+        with_checksums(self.protocol, &self.awaited_core(serial))
     }
 
     pub fn frame_from(self, end: Role, serial: u8) -> Vec<u8> {
-        frames::wrap(self.protocol, &self.core_from(end, serial))
+        with_checksums(self.protocol, &self.core_from(end, serial))
     }
 
     /// At the line's pace, or in one read.
@@ -129,17 +129,11 @@ impl Scene {
     }
 
     pub fn crosses(self, link: &mut Link, from: Role, serial: u8) -> bool {
-        let (frame, mut heard) = (self.frame_from(from, serial), Vec::new());
-        let gives_up_at = link.now() + POLL_TIMEOUT;
+        let frame = self.frame_from(from, serial);
         link.send(from, &frame);
-        while !holds(&heard, &frame) {
-            if !link.run_until_heard(from.other(), 1, gives_up_at.since(link.now())) {
-                return false;
-            }
-            heard.extend(link.take_heard(from.other()).iter().map(|&(_, octet)| octet));
-        }
+        let has_come = link.run_until_frame(from.other(), &frame, link.now() + POLL_TIMEOUT);
         link.run_for(Duration::from_millis(5));
-        true
+        has_come
     }
 
     pub fn poll_passes(self, link: &mut Link, serial: u8) -> bool {
@@ -152,7 +146,7 @@ impl Scene {
             (link.take_heard(self.victim), link.settings(self.victim).plaintext.characters(3));
         let mut found = Vec::new();
         for burst in heard.chunk_by(|(before, _), (after, _)| after.since(*before) < gap) {
-            let mut rest: Vec<u8> = burst.iter().map(|&(_, octet)| octet).collect();
+            let mut rest = octets(burst);
             while !rest.is_empty() {
                 let prefix = match self.protocol {
                     Protocol::Dnp3 => Grammar::Dnp3.examine(&rest),

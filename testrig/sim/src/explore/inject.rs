@@ -37,7 +37,7 @@ impl Explorer<'_> {
     }
 
     /// A fault that does not use up its point leaves it to come again, for a further fault.
-    pub(super) fn inflict(&mut self, fault: Fault, point: Point) -> Verdict {
+    pub(super) fn inject(&mut self, fault: Fault, point: Point) -> Verdict {
         self.world.trace(0, format_args!("FAULT {fault}"));
         self.restart_recovery_clock();
         match (fault, point) {

@@ -9,7 +9,7 @@ use crate::world::breach::{Checker, Verdict};
 pub(super) type Key = [u8; sspp::KEY_LEN];
 
 #[derive(Default)]
-pub(in crate::explore) struct Keys {
+pub(super) struct Keys {
     /// Every key that either disk has held.
     seen: Vec<Key>,
     /// The field unit's key when a rotation was last reported done, or at the start.

@@ -15,7 +15,7 @@ const MIN_FRAME_GAP: Duration = Duration::from_micros(1750);
 /// More than the longest frame.
 const KEPT_OCTETS: usize = 2048;
 
-pub(crate) struct Listener {
+pub(crate) struct Receiver {
     protocol: Protocol,
     character_time: Duration,
     heard: Vec<Timed>,
@@ -23,7 +23,7 @@ pub(crate) struct Listener {
     is_broken: bool,
 }
 
-impl Listener {
+impl Receiver {
     pub fn new(protocol: Protocol, format: SerialFormat) -> Self {
         let character_time = format.character_time();
         Self { protocol, character_time, heard: Vec::new(), is_broken: false }
@@ -65,12 +65,12 @@ mod tests {
     /// Each octet follows a silence of so many characters.
     fn accepts(protocol: Protocol, octets: &[(f64, u8)]) -> bool {
         let format = SerialFormat::new_8n1(1200);
-        let (mut listener, mut now) = (Listener::new(protocol, format), Instant::ORIGIN);
+        let (mut receiver, mut now) = (Receiver::new(protocol, format), Instant::ORIGIN);
         for &(silence, octet) in octets {
             now = now + format.character_time().mul_f64(1.0 + silence);
-            listener.hear((now, octet));
+            receiver.hear((now, octet));
         }
-        listener.has_just_heard(&FRAME).is_some()
+        receiver.has_just_heard(&FRAME).is_some()
     }
 
     fn with_gap(gap: f64) -> [(f64, u8); 4] {

@@ -9,7 +9,7 @@ fn a_ping_is_answered_in_every_suite_on_every_line_and_no_device_hears_it() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
         for spec in every_line(protocol, suite, 9600) {
             let mut link = Link::running(spec);
-            let Ok(Success::Pong { round_trip }) = order(&mut link, 1, Goal::Ping) else {
+            let Ok(Success::Pong { round_trip }) = manage(&mut link, 1, Goal::Ping) else {
                 panic!("{protocol:?} {suite}");
             };
             // The two messages are 93 characters.
@@ -26,7 +26,7 @@ fn a_far_status_has_the_sites_own_counts(suite: Suite) {
     (0..4).for_each(|_| assert!(poll(&mut link, 2).is_some()));
     link.send(2usize, &[0x55; 20]);
     link.run_for(seconds(10));
-    let Ok(Success::Status(far)) = order(&mut link, 2, Goal::Status) else { panic!() };
+    let Ok(Success::Status(far)) = manage(&mut link, 2, Goal::Status) else { panic!() };
     assert_eq!((far.frames_to_device, far.frames_from_device), (5, 5));
     assert_eq!((far.device_noise_octets, far.line_noise_octets, far.refused), (20, 0, 0));
     assert_eq!((far.diagnosis, far.device_quiet_s), (None, Some(10)));
@@ -34,7 +34,7 @@ fn a_far_status_has_the_sites_own_counts(suite: Suite) {
 }
 
 #[test]
-fn orders_take_turns_with_polls_that_never_pause_and_cost_none() {
+fn management_requests_take_turns_with_polls_that_never_pause_and_cost_none() {
     for (protocol, suite) in each_protocol_with(&KEYED_SUITES) {
         for spec in every_line(protocol, suite, 1200) {
             let mut link = Link::running(spec);
@@ -43,7 +43,7 @@ fn orders_take_turns_with_polls_that_never_pause_and_cost_none() {
             let usual = (0..10).map(|_| poll(&mut link, 1).unwrap()).max().unwrap();
             let limit = usual + link.settings(Master).session.handshake_time() * 2;
             for goal in [Goal::Ping, Goal::Status, Goal::Rotate] {
-                let result = order_while(&mut link, 1, goal, |link| {
+                let result = manage_while(&mut link, 1, goal, |link| {
                     let took = poll_within(link, stations.next().unwrap(), limit);
                     assert!(took.is_some(), "{protocol:?} {suite} {goal:?}");
                 });
@@ -55,13 +55,13 @@ fn orders_take_turns_with_polls_that_never_pause_and_cost_none() {
 }
 
 #[apply(in_usual_suites)]
-fn no_order_comes_between_select_and_operate(suite: Suite) {
+fn no_management_request_comes_between_select_and_operate(suite: Suite) {
     let control = |function| dnp3::frame(0xC4, 17, 1, &[0xC0, 0xC1, function, 12, 1]);
     let answer = response_from(Dnp3, 17, 1);
     for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         assert!(exchange(&mut link, 1, (&control(3), &answer), TIMEOUT).is_some());
-        let id = give(&mut link, 1, Goal::Ping);
+        let id = submit(&mut link, 1, Goal::Ping);
         link.run_for(seconds(5));
         assert!(line_log(&mut link).iter().all(|&(.., kind)| kind == DTA));
         assert!(exchange(&mut link, 1, (&control(4), &answer), TIMEOUT).is_some());
@@ -75,7 +75,7 @@ fn a_dead_site_fails_its_ping_and_the_other_sites_lose_no_poll(suite: Suite) {
     for spec in both_duplexes(drops(ModbusRtu, suite, 9600, 2)) {
         let mut link = polled(spec);
         link.power_off(1usize);
-        let result = order_while(&mut link, 1, Goal::Ping, |link| {
+        let result = manage_while(&mut link, 1, Goal::Ping, |link| {
             assert!(poll_within(link, 2, ms(600)).is_some());
         });
         assert_eq!(result, Err(Failure::Silent));
@@ -90,22 +90,22 @@ fn a_site_that_has_restarted_answers_the_first_ping(suite: Suite) {
         restart(&mut link, 1);
         link.run_for(seconds(1));
         link.clear_tap(1usize);
-        assert!(order(&mut link, 1, Goal::Ping).is_ok());
+        assert!(manage(&mut link, 1, Goal::Ping).is_ok());
     }
 }
 
 #[apply(in_usual_suites)]
-fn a_unit_that_knows_no_orders_is_told_from_a_silent_one(suite: Suite) {
+fn a_unit_that_ignores_management_requests_is_told_from_a_silent_one(suite: Suite) {
     for spec in every_line(Dnp3, suite, 9600) {
         let mut link = polled(spec);
         lose(&mut link, Master, ORD, usize::MAX);
-        assert_eq!(order(&mut link, 1, Goal::Rotate), Err(Failure::NotUnderstood));
+        assert_eq!(manage(&mut link, 1, Goal::Rotate), Err(Failure::NotUnderstood));
         assert!(poll(&mut link, 1).is_some());
     }
 }
 
 #[test]
-fn an_order_that_is_altered_replayed_or_late_gets_no_report() {
+fn a_request_that_is_altered_replayed_or_late_gets_no_response() {
     for &suite in Suite::ALL {
         let answer_to = |link: &mut Link, message: &[u8]| {
             link.inject(Master, message);
@@ -113,14 +113,14 @@ fn an_order_that_is_altered_replayed_or_late_gets_no_report() {
             (message_types(link, Field), link.take_events(Field))
         };
         let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
-        let genuine = intercept_order(&mut link, Goal::Probe);
+        let genuine = intercept_request(&mut link, Goal::Probe);
         let mut altered = genuine.clone();
         altered[26] = if altered[26] == 0 { 1 } else { 0 };
         assert_eq!(answer_to(&mut link, &altered), (vec![], vec![refused(Refusal::BadControlTag)]));
         assert_eq!(answer_to(&mut link, &genuine), (vec![RPT], vec![]));
         assert_eq!(answer_to(&mut link, &genuine), (vec![], vec![refused(Refusal::Replayed)]));
 
-        let late = intercept_order(&mut link, Goal::Probe);
+        let late = intercept_request(&mut link, Goal::Probe);
         link.run_for(seconds(4));
         assert_eq!(answer_to(&mut link, &late), (vec![], vec![refused(Refusal::Late)]));
 
@@ -132,12 +132,12 @@ fn an_order_that_is_altered_replayed_or_late_gets_no_report() {
 }
 
 #[apply(in_usual_suites)]
-fn a_recorded_report_does_not_answer_a_later_order(suite: Suite) {
+fn a_recorded_response_does_not_answer_a_later_request(suite: Suite) {
     let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
-    assert!(order(&mut link, 1, Goal::Ping).is_ok());
+    assert!(manage(&mut link, 1, Goal::Ping).is_ok());
     let recording = octets(&link.take_carried(Field));
     link.power_off(Field);
-    let result = order_while(&mut link, 1, Goal::Ping, |link| {
+    let result = manage_while(&mut link, 1, Goal::Ping, |link| {
         link.inject(Field, &recording);
         link.run_for(ms(200));
     });
@@ -145,7 +145,7 @@ fn a_recorded_report_does_not_answer_a_later_order(suite: Suite) {
 }
 
 #[test]
-fn only_the_master_unit_gives_orders() {
+fn only_the_master_unit_sends_management_requests() {
     let mut link = running(Dnp3, Suite::Ctr, 9600);
     let master = unit(&link, 0);
     let given = link.operate(Field, |engine, _| engine.give_order(master, Goal::Rotate));
@@ -154,7 +154,7 @@ fn only_the_master_unit_gives_orders() {
     // A stolen field unit, set up as a master unit.
     let mut link = Link::running(LinkSpec::new(Dnp3, Suite::Ctr, 9600).with(|s| s.role = Master));
     let before = records(&mut link, 1);
-    assert_eq!(order(&mut link, 1, Goal::Rotate), Err(Failure::NotUnderstood));
+    assert_eq!(manage(&mut link, 1, Goal::Rotate), Err(Failure::NotUnderstood));
     assert!(link.take_events(Field).contains(&refused(Refusal::WrongRole)));
     assert_eq!(records(&mut link, 1), before);
 }

@@ -11,7 +11,7 @@ use super::recorder::Fate;
 use crate::world::breach::Verdict;
 
 /// Longer than a first back-off, and than a management request waits for a poll.
-const REST: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_secs(2);
 /// Longer than the first handshake, from whose end a session's life is counted.
 const PAST_DUE: Duration = Duration::from_millis(500);
 /// Longer than an OPN takes to arrive.
@@ -23,7 +23,7 @@ impl Explorer<'_> {
         self.boot(Role::Master);
         self.restart_recovery_clock();
         self.poll_and_settle()?;
-        let due_at = |tenths| Instant::ORIGIN + REKEYED_LIFETIME / 10 * tenths + REST + PAST_DUE;
+        let due_at = |tenths| Instant::ORIGIN + REKEYED_LIFETIME / 10 * tenths + PAUSE + PAST_DUE;
         match scenario {
             Scenario::MasterCalls => self.restart_both(&[Role::Master])?,
             Scenario::FieldCalls => self.restart_both(&[Role::Field])?,
@@ -35,12 +35,12 @@ impl Explorer<'_> {
                 self.world.link.suspend(Role::Master, due_at(9) + HEAD_START);
                 self.skip_to(due_at(9));
             }
-            Scenario::Rotation => self.rest_and_rotate(),
+            Scenario::Rotation => self.pause_and_rotate(),
             Scenario::SecondRotation => {
-                self.rest_and_rotate();
+                self.pause_and_rotate();
                 self.restart_recovery_clock();
                 self.poll_and_settle()?;
-                self.rest_and_rotate();
+                self.pause_and_rotate();
             }
         }
         self.world.trace(0, format_args!("the scenario begins"));
@@ -83,11 +83,11 @@ impl Explorer<'_> {
                 self.recorder.fates[number] = Fate::Heard;
             }
         }
-        self.skip_to(self.world.now() + REST);
+        self.skip_to(self.world.now() + PAUSE);
     }
 
-    fn rest_and_rotate(&mut self) {
-        self.skip_to(self.world.now() + REST);
+    fn pause_and_rotate(&mut self) {
+        self.skip_to(self.world.now() + PAUSE);
         self.rotate();
     }
 }

@@ -8,7 +8,7 @@ use sspp::{Instant, Refusal};
 use sspp_appliance::engine::Role;
 
 use super::keys::{Key, Keys};
-use crate::explore::recorder::Recorder;
+use super::recorder::Recorder;
 use crate::wiretap::{Kind, Message, NONCE_LEN};
 use crate::world::breach::{Checker, Verdict};
 
@@ -19,7 +19,7 @@ const MAX_AGE_TO_OPEN: Duration = Duration::from_millis(3020);
 const MAX_AGE_TO_VERIFY: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::explore) struct Handshake {
+pub(super) struct Handshake {
     opn: usize,
     pub ack: usize,
     session_id: u8,
@@ -36,7 +36,7 @@ struct End {
 }
 
 #[derive(Default)]
-pub(in crate::explore) struct Sessions {
+pub(super) struct Sessions {
     ends: [End; 2],
     /// The handshake of each DTA.
     sealed_under: BTreeMap<usize, Handshake>,

@@ -1,0 +1,31 @@
+//! Builds SCADA frames.
+
+use sspp_appliance::scada::{Protocol, ascii, dnp3, modbus};
+
+pub const DNP3_MASTER: u16 = 1;
+const DNP3_SEGMENT_LEN: usize = 249;
+
+/// The frame for a Modbus address and PDU, or for a DNP3 control octet, two addresses and data.
+/// What a DNP3 header lacks is 0.
+pub fn with_checksums(protocol: Protocol, content: &[u8]) -> Vec<u8> {
+    let octet = |at: usize| content.get(at).copied().unwrap_or_default();
+    let word = |at: usize| u16::from_le_bytes([octet(at), octet(at + 1)]);
+    match protocol {
+        Protocol::Dnp3 => {
+            dnp3::frame(octet(0), word(1), word(3), content.get(5..).unwrap_or_default())
+        }
+        Protocol::ModbusRtu => modbus::frame(content),
+        Protocol::ModbusAscii => ascii::frame(content),
+    }
+}
+
+/// An outstation's application fragment, whose transport segments are numbered from `first`.
+pub fn dnp3_segments(from: u16, first: u8, fragment: &[u8]) -> Vec<Vec<u8>> {
+    let count = fragment.len().div_ceil(DNP3_SEGMENT_LEN);
+    let segment = |(index, part): (usize, &[u8])| {
+        let sequence = first.wrapping_add(index as u8) & 0x3F;
+        let transport = u8::from(index == 0) << 6 | u8::from(index + 1 == count) << 7 | sequence;
+        dnp3::frame(0x44, DNP3_MASTER, from, &[&[transport], part].concat())
+    };
+    fragment.chunks(DNP3_SEGMENT_LEN).enumerate().map(segment).collect()
+}
