@@ -10,10 +10,12 @@
 //! - `sync`: nothing
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sspp::Instant;
-use sspp_appliance::serial::SerialFormat;
+use sspp_appliance::config::value;
+use sspp_appliance::serial::{Parity, SerialFormat};
 
 use crate::bus::{Bus, BusSpec};
 use crate::noise::BitErrors;
@@ -22,12 +24,27 @@ use crate::pty::{Pty, unless_blocked};
 /// As much as a serial driver buffers. Past it the writer has to wait.
 const MAX_OCTETS_IN_FLIGHT: usize = 4096;
 
+#[derive(clap::Args)]
 pub struct CableSpec {
-    pub format: SerialFormat,
-    pub ends: usize,
-    pub bus: BusSpec,
-    pub bit_error_rate: f64,
-    pub seed: u64,
+    #[arg(long, value_parser = value::baud)]
+    baud: u32,
+    #[arg(long, default_value = "8N1", value_parser = value::framing)]
+    framing: (Parity, u8),
+    #[arg(long, default_value_t = 0.0)]
+    key_up_s: f64,
+    #[arg(long, default_value_t = 0.0)]
+    bit_error_rate: f64,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The master's and the drops'
+    #[arg(long, default_value_t = 2)]
+    ends: usize,
+    /// All ends share one pair of wires
+    #[arg(long)]
+    two_wire: bool,
+    /// A sender hears itself
+    #[arg(long)]
+    echo: bool,
 }
 
 struct End {
@@ -44,7 +61,8 @@ impl End {
 }
 
 struct Cable {
-    spec: CableSpec,
+    format: SerialFormat,
+    bit_error_rate: f64,
     ends: Vec<End>,
     bus: Bus,
     rng: fastrand::Rng,
@@ -53,8 +71,7 @@ struct Cable {
 impl Cable {
     fn set_taps(&mut self) {
         for (end, on_bus) in self.ends.iter().zip(&mut self.bus.ends) {
-            let mut noise =
-                BitErrors::new(self.spec.bit_error_rate, self.spec.format, self.rng.fork());
+            let mut noise = BitErrors::new(self.bit_error_rate, self.format, self.rng.fork());
             let is_cut = end.is_cut;
             on_bus.tap = Some(Box::new(move |octet| noise.pass(octet).filter(|_| !is_cut)));
         }
@@ -68,7 +85,7 @@ impl Cable {
             ["sync"] => return Some(()),
             ["inject", _, octets] => self.bus.inject(named?, &hex::decode(octets).ok()?, now),
             [verb @ ("cut" | "mend"), _] => self.ends[named?].is_cut = verb == "cut",
-            ["noise", rate] => self.spec.bit_error_rate = rate.parse().ok()?,
+            ["noise", rate] => self.bit_error_rate = rate.parse().ok()?,
             _ => return None,
         }
         self.set_taps();
@@ -114,8 +131,13 @@ pub fn run(spec: CableSpec) -> io::Result<()> {
     let now = || Instant::ORIGIN + started.elapsed();
     let mut rng = fastrand::Rng::with_seed(spec.seed);
     let ends = (0..spec.ends).map(End::open).collect::<io::Result<_>>()?;
-    let bus = Bus::new(spec.bus.clone(), spec.format.character_time(), spec.ends, rng.fork());
-    let (mut cable, mut report) = (Cable { spec, ends, bus, rng }, io::stdout().lock());
+    let CableSpec { baud, framing: (parity, stop_bits), bit_error_rate, two_wire, echo, .. } = spec;
+    let format = SerialFormat { baud, parity, stop_bits };
+    let key_up = Duration::try_from_secs_f64(spec.key_up_s).map_err(io::Error::other)?;
+    let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
+    let bus = Bus::new(bus, format.character_time(), spec.ends, rng.fork());
+    let (mut cable, mut report) =
+        (Cable { format, bit_error_rate, ends, bus, rng }, io::stdout().lock());
     cable.set_taps();
     let paths: Vec<_> = cable.ends.iter().map(|end| end.pty.path.as_str()).collect();
     writeln!(report, "{}", paths.join(" "))?;

@@ -17,6 +17,7 @@ pub mod polling;
 mod pty;
 pub mod random;
 mod receiver;
+mod schedule;
 pub mod script;
 mod spec;
 pub mod timing;
@@ -25,7 +26,7 @@ mod wire;
 pub mod wiretap;
 pub mod world;
 
-pub use bus::{Batching, BusSpec};
+pub use bus::Batching;
 pub use disk::{Disk, DiskFault};
 pub use link::{Link, Timed, is_opening, octets};
 pub use spec::{LinkSpec, MASTER, Site, Station, address_of};

@@ -3,44 +3,23 @@
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser};
 use sspp::Suite;
 use sspp_appliance::config::value;
 use sspp_appliance::engine::Broadcast;
 use sspp_appliance::scada::Protocol;
-use sspp_appliance::serial::{Parity, SerialFormat};
+use sspp_appliance::serial::SerialFormat;
 use sspp_sim::cable::{self, CableSpec};
 use sspp_sim::faults::Campaign;
-use sspp_sim::{BusSpec, LinkSpec, Site, broadcast_cost, latency, polling, timing};
+use sspp_sim::{LinkSpec, Site, broadcast_cost, latency, polling, timing};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
 #[command(name = "sspp-sim", version)]
 enum Command {
     /// Run a paced line between pseudo-terminals
-    Cable {
-        #[arg(long, value_parser = value::baud)]
-        baud: u32,
-        #[arg(long, default_value = "8N1", value_parser = value::framing)]
-        framing: (Parity, u8),
-        #[arg(long, default_value_t = 0.0)]
-        key_up_s: f64,
-        #[arg(long, default_value_t = 0.0)]
-        bit_error_rate: f64,
-        #[arg(long, default_value_t = 1)]
-        seed: u64,
-        /// The master's and the drops'
-        #[arg(long, default_value_t = 2)]
-        ends: usize,
-        /// All ends share one pair of wires
-        #[arg(long)]
-        two_wire: bool,
-        /// A sender hears itself
-        #[arg(long)]
-        echo: bool,
-    },
+    Cable(CableSpec),
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
     /// Try every sequence of faults up to a bound on handshakes and rotations. Exit 1 on a breach
@@ -62,42 +41,9 @@ enum Command {
     /// Copy between two terminals, as the control for `time`
     Relay { one: PathBuf, other: PathBuf },
     /// Run seeded lines with faults and an adversary, and check every promise. Exit 1 on a breach
-    Faults(FaultFlags),
+    Faults(Campaign),
     /// Run seeded masters and devices on a cable and through units. Exit 1 if the units do worse
     Differential(sspp_sim::differential::Campaign),
-}
-
-#[derive(Args)]
-struct FaultFlags {
-    /// The first seed
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// Take further seeds until the devices have sent this many frames
-    #[arg(long, default_value_t = 100_000)]
-    frames: u64,
-    /// Only this suite
-    #[arg(long, value_parser = value::suite)]
-    suite: Option<Suite>,
-    /// Go on to the next seed after a breach
-    #[arg(long)]
-    keep_going: bool,
-    /// Print every fault, frame, message and event
-    #[arg(long)]
-    trace: bool,
-}
-
-impl FaultFlags {
-    fn run(&self) -> Result<(), Box<dyn Error>> {
-        let Self { seed: first_seed, frames, suite, keep_going: keeps_going, trace: is_traced } =
-            *self;
-        let mut breaches = 0;
-        let tally = Campaign { first_seed, frames, suite, keeps_going, is_traced }.run(|failure| {
-            println!("{failure}");
-            breaches += 1;
-        });
-        println!("{tally}\n{:20}{breaches:>16}", "Breaches");
-        if breaches == 0 { Ok(()) } else { Err("a promise was broken".into()) }
-    }
 }
 
 #[derive(Args)]
@@ -127,13 +73,8 @@ impl LatencyLine {
 
 fn main() -> Result<(), Box<dyn Error>> {
     match Command::parse() {
-        Command::Cable { baud, framing, key_up_s, bit_error_rate, seed, ends, two_wire, echo } => {
-            let format = SerialFormat { baud, parity: framing.0, stop_bits: framing.1 };
-            let key_up = Duration::try_from_secs_f64(key_up_s)?;
-            let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
-            cable::run(CableSpec { format, ends, bus, bit_error_rate, seed })?;
-        }
-        Command::Faults(flags) => flags.run()?,
+        Command::Cable(spec) => cable::run(spec)?,
+        Command::Faults(campaign) => campaign.run_and_print()?,
         Command::Differential(campaign) => campaign.run_and_print()?,
         Command::Time => timing::run()?,
         Command::Relay { one, other } => timing::relay([&one, &other])?,

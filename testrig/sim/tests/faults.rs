@@ -11,8 +11,8 @@ use sspp_sim::faults::{Campaign, Plan, run};
 use sspp_sim::world::breach::Checker;
 use sspp_sim::world::tally::{Count, Tally};
 
-fn campaign(first_seed: u64, frames: u64) -> Tally {
-    Campaign { first_seed, frames, suite: None, keeps_going: false, is_traced: false }
+fn campaign(seed: u64, frames: u64) -> Tally {
+    Campaign { seed, frames, suite: None, keep_going: false, trace: false }
         .run(|failure| panic!("{failure}"))
 }
 

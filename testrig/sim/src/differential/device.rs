@@ -1,6 +1,6 @@
 //! The devices at one station, which share its port.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sspp::Instant;
@@ -9,6 +9,7 @@ use super::case::{Case, Reaction};
 use super::frames;
 use crate::Timed;
 use crate::receiver::Receiver;
+use crate::schedule::Schedule;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -20,31 +21,22 @@ pub enum Purpose {
 }
 
 /// One or more frames that a device sends together.
-#[derive(Clone)]
 pub struct Reply {
     pub serial: usize,
     pub purpose: Purpose,
     pub frames: Vec<Vec<u8>>,
 }
 
-/// A request that the master has sent.
-pub struct Sent {
-    pub serial: usize,
-    pub frame: Vec<u8>,
-    pub at: Instant,
-}
-
 pub struct Devices<'a> {
     case: &'a Case,
     station: usize,
     timeout: Duration,
-    receiver: Receiver,
+    pub receiver: Receiver<()>,
     /// How many tries of each poll have been heard.
     pub tries: BTreeMap<usize, u32>,
     busy_until: BTreeMap<u16, Instant>,
     port_free_at: Instant,
-    /// The earliest first.
-    due: VecDeque<(Instant, Reply)>,
+    due: Schedule<Reply>,
 }
 
 impl<'a> Devices<'a> {
@@ -57,7 +49,7 @@ impl<'a> Devices<'a> {
             tries: BTreeMap::new(),
             busy_until: BTreeMap::new(),
             port_free_at: Instant::ORIGIN,
-            due: VecDeque::new(),
+            due: Schedule::new(),
         }
     }
 
@@ -69,14 +61,9 @@ impl<'a> Devices<'a> {
         self.characters(frames.iter().map(Vec::len).sum()) + self.case.frame_gap()
     }
 
-    /// Of equal requests in `recent`, it is taken to have heard the latest that it could have.
-    pub fn hear(&mut self, (at, octet): Timed, recent: &[Sent]) {
-        self.receiver.hear((at, octet));
-        let has_heard = |sent: &&Sent| {
-            self.receiver.has_just_heard(&sent.frame).is_some_and(|began_at| began_at >= sent.at)
-        };
-        if let Some(sent) = recent.iter().rev().find(has_heard) {
-            self.react(sent.serial, at);
+    pub fn hear(&mut self, timed: Timed) {
+        if let Some(request) = self.receiver.hear(timed) {
+            self.react(request.serial, timed.0);
         }
     }
 
@@ -98,10 +85,7 @@ impl<'a> Devices<'a> {
         let mut at = busy_until.max(now) + gap + self.case.turnaround;
         let (answer, mut purpose) = (poll.request.reply(protocol, serial), Purpose::Answer);
         let answer_time = self.time_of(&answer);
-        let mut plan = |at, purpose, frames| {
-            let index = self.due.partition_point(|&(other, _)| other <= at);
-            self.due.insert(index, (at, Reply { serial, purpose, frames }));
-        };
+        let mut plan = |at, purpose, frames| self.due.add(at, Reply { serial, purpose, frames });
         match poll.reaction {
             Reaction::Deaf(deaf_tries) if tries <= deaf_tries => return,
             Reaction::Late(timeouts) if tries == 1 => {
@@ -126,12 +110,12 @@ impl<'a> Devices<'a> {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.due.front().map(|&(at, _)| at.max(self.port_free_at))
+        self.due.next_due().map(|at| at.max(self.port_free_at))
     }
 
     pub fn poll_reply(&mut self, now: Instant) -> Option<Reply> {
         self.next_deadline().filter(|&at| at <= now)?;
-        let (_, reply) = self.due.pop_front()?;
+        let reply = self.due.take_due(now)?;
         self.port_free_at =
             now + self.case.settings().ciphertext_wiring.rts_lead + self.time_of(&reply.frames);
         Some(reply)

@@ -6,12 +6,9 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::case::Case;
-use super::device::{Purpose, Reply, Sent};
+use super::device::Purpose;
 use crate::Timed;
-use crate::receiver::Receiver;
-
-/// How many replies may be on their way at once.
-const MAX_EXPECTED: usize = 12;
+use crate::receiver::{Receiver, Transmission};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
@@ -40,12 +37,10 @@ enum State {
 pub struct Master<'a> {
     case: &'a Case,
     timeouts: Timeouts,
-    receiver: Receiver,
+    pub receiver: Receiver<Purpose>,
     last_octet_at: Instant,
-    /// What the devices have sent, and how many frames of each have come.
-    expected: VecDeque<(Reply, usize)>,
-    /// Whole replies that it has not read, and when each began.
-    unread: VecDeque<(Reply, Instant)>,
+    /// Whole replies that it has not read.
+    unread: VecDeque<Transmission<Purpose>>,
     flushed_at: Instant,
     state: State,
     tries: u32,
@@ -65,7 +60,6 @@ impl<'a> Master<'a> {
             timeouts,
             receiver: Receiver::new(case.protocol(), case.settings().plaintext),
             last_octet_at: Instant::ORIGIN,
-            expected: VecDeque::new(),
             unread: VecDeque::new(),
             flushed_at: Instant::ORIGIN,
             state: State::Pausing { until: now },
@@ -81,13 +75,7 @@ impl<'a> Master<'a> {
         self.case.settings().plaintext.characters(count)
     }
 
-    pub fn expect(&mut self, reply: Reply) {
-        self.expected.truncate(MAX_EXPECTED);
-        self.expected.push_front((reply, 0));
-    }
-
     pub fn hear(&mut self, (at, octet): Timed) {
-        self.receiver.hear((at, octet));
         self.last_octet_at = at;
         let octet_timeout = self.case.frame_gap();
         if let (State::Waiting { until, .. }, true) =
@@ -95,17 +83,9 @@ impl<'a> Master<'a> {
         {
             *until = (*until).max(at + octet_timeout);
         }
-        // The oldest first, since a repeat equals its answer.
-        let mut expected = self.expected.iter().enumerate().rev();
-        let heard = expected.find_map(|(index, (reply, count))| {
-            Some((index, self.receiver.has_just_heard(&reply.frames[*count])?))
-        });
-        let Some((index, began_at)) = heard else { return };
-        self.expected[index].1 += 1;
-        if self.expected[index].1 == self.expected[index].0.frames.len() {
-            let Some((reply, _)) = self.expected.remove(index) else { return };
-            self.heard.push((reply.serial, reply.purpose));
-            self.unread.extend((began_at >= self.flushed_at).then_some((reply, began_at)));
+        if let Some(reply) = self.receiver.hear((at, octet)) {
+            self.heard.push((reply.serial, reply.label));
+            self.unread.extend((reply.began_at >= self.flushed_at).then_some(reply));
         }
     }
 
@@ -118,8 +98,8 @@ impl<'a> Master<'a> {
         }
     }
 
-    /// Returns a request to send.
-    pub fn advance(&mut self, now: Instant) -> Option<Sent> {
+    /// Returns a request to send, and its serial.
+    pub fn advance(&mut self, now: Instant) -> Option<(usize, Vec<u8>)> {
         self.read(now);
         self.next_deadline().filter(|&at| at <= now)?;
         let serial = self.outcomes.len();
@@ -139,7 +119,7 @@ impl<'a> Master<'a> {
         let Timeouts { reply, turnaround } = self.timeouts;
         let until = now + if request.is_answered() { reply } else { turnaround };
         self.state = State::Waiting { since: now, until };
-        Some(Sent { serial, frame, at: now })
+        Some((serial, frame))
     }
 
     fn read(&mut self, now: Instant) {
@@ -147,21 +127,21 @@ impl<'a> Master<'a> {
             let (serial, kind) = (self.outcomes.len(), self.case.master);
             let request = self.case.polls[serial].request;
             let unread = request.is_answered().then(|| self.unread.pop_front()).flatten();
-            let Some((reply, began_at)) = unread else { return };
+            let Some(reply) = unread else { return };
             let answered = (self.case.polls[reply.serial].request, reply.serial);
-            let fits = reply.purpose != Purpose::Unsolicited
+            let fits = reply.label != Purpose::Unsolicited
                 && request.passes_for(serial, answered, self.case.protocol());
-            if fits && reply.purpose == Purpose::Acknowledgement {
+            if fits && reply.label == Purpose::Acknowledgement {
                 self.state = State::Waiting { since: now, until: now + self.timeouts.reply };
             } else if fits {
-                let came_at = if kind.times_first_octet { began_at } else { now };
+                let came_at = if kind.times_first_octet { reply.began_at } else { now };
                 self.need = self.need.max(came_at.since(since));
                 self.end_try(
                     if reply.serial == serial { Outcome::Right } else { Outcome::Wrong },
                     now,
                 );
             } else if !kind.skips_misfits {
-                self.has_fallen_behind |= began_at < since;
+                self.has_fallen_behind |= reply.began_at < since;
                 self.end_try(Outcome::Lost, now);
             }
         }

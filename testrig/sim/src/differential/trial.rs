@@ -9,12 +9,11 @@ use sspp_appliance::engine::DropReason::GuardTripped;
 use sspp_appliance::engine::{Event, Goal, Topology};
 
 use super::case::{Case, Disturbance, LineKind, RECOVERY_POLLS};
-use super::device::{Devices, Purpose, Sent};
+use super::device::{Devices, Purpose};
 use super::master::{Master, Outcome, Timeouts};
+use crate::receiver::Transmission;
 use crate::{Link, LinkSpec, is_opening};
 
-/// How many requests may be on their way at once.
-const MAX_RECENT: usize = 24;
 /// How long a unit on a shared line may wait before it speaks unasked.
 const TURN_WAIT: Duration = Duration::from_millis(1800);
 const TURN_WAIT_CHARACTERS: usize = 200;
@@ -85,7 +84,8 @@ pub struct Trial<'a> {
     cut_station: Option<usize>,
     master: Master<'a>,
     stations: Vec<Devices<'a>>,
-    sent: Vec<Sent>,
+    /// The serial of each request, and when it was sent.
+    sent: Vec<(usize, Instant)>,
     /// Each frame that was out of turn, and when it began and ended.
     out_of_turn: Vec<((usize, Purpose), Range<Instant>)>,
     handshakes: u64,
@@ -138,29 +138,29 @@ impl<'a> Trial<'a> {
 
     pub fn run(mut self) -> Self {
         while let Some(master_at) = self.master.next_deadline() {
-            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
-            self.link.run_until_either_hears(devices_at.fold(master_at, Instant::min));
-            self.step();
+            self.step(master_at);
         }
         let end = self.link.now() + settling(self.case);
         while self.link.now() < end {
-            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
-            self.link.run_until_either_hears(devices_at.fold(end, Instant::min));
-            self.step();
+            self.step(end);
         }
         self
     }
 
-    fn step(&mut self) {
+    fn step(&mut self, stop_at: Instant) {
+        let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
+        self.link.run_until_either_hears(devices_at.fold(stop_at, Instant::min));
         let (now, polls_before) = (self.link.now(), self.master.outcomes.len());
         self.link.take_heard(0).into_iter().for_each(|octet| self.master.hear(octet));
-        if let Some(sent) = self.master.advance(now) {
-            if self.sent.last().is_none_or(|last| last.serial != sent.serial) {
-                self.disturbance(sent.serial);
+        if let Some((serial, frame)) = self.master.advance(now) {
+            if self.sent.last().is_none_or(|&(last, _)| last != serial) {
+                self.disturb(serial);
             }
-            self.trace(format_args!("poll {} {}", sent.serial, hex::encode(&sent.frame)));
-            self.link.send(0, &sent.frame);
-            self.sent.push(sent);
+            self.trace(format_args!("poll {serial} {}", hex::encode(&frame)));
+            self.link.send(0, &frame);
+            self.sent.push((serial, now));
+            let sent = Transmission { serial, label: (), began_at: now };
+            self.stations.iter_mut().for_each(|at| at.receiver.expect(sent, vec![frame.clone()]));
         }
         for (serial, outcome) in self.master.outcomes.iter().enumerate().skip(polls_before) {
             self.trace(format_args!("poll {serial} {outcome:?}"));
@@ -180,10 +180,9 @@ impl<'a> Trial<'a> {
 
     fn step_devices(&mut self, station: usize, now: Instant) {
         let devices = &mut self.stations[station - 1];
-        let recent = &self.sent[self.sent.len().saturating_sub(MAX_RECENT)..];
         let is_cut = self.cut_station == Some(station);
         let heard = self.link.take_heard(station).into_iter().filter(|_| !is_cut);
-        heard.for_each(|octet| devices.hear(octet, recent));
+        heard.for_each(|octet| devices.hear(octet));
         let Some(reply) = devices.poll_reply(now).filter(|_| !is_cut) else { return };
         let octets = reply.frames.concat();
         let (purpose, serial, len) = (reply.purpose, reply.serial, octets.len());
@@ -193,11 +192,13 @@ impl<'a> Trial<'a> {
             let time = now..now + self.case.settings().plaintext.characters(len);
             self.out_of_turn.push(((serial, purpose), time));
         }
-        self.master.expect(reply);
+        self.master
+            .receiver
+            .expect(Transmission { serial, label: purpose, began_at: now }, reply.frames);
     }
 
     /// Call as each poll begins.
-    fn disturbance(&mut self, serial: usize) {
+    fn disturb(&mut self, serial: usize) {
         let link = &mut self.link;
         match &self.case.disturbance {
             Some(Disturbance::Restart(station, polls)) if self.has_units => {
@@ -265,7 +266,7 @@ impl<'a> Trial<'a> {
             // On four wires, sites cannot hear one another.
             let meets =
                 |(_, other): &(_, Range<Instant>)| other != time && near.contains(&other.start);
-            self.sent.iter().any(|sent| near.contains(&sent.at))
+            self.sent.iter().any(|(_, sent_at)| near.contains(sent_at))
                 || (self.case.line == LineKind::FourWire && self.out_of_turn.iter().any(meets))
         });
         let count_lost = |frames: &[&((usize, Purpose), _)]| {

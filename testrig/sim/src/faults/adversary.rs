@@ -8,6 +8,7 @@ use sspp::Instant;
 
 use super::plan::Attack;
 use crate::random::{one_in, random};
+use crate::schedule::Schedule;
 use crate::wiretap::{Kind, Message};
 use crate::world::forgery::{altered, planted, rewritten};
 use crate::world::frames::{Form, Frame};
@@ -17,7 +18,6 @@ const RECENT_MESSAGES: usize = 6;
 
 /// Octets that go on the line as if from this station.
 pub(super) struct Injection {
-    pub at: Instant,
     pub from: usize,
     pub octets: Vec<u8>,
 }
@@ -38,8 +38,7 @@ pub(super) struct Adversary {
     control: Vec<Message>,
     /// By station.
     interceptions: Vec<Option<Interception>>,
-    /// In the order of their times.
-    outbox: VecDeque<Injection>,
+    outbox: Schedule<Injection>,
     pub frames_planted: u64,
 }
 
@@ -52,7 +51,7 @@ impl Adversary {
             data: Vec::new(),
             control: Vec::new(),
             interceptions: line.stations().map(|_| None).collect(),
-            outbox: VecDeque::new(),
+            outbox: Schedule::new(),
             frames_planted: 0,
         }
     }
@@ -78,7 +77,7 @@ impl Adversary {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.outbox.front().map(|injection| injection.at)
+        self.outbox.next_due()
     }
 
     pub fn take_due(&mut self, now: Instant) -> Option<Injection> {
@@ -86,12 +85,11 @@ impl Adversary {
             interception
                 .take_if(|interception| interception.until.is_some_and(|until| until <= now));
         }
-        self.next_due().filter(|&at| at <= now).and_then(|_| self.outbox.pop_front())
+        self.outbox.take_due(now)
     }
 
     fn send(&mut self, from: usize, octets: Vec<u8>, at: Instant) {
-        let place = self.outbox.partition_point(|injection| injection.at <= at);
-        self.outbox.insert(place, Injection { at, from, octets });
+        self.outbox.add(at, Injection { from, octets });
     }
 
     /// Takes each whole message, with the last frames from its sender's device.

@@ -1,8 +1,10 @@
 //! One seed, or one after another until enough frames have been sent.
 
+use std::error::Error;
 use std::fmt;
 
 use sspp::{Instant, Suite};
+use sspp_appliance::config::value;
 
 use super::injector::Injector;
 use super::phases;
@@ -42,30 +44,49 @@ pub fn run(plan: &Plan, is_traced: bool) -> (Tally, Option<Failure>) {
     (injector.into_tally(), failure)
 }
 
+#[derive(clap::Args)]
 pub struct Campaign {
-    pub first_seed: u64,
-    /// The seed that reaches this many is the last, and is finished.
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Take further seeds until the devices have sent this many frames
+    #[arg(long, default_value_t = 100_000)]
     pub frames: u64,
-    /// Otherwise the seeds take the suites in turn.
+    /// Only this suite
+    #[arg(long, value_parser = value::suite)]
     pub suite: Option<Suite>,
-    pub keeps_going: bool,
-    pub is_traced: bool,
+    /// Go on to the next seed after a breach
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Print every fault, frame, message and event
+    #[arg(long)]
+    pub trace: bool,
 }
 
 impl Campaign {
     pub fn run(&self, mut report: impl FnMut(Failure)) -> Tally {
-        let (mut total, mut seed) = (Tally::default(), self.first_seed);
+        let (mut total, mut seed) = (Tally::default(), self.seed);
         loop {
-            let (tally, failure) = run(&Plan::draw(seed, self.suite), self.is_traced);
+            let (tally, failure) = run(&Plan::draw(seed, self.suite), self.trace);
             total.merge(&tally);
             // A seed that sent nothing must not make the campaign endless.
             let stops =
-                failure.is_some() && (!self.keeps_going || tally.get(Count::FramesSent) == 0);
+                failure.is_some() && (!self.keep_going || tally.get(Count::FramesSent) == 0);
             failure.into_iter().for_each(&mut report);
             if stops || total.get(Count::FramesSent) >= self.frames {
                 return total;
             }
             seed = seed.wrapping_add(1);
         }
+    }
+
+    pub fn run_and_print(&self) -> Result<(), Box<dyn Error>> {
+        let mut breaches = 0;
+        let tally = self.run(|failure| {
+            println!("{failure}");
+            breaches += 1;
+        });
+        println!("{tally}\n{:20}{breaches:>16}", "Breaches");
+        if breaches == 0 { Ok(()) } else { Err("a promise was broken".into()) }
     }
 }

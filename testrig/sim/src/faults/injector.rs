@@ -14,6 +14,7 @@ use super::adversary::{Adversary, Injection};
 use super::plan::{Attack, Damage, Fault, Plan};
 use crate::noise::BitErrors;
 use crate::random::random;
+use crate::schedule::Schedule;
 use crate::wire::earlier;
 use crate::wiretap::{EMPTY_MESSAGE, END_MARKER, Kind, jamming};
 use crate::world::breach::{Checker, Verdict};
@@ -84,9 +85,8 @@ pub(super) struct Injector<'a> {
     line: &'a Line,
     /// By station.
     impairments: Vec<Impairment>,
-    /// By time and then by serial number: a station, and its fault or else the end of its outage.
-    agenda: BTreeMap<(Instant, u64), (usize, Option<Fault>)>,
-    serial: u64,
+    /// A station, and its fault or else the end of its outage.
+    pub schedule: Schedule<(usize, Option<Fault>)>,
 }
 
 impl<'a> Injector<'a> {
@@ -103,8 +103,7 @@ impl<'a> Injector<'a> {
             idle_until: Instant::ORIGIN,
             is_flooded: false,
             line,
-            agenda: BTreeMap::new(),
-            serial: 0,
+            schedule: Schedule::new(),
         }
     }
 
@@ -113,14 +112,9 @@ impl<'a> Injector<'a> {
         self.world.into_tally()
     }
 
-    pub fn schedule(&mut self, at: Instant, station: usize, fault: Option<Fault>) {
-        self.serial += 1;
-        self.agenda.insert((at, self.serial), (station, fault));
-    }
-
     fn next_due(&self) -> Option<Instant> {
         let others = earlier(self.world.devices.next_due(), self.adversary.next_due());
-        earlier(self.agenda.keys().next().map(|&(at, _)| at), others)
+        earlier(self.schedule.next_due(), others)
     }
 
     pub fn pause(&mut self, duration: Duration) -> Verdict {
@@ -152,20 +146,19 @@ impl<'a> Injector<'a> {
     /// Does all that is due.
     pub fn act(&mut self) -> Verdict {
         let now = self.world.now();
-        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= now) {
-            let (station, fault) = entry.remove();
+        while let Some((station, fault)) = self.schedule.take_due(now) {
             let free_at = self.world.devices.free_at(station);
             match fault {
                 // A unit that started inside a frame could find another in the rest, by chance.
                 None | Some(Fault::Burst) if now < free_at => {
-                    self.schedule(free_at, station, fault)
+                    self.schedule.add(free_at, (station, fault))
                 }
                 None => self.world.power_on(station),
                 Some(fault) => self.inject(station, fault)?,
             }
         }
         self.world.send_due();
-        while let Some(Injection { from, octets, .. }) = self.adversary.take_due(now) {
+        while let Some(Injection { from, octets }) = self.adversary.take_due(now) {
             self.world.trace_octets(from, "injected", &octets);
             self.world.tally.add(Count::MessagesInjected, 1);
             self.world.link.inject(from, &octets);
@@ -178,7 +171,7 @@ impl<'a> Injector<'a> {
 
     /// The faults stop, and what is under way runs out.
     pub fn heal(&mut self) -> Verdict {
-        self.agenda.retain(|_, (_, fault)| fault.is_none());
+        self.schedule.retain(|(_, fault)| fault.is_none());
         self.adversary.withdraw();
         for station in self.line.stations() {
             self.impairments[station].damage = None;
@@ -278,7 +271,7 @@ impl<'a> Injector<'a> {
             self.world.link.power_off(station);
             self.world.note_cut_off(station)?;
         }
-        self.schedule(self.world.now() + down_for, station, None);
+        self.schedule.add(self.world.now() + down_for, (station, None));
         Ok(())
     }
 

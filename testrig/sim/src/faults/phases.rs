@@ -57,7 +57,7 @@ impl Injector<'_> {
                     }
                     _ => planned.after,
                 };
-                self.schedule(self.world.now() + after, planned.station, Some(planned.fault));
+                self.schedule.add(self.world.now() + after, (planned.station, Some(planned.fault)));
             }
             self.act()?;
             if poll % POLLS_BEFORE_VISIT == 0 {

@@ -1,28 +1,25 @@
 //! A SCADA master that follows a polling plan over a link, on the virtual clock.
 
-mod outstation;
 mod plan;
 mod testbed;
 
 use std::time::Duration;
 
 use sspp::Instant;
-use sspp_appliance::engine::Role;
 
-use crate::receiver::Receiver;
-use outstation::{Outstation, Poll};
+use crate::MASTER;
+use crate::receiver::{Receiver, Transmission};
+use crate::schedule::Schedule;
+use plan::{Exchange, Frame};
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
 
 const WARM_UP_TRIES: usize = 3;
 
-/// The poll that the master is waiting on.
-struct Attempt {
-    poll: Poll,
-    frames_heard: usize,
+/// When the latest poll's request arrived, its response began to, and it ended.
+#[derive(Default)]
+struct Times {
     delivered_at: Option<Instant>,
-    /// When the outstation began its answer. A frame from before then answers some other poll.
-    answered_at: Option<Instant>,
     first_byte_at: Option<Instant>,
     ended_at: Option<Instant>,
 }
@@ -30,10 +27,14 @@ struct Attempt {
 struct Master<'a> {
     plan: &'a Plan,
     testbed: Testbed<'a>,
-    /// By site. The first is station 1.
-    outstations: Vec<Outstation<'a>>,
-    receiver: Receiver,
-    attempt: Option<Attempt>,
+    /// By station. A label is the number of an exchange.
+    receivers: Vec<Receiver<usize>>,
+    /// The serial and the exchange of each poll that an outstation is yet to answer.
+    responses: Schedule<(usize, usize)>,
+    /// By site: how many have been drawn from each list of turnarounds.
+    drawn: Vec<Vec<usize>>,
+    serial: usize,
+    times: Times,
     samples: Vec<u8>,
 }
 
@@ -57,7 +58,7 @@ pub fn run(plan: &Plan) -> Outcome {
             }
         }
         if let Some(period) = plan.period_s {
-            master.run_until(master.testbed.started_at + next_multiple(began, period.0));
+            master.pause_until(master.testbed.started_at + next_multiple(began, period.0));
         }
     }
     let (span_s, line_bytes) = (master.elapsed().as_secs_f64(), master.testbed.count_line_bytes());
@@ -72,12 +73,21 @@ fn next_multiple(time: Duration, period: Duration) -> Duration {
 impl<'a> Master<'a> {
     fn new(plan: &'a Plan) -> Self {
         let testbed = Testbed::new(plan);
-        let new_receiver = || Receiver::new(plan.wiring.protocol, testbed.device_format());
-        let drops = testbed.link.stations().skip(1);
-        let outstations =
-            drops.map(|station| Outstation::new(plan, new_receiver(), station - 1)).collect();
-        let receiver = new_receiver();
-        Self { plan, testbed, outstations, receiver, attempt: None, samples: Vec::new() }
+        let (stations, format) = (testbed.link.stations(), testbed.device_format());
+        let sites = stations.len() - 1;
+        // Each site begins at its own place, so that their turnarounds do not move together.
+        let starts =
+            |site| plan.turnarounds_s.iter().map(|list| list.len() * site / sites).collect();
+        Self {
+            plan,
+            testbed,
+            receivers: stations.map(|_| Receiver::new(plan.wiring.protocol, format)).collect(),
+            responses: Schedule::new(),
+            drawn: (0..sites).map(starts).collect(),
+            serial: 0,
+            times: Times::default(),
+            samples: Vec::new(),
+        }
     }
 
     /// A site that never answers is left to show as lost polls.
@@ -97,84 +107,85 @@ impl<'a> Master<'a> {
     fn poll(&mut self, exchange: usize) -> bool {
         let (began, began_at) = (self.elapsed(), self.testbed.link.now());
         let details = &self.plan.exchanges[exchange];
-        let poll = Poll { exchange, began_at };
-        self.outstations[details.site].expect(poll);
-        if let Some(request) = &details.request {
-            self.testbed.link.send(Role::Master, &request.0);
+        (self.serial, self.times) = (self.serial + 1, Times::default());
+        match &details.request {
+            Some(request) => self.send(
+                (MASTER, details.site + 1),
+                (self.serial, exchange),
+                std::slice::from_ref(request),
+            ),
+            // An unsolicited response.
+            None => self.responses.add(began_at, (self.serial, exchange)),
         }
-        let [delivered_at, answered_at, first_byte_at, ended_at] = [None; 4];
-        self.attempt = Some(Attempt {
-            poll,
-            frames_heard: 0,
-            delivered_at,
-            answered_at,
-            first_byte_at,
-            ended_at,
-        });
-        self.run_until(began_at + details.timeout_s.0);
-        let attempt = self.attempt.take().expect("set above");
-        let first_byte_at =
-            attempt.ended_at.and(details.request.as_ref()).and(attempt.first_byte_at);
+        let gives_up_at = began_at + details.timeout_s.0;
+        while self.testbed.link.now() < gives_up_at && self.times.ended_at.is_none() {
+            self.step(gives_up_at);
+        }
+        let Times { delivered_at, first_byte_at, ended_at } = self.times;
         let [delivered, first_byte, ended] =
-            [attempt.delivered_at, first_byte_at, attempt.ended_at]
+            [delivered_at, details.request.as_ref().and(first_byte_at), ended_at]
                 .map(|at| at.map_or(f64::NAN, |at| at.since(began_at).as_secs_f64()));
         let sample = [exchange as f64, began.as_secs_f64(), delivered, first_byte, ended];
         self.samples.extend(sample.into_iter().flat_map(f64::to_le_bytes));
         self.testbed.count_line_bytes();
         let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
-        self.run_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
-        attempt.ended_at.is_some()
+        self.pause_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
+        ended_at.is_some()
     }
 
-    /// Stops early when the attempt in progress ends.
-    fn run_until(&mut self, stop_at: Instant) {
-        while self.testbed.link.now() < stop_at
-            && self.attempt.as_ref().is_none_or(|attempt| attempt.ended_at.is_none())
-        {
-            let answers = self.outstations.iter().filter_map(Outstation::next_answer_at);
-            let pause_at = answers.chain(self.testbed.next_fault_at()).fold(stop_at, Instant::min);
-            self.testbed.link.run_until_either_hears(pause_at);
-            self.testbed.apply_due_faults();
-            (0..self.outstations.len()).for_each(|site| self.serve_outstation(site));
-            self.listen();
+    fn send(
+        &mut self,
+        (from, to): (usize, usize),
+        (serial, label): (usize, usize),
+        frames: &[Frame],
+    ) {
+        let frames: Vec<_> = frames.iter().map(|frame| frame.0.clone()).collect();
+        self.testbed.link.send(from, &frames.concat());
+        let began_at = self.testbed.link.now();
+        self.receivers[to].expect(Transmission { serial, label, began_at }, frames);
+    }
+
+    fn pause_until(&mut self, stop_at: Instant) {
+        while self.testbed.link.now() < stop_at {
+            self.step(stop_at);
         }
     }
 
-    fn serve_outstation(&mut self, site: usize) {
-        let (link, outstation) = (&mut self.testbed.link, &mut self.outstations[site]);
-        let station = site + 1;
-        for timed in link.take_heard(station) {
-            let heard = outstation.hear(timed);
-            if let Some(attempt) = self.attempt.as_mut().filter(|a| Some(a.poll) == heard) {
-                attempt.delivered_at = Some(timed.0);
-                if self.plan.exchanges[attempt.poll.exchange].response.is_empty() {
-                    attempt.ended_at = Some(timed.0);
+    fn step(&mut self, stop_at: Instant) {
+        let due = [self.responses.next_due(), self.testbed.next_fault_at()];
+        self.testbed
+            .link
+            .run_until_either_hears(due.into_iter().flatten().fold(stop_at, Instant::min));
+        self.testbed.apply_due_faults();
+        for station in self.testbed.link.stations() {
+            for timed in self.testbed.link.take_heard(station) {
+                match self.receivers[station].hear(timed) {
+                    Some(request) if station != MASTER => self.answer(request, timed.0),
+                    Some(response) if response.serial == self.serial => {
+                        self.times.first_byte_at = Some(response.began_at);
+                        self.times.ended_at = Some(timed.0);
+                    }
+                    _ => {}
                 }
             }
         }
-        while let Some(poll) = outstation.take_answer(link.now()) {
-            if let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.poll == poll) {
-                attempt.answered_at = Some(link.now());
-            }
-            for frame in &self.plan.exchanges[poll.exchange].response {
-                link.send(station, &frame.0);
+        while let Some((serial, exchange)) = self.responses.take_due(self.testbed.link.now()) {
+            let Exchange { site, response, .. } = &self.plan.exchanges[exchange];
+            if !response.is_empty() {
+                self.send((site + 1, MASTER), (serial, exchange), response);
             }
         }
     }
 
-    fn listen(&mut self) {
-        for timed in self.testbed.link.take_heard(Role::Master) {
-            self.receiver.hear(timed);
-            let Some(attempt) = &mut self.attempt else { continue };
-            let response = &self.plan.exchanges[attempt.poll.exchange].response;
-            let next_frame = response.get(attempt.frames_heard);
-            let heard = next_frame.and_then(|frame| self.receiver.has_just_heard(&frame.0));
-            if let Some(began_at) = heard.filter(|&at| attempt.answered_at.is_some_and(|a| a <= at))
-            {
-                attempt.first_byte_at.get_or_insert(began_at);
-                attempt.frames_heard += 1;
-                attempt.ended_at = (attempt.frames_heard == response.len()).then_some(timed.0);
-            }
+    /// An outstation has heard this request.
+    fn answer(&mut self, Transmission { serial, label, .. }: Transmission<usize>, now: Instant) {
+        let Exchange { site, response, turnarounds: list, .. } = &self.plan.exchanges[label];
+        if serial == self.serial {
+            self.times.delivered_at.get_or_insert(now);
+            self.times.ended_at = response.is_empty().then_some(now);
         }
+        let (turnarounds, drawn) = (&self.plan.turnarounds_s[*list], &mut self.drawn[*site][*list]);
+        self.responses.add(now + turnarounds[*drawn % turnarounds.len()].0, (serial, label));
+        *drawn += 1;
     }
 }

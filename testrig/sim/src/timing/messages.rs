@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const END: [u8; 2] = [0xFA, 0x8C];
+use crate::wiretap::{END_MARKER, marked};
 
 /// Once the whole of it is there.
 pub(super) fn find_data(output: &[u8]) -> Option<Range<usize>> {
@@ -10,22 +10,22 @@ pub(super) fn find_data(output: &[u8]) -> Option<Range<usize>> {
         matches!(output[*at..], [0xFA, 0xA1, 0x23 | 0x27, ..] | [0xFA, 0xD0..=0xD8, ..])
     };
     let start = (0..output.len()).find(is_start)?;
-    let end = (start..output.len()).find(|&at| output[at..].starts_with(&END))?;
-    Some(start..end + END.len())
+    let end = (start..output.len()).find(|&at| output[at..].starts_with(&END_MARKER))?;
+    Some(start..end + END_MARKER.len())
 }
 
 /// The shortest message that makes a unit ask its key process.
 pub(super) fn forged_opn((from, to): (u16, u16), rng: &mut fastrand::Rng) -> Vec<u8> {
-    // None of these needs an escape.
+    // None of these needs an escape, so that every forgery is as long.
     let mut random = |len| (0..len).map(|_| rng.u8(0x10..0xF0)).collect::<Vec<u8>>();
     let header = [&[0x21][..], &to.to_be_bytes(), &from.to_be_bytes(), &[0], &random(14)].concat();
-    [&[0xFA, 0xA1][..], &header, &[0xFA, 0x92], &random(10), &END].concat()
+    marked(&header, &random(10))
 }
 
 /// It is wrong only in its tag's last octet, so that a unit does all the work of a genuine one.
 pub(super) fn forged_copy(message: &[u8]) -> Vec<u8> {
     let mut copy = message.to_vec();
-    let last = &mut copy[message.len() - END.len() - 1];
+    let last = &mut copy[message.len() - END_MARKER.len() - 1];
     *last = if *last == 0x11 { 0x22 } else { 0x11 };
     copy
 }

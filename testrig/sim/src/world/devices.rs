@@ -1,6 +1,5 @@
 //! The SCADA master and its outstations: what they send, and when.
 
-use std::collections::BTreeMap;
 use std::mem::take;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use super::forgery::impersonating;
 use super::frames::Frame;
 use super::line::Line;
 use crate::random::one_in;
+use crate::schedule::Schedule;
 use crate::{MASTER, address_of};
 
 /// More than Modbus needs between frames.
@@ -54,9 +54,7 @@ pub struct Devices<'a> {
     line: &'a Line,
     rng: Rng,
     awaited: Option<Poll>,
-    /// By time, and then by serial number.
-    due: BTreeMap<(Instant, u64), Transmission>,
-    serial: u64,
+    due: Schedule<Transmission>,
 }
 
 impl<'a> Devices<'a> {
@@ -75,8 +73,7 @@ impl<'a> Devices<'a> {
             line,
             rng,
             awaited: None,
-            due: BTreeMap::new(),
-            serial: 0,
+            due: Schedule::new(),
         }
     }
 
@@ -89,18 +86,17 @@ impl<'a> Devices<'a> {
     }
 
     pub fn send(&mut self, transmission: Transmission, at: Instant) {
-        self.serial += 1;
-        self.due.insert((at, self.serial), transmission);
+        self.due.add(at, transmission);
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.due.keys().next().map(|&(at, _)| at)
+        self.due.next_due()
     }
 
     /// A frame that begins now, and when its last octet will have left.
     pub fn take_due(&mut self, now: Instant) -> Option<(Transmission, Instant)> {
         loop {
-            let due = self.due.first_entry().filter(|entry| entry.key().0 <= now)?.remove();
+            let due = self.due.take_due(now)?;
             if now < self.free_at(due.from) {
                 let free_at = self.free_at(due.from);
                 self.send(due, free_at);
