@@ -53,12 +53,9 @@ impl<'a> Devices<'a> {
         }
     }
 
-    fn characters(&self, count: usize) -> Duration {
-        self.case.settings().plaintext.characters(count)
-    }
-
     fn time_of(&self, frames: &[Vec<u8>]) -> Duration {
-        self.characters(frames.iter().map(Vec::len).sum()) + self.case.frame_gap()
+        self.case.settings().plaintext.characters(frames.iter().map(Vec::len).sum())
+            + self.case.frame_gap()
     }
 
     pub fn hear(&mut self, timed: Timed) {

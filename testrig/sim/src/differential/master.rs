@@ -71,10 +71,6 @@ impl<'a> Master<'a> {
         }
     }
 
-    fn characters(&self, count: usize) -> Duration {
-        self.case.settings().plaintext.characters(count)
-    }
-
     pub fn hear(&mut self, (at, octet): Timed) {
         self.last_octet_at = at;
         let octet_timeout = self.case.frame_gap();
@@ -150,7 +146,11 @@ impl<'a> Master<'a> {
     fn end_try(&mut self, outcome: Outcome, now: Instant) {
         let (kind, poll) = (self.case.master, self.case.polls[self.outcomes.len()]);
         // A reply that was waiting ends a try while its request is still going out.
-        let request_time = self.characters(poll.request.frame(self.case.protocol(), 0).len());
+        let request_time = self
+            .case
+            .settings()
+            .plaintext
+            .characters(poll.request.frame(self.case.protocol(), 0).len());
         let sent_at = match self.state {
             State::Waiting { since, .. } => since + request_time,
             _ => now,

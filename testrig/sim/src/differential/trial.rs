@@ -12,7 +12,7 @@ use super::case::{Case, Disturbance, LineKind, RECOVERY_POLLS};
 use super::device::{Devices, Purpose};
 use super::master::{Master, Outcome, Timeouts};
 use crate::receiver::Transmission;
-use crate::{Link, LinkSpec, is_opening};
+use crate::{Link, is_opening};
 
 /// How long a unit on a shared line may wait before it speaks unasked.
 const TURN_WAIT: Duration = Duration::from_millis(1800);
@@ -82,7 +82,7 @@ pub struct Trial<'a> {
     has_units: bool,
     is_traced: bool,
     cut_station: Option<usize>,
-    master: Master<'a>,
+    pub master: Master<'a>,
     stations: Vec<Devices<'a>>,
     /// The serial of each request, and when it was sent.
     sent: Vec<(usize, Instant)>,
@@ -97,17 +97,12 @@ fn settling(case: &Case) -> Duration {
         * SETTLING_HANDSHAKES
 }
 
-fn spec_with_units(case: &Case, timeout: Duration) -> LinkSpec {
-    case.spec.clone().with(|settings| {
-        settings.master_timeout = case.master.is_declared.then_some(timeout);
-    })
-}
-
 impl<'a> Trial<'a> {
     pub fn new(case: &'a Case, timeouts: Timeouts, has_units: bool, is_traced: bool) -> Self {
         let timeout = timeouts.reply;
+        let declared = case.master.is_declared.then_some(timeout);
         let mut link = match has_units {
-            true => Link::powered(spec_with_units(case, timeout)),
+            true => Link::powered(case.spec.clone().with(|s| s.master_timeout = declared)),
             false => Link::bare(case.bare_spec()),
         };
         if case.disturbance != Some(Disturbance::ColdStart) {
@@ -228,17 +223,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub fn has_fallen_behind(&self) -> bool {
-        self.master.has_fallen_behind
-    }
-
     pub fn duration(&self) -> Duration {
         self.link.now().since(Instant::ORIGIN)
-    }
-
-    /// The longest that a reply has needed.
-    pub fn need(&self) -> Duration {
-        self.master.need
     }
 
     /// `usual_poll` is the longest that a poll usually takes through the units.

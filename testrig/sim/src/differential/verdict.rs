@@ -40,7 +40,7 @@ fn need(case: &Case) -> Duration {
     let untroubled = case.untroubled(suite);
     let need_with = |turnaround| {
         let timeouts = Timeouts { reply: PATIENT_TIMEOUT, turnaround };
-        Trial::new(&untroubled, timeouts, true, false).run().need()
+        Trial::new(&untroubled, timeouts, true, false).run().master.need
     };
     // A poll may have to wait behind a broadcast.
     need_with(need_with(PATIENT_TIMEOUT)) + case.settings().ciphertext.characters(padding_len)
@@ -67,7 +67,7 @@ pub fn compare(case: &Case, is_traced: bool) -> Comparison {
     Comparison {
         cable,
         units,
-        falls_behind_on_cable: trials[0].has_fallen_behind(),
+        falls_behind_on_cable: trials[0].master.has_fallen_behind,
         handshake_polls: HANDSHAKE_MESSAGES * POLLS_FOR_A_MESSAGE + 2 * in_handshake,
     }
 }

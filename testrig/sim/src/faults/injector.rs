@@ -187,7 +187,7 @@ impl<'a> Injector<'a> {
         Ok(())
     }
 
-    fn inject(&mut self, station: usize, fault: Fault) -> Verdict {
+    pub fn inject(&mut self, station: usize, fault: Fault) -> Verdict {
         self.world.trace(station, format_args!("fault {fault:?}"));
         let World { link, devices, tally, .. } = &mut self.world;
         tally.add(Count::Faults, 1);

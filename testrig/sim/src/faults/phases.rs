@@ -18,6 +18,7 @@ const POLLS_BEFORE_VISIT: usize = 10;
 /// A Modbus broadcast has no answer, so the master pauses instead.
 const BROADCAST_PAUSE_CHARACTERS: usize = 200;
 const CALM_POLLS: usize = 12;
+const IMPERSONATIONS: usize = 40;
 /// Enough that two are reads. Writes do not count, since some devices never answer them.
 const POLLS_OF_DEAD_SITE: usize = 10;
 /// The release guard can follow a spoilt Modbus frame for 1024 octets, which 128 polls bring.
@@ -33,6 +34,9 @@ pub(super) fn run(plan: &Plan, injector: &mut Injector) -> Verdict {
     injector.keep_calm()?;
     if plan.line.releases_early() {
         injector.stall()?;
+    }
+    if plan.line.stations().len() > 2 {
+        injector.impersonate()?;
     }
     injector.replay_handshakes()?;
     injector.flood(plan.flood_len)?;
@@ -110,12 +114,29 @@ impl Injector<'_> {
         check_collisions(self.world.link.collisions() - collided)
     }
 
+    /// Long enough to make a gap in a frame that is going out early.
+    fn draw_stall(&mut self) -> Duration {
+        self.world.line.characters(50) + Duration::from_millis(self.rng.u64(..200))
+    }
+
+    /// Each site in turn hides another's frame in its response. Among other faults that seldom gets
+    /// as far as the master.
+    fn impersonate(&mut self) -> Verdict {
+        self.begin("impersonation");
+        for site in self.world.line.stations().skip(1).cycle().take(IMPERSONATIONS) {
+            let pause = Some(self.draw_stall());
+            self.inject(site, Fault::Impersonate { pause })?;
+            self.poll(site)?;
+        }
+        self.recover()
+    }
+
     /// Early release comes back soon after an outsider has stopped stalling messages.
     fn stall(&mut self) -> Verdict {
         self.begin("stalls");
         let line = self.world.line;
         for station in [MASTER, 1, MASTER, 1] {
-            let pause = line.characters(50) + Duration::from_millis(self.rng.u64(..200));
+            let pause = self.draw_stall();
             self.adversary.intercept(station, Attack::Pause(pause));
             self.poll(1)?;
         }

@@ -10,7 +10,8 @@ use sspp::Instant;
 use crate::MASTER;
 use crate::receiver::{Receiver, Transmission};
 use crate::schedule::Schedule;
-use plan::{Exchange, Frame};
+use crate::script::Hex;
+use plan::Exchange;
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
 
@@ -137,7 +138,7 @@ impl<'a> Master<'a> {
         &mut self,
         (from, to): (usize, usize),
         (serial, label): (usize, usize),
-        frames: &[Frame],
+        frames: &[Hex],
     ) {
         let frames: Vec<_> = frames.iter().map(|frame| frame.0.clone()).collect();
         self.testbed.link.send(from, &frames.concat());

@@ -7,9 +7,10 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use sspp::Suite;
 use sspp_appliance::config::value;
-use sspp_appliance::engine::Role;
 use sspp_appliance::scada::Protocol;
 use sspp_appliance::serial::{Parity, SerialFormat};
+
+use crate::script::Hex;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -63,15 +64,12 @@ impl Port {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
-    pub request: Option<Frame>,
-    pub response: Vec<Frame>,
+    pub request: Option<Hex>,
+    pub response: Vec<Hex>,
     pub turnarounds: usize,
     pub timeout_s: Seconds,
     pub site: usize,
 }
-
-#[derive(Deserialize)]
-pub struct Frame(#[serde(with = "hex")] pub Vec<u8>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -95,16 +93,6 @@ pub enum Part {
     Line,
     MasterUnit,
     FieldUnit,
-}
-
-impl Part {
-    pub fn unit(self) -> Option<Role> {
-        match self {
-            Self::Line => None,
-            Self::MasterUnit => Some(Role::Master),
-            Self::FieldUnit => Some(Role::Field),
-        }
-    }
 }
 
 #[derive(Deserialize, Clone, Copy)]

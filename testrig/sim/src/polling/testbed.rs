@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use sspp::{Instant, Suite};
+use sspp_appliance::engine::Role;
 use sspp_appliance::serial::SerialFormat;
 
-use super::plan::{Fault, Plan, Wiring};
+use super::plan::{Fault, Part, Plan, Wiring};
 use crate::noise::BitErrors;
 use crate::{Link, LinkSpec, Site};
 
@@ -52,10 +53,12 @@ impl<'a> Testbed<'a> {
         while self.next_fault_at().is_some_and(|at| at <= self.link.now()) {
             let (fault, rest) = self.faults.split_first().expect("one is due");
             self.faults = rest;
-            match (fault.part.unit(), fault.works) {
-                (None, works) => self.set_line(works),
-                (Some(role), true) => self.link.power_on(role),
-                (Some(role), false) => self.link.power_off(role),
+            let role =
+                if matches!(fault.part, Part::MasterUnit) { Role::Master } else { Role::Field };
+            match (fault.part, fault.works) {
+                (Part::Line, works) => self.set_line(works),
+                (_, true) => self.link.power_on(role),
+                (_, false) => self.link.power_off(role),
             }
         }
     }

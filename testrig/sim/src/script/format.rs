@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sspp::Place;
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Hex(#[serde(with = "hex")] pub Vec<u8>);
@@ -32,7 +33,8 @@ pub struct ModuleSpec {
     pub numbered: bool,
     #[serde(default)]
     pub queue_times: bool,
-    pub line: Line,
+    #[serde(with = "Line")]
+    pub line: Place,
     pub char_ns: u64,
     pub max_delay_ms: u64,
     pub lifetime_s: u64,
@@ -40,12 +42,14 @@ pub struct ModuleSpec {
     pub group: Option<GroupSpec>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Line {
+#[derive(Deserialize)]
+#[serde(remote = "Place", rename_all = "kebab-case")]
+enum Line {
     PointToPoint,
-    SharedMaster,
-    SharedDevice,
+    #[serde(rename = "shared-master")]
+    Master,
+    #[serde(rename = "shared-device")]
+    Site,
 }
 
 #[derive(Deserialize)]

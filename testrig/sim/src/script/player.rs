@@ -4,15 +4,13 @@ use std::error::Error;
 use std::time::Duration;
 
 use sspp::{
-    Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, Place, PresharedKey, Received,
+    Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, PresharedKey, Received,
     Settings,
 };
 use sspp_appliance::config::value;
 use sspp_appliance::scada::Protocol;
 
-use super::format::{
-    Accepted, Effect, Hex, Line, ModuleSpec, Observed, RandomValues, Request, Sending,
-};
+use super::format::{Accepted, Effect, Hex, ModuleSpec, Observed, RandomValues, Request, Sending};
 use super::named_random::NamedRandom;
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -40,11 +38,7 @@ fn settings(spec: &ModuleSpec, protocol: Protocol) -> Fallible<Settings> {
     settings.compact_tag_len = spec.tag_octets;
     settings.group_role =
         Some(if spec.group.is_some() { GroupRole::Sender } else { GroupRole::Member });
-    settings.place = match spec.line {
-        Line::PointToPoint => Place::PointToPoint,
-        Line::SharedMaster => Place::Master,
-        Line::SharedDevice => Place::Site,
-    };
+    settings.place = spec.line;
     Ok(settings)
 }
 

@@ -174,9 +174,11 @@ fn case_12_a_dead_neighbour_behind_the_same_unit_delays_nobody(suite: Suite) {
     }
 }
 
-#[apply(in_usual_suites)]
-fn case_13_frames_that_arrive_together_leave_apart(suite: Suite) {
-    for (baud, frame_gap, least) in [(9600, 0, 3650), (1200, 0, 29_200), (9600, 50, 50_000)] {
+#[test]
+fn case_13_frames_that_arrive_together_leave_apart() {
+    let cases = [(9600, 0, 3650), (1200, 0, 29_200), (9600, 50, 50_000)];
+    for (&suite, (baud, frame_gap, least)) in Suite::ALL.iter().flat_map(|s| cases.map(|c| (s, c)))
+    {
         let mut link = Link::running(
             LinkSpec::new(ModbusRtu, suite, baud).with(|s| s.frame_gap = ms(frame_gap)),
         );

@@ -53,18 +53,6 @@ fn modbus_has_no_gap_inside_a_frame_and_a_full_one_between_frames() {
 }
 
 #[test]
-fn modbus_messages_that_arrive_in_one_read_leave_apart() {
-    for &suite in Suite::ALL {
-        let mut link = running(ModbusRtu, suite, 1200);
-        link.line(Master).stalled_until = link.now() + seconds(1);
-        link.send(Master, &[modbus::frame(&[0, 6, 0, 10, 0, 1]), request(ModbusRtu, 1)].concat());
-        link.run_for(seconds(2));
-        let gaps = gaps(&link.take_heard(Field), SerialFormat::new_8n1(1200));
-        assert!(gaps.len() == 15 && gaps[7] >= 3.5, "{suite}: {gaps:?}");
-    }
-}
-
-#[test]
 fn a_modbus_frame_waits_for_the_device_to_stop_sending() {
     let mut link = running(ModbusRtu, Suite::Ctr, 9600);
     let format = SerialFormat::new_8n1(9600);

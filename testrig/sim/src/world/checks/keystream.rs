@@ -1,4 +1,4 @@
-//! Promise 4: no key and counter pair is used twice, by any unit, in any of its lives.
+//! Promise 5: no key and counter pair is used twice, by any unit, in any of its lives.
 //!
 //! In CTR the keystream is the ciphertext xor the plaintext. Each of the sender's last frames is
 //! tried as the plaintext: a wrong guess gives noise, which matches nothing. In suite 2 a repeat

@@ -1,4 +1,4 @@
-//! Promise 3: no fault leads to plaintext on the line.
+//! Promise 4: no fault leads to plaintext on the line.
 
 use std::collections::VecDeque;
 
