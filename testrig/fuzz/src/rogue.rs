@@ -3,38 +3,36 @@
 use std::time::Duration;
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp::{Address, Endpoint, Event, KEY_LEN, Received};
-
+use sspp::{Address, Endpoint, KEY_LEN};
 use sspp_sim::Link;
 use sspp_sim::wiretap::{CONTROL_HEADER_LEN, ControlKeys};
 
-use crate::scene::Scene;
+use crate::scenario::Scenario;
 
 pub struct Rogue {
     pub endpoint: Endpoint,
     pub victim: Address,
     pub key: [u8; KEY_LEN],
     own: Address,
-    scene: Scene,
+    scenario: Scenario,
     nonce_count: u8,
 }
 
 impl Rogue {
     /// In place of the victim's peer.
-    pub fn new(scene: Scene) -> Self {
-        let (spec, role) = (scene.spec(), scene.victim.other());
+    pub fn new(scenario: Scenario) -> Self {
+        let (spec, role) = (scenario.spec(), scenario.victim.other());
         let (unit, key) = (&spec.settings[role as usize], spec.keys_of(role as usize)[0]);
-        let endpoint =
-            spec.endpoint(role as usize, |settings| *settings = unit.endpoint_settings());
+        let endpoint = spec.endpoint(role as usize);
         let victim = unit.peers[0].address;
-        Self { endpoint, victim, key, own: unit.session.address, scene, nonce_count: 0 }
+        Self { endpoint, victim, key, own: unit.session.address, scenario, nonce_count: 0 }
     }
 
     /// Returns the number of the last payload that it heard, if any.
     pub fn listen(&mut self, link: &mut Link, time: Duration) -> Option<u8> {
         link.run_for(time);
         let mut last_number = None;
-        for (heard_at, octet) in link.take_carried(self.scene.victim) {
+        for (heard_at, octet) in link.take_carried(self.scenario.victim) {
             self.endpoint.receive(octet, heard_at).expect("OpenSSL works");
             while let Some(event) = self.endpoint.poll_event() {
                 if let Event::Payload(Received::Verified { number, .. }) = event {

@@ -8,13 +8,12 @@ use sspp::Instant;
 use sspp_appliance::engine::DropReason::GuardTripped;
 use sspp_appliance::engine::{Event, Goal, Topology};
 
-use super::case::{Case, LineKind, RECOVERY_POLLS, Upset};
-use super::device::{Devices, Purpose, Sent};
+use super::case::{Case, Disturbance, LineKind, RECOVERY_POLLS};
+use super::device::{Devices, Purpose};
 use super::master::{Master, Outcome, Timeouts};
-use crate::{Link, LinkSpec};
+use crate::receiver::Transmission;
+use crate::{Link, is_opening};
 
-/// How many requests may be on their way at once.
-const MAX_RECENT: usize = 24;
 /// How long a unit on a shared line may wait before it speaks unasked.
 const TURN_WAIT: Duration = Duration::from_millis(1800);
 const TURN_WAIT_CHARACTERS: usize = 200;
@@ -33,8 +32,7 @@ pub struct Score {
     /// Failures among the last polls.
     pub failed_at_end: u64,
     /// Frames that a device sent out of turn with a request close by, or on four wires another such
-    /// frame. Whether the two meet depends
-    /// on the delay, so they are luck on any line.
+    /// frame. Whether the two meet depends on the delay, so they are luck on any line.
     pub races: u64,
     pub handshakes: u64,
     /// Genuine frames that cut-through's release guard stopped, as it must to keep forgeries out.
@@ -84,9 +82,10 @@ pub struct Trial<'a> {
     has_units: bool,
     is_traced: bool,
     cut_station: Option<usize>,
-    master: Master<'a>,
+    pub master: Master<'a>,
     stations: Vec<Devices<'a>>,
-    sent: Vec<Sent>,
+    /// The serial of each request, and when it was sent.
+    sent: Vec<(usize, Instant)>,
     /// Each frame that was out of turn, and when it began and ended.
     out_of_turn: Vec<((usize, Purpose), Range<Instant>)>,
     handshakes: u64,
@@ -98,20 +97,15 @@ fn settling(case: &Case) -> Duration {
         * SETTLING_HANDSHAKES
 }
 
-fn spec_with_units(case: &Case, timeout: Duration) -> LinkSpec {
-    case.spec.clone().with(|settings| {
-        settings.master_timeout = case.master.is_declared.then_some(timeout);
-    })
-}
-
 impl<'a> Trial<'a> {
     pub fn new(case: &'a Case, timeouts: Timeouts, has_units: bool, is_traced: bool) -> Self {
         let timeout = timeouts.reply;
+        let declared = case.master.is_declared.then_some(timeout);
         let mut link = match has_units {
-            true => Link::powered(spec_with_units(case, timeout)),
+            true => Link::powered(case.spec.clone().with(|s| s.master_timeout = declared)),
             false => Link::bare(case.bare_spec()),
         };
-        if case.upset != Some(Upset::ColdStart) {
+        if case.disturbance != Some(Disturbance::ColdStart) {
             link.run_for(settling(case));
             link.take_events(0);
         }
@@ -139,29 +133,29 @@ impl<'a> Trial<'a> {
 
     pub fn run(mut self) -> Self {
         while let Some(master_at) = self.master.next_deadline() {
-            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
-            self.link.run_until_either_hears(devices_at.fold(master_at, Instant::min));
-            self.step();
+            self.step(master_at);
         }
         let end = self.link.now() + settling(self.case);
         while self.link.now() < end {
-            let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
-            self.link.run_until_either_hears(devices_at.fold(end, Instant::min));
-            self.step();
+            self.step(end);
         }
         self
     }
 
-    fn step(&mut self) {
+    fn step(&mut self, stop_at: Instant) {
+        let devices_at = self.stations.iter().filter_map(Devices::next_deadline);
+        self.link.run_until_either_hears(devices_at.fold(stop_at, Instant::min));
         let (now, polls_before) = (self.link.now(), self.master.outcomes.len());
         self.link.take_heard(0).into_iter().for_each(|octet| self.master.hear(octet));
-        if let Some(sent) = self.master.advance(now) {
-            if self.sent.last().is_none_or(|last| last.serial != sent.serial) {
-                self.upset(sent.serial);
+        if let Some((serial, frame)) = self.master.advance(now) {
+            if self.sent.last().is_none_or(|&(last, _)| last != serial) {
+                self.disturb(serial);
             }
-            self.trace(format_args!("poll {} {}", sent.serial, hex::encode(&sent.frame)));
-            self.link.send(0, &sent.frame);
-            self.sent.push(sent);
+            self.trace(format_args!("poll {serial} {}", hex::encode(&frame)));
+            self.link.send(0, &frame);
+            self.sent.push((serial, now));
+            let sent = Transmission { serial, label: (), began_at: now };
+            self.stations.iter_mut().for_each(|at| at.receiver.expect(sent, vec![frame.clone()]));
         }
         for (serial, outcome) in self.master.outcomes.iter().enumerate().skip(polls_before) {
             self.trace(format_args!("poll {serial} {outcome:?}"));
@@ -169,8 +163,7 @@ impl<'a> Trial<'a> {
         for station in self.link.stations() {
             self.link.take_carried(station);
             for event in self.link.take_events(station) {
-                let is_handshake = matches!(event, Event::Protocol(sspp::Event::SessionOpened(_)));
-                self.handshakes += u64::from(is_handshake && station == 0);
+                self.handshakes += u64::from(is_opening(&event) && station == 0);
                 self.guard_drops += u64::from(matches!(event, Event::Dropped(GuardTripped, _)));
                 self.trace(format_args!("  unit {station}: {event:?}"));
             }
@@ -182,10 +175,9 @@ impl<'a> Trial<'a> {
 
     fn step_devices(&mut self, station: usize, now: Instant) {
         let devices = &mut self.stations[station - 1];
-        let recent = &self.sent[self.sent.len().saturating_sub(MAX_RECENT)..];
         let is_cut = self.cut_station == Some(station);
         let heard = self.link.take_heard(station).into_iter().filter(|_| !is_cut);
-        heard.for_each(|octet| devices.hear(octet, recent));
+        heard.for_each(|octet| devices.hear(octet));
         let Some(reply) = devices.poll_reply(now).filter(|_| !is_cut) else { return };
         let octets = reply.frames.concat();
         let (purpose, serial, len) = (reply.purpose, reply.serial, octets.len());
@@ -195,22 +187,24 @@ impl<'a> Trial<'a> {
             let time = now..now + self.case.settings().plaintext.characters(len);
             self.out_of_turn.push(((serial, purpose), time));
         }
-        self.master.expect(reply);
+        self.master
+            .receiver
+            .expect(Transmission { serial, label: purpose, began_at: now }, reply.frames);
     }
 
     /// Call as each poll begins.
-    fn upset(&mut self, serial: usize) {
+    fn disturb(&mut self, serial: usize) {
         let link = &mut self.link;
-        match &self.case.upset {
-            Some(Upset::Restart(station, polls)) if self.has_units => {
+        match &self.case.disturbance {
+            Some(Disturbance::Restart(station, polls)) if self.has_units => {
                 (serial == polls.start).then(|| link.shut_down(*station));
                 (serial == polls.end).then(|| link.power_on(*station));
             }
             // To the master, a unit that is off is a cut line.
-            Some(Upset::Restart(station @ 1.., polls)) => {
+            Some(Disturbance::Restart(station @ 1.., polls)) => {
                 self.cut_station = polls.contains(&serial).then_some(*station);
             }
-            Some(Upset::Cut(polls) | Upset::Restart(_, polls)) => {
+            Some(Disturbance::Cut(polls) | Disturbance::Restart(_, polls)) => {
                 for station in link.stations() {
                     match polls.contains(&serial) {
                         true => link.set_tap(station, |_| None),
@@ -218,7 +212,9 @@ impl<'a> Trial<'a> {
                     }
                 }
             }
-            Some(Upset::Orders(serials)) if self.has_units && serials.contains(&serial) => {
+            Some(Disturbance::StatusRequests(serials))
+                if self.has_units && serials.contains(&serial) =>
+            {
                 let peer = link.settings(0).peers[0].address;
                 link.operate(0, |engine, _| engine.request(peer, Goal::Status)).expect("has room");
             }
@@ -226,17 +222,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub fn has_fallen_behind(&self) -> bool {
-        self.master.has_fallen_behind
-    }
-
     pub fn duration(&self) -> Duration {
         self.link.now().since(Instant::ORIGIN)
-    }
-
-    /// The longest that a reply has needed.
-    pub fn need(&self) -> Duration {
-        self.master.need
     }
 
     /// `usual_poll` is the longest that a poll usually takes through the units.
@@ -264,7 +251,7 @@ impl<'a> Trial<'a> {
             // On four wires, sites cannot hear one another.
             let meets =
                 |(_, other): &(_, Range<Instant>)| other != time && near.contains(&other.start);
-            self.sent.iter().any(|sent| near.contains(&sent.at))
+            self.sent.iter().any(|(_, sent_at)| near.contains(sent_at))
                 || (self.case.line == LineKind::FourWire && self.out_of_turn.iter().any(meets))
         });
         let count_lost = |frames: &[&((usize, Purpose), _)]| {

@@ -13,7 +13,7 @@ fn diagnosis(link: &mut Link, station: usize) -> Option<Diagnosis> {
             link.run_for(ms(10));
         }
     }
-    link.operate(station, |engine, now| engine.health(now)).first_diagnosis()
+    link.health(station).first_diagnosis()
 }
 
 fn both(link: &mut Link) -> [Option<Diagnosis>; 2] {
@@ -21,9 +21,9 @@ fn both(link: &mut Link) -> [Option<Diagnosis>; 2] {
     [diagnosis(link, 0), field]
 }
 
-fn each_line() -> impl Iterator<Item = LinkSpec> {
+fn each_line(suite: Suite) -> impl Iterator<Item = LinkSpec> {
     let lines =
-        BINARY_PROTOCOLS.into_iter().flat_map(|protocol| every_line(protocol, usual_suite(), 9600));
+        BINARY_PROTOCOLS.into_iter().flat_map(move |protocol| every_line(protocol, suite, 9600));
     lines.map(|spec| spec.with(|settings| settings.max_quiet = seconds(20)))
 }
 
@@ -36,9 +36,9 @@ fn poll_all(link: &mut Link) {
     link.stations().skip(1).for_each(|station| assert!(comes_back(link, station)));
 }
 
-#[test]
-fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link =
             polled(spec.with(|settings| settings.session.session_lifetime = seconds(30)));
         let protocol = link.settings(Master).protocol;
@@ -54,7 +54,7 @@ fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
                 }
             }
         }
-        let health = link.operate(Master, |engine, now| engine.health(now));
+        let health = link.health(Master);
         let (counts, site) = (health.counts, health.sites[0]);
         assert_eq!((counts.line_noise_octets, counts.refused, counts.dropped), (0, 0, 0));
         assert_eq!((site.counts.frames_to, site.counts.frames_from), (13, 13));
@@ -62,22 +62,22 @@ fn a_line_that_works_has_no_problem_at_any_moment_and_counts_no_noise() {
     }
 }
 
-#[test]
-fn a_silent_master() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_silent_master(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         link.run_for(seconds(21));
         assert_eq!(both(&mut link), [Some(MasterSilent), Some(LineSilent)]);
-        assert!(order(&mut link, 1, Goal::Ping).is_ok());
+        assert!(manage(&mut link, 1, Goal::Ping).is_ok());
         assert_eq!(both(&mut link), [Some(MasterSilent); 2]);
         poll_all(&mut link);
         assert_eq!(both(&mut link), [None; 2]);
     }
 }
 
-#[test]
-fn a_cut_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_cut_line(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         link.stations().for_each(|station| link.set_tap(station, |_| None));
         poll_in_vain(&mut link);
@@ -88,16 +88,16 @@ fn a_cut_line() {
     }
 }
 
-#[test]
-fn one_dead_site_among_others() {
-    let mut link = polled(drops(Dnp3, usual_suite(), 9600, 2));
+#[apply(in_usual_suites)]
+fn one_dead_site_among_others(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 2));
     link.power_off(1usize);
     let poll_both = |link: &mut Link| assert!(poll(link, 1).is_none() && poll(link, 2).is_some());
     (0..3).for_each(|_| poll_both(&mut link));
     let id = link.operate(Master, |engine, now| engine.probe(now)).unwrap();
     (0..2).for_each(|_| poll_both(&mut link));
     assert_eq!(result_of(&mut link, id), Some(Err(Failure::Silent)));
-    let sites = link.operate(Master, |engine, now| engine.health(now)).sites;
+    let sites = link.health(Master).sites;
     assert_eq!((sites[0].diagnosis, sites[1].diagnosis), (Some(SiteSilent), None));
 }
 
@@ -107,22 +107,22 @@ fn garble(link: &mut Link, from: usize) {
     link.set_tap(from, move |_| Some(rng.u8(..)));
 }
 
-#[test]
-fn noise_or_the_wrong_baud_on_the_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn noise_or_the_wrong_baud_on_the_line(suite: Suite) {
+    for spec in each_line(suite) {
         for from in [0, 1] {
             let mut link = polled(spec.clone());
             garble(&mut link, from);
             poll_in_vain(&mut link);
             assert_eq!(diagnosis(&mut link, 1 - from), Some(LineNoise));
-            assert!(link.operate(1 - from, |e, now| e.health(now)).counts.line_noise_octets > 100);
+            assert!(link.health(1 - from).counts.line_noise_octets > 100);
         }
     }
 }
 
-#[test]
-fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key() {
-    let mut link = running(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key(suite: Suite) {
+    let mut link = running(Dnp3, suite, 9600);
     for from in [Master, Field] {
         let mut rng = fastrand::Rng::with_seed(from as u64);
         link.set_tap(from, move |octet| Some(octet ^ (u8::from(rng.u8(..32) == 0) << rng.u8(..8))));
@@ -137,9 +137,9 @@ fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key() {
     assert!(count(WrongKey) == 0 && count(LineNoise) > found.len() / 2, "{found:?}");
 }
 
-#[test]
-fn noise_or_the_wrong_baud_at_a_plaintext_port() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn noise_or_the_wrong_baud_at_a_plaintext_port(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         let request = request_to(link.settings(Master).protocol, 17, 1);
         for _ in 0..6 {
@@ -157,10 +157,10 @@ fn noise_or_the_wrong_baud_at_a_plaintext_port() {
     }
 }
 
-#[test]
-fn a_peer_that_sends_plaintext() {
+#[apply(in_usual_suites)]
+fn a_peer_that_sends_plaintext(suite: Suite) {
     for protocol in [Dnp3, ModbusRtu, ModbusAscii] {
-        for mut spec in every_line(protocol, usual_suite(), 9600) {
+        for mut spec in every_line(protocol, suite, 9600) {
             let mut bare_master = spec.clone();
             bare_master.has_unit[0] = false;
             let mut link = Link::running(bare_master);
@@ -177,20 +177,18 @@ fn a_peer_that_sends_plaintext() {
     }
 }
 
-#[test]
-fn the_clear_drops_of_a_mixed_line_are_no_fault() {
+#[apply(in_usual_suites)]
+fn the_clear_drops_of_a_mixed_line_are_no_fault(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
-        let sites = [Site::protected(17), Site::clear(18)];
-        let mut link =
-            polled(LinkSpec::new(protocol, usual_suite(), 9600).with_drops(&sites).half_duplex());
+        let mut link = polled(LinkSpec::new(protocol, suite, 9600).mixed(2, 2).half_duplex());
         (0..40).for_each(|_| assert!(poll(&mut link, 2).is_some()));
         assert_eq!(both(&mut link), [None; 2]);
     }
 }
 
-#[test]
-fn a_wrong_key() {
-    for mut spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_wrong_key(suite: Suite) {
+    for mut spec in each_line(suite) {
         spec.keys[1] = [0x33; 32];
         let mut link = Link::running(spec);
         poll_in_vain(&mut link);
@@ -198,9 +196,9 @@ fn a_wrong_key() {
     }
 }
 
-#[test]
-fn another_suite() {
-    for mut spec in each_line() {
+#[apply(in_usual_suites)]
+fn another_suite(suite: Suite) {
+    for mut spec in each_line(suite) {
         spec.settings[1].session.suite = Suite::Cleartext;
         let mut link = Link::running(spec);
         poll_in_vain(&mut link);
@@ -208,18 +206,18 @@ fn another_suite() {
     }
 }
 
-#[test]
-fn a_line_slower_than_the_delay_limit() {
-    let mut spec = LinkSpec::new(Dnp3, usual_suite(), 9600);
+#[apply(in_usual_suites)]
+fn a_line_slower_than_the_delay_limit(suite: Suite) {
+    let mut spec = LinkSpec::new(Dnp3, suite, 9600);
     spec.bus.key_up = seconds(1);
     let mut link = Link::running(spec);
     poll_in_vain(&mut link);
     assert_eq!(diagnosis(&mut link, 0), Some(LineTooSlow));
 }
 
-#[test]
-fn a_silent_rtu_and_then_a_cut_line() {
-    for spec in each_line() {
+#[apply(in_usual_suites)]
+fn a_silent_rtu_and_then_a_cut_line(suite: Suite) {
+    for spec in each_line(suite) {
         let mut link = polled(spec);
         let request = request_to(link.settings(Master).protocol, 17, 1);
         let poll_unanswered = |link: &mut Link| {
@@ -230,7 +228,7 @@ fn a_silent_rtu_and_then_a_cut_line() {
         };
         poll_unanswered(&mut link);
         assert_eq!(both(&mut link), [Some(RtuSilent); 2]);
-        let Ok(Success::Status(far)) = order(&mut link, 1, Goal::Status) else { panic!() };
+        let Ok(Success::Status(far)) = manage(&mut link, 1, Goal::Status) else { panic!() };
         assert_eq!(far.diagnosis, Some(RtuSilent));
         link.set_tap(1usize, |_| None);
         poll_unanswered(&mut link);
@@ -238,9 +236,9 @@ fn a_silent_rtu_and_then_a_cut_line() {
     }
 }
 
-#[test]
-fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
-    let mut link = polled(LinkSpec::new(Dnp3, usual_suite(), 9600));
+#[apply(in_usual_suites)]
+fn asking_for_status_all_the_time_pings_a_site_once_in_20_s(suite: Suite) {
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
     for _ in 0..66 {
         link.send(Master, &request(Dnp3, 1));
         link.run_for(seconds(1));
@@ -249,13 +247,12 @@ fn asking_for_status_all_the_time_pings_a_site_once_in_20_s() {
     assert_eq!(message_types(&mut link, Master).iter().filter(|&&kind| kind == ORD).count(), 4);
 }
 
-#[test]
-fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive() {
-    for spec in both_duplexes(drops(Dnp3, usual_suite(), 9600, 2)) {
-        let mut link = Link::unpowered(spec);
-        link.stations().for_each(|station| link.power_on(station));
+#[apply(in_usual_suites)]
+fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive(suite: Suite) {
+    for spec in both_duplexes(drops(Dnp3, suite, 9600, 2)) {
+        let mut link = Link::powered(spec);
         link.run_for(seconds(2));
-        let ack = messages(&mut link, Field).remove(0);
+        let ack = link.take_messages(Field).remove(0);
         link.power_off(Field);
         poll_in_vain(&mut link);
         assert_eq!(diagnosis(&mut link, 0), Some(LineSilent));
@@ -264,16 +261,16 @@ fn a_recorded_handshake_message_does_not_make_a_dead_unit_seem_alive() {
             assert_eq!(poll(&mut link, 1), None);
             link.inject(Field, &ack);
             link.run_for(ms(200));
-            let health = link.operate(Master, |engine, now| engine.health(now));
+            let health = link.health(Master);
             assert_eq!(health.first_diagnosis(), Some(SiteSilent));
         }
     }
 }
 
-#[test]
-fn a_second_copy_of_the_master_unit_is_named_at_both() {
+#[apply(in_usual_suites)]
+fn a_second_copy_of_the_master_unit_is_named_at_both(suite: Suite) {
     for protocol in BINARY_PROTOCOLS {
-        let mut spec = drops(protocol, usual_suite(), 9600, 3).half_duplex();
+        let mut spec = drops(protocol, suite, 9600, 3).half_duplex();
         spec.settings.push(spec.settings[0].clone());
         spec.keys.push(spec.keys[0]);
         spec.has_unit.push(true);
@@ -288,7 +285,7 @@ fn a_second_copy_of_the_master_unit_is_named_at_both() {
         }
         assert!(count_answered(&mut link, 15) < 10);
         assert_eq!([0, 4].map(|at| diagnosis(&mut link, at)), [Some(SecondMaster); 2]);
-        let sites = link.operate(Master, |engine, now| engine.health(now).sites);
+        let sites = link.health(Master).sites;
         assert!(sites.iter().all(|site| site.diagnosis.is_none_or(|d| d == SecondMaster)));
         link.power_off(4);
         link.run_for(seconds(20));
@@ -297,9 +294,9 @@ fn a_second_copy_of_the_master_unit_is_named_at_both() {
     }
 }
 
-#[test]
-fn a_line_that_echoes_is_not_taken_for_a_second_master_unit() {
-    let mut spec = drops(Dnp3, usual_suite(), 9600, 2).half_duplex();
+#[apply(in_usual_suites)]
+fn a_line_that_echoes_is_not_taken_for_a_second_master_unit(suite: Suite) {
+    let mut spec = drops(Dnp3, suite, 9600, 2).half_duplex();
     spec.bus.echo = true;
     let mut link = Link::running(spec);
     link.power_off(1);
@@ -313,7 +310,7 @@ fn a_master_unit_that_is_restored_from_before_a_rotation_names_the_key() {
         for spec in every_line(ModbusRtu, suite, 9600) {
             let mut link = polled(spec);
             let backup = link.disk(Master).records.clone();
-            assert_eq!(order(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
+            assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
             link.power_off(Master);
             link.disk(Master).records = backup;
             link.power_on(Master);

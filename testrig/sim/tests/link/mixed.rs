@@ -4,34 +4,29 @@ use crate::common::*;
 use crate::line::*;
 
 fn mixed(protocol: ProtocolId, suite: Suite) -> LinkSpec {
-    let sites = [Site::protected(17), Site::protected(18), Site::clear(19)];
-    LinkSpec::new(protocol, suite, 9600).with_drops(&sites)
+    LinkSpec::new(protocol, suite, 9600).mixed(3, 3)
 }
 
 #[test]
 fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
-    for (&protocol, &suite) in
-        ProtocolId::ALL.iter().flat_map(|p| Suite::ALL.iter().map(move |s| (p, s)))
-    {
+    for (protocol, suite) in every_protocol_and_suite() {
         for spec in both_duplexes(mixed(protocol, suite)) {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(12)));
             for station in [1, 3, 2, 3, 3].into_iter().cycle().take(600) {
                 assert!(poll(&mut link, station).is_some(), "{protocol:?} {suite} {station}");
                 assert!((0..=2).all(|other: usize| link.take_heard(other).is_empty()));
             }
-            assert!(sessions_opened(&mut link, Field) >= 2 && link.collisions() == 0);
-            let is_opening =
-                |e: &Event| matches!(e, Event::Protocol(sspp::Event::SessionOpened(_)));
+            assert!(link.sessions_opened(Field) >= 2 && link.collisions() == 0);
             let events = [link.take_events(0), link.take_events(2)].concat();
             assert!(events.iter().all(is_opening), "{}: {events:?}", link.settings(Master));
         }
     }
 }
 
-#[test]
-fn a_protected_address_never_accepts_or_sends_plaintext() {
+#[apply(in_usual_suites)]
+fn a_protected_address_never_accepts_or_sends_plaintext(suite: Suite) {
     for &protocol in ProtocolId::ALL {
-        let mut link = polled(mixed(protocol, usual_suite()));
+        let mut link = polled(mixed(protocol, suite));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));
         assert_eq!(heard(&mut link, Field), NOTHING);
@@ -57,17 +52,16 @@ fn a_clear_frame_that_holds_a_start_marker_costs_nothing() {
     for protocol in BINARY_PROTOCOLS {
         for spec in both_duplexes(mixed(protocol, Suite::Pe)) {
             let mut link = polled(spec);
-            let frames = (request_to(protocol, 19, 0xFAA1), response_from(protocol, 19, 0xFAA1));
-            assert!(exchange(&mut link, 3, (&frames.0, &frames.1), TIMEOUT).is_some());
+            assert!(poll_address(&mut link, 3, 19, 0xFAA1).is_some());
             assert!([1, 3].iter().all(|&station| poll(&mut link, station).is_some()));
         }
     }
 }
 
-#[test]
-fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once() {
+#[apply(in_usual_suites)]
+fn clear_drops_get_a_clear_copy_of_a_broadcast_and_the_others_act_once(suite: Suite) {
     for mode in MODES {
-        let mut link = polled(mixed(ModbusRtu, usual_suite()).with(|s| s.broadcast = mode));
+        let mut link = polled(mixed(ModbusRtu, suite).with_broadcast(mode));
         let frame = bytes("00 06 00 0A 00 01 69 D9");
         link.send(Master, &frame);
         link.run_for(seconds(1));
@@ -135,7 +129,7 @@ fn each_modbus_burst_is_unbroken_and_begins_with_a_reserved_address() {
 #[ignore = "a measurement, for `make test-long`"]
 fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
     const EXCHANGES: u32 = 500_000;
-    let mut link = polled(mixed(ModbusRtu, usual_suite()).half_duplex());
+    let mut link = polled(mixed(ModbusRtu, Suite::Ctr).half_duplex());
     let (mut overheard_len, mut with_good_crc, mut commands) = (0, 0, 0);
     for _ in 0..EXCHANGES {
         assert!(poll(&mut link, 1).is_some());
@@ -157,7 +151,7 @@ fn the_chance_that_a_modbus_device_which_searches_every_offset_finds_a_frame() {
 fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
     for mode in MODES {
         for &suite in Suite::ALL {
-            let mut link = polled(mixed(ModbusAscii, suite).with(|s| s.broadcast = mode));
+            let mut link = polled(mixed(ModbusAscii, suite).with_broadcast(mode));
             let frame = request_to(ModbusAscii, 0, 1);
             link.send(Master, &frame);
             link.run_for(seconds(1));
@@ -166,9 +160,9 @@ fn a_clear_ascii_drop_finds_each_broadcast_once_in_every_suite() {
     }
 }
 
-#[test]
-fn a_clear_reply_cannot_carry_a_protected_sites_behind_it() {
-    let mut link = polled(mixed(ModbusRtu, usual_suite()));
+#[apply(in_usual_suites)]
+fn a_clear_reply_cannot_carry_a_protected_sites_behind_it(suite: Suite) {
+    let mut link = polled(mixed(ModbusRtu, suite));
     let reply =
         modbus::frame(&[&[19, 3, 2, 0, 0, 0, 0][..], &response_from(ModbusRtu, 17, 1)].concat());
     assert_eq!(exchange(&mut link, 3, (&request_to(ModbusRtu, 19, 1), &reply), TIMEOUT), None);

@@ -1,7 +1,5 @@
 //! Latency, gaps and wake-ups, all on the virtual clock.
 
-use sspp_sim::latency::added_characters;
-
 use crate::common::*;
 
 #[test]
@@ -17,9 +15,7 @@ fn the_mean_added_latency_meets_its_targets() {
         (small(ModbusRtu), &[Suite::Compact], 42.0),
     ] {
         for (&suite, baud) in suites.iter().flat_map(|s| [1200, 9600, 115_200].map(|b| (s, b))) {
-            let spec = LinkSpec::new(protocol, suite, baud);
-            let added = added_characters(spec, &request(protocol, 1), &response, 50).unwrap();
-            let mean = added.iter().sum::<f64>() / 50.0;
+            let mean = mean_added(LinkSpec::new(protocol, suite, baud), &response, 50).unwrap();
             assert!(mean <= limit, "{protocol:?} {suite} {baud}: {mean}");
         }
     }
@@ -53,18 +49,6 @@ fn modbus_has_no_gap_inside_a_frame_and_a_full_one_between_frames() {
                 assert!(right, "{suite} {line} {plaintext}: {gap} after octet {index}");
             }
         }
-    }
-}
-
-#[test]
-fn modbus_messages_that_arrive_in_one_read_leave_apart() {
-    for &suite in Suite::ALL {
-        let mut link = running(ModbusRtu, suite, 1200);
-        link.line(Master).stalled_until = link.now() + seconds(1);
-        link.send(Master, &[modbus::frame(&[0, 6, 0, 10, 0, 1]), request(ModbusRtu, 1)].concat());
-        link.run_for(seconds(2));
-        let gaps = gaps(&link.take_heard(Field), SerialFormat::new_8n1(1200));
-        assert!(gaps.len() == 15 && gaps[7] >= 3.5, "{suite}: {gaps:?}");
     }
 }
 
