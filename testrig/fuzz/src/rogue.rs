@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp::{Address, Endpoint, KEY_LEN};
+use sspp::{Address, Endpoint, Event, KEY_LEN, Received};
 use sspp_sim::Link;
 use sspp_sim::wiretap::{CONTROL_HEADER_LEN, ControlKeys};
 

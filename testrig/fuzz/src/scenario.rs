@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Role, Side};
-use sspp_appliance::scada::{Grammar, Prefix, ProtocolId, ascii};
+use sspp_appliance::scada::{Direction, Prefix, ProtocolId};
 use sspp_sim::frames::with_checksums;
 use sspp_sim::{Link, LinkSpec, octets};
 

@@ -54,11 +54,7 @@ fn record(scenario: Scenario, link: &mut Link) -> Vec<Vec<u8>> {
 /// Whether the device could have acted on the genuine frame. It must have had no other.
 fn judge_cut_through(scenario: Scenario, link: &mut Link, genuine: &[u8]) -> bool {
     let heard = octets(&link.take_heard(scenario.victim));
-    let grammar = match (scenario.protocol, scenario.victim) {
-        (ProtocolId::Dnp3, _) => ProtocolId::Dnp3.grammar(Direction::Request),
-        (_, Role::Master) => ProtocolId::ModbusRtu.grammar(Direction::Response),
-        (_, Role::Field) => ProtocolId::ModbusRtu.grammar(Direction::Request),
-    };
+    let grammar = scenario.protocol.grammar(scenario.victim.other().direction());
     for rest in (0..heard.len()).map(|at| &heard[at..]) {
         let Prefix::Complete { len } = grammar.examine(rest) else { continue };
         let frame = &rest[..len];
