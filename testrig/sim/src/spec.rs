@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Endpoint, GroupRole, KEY_LEN, Place, PresharedKey, Suite};
+use sspp::{Address, Endpoint, KEY_LEN, PresharedKey, Suite};
 use sspp_appliance::engine::{Broadcast, Duplex, Keying, Peer, Role, Settings, Topology};
 use sspp_appliance::keys::KeyRecord;
 
@@ -177,23 +177,10 @@ impl LinkSpec {
 
     /// What this station's unit runs the protocol with, for a caller that takes the engine's place.
     pub fn endpoint(&self, station: usize) -> Endpoint {
-        let Settings { role, protocol, topology, broadcast, peers, mut session, .. } =
-            self.settings[station].clone();
-        let (place, group_role) = match role {
-            Role::Master => (Place::Master, GroupRole::Sender),
-            Role::Field => (Place::Site, GroupRole::Member),
-        };
-        if topology != Topology::PointToPoint {
-            session.place = place;
-        }
-        if let Some(proof) = broadcast.proof() {
-            (session.group_role, session.broadcast_proof) = (Some(group_role), proof);
-        }
-        session.numbers_payloads = protocol.properties().needs_numbering;
-        session.management_role = Some(role.in_management());
+        let settings = &self.settings[station];
         let random = SeededRandom(fastrand::Rng::with_seed(station as u64));
-        let mut endpoint = Endpoint::new(session, Box::new(random));
-        for (peer, key) in peers.iter().zip(self.keys_of(station)) {
+        let mut endpoint = Endpoint::new(settings.endpoint_settings(), Box::new(random));
+        for (peer, key) in settings.peers.iter().zip(self.keys_of(station)) {
             endpoint
                 .add_peer(peer.address, Box::new(PresharedKey::new(&key).expect("OpenSSL works")));
         }

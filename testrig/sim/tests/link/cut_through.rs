@@ -334,9 +334,9 @@ fn a_gap_that_escapes_made_holds_nothing_back() {
 fn a_frame_that_the_guard_stops_at_its_first_octet_is_given_up_in_time() {
     // It ends in another frame that lacks only a last 05, with which every frame begins.
     let open_ended = (0..1u32 << 24).find_map(|serial| {
-        let [control, low, high, _] = serial.to_le_bytes();
-        let outer = response_with(Dnp3, &[0xC0, 0x05, 0x64, 5, control, low, high, 1]);
-        dnp3::is_frame(&[&outer[11..], &[0x05]].concat()).then_some(outer)
+        let [first, second, control, _] = serial.to_le_bytes();
+        let outer = response_with(Dnp3, &[0xC0, first, second, 0x05, 0x64, 5, control, 1, 0, 1]);
+        dnp3::is_frame(&[&outer[13..], &[0x05]].concat()).then_some(outer)
     });
     let mut link = ready(pair(Dnp3));
     assert!(crosses(&mut link, Field, &open_ended.unwrap()));
