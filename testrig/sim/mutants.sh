@@ -98,20 +98,38 @@ mutant mac-check authentic "1 compact" sspp/src/data.rs \
     'Ok(tags_match(self.tag(content, &mut Default::default())?, tag))' \
     'Ok(true)'
 mutant replay-check once "1 compact" sspp/src/replay.rs \
-    'stamp_ms > self.floor_ms && !self.spent_ms.contains(&stamp_ms)' \
+    'timestamp_ms > self.floor_ms && !self.used_ms.contains(&timestamp_ms)' \
     'true'
 mutant session-clock fresh "1 compact" sspp/src/clock.rs \
     'timing.line_time + tolerance + self.possible_drift(now)' \
     'Duration::from_secs(1 << 20)'
-mutant release-guard authentic compact-cut-through appliance/src/engine/cut_through/guard.rs \
+mutant release-guard authentic compact-cut-through appliance/src/engine/device/guard.rs \
     'matters(start) && self.is_completed(start, octet)' \
     'false'
 mutant encryption secret "1 compact" sspp/src/data.rs \
-    'Suite::CompactCutThrough => self.counter.apply(octets),' \
-    'Suite::CompactCutThrough => Ok(()),'
+    'Cipher::Ctr => self.counter.apply(octets),' \
+    'Cipher::Ctr => Ok(()),'
 mutant counter keystream "1 compact" sspp/src/data.rs \
     'self.counter.start_at(&sequence.counter_block())' \
     'self.counter.start_at(&Block::default())'
+mutant gap-guard source compact-cut-through appliance/src/engine/device/guard.rs \
+    'self.usual_ending = Ending::AfterGap;' \
+    ''
+mutant reply-fit source 1 appliance/src/scada/modbus/master.rs \
+    'self.awaited_request().is_some_and(|request| Poll(request).is_fitted_by(reply))' \
+    'true'
+mutant recorded-ack status 1 sspp/src/peer/handshake.rs \
+    'verdict.is_ok() && !may_be_recording' \
+    '!may_be_recording'
+mutant queue-time fresh "1 compact" sspp/src/endpoint/verifier.rs \
+    'deadline - sequence.queue_time()' \
+    'deadline'
+mutant lasting-holdback early compact-cut-through appliance/src/engine/device/steadiness.rs \
+    'STEADY_MESSAGES_FOR_TRUST: u16 = 32' \
+    'STEADY_MESSAGES_FOR_TRUST: u16 = 32_000'
+mutant seven-bit noise 1 sspp/src/wire.rs \
+    'is_cleared || has_parity' \
+    'true'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

@@ -12,16 +12,17 @@ use sspp_appliance::keys::KeyRecord;
 
 use super::adversary::{Adversary, Injection};
 use super::plan::{Attack, Damage, Fault, Plan};
-use crate::Link;
 use crate::noise::BitErrors;
 use crate::random::random;
+use crate::schedule::Schedule;
 use crate::wire::earlier;
-use crate::wiretap::{EMPTY_MESSAGE, Kind, jamming};
+use crate::wiretap::{EMPTY_MESSAGE, END_MARKER, Kind, jamming};
 use crate::world::breach::{Checker, Verdict};
 use crate::world::checks::check_session;
-use crate::world::line::{Line, MASTER};
+use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
 use crate::world::{Observed, World};
+use crate::{Link, MASTER};
 
 /// The devices and the adversary look at the link this often.
 const STEP_CHARACTERS: usize = 6;
@@ -43,14 +44,21 @@ impl Impairment {
     fn new(link: &mut Link, station: usize, mut rng: Rng) -> Self {
         let (in_force, format) = (Rc::new(Cell::new(None)), link.settings(station).ciphertext);
         let shared = Rc::clone(&in_force);
-        link.set_tap(station, move |octet| match shared.get() {
-            None => Some(octet),
-            Some(Damage::BitErrors { rate }) => {
-                BitErrors::new(rate, format, rng.fork()).pass(octet)
+        let (mut previous, mut next_offset) = (0, 0);
+        link.set_tap(station, move |octet| {
+            let offset = next_offset;
+            next_offset = if [previous, octet] == END_MARKER { 0 } else { offset + 1 };
+            previous = octet;
+            match shared.get() {
+                None => Some(octet),
+                Some(Damage::BitErrors { rate }) => {
+                    BitErrors::new(rate, format, rng.fork()).pass(octet)
+                }
+                Some(Damage::LostOctets { rate }) => (rng.f64() >= rate).then_some(octet),
+                Some(Damage::Collision) => Some(octet ^ rng.u8(1..)),
+                Some(Damage::Clipped { len }) => (offset >= len).then_some(octet),
+                Some(Damage::Cut) => None,
             }
-            Some(Damage::LostOctets { rate }) => (rng.f64() >= rate).then_some(octet),
-            Some(Damage::Collision) => Some(octet ^ rng.u8(1..)),
-            Some(Damage::Cut) => None,
         });
         Self {
             in_force,
@@ -77,9 +85,8 @@ pub(super) struct Injector<'a> {
     line: &'a Line,
     /// By station.
     impairments: Vec<Impairment>,
-    /// By time and then by serial number: a station, and its fault or else the end of its outage.
-    agenda: BTreeMap<(Instant, u64), (usize, Option<Fault>)>,
-    serial: u64,
+    /// A station, and its fault or else the end of its outage.
+    pub schedule: Schedule<(usize, Option<Fault>)>,
 }
 
 impl<'a> Injector<'a> {
@@ -96,8 +103,7 @@ impl<'a> Injector<'a> {
             idle_until: Instant::ORIGIN,
             is_flooded: false,
             line,
-            agenda: BTreeMap::new(),
-            serial: 0,
+            schedule: Schedule::new(),
         }
     }
 
@@ -106,14 +112,9 @@ impl<'a> Injector<'a> {
         self.world.into_tally()
     }
 
-    pub fn schedule(&mut self, at: Instant, station: usize, fault: Option<Fault>) {
-        self.serial += 1;
-        self.agenda.insert((at, self.serial), (station, fault));
-    }
-
     fn next_due(&self) -> Option<Instant> {
         let others = earlier(self.world.devices.next_due(), self.adversary.next_due());
-        earlier(self.agenda.keys().next().map(|&(at, _)| at), others)
+        earlier(self.schedule.next_due(), others)
     }
 
     pub fn pause(&mut self, duration: Duration) -> Verdict {
@@ -145,20 +146,19 @@ impl<'a> Injector<'a> {
     /// Does all that is due.
     pub fn act(&mut self) -> Verdict {
         let now = self.world.now();
-        while let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= now) {
-            let (station, fault) = entry.remove();
+        while let Some((station, fault)) = self.schedule.take_due(now) {
             let free_at = self.world.devices.free_at(station);
             match fault {
                 // A unit that started inside a frame could find another in the rest, by chance.
                 None | Some(Fault::Burst) if now < free_at => {
-                    self.schedule(free_at, station, fault)
+                    self.schedule.add(free_at, (station, fault))
                 }
                 None => self.world.power_on(station),
-                Some(fault) => self.inflict(station, fault)?,
+                Some(fault) => self.inject(station, fault)?,
             }
         }
         self.world.send_due();
-        while let Some(Injection { from, octets, .. }) = self.adversary.take_due(now) {
+        while let Some(Injection { from, octets }) = self.adversary.take_due(now) {
             self.world.trace_octets(from, "injected", &octets);
             self.world.tally.add(Count::MessagesInjected, 1);
             self.world.link.inject(from, &octets);
@@ -171,7 +171,7 @@ impl<'a> Injector<'a> {
 
     /// The faults stop, and what is under way runs out.
     pub fn heal(&mut self) -> Verdict {
-        self.agenda.retain(|_, (_, fault)| fault.is_none());
+        self.schedule.retain(|(_, fault)| fault.is_none());
         self.adversary.withdraw();
         for station in self.line.stations() {
             self.impairments[station].damage = None;
@@ -187,7 +187,7 @@ impl<'a> Injector<'a> {
         Ok(())
     }
 
-    fn inflict(&mut self, station: usize, fault: Fault) -> Verdict {
+    pub fn inject(&mut self, station: usize, fault: Fault) -> Verdict {
         self.world.trace(station, format_args!("fault {fault:?}"));
         let World { link, devices, tally, .. } = &mut self.world;
         tally.add(Count::Faults, 1);
@@ -271,7 +271,7 @@ impl<'a> Injector<'a> {
             self.world.link.power_off(station);
             self.world.note_cut_off(station)?;
         }
-        self.schedule(self.world.now() + down_for, station, None);
+        self.schedule.add(self.world.now() + down_for, (station, None));
         Ok(())
     }
 

@@ -1,6 +1,5 @@
 //! The SCADA master and its outstations: what they send, and when.
 
-use std::collections::BTreeMap;
 use std::mem::take;
 use std::time::Duration;
 
@@ -9,8 +8,10 @@ use sspp::Instant;
 
 use super::forgery::impersonating;
 use super::frames::Frame;
-use super::line::{Line, MASTER, address_of};
+use super::line::Line;
 use crate::random::one_in;
+use crate::schedule::Schedule;
+use crate::{MASTER, address_of};
 
 /// More than Modbus needs between frames.
 const GAP_CHARACTERS: usize = 5;
@@ -53,9 +54,7 @@ pub struct Devices<'a> {
     line: &'a Line,
     rng: Rng,
     awaited: Option<Poll>,
-    /// By time, and then by serial number.
-    due: BTreeMap<(Instant, u64), Transmission>,
-    serial: u64,
+    due: Schedule<Transmission>,
 }
 
 impl<'a> Devices<'a> {
@@ -74,8 +73,7 @@ impl<'a> Devices<'a> {
             line,
             rng,
             awaited: None,
-            due: BTreeMap::new(),
-            serial: 0,
+            due: Schedule::new(),
         }
     }
 
@@ -88,18 +86,17 @@ impl<'a> Devices<'a> {
     }
 
     pub fn send(&mut self, transmission: Transmission, at: Instant) {
-        self.serial += 1;
-        self.due.insert((at, self.serial), transmission);
+        self.due.add(at, transmission);
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.due.keys().next().map(|&(at, _)| at)
+        self.due.next_due()
     }
 
     /// A frame that begins now, and when its last octet will have left.
     pub fn take_due(&mut self, now: Instant) -> Option<(Transmission, Instant)> {
         loop {
-            let due = self.due.first_entry().filter(|entry| entry.key().0 <= now)?.remove();
+            let due = self.due.take_due(now)?;
             if now < self.free_at(due.from) {
                 let free_at = self.free_at(due.from);
                 self.send(due, free_at);

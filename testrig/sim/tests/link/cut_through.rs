@@ -320,12 +320,29 @@ fn a_gap_that_escapes_made_holds_nothing_back() {
     let (mut link, plain) = (ready(pair(ModbusRtu)), response_with(ModbusRtu, &[0; 200]));
     assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
     // A link with the same seed gives the key stream, and so data whose ciphertext needs escapes.
-    let stream = unescaped(&intercept(&mut link, Field, &plain));
+    let stream = parsed(&intercept(&mut link, Field, &plain)).body().to_vec();
     let mut data = [0; 200];
     for at in [100, 110, 120, 130] {
-        data[at..at + 2].copy_from_slice(&[stream[7 + at] ^ 0x05, stream[8 + at] ^ 0x64]);
+        data[at..at + 2].copy_from_slice(&[stream[3 + at] ^ 0x05, stream[4 + at] ^ 0x64]);
     }
     let mut link = ready(pair(ModbusRtu));
     assert_eq!(fate(&mut link, 1, &response_with(ModbusRtu, &data)), Fate::Gapped);
     assert_eq!(fate(&mut link, 1, &plain), Fate::Early);
+}
+
+#[test]
+fn a_frame_that_the_guard_stops_at_its_first_octet_is_given_up_in_time() {
+    // It ends in another frame that lacks only a last 05, with which every frame begins.
+    let open_ended = (0..1u32 << 24).find_map(|serial| {
+        let [first, second, control, _] = serial.to_le_bytes();
+        let outer = response_with(Dnp3, &[0xC0, first, second, 0x05, 0x64, 5, control, 1, 0, 1]);
+        dnp3::is_frame(&[&outer[13..], &[0x05]].concat()).then_some(outer)
+    });
+    let mut link = ready(pair(Dnp3));
+    assert!(crosses(&mut link, Field, &open_ended.unwrap()));
+    let message = intercept(&mut link, Field, &long_response(Dnp3));
+    assert_eq!(outcome_of(&mut link, Field, &message[..100]), NOTHING);
+    link.run_for(seconds(10));
+    assert!(!heard(&mut link, Master).is_empty(), "it has not been spoilt");
+    assert!(poll_passes(&mut link));
 }

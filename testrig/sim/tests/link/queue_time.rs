@@ -17,7 +17,7 @@ fn after_session_wait(
     link.send(Master, &request(protocol, 1));
     link.run_for(wait);
     link.power_on(Field);
-    while sessions_opened(&mut link, Field) == 0 {
+    while link.sessions_opened(Field) == 0 {
         link.run_for(Duration::from_micros(200));
     }
     link.take_carried(Master);
@@ -77,8 +77,33 @@ fn an_overloaded_line_is_not_spent_on_frames_that_arrive_too_old() {
         let frames: Vec<_> = (0..1000).map(|serial| request(Dnp3, serial)).collect();
         link.send(Master, &frames.concat());
         link.run_for(seconds(30));
-        let (sent, heard) = (messages(&mut link, Master).len(), heard(&mut link, Field));
+        let (sent, heard) = (link.take_messages(Master).len(), heard(&mut link, Field));
         assert!((300..1000).contains(&sent), "{suite}: {sent}");
         assert_eq!(heard.len(), sent * frames[0].len(), "{suite}");
     }
+}
+
+#[test]
+fn a_frame_that_is_too_old_does_not_slip_out_behind_one_that_is_refused() {
+    let heard = |delay| {
+        let sites = [Site::protected(10), Site::protected(20)];
+        let spec = LinkSpec::new(Dnp3, Suite::Compact, 19200).with_drops(&sites);
+        let mut link = Link::running(spec.with(|settings| {
+            (settings.duplex, settings.ciphertext_wiring.senses_carrier) = (Duplex::Half, true);
+        }));
+        [1usize, 2].into_iter().for_each(|site| link.set_tap(site, |_| None));
+        link.force_inputs(1usize, Side::Ciphertext, Inputs { dcd: true, ..Inputs::default() });
+        link.send(1usize, &response_from(Dnp3, 10, 1));
+        link.run_for(ms(1200));
+        link.force_inputs(1usize, Side::Ciphertext, Inputs::default());
+        link.run_for(delay - ms(500));
+        link.send(2usize, &response_from(Dnp3, 99, 1));
+        link.run_for(ms(500));
+        let messages = [2usize, 1].map(|site| link.take_messages(site).pop().unwrap());
+        link.hand_over(Master, Side::Ciphertext, &messages.concat());
+        link.run_for(ms(100));
+        heard(&mut link, Master)
+    };
+    assert_eq!(heard(ms(1200)), response_from(Dnp3, 10, 1));
+    assert_eq!(heard(ms(2200)), NOTHING);
 }

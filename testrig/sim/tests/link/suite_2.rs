@@ -138,3 +138,15 @@ fn a_frame_that_outruns_its_length_rule_arrives_after_any_spoilt_start() {
         assert!(heard(&mut link, Master).ends_with(&frame), "{counted}");
     }
 }
+
+#[test]
+fn a_frame_that_has_come_out_does_not_come_again_if_a_port_is_lost_before_its_tag() {
+    for protocol in BINARY_PROTOCOLS {
+        let (mut link, frame) = (running(protocol, Suite::Pe, 9600), request(protocol, 1));
+        let message = intercept(&mut link, Master, &frame);
+        let (start, end) = message.split_at(message.len() - 4);
+        assert_eq!(outcome_of(&mut link, Master, start), frame);
+        link.operate(Field, |engine, _| engine.discard_traffic());
+        assert_eq!(outcome_of(&mut link, Master, end), NOTHING);
+    }
+}
