@@ -26,10 +26,17 @@ def in_background(work: Callable[[threading.Event], None]) -> Iterator[Callable[
         result.result()
 
 
-def side_by_side(jobs: Sequence[Callable[[threading.Event], _Result]], baud: int) -> list[_Result]:
-    """Runs jobs that each time a line. A failure or Ctrl-C sets their event, and waits for them."""
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(min(max(_MAX_TOTAL_BAUD // baud, 1), _MAX_LINES))
+def lines_at_once(baud: int) -> int:
+    return min(max(_MAX_TOTAL_BAUD // baud, 1), _MAX_LINES)
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[threading.Event], _Result]],
+    workers: int,
+    stop: threading.Event | None = None,
+) -> list[_Result]:
+    """A failure or Ctrl-C sets the jobs' event, and waits for them."""
+    stop, pool = stop or threading.Event(), ThreadPoolExecutor(workers)
     try:
         futures = [pool.submit(job, stop) for job in jobs]
         # A signal that reaches another thread does not end a wait, so each is brief.

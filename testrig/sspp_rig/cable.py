@@ -4,22 +4,12 @@ import queue
 import string
 import subprocess
 import threading
-from dataclasses import asdict, dataclass
 from typing import IO, cast
 
 from . import binaries
 from .errors import PATIENCE_S, RigError
 
 BITS_PER_CHARACTER = 10
-
-
-@dataclass(frozen=True)
-class Impairments:
-    key_up_s: float = 0
-    seed: int = 1
-
-
-FLAWLESS = Impairments()
 
 
 class Cable:
@@ -29,11 +19,12 @@ class Cable:
         self,
         baud: int,
         framing: str = "8N1",
-        impairments: Impairments = FLAWLESS,
         drops: int = 1,
         two_wire: bool = False,
+        **impairments: float,
     ) -> None:
-        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, **asdict(impairments)}
+        """`impairments` are flags of `sspp-sim cable`: `key_up_s` and `seed`."""
+        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, **impairments}
         switches = ["--two-wire"] if two_wire else []
         self._process = subprocess.Popen(
             [binaries.find("sspp-sim"), "cable", *binaries.flags(flags), *switches],

@@ -63,14 +63,14 @@ def _flush_output() -> None:
         raise
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     # Unwinds as Ctrl-C does, so that no daemon is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         try:
-            return _run(_parser().parse_args())
+            return _run(_parser().parse_args(arguments))
         finally:
             _flush_output()
     except (RigError, OSError) as error:

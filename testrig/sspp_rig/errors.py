@@ -35,11 +35,12 @@ def wait_until(
     stop: threading.Event | None = None,
 ) -> _Result:
     """Returns the first true value that `condition` gives."""
-    deadline = time.monotonic() + timeout_s
+    started_at = time.monotonic()
     while not (result := condition()):
         if stop and stop.is_set():
             raise StoppedError
-        if time.monotonic() > deadline:
+        if (waited_s := time.monotonic() - started_at) > timeout_s:
             raise RigError(f"waited {timeout_s:g} s for {what}")
-        time.sleep(_CHECK_INTERVAL_S)
+        # A check may run a program, so a long wait makes fewer.
+        time.sleep(min(_CHECK_INTERVAL_S + waited_s / 20, STOP_CHECK_S))
     return result

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from . import binaries, frames
-from .cable import FLAWLESS, Cable, Impairments
+from .cable import Cable
 from .daemon import Daemon
 from .devices import Devices, open_devices
 from .errors import StoppedError
@@ -143,11 +143,11 @@ def open_link(
     clear: Collection[int] = (),
     broadcast: str | None = "off",
     framings: tuple[str, str] = ("8N1", "8N1"),
-    impairments: Impairments = FLAWLESS,
     is_half_duplex: bool = False,
     extra_config: str = "",
     start: bool = True,
     stop: threading.Event | None = None,
+    **impairments: float,
 ) -> Iterator[Link]:
     """Keys a pair as a user would, or with `sites` a multi-drop line, and wires it up.
 
@@ -164,7 +164,7 @@ def open_link(
     flags = binaries.flags(settings | ({"broadcast": broadcast} if sites and broadcast else {}))
     names = {site: f"s{site}" for site in sites} or {frames.RTU_ADDRESSES[protocol]: "field"}
     with ExitStack() as stack:
-        line = Cable(baud, framing, impairments, len(names), two_wire=is_half_duplex)
+        line = Cable(baud, framing, len(names), is_half_duplex, **impairments)
         stack.callback(line.close)
         drops = dict(zip(names, map(Drop, line.drop_ports), strict=True))
         if suite == BARE:

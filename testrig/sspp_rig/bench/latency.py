@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .. import binaries, frames
-from ..background import side_by_side
+from ..background import lines_at_once, side_by_side
 from ..devices import wait_for_idle_line
 from ..frames import Exchange
 from ..link import BARE, COMPACT, CUT_THROUGH, PROTOCOLS, open_link
@@ -137,7 +137,7 @@ def latency() -> Iterator[Row]:
         partial(_real_times, Line(case.line.protocol, BARE), case) for case in by_sizes.values()
     ]
     # The simulator would take a core from these, so it runs after them.
-    times = side_by_side(jobs, _BAUD)
+    times = side_by_side(jobs, lines_at_once(_BAUD))
     bare = dict(zip(by_sizes, times[len(cases) :], strict=True))
     for case, real in zip(cases, times[: len(cases)], strict=True):
         yield _row(case, real, bare[case.sizes])

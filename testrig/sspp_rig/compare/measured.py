@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from functools import partial
 
-from ..background import side_by_side
+from ..background import lines_at_once, side_by_side
 from ..devices import wait_for_idle_line
 from ..errors import RigError
 from ..link import BARE, COMPACT, CUT_THROUGH, open_link
@@ -50,7 +50,7 @@ def _measure(
 def figures(baud: int, count: int) -> Iterator[Figure]:
     cases = list(itertools.product(_DESIGNS, EXCHANGES))
     jobs = [partial(_measure, design, protocol, baud, count) for design, protocol in cases]
-    results = dict(zip(cases, side_by_side(jobs, baud), strict=True))
+    results = dict(zip(cases, side_by_side(jobs, lines_at_once(baud)), strict=True))
     for (design, protocol), medians in results.items():
         beside = zip(EXCHANGES[protocol], medians, results[BARE, protocol], strict=True)
         for exchange, (total, left_out), (bare, _) in beside:

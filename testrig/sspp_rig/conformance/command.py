@@ -10,8 +10,7 @@ from pathlib import Path
 
 from .. import binaries
 from ..errors import InputError, RigError, StoppedError, UsageError
-from ..sweep.runner import Progress
-from ..sweep.signals import stopping_on_signals
+from ..signals import Stop, stopping_on_signals
 from . import matrix
 from .cases import CASES
 from .config import read_config
@@ -76,17 +75,17 @@ def _test_wired(flags: argparse.Namespace, stop: threading.Event) -> Report:
 def run(flags: argparse.Namespace) -> int:
     """Returns the exit status."""
     test = _test_wired if _is_wired(flags) else _test_daemon
-    progress = Progress()
-    with stopping_on_signals(progress):
+    stop = Stop()
+    with stopping_on_signals(stop):
         try:
-            report = test(flags, progress.stop)
+            report = test(flags, stop)
         except (StoppedError, RigError):
             # Ctrl-C also ends any ssppctl that is running, which is then no error.
-            if progress.signal_number is None:
+            if stop.signal_number is None:
                 raise
-        if progress.signal_number is not None:
+        if stop.signal_number is not None:
             print("sspp-rig: stopped, and wrote no report", file=sys.stderr)
-            return 128 + progress.signal_number
+            return 128 + stop.signal_number
         written = folder.write_all(flags.out, report)
     print_report(report)
     print(f"\nWrote {' and '.join(written)} in {flags.out}")

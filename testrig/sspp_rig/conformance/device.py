@@ -44,27 +44,27 @@ class Device:
     def forget_output(self) -> None:
         self._output = b""
 
-    def _judge(self, stray: bytes, expected: str) -> None:
-        for frame in [frame for frame in self._allowed if frame in stray]:
-            stray = stray.replace(frame, b"", 1)
+    def _judge(self, extra: bytes, expected: str) -> None:
+        for frame in [frame for frame in self._allowed if frame in extra]:
+            extra = extra.replace(frame, b"", 1)
             self._allowed.remove(frame)
-        for candidate in self._possible_frames(stray):
+        for candidate in self._possible_frames(extra):
             if scada.is_frame(self._config.protocol, candidate):
                 summary = f"a frame came out that should not have: {hex_of(candidate)}"
                 raise CaseError(summary, expected)
-        if stray and not self._config.releases_early:
-            raise CaseError(f"{len(stray)} octets came out that are no genuine frame", expected)
+        if extra and not self._config.releases_early:
+            raise CaseError(f"{len(extra)} octets came out that are no genuine frame", expected)
 
-    def _possible_frames(self, stray: bytes) -> Iterator[bytes]:
-        yield stray
+    def _possible_frames(self, extra: bytes) -> Iterator[bytes]:
+        yield extra
         if self._config.protocol is PayloadProtocol.DNP3:
-            for start in re.finditer(scada.DNP3_START, stray):
-                rest = stray[start.start() :]
+            for start in re.finditer(scada.DNP3_START, extra):
+                rest = extra[start.start() :]
                 yield rest[: scada.dnp3_frame_octets(rest[: scada.DNP3_HEADER_OCTETS]) or 0]
         elif self._config.protocol is PayloadProtocol.MODBUS_ASCII:
-            yield from re.findall(rb":[^:\n]*\n", scada.seven_bits(stray))
+            yield from re.findall(rb":[^:\n]*\n", scada.seven_bits(extra))
         else:
             # Not every stretch: among so many, one would have a good CRC by chance.
-            for start in re.finditer(MODBUS_START, stray):
-                rest = stray[start.start() :]
+            for start in re.finditer(MODBUS_START, extra):
+                rest = extra[start.start() :]
                 yield rest[: modbus_length(rest, is_request=not self._config.is_master)]

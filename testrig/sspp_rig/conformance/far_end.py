@@ -37,13 +37,13 @@ from ..reference.peer import Peer
 from ..reference.session import Session
 from ..reference.settings import BROADCAST_ADDRESS
 from .config import Config
-from .polls import FRAMES_CACHED
 from .verdicts import RetryableError
 
 LIFETIME_S = 3600
 
-_is_frame = lru_cache(FRAMES_CACHED)(scada.is_frame)
-_pack = lru_cache(FRAMES_CACHED)(packing.pack)
+# The reference's CRCs are slow, and every configuration of a protocol makes the same polls.
+_is_frame = lru_cache(4096)(scada.is_frame)
+_pack = lru_cache(4096)(packing.pack)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@
 import tempfile
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from ..background import side_by_side
 from ..link import make_pair
 from ..reference.settings import PROTOCOLS, SUITES
 from .cases import CASES, Batch
@@ -46,7 +48,7 @@ def _join_group(path: Path) -> Config:
     return replace(config, is_group_member=True)
 
 
-def run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> list[Result]:
+def _run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> list[Result]:
     if stop.is_set():
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
@@ -67,12 +69,7 @@ def run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> 
 
 def run_matrix(program: str, chosen: Sequence[Cell], stop: threading.Event) -> list[Result]:
     """In the order of `chosen`, and then of the cases."""
-    with ThreadPoolExecutor(_DAEMONS) as pool:
-        jobs = [pool.submit(run_batch, program, c, batch, stop) for batch in Batch for c in chosen]
-        try:
-            results = [result for job in as_completed(jobs) for result in job.result()]
-        except BaseException:
-            stop.set()
-            raise
+    jobs = [partial(_run_batch, program, cell, batch) for batch in Batch for cell in chosen]
+    results = chain(*side_by_side(jobs, _DAEMONS, stop))
     names = [case.name for case in CASES]
     return sorted(results, key=lambda r: (chosen.index(r.cell), names.index(r.case)))

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
 
 from .. import frames
 from ..reference import PayloadProtocol
@@ -16,11 +15,6 @@ _MAX_READ_OCTETS = 250
 _MAX_WRITE_OCTETS = 242
 # Every marker and escape of both framings, DNP3's start, and runs of the escape octet.
 _AWKWARD = bytes.fromhex("faa1 fa92 fa8c fab8 fac7 fa9d fad0 fad3 fad8 0564 050564 fafafa 05fac7")
-
-# CRCs in Python are slow, and every configuration of a protocol makes the same polls.
-FRAMES_CACHED = 4096
-_dnp3 = lru_cache(FRAMES_CACHED)(frames.dnp3)
-_rtu = lru_cache(FRAMES_CACHED)(frames.modbus)
 
 
 @dataclass(frozen=True)
@@ -48,15 +42,15 @@ class Polls:
 
     def _modbus(self, request: bytes, reply: bytes) -> Poll:
         is_rtu = self._protocol is PayloadProtocol.MODBUS_RTU
-        frame = _rtu if is_rtu else frames.modbus_ascii
+        frame = frames.modbus if is_rtu else frames.modbus_ascii
         return Poll(frame(request), frame(reply))
 
     def _carrying(self, out: bytes, back: bytes) -> Poll:
         if self._protocol is PayloadProtocol.DNP3:
             # The transport octet makes each frame a whole fragment.
             return Poll(
-                _dnp3(0xC4, 10, 1, b"\xc0" + out[1:]),
-                _dnp3(0x44, 1, 10, b"\xc0" + back[1:]),
+                frames.dnp3(0xC4, 10, 1, b"\xc0" + out[1:]),
+                frames.dnp3(0x44, 1, 10, b"\xc0" + back[1:]),
             )
         out = out[-_MAX_WRITE_OCTETS:]
         counts = bytes([0x12, 0x34, 0, len(back) // 2, 0x56, 0x78, 0, len(out) // 2, len(out)])
@@ -68,12 +62,12 @@ class Polls:
 
     def smallest(self) -> Poll:
         if self._protocol is PayloadProtocol.DNP3:
-            return Poll(_dnp3(0xC9, 10, 1, b""), _dnp3(0x0B, 1, 10, b""))
+            return Poll(frames.dnp3(0xC9, 10, 1, b""), frames.dnp3(0x0B, 1, 10, b""))
         return self._modbus(bytes([_UNIT, 0x07]), bytes([_UNIT, 0x07, 0x6D]))
 
     def broadcast(self) -> bytes:
         if self._protocol is PayloadProtocol.DNP3:
-            return _dnp3(0xC4, 0xFFFF, 1, b"\xc0" + self._data(8))
+            return frames.dnp3(0xC4, 0xFFFF, 1, b"\xc0" + self._data(8))
         write_register = b"\x00\x06" + self._data(4)
         return self._modbus(write_register, write_register).request
 

@@ -8,7 +8,7 @@ import threading
 import tty
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import IO, Protocol, cast
+from typing import IO, cast
 
 from ..errors import RigError, wait_until
 from ..sweep.real.ports import OpenPort
@@ -21,25 +21,25 @@ _COMMAND_LIMIT_S = 120
 _LOG_TAIL_BYTES = 600
 
 
-class Unit(Protocol):
+class Unit:
     fds: dict[str, int]
     """The rig's end of each port. None of them blocks."""
     must_match_ssppd: bool
     """Whether it must choose as `ssppd` does: CLS when it stops, and one ACK for an OPN."""
+    _resources: ExitStack
 
     def check(self) -> None:
         """Fails the case if the module is known to have ended."""
 
-    def halt(self, *, politely: bool) -> None:
+    def halt(self, *, gracefully: bool) -> None:
         """The first half of a restart. The ports can still be read after it."""
-
-    def resume(self) -> None:
-        """The second half."""
+        raise NotImplementedError
 
     def reset(self) -> None:
-        """Gives the next case a clean start, as far as the rig can."""
+        """The second half, and a clean start after a failed case, if the rig runs the module."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._resources.close()
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
@@ -49,7 +49,7 @@ def _kill_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-class SpawnedUnit:
+class SpawnedUnit(Unit):
     """`Daemon` trusts its program to log and to end. This trusts nothing."""
 
     must_match_ssppd = True
@@ -100,27 +100,21 @@ class SpawnedUnit:
             summary = f"the module exited {how}" + (f", after logging: {log}" if log else "")
             raise CaseError(summary, "the module to keep running")
 
-    def halt(self, *, politely: bool) -> None:
+    def halt(self, *, gracefully: bool) -> None:
         self._is_halted = True
         with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGTERM if politely else signal.SIGKILL)
+            os.killpg(self._process.pid, signal.SIGTERM if gracefully else signal.SIGKILL)
         try:
             wait_until(lambda: self._process.poll() is not None, "it", _EXIT_LIMIT_S, self._stop)
         except RigError:
             raise CaseError("the module ignored SIGTERM", "the module to exit") from None
 
-    def resume(self) -> None:
-        self.reset()
-
     def reset(self) -> None:
         self.close()
         self._start()
 
-    def close(self) -> None:
-        self._resources.close()
 
-
-class ExternalUnit:
+class ExternalUnit(Unit):
     # The protocol lets a module stop without a word, and one whose power is cut has no choice.
     must_match_ssppd = False
 
@@ -139,12 +133,9 @@ class ExternalUnit:
             )
             line = stack.enter_context(closing(OpenPort(line_path, config.line, stop)))
             self.fds = {PLAINTEXT: plaintext.fileno(), LINE: line.fileno()}
-            self._ports = stack.pop_all()
+            self._resources = stack.pop_all()
 
-    def check(self) -> None:
-        """Only its silence would show."""
-
-    def halt(self, *, politely: bool) -> None:
+    def halt(self, *, gracefully: bool) -> None:
         if self._restart_command is None:
             raise SkipError("the rig cannot restart this module without --restart-command")
         expected = "the restart command to exit with 0"
@@ -175,12 +166,3 @@ class ExternalUnit:
                 said = printable(log.read(_LOG_TAIL_BYTES).decode(errors="replace").strip())
                 summary = f"the restart command exited with {process.returncode}"
                 raise CaseError(summary + (f": {said}" if said else ""), expected)
-
-    def resume(self) -> None:
-        """The command has done both halves."""
-
-    def reset(self) -> None:
-        """The user's module is restarted only by the cases that say so."""
-
-    def close(self) -> None:
-        self._ports.close()

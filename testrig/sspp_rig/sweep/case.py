@@ -32,7 +32,7 @@ class Case:
             line,
             plaintext,
             device.key_up_s,
-            is_half_duplex=device.is_half_duplex,
+            is_half_duplex=device.duplex == "half",
             sites=device.sites,
         )
 

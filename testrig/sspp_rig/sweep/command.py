@@ -12,9 +12,10 @@ from .. import binaries
 from ..errors import InputError, UsageError
 from ..files import prepare
 from ..link import BARE
+from ..signals import Stop, stopping_on_signals
 from .case import Case
 from .device import DEFAULT_DROPS, MAX_DROPS, TESTS, Device, Schedule
-from .experiments.setting import Setting
+from .experiments.clocks import Clocks
 from .flags import ALL_SUITES
 from .limits import refuse_oversized, within_limit
 from .output.terminal import print_summary
@@ -24,8 +25,7 @@ from .real.clock import RealClock
 from .real.ports import OpenPort
 from .recording import read_recording
 from .results import Results
-from .runner import Progress, run_jobs
-from .signals import stopping_on_signals
+from .runner import run_jobs
 from .study import Study
 from .virtual import VirtualClock
 
@@ -131,10 +131,10 @@ def run(flags: argparse.Namespace) -> int:
     devices = _devices(flags)
     ports = _external_ports(flags, devices)
     study = _study(flags, devices, ports is not None)
-    progress = Progress()
-    simulator = VirtualClock(progress.stop)
-    clock = RealClock(progress.stop, ports) if study.clock == "real" else simulator
-    jobs = within_limit(study.jobs(Setting(clock, simulator, study.duration_s)))
+    stop = Stop()
+    simulator = VirtualClock(stop)
+    clock = RealClock(stop, ports) if study.clock == "real" else simulator
+    jobs = within_limit(study.jobs(Clocks(clock, simulator, study.duration_s)))
     refuse_oversized(study)
     if ports:
         _try_ports(ports, devices[0])
@@ -143,19 +143,19 @@ def run(flags: argparse.Namespace) -> int:
     # The plotting library is slow to load, so bad input is refused without it.
     from .output import folder
 
-    with stopping_on_signals(progress):
-        findings = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), progress)
-        results = Results(study, findings, len(jobs))
+    with stopping_on_signals(stop):
+        cells, failure = run_jobs(jobs, 1 if ports else _workers(study, flags.jobs), stop)
+        results = Results(study, cells, len(jobs))
         written = folder.write_all(flags.out, results)
     print_summary(results)
     if written:
         print(f"\nWrote {', '.join(path.name for path in written)} in {flags.out}")
         if earlier := folder.from_other_sweeps(flags.out, written):
             print(f"Left from an earlier sweep: {', '.join(path.name for path in earlier)}")
-    if len(findings) < len(jobs):
-        print(f"sspp-rig: stopped after {len(findings)} of {len(jobs)} cells", file=sys.stderr)
-    if progress.signal_number:
-        return 128 + progress.signal_number
-    if progress.failure:
-        raise progress.failure
+    if len(cells) < len(jobs):
+        print(f"sspp-rig: stopped after {len(cells)} of {len(jobs)} cells", file=sys.stderr)
+    if stop.signal_number:
+        return 128 + stop.signal_number
+    if failure:
+        raise failure
     return 0

@@ -99,7 +99,7 @@ class Device:
     """A profile's cycle for a device at any address."""
     is_multi_drop: bool = False
     """Each address in its polls is a site of its own."""
-    is_half_duplex: bool = False
+    duplex: str = "full"
     schedules: tuple[Schedule, ...] = STUDY_SCHEDULES
     pause_s: float | None = None
     """The master's own, which it keeps at any period."""

@@ -4,43 +4,32 @@ import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
-from .study import Finding, Job
+from .experiments.measurement import Measurement
+from .study import Job
 
 
-@dataclass
-class Progress:
-    stop: threading.Event = field(default_factory=threading.Event)
-    signal_number: int | None = None
-    failure: BaseException | None = None
-
-
-def _redraw_s() -> float:
-    return 0.1 if sys.stderr.isatty() else 10
-
-
-def run_jobs(jobs: Sequence[Job], workers: int, progress: Progress) -> list[Finding]:
-    """Returns what was finished before any stop or failure, in the order of the jobs."""
-    findings: dict[int, Finding] = {}
+def run_jobs(
+    jobs: Sequence[Job], workers: int, stop: threading.Event
+) -> tuple[list[Measurement], BaseException | None]:
+    """Returns what was finished before a stop, in the order of the jobs, and any failure."""
+    cells: dict[int, Measurement] = {}
+    failure = None
     with (
         ThreadPoolExecutor(workers) as pool,
-        tqdm(total=len(jobs), unit="cell", mininterval=_redraw_s()) as bar,
+        tqdm(total=len(jobs), unit="cell", mininterval=0.1 if sys.stderr.isatty() else 10) as bar,
     ):
         try:
             futures = {pool.submit(job): index for index, job in enumerate(jobs)}
             for future in as_completed(futures):
                 # A terminal's Ctrl-C reaches the daemons too, and spoils whatever is under way.
-                if progress.stop.is_set():
+                if stop.is_set() or (failure := future.exception()):
                     break
-                progress.failure = future.exception()
-                if progress.failure:
-                    break
-                findings[futures[future]] = future.result()
+                cells[futures[future]] = future.result()
                 bar.update()
         finally:
-            progress.stop.set()
+            stop.set()
             pool.shutdown(cancel_futures=True)
-    return [findings[index] for index in sorted(findings)]
+    return [cells[index] for index in sorted(cells)], failure

@@ -60,7 +60,7 @@ def read_scenario(path: Path) -> Device:
         polls=polls,
         description=f"{scenario.protocol}: {', '.join(poll.name for poll in polls)}",
         is_multi_drop=is_multi_drop,
-        is_half_duplex=scenario.duplex == "half",
+        duplex=scenario.duplex,
         tests=tuple(test for test in TESTS if is_multi_drop or test != "multi-drop"),
         schedules=(Schedule.of(scenario.period_s, pause_s),),
         pause_s=pause_s,

@@ -10,11 +10,11 @@ from ..link import BARE
 from .case import Case
 from .device import DEFAULT_DROPS, Device, Schedule
 from .experiments import control, failover, multi_drop, polling, timeout, window
-from .experiments.setting import Setting
-from .samples import write_samples
+from .experiments.clocks import Clocks
+from .experiments.measurement import Measurement
+from .samples import samples_name, write_samples
 
-Finding = polling.Cell | timeout.LongestWait | control.Control | window.Window | failover.Failover
-Job = Callable[[], Finding]
+Job = Callable[[], Measurement]
 
 
 @dataclass(frozen=True)
@@ -41,29 +41,31 @@ class Study:
                         else [case]
                     )
 
-    def jobs(self, setting: Setting) -> Iterator[Job]:
+    def jobs(self, clocks: Clocks) -> Iterator[Job]:
         """The main table first, and each baseline before what is compared with it."""
         for case in self.cases("polling"):
             for schedule in case.device.schedules:
-                yield partial(self._cell, setting, "polling", case, schedule, 0)
-            yield partial(timeout.measure, setting, case)
+                yield partial(self._cell, clocks, "polling", case, schedule, 0)
+            yield partial(timeout.measure, clocks, case)
         for case in self.cases("control"):
-            yield partial(control.measure, setting, case)
+            yield partial(control.measure, clocks, case)
         for case in self.cases("window"):
-            yield partial(window.measure, setting, case)
+            yield partial(window.measure, clocks, case)
         for case in self.cases("failover"):
             for part in failover.parts_of(case):
-                yield partial(failover.measure, setting, case, part)
+                yield partial(failover.measure, clocks, case, part)
         for case in self.cases("noise"):
             for rate in polling.BIT_ERROR_RATES:
-                yield partial(self._cell, setting, "noise", case, case.device.schedules[0], rate)
+                yield partial(self._cell, clocks, "noise", case, case.device.schedules[0], rate)
         for case in self.cases("multi-drop"):
-            yield partial(self._cell, setting, "multi-drop", case, case.device.schedules[0], 0)
+            yield partial(self._cell, clocks, "multi-drop", case, case.device.schedules[0], 0)
 
     def _cell(
-        self, setting: Setting, test: str, case: Case, schedule: Schedule, rate: float
-    ) -> polling.Cell:
-        cell, outcome, poll_names = polling.measure(setting, test, case, schedule, rate)
-        if self.samples_folder:
-            write_samples(self.samples_folder, self.devices, cell, outcome, poll_names)
+        self, clocks: Clocks, test: str, case: Case, schedule: Schedule, rate: float
+    ) -> Measurement:
+        cell, outcome = polling.measure(clocks, test, case, schedule, rate)
+        if folder := self.samples_folder:
+            name = samples_name([d.name for d in self.devices].index(case.device.name) + 1, cell)
+            write_samples(folder / name, case.polls(schedule), outcome)
+            cell.columns["samples"] = f"{folder.name}/{name}"
         return cell

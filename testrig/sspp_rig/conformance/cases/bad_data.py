@@ -21,7 +21,7 @@ _FRESH_MARGIN_S = 0.6
 _DATA_OVERHEAD_OCTETS = 43
 
 
-def _stranger(bench: Bench) -> int:
+def _unknown_address(bench: Bench) -> int:
     return min({1, 2, 3} - {bench.config.address, bench.config.peer_address})
 
 
@@ -163,7 +163,7 @@ def ahead(bench: Bench) -> None:
 def wrong_address(bench: Bench) -> None:
     """A DTA or OPN with a right tag is dropped if it is for, or from, another module."""
     for field in ("destination", "source"):
-        change = {field: _stranger(bench)}
+        change = {field: _unknown_address(bench)}
         frame = bench.turn_inbound()
         header = bench.seal(frame).with_header(**change).header
         message = bench.far.seal_data(header, bench.far.pack(frame))

@@ -107,14 +107,14 @@ def close_by_module(bench: Bench) -> None:
             h.is_a(MessageType.CLS) and isinstance(h.outcome, Handled) for h in bench.received
         )
 
-    bench.unit.halt(politely=True)
+    bench.unit.halt(gracefully=True)
     try:
         bench.pause(0 if bench.unit.must_match_ssppd else _CLS_WAIT_S)
         if not bench.unit.must_match_ssppd and not first_received(bench, MessageType.CLS):
             raise SkipError("the module restarted without CLS, which the protocol allows")
         bench.wait_for(has_closed, "a CLS that names the session")
     finally:
-        bench.unit.resume()
+        bench.unit.reset()
     _await_opening(bench, None)
 
 
@@ -129,8 +129,8 @@ def restart_of_module(bench: Bench) -> None:
     """After a restart the module works again, and refuses a DTA from before it."""
     old = bench.far.session
     recording = bench.seal(bench.turn_inbound())
-    bench.unit.halt(politely=False)
-    bench.unit.resume()
+    bench.unit.halt(gracefully=False)
+    bench.unit.reset()
     _await_opening(bench, old)
     # With no key in the tag, only the id tells two sessions apart.
     if bench.config.suite is not Suite.UNKEYED or bench.far.session.session_id != old.session_id:

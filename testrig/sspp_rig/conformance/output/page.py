@@ -1,9 +1,6 @@
-"""conformance.html: one file, with no script and nothing to fetch."""
+"""conformance.html."""
 
-from importlib.metadata import version
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from ...pages import render_page
 from ..cases import CASES
 from ..config import Cell
 from ..verdicts import Result, Verdict, printable
@@ -17,19 +14,12 @@ def render(report: Report) -> str:
         columns = tables.setdefault((cell.role, cell.protocol), {})
         columns[cell] = {result.case: result for result in results}
     names = {result.case for result in report.results}
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html.jinja").render(
+    return render_page(
+        "conformance/output/page.html.jinja",
         report=report,
         module=printable(report.module),
         cases=[case for case in CASES if case.name in names],
         tables=tables,
         failures=report.having(Verdict.FAILED),
         disclaimer=DISCLAIMER,
-        version=version("sspp-rig"),
     )

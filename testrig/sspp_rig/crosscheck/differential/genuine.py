@@ -1,4 +1,4 @@
-"""The messages that a peer could rightly send now, or strays if the module awaits none."""
+"""The messages that a peer could rightly send now, or that it could not, if none is awaited."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -153,7 +153,7 @@ def _short_form(world: World, peer: Peer) -> Form:
     return Form.TO_MASTER if world.settings.line is Line.SHARED_MASTER else Form.FROM_MASTER
 
 
-def stray_keys(world: World) -> Keys:
+def random_keys(world: World) -> Keys:
     return Keys(*(world.rng.randbytes(octets) for octets in (16, 16, 20)))
 
 
@@ -163,7 +163,7 @@ def dta(world: World, peer: Peer) -> Message:
     if settings.compact:
         form = Form.LONG if world.chance(0.25) else _short_form(world, peer)
     session_id = session.session_id if session else rng.randint(1, 255)
-    session_keys = session.receive_keys if session else stray_keys(world)
+    session_keys = session.receive_keys if session else random_keys(world)
 
     def make(timestamp_ms: int) -> Draft:
         number = None

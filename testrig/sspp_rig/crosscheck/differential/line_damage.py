@@ -67,7 +67,7 @@ def broken_message_in_front(world: World, message: Message) -> None:
 
 
 @damage(ANY, weight=2)
-def stray_marker(world: World, message: Message) -> None:
+def inserted_marker(world: World, message: Message) -> None:
     head, tail = _cut(world, message.draft.line())
     message.line = head + bytes([0xFA, world.rng.choice(_CODES)]) + tail
 

@@ -8,7 +8,7 @@ from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS
 from ...reference.header import MAX_QUEUE_MS, MessageType
 from .damage import ANY, CONTROL, DATA, damage
-from .genuine import Message, stray_keys
+from .genuine import Message, random_keys
 from .world import World
 
 _P = 2**255 - 19
@@ -85,7 +85,7 @@ def odd_queue_time(world: World, message: Message) -> None:
 
 @damage(ANY)
 def wrong_key(world: World, message: Message) -> None:
-    key = stray_keys(world) if message.kind in DATA else world.rng.randbytes(32)
+    key = random_keys(world) if message.kind in DATA else world.rng.randbytes(32)
     message.draft = replace(message.draft, key=key)
 
 

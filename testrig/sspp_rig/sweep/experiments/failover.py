@@ -1,7 +1,7 @@
 """Recovery from a cut line or a unit's loss of power (the study's 4.8)."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from ...link import BARE
 from ..case import Case
 from ..device import Schedule
 from ..plan import Fault, Part
-from ..summary import Summary, summarise
-from .setting import Setting
+from .clocks import Clocks
+from .measurement import Measurement, statistics
 
-FAULT_NAMES: dict[Part, str] = {
+_FAULT_NAMES: dict[Part, str] = {
     "line": "cut line",
     "master-unit": "master unit power",
     "field-unit": "field unit power",
@@ -25,32 +25,18 @@ _CALM_TIMEOUTS = 3
 _LEAD_S = 2
 
 
-@dataclass(frozen=True)
-class Failover:
-    case: Case
-    part: Part
-    trials: int
-    recovered: int
-    lost_in_outages: int
-    most_lost_after: int
-    """In one trial, of the polls sent after the repair."""
-    recovery: Summary | None
-    """From the repair to the end of the first exchange that succeeds."""
-
-
 def parts_of(case: Case) -> list[Part]:
-    return ["line"] if case.suite == BARE else list(FAULT_NAMES)
+    return ["line"] if case.suite == BARE else list(_FAULT_NAMES)
 
 
-def measure(setting: Setting, case: Case, part: Part) -> Failover:
+def measure(clocks: Clocks, case: Case, part: Part) -> Measurement:
+    """A recovery lasts from the repair to the end of the first exchange that succeeds."""
     polls = [poll for poll in case.device.polls if not poll.every_s]
     if sites := case.device.sites:
         # Another site's answer would pass for the recovery of the one that lost power.
         polls = [poll for poll in polls if poll.address == sites[0]]
     plan = case.plan(polls, _POLL_EACH_SECOND, None)
-    outages_s, calm_s = (
-        (_REAL_OUTAGES_S, _REAL_CALM_S) if setting.is_real else (_OUTAGES_S, _CALM_S)
-    )
+    outages_s, calm_s = (_REAL_OUTAGES_S, _REAL_CALM_S) if clocks.is_real else (_OUTAGES_S, _CALM_S)
     calm_s += round(_CALM_TIMEOUTS * max(exchange.timeout_s for exchange in plan.exchanges))
     # Faults and repairs fall anywhere in a poll.
     phase_s = random.Random(case.seed).random
@@ -61,7 +47,7 @@ def measure(setting: Setting, case: Case, part: Part) -> Failover:
         now_s = repaired_s + calm_s
         trials.append((broken_s, repaired_s, now_s))
     faults = [Fault(trial[works], part, works) for trial in trials for works in (False, True)]
-    outcome = setting.clock.run(replace(plan, faults=faults, duration_s=now_s))
+    outcome = clocks.clock.run(replace(plan, faults=faults, duration_s=now_s))
 
     began_s, ended_s = outcome.began_s, outcome.began_s + outcome.last_byte_s
     recoveries_s, lost_in_outages, lost_after = [], 0, []
@@ -73,12 +59,12 @@ def measure(setting: Setting, case: Case, part: Part) -> Failover:
         # The last of the calm is left out: a poll begun there can meet the next fault.
         calm_until_s = until_s - calm_s / (_CALM_TIMEOUTS - 1)
         lost_after.append(np.count_nonzero((lost_s >= repaired_s) & (lost_s < calm_until_s)))
-    return Failover(
-        case,
-        part,
-        trials=len(trials),
-        recovered=len(recoveries_s),
-        lost_in_outages=lost_in_outages,
-        most_lost_after=int(max(lost_after)),
-        recovery=summarise(np.array(recoveries_s)),
-    )
+    columns = {
+        "fault": _FAULT_NAMES[part],
+        "trials": len(trials),
+        "recovered": len(recoveries_s),
+        **statistics(np.array(recoveries_s), "recovery_", ("mean_s", "max_s")),
+        "lost_in_outages": lost_in_outages,
+        "most_lost_after_repair": int(max(lost_after)),
+    }
+    return Measurement("failover", case, columns)

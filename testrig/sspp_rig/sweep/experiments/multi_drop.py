@@ -21,5 +21,5 @@ def shared_lines(case: Case, drops: int) -> Iterator[Case]:
         timeout_s=None,
         is_multi_drop=True,
     )
-    for is_half_duplex in (False, True):
-        yield replace(case, device=replace(shared, is_half_duplex=is_half_duplex))
+    for duplex in ("full", "half"):
+        yield replace(case, device=replace(shared, duplex=duplex))

@@ -1,14 +1,15 @@
 """The longest that the master can have to wait, and so the timeout that it needs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..case import Case
 from ..device import Schedule
 from ..plan import EXTERNAL
-from .setting import Setting
+from .clocks import Clocks
+from .measurement import Measurement
 
 MARGIN = 1.1
 _STEP_S = 0.01
@@ -18,34 +19,28 @@ _SESSION_CHARACTERS = {"dnp3": 5_000, "modbus-rtu": 12_500, "modbus-ascii": 23_0
 _SESSION_S = 10
 
 
-@dataclass(frozen=True)
-class LongestWait:
-    case: Case
-    longest_s: float | None
-    """`None` if some poll was never answered."""
-
-
 def needed_s(longest_s: float) -> float:
     return math.ceil(longest_s * MARGIN / _STEP_S) * _STEP_S
 
 
-def measure(setting: Setting, case: Case) -> LongestWait:
+def measure(clocks: Clocks, case: Case) -> Measurement:
     """Every poll in turn, with the slowest turnaround and no timeout, through many rekeys."""
     polls = [replace(poll, variants=poll.variants[:2], every_s=None) for poll in case.device.polls]
     plan = case.plan(polls, Schedule(None), None)
     plan = replace(plan, turnarounds_s=[[max(draws)] for draws in plan.turnarounds_s])
     if case.suite == EXTERNAL or case.device.is_stack:
-        outcome = setting.clock.run(replace(plan, min_cycles=2))
+        outcome = clocks.clock.run(replace(plan, min_cycles=2))
     else:
         wiring = plan.wiring
         session_s = max(_SESSION_CHARACTERS[wiring.protocol] * wiring.line.character_s, _SESSION_S)
         # A shared line's sessions last longer by its number of sites, and each must end twice.
         duration_s = max(_REKEYS, 2 * len(wiring.sites)) * (session_s + 30 * wiring.key_up_s)
         plan = replace(plan, duration_s=duration_s, min_cycles=4, rekey_often=True)
-        outcome = setting.simulator.run(plan)
+        outcome = clocks.simulator.run(plan)
     if outcome.lost:
-        return LongestWait(case, None)
+        return Measurement("timeout", case, {})
     # The worst hold-up may not have fallen on the longest exchange, but it could.
     by_exchange = [outcome.last_byte_s[outcome.exchange == e] for e in np.unique(outcome.exchange)]
     usual_s = max(times_s.min() for times_s in by_exchange)
-    return LongestWait(case, float(usual_s + max(np.ptp(times_s) for times_s in by_exchange)))
+    longest_s = float(usual_s + max(np.ptp(times_s) for times_s in by_exchange))
+    return Measurement("timeout", case, {}, longest_s=longest_s)

@@ -2,32 +2,30 @@
 
 import bisect
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..case import Case
 from ..device import Schedule
-from .setting import Setting
+from ..plan import Plan
+from .clocks import Clocks
+from .measurement import Measurement
 
 _POLLS, _REAL_POLLS = 200, 10
 _MAX_WIDENINGS = 12
 
 
-@dataclass(frozen=True)
-class Window:
-    case: Case
-    polls: int
-    window_s: float | None
-
-
-def measure(setting: Setting, case: Case) -> Window:
-    """A response must be whole before the next request is due. Found to 1 ms, by bisection."""
-    count = _REAL_POLLS if setting.is_real else _POLLS
+def measure(clocks: Clocks, case: Case) -> Measurement:
     plan = case.plan([poll for poll in case.device.polls if not poll.every_s], Schedule(None), None)
     singles = [[exchange] for cycle in plan.cycles for exchange in cycle]
-    count = max(count, len(plan.cycles[0]))
-    plan = replace(plan, cycles=singles, min_cycles=count)
+    count = max(_REAL_POLLS if clocks.is_real else _POLLS, len(plan.cycles[0]))
+    window_s = _smallest_window_s(clocks, replace(plan, cycles=singles, min_cycles=count))
+    return Measurement("window", case, {"polls": count, "window_s": window_s})
+
+
+def _smallest_window_s(clocks: Clocks, plan: Plan) -> float | None:
+    """A response must be whole before the next request is due. Found to 1 ms, by bisection."""
 
     def is_enough(window_ms: int) -> bool:
         timeout_s = max(window_ms / 1000 - plan.pause_s, 0)
@@ -36,17 +34,17 @@ def measure(setting: Setting, case: Case) -> Window:
             for index, exchange in enumerate(plan.exchanges)
         ]
         strict = replace(plan, exchanges=exchanges, period_s=window_ms / 1000)
-        return not setting.clock.run(strict).lost
+        return not clocks.clock.run(strict).lost
 
-    patient = setting.clock.run(replace(plan, pause_s=plan.pause_s + 0.1))
+    patient = clocks.clock.run(replace(plan, pause_s=plan.pause_s + 0.1))
     if patient.lost:
-        return Window(case, count, None)
+        return None
     too_short_ms = math.floor(np.median(patient.last_byte_s) * 900)
     enough_ms, step_ms = math.ceil((patient.last_byte_s.max() + plan.pause_s) * 1000), 2
     for _ in range(_MAX_WIDENINGS):
         if is_enough(enough_ms):
             untried = range(too_short_ms + 1, enough_ms)
             window_ms = untried.start + bisect.bisect_left(untried, True, key=is_enough)
-            return Window(case, count, window_ms / 1000)
+            return window_ms / 1000
         too_short_ms, enough_ms, step_ms = enough_ms, enough_ms + step_ms, step_ms * 2
-    return Window(case, count, None)
+    return None

@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from ...link import BARE
-from ..experiments.polling import Cell
-from ..results import Row
+from ..experiments.measurement import Measurement, Row
 from .tables import suite_label
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -131,9 +130,11 @@ def against_baud(
         return drawing.svg()
 
 
-def histogram(suites: Sequence[str], cells: Sequence[Cell], published: Mapping[str, float]) -> str:
+def histogram(
+    suites: Sequence[str], cells: Sequence[Measurement], published: Mapping[str, float]
+) -> str:
     """`published` holds mean times, which are drawn as lines."""
-    times_ms = {cell.case.suite: cell.first_byte_s * 1000 for cell in cells if cell.first_byte}
+    times_ms = {c.case.suite: c.first_byte_s * 1000 for c in cells if c.first_byte_s is not None}
     ours_ms = [float(times.max()) for times in times_ms.values()]
     longest_ms = max(ours_ms + [1000 * mean_s for mean_s in published.values()])
     edges = np.linspace(0, longest_ms * 1.05, _HISTOGRAM_BINS + 1)

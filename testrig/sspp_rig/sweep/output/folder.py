@@ -26,7 +26,7 @@ def write_all(folder: Path, results: Results) -> list[Path]:
         if rows := [row for row in all_rows if row["suite"] in results.study.suites]:
             written.append(_table_path(folder, test))
             write_rows(written[-1], rows)
-    if results.finished:
+    if results.cells:
         with replacing(folder / REPORT_NAME) as file:
             file.write(render(results, [path.name for path in written]))
         written.append(folder / REPORT_NAME)

@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 from ...link import BARE, COMPACT, CUT_THROUGH
 from ..device import Device
+from ..experiments.measurement import Row
 from ..plan import EXTERNAL
 from ..published import PUBLISHED
-from ..results import Results, Row
-from .tables import cycles, milliseconds, polling_label, suite_label
-
-
-def _conditions(row: Row) -> tuple[int, float]:
-    """The hardest sort first."""
-    return row["baud"], row["period_s"] or 0
+from ..results import Results
+from .tables import cycles, hardest, milliseconds, polling_label, suite_label
 
 
 def _timeout_advice(device: Device, row: Row) -> str:
@@ -72,10 +68,9 @@ def _other_timeouts(device: Device, row: Row, others: list[Row]) -> str:
 def headlines(results: Results) -> Iterator[str]:
     """For the first protected suite asked for, by default suite 1, then the compact."""
     for device in results.study.devices:
-        rows = [row for row in results.rows["polling"] if row["device"] == device.name]
-        if rows:
-            row = min([row for row in rows if row["suite"] != BARE] or rows, key=_conditions)
-            alike = [each for each in rows if _conditions(each) == _conditions(row)]
+        if rows := results.rows_of("polling", device.name):
+            row = hardest([row for row in rows if row["suite"] != BARE] or rows)[0]
+            alike = [r for r in rows if all(r[key] == row[key] for key in ("baud", "period_s"))]
             bare = next((each for each in alike if each["suite"] == BARE), None)
             others = [each for each in alike if each is not row]
             text = _sentence(device, row, bare) + _other_timeouts(device, row, others)

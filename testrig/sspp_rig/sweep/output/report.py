@@ -1,19 +1,18 @@
-"""report.html: one file, with no script and nothing to fetch."""
+"""report.html."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ...pages import render_page
 from ..plan import EXTERNAL
 from ..published import CITATION, PUBLISHED, percent_of_baseline
 from ..results import Results
 from . import charts
 from .headline import headlines
-from .sections import idlest, rows_of, sections
-from .tables import Table, by_suite, cycles, polling_label
+from .sections import idlest, sections
+from .tables import Table, by_suite, cycles, hardest, polling_label
 
 _HISTOGRAM_BAUD = 2400
 
@@ -26,7 +25,7 @@ class Figure:
 
 def _polling_figures(results: Results, device: str) -> Iterator[tuple[str, str, str]]:
     suites, published = results.study.suites, PUBLISHED.get(device)
-    rows = rows_of(results, "polling", device)
+    rows = results.rows_of("polling", device)
     idle = idlest(rows)
     added = {published.label: published.added_s} if published else {}
     svg = charts.against_baud(suites, idle, "added_s", "ms added to a poll", added)
@@ -42,13 +41,13 @@ def _polling_figures(results: Results, device: str) -> Iterator[tuple[str, str, 
         yield f"Percent of baseline, {chosen[0]['scheme']}", polling_label(chosen[0]), svg
 
     baud = min((row["baud"] for row in idle), key=lambda baud: abs(baud - _HISTOGRAM_BAUD))
-    wanted = (device, baud, idle[0]["period_s"])
+    wanted = ("polling", device, baud, idle[0]["period_s"])
     cells = [
-        cell
-        for cell in results.cells
-        if (cell.case.device.name, cell.case.baud, cell.schedule.period_s) == wanted
+        c
+        for c in results.cells
+        if (c.test, c.case.device.name, c.case.baud, c.columns.get("period_s")) == wanted
     ]
-    if any(cell.first_byte for cell in cells):
+    if any(c.first_byte_s is not None for c in cells):
         mean_s = published.mean_s.get(baud) if published else None
         means_s = {f"{published.label}, mean": mean_s} if published and mean_s else {}
         svg = charts.histogram(suites, cells, means_s)
@@ -59,9 +58,9 @@ def _figures(results: Results) -> dict[str, list[Figure]]:
     groups: dict[str, list[Figure]] = {}
     for device in results.study.devices:
         drawn: list[tuple[str, str, str]] = []
-        if rows_of(results, "polling", device.name):
+        if results.rows_of("polling", device.name):
             drawn += _polling_figures(results, device.name)
-        if noisy := rows_of(results, "noise", device.name):
+        if noisy := results.rows_of("noise", device.name):
             svg = charts.against_noise(results.study.suites, noisy)
             drawn.append(("Line noise", f"{noisy[0]['baud']} baud", svg))
         for group, conditions, svg in drawn:
@@ -72,20 +71,16 @@ def _figures(results: Results) -> dict[str, list[Figure]]:
 
 def _overview(results: Results) -> Table:
     """Every suite on each device's slowest line, polled hardest."""
-    chosen = []
-    for device in results.study.devices:
-        rows = rows_of(results, "polling", device.name)
-        hardest = min(((row["baud"], row["period_s"] or 0) for row in rows), default=None)
-        chosen += [row for row in rows if (row["baud"], row["period_s"] or 0) == hardest]
+    devices = results.study.devices
+    chosen = [row for each in devices for row in hardest(results.rows_of("polling", each.name))]
     keys = {"device": lambda row: row["device"], "baud": lambda row: row["baud"]}
     return by_suite(chosen, {**keys, "polling": polling_label}, cycles)
 
 
 def render(results: Results, table_names: list[str]) -> str:
-    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
-    pages.undefined, pages.trim_blocks, pages.lstrip_blocks = StrictUndefined, True, True
     study = results.study
-    return pages.get_template("report.html.jinja").render(
+    return render_page(
+        "sweep/output/report.html.jinja",
         results=results,
         study=study,
         table_names=table_names,
@@ -96,5 +91,4 @@ def render(results: Results, table_names: list[str]) -> str:
         sections={device.name: list(sections(results, device.name)) for device in study.devices},
         published={d.name: PUBLISHED[d.name] for d in study.devices if d.name in PUBLISHED},
         citation=CITATION,
-        version=version("sspp-rig"),
     )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from ...link import BARE
+from ..experiments.measurement import Row
 from ..experiments.timeout import MARGIN
 from ..published import MARK, PUBLISHED, ByBaud, percent_of_baseline
-from ..results import Results, Row
+from ..results import Results
 from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label
 
 _BAUD: Columns = {"baud": itemgetter("baud")}
@@ -144,11 +145,7 @@ _TABLES = {
 }
 
 
-def rows_of(results: Results, test: str, device: str) -> list[Row]:
-    return [row for row in results.rows[test] if row["device"] == device]
-
-
 def sections(results: Results, device: str) -> Iterator[Section]:
     for test, tables in _TABLES.items():
-        if rows := rows_of(results, test, device):
+        if rows := results.rows_of(test, device):
             yield from (Section(test, *table) for table in tables(device, rows))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...link import BARE
-from ..results import Row
+from ..experiments.measurement import Row
 
 UNKNOWN = "-"
 Columns = Mapping[str, Callable[[Row], object]]
@@ -26,6 +26,12 @@ def suite_label(suite: str) -> str:
 
 def polling_label(row: Row) -> str:
     return f"every {row['period_s']:g} s" if row["period_s"] else "round-robin"
+
+
+def hardest(rows: Sequence[Row]) -> list[Row]:
+    """Those of the slowest line, polled most often."""
+    least = min(((row["baud"], row["period_s"] or 0) for row in rows), default=None)
+    return [row for row in rows if (row["baud"], row["period_s"] or 0) == least]
 
 
 def milliseconds(seconds: float | None) -> str:

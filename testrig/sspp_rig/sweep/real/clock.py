@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from ...background import in_background
-from ...cable import Impairments
 from ...link import Link, open_link
 from ..plan import EXTERNAL, Fault, Outcome, Plan
 from .ports import OpenPort
@@ -47,7 +46,8 @@ class RealClock:
             wiring.plaintext.baud,
             sites=wiring.sites,
             framings=(wiring.line.framing, wiring.plaintext.framing),
-            impairments=Impairments(wiring.key_up_s, plan.seed),
+            key_up_s=wiring.key_up_s,
+            seed=plan.seed,
             is_half_duplex=wiring.is_half_duplex,
             stop=self.stop,
         )

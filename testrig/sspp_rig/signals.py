@@ -1,19 +1,24 @@
-"""What a signal does to a sweep."""
+"""What a signal does to a command that has results to write."""
 
 import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from ..procfs import children
-from .runner import Progress
+from .procfs import children
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # `timeout` and a closing terminal each send one request as two signals.
 _SAME_REQUEST_S = 0.2
 _SPAWN_S = 0.05
+
+
+class Stop(threading.Event):
+    signal_number: int | None = None
+    """If a signal set it."""
 
 
 def _exit_at_once(status: int) -> NoReturn:
@@ -28,15 +33,15 @@ def _exit_at_once(status: int) -> NoReturn:
 
 
 @contextmanager
-def stopping_on_signals(progress: Progress) -> Iterator[None]:
+def stopping_on_signals(stop: Stop) -> Iterator[None]:
     """The first only asks jobs to stop, so that no file is cut short. A second does not wait."""
     asked_at = 0.0
 
     def handle(number: int, _frame: object) -> None:
         nonlocal asked_at
-        if progress.signal_number is None:
-            progress.signal_number, asked_at = number, time.monotonic()
-            progress.stop.set()
+        if stop.signal_number is None:
+            stop.signal_number, asked_at = number, time.monotonic()
+            stop.set()
         elif time.monotonic() - asked_at > _SAME_REQUEST_S:
             _exit_at_once(128 + number)
 

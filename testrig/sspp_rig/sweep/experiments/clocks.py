@@ -1,4 +1,4 @@
-"""What every test is given."""
+"""The clocks that every test is given, and how long to run them."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from ..plan import Clock
 
 
 @dataclass(frozen=True)
-class Setting:
+class Clocks:
     clock: Clock
     simulator: Clock
     """The virtual clock, whichever the other is."""
