@@ -30,12 +30,6 @@ def run():
 
 
 @pytest.fixture
-def rig():
-    """Runs `sspp-rig` to its end."""
-    return run_rig
-
-
-@pytest.fixture
 def config(tmp_path):
     """The master's config of a new DNP3 pair."""
     make_pair(tmp_path, "dnp3", "1", 9600)
@@ -73,7 +67,7 @@ def link(new_link):
 
 
 class Sweep:
-    """`sspp-rig sweep`, run as a user runs it, into a folder of its own."""
+    """`sspp-rig sweep`, run into a folder of its own."""
 
     def __init__(self, out):
         self.out = out

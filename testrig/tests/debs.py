@@ -1,9 +1,9 @@
 """Builds and opens the Debian package, for the tests."""
 
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from operating import ROOT
+
 PACKAGING = ROOT / "tools/packaging"
 # The project has no licence or named copyright holder yet.
 EXPECTED_COMPLAINT = "copyright-without-copyright-notice"

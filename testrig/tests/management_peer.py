@@ -6,8 +6,10 @@ import struct
 import time
 from collections import deque
 
-from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.reference import Module, Reason, keys
+from reference_unit import ReferenceUnit
+
+from sspp_rig.errors import PATIENCE_S
+from sspp_rig.reference import Reason, keys
 from sspp_rig.reference.bodies import Err, ErrorCode
 from sspp_rig.reference.control import control_tag, crypt_control, seal_control
 from sspp_rig.reference.header import NONCE_OCTETS, control_header
@@ -30,30 +32,19 @@ def rotated_key(key, client_share, server_share, shared_secret):
     return keys.hkdf(client_share + server_share, split, b"SSPP1 rotation", 32)
 
 
-class _End(Module):
-    """A module with one peer, which works its port only inside `run_until`."""
-
-    def __init__(self, settings, far_address, key, port):
-        super().__init__(settings, {far_address: key}, os.urandom, time.monotonic_ns())
-        self.far = self.peers[far_address]
+class _End(ReferenceUnit):
+    def __init__(self, unit):
+        super().__init__(unit)
+        (self.far,) = self.peers.values()
         self.next_key = None
-        self._port = port
-
-    def run_until(self, condition, what):
-        def step():
-            self.receive(self._port.read(4096), time.monotonic_ns())
-            while message := self.poll(time.monotonic_ns()):
-                self._port.write(message)
-            return condition()
-
-        wait_until(step, what)
+        self._last_timestamp_ms = {}
 
     def _send_control(self, type_octet, key, body):
         """Returns the message's tag."""
         nonce = os.urandom(NONCE_OCTETS)
         header = control_header(type_octet, self.far.address, self.settings.address, nonce)
         message = seal_control(key, header, body)
-        self._port.write(message.line)
+        self.port.write(message.line)
         return message.tag
 
     def _take_next_key(self):
@@ -85,20 +76,12 @@ class _End(Module):
 
 
 class Client(_End):
-    def __init__(self, settings, key, port):
-        super().__init__(settings, SERVER, key, port)
-        self._last_timestamp_ms = {}
-        self._awaited_tag = self._response_body = None
-
-    def open_new_session(self):
-        old = self.far.current
-        self.open(SERVER)
-        self.run_until(lambda: self.far.current not in (old, None), "a new session")
+    _awaited_tag = _response_body = None
 
     def ask(self, request):
         """Sends the request until it has a final response. A commit goes under the next key."""
         if self.far.current is None:
-            self.open_new_session()
+            self.open_new_session(SERVER)
         deadline = time.monotonic() + PATIENCE_S
         while (response := self._ask_once(request)) in (None, STILL_STORING):
             assert time.monotonic() < deadline, f"no response for request {request[0]}"
@@ -142,11 +125,10 @@ class Client(_End):
 class Server(_End):
     """Says "still storing" to the first proposal and the first commit, as a slow disk would."""
 
-    def __init__(self, settings, key, port):
-        super().__init__(settings, CLIENT, key, port)
+    def __init__(self, unit):
+        super().__init__(unit)
         self.requests = []
         self.status_response = UNKNOWN_REQUEST
-        self._last_timestamp_ms = {}
         self._slow_steps = deque([PROPOSE, COMMIT])
         self._proposed = self._offer = None
 

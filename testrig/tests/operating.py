@@ -5,16 +5,34 @@ import json
 import subprocess
 import sys
 import tomllib
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from pathlib import Path
 
-from sspp_rig import binaries
+from sspp_rig import binaries, cli
 
+ROOT = Path(__file__).parents[2]
+TRIES = 3
 RIG = (sys.executable, "-m", "sspp_rig")
 # So that no message is late because this machine, or an emulated one, was held up.
 PATIENT_SESSION = "\n[session]\nmax_delay_ms = 60000\n"
 
 
 def run_rig(*arguments):
-    return subprocess.run([*RIG, *map(str, arguments)], capture_output=True, text=True)
+    """In this process, which has already loaded the slow libraries."""
+    with redirect_stdout(StringIO()) as output, redirect_stderr(StringIO()) as errors:
+        try:
+            status = cli.main(list(map(str, arguments)))
+        except SystemExit as refusal:
+            status = refusal.code
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())
+
+
+def clean_run(attempt, what):
+    """A stall of this machine can spoil a run. A fault that loses frames spoils every one."""
+    result = next(filter(None, (attempt() for _ in range(TRIES))), None)
+    assert result, f"{what} failed {TRIES} times in a row"
+    return result
 
 
 def read_csv(path):
@@ -49,9 +67,11 @@ def key_file(unit):
 
 
 def edit(path, old, new):
-    text = path.read_text()
-    assert old in text
-    path.write_text(text.replace(old, new, 1))
+    """Returns the number of the first changed line."""
+    before, found, after = path.read_text().partition(old)
+    assert found
+    path.write_text(before + new + after)
+    return before.count("\n") + 1
 
 
 def configure(unit, section, settings):

@@ -1,15 +1,15 @@
 """`sspp-rig broadcast`."""
 
 import pytest
-from operating import read_csv
+from operating import read_csv, run_rig
 
 from sspp_rig.broadcast.published import SCHEMES
 
 
 @pytest.mark.parametrize(("suite", "tag_len"), [("compact", 8), ("1", 10)])
-def test_each_mode_costs_what_its_proof_adds(rig, tmp_path, suite, tag_len):
+def test_each_mode_costs_what_its_proof_adds(tmp_path, suite, tag_len):
     flags = "--baud", "1200", "--sites", "3,40", "--suite", suite, "--out", tmp_path
-    result = rig("broadcast", *flags)
+    result = run_rig("broadcast", *flags)
     assert result.returncode == 0, result.stderr
     rows = {(int(r["sites"]), r["scheme"]): r for r in read_csv(tmp_path / "broadcast.csv")}
     for sites in (3, 40):
@@ -37,7 +37,7 @@ def test_the_computed_sizes_are_those_in_the_papers_tables():
 
 
 @pytest.mark.parametrize("flags", [("--sites", "1"), ("--sites", "2,,3"), ("--baud", "fast")])
-def test_a_bad_list_is_refused(rig, flags):
-    result = rig("broadcast", *flags)
+def test_a_bad_list_is_refused(flags):
+    result = run_rig("broadcast", *flags)
     assert result.returncode == 2
     assert f"argument {flags[0]}" in result.stderr

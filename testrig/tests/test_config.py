@@ -3,13 +3,10 @@
 import os
 import re
 import tomllib
-from contextlib import closing
 
 import pytest
+from operating import edit
 from units import rotate
-
-from sspp_rig.cable import Cable
-from sspp_rig.daemon import Daemon
 
 
 @pytest.fixture
@@ -27,13 +24,6 @@ def refusal(run, config):
         return message
 
     return refusal
-
-
-def edit(path, old, new):
-    """Returns the number of the first changed line."""
-    text = path.read_text()
-    path.write_text(text.replace(old, new, 1))
-    return text[: text.index(old)].count("\n") + 1
 
 
 @pytest.mark.parametrize(
@@ -212,19 +202,16 @@ def use_ports(config, plaintext, ciphertext):
     edit(config, "/dev/serial/by-id/YOUR-CIPHERTEXT-PORT", str(ciphertext))
 
 
-def test_a_busy_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, config, cable):
-    with closing(Cable(115200)) as line:
-        use_ports(config, cable.a, line.a)
-        assert run("ssppctl", "check", "--config", config).stderr == ""
-        first = Daemon(config, cable.a, line.a)
-        check, second = (
-            run("ssppctl", "check", "--config", config),
-            run("ssppd", "--config", config),
-        )
-        first.kill()
-    assert (check.returncode, second.returncode) == (0, 1)
-    assert check.stderr.count("in use") == 2
-    assert f"{cable.a} is in use" in second.stderr
+def test_a_busy_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, new_link):
+    unit = new_link(start=False).master_unit
+    use_ports(unit.config, *unit.ports)
+    assert run("ssppctl", "check", "--config", unit.config).stderr == ""
+    unit.start()
+    check = run("ssppctl", "check", "--config", unit.config)
+    assert (check.returncode, check.stderr.count("in use")) == (0, 2)
+    second = run("ssppd", "--config", unit.config)
+    assert second.returncode == 1
+    assert f"{unit.ports[0]} is in use" in second.stderr
 
 
 def test_one_port_under_two_names_is_refused(config, refusal, cable):

@@ -7,12 +7,10 @@ import subprocess
 import tomllib
 
 import pytest
+from operating import ctl
 
 from sspp_rig import binaries, frames
 from sspp_rig.bits import flipped
-from sspp_rig.devices import open_devices
-from sspp_rig.errors import wait_until
-from sspp_rig.link import open_link
 from sspp_rig.reference import Line, Module, Settings, Suite
 
 REQUEST, RESPONSE = frames.small_exchange("dnp3")
@@ -90,25 +88,18 @@ def test_the_key_opens_a_compact_handshake_and_not_its_frames(decode, config, su
     assert "4 verified, 3 not checked, 0 abandoned, 0 damaged" in listing
 
 
-def test_the_two_directions_of_real_daemons_may_come_in_either_order(run, tmp_path):
-    request, response = frames.small_exchange("modbus-rtu")
-    with (
-        open_link("modbus-rtu", "1", 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
-        link.field_unit.kill()
-        link.field_unit.start()
-        link.field_unit.wait_for_log("session opened")
-        wait_until(lambda: link.master_unit.log().count("session opened") == 2, "a new session")
-        devices.exchange(request, response)
-        for end in "ab":
-            (tmp_path / end).write_bytes(link.line.carried(end))
-        for order in ("ab", "ba"):
-            files = [tmp_path / end for end in order]
-            listing = run("ssppctl", "decode", "--config", link.master_unit.config, *files).stdout
-            assert request.hex(" ") in listing
-            assert response.hex(" ") in listing
-            assert "Modbus RTU, address" in listing
+def test_the_two_directions_of_real_daemons_may_come_in_either_order(new_link, tmp_path):
+    link = new_link("modbus-rtu")
+    link.field_unit.restart()
+    link.field_unit.wait_for_log("session opened")
+    link.master_unit.wait_for_log("session opened", count=2)
+    link.poll()
+    for end in "ab":
+        (tmp_path / end).write_bytes(link.line.carried(end))
+    for order in ("ab", "ba"):
+        listing = ctl(link.master_unit, "decode", *(tmp_path / end for end in order))
+        assert all(frame.hex(" ") in listing for frame in frames.small_exchange("modbus-rtu"))
+        assert "Modbus RTU, address" in listing
 
 
 def test_it_goes_on_after_damage_and_says_where(decode, config):

@@ -1,19 +1,15 @@
 """The rig and the programs, installed with pip and cargo away from the checkout."""
 
-import csv
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from operating import ROOT, read_csv
 
-from sspp_rig import binaries, frames
-from sspp_rig.devices import open_devices
-from sspp_rig.link import open_link
+from sspp_rig import binaries
 
-ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.timeout(900)
 needs_a_clone = pytest.mark.skipif(
     not shutil.which("git") or not (ROOT / ".git").exists(), reason="needs a clone"
@@ -32,22 +28,10 @@ def install_and_sweep(requirement, folder):
     run(sys.executable, "-m", "venv", "venv")
     run("venv/bin/pip", "install", "-q", "-c", ROOT / "testrig/requirements.lock", requirement)
     environment["PATH"] = "/nonexistent"
-    flags = (
-        "--device",
-        "fd3",
-        "--suite",
-        "1",
-        "--baud",
-        "9600",
-        "--period",
-        "1",
-        "--duration",
-        "2",
-    )
+    flags = "--device=fd3", "--suite=1", "--baud=9600", "--period=1", "--duration=2"
     for clock in ("virtual", "real"):
         run("venv/bin/sspp-rig", "sweep", "--clock", clock, *flags, "--out", clock)
-        with (folder / clock / "results.csv").open() as file:
-            (row,) = csv.DictReader(file)
+        (row,) = read_csv(folder / clock / "results.csv")
         assert float(row["pcph"]) > 0
         assert "<svg" in (folder / clock / "report.html").read_text()
 
@@ -69,7 +53,7 @@ def test_from_a_git_url(tmp_path):
 @pytest.mark.long
 @pytest.mark.timeout(3600)
 @needs_a_clone
-def test_cargo_installs_a_working_pair_from_a_git_url(tmp_path, monkeypatch):
+def test_cargo_installs_a_working_pair_from_a_git_url(new_link, tmp_path, monkeypatch):
     """This installs what is committed."""
     command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "sspp-appliance", "ssppctl"]
     monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "build"))
@@ -79,8 +63,4 @@ def test_cargo_installs_a_working_pair_from_a_git_url(tmp_path, monkeypatch):
 
     find = binaries.find
     monkeypatch.setattr(binaries, "find", lambda name: installed.get(name) or find(name))
-    with (
-        open_link("dnp3", "1", 115200) as link,
-        open_devices(link.master_port, link.rtu_port) as devices,
-    ):
-        devices.exchange(*frames.small_exchange("dnp3"))
+    new_link().poll()

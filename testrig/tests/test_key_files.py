@@ -2,11 +2,10 @@
 
 import shutil
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import serial
 from operating import attempt, ctl, edit, problem, status
 from test_status import samples
 
@@ -15,7 +14,6 @@ from sspp_rig.errors import wait_until
 from sspp_rig.link import open_link
 
 CLEAR = 40
-REPEAT_S = 2
 VOLATILE_KEYS = "SSPP_DANGER_VOLATILE_KEYS"
 DAMAGES = {
     "empty": lambda path: path.write_text(""),
@@ -32,20 +30,13 @@ def request(address):
 @contextmanager
 def mixed_line():
     """Gives the line, the master's port, and a function that polls one site."""
-    with ExitStack() as stack:
-        sites = {"sites": (1, 2, CLEAR), "clear": [CLEAR]}
-        line = stack.enter_context(open_link("dnp3", "compact", 115200, **sites))
-        master, *rtus = (
-            stack.enter_context(serial.Serial(path, timeout=REPEAT_S))
-            for path in (line.master_port, *(drop.device_port for drop in line.drops.values()))
-        )
-        rtus = dict(zip(line.drops, rtus, strict=True))
+    with open_link("dnp3", "compact", 115200, sites=(1, 2, CLEAR), clear=[CLEAR]) as line:
+        master, rtus = line.devices.master, dict(zip(line.drops, line.devices.rtus, strict=True))
 
         def deliver(sender, receiver, frame):
-            """A machine can stall and so lose a frame. A clear drop hears the ciphertext too."""
-            wait_until(
-                lambda: sender.write(frame) and frame in receiver.read_until(frame), "a frame"
-            )
+            """A clear drop hears the ciphertext too."""
+            sender.write(frame)
+            assert receiver.read_until(frame).endswith(frame)
 
         def poll(address):
             deliver(master, rtus[address], request(address))

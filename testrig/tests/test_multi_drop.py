@@ -1,7 +1,4 @@
-"""Real masters poll three protected drops and a clear one, through a daemon for each unit.
-
-A machine can stall and so lose a poll. These masters then ask again, as real ones do.
-"""
+"""Real masters poll three protected drops and a clear one, through a daemon for each unit."""
 
 import itertools
 import select
@@ -10,10 +7,11 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import serial
+from operating import clean_run
 
 from sspp_rig import frames
 from sspp_rig.background import in_background
-from sspp_rig.dnp3_stack import dnp3_line
+from sspp_rig.dnp3_stack import Master, dnp3_line
 from sspp_rig.errors import wait_until
 from sspp_rig.modbus_stack import ModbusError, modbus_client, modbus_server
 
@@ -27,6 +25,16 @@ RESYNC_S = 0.02
 PAUSE_S = 0.1
 DNP3_BROADCAST, MODBUS_BROADCAST = 0xFFFF, 0
 WRITE_REGISTER = 6
+
+
+def round_robin(addresses, ask):
+    """The answers of a round in which every site gives one."""
+
+    def one_round():
+        answers = list(map(ask, addresses))
+        return all(answers) and answers
+
+    return clean_run(one_round, "a round of polls")
 
 
 def dnp3_frames(stream):
@@ -49,16 +57,19 @@ def test_opendnp3(new_link, stack, suite, is_half_duplex, mode):
         dnp3_line(line.master_port, line.rtu_ports, 1, timeout_s=TIMEOUT_S)
     )
 
+    def ask_all(ask):
+        return round_robin(devices, lambda address: ask(devices[address][0], address))
+
     def poll_all(base):
         for address, (_, outstation) in devices.items():
             outstation.set_analog(0, base + address)
-        for address, (master, _) in devices.items():
-            readings = wait_until(master.integrity_poll, "an answer")
+        for address, readings in zip(
+            devices, ask_all(lambda m, _: m.integrity_poll()), strict=True
+        ):
             assert [r.value for r in readings if not r.is_event] == [base + address]
 
     poll_all(1000)
-    for address, (master, _) in devices.items():
-        wait_until(lambda m=master, a=address: m.select_and_operate(a), "an answer")
+    ask_all(Master.select_and_operate)
 
     # Direct operate with no acknowledgement, of point 99.
     latch_on = bytes.fromhex("c0 c1 06 0c01 28 0100 6300 03 01 64000000 64000000 00")
@@ -137,20 +148,19 @@ def test_libmodbus(new_link, stack, is_half_duplex, clear_rtu, mode):
         with suppress(ModbusError):
             return call(*arguments) or True
 
-    def registers(address):
-        return wait_until(lambda: ask(address, client.read_registers, 0, 2), "an answer")
+    def registers():
+        return round_robin(line.drops, lambda address: ask(address, client.read_registers, 0, 2))
 
-    for address in line.drops:
-        wait_until(lambda a=address: ask(a, client.write_register, 0, 1000 + a), "an answer")
-    assert list(map(registers, line.drops)) == [[1000 + a, 0] for a in line.drops]
+    round_robin(line.drops, lambda address: ask(address, client.write_register, 0, 1000 + address))
+    assert registers() == [[1000 + a, 0] for a in line.drops]
 
     values = itertools.count(1)
 
     def broadcast_reaches_all():
         ask(MODBUS_BROADCAST, client.write_register, 1, value := next(values))
-        return all(registers(a) == [1000 + a, value] for a in line.drops)
+        return registers() == [[1000 + a, value] for a in line.drops]
 
-    wait_until(broadcast_reaches_all, "a broadcast")
+    clean_run(broadcast_reaches_all, "a broadcast")
 
     for address in line.drops:
         broadcasts = [r for r in acted_on[address] if r[0] == MODBUS_BROADCAST]

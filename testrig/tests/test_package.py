@@ -5,7 +5,8 @@ import re
 import subprocess
 
 import pytest
-from debs import ROOT, Deb, output_of
+from debs import Deb, output_of
+from operating import ROOT
 
 pytestmark = pytest.mark.timeout(1800)
 

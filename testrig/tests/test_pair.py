@@ -1,25 +1,19 @@
 """`ssppctl pair`."""
 
+import re
 import shutil
 import stat
-import tomllib
 from unittest.mock import ANY
 
 import pytest
+from units import attempt, contents, read, refusal, ssppctl
 
 LINK = ["--protocol", "dnp3", "--baud", "9600"]
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_both_units_get_a_config_and_the_same_private_key(run, tmp_path):
-    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, umask=0).returncode == 0
-    modes = {
-        str(path.relative_to(tmp_path)): stat.S_IMODE(path.stat().st_mode)
-        for path in contents(tmp_path)
-    }
+def test_both_units_get_a_config_and_the_same_private_key(tmp_path):
+    ssppctl("pair", *LINK, "--out", tmp_path, umask=0)
+    modes = {name: stat.S_IMODE((tmp_path / name).stat().st_mode) for name in contents(tmp_path)}
     assert modes == {
         "master/ssppd.toml": 0o644,
         "master/link.key": 0o600,
@@ -30,60 +24,56 @@ def test_both_units_get_a_config_and_the_same_private_key(run, tmp_path):
     assert master_key.read_bytes() == field_key.read_bytes()
 
 
-def test_a_new_pair_is_compact_and_a_config_with_no_suite_is_1(run, tmp_path):
-    run("ssppctl", "pair", *LINK, "--out", tmp_path)
+def test_a_new_pair_is_compact_and_a_config_with_no_suite_is_1(tmp_path):
+    ssppctl("pair", *LINK, "--out", tmp_path)
     for config in tmp_path.glob("*/ssppd.toml"):
-        assert "suite compact," in run("ssppctl", "check", "--config", config).stdout
+        assert "suite compact," in ssppctl("check", "--config", config)
     config.write_text(config.read_text().replace('suite = "compact"', ""))
-    assert "suite 1," in run("ssppctl", "check", "--config", config).stdout
+    assert "suite 1," in ssppctl("check", "--config", config)
 
 
-def test_the_key_is_new_each_time_and_never_printed(run, tmp_path):
+def test_the_key_is_new_each_time_and_never_printed(tmp_path):
     keys = set()
     for name in "ab":
-        result = run("ssppctl", "pair", *LINK, "--out", tmp_path / name)
-        key = tomllib.loads((tmp_path / name / "field/link.key").read_text())["key"]
+        result = attempt("pair", *LINK, "--out", tmp_path / name)
+        key = read(tmp_path / name / "field/link.key")["key"]
         assert key not in result.stdout + result.stderr
         keys.add(key)
     assert len(keys) == 2
 
 
 @pytest.mark.parametrize("kept", ["master/link.key", "field/link.key", "field/ssppd.toml"])
-def test_nothing_is_written_if_any_file_exists_unless_forced(run, tmp_path, kept):
+def test_nothing_is_written_if_any_file_exists_unless_forced(tmp_path, kept):
     (tmp_path / kept).parent.mkdir()
     (tmp_path / kept).write_text("precious")
-    refused = run("ssppctl", "pair", *LINK, "--out", tmp_path)
-    assert refused.returncode == 1
-    assert kept in refused.stderr
-    assert "--force" in refused.stderr
-    assert contents(tmp_path) == {tmp_path / kept: b"precious"}
+    message = refusal(tmp_path, "pair", *LINK, "--out", tmp_path)
+    assert kept in message
+    assert "--force" in message
 
-    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, "--force").returncode == 0
+    ssppctl("pair", *LINK, "--out", tmp_path, "--force")
     assert len(contents(tmp_path)) == 4
     assert stat.S_IMODE((tmp_path / "field/link.key").stat().st_mode) == 0o600
 
 
-def test_a_failure_at_one_unit_leaves_the_other_as_it_was(run, config, tmp_path):
+def test_a_failure_at_one_unit_leaves_the_other_as_it_was(config, tmp_path):
     shutil.rmtree(tmp_path / "field")
     (tmp_path / "field").write_text("not a folder")
-    before = contents(tmp_path)
-    assert run("ssppctl", "pair", *LINK, "--out", tmp_path, "--force").returncode == 1
-    assert contents(tmp_path) == before
+    refusal(tmp_path, "pair", *LINK, "--out", tmp_path, "--force")
 
 
-def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
+def test_the_flags_reach_the_config_and_the_folder_can_be_moved(tmp_path):
     odd_port = 'ports/"x"\\ $(y)\n'
     flags = [
         *("--protocol", "Modbus-RTU", "--suite", "2", "--baud", "1200", "--broadcast", "off"),
         *("--plaintext-baud", "19200", "--plaintext-framing", "8e1", "--delivery", "batched"),
         *("--plaintext-port", odd_port),
     ]
-    assert run("ssppctl", "pair", *flags, "--out", tmp_path).returncode == 0
+    ssppctl("pair", *flags, "--out", tmp_path)
     moved = (tmp_path / "field").rename(tmp_path / "else where") / "ssppd.toml"
-    checked = run("ssppctl", "check", "--config", moved, cwd="/")
+    checked = ssppctl("check", "--config", moved, cwd="/")
     summary = "field unit 2, peer 1, modbus-rtu, suite 2, plaintext 19200 8E1, ciphertext 1200 8N1"
-    assert checked.stdout.strip().endswith(f"ok: {summary}")
-    settings = tomllib.loads(moved.read_text())
+    assert checked.strip().endswith(f"ok: {summary}")
+    settings = read(moved)
     assert settings["plaintext"]["port"] == odd_port
     assert settings["ciphertext"]["delivery"] == "batched"
 
@@ -106,26 +96,25 @@ def test_the_flags_reach_the_config_and_the_folder_can_be_moved(run, tmp_path):
         ),
     ],
 )
-def test_only_the_line_flags_that_are_given_are_written(run, tmp_path, flags, settings):
-    assert run("ssppctl", "pair", *LINK, *flags.split(), "--out", tmp_path).returncode == 0
+def test_only_the_line_flags_that_are_given_are_written(tmp_path, flags, settings):
+    ssppctl("pair", *LINK, *flags.split(), "--out", tmp_path)
     usual = {"port": ANY, "baud": 9600, "framing": "8N1", "delivery": "steady"}
     for config in (tmp_path / role / "ssppd.toml" for role in ("master", "field")):
-        written = tomllib.loads(config.read_text())
+        written = read(config)
         assert written["ciphertext"] == usual | settings
         assert "broadcast" not in written
-        assert run("ssppctl", "check", "--config", config).returncode == 0
+        ssppctl("check", "--config", config)
 
 
-def test_only_modbus_ascii_may_have_a_7_bit_device(run, tmp_path):
+def test_only_modbus_ascii_may_have_a_7_bit_device(tmp_path):
     flags = ["--baud", "9600", "--plaintext-framing", "7-e-1", "--out", tmp_path]
-    refused = run("ssppctl", "pair", "--protocol", "modbus-rtu", *flags)
-    assert refused.returncode == 2
-    assert "--plaintext-framing" in refused.stderr
-    assert run("ssppctl", "pair", "--protocol", "modbus-ascii", *flags).returncode == 0
+    message = refusal(tmp_path, "pair", "--protocol", "modbus-rtu", *flags, status=2)
+    assert "--plaintext-framing" in message
+    ssppctl("pair", "--protocol", "modbus-ascii", *flags)
     config = tmp_path / "field/ssppd.toml"
-    written = tomllib.loads(config.read_text())
+    written = read(config)
     assert (written["plaintext"]["framing"], written["ciphertext"]["framing"]) == ("7E1", "8N1")
-    assert run("ssppctl", "check", "--config", config).returncode == 0
+    ssppctl("check", "--config", config)
 
 
 @pytest.mark.parametrize(
@@ -147,16 +136,12 @@ def test_only_modbus_ascii_may_have_a_7_bit_device(run, tmp_path):
         (["--protocol", "iec101", "--baud", "9600"], "dnp3, modbus-rtu"),
     ],
 )
-def test_bad_flags_are_named_and_write_nothing(run, tmp_path, flags, named):
-    result = run("ssppctl", "pair", *flags, "--out", tmp_path / "new")
+def test_bad_flags_are_named_and_write_nothing(tmp_path, flags, named):
+    result = attempt("pair", *flags, "--out", tmp_path / "new")
     assert result.returncode != 0
     assert named in result.stderr
     assert not (tmp_path / "new").exists()
 
 
-def test_an_echo_needs_half_duplex(run, tmp_path):
-    link = ("--protocol", "dnp3", "--baud", "9600", "--echo")
-    result = run("ssppctl", "pair", *link, "--out", tmp_path)
-    assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
-    assert "--echo" in result.stderr
-    assert "half" in result.stderr
+def test_an_echo_needs_half_duplex(tmp_path):
+    assert re.search("--echo.*half", refusal(tmp_path, "pair", *LINK, "--echo", "--out", tmp_path))

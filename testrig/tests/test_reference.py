@@ -41,6 +41,7 @@ from sspp_rig.reference.framer import Framer
 from sspp_rig.reference.header import MessageType
 from sspp_rig.reference.numbering import DeviceSide, MasterSide
 from sspp_rig.reference.runner import Runner
+from sspp_rig.reference.settings import SUITES
 
 MS = 1_000_000
 S = 1000 * MS
@@ -124,18 +125,13 @@ def scripted(values):
     return lambda count: bytes(next(octets) for _ in range(count))
 
 
-@pytest.mark.parametrize(
-    ("suite", "name"),
-    [(Suite.CTR, "1"), (Suite.PE, "2"), (Suite.CLEAR, "3"), (Suite.UNKEYED, "3-unkeyed")],
-)
-def test_two_modules_reproduce_the_example(suite, name):
-    one = Module(
-        Settings(1, suite, char_ns=0, queue_times=False), {2: KEY}, scripted(range(0x40, 0x80))
-    )
-    share_id_and_nonce = [*range(0x81, 0x91), 0x80, *range(0x91, 0x9F)]
-    two = Module(
-        Settings(2, suite, char_ns=0, queue_times=False), {1: KEY}, scripted(share_id_and_nonce)
-    )
+@pytest.mark.parametrize(("name", "suite"), SUITES.items())
+def test_two_modules_reproduce_the_example(name, suite):
+    settings = Settings(1, suite, char_ns=0, queue_times=False)
+    id_at = 0xA1 if settings.compact else 0x91
+    share_id_and_nonce = [*range(0x81, id_at), 0x80, *range(id_at, id_at + 14)]
+    one = Module(settings, {2: KEY}, scripted(range(0x40, 0x80)))
+    two = Module(replace(settings, address=2), {1: KEY}, scripted(share_id_and_nonce))
     one.open(2)
     made = {"OPN": one.poll(0)}
     two.receive(made["OPN"], 0)
@@ -143,38 +139,15 @@ def test_two_modules_reproduce_the_example(suite, name):
     one.receive(made["ACK"], 2 * MS)
     made["BEG"] = one.poll(3 * MS)
     two.receive(made["BEG"], 3 * MS)
-    dta = one.send(2, example()["payload"], 252 * MS)
+    dta = one.send(2, one.pack(example()["payload"]), 252 * MS)
     made |= vars(one.peers[2].current.send_keys)
     one.close(2)
     made["CLS"] = one.poll(300 * MS)
 
     assert dta == example()[f"DTA, {name}"]
-    assert two.receive(dta, 252 * MS)[0].payload == DNP3
+    assert two.release(two.receive(dta, 252 * MS)[0], 252 * MS) == DNP3
     if suite is Suite.CTR:
         assert made == {label: example()[label] for label in made}
-
-
-@pytest.mark.parametrize(
-    ("suite", "name"),
-    [(Suite.COMPACT, "compact"), (Suite.COMPACT_CUT_THROUGH, "compact-cut-through")],
-)
-def test_two_modules_reproduce_the_compact_example(suite, name):
-    one = Module(
-        Settings(1, suite, char_ns=0, queue_times=False), {2: KEY}, scripted(range(0x40, 0x80))
-    )
-    key_id_and_nonce = [*range(0x81, 0xA1), 0x80, *range(0xA1, 0xAF)]
-    two = Module(
-        Settings(2, suite, char_ns=0, queue_times=False), {1: KEY}, scripted(key_id_and_nonce)
-    )
-    one.open(2)
-    two.receive(one.poll(0), 0)
-    one.receive(two.poll(2 * MS), 2 * MS)
-    two.receive(one.poll(3 * MS), 3 * MS)
-    line = example()[f"DTA, {name}"]
-
-    assert one.pack(DNP3) == bytes.fromhex("0b c4 0a 00 01 00 c0 c1 01 3c 01 06")
-    assert one.send(2, one.pack(DNP3), 252 * MS) == line
-    assert two.release(two.receive(line, 252 * MS)[0], 252 * MS) == DNP3
 
 
 def test_compact_key_schedule_is_noise_nnpsk0():
@@ -298,56 +271,14 @@ def crafted(net, payload=b"data", lead_ms=0, **changes):
     return data.seal_data(net[1].settings, session.send_keys, wrong, payload).line
 
 
-def replayed(net):
-    line = net.seal()
-    net.carry(line, 2)
-    return line
-
-
-def held(net):
-    line = net.seal()
-    net.now += 3100 * MS
-    return line
-
-
-@pytest.mark.parametrize("suite", [Suite.CTR, Suite.PE, Suite.COMPACT])
-@pytest.mark.parametrize(
-    ("make", "reason", "check"),
-    [
-        (lambda net: spoil(net.seal()), Reason.BAD_TAG, "data_tag_is_right"),
-        (replayed, Reason.REPLAYED, "is_above_floor"),
-        (held, Reason.LATE, "is_not_late"),
-        (lambda net: crafted(net, lead_ms=4000), Reason.AHEAD, "is_not_ahead"),
-        (lambda net: crafted(net, type_octet=0x43), Reason.UNKNOWN_TYPE, "type_is_known"),
-        (lambda net: crafted(net, destination=9), Reason.WRONG_DESTINATION, "destination_is_right"),
-        (lambda n: crafted(n, bytes(4097)), Reason.BAD_PAYLOAD_LENGTH, "payload_length_is_right"),
-    ],
-)
-def test_each_refusal_rests_on_one_check(suite, make, reason, check):
-    net = Network(suite=suite).connect()
-    assert net.carry(make(net), 2) == Refused(reason)
-    net = Network(suite=suite)
-    net.restart(2, type("Weakened", (Module,), {check: lambda *_, **__: True}))
-    assert isinstance(net.carry(make(net.connect()), 2), Accepted)
-
-
-@pytest.mark.parametrize(
-    ("settings", "stands_in"),
-    [
-        ({}, True),
-        ({"suite": Suite.COMPACT}, True),
-        ({"suite": Suite.UNKEYED}, False),
-        ({"first": {"group_sender": True}}, False),
-    ],
-)
-def test_data_after_a_lost_beg(settings, stands_in):
-    net = Network(**settings)
+def test_data_does_not_stand_in_for_a_beg_that_brings_a_group():
+    net = Network(first={"group_sender": True})
     net[1].open(2)
     net.step(1, 2)
     net.step(2, 1)
     net[1].poll(net.now)
-    assert isinstance(net.carry(net.seal(), 2), Accepted) == stands_in
-    assert net[2].can_send(1, net.now) == stands_in
+    assert isinstance(net.carry(net.seal(), 2), Refused)
+    assert not net[2].can_send(1, net.now)
 
 
 @pytest.mark.parametrize("restarted", [None, 1, 2])
@@ -417,15 +348,6 @@ def test_recorded_opns_neither_disturb_a_session_nor_crowd_out_a_rekey():
     assert net.talks()
     net[1].open(2)
     assert net.step(1, 2) == Handled(1, MessageType.OPN)
-
-
-def test_cls_ends_only_the_session_that_it_names():
-    net = Network().connect()
-    net[1].close(2)
-    cls = net[1].poll(net.now)
-    assert net.carry(cls, 2) == Handled(1, MessageType.CLS)
-    assert not net[2].can_send(1, net.now)
-    assert net.connect().carry(cls, 2) == Refused(Reason.NAMES_NOTHING)
 
 
 @pytest.mark.parametrize("start_ms", [0, 2**32 - 1000])

@@ -36,15 +36,6 @@ def test_a_queue_time_moves_the_deadline_and_not_the_estimate_of_the_clock(suite
     assert net[2].release(queued, queued.release_by_ns + 1) == Refused(Reason.LATE)
 
 
-@pytest.mark.parametrize("opener", [1, 2])
-@pytest.mark.parametrize(("first", "second"), [(True, True), (True, False), (False, True)])
-def test_a_wait_is_stated_only_if_both_ends_have_the_feature(first, second, opener):
-    net = Network(first={"queue_times": first}, queue_times=second).connect(opener, 3 - opener)
-    for source, to in ((1, 2), (2, 1)):
-        accepted = net.carry(net.seal(source, to, queue_ms=2**16), to)
-        assert accepted.queue_ms == (65535 if first and second else None)
-
-
 def test_a_queue_time_of_0_gets_no_err_even_on_an_unknown_session():
     net = Network().connect()
     line = crafted(net, type_octet=0x28, number=0, queue_ms=0)

@@ -1,6 +1,7 @@
 """Files and flags that would cost the rig far more than their size are refused."""
 
 import pytest
+from operating import run_rig
 
 from sspp_rig.conformance.config import read_config
 from sspp_rig.errors import InputError
@@ -94,8 +95,8 @@ def test_a_long_unknown_key_is_cut_short_in_the_error(scenario):
         ("timing", "--condition", "quiet," * 128 + "quiet"),
     ],
 )
-def test_a_flag_has_up_to_128_values(rig, tmp_path, arguments):
-    result = rig(*arguments, "--out", tmp_path / "out")
+def test_a_flag_has_up_to_128_values(tmp_path, arguments):
+    result = run_rig(*arguments, "--out", tmp_path / "out")
     assert (result.returncode, (tmp_path / "out").exists()) == (2, False)
     assert f"{arguments[1]}: there are 129, and the limit is 128" in result.stderr
 

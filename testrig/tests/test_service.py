@@ -10,9 +10,9 @@ import shutil
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from debs import ROOT, Deb
+from debs import Deb
 from guest import debian
-from operating import PATIENT_SESSION, ctl, edit
+from operating import PATIENT_SESSION, ROOT, ctl, edit
 
 from sspp_rig.link import open_link
 

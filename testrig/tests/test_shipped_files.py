@@ -7,12 +7,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from operating import ROOT
 
 from sspp_rig import demo
 from sspp_rig.errors import RigError
 from sspp_rig.link import open_link
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(path.parent.name for path in (ROOT / "configs").glob("*/master.toml"))
 
 

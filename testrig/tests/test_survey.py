@@ -6,22 +6,20 @@ import select
 import shlex
 import signal
 import subprocess
-import sys
 import termios
-import threading
 import tomllib
 import tty
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 
 import pytest
 import serial
+from operating import run_rig
 
 from sspp_rig import binaries, frames
+from sspp_rig.background import in_background
 from sspp_rig.cable import Cable
-from sspp_rig.devices import open_devices
 from sspp_rig.dnp3_stack import dnp3_line
 from sspp_rig.errors import PATIENCE_S, wait_until
-from sspp_rig.link import open_link
 from sspp_rig.modbus_stack import ModbusError, modbus_devices
 
 EXCHANGE = b"".join(frames.small_exchange("modbus-rtu"))
@@ -49,14 +47,9 @@ def is_readable(file):
 
 class Survey:
     def __init__(self, stack, *arguments):
-        self._process = subprocess.Popen(
-            [binaries.find("ssppctl"), "survey", *map(str, arguments)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-        )
-        stack.enter_context(self._process)
-        stack.callback(self._process.kill)
+        command = [binaries.find("ssppctl"), "survey", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self._process = stack.enter_context(binaries.running(command, bufsize=0, **pipes))
         self.progress = ""
         wait_until(lambda: self.has_said("Listening at"), "the survey to listen")
 
@@ -75,12 +68,6 @@ class Survey:
 
 
 @pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
 def read_capture(run, tmp_path):
     def read_capture(octets, *flags):
         (tmp_path / "capture").write_bytes(octets)
@@ -89,16 +76,14 @@ def read_capture(run, tmp_path):
     return read_capture
 
 
-@contextmanager
 def four_wire_line(master, outstations, request_tap, response_tap):
     """Each tap is read before the far end hears, so a stall cannot change the order of events."""
     routes = {master.wire: (request_tap, outstations)}
     routes |= {outstation.wire: (response_tap, [master]) for outstation in outstations}
     for end in (master, *outstations):
         tty.setraw(end.terminal)
-    stop = threading.Event()
 
-    def carry():
+    def carry(stop):
         while not stop.is_set():
             for wire in select.select(list(routes), [], [], 0.05)[0]:
                 (tap, hearers), octets = routes[wire], wire.read(4096)
@@ -106,13 +91,7 @@ def four_wire_line(master, outstations, request_tap, response_tap):
                 for hearer in hearers:
                     hearer.wire.write(octets)
 
-    thread = threading.Thread(target=carry)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return in_background(carry)
 
 
 def sites_in(report):
@@ -127,7 +106,7 @@ def follow_next_steps(report, out):
     sweep, provision = (shlex.split(line) for line in report.splitlines() if line.startswith("  "))
     assert (sweep[0], provision[0]) == ("sspp-rig", "ssppctl")
     binaries.output_of(*provision)
-    subprocess.run([sys.executable, "-m", "sspp_rig", *sweep[1:], *QUICK_SWEEP], check=True)
+    assert run_rig(*sweep[1:], *QUICK_SWEEP).returncode == 0
     assert (out / "results" / "results.csv").read_text().count("Surveyed line") == 2
     files = ("scenario.toml", "line/master/ssppd.toml")
     return [tomllib.loads((out / name).read_text()) for name in files]
@@ -224,12 +203,11 @@ def test_the_port_follows_the_search_for_a_speed(stack):
 
 
 @pytest.mark.parametrize("suite", ["1", "3", "compact"])
-def test_a_protected_line_is_named_and_hides_no_clear_drop(read_capture, suite):
-    with open_link("modbus-rtu", suite, 115200) as link:
-        with open_devices(link.master_port, link.rtu_port) as devices:
-            for number in range(3):
-                devices.exchange(*frames.small_exchange("modbus-rtu", number))
-        line = link.line.carried("a") + link.line.carried("b")
+def test_a_protected_line_is_named_and_hides_no_clear_drop(new_link, read_capture, suite):
+    link = new_link("modbus-rtu", suite)
+    for number in range(3):
+        link.poll(number)
+    line = link.line.carried("a") + link.line.carried("b")
     refusal = read_capture(line)
     assert refusal.returncode == 1
     assert "the line is already protected" in refusal.stderr

@@ -77,16 +77,8 @@ def test_a_timeout_is_never_called_enough_for_hardware(sweep, cable):
 
 def test_the_headline_names_each_suite_that_needs_a_longer_timeout(sweep):
     line = sweep.scenario(LINE, [(292, 292), (18, 17)])
-    rows = sweep(
-        "--scenario",
-        line,
-        "--duration",
-        10,
-        "--suite",
-        "compact-cut-through,1",
-        "--test",
-        "polling",
-    )
+    flags = ("--duration", 10, "--suite", "compact-cut-through,1", "--test", "polling")
+    rows = sweep("--scenario", line, *flags)
     shorter_ms, longer_ms = (round(row["timeout_needed_s"] * 1000) for row in rows)
     assert re.search(f"timeout of {shorter_ms} ms.* {longer_ms} ms in suite 1", sweep.report())
 

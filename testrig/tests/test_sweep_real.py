@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 
 import pytest
+from operating import clean_run
 
 from sspp_rig import frames
 from sspp_rig.sweep.case import Case
@@ -19,8 +20,7 @@ SHORT = ("--baud", 9600, "--period", "round-robin", "--duration", 2)
 def assert_protection_shows(bare, protected):
     for row in (bare, protected):
         assert row["pcph"] > 0
-        # A stall puts a gap in a frame, which only Modbus minds.
-        assert row["lost_polls"] == 0 or row["protocol"] == "modbus-rtu"
+        assert row["lost_polls"] == 0
     assert (bare["clock"], bare["suite"]) == ("real", "none")
     # Holdback sends the markers, header and tag each way before the response can begin.
     assert protected["last_byte_min_s"] > (15 + 2 * 26) / 960
@@ -28,7 +28,12 @@ def assert_protection_shows(bare, protected):
 
 @pytest.mark.parametrize("device", ["fd2", "fd3", "opendnp3", "libmodbus"])
 def test_each_kind_of_device_is_polled_through_daemons(sweep, device):
-    bare, protected = sweep("--clock", "real", "--device", device, "--suite", "none,1", *SHORT)
+    def run():
+        rows = sweep("--clock", "real", "--device", device, "--suite", "none,1", *SHORT)
+        # A stall puts a gap in a frame, which only Modbus minds.
+        return not any(r["lost_polls"] and r["protocol"] == "modbus-rtu" for r in rows) and rows
+
+    bare, protected = clean_run(run, "polling with no loss")
     assert_protection_shows(bare, protected)
     per_poll = [row["line_bytes"] / row["polls"] for row in (bare, protected)]
     assert per_poll[1] - per_poll[0] == pytest.approx(52, abs=8)

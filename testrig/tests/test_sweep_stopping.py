@@ -11,10 +11,8 @@ from dataclasses import replace
 import pytest
 from processes import children, left_behind, signal_each, started
 
-from sspp_rig.cable import Impairments
 from sspp_rig.dnp3_stack import dnp3_devices
 from sspp_rig.errors import RigError, StoppedError, wait_until
-from sspp_rig.link import open_link
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.plan import Port
@@ -91,15 +89,14 @@ def test_a_stop_ends_the_wait_for_a_device_that_never_answers(cable, device):
         assert isinstance(run.exception(), StoppedError)
 
 
-def test_a_stop_ends_the_wait_for_a_session():
-    stop = threading.Event()
-    stop.set()
-    endless = Impairments(key_up_s=600)
-    with (
-        pytest.raises(StoppedError),
-        open_link("dnp3", "1", 9600, impairments=endless, stop=stop),
-    ):
-        pass
+def test_a_stop_ends_the_wait_for_a_session(new_link):
+    link, stop = new_link(start=False), threading.Event()
+    link.line.cut("a")
+    with ThreadPoolExecutor(1) as pool:
+        start = pool.submit(link.start, stop)
+        wait_until(lambda: link.line.carried("a"), "the master unit's OPN")
+        stop.set()
+        assert isinstance(start.exception(), StoppedError)
 
 
 def test_opendnp3_gives_up_on_an_outstation_that_never_answers(cable):

@@ -3,6 +3,7 @@
 import itertools
 import re
 import statistics
+import subprocess
 
 import pytest
 from operating import read_csv
@@ -11,7 +12,7 @@ from sspp_rig.link import SUITES
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.experiments import polling
-from sspp_rig.sweep.experiments.setting import Setting
+from sspp_rig.sweep.experiments.clocks import Clocks
 from sspp_rig.sweep.plan import Outcome
 from sspp_rig.sweep.profiles import PROFILES
 from sspp_rig.sweep.published import PUBLISHED
@@ -92,14 +93,17 @@ def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep):
 def test_a_seed_repeats_its_sweep_exactly_and_another_does_not(sweep):
     flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 100, "--period", 5)
 
-    def files(*more):
-        sweep(*flags, *more)
+    def files():
         return {path.name: path.read_bytes() for path in sweep.out.iterdir()}
 
+    sweep(*flags)
     first = files()
     assert len(first) == 7
-    assert files("--jobs", 5) == first
-    assert files("--seed", 2, *POLLING)["results.csv"] != first["results.csv"]
+    # In another process, with other hashes.
+    subprocess.run(sweep.command(*flags, "--jobs", 5), check=True)
+    assert files() == first
+    sweep(*flags, "--seed", 2, *POLLING)
+    assert files()["results.csv"] != first["results.csv"]
     # The baseline is measured, but was not asked for.
     assert [(row["suite"], row["percent_of_baseline"]) for row in sweep.rows()] == [("2", 100)]
 
@@ -158,7 +162,7 @@ def test_each_noise_cell_has_its_own_random_stream():
 
     for suite, rate in itertools.product(("none", "1"), polling.BIT_ERROR_RATES):
         case = Case(PROFILES["fd2"], 9600, suite, seed=1)
-        polling.measure(Setting(Recorder(), Recorder(), 1), "noise", case, ROUND_ROBIN, rate)
+        polling.measure(Clocks(Recorder(), Recorder(), 1), "noise", case, ROUND_ROBIN, rate)
     assert len(seeds) == 8
 
 
@@ -175,18 +179,8 @@ def test_published_figures_stand_beside_the_like_of_ours(sweep):
 
 
 def test_the_report_stands_alone_with_the_headline_first(sweep):
-    rows = sweep(
-        "--device",
-        "fd2",
-        "--suite",
-        "none,1",
-        "--baud",
-        "1200,2400",
-        "--duration",
-        60,
-        "--test",
-        "polling,noise",
-    )
+    flags = ("--device", "fd2", "--suite", "none,1", "--baud", "1200,2400", "--duration", 60)
+    rows = sweep(*flags, "--test", "polling,noise")
     page = sweep.report()
     (hardest,) = (r for r in rows if (r["suite"], r["baud"], r["period_s"]) == ("1", 1200, None))
     headline = f"suite 1 gives {hardest['pcph']:.0f} polling cycles per hour"

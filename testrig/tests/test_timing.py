@@ -3,15 +3,15 @@
 from xml.etree import ElementTree
 
 import numpy as np
-from operating import read_csv
+from operating import read_csv, run_rig
 
 from sspp_rig.timing import output
 from sspp_rig.timing.trial import Trial
 
 
-def test_every_frame_is_timed_through_daemons_and_relays(rig, tmp_path):
+def test_every_frame_is_timed_through_daemons_and_relays(tmp_path):
     flags = "--frames", "200", "--condition", "quiet,flood", "--scheduling", "normal"
-    result = rig("timing", *flags, "--out", tmp_path)
+    result = run_rig("timing", *flags, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     rows = read_csv(tmp_path / "timing.csv")
     cells = [(row["condition"], row["through"], row["frames"]) for row in rows]

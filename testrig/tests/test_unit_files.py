@@ -22,9 +22,9 @@ def units(tmp_path):
 
 
 def analyze(*arguments):
-    result = subprocess.run(["systemd-analyze", *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    """Its warnings too."""
+    command = ["systemd-analyze", *arguments]
+    return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
 
 
 @pytest.mark.parametrize("name", [*SERVICES, "ssppd-metrics@line1.timer"])

@@ -75,6 +75,8 @@ def test_a_multi_drop_line_polls_and_broadcasts_at_every_stage(
     bench.poll(SITES)
     for unit in units[:: 1 if master_first else -1]:
         with upgrade(unit):
+            for site in SITES:
+                ctl(units[0], "ping", f"s{site}")
             bench.poll(SITES)
             bench.broadcast(SITES)
             assert "rotated 3 of 3 keys" in ctl(units[0], "rotate")

@@ -13,23 +13,23 @@ from sspp_rig.reference.settings import BROADCAST_ADDRESS
 
 
 @dataclass(frozen=True)
-class Overheard:
+class Captured:
     header: Header
     body: bytes
     proof: bytes
     """In a plain group, the suite's tag."""
 
 
-class Thief:
-    """Keeps the group that a stand-in holds now. The group clock must be below 2^32 ms."""
+class Attacker:
+    """Keeps the group that the reference holds now. The group clock must be below 2^32 ms."""
 
-    def __init__(self, stand_in):
-        (master,) = stand_in.peers.values()
+    def __init__(self, reference):
+        (master,) = reference.peers.values()
         self.group = master.current.group
-        self._master, self._pack = master.address, stand_in.pack
-        self._suite, self._tag_octets = stand_in.settings.suite, stand_in.settings.data_tag_octets
+        self._master, self._pack = master.address, reference.pack
+        self._suite, self._tag_octets = reference.settings.suite, reference.settings.data_tag_octets
 
-    def overhear(self, stream):
+    def capture(self, stream):
         """The last broadcast in what the master unit has sent."""
         for message in reversed(Decoder(compact_suite=True).feed(stream)):
             if isinstance(message, CompactMessage) and message.start == Form.LONG:
@@ -41,18 +41,18 @@ class Thief:
             if header.destination != BROADCAST_ADDRESS:
                 continue
             if self.group.kind is GroupKind.SHARED:
-                return Overheard(header, rest[: -self._tag_octets], rest[-self._tag_octets :])
-            return Overheard(header, *proof.split_proof(self.group.kind, rest, self._tag_octets))
+                return Captured(header, rest[: -self._tag_octets], rest[-self._tag_octets :])
+            return Captured(header, *proof.split_proof(self.group.kind, rest, self._tag_octets))
         raise AssertionError("the master unit has sent no broadcast")
 
-    def reads(self, overheard, frame):
+    def reads(self, captured, frame):
         """Whether its secret turns the broadcast into this frame, whatever the group's id."""
-        return self._encrypt(overheard.header, frame) == overheard.body
+        return self._encrypt(captured.header, frame) == captured.body
 
     def forge(self, way, frame, genuine, later_ms, group_id):
-        """Stamped a little after a genuine broadcast, so that it is neither a replay nor ahead."""
-        stamp_ms = genuine.header.timestamp_ms + later_ms
-        header = data_header(BROADCAST_ADDRESS, self._master, group_id, stamp_ms)
+        """Timestamped just after a genuine broadcast, so that it is neither a replay nor ahead."""
+        timestamp_ms = genuine.header.timestamp_ms + later_ms
+        header = data_header(BROADCAST_ADDRESS, self._master, group_id, timestamp_ms)
         body = self._encrypt(header, frame)
         return data.frame_with_proof(self._suite, header, body, way(self, header, body, genuine))
 
@@ -82,4 +82,9 @@ class Thief:
         return genuine.proof
 
 
-WAYS = (Thief.no_proof, Thief.own_tag_in_every_slot, Thief.own_signature, Thief.genuine_proof)
+FORGERIES = (
+    Attacker.no_proof,
+    Attacker.own_tag_in_every_slot,
+    Attacker.own_signature,
+    Attacker.genuine_proof,
+)
