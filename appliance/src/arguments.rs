@@ -20,7 +20,7 @@ pub struct Arguments {
     /// The port to the modem or line, in place of the config's
     #[arg(long, value_name = "PATH")]
     pub ciphertext_port: Option<PathBuf>,
-    /// error, warn, info or debug
+    /// How much to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
     /// Where `ssppctl` reaches this daemon [default: beside the config, or in /run/sspp/NAME for

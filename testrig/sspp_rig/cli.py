@@ -18,7 +18,7 @@ _COMMANDS = {
     ),
     "sweep": (
         "measure polling cycles per hour, with and without protection",
-        "Repeats the PNNL study, or measures your own line. A LIST has commas.",
+        "Repeats the PNNL study, or measures your own line. A LIST is comma-separated.",
     ),
     "conformance": (
         "test ssppd, or any module, against this project's reference",
@@ -26,18 +26,18 @@ _COMMANDS = {
     ),
     "timing": (
         "measure the daemon's own delay at its worst, beside a plain relay",
-        "Times each frame through real daemons. A LIST has commas.",
+        "Times each frame through real daemons. A LIST is comma-separated.",
     ),
     "broadcast": (
         "compare the ways to authenticate a broadcast",
-        "Measures each broadcast mode on a simulated line. A LIST has commas.",
+        "Measures each broadcast mode on a simulated line. A LIST is comma-separated.",
     ),
 }
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="sspp-rig", description="Runs SSPP appliances over paced virtual serial lines."
+        prog="sspp-rig", description="Tests and measures SSPP units on simulated serial lines."
     )
     parser.add_argument("--version", action="version", version=f"sspp-rig {version('sspp-rig')}")
     commands = parser.add_subparsers(dest="command", required=True)

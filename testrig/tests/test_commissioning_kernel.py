@@ -65,7 +65,7 @@ def test_check_warns_until_each_remedy_is_applied(bench):
 
 def test_survey_sends_nothing_and_keys_nothing(bench):
     guest, line = bench
-    assert "has no UART behind it" in guest.run("ssppctl survey /dev/ttyS3")
+    assert "has no serial hardware" in guest.run("ssppctl survey /dev/ttyS3")
     assert "is a kernel console" in guest.run("ssppctl survey /dev/ttyS0")
     guest.run("ssppctl survey /dev/ttyS1 --baud 19200 --framing 8E1 >/tmp/out 2>&1 & survey=$!")
     guest.wait_for("grep -q Listening /tmp/out")

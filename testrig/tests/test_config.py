@@ -249,7 +249,7 @@ def test_a_device_that_is_no_uart_is_refused_by_name(run, config, cable):
 def test_a_pause_that_outlasts_the_delay_limit_is_refused(config, refusal):
     edit(config, 'framing = "8N1"', "frame_pause_ms = 1000")
     config.write_text(config.read_text() + "[session]\nmax_delay_ms = 1000\n")
-    assert "session.max_delay_ms: some frames would expire" in refusal()
+    assert "session.max_delay_ms: this is shorter than the time" in refusal()
 
 
 def test_an_unreadable_file_is_named_once_with_its_own_remedy(config, refusal, tmp_path):

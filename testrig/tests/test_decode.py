@@ -84,7 +84,7 @@ def test_the_key_opens_a_compact_handshake_and_not_its_frames(decode, config, su
     listing = decode(b"".join(messages), "--config", config).stdout
     assert "suite compact" in listing
     assert "DTA master -> 2" in listing
-    assert listing.count("no stored key opens") == 3
+    assert listing.count("cannot be decrypted") == 3
     assert "4 verified, 3 not checked, 0 abandoned, 0 damaged" in listing
 
 
@@ -112,7 +112,7 @@ def test_it_goes_on_after_damage_and_says_where(decode, config):
         (beg[:30], "DAMAGED (30 bytes, from line 4): a message cut short by the next"),
         (altered, "DAMAGED (44 bytes, from line 5): DTA 1 -> 2"),
         (request[:15] + b"\xfa\x00" + request[15:], "DAMAGED (46 bytes, from line 6)"),
-        (request[:15] + b"\xfa\x8c", "a message that its sender gave up"),
+        (request[:15] + b"\xfa\x8c", "a message that its sender abandoned"),
         (REQUEST, "PLAINTEXT (18 bytes, from line 8): DNP3 from"),
         (b"\xfa\xa1\x43" + request[3:], "DAMAGED (44 bytes, from line 9): a message of unknown"),
         (response, "DTA 2 -> 1"),

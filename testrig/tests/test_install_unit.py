@@ -82,7 +82,7 @@ def test_a_key_keeps_its_age_and_loses_a_sticks_open_mode(unit, master):
     key = master / "keys/Süd.key"
     write_format_1(key, 1e9)
     key.chmod(0o755)
-    assert "open to other users" in unit.install(master)
+    assert "Other users could read the keys" in unit.install(master)
     assert (unit.store / "keys/Süd.key").stat().st_mtime == 1e9
 
 
@@ -171,7 +171,7 @@ def test_a_bad_folder_makes_nothing(unit, master, old, new, words):
 
 
 def test_wrong_arguments_are_named(unit, master):
-    assert "the folder of one unit" in unit.refusal(master.parent)
+    assert "one unit's folder" in unit.refusal(master.parent)
     for name in ("../x", "a b", ""):
         command = "install", master, "--line", name, "--root", unit.root
         assert "cannot name a service" in refusal(unit.root, *command, status=2)
@@ -222,7 +222,7 @@ def test_changes_made_in_the_folder_reach_the_unit(unit, master, tmp_path):
 
     site("revoke", "Süd")
     site("add", "Süd", "--scada-addresses", "5", "--out", tmp_path / "new")
-    assert "has revoked the key that Süd has here" in unit.refusal(master)
+    assert "the key of Süd is revoked in the folder" in unit.refusal(master)
     unit.site("revoke", "Süd")
     # As if that had been cut short.
     rotate(unit.store / "keys/Süd.key")

@@ -85,7 +85,7 @@ def test_one_unusable_key_file_costs_only_its_site(damage, is_restarted):
 def test_a_reload_that_finds_no_usable_key_at_all_is_refused():
     with open_link("dnp3", "compact", 115200, sites=(1, 2)) as line:
         shutil.rmtree(line.master_unit.config.with_name("keys"))
-        assert "The old config runs on" in attempt(line.master_unit, "reload").stderr
+        assert "The old config stays in use" in attempt(line.master_unit, "reload").stderr
         ctl(line.master_unit, "ping", "s1")
 
 
@@ -134,10 +134,10 @@ def test_rotate_says_that_a_key_file_is_spoilt(role):
             DAMAGES[damage](key)
             ctl(link.master_unit, "ping")
             result = attempt(link.master_unit, "rotate")
-            assert f"the {role} unit has a key file that is missing, spoilt" in result.stdout
+            assert f"the {role} unit has a key file that is missing, damaged" in result.stdout
             assert (result.returncode, "works" in result.stderr) == (1, False)
             assert (str(key) in result.stdout) == (role == "master")
-        unit.wait_for_log("the file is cut short or spoilt")
+        unit.wait_for_log("the file is cut short or damaged")
 
 
 @pytest.mark.parametrize("role", ["master", "field"])

@@ -120,7 +120,7 @@ def test_a_line_is_commissioned_and_operated(technician):
 
     with (master.disk / CONFIG).open("a") as config:
         config.write("\n[alarms]\nkey_age_days = 400\n")
-    assert technician.at_master("operate") == "reloaded: other time limits\n"
+    assert technician.at_master("operate") == "reloaded: new time limits\n"
 
     technician.at_master("operate")
     technician.set_up_site(master, "east-tank", EAST_TANK)

@@ -193,7 +193,7 @@ def test_problem_codes_with_their_numbers_and_order():
 def test_status_phrases():
     finding = "appliance/src/control/finding.rs"
     phrases = set(re.findall(r'(?:=> |^ +)"([^:"]+)', function(finding, "words"), re.M))
-    phrases.remove("something that only a later release can name")
+    phrases.remove("the unit reports a problem that this release does not know")
     phrases |= set(re.findall(r'format!\("(\w[\w ]+): ', function(finding, "key_unusable")))
     phrases |= set(re.findall(r'"(ssppd is not running):', source("tools/src/daemon_socket.rs")))
     rows = (row for table in tables(manual.parse(manual.path_of("troubleshoot"))) for row in table)

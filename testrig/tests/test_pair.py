@@ -126,7 +126,7 @@ def test_only_modbus_ascii_may_have_a_7_bit_device(tmp_path):
         ([*LINK, "--framing", "7E1"], "7-bit"),
         ([*LINK, "--plaintext-port", "/x", "--ciphertext-port", "/x"], "two different ports"),
         (["--protocol", "modbus-ascii", "--baud", "9600", "--framing", "7E1"], "7-bit"),
-        ([*LINK, "--rts-lead-ms", "20"], "--rts-lead-ms: nothing drives RTS"),
+        ([*LINK, "--rts-lead-ms", "20"], "--rts-lead-ms: this setting has no effect"),
         ([*LINK, "--keying", "rts", "--rts-lead-ms", "1001"], "0 to 1000"),
         ([*LINK, "--keying", "kernel", "--rts-tail-ms", "101"], "--rts-tail-ms: "),
         ([*LINK, "--cts-timeout-ms", "100"], "--cts-timeout-ms: "),

@@ -91,7 +91,7 @@ def test_each_protected_site_gets_a_folder_and_its_own_private_key(line):
     keys = set(line.keys().values())
     assert len(keys) == 2
     assert not any(key in result.stdout + result.stderr for key in keys)
-    assert "can command them (1): Weir\n" in result.stdout
+    assert "can command (1): Weir\n" in result.stdout
 
 
 def test_the_configs_describe_one_mixed_line(line):
@@ -156,7 +156,7 @@ def test_every_unit_gets_the_broadcast_mode(line, mode):
         (30, "per-site", 1200, ["30 sites", "3042 ms", "use the broadcast mode signed"]),
         (129, "per-site", 9600, ["no room for 129 sites", "use the broadcast mode signed"]),
         (2, "signed", 300, ["4267 ms", "use the broadcast mode per-site"]),
-        (9, "signed", 300, ["raise max_delay_ms", "any field unit can forge"]),
+        (9, "signed", 300, ["raise max_delay_ms", "any field unit forge"]),
     ],
 )
 def test_a_mode_that_is_too_slow_is_refused_with_one_that_fits(line, count, mode, baud, words):
@@ -365,7 +365,7 @@ def test_converting_a_drop_changes_only_the_master_and_that_site(line, flags):
     changed = {name for name, data in line.contents().items() if data != before.get(name)}
     assert changed == {"master/ssppd.toml", "master/keys/Dam.key", "Dam/ssppd.toml", "Dam/link.key"}
     assert len(set(line.keys().values())) == 3
-    assert "New keys (1): Dam\nFolders written, to install (2): master, Dam\n" in result.stdout
+    assert "New keys (1): Dam\nChanged folders to install (2): master, Dam\n" in result.stdout
 
 
 def test_converting_the_last_drop_keeps_the_keys_and_ends_mixed_mode(line):
@@ -430,7 +430,7 @@ def test_a_replacement_units_key_is_not_written_over(line, is_rotated):
     if is_rotated:
         rotate(line.out / "master/keys/Süd.key")
     write_format_1(line.out / "Süd/link.key", 4e9, key=bytes(range(32)).hex())
-    assert "may be newer" in line.refusal(SITES, "--keep-keys")
+    assert "out of date" in line.refusal(SITES, "--keep-keys")
 
 
 def test_an_update_needs_the_masters_config(line):
@@ -565,7 +565,7 @@ def test_a_sites_newer_key_is_not_written_over(line):
     line.make(SITES)
     own = line.out / "Süd/link.key"
     rotate(own)
-    assert "may be newer" in line.refusal(SITES, "--keep-keys")
+    assert "out of date" in line.refusal(SITES, "--keep-keys")
     next_key = rotate(line.out / "master/keys/Süd.key", "rotation")["next_key"]
     own.write_text(text := f'format = 2\nkey = "{next_key}"\nrotations = 4\n')
     line.make(SITES, "--keep-keys", "--duplex", "half")
@@ -620,7 +620,7 @@ def test_a_rotated_key_that_was_then_replaced_is_named_as_such(line, tmp_path):
     rotate(own := line.out / "Süd/link.key")
     replace = "site", "replace", "Süd", "--now", "--out", tmp_path / "spare"
     ssppctl(*replace, "--config", line.out / "master/ssppd.toml")
-    assert "replaced since its rotation" in line.refusal(SITES, "--keep-keys")
+    assert "unit has been replaced" in line.refusal(SITES, "--keep-keys")
     own.unlink()
     line.make(SITES, "--keep-keys")
     assert read(own) == read(tmp_path / "spare/link.key")

@@ -182,7 +182,7 @@ def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
     bench.start("plain", "ttyUSB0", "ttyUSB1")
     log = guest.run("cat /tmp/log")
     assert "the plaintext port is /dev/ttyUSB0 (latency timer 1 ms)" in log
-    assert "/dev/ttyUSB1 may be another adapter after a restart" in log
+    assert "/dev/ttyUSB1 may name a different adapter" in log
     bench.poll(1)
 
     for serial_number in cables:

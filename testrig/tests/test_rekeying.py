@@ -91,7 +91,7 @@ def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessio
         line.drops[2].unit.config = folder / "ssppd.toml"
         line.drops[2].unit.restart()
 
-    assert "taken the change: removed s2." in ctl(master, "site", "revoke", "s2")
+    assert "applied the change: removed s2." in ctl(master, "site", "revoke", "s2")
     assert "s2" not in sessions(master)
     line.devices.master.write(frames.small_exchange("dnp3", address=2)[0])
     master.wait_for_log("that no site has")
@@ -120,7 +120,7 @@ def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessio
         ('"link.key"', '"gone.key"', "gone.key"),
         ("link.key", SECRET, "(a key?)"),
         ('"dnp3"', f'"{SECRET}"', "(a key?)"),
-        ("baud = 115200", "baud = 9600", "[plaintext] has changed, which a reload cannot do"),
+        ("baud = 115200", "baud = 9600", "[plaintext] has changed, and that needs a restart"),
         ('protocol = "dnp3"', 'protocol = "modbus-rtu"', "protocol has changed"),
     ],
 )
@@ -140,10 +140,11 @@ def test_a_bad_config_is_refused_and_the_old_one_runs_on(link, old, new, cause):
 
 def test_a_reload_names_a_new_broadcast_mode_and_a_renamed_clear_drop(new_link):
     unit = new_link("dnp3", "compact", sites=(1, 40), clear=[40], broadcast="per-site").master_unit
+    assert '"s40" is a clear drop' in attempt(unit, "ping", "s40").stderr
     edit(unit.config, 'broadcast = "per-site"', 'broadcast = "signed"')
     assert ctl(unit, "reload") == "reloaded: signed broadcasts\n"
     edit(unit.config, '"s40"', '"Weir"')
-    assert ctl(unit, "reload") == "reloaded: other clear drops\n"
+    assert ctl(unit, "reload") == "reloaded: a change of clear drops\n"
 
 
 def test_a_config_saved_by_a_windows_editor_reloads_as_the_same(link):

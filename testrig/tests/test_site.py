@@ -249,7 +249,7 @@ def test_a_site_that_returns_never_gets_its_old_key(master):
     old = key_file.read_text()
     master("revoke", "Süd")
     key_file.write_text(old)
-    assert "take it off the line" in master("add", "Süd", "--scada-addresses", "5")
+    assert "Take that unit off the line" in master("add", "Süd", "--scada-addresses", "5")
     assert master.keys()["Süd"]["key"] == master.new_key()
     assert master.new_key() not in old
 
@@ -331,7 +331,7 @@ def test_a_prepared_drop_stays_clear_until_it_is_added(work):
         assert "give --out" in refusal(work, *again, master.config)
         assert "  ssppctl site add s1\n" in ssppctl(*master.command("add", "s1", "--prepare"))
         assert ctl(daemon, "reload") == "reloaded: nothing has changed\n"
-        assert "has taken the change" in ssppctl(*again, master.config)
+        assert "has applied the change" in ssppctl(*again, master.config)
         assert protected_sites(daemon) == ["s1"]
     assert master.keys()["s1"]["key"] == master.new_key()
     assert list(contents(work / "root/var/lib/sspp/line4/keys")) == ["s1.key"]
@@ -524,7 +524,7 @@ def test_a_daemon_without_its_usual_socket_is_not_taken_for_absent(master, work,
 def test_a_change_that_a_boot_would_undo_is_a_failure(master, work, monkeypatch, volatile):
     def fails(*arguments):
         result = attempt(*master.command(*arguments, out=work / arguments[0]))
-        return result.returncode == 1 and "is in memory, so a boot can undo" in result.stderr
+        return result.returncode == 1 and "is in memory, so a reboot can undo" in result.stderr
 
     monkeypatch.delenv("SSPP_DANGER_VOLATILE_KEYS", raising=False)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:

@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct DaemonSocket {
     #[command(flatten)]
     unit: UnitConfig,
-    /// The daemon's socket, if it was started with this flag
+    /// The path that ssppd was given with --control-socket, if any
     #[arg(long, value_name = "PATH", conflicts_with_all = ["config", "line"])]
     control_socket: Option<PathBuf>,
 }
@@ -34,11 +34,15 @@ impl Replies {
         let (cause, fix) = match self.0.read_line(&mut line) {
             Ok(1..) => match serde_json::from_str(&line) {
                 Ok(reply) => return Ok(reply),
-                Err(_) => ("ssppd's reply is not of this release", "restart it after an upgrade"),
+                Err(_) => (
+                    "ssppd and ssppctl seem to be from different releases",
+                    "restart ssppd if it has been upgraded",
+                ),
             },
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                ("ssppd does not answer", "see whether it is stopped, or its disk has hung")
-            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => (
+                "ssppd does not answer",
+                "check whether its process is paused or its disk has hung",
+            ),
             _ => ("ssppd has stopped", "read its log"),
         };
         Err(Problem::new(cause, fix).into())
@@ -49,7 +53,7 @@ impl Replies {
 pub fn failure(reply: Reply) -> Box<dyn Error> {
     match reply {
         Reply::Failed(why) => printable(&why).into(),
-        _ => "ssppd answered another question".into(),
+        _ => "ssppd gave an unexpected reply".into(),
     }
 }
 
@@ -119,7 +123,7 @@ impl DaemonSocket {
         if status.role != "master" {
             return Err(Problem::new(
                 "only the master unit sends management requests",
-                "run this there",
+                "run this command on the master unit",
             )
             .into());
         }
@@ -133,7 +137,8 @@ impl DaemonSocket {
             return Problem::new(format!("cannot reach ssppd at {path}: {error}"), fix).into();
         }
         if self.is_running() {
-            let fix = "if it was started with --control-socket, give that too; or else restart it";
+            let fix = "if it was started with --control-socket, give the same flag here. \
+                       Otherwise, restart it";
             return Problem::new(format!("ssppd is running, but not listening at {path}"), fix)
                 .into();
         }
@@ -161,18 +166,21 @@ impl DaemonSocket {
 }
 
 /// By its name in any letter case, or else its unit's address. A lone site needs neither.
-pub fn find_site<'a>(
-    sites: &'a [SiteStatus],
-    name: Option<&str>,
-) -> Result<&'a SiteStatus, Problem> {
-    let fix = "`ssppctl status` lists the sites that the daemon knows";
+pub fn find_site<'a>(status: &'a Status, name: Option<&str>) -> Result<&'a SiteStatus, Problem> {
+    let (sites, fix) = (&status.sites[..], "run `ssppctl status --all` to list the sites");
     let Some(name) = name else {
-        let [only] = sites else { return Err(Problem::new("name a site", fix)) };
+        let [only] = sites else { return Err(Problem::new("no site was named", fix)) };
         return Ok(only);
     };
     let exact = sites.iter().find(|site| site.site == name);
     let found = exact
         .or_else(|| sites.iter().find(|site| site.site.to_lowercase() == name.to_lowercase()))
         .or_else(|| sites.iter().find(|site| site.unit.to_string() == name));
-    found.ok_or_else(|| Problem::new(format!("there is no site {}", quoted(name)), fix))
+    found.ok_or_else(|| {
+        if status.clear_drops.iter().any(|drop| drop.site.to_lowercase() == name.to_lowercase()) {
+            let cause = format!("{} is a clear drop, so it has no unit", quoted(name));
+            return Problem::new(cause, "run `ssppctl status` to see whether its RTU answers");
+        }
+        Problem::new(format!("there is no site {}", quoted(name)), fix)
+    })
 }

@@ -29,7 +29,7 @@ use clap::Parser;
 
 use wording::print;
 
-/// Keys and checks SSPP appliances.
+/// Sets up, checks and manages the units that protect a serial SCADA line.
 #[derive(Parser)]
 #[command(name = "ssppctl", version)]
 pub enum Command {
@@ -37,7 +37,7 @@ pub enum Command {
     Pair(pair::Arguments),
     /// Make the configs and keys for every unit of a multi-drop line, from a list of its sites
     Provision(provision::Arguments),
-    /// Put a unit's folder where the ssppd@ service reads it
+    /// Install a unit's config and keys on this board, for the ssppd@ service
     Install(install::Arguments),
     /// Add, replace or revoke one site at a master unit
     #[command(subcommand)]
@@ -46,9 +46,9 @@ pub enum Command {
     Check(check::Arguments),
     /// Show a running unit's sites and counters, and the first thing that is wrong
     Status(status::Arguments),
-    /// Check over the line that a site's unit answers. Its RTU hears nothing
+    /// Check over the line that a site's unit answers. Nothing is sent to its RTU
     Ping(ping::Arguments),
-    /// Replace long-term keys over the line, while polling goes on
+    /// Give the sites new keys over the line, while polling goes on
     Rotate(rotate::Arguments),
     /// Make a running unit read its config and keys again, keeping its sessions
     Reload(reload::Arguments),

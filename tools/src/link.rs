@@ -22,54 +22,61 @@ const FIELD_ADDRESS: u16 = 2;
 /// A flag that is left out has its default on a new link, and changes nothing on an old one.
 #[derive(clap::Args)]
 pub struct Link {
-    /// dnp3, modbus-rtu or modbus-ascii
+    /// The SCADA protocol: dnp3, modbus-rtu or modbus-ascii
     #[arg(long, required = true, value_parser = value::protocol)]
     pub protocol: Option<ProtocolId>,
     /// The line's speed, 300 to 115200
     #[arg(long, required = true, value_name = "N", value_parser = value::baud)]
     baud: Option<u32>,
-    /// The speed to the master and the RTU [default: the line's]
+    /// The speed of the plaintext ports [default: the line's]
     #[arg(long, value_name = "N", value_parser = value::baud)]
     plaintext_baud: Option<u32>,
     /// The line's data bits, parity and stop bits [default: 8N1]
     #[arg(long, value_parser = |text: &str| value::framing(text).map(|_| text.to_owned()))]
     framing: Option<String>,
-    /// The same, to the master and the RTU; Modbus ASCII may have 7 data bits [default: the line's]
+    /// The data bits, parity and stop bits of the plaintext ports. Modbus ASCII may have 7 data
+    /// bits [default: the line's]
     #[arg(long, value_name = "FRAMING")]
     plaintext_framing: Option<String>,
-    /// steady, or batched for USB adapters and packet radios [default: steady]
+    /// How bytes arrive from the line: steady, or batched if they come in bursts, as from a packet
+    /// radio or a USB adapter [default: steady]
     #[arg(long, value_parser = Delivery::from_text)]
     delivery: Option<Delivery>,
-    /// 1 (encrypted), 2 (encrypted, released before it is verified), 3 (readable), 3-unkeyed,
-    /// compact (encrypted, and quicker than 1) or compact-cut-through (quickest; the device must
-    /// check its CRC) [default: compact]
-    #[arg(long, value_parser = value::suite)]
+    /// How frames are protected [default: compact]
+    ///   compact              Encrypts each frame, and verifies it before passing it on
+    ///   compact-cut-through  Is the quickest, but the device must check each frame's CRC
+    ///   1                    AGA-12. Works like compact, but is slower
+    ///   2                    AGA-12. Encrypts, but passes bytes on before they are verified
+    ///   3                    AGA-12. Verifies each frame, but does not encrypt it
+    ///   3-unkeyed            AGA-12. Detects errors, but stops no attacker
+    #[arg(long, value_parser = value::suite, verbatim_doc_comment)]
     pub suite: Option<Suite>,
-    /// The length of a compact suite's MAC, 8 to 16 [default: 8]
+    /// The length of a compact suite's MAC, 8 to 16 bytes [default: 8]
     #[arg(long, value_name = "N", value_parser = TagBytes::from_text)]
     tag_bytes: Option<u64>,
-    /// How late a frame may be, and the longest that a broadcast may hold the line [default: 3000]
+    /// Drop a frame that is delayed longer than this. A broadcast must also fit in this time
+    /// [default: 3000]
     #[arg(long, value_name = "MS", value_parser = MaxDelayMs::from_text)]
     pub max_delay_ms: Option<u64>,
-    /// How long the Modbus master waits for a reply, so that none reaches it after it has given up
+    /// The Modbus master's response timeout. The units drop a reply that would arrive after it
     #[arg(long, value_name = "MS", value_parser = MasterTimeoutMs::from_text)]
     master_timeout_ms: Option<u64>,
-    /// Accept that with 3-unkeyed anyone on the line can forge a command
+    /// Allow --suite 3-unkeyed, which lets anyone on the line forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
-    /// The port to the master or RTU, on every unit [default: a placeholder to edit]
+    /// The port to the master or RTU, on every unit [default: set later, by `ssppctl install`]
     #[arg(long, value_name = "PATH")]
     plaintext_port: Option<String>,
-    /// The port to the line, on every unit [default: a placeholder to edit]
+    /// The port to the line, on every unit [default: set later, by `ssppctl install`]
     #[arg(long, value_name = "PATH")]
     ciphertext_port: Option<String>,
-    /// full, or half if only one unit may send at a time [default: full]
+    /// The line's duplex: full, or half if only one unit may send at a time [default: full]
     #[arg(long, value_parser = Duplex::from_text)]
     duplex: Option<Duplex>,
     /// What turns the line's transmitter on: none, kernel (RS-485 mode) or rts [default: none]
     #[arg(long, value_parser = Keying::from_text)]
     keying: Option<Keying>,
-    /// The line's port hears what it sends
+    /// Give this if the ciphertext port hears its own output
     #[arg(long)]
     echo: bool,
     /// The time from RTS to the first byte [default: 0]
@@ -129,8 +136,8 @@ impl Link {
             ));
         }
         if self.master_timeout_ms.is_some() && !protocol.properties().needs_numbering {
-            let cause =
-                "--master-timeout-ms is for Modbus; a DNP3 master knows a late reply itself";
+            let cause = "--master-timeout-ms is for Modbus; a DNP3 master detects a late reply \
+                         by itself";
             return Err(Problem::new(cause, "leave it out"));
         }
         if self.plaintext_port.is_some() && self.plaintext_port == self.ciphertext_port {
@@ -143,13 +150,13 @@ impl Link {
     /// What to do with a folder once it is on its unit.
     pub fn next_steps(&self) -> String {
         let names_its_ports = self.plaintext_port.is_some() && self.ciphertext_port.is_some();
-        let edit = if names_its_ports { "" } else { "set both ports in ssppd.toml, then " };
+        let ports =
+            if names_its_ports { "" } else { " --plaintext-port PATH --ciphertext-port PATH" };
         format!(
-            "On each unit, {edit}run:\n  \
-             ssppctl check --config {CONFIG_FILE_NAME}\n  \
-             ssppd --config {CONFIG_FILE_NAME}\n\
-             Or, to run it as a service:\n  \
-             ssppctl install FOLDER --line NAME"
+            "On each unit, run this as root. NAME is a name of your choice for the line.\n  \
+             ssppctl install FOLDER --line NAME{ports}\n\
+             Or, to try a unit without installing it, run this in its folder:\n  \
+             ssppd --config {CONFIG_FILE_NAME}{ports}"
         )
     }
 

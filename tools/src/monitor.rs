@@ -15,7 +15,7 @@ use crate::wording::spaced_hex;
 pub struct Arguments {
     /// Show only this site, by its name or its unit's address
     site: Option<String>,
-    /// Also show each frame's bytes. The daemon logs that this was asked for
+    /// Also show each frame's bytes. ssppd records this request in its log
     #[arg(long)]
     plaintext: bool,
     /// Stop after this many frames [default: at Ctrl-C]
@@ -42,21 +42,21 @@ fn describe(MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine) 
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let known = arguments.daemon.status(false)?.sites;
-    let only = arguments.site.as_deref().map(|name| find_site(&known, Some(name))).transpose()?;
+    let status = arguments.daemon.status(false)?;
+    let only = arguments.site.as_deref().map(|name| find_site(&status, Some(name))).transpose()?;
     let mut replies = arguments.daemon.send(Request::Monitor { plaintext: arguments.plaintext })?;
     let mut frames = 0;
     while arguments.count.is_none_or(|count| frames < count) {
         let line = match replies.next()? {
             Reply::Seen(line) => line,
             Reply::Watching => {
-                eprintln!("watching; Ctrl-C stops");
+                eprintln!("watching; press Ctrl-C to stop");
                 continue;
             }
             other => return Err(failure(other)),
         };
         if line.missed > 0 {
-            eprintln!("missed {} lines, by reading too slowly", line.missed);
+            eprintln!("missed {} lines, because the output was read too slowly", line.missed);
         }
         if only.is_none_or(|only| line.site.as_ref() == Some(&only.site)) {
             frames += u64::from(matches!(line.observation, Observation::Frame { .. }));

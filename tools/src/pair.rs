@@ -15,7 +15,7 @@ use crate::wording::Outcome;
 pub struct Arguments {
     #[command(flatten)]
     link: Link,
-    /// No effect on a pair, which carries broadcasts under its own key like any other frame
+    /// This has no effect, because a pair always carries broadcasts
     #[arg(long, value_name = "MODE", value_parser = value::broadcast)]
     broadcast: Option<Broadcast>,
     /// Where to make the folders master/ and field/
@@ -48,7 +48,7 @@ pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
     let [master, field] = roles.map(|role| printable(&out.join(role.name()).to_string_lossy()));
     Ok(format!(
         "Made {master} for the unit at the SCADA master, and {field} for the unit at the RTU.\n\
-         Each holds the link's secret key: copy it to its unit by a safe route, and delete it here.\n\
+         Both folders hold the link's secret key. Take each to its unit by a safe route, and delete it here.\n\
          {}",
         link.next_steps()
     ))

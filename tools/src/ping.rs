@@ -9,7 +9,7 @@ use crate::daemon_socket::{DaemonSocket, failure, find_site};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Its name, or its unit's address [default: the only one]
+    /// The site's name, or its unit's address. A line with one site needs neither
     site: Option<String>,
     /// How many times to ask
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -19,8 +19,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let sites = arguments.daemon.master_status()?.sites;
-    let site = find_site(&sites, arguments.site.as_deref())?;
+    let status = arguments.daemon.master_status()?;
+    let site = find_site(&status, arguments.site.as_deref())?;
     let (name, mut lost) = (printable(&site.site), 0);
     for _ in 0..arguments.count {
         match arguments.daemon.ask(Request::Ping { unit: site.unit })? {

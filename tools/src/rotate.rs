@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use sspp_appliance::config::{DAY_S, printable};
-use sspp_appliance::control::status::{SiteStatus, Status};
+use sspp_appliance::control::status::SiteStatus;
 use sspp_appliance::control::{Reply, Request};
 use sspp_appliance::engine::Broadcast;
 
@@ -12,10 +12,10 @@ use crate::wording::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Names, or units' addresses [default: every site]
+    /// The sites' names, or their units' addresses [default: every site]
     #[arg(value_name = "SITE")]
     sites: Vec<String>,
-    /// Leave out each site whose key is younger than this, as when finishing an earlier run
+    /// Skip each site whose key is younger than this. Use it to finish an earlier run
     #[arg(long, value_name = "DAYS")]
     older_than_days: Option<u32>,
     #[command(flatten)]
@@ -32,10 +32,10 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    let Status { sites: known, broadcast, .. } = arguments.daemon.master_status()?;
-    let named = arguments.sites.iter().map(|name| Ok(find_site(&known, Some(name))?.unit));
+    let status = arguments.daemon.master_status()?;
+    let named = arguments.sites.iter().map(|name| Ok(find_site(&status, Some(name))?.unit));
     let named = named.collect::<Result<Vec<_>, Box<dyn Error>>>()?;
-    let chosen = known.iter().filter(|site| named.is_empty() || named.contains(&site.unit));
+    let chosen = status.sites.iter().filter(|site| named.is_empty() || named.contains(&site.unit));
     let due: Vec<_> = chosen.filter(|site| arguments.is_due(site)).collect();
     let mut missed = Vec::new();
     for site in &due {
@@ -49,17 +49,23 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         }
     }
     print(format!("rotated {} of {} keys", due.len() - missed.len(), due.len()));
-    if broadcast == Broadcast::Group.name() && missed.len() < due.len() {
+    if status.broadcast == Broadcast::Group.name() && missed.len() < due.len() {
         print(
-            "An old key may still give the broadcast key. Restart this unit for a new one.".into(),
+            "Anyone who has an old key may still know the broadcast key. Restart this unit to \
+             make a new broadcast key."
+                .into(),
         );
     }
     if missed.len() < due.len() {
-        eprintln!("Earlier copies of these keys no longer work: back up this unit now.");
+        eprintln!("Earlier copies of these keys no longer work. Back up this unit now.");
     }
     if missed.is_empty() {
         return Ok(());
     }
     let (count, names) = (missed.len(), missed.join(", "));
-    Err(format!("missed {count}: {names}. Mend each cause, and run this again for them").into())
+    Err(format!(
+        "missed {count}: {names}. Fix each cause above, and run `ssppctl rotate` again for \
+         those sites"
+    )
+    .into())
 }

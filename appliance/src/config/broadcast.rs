@@ -75,8 +75,8 @@ pub fn check_broadcast(settings: &Settings, site_count: usize) -> Result<(), Pro
     let sites = if site_count == 1 { "1 site".into() } else { format!("{site_count} sites") };
     let cause = match time_ms(mode) {
         Some(ms) => format!(
-            "a {name} broadcast to {sites} would hold the line for {ms} ms at {baud} baud, and \
-             {setting} leaves it {}",
+            "a {name} broadcast to {sites} would hold the line for {ms} ms at {baud} baud, but \
+             {setting} allows only {} ms",
             limit.as_millis()
         ),
         None => format!("a {name} broadcast has no room for {sites}"),
@@ -84,7 +84,8 @@ pub fn check_broadcast(settings: &Settings, site_count: usize) -> Result<(), Pro
     let fix = match time_ms(other).filter(|_| line.fits(other)) {
         Some(ms) => format!("use the broadcast mode {}, which takes {ms} ms", other.name()),
         None => format!(
-            "raise {setting}; or use the broadcast mode group, in which any field unit can forge one"
+            "raise {setting}, or use the broadcast mode group, which lets any field unit forge \
+             a broadcast"
         ),
     };
     Err(Problem::new(cause, fix))

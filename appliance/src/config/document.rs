@@ -162,7 +162,7 @@ fn unknown(name: &str, place: &str, expected: &str) -> Problem {
     let scored = known.iter().map(|it| (strsim::jaro(&name.to_lowercase(), it), it));
     let fix = match scored.max_by(|one, other| one.0.total_cmp(&other.0)) {
         Some((similarity, nearest)) if similarity > MIN_SIMILARITY => format!("write {nearest}"),
-        _ => "remove, move or respell it".into(),
+        _ => "correct its spelling, move it or remove it".into(),
     };
     Problem::new("unknown setting", format!("{fix}; the settings {place} are {}", known.join(", ")))
 }

@@ -107,7 +107,7 @@ pub fn read_in_any_mode(path: &Path, named_by: &Origin) -> Result<Stored, SetupE
     // Nobody types this file, so advice on writing TOML would mislead.
     let record = record.map_err(|error| match error.cause() {
         cause if cause.contains(": not valid TOML") || cause.ends_with(": missing") => {
-            error.with_fix(&format!("the file is cut short or spoilt, so {RESTORE}"))
+            error.with_fix(&format!("the file is cut short or damaged, so {RESTORE}"))
         }
         _ => error,
     })?;
@@ -138,7 +138,10 @@ impl FromText for Secret {
             return Err(Problem::new(format!("not {} hexadecimal digits", 2 * KEY_LEN), RESTORE));
         }
         if key.windows(2).all(|pair| pair.first() == pair.last()) {
-            return Err(Problem::new("one octet repeated is no secret", RESTORE));
+            return Err(Problem::new(
+                "the key is one byte repeated, so it is easy to guess",
+                RESTORE,
+            ));
         }
         Ok(key)
     }

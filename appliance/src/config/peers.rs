@@ -42,7 +42,7 @@ pub(super) fn read(
     for (at, peer) in file.peer.iter().enumerate() {
         let address = peer.address.0;
         let clash = match address {
-            _ if address == settings.session.address => Some("this is our own address"),
+            _ if address == settings.session.address => Some("this is this unit's own address"),
             _ => (!unit_addresses.insert(address)).then_some("another [[peer]] has this address"),
         };
         if let Some(cause) = clash {

@@ -46,7 +46,7 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
     if settings.session.max_delay <= framing_delay {
         return refuse(
             "session.max_delay_ms",
-            "some frames would expire before their end was seen",
+            "this is shorter than the time that the unit needs to find the end of a frame",
             format!("use more than {}, or a shorter frame_pause_ms", framing_delay.as_millis()),
         );
     }
@@ -103,7 +103,11 @@ fn check_wiring(side: &str, wiring: &Wiring) -> Checked {
     for (name, time) in [("rts_lead_ms", wiring.rts_lead), ("rts_tail_ms", wiring.rts_tail)] {
         let setting = format!("{side}.{name}");
         if wiring.keying == Keying::None && !time.is_zero() {
-            return refuse(&setting, "nothing drives RTS", "set keying to rts or kernel");
+            return refuse(
+                &setting,
+                "this setting has no effect without keying",
+                "set keying to rts or kernel",
+            );
         }
         if wiring.keying == Keying::Kernel && time.as_millis() > MAX_KERNEL_DELAY_MS {
             let cause = format!("the kernel waits at most {MAX_KERNEL_DELAY_MS} ms");
@@ -116,7 +120,11 @@ fn check_wiring(side: &str, wiring: &Wiring) -> Checked {
 fn check_line(settings: &Settings) -> Checked {
     let (wiring, is_dial_up) = (settings.ciphertext_wiring, settings.dial_up != DialUp::Off);
     if wiring.cts_timeout.is_some() && wiring.keying != Keying::Rts {
-        return refuse("ciphertext.cts_timeout_ms", "CTS answers RTS", "set keying to rts");
+        return refuse(
+            "ciphertext.cts_timeout_ms",
+            "the unit can wait for CTS only if it keys the transmitter with RTS",
+            "set keying to rts",
+        );
     }
     if is_dial_up && settings.ciphertext.bits_per_character() != 10 {
         let cause = "a dial-up modem carries only 10-bit characters";
@@ -141,7 +149,7 @@ fn check_line(settings: &Settings) -> Checked {
     let shortest = settings.min_key_down(Side::Ciphertext);
     if wiring.max_key_down.is_some_and(|cap| cap <= shortest) {
         let fix = format!("use more than {}", shortest.as_millis() + 1);
-        return refuse("ciphertext.max_key_down_ms", "a handshake would not fit", fix);
+        return refuse("ciphertext.max_key_down_ms", "this is too short to send a handshake", fix);
     }
     Ok(())
 }

@@ -105,10 +105,10 @@ pub fn check_lasting(path: &Path) -> Result<(), Problem> {
     let folder = folder_of(&real_path).ancestors().find(|folder| folder.exists());
     volatility(folder.unwrap_or(Path::new("."))).map_or(Ok(()), |kind| {
         Err(Problem::new(
-            format!("{} is {kind}, so a boot can undo a change to it", real_path.display()),
+            format!("{} is {kind}, so a reboot can undo a change to it", real_path.display()),
             format!(
-                "move it to a disk or turn the overlay off; keys can have a partition at \
-                 {STORE_FOLDER}. Only for a trial, set {VOLATILE_KEYS_VARIABLE}=1"
+                "move it to a disk, turn the overlay off, or mount a partition for the keys at \
+                 {STORE_FOLDER}. For a trial only, you can set {VOLATILE_KEYS_VARIABLE}=1"
             ),
         ))
     })

@@ -199,7 +199,8 @@ pub fn scada_addresses(text: &str, protocol: ProtocolId) -> Result<AddressSet, P
 pub fn clear_addresses(text: &str, protocol: ProtocolId) -> Result<AddressSet, Problem> {
     let addresses = scada_addresses(text, protocol)?;
     if protocol.destination(&[sspp::ESC]).is_some_and(|address| addresses.contains(address)) {
-        let cause = "every protected message looks like a frame for Modbus address 250";
+        let cause = "a clear drop at Modbus address 250 would mistake protected messages for \
+                     its own frames";
         return Err(Problem::new(cause, "protect that drop, or give it another address"));
     }
     Ok(addresses)

@@ -30,12 +30,14 @@ pub fn describe(reason: DropReason) -> String {
     let overload = |side: Side, why| {
         let port = side.name();
         format!(
-            "more traffic than the {port} port can carry, and {why}. Poll or report less often, \
-             or raise that port's speed"
+            "there is more traffic than the {port} port can carry, and {why}. Poll or report \
+             less often, or raise that port's speed"
         )
     };
     let text = match reason {
-        DropReason::Expired(side) => return overload(side, "it waited longer than max_delay_ms"),
+        DropReason::Expired(side) => {
+            return overload(side, "the frame waited longer than max_delay_ms");
+        }
         DropReason::QueueFull(side) => return overload(side, "the queue is full"),
         DropReason::SiteSilent(peer) => {
             return format!(
@@ -44,14 +46,16 @@ pub fn describe(reason: DropReason) -> String {
         }
         DropReason::UnknownSource(peer) => {
             return format!(
-                "unit {peer} sent it, and its SCADA address is not that site's. If the device is \
-                 there, add the address to the site's scada_addresses at the master unit and reload"
+                "unit {peer} sent it from a SCADA address that no site has. If the device is \
+                 at that site, add the address to the site's scada_addresses at the master unit \
+                 and reload"
             );
         }
         DropReason::ForeignAddress(peer) => {
             return format!(
-                "unit {peer} sent it, and its SCADA address is not that site's but another's. \
-                 Check the addresses of that site's devices; if they are right, revoke the site"
+                "unit {peer} sent it from another site's SCADA address. Check the addresses of \
+                 the devices behind unit {peer}. If they are right, the unit may be stolen, so \
+                 revoke its site"
             );
         }
         DropReason::Superseded => {
@@ -59,36 +63,41 @@ pub fn describe(reason: DropReason) -> String {
              send every request"
         }
         DropReason::Starved => {
-            "it was cut short in early release, by an unsteady line or a broken length rule. If \
-             this recurs, set ciphertext.delivery = \"batched\""
+            "it was cut short in early release, because its bytes came late or it had an \
+             unexpected length. If this happens again, set ciphertext.delivery = \"batched\""
         }
         DropReason::GuardTripped => {
-            "the release guard stopped a genuine Modbus frame. Its repeats will be held back, and pass"
+            "the release guard stopped a genuine Modbus frame. If the frame is sent again, the \
+             unit will verify it first and then pass it on"
         }
-        DropReason::TooLongToKey => "it would take longer than max_key_down_ms. Raise that setting",
+        DropReason::TooLongToKey => {
+            "sending it would take longer than max_key_down_ms. Raise that setting"
+        }
         DropReason::KeyingFailed => "the transmitter could not be kept on. Check the modem and CTS",
         DropReason::Reloaded => "a reload changed its site or its key",
         DropReason::NoRoute => {
-            "it is for a SCADA address that no site has. Add that to a site's scada_addresses here \
-             and reload, or stop the master polling it"
+            "it is for a SCADA address that no site has. Add the address to a site's \
+             scada_addresses and reload, or take it out of the master's poll list"
         }
         DropReason::BroadcastOff => {
-            "it is a broadcast, and the setting `broadcast` is off. Provision the line with \
-             --keep-keys --broadcast signed; a device that answers at this address needs one of its own"
+            "it is a broadcast, and the setting `broadcast` is off. To carry broadcasts, run \
+             `ssppctl provision` with --keep-keys --broadcast signed. If a device uses this \
+             address, give it another"
         }
         DropReason::ForgedBroadcast => {
-            "it is for one device, and came under the group key. A field unit may be stolen"
+            "it is for one device, but was sent with the broadcast key. A field unit may be \
+             stolen"
         }
         DropReason::PlaintextRefused => {
-            "it came in plaintext on the line, and its address is not a clear drop's"
+            "it came in plaintext on the line, and no clear drop has its address"
         }
         DropReason::LateReply => {
             "it is a late Modbus reply, and the master had moved on. Lengthen the master's timeout"
         }
         DropReason::DelayedReply => {
-            "a handshake, a management request or a queue made a Modbus reply so late that the \
-             master may have given up. If it waits longer, set modbus.master_timeout_ms at each \
-             unit"
+            "it is a Modbus reply that was delayed by other traffic, so the master may have \
+             given up. If the master waits longer than the units assume, set \
+             modbus.master_timeout_ms at each unit"
         }
         DropReason::OthersFrame => {
             "it belongs to another master or device on the same bus. Nothing needs doing"

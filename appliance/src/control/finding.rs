@@ -46,10 +46,12 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
     match (diagnosis, role) {
         (Diagnosis::PortMissing, _) => "port missing",
         (Diagnosis::DeviceNoise, Role::Master) => {
-            "noise or wrong baud at the plaintext port: the master sends bytes that are no frames"
+            "noise or wrong baud at the plaintext port: the bytes from the master do not form \
+             valid frames"
         }
         (Diagnosis::DeviceNoise, Role::Field) => {
-            "noise or wrong baud at the plaintext port: the RTU sends bytes that are no frames"
+            "noise or wrong baud at the plaintext port: the bytes from the RTU do not form \
+             valid frames"
         }
         (Diagnosis::MasterSilent, Role::Master) => {
             "master silent: no polls are coming in at the plaintext port"
@@ -58,35 +60,35 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
             "master silent: the line works, but no polls are coming for this site"
         }
         (Diagnosis::LineSilent, Role::Master) => {
-            "line silent: nothing comes back. The line is down, or the far end is off or has \
-             another baud or key"
+            "line silent: nothing comes back. The line is down, or the far unit is off or has \
+             a different speed or key"
         }
         (Diagnosis::LineSilent, Role::Field) => {
             "line silent: nothing arrives. The line is down, or the master or its unit has stopped"
         }
         (Diagnosis::LineNoise, _) => {
-            "noise or wrong baud on the line: bytes arrive, but no good messages"
+            "noise or wrong baud on the line: bytes arrive, but they do not form valid messages"
         }
         (Diagnosis::PeerPlaintext, _) => {
             "peer sending plaintext: the far end has no unit, or a unit's two cables are swapped"
         }
         (Diagnosis::WrongKey, _) => {
-            "wrong key: the two units hold different keys, as when one is restored from a disk \
-             image older than the last rotation"
+            "wrong key: the two units hold different keys. One may have been restored from a \
+             copy that is older than the last rotation"
         }
         (Diagnosis::SettingsDiffer, _) => {
-            "settings differ: the far unit has another suite, tag length or protocol"
+            "settings differ: the far unit has a different suite, tag length or protocol"
         }
         (Diagnosis::LineTooSlow, _) => {
             "line too slow: messages take longer than max_delay_ms allows"
         }
         (Diagnosis::SiteSilent, Role::Field) => {
-            "site silent: polls arrive, but the master unit does not heed this unit. It cannot \
-             hear it, or has another key"
+            "site silent: polls arrive, but the master unit does not respond to this unit. \
+             Either it cannot hear this unit, or their keys differ"
         }
         (Diagnosis::SiteSilent, Role::Master) => {
-            "site silent: the line works, but nothing comes from this site. It is off or cut off, \
-             or has another baud or key"
+            "site silent: the line works, but nothing comes from this site. Its unit is off or \
+             cut off, or has a different speed or key"
         }
         (Diagnosis::RtuSilent, Role::Master) => {
             "RTU silent: the site's unit answers, but its device does not"
@@ -95,7 +97,8 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
             "RTU silent: polls leave the plaintext port, and nothing comes back"
         }
         (Diagnosis::KeyOverdue, _) => {
-            "key overdue: run `ssppctl rotate` at the master unit. Traffic goes on"
+            "key overdue: a key is due for rotation. Traffic is not affected. Run `ssppctl \
+             rotate` at the master unit"
         }
         (Diagnosis::CrcSwapped, _) => {
             "CRC bytes swapped: frames at the plaintext port have their CRC high byte first. Set \
@@ -110,30 +113,31 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
              scada_addresses and reload"
         }
         (Diagnosis::ForeignAddress, _) => {
-            "foreign address: replies come from an address that is not the site's. Correct the \
-             device's address, or add it to the site's scada_addresses and reload"
+            "foreign address: replies come from an address that is not listed for the site. \
+             Correct the device's address, or add it to the site's scada_addresses and reload"
         }
         (Diagnosis::BroadcastOff, _) => {
             "broadcast off: the master sends to a broadcast address, and the line carries no \
-             broadcasts. Provision it with --keep-keys --broadcast signed, or give the device an \
-             address of its own"
+             broadcasts. To carry them, run `ssppctl provision` with --keep-keys --broadcast \
+             signed. If a device uses that address, give it another"
         }
         (Diagnosis::Overload, _) => {
             "overload: there is more traffic than the line can carry. Poll or report less often, \
              or raise the speed"
         }
         (Diagnosis::LateReplies, _) => {
-            "late replies: they come after the master has given up. Lengthen its timeout"
+            "late replies: replies arrive after the master has given up. Lengthen its timeout"
         }
         (Diagnosis::PollsLost, _) => {
-            "polls lost: many get no reply. Check the device, the line and the master's timeout"
+            "polls lost: many polls get no reply. Check the device, the line and the master's \
+             timeout"
         }
         (Diagnosis::SecondMaster, _) => {
-            "second master unit: another unit on the line has this one's address, as a spare with \
-             a copy of its folder does. Switch one of them off. If there is none, something is \
-             repeating old messages"
+            "second master unit: another unit on the line has this unit's address. If a spare \
+             master unit is connected, switch one of them off. Otherwise, something on the line \
+             is repeating old messages"
         }
-        (Diagnosis::Other, _) => "something that only a later release can name",
+        (Diagnosis::Other, _) => "the unit reports a problem that this release does not know",
     }
 }
 
@@ -162,7 +166,8 @@ impl Finding {
     pub(super) fn at_clear_drop(diagnosis: Diagnosis) -> Self {
         let mut finding = Self::new(diagnosis, Role::Master);
         if diagnosis == Diagnosis::RtuSilent {
-            finding.text = "RTU silent: a clear drop does not answer. Check it and the line".into();
+            finding.text =
+                "RTU silent: a clear drop does not answer. Check its RTU and the line".into();
         }
         finding
     }
@@ -177,16 +182,21 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
     match fault {
         KeyFault::CannotStore => "cannot write its key file",
         KeyFault::FileChanged => "has a key file that was changed while it ran, and needs a reload",
-        KeyFault::Replacing => "is waiting to hear a replacement unit",
-        KeyFault::OutOfStep => "lost its place in the rotation",
+        KeyFault::Replacing => {
+            "is waiting for this site's replacement unit. Connect that unit first"
+        }
+        KeyFault::OutOfStep => "lost track of the rotation. Run `ssppctl rotate` again",
         KeyFault::FileUnusable => {
-            "has a key file that is missing, spoilt or unreadable, and the site will be lost at \
-             that unit's next start or reload"
+            "has a key file that is missing, damaged or unreadable. Restore the file, or the \
+             site will be cut off when that unit next starts or reloads"
         }
         KeyFault::FileVolatile => {
-            "keeps its key file in memory or on an overlay, where a new key would not survive a boot"
+            "keeps its key file in memory or on an overlay, where a new key would not survive \
+             a reboot"
         }
-        KeyFault::FileShared => "has one key file for several sites",
+        KeyFault::FileShared => {
+            "has one key file for several sites. Give each site its own copy, and reload"
+        }
     }
 }
 
@@ -195,11 +205,13 @@ pub fn describe_failure(failure: Failure) -> String {
         Failure::NotMaster => "only the master unit sends management requests",
         Failure::TooManyJobs => "too many management requests are waiting",
         Failure::NoLine => "a port is missing, or no call is up",
-        Failure::NoTurn => "the line was never free",
+        Failure::NoTurn => "the line was too busy to send the request",
         Failure::Silent => "no answer",
         Failure::NotUnderstood => "the unit answers handshakes, but not this request",
         Failure::Reloaded => "the site is not in the running config, or its keys were reloaded",
-        Failure::OldSessionKept => "the key is changed, but no session has opened under it yet",
+        Failure::OldSessionKept => {
+            "the key was changed, but no session has opened with the new key yet"
+        }
         Failure::OwnKeys(fault) => return format!("the master unit {}", describe_fault(fault)),
         Failure::FarKeys(fault) => return format!("the field unit {}", describe_fault(fault)),
     };

@@ -48,11 +48,11 @@ pub(super) fn describe(was: &Config, config: &Config, keys: &[(Address, KeyChang
         list("removed", &removed),
         list("no usable key for", &keyless),
         list("a new key for", &rekeyed),
-        list("another next key for", &next),
-        list("another name or addresses for", &edited),
-        (clear_drops(was) != clear_drops(config)).then(|| "other clear drops".into()),
+        list("a change of next key for", &next),
+        list("a new name or addresses for", &edited),
+        (clear_drops(was) != clear_drops(config)).then(|| "a change of clear drops".into()),
         (old.broadcast != new.broadcast).then(|| format!("{} broadcasts", new.broadcast.name())),
-        (limits(old) != limits(new)).then(|| "other time limits".into()),
+        (limits(old) != limits(new)).then(|| "new time limits".into()),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     if parts.is_empty() { "nothing has changed".into() } else { parts.join("; ") }

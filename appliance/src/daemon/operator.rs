@@ -134,7 +134,7 @@ impl Operator {
             }
             Err(error) => {
                 reporter.report_with(Notice::ReloadRefused, &error, now);
-                Reply::Failed(format!("{error} The old config runs on."))
+                Reply::Failed(format!("{error} The old config stays in use."))
             }
         };
         if let Some(Some(client)) = self.awaiting_reloads.pop_front() {
@@ -214,7 +214,7 @@ impl Operator {
         if let Some(oldest) = sites.iter().min_by_key(|site| site.keys.made_at_s) {
             let days = key_age(oldest, date_s).unwrap_or_default().as_secs() / DAY_S;
             let name = self.site_name(oldest.peer).unwrap_or_default();
-            let detail = format!("{} in all; that of {name} is {days} days old", sites.len());
+            let detail = format!("{} in all; the key of {name} is {days} days old", sites.len());
             reporter.report_with(Notice::KeysOverdue, detail, now);
         }
     }

@@ -45,17 +45,18 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         }
         Notice::PortReopened(side) => return (Info, format!("reopened the {} port", side.name())),
         Notice::PortSilent(side) => {
-            let why = "it has taken output and returned nothing for a minute or more";
+            let why = "the unit has been sending, and has received nothing for a minute or more";
             return (Error, format!("the {} port is silent: {why}", side.name()));
         }
-        Notice::Stalled => {
-            (Warn, "ssppd was held up; plaintext input of unknown age was discarded")
-        }
+        Notice::Stalled => (
+            Warn,
+            "ssppd was paused, so it discarded the plaintext input that had waited meanwhile",
+        ),
         Notice::Reloaded => (Info, "reloaded the config"),
-        Notice::ReloadRefused => (Error, "refused the new config; the old one runs on"),
+        Notice::ReloadRefused => (Error, "refused the new config; the old one stays in use"),
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
         Notice::KeyFileUnusable => (Error, "a site is cut off, since its key is unusable"),
-        Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic goes on"),
+        Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic is not affected"),
         Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext"),
     };
     (level, text.to_owned())
@@ -102,29 +103,40 @@ fn describe_engine(event: Event) -> (Level, String) {
             return (Warn, format!("did not rotate the key shared with unit {peer}: {why}"));
         }
         Event::CallBegan => (Info, "a call has begun"),
-        Event::CallEnded => (Info, "the call has ended; its session and waiting frames are gone"),
-        Event::CommandRefused => (Warn, "refused a modem command that is not on the list"),
+        Event::CallEnded => (
+            Info,
+            "the call has ended, so its session was closed and any waiting frames were dropped",
+        ),
+        Event::CommandRefused => (Warn, "refused a modem command that is not allowed"),
         Event::Oversize => {
-            (Warn, "dropped an oversize frame whole, or as much noise, at the plaintext port")
+            (Warn, "dropped an oversize frame, or a long burst of noise, at the plaintext port")
         }
         Event::Junk => (
             Warn,
-            "discarded bytes at the plaintext port that are no frame: noise, a bad CRC, an \
-             oversize frame, or the wrong baud or protocol",
+            "discarded bytes at the plaintext port that do not form a frame. The cause may be \
+             noise, a bad CRC, an oversize frame, or the wrong baud or protocol",
         ),
-        Event::NotAFrame => (Warn, "refused a message whose payload is no frame"),
+        Event::NotAFrame => (Warn, "refused a message that does not hold a valid frame"),
         Event::ReleasedUnverified => {
             (Error, "suite 2 passed a whole frame to the device, and its MAC did not verify")
         }
-        Event::Spoilt => (Warn, "suite 2 spoilt a partly released frame: its message failed"),
-        Event::CutThroughSpoilt => (Warn, "spoilt a partly released frame: its message failed"),
+        Event::Spoilt => (
+            Warn,
+            "suite 2 had passed on part of a frame when its message failed, so it made the \
+             frame invalid",
+        ),
+        Event::CutThroughSpoilt => (
+            Warn,
+            "cut-through had passed on part of a frame when its message failed, so it made the \
+             frame invalid",
+        ),
         Event::GuardStoppedForgery => {
             (Error, "the release guard stopped a frame that was planted in an altered message")
         }
         Event::UnsteadyLine => (
             Warn,
-            "the line is too unsteady for cut-through: Modbus is held back until it is steady \
-             again (or for good, with ciphertext.delivery = \"batched\")",
+            "the line is too unsteady for cut-through: Modbus frames are held back until it is \
+             steady again. To hold them back always, set ciphertext.delivery = \"batched\"",
         ),
     };
     (level, text.to_owned())
@@ -147,24 +159,31 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
         SessionOpened(peer) => (Info, format!("session opened with unit {peer}")),
         SessionClosed(peer) => (Info, format!("session closed by unit {peer}")),
         SessionExpired(peer) => (Warn, format!("session with unit {peer} expired")),
-        SessionLost(peer) => (Info, format!("unit {peer} has lost our session; opening another")),
+        SessionLost(peer) => {
+            (Info, format!("unit {peer} has lost its session, so a new one is being opened"))
+        }
         HandshakeUnanswered(peer) => (
             Warn,
             format!("no answer from unit {peer}: check its power, the line, the baud and the key"),
         ),
         SettingsDiffer(peer, mismatch) => {
             let setting = if mismatch == Mismatch::Suite { "suite" } else { "protocol" };
-            (Warn, format!("unit {peer} is set to another {setting}: both configs must agree"))
+            (Warn, format!("unit {peer} is set to a different {setting}: both configs must agree"))
         }
         Refused(refusal) => {
             let (level, what) = describe_refusal(refusal);
             (level, format!("refused {what}"))
         }
-        KeyChanged(peer) => (Debug, format!("unit {peer} has used its next key")),
-        Abandoned => (Info, "the far unit abandoned a message: its frame was bad".to_owned()),
+        KeyChanged(peer) => (Debug, format!("unit {peer} has begun to use its new key")),
+        Abandoned => (
+            Info,
+            "the far unit abandoned a message, because the frame from its device was bad"
+                .to_owned(),
+        ),
         Noise => (
             Warn,
-            "ignored bytes on the line that are no message: noise, the wrong baud, or plaintext"
+            "ignored bytes on the line that do not form a message. The cause may be noise, the \
+             wrong baud or plaintext"
                 .to_owned(),
         ),
         other => (Info, format!("{other:?}")),
@@ -173,7 +192,9 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
 
 fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
     match refusal {
-        Refusal::BadDataTag => (Error, "a message with a bad MAC: altered by noise or by intent"),
+        Refusal::BadDataTag => {
+            (Error, "a message with a bad MAC: it was altered by noise or by an attacker")
+        }
         Refusal::BadControlTag => {
             (Error, "a handshake with a bad MAC: the units hold different keys, or it was altered")
         }
@@ -187,13 +208,15 @@ fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {
         Refusal::Reflected => {
             (Warn, "a reflected message: the line echoes, or both units have the same config")
         }
-        Refusal::WrongAddress => (Warn, "a message that is not from our peer to us"),
-        Refusal::UnknownSession => (Info, "a message on a session that we do not have"),
-        Refusal::UnknownGroup => {
-            (Warn, "a broadcast: this unit has no key for it yet, or takes none of that mode")
-        }
+        Refusal::WrongAddress => (Warn, "a message with the wrong sender's or receiver's address"),
+        Refusal::UnknownSession => (Info, "a message on a session that this unit does not have"),
+        Refusal::UnknownGroup => (
+            Warn,
+            "a broadcast: this unit has no key for it yet, or is set to a different broadcast \
+             mode",
+        ),
         Refusal::WrongRole => (Error, "a management message from a unit that may not send it"),
-        Refusal::Unasked => (Debug, "a control message that answers nothing we asked"),
+        Refusal::Unasked => (Debug, "an answer that this unit did not ask for"),
         _ => (Warn, "a message"),
     }
 }

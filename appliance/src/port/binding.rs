@@ -74,8 +74,8 @@ impl Binding {
     fn refusal(&self, cause: String, remedy: &str) -> Problem {
         let (name, file) = (self.name.display(), self.file.display());
         let fix = format!(
-            "{remedy}name the port as `ssppctl ports` does; or make sure that {name} has the right \
-             cable, and delete {file}"
+            "{remedy}use the port's stable name from `ssppctl ports`. Or make sure that {name} \
+             has the right cable, and delete {file}"
         );
         Problem::new(cause, fix)
     }
@@ -118,7 +118,7 @@ impl Binding {
             return Err(Problem::new(
                 format!("{name} is the adapter of the other port"),
                 format!(
-                    "put each back in its socket; or check both cables, and delete {}",
+                    "put each adapter back in its own socket. Or check both cables, and delete {}",
                     other.file.display()
                 ),
             ));

@@ -91,7 +91,7 @@ impl AsFd for Device {
 }
 
 pub(crate) fn hung_up() -> io::Error {
-    io::Error::other("it hung up")
+    io::Error::other("the port was disconnected")
 }
 
 /// Returns what has arrived, which may be nothing.

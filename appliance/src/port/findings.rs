@@ -64,7 +64,7 @@ pub(super) fn of_node(host: &Host, node: &Path, users: &[Opener]) -> Vec<Problem
 pub(super) fn unfit_hardware(host: &Host, node: &Path, parity: Parity) -> Option<Problem> {
     let hardware = Hardware::of(host, node)?;
     if hardware.is_phantom() {
-        let cause = format!("{} has no UART behind it", node.display());
+        let cause = format!("{} has no serial hardware (UART) behind it", node.display());
         return Some(Problem::new(cause, "give a port that `ssppctl ports` lists"));
     }
     (hardware.is_mini_uart() && parity != Parity::None).then(|| {
@@ -107,7 +107,7 @@ mod tests {
     fn an_adapter_as_it_leaves_the_factory_is_slow_and_needs_a_stable_name() {
         let mock = MockHost::new();
         let node = mock.plug("ttyUSB0", "1-1", 0, None);
-        assert_causes(&mock, &node, Parity::None, &["timer of 16 ms", "may be another adapter"]);
+        assert_causes(&mock, &node, Parity::None, &["timer of 16 ms", "a different adapter"]);
     }
 
     #[test]
@@ -115,6 +115,6 @@ mod tests {
         let mock = MockHost::new();
         let node = mock.add_uart("ttyS3", "4:67");
         mock.write("sys/class/tty/ttyS3/type", "0\n");
-        assert_causes(&mock, &node, Parity::None, &["has no UART"]);
+        assert_causes(&mock, &node, Parity::None, &["no serial hardware"]);
     }
 }

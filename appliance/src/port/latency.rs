@@ -23,8 +23,8 @@ pub(super) fn slow_timer(host: &Host, node: &Path) -> Option<Problem> {
             node.display()
         ),
         format!(
-            "run `echo {SHORTEST_TIMER_MS} | sudo tee {}`, or start ssppd, which asks the driver \
-             for the same",
+            "run `echo {SHORTEST_TIMER_MS} | sudo tee {}`, or start ssppd, which tries to \
+             shorten the timer itself",
             file.display()
         ),
     ))

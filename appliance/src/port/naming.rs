@@ -62,7 +62,10 @@ pub(super) fn unstable_name(host: &Host, path: &Path) -> Option<Problem> {
         Some(stable) => format!("use {}", stable.display()),
         None => format!("use this adapter's name in {}", folder.display()),
     };
-    let cause = format!("{} may be another adapter after a restart or a replug", path.display());
+    let cause = format!(
+        "{} may name a different adapter after a reboot, or after one is plugged in again",
+        path.display()
+    );
     Some(Problem::new(cause, fix))
 }
 

@@ -101,7 +101,10 @@ impl Inspector {
         let (Some((message, extensions)), Sequence::Control { nonce, .. }) =
             (self.decode(kind, &body), header.sequence)
         else {
-            return Ok(Reading::new(Kind::Damaged, "its tag is right, and its body is not".into()));
+            return Ok(Reading::new(
+                Kind::Damaged,
+                "its tag is right, but its content is malformed".into(),
+            ));
         };
         let notes = [
             extensions.numbers.then(|| "numbered".into()),

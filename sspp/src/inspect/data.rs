@@ -11,7 +11,7 @@ use crate::settings::Settings;
 use crate::short::{Addressing, ShortHeader};
 use crate::wire::{Address, COMPACT_TAG_LENS, DataSequence, Header, Tag};
 
-const FORWARD_SECRET: &str = "no stored key opens a compact suite";
+const FORWARD_SECRET: &str = "a compact suite cannot be decrypted from a recording";
 
 /// The latest timestamp under each set of keys.
 pub(super) type Timestamps = HashMap<(Channel, usize), u32>;
@@ -84,7 +84,7 @@ impl Inspector {
             if !keys.open(&header.sequence, body, &mut payload)? {
                 return Ok(reading(
                     Kind::Damaged,
-                    "; its tag is right, and its padding or length is not",
+                    "; its tag is right, but its padding or length is wrong",
                     None,
                 ));
             }

@@ -122,7 +122,7 @@ impl Inspector {
             Piece::Abandoned => {
                 return Ok(Reading::new(
                     Kind::Abandoned,
-                    "a message that its sender gave up".into(),
+                    "a message that its sender abandoned".into(),
                 ));
             }
             Piece::Damaged(why) => return Ok(Reading::new(Kind::Damaged, why.clone())),

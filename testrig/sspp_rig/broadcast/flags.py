@@ -15,12 +15,12 @@ _MAX_SITES = 128
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     lists = (
-        ("--baud", parse_baud, _BAUDS),
-        ("--sites", number(int, 2, _MAX_SITES), _SITE_COUNTS),
+        ("--baud", parse_baud, _BAUDS, "speeds"),
+        ("--sites", number(int, 2, _MAX_SITES), _SITE_COUNTS, "numbers of sites"),
     )
-    for flag, parse, default in lists:
-        words = f"(default: {','.join(map(str, default))})"
+    for flag, parse, default, what in lists:
+        words = f"{what} (default: {','.join(map(str, default))})"
         add(flag, type=list_of(parse), default=default, metavar="LIST", help=words)
-    add("--protocol", choices=PROTOCOLS, default="dnp3", help="(default: dnp3)")
-    add("--suite", choices=SUITES, default=COMPACT, help=f"(default: {COMPACT})")
-    add("--out", type=Path, metavar="DIR", help="for broadcast.csv")
+    add("--protocol", choices=PROTOCOLS, default="dnp3", help="the protocol (default: dnp3)")
+    add("--suite", choices=SUITES, default=COMPACT, help=f"the suite (default: {COMPACT})")
+    add("--out", type=Path, metavar="DIR", help="where to write broadcast.csv")

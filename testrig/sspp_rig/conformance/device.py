@@ -53,7 +53,7 @@ class Device:
                 summary = f"a frame came out that should not have: {hex_of(candidate)}"
                 raise CaseError(summary, expected)
         if extra and not self._config.releases_early:
-            raise CaseError(f"{len(extra)} octets came out that are no genuine frame", expected)
+            raise CaseError(f"{len(extra)} octets came out that are not a genuine frame", expected)
 
     def _possible_frames(self, extra: bytes) -> Iterator[bytes]:
         yield extra

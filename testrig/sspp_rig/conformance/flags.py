@@ -6,8 +6,14 @@ from pathlib import Path
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="for conformance.html and junit.xml")
-    add("--quick", action="store_true", help="one SCADA protocol for each suite and role")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where to write conformance.html and junit.xml",
+    )
+    add("--quick", action="store_true", help="test one SCADA protocol for each suite and role")
     add("--ssppd", metavar="PATH", help="the daemon to test (default: the rig's own)")
     add = parser.add_argument_group("a module on two serial ports, in place of ssppd").add_argument
     add("--config", type=Path, metavar="FILE", help="its settings and key, as an ssppd.toml")

@@ -75,42 +75,70 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=Path, action=_Extend, nargs="+", metavar="FILE", help=words)
 
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="for report.html and the CSV files")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where to write the report and CSV files",
+    )
     add(
         "--clock",
         choices=("virtual", "real"),
         type=str.lower,
-        help="default: virtual, or real with ports or a real stack",
+        help="the clock to run on (default: virtual, or real with ports or a real stack)",
     )
-    listed("--device", one_of(DEVICES), f"of {', '.join(DEVICES)} (default: the first three)")
+    listed(
+        "--device",
+        one_of(DEVICES),
+        f"devices, from {', '.join(DEVICES)} (default: the first three)",
+    )
     files("--scenario", "your own line, in TOML")
     files("--frames", "recorded frames to replay")
-    listed("--suite", one_of(ALL_SUITES), f"of {', '.join(ALL_SUITES)} (default: all)")
-    listed("--baud", parse_baud, "default: 1200,2400,4800,9600,19200, or the scenario's")
-    listed("--period", _period, "in seconds (default: 1,2,3,5,round-robin, or the scenario's)")
-    listed("--test", one_of(TESTS), f"of {', '.join(TESTS)} (default: all; real clock: polling)")
+    listed("--suite", one_of(ALL_SUITES), f"suites, from {', '.join(ALL_SUITES)} (default: all)")
+    listed("--baud", parse_baud, "speeds (default: 1200,2400,4800,9600,19200, or the scenario's)")
+    listed(
+        "--period",
+        _period,
+        "poll periods in seconds (default: 1,2,3,5,round-robin, or the scenario's)",
+    )
+    listed(
+        "--test",
+        one_of(TESTS),
+        f"tests, from {', '.join(TESTS)} (default: all; real clock: polling)",
+    )
     add(
         "--duration",
         type=number(float, 0.1, _MAX_DURATION_S),
         metavar="SECONDS",
-        help="of each polling cell (default: 3600; real clock: 10)",
+        help="the length of each polling run (default: 3600; real clock: 10)",
     )
     add(
         "--drops",
         type=number(int, 1, MAX_DROPS),
         metavar="N",
-        help=f"of each profile in the multi-drop test (default: {DEFAULT_DROPS})",
+        help=f"drops of each device in the multi-drop test (default: {DEFAULT_DROPS})",
     )
-    add("--seed", type=number(int, 0, 2**32 - 1), default=1, metavar="N", help="default: 1")
+    add(
+        "--seed",
+        type=number(int, 0, 2**32 - 1),
+        default=1,
+        metavar="N",
+        help="the random seed (default: 1)",
+    )
     add("--samples", action="store_true", help="also write every poll's times, in DIR/samples")
     add(
         "--jobs",
         type=number(int, 1, 64),
         metavar="N",
-        help="cells at a time (default: one for each core; real clock: 4)",
+        help="how many runs at a time (default: one for each core; real clock: 4)",
     )
-    add("--master-port", metavar="PATH", help="be the master on this serial port, and")
-    add("--rtu-port", metavar="PATH", help="the outstation on this, to measure what is between")
+    add("--master-port", metavar="PATH", help="act as the master on this serial port")
+    add(
+        "--rtu-port",
+        metavar="PATH",
+        help="act as the RTU here, and measure what is between the ports",
+    )
     add(
         "--replay-commands",
         action="store_true",

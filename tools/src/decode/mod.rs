@@ -26,7 +26,7 @@ const INDENT: &str = "            ";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What was on the line. Give one file for each direction, or both in one; - is standard input
+    /// A capture of the line, or one for each direction. Give - for standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
     /// Decrypt with the keys of this unit

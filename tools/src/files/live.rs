@@ -63,7 +63,7 @@ pub fn resolve(path: &Path) -> Result<PathBuf, Problem> {
         if link.uid() != 0 && link.uid() != geteuid().as_raw() {
             return Err(Problem::new(
                 format!("{} is a symbolic link that another user made", at.display()),
-                "check where it leads, and then take it over with `chown -h`",
+                "check where it leads, and then make yourself its owner with `chown -h`",
             ));
         }
         at = folder_of(&at).join(target);

@@ -91,9 +91,9 @@ impl<'a> Store<'a> {
             _ if replace => (KeyChange::Replaced, offered),
             Ok(found) => (KeyChange::Kept, found),
             Err(error) => {
-                return Err(unit::cannot_keep("restore it, or delete it to use the folder's")(
-                    error,
-                ));
+                return Err(unit::cannot_keep(
+                    "restore it, or delete it to use the key in the folder",
+                )(error));
             }
         };
         let is_in_order = matches!(change, KeyChange::Same | KeyChange::Kept)

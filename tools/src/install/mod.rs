@@ -115,20 +115,27 @@ pub fn run(arguments: &Arguments) -> Outcome {
         config_path.display(),
         places.store.display()
     )];
-    lines.extend(previous.map(|path| format!("The config before it is now {}.", path.display())));
+    lines.extend(
+        previous.map(|path| format!("The previous config is saved as {}.", path.display())),
+    );
     lines.extend(describe_keys(&steps));
     lines.extend(update.and_then(|update| update.cut_off("Sites that this config no longer has")));
     lines.extend(leftovers.iter().map(|folder| {
-        format!("Files that the config does not name are in {}: delete it.", folder.display())
+        format!(
+            "Files that the config no longer uses are in {}. Delete that folder.",
+            folder.display()
+        )
     }));
     if is_loose {
-        let note = "The folder's keys were open to other users, as on a FAT stick. The installed \
-                    ones are not.";
+        let note = "Other users could read the keys in the folder, as is usual on a USB stick. \
+                    The installed keys are private.";
         lines.push(note.into());
     }
     if folder.canonicalize().is_ok_and(|folder| folder != places.config_folder) {
-        lines
-            .push(format!("{} still holds secret keys: delete it, or guard it.", folder.display()));
+        lines.push(format!(
+            "{} still holds secret keys. Delete it, or lock it away.",
+            folder.display()
+        ));
     }
     for folder in [&places.config_folder, &places.store].into_iter().filter(|_| root.is_none()) {
         lines.extend(volatility(folder).map(|kind| {

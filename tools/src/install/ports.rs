@@ -50,7 +50,10 @@ impl PortFlags {
             match (flag, working) {
                 (Some(port), _) => Setting::new(&name, port).apply(&mut document),
                 _ if is_relative => {
-                    let cause = format!("{name} is relative, and the config is to move");
+                    let cause = format!(
+                        "{name} is a relative path, which will not work once the config is \
+                         installed"
+                    );
                     let fix = format!("write its full path, or give --{side}-port");
                     return Err(text.error(Problem::new(cause, fix)).into());
                 }

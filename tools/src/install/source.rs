@@ -18,7 +18,8 @@ pub fn require_unit(folder: &Path) -> Result<(), Problem> {
     }
     Err(Problem::new(
         format!("cannot find {}", folder.join(CONFIG_FILE_NAME).display()),
-        "give the folder of one unit, such as master, that `ssppctl pair`, `provision` or `site` made",
+        "give one unit's folder, such as master. `ssppctl pair`, `provision` and `site` make \
+         these folders",
     ))
 }
 

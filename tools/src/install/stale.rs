@@ -73,13 +73,16 @@ impl<'a> Update<'a> {
                     "{} is installed as {installed}, and the folder is for {offered}",
                     self.line
                 ),
-                "give this unit's own folder or another --line, or add --replace-keys to make it \
-                 that unit",
+                "give this unit's own folder, or another --line. To turn this board into the \
+                 other unit, add --replace-keys",
             ));
         }
         if let Some(peer) = self.kept.iter().find(|peer| self.is_revoked_in_folder(peer)) {
             return Err(Problem::new(
-                format!("the folder has revoked the key that {} has here", peer_label(peer)),
+                format!(
+                    "the key of {} is revoked in the folder, but is still in use on this unit",
+                    peer_label(peer)
+                ),
                 "first revoke it here too, with `ssppctl site revoke`",
             ));
         }
@@ -131,7 +134,10 @@ impl<'a> Update<'a> {
         };
         addresses.find(is_exposed).map_or(Ok(()), |address| {
             Err(Problem::new(
-                format!("the folder would make SCADA address {address} clear, and here it is not"),
+                format!(
+                    "the folder would make SCADA address {address} a clear drop, with no \
+                     protection"
+                ),
                 format!(
                     "install an up-to-date folder, or first give it a [[clear]] section in {}",
                     self.installed.text.path.display()

@@ -57,7 +57,7 @@ pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
 /// Only a key that is plainly older than the master's is written over.
 pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Problem> {
     if !is_missing(path) {
-        let fix = "restore it, or delete it if the master's key is right";
+        let fix = "restore it, or delete it if the master unit's key is right";
         let own = read_key(path).map_err(cannot_keep(fix))?.record;
         if own.key == master.key || master.next.as_ref().is_some_and(|next| next.key == own.key) {
             return Ok(None);
@@ -68,12 +68,19 @@ pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Pr
         if !is_older {
             // Dates cannot settle it: a rotation takes its date from a clock that may be behind.
             let why = match own.made_at_s < master.made_at_s {
-                true => "either the site has been replaced since its rotation, or it may be newer",
-                false => "it may be newer",
+                true => {
+                    "either the site's unit has been replaced, or the master unit's folder is \
+                     out of date"
+                }
+                false => "the master unit's folder may be out of date",
             };
             return Err(Problem::new(
-                format!("{} is not the master's key for that site: {why}", path.display()),
-                "delete this file if the master's key is right, or fetch the master unit's folder again",
+                format!(
+                    "{} differs from the master unit's key for that site: {why}",
+                    path.display()
+                ),
+                "delete this file if the master unit's key is right, or fetch the master \
+                 unit's folder again",
             ));
         }
     }

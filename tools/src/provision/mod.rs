@@ -77,7 +77,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     files.extend(changed(plan.master.clone())?);
     if let Some(Setting { name, .. }) = unused.first() {
         let cause = format!("no config has {}", quoted(name));
-        return Err(Problem::new(cause, "respell it, or leave that --unset out").into());
+        return Err(Problem::new(cause, "correct its spelling, or leave that --unset out").into());
     }
     if !files.is_empty() {
         changes.folders.insert(0, Role::Master.name().into());

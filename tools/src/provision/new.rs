@@ -36,8 +36,8 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
         settings.session.max_delay = Duration::from_millis(ms);
         given.push(Setting::new("session.max_delay_ms", ms as i64));
         notes.push(format!(
-            "So slow a line needs longer for a broadcast, so max_delay_ms is {ms}: a frame may be \
-             that late."
+            "A broadcast takes a long time on this line, so max_delay_ms is {ms}. The units \
+             accept any frame that is up to that late."
         ));
     }
     check_broadcast(&settings, count)?;

@@ -21,21 +21,24 @@ pub struct Arguments {
     pub site_list: PathBuf,
     #[command(flatten)]
     pub link: Link,
-    /// per-site (a MAC for each site); signed; group (the shortest, but any field unit can forge
-    /// one); or off [default: the shorter of per-site and signed]
+    /// How to protect broadcasts: per-site, signed, group or off. With group, any field unit can
+    /// forge a broadcast. With off, broadcasts are dropped [default: the shorter of per-site and
+    /// signed]
     #[arg(long, value_name = "MODE", value_parser = value::broadcast)]
     pub broadcast: Option<Broadcast>,
     /// Where to make master/ and a folder for each protected site
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// Update the line in DIR: change only the sites and the flags that are given, and keep its keys
+    /// Update the line in DIR, and keep its keys. Only the sites and the settings that you give are
+    /// changed
     #[arg(long)]
     pub keep_keys: bool,
     /// Take a setting, such as ciphertext.echo, out of every config
     #[arg(long, value_name = "SECTION.NAME", requires = "keep_keys", value_parser = parse_unset)]
     pub unset: Vec<Setting>,
-    /// Replace the configs and keys that are there, so that every unit needs the new ones. With
-    /// --keep-keys, only let the list remove a site, make it clear or bring a revoked one back
+    /// Replace the configs and keys in DIR. Every unit then needs the new ones. With --keep-keys,
+    /// the keys stay, and the list may remove a site, make it a clear drop or bring a revoked site
+    /// back
     #[arg(long)]
     pub force: bool,
 }

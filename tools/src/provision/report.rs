@@ -32,7 +32,11 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
         out.display()
     )];
     lines.extend(listed("Protected", &protected, MAX_NAMES_SHOWN));
-    lines.extend(listed("Clear, so anyone on the line can command them", &clear, MAX_NAMES_SHOWN));
+    lines.extend(listed(
+        "Clear drops, which anyone on the line can command",
+        &clear,
+        MAX_NAMES_SHOWN,
+    ));
     lines.push(match settings.broadcast {
         Broadcast::Off => "Broadcasts are dropped. To carry them, give --broadcast.".into(),
         mode if clear.is_empty() => format!("Broadcasts are carried: {}.", mode.name()),
@@ -45,10 +49,10 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
     if let Some(Changes { folders, new_keys }) = update {
         lines.push(format!("Keys kept: {}.", protected.len() - new_keys.len()));
         lines.extend(listed("New keys", new_keys, usize::MAX));
-        let changed = listed("Folders written, to install", folders, usize::MAX);
+        let changed = listed("Changed folders to install", folders, usize::MAX);
         lines.push(changed.unwrap_or("No folder has changed.".into()));
-        let how =
-            "Use `ssppctl install` for them, which keeps a key that a unit has rotated since.";
+        let how = "Install each with `ssppctl install`. It keeps any key that has been rotated \
+                   on the unit.";
         lines.extend((!folders.is_empty()).then(|| how.into()));
     }
     let label = "No longer part of the line, and left for you to delete";
@@ -60,8 +64,8 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
 
     let report: String = lines.iter().map(|line| printable(line) + "\n").collect();
     report
-        + "The folders hold secret keys: copy each to its own unit only, by a safe route.\n\
-               To change the line later, you need master/ and --keep-keys.\n"
+        + "The folders hold secret keys. Take each to its own unit only, by a safe route.\n\
+               To change the line later, run this again with --keep-keys on an up-to-date copy of master/.\n"
 }
 
 /// The unit folders and the master's key files that belong to no protected site.

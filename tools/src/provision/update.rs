@@ -65,7 +65,10 @@ fn follow_list(
     // The list may only be out of date.
     let allow = |cause: String| match force {
         true => Ok(()),
-        false => Err(Problem::new(cause, "bring the list up to date, or add --force if it is")),
+        false => Err(Problem::new(
+            cause,
+            "correct the site list, or add --force if you mean this change",
+        )),
     };
     let allow_removal = |name: &Option<String>, addresses: &AddressSet| {
         let label = name.as_deref().map_or(format!("the site at {addresses}"), quoted);
@@ -78,7 +81,9 @@ fn follow_list(
         let mut each = site.scada_addresses.ranges().iter().cloned().flatten();
         if let Some(at) = each.find(|&at| guarded.contains(at) && !old.clear_addresses.contains(at))
         {
-            allow(format!("the list would make SCADA address {at} clear, and it is not"))?;
+            allow(format!(
+                "the list would make SCADA address {at} a clear drop, with no protection"
+            ))?;
         }
     }
 

@@ -17,7 +17,7 @@ use crate::wording::{self, Outcome, peer_label, shell_word};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The site's name. That of a clear drop converts it
+    /// The site's name. Give a clear drop's name to convert that drop
     #[arg(value_name = "SITE", value_parser = sites::name::parse)]
     site: String,
     /// Its devices' addresses, like "5, 10-12" [default: those of the clear drop]
@@ -26,7 +26,8 @@ pub struct Arguments {
     /// Where to make the new unit's folder. Needed unless --prepare has made it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Only make the folder. A clear drop is polled as before, until `site add` is run again
+    /// Only make the folder. The line does not change until you run `site add` again without this
+    /// flag
     #[arg(long, requires = "out")]
     prepare: bool,
     #[command(flatten)]
@@ -97,7 +98,7 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     text.update(&document)?;
     let settings = text.parse()?.settings;
     let peer = settings.peers.iter().find(|peer| peer.address.get() == address);
-    let peer = peer.ok_or("the site is lost")?;
+    let peer = peer.ok_or("the new site is missing from the edited config")?;
     if let Some(other) = master.users_of(&key_path).first() {
         let cause = format!("{} holds the key of {}", key_path.display(), peer_label(other));
         return Err(Problem::new(cause, "choose another name").into());
@@ -185,8 +186,8 @@ fn finish(master: Master, peer: &Peer, folder: Option<Folder>, notes: Vec<String
         peer_label(peer)
     )];
     if Revoked::all_in(&master.text).iter().any(|note| note.address == address.get()) {
-        let note = "A revoked unit had that address. Its key is void, but take it off the line, \
-                    or both will answer.";
+        let note = "A revoked unit had the same unit address. Take that unit off the line, or \
+                    both will answer.";
         lines.push(note.into());
     }
     lines.extend(notes);

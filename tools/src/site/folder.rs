@@ -75,9 +75,11 @@ impl Folder {
             .map_or("NAME".into(), |line| shell_word(&line.to_string_lossy()));
         vec![
             format!("Made {} for the new unit.", self.path.display()),
-            "Its speeds and line settings are the master unit's: check that they suit the site."
+            "Its speeds and line settings are copied from the master unit. Check that they \
+             suit the site."
                 .into(),
-            "It holds a secret key: copy it by a safe route, and delete it here. On the unit, run:"
+            "It holds a secret key. Take it to the unit by a safe route, and delete it here. \
+             On the unit, run as root:"
                 .into(),
             format!(
                 "  ssppctl install FOLDER --line {line} --plaintext-port PATH --ciphertext-port PATH"

@@ -22,7 +22,7 @@ use crate::wording::{self, MAX_NAMES_SHOWN, Outcome, listed, peer_label};
 pub struct MasterFlags {
     #[command(flatten)]
     unit: UnitConfig,
-    /// The daemon's socket, if it was started with this flag
+    /// The path that ssppd was given with --control-socket, if any
     #[arg(long, value_name = "PATH")]
     control_socket: Option<PathBuf>,
 }
@@ -152,7 +152,7 @@ impl Master {
             let copy = "If this config is a copy, the master unit itself has not changed.";
             lines.extend(installed_line(&self.text.path).is_none().then(|| copy.into()));
             let error = Config::load(&self.text.path).err();
-            lines.extend(error.map(|error| format!("Mend this first: {error}")));
+            lines.extend(error.map(|error| format!("Fix this first: {error}")));
             return Ok(wording::report(lines));
         }
         // A reload goes through though one site's key cannot be read.
@@ -164,14 +164,14 @@ impl Master {
         });
         match reloaded {
             Ok(changes) => {
-                lines.push(format!("The running ssppd has taken the change: {changes}."))
+                lines.push(format!("The running ssppd has applied the change: {changes}."))
             }
             Err(why) => {
                 // A new folder's steps are still needed.
                 crate::wording::print(wording::report(lines));
                 return Err(format!(
-                    "the change is saved, but ssppd has not taken it, so {}: {why}\n\
-                     Mend that and run `ssppctl reload`, or restart ssppd.",
+                    "the change is saved, but ssppd has not applied it, so {}: {why}\n\
+                     Fix that and run `ssppctl reload`, or restart ssppd.",
                     printable(until_then)
                 )
                 .into());
@@ -186,8 +186,8 @@ impl Master {
         if settings.broadcast == Broadcast::Off || !settings.is_multi_drop_master() {
             return Vec::new();
         }
-        let note = "The broadcast key is replaced too. Each other site misses broadcasts until it \
-                    has the new one; `ssppctl status` counts those that wait.";
+        let note = "The broadcast key is replaced too. Each other site misses broadcasts until \
+                    it has the new key. `ssppctl status` shows how many are still waiting.";
         let risk = "Until then, the old unit can forge a broadcast to that site.";
         let risk = (settings.broadcast == Broadcast::Group).then_some(risk);
         [note].into_iter().chain(risk).map(String::from).collect()

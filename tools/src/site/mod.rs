@@ -12,7 +12,7 @@ use crate::wording::Outcome;
 pub enum Command {
     /// Protect a new site or a clear drop, and make its unit's folder
     Add(add::Arguments),
-    /// Make a folder with a new key, for a unit that takes the place of a site's
+    /// Make a folder with a new key, for a unit that replaces a site's old one
     Replace(replace::Arguments),
     /// Remove a site and its key. Frames for its SCADA addresses are then dropped
     Revoke(revoke::Arguments),

@@ -52,11 +52,13 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
         folder.stage(&master.text, &peer, &key)?;
         let key_path = master.lock_key(&key_path)?;
         master.write_key(&key_path, &key_file::render(&key))?;
-        vec![format!("Gave {name} a new key, which its old unit lacks.")]
+        vec![format!("Gave {name} a new key. Its old unit is cut off.")]
     } else {
         let was_waiting = add_next_key(&mut master, &key_path, &folder, &peer)?;
-        let first =
-            format!("Gave {name} a next key. Its old unit works until the new one is heard.");
+        let first = format!(
+            "Made a key for the new unit of {name}. Its old unit works until the new one is \
+             heard."
+        );
         let again =
             "A replacement was already waiting, so this folder has the same key as that one.";
         [first].into_iter().chain(was_waiting.then(|| again.into())).collect()
@@ -96,7 +98,8 @@ fn add_next_key(
 }
 
 fn read_record(path: &Path) -> Result<KeyRecord, Problem> {
-    let fix = "run as root or mend the file, or add --now to do without the old unit";
+    let fix = "run as root, or restore the file. Or add --now, which cuts the old unit off at \
+               once";
     let (_, record) = key_file::read(path, &Origin::file(path)).map_err(unit::cannot_keep(fix))?;
     // The site may hold only that key, and a file has room for one next key.
     if record.next.as_ref().is_some_and(|next| next.purpose == Purpose::Rotation) {

@@ -26,7 +26,7 @@ pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
     let Some(at) = master.find(site)? else { return finish_earlier_run(master, site) };
     if master.peers().len() == 1 && master.config.settings.clear_addresses.is_empty() {
         let fix = "cut its unit off with `ssppctl site replace --now`, or stop the service";
-        return Err(Problem::new("a config cannot lose its only site", fix).into());
+        return Err(Problem::new("the only site on a line cannot be revoked", fix).into());
     }
     let (peer, key_path) = (master.peers()[at].clone(), master.config.keys[at].path.clone());
     let (mut text, mut document) = (master.text.clone(), master.text.document()?);
@@ -38,7 +38,7 @@ pub fn run(Arguments { site, unit }: &Arguments) -> Outcome {
     (master.text, master.config) = (text, config);
 
     let mut lines = vec![format!(
-        "Revoked {}. Without it, frames for SCADA addresses {} are dropped.",
+        "Revoked {}. Frames for SCADA addresses {} are dropped.",
         peer_label(&peer),
         peer.scada_addresses
     )];

@@ -173,7 +173,8 @@ impl<'a> Columns<'a> {
             let (cell, heading) = (quoted(record.cell(at)), quoted(self.header.cell(at)));
             return Err(Problem::new(
                 format!("{cell} looks like a mode, but its column is headed {heading}"),
-                "head that column mode, or give the row protected or clear in a column that is",
+                "change that heading to mode, or write protected or clear in this row's mode \
+                 column",
             ));
         }
         let cell = |column: Option<usize>| column.map_or("", |at| record.cell(at)).to_owned();

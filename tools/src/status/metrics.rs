@@ -49,8 +49,8 @@ impl Metrics {
         let about =
             [("version", version), ("role", role), ("protocol", protocol), ("suite", suite)];
         let about = about.map(|(name, value)| (name, value.as_str()));
-        self.gauge("info", "What the unit is.", &about, Some(1))?;
-        self.gauge("uptime_seconds", "Since ssppd started.", &[], Some(status.uptime_s))?;
+        self.gauge("info", "The unit's release and main settings, as labels.", &about, Some(1))?;
+        self.gauge("uptime_seconds", "Seconds since ssppd started.", &[], Some(status.uptime_s))?;
         let is_refused = Some(status.reload_refusal.is_some().into());
         self.gauge("reload_refused", "1 if the last reload was refused.", &[], is_refused)?;
         self.problem("problem", "The first thing that is wrong.", &[], &status.problem)?;
@@ -63,8 +63,16 @@ impl Metrics {
                 "Messages from the line that were refused.",
                 counts.messages_refused,
             ),
-            ("device_noise_bytes", "Bytes from the device in no frame.", counts.device_noise_bytes),
-            ("line_noise_bytes", "Bytes from the line in no message.", counts.line_noise_bytes),
+            (
+                "device_noise_bytes",
+                "Bytes from the device that did not form a frame.",
+                counts.device_noise_bytes,
+            ),
+            (
+                "line_noise_bytes",
+                "Bytes from the line that did not form a message.",
+                counts.line_noise_bytes,
+            ),
         ];
         self.counters(&[], &counters)
     }
@@ -74,22 +82,30 @@ impl Metrics {
         let labels = [("site", site.site.as_str()), ("unit", &unit)];
         self.problem("site_problem", "What is wrong with the site.", &labels, &site.problem)?;
         for (name, help, value) in [
-            ("site_session", "1 if it has a working session.", Some(site.has_session.into())),
+            ("site_session", "1 if the site has a working session.", Some(site.has_session.into())),
             (
                 "site_last_exchange_age_seconds",
-                "Since its last good frame.",
+                "Seconds since the site's last good frame.",
                 site.last_exchange_age_s,
             ),
-            ("site_key_age_seconds", "The age of its long-term key.", site.key_age_s),
-            ("site_key_overdue", "1 if its key is too old.", Some(site.key_is_overdue.into())),
+            ("site_key_age_seconds", "The age of the site's key.", site.key_age_s),
+            (
+                "site_key_overdue",
+                "1 if the site's key is too old.",
+                Some(site.key_is_overdue.into()),
+            ),
         ] {
             self.gauge(name, help, &labels, value)?;
         }
         let counters = [
-            ("site_frames_to", "Frames that the device sent for it.", site.frames_to),
-            ("site_frames_from", "Good frames from it.", site.frames_from),
-            ("site_sessions_opened", "Handshakes with it.", site.sessions_opened),
-            ("site_messages_refused", "Refused messages in its name.", site.messages_refused),
+            ("site_frames_to", "Frames from the device for the site.", site.frames_to),
+            ("site_frames_from", "Good frames from the site.", site.frames_from),
+            ("site_sessions_opened", "Handshakes with the site.", site.sessions_opened),
+            (
+                "site_messages_refused",
+                "Refused messages that named the site as their sender.",
+                site.messages_refused,
+            ),
         ];
         self.counters(&labels, &counters)
     }
@@ -99,11 +115,24 @@ impl Metrics {
         self.gauge("clear_unprotected", "1 for each drop that has no unit.", &labels, Some(1))?;
         self.problem("clear_problem", "What is wrong with the drop.", &labels, &drop.problem)?;
         let age_s = drop.last_exchange_age_s;
-        self.gauge("clear_last_exchange_age_seconds", "Since its last reply.", &labels, age_s)?;
+        self.gauge(
+            "clear_last_exchange_age_seconds",
+            "Seconds since the clear drop's last reply.",
+            &labels,
+            age_s,
+        )?;
         let counters = [
-            ("clear_frames_to", "Frames from the master to it.", drop.frames_to),
-            ("clear_frames_from", "Frames from it that were passed on.", drop.frames_from),
-            ("clear_frames_dropped", "Frames to or from it that were not.", drop.frames_dropped),
+            ("clear_frames_to", "Frames from the master to the clear drop.", drop.frames_to),
+            (
+                "clear_frames_from",
+                "Frames from the clear drop that were passed on.",
+                drop.frames_from,
+            ),
+            (
+                "clear_frames_dropped",
+                "Dropped frames to or from the clear drop.",
+                drop.frames_dropped,
+            ),
         ];
         self.counters(&labels, &counters)
     }
@@ -111,13 +140,22 @@ impl Metrics {
     fn add_address(&self, status: &AddressStatus) -> Result<()> {
         let address = status.address.to_string();
         let labels = [("address", address.as_str())];
-        self.problem("address_problem", "What is wrong with its polls.", &labels, &status.problem)?;
+        self.problem(
+            "address_problem",
+            "What is wrong with the polls for this SCADA address.",
+            &labels,
+            &status.problem,
+        )?;
         let counters = [
-            ("address_requests", "Frames from the master to it.", status.requests),
-            ("address_replies", "Frames from it that were passed on.", status.replies),
+            ("address_requests", "Frames from the master to this SCADA address.", status.requests),
+            (
+                "address_replies",
+                "Frames from this SCADA address that were passed on.",
+                status.replies,
+            ),
             (
                 "address_frames_dropped",
-                "Frames to or from it that were not.",
+                "Dropped frames to or from this SCADA address.",
                 status.frames_dropped,
             ),
         ];

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Ask this site's unit, over the line, for its own status
     #[arg(conflicts_with = "prometheus")]
     site: Option<String>,
-    /// List every site, where a long list would show only those with a problem
+    /// List everything. Without this, a long list shows only the sites with a problem
     #[arg(long, conflicts_with = "site")]
     all: bool,
     /// Print JSON
@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Print Prometheus text, for node_exporter's textfile collector
     #[arg(long, conflicts_with = "json")]
     prometheus: bool,
-    /// Replace this file in one step, and print nothing
+    /// Write to this file instead of the screen. The file is replaced in one step
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -37,8 +37,8 @@ pub struct Arguments {
 }
 
 fn far_status(name: &str, arguments: &Arguments) -> Outcome {
-    let sites = arguments.daemon.master_status()?.sites;
-    let site = find_site(&sites, Some(name))?;
+    let status = arguments.daemon.master_status()?;
+    let site = find_site(&status, Some(name))?;
     match arguments.daemon.ask(Request::FarStatus { unit: site.unit })? {
         Reply::FarStatus(report) if arguments.json => Ok(serde_json::to_string_pretty(&report)?),
         Reply::FarStatus(report) => Ok(screen::far(site, &report)),

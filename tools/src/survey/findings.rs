@@ -89,8 +89,8 @@ fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
     if octets == 0 {
         return Problem::new(
             "the line is silent: not one byte arrived",
-            "wire the line to the port's receive pin and ground, see that the master is polling, \
-             and listen for longer than its period",
+            "wire the line to the port's receive pin and ground, see that the master is \
+             polling, and listen for longer than one round of polls",
         );
     }
     if is_protected(analyzer) {
@@ -101,7 +101,10 @@ fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
     }
     if tally.frames > 0 && analyzer.noise_len() < tally.telling_octets / 2 {
         return Problem::new(
-            format!("too few frames ({}) were addressed to a site to be sure of any", tally.frames),
+            format!(
+                "too few frames ({}) were addressed to a site to tell which sites exist",
+                tally.frames
+            ),
             "listen for at least two rounds of polls",
         );
     }

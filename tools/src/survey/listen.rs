@@ -79,7 +79,7 @@ fn steer(autobaud: &mut Autobaud, taps: &mut Taps, now: Duration) -> Result<(), 
     if autobaud.is_settled() && !was_settled {
         tell(&format!("The line reads at {}. Still listening.", autobaud.format()));
     } else if autobaud.search().is_exhausted && !was_exhausted {
-        tell("No frames so far. Going round again, more slowly.");
+        tell("No frames so far. Trying each speed again, for longer.");
     } else if autobaud.search().tried.len() > tried_count {
         tell(&format!("Trying {}.", autobaud.format()));
     }

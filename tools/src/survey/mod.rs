@@ -51,7 +51,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS")]
     #[arg(value_parser = |text: &str| value::number(text, 1..=MAX_DURATION_S))]
     duration: Option<u64>,
-    /// Write sites.csv, for `ssppctl provision`, and scenario.toml, for `sspp-rig sweep`, here
+    /// Where to write sites.csv for `ssppctl provision`, and scenario.toml for `sspp-rig sweep`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }

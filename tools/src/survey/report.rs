@@ -105,7 +105,9 @@ fn line_notes(findings: &Findings) -> Vec<String> {
                 tally.messages
             )
         }),
-        is_doubled.then(|| "Both ports heard requests, so the counts are off: use one.".into()),
+        is_doubled.then(|| {
+            "Both ports heard requests, so the counts are wrong. Listen on one port only.".into()
+        }),
         findings.seems_half_duplex().then(|| {
             "One port heard both directions, so the line is taken to be half duplex.".into()
         }),
@@ -142,7 +144,8 @@ fn site_notes(findings: &Findings) -> Vec<String> {
             .then(|| "No poll was heard twice, so sites may be missing: listen for longer.".into()),
         (*uncertain_count > 0).then(|| {
             format!(
-                "Addresses left out, as heard too seldom to tell from noise: {uncertain_count}."
+                "Addresses left out, because they were heard too seldom to tell from noise: \
+                 {uncertain_count}."
             )
         }),
         (!special_addresses.is_empty()).then(|| {

@@ -5,8 +5,8 @@ use sspp_appliance::engine::{Broadcast, Settings};
 
 use super::edit::Setting;
 
-pub const NOW_SIGNED: &str = "Broadcasts are now signed, which is shorter for so many sites. The \
-                              other sites take that as they are.";
+pub const NOW_SIGNED: &str = "Broadcasts are now signed, which is shorter for so many sites. \
+                              The other sites need no change.";
 
 /// The settings with `signed`, if `per-site` is the longer for so many sites and that one fits.
 pub fn outgrown(settings: &Settings, site_count: usize) -> Option<Settings> {

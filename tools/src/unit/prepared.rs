@@ -30,7 +30,7 @@ impl Prepared {
         let (text, record) = key_file::read(path, &Origin::file(path))?;
         let address = text.lines().find_map(|line| line.strip_prefix(ADDRESS_PREFIX));
         let address = address.map(|it| it.trim().parse()).transpose().map_err(|_| {
-            let cause = format!("the unit address in {} is spoilt", path.display());
+            let cause = format!("the unit address in {} is damaged", path.display());
             Problem::new(cause, "write the address that the unit's config has")
         })?;
         Ok(Some(Self { key: KeyRecord::new(record.key, record.made_at_s), address }))

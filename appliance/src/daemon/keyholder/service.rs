@@ -133,8 +133,10 @@ impl<'a> Service<'a> {
         let (config, text) = self.arguments.load_config()?;
         // Nothing is wrong with such a file, so its site must not be cut off for it.
         if let Some(file) = config.keys.iter().find(|file| is_out_of_reach(&file.path)) {
-            let cause =
-                format!("{} is in a folder that had no key at the start", file.path.display());
+            let cause = format!(
+                "{} is in a new folder, which ssppd cannot read until it restarts",
+                file.path.display()
+            );
             return Err(Origin::file(&config.path).error(Problem::new(cause, "restart ssppd")));
         }
         let moved = (port_paths(&config) != self.port_paths).then_some("a port");
@@ -142,7 +144,7 @@ impl<'a> Service<'a> {
             return Ok((config, text));
         };
         Err(Origin::file(&self.arguments.config).error(Problem::new(
-            format!("{setting} has changed, which a reload cannot do"),
+            format!("{setting} has changed, and that needs a restart"),
             "change it back, or restart ssppd",
         )))
     }
