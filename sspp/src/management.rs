@@ -73,7 +73,7 @@ impl Rotation {
     }
 }
 
-/// Whether an endpoint could ask a [`LongTermKey`] to derive this. A rotation's context is not such.
+/// Whether an endpoint could ask a [`LongTermKey`] to derive this. False for a rotation's context.
 pub fn is_for_control_message(context: &[u8]) -> bool {
     let kinds = [(STATIC_KEY_LABEL, CONTROL_HEADER_LEN), (PSK_LABEL, 2 * size_of::<u16>())];
     kinds

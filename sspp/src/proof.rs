@@ -89,8 +89,8 @@ impl Prover {
         })
     }
 
-    /// The same for each handshake, since one that a recording has drawn must change nothing. But an
-    /// old long-term key must not give the present one. `None` if there is no slot left.
+    /// The same for each handshake, so that a replayed OPN changes nothing. But an old long-term
+    /// key must not give the present one. `None` if there is no slot left.
     pub fn credential(
         &mut self,
         member: Member,

@@ -18,7 +18,7 @@ use crate::suite::Mac;
 use crate::time::Instant;
 use crate::wire::{Address, Body, MAX_CONTENT_LEN, Secret, SessionName};
 
-/// One late message may have been held up. This many running suggest that the clocks have parted.
+/// One late message may have been held up. This many in a row suggest that the clocks have drifted.
 const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
 /// A broadcast's timestamp is the difference of two readings, each cut to whole milliseconds.
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
@@ -134,7 +134,7 @@ impl Session {
         self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
     }
 
-    /// How old the peer may take a prompt message for.
+    /// How old a prompt message may seem to the peer.
     pub fn usual_delay(&self) -> Duration {
         self.round_trip + self.timestamp_lag
     }

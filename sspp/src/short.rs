@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::wire::{Fields, Header, SHORT_START};
 
 /// A restored timestamp is at most this far ahead of the peer's clock, and otherwise behind it. Two
-/// crystals part by less over the longest session.
+/// crystals drift apart by less over the longest session.
 const MAX_AHEAD_MS: u64 = 20_000;
 
 /// Where a module stands on its line, which decides the addresses that its messages can leave out.

@@ -301,7 +301,7 @@ fn type_code(content: &[u8]) -> Option<u8> {
 }
 
 /// The source of a message that began with these octets, if its line has cleared the top bit of
-/// each or put parity there. A message that has only lost its first octet is not such.
+/// each or put parity there. `None` for a message that has only lost its first octet.
 pub fn seven_bit_source([first, header @ ..]: [u8; 7]) -> Option<[u8; 2]> {
     const LOW_BITS: u8 = 0x7F;
     let is_cleared = [first, header[0]] == [ESC & LOW_BITS, SOM & LOW_BITS];

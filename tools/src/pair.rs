@@ -48,7 +48,8 @@ pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
     let [master, field] = roles.map(|role| printable(&out.join(role.name()).to_string_lossy()));
     Ok(format!(
         "Made {master} for the unit at the SCADA master, and {field} for the unit at the RTU.\n\
-         Both folders hold the link's secret key. Take each to its unit by a safe route, and delete it here.\n\
+         Both folders hold the link's secret key. Take each to its unit by a safe route, and \
+         delete it here.\n\
          {}",
         link.next_steps()
     ))

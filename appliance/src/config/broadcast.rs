@@ -1,4 +1,4 @@
-//! Whether a line has time for its broadcasts. A poll waits behind each, and expires as any frame.
+//! Whether a line has time for its broadcasts. A poll that waits behind one can expire.
 
 use std::time::Duration;
 

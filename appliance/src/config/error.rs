@@ -69,7 +69,7 @@ pub struct SetupError {
 }
 
 impl SetupError {
-    /// From the text of one that another process had.
+    /// Rebuilds an error from the text that another process sent.
     pub(crate) fn relayed(text: String) -> Self {
         Self { message: printable(&text), setting: None }
     }
@@ -100,8 +100,8 @@ fn without_keys(text: &str) -> String {
     shown.collect()
 }
 
-/// Controls, and what turns the text after it around. The joiners and marks of Arabic, Hebrew and
-/// Indic writing do neither.
+/// Control characters and bidirectional overrides. The joiners and marks of Arabic, Hebrew and
+/// Indic writing are allowed.
 pub(super) fn disturbs_text(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
@@ -115,7 +115,7 @@ pub fn printable(text: &str) -> String {
 /// A user's value as a message shows it.
 pub fn quoted(text: &str) -> String {
     const MAX_CHARACTERS: usize = 40;
-    // Once cut short, a key could be too short to know.
+    // Hide keys first: a truncated key would not be recognised.
     let text = without_keys(text);
     match text.char_indices().nth(MAX_CHARACTERS).and_then(|(end, _)| text.get(..end)) {
         Some(start) => format!("\"{start}...\""),

@@ -72,7 +72,7 @@ pub fn render(record: &KeyRecord) -> Zeroizing<String> {
     text
 }
 
-/// A time that no calendar has is written as 1970, so that the file can always be read back.
+/// An out-of-range time is written as 1970, so that the file can always be read back.
 fn date(since_1970_s: u64) -> Timestamp {
     i64::try_from(since_1970_s)
         .ok()

@@ -53,7 +53,7 @@ pub struct Config {
     /// One for each of the settings' peers, in their order.
     pub keys: Vec<KeyFile>,
     pub clear_drops: Vec<ClearDrop>,
-    /// What is wrong with each key file that has been done without.
+    /// What is wrong with each key file that could not be used.
     pub unusable_keys: BTreeMap<Address, String>,
 }
 
@@ -75,7 +75,7 @@ impl Config {
     }
 
     /// As the daemon runs it, with the file's text. A site whose key file is unusable is in
-    /// `unusable_keys`, and its record is blank. If that leaves no site, the fault is the unit's.
+    /// `unusable_keys`, and its record is blank. It is an error if that leaves no site.
     pub fn load_despite_keys(path: &Path) -> Result<(Self, String), SetupError> {
         let (mut config, text, mut errors) = Self::read(path)?;
         let has_other_sites = errors.len() < config.keys.len() || !config.clear_drops.is_empty();

@@ -1,4 +1,4 @@
-//! The engine's settings from a config's, and what those demand of one another.
+//! Builds the engine's settings from a config, and checks them against one another.
 
 use std::time::Duration;
 

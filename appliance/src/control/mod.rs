@@ -67,7 +67,7 @@ pub enum Reply {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MonitorLine {
     pub since_1970_ms: u64,
-    /// How many lines before it the client was too slow for.
+    /// How many earlier lines the client missed by reading slowly.
     pub missed: u64,
     pub site: Option<String>,
     pub observation: Observation,

@@ -48,7 +48,7 @@ pub(super) struct MailboxSender {
 
 impl MailboxSender {
     pub fn post(&self, message: Message) {
-        // Either fails only when the loop has ended, or is sure to wake.
+        // Errors are harmless: the loop has ended, or will wake anyway.
         self.messages.send(message).ok();
         (&*self.wakeup).write_all(&[0]).ok();
     }

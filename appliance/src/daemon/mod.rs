@@ -94,7 +94,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
     }
     let socket = arguments.control_socket();
-    // Traffic matters more than being able to ask after it.
+    // Carry traffic even without a control socket.
     let listener = server::bind(&socket).inspect_err(|error| {
         let socket = printable(&socket.display().to_string());
         warn!("ssppctl cannot reach this daemon: cannot listen at {socket}: {error}");

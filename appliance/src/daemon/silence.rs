@@ -10,7 +10,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// One frame takes many writes. Those within this time count as one try.
 const TRY_SPACING: Duration = Duration::from_secs(1);
 const MIN_UNANSWERED_TRIES: u32 = 5;
-/// After this many prompt answers running, a silence is reported promptly again.
+/// After this many prompt answers in a row, a silence is reported promptly again.
 const ANSWERS_TO_FORGET: u32 = 10;
 /// Lets the last output clear the adapter, and a quick answer begin.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -80,9 +80,9 @@ impl SilenceWatch {
         self.unanswered = None;
     }
 
-    /// When a verdict is due. Only a write brings one on, so an idle daemon has none.
+    /// When a verdict is due. Only a write sets this, so an idle daemon has no timer.
     pub fn deadline(&self) -> Option<Instant> {
-        // A port that is written to without a break must not put it off for ever.
+        // Continuous writes must not delay the verdict for ever.
         let at_the_latest = self.unanswered?.silent_since? + MAX_WAIT_FOR_A_BREAK;
         Some(at_the_latest.min(self.drained_at + SETTLING_TIME))
     }

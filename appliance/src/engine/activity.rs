@@ -1,4 +1,4 @@
-//! What happens to traffic. The engine tells every part of each, and the statistics are their sum.
+//! What happens to traffic. Every part of the engine is told, and the statistics count it.
 
 use sspp::{Address, Envelope};
 

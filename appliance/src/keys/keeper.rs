@@ -1,8 +1,8 @@
 //! Holds a unit's long-term keys, and takes each step of a rotation.
 //!
-//! Whenever the power fails, the master unit's file has the key that is in the field unit's. For
-//! the master stores a key before the field is told to, and drops one only when the field has just
-//! shown that it has stored the other.
+//! Whenever the power fails, the master unit's file has the key that is in the field unit's. The
+//! master unit stores a new key first, and drops the old one only when the field unit has stored
+//! the new.
 
 use std::collections::BTreeMap;
 

@@ -145,7 +145,7 @@ impl Binding {
             if is_unsafe { Err(problem) } else { Ok(Some(problem)) }
         };
         let warning = volatility(folder_of(&self.file)).map_or(Ok(None), |kind| {
-            // A config that is in memory itself does not meet the next boot.
+            // A config that is itself in memory will not survive a reboot either.
             let is_trial = kind == Volatile::Memory && !self.file.starts_with(STORE_FOLDER);
             unkept(format!("is {kind}"), is_guess && !is_trial)
         })?;

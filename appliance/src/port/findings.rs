@@ -1,5 +1,5 @@
-//! All that speaks against a port, for someone setting it up. The daemon stops at the first
-//! obstacle, and minds only the present; a visit should mend them all, the next boot's too.
+//! Every problem with a port, including those that would begin at the next boot, so that one visit
+//! can fix them all. The daemon reports only the first.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,7 @@ pub fn port_warnings(config: &Config) -> Vec<SetupError> {
     problems(config, |host, side, path| of_path(host, path, config.settings.format(side).parity))
 }
 
-/// What leaves the ports alone now, and would take one at the next boot.
+/// What would take a port at the next boot, though it is not using one now.
 pub fn next_boot_warnings(config: &Config) -> Vec<SetupError> {
     problems(config, |host, _, path| at_next_boot(host, path))
 }

@@ -1,4 +1,4 @@
-//! Remembers which devices a port has been, and finds the right one again.
+//! Remembers which devices a port has used, and finds the right one again.
 
 use std::path::{Path, PathBuf};
 

@@ -58,7 +58,7 @@ pub struct Frame {
     pub position: u64,
     pub octets: Octets,
     pub began_at: Instant,
-    /// When its last octet came. Noise behind a frame can put off finding it for long.
+    /// When its last octet came. Noise after a frame can make it be found much later.
     pub ended_at: Instant,
 }
 
@@ -93,7 +93,7 @@ impl Segment {
     }
 }
 
-/// What keeps a burst from being a frame, in a dialect that some devices speak.
+/// A non-standard CRC, which some devices use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum CrcFault {
     Swapped,

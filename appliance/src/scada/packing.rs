@@ -1,4 +1,4 @@
-//! What of a frame is sent. The compact suites leave out all that the far end can rebuild exactly.
+//! Which parts of a frame are sent. The compact suites omit what the far end can rebuild exactly.
 
 use std::ops::Range;
 

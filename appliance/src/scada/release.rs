@@ -1,4 +1,4 @@
-//! What of a frame may go to a device before it is verified, and what a device could make of that.
+//! Which part of a frame may go to a device unverified, and how a device could misread it.
 
 use std::ops::RangeInclusive;
 

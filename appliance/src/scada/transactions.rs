@@ -62,7 +62,7 @@ pub struct DeviceFrame<'a> {
     pub began_at: Instant,
 }
 
-/// How such a frame stands to the latest request.
+/// How such a frame relates to the latest request.
 #[derive(Default)]
 pub struct Match {
     pub number: Option<u8>,

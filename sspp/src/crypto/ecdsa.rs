@@ -89,7 +89,7 @@ impl VerifyingKey {
         key.ok().map(|key| Self { key, point })
     }
 
-    /// OpenSSL calls some wrong signatures an error. Anyone can send one, so that is no failure.
+    /// OpenSSL calls some wrong signatures an error. Anyone can send one, so we just refuse it.
     pub fn verifies(&self, text: &[u8], signature: &[u8; SIGNATURE_LEN]) -> bool {
         let (r, s) = signature.split_at(SCALAR_LEN);
         let verdict = checked(|| {

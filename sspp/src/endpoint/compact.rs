@@ -33,7 +33,7 @@ fn addresses(addressing: Addressing, settings: &Settings, peers: &Peers) -> (u16
     let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
     let own = settings.address.get();
     match (addressing, only_peer) {
-        // Every site would take it for its own, and answer.
+        // Every site would think that it was addressed, and answer.
         (Addressing::FromLower | Addressing::FromHigher, _)
             if settings.place != Place::PointToPoint =>
         {

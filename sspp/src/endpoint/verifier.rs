@@ -102,7 +102,7 @@ impl Verifier<'_> {
                 self.accept(address, sequence, body, message.is_used)
             }
             _ if is_open => Ok(Err(Refusal::BadDataTag)),
-            // An offer made to a recording can share its id with a session that we have lost.
+            // A session offered to a replayed OPN can share its id with one that we have lost.
             _ => {
                 peer.report_unknown_session(sequence.session_id, message.cause, self.now);
                 Ok(Err(Refusal::UnknownSession))

@@ -52,8 +52,8 @@ impl Handshakes {
         }
     }
 
-    /// Opening a session ends every other handshake. So the sessions that both ends open, they
-    /// open in the same order.
+    /// Opening a session ends every other handshake. So both ends open their sessions in the same
+    /// order.
     pub fn conclude(&mut self) {
         self.inbox.reset();
         self.attempts.clear();

@@ -95,9 +95,9 @@ impl Peer {
             self.sessions().any(|s| (s.id, s.name.mark()) == (opn.id_in_use, opn.mark_in_use));
         let working = self.current.as_ref().is_some_and(|s| !s.lost && s.can_send(now));
         let handshakes = &mut self.handshakes;
-        // When two handshakes cross, the lower address's goes ahead. But what may be a recording
-        // does not get to cancel the rekey of a working session, so a lower address that has
-        // forgotten that session must leave the rekey unanswered instead.
+        // When two handshakes cross, the lower address's goes ahead. But an OPN may be a replay, so
+        // it cannot cancel the rekey of a working session. A lower address that has forgotten that
+        // session must leave the rekey unanswered instead.
         let is_lower = local.settings.address < self.address;
         let awaits_answer = handshakes.attempts.iter().any(|attempt| now <= attempt.answer_due_by);
         if is_lower && awaits_answer && opn.id_in_use != 0 && !is_rekey {

@@ -16,7 +16,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// A spoilt config counts as none, so that installing can mend it.
+    /// A damaged config counts as none, so that installing can replace it.
     pub fn read(path: &Path, installed_as: &Path) -> Option<Self> {
         let text = ConfigText::read(path).ok()?;
         let config = text.parse().ok()?;

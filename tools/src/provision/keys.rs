@@ -44,7 +44,7 @@ pub fn refuse_prepared(master: &Path, new_keys: &[String]) -> Result<(), Problem
     })
 }
 
-/// The key file, if there is one. A spoilt one is never quietly replaced.
+/// The key file, if there is one. A damaged one is never quietly replaced.
 pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
     if is_missing(path) {
         return Ok(None);

@@ -29,7 +29,7 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     given.push(Setting::new("ciphertext.topology", settings.topology.name()));
     given.push(unit::broadcast::setting(settings.broadcast));
     given.extend(link.given());
-    // Every unit has the limit, so to raise it only as the line grows would take a visit to each.
+    // Raise the limit now: raising it as the line grows would take a visit to every unit.
     let needed = signed_broadcast_time(&settings);
     if broadcast.is_none() && link.max_delay_ms.is_none() && needed > settings.session.max_delay {
         let ms = (needed.as_millis() as u64 + 1).next_multiple_of(DELAY_STEP_MS);

@@ -65,7 +65,8 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
     let report: String = lines.iter().map(|line| printable(line) + "\n").collect();
     report
         + "The folders hold secret keys. Take each to its own unit only, by a safe route.\n\
-               To change the line later, run this again with --keep-keys on an up-to-date copy of master/.\n"
+               To change the line later, run this again with --keep-keys on an up-to-date \
+               copy of master/.\n"
 }
 
 /// The unit folders and the master's key files that belong to no protected site.

@@ -91,7 +91,7 @@ fn follow_list(
     let renumbers =
         protocol.properties().unit_addresses != old.protocol.properties().unit_addresses;
     let mut taken = BTreeSet::from([old.session.address.get()]);
-    // From the end, so that the places before stay true.
+    // From the end, so that the earlier indexes stay valid.
     for (at, peer) in old.peers.iter().enumerate().rev() {
         match unseen.take(&peer.site, &peer.scada_addresses, Mode::Protected) {
             Some(site) => {

@@ -34,7 +34,7 @@ pub fn check_lasting(path: &Path) -> Result<(), Problem> {
 
 pub struct Master {
     pub text: ConfigText,
-    /// Without its keys, so that one site's spoilt key does not stop a change to another.
+    /// Without its keys, so that one site's damaged key does not stop a change to another.
     pub config: Config,
     pub daemon: DaemonSocket,
     locks: Locks,

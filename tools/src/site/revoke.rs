@@ -65,7 +65,7 @@ fn finish_earlier_run(master: Master, name: &str) -> Outcome {
     finish(master, name, path.as_deref(), vec![format!("{name} is already revoked.")])
 }
 
-/// Neither a key that cannot be removed nor storage that does not last keeps the site on the line.
+/// Cut the site off even if its key cannot be removed, or the storage is volatile.
 fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<String>) -> Outcome {
     let mut paths = key.into_iter().flat_map(|path| [Prepared::path(path), path.into()]);
     let removed = paths.try_for_each(|path| remove_key(&mut master, &path));

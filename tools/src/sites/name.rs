@@ -39,7 +39,7 @@ pub fn is_same_name(one: &str, other: &str) -> bool {
     words(one) == words(other)
 }
 
-/// What a name must be besides, to be that of a new folder.
+/// The extra rules for a name that becomes a new folder.
 fn folder_fault(name: &str) -> Option<String> {
     let is_unsafe = |&c: &char| UNSAFE_CHARACTERS.contains(c) || is_invisible(c);
     Some(if let Some(character) = name.chars().find(is_unsafe) {
@@ -59,7 +59,7 @@ fn folder_fault(name: &str) -> Option<String> {
     })
 }
 
-/// Controls, zero-width characters and those that turn the text around.
+/// Controls, zero-width characters and bidirectional overrides.
 fn is_invisible(character: char) -> bool {
     // After a letter, Rust escapes only what does not print, and leaves combining accents alone.
     character.is_control()

@@ -189,7 +189,7 @@ impl<'a> Columns<'a> {
         })
     }
 
-    /// A heading alone tells little, since `modem`, `model` and `node` are as near as a slip is.
+    /// The heading alone tells little: `modem`, `model` and `node` look like typos of `mode`.
     fn misplaced_mode(&self, record: &Record) -> Option<usize> {
         if self.mode.is_some_and(|at| !record.cell(at).is_empty()) {
             return None;

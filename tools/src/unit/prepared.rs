@@ -18,7 +18,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// Where the key waits that is to be at `key_path`.
+    /// Where a prepared key is kept until it moves to `key_path`.
     pub fn path(key_path: &Path) -> PathBuf {
         key_path.with_extension(EXTENSION)
     }

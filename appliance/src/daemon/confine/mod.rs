@@ -16,7 +16,7 @@ fn warning(process: &str, means: &str, why: impl std::fmt::Display) -> String {
     format!("the {process} process is not confined by {means}: {why}")
 }
 
-/// Returns warnings. Call it before starting threads, but for any that has forbidden itself files.
+/// Returns warnings. Call it before starting threads, except any that can open no files.
 pub(super) fn line_process(config: &Config) -> Vec<String> {
     let by_path = paths::allow_only_ports().err().map(|why| warning("line", "Landlock", why));
     let by_call = calls::restrict_line().err().map(|why| warning("line", "seccomp", why));

@@ -191,7 +191,7 @@ fn serve(
     derivations: UnixStream,
     jobs: UnixStream,
 ) -> Result<(), DaemonError> {
-    // It ends with the line process, which needs it to say goodbye.
+    // Outlive the line process, which needs keys to close its sessions.
     SigSet::all().thread_block().map_err(io::Error::from)?;
     if arguments.lock_memory {
         // The line process logs why not.

@@ -1,4 +1,4 @@
-//! Which polls' frames are held back because an early release has just cost a poll, and would again.
+//! Holds back the frames of a poll that early release has just lost, and would lose again.
 
 use std::collections::VecDeque;
 

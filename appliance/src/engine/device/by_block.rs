@@ -13,8 +13,8 @@ use crate::scada::release::ReleaseRules;
 use crate::scada::{Grammar, Prefix};
 use crate::serial::SerialFormat;
 
-/// A frame that must have no gap starts late enough to ride out escapes, which lengthen the message
-/// at random, and UARTs that differ in speed: this many characters, and one for each so many to come.
+/// A frame that must have no gap starts late, to allow for escapes and UARTs that differ in speed.
+/// The reserve is a fixed number of characters, plus a share of those still to come.
 const MARGIN_CHARACTERS: usize = 4;
 const MARGIN_DIVISOR: usize = 32;
 /// And this long, for the scheduling of both units.

@@ -43,8 +43,8 @@ impl Guard {
         octets.iter().all(|&octet| trial.admit(octet))
     }
 
-    /// Whether nothing that was spoilt could still be completed. Only then may a frame go early:
-    /// half way through it, there would be no mending a bad start.
+    /// Whether nothing that was spoilt could still be completed. Only then may a frame go early: a
+    /// bad start cannot be taken back half way through.
     pub fn is_clean(&self) -> bool {
         !self.starts.iter().any(|start| start.is_suspect)
     }

@@ -146,7 +146,7 @@ pub trait Policy {
         false
     }
 
-    /// When a frame that has begun is spoilt for want of more.
+    /// When a partly released frame is spoilt if no more of it arrives.
     fn gives_up_at(&self, frame: &EarlyFrame, _: &PacedPort, _: Instant) -> Instant {
         frame.deadline
     }

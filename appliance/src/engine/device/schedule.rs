@@ -1,5 +1,5 @@
-//! When a frame starts: so that its last CRC is due just as its tag has come, and no sooner, which
-//! would only leave a gap.
+//! Times a frame's start so that its last CRC is due just as its tag arrives. Starting sooner would
+//! leave a gap.
 
 use std::time::Duration;
 

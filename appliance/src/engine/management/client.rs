@@ -107,7 +107,7 @@ impl Job {
             Step::Start | Step::RequestDue { .. } | Step::CallDue => return Some(Failure::NoTurn),
         }
         (self.step, self.until) = (Step::CallDue, now + MAX_WAIT_FOR_TURN);
-        // Each lost request but the first has followed a handshake.
+        // A handshake comes before each retry.
         match self.lost_requests >= MAX_LOST_REQUESTS {
             true if !self.has_responded && self.lost_calls == 0 => Some(Failure::NotUnderstood),
             true => Some(Failure::Silent),

@@ -85,7 +85,7 @@ impl Peers {
         }
     }
 
-    /// No waiting frame goes a way that it no longer would, nor to or from a `renewed` peer.
+    /// Drops waiting frames whose route has changed, or that are to or from a `renewed` peer.
     pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route]) {
         (self.routes, self.max_wait) = (Routes::new(settings), settings.session.max_delay);
         self.transactions.reconfigure(timing(settings));

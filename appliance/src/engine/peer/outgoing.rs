@@ -16,7 +16,7 @@ use crate::engine::side::Side;
 use crate::scada::transactions::{DeviceFrame, Match, Sent, UNASKED, Wait};
 use crate::scada::{Candidate, Frame, Framer, Octets};
 
-/// A wait of up to this part of the delay limit is not worth the longer header that would state it.
+/// A wait under this fraction of the delay limit is not sent, which saves a longer header.
 const UNSTATED_WAIT_DIVISOR: u32 = 8;
 /// What a frame should have left of its delay limit when it reaches the far unit.
 const MIN_TIME_TO_RELEASE: Duration = Duration::from_millis(50);

@@ -22,7 +22,7 @@ pub struct Coalescing {
 
 impl Coalescing {
     /// To be prompt takes two wake-ups: one to end the sleep, and one for the octet itself. A block
-    /// cipher would pay that for every block, so on a fast port it makes do with the first.
+    /// cipher would pay that for every block, so a fast port uses only the first.
     pub fn new(format: SerialFormat, suite: Suite) -> Self {
         let sleeps_through_last =
             suite.block_len() > 1 && format.character_time() < BRIEF_CHARACTER;

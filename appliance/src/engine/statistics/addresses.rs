@@ -13,7 +13,7 @@ use crate::scada::CrcFault;
 /// A device on the plaintext port could use any number of addresses.
 const MAX_ADDRESSES: usize = 8192;
 const MAX_DROP_COUNTS: usize = 64;
-/// So many separate runs of lost polls, in the last 16, are no accident.
+/// This many separate runs of lost polls, in the last 16, count as a fault.
 const MIN_RUNS_OF_LOSS: u32 = 3;
 /// Fewer frames than this are dropped after a passing fault.
 const MIN_LASTING_DROPS: u32 = 3;

@@ -223,7 +223,7 @@ impl Statistics {
                 site.is_late = false;
                 site.counts.sessions += u64::from(!site.settings_differ);
             }
-            // These come of restarts and crossed handshakes.
+            // Restarts and crossed handshakes cause these.
             Refused(Refusal::Unasked) => {}
             Refused(Refusal::UnknownSession) => {
                 self.site(source).into_iter().for_each(|site| site.unknown_sessions.add(now));

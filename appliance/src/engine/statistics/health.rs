@@ -16,7 +16,7 @@ use crate::scada::{Framed, Framer};
 /// More than a radio's squelch or a driver's glitches leave between messages.
 const MIN_NOISE_LEN: usize = 16;
 const MIN_DAMAGED_MESSAGES: u32 = 2;
-/// Noise that spoils so many tags running would also have broken a marker or a header.
+/// Noise that damaged this many tags in a row would also have broken a marker or a header.
 const BAD_TAGS_BEYOND_NOISE: u32 = 12;
 const MIN_SECOND_MASTER_MESSAGES: u32 = 2;
 const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
@@ -245,7 +245,7 @@ impl Statistics {
         health
     }
 
-    /// A site whose polls go unanswered. Only a word with its unit can tell a silent device, or a
+    /// A site whose polls go unanswered. Only a ping to its unit can tell a silent device, or a
     /// wrong key, from a silent line.
     pub fn take_site_to_probe(
         &mut self,

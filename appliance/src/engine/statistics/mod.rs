@@ -1,4 +1,4 @@
-//! Counts and evidence, which are a fold over the engine's activity, and the health that they show.
+//! Counts of the engine's activity, and the health that they show.
 
 mod addresses;
 mod counts;

@@ -1,8 +1,8 @@
 //! At a field unit: which request each frame from the devices answers.
 //!
-//! A request goes to its device at once. A reply is taken for the latest request's unless there is
-//! evidence against that: it began too soon, it fits only an earlier request, or it comes at an
-//! unusual time for this request, and one that the device's record makes likely for an earlier.
+//! A request goes to its device at once. A reply is matched to the latest request unless there is
+//! evidence against that: it began too soon, it fits only an earlier request, or its timing better
+//! fits an earlier request.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -196,7 +196,7 @@ impl Field {
         let Some((history, earlier)) = history.zip(self.requests.get(index)) else { return false };
         let window = history.late_window(frame.began_at).filter(|_| self.timing.hold_off.is_none());
         let after = frame.began_at.since(earlier.left_at);
-        // A retry is well served by the answer to its first try.
+        // The answer to the first try also answers a retry.
         earlier.digest != awaited.digest
             && earlier.state == State::Open
             && !history.was_guessed_late

@@ -93,8 +93,8 @@ impl Master {
         (began_at, began_at + time)
     }
 
-    /// Work that has no pause to go in need not cost a poll, if the master leaves next to no pause
-    /// for a late reply to land in either.
+    /// A master that hardly pauses leaves no room for our own work, but also none for a late reply
+    /// to land in. So that work need not cost a poll.
     fn is_excused(&self) -> bool {
         self.timing.master_timeout.is_none() && self.observed.polls_flat_out()
     }

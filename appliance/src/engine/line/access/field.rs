@@ -11,7 +11,7 @@ use crate::engine::activity::Activity;
 use crate::engine::line::burst::{Burst, NextFrame};
 use crate::engine::settings::Settings;
 
-/// Never none, so that the master unit, which does not back off, goes first.
+/// At least one, so that the master unit, which does not back off, goes first.
 const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
 /// A slot is long enough to hear that someone started in the one before.
 const SLOT_CHARACTERS: usize = 3;

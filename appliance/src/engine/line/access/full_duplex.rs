@@ -13,8 +13,8 @@ use crate::engine::line::burst::Burst;
 use crate::engine::line_settings::Role;
 use crate::engine::settings::Settings;
 
-/// How long a rekey waits for a poll: this, which is no usual polling period, or this part of a
-/// session's life if that is less.
+/// A rekey waits for a poll for this time, or this fraction of a session's life if that is less.
+/// The time avoids the usual polling periods.
 const MAX_WAIT_FOR_POLL: Duration = Duration::from_millis(7300);
 const LIFETIME_DIVISOR: u32 = 20;
 /// A management request has someone waiting on it.

@@ -31,8 +31,8 @@ const ANSWER_START_CHARACTERS: usize = 6;
 const DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(2);
 const REPLIES_REMEMBERED: u32 = 1000;
 const MAX_DEVICE_RESPONSE_TIME: Duration = Duration::from_secs(15);
-/// Calls that sites make, which may be recordings, get a burst of answers and then one in each so
-/// many handshakes' time.
+/// A site's call may be a recording, so answers are rate-limited. The interval is counted in
+/// handshake times.
 const ANSWER_BURST: u32 = 8;
 const HANDSHAKES_BETWEEN_ANSWERS: u32 = 7;
 /// Units that are switched on together do not start together.
@@ -41,8 +41,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const RETRY_BURST: u32 = 4;
 const HANDSHAKES_BETWEEN_RETRIES: u32 = 4;
 const LAST_RETRY: Duration = Duration::from_secs(3600);
-/// A site counts as unpolled after this part of a session's life, and they are looked for this
-/// many times in one.
+/// Fractions of a session's life: when a site counts as unpolled, and how often we check.
 const UNPOLLED_DIVISOR: u32 = 10;
 const SEARCHES_IN_A_LIFETIME: u32 = 50;
 /// In this last part of a session's life, its rekey no longer waits for a pause.
@@ -86,7 +85,7 @@ pub(super) struct Master {
     /// The part of that wait which a poll does not cut short.
     answer_start: Duration,
     min_device_wait: Duration,
-    /// Half as much again as the slowest recent reply took.
+    /// 1.5 times the slowest recent reply's time.
     slow_device_wait: Duration,
     pauses: Pauses,
     retries: RateLimit,

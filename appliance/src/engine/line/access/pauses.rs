@@ -33,8 +33,8 @@ impl Pauses {
         self.quiet_since = Some(at);
     }
 
-    /// The first time into a pause, from `from` on, at which no recent pause would have ended
-    /// during the work.
+    /// The earliest time into a pause, at or after `from`, when no recent pause would have ended
+    /// before the work did.
     fn first_gap(&self, from: Duration, work: Duration) -> Duration {
         let mut start = from.max(self.min_quiet);
         while let Some(pause) = self.pauses().find(|&p| start < p + JITTER && p < start + work) {

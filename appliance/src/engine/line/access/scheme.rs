@@ -60,7 +60,7 @@ impl Situation<'_> {
 
 pub enum Next {
     Send(Burst),
-    /// Nothing before this, or before something happens.
+    /// Nothing to send until this time, or the next event.
     Wait(Option<Instant>),
     /// The next frame's site did not answer its call.
     Unanswered(Address),
