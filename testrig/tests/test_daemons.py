@@ -43,7 +43,7 @@ def test_bad_bytes_on_the_line_put_nothing_out(new_link, protocol, suite):
         unit.wait_for_log(why)
 
     field = link.field_unit
-    refused("a", command, field, "no message")
+    refused("a", command, field, "do not form a message")
     refused("a", with_bad_tag(intercept(link, command)), field, "ALARM: refused")
     refused("a", intercept(link, command)[:-1], field, "truncated")
     refused("b", intercept(link, command), link.master_unit, "reflected")

@@ -160,7 +160,7 @@ def test_edits_made_at_the_unit_are_saved(unit, master):
         ("baud = 9600", "baud = 96", "plaintext.baud"),
         ("keys/Süd.key", "keys/gone.key", "No such file"),
         ("keys/Süd.key", "../Süd/link.key", "not in the config's folder"),
-        ("/dev/serial/by-id/YOUR-PLAINTEXT-PORT", "pty", "plaintext.port is relative"),
+        ("/dev/serial/by-id/YOUR-PLAINTEXT-PORT", "pty", "plaintext.port is a relative path"),
     ],
 )
 def test_a_bad_folder_makes_nothing(unit, master, old, new, words):
@@ -194,7 +194,7 @@ def test_an_old_folder_does_not_cut_off_a_site_or_make_it_clear(unit, master, tm
     assert "cut off installed sites (1): Mill" in unit.refusal(master)
     assert "no longer has (1): Mill" in unit.install(master, "--replace-keys")
     unit.site("add", "Weir", "--out", tmp_path / "Weir")
-    assert "SCADA address 40 clear" in unit.refusal(master, "--replace-keys")
+    assert "SCADA address 40 a clear drop" in unit.refusal(master, "--replace-keys")
 
 
 def test_an_old_folder_does_not_undo_a_revocation(unit, master, tmp_path):
@@ -204,7 +204,7 @@ def test_an_old_folder_does_not_undo_a_revocation(unit, master, tmp_path):
     current = provision(tmp_path / "current", sites=SITES.replace("North Pump,10,\n", ""))
     for _ in range(2):
         assert "North Pump, which was revoked" in unit.refusal(master, "--replace-keys")
-        assert "SCADA address 10 clear" in unit.refusal(exposed, "--replace-keys")
+        assert "SCADA address 10 a clear drop" in unit.refusal(exposed, "--replace-keys")
         unit.install(current / "master")
     assert unit.config.read_text().count("# revoked") == 1
 

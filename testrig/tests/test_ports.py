@@ -113,7 +113,7 @@ def test_a_command_that_was_queued_when_a_port_was_lost_is_forgotten(pair):
     master_unit.start()
     # With no session it waits, and as a broadcast it is not replaced by the next request.
     pair.send("master", "a", frames.modbus(bytes.fromhex("0006000a0001")) + b"AT\r")
-    master_unit.wait_for_log("no frame")
+    master_unit.wait_for_log("do not form a frame")
     pair.unplug("master")
     pair.plug("master")
     pair.field_unit.start()
@@ -195,7 +195,7 @@ def test_a_port_that_returns_nothing_for_a_minute_is_named_and_reopened(pair):
 def test_a_modem_probe_on_the_plaintext_port_goes_no_further(pair):
     pair.start()
     pair.send("master", "a", b"AT\r")
-    pair.master_unit.wait_for_log("no frame")
+    pair.master_unit.wait_for_log("do not form a frame")
     pair.poll()
     assert pair.cables["rtu"].carried("a") == REQUEST
 

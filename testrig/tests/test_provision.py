@@ -304,7 +304,7 @@ def test_lists_that_cannot_be_one_number_are_read(line):
 
 
 def test_modbus_address_250_cannot_be_clear(line):
-    assert "row 2: every protected" in line.refusal(HEADER + "a,250,clear", protocol="modbus-rtu")
+    assert "row 2: a clear drop at" in line.refusal(HEADER + "a,250,clear", protocol="modbus-rtu")
 
 
 @pytest.mark.parametrize(
@@ -547,7 +547,7 @@ def test_an_update_that_a_unit_would_refuse_writes_nothing(line):
     ("command", "words"),
     [
         ("add Mill --scada-addresses 50 --out", 'lacks "Mill"'),
-        ("add Weir --out", "make SCADA address 40 clear"),
+        ("add Weir --out", "make SCADA address 40 a clear drop"),
         ("revoke Süd", '"Süd", which was revoked'),
     ],
 )

@@ -51,7 +51,7 @@ def test_a_rotated_key_is_stored_at_both_ends_and_appears_in_no_log(new_link, su
     image.write_text(old_image)
     link.field_unit.start()
     wait_until(lambda: problem(link.master_unit) == "wrong_key", "the diagnosis")
-    assert "disk image" in ctl(link.master_unit, "status")
+    assert "restored from a copy" in ctl(link.master_unit, "status")
 
 
 def test_rotate_lists_the_sites_that_it_missed_and_why(line):
@@ -161,6 +161,6 @@ def test_a_capture_of_a_rotation_decodes_with_the_old_key_and_shows_no_new_one(l
     ctl(link.master_unit, "rotate")
     (tmp_path / "line").write_bytes(link.line.carried("a"))
     listing = binaries.output_of("ssppctl", "decode", "--key", old_key, tmp_path / "line")
-    propose, *_, last = (line for line in listing.splitlines() if "ORD 1 -> 2" in line)
+    propose, *_, last = (line for line in listing.splitlines() if "REQ 1 -> 2" in line)
     assert "code 3" in propose
     assert "another key" in last

@@ -48,10 +48,9 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
             let why = "the unit has been sending, and has received nothing for a minute or more";
             return (Error, format!("the {} port is silent: {why}", side.name()));
         }
-        Notice::Stalled => (
-            Warn,
-            "ssppd was paused, so it discarded the plaintext input that had waited meanwhile",
-        ),
+        Notice::Stalled => {
+            (Warn, "ssppd was held up, so it discarded plaintext input that might be out of date")
+        }
         Notice::Reloaded => (Info, "reloaded the config"),
         Notice::ReloadRefused => (Error, "refused the new config; the old one stays in use"),
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
