@@ -156,7 +156,7 @@ def test_a_line_is_commissioned_and_operated(technician):
 def test_one_site_is_bypassed_and_protected_again(technician):
     line, master, unit = technician.line, technician.master, technician.units[RESERVOIR]
     steps = manual.find(manual.section("troubleshoot", "Emergency bypass"), "list_item")
-    (path,), (peer, clear, *deleted), (topology,), (restart,) = map(manual.code, steps)
+    (path,), (peer, clear, *deleted), (_, topology), (restart,) = map(manual.code, steps)
     config = master.disk / path.lstrip("/")
     copy = config.read_text()
 
