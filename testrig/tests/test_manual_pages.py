@@ -121,7 +121,7 @@ def test_every_flag_exists():
 
 @pytest.mark.parametrize("command", ["pair", "provision"])
 def test_the_flags_for_each_kind_of_line(command):
-    (table,) = manual.find(section("commission", "2. Make the settings and keys"), "table")
+    (table,) = manual.find(section("commission", "3. Make the settings and keys"), "table")
     assert set(re.findall(FLAG, " ".join(code(table)))) - flags_of("ssppctl", command) == set()
 
 
