@@ -139,20 +139,20 @@ impl Bus {
     }
 
     /// Moves what has arrived. `carried` is told what each end sent, before anything befell it.
-    pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, u8)) {
+    pub fn advance(&mut self, now: Instant, mut carried: impl FnMut(usize, (Instant, u8))) {
         // The real clock can come late, and the order must not depend on that.
         while let Some(at) = self.next_arrival().filter(|&at| at <= now) {
             self.move_arrivals(at, &mut carried);
         }
     }
 
-    fn move_arrivals(&mut self, now: Instant, carried: &mut impl FnMut(usize, u8)) {
+    fn move_arrivals(&mut self, now: Instant, carried: &mut impl FnMut(usize, (Instant, u8))) {
         for from in 0..self.ends.len() {
-            while let Some(octet) = self.ends[from].wire.take_arrived(now) {
-                carried(from, octet);
+            while let Some((at, octet)) = self.ends[from].wire.take_arrived(now) {
+                carried(from, (at, octet));
                 self.pass_on(from, octet, now);
             }
-            while let Some(octet) = self.ends[from].intruder.take_arrived(now) {
+            while let Some((_, octet)) = self.ends[from].intruder.take_arrived(now) {
                 self.spread(from, &[octet], now);
             }
         }

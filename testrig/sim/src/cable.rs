@@ -95,7 +95,7 @@ impl Cable {
     fn deliver(&mut self, now: Instant, report: &mut impl Write) -> io::Result<()> {
         // Reported first, so that whoever has seen the effect can find the cause.
         let mut lines = String::new();
-        self.bus.advance(now, |from, octet| {
+        self.bus.advance(now, |from, (_, octet)| {
             lines += &format!("{} {octet:02x}\n", self.ends[from].name);
         });
         report.write_all(lines.as_bytes())?;

@@ -1,5 +1,6 @@
 //! A whole link on a virtual clock: at each station a device, usually a unit, and the line.
 
+use std::iter::from_fn;
 use std::time::Duration;
 
 use sspp::Instant;
@@ -278,7 +279,7 @@ impl Link {
         std::mem::take(&mut self.end(at).device_heard)
     }
 
-    /// What this station has put on the line since the last call, before any tap.
+    /// What this station has put on the line since the last call, before any tap or stall.
     pub fn take_carried(&mut self, from: impl Station) -> Vec<Timed> {
         std::mem::take(&mut self.end(from).line_carried)
     }
@@ -360,7 +361,7 @@ impl Link {
             assert!(turns_at_this_instant < MAX_TURNS_PER_INSTANT, "the engine spins");
             let now = self.now.max(next);
             self.now = now;
-            self.bus.advance(now, |from, octet| self.ends[from].line_carried.push((now, octet)));
+            self.bus.advance(now, |from, timed| self.ends[from].line_carried.push(timed));
             self.stations().for_each(|station| self.step(station));
         }
     }
@@ -371,10 +372,8 @@ impl Link {
         if !self.spec.has_unit[at] {
             return end.device_heard.extend(from_line.map(|octet| (now, octet)));
         }
-        while let Some(octet) = end.to_device.take_arrived(now) {
-            end.device_heard.push((now, octet));
-        }
-        let from_device = std::iter::from_fn(|| end.from_device.take_arrived(now));
+        end.device_heard.extend(from_fn(|| end.to_device.take_arrived(now)));
+        let from_device = from_fn(|| end.from_device.take_arrived(now)).map(|(_, octet)| octet);
         let Some(unit) = &mut end.unit else { return from_device.for_each(drop) };
         unit.deliver(Side::Plaintext, from_device);
         unit.deliver(Side::Ciphertext, from_line);

@@ -62,9 +62,10 @@ impl Wire {
         self.in_flight.front().map(|&(at, _)| at.max(self.stalled_until))
     }
 
-    pub fn take_arrived(&mut self, now: Instant) -> Option<u8> {
+    /// With the time at which it would have arrived but for a stall.
+    pub fn take_arrived(&mut self, now: Instant) -> Option<(Instant, u8)> {
         self.next_arrival().filter(|&at| at <= now)?;
-        self.in_flight.pop_front().map(|(_, octet)| octet)
+        self.in_flight.pop_front()
     }
 
     /// All that is on its way, each octet with the time at which it would have arrived.
