@@ -1,10 +1,12 @@
 """What someone on the line who knows the plaintext can make of a compact message."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from sspp_rig import frames
+from sspp_rig.crosscheck.drafts import decode
+from sspp_rig.reference import compact, packing
+from sspp_rig.reference.settings import PROTOCOLS
 
 UNIT = 17
 # What ssppd fills a spoilt frame with, unless the guard objects.
@@ -23,23 +25,13 @@ class Plant:
     """What a receiver with no guard would put out, up to the next frame's first two octets."""
 
 
-def packed(protocol: str, frame: bytes) -> bytes:
-    if protocol != "dnp3":
-        return frame[:-2]
-    return frame[2:8] + b"".join(frame[at : at + 18][:-2] for at in range(10, len(frame), 18))
-
-
-def forge(message: bytes, plaintext: bytes, wanted: bytes) -> bytes:
-    """The message with a payload of `wanted`, which is no longer than its own, and the old tag."""
-    body = re.sub(
-        rb"\xfa[\xb8\xc7]", lambda m: b"\xfa" if m[0][1] == 0xB8 else b"\x64", message[2:-2]
-    )
-    start = len(body) - _TAG_LEN - len(plaintext)
-    keystream = [a ^ b for a, b in zip(body[start:-_TAG_LEN], plaintext, strict=True)]
-    ciphertext = bytes(a ^ b for a, b in zip(keystream[: len(wanted)], wanted, strict=True))
-    body = body[:start] + ciphertext + body[-_TAG_LEN:]
-    body = re.sub(rb"\xfa(?=[\xa1\x8c\x9d\xb8\xc7\xd0-\xd8])", b"\xfa\xb8", body)
-    return message[:2] + body.replace(_DNP3_START, b"\x05\xfa\xc7") + message[-2:]
+def forge(message: bytes, protocol: str, genuine: bytes, wanted: bytes) -> bytes:
+    """With the frame `wanted`, which is no longer than the genuine one, and the old tag."""
+    old, new = (packing.pack(PROTOCOLS[protocol], frame) for frame in (genuine, wanted))
+    octets = decode(message).octets
+    start = len(octets) - _TAG_LEN - len(old)
+    ciphertext = bytes(a ^ b ^ c for a, b, c in zip(octets[start:], old, new, strict=False))
+    return compact.frame(message[1], octets[:start] + ciphertext + octets[-_TAG_LEN:])
 
 
 def _with_crc(build: Callable[[bytes], bytes], crc: bytes) -> bytes:

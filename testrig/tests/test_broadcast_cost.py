@@ -34,10 +34,3 @@ def test_the_computed_sizes_are_those_in_the_papers_tables():
     assert sizes["TV-HORS"] == (106, 6154)
     assert sizes["key set, 10 stolen"] == (2760, 250)
     assert sizes["one-bit key set, 10 stolen"] == (138, 1000)
-
-
-@pytest.mark.parametrize("flags", [("--sites", "1"), ("--sites", "2,,3"), ("--baud", "fast")])
-def test_a_bad_list_is_refused(flags):
-    result = run_rig("broadcast", *flags)
-    assert result.returncode == 2
-    assert f"argument {flags[0]}" in result.stderr

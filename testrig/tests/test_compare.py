@@ -45,21 +45,6 @@ def test_a_line_that_is_not_tls_is_an_error():
         tls.record_types(frames.small_exchange("dnp3")[0])
 
 
-@pytest.mark.parametrize(
-    ("flags", "status", "complaint"),
-    [
-        ("--baud fast", 2, "'fast' is not a whole number from 300 to 115200"),
-        ("--baud 0", 2, "from 300 to 115200"),
-        ("--count 0", 2, "from 1 to 1000"),
-        ("--out /dev/null/results", 1, "cannot be the output folder"),
-    ],
-)
-def test_bad_flags(flags, status, complaint):
-    result = run_rig("compare", *flags.split())
-    assert (result.returncode, result.stdout) == (status, "")
-    assert complaint in result.stderr
-
-
 def test_a_missing_ser2net_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda name, path: None if name == "ser2net" else name)
     with pytest.raises(RigError, match=r"cannot find ser2net: run `\./setup\.sh compare`"):

@@ -130,7 +130,7 @@ def test_two_modules_reproduce_the_example(name, suite):
     settings = Settings(1, suite, char_ns=0, queue_times=False)
     id_at = 0xA1 if settings.compact else 0x91
     share_id_and_nonce = [*range(0x81, id_at), 0x80, *range(id_at, id_at + 14)]
-    one = Module(settings, {2: KEY}, scripted(range(0x40, 0x80)))
+    one = Module(settings, {2: KEY}, scripted(range(0x40, 0x90)))
     two = Module(replace(settings, address=2), {1: KEY}, scripted(share_id_and_nonce))
     one.open(2)
     made = {"OPN": one.poll(0)}

@@ -99,9 +99,8 @@ def tampering(link, end, genuine, plant):
     link.forget_traffic()
     yield
     wait_until(lambda: data_messages(link.line.carried(end)), "the genuine message")
-    payloads = (forgery.packed(link.protocol, frame) for frame in (genuine, plant.carrier))
-    forged = forgery.forge(data_messages(link.line.carried(end))[0], *payloads)
-    link.line.inject(end, forged)
+    message = data_messages(link.line.carried(end))[0]
+    link.line.inject(end, forgery.forge(message, link.protocol, genuine, plant.carrier))
     link.line.mend(end)
     (link.field_unit if end == "a" else link.master_unit).wait_for_log("ALARM")
     # A master asks again only once the spoilt frame has ended.

@@ -1,4 +1,4 @@
-"""Files and flags that would cost the rig far more than their size are refused."""
+"""The rig refuses flags out of range, and files that would cost far more than their size."""
 
 import pytest
 from operating import run_rig
@@ -7,8 +7,6 @@ from sspp_rig.conformance.config import read_config
 from sspp_rig.errors import InputError
 from sspp_rig.sweep.scenario import read_scenario
 
-HEAD = "format = 1\nprotocol = 'dnp3'\n"
-POLL = "[[poll]]\nrequest_bytes = 18\nresponse_bytes = 17\n"
 DOTS = "a key is over the limit of 8 dotted parts"
 NESTING = "brackets are nested over the limit of 8 deep"
 LENGTH = "a number or key is over the limit of 200 characters"
@@ -32,13 +30,8 @@ def speeds(count, between=","):
 
 
 @pytest.fixture
-def scenario(tmp_path):
-    def scenario(settings):
-        path = tmp_path / "line.toml"
-        path.write_text(f"{HEAD}{settings}\n{POLL}")
-        return path
-
-    return scenario
+def scenario(sweep):
+    return lambda settings, *polls: sweep.scenario(f"protocol = 'dnp3'\n{settings}", *polls)
 
 
 @pytest.mark.parametrize("read", [read_scenario, read_config])
@@ -63,10 +56,9 @@ def test_names_and_comments_do_not_count_towards_the_limits(scenario, quote):
     assert read_scenario(path).name == name
 
 
-def test_polls_may_be_inline_tables_on_one_line(tmp_path):
+def test_polls_may_be_inline_tables_on_one_line(scenario):
     polls = "{request_bytes = 18, response_bytes = 17, turnaround_ms = 2.5}, " * 256
-    (tmp_path / "line.toml").write_text(f"{HEAD}baud = 1200\npoll = [{polls}]")
-    assert len(read_scenario(tmp_path / "line.toml").polls) == 256
+    assert len(read_scenario(scenario(f"baud = 1200\npoll = [{polls}]", ())).polls) == 256
 
 
 @pytest.mark.parametrize("between", [",", ",\n"])
@@ -99,6 +91,24 @@ def test_a_flag_has_up_to_128_values(tmp_path, arguments):
     result = run_rig(*arguments, "--out", tmp_path / "out")
     assert (result.returncode, (tmp_path / "out").exists()) == (2, False)
     assert f"{arguments[1]}: there are 129, and the limit is 128" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        ("compare --baud fast", 2, "'fast' is not a whole number from 300 to 115200"),
+        ("compare --baud 0", 2, "from 300 to 115200"),
+        ("compare --count 0", 2, "from 1 to 1000"),
+        ("compare --out /dev/null/results", 1, "cannot be the output folder"),
+        ("broadcast --sites 1", 2, "argument --sites"),
+        ("broadcast --sites 2,,3", 2, "argument --sites"),
+        ("broadcast --baud fast", 2, "argument --baud"),
+    ],
+)
+def test_a_bad_flag_is_named(arguments, status, complaint):
+    result = run_rig(*arguments.split())
+    assert (result.returncode, result.stdout) == (status, "")
+    assert complaint in result.stderr
 
 
 def test_lists_that_multiply_to_too_many_cells_are_refused(sweep):
