@@ -2,7 +2,7 @@
 
 import itertools
 
-from operating import PATIENT_SESSION, ctl
+from operating import PATIENT_SESSION
 from reference_unit import ReferenceUnit
 
 from sspp_rig import frames
@@ -29,11 +29,12 @@ class ThreeDrops:
                 unit.start()
 
     def give_back(self, site):
+        """With CLS first, or the master unit would lose a frame on the old session."""
+        self.reference.close(*self.reference.peers)
+        self.wait_until(lambda: "session closed by" in self.link.master_unit.log(), "the CLS")
         self.reference.port.close()
         self.reference = self._reference_at = None
         self.link.drops[site].unit.start()
-        # Its answer shows that both ends are on one session.
-        ctl(self.link.master_unit, "ping", f"s{site}")
 
     def new_frame(self, destination, source=SCADA_MASTER):
         data = b"\xc0\xc1\x02" + next(self._serials).to_bytes(2)
