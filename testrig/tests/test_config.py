@@ -209,6 +209,7 @@ def test_a_busy_port_is_a_warning_to_check_and_an_error_to_the_daemon(run, new_l
     unit.start()
     check = run("ssppctl", "check", "--config", unit.config)
     assert (check.returncode, check.stderr.count("in use")) == (0, 2)
+    assert "ssppd is running with this config" in check.stderr
     second = run("ssppd", "--config", unit.config)
     assert second.returncode == 1
     assert f"{unit.ports[0]} is in use" in second.stderr

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use sspp::Suite;
 use sspp_appliance::config::storage::check_lasting;
 use sspp_appliance::config::{Config, Problem, printable};
+use sspp_appliance::control::is_running;
 use sspp_appliance::control::status::site_name;
 use sspp_appliance::port::{check_ports, port_warnings};
 
@@ -36,6 +37,11 @@ pub fn run(arguments: &Arguments) -> Outcome {
     // A config is often checked away from its unit, or while its daemon runs.
     for warning in port_warnings(&config) {
         eprintln!("warning: {warning}");
+    }
+    if is_running(&path) {
+        eprintln!(
+            "note: ssppd is running with this config, so ignore a warning that its ports are busy"
+        );
     }
     if let Some(problem) = shared_key(&config) {
         eprintln!("warning: {problem}");

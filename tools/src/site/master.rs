@@ -144,6 +144,7 @@ impl Master {
     pub fn apply(self, peer: Option<Address>, mut lines: Vec<String>, until_then: &str) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
         drop(self.locks);
+        lines.push("Back up this unit now, because earlier backups lack this change.".into());
         if !self.daemon.is_expected() {
             lines.push(format!(
                 "No ssppd is running at {}, so the change takes effect when it starts.",
