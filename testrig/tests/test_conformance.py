@@ -209,7 +209,7 @@ SWITCHED_OFF = [
     ("cls_names_session", "replayed-control", "1 field dnp3", SESSION_LOST),
     ("err_names_recent_data", "replayed-control", "1 field dnp3", "gave up a working session"),
     ("data_may_stand_in_for_beg", "lost-beg", "3-unkeyed field dnp3", CAME_OUT),
-    ("is_one_frame", "bad-frame", "1 field dnp3", "no genuine frame"),
+    ("is_one_frame", "bad-frame", "1 field dnp3", "not a genuine frame"),
     ("broadcast_follows_handshake", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("broadcast_is_not_ahead", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("has_broadcast_address", "bad-broadcast", "1 field dnp3", CAME_OUT),
@@ -375,7 +375,7 @@ def test_a_module_that_dies_of_a_bad_message_does_not_pass_for_refusing_it(tmp_p
 # Modules that are not modules at all
 
 BROKEN = {
-    "relay": ('cat <"$4" >"$6" & exec cat <"$6" >"$4"', "no genuine frame"),
+    "relay": ('cat <"$4" >"$6" & exec cat <"$6" >"$4"', "not a genuine frame"),
     "silent": ('cat "$4" >/dev/null & exec cat "$6" >/dev/null', "for an ACK"),
     "hung": ("trap '' TERM; exec sleep 600", "for an ACK"),
     "babbling on the line": ('exec cat /dev/urandom >"$6"', "babbles"),
