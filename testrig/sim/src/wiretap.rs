@@ -175,17 +175,27 @@ pub struct Wiretap {
     octets: Vec<u8>,
     tag_at: Option<usize>,
     is_after_esc: bool,
+    last_octet_at: Instant,
 }
 
 impl Wiretap {
     pub fn new(settings: &sspp::Settings, from: usize) -> Self {
         let compact_tag_len = settings.suite.is_compact().then(|| settings.data_tag_len());
-        let octets = Vec::new();
-        Self { from, compact_tag_len, start: None, octets, tag_at: None, is_after_esc: false }
+        let (start, octets, tag_at, is_after_esc) = Default::default();
+        Self {
+            from,
+            compact_tag_len,
+            start,
+            octets,
+            tag_at,
+            is_after_esc,
+            last_octet_at: Instant::ORIGIN,
+        }
     }
 
     /// Returns the message that this octet ends.
     pub fn push(&mut self, (now, octet): (Instant, u8)) -> Option<Message> {
+        self.last_octet_at = now;
         if !std::mem::replace(&mut self.is_after_esc, octet == ESC) {
             self.octets.extend(self.start.and(Some(octet)).filter(|&octet| octet != ESC));
             return None;
@@ -194,11 +204,11 @@ impl Wiretap {
             _ if octet == SOM
                 || (COMPACT_STARTS.contains(&octet) && self.compact_tag_len.is_some()) =>
             {
-                let unfinished = self.end(false, now);
+                let unfinished = self.end(false);
                 self.start = Some(octet);
                 return unfinished;
             }
-            EOM | ABANDON => return self.end(octet == EOM, now),
+            EOM | ABANDON => return self.end(octet == EOM),
             SOT if self.start == Some(SOM) => self.tag_at = Some(self.octets.len()),
             ESCAPED_ESC | ESC => self.octets.push(ESC),
             ESCAPED_64 => self.octets.push(0x64),
@@ -208,12 +218,12 @@ impl Wiretap {
     }
 
     /// The sender has lost power.
-    pub fn cut_off(&mut self, now: Instant) -> Option<Message> {
+    pub fn cut_off(&mut self) -> Option<Message> {
         self.is_after_esc = false;
-        self.end(false, now)
+        self.end(false)
     }
 
-    fn end(&mut self, has_end_marker: bool, left_at: Instant) -> Option<Message> {
+    fn end(&mut self, has_end_marker: bool) -> Option<Message> {
         let octets = std::mem::replace(&mut self.octets, Vec::with_capacity(64));
         let (tag_at, start) = (self.tag_at.take(), self.start.take()?);
         let is_broadcast = octets.get(DESTINATION) == Some(&[0xFF; 2]);
@@ -237,6 +247,14 @@ impl Wiretap {
             ),
         };
         let body = header_len.min(end)..end;
-        Some(Message { from: self.from, kind, start, octets, body, is_whole, left_at })
+        Some(Message {
+            from: self.from,
+            kind,
+            start,
+            octets,
+            body,
+            is_whole,
+            left_at: self.last_octet_at,
+        })
     }
 }

@@ -78,3 +78,11 @@ fn the_replay_command_repeats_a_seed_octet_for_octet() {
     assert!(replay("5").starts_with(&tally));
     assert!(!replay("6").starts_with(&tally));
 }
+
+/// A message that is cut off on a stalled line, and a burst that fills the queue for responses.
+#[test]
+fn the_checkers_pass_seeds_that_once_misled_them() {
+    for seed in [1793, 1913] {
+        assert_eq!(run(&Plan::draw(seed, None), false).1, None);
+    }
+}

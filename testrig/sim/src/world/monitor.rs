@@ -66,7 +66,7 @@ impl<'a> World<'a> {
             port: PortMonitor::new(line, station),
             chatter: Chatter::new(line),
             disk: DiskMonitor::default(),
-            ledger: Ledger::new(line),
+            ledger: Ledger::new(line, station),
             secrecy: Secrecy::default(),
             wiretap: Wiretap::new(&line.settings().session, station),
         };
@@ -129,7 +129,7 @@ impl<'a> World<'a> {
             port.note_genuine(frame.octets.len() - 1, &mut self.tally)?;
         }
         port.finish(true, &mut self.tally)?;
-        let message = self.monitors[station].wiretap.cut_off(self.link.now());
+        let message = self.monitors[station].wiretap.cut_off();
         message.map_or(Ok(()), |message| self.note_message(&message))
     }
 

@@ -6,14 +6,17 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Settings;
 
+use crate::MASTER;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
 use crate::world::line::Line;
 
 /// Frames are looked up by so many of their last octets. None is shorter.
 const ENDING_LEN: usize = 8;
-/// A full queue in each unit, and a few on the wires.
-const MAX_FRAMES_ON_THE_WAY: usize = 2 * 128 + 8;
+/// What a unit's queue holds. That for responses is longer where one can have many frames.
+const QUEUE_FRAMES: usize = 128;
+const SEGMENTED_QUEUE_FRAMES: usize = 1024;
+const FRAMES_ON_WIRES: usize = 8;
 /// Markers, header, padding, the longest tag and some escapes.
 const MESSAGE_OVERHEAD: usize = 56;
 /// The session clock's limit may grow by one part in this many of a session's age; and the
@@ -32,6 +35,7 @@ struct Entry {
 /// All that has been sent to one device.
 pub struct Ledger<'a> {
     line: &'a Line,
+    max_frames_on_the_way: usize,
     entries: Vec<Entry>,
     by_ending: HashMap<[u8; ENDING_LEN], Vec<usize>>,
     /// By sender: the first entry that can still come out in order.
@@ -40,10 +44,20 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(line: &'a Line) -> Self {
+    pub fn new(line: &'a Line, station: usize) -> Self {
+        let is_segmented = station == MASTER && line.protocol.properties().is_segmented;
+        let queue = if is_segmented { SEGMENTED_QUEUE_FRAMES } else { QUEUE_FRAMES };
+        let max_frames_on_the_way = 2 * queue + FRAMES_ON_WIRES;
         let count = line.stations().len();
         let (next, delivered_at) = (vec![0; count], vec![VecDeque::new(); count]);
-        Self { line, entries: Vec::new(), by_ending: HashMap::new(), next, delivered_at }
+        Self {
+            line,
+            max_frames_on_the_way,
+            entries: Vec::new(),
+            by_ending: HashMap::new(),
+            next,
+            delivered_at,
+        }
     }
 
     /// `sent_at` is the time of its last octet.
@@ -108,6 +122,6 @@ impl<'a> Ledger<'a> {
         others.push_back(now);
         let count = others.len();
         Checker::Queue
-            .require(count <= MAX_FRAMES_ON_THE_WAY, format_args!("{count} frames were held"))
+            .require(count <= self.max_frames_on_the_way, format_args!("{count} frames were held"))
     }
 }

@@ -104,7 +104,7 @@ fn only_a_clear_address_is_excused_on_a_mixed_line() {
 fn a_frame_comes_once_in_order_and_fresh() {
     let line = plain(Dnp3, Suite::Ctr);
     let outcome = |sent: &[u64], delivered: &[u64], after_s| {
-        let mut ledger = Ledger::new(&line);
+        let mut ledger = Ledger::new(&line, 1);
         sent.iter().for_each(|&seed| ledger.note_sent(0, frame(Dnp3, seed), at(0)));
         let mut frames = delivered.iter().map(|&seed| frame(Dnp3, seed));
         fired(frames.try_for_each(|frame| ledger.note_delivered(0, &frame, at(after_s))))
