@@ -20,6 +20,8 @@ use sspp_appliance::serial::{Parity, SerialFormat};
 use crate::bus::{Bus, BusSpec};
 use crate::noise::BitErrors;
 use crate::pty::{Pty, unless_blocked};
+use crate::uart::{Fifo, Uart};
+use crate::wire::earlier;
 
 /// As much as a serial driver buffers. Past it the writer has to wait.
 const MAX_OCTETS_IN_FLIGHT: usize = 4096;
@@ -45,18 +47,24 @@ pub struct CableSpec {
     /// A sender hears itself
     #[arg(long)]
     echo: bool,
+    #[arg(long, default_value = "ideal")]
+    uart: Uart,
+    /// The ends that have that UART, by number from 0. Units do, and devices do not
+    #[arg(long, value_delimiter = ',')]
+    uart_ends: Vec<usize>,
 }
 
 struct End {
     name: String,
     pty: Pty,
+    fifo: Fifo,
     is_cut: bool,
 }
 
 impl End {
-    fn open(index: usize) -> io::Result<Self> {
+    fn open(index: usize, fifo: Fifo) -> io::Result<Self> {
         let name = ('a'..='z').nth(index).map_or(index.to_string(), String::from);
-        Ok(Self { name, pty: Pty::open()?, is_cut: false })
+        Ok(Self { name, pty: Pty::open()?, fifo, is_cut: false })
     }
 }
 
@@ -99,8 +107,9 @@ impl Cable {
             lines += &format!("{} {octet:02x}\n", self.ends[from].name);
         });
         report.write_all(lines.as_bytes())?;
-        for (at, end) in self.ends.iter().enumerate() {
-            let octets: Vec<u8> = self.bus.take_received(at, now).into_iter().flatten().collect();
+        for (at, end) in self.ends.iter_mut().enumerate() {
+            let arrived = self.bus.take_received(at, now).into_iter().flatten();
+            let octets: Vec<u8> = end.fifo.pass(arrived, now).collect();
             if !octets.is_empty() {
                 unless_blocked(rustix::io::write(&end.pty.controller, &octets))?;
             }
@@ -110,8 +119,10 @@ impl Cable {
 
     /// Returns which ends have input, and then whether standard input has.
     fn wait(&self, now: Instant) -> io::Result<Vec<bool>> {
-        let timeout =
-            self.bus.next_activity().and_then(|at| Timespec::try_from(at.since(now)).ok());
+        let batches = self.ends.iter().map(|end| end.fifo.due_at());
+        let timeout = batches
+            .fold(self.bus.next_activity(), earlier)
+            .and_then(|at| Timespec::try_from(at.since(now)).ok());
         let stdin = io::stdin();
         let ends = self.ends.iter().zip(&self.bus.ends).map(|(end, on_bus)| {
             let has_room = on_bus.wire.octets_in_flight() < MAX_OCTETS_IN_FLIGHT;
@@ -130,9 +141,12 @@ pub fn run(spec: CableSpec) -> io::Result<()> {
     let started = std::time::Instant::now();
     let now = || Instant::ORIGIN + started.elapsed();
     let mut rng = fastrand::Rng::with_seed(spec.seed);
-    let ends = (0..spec.ends).map(End::open).collect::<io::Result<_>>()?;
     let CableSpec { baud, framing: (parity, stop_bits), bit_error_rate, two_wire, echo, .. } = spec;
     let format = SerialFormat { baud, parity, stop_bits };
+    let uart = |end| if spec.uart_ends.contains(&end) { spec.uart } else { Uart::Ideal };
+    let ends =
+        (0..spec.ends).map(|end| End::open(end, Fifo::new(uart(end), format.character_time())));
+    let ends = ends.collect::<io::Result<_>>()?;
     let key_up = Duration::try_from_secs_f64(spec.key_up_s).map_err(io::Error::other)?;
     let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
     let bus = Bus::new(bus, format.character_time(), spec.ends, rng.fork());

@@ -11,12 +11,15 @@ use sspp_appliance::engine::{
 use crate::bus::Bus;
 use crate::disk::Disk;
 use crate::spec::{LinkSpec, Station};
+use crate::uart::{Fifo, Uart};
 use crate::unit::{Turn, Unit};
 use crate::wire::{Wire, earlier};
 use crate::wiretap::starts_message;
 
 /// More turns than this at one instant means that the daemon would spin.
 const MAX_TURNS_PER_INSTANT: u32 = 100;
+
+const MAX_FIFO_DELAY: Duration = Duration::from_millis(50);
 
 /// An octet, and when its stop bit arrived.
 pub type Timed = (Instant, u8);
@@ -34,6 +37,8 @@ struct End {
     disk: Disk,
     from_device: Wire,
     to_device: Wire,
+    /// By side.
+    fifos: [Fifo; 2],
     /// By side, in place of what the line model says.
     forced_inputs: [Option<Inputs>; 2],
     device_heard: Vec<Timed>,
@@ -46,13 +51,14 @@ struct End {
 }
 
 impl End {
-    fn new(settings: &Settings, disk: Disk) -> Self {
+    fn new(settings: &Settings, uart: Uart, disk: Disk) -> Self {
         Self {
             unit: None,
             disk,
             finished: Vec::new(),
             from_device: Wire::new(settings.plaintext.character_time()),
             to_device: Wire::new(settings.plaintext.character_time()),
+            fifos: Side::BOTH.map(|side| Fifo::new(uart, settings.format(side).character_time())),
             forced_inputs: [None; 2],
             device_heard: Vec::new(),
             line_carried: Vec::new(),
@@ -64,7 +70,8 @@ impl End {
 
     fn next_activity(&self, now: Instant) -> Option<Instant> {
         let unit = self.unit.as_ref().and_then(|unit| unit.wakes_at(now));
-        earlier(earlier(self.from_device.next_arrival(), self.to_device.next_arrival()), unit)
+        let wires = earlier(self.from_device.next_arrival(), self.to_device.next_arrival());
+        self.fifos.iter().map(Fifo::due_at).fold(earlier(wires, unit), earlier)
     }
 }
 
@@ -80,8 +87,12 @@ pub struct Link {
 impl Link {
     /// With every unit off.
     pub fn unpowered(spec: LinkSpec) -> Self {
-        let ends: Vec<_> =
-            spec.settings.iter().enumerate().map(|(at, s)| End::new(s, spec.disk_of(at))).collect();
+        let ends: Vec<_> = spec
+            .settings
+            .iter()
+            .enumerate()
+            .map(|(at, s)| End::new(s, spec.uart, spec.disk_of(at)))
+            .collect();
         let mut rng = fastrand::Rng::with_seed(spec.seed);
         let character_time = spec.settings[0].ciphertext.character_time();
         let bus = Bus::new(spec.bus.clone(), character_time, ends.len(), rng.fork());
@@ -105,6 +116,7 @@ impl Link {
     pub fn running(spec: LinkSpec) -> Self {
         let settings = &spec.settings[0];
         let batching = spec.bus.batching.map(|batching| batching.period * 3).unwrap_or_default();
+        let batching = batching + MAX_FIFO_DELAY * u32::from(spec.uart != Uart::Ideal);
         let key_up =
             spec.bus.key_up + settings.ciphertext_wiring.rts_lead + spec.bus.cts_delay + batching;
         let idle = Duration::from_secs(spec.bus.two_wire.into());
@@ -374,7 +386,10 @@ impl Link {
         }
         end.device_heard.extend(from_fn(|| end.to_device.take_arrived(now)));
         let from_device = from_fn(|| end.from_device.take_arrived(now)).map(|(_, octet)| octet);
-        let Some(unit) = &mut end.unit else { return from_device.for_each(drop) };
+        let [device_fifo, line_fifo] = &mut end.fifos;
+        let from_device = device_fifo.pass(from_device, now);
+        let from_line = line_fifo.pass(from_line, now);
+        let Some(unit) = &mut end.unit else { return };
         unit.deliver(Side::Plaintext, from_device);
         unit.deliver(Side::Ciphertext, from_line);
         if unit.wakes_at(now).is_some_and(|at| at <= now) {

@@ -12,7 +12,7 @@ use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 use sspp_sim::cable::{self, CableSpec};
 use sspp_sim::faults::Campaign;
-use sspp_sim::{LinkSpec, Site, broadcast_cost, latency, polling, timing};
+use sspp_sim::{LinkSpec, Site, Uart, broadcast_cost, latency, polling, timing};
 
 /// The test rig's line model. Its flags and output are internal to the rig.
 #[derive(Parser)]
@@ -59,13 +59,15 @@ struct LatencyLine {
     /// The SCADA address of a drop on a multi-drop line. The first is the one that is polled
     #[arg(long = "site", value_name = "ADDRESS")]
     sites: Vec<u16>,
+    #[arg(long, default_value = "ideal")]
+    uart: Uart,
 }
 
 impl LatencyLine {
     fn spec(&self) -> LinkSpec {
         let Self { protocol, suite, baud, plaintext_baud, .. } = *self;
         let [plaintext, line] = [plaintext_baud.unwrap_or(baud), baud].map(SerialFormat::new_8n1);
-        let spec = LinkSpec::with_ports(protocol, suite, plaintext, line);
+        let spec = LinkSpec::with_ports(protocol, suite, plaintext, line).with_uart(self.uart);
         let sites: Vec<_> = self.sites.iter().copied().map(Site::protected).collect();
         if sites.is_empty() { spec } else { spec.with_drops(&sites) }
     }

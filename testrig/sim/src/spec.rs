@@ -11,6 +11,7 @@ use sspp_appliance::serial::SerialFormat;
 
 use crate::bus::BusSpec;
 use crate::disk::Disk;
+use crate::uart::Uart;
 use crate::unit::{Meter, SeededRandom};
 
 /// One place on the line: 0 or [`Role::Master`], and then the drops.
@@ -69,6 +70,8 @@ pub struct LinkSpec {
     pub keys: Vec<[u8; KEY_LEN]>,
     pub drift_ppm: Vec<i32>,
     pub bus: BusSpec,
+    /// At both ports of every unit.
+    pub uart: Uart,
     pub seed: u64,
     pub meter: Meter,
 }
@@ -101,6 +104,7 @@ impl LinkSpec {
             keys: vec![[0x5A; KEY_LEN]; 2],
             drift_ppm: vec![0; 2],
             bus: BusSpec::default(),
+            uart: Uart::Ideal,
             seed: 1,
             meter: unmetered,
         }
@@ -124,6 +128,10 @@ impl LinkSpec {
             let wiring = &mut settings.ciphertext_wiring;
             (wiring.keying, wiring.rts_lead, wiring.rts_tail) = (Keying::Rts, lead, tail);
         })
+    }
+
+    pub fn with_uart(self, uart: Uart) -> Self {
+        Self { uart, ..self }
     }
 
     pub fn with_broadcast(self, mode: Broadcast) -> Self {

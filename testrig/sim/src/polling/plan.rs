@@ -10,6 +10,7 @@ use sspp_appliance::config::value;
 use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
+use crate::Uart;
 use crate::script::Hex;
 
 #[derive(Deserialize)]
@@ -40,6 +41,8 @@ pub struct Wiring {
     pub suite: Option<Suite>,
     pub line: Port,
     pub plaintext: Port,
+    #[serde(default)]
+    pub uart: Uart,
     pub key_up_s: Seconds,
     pub bit_error_rate: f64,
     pub is_half_duplex: bool,

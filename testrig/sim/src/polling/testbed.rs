@@ -106,5 +106,5 @@ fn link_spec(plan: &Plan) -> LinkSpec {
         spec = spec.with_drops(&sites);
     }
     (spec.seed, spec.bus.key_up) = (plan.seed, plan.wiring.key_up_s.0);
-    spec
+    spec.with_uart(plan.wiring.uart)
 }
