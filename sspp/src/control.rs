@@ -4,12 +4,13 @@ use zeroize::Zeroizing;
 
 use crate::crypto::{Aes, AesMode, CryptoError, Hmac, tags_match};
 use crate::extension::Extensions;
+use crate::fragment::Age;
 use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
 use crate::suite::Suite;
 use crate::wire::{
-    Body, ControlType, Fields, Header, MIN_LIFETIME_S, Nonce, SHARE_LEN, STATIC_KEY_LABEL,
-    SessionName, Tag,
+    Body, ControlType, FRAGMENTS_LABEL, Fields, Header, MIN_LIFETIME_S, Nonce, SHARE_LEN,
+    STATIC_KEY_LABEL, SessionName, Tag,
 };
 
 /// One end's contribution to the session keys.
@@ -199,38 +200,52 @@ fn message_keys(key: &dyn LongTermKey, header: &Header) -> Result<(Aes, Hmac), C
     Ok((cipher, Hmac::sha256(fields.0)?))
 }
 
-/// Writes a whole control message and returns its tag.
-pub(crate) fn seal(
-    key: &dyn LongTermKey,
-    header: &Header,
-    body: &Body,
-    line: &mut Vec<u8>,
-) -> Result<Tag, CryptoError> {
-    let (cipher, mac) = message_keys(key, header)?;
-    let mut encrypted = body.clone();
-    cipher.apply(&mut encrypted)?;
-    let content = [&header.encode()[..], &encrypted].concat();
-    let tag = mac.tag(&content)?;
-    let mut encoder = Encoder::start(line);
-    encoder.write(&content, line);
-    encoder.finish(&tag, line);
-    Ok(tag)
+/// A control message of ours, encrypted.
+pub(crate) struct Sealed {
+    /// Header and body.
+    pub content: Vec<u8>,
+    /// What it has if it goes whole. An answer names it by this either way.
+    pub tag: Tag,
+    mac: Hmac,
 }
 
-/// Returns the body, or `None` if the tag is wrong.
+impl Sealed {
+    pub fn new(key: &dyn LongTermKey, header: &Header, body: &Body) -> Result<Self, CryptoError> {
+        let (cipher, mac) = message_keys(key, header)?;
+        let mut encrypted = body.clone();
+        cipher.apply(&mut encrypted)?;
+        let content = [&header.encode()[..], &encrypted].concat();
+        Ok(Self { tag: mac.tag(&content)?, content, mac })
+    }
+
+    pub fn write(&self, line: &mut Vec<u8>) {
+        let mut encoder = Encoder::start(line);
+        encoder.write(&self.content, line);
+        encoder.finish(&self.tag, line);
+    }
+
+    /// No content begins as the label does, so this tag is good for no whole message.
+    pub fn last_fragment_tag(&self, age: Age) -> Result<Tag, CryptoError> {
+        self.mac.tag(&[FRAGMENTS_LABEL, &age.0.to_be_bytes(), &self.content].concat())
+    }
+}
+
+/// Returns the body and the tag that names the message, or `None` if the tag that came is wrong.
+/// A message that came in fragments has an age.
 pub(crate) fn open(
     key: &dyn LongTermKey,
-    header: &Header,
-    encrypted: &[u8],
-    tag: &Tag,
-) -> Result<Option<Body>, CryptoError> {
+    (header, encrypted): (&Header, &[u8]),
+    (tag, age): (&Tag, Option<Age>),
+) -> Result<Option<(Body, Tag)>, CryptoError> {
     let (cipher, mac) = message_keys(key, header)?;
-    if !tags_match(&mac.tag(&[&header.encode()[..], encrypted].concat())?, tag) {
+    let content = [&header.encode()[..], encrypted].concat();
+    let sealed = Sealed { tag: mac.tag(&content)?, content, mac };
+    if !tags_match(&age.map_or(Ok(sealed.tag), |age| sealed.last_fragment_tag(age))?, tag) {
         return Ok(None);
     }
     let mut body = body(&[encrypted]);
     cipher.apply(&mut body)?;
-    Ok(Some(body))
+    Ok(Some((body, sealed.tag)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What an endpoint has to report. No event holds a secret or octets from the line.
 
+use crate::fragment::Fragment;
 use crate::management::KeyChoice;
 use crate::time::Instant;
 use crate::wire::Address;
@@ -10,6 +11,9 @@ use crate::wire::Address;
 pub enum Event {
     /// A whole message has ended, whoever it was for. What became of it follows.
     Message(Envelope),
+    /// A fragment or a token has ended, whoever it was for. A last fragment has no `Message`, and
+    /// what became of its message follows.
+    Fragment(Fragment),
     /// A payload has arrived, or more of one.
     Payload(Received),
     /// A control message from this peer was accepted, which cannot be an old recording.
@@ -17,7 +21,7 @@ pub enum Event {
     /// A management request that is authentic, new and fresh, or the response to our last one. Its
     /// text is in [`payload`](crate::Endpoint::payload).
     #[doc(hidden)]
-    Management { peer: Address, key: KeyChoice },
+    Management { peer: Address, key: KeyChoice, is_fragmented: bool },
     /// A handshake with this peer completed.
     SessionOpened(Address),
     /// The peer closed the session.

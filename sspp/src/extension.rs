@@ -7,8 +7,8 @@ use crate::group::Grant;
 use crate::proof::Credential;
 use crate::wire::{
     Body, EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
-    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_NUMBERS, FEATURE_QUEUE_TIMES,
-    FEATURES_OCTETS, Fields, GROUP_OCTETS,
+    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_FRAGMENTS, FEATURE_NUMBERS,
+    FEATURE_QUEUE_TIMES, FEATURES_OCTETS, Fields, GROUP_OCTETS,
 };
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub(crate) struct Extensions {
     pub beg_required: bool,
     /// The sender takes data messages that state a queue time.
     pub queue_times: bool,
+    /// The sender takes control messages in fragments.
+    pub fragments: bool,
     pub grant: Option<Grant>,
 }
 
@@ -33,7 +35,8 @@ impl Extensions {
         let features = (u8::from(self.numbers) * FEATURE_NUMBERS)
             | (u8::from(self.data_follows) * FEATURE_DATA_FOLLOWS)
             | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED)
-            | (u8::from(self.queue_times) * FEATURE_QUEUE_TIMES);
+            | (u8::from(self.queue_times) * FEATURE_QUEUE_TIMES)
+            | (u8::from(self.fragments) * FEATURE_FRAGMENTS);
         if features != 0 {
             body.extend([EXTENSION_FEATURES, 1, features]);
         }
@@ -63,6 +66,7 @@ impl Extensions {
                     extensions.data_follows = features & FEATURE_DATA_FOLLOWS != 0;
                     extensions.beg_required = features & FEATURE_BEG_REQUIRED != 0;
                     extensions.queue_times = features & FEATURE_QUEUE_TIMES != 0;
+                    extensions.fragments = features & FEATURE_FRAGMENTS != 0;
                 }
                 EXTENSION_GROUP | EXTENSION_PER_SITE_GROUP | EXTENSION_SIGNED_GROUP => {
                     extensions.grant = grant(kind, &mut value);

@@ -9,6 +9,8 @@ pub enum Ending {
     Marked(Vec<u8>),
     /// Whole. Its content begins with the octet of its start marker, and ends with its tag.
     Compact,
+    /// A whole fragment. Its content begins with the octet of its start marker.
+    Fragment,
     /// Its sender gave it up.
     Abandoned,
     /// It broke the rules.
@@ -21,7 +23,7 @@ pub struct LinkDecoder(Decoder);
 impl LinkDecoder {
     /// As in a compact suite, or in another.
     pub fn new(knows_compact: bool) -> Self {
-        Self(Decoder::new(knows_compact))
+        Self(Decoder::new(knows_compact, true))
     }
 
     /// Takes one octet from the line.
@@ -29,6 +31,7 @@ impl LinkDecoder {
         match self.0.push(octet)? {
             Progress::Complete(tag) => Some(Ending::Marked(tag.to_vec())),
             Progress::CompactEnd => Some(Ending::Compact),
+            Progress::Fragment => Some(Ending::Fragment),
             Progress::Abandoned => Some(Ending::Abandoned),
             Progress::Damaged => Some(Ending::Damaged),
             Progress::Content | Progress::Noise => None,

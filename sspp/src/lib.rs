@@ -15,6 +15,7 @@ mod endpoint;
 mod ephemeral;
 mod event;
 mod extension;
+mod fragment;
 #[doc(hidden)]
 pub mod fuzzing;
 mod group;
@@ -40,15 +41,17 @@ mod wire;
 pub use crypto::{CryptoError, Random};
 pub use endpoint::Endpoint;
 pub use event::{Envelope, Event, Mismatch, Received, Refusal};
+pub use fragment::{FRAGMENT_OCTETS, Fragment, Part};
 pub use key::{KEY_LEN, LongTermKey, PresharedKey};
 pub use outgoing::Outgoing;
 pub use proof::BroadcastProof;
 pub use rate::RateLimit;
-pub use scheduling::{Control, Urgency};
+pub use scheduling::{Control, SessionFacts, Spread, Urgency};
 pub use settings::{GroupRole, Settings};
 pub use short::Place;
 pub use suite::{Release, Suite};
 pub use time::Instant;
 pub use wire::{
-    Address, BLOCK_LEN, COMPACT_TAG_LENS, ESC, MAX_PAYLOAD_LEN, START_MARKER_LEN, seven_bit_source,
+    Address, BLOCK_LEN, COMPACT_TAG_LENS, ESC, FRAGMENT_HEADER_OCTETS, MAX_PAYLOAD_LEN,
+    START_MARKER_LEN, seven_bit_source,
 };

@@ -1,6 +1,11 @@
 //! What a caller needs in order to choose the moment for each control message itself, as on a line
 //! where modules must take turns.
 
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::time::Instant;
+
 /// A control message that an endpoint may have for a peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -33,6 +38,31 @@ pub enum Urgency {
     Needed,
     /// It renews a session that still works.
     Routine,
-    /// The peer asked for it to go with our next data message.
+    /// It is to go with our next data message: the peer asked for that, or it is on its way in
+    /// fragments and that message cannot wait for them.
     WithData,
+}
+
+/// A control message that is going in fragments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spread {
+    /// OPN.
+    Open,
+    /// BEG.
+    Begin,
+    /// REQ.
+    Request,
+    /// ACK or RSP.
+    Answer,
+}
+
+/// What a caller needs in order to plan a rekey.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SessionFacts {
+    /// When the session can be sent on.
+    pub life: Range<Instant>,
+    /// The delay of its handshake, there and back, beyond the messages' own time on the line.
+    pub round_trip: Duration,
 }

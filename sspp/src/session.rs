@@ -13,6 +13,7 @@ use crate::extension::Extensions;
 use crate::group::{Grant, Membership};
 use crate::proof::BroadcastProof;
 use crate::replay::ReplayGuard;
+use crate::scheduling::SessionFacts;
 use crate::settings::{GroupRole, Settings};
 use crate::suite::Mac;
 use crate::time::Instant;
@@ -60,6 +61,8 @@ pub(crate) struct Session {
     pub is_numbered: bool,
     /// Both ends take data messages that state a queue time.
     pub has_queue_times: bool,
+    /// Both ends take control messages in fragments.
+    pub takes_fragments: bool,
     /// The handshake's delay, there and back. A prompt message looks this old to its receiver.
     pub round_trip: Duration,
     /// While it is only offered, a data message cannot stand in for BEG.
@@ -106,6 +109,7 @@ impl Session {
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
             is_numbered,
             has_queue_times: settings.queue_times && agreement.extensions.queue_times,
+            takes_fragments: settings.fragments && agreement.extensions.fragments,
             round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite.properties().mac == Mac::Unkeyed
@@ -132,6 +136,10 @@ impl Session {
     /// Whether it carries payloads both ways, as far as we know.
     pub fn works(&self, now: Instant) -> bool {
         self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+    }
+
+    pub fn facts(&self) -> SessionFacts {
+        SessionFacts { life: self.epoch..self.expires_at, round_trip: self.round_trip }
     }
 
     /// How old a prompt message may seem to the peer.

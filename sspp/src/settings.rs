@@ -43,11 +43,13 @@ pub struct Settings {
     /// Offers peers to state how long each payload waited at its sender, which then counts towards
     /// `max_delay`.
     pub queue_times: bool,
+    /// Offers peers to take control messages in fragments.
+    pub fragments: bool,
     /// This module's part in broadcasts, if it has one.
     pub group_role: Option<GroupRole>,
     /// How a sender authenticates its broadcasts, and the least that a member accepts.
     pub broadcast_proof: BroadcastProof,
-    /// Compact suites only: where this module stands on its line.
+    /// Where this module stands on its line, for short headers and fragments.
     pub place: Place,
     /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
     /// ends must give the same.
@@ -74,6 +76,7 @@ impl Settings {
             max_delay: Duration::from_secs(3),
             numbers_payloads: false,
             queue_times: false,
+            fragments: false,
             group_role: None,
             broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
@@ -86,8 +89,8 @@ impl Settings {
     pub fn handshake_time(&self) -> Duration {
         let grant = GROUP_OCTETS + self.broadcast_proof.credential_octets();
         let group = usize::from(self.group_role.is_some()) * grant;
-        let features =
-            usize::from(self.numbers_payloads || self.queue_times || group > 0) * FEATURES_OCTETS;
+        let has_features = self.numbers_payloads || self.queue_times || self.fragments || group > 0;
+        let features = usize::from(has_features) * FEATURES_OCTETS;
         self.line_time(
             self.opn_line_octets() + self.ack_line_octets() + BEG_LINE_OCTETS + features + group,
         )

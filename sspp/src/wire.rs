@@ -28,6 +28,14 @@ pub(crate) const SHORT_START: u8 = 0xD0;
 /// After `ESC`: the start of one with a whole header.
 pub(crate) const LONG_START: u8 = 0xD8;
 pub(crate) const COMPACT_STARTS: RangeInclusive<u8> = SHORT_START..=LONG_START;
+/// After `ESC`: the start of a fragment that names its destination, and of one that names its source.
+pub(crate) const FRAGMENT_TO: u8 = 0xE0;
+pub(crate) const FRAGMENT_FROM: u8 = 0xE1;
+/// Of the octet after a fragment's address. The other bits are its [`Part`](crate::Part).
+pub(crate) const FRAGMENT_LEN_MASK: u8 = 0x3F;
+/// A fragment's start marker, address, and part and length. A token is no more than this.
+pub const FRAGMENT_HEADER_OCTETS: usize = 5;
+pub(crate) const AGE_UNIT_MS: u32 = 20;
 /// Never on the line, so that a DNP3 device which hears a message finds no frame in it.
 pub(crate) const FORBIDDEN_PAIR: [u8; 2] = [0x05, 0x64];
 /// The length of the marker that starts a message.
@@ -89,6 +97,7 @@ pub(crate) const FEATURE_NUMBERS: u8 = 0x01;
 pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 pub(crate) const FEATURE_QUEUE_TIMES: u8 = 0x08;
+pub(crate) const FEATURE_FRAGMENTS: u8 = 0x10;
 
 /// The first octet of a management request, and of the response that fulfils it.
 #[allow(missing_docs)]
@@ -103,6 +112,7 @@ pub mod management_code {
 }
 
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
+pub(crate) const FRAGMENTS_LABEL: &[u8] = b"SSPP1 fragments";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
 pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";

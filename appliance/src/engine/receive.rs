@@ -55,7 +55,7 @@ impl Engine {
                 sspp::Event::Authenticated(peer) => {
                     self.publish(Activity::Authenticated(peer), now)
                 }
-                sspp::Event::Management { peer, key } => self.take_management(peer, key, now),
+                sspp::Event::Management { peer, key, .. } => self.take_management(peer, key, now),
                 _ => self.take_protocol_event(event, source, now),
             }
         }

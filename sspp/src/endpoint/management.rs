@@ -35,18 +35,25 @@ impl Endpoint {
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
         let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
-        idle_peer.map_or(Ok(false), |peer| peer.send_request(request, &mut self.local, now, line))
+        let Some(peer) = idle_peer else { return Ok(false) };
+        let Some(draft) = peer.draft_request(request, &mut self.local, now)? else {
+            return Ok(false);
+        };
+        peer.send_whole(draft, &mut self.local, now, line).map(|()| true)
     }
 
-    /// Writes the one RSP that answers this peer's latest request.
+    /// Writes the one RSP that answers this peer's latest request. If that came in fragments, it
+    /// goes to the outbox instead.
     pub fn send_response(
         &mut self,
         peer: Address,
         text: &[u8],
+        now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
-        let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
-        idle_peer.map_or(Ok(false), |peer| peer.send_response(text, &mut self.local, line))
+        let is_idle = self.sending.is_none();
+        let peer = self.peers.get_mut(&peer).filter(|peer| is_idle || peer.answers_in_fragments);
+        peer.map_or(Ok(false), |peer| peer.send_response(text, &mut self.local, now, line))
     }
 
     /// At a client, the key becomes current as soon as the peer uses it. At a server, it only

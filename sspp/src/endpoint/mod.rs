@@ -3,6 +3,7 @@
 mod broadcast;
 mod compact;
 mod early;
+mod fragments;
 mod management;
 mod partial;
 mod peers;
@@ -46,7 +47,7 @@ impl Endpoint {
     /// An endpoint with no peers.
     pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
         Self {
-            decoder: Decoder::new(settings.suite.is_compact()),
+            decoder: Decoder::new(settings.suite.is_compact(), settings.fragments),
             local: Local::new(settings, random),
             peers: Peers::default(),
             sending: None,
@@ -117,7 +118,11 @@ impl Endpoint {
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
         let idle_peer = self.peers.get_mut(&peer).filter(|_| self.sending.is_none());
-        idle_peer.map_or(Ok(false), |peer| peer.send_control(control, &mut self.local, now, line))
+        let Some(peer) = idle_peer else { return Ok(false) };
+        let Some(draft) = peer.draft_control(control, &mut self.local, now)? else {
+            return Ok(false);
+        };
+        peer.send_whole(draft, &mut self.local, now, line).map(|()| true)
     }
 
     /// Wipes sessions whose time is up. Call it at each deadline.

@@ -40,6 +40,10 @@ impl Endpoint {
                 verifier.open(&message)?.map_err(Event::Refused)
             }
             Some(Progress::CompactEnd) => self.open_compact(now)?.map_err(Event::Refused),
+            Some(Progress::Fragment) => {
+                let (mut verifier, decoder, _) = self.verifier(now);
+                verifier.take_fragment(decoder.content())?.map_err(Event::Refused)
+            }
             Some(Progress::Damaged) => Err(Event::Refused(Refusal::Damaged)),
             Some(Progress::Abandoned) => Err(Event::Abandoned),
             Some(Progress::Noise) => Err(Event::Noise),

@@ -91,8 +91,9 @@ impl Verifier<'_> {
             }
             Sequence::Control { kind, nonce } => {
                 let Self { line_time, now, .. } = *self;
-                let arrival = Arrival { kind, nonce, tag: message.cause, line_time, now };
-                let verdict = peer.receive_control(&header, body, &arrival, self.local)?;
+                let arrival =
+                    Arrival { kind, nonce, tag: message.cause, age: None, line_time, now };
+                let verdict = peer.receive_control(&header, body, arrival, self.local)?;
                 return Ok(verdict.map(|()| None));
             }
         };

@@ -8,6 +8,7 @@ use super::{Channel, Inspector, Kind, Material, Reading};
 use crate::control::{self, Message};
 use crate::crypto::CryptoError;
 use crate::extension::Extensions;
+use crate::fragment::Age;
 use crate::key::LongTermKey;
 use crate::suite::Suite;
 use crate::wire::{
@@ -15,6 +16,9 @@ use crate::wire::{
     NONCE_LEN, Nonce, Sequence, Tag,
 };
 use crate::wire::{Body, SessionName};
+
+/// A tag, and the message's age if it came in fragments.
+type Seal<'a> = (&'a Tag, Option<Age>);
 
 fn suite(number: u16) -> Option<Suite> {
     Suite::ALL.iter().copied().find(|suite| suite.wire_number() == number)
@@ -33,9 +37,9 @@ impl Inspector {
         owners.into_iter().filter_map(|owner| self.keys.get(&owner)).flatten().map(Box::as_ref)
     }
 
-    fn open(&self, header: &Header, body: &[u8], tag: &Tag) -> Result<Option<Body>, CryptoError> {
-        let mut opened = self.keys_for(header).map(|key| control::open(key, header, body, tag));
-        opened.find_map(Result::transpose).transpose()
+    fn open(&self, header: &Header, body: &[u8], tag: Seal) -> Result<Option<Body>, CryptoError> {
+        let mut opened = self.keys_for(header).map(|key| control::open(key, (header, body), tag));
+        Ok(opened.find_map(Result::transpose).transpose()?.map(|(body, _)| body))
     }
 
     /// Without its OPN, an ACK's extensions cannot be told from its share, and are left out.
@@ -47,7 +51,7 @@ impl Inspector {
         Some((message, if is_unsure { Extensions::default() } else { extensions }))
     }
 
-    pub(super) fn learn_from(&mut self, content: &[u8], tag: &Tag) -> Result<(), CryptoError> {
+    pub(super) fn learn_from(&mut self, content: &[u8], tag: Seal) -> Result<(), CryptoError> {
         let Ok((header, encrypted)) = Header::decode(content) else { return Ok(()) };
         let Sequence::Control { kind, nonce } = header.sequence else { return Ok(()) };
         let Some(body) = self.open(&header, encrypted, tag)? else { return Ok(()) };
@@ -90,13 +94,15 @@ impl Inspector {
         header: &Header,
         kind: ControlType,
         encrypted: &[u8],
-        tag: &Tag,
+        tag: Seal,
     ) -> Result<Reading, CryptoError> {
         if self.keys_for(header).next().is_none() {
             return Ok(Reading::new(Kind::Unchecked, "encrypted; no key was given for it".into()));
         }
         let Some(body) = self.open(header, encrypted, tag)? else {
-            return Ok(Reading::new(Kind::Damaged, "wrong tag: altered, or another key".into()));
+            let cause =
+                if tag.1.is_some() { "a fragment is missing or altered" } else { "altered" };
+            return Ok(Reading::new(Kind::Damaged, format!("wrong tag: {cause}, or another key")));
         };
         let (Some((message, extensions)), Sequence::Control { nonce, .. }) =
             (self.decode(kind, &body), header.sequence)
@@ -110,6 +116,7 @@ impl Inspector {
             extensions.numbers.then(|| "numbered".into()),
             extensions.data_follows.then(|| "data follows".into()),
             extensions.beg_required.then(|| "BEG required".into()),
+            tag.1.map(|age| format!("in fragments over {} ms", age.ms())),
             extensions.grant.map(|grant| format!("key of group {}", grant.id)),
         ];
         let parts: Vec<_> = [describe(&message, &nonce, &self.protocol_names)]

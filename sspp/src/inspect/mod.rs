@@ -13,6 +13,7 @@ use std::ops::Range;
 use zeroize::Zeroizing;
 
 use crate::crypto::CryptoError;
+use crate::fragment::{Fragment, Part};
 use crate::key::LongTermKey;
 use crate::suite::Suite;
 use crate::wire::{BROADCAST_ADDRESS, Header, HeaderError, LONG_START, Nonce, Sequence};
@@ -92,8 +93,8 @@ impl Inspector {
         // An ACK is of use only with its OPN, which may be in a later recording.
         for recording in recordings.iter().chain(recordings) {
             for (_, piece) in pieces(recording) {
-                if let Piece::Marked { content, tag } = piece {
-                    self.learn_from(&content, &tag)?;
+                if let Piece::Marked { content, tag, age } = piece {
+                    self.learn_from(&content, (&tag, age))?;
                 }
             }
         }
@@ -130,7 +131,8 @@ impl Inspector {
                 Some((&LONG_START, rest)) => (rest, None),
                 _ => return Ok(data::read_short(content)),
             },
-            Piece::Marked { content, tag } => (&content[..], Some(tag)),
+            Piece::Marked { content, tag, age } => (&content[..], Some((tag, *age))),
+            Piece::Fragment(fragment, data) => return Ok(read_fragment(*fragment, data)),
         };
         let (header, body) = match Header::decode(content) {
             Ok(decoded) => decoded,
@@ -140,7 +142,11 @@ impl Inspector {
             (Sequence::Control { kind, .. }, Some(tag)) => {
                 (format!("{kind:?}").to_uppercase(), self.read_control(&header, kind, body, tag)?)
             }
+            (Sequence::Data(_), Some((_, Some(_)))) => {
+                return Ok(Reading::new(Kind::Damaged, "a data message in fragments".into()));
+            }
             (Sequence::Data(sequence), _) => {
+                let tag = tag.map(|(tag, _)| tag);
                 ("DTA".into(), self.read_data(&header, sequence, (content, body), tag, timestamps)?)
             }
             (Sequence::Control { .. }, None) => {
@@ -155,6 +161,23 @@ impl Inspector {
         reading.summary = format!("{name} {} -> {to}: {}", header.source, reading.summary);
         Ok(reading)
     }
+}
+
+fn read_fragment(Fragment { address, is_from_site, part }: Fragment, data: &[u8]) -> Reading {
+    let (way, len) = (if is_from_site { "from" } else { "to" }, data.len());
+    Reading::new(
+        Kind::Unchecked,
+        match part {
+            Part::Token => format!("token {way} {address}: it may send one fragment"),
+            Part::First => {
+                format!("fragment {way} {address}: the first {len} bytes of a control message")
+            }
+            Part::Next => format!("fragment {way} {address}: {len} more bytes"),
+            Part::Last => {
+                format!("fragment {way} {address}: the end of a message whose start is missing")
+            }
+        },
+    )
 }
 
 fn bad_header(error: HeaderError, content: &[u8]) -> String {

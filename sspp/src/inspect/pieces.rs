@@ -1,14 +1,23 @@
 //! Cutting a recording into messages and what lies between them.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::fragment::{Age, Fragment, Reassembly};
 use crate::link::{Decoder, Progress};
 use crate::wire::{EOM, ESC, FORBIDDEN_PAIR, Tag};
 
 const START_MARKER_LEN: usize = 2;
 
 pub(super) enum Piece {
-    Marked { content: Vec<u8>, tag: Tag },
+    /// With an age, it is the last fragment of this message.
+    Marked {
+        content: Vec<u8>,
+        tag: Tag,
+        age: Option<Age>,
+    },
+    /// Any other fragment, with its data.
+    Fragment(Fragment, Vec<u8>),
     Compact(Vec<u8>),
     Abandoned,
     Damaged(String),
@@ -16,10 +25,18 @@ pub(super) enum Piece {
 }
 
 pub(super) fn pieces(recording: &[u8]) -> impl Iterator<Item = (Range<usize>, Piece)> {
-    let mut start = 0;
+    let (mut start, mut messages) = (0, HashMap::<_, Reassembly>::new());
     std::iter::from_fn(move || {
         let rest = recording.get(start..).filter(|rest| !rest.is_empty())?;
-        let (len, piece) = first_piece(rest, start);
+        let (len, mut piece) = first_piece(rest, start);
+        if let Piece::Fragment(Fragment { address, is_from_site, part }, data) = &piece {
+            let whole = messages.entry((*address, *is_from_site)).or_default().push(*part, data);
+            piece = whole.map_or(piece, |(content, age, tag)| Piece::Marked {
+                content,
+                tag,
+                age: Some(age),
+            });
+        }
         start += len;
         Some((start - len..start, piece))
     })
@@ -27,7 +44,7 @@ pub(super) fn pieces(recording: &[u8]) -> impl Iterator<Item = (Range<usize>, Pi
 
 /// `offset` is that of `octets` in the recording.
 fn first_piece(octets: &[u8], offset: usize) -> (usize, Piece) {
-    let (mut decoder, mut piece) = (Decoder::new(true), Piece::Noise);
+    let (mut decoder, mut piece) = (Decoder::new(true, true), Piece::Noise);
     for (&octet, len) in octets.iter().zip(1..) {
         let progress = decoder.push(octet);
         if decoder.has_just_begun() && len > START_MARKER_LEN {
@@ -39,7 +56,16 @@ fn first_piece(octets: &[u8], offset: usize) -> (usize, Piece) {
         let content = || decoder.content().to_vec();
         match progress {
             Some(Progress::Complete(tag)) => {
-                return (len, Piece::Marked { content: content(), tag });
+                return (len, Piece::Marked { content: content(), tag, age: None });
+            }
+            Some(Progress::Fragment) => {
+                return (
+                    len,
+                    match Fragment::decode(decoder.content()) {
+                        Some((fragment, data)) => Piece::Fragment(fragment, data.to_vec()),
+                        None => Piece::Damaged("a fragment with a wrong address or length".into()),
+                    },
+                );
             }
             Some(Progress::CompactEnd) => return (len, Piece::Compact(content())),
             Some(Progress::Abandoned) => return (len, Piece::Abandoned),

@@ -120,7 +120,7 @@ mod tests {
     }
 
     fn decode(line: &[u8]) -> Vec<Vec<u8>> {
-        let mut decoder = Decoder::new(true);
+        let mut decoder = Decoder::new(true, true);
         let whole = |&octet| {
             (decoder.push(octet) == Some(Progress::CompactEnd))
                 .then(|| decoder.content()[1..].to_vec())

@@ -3,7 +3,8 @@
 pub(crate) mod compact;
 
 use crate::wire::{
-    COMPACT_STARTS, EOM, ESC, FORBIDDEN_PAIR, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC,
+    COMPACT_STARTS, EOM, ESC, FORBIDDEN_PAIR, FRAGMENT_FROM, FRAGMENT_HEADER_OCTETS,
+    FRAGMENT_LEN_MASK, FRAGMENT_TO, MAX_CONTENT_LEN, SOM, SOT, SUBSTITUTE_ESC,
     SUBSTITUTE_FORBIDDEN, TAG_LEN, Tag,
 };
 
@@ -17,8 +18,12 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub fn start(line: &mut Vec<u8>) -> Self {
-        line.extend([ESC, SOM]);
-        Self { previous: SOM }
+        Self::start_with(SOM, line)
+    }
+
+    pub fn start_with(start: u8, line: &mut Vec<u8>) -> Self {
+        line.extend([ESC, start]);
+        Self { previous: start }
     }
 
     pub fn write(&mut self, octets: &[u8], line: &mut Vec<u8>) {
@@ -55,6 +60,8 @@ pub(crate) enum Progress {
     Complete(Tag),
     /// A compact message is complete, and its tag ends its content.
     CompactEnd,
+    /// A fragment is complete. Its content begins with the octet of its start marker.
+    Fragment,
     Abandoned,
     /// The message broke the link layer's rules, or another began inside it.
     Damaged,
@@ -68,6 +75,7 @@ enum Phase {
     Hunting,
     Content,
     Trailer,
+    Fragment,
     Compact {
         /// The last line octets were `ESC` and its substitute.
         needs_code: bool,
@@ -82,6 +90,7 @@ enum Phase {
 #[derive(Default)]
 pub(crate) struct Decoder {
     knows_compact: bool,
+    knows_fragments: bool,
     phase: Phase,
     previous: u8,
     content: Vec<u8>,
@@ -91,8 +100,8 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(knows_compact: bool) -> Self {
-        Self { knows_compact, ..Self::default() }
+    pub fn new(knows_compact: bool, knows_fragments: bool) -> Self {
+        Self { knows_compact, knows_fragments, ..Self::default() }
     }
 
     /// Header and payload of the latest message, unescaped.
@@ -111,6 +120,7 @@ impl Decoder {
         match self.phase {
             Phase::Hunting => 2 + content_len - escaping,
             Phase::Content => content_len.saturating_sub(self.content.len()),
+            Phase::Fragment => self.octets_to_fragment_end(),
             Phase::Trailer | Phase::Compact { .. } | Phase::EndMarker { .. } => 0,
         }
     }
@@ -120,14 +130,25 @@ impl Decoder {
         let trailer = match self.phase {
             Phase::Hunting | Phase::Content => 2 + TAG_LEN + 2,
             Phase::Trailer => TAG_LEN.saturating_sub(self.trailer.len()) + 2,
+            Phase::Fragment => return self.octets_to_fragment_end(),
             Phase::Compact { .. } => return 1,
             Phase::EndMarker { remaining } => return remaining,
         };
         if self.phase == Phase::Hunting && self.knows_compact {
             return 1;
         }
+        if self.phase == Phase::Hunting && self.knows_fragments {
+            return FRAGMENT_HEADER_OCTETS - 1;
+        }
         let escaping = self.phase != Phase::Hunting && self.previous == ESC;
         self.octets_to_content_len(content_len) + trailer - usize::from(escaping)
+    }
+
+    fn octets_to_fragment_end(&self) -> usize {
+        // The content has no `ESC`.
+        let header_len = FRAGMENT_HEADER_OCTETS - 1;
+        let data_len = self.content.get(header_len - 1).map_or(0, |bits| bits & FRAGMENT_LEN_MASK);
+        (header_len + usize::from(data_len)).saturating_sub(self.content.len())
     }
 
     /// Whether a message has begun, or may be about to.
@@ -159,13 +180,26 @@ impl Decoder {
             self.content.push(octet);
             return interrupted;
         }
+        // A compact message may hold these pairs, so they start nothing inside a message.
+        let may_be_fragment = matches!(self.phase, Phase::Hunting | Phase::Fragment);
+        if self.knows_fragments
+            && may_be_fragment
+            && previous == ESC
+            && [FRAGMENT_TO, FRAGMENT_FROM].contains(&octet)
+        {
+            let interrupted = self.restart(Phase::Fragment);
+            self.content.push(octet);
+            return interrupted;
+        }
         self.line_octets = self.line_octets.saturating_add(1);
         match self.phase {
             Phase::Hunting => return self.count_noise(octet),
             Phase::Compact { .. } => return self.push_compact(previous, octet),
             Phase::EndMarker { remaining: 2.. } => self.phase = Phase::EndMarker { remaining: 1 },
             Phase::EndMarker { .. } => self.phase = Phase::Hunting,
-            Phase::Content | Phase::Trailer => return self.push_marked(previous, octet),
+            Phase::Content | Phase::Trailer | Phase::Fragment => {
+                return self.push_marked(previous, octet);
+            }
         }
         None
     }
@@ -233,6 +267,10 @@ impl Decoder {
             Phase::Trailer if self.trailer.len() < TAG_LEN => {
                 self.trailer.push(octet);
                 None
+            }
+            Phase::Fragment => {
+                self.content.push(octet);
+                (self.octets_to_fragment_end() == 0).then(|| self.end(Progress::Fragment))?
             }
             _ => self.end(Progress::Damaged),
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::inbox::Inbox;
 use super::limits::MAX_OPEN_HANDSHAKES;
+use crate::clock::Timing;
 use crate::ephemeral::Ephemeral;
+use crate::fragment::Age;
 use crate::management::KeyChoice;
 use crate::settings::Settings;
 use crate::time::Instant;
@@ -17,8 +19,18 @@ pub(crate) struct Arrival {
     pub kind: ControlType,
     pub nonce: Nonce,
     pub tag: Tag,
+    /// If it came in fragments. The line time is then that of the last.
+    pub age: Option<Age>,
     pub line_time: Duration,
     pub now: Instant,
+}
+
+impl Arrival {
+    /// For a timestamp in its body: the sender's clock as the octets that ended it began.
+    pub fn timing(&self, timestamp_ms: u32) -> Timing {
+        let timestamp_ms = timestamp_ms.saturating_add(self.age.map_or(0, Age::ms));
+        Timing { timestamp_ms, line_time: self.line_time }
+    }
 }
 
 /// An OPN of ours that awaits its ACK.

@@ -27,15 +27,13 @@ impl Peer {
         &mut self,
         header: &Header,
         encrypted: &[u8],
-        arrival: &Arrival,
+        mut arrival: Arrival,
         local: &mut Local,
     ) -> Result<Verdict, CryptoError> {
-        let sealed = (encrypted, &arrival.tag);
-        let Some((body, key)) =
-            self.open_control((arrival.kind, header), sealed, local, arrival.now)?
-        else {
+        let Some((body, key)) = self.open_control((header, encrypted), &mut arrival, local)? else {
             return Ok(Err(Refusal::BadControlTag));
         };
+        let arrival = &arrival;
         let role = local.settings.management_role;
         let Some((message, extensions)) =
             Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
@@ -55,7 +53,7 @@ impl Peer {
         let may_be_recording = matches!(message, Message::Opn(_));
         let first_event = local.events.len();
         let verdict = match message {
-            Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local),
+            Message::Opn(opn) => self.on_opn(opn, extensions, body, arrival, local)?,
             Message::Ack(ack) => self.on_ack(&ack, extensions, &body, arrival, local)?,
             Message::Beg { name, timestamp_ms } => {
                 self.on_beg(name, timestamp_ms, extensions, arrival, local)
@@ -66,7 +64,7 @@ impl Peer {
                 self.on_request(request, key, arrival, local)
             }
             Message::Rsp(response) if role == Some(ManagementRole::Client) => {
-                self.on_response(response, local)
+                self.on_response(response, arrival, local)
             }
             Message::Req(_) | Message::Rsp(_) => Err(Refusal::WrongRole),
         };
@@ -84,12 +82,12 @@ impl Peer {
         body: Body,
         arrival: &Arrival,
         local: &mut Local,
-    ) -> Verdict {
+    ) -> Result<Verdict, CryptoError> {
         let Arrival { nonce, tag, now, .. } = *arrival;
         if let Some((mismatch, code)) = mismatch(&opn, &local.settings) {
             local.report(Event::SettingsDiffer(self.address, mismatch));
             self.queue_error(ErrorReport { code, session_id: 0, cause: tag }, now);
-            return Ok(());
+            return Ok(Ok(()));
         }
         let is_rekey =
             self.sessions().any(|s| (s.id, s.name.mark()) == (opn.id_in_use, opn.mark_in_use));
@@ -101,21 +99,24 @@ impl Peer {
         let is_lower = local.settings.address < self.address;
         let awaits_answer = handshakes.attempts.iter().any(|attempt| now <= attempt.answer_due_by);
         if is_lower && awaits_answer && opn.id_in_use != 0 && !is_rekey {
-            return Err(Refusal::Unasked);
+            return Ok(Err(Refusal::Unasked));
         }
-        handshakes.inbox.admit(ReceivedOpn {
-            opn,
-            extensions,
-            nonce,
-            body,
-            received_at: now,
-            is_rekey,
-        })?;
+        let request = ReceivedOpn { opn, extensions, nonce, body, received_at: now, is_rekey };
+        if let Err(refusal) = handshakes.inbox.admit(&request) {
+            return Ok(Err(refusal));
+        }
         handshakes.backoff.yield_to_peer(now);
         if !is_lower && (is_rekey || !working) {
             handshakes.attempts.clear();
         }
-        Ok(())
+        // A BEG that is due must go first.
+        if arrival.age.is_some() && !handshakes.beg_due {
+            let draft = self.draft_ack(&request, local, now)?;
+            self.spread(draft, now);
+        } else {
+            handshakes.inbox.queue(request);
+        }
+        Ok(Ok(()))
     }
 
     fn on_ack(
@@ -147,11 +148,16 @@ impl Peer {
             peer_epoch: attempt.left_at,
         };
         let mut session = Session::new(&local.settings, &agreement)?;
-        let verdict = check_round_trip(&mut session, ack.timestamp_ms, arrival, &local.settings);
+        let timing = arrival.timing(ack.timestamp_ms);
+        let verdict = check_round_trip(&mut session, timing, arrival.now, &local.settings);
         if verdict.is_ok() {
-            session.join(extensions.grant, ack.timestamp_ms, &local.settings);
+            session.join(extensions.grant, timing.timestamp_ms, &local.settings);
             self.establish(session, local);
             self.handshakes.beg_due = true;
+            if arrival.age.is_some() {
+                let draft = self.draft_beg(local, arrival.now)?;
+                draft.into_iter().for_each(|draft| self.spread(draft, arrival.now));
+            }
         }
         Ok(verdict)
     }
@@ -166,8 +172,9 @@ impl Peer {
     ) -> Verdict {
         let mut session =
             self.handshakes.inbox.take_offer(|offer| offer.name == name).ok_or(Refusal::Unasked)?;
-        check_round_trip(&mut session, timestamp_ms, arrival, &local.settings)?;
-        session.join(extensions.grant, timestamp_ms, &local.settings);
+        let timing = arrival.timing(timestamp_ms);
+        check_round_trip(&mut session, timing, arrival.now, &local.settings)?;
+        session.join(extensions.grant, timing.timestamp_ms, &local.settings);
         self.establish(session, local);
         self.previous = None;
         Ok(())
@@ -227,11 +234,10 @@ fn mismatch(opn: &Opn, settings: &Settings) -> Option<(Mismatch, u8)> {
 /// The timestamp in ACK or BEG is the time that the peer took to answer, which does not count.
 fn check_round_trip(
     session: &mut Session,
-    timestamp_ms: u32,
-    arrival: &Arrival,
+    timing: Timing,
+    now: Instant,
     settings: &Settings,
 ) -> Verdict {
-    let (timing, now) = (Timing { timestamp_ms, line_time: arrival.line_time }, arrival.now);
     if now > session.peer_clock.deadline(timing, settings.max_handshake_delay(), now) {
         return Err(Refusal::SlowHandshake);
     }

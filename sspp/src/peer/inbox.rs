@@ -51,25 +51,30 @@ impl Inbox {
         Self { rekeys: lane(), others: lane() }
     }
 
-    fn lane(&mut self, request: &ReceivedOpn) -> &mut Lane {
-        if request.is_rekey { &mut self.rekeys } else { &mut self.others }
+    fn lane(&mut self, is_rekey: bool) -> &mut Lane {
+        if is_rekey { &mut self.rekeys } else { &mut self.others }
     }
 
     fn lanes(&mut self) -> [&mut Lane; 2] {
         [&mut self.rekeys, &mut self.others]
     }
 
-    pub fn admit(&mut self, request: ReceivedOpn) -> Result<(), Refusal> {
+    /// Whether it may be answered.
+    pub fn admit(&mut self, request: &ReceivedOpn) -> Result<(), Refusal> {
         if self.lanes().iter().any(|lane| lane.seen_nonces.contains(&request.nonce)) {
             return Err(Refusal::Replayed);
         }
-        let lane = self.lane(&request);
+        let lane = self.lane(request.is_rekey);
         if !lane.limit.allow(request.received_at) {
             return Err(Refusal::Unasked);
         }
         push_bounded(&mut lane.seen_nonces, request.nonce, REMEMBERED_OPNS);
-        lane.to_answer = Some(request);
         Ok(())
+    }
+
+    pub fn queue(&mut self, request: ReceivedOpn) {
+        let lane = self.lane(request.is_rekey);
+        lane.to_answer = Some(request);
     }
 
     /// The one that `take_opn` would give.
@@ -83,8 +88,8 @@ impl Inbox {
         self.lanes().into_iter().find_map(|lane| lane.to_answer.take_if(|r| r.nonce == nonce))
     }
 
-    pub fn add_offer(&mut self, request: &ReceivedOpn, offer: Session) {
-        push_bounded(&mut self.lane(request).offers, offer, MAX_OPEN_HANDSHAKES);
+    pub fn add_offer(&mut self, is_rekey: bool, offer: Session) {
+        push_bounded(&mut self.lane(is_rekey).offers, offer, MAX_OPEN_HANDSHAKES);
     }
 
     pub fn offers(&self) -> impl Iterator<Item = &Session> {

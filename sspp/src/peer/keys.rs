@@ -3,14 +3,13 @@
 //! A management server never sends under its next key, and makes it current only once it is
 //! stored. So any message under that key shows the other end that the old one can go.
 
-use super::{Local, Peer};
+use super::{Arrival, Local, Peer};
 use crate::control;
 use crate::crypto::CryptoError;
 use crate::event::Event;
 use crate::key::LongTermKey;
 use crate::management::{KeyChoice, ManagementRole};
-use crate::time::Instant;
-use crate::wire::{Body, ControlType, Header, Tag};
+use crate::wire::{Body, ControlType, Header};
 
 impl Peer {
     pub(super) fn key(&self, choice: KeyChoice) -> &dyn LongTermKey {
@@ -27,33 +26,42 @@ impl Peer {
 
     pub fn set_next_key(&mut self, key: Option<Box<dyn LongTermKey>>) {
         self.handshakes.attempts.retain(|attempt| attempt.key == KeyChoice::Current);
+        self.review_outbox();
         self.next_key = key;
     }
 
     pub fn promote_next_key(&mut self) {
         let Some(key) = self.next_key.take() else { return };
         self.key = key;
+        self.review_outbox();
         self.key_changes = self.key_changes.wrapping_add(1);
         self.handshakes.attempts.retain_mut(|attempt| {
             std::mem::replace(&mut attempt.key, KeyChoice::Current) == KeyChoice::Next
         });
     }
 
-    /// The body, and the key that it is under. `None` if the tag is wrong.
+    /// The body, and the key that it is under. `None` if the tag is wrong. Otherwise the arrival is
+    /// left with the tag that names the message.
     pub(super) fn open_control(
         &mut self,
-        (kind, header): (ControlType, &Header),
-        (encrypted, tag): (&[u8], &Tag),
+        message: (&Header, &[u8]),
+        arrival: &mut Arrival,
         local: &mut Local,
-        now: Instant,
     ) -> Result<Option<(Body, KeyChoice)>, CryptoError> {
-        if let Some(body) = control::open(&*self.key, header, encrypted, tag)? {
+        let Arrival { kind, tag, age, now, .. } = *arrival;
+        let mut open = |key: &dyn LongTermKey| -> Result<_, CryptoError> {
+            let Some((body, name)) = control::open(key, message, (&tag, age))? else {
+                return Ok(None);
+            };
+            arrival.tag = name;
+            Ok(Some(body))
+        };
+        if let Some(body) = open(&*self.key)? {
             return Ok(Some((body, KeyChoice::Current)));
         }
         let is_server = local.settings.management_role == Some(ManagementRole::Server);
         let next_key = self.next_key.as_deref().filter(|_| !is_server || kind == ControlType::Req);
-        let opened = next_key.map(|key| control::open(key, header, encrypted, tag));
-        let Some(body) = opened.transpose()?.flatten() else { return Ok(None) };
+        let Some(body) = next_key.map(open).transpose()?.flatten() else { return Ok(None) };
         if is_server {
             return Ok(Some((body, KeyChoice::Next)));
         }

@@ -1,7 +1,7 @@
 //! Management requests and responses. A request borrows a session's clock, which shows it fresh.
 
+use super::outbox::{Draft, Effect};
 use super::{Arrival, Local, Peer, Sent};
-use crate::clock::Timing;
 use crate::control::{Request, Response};
 use crate::crypto::{CryptoError, random_array};
 use crate::event::{Event, Refusal};
@@ -10,15 +10,14 @@ use crate::time::Instant;
 use crate::wire::ControlType;
 
 impl Peer {
-    pub fn send_request(
+    pub fn draft_request(
         &mut self,
         (text, key): (&[u8], KeyChoice),
         local: &mut Local,
         now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
+    ) -> Result<Option<Draft>, CryptoError> {
         let has_key = key == KeyChoice::Current || self.next_key.is_some();
-        let Some(session) = self.sending_session(now).filter(|_| has_key) else { return Ok(false) };
+        let Some(session) = self.sending_session(now).filter(|_| has_key) else { return Ok(None) };
         session.last_request_ms =
             session.clock_ms(now).max(session.last_request_ms.saturating_add(1));
         let sent = Sent { session_id: session.id, session_name: session.name, began_at: now };
@@ -29,26 +28,29 @@ impl Peer {
             text: text.to_vec(),
         };
         let nonce = random_array(&mut *local.random)?;
-        let (tag, _) =
-            self.seal_with((ControlType::Req, key), nonce, &request.encode(), local, line)?;
-        self.on_sent(tag, sent);
-        self.open_request = Some(tag);
-        Ok(true)
+        self.draft(
+            (ControlType::Req, key),
+            (nonce, &request.encode()),
+            Effect::Request(sent),
+            local,
+        )
+        .map(Some)
     }
 
     pub fn send_response(
         &mut self,
         text: &[u8],
         local: &mut Local,
+        now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
         let Some(cause) = self.open_request.take() else { return Ok(false) };
-        self.seal(
-            ControlType::Rsp,
-            &Response { cause, text: text.to_vec() }.encode(),
-            local,
-            line,
-        )?;
+        let body = Response { cause, text: text.to_vec() }.encode();
+        let draft = self.plain_draft((ControlType::Rsp, &body), Effect::None, local)?;
+        match self.answers_in_fragments {
+            true => self.spread(draft, now),
+            false => self.send_whole(draft, local, now, line)?,
+        }
         Ok(true)
     }
 
@@ -59,7 +61,7 @@ impl Peer {
         arrival: &Arrival,
         local: &mut Local,
     ) -> Result<(), Refusal> {
-        let Arrival { tag, line_time, now, .. } = *arrival;
+        let Arrival { tag, now, .. } = *arrival;
         let Some(session) = self.session(session_id, false).filter(|s| s.name.mark() == mark)
         else {
             self.report_unknown_session(session_id, tag, now);
@@ -69,19 +71,21 @@ impl Peer {
             return Err(Refusal::Replayed);
         }
         session.last_request_ms = timestamp_ms;
-        let timing = Timing { timestamp_ms, line_time };
+        let timing = arrival.timing(timestamp_ms);
         if now > session.peer_clock.deadline(timing, local.settings.max_delay, now) {
             return Err(Refusal::Late);
         }
-        self.open_request = Some(tag);
+        let is_fragmented = arrival.age.is_some();
+        (self.open_request, self.answers_in_fragments) = (Some(tag), is_fragmented);
         local.payload = text;
-        local.report(Event::Management { peer: self.address, key });
+        local.report(Event::Management { peer: self.address, key, is_fragmented });
         Ok(())
     }
 
     pub(super) fn on_response(
         &mut self,
         response: Response,
+        arrival: &Arrival,
         local: &mut Local,
     ) -> Result<(), Refusal> {
         self.open_request.take_if(|tag| *tag == response.cause).ok_or(Refusal::Unasked)?;
@@ -95,7 +99,8 @@ impl Peer {
             self.previous = None;
         }
         local.payload = response.text;
-        local.report(Event::Management { peer: self.address, key: KeyChoice::Current });
+        let (key, is_fragmented) = (KeyChoice::Current, arrival.age.is_some());
+        local.report(Event::Management { peer: self.address, key, is_fragmented });
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod keys;
 mod limits;
 mod local;
 mod management;
+mod outbox;
 mod sending;
 
 use std::collections::VecDeque;
@@ -15,10 +16,12 @@ use std::time::Duration;
 
 use crate::control::ErrorReport;
 use crate::event::Event;
+use crate::fragment::Reassembly;
 use crate::group::GroupFloor;
 use crate::key::LongTermKey;
 use crate::proof::Member;
 use crate::rate::RateLimit;
+use crate::scheduling::SessionFacts;
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::time::Instant;
@@ -27,6 +30,7 @@ pub(crate) use attempts::Arrival;
 use attempts::Handshakes;
 use limits::{answer_limit, push_bounded};
 pub(crate) use local::Local;
+use outbox::Outbox;
 
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
@@ -67,6 +71,12 @@ pub(crate) struct Peer {
     close_to_send: Option<SessionName>,
     /// The tag of the request that awaits its response.
     open_request: Option<Tag>,
+    /// That request came in fragments.
+    pub answers_in_fragments: bool,
+    /// As of its latest session.
+    pub takes_fragments: Option<bool>,
+    outbox: Option<Outbox>,
+    pub reassembly: Reassembly,
 }
 
 impl Peer {
@@ -88,6 +98,10 @@ impl Peer {
             error_to_send: None,
             close_to_send: None,
             open_request: None,
+            answers_in_fragments: false,
+            takes_fragments: None,
+            outbox: None,
+            reassembly: Reassembly::default(),
         }
     }
 
@@ -101,6 +115,7 @@ impl Peer {
 
     pub fn on_group_renewed(&mut self) {
         self.has_old_group = self.sessions().count() > 0;
+        self.review_outbox();
     }
 
     pub fn awaits_new_group(&self) -> bool {
@@ -120,6 +135,11 @@ impl Peer {
         let session =
             if self.stays_on_previous(now) { &mut self.previous } else { &mut self.current };
         session.as_mut().filter(|session| session.can_send(now))
+    }
+
+    pub fn session_facts(&self, now: Instant) -> Option<SessionFacts> {
+        let session = if self.stays_on_previous(now) { &self.previous } else { &self.current };
+        session.as_ref().filter(|session| session.works(now)).map(Session::facts)
     }
 
     /// Every session that we may send on next, or that a broadcast may be judged by.
@@ -203,6 +223,8 @@ impl Peer {
 
     fn establish(&mut self, session: Session, local: &mut Local) {
         self.handshakes.conclude();
+        self.review_outbox();
+        self.takes_fragments = Some(session.takes_fragments);
         self.bad_tags_in_a_row = 0;
         let id = session.id;
         self.previous = self.current.replace(session).filter(|previous| previous.id != id);
@@ -224,7 +246,7 @@ impl Peer {
         self.close_to_send = self.current.take().map(|session| session.name);
         self.previous = None;
         self.backlog = false;
-        self.error_to_send = None;
+        (self.error_to_send, self.outbox) = (None, None);
         self.handshakes = Handshakes::new(settings);
     }
 

@@ -1,25 +1,18 @@
-//! Which control messages a peer is due, and writing them.
+//! Which control messages a peer is due, and what they say.
 
-use std::time::Duration;
-
-use super::attempts::Attempt;
 use super::inbox::ReceivedOpn;
-use super::limits::{MAX_OPEN_HANDSHAKES, push_bounded};
+use super::outbox::{Draft, Effect};
 use super::{Local, Peer};
 use crate::clock::timestamp_ms;
-use crate::control::{self, Ack, Opn, Share};
+use crate::control::{Ack, Opn, Share};
 use crate::crypto::{CryptoError, random_array};
 use crate::ephemeral::{Ephemeral, HandshakeRole, TransportKeys};
-use crate::event::Event;
 use crate::extension::Extensions;
 use crate::management::KeyChoice;
-use crate::scheduling::{Control, Urgency};
+use crate::scheduling::{Control, Spread, Urgency};
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
-use crate::wire::{
-    Body, ControlType, Header, Nonce, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, Sequence,
-    SessionName, Tag,
-};
+use crate::wire::{ControlType, PSK_LABEL, SESSION_KIND_DATA, SHARE_LEN, SessionName};
 
 impl Peer {
     pub fn connect(&mut self) {
@@ -40,10 +33,12 @@ impl Peer {
         let works = self.has_working_session(now);
         match control {
             // An ACK that overtook it would make the peer forget the session that it begins.
-            Control::Begin => (self.handshakes.beg_due && self.current.is_some()).then(|| {
-                let is_asked = self.handshakes.inbox.next_opn().is_some();
-                routine_if(self.stays_on_previous(now) && !is_asked)
-            }),
+            Control::Begin if !self.handshakes.beg_due || self.current.is_none() => None,
+            Control::Begin if self.handshakes.inbox.next_opn().is_some() => Some(Urgency::Needed),
+            Control::Begin if self.spreading(now) == Some(Spread::Begin) => {
+                (!self.stays_on_previous(now)).then_some(Urgency::WithData)
+            }
+            Control::Begin => Some(routine_if(self.stays_on_previous(now))),
             Control::Close => self.close_to_send.and(Some(Urgency::Needed)),
             Control::Accept => self.handshakes.inbox.next_opn().map(|request| {
                 let with_data = request.extensions.data_follows.then_some(Urgency::WithData);
@@ -60,93 +55,47 @@ impl Peer {
         Control::IN_ORDER.iter().copied().find(|&control| self.urgency(control, now).is_some())
     }
 
-    /// Writes the message if there is one. There is always an OPN.
-    pub fn send_control(
+    /// `None` if there is no such message. There is always an OPN.
+    pub fn draft_control(
         &mut self,
         control: Control,
         local: &mut Local,
         now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<bool, CryptoError> {
-        let start = line.len();
-        match control {
-            Control::Begin => self.send_beg(local, now, line)?,
+    ) -> Result<Option<Draft>, CryptoError> {
+        let plain = match control {
+            Control::Begin => return self.draft_beg(local, now),
             Control::Close => {
-                if let Some(name) = self.close_to_send.take() {
-                    self.seal(ControlType::Cls, &name.encode_cls(), local, line)?;
-                }
+                self.close_to_send.take().map(|name| (ControlType::Cls, name.encode_cls()))
             }
             Control::Accept => {
-                if let Some(request) = self.handshakes.inbox.take_opn() {
-                    self.send_ack(&request, local, now, line)?;
-                }
+                let request = self.handshakes.inbox.take_opn();
+                return request.map(|request| self.draft_ack(&request, local, now)).transpose();
             }
             Control::Error => {
-                if let Some(report) = self.error_to_send.take() {
-                    self.seal(ControlType::Err, &report.encode(), local, line)?;
-                }
+                self.error_to_send.take().map(|report| (ControlType::Err, report.encode()))
             }
-            Control::Open => self.send_opn(false, local, now, line)?,
-            Control::OpenBeforeData => self.send_opn(true, local, now, line)?,
-        }
-        Ok(line.len() > start)
+            Control::Open => return self.draft_opn(false, local).map(Some),
+            Control::OpenBeforeData => return self.draft_opn(true, local).map(Some),
+        };
+        plain.map(|(kind, body)| self.plain_draft((kind, &body), Effect::None, local)).transpose()
     }
 
-    fn send_beg(
-        &mut self,
+    pub(super) fn draft_beg(
+        &self,
         local: &mut Local,
         now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
-        let beg_due = std::mem::take(&mut self.handshakes.beg_due);
-        if let Some(session) = self.current.as_ref().filter(|_| beg_due) {
-            let grant = local.grant(self.member(), session.epoch)?;
-            let grant = grant.map(|grant| grant.masked(&session.group_mask));
-            let fields = session.name.encode_beg(session.clock_ms(now));
-            let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
-            self.seal(ControlType::Beg, &body, local, line)?;
-            self.has_old_group = false;
-        }
-        Ok(())
+    ) -> Result<Option<Draft>, CryptoError> {
+        let Some(session) = self.current.as_ref().filter(|_| self.handshakes.beg_due) else {
+            return Ok(None);
+        };
+        let grant = local.grant(self.member(), session.epoch)?;
+        let grant = grant.map(|grant| grant.masked(&session.group_mask));
+        let fields = session.name.encode_beg(session.clock_ms(now));
+        let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
+        self.plain_draft((ControlType::Beg, &body), Effect::Begin, local).map(Some)
     }
 
-    pub(super) fn seal(
-        &self,
-        kind: ControlType,
-        body: &Body,
-        local: &mut Local,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
-        let nonce = random_array(&mut *local.random)?;
-        self.seal_with((kind, KeyChoice::Current), nonce, body, local, line).map(drop)
-    }
-
-    /// Returns the message's tag, and its time on the line.
-    pub(super) fn seal_with(
-        &self,
-        (kind, key): (ControlType, KeyChoice),
-        nonce: Nonce,
-        body: &Body,
-        local: &Local,
-        line: &mut Vec<u8>,
-    ) -> Result<(Tag, Duration), CryptoError> {
-        let sequence = Sequence::Control { kind, nonce };
-        let header = Header::new(local.settings.address, self.address, sequence);
-        let start = line.len();
-        let tag = control::seal(self.key(key), &header, body, line)?;
-        Ok((tag, local.settings.line_time(line.len() - start)))
-    }
-
-    fn send_opn(
-        &mut self,
-        data_follows: bool,
-        local: &mut Local,
-        now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
-        if self.handshakes.backoff.unanswered() > 0 {
-            local.report(Event::HandshakeUnanswered(self.address));
-        }
+    fn draft_opn(&self, data_follows: bool, local: &mut Local) -> Result<Draft, CryptoError> {
         let (share, ephemeral) = new_share(local)?;
         let opn = Opn {
             session_kind: SESSION_KIND_DATA,
@@ -162,33 +111,23 @@ impl Peer {
             numbers: local.settings.numbers_payloads,
             data_follows,
             queue_times: local.settings.queue_times,
+            fragments: local.settings.fragments,
             beg_required: local.group()?.is_some(),
             grant: None,
         };
         let (body, nonce) =
             (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
         let key = self.key_for_opn(local);
-        let (tag, line_time) =
-            self.seal_with((ControlType::Opn, key), nonce, &body, local, line)?;
-        let (left_at, settings) = (now + line_time, &local.settings);
-        let answer_due_by = left_at
-            + settings.max_handshake_delay()
-            + settings.line_time(settings.ack_line_octets());
-        let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
-        push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
-        let [jitter] = random_array(&mut *local.random)?;
-        self.handshakes.backoff.on_opn(now, jitter);
-        self.handshakes.connect_once = false;
-        Ok(())
+        let effect = Effect::Attempt { nonce, body: body.clone(), ephemeral, key };
+        self.draft((ControlType::Opn, key), (nonce, &body), effect, local)
     }
 
-    fn send_ack(
-        &mut self,
+    pub(super) fn draft_ack(
+        &self,
         request: &ReceivedOpn,
         local: &mut Local,
         now: Instant,
-        line: &mut Vec<u8>,
-    ) -> Result<(), CryptoError> {
+    ) -> Result<Draft, CryptoError> {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
         let handshake_role =
@@ -214,17 +153,11 @@ impl Peer {
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
             queue_times: local.settings.queue_times && request.extensions.queue_times,
+            fragments: local.settings.fragments && request.extensions.fragments,
             grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()
         };
         let ack_body = extensions.append_to(&ack.encode());
-        let (_, line_time) = self.seal_with(
-            (ControlType::Ack, KeyChoice::Current),
-            ack_nonce,
-            &ack_body,
-            local,
-            line,
-        )?;
         let agreement = Agreement {
             peer: self.address,
             name,
@@ -234,11 +167,12 @@ impl Peer {
             transport_keys: transport_keys.as_ref(),
             extensions: &request.extensions,
             epoch: request.received_at,
-            peer_epoch: now + line_time,
+            // Set as the ACK goes.
+            peer_epoch: now,
         };
-        let offer = Session::new(&local.settings, &agreement)?;
-        self.handshakes.inbox.add_offer(request, offer);
-        Ok(())
+        let session = Box::new(Session::new(&local.settings, &agreement)?);
+        let effect = Effect::Offer { session, is_rekey: request.is_rekey };
+        self.draft((ControlType::Ack, KeyChoice::Current), (ack_nonce, &ack_body), effect, local)
     }
 
     fn new_session_id(&self, opn: &Opn, local: &mut Local) -> Result<u8, CryptoError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use sspp_sim::script::{Effect, Hex, ModuleSpec, Observed, Player, Request};
+use sspp_sim::script::{Effect, Hex, ModuleSpec, Observed, Player, RandomValues, Request};
 
 const VECTORS: &str = include_str!("../../../docs/vectors.json");
 const NS_PER_MS: u64 = 1_000_000;
@@ -33,6 +33,8 @@ struct Message {
     #[serde(default)]
     session: Vec<Effect>,
     answer: Option<String>,
+    #[serde(default)]
+    answer_random: RandomValues,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -54,7 +56,8 @@ fn check_sending(sender: &mut Player, message: &Message, name: &str) {
 
 fn check_receiving(receiver: &mut Player, message: &Message, name: &str) {
     let at_ns = message.arrives_ms.unwrap() * NS_PER_MS;
-    let Observed { accepted, effects, .. } = receiver.receive(&message.line.0, at_ns).unwrap();
+    let Observed { accepted, effects, .. } =
+        receiver.receive(&message.line.0, &message.answer_random, at_ns).unwrap();
     let Request { payload, number, frame, .. } = &message.request;
     let expected = match message.outcome {
         Outcome::Delivered => vec![(payload, number, frame)],

@@ -97,7 +97,7 @@ impl Server {
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         let Some(Owed { master, response, .. }) = self.owed.take() else { return Ok(()) };
-        endpoint.send_response(master, &response.encode(), line).map(drop)
+        endpoint.send_response(master, &response.encode(), Instant::ORIGIN, line).map(drop)
     }
 
     pub fn drop_response(&mut self) {

@@ -125,7 +125,9 @@ impl Run {
                     &mut line,
                 )?;
             }
-            Step::Management => drop(endpoint.send_response(victim, input.chunk(), &mut line)?),
+            Step::Management => {
+                drop(endpoint.send_response(victim, input.chunk(), now, &mut line)?)
+            }
             Step::Control => {
                 let control = input.pick(&CONTROLS);
                 if control == Control::Close {

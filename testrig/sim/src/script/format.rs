@@ -33,6 +33,8 @@ pub struct ModuleSpec {
     pub numbered: bool,
     #[serde(default)]
     pub queue_times: bool,
+    #[serde(default)]
+    pub fragments: bool,
     #[serde(with = "Line")]
     pub line: Place,
     pub char_ns: u64,
@@ -64,6 +66,8 @@ pub(super) enum Step {
     Receive {
         at_ns: u64,
         line: Hex,
+        #[serde(default)]
+        answer_random: RandomValues,
     },
     Send {
         at_ns: u64,
@@ -94,6 +98,12 @@ pub enum Sending {
     Answer,
     #[serde(rename = "OPN")]
     Open,
+    #[serde(rename = "first fragment of OPN")]
+    OpenInFragments,
+    #[serde(rename = "fragment")]
+    Fragment,
+    #[serde(rename = "token")]
+    Token,
     #[serde(rename = "CLS")]
     Close,
     #[serde(rename = "DTA")]

@@ -18,7 +18,9 @@ pub fn play(script: &Script) -> Result<Vec<Observed>, Box<dyn Error>> {
     let mut player = Player::new(&script.module)?;
     let play_step = |step: &Step| match step {
         Step::Send { at_ns, request } => player.send(request, *at_ns),
-        Step::Receive { at_ns, line } => player.receive(&line.0, *at_ns),
+        Step::Receive { at_ns, line, answer_random } => {
+            player.receive(&line.0, answer_random, *at_ns)
+        }
     };
     script.steps.iter().map(play_step).collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sspp::{
     Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, PresharedKey, Received,
-    Settings,
+    Settings, Urgency,
 };
 use sspp_appliance::config::value;
 use sspp_appliance::scada::{Direction, Grammar, Octets, ProtocolId};
@@ -34,6 +34,7 @@ fn settings(spec: &ModuleSpec, protocol: ProtocolId) -> Fallible<Settings> {
     settings.max_delay = Duration::from_millis(spec.max_delay_ms);
     settings.numbers_payloads = spec.numbered;
     settings.queue_times = spec.queue_times;
+    settings.fragments = spec.fragments;
     settings.compact_tag_len = spec.tag_octets;
     settings.group_role =
         Some(if spec.group.is_some() { GroupRole::Sender } else { GroupRole::Member });
@@ -74,6 +75,9 @@ impl Player {
         let mut sent = match request.send {
             Sending::Answer => self.answers(now)?,
             Sending::Open => vec![self.control(address(request.to)?, Control::Open, now)?],
+            Sending::OpenInFragments | Sending::Fragment | Sending::Token => {
+                vec![self.fragment(request, now)?]
+            }
             Sending::Close => {
                 self.endpoint.close(address(request.to)?);
                 vec![self.control(address(request.to)?, Control::Close, now)?]
@@ -86,8 +90,14 @@ impl Player {
     }
 
     /// All the octets arrive at once.
-    pub fn receive(&mut self, line: &[u8], at_ns: u64) -> Fallible<Observed> {
+    pub fn receive(
+        &mut self,
+        line: &[u8],
+        answer_random: &RandomValues,
+        at_ns: u64,
+    ) -> Fallible<Observed> {
         let now = self.advance_to(at_ns);
+        self.random.set(answer_random.clone());
         let mut observed = Observed::default();
         for &octet in line {
             self.endpoint.receive(octet, now)?;
@@ -128,11 +138,16 @@ impl Player {
         })
     }
 
+    /// A BEG that is going in fragments is left to them.
     fn answers(&mut self, now: Instant) -> Fallible<Vec<Hex>> {
         let mut lines = Vec::new();
         for peer in self.peers.clone() {
             for control in [Control::Begin, Control::Accept, Control::Error] {
-                lines.push(self.control(peer, control, now)?);
+                if self.endpoint.urgency(peer, control, now).is_some_and(|urgency| {
+                    control != Control::Begin || urgency != Urgency::WithData
+                }) {
+                    lines.push(self.control(peer, control, now)?);
+                }
             }
         }
         Ok(lines)
@@ -141,6 +156,18 @@ impl Player {
     fn control(&mut self, peer: Address, control: Control, now: Instant) -> Fallible<Hex> {
         let mut line = Vec::new();
         self.endpoint.send_control_to(peer, control, now, &mut line)?;
+        Ok(Hex(line))
+    }
+
+    fn fragment(&mut self, request: &Request, now: Instant) -> Fallible<Hex> {
+        let (peer, mut line) = (address(request.to)?, Vec::new());
+        if request.send == Sending::OpenInFragments {
+            self.endpoint.spread_open(peer, now)?;
+        }
+        match request.send {
+            Sending::Token => self.endpoint.send_token(peer, &mut line),
+            _ => drop(self.endpoint.send_fragment(peer, now, &mut line)?),
+        }
         Ok(Hex(line))
     }
 

@@ -1,0 +1,161 @@
+//! Sending a control message, whole or in fragments. Either way it takes effect as its end goes.
+
+use super::attempts::Attempt;
+use super::limits::{MAX_OPEN_HANDSHAKES, push_bounded};
+use super::{Local, Peer, Sent};
+use crate::clock::PeerClock;
+use crate::control::Sealed;
+use crate::crypto::{CryptoError, random_array};
+use crate::ephemeral::Ephemeral;
+use crate::event::Event;
+use crate::fragment::{Fragment, Fragmenter, Part};
+use crate::management::KeyChoice;
+use crate::scheduling::Spread;
+use crate::session::Session;
+use crate::time::Instant;
+use crate::wire::{Body, ControlType, Header, Nonce, Sequence, Tag};
+
+/// What sending a message does.
+pub(super) enum Effect {
+    None,
+    Attempt { nonce: Nonce, body: Body, ephemeral: Option<Ephemeral>, key: KeyChoice },
+    Offer { session: Box<Session>, is_rekey: bool },
+    Begin,
+    Request(Sent),
+}
+
+/// A message that is ready to go.
+pub(crate) struct Draft {
+    sealed: Sealed,
+    effect: Effect,
+}
+
+pub(super) struct Outbox {
+    fragmenter: Fragmenter,
+    effect: Effect,
+}
+
+impl Peer {
+    pub(super) fn draft(
+        &self,
+        (kind, key): (ControlType, KeyChoice),
+        (nonce, body): (Nonce, &Body),
+        effect: Effect,
+        local: &Local,
+    ) -> Result<Draft, CryptoError> {
+        let sequence = Sequence::Control { kind, nonce };
+        let header = Header::new(local.settings.address, self.address, sequence);
+        Ok(Draft { sealed: Sealed::new(self.key(key), &header, body)?, effect })
+    }
+
+    /// Under the current key, with a new nonce.
+    pub(super) fn plain_draft(
+        &self,
+        (kind, body): (ControlType, &Body),
+        effect: Effect,
+        local: &mut Local,
+    ) -> Result<Draft, CryptoError> {
+        let nonce = random_array(&mut *local.random)?;
+        self.draft((kind, KeyChoice::Current), (nonce, body), effect, local)
+    }
+
+    pub fn send_whole(
+        &mut self,
+        Draft { sealed, effect }: Draft,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        // Anyone can provoke an answer, so only a message of our own choosing replaces the outbox.
+        if !matches!(effect, Effect::None | Effect::Offer { .. }) {
+            self.outbox = None;
+        }
+        let start = line.len();
+        sealed.write(line);
+        self.take_effect(effect, sealed.tag, line.len() - start, local, now)
+    }
+
+    /// In place of any message that is still in the outbox.
+    pub fn spread(&mut self, Draft { sealed, effect }: Draft, now: Instant) {
+        self.outbox = Some(Outbox { fragmenter: Fragmenter::new(sealed, now), effect });
+    }
+
+    /// What the outbox holds.
+    pub fn spreading(&self, now: Instant) -> Option<Spread> {
+        let Outbox { fragmenter, effect } = self.outbox.as_ref()?;
+        fragmenter.age(now).map(|_| match effect {
+            Effect::Attempt { .. } => Spread::Open,
+            Effect::Begin => Spread::Begin,
+            Effect::Request(_) => Spread::Request,
+            Effect::Offer { .. } | Effect::None => Spread::Answer,
+        })
+    }
+
+    /// The keys or sessions have changed. Only a management response is still good.
+    pub(super) fn review_outbox(&mut self) {
+        self.outbox.take_if(|outbox| !matches!(outbox.effect, Effect::None));
+    }
+
+    pub fn withdraw_request(&mut self) {
+        self.outbox.take_if(|outbox| matches!(outbox.effect, Effect::Request(_)));
+    }
+
+    /// Returns whether that was the last.
+    pub fn send_fragment(
+        &mut self,
+        local: &mut Local,
+        now: Instant,
+        line: &mut Vec<u8>,
+    ) -> Result<bool, CryptoError> {
+        let Some(mut outbox) = self.outbox.take() else { return Ok(false) };
+        let Some(age) = outbox.fragmenter.age(now) else { return Ok(false) };
+        let ((part, data), start) = (outbox.fragmenter.next(age)?, line.len());
+        let settings = &local.settings;
+        Fragment::new(part, (settings.address, self.address), settings.place).write(&data, line);
+        if part == Part::Last {
+            let Outbox { fragmenter, effect } = outbox;
+            self.take_effect(effect, fragmenter.sealed.tag, line.len() - start, local, now)?;
+        } else {
+            self.outbox = Some(outbox);
+        }
+        Ok(part == Part::Last)
+    }
+
+    /// The message's last `line_len` octets start now.
+    fn take_effect(
+        &mut self,
+        effect: Effect,
+        tag: Tag,
+        line_len: usize,
+        local: &mut Local,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        let (settings, left_at) = (&local.settings, now + local.settings.line_time(line_len));
+        match effect {
+            Effect::None => {}
+            Effect::Attempt { nonce, body, ephemeral, key } => {
+                let answer_due_by = left_at
+                    + settings.max_handshake_delay()
+                    + settings.line_time(settings.ack_line_octets());
+                let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
+                push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
+                if self.handshakes.backoff.unanswered() > 0 {
+                    local.report(Event::HandshakeUnanswered(self.address));
+                }
+                let [jitter] = random_array(&mut *local.random)?;
+                self.handshakes.backoff.on_opn(now, jitter);
+                self.handshakes.connect_once = false;
+            }
+            Effect::Offer { mut session, is_rekey } => {
+                session.peer_clock = PeerClock::new(left_at);
+                self.handshakes.inbox.add_offer(is_rekey, *session);
+            }
+            Effect::Begin => (self.handshakes.beg_due, self.has_old_group) = (false, false),
+            Effect::Request(sent) => {
+                self.on_sent(tag, Sent { began_at: now, ..sent });
+                self.open_request = Some(tag);
+            }
+        }
+        Ok(())
+    }
+}
