@@ -25,6 +25,7 @@ const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
 /// Of a timestamp whose low octet is a number.
 const MAX_TIMESTAMP_LAG_MS: u32 = 255;
+const ROUND_OF_NUMBERS: Duration = Duration::from_millis(256);
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
@@ -177,6 +178,22 @@ impl Session {
         let oldest_ms = clock_ms.saturating_sub(MAX_TIMESTAMP_LAG_MS).max(earliest_ms);
         self.last_timestamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
         Some(self.last_timestamp_ms)
+    }
+
+    /// The same, a whole round of numbers further behind the clock, if there is such a one left.
+    /// The next session's first timestamp is then sure to be later, whatever its number.
+    pub fn next_early_timestamp_for(
+        &mut self,
+        number: u8,
+        after: Instant,
+        now: Instant,
+    ) -> Option<u32> {
+        let (last_ms, round) = (self.last_timestamp_ms, ROUND_OF_NUMBERS);
+        let timestamp_ms = self.next_timestamp_for(number, after, now - round);
+        let timestamp_ms =
+            timestamp_ms.filter(|&ms| ms as u8 == number && ms <= self.clock_ms(now - round));
+        self.last_timestamp_ms = timestamp_ms.unwrap_or(last_ms);
+        timestamp_ms
     }
 
     /// The same as `admit`, but a member may have made the broadcast. So it does not move our estimate

@@ -109,6 +109,15 @@ impl Settings {
         START_MARKER_LEN + address_len + size_of::<u16>()
     }
 
+    /// The same in any suite, for a message with no number.
+    pub fn header_len(&self) -> usize {
+        if self.suite.is_compact() {
+            self.short_header_len()
+        } else {
+            START_MARKER_LEN + DATA_HEADER_LEN
+        }
+    }
+
     /// How much of an unnumbered data message its receiver needs to accept it, before escaping.
     pub fn message_len(&self, payload_len: usize) -> usize {
         let padded_len = match self.suite.block_len() {

@@ -1,6 +1,6 @@
 //! What happens to traffic. Every part of the engine is told, and the statistics count it.
 
-use sspp::{Address, Envelope};
+use sspp::{Address, Envelope, Part};
 
 use super::drop_reason::DropReason;
 use super::event::Event;
@@ -25,6 +25,8 @@ pub(super) enum Activity<'a> {
     ClearTraffic,
     /// A whole message, whoever it was for and whether or not it was genuine.
     Message(Envelope),
+    /// A fragment or a token. It has a `from` if it is for us.
+    Fragment { from: Option<Address>, is_from_master: bool, part: Part },
     /// A message under our own address, which is not our echo.
     SecondMaster,
     /// A control message from this peer was accepted.

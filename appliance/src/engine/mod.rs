@@ -194,13 +194,13 @@ impl Engine {
         let next =
             arriving.and_then(|frame| peers.streamer.next_read(&frame, line.port.idle_at(now)));
         let slack = next.map(|(at, nth)| at.since(now).max(device.port.reads.time_before(nth)));
-        device.port.reads.update(slack.unwrap_or_default(), now);
+        device.port.defer_reads(slack.unwrap_or_default(), now);
 
         let slack = line.port.reads.time_before(self.endpoint.octets_until_payload());
         // A clear drop's frame can hold what looks like the start of a message.
         let is_in_clear_frame = peers.clear_framer.as_ref().is_some_and(Framer::is_busy);
         let limit = if is_in_clear_frame { Duration::ZERO } else { device.line_slack(now) };
-        line.port.reads.update(slack.min(limit), now);
+        line.port.defer_reads(slack.min(limit), now);
     }
 
     /// Nothing of one call is kept for the next: no frame, and no session.
@@ -265,7 +265,8 @@ impl Engine {
         let arriving = is_streaming.then(|| device.framer.candidate()).flatten();
         let deadlines = [
             self.endpoint.next_deadline(now),
-            self.management.client.next_deadline(),
+            self.management.next_deadline(now),
+            peers.streamer.next_deadline(line.port.total_time()).filter(|&at| at > now),
             device.next_deadline(now),
             line.next_deadline(is_streaming, now),
             peers.next_deadline(),

@@ -89,12 +89,18 @@ impl Engine {
     }
 
     /// A management message has come from the line.
-    pub(super) fn take_management(&mut self, peer: Address, key: KeyChoice, now: Instant) {
+    pub(super) fn take_management(
+        &mut self,
+        from @ (peer, _): (Address, KeyChoice),
+        is_fragmented: bool,
+        now: Instant,
+    ) {
         if self.settings.role == Role::Master {
             return self.management.take_response(peer, &self.endpoint, now);
         }
         let status = far_status(&self.health(now));
-        self.management.take_request((peer, key), status, &mut self.endpoint, now);
+        self.management.take_request(from, status, &mut self.endpoint, now);
+        self.management.server.set_fragmented(is_fragmented);
     }
 }
 

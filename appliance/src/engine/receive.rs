@@ -1,6 +1,6 @@
 //! A frame's way from the line to the device.
 
-use sspp::{Address, CryptoError, Instant, Received, Refusal, Release};
+use sspp::{Address, CryptoError, Fragment, Instant, Received, Refusal, Release};
 
 use super::Engine;
 use super::activity::Activity;
@@ -9,6 +9,7 @@ use super::drop_reason::DropReason;
 use super::event::Event;
 use super::line_settings::{Role, Topology};
 use super::peer::Label;
+use super::port::Lag;
 use super::route::Route;
 use crate::scada::Frame;
 use crate::scada::transactions::{DeviceState, Handover, LineFrame, Verdict};
@@ -22,7 +23,12 @@ impl Engine {
         // A reply must be checked against every request that has ended before it.
         self.take_device_frames(now)?;
         self.publish(Activity::LineInput, now);
-        self.device.on_line_read(octets.len());
+        self.line.port.batching.on_read(
+            octets.len(),
+            self.endpoint.octets_until_payload() > 0,
+            now,
+        );
+        self.device.on_line_read(octets.len(), self.line.port.batching.lag());
         self.peers.seek_clear_frames(octets, now);
         for (&octet, unread_len) in octets.iter().zip((0..octets.len()).rev()) {
             self.line.arrival.on_octet(now);
@@ -37,29 +43,59 @@ impl Engine {
             }
             self.line.arrival.on_progress(is_in_message, unread_len, now);
         }
-        self.device.replan_release(self.endpoint.octets_until_payload(), now);
+        self.device.replan_release(self.endpoint.octets_until_payload(), self.line_lag(), now);
         self.line.on_read(octets.len(), &self.endpoint, now);
         Ok(())
     }
 
     /// Returns whether a whole message has just ended.
     pub(super) fn take_endpoint_events(&mut self, now: Instant) -> bool {
-        let mut source = None;
+        let (mut source, mut has_ended) = (None, false);
         while let Some(event) = self.endpoint.poll_event() {
             match event {
                 sspp::Event::Message(envelope) => {
-                    source = Some(envelope.source);
+                    (source, has_ended) = (Some(envelope.source), true);
                     self.publish(Activity::Message(envelope), now);
+                }
+                sspp::Event::Fragment(fragment) => {
+                    has_ended = true;
+                    self.publish(self.fragment_activity(fragment), now);
                 }
                 sspp::Event::Payload(received) => self.take_payload(received, now),
                 sspp::Event::Authenticated(peer) => {
                     self.publish(Activity::Authenticated(peer), now)
                 }
-                sspp::Event::Management { peer, key, .. } => self.take_management(peer, key, now),
+                sspp::Event::Management { peer, key, is_fragmented } => {
+                    self.take_management((peer, key), is_fragmented, now)
+                }
                 _ => self.take_protocol_event(event, source, now),
             }
         }
-        source.is_some()
+        has_ended
+    }
+
+    fn fragment_activity(
+        &self,
+        Fragment { address, is_from_site, part, .. }: Fragment,
+    ) -> Activity<'static> {
+        let is_to_us = !is_from_site && address == self.settings.session.address;
+        let from = match self.settings.is_multi_drop_master() {
+            true => is_from_site.then_some(address),
+            false => self.settings.only_peer().filter(|_| is_to_us),
+        };
+        let is_shared = self.settings.topology != Topology::PointToPoint;
+        let is_from_master =
+            self.settings.role == Role::Field && !is_from_site && (is_to_us || is_shared);
+        Activity::Fragment { from, is_from_master, part }
+    }
+
+    /// An older peer may send more right behind a tag, which then waits as long as any octet.
+    fn line_lag(&self) -> Option<Lag> {
+        let lag = self.line.port.batching.lag()?;
+        let peer =
+            self.early_label.and_then(|label| label.route.peer()).or(self.settings.only_peer());
+        let leaves_quiet = peer.and_then(|peer| self.endpoint.takes_fragments(peer)) == Some(true);
+        Some(if leaves_quiet { lag } else { Lag { tag: lag.tag.max(lag.any_octet), ..lag } })
     }
 
     fn take_protocol_event(&mut self, event: sspp::Event, source: Option<Address>, now: Instant) {

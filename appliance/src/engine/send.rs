@@ -6,7 +6,8 @@ use super::Engine;
 use super::activity::Activity;
 use super::drop_reason::DropReason;
 use super::event::Event;
-use super::line::{Backlog, Burst, Next};
+use super::line::{Backlog, Burst, FragmentKind, FragmentSent, Next, NextFragment};
+use super::management::Management;
 use super::peer::{Label, Stream};
 use super::route::Route;
 use crate::scada::{Frame, Framed, MAX_FRAME_LEN};
@@ -18,12 +19,18 @@ impl Engine {
     /// Takes each frame that has ended at the plaintext port.
     pub(super) fn take_device_frames(&mut self, now: Instant) -> Result<(), CryptoError> {
         if self.peers.streamer.has_run_dry(self.line.port.total_time(), now) {
+            self.device.port.batching.on_starved();
             self.abandon_stream(true);
         }
         while let Some(framed) = self.device.framer.poll() {
             match framed {
-                Framed::Frame(frame) => self.take_device_frame(&frame, now)?,
+                Framed::Frame(frame) => {
+                    self.watch_for_starving(now);
+                    self.device.port.batching.on_genuine_burst();
+                    self.take_device_frame(&frame, now)?;
+                }
                 Framed::Junk { count } => {
+                    self.device.port.batching.on_bad_burst();
                     self.publish(Activity::DeviceNoise(count), now);
                     self.report(
                         if count > MAX_FRAME_LEN { Event::Oversize } else { Event::Junk },
@@ -39,6 +46,16 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    fn watch_for_starving(&mut self, now: Instant) {
+        let streamer = &self.peers.streamer;
+        if streamer.current().is_some()
+            && streamer.must_not_pause()
+            && self.line.port.has_run_dry(now)
+        {
+            self.device.port.batching.on_starved();
+        }
     }
 
     /// Ends the frame's message, if that began as the frame arrived, and otherwise queues it.
@@ -57,11 +74,12 @@ impl Engine {
             return Ok(());
         }
         self.abandon_stream(false);
-        let queued =
-            label.and_then(|label| match self.line.fits(frame.octets.len(), label.route) {
+        let queued = label.and_then(|label| {
+            match self.line.fits(frame.octets.len(), label.route == Route::Broadcast) {
                 true => self.peers.queue_for_line(frame, label, now),
                 false => Err(DropReason::TooLongToKey),
-            });
+            }
+        });
         if let Err(reason) = queued {
             self.report(Event::Dropped(reason, self.peers.outstation(&frame.octets)), now);
         }
@@ -76,7 +94,9 @@ impl Engine {
         if start.is_some_and(|start| self.peers.label_start(&start).is_none()) {
             self.abandon_stream(true);
         }
+        self.watch_for_starving(now);
         self.feed_stream(now)?;
+        self.management.update_outbox(&mut self.endpoint, now)?;
         self.peers.drop_stale_for_line(&self.endpoint, now);
         self.line.wake_at = None;
         // A message gets its timestamp as it is made, so none is made while the port has another.
@@ -99,9 +119,15 @@ impl Engine {
             management.server.drop_response();
         }
         let arriving = device.framer.candidate();
-        let label = peers.next_label(arriving.as_ref(), now);
-        let management = management.next_message(endpoint, now);
-        let backlog = Backlog { management, ..peers.backlog(label, &device.framer, now) };
+        let (lag, lead) = (device.port.batching.lag(), line.port.time_to_key());
+        let startable = arriving.as_ref().filter(|frame| {
+            peers.streamer.may_start(frame, lag, lead, now)
+                && line.fits(frame.expected_len(), false)
+        });
+        let label = peers.next_label(startable, now);
+        let (message, managed) = (management.next_message(endpoint, now), management.client.peer());
+        let backlog =
+            Backlog { management: message, managed, ..peers.backlog(label, &device.framer, now) };
         let burst = match line.choose(backlog, endpoint, now) {
             Next::Send(burst) => burst,
             // A slow answer can still come, so the frame is kept while nothing waits behind it.
@@ -113,6 +139,10 @@ impl Engine {
                     .drop_where(DropReason::SiteSilent(peer), |label, _| label.was_called_for);
                 return Ok(true);
             }
+            Next::AnswerEnded(peer) => {
+                management.client.on_answer_ended(peer, now);
+                return Ok(true);
+            }
             Next::Unanswered(_) | Next::Wait(_) => return Ok(false),
         };
         let not_before = burst.frame.and_then(|_| peers.not_before(arriving.as_ref()));
@@ -121,6 +151,7 @@ impl Engine {
         }
         let time_before = line.port.total_time();
         self.send_own_messages(&burst, now)?;
+        burst.fragment.map_or(Ok(()), |fragment| self.send_fragment(fragment, now))?;
         if let Some(label) = burst.frame.and(label) {
             self.send_frame(label, now)?;
         }
@@ -156,6 +187,26 @@ impl Engine {
             management.client.on_sent(message, starts_at, port.free_at(now));
             peers.on_management_sent(port.free_at(now), now);
         }
+        Ok(())
+    }
+
+    fn send_fragment(&mut self, fragment: NextFragment, now: Instant) -> Result<(), CryptoError> {
+        let Self { endpoint, management: Management { client, .. }, line, .. } = self;
+        let (NextFragment { peer, kind }, starts_at) = (fragment, line.port.starts_at(now));
+        match kind {
+            FragmentKind::Token => endpoint.send_token(peer, &mut line.port.pending),
+            FragmentKind::Open => endpoint.spread_open(peer, starts_at)?,
+            FragmentKind::Request => client.spread_request(endpoint, starts_at)?,
+            FragmentKind::Outbox => {}
+        }
+        let mut finished = None;
+        if kind != FragmentKind::Token {
+            let message = endpoint.spreading(peer, starts_at);
+            let is_last = endpoint.send_fragment(peer, starts_at, &mut line.port.pending)?;
+            finished = message.filter(|_| is_last);
+            client.on_fragment_sent(peer, finished, endpoint, starts_at);
+        }
+        line.on_fragment_sent(FragmentSent { fragment, finished, until: line.port.free_at(now) });
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, GroupRole, Place, Suite};
+use sspp::{Address, BroadcastProof, GroupRole, Place, Release, Suite};
 
 use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
 use super::side::Side;
@@ -14,6 +14,7 @@ const DEFAULT_MIN_PAUSE: Duration = Duration::from_millis(20);
 const DEFAULT_PAUSE_CHARACTERS: usize = 4;
 /// A UART holds up to a FIFO's worth of input.
 const FIFO_CHARACTERS: usize = 16;
+const FLUSH_CHARACTERS: usize = 5;
 const SILENCE_BEYOND_PAUSE: Duration = Duration::from_millis(100);
 /// Where silence ends a frame, devices ask for 3.5 characters of it, and no less than 1.75 ms. The
 /// rest is for a driver that starts late.
@@ -97,7 +98,7 @@ impl Settings {
             protocol.properties().wire_number,
             ciphertext.character_time(),
         );
-        session.queue_times = true;
+        (session.queue_times, session.fragments) = (true, true);
         Self {
             role,
             protocol,
@@ -223,7 +224,7 @@ impl Settings {
         let longest_frame = self.ciphertext.characters(self.protocol.properties().max_frame_len);
         // Extensions are left out, so that a new one makes no stored config invalid.
         let mut plain = self.session.clone();
-        plain.queue_times = false;
+        (plain.queue_times, plain.fragments) = (false, false);
         (plain.handshake_time() + longest_frame) * 10
     }
 
@@ -254,12 +255,37 @@ impl Settings {
         self.topology != Topology::PointToPoint || self.duplex == Duplex::Half
     }
 
-    /// A device can pause in a frame, so where a message must be one burst it waits for all of it.
-    pub(super) fn may_stream(&self) -> bool {
-        self.duplex == Duplex::Full
-            && self.topology != Topology::Mixed
-            && self.dial_up == DialUp::Off
-            && self.ciphertext_wiring.max_key_down.is_none()
+    /// Whether a message must be one burst, with no pause in it.
+    pub(super) fn sends_in_one_burst(&self) -> bool {
+        self.duplex == Duplex::Half
+            || self.topology == Topology::Mixed
+            || self.dial_up != DialUp::Off
+            || self.ciphertext_wiring.max_key_down.is_some()
+    }
+
+    /// Whether frames go out early, so that a pause in a message would be a gap in its frame.
+    pub(super) fn pauses_break_frames(&self) -> bool {
+        self.session.suite.release() != Release::WholeFrame
+            && self.protocol.properties().ends_at_silence
+            && self.delivery == Delivery::Steady
+    }
+
+    /// The same, in the suite that sends each octet on as it comes.
+    pub(super) fn pauses_break_cut_through(&self) -> bool {
+        self.pauses_break_frames() && self.session.suite.release() == Release::CutThrough
+    }
+
+    /// Whether timing depends on how this port batches its input.
+    pub(super) fn watches_batching(&self, side: Side) -> bool {
+        match side {
+            Side::Plaintext => self.sends_in_one_burst() || self.pauses_break_cut_through(),
+            Side::Ciphertext => self.pauses_break_frames(),
+        }
+    }
+
+    /// The quiet after which a UART has handed over all that it holds.
+    pub(super) fn flush_time(&self) -> Duration {
+        self.ciphertext.characters(FLUSH_CHARACTERS)
     }
 
     /// `session`, with what follows from the rest.

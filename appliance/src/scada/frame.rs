@@ -67,10 +67,19 @@ pub struct Candidate<'a> {
     pub position: u64,
     pub octets: &'a [u8],
     pub began_at: Instant,
-    /// How many of its octets came in the first read.
-    pub first_read_len: usize,
+    pub last_read_at: Instant,
     /// `Partial` or `UnknownLength`.
     pub prefix: Prefix,
+}
+
+impl Candidate<'_> {
+    /// Its whole length if that is known, and otherwise its length so far.
+    pub fn expected_len(&self) -> usize {
+        match self.prefix {
+            Prefix::Partial { len: Some(len) } => len,
+            _ => self.octets.len(),
+        }
+    }
 }
 
 /// Where a frame stands in a fragment, which is a request or response of one frame or more.

@@ -23,8 +23,6 @@ pub struct Timing {
     pub is_multi_drop: bool,
     /// The least time from the start of a message to the start of its frame at the far end.
     pub min_crossing: Duration,
-    /// About what a handshake message takes.
-    pub control_time: Duration,
     /// From the first bit of a request of this length to the start of its message, on a free line.
     pub start_lag: Box<dyn Fn(usize) -> Duration>,
     /// How long the message takes for a frame of this length.
@@ -182,8 +180,8 @@ pub trait Transactions {
     /// The master has sent a request to another site.
     fn on_others_turn(&mut self) {}
 
-    /// A message has been heard that only the units have a use for.
-    fn on_control_message(&mut self) {}
+    /// A message has been heard that only the units have a use for, and that takes this long.
+    fn on_control_message(&mut self, _: Duration) {}
 
     /// Whether to look for a clear drop's frames among the line's octets.
     fn seeks_clear_frames(&self) -> bool {

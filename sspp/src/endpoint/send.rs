@@ -8,6 +8,7 @@ use crate::data::Sealer;
 use crate::group::Group;
 use crate::outgoing::Outgoing;
 use crate::peer::{Peer, Sent};
+use crate::scheduling::Spread;
 use crate::short::ShortHeader;
 use crate::time::Instant;
 use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Header, MAX_PAYLOAD_LEN, Sequence};
@@ -44,14 +45,18 @@ impl Endpoint {
         // A group's members keep one floor for its broadcasts and all their own sessions.
         let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
         let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
+        let is_leaving = floor_at.is_some() && peer.spreading(now) == Some(Spread::Begin);
         let Some(session) = peer.sending_session(now) else { return Ok(false) };
         let number = session.is_numbered.then_some(message.number);
         let queue_ms = if session.has_queue_times { queue_ms } else { 0 };
         let is_compact = settings.suite.is_compact() && queue_ms == 0;
-        let timestamp_ms = match number.filter(|_| is_compact) {
-            Some(number) => {
-                session.next_timestamp_for(number, floor_at.unwrap_or(session.epoch), now)
-            }
+        let (carried, after) = (number.filter(|_| is_compact), floor_at.unwrap_or(session.epoch));
+        let early_ms = carried
+            .filter(|_| is_leaving)
+            .and_then(|number| session.next_early_timestamp_for(number, after, now));
+        let floor_at = early_ms.map_or(now, |ms| session.epoch + Duration::from_millis(ms.into()));
+        let timestamp_ms = match carried {
+            Some(number) => early_ms.or_else(|| session.next_timestamp_for(number, after, now)),
             None => session.next_timestamp_ms(now),
         };
         let Some(timestamp_ms) = timestamp_ms else { return Ok(false) };
@@ -63,7 +68,7 @@ impl Endpoint {
         let short =
             is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, settings.place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
-        let sent = Sent { session_id, session_name: session.name, began_at: now };
+        let sent = Sent { session_id, session_name: session.name, began_at: now, floor_at };
         self.sending = Some((Some((address, sent)), sealer));
         Ok(true)
     }

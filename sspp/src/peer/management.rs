@@ -20,7 +20,12 @@ impl Peer {
         let Some(session) = self.sending_session(now).filter(|_| has_key) else { return Ok(None) };
         session.last_request_ms =
             session.clock_ms(now).max(session.last_request_ms.saturating_add(1));
-        let sent = Sent { session_id: session.id, session_name: session.name, began_at: now };
+        let sent = Sent {
+            session_id: session.id,
+            session_name: session.name,
+            began_at: now,
+            floor_at: now,
+        };
         let request = Request {
             session_id: session.id,
             mark: session.name.mark(),

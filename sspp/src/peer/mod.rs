@@ -45,6 +45,8 @@ pub(crate) struct Sent {
     pub session_id: u8,
     pub session_name: SessionName,
     pub began_at: Instant,
+    /// The latest that a group member's floor can be for it.
+    pub floor_at: Instant,
 }
 
 pub(crate) struct Peer {
@@ -155,10 +157,10 @@ impl Peer {
         push_bounded(&mut self.sent, (cause, sent), REMEMBERED_TAGS);
     }
 
-    /// When we last began a message on a session other than the one that we now send on.
+    /// The floor from our last message on a session other than the one that we now send on.
     pub fn left_earlier_session_at(&mut self, now: Instant) -> Option<Instant> {
         let name = self.sending_session(now)?.name;
-        self.sent.iter().rfind(|(_, sent)| sent.session_name != name).map(|(_, sent)| sent.began_at)
+        self.sent.iter().rfind(|(_, sent)| sent.session_name != name).map(|(_, sent)| sent.floor_at)
     }
 
     /// The session of the recent message that an ERR is about.

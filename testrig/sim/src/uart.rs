@@ -65,9 +65,9 @@ impl Fifo {
     ) -> impl Iterator<Item = u8> {
         for octet in arrived {
             self.due_at = match self.timeout {
-                _ if self.held.len() + 1 >= self.trigger_len => now,
+                _ if (self.held.len() + 1).is_multiple_of(self.trigger_len) => now,
                 Timeout::Quiet(quiet) => now + quiet,
-                Timeout::Periodic(period) if self.held.is_empty() => {
+                Timeout::Periodic(period) if self.held.len().is_multiple_of(self.trigger_len) => {
                     let ticks = now.since(self.due_at).as_nanos() / period.as_nanos() + 1;
                     self.due_at + Duration::from_nanos((ticks * period.as_nanos()) as u64)
                 }
@@ -75,7 +75,12 @@ impl Fifo {
             };
             self.held.push(octet);
         }
-        let len = if self.due_at <= now { self.held.len() } else { 0 };
+        // The real clock can bring several at once, which must not change the batches.
+        let len = if self.due_at <= now {
+            self.held.len()
+        } else {
+            self.held.len() / self.trigger_len * self.trigger_len
+        };
         self.held.drain(..len)
     }
 }

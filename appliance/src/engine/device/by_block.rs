@@ -8,6 +8,7 @@ use super::paced::PacedPort;
 use super::policy::{Cause, Clearance, EarlyFrame, Payload, Policy, Readiness, Stage, Verified};
 use crate::engine::drop_reason::DropReason;
 use crate::engine::event::Event;
+use crate::engine::port::Lag;
 use crate::engine::settings::Settings;
 use crate::scada::release::ReleaseRules;
 use crate::scada::{Grammar, Prefix};
@@ -17,7 +18,7 @@ use crate::serial::SerialFormat;
 /// The reserve is a fixed number of characters, plus a share of those still to come.
 const MARGIN_CHARACTERS: usize = 4;
 const MARGIN_DIVISOR: usize = 32;
-/// And this long, for the scheduling of both units.
+/// And this long, for the scheduling of both units. A port that batches may need more than both.
 const MARGIN_TIME: Duration = Duration::from_millis(20);
 /// After such a frame has broken its length rule, none is released early for this long. The same
 /// frame would starve again, so its repeats must be held back to arrive at all.
@@ -28,12 +29,19 @@ pub struct ByBlock {
     rules: &'static dyn ReleaseRules,
     line: SerialFormat,
     allowed_from: Instant,
+    lag: Duration,
 }
 
 impl ByBlock {
     pub fn new(settings: &Settings, rules: &'static dyn ReleaseRules) -> Self {
         let grammar = settings.grammar_from(settings.role.other());
-        Self { grammar, rules, line: settings.ciphertext, allowed_from: Instant::ORIGIN }
+        Self {
+            grammar,
+            rules,
+            line: settings.ciphertext,
+            allowed_from: Instant::ORIGIN,
+            lag: Duration::ZERO,
+        }
     }
 }
 
@@ -60,13 +68,19 @@ impl Policy for ByBlock {
             // The frame may be shorter than its length rule says.
             _ if payload.may_be_whole => Stage::Idle,
             _ => {
-                let next_block = BLOCK_LEN + MARGIN_CHARACTERS + missing / MARGIN_DIVISOR;
-                let next_block_at = now + self.line.characters(next_block) + MARGIN_TIME;
+                let margin = self.line.characters(MARGIN_CHARACTERS) + MARGIN_TIME;
+                let margin = margin.max(self.lag + self.line.character_time());
+                let next_block_at =
+                    now + self.line.characters(BLOCK_LEN + missing / MARGIN_DIVISOR) + margin;
                 let start_at = next_block_at - port.format.characters(frame.octets.len());
                 Stage::Waiting { start_at: Some(start_at) }
             }
         };
         Ok(())
+    }
+
+    fn on_line_read(&mut self, _: usize, lag: Option<Lag>) {
+        self.lag = lag.unwrap_or_default().any_octet;
     }
 
     fn readiness(&self, _: &EarlyFrame, clearance: Clearance, _: bool) -> Readiness {

@@ -14,6 +14,7 @@ use super::policy::{
 use super::schedule::Schedule;
 use crate::engine::drop_reason::DropReason;
 use crate::engine::event::Event;
+use crate::engine::port::Lag;
 use crate::engine::settings::Settings;
 use crate::scada::release::{LAST_CRC_LEN, ReleaseRules};
 use crate::scada::{Direction, Grammar, REQUEST_HEAD_LEN, RequestHead, request_head};
@@ -135,12 +136,13 @@ impl Policy for CutThrough {
         Ok(())
     }
 
-    fn on_line_read(&mut self, len: usize) {
+    fn on_line_read(&mut self, len: usize, _: Option<Lag>) {
         self.progress.line_len = self.progress.line_len.saturating_add(len);
     }
 
-    fn replan(&mut self, frame: &mut EarlyFrame, to_come: usize, now: Instant) {
-        frame.stage = self.schedule.revise(frame.len, self.progress.unpacked_len, to_come, now);
+    fn replan(&mut self, frame: &mut EarlyFrame, to_come: usize, lag: Option<Lag>, now: Instant) {
+        frame.stage =
+            self.schedule.revise(frame.len, self.progress.unpacked_len, to_come, lag, now);
     }
 
     fn head_len(&self) -> usize {

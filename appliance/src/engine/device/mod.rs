@@ -63,6 +63,7 @@ impl Device {
 
     pub fn receive(&mut self, octets: &[u8], asked_address: Option<u8>, now: Instant) {
         self.port.last_input_at = now;
+        self.port.batching.on_read(octets.len(), self.framer.is_busy(), now);
         self.framer.asked_address = asked_address;
         self.framer.push(octets, now);
     }

@@ -7,6 +7,7 @@ use sspp::Instant;
 use super::paced::PacedPort;
 use super::steadiness::Steadiness;
 use crate::engine::drop_reason::DropReason;
+use crate::engine::port::Lag;
 use crate::scada::RequestHead;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -123,10 +124,10 @@ pub trait Policy {
     }
 
     /// So many octets have been read from the line, and are about to be taken.
-    fn on_line_read(&mut self, _len: usize) {}
+    fn on_line_read(&mut self, _len: usize, _: Option<Lag>) {}
 
     /// After each read, with how much of the message is still to come.
-    fn replan(&mut self, _: &mut EarlyFrame, _to_come: usize, _: Instant) {}
+    fn replan(&mut self, _: &mut EarlyFrame, _to_come: usize, _: Option<Lag>, _: Instant) {}
 
     /// How much of the frame the rest of the engine is to go by.
     fn head_len(&self) -> usize {

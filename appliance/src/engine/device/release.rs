@@ -7,6 +7,7 @@ use sspp::Instant;
 
 use super::Device;
 use super::policy::{Cause, Clearance, Outcome, Payload, Readiness, Stage, Verified};
+use crate::engine::port::Lag;
 use crate::scada::Octets;
 
 impl Device {
@@ -20,13 +21,13 @@ impl Device {
         }
     }
 
-    pub fn on_line_read(&mut self, len: usize) {
-        self.policy.on_line_read(len);
+    pub fn on_line_read(&mut self, len: usize, lag: Option<Lag>) {
+        self.policy.on_line_read(len, lag);
     }
 
-    pub fn replan_release(&mut self, to_come: usize, now: Instant) {
+    pub fn replan_release(&mut self, to_come: usize, lag: Option<Lag>, now: Instant) {
         if matches!(self.early.stage, Stage::Waiting { .. }) {
-            self.policy.replan(&mut self.early, to_come, now);
+            self.policy.replan(&mut self.early, to_come, lag, now);
         }
     }
 

@@ -15,6 +15,8 @@ pub struct Arrival {
     /// The start of the message that is arriving, and its length so far.
     message: Option<(Instant, usize)>,
     has_slipped: bool,
+    /// Of the port.
+    pub lag: Duration,
 }
 
 impl Arrival {
@@ -25,14 +27,15 @@ impl Arrival {
             Release::ByBlock => line.characters(8) + MAX_READ_DELAY,
             _ => line.characters(2) + MAX_READ_DELAY,
         };
-        Self { line, max_slip, message: None, has_slipped: false }
+        Self { line, max_slip, message: None, has_slipped: false, lag: Duration::ZERO }
     }
 
     /// Call before each octet from the line is taken.
     pub fn on_octet(&mut self, now: Instant) {
         let Some((began_at, len)) = &mut self.message else { return self.has_slipped = false };
         *len = len.saturating_add(1);
-        self.has_slipped |= now > *began_at + self.line.characters(*len) * 51 / 50 + self.max_slip;
+        self.has_slipped |=
+            now > *began_at + self.line.characters(*len) * 51 / 50 + self.max_slip + self.lag;
     }
 
     /// Call after it. So many more came in the same read.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Control, Instant};
+use sspp::{Address, Control, Instant, Spread};
 
 use crate::engine::route::Route;
 
@@ -10,9 +10,9 @@ use crate::engine::route::Route;
 #[derive(Clone, Copy)]
 pub struct NextFrame {
     pub route: Route,
+    pub len: usize,
     /// If not, it is still arriving, and the rest of this is not known.
     pub is_whole: bool,
-    pub len: usize,
     /// A request that should be answered at once.
     pub is_answered: bool,
     /// Nothing more of the same answer follows.
@@ -36,6 +36,33 @@ pub struct ManagementMessage {
     pub from: Instant,
     /// How long its response may wait for the far unit's disk.
     pub storage_time: Duration,
+    /// It is to show why a site is silent, and status is waiting for it.
+    pub is_probe: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FragmentKind {
+    Token,
+    /// The first of a new OPN.
+    Open,
+    /// The first of the management request that waits.
+    Request,
+    /// The next from the peer's outbox.
+    Outbox,
+}
+
+#[derive(Clone, Copy)]
+pub struct NextFragment {
+    pub peer: Address,
+    pub kind: FragmentKind,
+}
+
+#[derive(Clone, Copy)]
+pub struct FragmentSent {
+    pub fragment: NextFragment,
+    /// The message whose last fragment it was.
+    pub finished: Option<Spread>,
+    pub until: Instant,
 }
 
 /// What goes out together, in this order.
@@ -43,20 +70,32 @@ pub struct ManagementMessage {
 pub struct Burst {
     pub controls: [Option<(Address, Control)>; 2],
     pub management: Option<ManagementMessage>,
+    pub fragment: Option<NextFragment>,
     pub frame: Option<NextFrame>,
 }
 
 impl Burst {
+    pub const EMPTY: Self =
+        Self { controls: [None; 2], management: None, fragment: None, frame: None };
+
+    pub fn is_only_fragment(&self) -> bool {
+        self.fragment.is_some() && self.frame.is_none()
+    }
+
     pub fn control(peer: Address, control: Control) -> Self {
-        Self { controls: [Some((peer, control)), None], management: None, frame: None }
+        Self { controls: [Some((peer, control)), None], ..Self::EMPTY }
     }
 
     pub fn management(message: ManagementMessage) -> Self {
         let control = message.control.map(|control| (message.peer, control));
-        Self { controls: [control, None], management: Some(message), frame: None }
+        Self { controls: [control, None], management: Some(message), ..Self::EMPTY }
+    }
+
+    pub fn fragment(fragment: NextFragment) -> Self {
+        Self { fragment: Some(fragment), ..Self::EMPTY }
     }
 
     pub fn frame(frame: NextFrame, behind: Option<(Address, Control)>) -> Self {
-        Self { controls: [behind, None], management: None, frame: Some(frame) }
+        Self { controls: [behind, None], frame: Some(frame), ..Self::EMPTY }
     }
 }

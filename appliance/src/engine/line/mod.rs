@@ -10,7 +10,7 @@ mod noise;
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, Endpoint, Instant, Refusal};
+use sspp::{Address, BroadcastProof, Endpoint, FRAGMENT_OCTETS, Instant, Refusal};
 
 use super::activity::Activity;
 use super::event::Event;
@@ -22,7 +22,9 @@ use super::side::Side;
 pub(super) use access::{Backlog, Next};
 use access::{MediumAccess, Situation};
 use arrival::Arrival;
-pub(super) use burst::{Burst, ManagementMessage, NextFrame};
+pub(super) use burst::{
+    Burst, FragmentKind, FragmentSent, ManagementMessage, NextFragment, NextFrame,
+};
 use carrier::CarrierSense;
 pub(super) use dial_up::Modem;
 use noise::Noise;
@@ -41,6 +43,9 @@ pub(super) struct Line {
     is_mixed: bool,
     /// Drops with no unit need silence between one burst and the next.
     burst_gap: Duration,
+    /// The quiet that follows a frame's message, and when the last such quiet ends.
+    frame_gap: Duration,
+    frame_gap_until: Instant,
     control_len: usize,
     proof_excess_len: usize,
     /// When there may be something to send.
@@ -59,6 +64,8 @@ impl Line {
             noise: Noise::default(),
             is_mixed,
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
+            frame_gap: settings.flush_time() * u32::from(settings.pauses_break_cut_through()),
+            frame_gap_until: Instant::ORIGIN,
             control_len: 0,
             proof_excess_len: 0,
             wake_at: None,
@@ -84,7 +91,13 @@ impl Line {
 
     pub fn handle(&mut self, activity: Activity, now: Instant) {
         match activity {
-            Activity::Message(_) => self.noise = Noise::default(),
+            Activity::Message(_) | Activity::Fragment { .. } => self.noise = Noise::default(),
+            Activity::Verified(_) | Activity::Authenticated(_) => {
+                self.port.batching.on_genuine_burst();
+                let lag = self.port.batching.lag().unwrap_or_default().any_octet;
+                self.carrier.set_lag(lag);
+                self.arrival.lag = lag;
+            }
             // Clear frames could hold anything.
             Activity::LineNoise(octet) => {
                 let is_seven_bit = self.noise.push(octet) && !self.is_mixed;
@@ -92,6 +105,7 @@ impl Line {
             }
             Activity::Event(Event::Protocol(sspp::Event::Refused(Refusal::Damaged)), _) => {
                 self.arrival.on_cut_short();
+                self.port.batching.on_bad_burst();
             }
             _ => {}
         }
@@ -133,15 +147,17 @@ impl Line {
 
     /// Returns whether the burst may be written now. Until then, ask again at each turn.
     pub fn claim(&mut self, burst: &Burst, not_before: Instant, now: Instant) -> bool {
-        let start_at = not_before.max(self.port.free_at(now) + self.burst_gap);
+        let start_at =
+            not_before.max(self.port.free_at(now) + self.burst_gap).max(self.frame_gap_until);
         self.wake_at = match start_at {
             _ if start_at > now => Some(start_at),
             _ if self.port.is_keyed() => None,
-            _ => self.carrier.busy_until(now),
+            _ => self.carrier.busy_until(burst.is_only_fragment() && self.noise.is_empty(), now),
         };
         let controls =
             burst.controls.iter().flatten().count().max(burst.management.is_some().into());
-        let len = self.burst_len(controls, burst.frame.map(|frame| (frame.len, frame.route)));
+        let frame = burst.frame.map(|frame| (frame.len, frame.route == Route::Broadcast));
+        let len = self.burst_len(controls, frame) + burst.fragment.map_or(0, |_| FRAGMENT_OCTETS);
         let is_ours = self.wake_at.is_none() && self.port.claim(len, now);
         if is_ours {
             self.carrier.stop_waiting();
@@ -150,12 +166,21 @@ impl Line {
     }
 
     pub fn on_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>) {
-        self.access.on_sent(burst, is_more_waiting, time);
+        if burst.frame.is_some() {
+            self.frame_gap_until = time.end + self.frame_gap;
+        }
+        if !burst.is_only_fragment() {
+            self.access.on_sent(burst, is_more_waiting, time);
+        }
+    }
+
+    pub fn on_fragment_sent(&mut self, sent: FragmentSent) {
+        self.access.on_fragment_sent(sent);
     }
 
     /// Whether such a frame could ever be sent under the cap on key-down time.
-    pub fn fits(&self, frame_len: usize, route: Route) -> bool {
-        self.port.fits(self.burst_len(1, Some((frame_len, route))))
+    pub fn fits(&self, frame_len: usize, is_broadcast: bool) -> bool {
+        self.port.fits(self.burst_len(1, Some((frame_len, is_broadcast))))
     }
 
     pub fn next_deadline(&self, is_mid_message: bool, now: Instant) -> Option<Instant> {
@@ -164,9 +189,10 @@ impl Line {
         [self.wake_at, port, self.port.reads.until, modem].into_iter().flatten().min()
     }
 
-    fn burst_len(&self, controls: usize, frame: Option<(usize, Route)>) -> usize {
-        let proof_len = |route| self.proof_excess_len * usize::from(route == Route::Broadcast);
-        let len = frame.map_or(0, |(len, route)| len + proof_len(route));
+    fn burst_len(&self, controls: usize, frame: Option<(usize, bool)>) -> usize {
+        let len = frame.map_or(0, |(len, is_broadcast)| {
+            len + self.proof_excess_len * usize::from(is_broadcast)
+        });
         controls * self.control_len + MESSAGE_OVERHEAD_OCTETS + len + len / ESCAPE_DIVISOR
     }
 }

@@ -21,6 +21,10 @@ impl Noise {
             .is_some_and(|source| self.suspect_source.replace(source) == Some(source))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     pub fn may_be_clear_frame(&self) -> bool {
         self.len >= CLEAR_FRAME_LEN
     }

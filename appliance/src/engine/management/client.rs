@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use sspp::{Address, Control, CryptoError, Endpoint, Instant};
+use sspp::{Address, Control, CryptoError, Endpoint, Instant, Spread};
 
 use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
@@ -23,6 +23,8 @@ const PENDING_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PENDING_RESPONSES: u8 = 40;
 /// Longer than a select holds the line.
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(30);
+/// So many of a peer's fragments put off the end of a step. Anyone could send them.
+const MAX_FRAGMENTS_HEARD: u8 = 64;
 const MAX_WAIT_FOR_DISK: Duration = Duration::from_secs(30);
 const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -98,6 +100,13 @@ impl Job {
         (self.step, self.until) = (Step::Keeping { ticket }, now + MAX_WAIT_FOR_DISK);
     }
 
+    /// Each fragment waits for a turn of its own.
+    fn allow_for_fragments(&mut self, now: Instant) {
+        if !matches!(self.step, Step::Keeping { .. }) {
+            self.until = self.until.max(now + MAX_WAIT_FOR_TURN);
+        }
+    }
+
     /// The reason to give up, if there is one.
     fn on_timeout(&mut self, now: Instant) -> Option<Failure> {
         match self.step {
@@ -125,6 +134,10 @@ pub struct Client {
     last_id: u64,
     finished: VecDeque<Finished>,
     resumed_at: BTreeMap<Address, Instant>,
+    /// The request that is in a peer's outbox, and its job.
+    spreading: Option<(Address, u64, Request)>,
+    /// Since we last sent one.
+    fragments_heard: u8,
 }
 
 impl Client {
@@ -227,7 +240,7 @@ impl Client {
             _ => return None,
         };
         let storage_time = STORAGE_GRACE * u32::from(goal == Goal::Rotate);
-        Some(ManagementMessage { peer, control, from, storage_time })
+        Some(ManagementMessage { peer, control, from, storage_time, is_probe: goal == Goal::Probe })
     }
 
     pub fn write(
@@ -253,6 +266,81 @@ impl Client {
             _ => return,
         };
         job.until = until + self.answer_wait;
+    }
+
+    pub fn peer(&self) -> Option<Address> {
+        self.jobs.front().map(|job| job.peer)
+    }
+
+    fn due_request(&self) -> Option<(Address, u64, Request)> {
+        let &Job { peer, id, step: Step::RequestDue { request, .. }, .. } = self.jobs.front()?
+        else {
+            return None;
+        };
+        Some((peer, id, request))
+    }
+
+    pub fn spread_request(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        self.spreading = self.due_request();
+        self.spreading.map_or(Ok(()), |(peer, _, request)| {
+            endpoint.spread_request(peer, (&request.encode(), request.key()), now)
+        })
+    }
+
+    pub fn withdraw_unwanted(&mut self, endpoint: &mut Endpoint) {
+        let due = self.due_request();
+        if let Some((peer, ..)) = self.spreading.take_if(|spreading| Some(*spreading) != due) {
+            endpoint.withdraw_request(peer);
+        }
+    }
+
+    /// `finished` is the message whose last fragment it was.
+    pub fn on_fragment_sent(
+        &mut self,
+        peer: Address,
+        finished: Option<Spread>,
+        endpoint: &Endpoint,
+        now: Instant,
+    ) {
+        if finished == Some(Spread::Open) {
+            self.on_called(peer, now);
+        }
+        let Some(job) = self.job_for(peer) else { return };
+        job.step = match (finished, job.step) {
+            (Some(Spread::Request), Step::RequestDue { request, .. }) => {
+                Step::Requested { request, at: now }
+            }
+            (Some(Spread::Open), Step::RequestDue { .. })
+                if !endpoint.has_working_session(peer, now) =>
+            {
+                Step::Called
+            }
+            (_, step) => step,
+        };
+        job.allow_for_fragments(now);
+        self.fragments_heard = 0;
+    }
+
+    pub fn on_fragment_heard(&mut self, peer: Address, now: Instant) {
+        let is_credible = self.fragments_heard < MAX_FRAGMENTS_HEARD;
+        if let Some(job) = self.job_for(peer).filter(|_| is_credible) {
+            job.allow_for_fragments(now);
+            self.fragments_heard += 1;
+        }
+    }
+
+    /// If that answer was any good, the job has moved on already.
+    pub fn on_answer_ended(&mut self, peer: Address, now: Instant) {
+        if let Some(job) = self
+            .job_for(peer)
+            .filter(|job| matches!(job.step, Step::Requested { .. } | Step::Called))
+        {
+            job.until = now;
+        }
     }
 
     /// The endpoint has sent an OPN, for whatever reason.

@@ -118,8 +118,13 @@ impl Management {
 
     pub fn handle(&mut self, activity: Activity, endpoint: &mut Endpoint, now: Instant) {
         let event = match activity {
+            Activity::Fragment { from: Some(peer), .. } if self.role == Role::Master => {
+                return self.client.on_fragment_heard(peer, now);
+            }
             // The master unit has stopped waiting for any earlier response.
-            Activity::Message(_) if self.takes_turns => return self.server.drop_response(),
+            Activity::Message(_) | Activity::Fragment { .. } if self.takes_turns => {
+                return self.server.drop_response();
+            }
             Activity::Event(Event::Protocol(event), _) if self.role == Role::Master => event,
             _ => return,
         };
@@ -175,7 +180,24 @@ impl Management {
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         self.client.write(endpoint, now, line)?;
-        self.server.write(endpoint, line)
+        self.server.write(endpoint, now, line)
+    }
+
+    /// Puts in a response that is ready, and takes out a request that is no longer wanted.
+    pub fn update_outbox(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        self.client.withdraw_unwanted(endpoint);
+        match self.server.spread_at() {
+            Some(at) if at <= now => self.server.write(endpoint, now, &mut Vec::new()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        self.client.next_deadline().or(self.server.spread_at().filter(|&at| at > now))
     }
 
     /// The line has gone.

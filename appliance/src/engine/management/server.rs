@@ -13,6 +13,8 @@ struct Owed {
     request: Option<Request>,
     response: Response,
     from: Instant,
+    /// It goes to the outbox, and needs no turn for that.
+    is_fragmented: bool,
 }
 
 #[derive(Default)]
@@ -56,7 +58,17 @@ impl Server {
             _ => Response::Unknown,
         };
         let from = if response == Response::Pending { now + STORAGE_GRACE } else { now };
-        self.owed = Some(Owed { master, request, response, from });
+        self.owed = Some(Owed { master, request, response, from, is_fragmented: false });
+    }
+
+    /// Of the request that has just been taken.
+    pub fn set_fragmented(&mut self, is_fragmented: bool) {
+        self.owed.iter_mut().for_each(|owed| owed.is_fragmented = is_fragmented);
+    }
+
+    /// When a response is to go to the outbox.
+    pub fn spread_at(&self) -> Option<Instant> {
+        self.owed.as_ref().filter(|owed| owed.is_fragmented).map(|owed| owed.from)
     }
 
     pub fn take_outcome(&mut self, outcome: KeyOutcome, endpoint: &mut Endpoint, now: Instant) {
@@ -83,24 +95,27 @@ impl Server {
     }
 
     pub fn next_message(&self) -> Option<ManagementMessage> {
-        self.owed.as_ref().map(|owed| ManagementMessage {
+        self.owed.as_ref().filter(|owed| !owed.is_fragmented).map(|owed| ManagementMessage {
             peer: owed.master,
             control: None,
             from: owed.from,
             storage_time: Default::default(),
+            is_probe: false,
         })
     }
 
     pub fn write(
         &mut self,
         endpoint: &mut Endpoint,
+        now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<(), CryptoError> {
         let Some(Owed { master, response, .. }) = self.owed.take() else { return Ok(()) };
-        endpoint.send_response(master, &response.encode(), Instant::ORIGIN, line).map(drop)
+        endpoint.send_response(master, &response.encode(), now, line).map(drop)
     }
 
+    /// Its turn has passed.
     pub fn drop_response(&mut self) {
-        self.owed = None;
+        self.owed.take_if(|owed| !owed.is_fragmented);
     }
 }

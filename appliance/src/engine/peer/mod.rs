@@ -10,7 +10,7 @@ mod waits;
 
 use std::time::Duration;
 
-use sspp::{Address, Envelope, Instant, Release};
+use sspp::{Address, Envelope, FRAGMENT_OCTETS, Instant, Release};
 
 use super::activity::Activity;
 use super::drop_reason::DropReason;
@@ -21,6 +21,7 @@ use super::settings::Settings;
 use super::side::Side;
 use crate::scada::transactions::{Timing, Transactions};
 use crate::scada::{Framer, Grammar};
+use crate::serial::SerialFormat;
 use queue::FrameQueue;
 pub(super) use queue::Label;
 use routes::Routes;
@@ -37,6 +38,7 @@ pub(super) struct Peers {
     /// Where a field unit's requests come from.
     master: Option<Address>,
     takes_turns: bool,
+    line: SerialFormat,
     max_wait: Duration,
     handshake_time: Duration,
     pub routes: Routes,
@@ -66,6 +68,7 @@ impl Peers {
             own: settings.session.address,
             master: settings.only_peer().filter(|_| role == Role::Field),
             takes_turns: settings.takes_turns(),
+            line: settings.ciphertext,
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
             routes: Routes::new(settings),
@@ -109,7 +112,10 @@ impl Peers {
             }
             // On a full-duplex pair it seldom meets a reply, and the field unit sees it if so.
             Activity::Message(Envelope { is_data: false, .. }) if self.takes_turns => {
-                self.transactions.on_control_message();
+                self.transactions.on_control_message(self.line.characters(CONTROL_CHARACTERS));
+            }
+            Activity::Fragment { from: Some(_), .. } if self.takes_turns => {
+                self.transactions.on_control_message(self.line.characters(FRAGMENT_OCTETS));
             }
             Activity::ClearTraffic => self.transactions.on_others_turn(),
             _ => {}
@@ -157,7 +163,6 @@ fn timing(settings: &Settings) -> Timing {
             suite if suite.is_compact() => 14,
             _ => 30,
         }),
-        control_time: ciphertext.characters(CONTROL_CHARACTERS),
         start_lag: Box::new(move |len| masters_streamer.start_lag(len)),
         message_time: Box::new(move |len| {
             ciphertext.characters(session.message_len(packing.packed_len(len)))

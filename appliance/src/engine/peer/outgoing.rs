@@ -140,12 +140,13 @@ impl Peers {
         self.waits.measure(since, not_before.unwrap_or_default(), starts_at, label.lacked_session)
     }
 
-    /// The label of the frame that is next, which is whole or else is the one that is `arriving`.
+    /// The label of the frame that is next, which is whole or else is the one that is `arriving`
+    /// and could start.
     pub fn next_label(&mut self, arriving: Option<&Candidate>, now: Instant) -> Option<Label> {
         if let Some((_, label)) = self.to_line.front() {
             return Some(label);
         }
-        let arriving = arriving.filter(|arriving| self.streamer.may_start(arriving))?;
+        let arriving = arriving?;
         let label = self.label_start(arriving).filter(|label| {
             matches!(label.route, Route::Peer(_)) && !self.to_line.is_in_broken_fragment()
         })?;
@@ -155,11 +156,19 @@ impl Peers {
 
     /// What there is to send, but for management messages. `label` is the next frame's.
     pub fn backlog(&self, label: Option<Label>, device: &Framer, now: Instant) -> Backlog {
+        let arriving = device.candidate();
         Backlog {
-            frame: label.map(|label| self.describe(label, self.to_line.front().map(|(f, _)| f))),
+            frame: label.map(|label| match self.to_line.front() {
+                Some((frame, _)) => self.describe(label, Some(frame)),
+                None => NextFrame {
+                    len: arriving.as_ref().map_or(0, Candidate::expected_len),
+                    ..self.describe(label, None)
+                },
+            }),
             management: None,
+            managed: None,
             held_until: self.transactions.sequence_until().filter(|&until| until > now),
-            frame_held_since: self.held_since(device.candidate().as_ref()),
+            frame_held_since: self.held_since(arriving.as_ref()),
             is_frame_arriving: device.is_busy(),
         }
     }
@@ -184,10 +193,8 @@ impl Peers {
 
     /// When the first frame that a call of ours may be holding up could have gone.
     fn held_since(&self, arriving: Option<&Candidate>) -> Option<Instant> {
-        let streams = self.streamer.is_allowed();
-        let whole =
-            self.to_line.first_uncalled().map(|f| if streams { f.began_at } else { f.ended_at });
-        whole.or(arriving.filter(|_| streams).map(|arriving| arriving.began_at))
+        let whole = self.to_line.first_uncalled().map(|frame| frame.began_at);
+        whole.or(arriving.map(|arriving| arriving.began_at))
     }
 
     /// The earliest that the next frame's protocol lets its message start.

@@ -3,23 +3,23 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Instant, Release};
+use sspp::Instant;
 
 use super::queue::Label;
-use crate::engine::line_settings::Delivery;
+use crate::engine::line_settings::Topology;
+use crate::engine::port::Lag;
 use crate::engine::settings::Settings;
+use crate::engine::side::Side;
 use crate::scada::{Candidate, Frame, Grammar, Octets, Prefix};
 use crate::serial::SerialFormat;
 
-/// The header gives a frame 12 characters' lead, and suite 2 needs 16 to fill a block.
-const BLOCK_SHORTFALL_CHARACTERS: usize = 4;
 /// Input is read at least this long before the line would run dry.
 const REFILL_LEAD_CHARACTERS: usize = 2;
 /// The port is given at most this much of an unfinished frame ahead of the line, half at a time.
 /// Otherwise noise on a fast port would hold a slow line long after it ended.
 const MAX_AHEAD_CHARACTERS: usize = 48;
-/// A first read of this many octets shows a port that delivers in batches.
-const BATCH_LEN: usize = 4;
+/// A burst that must not pause starts a character and this long later than it could.
+const BURST_MARGIN: Duration = Duration::from_millis(2);
 /// Where the line can make up for it, input is read this many octets at a time.
 const MAX_LAZY_OCTETS: usize = 4;
 
@@ -34,12 +34,12 @@ pub struct Stream {
 }
 
 pub struct Streamer {
-    is_allowed: bool,
-    /// A pause in the message would be a gap in the frame at the far device.
+    is_one_burst: bool,
+    /// It is one burst, or a pause in it would be a gap in the frame at the far device.
     must_not_pause: bool,
     grammar: Grammar,
-    /// A compact header, which gives the frame its only lead.
-    short_header_len: Option<usize>,
+    /// All that a message has before its payload, which gives the frame its only lead.
+    header_len: usize,
     /// How much of a frame shows where it goes.
     route_len: usize,
     plaintext: SerialFormat,
@@ -52,28 +52,35 @@ pub struct Streamer {
     given_up: Option<u64>,
     /// The position of the arriving frame, and since when its message could have started.
     ready: Option<(u64, Instant)>,
+    /// When the arriving frame's message can start, if it has yet to.
+    start_at: Option<Instant>,
 }
 
 impl Streamer {
     pub fn new(settings: &Settings) -> Self {
         let (suite, protocol) = (settings.session.suite, settings.protocol.properties());
+        let is_one_burst = settings.sends_in_one_burst();
         Self {
-            is_allowed: settings.may_stream(),
-            must_not_pause: suite.release() == Release::CutThrough
-                && protocol.ends_at_silence
-                && settings.delivery == Delivery::Steady,
+            is_one_burst,
+            must_not_pause: settings.watches_batching(Side::Plaintext),
             grammar: settings.grammar_from(settings.role),
-            short_header_len: suite
-                .is_compact()
-                .then(|| settings.endpoint_settings().short_header_len()),
+            header_len: settings.endpoint_settings().header_len(),
             route_len: if settings.is_multi_drop_master() { protocol.destination_end } else { 1 },
             plaintext: settings.plaintext,
             line: settings.ciphertext,
-            max_dry_time: settings.session.max_delay / 2,
+            max_dry_time: match is_one_burst {
+                false => settings.session.max_delay / 2,
+                // Starting again would cost a frame that is going out early. A pause may not.
+                true if settings.pauses_break_frames() && settings.topology != Topology::Mixed => {
+                    settings.line_gap() / 2
+                }
+                true => settings.ciphertext.character_time() / 2,
+            },
             sealing_unit_len: suite.block_len(),
             stream: None,
             given_up: None,
             ready: None,
+            start_at: None,
         }
     }
 
@@ -81,45 +88,73 @@ impl Streamer {
         self.max_dry_time = Self::new(settings).max_dry_time;
     }
 
-    pub fn is_allowed(&self) -> bool {
-        self.is_allowed
-    }
-
     pub fn current(&self) -> Option<Stream> {
         self.stream
     }
 
-    /// A message that waits for a slower plaintext port would go stale, and leave gaps for the
-    /// far end. So it starts only when the rest of the frame can arrive in time.
-    pub fn may_start(&self, candidate: &Candidate) -> bool {
-        let keeps_up = self.plaintext.character_time() <= self.line.character_time()
-            || matches!(candidate.prefix, Prefix::Partial { len: Some(len) }
-                if self.plaintext.characters(len - candidate.octets.len())
-                    <= self.line.characters(self.sent_before_end(len)));
-        let may_pause = self.must_not_pause && candidate.first_read_len >= BATCH_LEN;
-        self.is_allowed && keeps_up && !may_pause && self.given_up != Some(candidate.position)
+    pub fn must_not_pause(&self) -> bool {
+        self.must_not_pause
+    }
+
+    fn margin(&self) -> Duration {
+        (self.line.character_time() + BURST_MARGIN) * u32::from(self.is_one_burst)
+    }
+
+    /// Whether the line may be claimed for this frame, if its message would then start in `lead`.
+    pub fn may_start(
+        &mut self,
+        candidate: &Candidate,
+        lag: Option<Lag>,
+        lead: Duration,
+        now: Instant,
+    ) -> bool {
+        let len = match candidate.prefix {
+            Prefix::Partial { len } => len,
+            _ => None,
+        };
+        let lag = if self.must_not_pause { lag } else { Some(Lag::default()) };
+        let wait = lag.and_then(|lag| self.wait(candidate.octets.len(), len, lag.any_octet));
+        let wait = wait.filter(|_| self.given_up != Some(candidate.position));
+        self.start_at = wait.map(|wait| candidate.last_read_at + wait - lead);
+        self.start_at.is_some_and(|at| at <= now)
+    }
+
+    /// From the read that brought a frame to `have_len`, to when the rest of it is sure to come in
+    /// time for the line. A message that waited for it would go stale, and have gaps.
+    fn wait(&self, have_len: usize, frame_len: Option<usize>, lag: Duration) -> Option<Duration> {
+        let is_port_slower = self.plaintext.character_time() > self.line.character_time();
+        if !is_port_slower && !self.must_not_pause {
+            return Some(Duration::ZERO);
+        }
+        let wait_for = |len: usize, sent_before_len| {
+            (self.plaintext.characters(len.saturating_sub(have_len)) + lag + self.margin())
+                .saturating_sub(self.line.characters(sent_before_len))
+        };
+        let (unit_len, packing) = (self.sealing_unit_len, self.grammar.packing);
+        let sealed_len = have_len - have_len % unit_len;
+        let for_next = wait_for(sealed_len + unit_len, self.header_len + sealed_len);
+        let Some(len) = frame_len else {
+            return (!is_port_slower && !self.is_one_burst).then_some(for_next);
+        };
+        // A frame's end is needed for its last block, or if that is not sent for the tag.
+        let sent_len = self.header_len + packing.packed_len(len);
+        let unsent_len = if packing.packed_len(len) < len { 0 } else { unit_len };
+        Some(for_next.max(wait_for(len, sent_len.saturating_sub(unsent_len))))
     }
 
     /// From the first bit of a frame to the start of its message, on a free line.
     pub fn start_lag(&self, frame_len: usize) -> Duration {
-        let whole = self.plaintext.characters(frame_len);
-        let is_port_slower = self.plaintext.character_time() > self.line.character_time();
-        let in_time = whole.saturating_sub(self.line.characters(self.sent_before_end(frame_len)));
-        match self.is_allowed {
-            true if is_port_slower => in_time.max(
-                self.plaintext.characters(self.route_len.max(self.grammar.properties().length_end)),
-            ),
-            true => self.plaintext.characters(self.route_len),
-            false => whole,
-        }
+        let known_len = match self.wait(1, None, Duration::ZERO) {
+            Some(_) => self.route_len,
+            None => self.route_len.max(self.grammar.properties().length_end),
+        };
+        let wait = self.wait(known_len, Some(frame_len), Duration::ZERO).unwrap_or_default();
+        (self.plaintext.characters(known_len) + wait).min(self.plaintext.characters(frame_len))
     }
 
-    /// How many octets the line has to send before it needs the end of a frame of this length.
-    fn sent_before_end(&self, frame_len: usize) -> usize {
-        match self.short_header_len {
-            Some(header_len) => header_len + self.grammar.packing.packed_len(frame_len),
-            None => frame_len.saturating_sub(BLOCK_SHORTFALL_CHARACTERS),
-        }
+    /// `line_time` is what all the line's output takes to send.
+    pub fn next_deadline(&self, line_time: Duration) -> Option<Instant> {
+        self.gives_up_at(line_time).or(self.start_at)
     }
 
     /// Call at each turn at which this arriving frame is next for the line.
@@ -132,7 +167,7 @@ impl Streamer {
     }
 
     pub fn start(&mut self, stream: Stream) {
-        self.stream = Some(stream);
+        (self.stream, self.start_at) = (Some(stream), None);
     }
 
     /// The stream, if it is this frame's, and what is left to send of it.
@@ -146,10 +181,12 @@ impl Streamer {
     /// Gaps in a frame count as delay at the far end. Before they come near its limit, it is better
     /// to wait for the whole frame and start again.
     pub fn has_run_dry(&self, line_time: Duration, now: Instant) -> bool {
-        self.stream.is_some_and(|stream| {
-            now.since(stream.started_at + (line_time - stream.line_time_at_start))
-                > self.max_dry_time
-        })
+        self.gives_up_at(line_time).is_some_and(|at| at <= now)
+    }
+
+    fn gives_up_at(&self, line_time: Duration) -> Option<Instant> {
+        let stream = self.stream?;
+        Some(stream.started_at + (line_time - stream.line_time_at_start) + self.max_dry_time)
     }
 
     /// If the frame is `given_up`, it does not start again until it is whole.
@@ -190,15 +227,13 @@ impl Streamer {
         let Candidate { octets, prefix: Prefix::Partial { len }, .. } = *candidate else {
             return None;
         };
-        if self.is_allowed && octets.len() < self.route_len {
+        if octets.len() < self.route_len {
             return None;
         }
         let to_unit = self.sealing_unit_len - octets.len() % self.sealing_unit_len;
         let missing = len.map_or(0, |len| len - octets.len());
         let unsent_len = self.grammar.packing.crcs_within(missing).min(MAX_LAZY_OCTETS);
-        Some((
-            idle_at - self.line.characters(REFILL_LEAD_CHARACTERS),
-            to_unit.max(unsent_len).min(missing),
-        ))
+        let nth = if self.is_one_burst { 1 } else { to_unit.max(unsent_len).min(missing) };
+        Some((idle_at - self.line.characters(REFILL_LEAD_CHARACTERS) - self.margin(), nth))
     }
 }

@@ -1,6 +1,7 @@
 //! One serial port, in both directions: its output and when that will have left, which a driver
 //! cannot be trusted to tell us; its keying and its echo; and when its input is next worth reading.
 
+mod batching;
 mod coalescing;
 mod echo;
 mod keyer;
@@ -15,6 +16,7 @@ use super::line_settings::{Inputs, Keying, Wiring};
 use super::settings::Settings;
 use super::side::Side;
 use crate::serial::SerialFormat;
+pub(super) use batching::{Batching, Lag};
 pub(super) use coalescing::{Coalescing, MAX_READ_DELAY};
 use echo::Echo;
 pub(super) use keyer::INPUT_POLL_INTERVAL;
@@ -30,6 +32,7 @@ pub struct Port {
     /// Not yet handed to the port.
     pub pending: Vec<u8>,
     pub reads: Coalescing,
+    pub batching: Batching,
     /// What has happened at this port, until the engine takes it.
     pub events: VecDeque<Event>,
     side: Side,
@@ -49,6 +52,7 @@ impl Port {
             format: settings.format(side),
             pending: Vec::new(),
             reads: Coalescing::new(settings.format(side), settings.session.suite),
+            batching: Batching::new(settings.format(side), settings.watches_batching(side)),
             events: VecDeque::new(),
             side,
             wiring,
@@ -141,6 +145,18 @@ impl Port {
         !self.needs_keying() || self.is_keyed()
     }
 
+    /// The least time from a claim to the first octet of a message.
+    pub fn time_to_key(&self) -> Duration {
+        let is_off = self.keyer.as_ref().is_some_and(|keyer| !keyer.is_on());
+        let lead = self.wiring.rts_lead * u32::from(self.needs_keying());
+        (lead + self.format.characters(self.wiring.preamble_len)) * u32::from(is_off)
+    }
+
+    /// Lets the port go unread for this long, unless its batches are being measured.
+    pub fn defer_reads(&mut self, slack: Duration, now: Instant) {
+        self.reads.update(slack * u32::from(!self.batching.is_sampling()), now);
+    }
+
     fn burst_time(&self, len: usize) -> Duration {
         at_slowest(self.format.characters(len + self.wiring.preamble_len))
     }
@@ -188,6 +204,7 @@ impl Port {
 
     pub fn reset(&mut self) {
         self.cut_off(Instant::ORIGIN);
+        self.batching.forget();
         self.keyer.iter_mut().for_each(Keyer::release);
         self.echo.iter_mut().for_each(Echo::clear);
     }

@@ -148,7 +148,7 @@ impl Statistics {
                 }
                 self.line_noise.octets.push_back(octet);
             }
-            Activity::Message(_) => {
+            Activity::Message(_) | Activity::Fragment { .. } => {
                 self.message_at = Some(now);
                 self.line_noise.octets.clear();
                 (self.line_noise.damaged, self.line_noise.has_refused_plaintext) = (0, false);

@@ -115,8 +115,7 @@ impl Framer {
         let octets = tail(&self.undecided, start);
         let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
         let began_at = *self.arrivals.get(start)?;
-        let first_read_len = self.arrivals.partition_point(|&at| at <= began_at) - start;
-        Some(Candidate { position, octets, began_at, first_read_len, prefix })
+        Some(Candidate { position, octets, began_at, last_read_at: *self.arrivals.last()?, prefix })
     }
 
     /// Whether a frame seems to be arriving now.

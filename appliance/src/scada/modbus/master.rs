@@ -242,10 +242,10 @@ impl Transactions for Master {
     }
 
     /// It came ahead of the reply.
-    fn on_control_message(&mut self) {
+    fn on_control_message(&mut self, time: Duration) {
         let is_excused = self.is_excused();
         if let Some(sent) = self.latest.as_mut().and_then(|latest| latest.sent.as_mut()) {
-            sent.delay += self.timing.control_time * u32::from(!is_excused);
+            sent.delay += time * u32::from(!is_excused);
         }
     }
 

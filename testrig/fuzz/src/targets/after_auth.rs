@@ -126,7 +126,7 @@ impl Run {
                 )?;
             }
             Step::Management => {
-                drop(endpoint.send_response(victim, input.chunk(), now, &mut line)?)
+                endpoint.send_response(victim, input.chunk(), now, &mut line)?;
             }
             Step::Control => {
                 let control = input.pick(&CONTROLS);

@@ -3,17 +3,17 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use sspp::{Address, Control, Envelope, Instant, Urgency};
+use sspp::{Address, Control, Envelope, Instant, Part, Urgency};
 
 use super::rejoin::Rejoin;
 use super::scheme::{MediumAccess, Next, Situation};
 use crate::engine::activity::Activity;
-use crate::engine::line::burst::{Burst, NextFrame};
+use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, NextFragment, NextFrame};
 use crate::engine::settings::Settings;
 
 /// At least one, so that the master unit, which does not back off, goes first.
 const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
-/// A slot is long enough to hear that someone started in the one before.
+/// A slot is long enough to hear that someone started in the one before, once the port's lag is added.
 const SLOT_CHARACTERS: usize = 3;
 const SLOT_EXTRA: Duration = Duration::from_millis(5);
 /// How long the line is left to another site that the master has called. On a four-wire line we
@@ -48,6 +48,11 @@ pub(super) struct Field {
     rejoin: Option<Rejoin>,
     /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
     back_off: Option<(Instant, u32)>,
+    has_token: bool,
+    /// The master has sent a fragment or a token since its last frame.
+    has_heard_fragment: bool,
+    /// The poll that we are to answer has had its fragment, from either end.
+    has_spread: bool,
 }
 
 impl Field {
@@ -71,6 +76,9 @@ impl Field {
             others_called_at: None,
             sent_until: Instant::ORIGIN,
             back_off: None,
+            has_token: false,
+            has_heard_fragment: false,
+            has_spread: false,
         }
     }
 
@@ -86,9 +94,13 @@ impl Field {
 
     fn on_message(
         &mut self,
-        envelope @ Envelope { source, destination, .. }: Envelope,
+        envelope @ Envelope { source, destination, is_data, .. }: Envelope,
         now: Instant,
     ) {
+        self.has_token = false;
+        if is_data && source == self.master {
+            self.has_spread = std::mem::take(&mut self.has_heard_fragment);
+        }
         self.rejoin.iter_mut().for_each(|rejoin| rejoin.on_message(envelope, now));
         match destination {
             Some(own) if source == self.master && own == self.own => self.take_floor(true),
@@ -100,6 +112,21 @@ impl Field {
         }
     }
 
+    fn on_fragment(&mut self, is_to_us: bool, is_from_master: bool, part: Part, now: Instant) {
+        self.has_heard_fragment |= is_from_master;
+        self.has_token = is_to_us && part == Part::Token;
+        match part {
+            Part::Token if !is_to_us => self.give_way(now),
+            _ if !is_from_master => self.others_called_at = None,
+            _ => {}
+        }
+    }
+
+    fn own_fragment(&self, situation: &Situation) -> Option<NextFragment> {
+        let message = situation.endpoint.spreading(self.master, situation.now);
+        message.map(|_| NextFragment { peer: self.master, kind: FragmentKind::Outbox })
+    }
+
     fn rejoin(&mut self, situation: &Situation) -> Next {
         let (now, Some(rejoin)) = (situation.now, &mut self.rejoin) else {
             return Next::Wait(None);
@@ -108,7 +135,7 @@ impl Field {
         let Some(call_at) = rejoin.call_at(has_session, now) else { return Next::Wait(None) };
         let busy_until = rejoin.busy_at.max(self.others_called_at).map(|at| at + self.others_turn);
         let quiet_at = situation.carrier.quiet_at().max(busy_until.unwrap_or(Instant::ORIGIN));
-        let at = call_at.max(quiet_at + self.slot * rejoin.slots);
+        let at = call_at.max(quiet_at + (self.slot + situation.carrier.lag) * rejoin.slots);
         Next::at(at, Burst::control(self.master, Control::Open), now)
     }
 
@@ -128,8 +155,7 @@ impl Field {
         if self.has_floor && is_asked {
             return Some(Burst {
                 controls: [due(Control::Accept), due(Control::Error)],
-                management: None,
-                frame: None,
+                ..Burst::EMPTY
             });
         }
         // The poll that brought the OPN has been delayed enough.
@@ -143,7 +169,12 @@ impl Field {
         let needs_session = situation.needs(master, Control::Open);
         match frame {
             Some(frame) if situation.endpoint.has_working_session(master, situation.now) => {
-                Some(Burst::frame(frame, lead))
+                let is_free = self.has_floor
+                    && !self.has_spread
+                    && lead.is_none()
+                    && situation.backlog.held_until.is_none();
+                let fragment = self.own_fragment(situation).filter(|_| is_free);
+                Some(Burst { fragment, ..Burst::frame(frame, lead) })
             }
             _ if self.has_floor && due(Control::Begin).is_some() => {
                 Some(Burst::control(master, Control::Begin))
@@ -163,6 +194,9 @@ impl MediumAccess for Field {
     fn handle(&mut self, activity: Activity, now: Instant) {
         match activity {
             Activity::Message(envelope) => self.on_message(envelope, now),
+            Activity::Fragment { from, is_from_master, part } => {
+                self.on_fragment(from.is_some(), is_from_master, part, now)
+            }
             Activity::Verified(_) | Activity::ReleasedEarly => self.take_floor(false),
             Activity::ClearTraffic => self.give_way(now),
             _ => {}
@@ -170,6 +204,11 @@ impl MediumAccess for Field {
     }
 
     fn choose(&mut self, situation: &Situation) -> Next {
+        let fragment = self.own_fragment(situation).filter(|_| self.has_token);
+        self.has_token = fragment.is_some();
+        if let Some(fragment) = fragment {
+            return Next::Send(Burst::fragment(fragment));
+        }
         if let Some(message) = situation.backlog.management {
             return Next::at(message.from, Burst::management(message), situation.now);
         }
@@ -189,7 +228,7 @@ impl MediumAccess for Field {
         let turn = self.others_called_at.filter(|&at| since < at + self.others_turn);
         let turn_ends_at = turn.map_or(since, |at| at + self.others_turn + since.since(at) / 2);
         let free_at = turn_ends_at.max(self.sent_until).max(situation.carrier.quiet_at());
-        Next::at(free_at + self.slot * slots, burst, situation.now)
+        Next::at(free_at + (self.slot + situation.carrier.lag) * slots, burst, situation.now)
     }
 
     fn on_sent(
@@ -209,6 +248,10 @@ impl MediumAccess for Field {
         self.is_accept_due |= self.is_rekey_asked && !self.has_floor;
         // The back-off runs from the end of our own burst, which the master may be answering.
         (self.back_off, self.sent_until) = (None, until);
+    }
+
+    fn on_fragment_sent(&mut self, FragmentSent { until, .. }: FragmentSent) {
+        (self.has_token, self.has_spread, self.sent_until) = (false, true, until);
     }
 
     fn may_respond(&self) -> bool {

@@ -1,7 +1,10 @@
 //! A full-duplex point-to-point line, on which nobody has to wait for a turn.
 //!
-//! The master unit still sends its part of a rekey right behind a poll if it can. Its direction is
-//! then idle until the response is in, so the rekey holds nothing up.
+//! Fragments go whenever their direction is idle. The field unit keeps its own back while a poll is
+//! under way, so that a poll waits for at most one.
+//!
+//! The master unit sends a whole message right behind a poll if it can. Its direction is then idle
+//! until the response is in.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -9,7 +12,9 @@ use std::time::Duration;
 use sspp::{Address, Control, Instant, Urgency};
 
 use super::scheme::{MediumAccess, Next, Situation};
-use crate::engine::line::burst::Burst;
+use super::spreading::Spreader;
+use crate::engine::activity::Activity;
+use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, NextFragment};
 use crate::engine::line_settings::Role;
 use crate::engine::settings::Settings;
 
@@ -20,6 +25,8 @@ const LIFETIME_DIVISOR: u32 = 20;
 /// A management request has someone waiting on it.
 const REQUEST_WAIT_FOR_POLL: Duration = Duration::from_millis(1200);
 const BEHIND_POLL_CHARACTERS: usize = 8;
+/// The longest that fragments wait for a device's answer, or behind frames that leave no idle time.
+const MAX_FRAGMENT_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct FullDuplex {
     peer: Address,
@@ -28,6 +35,16 @@ pub(super) struct FullDuplex {
     behind_poll: Duration,
     /// When the last poll leaves the line.
     poll_until: Option<Instant>,
+    /// At the master unit.
+    spreader: Spreader,
+    /// For the next fragment of an answer.
+    patience: Duration,
+    flush_time: Duration,
+    /// When our last frame leaves the line, and whether it ended a request or an answer that no
+    /// fragment has followed yet.
+    frame_until: (Instant, bool),
+    fragment_until: Instant,
+    answer_due_by: Instant,
 }
 
 impl FullDuplex {
@@ -39,6 +56,14 @@ impl FullDuplex {
                 .min(settings.session.session_lifetime / LIFETIME_DIVISOR),
             behind_poll: settings.ciphertext.characters(BEHIND_POLL_CHARACTERS),
             poll_until: None,
+            spreader: Spreader::default(),
+            patience: settings.session.max_delay
+                + MAX_FRAGMENT_WAIT
+                + settings.ciphertext.characters(settings.protocol.properties().max_frame_len),
+            flush_time: settings.flush_time(),
+            frame_until: (Instant::ORIGIN, false),
+            fragment_until: Instant::ORIGIN,
+            answer_due_by: Instant::ORIGIN,
         }
     }
 
@@ -51,24 +76,58 @@ impl FullDuplex {
 
     fn earliest(&self, control: Control, urgency: Urgency, situation: &Situation) -> Instant {
         match (urgency, control) {
-            (Urgency::Needed, _) => situation.now,
+            (Urgency::Needed, _) | (Urgency::WithData, Control::Begin) => situation.now,
             (_, Control::Accept) => situation.backlog.held_until.unwrap_or(situation.now),
             _ => self.spare_at(self.wait_for_poll, situation),
         }
+    }
+
+    /// When it may go, and whether frames must wait for it.
+    fn fragment(&mut self, situation: &Situation) -> Option<(Instant, bool, NextFragment)> {
+        let (now, (frame_until, was_last)) = (situation.now, self.frame_until);
+        let outbox = situation.endpoint.spreading(self.peer, now);
+        let own = outbox.map(|_| NextFragment { peer: self.peer, kind: FragmentKind::Outbox });
+        let fragment = own.or_else(|| self.is_master.then(|| self.spreader.next(situation))?)?;
+        let at = (frame_until + self.flush_time).max(situation.backlog.held_until.unwrap_or(now));
+        let is_behind_frame = was_last && at.max(now) <= frame_until + self.behind_poll;
+        let is_overdue = is_behind_frame && self.fragment_until + MAX_FRAGMENT_WAIT <= now;
+        let poll_until = situation.carrier.message_may_go_on_until().max(Some(self.answer_due_by));
+        let poll_until = poll_until.filter(|_| !self.is_master && !is_behind_frame);
+        (is_overdue || !situation.backlog.is_frame_arriving)
+            .then(|| (poll_until.map_or(at, |until| until.max(at)), is_overdue, fragment))
     }
 }
 
 impl MediumAccess for FullDuplex {
     fn reconfigure(&mut self, settings: &Settings) {
-        *self = Self::new(settings, self.peer);
+        *self =
+            Self { spreader: std::mem::take(&mut self.spreader), ..Self::new(settings, self.peer) };
+        self.spreader.reconfigure(settings);
+    }
+
+    fn handle(&mut self, activity: Activity, now: Instant) {
+        self.spreader.handle(activity, now);
+        if matches!(activity, Activity::Verified(_) | Activity::ReleasedEarly) {
+            self.answer_due_by = now + MAX_FRAGMENT_WAIT;
+        }
     }
 
     fn choose(&mut self, situation: &Situation) -> Next {
+        if let Some(peer) = self.spreader.take_ended(Some(self.patience), situation) {
+            return Next::AnswerEnded(peer);
+        }
         let controls = Control::IN_ORDER.iter().filter_map(|&control| {
             let urgency = situation.urgency(self.peer, control)?;
+            if control == Control::Open
+                && self.is_master
+                && self.spreader.takes_rekey(self.peer, situation)
+            {
+                return None;
+            }
             Some((self.earliest(control, urgency, situation), Burst::control(self.peer, control)))
         });
-        let message = situation.backlog.management.map(|message| {
+        let spread = self.spreader.management(situation).filter(|_| self.is_master);
+        let message = situation.backlog.management.filter(|_| spread.is_none()).map(|message| {
             let spare_at = self.is_master.then(|| self.spare_at(REQUEST_WAIT_FOR_POLL, situation));
             (spare_at.unwrap_or(message.from).max(message.from), Burst::management(message))
         });
@@ -78,17 +137,37 @@ impl MediumAccess for FullDuplex {
             .backlog
             .frame
             .filter(|_| situation.endpoint.can_send(self.peer, situation.now));
-        match (first, frame) {
-            (Some((at, burst)), _) if at == situation.now => Next::Send(burst),
-            (_, Some(frame)) => Next::Send(Burst::frame(frame, None)),
-            (_, None) => Next::Wait(first.map(|(at, _)| at)),
-        }
+        let next = match (first, self.fragment(situation), frame) {
+            (Some((at, burst)), ..) if at == situation.now => Next::Send(burst),
+            (_, Some((at, true, fragment)), _) | (_, Some((at, _, fragment)), None) => {
+                Next::at(at, Burst::fragment(fragment), situation.now)
+            }
+            (.., Some(frame)) => Next::Send(Burst::frame(frame, None)),
+            (.., None) => Next::Wait(None),
+        };
+        let gives_up_at = self.spreader.awaited_since(self.peer).map(|since| since + self.patience);
+        let request_at = spread.map(|message| message.from).filter(|&at| at > situation.now);
+        next.or_wake_at(
+            [first.map(|(at, _)| at), gives_up_at, request_at].into_iter().flatten().min(),
+        )
     }
 
     fn on_sent(&mut self, burst: &Burst, _: bool, time: Range<Instant>) {
-        if burst.frame.is_some_and(|frame| frame.is_answered) {
-            self.poll_until = Some(time.end);
+        if burst.controls.contains(&Some((self.peer, Control::Open))) {
+            self.spreader.on_whole_call(self.peer, time.end);
         }
+        let Some(frame) = burst.frame else { return };
+        self.frame_until = (time.end, frame.is_last);
+        self.answer_due_by = if frame.is_last { time.start } else { time.end + MAX_FRAGMENT_WAIT };
+        if frame.is_answered {
+            self.poll_until = Some(time.end);
+            self.spreader.on_poll(frame.route, time.end);
+        }
+    }
+
+    fn on_fragment_sent(&mut self, sent: FragmentSent) {
+        self.spreader.on_sent(sent);
+        (self.fragment_until, self.frame_until.1) = (sent.until, false);
     }
 
     fn self_paced_peer(&self) -> Option<Address> {

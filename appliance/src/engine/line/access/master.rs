@@ -1,22 +1,31 @@
 //! The master unit's turns. Polls come first, and handshakes ride on them.
 //!
-//! Sessions are opened at the start and renewed in the master's pauses. A site that still has none
-//! is called once for each poll that the master sends it, so a dead site uses only the time that the
-//! master would have waited anyway. Where no pause is long enough, a rekey goes with three polls: OPN
-//! ahead of one, ACK ahead of the next one's response, and BEG ahead of a later one. A management
-//! request goes in a pause too, or ahead of a poll.
+//! Sessions are opened at the start, in the master's pauses. A site that still has none is called
+//! once for each poll that the master sends it, so a dead site uses only the time that the master
+//! would have waited anyway.
+//!
+//! Rekeys and management requests go in fragments: in pauses if there are any, and otherwise one for
+//! each poll. Where they must go whole and no pause is long enough, a request goes ahead of a poll,
+//! and a rekey with three: OPN ahead of one, ACK ahead of the next one's response, and BEG ahead of a
+//! later one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Control, Envelope, Instant, RateLimit, Urgency};
+use sspp::{
+    Address, Control, Envelope, FRAGMENT_HEADER_OCTETS, FRAGMENT_OCTETS, Instant, RateLimit,
+    Urgency,
+};
 
 use super::pauses::Pauses;
 use super::scheme::{MediumAccess, Next, Situation};
+use super::spreading::{LAST_PART_DIVISOR, Spreader, UNPOLLED_DIVISOR};
 use crate::engine::activity::Activity;
 use crate::engine::event::Event;
-use crate::engine::line::burst::{Burst, ManagementMessage, NextFrame};
+use crate::engine::line::burst::{
+    Burst, FragmentKind, FragmentSent, ManagementMessage, NextFragment, NextFrame,
+};
 use crate::engine::line_settings::Delivery;
 use crate::engine::route::Route;
 use crate::engine::settings::Settings;
@@ -41,11 +50,11 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const RETRY_BURST: u32 = 4;
 const HANDSHAKES_BETWEEN_RETRIES: u32 = 4;
 const LAST_RETRY: Duration = Duration::from_secs(3600);
-/// Fractions of a session's life: when a site counts as unpolled, and how often we check.
-const UNPOLLED_DIVISOR: u32 = 10;
 const SEARCHES_IN_A_LIFETIME: u32 = 50;
-/// In this last part of a session's life, its rekey no longer waits for a pause.
-const LAST_PART_DIVISOR: u32 = 7;
+/// A site's unit may take this long over a token, though its line is faster.
+const MIN_TOKEN_WAIT: Duration = Duration::from_millis(20);
+/// A token that adds no more than this to its own octets keeps a poll's delay within its limit.
+const CHEAP_TOKEN_CHARACTERS: usize = 12;
 /// This leaves every other gap for rekeys.
 const POLLS_BETWEEN_REQUESTS: u8 = 2;
 /// A management request has someone waiting on it, so it waits for a pause no longer than this.
@@ -73,6 +82,8 @@ enum Answer {
     Reply,
     /// We asked for it ourselves, so the master does not know to leave the line free.
     Handshake,
+    /// The same, for a token.
+    Fragment,
     /// After BEG or ERR the site may have something to say, but need not.
     Optional,
 }
@@ -102,6 +113,15 @@ pub(super) struct Master {
     request_due_at: Option<Instant>,
     search_at: Instant,
     group_renewals: u32,
+    spreader: Spreader,
+    key_up: Duration,
+    cheap_token_time: Duration,
+    /// What a token and its fragment take.
+    exchange_time: Duration,
+    /// The poll that is next, or is being sent, has had its fragment or token.
+    has_spread: bool,
+    /// No fragment can go ahead of such a frame, so the gap behind it is used instead.
+    was_last_clear: bool,
 }
 
 impl Master {
@@ -114,7 +134,8 @@ impl Master {
             owes_accept: false,
         };
         let key_up = settings.line_keying_time();
-        let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME;
+        let first_octets = settings.ciphertext.characters(ANSWER_START_CHARACTERS);
+        let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME.max(first_octets);
         let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
         Self {
             own: settings.session.address,
@@ -122,7 +143,7 @@ impl Master {
             answer_wait,
             lifetime: settings.session.session_lifetime,
             answer_start: match is_prompt {
-                true => key_up + settings.ciphertext.characters(ANSWER_START_CHARACTERS),
+                true => key_up + first_octets,
                 false => answer_wait,
             },
             slow_device_wait: Duration::ZERO,
@@ -139,6 +160,13 @@ impl Master {
             request_due_at: None,
             search_at: Instant::ORIGIN,
             group_renewals: 0,
+            spreader: Spreader::default(),
+            key_up,
+            cheap_token_time: settings.ciphertext.characters(CHEAP_TOKEN_CHARACTERS),
+            exchange_time: settings.ciphertext.characters(FRAGMENT_HEADER_OCTETS + FRAGMENT_OCTETS)
+                + (key_up + settings.flush_time()) * 2,
+            has_spread: false,
+            was_last_clear: false,
         }
     }
 
@@ -177,12 +205,21 @@ impl Master {
 
     /// Until when the line is kept for the answer to a call of ours.
     fn kept_until(&self, situation: &Situation) -> Option<Instant> {
-        let Awaited { mut until, sent: (start, end), .. } =
-            self.awaited.filter(|awaited| awaited.what == Answer::Handshake)?;
-        // A poll that comes during a call waits for no longer than the call takes.
-        if let Some(since) = situation.backlog.frame_held_since.filter(|&since| since > start) {
+        let Awaited { from, mut until, sent: (start, end), what } =
+            self.awaited.filter(|a| matches!(a.what, Answer::Handshake | Answer::Fragment))?;
+        let round_trip =
+            from.peer().and_then(|peer| situation.endpoint.session_facts(peer, situation.now));
+        let unheard = situation.carrier.lag
+            + round_trip.map_or(situation.carrier.lag / 2, |facts| facts.round_trip);
+        let heard_by = end + self.answer_start + unheard;
+        if what == Answer::Fragment {
+            until = heard_by.max(end + self.key_up + MIN_TOKEN_WAIT);
+        } else if let Some(since) =
+            situation.backlog.frame_held_since.filter(|&since| since > start)
+        {
+            // A poll that comes during a call waits for no longer than the call takes.
             let call_time = end.since(start).max(UNIT_RESPONSE_TIME);
-            until = until.min((since + call_time).max(end + self.answer_start));
+            until = until.min((since + call_time).max(heard_by));
         }
         let latest = end + self.handshake_time + self.answer_wait * (MAX_GAPS_IN_ANSWER + 1);
         let arriving = situation.carrier.message_may_go_on_until();
@@ -191,7 +228,10 @@ impl Master {
 
     fn with_frame(&mut self, frame: NextFrame, situation: &Situation) -> Next {
         let Route::Peer(peer) = frame.route else {
-            return Next::Send(Burst::frame(frame, self.waiting_begin(frame, situation)));
+            // A clear drop needs silence ahead of its frame.
+            let begin =
+                self.waiting_begin(frame, situation).filter(|_| frame.route != Route::Clear);
+            return Next::Send(Burst::frame(frame, begin));
         };
         if let Some(site) = self.sites.get_mut(&peer).filter(|_| frame.is_whole) {
             site.polled_at = Some(situation.now);
@@ -203,20 +243,65 @@ impl Master {
                 (true, true) => Next::Unanswered(peer),
             };
         }
-        let needed = situation.needs(peer, Control::Begin).then_some((peer, Control::Begin));
+        let needed =
+            situation.urgency(peer, Control::Begin).filter(|&urgency| urgency != Urgency::Routine);
+        let needed = needed.map(|_| (peer, Control::Begin));
         let rekeys = self.rekeys_with_polls(peer, situation)
             && (frame.is_answered || !frame.is_whole)
             && self.has_room_before(frame, situation);
         let rekey = rekeys.then_some((peer, Control::OpenBeforeData));
         match needed.or_else(|| self.waiting_begin(frame, situation)).or(rekey) {
             Some(_) if !frame.is_whole => Next::Wait(None),
+            None => Next::Send(Burst {
+                fragment: self.fragment_before(frame, situation),
+                ..Burst::frame(frame, None)
+            }),
             lead => Next::Send(Burst::frame(frame, lead)),
         }
     }
 
+    /// A site that has fragments to send puts one ahead of its reply, which is enough for that poll.
+    fn fragment_before(&mut self, frame: NextFrame, situation: &Situation) -> Option<NextFragment> {
+        let is_answering =
+            frame.route.peer().and_then(|peer| self.spreader.awaited_since(peer)).is_some();
+        match self.spreader.is_flat_out {
+            _ if self.has_spread || is_answering || !self.has_room_before(frame, situation) => None,
+            true => self.spreader.next(situation),
+            false => self.spreader.for_management(situation),
+        }
+    }
+
+    /// A fragment or token for the gap after a poll, or for a pause, and when it may go.
+    fn fragment_between(
+        &mut self,
+        free_at: Instant,
+        situation: &Situation,
+    ) -> Option<(Instant, NextFragment)> {
+        let (now, endpoint) = (situation.now, situation.endpoint);
+        if !self.has_spread && self.spreader.is_flat_out {
+            let is_cheap = |peer| {
+                let round_trip = endpoint.session_facts(peer, now).map(|facts| facts.round_trip);
+                self.key_up + round_trip.unwrap_or_default() <= self.cheap_token_time
+            };
+            let token = self.spreader.overdue_token(is_cheap, situation);
+            let fragment =
+                token.or_else(|| self.was_last_clear.then(|| self.spreader.next(situation))?);
+            if let Some(fragment) = fragment {
+                return Some((free_at, fragment));
+            }
+        }
+        let own = self.spreader.next(situation).map(|fragment| (now, fragment));
+        let (ready_at, fragment) =
+            self.spreader.any_token().into_iter().chain(own).min_by_key(|&(at, _)| at)?;
+        let from = free_at.max(situation.carrier.quiet_at()).max(ready_at).max(now);
+        Some((self.pauses.idle_at(from, self.exchange_time), fragment))
+    }
+
     /// Whether a rekey is due that cannot wait for a pause.
     fn rekeys_with_polls(&mut self, peer: Address, situation: &Situation) -> bool {
-        if situation.urgency(peer, Control::Open).is_none() {
+        if situation.urgency(peer, Control::Open).is_none()
+            || self.spreader.takes_rekey(peer, situation)
+        {
             return false;
         }
         self.search_at = self.search_at.min(situation.now);
@@ -240,7 +325,9 @@ impl Master {
     ) -> Option<(Address, Control)> {
         self.forget_served_callers(situation);
         let mut callers = self.callers.iter().filter(|_| self.has_room_before(frame, situation));
-        let peer = callers.find(|&&peer| situation.urgency(peer, Control::Begin).is_some())?;
+        let peer = callers.find(|&&peer| {
+            owed(peer, situation).is_some_and(|(control, _)| control == Control::Begin)
+        })?;
         Some((*peer, Control::Begin))
     }
 
@@ -272,6 +359,18 @@ impl Master {
         }
         if situation.backlog.is_frame_arriving {
             return Next::Wait(None);
+        }
+        match self.fragment_between(free_at, situation) {
+            Some((at, fragment)) if at <= now => Next::Send(Burst::fragment(fragment)),
+            later => self.whole_work(idle_at, situation).or_wake_at(later.map(|(at, _)| at)),
+        }
+    }
+
+    /// Whole messages, which need a pause from `idle_at`.
+    fn whole_work(&mut self, idle_at: Instant, situation: &Situation) -> Next {
+        let now = situation.now;
+        if let Some(message) = self.spreader.management(situation) {
+            return Next::Wait(Some(message.from).filter(|&at| at > now));
         }
         if let Some(message) = situation.backlog.management {
             return Next::at(idle_at.max(message.from), Burst::management(message), now);
@@ -318,7 +417,8 @@ impl Master {
             let is_retry = site.retry_wait > FIRST_RETRY;
             let is_polled = site.polled_at.is_some_and(|at| now < at + recently) && !awaits_group;
             let is_due = site.retry_at <= now && (!is_retry || (may_retry && !is_polled));
-            is_due.then_some((site.retry_wait, peer))
+            (is_due && !self.spreader.takes_rekey(peer, situation))
+                .then_some((site.retry_wait, peer))
         });
         needy.min().map(|(_, peer)| peer)
     }
@@ -328,6 +428,7 @@ impl MediumAccess for Master {
     fn reconfigure(&mut self, settings: &Settings) {
         let Self { mut sites, lifetime, min_device_wait, .. } = Self::new(settings);
         self.min_device_wait = min_device_wait;
+        self.spreader.reconfigure(settings);
         for (peer, site) in &mut sites {
             if let Some(known) = self.sites.remove(peer) {
                 *site = known;
@@ -337,7 +438,11 @@ impl MediumAccess for Master {
     }
 
     fn handle(&mut self, activity: Activity, now: Instant) {
+        self.spreader.handle(activity, now);
         match activity {
+            Activity::Fragment { from: Some(peer), .. } => {
+                self.awaited.take_if(|a| (a.from, a.what) == (Route::Peer(peer), Answer::Fragment));
+            }
             Activity::FromDevice { frame, .. } => {
                 self.pauses.end(frame.began_at);
                 self.pauses.start(now);
@@ -360,6 +465,10 @@ impl MediumAccess for Master {
         if let Some(until) = self.kept_until(situation).filter(|&until| until > now) {
             return Next::Wait(Some(until));
         }
+        self.awaited.take_if(|awaited| awaited.what == Answer::Fragment);
+        if let Some(peer) = self.spreader.take_ended(None, situation) {
+            return Next::AnswerEnded(peer);
+        }
         let Some(frame) = situation.backlog.frame else { return self.own_work(situation) };
         let mut waits_for_pause = |message: &ManagementMessage| {
             self.pauses.have_room_for(self.handshake_time)
@@ -373,7 +482,7 @@ impl MediumAccess for Master {
         let message = situation
             .backlog
             .management
-            .filter(|message| message.from <= now)
+            .filter(|message| message.from <= now && self.spreader.management(situation).is_none())
             .filter(|message| !waits_for_pause(message));
         match message.filter(|_| has_room && self.has_room_before(frame, situation)) {
             Some(_) if !frame.is_whole => Next::Wait(None),
@@ -396,7 +505,15 @@ impl MediumAccess for Master {
         let awaited = |from, wait, what| {
             Some(Awaited { from, until: until + wait, sent: (start, until), what })
         };
+        if let Some((peer, Control::Open | Control::OpenBeforeData)) = control {
+            self.spreader.on_whole_call(peer, until);
+        }
         if let Some(frame) = burst.frame {
+            if frame.is_answered {
+                self.spreader.is_flat_out = !self.pauses.have_room_for(self.handshake_time);
+                self.spreader.on_poll(frame.route, until);
+                (self.has_spread, self.was_last_clear) = (false, frame.route == Route::Clear);
+            }
             self.pauses.start(until);
             self.awaited = awaited(
                 frame.route,
@@ -434,11 +551,23 @@ impl MediumAccess for Master {
             }
         }
     }
+
+    fn on_fragment_sent(&mut self, sent @ FragmentSent { fragment, until, .. }: FragmentSent) {
+        self.spreader.on_sent(sent);
+        self.has_spread = true;
+        if fragment.kind == FragmentKind::Token {
+            let from = Route::Peer(fragment.peer);
+            self.awaited =
+                Some(Awaited { from, until, sent: (until, until), what: Answer::Fragment });
+        }
+    }
 }
 
-/// The control message that a site which has spoken is due.
+/// The whole control message that a site which has spoken is due.
 fn owed(peer: Address, situation: &Situation) -> Option<(Control, Urgency)> {
     let controls = [Control::Begin, Control::Accept, Control::Error, Control::Open];
     let mut due = controls.into_iter().filter_map(|c| Some((c, situation.urgency(peer, c)?)));
-    due.find(|&due| due != (Control::Open, Urgency::Routine))
+    due.find(|due| {
+        !matches!(due, (Control::Open, Urgency::Routine) | (Control::Begin, Urgency::WithData))
+    })
 }

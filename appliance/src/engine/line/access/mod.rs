@@ -9,6 +9,7 @@ mod master;
 mod pauses;
 mod rejoin;
 mod scheme;
+mod spreading;
 
 use crate::engine::line_settings::Role;
 use crate::engine::settings::Settings;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sspp::{Address, Control, Endpoint, Instant, Urgency};
 
 use crate::engine::activity::Activity;
-use crate::engine::line::burst::{Burst, ManagementMessage, NextFrame};
+use crate::engine::line::burst::{Burst, FragmentSent, ManagementMessage, NextFrame};
 use crate::engine::line::carrier::CarrierSense;
 use crate::engine::settings::Settings;
 
@@ -18,6 +18,9 @@ pub trait MediumAccess {
 
     /// `is_more_waiting` if another frame is queued behind the burst's.
     fn on_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>);
+
+    /// Call as it is written. A frame behind it is told of by itself.
+    fn on_fragment_sent(&mut self, sent: FragmentSent);
 
     /// Whether the line is still ours for a management response.
     fn may_respond(&self) -> bool {
@@ -34,6 +37,8 @@ pub trait MediumAccess {
 pub struct Backlog {
     pub frame: Option<NextFrame>,
     pub management: Option<ManagementMessage>,
+    /// The peer of the management job that is under way.
+    pub managed: Option<Address>,
     /// Until when routine control messages must wait.
     pub held_until: Option<Instant>,
     /// Since when a frame has been ready that no OPN has gone out for.
@@ -64,10 +69,20 @@ pub enum Next {
     Wait(Option<Instant>),
     /// The next frame's site did not answer its call.
     Unanswered(Address),
+    /// No more will come of this peer's answer in fragments.
+    AnswerEnded(Address),
 }
 
 impl Next {
     pub(super) fn at(time: Instant, burst: Burst, now: Instant) -> Self {
         if time <= now { Self::Send(burst) } else { Self::Wait(Some(time)) }
+    }
+
+    /// The same, but that a wait ends no later than this.
+    pub(super) fn or_wake_at(self, time: Option<Instant>) -> Self {
+        match self {
+            Self::Wait(until) => Self::Wait(until.into_iter().chain(time).min()),
+            other => other,
+        }
     }
 }

@@ -1,0 +1,229 @@
+//! Rekeys, management requests and calls, spread over the polls of a master that never pauses.
+
+use sspp_sim::Uart;
+
+use crate::common::*;
+use crate::line::*;
+use crate::operator::*;
+
+const MAX_ADDED_CHARACTERS: f64 = 25.0;
+const LAST_FRAGMENT: u8 = 0xCC;
+const FRAGMENT_STARTS: [[u8; 2]; 2] = [[0xFA, 0xE0], [0xFA, 0xE1]];
+
+/// Polls these stations in turn until `is_done`, and loses no poll. Returns the characters by which
+/// the slowest took longer than the median of its station.
+fn poll_flat_out(
+    link: &mut Link,
+    stations: &[usize],
+    mut is_done: impl FnMut(&mut Link) -> bool,
+) -> f64 {
+    let (mut took, limit) = (vec![Vec::new(); stations.len()], link.now() + seconds(3600));
+    while took[0].len() < 3 || !is_done(link) {
+        assert!(link.now() < limit, "it was never done");
+        for (&station, took) in stations.iter().zip(&mut took) {
+            took.push(
+                poll(link, station)
+                    .unwrap_or_else(|| panic!("a poll of {station} is lost at {:?}", link.now())),
+            );
+        }
+    }
+    // Most of those may have had a fragment, so the median is taken from the polls after them.
+    let beyond_median = |(&station, took): (&usize, &Vec<Duration>)| {
+        let mut usual: Vec<_> = (0..9).map(|_| poll(link, station).unwrap()).collect();
+        usual.sort();
+        took.iter().max().unwrap().saturating_sub(usual[usual.len() / 2])
+    };
+    let worst = stations.iter().zip(&took).map(beyond_median).max().unwrap();
+    worst.div_duration_f64(link.settings(Master).ciphertext.character_time())
+}
+
+/// Until each of these stations has opened a new session.
+fn across_rekeys(link: &mut Link, polled: &[usize], mut rekeyed: Vec<usize>) -> f64 {
+    poll_flat_out(link, polled, |link| {
+        rekeyed.retain(|&station| link.sessions_opened(station) == 0);
+        rekeyed.is_empty()
+    })
+}
+
+/// With every session nearly due its rekey, and the polls just begun.
+fn aged(spec: LinkSpec, age: Duration) -> Link {
+    let mut link = polled(spec);
+    link.run_for(age.saturating_sub(link.now().since(Instant::ORIGIN)));
+    link
+}
+
+/// Each with the stations that are polled. On a shared line, one more site is not.
+fn lines(
+    protocol: ProtocolId,
+    suite: Suite,
+    baud: u32,
+) -> Vec<(&'static str, LinkSpec, Vec<usize>)> {
+    let pair = LinkSpec::new(protocol, suite, baud);
+    let shared = pair.clone().multi_drop(3).with_broadcast(Broadcast::PerSite);
+    vec![
+        ("pair", pair.clone(), vec![1]),
+        ("half-duplex pair", pair.clone().half_duplex(), vec![1]),
+        ("four-wire", shared.clone(), vec![1, 2]),
+        ("two-wire", shared.clone().half_duplex(), vec![1, 2]),
+        ("mixed", pair.mixed(3, 2).half_duplex(), vec![1, 2]),
+        ("keyed", shared.keyed(ms(100), ms(5)), vec![1, 2, 3]),
+    ]
+}
+
+fn each_line(suite: Suite, check: impl Fn(LinkSpec, &[usize]) -> f64) {
+    let mut too_slow = Vec::new();
+    for (protocol, baud) in [(Dnp3, 1200), (ModbusRtu, 1200), (ModbusRtu, 9600)] {
+        for uart in [Uart::Ideal, Uart::Ns16550a, Uart::Pl011] {
+            for (name, spec, polled) in lines(protocol, suite, baud) {
+                let line = format!("{name}, {protocol:?} at {baud}, {uart:?}");
+                println!("{line}");
+                let added = check(spec.with_uart(uart), &polled);
+                println!("FIG {suite} {line}: {added:.1}");
+                too_slow.extend((added > MAX_ADDED_CHARACTERS).then_some((line, added)));
+            }
+        }
+    }
+    assert_eq!(too_slow, []);
+}
+
+#[apply(in_usual_suites)]
+fn a_rekey_adds_at_most_25_characters_to_a_poll(suite: Suite) {
+    each_line(suite, |spec, polled| {
+        let units = (1..spec.has_unit.len()).filter(|&station| spec.has_unit[station]).collect();
+        across_rekeys(&mut aged(spec, seconds(2865)), polled, units)
+    });
+}
+
+#[apply(in_usual_suites)]
+fn so_does_a_management_request_to_a_polled_site_or_an_idle_one(suite: Suite) {
+    each_line(suite, |spec, stations| {
+        let mut link = polled(spec);
+        let last = link.stations().end - 1;
+        let mut jobs = vec![(1, Goal::Ping), (last, Goal::Status), (last, Goal::Rotate)];
+        let mut is_waiting = false;
+        poll_flat_out(&mut link, stations, |link| {
+            for finished in link.take_finished() {
+                assert!(finished.result.is_ok(), "{finished:?}");
+                is_waiting = false;
+            }
+            if let Some((station, goal)) = (!is_waiting).then(|| jobs.pop()).flatten() {
+                submit(link, station, goal);
+                is_waiting = true;
+            }
+            !is_waiting
+        })
+    });
+}
+
+#[apply(in_usual_suites)]
+fn so_does_a_call_to_a_site_that_is_dead_and_then_is_not(suite: Suite) {
+    for (baud, uart) in [(1200, Uart::Ideal), (9600, Uart::Ideal), (9600, Uart::Pl011)] {
+        for spec in both_duplexes(drops(ModbusRtu, suite, baud, 2).with_uart(uart)) {
+            let mut link = Link::unpowered(spec);
+            [0, 1].into_iter().for_each(|station| link.power_on(station));
+            // The pauses of the first polls are not yet known to be so short.
+            link.run_for(seconds(25));
+            (0..40).for_each(|_| drop(poll(&mut link, 1)));
+            let wakes_at = link.now() + seconds(30);
+            let added = poll_flat_out(&mut link, &[1], |link| {
+                if link.now() >= wakes_at && !link.is_on(2) {
+                    link.power_on(2);
+                }
+                link.sessions_opened(2) > 0
+            });
+            assert!(added <= MAX_ADDED_CHARACTERS, "{baud}, {uart:?}: {added}");
+        }
+    }
+}
+
+#[test]
+fn forty_sites_at_1200_baud_are_all_rekeyed_in_fragments() {
+    let spec = drops(ModbusRtu, Suite::Compact, 1200, 40).with_broadcast(Broadcast::Signed);
+    let (mut link, stations) = (aged(spec.half_duplex(), seconds(1500)), Vec::from_iter(1..=40));
+    let added = across_rekeys(&mut link, &stations, stations.clone());
+    assert!(added <= MAX_ADDED_CHARACTERS, "{added}");
+}
+
+fn has_fragment(link: &mut Link, from: usize) -> bool {
+    link.take_messages(from).iter().any(|message| {
+        let after_end = message.windows(4).filter(|four| four[..2] == [0xFA, 0x8C]);
+        after_end.into_iter().any(|four| FRAGMENT_STARTS.contains(&[four[2], four[3]]))
+    })
+}
+
+#[apply(in_usual_suites)]
+fn a_peer_that_takes_no_fragments_is_sent_none(suite: Suite) {
+    for (name, mut spec, stations) in lines(Dnp3, suite, 9600) {
+        spec.settings[1..].iter_mut().for_each(|settings| settings.session.fragments = false);
+        let mut link = aged(spec, seconds(2870));
+        across_rekeys(&mut link, &stations, vec![1]);
+        assert!(!has_fragment(&mut link, 0), "{name}");
+    }
+}
+
+#[apply(in_usual_suites)]
+fn a_rekey_is_in_time_though_its_fragments_are_spoilt_or_it_has_no_room_for_them(suite: Suite) {
+    for (name, spec, stations) in lines(Dnp3, suite, 2400) {
+        let mut link = aged(spec.clone(), seconds(2870));
+        let mut recent = [0; 8];
+        link.set_tap(Master, move |octet| {
+            recent.rotate_left(1);
+            recent[7] = octet;
+            Some(octet ^ u8::from(matches!(recent, [0xFA, 0xE0, _, _, LAST_FRAGMENT, ..])))
+        });
+        across_rekeys(&mut link, &stations, vec![1]);
+        let age = link.now().since(Instant::ORIGIN);
+        assert!((seconds(3080)..seconds(3200)).contains(&age), "{name}: {age:?}");
+
+        let shortest = spec.settings[0].min_session_lifetime() * 3;
+        let mut link = polled(spec.with(|settings| settings.session.session_lifetime = shortest));
+        let end = link.now() + shortest * 2;
+        poll_flat_out(&mut link, &stations, |link| link.now() > end);
+        let events = link.take_events(Master);
+        let expired = Event::Protocol(sspp::Event::SessionExpired(unit(&link, 1)));
+        assert!(!events.contains(&expired), "{name}");
+    }
+}
+
+/// The fragments of a ping, which the field unit has not heard.
+fn withheld_request(link: &mut Link) -> Vec<u8> {
+    assert!(poll(link, 1).is_some());
+    link.take_carried(Master);
+    link.set_tap(Master, |_| None);
+    submit(link, 1, Goal::Ping);
+    link.run_for(ms(200));
+    link.clear_tap(Master);
+    let fragments = octets(&link.take_carried(Master));
+    assert!(fragments.starts_with(&FRAGMENT_STARTS[0]));
+    fragments
+}
+
+#[apply(in_usual_suites)]
+fn a_request_in_fragments_is_refused_if_it_is_held_up_or_repeated(suite: Suite) {
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
+    let fragments = withheld_request(&mut link);
+    outcome_of(&mut link, Master, &fragments);
+    link.run_for(ms(200));
+    assert!(link.take_finished()[0].result.is_ok());
+    outcome_of(&mut link, Master, &fragments);
+    assert!(reported(&mut link, 1, refused(Refusal::Replayed)));
+
+    let fragments = withheld_request(&mut link);
+    link.run_for(ms(3100));
+    outcome_of(&mut link, Master, &fragments);
+    assert!(reported(&mut link, 1, refused(Refusal::Late)));
+}
+
+#[apply(in_usual_suites)]
+fn a_request_to_a_dead_site_fails_while_the_others_are_polled(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 2400, 2).half_duplex());
+    link.power_off(2);
+    submit(&mut link, 2, Goal::Ping);
+    let (start, mut results) = (link.now(), Vec::new());
+    let added = poll_flat_out(&mut link, &[1], |link| {
+        results.extend(link.take_finished().iter().map(|finished| finished.result));
+        !results.is_empty()
+    });
+    assert_eq!(results, [Err(Failure::Silent)]);
+    assert!(added <= MAX_ADDED_CHARACTERS && link.now() < start + seconds(40), "{added}");
+}
