@@ -1,5 +1,6 @@
 //! One dynamic session: keys, both clocks and replay state.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use zeroize::Zeroizing;
@@ -21,6 +22,8 @@ use crate::wire::{Address, Body, MAX_CONTENT_LEN, Secret, SessionName};
 
 /// One late message may have been held up. This many in a row suggest that the clocks have drifted.
 const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
+/// Just over the tenth of its life at which the higher address rekeys.
+const ENDING_DIVISOR: u32 = 9;
 /// A broadcast's timestamp is the difference of two readings, each cut to whole milliseconds.
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
 /// Of a timestamp whose low octet is a number.
@@ -40,6 +43,8 @@ pub(crate) struct Agreement<'a> {
     pub extensions: &'a Extensions,
     /// When we received the peer's OPN or ACK.
     pub epoch: Instant,
+    /// When its lifetime begins.
+    pub born_at: Instant,
     /// The earliest that the peer can have received ours.
     pub peer_epoch: Instant,
 }
@@ -74,7 +79,7 @@ pub(crate) struct Session {
     pub epoch: Instant,
     /// The timestamp of the last request that was sent or taken.
     pub last_request_ms: u32,
-    expires_at: Instant,
+    life: Range<Instant>,
     /// How far behind the sender's clock a data message's timestamp can be.
     timestamp_lag: Duration,
     last_timestamp_ms: u32,
@@ -83,7 +88,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(settings: &Settings, agreement: &Agreement) -> Result<Self, CryptoError> {
-        let Agreement { peer, name, epoch, .. } = *agreement;
+        let Agreement { peer, name, epoch, born_at, .. } = *agreement;
         let transport_keys =
             agreement.transport_keys.map_or(&[][..], |transport_keys| &transport_keys.0);
         let secret =
@@ -104,7 +109,7 @@ impl Session {
             receive_keys: keys((peer.get(), settings.address.get()), AesMode::DecryptBlocks)?,
             peer_clock: PeerClock::new(agreement.peer_epoch),
             replay: ReplayGuard::default(),
-            rekey_at: epoch + lifetime / 10 * rekey_tenths,
+            rekey_at: born_at + lifetime / 10 * rekey_tenths,
             lost: false,
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
@@ -119,7 +124,7 @@ impl Session {
             group_mask: TransportKeys::group_mask(agreement.transport_keys, &name)?,
             epoch,
             last_request_ms: 0,
-            expires_at: epoch + lifetime,
+            life: born_at..born_at + lifetime,
             timestamp_lag: Duration::from_millis(if lags {
                 MAX_TIMESTAMP_LAG_MS.into()
             } else {
@@ -131,7 +136,7 @@ impl Session {
     }
 
     pub fn can_send(&self, now: Instant) -> bool {
-        (self.held_until..self.expires_at).contains(&now)
+        (self.held_until..self.life.end).contains(&now)
     }
 
     /// Whether it carries payloads both ways, as far as we know.
@@ -140,7 +145,12 @@ impl Session {
     }
 
     pub fn facts(&self) -> SessionFacts {
-        SessionFacts { life: self.epoch..self.expires_at, round_trip: self.round_trip }
+        SessionFacts { life: self.life.clone(), round_trip: self.round_trip }
+    }
+
+    /// Whether the peer is soon to open a session itself, or to find this one over.
+    pub fn is_ending(&self, now: Instant) -> bool {
+        now + self.life.end.since(self.life.start) / ENDING_DIVISOR >= self.life.end
     }
 
     /// How old a prompt message may seem to the peer.

@@ -115,6 +115,9 @@ impl Peer {
             self.spread(draft, now);
         } else {
             handshakes.inbox.queue(request);
+            if is_rekey {
+                self.withdraw_offer();
+            }
         }
         Ok(Ok(()))
     }
@@ -145,6 +148,8 @@ impl Peer {
             transport_keys: transport_keys.as_ref(),
             extensions: &extensions,
             epoch: arrival.now,
+            // The peer's began as our OPN ended, which with fragments can be minutes ago.
+            born_at: arrival.age.map_or(arrival.now, |_| attempt.left_at),
             peer_epoch: attempt.left_at,
         };
         let mut session = Session::new(&local.settings, &agreement)?;

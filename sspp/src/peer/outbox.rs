@@ -96,6 +96,11 @@ impl Peer {
         self.outbox.take_if(|outbox| !matches!(outbox.effect, Effect::None));
     }
 
+    /// The peer has called again, and wants no answer to its earlier call.
+    pub(super) fn withdraw_offer(&mut self) {
+        self.outbox.take_if(|outbox| matches!(outbox.effect, Effect::Offer { .. }));
+    }
+
     pub fn withdraw_request(&mut self) {
         self.outbox.take_if(|outbox| matches!(outbox.effect, Effect::Request(_)));
     }

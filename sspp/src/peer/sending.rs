@@ -36,7 +36,9 @@ impl Peer {
             Control::Begin if !self.handshakes.beg_due || self.current.is_none() => None,
             Control::Begin if self.handshakes.inbox.next_opn().is_some() => Some(Urgency::Needed),
             Control::Begin if self.spreading(now) == Some(Spread::Begin) => {
-                (!self.stays_on_previous(now)).then_some(Urgency::WithData)
+                let is_ending =
+                    self.previous.as_ref().is_some_and(|previous| previous.is_ending(now));
+                (is_ending || !self.stays_on_previous(now)).then_some(Urgency::WithData)
             }
             Control::Begin => Some(routine_if(self.stays_on_previous(now))),
             Control::Close => self.close_to_send.and(Some(Urgency::Needed)),
@@ -167,6 +169,7 @@ impl Peer {
             transport_keys: transport_keys.as_ref(),
             extensions: &request.extensions,
             epoch: request.received_at,
+            born_at: request.received_at,
             // Set as the ACK goes.
             peer_epoch: now,
         };

@@ -57,11 +57,11 @@ impl CarrierSense {
         self.patience = Self::new(settings).patience;
     }
 
-    pub fn on_input(&mut self, len: usize, is_in_message: bool, now: Instant) {
+    pub fn on_input(&mut self, len: usize, is_in_message: bool, ended_at: Instant) {
         if is_in_message || self.is_in_message {
             self.gives_up_at = self.gives_up_at.map(|at| at + self.line.characters(len));
         }
-        (self.is_in_message, self.last_input_at) = (is_in_message, now);
+        (self.is_in_message, self.last_input_at) = (is_in_message, ended_at);
     }
 
     pub fn set_lag(&mut self, lag: Duration) {

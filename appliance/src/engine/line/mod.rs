@@ -124,7 +124,7 @@ impl Line {
         } else {
             endpoint.octets_until_payload() > 0
         };
-        self.carrier.on_input(len, is_in_message, now);
+        self.carrier.on_input(len, is_in_message, now - self.port.batching.quiet_before(len));
     }
 
     pub fn may_respond(&self) -> bool {

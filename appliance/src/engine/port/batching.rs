@@ -18,7 +18,8 @@ const SAMPLE_INTERVAL: u8 = 16;
 const NEGLIGIBLE_DIVISOR: u32 = 10;
 /// Three equal batches and a last one show a FIFO.
 const READS_TO_SHOW_FIFO: usize = 4;
-/// The longest that a UART waits on a quiet line.
+/// How long a UART waits on a quiet line, at least and at most.
+const MIN_FIFO_TIMEOUT_CHARACTERS: usize = 3;
 const FIFO_TIMEOUT_CHARACTERS: usize = 4;
 /// A tag is followed by the end marker and that wait. One more allows for a further escape.
 const FIFO_TAG_CHARACTERS: usize = 2 + FIFO_TIMEOUT_CHARACTERS + 1;
@@ -172,11 +173,21 @@ impl Batching {
         is_fifo.then_some(meter.common_len)
     }
 
+    /// A FIFO hands over less than its level only once the line has been quiet for this long.
+    pub fn quiet_before(&self, read_len: usize) -> Duration {
+        let is_short = self.level().is_some_and(|level| !read_len.is_multiple_of(level));
+        self.format.characters(MIN_FIFO_TIMEOUT_CHARACTERS) * u32::from(is_short)
+    }
+
+    fn level(&self) -> Option<usize> {
+        self.levels.and_then(|(believed, _)| believed)
+    }
+
     /// `None` until some burst has come in two reads. The one that is arriving will do.
     pub fn lag(&self) -> Option<Lag> {
         let character = self.format.character_time();
         let seen = self.median.or_else(|| self.meter.as_ref()?.lag())?;
-        let Lag { any_octet, tag } = match self.levels.and_then(|(believed, _)| believed) {
+        let Lag { any_octet, tag } = match self.level() {
             // The first octet of a last batch that is one short of the level waits longest.
             Some(level) => Lag {
                 any_octet: self.format.characters(level - 2 + FIFO_TIMEOUT_CHARACTERS),

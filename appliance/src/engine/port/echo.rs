@@ -14,19 +14,19 @@ const MAX_EXPECTED: usize = 16 * 1024;
 pub(super) struct Echo {
     /// How long after its last stop bit an echo can still come.
     lateness: Duration,
-    expected: VecDeque<u8>,
-    has_begun: bool,
+    /// Each with whether it begins a burst, and so may have a glitch ahead of it.
+    expected: VecDeque<(u8, bool)>,
     due_by: Instant,
 }
 
 impl Echo {
     pub fn new(lateness: Duration) -> Self {
-        Self { lateness, expected: VecDeque::new(), has_begun: false, due_by: Instant::ORIGIN }
+        Self { lateness, expected: VecDeque::new(), due_by: Instant::ORIGIN }
     }
 
-    pub fn expect(&mut self, octets: &[u8], left_at: Instant) {
-        self.has_begun &= !self.expected.is_empty();
-        self.expected.extend(octets.iter().take(MAX_EXPECTED - self.expected.len()));
+    pub fn expect(&mut self, octets: &[u8], begins_burst: bool, left_at: Instant) {
+        let kept = octets.iter().take(MAX_EXPECTED - self.expected.len()).enumerate();
+        self.expected.extend(kept.map(|(index, &octet)| (octet, begins_burst && index == 0)));
         self.due_by = left_at + self.lateness;
     }
 
@@ -34,12 +34,12 @@ impl Echo {
     /// all the same.
     pub fn remove_from<'a>(&mut self, mut input: &'a [u8]) -> (&'a [u8], bool) {
         let mut differs = false;
-        while let Some((&expected, (&octet, rest))) = self.expected.front().zip(input.split_first())
+        while let Some((&(expected, is_first), (&octet, rest))) =
+            self.expected.front().zip(input.split_first())
         {
             input = rest;
-            if octet == expected || self.has_begun || !GLITCHES.contains(&octet) {
+            if octet == expected || !is_first || !GLITCHES.contains(&octet) {
                 self.expected.pop_front();
-                self.has_begun = true;
                 differs |= octet != expected;
             }
         }

@@ -110,10 +110,11 @@ impl Port {
     }
 
     pub fn on_written(&mut self, now: Instant) {
+        let begins_burst = self.drained_at < now;
         (self.drained_at, self.surely_drained_at) = (self.idle_at(now), self.free_at(now));
         self.written_time = self.total_time();
         if let Some(echo) = self.echo.as_mut().filter(|_| !self.pending.is_empty()) {
-            echo.expect(&self.pending, self.surely_drained_at);
+            echo.expect(&self.pending, begins_burst, self.surely_drained_at);
         }
         self.pending.clear();
     }

@@ -48,7 +48,7 @@ impl Transactions for Master {
         let until_ready = wait.since.since(self.usual_start(frame.began_at, frame.octets.len()));
         self.measurement_wait = match function_code(&frame.octets) {
             Some(function::DELAY_MEASURE) => {
-                Some(until_ready + wait.total.saturating_sub(wait.keying))
+                Some((until_ready + wait.total).saturating_sub(wait.keying))
             }
             None | Some(function::CONFIRM) => self.measurement_wait,
             Some(_) => None,

@@ -23,6 +23,7 @@ pub const CUT_THROUGH: Suite = Suite::CompactCutThrough;
 pub const COMPACT_SUITES: [Suite; 2] = [Suite::Compact, CUT_THROUGH];
 pub const NOTHING: [u8; 0] = [];
 pub const START: [u8; 2] = [0xFA, 0xA1];
+pub const FRAGMENT_STARTS: [[u8; 2]; 2] = [[0xFA, 0xE0], [0xFA, 0xE1]];
 pub const DTA: u8 = 0x23;
 pub const OPN: u8 = 0x21;
 pub const ACK: u8 = 0x22;
@@ -178,16 +179,22 @@ pub fn message_types(link: &mut Link, from: Role) -> Vec<u8> {
     link.take_messages(from).iter().map(|message| message_type(message)).collect()
 }
 
-/// Cuts off the next `count` messages of this type, just after their start.
+/// Whether the next octet is the type of a message, whole or in fragments.
+pub fn is_before_type(recent: [u8; 5]) -> bool {
+    recent.ends_with(&START) || matches!(recent, [0xFA, 0xE0 | 0xE1, _, _, 0x4C])
+}
+
+/// Cuts off the next `count` messages of this type, or their first fragments, just after their start.
 pub fn lose(link: &mut Link, from: Role, message_type: u8, mut count: usize) {
-    let (mut recent, mut losing) = ([0; 2], false);
+    let (mut recent, mut losing) = ([0; 5], false);
     link.set_tap(from, move |octet| {
-        if recent == START {
+        if is_before_type(recent) {
             losing = octet == message_type && count > 0;
             count -= usize::from(losing);
         }
-        recent = [recent[1], octet];
-        losing &= !starts_message(&recent);
+        recent.rotate_left(1);
+        recent[4] = octet;
+        losing &= !starts_message(&recent[3..]) && !FRAGMENT_STARTS.contains(&[recent[3], octet]);
         Some(octet).filter(|&octet| !losing || octet == 0xFA)
     });
 }

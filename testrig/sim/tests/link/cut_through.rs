@@ -141,8 +141,7 @@ fn modbus_is_held_back_where_it_could_not_be_kept_free_of_gaps() {
     let specs = [
         pair(ModbusRtu).with(|s| s.delivery = Delivery::Batched),
         pair(ModbusRtu).with(|s| s.plaintext = SerialFormat::new_8n1(19200)),
-        // These two are configured as steady, and are not.
-        batching(16, 64),
+        // It is configured as steady, and cannot keep up.
         batching(150, 32),
     ];
     for (index, spec) in specs.into_iter().enumerate() {

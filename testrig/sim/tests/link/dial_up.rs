@@ -56,7 +56,7 @@ fn each_call_has_a_new_session_and_nothing_of_the_last_is_delivered() {
 
         let undelivered = intercept(&mut link, Master, &request(ModbusRtu, 1));
         link.send(Master, &request(ModbusRtu, 2));
-        link.run_for(ms(25));
+        link.run_for(ms(12));
         set_call(&mut link, false);
         assert!(
             Role::ALL.iter().all(|&role| heard(&mut link, role) == b"\r\nNO CARRIER\r\n"),

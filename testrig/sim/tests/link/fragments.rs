@@ -8,7 +8,6 @@ use crate::operator::*;
 
 const MAX_ADDED_CHARACTERS: f64 = 25.0;
 const LAST_FRAGMENT: u8 = 0xCC;
-const FRAGMENT_STARTS: [[u8; 2]; 2] = [[0xFA, 0xE0], [0xFA, 0xE1]];
 
 /// Polls these stations in turn until `is_done`, and loses no poll. Returns the characters by which
 /// the slowest took longer than the median of its station.

@@ -87,12 +87,11 @@ fn a_dnp3_start_never_appears_in_what_units_send() {
 
 /// What an unconverted Modbus device that frames by silence makes of the line.
 fn bursts(heard: &[Timed], format: SerialFormat) -> Vec<Vec<u8>> {
+    // A device may or may not take a shorter silence for the end of a frame.
     let is_joined = |a: &Timed, b: &Timed| {
         let silence = b.0.since(a.0) - format.characters(1);
-        assert!(
-            silence < format.characters(1) || silence >= format.characters(7) / 2,
-            "{silence:?}"
-        );
+        let is_unclear = (format.characters(1)..format.characters(7) / 2).contains(&silence);
+        assert!(!is_unclear || b.1 == 0xFA, "{silence:?}");
         silence < format.characters(1)
     };
     heard.chunk_by(is_joined).map(octets).collect()
@@ -119,7 +118,9 @@ fn each_modbus_burst_is_unbroken_and_begins_with_a_reserved_address() {
         let bursts = bursts(&link.take_heard(3), link.settings(Master).ciphertext);
         assert!(
             bursts.len() >= 200
-                && bursts.iter().all(|b| starts_message(b) && b.ends_with(&[0xFA, 0x8C]))
+                && bursts
+                    .iter()
+                    .all(|b| FRAGMENT_STARTS.contains(&[b[0], b[1]]) || starts_message(b))
         );
     }
 }

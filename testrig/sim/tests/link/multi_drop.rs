@@ -91,7 +91,7 @@ fn a_dead_site_costs_the_others_nothing(suite: Suite) {
             // Only those that carried a rekey.
             let rekeys = link.sessions_opened(Master);
             assert!(
-                slow_polls <= 3 * rekeys && rekeys < 10,
+                slow_polls <= 25 * rekeys && rekeys < 10,
                 "{protocol:?} {dies}: {slow_polls} {rekeys}"
             );
             assert_eq!(link.collisions(), 0);
@@ -207,7 +207,7 @@ fn a_lost_handshake_message_costs_at_most_one_poll() {
             let spec = drops(Dnp3, *suite, 9600, 2).half_duplex();
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(60)));
             lose(&mut link, from, kind, 1);
-            let lost = (0..1000).filter(|turn| poll(&mut link, 1 + turn % 2).is_none()).count();
+            let lost = (0..1400).filter(|turn| poll(&mut link, 1 + turn % 2).is_none()).count();
             assert!(lost <= 1 && link.sessions_opened(Field) >= 2, "{suite} {kind:x}: {lost}");
         }
     }

@@ -105,8 +105,9 @@ fn a_reply_that_waits_for_a_restarted_master_unit_is_dropped(suite: Suite) {
 }
 
 /// The slowest poll but the usual one, in characters, while every site is rekeyed.
-fn worst_added(suite: Suite, pause: Duration, with_pings: bool) -> u128 {
-    let spec = drops(ModbusRtu, suite, 2400, 3).half_duplex();
+fn worst_added(suite: Suite, pause: Duration, with_pings: bool, fragments: bool) -> u128 {
+    let spec =
+        drops(ModbusRtu, suite, 2400, 3).half_duplex().with(|s| s.session.fragments = fragments);
     let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(300)));
     let (mut took, end) = (Vec::new(), link.now() + seconds(310));
     while link.now() < end {
@@ -123,10 +124,12 @@ fn worst_added(suite: Suite, pause: Duration, with_pings: bool) -> u128 {
 
 #[apply(in_usual_suites)]
 fn rekeys_and_management_requests_go_in_the_masters_pauses(suite: Suite) {
-    assert!(worst_added(suite, seconds(2), true) < 5);
+    assert!(worst_added(suite, seconds(2), true, false) < 5);
+    // What is left of a message in fragments goes on with the polls.
+    assert!(worst_added(suite, seconds(2), true, true) <= 25);
 }
 
 #[apply(in_usual_suites)]
-fn with_no_pause_a_poll_carries_one_handshake_message_at_most(suite: Suite) {
-    assert!((50..110).contains(&worst_added(suite, ms(0), false)));
+fn with_no_pause_a_poll_carries_one_whole_handshake_message_at_most(suite: Suite) {
+    assert!((50..110).contains(&worst_added(suite, ms(0), false, false)));
 }

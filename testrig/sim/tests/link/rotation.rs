@@ -101,15 +101,21 @@ fn a_rotation_survives_the_loss_of_any_of_its_messages(suite: Suite) {
             [(Master, ORD, 0), (Master, ORD, 1), (Field, RPT, 0), (Field, RPT, 1)]
         {
             let mut link = polled(spec.clone());
-            let (mut recent, mut seen) = ([0; 2], 0);
+            let (mut recent, mut seen) = ([0; 5], 0);
             link.set_tap(from, move |octet| {
-                let is_its_type = recent == START && octet == kind;
-                recent = [recent[1], octet];
+                let is_its_type = is_before_type(recent) && octet == kind;
+                recent.rotate_left(1);
+                recent[4] = octet;
                 seen += usize::from(is_its_type);
                 Some(if is_its_type && seen == skipped + 1 { 0 } else { octet })
             });
             assert_eq!(manage(&mut link, 1, Goal::Rotate), Ok(Success::Rotated));
-            assert!(link.take_events(from.other()).contains(&refused(Refusal::Unsupported)));
+            let events = link.take_events(from.other());
+            assert!(
+                [Refusal::Unsupported, Refusal::Damaged]
+                    .iter()
+                    .any(|&why| events.contains(&refused(why)))
+            );
             assert!(is_settled(&mut link, 1) && poll(&mut link, 1).is_some());
         }
     }

@@ -104,7 +104,11 @@ fn clock_error(link: &mut Link) -> f64 {
     let [out, back, write] = frames.map(|(from, text)| {
         let (sent_at, frame) = (link.now(), bytes(text));
         link.send(from, &frame);
-        assert!(link.run_until_heard(from.other(), frame.len(), TIMEOUT));
+        assert!(
+            link.run_until_heard(from.other(), frame.len(), TIMEOUT),
+            "{}",
+            link.settings(from)
+        );
         link.run_for(ms(5));
         link.take_heard(from.other())[0].0.since(sent_at + character).div_duration_f64(character)
     });

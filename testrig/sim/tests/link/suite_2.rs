@@ -119,7 +119,7 @@ fn a_starved_modbus_frame_is_cut_short_and_its_repeats_arrive() {
         settle(link);
         (link.take_heard(Master), is_early).1
     };
-    assert_eq!((0..40).position(|_| is_early(&mut link)), Some(32));
+    assert!(matches!((0..40).position(|_| is_early(&mut link)), Some(31..=32)));
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn a_unit_alone_on_the_line_calls_once_and_sleeps() {
 fn a_busy_unit_wakes_far_less_often_than_once_an_octet() {
     for (protocol, suite) in each_protocol_with(Suite::ALL) {
         let mut link = running(protocol, suite, 19200);
+        // The first few show how each port batches its input.
+        assert!((0..5).all(|_| crosses(&mut link, Field, &long_response(protocol))));
         Role::ALL.iter().for_each(|&role| _ = link.take_turns(role));
         assert!(crosses(&mut link, Field, &long_response(protocol)));
         // A compact sender has only its short header in hand, so it must read more often.
