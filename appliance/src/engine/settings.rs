@@ -308,6 +308,13 @@ impl Settings {
         self.ciphertext.characters(TURNAROUND_CHARACTERS)
     }
 
+    /// The least that we take to key a port and send its preamble.
+    pub(super) fn key_lead(&self, side: Side) -> Duration {
+        let wiring = self.wiring(side);
+        wiring.rts_lead * u32::from(wiring.keying == Keying::Rts)
+            + self.format(side).characters(wiring.preamble_len)
+    }
+
     /// The most that keying and a preamble add to a burst on the line.
     pub(super) fn line_keying_time(&self) -> Duration {
         self.ciphertext_wiring.keying_time()

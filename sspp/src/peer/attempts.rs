@@ -40,6 +40,7 @@ pub(super) struct Attempt {
     /// In the compact suites.
     pub ephemeral: Option<Ephemeral>,
     pub key: KeyChoice,
+    pub is_fragmented: bool,
     pub tag: Tag,
     pub left_at: Instant,
     pub answer_due_by: Instant,

@@ -72,7 +72,7 @@ impl Peer {
         }
         let start = line.len();
         sealed.write(line);
-        self.take_effect(effect, sealed.tag, line.len() - start, local, now)
+        self.take_effect(effect, (sealed.tag, false), line.len() - start, local, now)
     }
 
     /// In place of any message that is still in the outbox.
@@ -119,7 +119,13 @@ impl Peer {
         Fragment::new(part, (settings.address, self.address), settings.place).write(&data, line);
         if part == Part::Last {
             let Outbox { fragmenter, effect } = outbox;
-            self.take_effect(effect, fragmenter.sealed.tag, line.len() - start, local, now)?;
+            self.take_effect(
+                effect,
+                (fragmenter.sealed.tag, true),
+                line.len() - start,
+                local,
+                now,
+            )?;
         } else {
             self.outbox = Some(outbox);
         }
@@ -130,7 +136,7 @@ impl Peer {
     fn take_effect(
         &mut self,
         effect: Effect,
-        tag: Tag,
+        (tag, is_fragmented): (Tag, bool),
         line_len: usize,
         local: &mut Local,
         now: Instant,
@@ -142,9 +148,21 @@ impl Peer {
                 let answer_due_by = left_at
                     + settings.max_handshake_delay()
                     + settings.line_time(settings.ack_line_octets());
-                let attempt = Attempt { nonce, body, ephemeral, key, tag, left_at, answer_due_by };
+                // An answer in fragments may be on its way, and merely too slow.
+                let overtakes = !is_fragmented
+                    && self.handshakes.attempts.back().is_some_and(|last| last.is_fragmented);
+                let attempt = Attempt {
+                    nonce,
+                    body,
+                    ephemeral,
+                    key,
+                    is_fragmented,
+                    tag,
+                    left_at,
+                    answer_due_by,
+                };
                 push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
-                if self.handshakes.backoff.unanswered() > 0 {
+                if self.handshakes.backoff.unanswered() > 0 && !overtakes {
                     local.report(Event::HandshakeUnanswered(self.address));
                 }
                 let [jitter] = random_array(&mut *local.random)?;

@@ -38,7 +38,10 @@ impl Peer {
             Control::Begin if self.spreading(now) == Some(Spread::Begin) => {
                 let is_ending =
                     self.previous.as_ref().is_some_and(|previous| previous.is_ending(now));
-                (is_ending || !self.stays_on_previous(now)).then_some(Urgency::WithData)
+                match self.stays_on_previous(now) {
+                    true => is_ending.then_some(Urgency::Routine),
+                    false => Some(Urgency::WithData),
+                }
             }
             Control::Begin => Some(routine_if(self.stays_on_previous(now))),
             Control::Close => self.close_to_send.and(Some(Urgency::Needed)),

@@ -27,6 +27,11 @@ pub const NONCE_LEN: usize = 14;
 pub const CONTROL_HEADER_LEN: usize = NONCE_AT + NONCE_LEN;
 pub const MARKED_TAG_LEN: usize = 10;
 pub const COMPACT_STARTS: RangeInclusive<u8> = 0xD0..=LONG_FORM;
+pub const FRAGMENT_STARTS: [u8; 2] = [0xE0, 0xE1];
+/// The address, and the part and length.
+const FRAGMENT_FIELDS_LEN: usize = 3;
+const FRAGMENT_LEN_MASK: u8 = 0x3F;
+const FIRST_FRAGMENT: u8 = 0x40;
 pub const END_MARKER: [u8; 2] = [ESC, EOM];
 pub const EMPTY_MESSAGE: [u8; 4] = [ESC, SOM, ESC, EOM];
 
@@ -45,6 +50,8 @@ pub enum Kind {
     Ack,
     Beg,
     OtherControl,
+    /// Or a token.
+    Fragment,
     Dta,
     Broadcast,
 }
@@ -73,9 +80,19 @@ impl Message {
         matches!(self.kind, Kind::Dta | Kind::Broadcast)
     }
 
-    /// Of a control message. Empty if that was cut off too soon.
+    /// Of a control message, or what a first fragment has of it. Empty if it was cut off too soon.
     pub fn nonce(&self) -> &[u8] {
+        if self.kind == Kind::Fragment {
+            let is_first =
+                self.octets.get(2).is_some_and(|bits| bits & !FRAGMENT_LEN_MASK == FIRST_FRAGMENT);
+            return self.body().get(NONCE_AT..).filter(|_| is_first).unwrap_or_default();
+        }
         self.octets.get(NONCE_AT..CONTROL_HEADER_LEN).unwrap_or_default()
+    }
+
+    /// The markers that its `octets` leave out, if it is no data message.
+    pub fn marker_len(&self) -> usize {
+        if self.kind == Kind::Fragment { 2 } else { 6 }
     }
 
     fn has_whole_header(&self) -> bool {
@@ -106,6 +123,9 @@ impl Message {
     pub fn encode(&self) -> Vec<u8> {
         match self.start {
             SOM => marked(&self.octets[..self.body.end], &self.octets[self.body.end..]),
+            start if self.kind == Kind::Fragment => {
+                fragment(&[&[start], &self.octets[..]].concat())
+            }
             start => compact(&[&[start], &self.octets[..]].concat()),
         }
     }
@@ -123,6 +143,11 @@ pub fn compact(content: &[u8]) -> Vec<u8> {
             || [SOM, EOM, ABANDON, ESCAPED_ESC, ESCAPED_64].contains(octet)
     };
     [&[ESC], &escape(content, |next| next.is_some_and(is_code))[..], &[ESC, EOM]].concat()
+}
+
+/// `content` begins with the octet of its start marker.
+pub fn fragment(content: &[u8]) -> Vec<u8> {
+    [&[ESC], &escape(content, |_| true)[..]].concat()
 }
 
 fn escape(octets: &[u8], is_needed_before: impl Fn(Option<&u8>) -> bool) -> Vec<u8> {
@@ -196,13 +221,24 @@ impl Wiretap {
     /// Returns the message that this octet ends.
     pub fn push(&mut self, (now, octet): (Instant, u8)) -> Option<Message> {
         self.last_octet_at = now;
+        self.take(octet).or_else(|| {
+            let data_len =
+                self.octets.get(FRAGMENT_FIELDS_LEN - 1).map(|bits| bits & FRAGMENT_LEN_MASK)?;
+            let is_fragment = self.start.is_some_and(|start| FRAGMENT_STARTS.contains(&start));
+            (is_fragment && self.octets.len() == FRAGMENT_FIELDS_LEN + usize::from(data_len))
+                .then(|| self.end(true))?
+        })
+    }
+
+    fn take(&mut self, octet: u8) -> Option<Message> {
         if !std::mem::replace(&mut self.is_after_esc, octet == ESC) {
             self.octets.extend(self.start.and(Some(octet)).filter(|&octet| octet != ESC));
             return None;
         }
         match octet {
             _ if octet == SOM
-                || (COMPACT_STARTS.contains(&octet) && self.compact_tag_len.is_some()) =>
+                || (COMPACT_STARTS.contains(&octet) && self.compact_tag_len.is_some())
+                || (FRAGMENT_STARTS.contains(&octet) && self.start.is_none()) =>
             {
                 let unfinished = self.end(false);
                 self.start = Some(octet);
@@ -229,6 +265,7 @@ impl Wiretap {
         let is_broadcast = octets.get(DESTINATION) == Some(&[0xFF; 2]);
         let data = if is_broadcast { Kind::Broadcast } else { Kind::Dta };
         let (kind, header_len) = match (start, octets.first()) {
+            (0xE0 | 0xE1, _) => (Kind::Fragment, FRAGMENT_FIELDS_LEN),
             (0xD0..=0xD3, _) => (Kind::Dta, 2),
             (0xD4..=0xD7, _) => (Kind::Dta, 4),
             (_, Some(&DTA)) => (data, 10),
@@ -240,6 +277,7 @@ impl Wiretap {
             _ => (Kind::OtherControl, CONTROL_HEADER_LEN),
         };
         let (end, is_whole) = match self.compact_tag_len.filter(|_| start != SOM) {
+            _ if kind == Kind::Fragment => (octets.len(), has_end_marker),
             Some(tag_len) if has_end_marker => (octets.len().saturating_sub(tag_len), true),
             _ => (
                 tag_at.unwrap_or(octets.len()),

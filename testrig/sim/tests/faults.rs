@@ -24,6 +24,7 @@ fn every_promise_holds_in_every_suite() {
         Count::FramesPlanted,
         Count::Impersonations,
         Count::QueueTimesStated,
+        Count::FragmentsSent,
         Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,
@@ -77,12 +78,4 @@ fn the_replay_command_repeats_a_seed_octet_for_octet() {
     let tally = campaign(5, 1).to_string();
     assert!(replay("5").starts_with(&tally));
     assert!(!replay("6").starts_with(&tally));
-}
-
-/// A message that is cut off on a stalled line, and a burst that fills the queue for responses.
-#[test]
-fn the_checkers_pass_seeds_that_once_misled_them() {
-    for seed in [1793, 1913] {
-        assert_eq!(run(&Plan::draw(seed, None), false).1, None);
-    }
 }

@@ -7,7 +7,7 @@ use sspp::Instant;
 
 use super::queue::Label;
 use crate::engine::line_settings::Topology;
-use crate::engine::port::Lag;
+use crate::engine::port::{Batching, Lag};
 use crate::engine::settings::Settings;
 use crate::engine::side::Side;
 use crate::scada::{Candidate, Frame, Grammar, Octets, Prefix};
@@ -37,6 +37,8 @@ pub struct Streamer {
     is_one_burst: bool,
     /// It is one burst, or a pause in it would be a gap in the frame at the far device.
     must_not_pause: bool,
+    /// Giving up a burst would cost its frame, which is going out early at the far end.
+    is_wary: bool,
     grammar: Grammar,
     /// All that a message has before its payload, which gives the frame its only lead.
     header_len: usize,
@@ -44,6 +46,8 @@ pub struct Streamer {
     route_len: usize,
     plaintext: SerialFormat,
     line: SerialFormat,
+    /// From keying a transmitter that is off to the start of its message.
+    key_lead: Duration,
     max_dry_time: Duration,
     /// The suite encrypts this many octets at a time.
     sealing_unit_len: usize,
@@ -60,20 +64,21 @@ impl Streamer {
     pub fn new(settings: &Settings) -> Self {
         let (suite, protocol) = (settings.session.suite, settings.protocol.properties());
         let is_one_burst = settings.sends_in_one_burst();
+        let is_wary = is_one_burst && settings.pauses_break_frames();
         Self {
             is_one_burst,
+            is_wary,
             must_not_pause: settings.watches_batching(Side::Plaintext),
             grammar: settings.grammar_from(settings.role),
             header_len: settings.endpoint_settings().header_len(),
             route_len: if settings.is_multi_drop_master() { protocol.destination_end } else { 1 },
             plaintext: settings.plaintext,
             line: settings.ciphertext,
+            key_lead: settings.key_lead(Side::Ciphertext),
             max_dry_time: match is_one_burst {
                 false => settings.session.max_delay / 2,
-                // Starting again would cost a frame that is going out early. A pause may not.
-                true if settings.pauses_break_frames() && settings.topology != Topology::Mixed => {
-                    settings.line_gap() / 2
-                }
+                // A pause may cost nothing, unless a clear drop takes what follows it for a frame.
+                true if is_wary && settings.topology != Topology::Mixed => settings.line_gap() / 2,
                 true => settings.ciphertext.character_time() / 2,
             },
             sealing_unit_len: suite.block_len(),
@@ -96,26 +101,33 @@ impl Streamer {
         self.must_not_pause
     }
 
+    /// If so, the first frame of its length waits until it is whole.
+    pub fn is_wary(&self) -> bool {
+        self.is_wary
+    }
+
     fn margin(&self) -> Duration {
         (self.line.character_time() + BURST_MARGIN) * u32::from(self.is_one_burst)
     }
 
-    /// Whether the line may be claimed for this frame, if its message would then start in `lead`.
+    /// Whether the line may be claimed for this frame, which first keys it if it `is_off`.
     pub fn may_start(
         &mut self,
         candidate: &Candidate,
-        lag: Option<Lag>,
-        lead: Duration,
+        port: &Batching,
+        is_off: bool,
         now: Instant,
     ) -> bool {
         let len = match candidate.prefix {
             Prefix::Partial { len } => len,
             _ => None,
         };
-        let lag = if self.must_not_pause { lag } else { Some(Lag::default()) };
+        let lag = if self.must_not_pause { port.lag() } else { Some(Lag::default()) };
+        let lag = lag.filter(|_| !self.is_wary || port.has_seen(candidate.expected_len()));
         let wait = lag.and_then(|lag| self.wait(candidate.octets.len(), len, lag.any_octet));
         let wait = wait.filter(|_| self.given_up != Some(candidate.position));
-        self.start_at = wait.map(|wait| candidate.last_read_at + wait - lead);
+        self.start_at =
+            wait.map(|wait| candidate.last_read_at + wait - self.key_lead * u32::from(is_off));
         self.start_at.is_some_and(|at| at <= now)
     }
 
@@ -142,13 +154,14 @@ impl Streamer {
         Some(for_next.max(wait_for(len, sent_len.saturating_sub(unsent_len))))
     }
 
-    /// From the first bit of a frame to the start of its message, on a free line.
+    /// From the first bit of a frame to the claim for its message, on a free line.
     pub fn start_lag(&self, frame_len: usize) -> Duration {
         let known_len = match self.wait(1, None, Duration::ZERO) {
             Some(_) => self.route_len,
             None => self.route_len.max(self.grammar.properties().length_end),
         };
         let wait = self.wait(known_len, Some(frame_len), Duration::ZERO).unwrap_or_default();
+        let wait = wait.saturating_sub(self.key_lead);
         (self.plaintext.characters(known_len) + wait).min(self.plaintext.characters(frame_len))
     }
 

@@ -146,11 +146,9 @@ impl Port {
         !self.needs_keying() || self.is_keyed()
     }
 
-    /// The least time from a claim to the first octet of a message.
-    pub fn time_to_key(&self) -> Duration {
-        let is_off = self.keyer.as_ref().is_some_and(|keyer| !keyer.is_on());
-        let lead = self.wiring.rts_lead * u32::from(self.needs_keying());
-        (lead + self.format.characters(self.wiring.preamble_len)) * u32::from(is_off)
+    /// Whether a claim would have to turn the transmitter on.
+    pub fn is_off(&self) -> bool {
+        self.keyer.as_ref().is_some_and(|keyer| !keyer.is_on())
     }
 
     /// Lets the port go unread for this long, unless its batches are being measured.

@@ -45,9 +45,11 @@ enum Step {
     Operator,
     /// The victim's device sends a frame.
     Device,
+    /// Some fragments of an OPN, a request or whatever is in the outbox, with one octet changed.
+    Fragments,
 }
 
-const STEPS: [Step; 7] = [
+const STEPS: [Step; 8] = [
     Step::Payload,
     Step::Frame,
     Step::Management,
@@ -55,6 +57,7 @@ const STEPS: [Step; 7] = [
     Step::Body,
     Step::Operator,
     Step::Device,
+    Step::Fragments,
 ];
 
 struct Run {
@@ -139,6 +142,23 @@ impl Run {
                 let goal = input.pick(&[Goal::Ping, Goal::Status, Goal::Rotate, Goal::Probe]);
                 let rogue = self.link.settings(end).peers[0].address;
                 self.link.operate(end, |engine, _| engine.request(rogue, goal).ok());
+                return Ok(line);
+            }
+            Step::Fragments => {
+                match input.octet() % 3 {
+                    0 => endpoint.spread_open(victim, now)?,
+                    1 if end == Role::Field => {
+                        endpoint.spread_request(victim, (input.chunk(), KeyChoice::Current), now)?
+                    }
+                    _ => {}
+                }
+                for _ in 0..input.octet() % 16 {
+                    endpoint.send_fragment(victim, now, &mut line)?;
+                }
+                line.get_mut(usize::from(input.octet()))
+                    .into_iter()
+                    .for_each(|octet| *octet ^= input.octet());
+                endpoint.send_token(victim, &mut line);
                 return Ok(line);
             }
             Step::Device => {

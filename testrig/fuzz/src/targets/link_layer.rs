@@ -22,6 +22,7 @@ fn decode(line: &[u8], knows_compact: bool) -> Vec<Vec<u8>> {
             Some(Ending::Marked(tag)) => wiretap::marked(decoder.content(), &tag),
             Some(Ending::Compact) if knows_compact => wiretap::compact(decoder.content()),
             Some(Ending::Compact) => panic!("a compact message in another suite"),
+            Some(Ending::Fragment) => wiretap::fragment(decoder.content()),
             _ => continue,
         };
         assert!(line[..=at].ends_with(&message), "a second encoding of {message:02x?}");
@@ -60,6 +61,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let line = [
         wiretap::marked(&awkward, &awkward),
         wiretap::compact(&[&[0xD8], &awkward[..]].concat()),
+        wiretap::fragment(&[&[0xE0, 0, 2, 0x4A], &awkward[..]].concat()),
         vec![0xFA, 0xA1, 1, 0xFA, 0x8C, 0xFA, 0xD1, 1, 0xFA, 0x9D],
     ];
     let seed = |bits: u8| {

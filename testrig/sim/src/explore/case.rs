@@ -81,7 +81,9 @@ impl Case {
 
     fn spec(self) -> LinkSpec {
         use Scenario::{BothRekey, FieldRekeys, MasterRekeys};
-        let mut spec = LinkSpec::new(ProtocolId::Dnp3, self.suite, BAUD);
+        // Fragments would make each scenario many times as long. The fault simulation has them.
+        let mut spec = LinkSpec::new(ProtocolId::Dnp3, self.suite, BAUD)
+            .with(|settings| settings.session.fragments = false);
         if matches!(self.scenario, MasterRekeys | FieldRekeys | BothRekey) {
             spec = spec.with(|settings| settings.session.session_lifetime = REKEYED_LIFETIME);
         }

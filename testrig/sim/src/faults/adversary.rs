@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::Instant;
 
-use super::plan::Attack;
+use super::plan::{Attack, Fate};
 use crate::random::{one_in, random};
 use crate::schedule::Schedule;
 use crate::wiretap::{Kind, Message};
@@ -15,6 +15,8 @@ use crate::world::frames::{Form, Frame};
 use crate::world::line::Line;
 
 const RECENT_MESSAGES: usize = 6;
+/// For about so many messages it waits for a fragment.
+const FRAGMENT_PATIENCE: u32 = 8;
 
 /// Octets that go on the line as if from this station.
 pub(super) struct Injection {
@@ -114,6 +116,20 @@ impl Adversary {
                 self.send(from, genuine, *interception.until.get_or_insert(now + delay));
                 return Some(interception);
             }
+            Attack::OnFragment(fate) => {
+                if message.kind != Kind::Fragment {
+                    self.send(from, genuine, now);
+                    return Some(interception)
+                        .filter(|_| !one_in(&mut self.rng, FRAGMENT_PATIENCE));
+                }
+                let mut altered = message.clone();
+                *altered.octets.last_mut()? ^= self.rng.u8(1..);
+                match fate {
+                    Fate::Held(delay) => self.send(from, genuine, now + delay),
+                    Fate::Repeated => self.send(from, genuine.repeat(2), now),
+                    Fate::Altered => self.send(from, altered.encode(), now),
+                }
+            }
             _ if !message.is_data() => {
                 self.send(from, genuine, now);
                 return Some(interception);
@@ -189,7 +205,9 @@ impl Adversary {
     }
 
     pub fn handshakes(&self) -> impl Iterator<Item = &Message> {
-        self.control.iter().filter(|message| message.kind != Kind::OtherControl)
+        self.control
+            .iter()
+            .filter(|message| !matches!(message.kind, Kind::OtherControl | Kind::Fragment))
     }
 
     pub fn splice(&mut self, now: Instant) {

@@ -82,6 +82,8 @@ pub(super) struct Injector<'a> {
     pub idle_until: Instant,
     /// The only fault is a flood, which must cost no session.
     pub is_flooded: bool,
+    /// When something of the adversary's was last seen on its way.
+    injected_at: Instant,
     line: &'a Line,
     /// By station.
     impairments: Vec<Impairment>,
@@ -102,6 +104,7 @@ impl<'a> Injector<'a> {
             rng,
             idle_until: Instant::ORIGIN,
             is_flooded: false,
+            injected_at: Instant::ORIGIN,
             line,
             schedule: Schedule::new(),
         }
@@ -131,11 +134,20 @@ impl<'a> Injector<'a> {
         let look_at = self.world.link.next_activity().map(|at| at.max(now) + step);
         let until = earlier(look_at, self.next_due()).map_or(limit, |at| at.min(limit));
         self.world.link.run_for(until.since(now));
+        if self.world.link.is_injecting() {
+            self.injected_at = until;
+        }
         for station in self.line.stations() {
             let Observed { messages, events } = self.world.observe(station)?;
             for message in messages {
                 // A flood can collide with a rekey's last message. That is jamming, which nothing stops.
-                self.is_flooded &= !(message.kind == Kind::Beg && self.world.link.is_injecting());
+                let began_at = message.left_at
+                    - self
+                        .line
+                        .characters(message.octets.len() + STEP_CHARACTERS + message.marker_len());
+                let may_end_rekey = message.kind == Kind::Beg
+                    || (message.kind == Kind::Fragment && station == MASTER);
+                self.is_flooded &= !(may_end_rekey && began_at <= self.injected_at);
                 self.adversary.overhear(message, &self.world.monitors[station].recent, until);
             }
             events.into_iter().filter(|_| self.is_flooded).try_for_each(check_session)?;

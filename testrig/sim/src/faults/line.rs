@@ -10,7 +10,7 @@ use sspp_appliance::serial::SerialFormat;
 
 use crate::random::{one_in, pick};
 use crate::world::line::Line;
-use crate::{Batching, LinkSpec, MASTER};
+use crate::{Batching, LinkSpec, MASTER, Uart};
 
 /// The protocol allows two crystals to differ by twice this.
 const MAX_DRIFT_PPM: i32 = 100;
@@ -35,6 +35,9 @@ pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
         let any = rng.i32(-MAX_DRIFT_PPM..=MAX_DRIFT_PPM);
         pick(rng, &[-MAX_DRIFT_PPM, any, MAX_DRIFT_PPM])
     });
+    if one_in(rng, 3) {
+        spec.uart = pick(rng, &[Uart::Ns16550a, Uart::Pl011, Uart::FtdiLowered]);
+    }
     spec.seed = rng.u64(..);
     Line { has_fifos: rng.bool(), has_varied_traffic: true, ..Line::new(spec) }
 }

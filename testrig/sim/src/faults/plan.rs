@@ -48,6 +48,15 @@ pub enum Attack {
     Rewrite,
     /// Makes its first octets hold a whole frame. It may pause on the way, or stop short.
     Plant,
+    /// It passes, as does all else until the next fragment.
+    OnFragment(Fate),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate {
+    Held(Duration),
+    Repeated,
+    Altered,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -217,6 +226,13 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     },
     |_, _| Fault::Intercept(Attack::Rewrite),
     |_, _| Fault::Intercept(Attack::Plant),
+    |rng, line| {
+        let held = Fate::Held(a_while(rng, line));
+        Fault::Intercept(Attack::OnFragment(pick(
+            rng,
+            &[held, held, Fate::Repeated, Fate::Altered],
+        )))
+    },
     |rng, _| Fault::Replay { count: rng.usize(1..5) },
     |rng, _| if rng.bool() { Fault::Reflect } else { Fault::Splice },
 ];

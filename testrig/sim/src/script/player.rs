@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sspp::{
     Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, PresharedKey, Received,
-    Settings, Urgency,
+    Settings, Spread, Urgency,
 };
 use sspp_appliance::config::value;
 use sspp_appliance::scada::{Direction, Grammar, Octets, ProtocolId};
@@ -143,9 +143,11 @@ impl Player {
         let mut lines = Vec::new();
         for peer in self.peers.clone() {
             for control in [Control::Begin, Control::Accept, Control::Error] {
-                if self.endpoint.urgency(peer, control, now).is_some_and(|urgency| {
-                    control != Control::Begin || urgency != Urgency::WithData
-                }) {
+                let is_spread = self.endpoint.spreading(peer, now) == Some(Spread::Begin);
+                if control != Control::Begin
+                    || !is_spread
+                    || self.endpoint.urgency(peer, control, now) == Some(Urgency::Needed)
+                {
                     lines.push(self.control(peer, control, now)?);
                 }
             }

@@ -7,7 +7,7 @@ use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Delivery, Keying, Settings, Topology};
 use sspp_appliance::scada::ProtocolId;
 
-use crate::{LinkSpec, MASTER};
+use crate::{LinkSpec, MASTER, Uart};
 
 #[derive(Clone)]
 pub struct Line {
@@ -61,6 +61,7 @@ impl Line {
         let Settings { plaintext, ciphertext, delivery, .. } = *self.settings();
         self.suite == Suite::CompactCutThrough
             && self.protocol != ProtocolId::ModbusAscii
+            && self.spec.uart == Uart::Ideal
             && (plaintext, delivery) == (ciphertext, Delivery::Steady)
     }
 
@@ -84,7 +85,11 @@ impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let settings = self.settings();
         let sspp::Settings { session_lifetime, max_delay, .. } = settings.session;
-        write!(f, "{settings}, lifetime {session_lifetime:?}, max_delay {max_delay:?}")?;
+        write!(
+            f,
+            "{settings}, lifetime {session_lifetime:?}, max_delay {max_delay:?}, {:?} UARTs",
+            self.spec.uart
+        )?;
         let unusual = [
             (self.has_fifos, "whole frames from the devices"),
             (self.spec.bus.echo, "echo"),

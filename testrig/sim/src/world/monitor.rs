@@ -13,13 +13,11 @@ use super::devices::{Devices, Transmission};
 use super::frames::Frame;
 use super::line::Line;
 use super::tally::{Count, Tally};
-use crate::wiretap::{Message, Wiretap};
+use crate::wiretap::{Kind, Message, Wiretap};
 use crate::{Link, MASTER, Timed};
 
 /// A message is tried against this many of its sender's frames.
 const RECENT_FRAMES: usize = 3;
-/// Of a control message.
-const MARKER_OCTETS: usize = 6;
 
 /// All that is kept about one station.
 pub struct Monitor<'a> {
@@ -243,12 +241,16 @@ impl<'a> World<'a> {
     fn note_message(&mut self, message: &Message) -> Verdict {
         self.trace_octets(message.from, "sent", &message.octets);
         self.tally.add(Count::QueueTimesStated, message.has_queue_time().into());
+        self.tally.add(Count::FragmentsSent, (message.kind == Kind::Fragment).into());
         let Monitor { chatter, recent, data_sent_at, .. } = &mut self.monitors[message.from];
         if message.is_data() {
             *data_sent_at = message.left_at;
             chatter.note_data_message()?;
         } else {
-            chatter.note_control_message(message.octets.len() + MARKER_OCTETS, message.left_at)?;
+            chatter.note_control_message(
+                message.octets.len() + message.marker_len(),
+                message.left_at,
+            )?;
         }
         self.keystreams.note_message(message, recent)
     }

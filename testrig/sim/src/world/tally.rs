@@ -14,6 +14,7 @@ pub enum Count {
     FramesPlanted,
     Impersonations,
     QueueTimesStated,
+    FragmentsSent,
     CollidedOctets,
     Restarts,
     ImagesRestored,

@@ -1,5 +1,8 @@
 //! Rekeys, management requests and calls, spread over the polls of a master that never pauses.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use sspp_sim::Uart;
 
 use crate::common::*;
@@ -225,4 +228,33 @@ fn a_request_to_a_dead_site_fails_while_the_others_are_polled(suite: Suite) {
     });
     assert_eq!(results, [Err(Failure::Silent)]);
     assert!(added <= MAX_ADDED_CHARACTERS && link.now() < start + seconds(40), "{added}");
+}
+
+#[test]
+fn a_rotation_survives_the_loss_of_any_one_fragment_or_token_and_costs_no_poll() {
+    let shared = drops(Dnp3, Suite::Compact, 19_200, 2).half_duplex();
+    for (spec, site) in [(LinkSpec::new(Dnp3, Suite::Compact, 19_200), 1), (shared, 2)] {
+        for from in [0, site] {
+            for nth in 1.. {
+                let (mut link, seen) = (polled(spec.clone()), Rc::new(Cell::new(0)));
+                let (count, mut previous) = (Rc::clone(&seen), 0);
+                link.set_tap(from, move |octet| {
+                    let is_start =
+                        FRAGMENT_STARTS.contains(&[std::mem::replace(&mut previous, octet), octet]);
+                    count.set(count.get() + usize::from(is_start));
+                    Some(if is_start && count.get() == nth { 0 } else { octet })
+                });
+                let result = manage_while(&mut link, site, Goal::Rotate, |link| {
+                    assert!(poll(link, 1).is_some(), "{from}, {nth}")
+                });
+                assert_eq!(result, Ok(Success::Rotated), "{from}, {nth}");
+                let [master, field] = records(&mut link, site);
+                assert!(master.key == field.key && master.rotations >= 1);
+                if seen.get() < nth {
+                    assert!(nth > 20);
+                    break;
+                }
+            }
+        }
+    }
 }
