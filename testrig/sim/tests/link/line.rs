@@ -56,7 +56,11 @@ pub fn poll_within(link: &mut Link, station: usize, timeout: Duration) -> Option
     let mut exchanges =
         serials.map(|n| (request_to(protocol, address, n), response_from(protocol, address, n)));
     // A clear frame that holds a start marker by chance is logged as a damaged message.
-    let has_marker = |frame: &[u8]| frame.windows(2).any(starts_message);
+    let has_marker = |frame: &[u8]| {
+        frame
+            .windows(2)
+            .any(|pair| starts_message(pair) || FRAGMENT_STARTS.contains(&[pair[0], pair[1]]))
+    };
     let frames = exchanges.find(|(one, other)| !has_marker(one) && !has_marker(other)).unwrap();
     exchange(link, station, (&frames.0, &frames.1), timeout)
 }
