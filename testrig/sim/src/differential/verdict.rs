@@ -11,7 +11,8 @@ use super::trial::{Score, Trial};
 /// The tightest timeout is this far above the need, for escapes and for a wake-up.
 const MARGIN_CHARACTERS: usize = 10;
 const MARGIN: Duration = Duration::from_millis(2);
-/// What the docs tell a timeout to allow for the units' own work.
+/// What the docs tell every timeout to allow for a fragment, and for a whole message.
+const FRAGMENT_CHARACTERS: usize = 25;
 const OWN_WORK_CHARACTERS: usize = 128;
 const MIN_OWN_WORK: Duration = Duration::from_millis(400);
 const PATIENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,6 +53,9 @@ pub fn compare(case: &Case, is_traced: bool) -> Comparison {
         need.mul_f64(case.master.patience) + line.characters(MARGIN_CHARACTERS) + MARGIN;
     if case.allows_for_own_work() {
         timeout += line.characters(OWN_WORK_CHARACTERS).max(MIN_OWN_WORK);
+    } else if matches!(case.disturbance, Some(Disturbance::Rekeys | Disturbance::StatusRequests(_)))
+    {
+        timeout += line.characters(FRAGMENT_CHARACTERS - MARGIN_CHARACTERS);
     }
     let timeouts = Timeouts { reply: timeout, turnaround: timeout };
     let mut case = case.clone();
