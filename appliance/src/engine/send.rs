@@ -26,7 +26,7 @@ impl Engine {
             match framed {
                 Framed::Frame(frame) => {
                     self.watch_for_starving(now);
-                    self.device.port.batching.on_genuine_burst(self.peers.streamer.is_wary());
+                    self.device.port.batching.on_genuine_burst();
                     self.take_device_frame(&frame, now)?;
                 }
                 Framed::Junk { count } => {
@@ -120,7 +120,7 @@ impl Engine {
         }
         let arriving = device.framer.candidate();
         let startable = arriving.as_ref().filter(|frame| {
-            peers.streamer.may_start(frame, &device.port.batching, line.port.is_off(), now)
+            peers.streamer.may_start(frame, device.port.batching.lag(), line.port.is_off(), now)
                 && line.fits(frame.expected_len(), false)
         });
         let label = peers.next_label(startable, now);

@@ -12,6 +12,7 @@ pub enum Uart {
     /// Hands over each octet at its stop bit
     #[default]
     Ideal,
+    /// With the level that it has from 2400 baud up, and at any speed if it can use DMA
     #[value(name = "16550a")]
     #[serde(rename = "16550a")]
     Ns16550a,
@@ -19,6 +20,7 @@ pub enum Uart {
     #[value(name = "16550a-lowered")]
     #[serde(rename = "16550a-lowered")]
     Ns16550aLowered,
+    /// With the 32-octet FIFO of a Raspberry Pi 4 or 5
     Pl011,
     Ftdi,
     /// With its latency timer at 1 ms

@@ -93,7 +93,7 @@ impl Line {
         match activity {
             Activity::Message(_) | Activity::Fragment { .. } => self.noise = Noise::default(),
             Activity::Verified(_) | Activity::Authenticated(_) => {
-                self.port.batching.on_genuine_burst(false);
+                self.port.batching.on_genuine_burst();
                 let lag = self.port.batching.lag().unwrap_or_default().any_octet;
                 self.carrier.set_lag(lag);
                 self.arrival.lag = lag;

@@ -6,8 +6,7 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::queue::Label;
-use crate::engine::line_settings::Topology;
-use crate::engine::port::{Batching, Lag};
+use crate::engine::port::Lag;
 use crate::engine::settings::Settings;
 use crate::engine::side::Side;
 use crate::scada::{Candidate, Frame, Grammar, Octets, Prefix};
@@ -37,8 +36,6 @@ pub struct Streamer {
     is_one_burst: bool,
     /// It is one burst, or a pause in it would be a gap in the frame at the far device.
     must_not_pause: bool,
-    /// Giving up a burst would cost its frame, which is going out early at the far end.
-    is_wary: bool,
     grammar: Grammar,
     /// All that a message has before its payload, which gives the frame its only lead.
     header_len: usize,
@@ -64,10 +61,8 @@ impl Streamer {
     pub fn new(settings: &Settings) -> Self {
         let (suite, protocol) = (settings.session.suite, settings.protocol.properties());
         let is_one_burst = settings.sends_in_one_burst();
-        let is_wary = is_one_burst && settings.pauses_break_frames();
         Self {
             is_one_burst,
-            is_wary,
             must_not_pause: settings.watches_batching(Side::Plaintext),
             grammar: settings.grammar_from(settings.role),
             header_len: settings.endpoint_settings().header_len(),
@@ -77,8 +72,9 @@ impl Streamer {
             key_lead: settings.key_lead(Side::Ciphertext),
             max_dry_time: match is_one_burst {
                 false => settings.session.max_delay / 2,
-                // A pause may cost nothing, unless a clear drop takes what follows it for a frame.
-                true if is_wary && settings.topology != Topology::Mixed => settings.line_gap() / 2,
+                // Starting again would cost a frame that is going out early. So the device's pause
+                // shows, as on a cable, for as long as others still leave us the line.
+                true if settings.pauses_break_frames() => settings.line_gap() * 7 / 8,
                 true => settings.ciphertext.character_time() / 2,
             },
             sealing_unit_len: suite.block_len(),
@@ -101,11 +97,6 @@ impl Streamer {
         self.must_not_pause
     }
 
-    /// If so, the first frame of its length waits until it is whole.
-    pub fn is_wary(&self) -> bool {
-        self.is_wary
-    }
-
     fn margin(&self) -> Duration {
         (self.line.character_time() + BURST_MARGIN) * u32::from(self.is_one_burst)
     }
@@ -114,7 +105,7 @@ impl Streamer {
     pub fn may_start(
         &mut self,
         candidate: &Candidate,
-        port: &Batching,
+        lag: Option<Lag>,
         is_off: bool,
         now: Instant,
     ) -> bool {
@@ -122,8 +113,7 @@ impl Streamer {
             Prefix::Partial { len } => len,
             _ => None,
         };
-        let lag = if self.must_not_pause { port.lag() } else { Some(Lag::default()) };
-        let lag = lag.filter(|_| !self.is_wary || port.has_seen(candidate.expected_len()));
+        let lag = if self.must_not_pause { lag } else { Some(Lag::default()) };
         let wait = lag.and_then(|lag| self.wait(candidate.octets.len(), len, lag.any_octet));
         let wait = wait.filter(|_| self.given_up != Some(candidate.position));
         self.start_at =

@@ -24,8 +24,6 @@ const FIFO_TIMEOUT_CHARACTERS: usize = 4;
 /// A tag is followed by the end marker and that wait. One more allows for a further escape.
 const FIFO_TAG_CHARACTERS: usize = 2 + FIFO_TIMEOUT_CHARACTERS + 1;
 const WAKE_UP_TIME: Duration = Duration::from_millis(1);
-/// A device does not pause in so few octets, or in twice as many.
-const SHORT_BURST_LEN: usize = 8;
 /// A lag that has starved the line is allowed for during so many bursts, and each time for longer.
 const FIRST_STARVED_BURSTS: u32 = 256;
 const STARVED_BURSTS_FACTOR: u32 = 16;
@@ -72,7 +70,6 @@ pub struct Batching {
     bursts_until_sample: u8,
     /// The FIFO's level, as believed and as last seen. It takes two bursts to change the belief.
     levels: Option<(Option<usize>, Option<usize>)>,
-    longest_len: usize,
     has_starved: bool,
     starved_lag: Duration,
     starved_bursts: u32,
@@ -89,7 +86,6 @@ impl Batching {
             median: None,
             bursts_until_sample: 0,
             levels: None,
-            longest_len: SHORT_BURST_LEN,
             has_starved: false,
             starved_lag: Duration::ZERO,
             starved_bursts: FIRST_STARVED_BURSTS,
@@ -140,22 +136,12 @@ impl Batching {
         self.has_starved = true;
     }
 
-    /// Whether a burst of about this length has come before.
-    pub fn has_seen(&self, len: usize) -> bool {
-        len <= 2 * self.longest_len
-    }
-
     pub fn on_bad_burst(&mut self) {
         (self.meter, self.has_starved) = (None, false);
     }
 
-    /// It `was_held` until whole, for fear of a pause in it.
-    pub fn on_genuine_burst(&mut self, was_held: bool) {
-        let allowed = self.lag().map(|lag| lag.any_octet + self.format.character_time());
+    pub fn on_genuine_burst(&mut self) {
         let Some(meter) = self.meter.take() else { return };
-        // The first of its length may not have been streamed, and shows whether it could have been.
-        self.has_starved |= !self.has_seen(meter.len) && meter.lag() > allowed && was_held;
-        self.longest_len = self.longest_len.max(meter.len);
         let (lag, is_sample) = (meter.lag(), self.is_sampling());
         self.bursts_until_sample = self.bursts_until_sample.saturating_sub(1);
         self.starved_bursts_left = self.starved_bursts_left.saturating_sub(1);

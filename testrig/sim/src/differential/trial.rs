@@ -245,14 +245,15 @@ impl<'a> Trial<'a> {
             Topology::PointToPoint => Duration::ZERO,
             _ => TURN_WAIT + self.case.settings().ciphertext.characters(TURN_WAIT_CHARACTERS),
         };
-        let spacing = turn_wait * u32::from(self.case.line == LineKind::FourWire);
+        // On four wires sites cannot hear one another, and a clear drop does not listen.
+        let is_deaf = matches!(self.case.line, LineKind::FourWire | LineKind::Mixed);
+        let spacing = turn_wait * u32::from(is_deaf);
         let (races, calm): (Vec<_>, Vec<_>) = self.out_of_turn.iter().partition(|(_, time)| {
             let near = time.start - usual_poll - spacing..time.end + usual_poll + turn_wait;
-            // On four wires, sites cannot hear one another.
             let meets =
                 |(_, other): &(_, Range<Instant>)| other != time && near.contains(&other.start);
             self.sent.iter().any(|(_, sent_at)| near.contains(sent_at))
-                || (self.case.line == LineKind::FourWire && self.out_of_turn.iter().any(meets))
+                || (is_deaf && self.out_of_turn.iter().any(meets))
         });
         let count_lost = |frames: &[&((usize, Purpose), _)]| {
             let is_lost =

@@ -151,7 +151,6 @@ fn a_burst_starts_while_its_frame_is_arriving_and_has_no_pause(suite: Suite) {
         for spec in one_burst_lines(protocol, suite) {
             let mut link = polled(spec.with_uart(uart));
             let line = link.settings(1).ciphertext;
-            long_poll(&mut link, Duration::ZERO);
             let (carried, began_at) = long_poll(&mut link, Duration::ZERO);
             let start = carried[0].0.since(began_at);
             // The compact suites leave out 34 octets of a DNP3 frame, and must wait for as long.

@@ -13,19 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{
-    Address, Control, Envelope, FRAGMENT_HEADER_OCTETS, FRAGMENT_OCTETS, Instant, RateLimit,
-    Urgency,
-};
+use sspp::{Address, Control, Envelope, Instant, RateLimit, Urgency};
 
+use super::fragment_turns::FragmentTurns;
 use super::pauses::Pauses;
 use super::scheme::{MediumAccess, Next, Situation};
-use super::spreading::{LAST_PART_DIVISOR, Spreader, UNPOLLED_DIVISOR};
+use super::spreading::{LAST_PART_DIVISOR, UNPOLLED_DIVISOR};
 use crate::engine::activity::Activity;
 use crate::engine::event::Event;
-use crate::engine::line::burst::{
-    Burst, FragmentKind, FragmentSent, ManagementMessage, NextFragment, NextFrame,
-};
+use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, ManagementMessage, NextFrame};
 use crate::engine::line_settings::Delivery;
 use crate::engine::route::Route;
 use crate::engine::settings::Settings;
@@ -51,10 +47,6 @@ const RETRY_BURST: u32 = 4;
 const HANDSHAKES_BETWEEN_RETRIES: u32 = 4;
 const LAST_RETRY: Duration = Duration::from_secs(3600);
 const SEARCHES_IN_A_LIFETIME: u32 = 50;
-/// A site's unit may take this long over a token, though its line is faster.
-const MIN_TOKEN_WAIT: Duration = Duration::from_millis(20);
-/// A token that adds no more than this to its own octets keeps a poll's delay within its limit.
-const CHEAP_TOKEN_CHARACTERS: usize = 12;
 /// This leaves every other gap for rekeys.
 const POLLS_BETWEEN_REQUESTS: u8 = 2;
 /// A management request has someone waiting on it, so it waits for a pause no longer than this.
@@ -113,15 +105,7 @@ pub(super) struct Master {
     request_due_at: Option<Instant>,
     search_at: Instant,
     group_renewals: u32,
-    spreader: Spreader,
-    key_up: Duration,
-    cheap_token_time: Duration,
-    /// What a token and its fragment take.
-    exchange_time: Duration,
-    /// The poll that is next, or is being sent, has had its fragment or token.
-    has_spread: bool,
-    /// No fragment can go ahead of such a frame, so the gap behind it is used instead.
-    was_last_clear: bool,
+    fragments: FragmentTurns,
 }
 
 impl Master {
@@ -160,13 +144,7 @@ impl Master {
             request_due_at: None,
             search_at: Instant::ORIGIN,
             group_renewals: 0,
-            spreader: Spreader::default(),
-            key_up,
-            cheap_token_time: settings.ciphertext.characters(CHEAP_TOKEN_CHARACTERS),
-            exchange_time: settings.ciphertext.characters(FRAGMENT_HEADER_OCTETS + FRAGMENT_OCTETS)
-                + (key_up + settings.flush_time()) * 2,
-            has_spread: false,
-            was_last_clear: false,
+            fragments: FragmentTurns::new(settings),
         }
     }
 
@@ -213,7 +191,7 @@ impl Master {
             + round_trip.map_or(situation.carrier.lag / 2, |facts| facts.round_trip);
         let heard_by = end + self.answer_start + unheard;
         if what == Answer::Fragment {
-            until = heard_by.max(end + self.key_up + MIN_TOKEN_WAIT);
+            until = heard_by.max(end + self.fragments.min_token_wait());
         } else if let Some(since) =
             situation.backlog.frame_held_since.filter(|&since| since > start)
         {
@@ -253,54 +231,20 @@ impl Master {
         match needed.or_else(|| self.waiting_begin(frame, situation)).or(rekey) {
             Some(_) if !frame.is_whole => Next::Wait(None),
             None => Next::Send(Burst {
-                fragment: self.fragment_before(frame, situation),
+                fragment: self
+                    .has_room_before(frame, situation)
+                    .then(|| self.fragments.before_frame(frame.route, situation))
+                    .flatten(),
                 ..Burst::frame(frame, None)
             }),
             lead => Next::Send(Burst::frame(frame, lead)),
         }
     }
 
-    /// A site that has fragments to send puts one ahead of its reply, which is enough for that poll.
-    fn fragment_before(&mut self, frame: NextFrame, situation: &Situation) -> Option<NextFragment> {
-        let is_answering =
-            frame.route.peer().and_then(|peer| self.spreader.awaited_since(peer)).is_some();
-        match self.spreader.is_flat_out {
-            _ if self.has_spread || is_answering || !self.has_room_before(frame, situation) => None,
-            true => self.spreader.next(situation),
-            false => self.spreader.for_management(situation),
-        }
-    }
-
-    /// A fragment or token for the gap after a poll, or for a pause, and when it may go.
-    fn fragment_between(
-        &mut self,
-        free_at: Instant,
-        situation: &Situation,
-    ) -> Option<(Instant, NextFragment)> {
-        let (now, endpoint) = (situation.now, situation.endpoint);
-        if !self.has_spread && self.spreader.is_flat_out {
-            let is_cheap = |peer| {
-                let round_trip = endpoint.session_facts(peer, now).map(|facts| facts.round_trip);
-                self.key_up + round_trip.unwrap_or_default() <= self.cheap_token_time
-            };
-            let token = self.spreader.overdue_token(is_cheap, situation);
-            let fragment =
-                token.or_else(|| self.was_last_clear.then(|| self.spreader.next(situation))?);
-            if let Some(fragment) = fragment {
-                return Some((free_at, fragment));
-            }
-        }
-        let own = self.spreader.next(situation).map(|fragment| (now, fragment));
-        let (ready_at, fragment) =
-            self.spreader.any_token().into_iter().chain(own).min_by_key(|&(at, _)| at)?;
-        let from = free_at.max(situation.carrier.quiet_at()).max(ready_at).max(now);
-        Some((self.pauses.idle_at(from, self.exchange_time), fragment))
-    }
-
     /// Whether a rekey is due that cannot wait for a pause.
     fn rekeys_with_polls(&mut self, peer: Address, situation: &Situation) -> bool {
         if situation.urgency(peer, Control::Open).is_none()
-            || self.spreader.takes_rekey(peer, situation)
+            || self.fragments.spreader.takes_rekey(peer, situation)
         {
             return false;
         }
@@ -360,7 +304,7 @@ impl Master {
         if situation.backlog.is_frame_arriving {
             return Next::Wait(None);
         }
-        match self.fragment_between(free_at, situation) {
+        match self.fragments.between_polls(free_at, &self.pauses, situation) {
             Some((at, fragment)) if at <= now => Next::Send(Burst::fragment(fragment)),
             later => self.whole_work(idle_at, situation).or_wake_at(later.map(|(at, _)| at)),
         }
@@ -369,7 +313,7 @@ impl Master {
     /// Whole messages, which need a pause from `idle_at`.
     fn whole_work(&mut self, idle_at: Instant, situation: &Situation) -> Next {
         let now = situation.now;
-        if let Some(message) = self.spreader.management(situation) {
+        if let Some(message) = self.fragments.spreader.management(situation) {
             return Next::Wait(Some(message.from).filter(|&at| at > now));
         }
         if let Some(message) = situation.backlog.management {
@@ -417,7 +361,7 @@ impl Master {
             let is_retry = site.retry_wait > FIRST_RETRY;
             let is_polled = site.polled_at.is_some_and(|at| now < at + recently) && !awaits_group;
             let is_due = site.retry_at <= now && (!is_retry || (may_retry && !is_polled));
-            (is_due && !self.spreader.takes_rekey(peer, situation))
+            (is_due && !self.fragments.spreader.takes_rekey(peer, situation))
                 .then_some((site.retry_wait, peer))
         });
         needy.min().map(|(_, peer)| peer)
@@ -428,7 +372,7 @@ impl MediumAccess for Master {
     fn reconfigure(&mut self, settings: &Settings) {
         let Self { mut sites, lifetime, min_device_wait, .. } = Self::new(settings);
         self.min_device_wait = min_device_wait;
-        self.spreader.reconfigure(settings);
+        self.fragments.spreader.reconfigure(settings);
         for (peer, site) in &mut sites {
             if let Some(known) = self.sites.remove(peer) {
                 *site = known;
@@ -438,7 +382,7 @@ impl MediumAccess for Master {
     }
 
     fn handle(&mut self, activity: Activity, now: Instant) {
-        self.spreader.handle(activity, now);
+        self.fragments.spreader.handle(activity, now);
         match activity {
             Activity::Fragment { from: Some(peer), .. } => {
                 self.awaited.take_if(|a| (a.from, a.what) == (Route::Peer(peer), Answer::Fragment));
@@ -466,7 +410,7 @@ impl MediumAccess for Master {
             return Next::Wait(Some(until));
         }
         self.awaited.take_if(|awaited| awaited.what == Answer::Fragment);
-        if let Some(peer) = self.spreader.take_ended(None, situation) {
+        if let Some(peer) = self.fragments.spreader.take_ended(None, situation) {
             return Next::AnswerEnded(peer);
         }
         let Some(frame) = situation.backlog.frame else { return self.own_work(situation) };
@@ -482,7 +426,9 @@ impl MediumAccess for Master {
         let message = situation
             .backlog
             .management
-            .filter(|message| message.from <= now && self.spreader.management(situation).is_none())
+            .filter(|message| {
+                message.from <= now && self.fragments.spreader.management(situation).is_none()
+            })
             .filter(|message| !waits_for_pause(message));
         match message.filter(|_| has_room && self.has_room_before(frame, situation)) {
             Some(_) if !frame.is_whole => Next::Wait(None),
@@ -506,13 +452,15 @@ impl MediumAccess for Master {
             Some(Awaited { from, until: until + wait, sent: (start, until), what })
         };
         if let Some((peer, Control::Open | Control::OpenBeforeData)) = control {
-            self.spreader.on_whole_call(peer, until);
+            self.fragments.spreader.on_whole_call(peer, until);
         }
         if let Some(frame) = burst.frame {
             if frame.is_answered {
-                self.spreader.is_flat_out = !self.pauses.have_room_for(self.handshake_time);
-                self.spreader.on_poll(frame.route, until);
-                (self.has_spread, self.was_last_clear) = (false, frame.route == Route::Clear);
+                self.fragments.on_poll(
+                    frame.route,
+                    !self.pauses.have_room_for(self.handshake_time),
+                    until,
+                );
             }
             self.pauses.start(until);
             self.awaited = awaited(
@@ -553,8 +501,7 @@ impl MediumAccess for Master {
     }
 
     fn on_fragment_sent(&mut self, sent @ FragmentSent { fragment, until, .. }: FragmentSent) {
-        self.spreader.on_sent(sent);
-        self.has_spread = true;
+        self.fragments.on_sent(sent);
         if fragment.kind == FragmentKind::Token {
             let from = Route::Peer(fragment.peer);
             self.awaited =

@@ -4,6 +4,7 @@
 //! gives out the turns and a field unit speaks when it is spoken to.
 
 mod field;
+mod fragment_turns;
 mod full_duplex;
 mod master;
 mod pauses;
