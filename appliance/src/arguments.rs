@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use log::LevelFilter;
 
-use crate::config::{Config, Origin, PortPath, SetupError};
+use crate::config::{Config, Origin, SetupError};
 use crate::control::socket_path;
 
 /// Protects one serial DNP3 or Modbus link with SSPP, between two ports.
@@ -53,8 +53,8 @@ impl Arguments {
             (&mut config.ciphertext_port, &self.ciphertext_port, "--ciphertext-port"),
         ] {
             if let Some(path) = path.clone() {
-                let origin = Origin::new(&self.config, None, Some(flag.to_owned()));
-                *port = PortPath { path, origin };
+                port.origin = Origin::new(&self.config, None, Some(flag.to_owned()));
+                port.path = path;
             }
         }
         config

@@ -71,6 +71,9 @@ add_control() (
     export DEB_HOST_ARCH="$arch"
     # Depends names the oldest libraries that have the symbols which the programs use.
     dpkg-shlibdeps --warnings=0 "$@" "$root"/usr/bin/*
+    # Debian 13 renamed the library for its 64-bit time_t, and on armhf the new name does not provide
+    # the old. The programs pass OpenSSL no time_t, so either will do.
+    sed -i 's/libssl3 \(([^)]*)\)/& | libssl3t64 \1/' debian/substvars
     dpkg-gencontrol -P"$root"
     cd "$root"
     find lib usr -type f | sort | xargs md5sum >DEBIAN/md5sums

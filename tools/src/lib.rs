@@ -19,6 +19,7 @@ mod site;
 pub mod sites;
 mod status;
 mod survey;
+mod tune;
 mod unit;
 mod unit_config;
 mod wording;
@@ -56,6 +57,8 @@ pub enum Command {
     Monitor(monitor::Arguments),
     /// List this machine's serial ports, with their stable names
     Ports(ports::Arguments),
+    /// Make a unit's built-in UARTs hand over each byte as it comes. The service does this itself
+    Tune(tune::Arguments),
     /// Listen to an unprotected line, and write its site list and a scenario for the rig
     Survey(survey::Arguments),
     /// List the messages in a capture of a line, decrypted where the keys allow
@@ -75,6 +78,7 @@ pub fn run() -> ExitCode {
         Command::Reload(arguments) => reload::run(&arguments).map(print),
         Command::Monitor(arguments) => monitor::run(&arguments),
         Command::Ports(arguments) => ports::run(&arguments).map(print),
+        Command::Tune(arguments) => tune::run(&arguments),
         Command::Survey(arguments) => survey::run(&arguments).map(print),
         Command::Decode(arguments) => decode::run(&arguments),
     };

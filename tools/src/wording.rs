@@ -9,7 +9,7 @@ use sspp_appliance::engine::Peer;
 pub const MAX_NAMES_SHOWN: usize = 20;
 
 /// A command's report, for standard output.
-pub type Outcome = Result<String, Box<dyn Error>>;
+pub type Outcome<T = String> = Result<T, Box<dyn Error>>;
 
 /// The work is done even if nobody reads of it.
 pub fn print(report: String) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// A cause and its remedy, not yet tied to a setting.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     pub cause: String,
     pub fix: String,

@@ -28,11 +28,14 @@ pub use peers::{ClearDrop, MAX_SITES};
 pub use settings::DAY_S;
 pub use site_name::site_name_fault;
 
-/// A port's path, and the setting or flag that gave it.
+/// The settings of a port that the engine does not see.
 #[derive(Debug, Clone)]
-pub struct PortPath {
+pub struct PortConfig {
     pub path: PathBuf,
+    /// The setting or flag that gave the path.
     pub origin: Origin,
+    /// If it is not set, the driver's RS-485 mode keeps the polarity that the board gave it.
+    pub rts_inverted: Option<bool>,
 }
 
 #[derive(Debug, Clone)]
@@ -48,8 +51,8 @@ pub struct KeyFile {
 pub struct Config {
     pub path: PathBuf,
     pub settings: Settings,
-    pub plaintext_port: PortPath,
-    pub ciphertext_port: PortPath,
+    pub plaintext_port: PortConfig,
+    pub ciphertext_port: PortConfig,
     /// One for each of the settings' peers, in their order.
     pub keys: Vec<KeyFile>,
     pub clear_drops: Vec<ClearDrop>,
@@ -65,7 +68,7 @@ impl Config {
         peers.zip(self.keys.iter().map(|file| file.record.clone()))
     }
 
-    pub fn port(&self, side: Side) -> &PortPath {
+    pub fn port(&self, side: Side) -> &PortConfig {
         if side == Side::Plaintext { &self.plaintext_port } else { &self.ciphertext_port }
     }
 
@@ -112,7 +115,12 @@ impl Config {
 
         // Paths are relative to the config, so that a folder runs wherever it lies.
         let folder = path.parent().unwrap_or(Path::new(""));
-        let port = |path, keys| PortPath { path: folder.join(path), origin: document.origin(keys) };
+        let port = |path, keys, rts_inverted| PortConfig {
+            path: folder.join(path),
+            origin: document.origin(keys),
+            rts_inverted,
+        };
+        let (device, line) = (&file.plaintext, &file.ciphertext);
         let keys = file.peer.iter().enumerate().map(|(at, peer)| KeyFile {
             path: folder.join(&peer.key_file.0),
             origin: document.origin(&format!("peer.{at}.key_file")),
@@ -123,8 +131,8 @@ impl Config {
             clear_drops,
             unusable_keys: BTreeMap::new(),
             settings,
-            plaintext_port: port(&file.plaintext.port.0, "plaintext.port"),
-            ciphertext_port: port(&file.ciphertext.port.0, "ciphertext.port"),
+            plaintext_port: port(&device.port.0, "plaintext.port", device.rts_inverted.0),
+            ciphertext_port: port(&line.port.0, "ciphertext.port", line.rts_inverted.0),
             keys: keys.collect(),
         })
     }

@@ -54,6 +54,7 @@ pub(super) struct Plaintext {
     pub keying: Optional<Keying>,
     pub rts_lead_ms: Optional<RtsMs>,
     pub rts_tail_ms: Optional<RtsMs>,
+    pub rts_inverted: Optional<bool>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +72,7 @@ pub(super) struct Ciphertext {
     pub keying: Optional<Keying>,
     pub rts_lead_ms: Optional<RtsMs>,
     pub rts_tail_ms: Optional<RtsMs>,
+    pub rts_inverted: Optional<bool>,
     pub cts_timeout_ms: Optional<CtsTimeoutMs>,
     pub carrier_sense: Optional<bool>,
     pub preamble_bytes: Optional<Number<0, 32>>,

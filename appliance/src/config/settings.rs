@@ -38,8 +38,8 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
         Settings::new(file.role.0, protocol, suite, (address, address), plaintext, ciphertext);
     settings.broadcast = file.broadcast.0.unwrap_or(settings.broadcast);
     read_ports(file, &mut settings);
-    check_wiring("plaintext", &settings.plaintext_wiring)?;
-    check_wiring("ciphertext", &settings.ciphertext_wiring)?;
+    check_wiring("plaintext", &settings.plaintext_wiring, file.plaintext.rts_inverted.0)?;
+    check_wiring("ciphertext", &settings.ciphertext_wiring, file.ciphertext.rts_inverted.0)?;
     check_line(&settings)?;
     file.session.iter().try_for_each(|session| read_session(session, &mut settings))?;
     let framing_delay = settings.max_framing_delay();
@@ -99,15 +99,17 @@ fn read_ports(File { plaintext: device, ciphertext: line, .. }: &File, settings:
     settings.max_gap = line.max_gap_ms.millis();
 }
 
-fn check_wiring(side: &str, wiring: &Wiring) -> Checked {
+fn check_wiring(side: &str, wiring: &Wiring, rts_inverted: Option<bool>) -> Checked {
+    let needs_keying = |setting: &str| {
+        refuse(setting, "this setting has no effect without keying", "set keying to rts or kernel")
+    };
+    if wiring.keying == Keying::None && rts_inverted == Some(true) {
+        return needs_keying(&format!("{side}.rts_inverted"));
+    }
     for (name, time) in [("rts_lead_ms", wiring.rts_lead), ("rts_tail_ms", wiring.rts_tail)] {
         let setting = format!("{side}.{name}");
         if wiring.keying == Keying::None && !time.is_zero() {
-            return refuse(
-                &setting,
-                "this setting has no effect without keying",
-                "set keying to rts or kernel",
-            );
+            return needs_keying(&setting);
         }
         if wiring.keying == Keying::Kernel && time.as_millis() > MAX_KERNEL_DELAY_MS {
             let cause = format!("the kernel waits at most {MAX_KERNEL_DELAY_MS} ms");

@@ -1,89 +1,82 @@
 //! One of the unit's two ports, through its openings and losses.
 
 use std::io;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use log::{info, warn};
-use sspp::{Instant, RateLimit};
+use sspp::Instant;
 
+use super::error::DaemonError;
+use super::mailbox::MailboxSender;
+use super::port_process::PortProcess;
 use super::report::Reporter;
 use super::silence::SilenceWatch;
+use super::system;
 use super::wording::Notice;
-use crate::config::{Config, Problem, SetupError};
+use super::writer::Writer;
+use crate::config::{Config, Problem};
 use crate::control::status::PortStatus;
 use crate::engine::Side;
-use crate::port::{Host, Locator, Place, Port, Spec};
-
-/// Each opening keys a radio for a moment, so a port that keeps failing is opened rarely.
-const OPENING_BURST: u32 = 5;
-const OPENING_INTERVAL: Duration = Duration::from_secs(10);
+use crate::port::{Opened, Port, Spec};
 
 pub(super) struct Attachment {
     pub side: Side,
-    pub spec: Spec,
     /// None while it is lost.
     pub port: Option<Port>,
     /// It may have input.
     pub worth_reading: bool,
     pub silence: SilenceWatch,
+    spec: Spec,
+    /// For a port that may block.
+    writer: Option<Writer>,
+    mailbox: MailboxSender,
     /// Where it was last opened.
-    path: PathBuf,
-    locator: Locator,
-    openings: RateLimit,
+    path: String,
     /// Why the last try at reopening failed.
     obstacle: Option<String>,
 }
 
 impl Attachment {
-    pub fn open_both(
+    pub fn open(
         config: &Config,
-        places: [Place; 2],
-        now: Instant,
-    ) -> Result<[Self; 2], SetupError> {
-        let mut plaintext = Self::closed(config, Side::Plaintext, &places[0]);
-        let mut ciphertext = Self::closed(config, Side::Ciphertext, &places[1]);
-        let at = |side| move |problem| config.port(side).origin.error(problem);
-        plaintext.open(&ciphertext, now).map_err(at(Side::Plaintext))?;
-        ciphertext.open(&plaintext, now).map_err(at(Side::Ciphertext))?;
-        Ok([plaintext, ciphertext])
-    }
-
-    fn closed(config: &Config, side: Side, place: &Place) -> Self {
-        Self {
+        side: Side,
+        ports: &PortProcess,
+        mailbox: MailboxSender,
+    ) -> Result<Self, DaemonError> {
+        let mut attachment = Self {
             side,
-            locator: Locator::at(place),
-            spec: Spec::new(config, side),
-            path: place.path.clone(),
             port: None,
             worth_reading: false,
             silence: SilenceWatch::new(),
-            openings: RateLimit::new(OPENING_BURST, OPENING_INTERVAL),
+            spec: Spec::new(config, side),
+            writer: None,
+            mailbox,
+            path: String::new(),
             obstacle: None,
-        }
+        };
+        attachment.attach(ports.open(side)?).map_err(|it| config.port(side).origin.error(it))?;
+        attachment.log_device();
+        Ok(attachment)
     }
 
-    /// Leaves the port closed if it has been opened too often of late.
-    fn open(&mut self, other: &Self, now: Instant) -> Result<(), Problem> {
-        let host = Host::real();
-        let found = self.locator.find(&host, &other.locator)?;
-        found.check(&host, &self.spec)?;
-        if self.openings.allow(now) {
-            self.port = Some(Port::open(&host, &found, &self.spec)?);
-            self.path.clone_from(&found.name);
-            self.locator.note_opened(found);
-            self.silence.note_opened();
-        }
+    fn attach(&mut self, opening: Result<Option<Opened>, Problem>) -> Result<(), Problem> {
+        let Some(opened) = opening? else { return Ok(()) };
+        self.path.clone_from(&opened.description.name);
+        let failed =
+            |error| Problem::new(format!("cannot use {}: {error}", self.path), "check its plug");
+        let port = Port::new(opened, &self.spec).map_err(failed)?;
+        let writer = port.may_block().then(|| Writer::start(port.device(), self.mailbox.clone()));
+        self.writer = writer.transpose().map_err(failed)?;
+        self.port = Some(port);
+        self.silence.note_opened();
         Ok(())
     }
 
     pub fn status(&self) -> PortStatus {
-        let path = self.path.display().to_string();
-        let why = || self.obstacle.clone().unwrap_or_else(|| format!("lost {path}"));
-        PortStatus { missing: self.port.is_none().then(why), path }
+        let why = || self.obstacle.clone().unwrap_or_else(|| format!("lost {}", self.path));
+        PortStatus { missing: self.port.is_none().then(why), path: self.path.clone() }
     }
 
-    pub fn log_device(&self) {
+    fn log_device(&self) {
         let (Some(port), side) = (&self.port, self.side.name()) else { return };
         info!("the {side} port is {port}");
         if port.has_slow_latency_timer() {
@@ -92,11 +85,16 @@ impl Attachment {
     }
 
     /// Tries once, unless the port is open.
-    pub fn reopen(&mut self, other: &Self, reporter: &mut Reporter, now: Instant) {
+    pub fn reopen(
+        &mut self,
+        ports: &PortProcess,
+        reporter: &mut Reporter,
+    ) -> Result<(), DaemonError> {
         if self.port.is_some() {
-            return;
+            return Ok(());
         }
-        if let Err(problem) = self.open(other, now) {
+        let (outcome, now) = (self.attach(ports.open(self.side)?), system::now());
+        if let Err(problem) = outcome {
             if self.obstacle.as_ref() != Some(&problem.cause) {
                 reporter.report_with(Notice::PortStillMissing(self.side), &problem, now);
                 self.obstacle = Some(problem.cause);
@@ -105,6 +103,38 @@ impl Attachment {
             reporter.report_with(Notice::PortReopened(self.side), port, now);
             self.obstacle = None;
         }
+        Ok(())
+    }
+
+    /// Of a write that has yet to return. Its driver may hold a lock that other requests need.
+    pub fn writing_since(&self) -> Option<Instant> {
+        self.writer.as_ref()?.busy_since
+    }
+
+    /// Returns the time after the write, unless the port has failed.
+    pub fn write(&mut self, octets: &[u8], reporter: &mut Reporter) -> Option<Instant> {
+        if let Some(writer) = &mut self.writer {
+            writer.begin(octets);
+        } else {
+            self.take_outcome(self.port.as_ref()?.device().write(octets), reporter)?;
+        }
+        let now = system::now();
+        self.silence.note_written(self.spec.format.characters(octets.len()), now);
+        Some(now)
+    }
+
+    /// Takes note if the write that was under way has returned.
+    pub fn finish_write(&mut self, waits: bool, reporter: &mut Reporter) {
+        if let Some(outcome) = self.writer.as_mut().and_then(|writer| writer.take_outcome(waits)) {
+            self.take_outcome(outcome, reporter);
+        }
+    }
+
+    fn take_outcome(&mut self, took_all: io::Result<bool>, reporter: &mut Reporter) -> Option<()> {
+        if !self.attempt(reporter, |_| took_all)? {
+            reporter.report(Notice::PortFull(self.side), system::now());
+        }
+        Some(())
     }
 
     /// Closes the port if `action` fails.
@@ -116,7 +146,7 @@ impl Attachment {
         let port = self.port.as_mut()?;
         let outcome = action(port).inspect_err(|error| {
             let notice = Notice::PortLost(self.side);
-            reporter.report_with(notice, format_args!("{port}: {error}"), super::system::now());
+            reporter.report_with(notice, format_args!("{port}: {error}"), system::now());
         });
         if outcome.is_err() {
             self.close();
@@ -125,6 +155,7 @@ impl Attachment {
     }
 
     pub fn close(&mut self) {
+        self.writer = None;
         // A close waits for output to leave, which from a faulty port it never will.
         if let Some(port) = self.port.take() {
             port.discard_output().ok();

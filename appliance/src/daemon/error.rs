@@ -16,4 +16,6 @@ pub enum DaemonError {
     System(#[from] io::Error),
     #[error("the key process has ended")]
     KeyProcessGone,
+    #[error("the port process has ended")]
+    PortProcessGone,
 }

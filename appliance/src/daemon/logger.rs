@@ -63,7 +63,7 @@ impl Journal {
             Entry::Flush(done) => drop(done),
         };
         super::system::spawn("journal", move || {
-            // The main thread warns if the kernel cannot.
+            // The main thread warns if a key stays in reach.
             super::confine::forbid_files().ok();
             entries.into_iter().for_each(write);
         })?;

@@ -48,8 +48,13 @@ pub(super) struct MailboxSender {
 
 impl MailboxSender {
     pub fn post(&self, message: Message) {
-        // Errors are harmless: the loop has ended, or will wake anyway.
+        // An error means that the loop has ended.
         self.messages.send(message).ok();
+        self.wake();
+    }
+
+    pub fn wake(&self) {
+        // With a full socket, the loop will wake anyway.
         (&*self.wakeup).write_all(&[0]).ok();
     }
 }

@@ -5,11 +5,13 @@ mod audit;
 mod changes;
 mod confine;
 mod error;
+mod ipc;
 mod keyholder;
 mod logger;
 mod mailbox;
 mod monitors;
 mod operator;
+mod port_process;
 mod recovery;
 mod report;
 mod server;
@@ -18,6 +20,7 @@ mod stall;
 mod supervisor;
 mod system;
 mod wording;
+mod writer;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -32,13 +35,14 @@ use crate::arguments::Arguments;
 use crate::config::printable;
 use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
-use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
+use crate::port::hung_up;
 use attachment::Attachment;
 pub use error::DaemonError;
 pub use keyholder::answer_key_requests;
 use keyholder::{Loaded, Response};
 use mailbox::{Mailbox, Message};
 use operator::Operator;
+use port_process::PortProcess;
 use report::{Detail, Reporter};
 use stall::StallWatch;
 use supervisor::Supervisor;
@@ -56,6 +60,7 @@ enum Next {
 struct Daemon {
     engine: Engine,
     attachments: [Attachment; 2],
+    port_process: PortProcess,
     stop: UnixStream,
     stall_watch: StallWatch,
     reporter: Reporter,
@@ -69,26 +74,21 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     system::forbid_core_dumps()?;
     // Its settings and providers cannot be read later.
     openssl::init();
-    let mut keyholder = keyholder::start(&arguments)?;
-    // After the fork, so that it ends with this process. The key process explains a bad path.
+    let keyholder = keyholder::start(&arguments)?;
+    let (port_process, mut keyholder) = PortProcess::fork(&arguments, keyholder)?;
+    // After the forks, so that it ends with this process. The key process explains a bad path.
     let _running = mark_running(&arguments.config);
     let (mailbox, sender) = Mailbox::new()?;
     logger::start_logging(arguments.log_level);
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
         warn!("memory is not locked: {error}");
     }
-    let Loaded { config, keys } = keyholder.first_load(&arguments)?;
-    check_ports(&config)?;
-    // Before either is opened: a service that keeps restarting must not keep keying a radio.
-    unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
-    let places = bind_ports(&config)?;
-    next_boot_warnings(&config).iter().for_each(|warning| warn!("{warning}"));
+    let Loaded { config, config_text, keys } = keyholder.first_load(&arguments)?;
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
-    let attachments = Attachment::open_both(&config, places, system::now())?;
+    port_process.start(&config_text)?;
     system::log_boot();
-    attachments.iter().for_each(Attachment::log_device);
 
     if config.settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
@@ -101,12 +101,15 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     });
     let (supervisor, is_listening) = (Supervisor::from_environment(), listener.is_ok());
     confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
+    let attach = |side| Attachment::open(&config, side, &port_process, sender.clone());
+    let attachments = [attach(Side::Plaintext)?, attach(Side::Ciphertext)?];
     listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone()))?;
     let key_jobs = keyholder.follow(arguments, move |it| sender.post(Message::Keys(it)))?;
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
         attachments,
+        port_process,
         stop,
         reporter: Reporter::default(),
         mailbox,
@@ -117,12 +120,12 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     info!("ready: {}", daemon.operator.config().settings);
     let outcome = daemon.forward().inspect_err(|_| {
         daemon.engine.abort(system::now());
-        daemon.write_ports();
+        daemon.write_last_output();
     });
     daemon.reporter.flush();
     if is_listening && outcome.is_ok() {
         // The ports must not stay open while a disk is slow.
-        daemon.attachments.iter_mut().for_each(|attachment| drop(attachment.port.take()));
+        drop((daemon.attachments, daemon.port_process));
         keyholder.remove_control_socket();
     }
     outcome.inspect(|()| info!("stopped"))
@@ -150,10 +153,10 @@ impl Daemon {
             }
             self.write_ports();
             self.do_housekeeping(now);
-            self.reopen_silent_ports(now);
+            self.reopen_silent_ports(now)?;
             if self.has_both_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
-                self.write_ports();
+                self.write_last_output();
                 return Ok(());
             }
         }
@@ -173,7 +176,8 @@ impl Daemon {
                     self.engine.receive(side, octets, system::now())?;
                 }
             }
-            if !self.operator.config().settings.watches_inputs(side) {
+            let is_writing = attachment.writing_since().is_some();
+            if is_writing || !self.operator.config().settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
@@ -185,23 +189,34 @@ impl Daemon {
 
     /// Stops at a port that fails.
     fn write_ports(&mut self) {
-        for attachment in &mut self.attachments {
+        let Self { attachments, engine, reporter, stall_watch, .. } = self;
+        for attachment in attachments {
             let side = attachment.side;
-            let (outputs, octets) = (self.engine.outputs(side), self.engine.output(side));
-            let took_all = attachment.attempt(&mut self.reporter, |port| {
-                port.set_outputs(outputs)?;
-                Ok(octets.is_empty() || port.write(octets)?)
-            });
-            let Some(took_all) = took_all else { return };
-            if octets.is_empty() {
+            let is_stuck = attachment.writing_since().is_some_and(|at| stall_watch.has_overrun(at));
+            if is_stuck && !engine.output(side).is_empty() {
+                engine.discard_traffic();
+                reporter.report(Notice::PortFull(side), system::now());
+            }
+            attachment.finish_write(false, reporter);
+            if attachment.writing_since().is_some() {
                 continue;
             }
-            let now = system::now();
-            attachment.silence.note_written(attachment.spec.format.characters(octets.len()), now);
-            self.engine.on_written(side, now);
-            if !took_all {
-                self.reporter.report(Notice::PortFull(side), now);
+            let (outputs, octets) = (engine.outputs(side), engine.output(side));
+            if attachment.attempt(reporter, |port| port.set_outputs(outputs)).is_none() {
+                return;
             }
+            if !octets.is_empty() {
+                let Some(now) = attachment.write(octets, reporter) else { return };
+                engine.on_written(side, now);
+            }
+        }
+    }
+
+    /// There is no later turn to take what a busy port leaves.
+    fn write_last_output(&mut self) {
+        for _ in 0..2 {
+            self.write_ports();
+            self.attachments.iter_mut().for_each(|it| it.finish_write(true, &mut self.reporter));
         }
     }
 

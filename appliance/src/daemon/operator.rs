@@ -124,7 +124,7 @@ impl Operator {
     ) {
         self.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
-            Ok(Loaded { config, keys }) => {
+            Ok(Loaded { config, keys, .. }) => {
                 let changes = changes::describe(&self.config, &config, &keys);
                 reporter.report_with(Notice::Reloaded, &changes, now);
                 engine.reconfigure(config.settings.clone(), keys);

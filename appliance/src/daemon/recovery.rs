@@ -30,16 +30,15 @@ impl Daemon {
                     attachment.attempt(&mut self.reporter, |port| port.read(buffer).map(drop));
                 }
             }
-            self.reopen_closed_ports();
+            self.reopen_closed_ports()?;
         }
         self.discard_input();
         Ok(Next::Continue)
     }
 
-    fn reopen_closed_ports(&mut self) {
-        let [plaintext, ciphertext] = &mut self.attachments;
-        plaintext.reopen(ciphertext, &mut self.reporter, system::now());
-        ciphertext.reopen(plaintext, &mut self.reporter, system::now());
+    fn reopen_closed_ports(&mut self) -> Result<(), DaemonError> {
+        let Self { attachments, port_process, reporter, .. } = self;
+        attachments.iter_mut().try_for_each(|it| it.reopen(port_process, reporter))
     }
 
     /// Opening and closing can take long, and what came meanwhile is of unknown age.
@@ -56,9 +55,9 @@ impl Daemon {
     }
 
     /// A port that opens again at once costs no frame.
-    pub(super) fn reopen_silent_ports(&mut self, now: Instant) {
+    pub(super) fn reopen_silent_ports(&mut self, now: Instant) -> Result<(), DaemonError> {
         if self.next_silence_deadline().is_none_or(|due_at| now < due_at) {
-            return;
+            return Ok(());
         }
         let is_in_call = self.engine.is_in_call();
         for attachment in &mut self.attachments {
@@ -70,7 +69,7 @@ impl Daemon {
                 attachment.close();
             }
         }
-        self.reopen_closed_ports();
+        self.reopen_closed_ports()?;
         if system::now().since(now) > RETRY_INTERVAL {
             self.engine.discard_traffic();
             self.discard_input();
@@ -80,5 +79,6 @@ impl Daemon {
             let outputs = self.engine.outputs(attachment.side);
             attachment.attempt(&mut self.reporter, |port| port.set_outputs(outputs));
         }
+        Ok(())
     }
 }

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use log::warn;
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
@@ -29,7 +28,7 @@ struct Binding {
 }
 
 /// Where a port is now.
-pub(crate) struct Place {
+pub(super) struct Place {
     pub path: PathBuf,
     /// None unless a USB adapter is there.
     record: Option<Record>,
@@ -172,17 +171,18 @@ pub(super) fn locate(config: &Config, side: Side) -> Result<Place, Problem> {
     }
 }
 
-/// Finds each port's adapter and stores which it is, without opening either.
-pub(crate) fn bind_ports(config: &Config) -> Result<[Place; 2], SetupError> {
+/// Finds each port's adapter and stores which it is, without opening either. Returns warnings too.
+pub(super) fn bind_ports(config: &Config) -> Result<([Place; 2], Vec<SetupError>), SetupError> {
     let at = |side| move |problem| config.port(side).origin.error(problem);
     let [plaintext, ciphertext] = Side::BOTH.map(|side| locate(config, side).map_err(at(side)));
     let places = [plaintext?, ciphertext?];
     let own_count = places.iter().filter(|place| place.record.is_some()).count();
+    let mut warnings = Vec::new();
     for (side, place) in Side::BOTH.into_iter().zip(&places) {
         let kept = Binding::new(config, side).keep(&Host::real(), place, own_count);
-        kept.map_err(at(side))?.map(at(side)).iter().for_each(|warning| warn!("{warning}"));
+        warnings.extend(kept.map_err(at(side))?.map(at(side)));
     }
-    Ok(places)
+    Ok((places, warnings))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Opens a device and applies its settings. A UART and a pseudo-terminal differ only here.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
@@ -15,78 +16,92 @@ use super::{ioctl, modes, rs485};
 use crate::config::Problem;
 use crate::engine::{Inputs, Keying};
 
-pub(super) enum Device {
-    /// It has no speed, parity or modem lines, and libserialport cannot open it.
-    Pty(OwnedFd),
-    Uart(Uart),
+/// It has no speed, parity or modem lines, and libserialport cannot open it.
+pub(super) fn open_pty(node: &Path) -> Result<OwnedFd, Problem> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let pty = rustix::fs::open(node, flags, Mode::empty())
+        .map_err(|error| cannot_open(node, &error.into()))?;
+    // TIOCEXCL would outlive us for as long as its maker keeps it open.
+    claim(pty.as_fd(), node)?;
+    Ok(pty)
 }
 
-impl Device {
-    pub fn open_pty(node: &Path) -> Result<Self, Problem> {
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let pty = rustix::fs::open(node, flags, Mode::empty())
-            .map_err(|error| cannot_open(node, &error.into()))?;
-        // TIOCEXCL would outlive us for as long as its maker keeps it open.
-        claim(pty.as_fd(), node)?;
-        Ok(Self::Pty(pty))
-    }
-
-    pub fn open_uart(node: &Path, spec: &Spec) -> Result<Self, Problem> {
-        let failed = |error| cannot_open(node, &error);
-        let uart = Uart::open(node).map_err(failed)?;
-        let port = uart.as_fd();
-        let unkey = || match spec.wiring.keying {
-            Keying::Rts => ioctl::set_modem_line(port, libc::TIOCM_RTS, false).map_err(failed),
-            Keying::None | Keying::Kernel => Ok(()),
-        };
-        // The kernel has just raised RTS.
-        unkey()?;
-        claim(port, node)?;
+pub(super) fn open_uart(node: &Path, spec: &Spec) -> Result<OwnedFd, Problem> {
+    let failed = |error| cannot_open(node, &error);
+    let uart = Uart::open(node).map_err(failed)?;
+    let (port, is_inverted) = (uart.as_fd(), spec.keys_by_dropping_rts());
+    let unkey = || match spec.wiring.keying {
+        Keying::Rts => ioctl::set_modem_line(port, libc::TIOCM_RTS, is_inverted).map_err(failed),
+        Keying::None | Keying::Kernel => Ok(()),
+    };
+    // The kernel has just raised RTS.
+    unkey()?;
+    let outcome = claim(port, node).and_then(|()| {
         ioctl_tiocexcl(port).map_err(|error| failed(error.into()))?;
         // Many drivers have no such setting. Those that do may set the speed again.
         ioctl::ask_for_low_latency(port).ok();
         set_format(&uart, node, spec)?;
         set_keying(port, node, spec)?;
-        // Leaving 0 baud or RS-485 mode can raise it again.
-        unkey()?;
-        Ok(Self::Uart(uart))
+        // Leaving 0 baud or RS-485 mode can change it again.
+        unkey()
+    });
+    // Also for a port that is about to be closed for a fault.
+    if is_inverted {
+        modes::keep_rts_at_close(port).map_err(failed)?;
+    }
+    outcome.and_then(|()| port.try_clone_to_owned().map_err(failed))
+}
+
+pub(crate) struct Device {
+    file: File,
+    is_pty: bool,
+}
+
+impl Device {
+    pub(super) fn new(descriptor: OwnedFd, is_pty: bool) -> Self {
+        Self { file: descriptor.into(), is_pty }
     }
 
-    pub fn inputs(&self) -> io::Result<Inputs> {
-        let Self::Uart(uart) = self else {
+    /// Returns whether the port took it all. The rest is not kept: it would only go stale.
+    pub fn write(&self, octets: &[u8]) -> io::Result<bool> {
+        loop {
+            match (&self.file).write(octets) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+                outcome => return outcome.map(|count| count == octets.len()),
+            }
+        }
+    }
+
+    pub(super) fn inputs(&self) -> io::Result<Inputs> {
+        if self.is_pty {
             return Ok(Inputs { cts: true, dsr: true, dcd: false, is_draining: false });
-        };
-        let lines = ioctl::modem_lines(uart.as_fd())?;
+        }
+        let lines = ioctl::modem_lines(self.as_fd())?;
         Ok(Inputs {
             cts: lines & libc::TIOCM_CTS != 0,
             dcd: lines & libc::TIOCM_CAR != 0,
             dsr: lines & libc::TIOCM_DSR != 0,
-            is_draining: ioctl::is_draining(uart.as_fd())?,
+            is_draining: ioctl::is_draining(self.as_fd())?,
         })
     }
 
-    pub fn set_rts(&self, is_on: bool) -> io::Result<()> {
+    pub(super) fn set_rts(&self, is_on: bool) -> io::Result<()> {
         self.set_line(libc::TIOCM_RTS, is_on)
     }
 
-    pub fn set_dtr(&self, is_on: bool) -> io::Result<()> {
+    pub(super) fn set_dtr(&self, is_on: bool) -> io::Result<()> {
         self.set_line(libc::TIOCM_DTR, is_on)
     }
 
     fn set_line(&self, line: libc::c_int, is_on: bool) -> io::Result<()> {
-        match self {
-            Self::Pty(_) => Ok(()),
-            Self::Uart(uart) => ioctl::set_modem_line(uart.as_fd(), line, is_on),
-        }
+        if self.is_pty { Ok(()) } else { ioctl::set_modem_line(self.as_fd(), line, is_on) }
     }
 }
 
 impl AsFd for Device {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        match self {
-            Self::Pty(pty) => pty.as_fd(),
-            Self::Uart(uart) => uart.as_fd(),
-        }
+        self.file.as_fd()
     }
 }
 
@@ -124,7 +139,7 @@ fn set_keying(port: BorrowedFd, node: &Path, spec: &Spec) -> Result<(), Problem>
         Keying::None => return Ok(()),
         Keying::Rts => (rs485::disable(port), "set keying to kernel"),
         Keying::Kernel => (
-            rs485::enable(port, &spec.wiring),
+            rs485::enable(port, &spec.wiring, spec.rts_inverted),
             "set keying to rts, or to none if the adapter switches by itself",
         ),
     };

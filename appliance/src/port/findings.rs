@@ -9,17 +9,17 @@ use super::host::{Host, is_pty};
 use super::inspect::{check_access, check_available, problems};
 use super::naming::unstable_name;
 use super::openers::{Opener, users};
-use super::{console, getty, latency};
+use super::spec::Spec;
+use super::{console, driver, getty, latency};
 use crate::config::{Config, Problem, SetupError};
-use crate::serial::Parity;
 
 /// Opens neither port.
 pub fn port_warnings(config: &Config) -> Vec<SetupError> {
-    problems(config, |host, side, path| of_path(host, path, config.settings.format(side).parity))
+    problems(config, |host, side, path| of_path(host, path, &Spec::new(config, side)))
 }
 
 /// What would take a port at the next boot, though it is not using one now.
-pub fn next_boot_warnings(config: &Config) -> Vec<SetupError> {
+pub(super) fn next_boot_warnings(config: &Config) -> Vec<SetupError> {
     problems(config, |host, _, path| at_next_boot(host, path))
 }
 
@@ -28,7 +28,7 @@ fn at_next_boot(host: &Host, path: &Path) -> Vec<Problem> {
     console::at_next_boot(host, &node).into_iter().chain(getty::enabled(host, &node)).collect()
 }
 
-fn of_path(host: &Host, path: &Path, parity: Parity) -> Vec<Problem> {
+fn of_path(host: &Host, path: &Path, spec: &Spec) -> Vec<Problem> {
     let is_uart = |node: &_| fs::metadata(node).is_ok_and(|device| !is_pty(&device));
     let obstacle = || check_available(host, path).err();
     let Some(node) = path.canonicalize().ok().filter(is_uart) else {
@@ -40,7 +40,10 @@ fn of_path(host: &Host, path: &Path, parity: Parity) -> Vec<Problem> {
     if problems.is_empty() {
         problems.extend(obstacle());
     }
-    problems.extend(unfit_hardware(host, &node, parity));
+    problems.extend(missing_hardware(host, &node));
+    if let Some(hardware) = Hardware::of(host, &node) {
+        problems.extend(driver::unsupported_settings(&hardware, &node, spec));
+    }
     problems.extend(unstable_name(host, path));
     problems
 }
@@ -61,17 +64,10 @@ pub(super) fn of_node(host: &Host, node: &Path, users: &[Opener]) -> Vec<Problem
     problems.into_iter().flatten().collect()
 }
 
-pub(super) fn unfit_hardware(host: &Host, node: &Path, parity: Parity) -> Option<Problem> {
-    let hardware = Hardware::of(host, node)?;
-    if hardware.is_phantom() {
+pub(super) fn missing_hardware(host: &Host, node: &Path) -> Option<Problem> {
+    Hardware::of(host, node)?.is_phantom().then(|| {
         let cause = format!("{} has no serial hardware (UART) behind it", node.display());
-        return Some(Problem::new(cause, "give a port that `ssppctl ports` lists"));
-    }
-    (hardware.is_mini_uart() && parity != Parity::None).then(|| {
-        Problem::new(
-            format!("{} is the Raspberry Pi's mini UART, which has no parity", node.display()),
-            "add `dtoverlay=disable-bt` to config.txt, reboot, and use /dev/serial0",
-        )
+        Problem::new(cause, "give a port that `ssppctl ports` lists")
     })
 }
 
@@ -79,9 +75,12 @@ pub(super) fn unfit_hardware(host: &Host, node: &Path, parity: Parity) -> Option
 mod tests {
     use super::super::mock_host::MockHost;
     use super::*;
+    use crate::serial::Parity;
 
     fn assert_causes(mock: &MockHost, path: &Path, parity: Parity, expected: &[&str]) {
-        let problems = of_path(&mock.host, path, parity);
+        let mut spec = Spec::plain(9600);
+        spec.format.parity = parity;
+        let problems = of_path(&mock.host, path, &spec);
         assert_eq!(problems.len(), expected.len(), "{problems:?}");
         for (problem, words) in problems.iter().zip(expected) {
             assert!(problem.cause.contains(words), "{problem}");

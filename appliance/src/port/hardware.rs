@@ -25,7 +25,20 @@ impl Hardware {
     }
 
     pub fn is_mini_uart(&self) -> bool {
-        self.driver().is_some_and(|driver| driver == MINI_UART_DRIVER)
+        self.has_driver(&[MINI_UART_DRIVER])
+    }
+
+    pub fn has_driver(&self, names: &[&str]) -> bool {
+        self.driver().is_some_and(|driver| names.contains(&driver.as_str()))
+    }
+
+    pub fn clock_hz(&self) -> Option<u32> {
+        attribute(&self.folder, "uartclk")?.parse().ok()
+    }
+
+    /// Its adapter's folder in sysfs.
+    pub fn usb_adapter(&self) -> Option<&Path> {
+        self.folder.ancestors().find(|it| it.join("idVendor").exists())
     }
 
     pub fn driver(&self) -> Option<String> {
@@ -37,7 +50,7 @@ impl Hardware {
 
     /// It holds a USB device's own text, which may be anything.
     pub fn description(&self) -> String {
-        let Some(usb) = self.folder.ancestors().find(|it| it.join("idVendor").exists()) else {
+        let Some(usb) = self.usb_adapter() else {
             let mini_uart = "Raspberry Pi mini UART, which has no parity";
             return if self.is_mini_uart() { mini_uart } else { "built-in UART" }.to_owned();
         };

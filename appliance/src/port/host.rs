@@ -1,6 +1,7 @@
 //! Where the kernel describes this machine's ports and processes.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, Metadata, OpenOptions};
+use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ pub(super) fn is_pty(device: &Metadata) -> bool {
     PTY_MAJORS.contains(&major(device.rdev()))
 }
 
-pub(crate) struct Host {
+pub(super) struct Host {
     pub(super) root: PathBuf,
     pub(super) dev: PathBuf,
     pub(super) proc: PathBuf,
@@ -48,6 +49,12 @@ impl Host {
 /// One of the small text files of sysfs and procfs. Devices put any octets in them.
 pub(super) fn attribute(folder: &Path, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(folder.join(name)).ok()?).trim().to_owned())
+}
+
+/// Only root may.
+pub(super) fn set_attribute(folder: &Path, name: &str, value: u32) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).open(folder.join(name))?;
+    file.write_all(format!("{value}\n").as_bytes())
 }
 
 /// What a folder holds, in order. One that cannot be read holds nothing.

@@ -1,10 +1,8 @@
 //! The timer for which a USB adapter holds back its input.
 
-use std::fs::OpenOptions;
-use std::io::Write;
 use std::path::Path;
 
-use super::host::{Host, attribute};
+use super::host::{Host, attribute, set_attribute};
 use crate::config::Problem;
 
 pub(super) const SHORTEST_TIMER_MS: u32 = 1;
@@ -34,9 +32,8 @@ pub(super) fn slow_timer(host: &Host, node: &Path) -> Option<Problem> {
 pub(super) fn shorten_timer(host: &Host, node: &Path) -> Option<u32> {
     let folder = host.sysfs_folder(node)?;
     if timer_ms(host, node)? > SHORTEST_TIMER_MS {
-        // Only root may. A slow adapter still works.
-        let file = OpenOptions::new().write(true).open(folder.join(TIMER));
-        file.and_then(|mut file| file.write_all(format!("{SHORTEST_TIMER_MS}\n").as_bytes())).ok();
+        // A slow adapter still works.
+        set_attribute(&folder, TIMER, SHORTEST_TIMER_MS).ok();
     }
     timer_ms(host, node)
 }

@@ -14,7 +14,7 @@ const MAX_REMEMBERED: usize = 64;
 
 /// A device that may be opened as the port.
 #[derive(Debug)]
-pub(crate) struct Found {
+pub(super) struct Found {
     /// A path that leads to it now, which is the port's own name if that does.
     pub name: PathBuf,
     pub(super) node: PathBuf,
@@ -43,7 +43,7 @@ impl Found {
     }
 }
 
-pub(crate) struct Locator {
+pub(super) struct Locator {
     path: PathBuf,
     /// The latest is last.
     devices: Vec<Identity>,

@@ -1,8 +1,10 @@
 //! Serial ports: finding, checking, opening and using them. `docs/lines.md` describes it all.
 
 mod binding;
+mod broker;
 mod console;
 mod device;
+mod driver;
 mod findings;
 mod getty;
 mod hardware;
@@ -21,78 +23,71 @@ mod openers;
 mod rs485;
 mod spec;
 mod tap;
+mod trigger;
 mod uart;
 mod watchdog;
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::{fmt, io};
 
-use rustix::io::Errno;
 use rustix::termios::{self, QueueSelector};
 
-use crate::config::{Problem, printable};
+use crate::config::printable;
 use crate::engine::{Inputs, Keying, Outputs};
-pub(crate) use binding::{Place, bind_ports};
-use device::Device;
-pub(crate) use device::hung_up;
-pub use findings::{next_boot_warnings, port_warnings};
-pub(crate) use host::Host;
-use identity::Identity;
-use inspect::cannot_open;
+pub(crate) use broker::{Broker, Description, Opened};
+pub(crate) use device::{Device, hung_up};
+pub use findings::port_warnings;
 pub use inspect::{check_ports, unavailable_ports};
 pub use inventory::{Listing, list_ports};
-pub(crate) use locator::{Found, Locator};
 pub(crate) use spec::Spec;
 pub use tap::{Character, Tap};
+pub use trigger::lower_trigger_levels;
 use watchdog::Watchdog;
 
 /// An open port: raw, non-blocking and locked. After any error it is of no more use.
 pub(crate) struct Port {
-    device: Device,
-    node: PathBuf,
+    device: Arc<Device>,
+    description: Description,
     keying: Keying,
+    is_rts_inverted: bool,
+    /// As the engine means them, before any inversion.
     outputs: Outputs,
-    /// With [`Keying::Rts`]. It is armed whenever RTS is on.
+    /// With [`Keying::Rts`]. It is armed whenever the transmitter is on.
     watchdog: Option<Watchdog>,
-    latency_timer_ms: Option<u32>,
 }
 
 impl Port {
-    /// For a device that has passed [`Found::check`].
-    pub fn open(host: &Host, found: &Found, spec: &Spec) -> Result<Self, Problem> {
-        let (node, keying) = (&found.node, spec.wiring.keying);
-        let failed = |error| cannot_open(node, &error);
+    pub fn new(Opened { descriptor, description }: Opened, spec: &Spec) -> io::Result<Self> {
+        let keying = spec.wiring.keying;
         let watchdog = (keying == Keying::Rts).then(|| Watchdog::new(spec.max_key_down));
-        let watchdog = watchdog.transpose().map_err(failed)?;
-        let is_pty = matches!(found.identity, Identity::Pty(_));
-        let device = if is_pty { Device::open_pty(node) } else { Device::open_uart(node, spec) }?;
-        found.confirm(host)?;
         let port = Self {
-            device,
-            node: node.clone(),
+            device: Device::new(descriptor, description.is_pty).into(),
+            description,
             keying,
+            is_rts_inverted: spec.keys_by_dropping_rts(),
             outputs: Outputs { rts: keying != Keying::Rts, dtr: true },
-            watchdog,
-            latency_timer_ms: latency::shorten_timer(host, node),
+            watchdog: watchdog.transpose()?,
         };
         // What arrived while nobody was listening is of unknown age.
-        port.discard_input().map_err(failed)?;
+        port.discard_input()?;
         Ok(port)
+    }
+
+    /// To write to, perhaps from another thread.
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    /// In RS-485 mode a driver may wait inside `write` until the octets have left, as the PL011's
+    /// does. A board can have that mode on whatever the config says.
+    pub fn may_block(&self) -> bool {
+        rs485::is_enabled(self.as_fd())
     }
 
     /// Returns what has arrived, which may be nothing.
     pub fn read<'a>(&self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
         device::read(self.as_fd(), buffer)
-    }
-
-    /// Returns whether the port took it all. The rest is not kept: it would only go stale.
-    pub fn write(&self, octets: &[u8]) -> io::Result<bool> {
-        match rustix::io::retry_on_intr(|| rustix::io::write(self, octets)) {
-            Ok(count) => Ok(count == octets.len()),
-            Err(Errno::AGAIN) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
     }
 
     /// Never after transmitting: a quick device has begun its answer by then.
@@ -124,7 +119,7 @@ impl Port {
         if is_on {
             self.watchdog.iter().try_for_each(Watchdog::arm)?;
         }
-        self.device.set_rts(is_on)?;
+        self.device.set_rts(is_on != self.is_rts_inverted)?;
         self.outputs.rts = is_on;
         if !is_on {
             self.watchdog.iter().try_for_each(Watchdog::disarm)?;
@@ -146,7 +141,7 @@ impl Port {
     }
 
     pub fn has_slow_latency_timer(&self) -> bool {
-        self.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
+        self.description.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
     }
 }
 
@@ -158,14 +153,16 @@ impl AsFd for Port {
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.node.to_string_lossy()))?;
-        self.latency_timer_ms.iter().try_for_each(|ms| write!(f, " (latency timer {ms} ms)"))
+        let Description { node, latency_timer_ms, trigger_level_octets, .. } = &self.description;
+        f.write_str(&printable(node))?;
+        latency_timer_ms.iter().try_for_each(|ms| write!(f, " (latency timer {ms} ms)"))?;
+        trigger_level_octets.iter().try_for_each(|len| write!(f, " (receive trigger level {len})"))
     }
 }
 
 impl Drop for Port {
     fn drop(&mut self) {
-        // The close would drop RTS too, but only once the output had left.
+        // The close may drop RTS too, but only once the output had left.
         self.unkey().ok();
         self.watchdog = None;
     }

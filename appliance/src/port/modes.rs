@@ -24,6 +24,13 @@ pub(super) fn make_raw(port: BorrowedFd) -> io::Result<()> {
     Ok(termios::tcsetattr(port, OptionalActions::Now, &modes)?)
 }
 
+/// Undoes `HUPCL`, for a transmitter that a drop of RTS would turn on.
+pub(super) fn keep_rts_at_close(port: BorrowedFd) -> io::Result<()> {
+    let mut modes = termios::tcgetattr(port)?;
+    modes.control_modes -= ControlModes::HUPCL;
+    Ok(termios::tcsetattr(port, OptionalActions::Now, &modes)?)
+}
+
 /// A driver drops what it cannot do without an error, as the Raspberry Pi's mini UART does parity.
 pub(super) fn read_back(port: BorrowedFd, wanted: SerialFormat) -> io::Result<()> {
     match mismatch(&termios::tcgetattr(port)?, wanted) {

@@ -6,9 +6,11 @@ use crate::config::Config;
 use crate::engine::{DialUp, Keying, Side, Wiring};
 use crate::serial::SerialFormat;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Spec {
     pub format: SerialFormat,
     pub wiring: Wiring,
+    pub rts_inverted: Option<bool>,
     pub max_key_down: Duration,
     /// DCD says whether a call is up.
     pub follows_calls: bool,
@@ -20,9 +22,26 @@ impl Spec {
         Self {
             format: settings.format(side),
             wiring: settings.wiring(side),
+            rts_inverted: config.port(side).rts_inverted,
             max_key_down: settings.max_key_down(side),
             follows_calls: side == Side::Ciphertext && settings.dial_up == DialUp::Dcd,
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn plain(baud: u32) -> Self {
+        Self {
+            format: SerialFormat::new_8n1(baud),
+            wiring: Wiring::PLAIN,
+            rts_inverted: None,
+            max_key_down: Duration::ZERO,
+            follows_calls: false,
+        }
+    }
+
+    /// Whether the transmitter is on while RTS is off, as it is by default once the port is closed.
+    pub(super) fn keys_by_dropping_rts(&self) -> bool {
+        self.wiring.keying == Keying::Rts && self.rts_inverted == Some(true)
     }
 
     /// A setting that cannot work without real modem lines.

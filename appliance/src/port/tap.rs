@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
 
 use super::device::{self, claim};
-use super::findings::unfit_hardware;
+use super::findings::missing_hardware;
 use super::host::{Host, is_pty};
 use super::inspect::{cannot_open, check_available, check_is_terminal};
 use super::{ioctl, modes};
@@ -37,7 +37,7 @@ impl Tap {
         let host = Host::real();
         let node = path.canonicalize().map_err(|error| cannot_open(path, &error))?;
         check_is_terminal(path, &check_available(&host, path)?)?;
-        unfit_hardware(&host, &node, Parity::None).map_or(Ok(()), Err)
+        missing_hardware(&host, &node).map_or(Ok(()), Err)
     }
 
     pub fn open(path: &Path) -> Result<Self, Problem> {

@@ -1,5 +1,5 @@
 //! Turns a transmitter off even if this process is stopped or hangs: the kernel kills the process,
-//! and closing the port drops RTS.
+//! and closing the port drops RTS. The `Broker` raises one that is inverted.
 
 #![allow(unsafe_code)]
 

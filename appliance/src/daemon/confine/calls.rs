@@ -1,23 +1,26 @@
-//! Which system calls each process can make, by seccomp. Neither can run a program, make a socket,
+//! Which system calls each process can make, by seccomp. None can run a program, make a socket,
 //! signal or trace another process, or make memory executable.
 
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
 
-/// Memory, threads, time, and files and sockets that are open or that Landlock allows. A name that
-/// an architecture lacks is passed over.
-const BOTH: &str = "
+/// Memory, threads, time, and files and sockets that are open. A name that an architecture lacks
+/// is passed over.
+const ALL: &str = "
     brk madvise mremap munmap
     futex futex_time64 rseq sched_getaffinity sched_yield set_robust_list exit exit_group
     restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack sigreturn
     clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 gettimeofday nanosleep time
     getcwd getegid getegid32 geteuid geteuid32 getgid getgid32 getpid getrandom gettid getuid getuid32
-    close flock lseek _llseek read readv write writev recv recvfrom send sendto
+    close flock lseek _llseek read readv write writev recv recvfrom send sendto";
+const FILES: &str = "
     getdents64 readlink readlinkat access faccessat faccessat2
     fstat fstat64 fstatat64 lstat lstat64 newfstatat stat stat64 statx";
+/// None of these takes the name of a file, so the keys are out of reach even without Landlock.
 const LINE: &str = "
-    poll ppoll ppoll_time64 accept4 sendmsg setsockopt shutdown wait4
+    poll ppoll ppoll_time64 accept4 recvmsg sendmsg setsockopt shutdown wait4
     timer_create timer_delete timer_settime timer_settime64";
+const PORTS: &str = "sendmsg";
 const KEYS: &str =
     "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
 /// Others could have the kernel signal another process.
@@ -30,15 +33,34 @@ fn masked(index: u32, (mask, value): (i32, i32)) -> ScmpArgCompare {
     ScmpArgCompare::new(index, ScmpCompareOp::MaskedEqual(mask as u64), value as u64)
 }
 
+/// Calls, and what one of their arguments must be.
+type Conditional = (&'static str, ScmpArgCompare);
+
+fn terminal_requests() -> Conditional {
+    ("ioctl", masked(1, TERMINAL_REQUESTS))
+}
+
+/// Before Linux 6.2, Landlock does not stop a file being emptied.
+fn opening() -> [Conditional; 2] {
+    [("open", masked(1, (libc::O_TRUNC, 0))), ("openat", masked(2, (libc::O_TRUNC, 0)))]
+}
+
 pub(super) fn restrict_line() -> Result<(), SeccompError> {
-    restrict(LINE, Some(("ioctl", masked(1, TERMINAL_REQUESTS))))
+    restrict(&[ALL, LINE], [terminal_requests()])
+}
+
+pub(super) fn restrict_ports() -> Result<(), SeccompError> {
+    restrict(&[ALL, FILES, PORTS], opening().into_iter().chain([terminal_requests()]))
 }
 
 pub(super) fn restrict_keys() -> Result<(), SeccompError> {
-    restrict(KEYS, None)
+    restrict(&[ALL, FILES, KEYS], opening())
 }
 
-fn restrict(extra: &str, extra_if: Option<(&str, ScmpArgCompare)>) -> Result<(), SeccompError> {
+fn restrict(
+    always: &[&str],
+    extra_if: impl IntoIterator<Item = Conditional>,
+) -> Result<(), SeccompError> {
     // With this error a library falls back on an older call, as glibc does from clone3.
     let mut filter = ScmpFilterContext::new(ScmpAction::Errno(libc::ENOSYS))?;
     filter.set_ctl_tsync(true)?;
@@ -49,15 +71,12 @@ fn restrict(extra: &str, extra_if: Option<(&str, ScmpArgCompare)>) -> Result<(),
         ("prctl", masked(0, (i32::MAX, libc::PR_SET_NAME))),
         // For abort.
         ("tgkill", masked(0, (i32::MAX, own_id))),
-        // Before Linux 6.2, Landlock does not stop a file being emptied.
-        ("open", masked(1, (libc::O_TRUNC, 0))),
-        ("openat", masked(2, (libc::O_TRUNC, 0))),
     ];
     conditional.extend(FCNTL_COMMANDS.map(|name| ("fcntl fcntl64", masked(1, (i32::MAX, name)))));
     conditional.extend(extra_if);
     let rules =
         conditional.iter().map(|(names, condition)| (*names, std::slice::from_ref(condition)));
-    for (names, conditions) in rules.chain([(BOTH, &[][..]), (extra, &[])]) {
+    for (names, conditions) in rules.chain(always.iter().map(|&names| (names, &[][..]))) {
         for call in names.split_whitespace().filter_map(|name| ScmpSyscall::from_name(name).ok()) {
             filter.add_rule_conditional(ScmpAction::Allow, call, conditions)?;
         }

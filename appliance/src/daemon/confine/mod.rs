@@ -1,4 +1,4 @@
-//! Cutting the daemon into two processes, and limiting what each can do. A kernel that cannot
+//! Cutting the daemon into three processes, and limiting what each can do. A kernel that cannot
 //! enforce a limit gets a warning, and traffic goes on.
 
 mod calls;
@@ -18,12 +18,20 @@ fn warning(process: &str, means: &str, why: impl std::fmt::Display) -> String {
 
 /// Returns warnings. Call it before starting threads, except any that can open no files.
 pub(super) fn line_process(config: &Config) -> Vec<String> {
-    let by_path = paths::allow_only_ports().err().map(|why| warning("line", "Landlock", why));
+    // Either means is enough.
+    forbid_files().ok();
     let by_call = calls::restrict_line().err().map(|why| warning("line", "seccomp", why));
     let exposed = config.keys.iter().find(|file| File::open(&file.path).is_ok()).map(|file| {
         format!("the line process could read {}", printable(&file.path.to_string_lossy()))
     });
-    [by_path, by_call, exposed].into_iter().flatten().collect()
+    [by_call, exposed].into_iter().flatten().collect()
+}
+
+/// The same.
+pub(super) fn port_process() -> Vec<String> {
+    let by_path = paths::allow_only_ports().err().map(|why| warning("port", "Landlock", why));
+    let by_call = calls::restrict_ports().err().map(|why| warning("port", "seccomp", why));
+    [by_path, by_call].into_iter().flatten().collect()
 }
 
 /// The same.

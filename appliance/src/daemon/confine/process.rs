@@ -1,4 +1,4 @@
-//! Starting and ending the key process.
+//! Starting and ending the key and port processes.
 
 #![allow(unsafe_code)]
 

@@ -6,7 +6,7 @@ use std::net::UdpSocket;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
-use rustix::fs::{fcntl_get_seals, ioctl_blksszget};
+use rustix::fs::{Mode, OFlags, fcntl_get_seals, ioctl_blksszget, openat};
 use rustix::io::Errno;
 use rustix::process::{Pid, getppid, test_kill_process};
 use rustix::termios::tcgetattr;
@@ -53,18 +53,33 @@ fn ways_out(parent: Pid) -> [bool; 5] {
 }
 
 #[test]
-fn the_line_process_can_open_a_port_and_cannot_touch_a_key() {
+fn the_port_process_can_open_a_port_and_cannot_touch_a_key() {
     let Some(folder) = in_copy() else { return };
     let parent = getppid().unwrap();
     let key = folder.join("unit/link.key");
     assert!(fs::read(&key).is_ok() && ways_out(parent) == [true; 5]);
-    paths::allow_only_ports().unwrap();
-    calls::restrict_line().unwrap();
+    assert!(port_process().is_empty());
     assert!(open_terminal().is_ok() && std::thread::spawn(|| ()).join().is_ok());
     let by_proc = Path::new("/proc/self/root").join(key.strip_prefix("/").unwrap());
     assert!(fs::read(&key).is_err() && fs::read(by_proc).is_err());
     assert!(fs::write(&key, "").is_err() && fs::remove_file(&key).is_err());
     assert!(fs::hard_link(&key, folder.join("copy")).is_err());
+    assert_eq!(ways_out(parent), [false; 5]);
+}
+
+#[test]
+fn without_landlock_the_line_process_can_use_its_port_and_cannot_touch_a_key() {
+    let Some(folder) = in_copy() else { return };
+    let (parent, terminal) = (getppid().unwrap(), open_terminal().unwrap());
+    // The daemon keeps this folder open, to show that it is running.
+    let (key, unit) = (folder.join("unit/link.key"), File::open(folder.join("unit")).unwrap());
+    let by_folder = || openat(&unit, "link.key", OFlags::RDONLY, Mode::empty());
+    assert!(fs::read(&key).is_ok() && by_folder().is_ok() && ways_out(parent) == [true; 5]);
+    calls::restrict_line().unwrap();
+    assert!(tcgetattr(&terminal).is_ok() && std::thread::spawn(|| ()).join().is_ok());
+    assert!(fs::read(&key).is_err() && by_folder().is_err() && open_terminal().is_err());
+    assert!(OpenOptions::new().write(true).open(&key).is_err() && fs::remove_file(&key).is_err());
+    assert!(fs::rename(&key, folder.join("moved")).is_err());
     assert_eq!(ways_out(parent), [false; 5]);
 }
 
@@ -95,7 +110,7 @@ fn seccomp_alone_stops_a_file_being_emptied_and_requests_that_no_port_needs() {
             .map(|error| error == Some(Errno::NOSYS))
     };
     assert_eq!(refusals(), [false; 2]);
-    calls::restrict_line().unwrap();
+    calls::restrict_ports().unwrap();
     assert_eq!(refusals(), [true; 2]);
     assert!(fs::write(&key, "").is_err() && fs::read(&key).unwrap() == b"text");
     assert!(tcgetattr(terminal.try_clone().unwrap()).is_ok());

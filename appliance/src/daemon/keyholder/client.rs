@@ -14,7 +14,7 @@ use super::wire::{self, Job, KeyId, Load, Outcome};
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError};
 use crate::daemon::error::DaemonError;
-use crate::daemon::system;
+use crate::daemon::{ipc, system};
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
 
 /// The loop waits this long for a derivation, and then ends.
@@ -50,6 +50,7 @@ impl Drop for RemoteKey {
 pub struct Loaded {
     /// Its key records are blank.
     pub config: Config,
+    pub config_text: String,
     pub keys: KeyChanges,
 }
 
@@ -70,7 +71,7 @@ impl Reader {
     fn next(&mut self, arguments: &Arguments) -> Response {
         let handle =
             |id| Box::new(RemoteKey { socket: Arc::clone(&self.derivations), id }) as Handle;
-        match wire::receive(&mut self.outcomes, u64::MAX) {
+        match ipc::receive(&mut self.outcomes, u64::MAX) {
             Err(_) => Response::Gone,
             Ok(Outcome::Key(outcome, problem)) => Response::Key(outcome.map(handle), problem),
             Ok(Outcome::Load(Err(error))) => {
@@ -81,10 +82,11 @@ impl Reader {
                 let keys =
                     keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
                 let config = arguments.parse_without_keys(&config_text);
-                Response::Load(Box::new(
-                    config
-                        .map(|config| Loaded { config: Config { unusable_keys, ..config }, keys }),
-                ))
+                Response::Load(Box::new(config.map(|config| Loaded {
+                    config: Config { unusable_keys, ..config },
+                    config_text,
+                    keys,
+                })))
             }
         }
     }
@@ -130,14 +132,14 @@ impl Keyholder {
         })?;
         let (socket, (sender, jobs)) = (self.jobs.try_clone()?, channel::<Job>());
         system::spawn("key jobs", move || {
-            drop(jobs.iter().try_for_each(|job| wire::send(&socket, &job)))
+            drop(jobs.iter().try_for_each(|job| ipc::send(&socket, &job)))
         })?;
         Ok(sender)
     }
 
     /// Waits until it is done, and so until the key process has finished any write and ended.
     pub fn remove_control_socket(self) {
-        if wire::send(&self.jobs, &Job::RemoveControlSocket).is_ok() {
+        if ipc::send(&self.jobs, &Job::RemoveControlSocket).is_ok() {
             waitpid(Some(self.process), WaitOptions::empty()).ok();
         }
     }

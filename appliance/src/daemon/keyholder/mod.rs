@@ -1,4 +1,4 @@
-//! The second process, which alone reads and holds the long-term keys, and touches no port.
+//! The key process, which alone reads and holds the long-term keys, and touches no port.
 //!
 //! The line process reaches it over two sockets. One derives keys for control messages, and is
 //! answered at once. The other takes the steps of rotations, and reloads, which wait for the disk.

@@ -18,9 +18,9 @@ use super::files::KeyFiles;
 use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome};
 use crate::arguments::Arguments;
 use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of, storage};
-use crate::daemon::confine;
 use crate::daemon::error::DaemonError;
 use crate::daemon::system::{self, SystemRandom};
+use crate::daemon::{confine, ipc};
 use crate::engine::{Settings, Side};
 use crate::keys::{Handle, Keeper, KeyRecord, Secret};
 
@@ -70,7 +70,7 @@ struct Service<'a> {
     arguments: &'a Arguments,
     /// Those that the daemon started with.
     settings: Settings,
-    port_paths: [PathBuf; 2],
+    ports: [(PathBuf, Option<bool>); 2],
     keeper: Keeper,
     files: KeyFiles,
     /// For each site whose key file is unusable. A new one at each reload would renew the broadcast
@@ -80,8 +80,8 @@ struct Service<'a> {
     table: Arc<Mutex<KeyTable>>,
 }
 
-fn port_paths(config: &Config) -> [PathBuf; 2] {
-    Side::BOTH.map(|side| config.port(side).path.clone())
+fn ports(config: &Config) -> [(PathBuf, Option<bool>); 2] {
+    Side::BOTH.map(|side| config.port(side)).map(|port| (port.path.clone(), port.rts_inverted))
 }
 
 /// The file's mode lets us read it, and Landlock does not.
@@ -99,7 +99,7 @@ impl<'a> Service<'a> {
             arguments,
             keeper: Keeper::new(session.address, role.in_management(), Box::new(SystemRandom)),
             settings: config.settings.clone(),
-            port_paths: port_paths(config),
+            ports: ports(config),
             files: KeyFiles::default(),
             placeholder_key: None,
             allows_volatile: storage::allows_volatile(),
@@ -139,7 +139,7 @@ impl<'a> Service<'a> {
             );
             return Err(Origin::file(&config.path).error(Problem::new(cause, "restart ssppd")));
         }
-        let moved = (port_paths(&config) != self.port_paths).then_some("a port");
+        let moved = (ports(&config) != self.ports).then_some("a port");
         let Some(setting) = self.settings.needs_restart_for(&config.settings).or(moved) else {
             return Ok((config, text));
         };
@@ -179,8 +179,8 @@ impl<'a> Service<'a> {
         mut jobs: impl BufRead,
         mut outcomes: impl Write,
     ) -> Result<(), DaemonError> {
-        while let Some(outcome) = self.perform(wire::receive(&mut jobs, MAX_JOB_BYTES)?)? {
-            wire::send(&mut outcomes, &outcome)?;
+        while let Some(outcome) = self.perform(ipc::receive(&mut jobs, MAX_JOB_BYTES)?)? {
+            ipc::send(&mut outcomes, &outcome)?;
         }
         Ok(())
     }
@@ -199,7 +199,7 @@ fn serve(
     }
     let (config, text) = match arguments.load_config() {
         Ok(read) => read,
-        Err(error) => return Ok(wire::send(&jobs, &Outcome::Load(Err(error.to_string())))?),
+        Err(error) => return Ok(ipc::send(&jobs, &Outcome::Load(Err(error.to_string())))?),
     };
     let mut service = Service::new(arguments, &config);
     let load = service.load((config, text))?;
@@ -208,7 +208,7 @@ fn serve(
         confine::key_process(&arguments.config, &key_folders, &arguments.control_socket());
     let table = Arc::clone(&service.table);
     system::spawn("derive", move || end(serve_derivations(&derivations, &derivations, &table)))?;
-    wire::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
+    ipc::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
     service.serve_jobs(BufReader::new(&jobs), &jobs)
 }
 
@@ -221,7 +221,7 @@ pub fn answer_key_requests(
     let (config, text) = arguments.load_config()?;
     let mut service = Service { allows_volatile: true, ..Service::new(arguments, &config) };
     let (mut outcomes, mut derived) = (Vec::new(), Vec::new());
-    wire::send(&mut outcomes, &Outcome::Load(Ok(service.load((config, text))?)))?;
+    ipc::send(&mut outcomes, &Outcome::Load(Ok(service.load((config, text))?)))?;
     // Each ends at its first bad request, or with its input.
     service.serve_jobs(jobs, &mut outcomes).ok();
     serve_derivations(derivations, &mut derived, &service.table).ok();

@@ -1,9 +1,8 @@
-//! What the two processes say to each other. No long-term key is ever part of it.
+//! What the line and key processes say to each other. No long-term key is ever part of it.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Write};
+use std::io::Write;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sspp::Address;
 
@@ -53,18 +52,4 @@ pub(super) enum Outcome {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome<KeyId>, Option<String>),
     Load(Result<Load, String>),
-}
-
-pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    socket.write_all(&line)
-}
-
-pub(super) fn receive<T: DeserializeOwned>(socket: impl BufRead, max_bytes: u64) -> io::Result<T> {
-    let mut line = Vec::new();
-    if socket.take(max_bytes).read_until(b'\n', &mut line)? == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(serde_json::from_slice(&line)?)
 }

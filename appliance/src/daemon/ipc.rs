@@ -1,0 +1,53 @@
+//! What passes between the daemon's processes: lines of JSON, and descriptors.
+
+use std::io::{self, BufRead, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::io::retry_on_intr;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const ANCILLARY_LEN: usize = rustix::cmsg_space!(ScmRights(1));
+
+pub(super) fn send(mut socket: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    socket.write_all(&line)
+}
+
+pub(super) fn receive<T: DeserializeOwned>(socket: impl BufRead, max_bytes: u64) -> io::Result<T> {
+    let mut line = Vec::new();
+    if socket.take(max_bytes).read_until(b'\n', &mut line)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(serde_json::from_slice(&line)?)
+}
+
+/// It goes with one octet of its own, which is sent even with no descriptor.
+pub(super) fn send_descriptor(
+    socket: &UnixStream,
+    descriptor: Option<BorrowedFd>,
+) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_LEN];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    ancillary.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty()))?;
+    Ok(())
+}
+
+pub(super) fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
+    let (mut space, mut octet) = ([MaybeUninit::uninit(); ANCILLARY_LEN], [0]);
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let mut buffers = [IoSliceMut::new(&mut octet)];
+    retry_on_intr(|| recvmsg(socket, &mut buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC))?;
+    Ok(ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    }))
+}
