@@ -1,12 +1,14 @@
 //! One of the unit's two ports, through its openings and losses.
 
 use std::io;
+use std::sync::Arc;
 
 use log::{info, warn};
 use sspp::Instant;
 
 use super::error::DaemonError;
 use super::mailbox::MailboxSender;
+use super::poller::{Poller, Registration, Source};
 use super::port_process::PortProcess;
 use super::report::Reporter;
 use super::silence::SilenceWatch;
@@ -16,7 +18,7 @@ use super::writer::Writer;
 use crate::config::{Config, Problem};
 use crate::control::status::PortStatus;
 use crate::engine::Side;
-use crate::port::{Opened, Port, Spec};
+use crate::port::{Device, Opened, Port, Spec};
 
 pub(super) struct Attachment {
     pub side: Side,
@@ -26,6 +28,7 @@ pub(super) struct Attachment {
     pub worth_reading: bool,
     pub silence: SilenceWatch,
     spec: Spec,
+    registration: Option<Registration<Arc<Device>>>,
     /// For a port that may block.
     writer: Option<Writer>,
     mailbox: MailboxSender,
@@ -40,6 +43,7 @@ impl Attachment {
         config: &Config,
         side: Side,
         ports: &PortProcess,
+        poller: &Poller,
         mailbox: MailboxSender,
     ) -> Result<Self, DaemonError> {
         let mut attachment = Self {
@@ -48,24 +52,36 @@ impl Attachment {
             worth_reading: false,
             silence: SilenceWatch::new(),
             spec: Spec::new(config, side),
+            registration: None,
             writer: None,
             mailbox,
             path: String::new(),
             obstacle: None,
         };
-        attachment.attach(ports.open(side)?).map_err(|it| config.port(side).origin.error(it))?;
+        attachment
+            .attach(ports.open(side)?, poller)
+            .map_err(|it| config.port(side).origin.error(it))?;
         attachment.log_device();
         Ok(attachment)
     }
 
-    fn attach(&mut self, opening: Result<Option<Opened>, Problem>) -> Result<(), Problem> {
+    fn attach(
+        &mut self,
+        opening: Result<Option<Opened>, Problem>,
+        poller: &Poller,
+    ) -> Result<(), Problem> {
         let Some(opened) = opening? else { return Ok(()) };
         self.path.clone_from(&opened.description.name);
         let failed =
             |error| Problem::new(format!("cannot use {}: {error}", self.path), "check its plug");
         let port = Port::new(opened, &self.spec).map_err(failed)?;
         let writer = port.may_block().then(|| Writer::start(port.device(), self.mailbox.clone()));
-        self.writer = writer.transpose().map_err(failed)?;
+        let writer = writer.transpose().map_err(failed)?;
+        let source =
+            if self.side == Side::Plaintext { Source::Plaintext } else { Source::Ciphertext };
+        self.registration =
+            Some(poller.register(Arc::clone(port.device()), source).map_err(failed)?);
+        self.writer = writer;
         self.port = Some(port);
         self.silence.note_opened();
         Ok(())
@@ -88,12 +104,13 @@ impl Attachment {
     pub fn reopen(
         &mut self,
         ports: &PortProcess,
+        poller: &Poller,
         reporter: &mut Reporter,
     ) -> Result<(), DaemonError> {
         if self.port.is_some() {
             return Ok(());
         }
-        let (outcome, now) = (self.attach(ports.open(self.side)?), system::now());
+        let (outcome, now) = (self.attach(ports.open(self.side)?, poller), system::now());
         if let Err(problem) = outcome {
             if self.obstacle.as_ref() != Some(&problem.cause) {
                 reporter.report_with(Notice::PortStillMissing(self.side), &problem, now);
@@ -104,6 +121,10 @@ impl Attachment {
             self.obstacle = None;
         }
         Ok(())
+    }
+
+    pub fn set_wakes_on_input(&mut self, wakes: bool) -> io::Result<()> {
+        self.registration.iter_mut().try_for_each(|it| it.set_wants_input(wakes))
     }
 
     /// Of a write that has yet to return. Its driver may hold a lock that other requests need.
@@ -155,7 +176,7 @@ impl Attachment {
     }
 
     pub fn close(&mut self) {
-        self.writer = None;
+        (self.registration, self.writer) = (None, None);
         // A close waits for output to leave, which from a faulty port it never will.
         if let Some(port) = self.port.take() {
             port.discard_output().ok();

@@ -1,4 +1,4 @@
-//! The event loop: one thread, two ports, one `poll`. What can block has another thread.
+//! The event loop: one thread, two ports, one place to sleep. What can block has another thread.
 
 mod attachment;
 mod audit;
@@ -11,6 +11,7 @@ mod logger;
 mod mailbox;
 mod monitors;
 mod operator;
+mod poller;
 mod port_process;
 mod recovery;
 mod report;
@@ -22,13 +23,8 @@ mod system;
 mod wording;
 mod writer;
 
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
-
 use log::{info, warn};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::epoll::EventFlags;
 use sspp::{Instant, Suite};
 
 use crate::arguments::Arguments;
@@ -42,6 +38,7 @@ pub use keyholder::answer_key_requests;
 use keyholder::{Loaded, Response};
 use mailbox::{Mailbox, Message};
 use operator::Operator;
+use poller::Poller;
 use port_process::PortProcess;
 use report::{Detail, Reporter};
 use stall::StallWatch;
@@ -61,7 +58,7 @@ struct Daemon {
     engine: Engine,
     attachments: [Attachment; 2],
     port_process: PortProcess,
-    stop: UnixStream,
+    poller: Poller,
     stall_watch: StallWatch,
     reporter: Reporter,
     mailbox: Mailbox,
@@ -87,6 +84,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
+    let poller = Poller::new(&stop, mailbox.wakeup())?;
     port_process.start(&config_text)?;
     system::log_boot();
 
@@ -101,7 +99,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     });
     let (supervisor, is_listening) = (Supervisor::from_environment(), listener.is_ok());
     confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
-    let attach = |side| Attachment::open(&config, side, &port_process, sender.clone());
+    let attach = |side| Attachment::open(&config, side, &port_process, &poller, sender.clone());
     let attachments = [attach(Side::Plaintext)?, attach(Side::Ciphertext)?];
     listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone()))?;
     let key_jobs = keyholder.follow(arguments, move |it| sender.post(Message::Keys(it)))?;
@@ -110,7 +108,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
         attachments,
         port_process,
-        stop,
+        poller,
         reporter: Reporter::default(),
         mailbox,
         operator: Operator::new(config, key_jobs),
@@ -305,36 +303,19 @@ impl Daemon {
         deadline: Option<Instant>,
         defers_reads: [bool; 2],
     ) -> Result<Next, DaemonError> {
-        let chores = [
-            self.reporter.next_deadline(),
-            self.supervisor.next_deadline(),
-            Some(self.operator.key_ages_due_at),
-        ];
-        let deadline = chores.into_iter().chain([deadline]).flatten().min();
-        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
-        let stop = self.stop.as_fd();
-        // The stop signal also fills the place of a port that is closed.
-        let mut descriptors = [stop, stop, stop, self.mailbox.wakeup()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let ports = self.attachments.iter().zip(defers_reads);
-        for (descriptor, (attachment, defers_reads)) in descriptors.iter_mut().zip(ports) {
-            if let Some(port) = &attachment.port {
-                let wanted = if defers_reads { PollFlags::empty() } else { PollFlags::IN };
-                *descriptor = PollFd::new(port, wanted);
-            }
+        let deadlines = [deadline, self.reporter.next_deadline(), self.supervisor.next_deadline()];
+        let deadline =
+            deadlines.into_iter().flatten().fold(self.operator.key_ages_due_at, Ord::min);
+        for (attachment, defers_reads) in self.attachments.iter_mut().zip(defers_reads) {
+            attachment.set_wakes_on_input(!defers_reads)?;
         }
-        match poll(&mut descriptors, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(io::Error::from(error).into()),
-        }
-        let [plaintext, ciphertext, stop, wakeup] =
-            descriptors.map(|descriptor| descriptor.revents());
+        let [plaintext, ciphertext, stop, wakeup, _] = self.poller.wait(deadline)?;
         if !stop.is_empty() {
             return Ok(Next::Stop);
         }
         let outcomes = [plaintext, ciphertext].into_iter().zip(defers_reads);
         for (attachment, (events, defers_reads)) in self.attachments.iter_mut().zip(outcomes) {
-            if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
+            if events.intersects(EventFlags::HUP | EventFlags::ERR) {
                 attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
             }
             attachment.worth_reading = !events.is_empty() || defers_reads;

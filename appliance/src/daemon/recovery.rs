@@ -37,8 +37,8 @@ impl Daemon {
     }
 
     fn reopen_closed_ports(&mut self) -> Result<(), DaemonError> {
-        let Self { attachments, port_process, reporter, .. } = self;
-        attachments.iter_mut().try_for_each(|it| it.reopen(port_process, reporter))
+        let Self { attachments, port_process, poller, reporter, .. } = self;
+        attachments.iter_mut().try_for_each(|it| it.reopen(port_process, poller, reporter))
     }
 
     /// Opening and closing can take long, and what came meanwhile is of unknown age.

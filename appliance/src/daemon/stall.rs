@@ -9,16 +9,18 @@ use std::time::Duration;
 use signal_hook::consts::SIGCONT;
 use sspp::Instant;
 
+use super::system;
+
 /// A reading of both clocks. Only the engine's counts through a suspend.
 #[derive(Clone, Copy)]
 struct Reading {
     with_suspend: Instant,
-    without_suspend: std::time::Instant,
+    without_suspend: Duration,
 }
 
 impl Reading {
     fn take() -> Self {
-        Self { with_suspend: super::system::now(), without_suspend: std::time::Instant::now() }
+        Self { with_suspend: system::now(), without_suspend: system::time_awake() }
     }
 }
 
@@ -41,7 +43,7 @@ impl StallWatch {
 
     /// Whether the turn that began then has taken longer than the limit.
     pub fn has_overrun(&self, began_at: Instant) -> bool {
-        super::system::now().since(began_at) > self.limit
+        system::now().since(began_at) > self.limit
     }
 
     /// Call on waking. Returns whether unread input may be older than the limit.
@@ -50,7 +52,8 @@ impl StallWatch {
         let then = std::mem::replace(&mut self.last_turn, now);
         let away = now.with_suspend.since(then.with_suspend);
         let stopped = self.continued.swap(false, Ordering::Relaxed) && away > self.limit;
-        let suspended = away.saturating_sub(now.without_suspend - then.without_suspend);
+        let suspended =
+            away.saturating_sub(now.without_suspend.saturating_sub(then.without_suspend));
         let overslept = meant_to_wake_at.map(|at| now.with_suspend.since(at)).unwrap_or_default();
         stopped || suspended.max(overslept) > self.limit
     }

@@ -19,6 +19,11 @@ pub(super) fn now() -> Instant {
     Instant::ORIGIN + Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
 }
 
+/// Since the boot, less any suspend.
+pub(super) fn time_awake() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
 /// Since 1970. Only key ages and monitors use it.
 pub(super) fn date() -> Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()

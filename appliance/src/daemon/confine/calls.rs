@@ -18,8 +18,9 @@ const FILES: &str = "
     fstat fstat64 fstatat64 lstat lstat64 newfstatat stat stat64 statx";
 /// None of these takes the name of a file, so the keys are out of reach even without Landlock.
 const LINE: &str = "
-    poll ppoll ppoll_time64 accept4 recvmsg sendmsg setsockopt shutdown wait4
-    timer_create timer_delete timer_settime timer_settime64";
+    epoll_ctl epoll_pwait epoll_wait poll ppoll ppoll_time64
+    accept4 recvmsg sendmsg setsockopt shutdown wait4
+    timer_create timer_delete timer_settime timer_settime64 timerfd_settime timerfd_settime64";
 const PORTS: &str = "sendmsg";
 const KEYS: &str =
     "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
