@@ -32,7 +32,12 @@ def children(pid):
 
 
 def key_process(unit):
-    (child,) = children(unit.process.pid)
+    (child,) = (pid for pid in children(unit.process.pid) if len(thread_names(pid)) > 1)
+    return child
+
+
+def port_process(unit):
+    (child,) = set(children(unit.process.pid)) - {key_process(unit)}
     return child
 
 

@@ -53,22 +53,11 @@ def test_it_talks_to_a_unit_of_this_machines_kind(new_link, emulated):
     poll(link)
 
 
-def test_debian_has_all_that_the_package_depends_on(deb, tmp_path):
-    (tmp_path / "lists/partial").mkdir(parents=True)
-    (tmp_path / "status").touch()
-    settings = {
-        "APT::Architecture": deb.arch,
-        "APT::Architectures": deb.arch,
-        "APT::Sandbox::User": output_of("id", "-un").strip(),
-        "Dir::Cache": tmp_path,
-        "Dir::State::Lists": tmp_path / "lists",
-        "Dir::State::status": tmp_path / "status",
-    }
-    apt = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in settings.items())]
-    output_of(*apt, "update")
-    plan = output_of(*apt, "install", "--simulate", deb.file).splitlines()
-    installed = {line.split()[1] for line in plan if line.startswith("Inst ")}
-    assert {"sspp", "libc6", "libserialport0", "libssl3"} <= installed
+@pytest.mark.parametrize(
+    ("release", "openssl"), [("bookworm", "libssl3"), ("trixie", "libssl3t64")]
+)
+def test_debian_has_all_that_the_package_depends_on(deb, tmp_path, release, openssl):
+    assert {"sspp", "libc6", "libserialport0", openssl} <= deb.installs_on(release, tmp_path)
 
 
 def test_lintian_finds_no_fault(deb):

@@ -1,4 +1,4 @@
-"""The daemon's two processes. What each is forbidden is tried beside the code that forbids it."""
+"""The daemon's three processes. What each is forbidden is tried beside the code that forbids it."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from operating import ctl, key_file
-from processes import frozen, has_ended, key_process, thread_names, threads
+from processes import frozen, has_ended, key_process, port_process, thread_names, threads
 
 from sspp_rig import frames
 from sspp_rig.errors import PATIENCE_S, wait_until
@@ -33,14 +33,14 @@ def stored_key(unit):
 
 
 @needs_root
-def test_no_long_term_key_is_ever_in_the_line_process(link):
+def test_no_long_term_key_is_ever_outside_the_key_process(link):
     first = stored_key(link.master_unit)
     ctl(link.master_unit, "rotate")
     second = stored_key(link.master_unit)
     for unit in link.units:
         ctl(unit, "reload")
         assert second in memory(key_process(unit))
-        seen = memory(unit.process.pid)
+        seen = memory(unit.process.pid) + memory(port_process(unit))
         assert str(unit.config).encode() in seen
         for key in (first, second):
             assert key[:16] not in seen
@@ -49,19 +49,20 @@ def test_no_long_term_key_is_ever_in_the_line_process(link):
 
 
 @needs_root
-def test_the_key_process_has_no_port_and_every_thread_is_filtered(link):
+def test_only_the_line_process_has_a_port_and_every_thread_is_filtered(link):
     unit = link.field_unit
 
     def terminals(pid):
         opened = (path for path in Path(f"/proc/{pid}/fd").iterdir() if int(path.name) > 2)
         return sum(str(path.readlink()).startswith("/dev/pts/") for path in opened)
 
-    assert (terminals(unit.process.pid), terminals(key_process(unit))) == (2, 0)
-    for pid in (unit.process.pid, key_process(unit)):
+    processes = (unit.process.pid, key_process(unit), port_process(unit))
+    assert list(map(terminals, processes)) == [2, 0, 0]
+    for pid in processes:
         for thread in threads(pid):
             assert "Seccomp:\t2" in (thread / "status").read_text()
     assert "by seccomp" not in unit.log()
-    assert ("could read" in unit.log()) == ("by Landlock" in unit.log())
+    assert "could read" not in unit.log()
 
 
 def test_frames_pass_without_the_key_process_being_asked(new_link):
@@ -91,9 +92,9 @@ def test_either_process_ends_with_the_other_and_a_restart_mends_it(link):
     assert unit.process.wait(PATIENCE_S) == 1
     assert "the key process has ended" in unit.log()
     unit.start()
-    child = key_process(unit)
+    others = key_process(unit), port_process(unit)
     unit.kill()
-    wait_until(lambda: has_ended(child), "the key process to end")
+    wait_until(lambda: all(map(has_ended, others)), "the other processes to end")
     unit.start()
     unit.wait_for_log("session opened")
     link.poll()

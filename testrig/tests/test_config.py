@@ -46,6 +46,7 @@ def refusal(run, config):
         ('framing = "8N1"', 'framing = "7E1"', "plaintext.framing", "7-bit"),
         ('framing = "8N1"', 'parity = "even"', "plaintext.parity", "port, baud, framing"),
         ('framing = "8N1"', "baud = 1200", "baud", "duplicate"),
+        ('framing = "8N1"', "rts_inverted = true", "plaintext.rts_inverted", "without keying"),
         ('delivery = "steady"', 'delivery = "fast"', "ciphertext.delivery", "steady, batched"),
         ("baud = 9600", "baud = [9600]", "plaintext.baud", "one value"),
         ("[plaintext]", "[[plaintext]]", "plaintext", "expected a [plaintext] section"),

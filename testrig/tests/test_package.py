@@ -55,12 +55,14 @@ def test_the_package_is_complete(deb):
     depends = {clause.split()[0] for clause in deb.field("Depends").split(", ")}
     assert depends == {"libc6", "libgcc-s1", "libseccomp2", "libserialport0", "libssl3", "systemd"}
 
+    assert re.search(r"libssl3 (\(.*?\)) \| libssl3t64 \1", deb.field("Depends"))
+
     check_manuals(deb)
     assert "provision" in bash_offers(deb, "ssppctl", "pro")
     assert bash_offers(deb, "ssppd", "--conf") == ["--config"]
 
     units = "".join(unit.read_text() for unit in (deb.root / "lib/systemd/system").iterdir())
-    programs = re.findall(r"^Exec\w+=-?/(\S+)", units, re.MULTILINE)
+    programs = re.findall(r"^Exec\w+=[-+]*/(\S+)", units, re.MULTILINE)
     assert {(deb.root / program).stat().st_mode & 0o777 for program in programs} == {0o755}
 
     examples = deb.root / "usr/share/doc/sspp/examples"

@@ -1,5 +1,6 @@
 """Ports that are lost, swapped, silent or keyed, on pseudo-terminals behind symbolic links."""
 
+import os
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 import serial
 from operating import PATIENT_SESSION, configure
-from processes import frozen
+from processes import frozen, port_process
 
 from sspp_rig import frames
 from sspp_rig.cable import Cable
@@ -148,6 +149,15 @@ def test_a_signal_stops_a_daemon_that_has_lost_both_ports(pair):
     pair.unplug("master")
     pair.unplug("line")
     assert pair.master_unit.stop() == 0
+
+
+def test_without_its_port_process_a_unit_runs_until_it_must_reopen_a_port(pair):
+    pair.start()
+    os.kill(port_process(pair.master_unit), signal.SIGKILL)
+    pair.poll()
+    pair.unplug("master")
+    assert pair.master_unit.process.wait(PATIENCE_S) == 1
+    assert "the port process has ended" in pair.master_unit.log()
 
 
 def test_the_line_is_never_opened_as_the_plaintext_port(pair):

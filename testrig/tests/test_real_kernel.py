@@ -21,6 +21,7 @@ ASYNC_LOW_LATENCY = 1 << 13
 PLAINTEXT_WIRINGS = {
     "plain": "",
     "keyed": 'keying = "rts"\nrts_lead_ms = 1000\nrts_tail_ms = 1000',
+    "inverted": 'keying = "rts"\nrts_lead_ms = 1000\nrts_tail_ms = 1000\nrts_inverted = true',
     "rs485": 'keying = "kernel"',
 }
 RTS_IS_ON = "grep -q '^1:.*RTS' /proc/tty/driver/serial"
@@ -86,8 +87,14 @@ def test_traffic_crosses_uarts_with_parity_whatever_the_clock_says(bench):
     guest = bench.boot(options=["-rtc", "base=2040-01-01"], cmdline=no_entropy)
     # On the quiet port: an XOFF from the line would leave stty waiting for its echo to drain.
     guest.run("stty -F /dev/ttyS1 300 sane cs7 cstopb crtscts ixoff -hupcl")
+    guest.run("sed -i 's|/dev/.*PLAINTEXT-PORT|/dev/ttyS1|' /etc/sspp/plain.toml")
+    assert guest.run("ssppctl tune --config /etc/sspp/plain.toml") == ""
     bench.start()
     log = guest.run("cat /tmp/log")
+    assert re.findall(r"(ttyS.) \(receive trigger level (.)", log) == [
+        ("ttyS1", "1"),
+        ("ttyS2", "8"),
+    ]
     assert re.search("waiting for the kernel's random generator.*is seeded.*ready:", log, re.DOTALL)
     assert re.search(rf"boot {guest.run('cat /proc/sys/kernel/random/boot_id')}, up \d+ s", log)
 
@@ -134,40 +141,51 @@ def test_uarts_are_listed_and_one_that_is_taken_or_unfit_is_refused_by_name(benc
     assert "systemctl mask --now serial-getty@ttyS1" in refusal(user="sspp")
 
 
-def test_rts_is_on_only_around_a_burst_even_if_the_daemon_freezes(bench):
+@pytest.mark.parametrize(
+    ("wiring", "is_keyed"),
+    [("keyed", RTS_IS_ON), pytest.param("inverted", f"! {RTS_IS_ON}", marks=pytest.mark.long)],
+    ids=["usual", "inverted"],
+)
+def test_a_transmitter_is_on_only_around_a_burst_even_if_the_daemon_freezes(
+    bench, wiring, is_keyed
+):
     guest = bench.boot()
     request, response = frames.small_exchange(PROTOCOL)
 
     def uart():
         return guest.run("grep ^1: /proc/tty/driver/serial")
 
+    def is_off():
+        return guest.run(f"{is_keyed} || echo off") == "off"
+
     def send_request_and(action):
         """The guest watches from the start, since a command from here could come too late."""
-        guest.run(f"(until {RTS_IS_ON}; do :; done; {action}) & watcher=$!")
+        guest.run(f"(until {is_keyed}; do :; done; {action}) & watcher=$!")
         bench.devices.master.write(request)
         guest.run("wait $watcher")
 
-    bench.start("keyed")
+    bench.start(wiring)
     assert "DTR" in uart()
-    assert "RTS" not in uart()
+    assert is_off()
 
-    send_request_and(f"while {RTS_IS_ON}; do :; done")
+    send_request_and(f"while {is_keyed}; do :; done")
     assert f"tx:{len(request)} " in uart()
     assert bench.devices.rtu.read(len(request)) == request
     cross(bench.devices.rtu, bench.devices.master, response)
 
     send_request_and("kill -STOP $daemon")
-    guest.wait_for(f"! {RTS_IS_ON}")
     assert guest.run("wait $daemon; echo $?").endswith("137")
+    guest.wait_for("! grep -qs '(ssppd) [^Z]' /proc/[0-9]*/stat")
+    assert is_off()
 
-    bench.start("keyed")
+    bench.start(wiring)
     send_request_and("kill $daemon")
     assert guest.run("wait $daemon; echo $?") == "0"
-    assert "RTS" not in uart()
+    assert is_off()
 
 
-def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
-    guest = bench.boot(uarts=[])
+def test_without_landlock_keys_stay_hidden_and_swapped_adapters_are_found_again(bench):
+    guest = bench.boot(uarts=[], cmdline="lsm=yama")
     guest.load_usb_drivers()
     cables = {"TO-THE-RTU": bench.rtu_cable.a, "TO-THE-LINE": bench.line.b}
 
@@ -183,6 +201,11 @@ def test_usb_adapters_are_found_again_with_their_numbers_swapped(bench):
     log = guest.run("cat /tmp/log")
     assert "the plaintext port is /dev/ttyUSB0 (latency timer 1 ms)" in log
     assert "/dev/ttyUSB1 may name a different adapter" in log
+    assert "not confined by Landlock" in log
+    # The line process tries each key file, which its user owns.
+    assert "could read" not in log
+    guest.run("sed 's|/dev/.*PLAINTEXT-PORT|/dev/ttyUSB0|' -i /etc/sspp/rs485.toml")
+    assert "driver has no RS-485 mode" in guest.run("ssppctl check --config /etc/sspp/rs485.toml")
     bench.poll(1)
 
     for serial_number in cables:

@@ -120,6 +120,7 @@ def test_one_site_is_revoked_added_and_replaced_and_the_others_keep_their_sessio
         ('"link.key"', '"gone.key"', "gone.key"),
         ("link.key", SECRET, "(a key?)"),
         ('"dnp3"', f'"{SECRET}"', "(a key?)"),
+        ("[plaintext]", "[plaintext]\nrts_inverted = false", "a port has changed"),
         ("baud = 115200", "baud = 9600", "[plaintext] has changed, and that needs a restart"),
         ('protocol = "dnp3"', 'protocol = "modbus-rtu"', "protocol has changed"),
     ],

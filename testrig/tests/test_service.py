@@ -116,6 +116,16 @@ def test_it_starts_with_the_machine_and_passes_traffic(bench, guest):
     assert "compact" in guest.must("ssppctl status --line uart")
 
 
+def test_its_uarts_hand_over_each_byte_after_a_boot_and_a_reopening(bench, guest):
+    levels = "cat /sys/class/tty/ttyS[012]/rx_trig_bytes"
+    assert guest.must(levels).split() == ["8", "1", "1"]
+    guest.must(f"systemctl stop {UNIT} && stty -F /dev/ttyS1 9600")
+    assert guest.must(levels).split() == ["8", "1", "1"]
+    guest.must(f"systemctl start {UNIT}")
+    bench.wait_for_session()
+    bench.uart.poll()
+
+
 def test_it_is_unprivileged_real_time_and_locked_in_memory(guest):
     process = guest.show(UNIT, "MainPID")
     status = dict(re.findall(r"(\w+):\s*(.*)", guest.must(f"cat /proc/{process}/status")))
