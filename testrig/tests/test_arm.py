@@ -1,7 +1,7 @@
 """The ARM packages, with their programs under qemu-user."""
 
 import pytest
-from debs import PACKAGING, Deb, output_of
+from debs import PACKAGING, Deb
 from operating import PATIENT_SESSION
 
 from sspp_rig import binaries, frames
