@@ -1,5 +1,6 @@
 //! The primitives, all from OpenSSL. It wipes its copy of a key when the context is freed.
 
+mod ctr;
 pub(crate) mod ecdsa;
 mod evp_mac;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use openssl::pkey_ctx::PkeyCtx;
 use zeroize::Zeroizing;
 
 use crate::wire::{BLOCK_LEN, Block, Fields, PUBLIC_KEY_LEN, TAG_LEN, Tag};
+use ctr::Counter;
 use evp_mac::{HmacContext, MAX_MAC_LEN};
 
 pub(crate) type AesKey = Zeroizing<[u8; 16]>;
@@ -92,9 +94,17 @@ pub(crate) enum AesMode {
     DecryptBlocks,
 }
 
-/// AES-128 under one key.
+fn transform_block(ecb: &mut CipherCtx, block: &mut Block) -> Result<(), ErrorStack> {
+    // OpenSSL wants a spare block of room.
+    let mut output = Zeroizing::new([0; 2 * BLOCK_LEN]);
+    ecb.cipher_update(block, Some(&mut *output))?;
+    block.iter_mut().zip(output.iter()).for_each(|(octet, new)| *octet = *new);
+    Ok(())
+}
+
+/// AES-128 under one key. It has a counter in CTR mode.
 #[derive(Clone)]
-pub(crate) struct Aes(Shared<CipherCtx>);
+pub(crate) struct Aes(Shared<(CipherCtx, Option<Counter>)>);
 
 impl Aes {
     pub fn new(mode: AesMode, key: &AesKey) -> Result<Self, CryptoError> {
@@ -102,37 +112,34 @@ impl Aes {
         let context = Shared::new(|| {
             let mut context = CipherCtx::new()?;
             match mode {
-                AesMode::Ctr => context.encrypt_init(Some(Cipher::aes_128_ctr()), key, None)?,
-                AesMode::EncryptBlocks => context.encrypt_init(ecb, key, None)?,
+                AesMode::Ctr | AesMode::EncryptBlocks => context.encrypt_init(ecb, key, None)?,
                 AesMode::DecryptBlocks => context.decrypt_init(ecb, key, None)?,
             }
-            // CTR has none, and OpenSSL would set this again at the start of each message.
-            if !matches!(mode, AesMode::Ctr) {
-                context.set_padding(false);
-            }
-            Ok(context)
+            context.set_padding(false);
+            Ok((context, matches!(mode, AesMode::Ctr).then(Counter::default)))
         });
         context.map(Self)
     }
 
     /// In CTR mode, begins a message.
     pub fn start_at(&self, counter_block: &Block) -> Result<(), CryptoError> {
-        self.0.with(|context| context.encrypt_init(None, None, Some(counter_block)))
+        self.0.with(|(_, counter)| {
+            counter.iter_mut().for_each(|counter| *counter = Counter::at(*counter_block));
+            Ok(())
+        })
     }
 
     /// Transforms `octets` in place. Outside CTR mode they must be whole blocks.
     pub fn apply(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
-        // OpenSSL wants a spare block of room.
-        let mut output = Zeroizing::new([0; 2 * BLOCK_LEN]);
-        for chunk in octets.chunks_mut(BLOCK_LEN) {
-            let written =
-                self.0.with(|context| context.cipher_update(chunk, Some(&mut *output)))?;
-            if written != chunk.len() {
-                return Err(CryptoError::new("AES was given part of a block"));
+        let is_done = self.0.with(|(ecb, counter)| {
+            if let Some(counter) = counter {
+                return counter.apply(ecb, octets).map(|()| true);
             }
-            chunk.iter_mut().zip(output.iter()).for_each(|(octet, new)| *octet = *new);
-        }
-        Ok(())
+            let mut blocks = octets.chunks_mut(BLOCK_LEN).flat_map(<&mut Block>::try_from);
+            blocks.try_for_each(|block| transform_block(ecb, block))?;
+            Ok(octets.len() % BLOCK_LEN == 0)
+        })?;
+        if is_done { Ok(()) } else { Err(CryptoError::new("AES was given part of a block")) }
     }
 }
 
