@@ -1,15 +1,18 @@
-//! The event loop: one thread, two ports, one `poll`. What can block has another thread.
+//! The event loop: one thread, two ports, one place to sleep. What can block has another thread.
 
 mod attachment;
 mod audit;
 mod changes;
 mod confine;
 mod error;
+mod ipc;
 mod keyholder;
 mod logger;
 mod mailbox;
 mod monitors;
 mod operator;
+mod poller;
+mod port_process;
 mod recovery;
 mod report;
 mod server;
@@ -18,27 +21,25 @@ mod stall;
 mod supervisor;
 mod system;
 mod wording;
-
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
+mod writer;
 
 use log::{info, warn};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::epoll::EventFlags;
 use sspp::{Instant, Suite};
 
 use crate::arguments::Arguments;
 use crate::config::printable;
 use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
-use crate::port::{bind_ports, check_ports, hung_up, next_boot_warnings, unavailable_ports};
+use crate::port::hung_up;
 use attachment::Attachment;
 pub use error::DaemonError;
 pub use keyholder::answer_key_requests;
 use keyholder::{Loaded, Response};
 use mailbox::{Mailbox, Message};
 use operator::Operator;
+use poller::Poller;
+use port_process::PortProcess;
 use report::{Detail, Reporter};
 use stall::StallWatch;
 use supervisor::Supervisor;
@@ -56,7 +57,8 @@ enum Next {
 struct Daemon {
     engine: Engine,
     attachments: [Attachment; 2],
-    stop: UnixStream,
+    port_process: PortProcess,
+    poller: Poller,
     stall_watch: StallWatch,
     reporter: Reporter,
     mailbox: Mailbox,
@@ -69,26 +71,22 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     system::forbid_core_dumps()?;
     // Its settings and providers cannot be read later.
     openssl::init();
-    let mut keyholder = keyholder::start(&arguments)?;
-    // After the fork, so that it ends with this process. The key process explains a bad path.
+    let keyholder = keyholder::start(&arguments)?;
+    let (port_process, mut keyholder) = PortProcess::fork(&arguments, keyholder)?;
+    // After the forks, so that it ends with this process. The key process explains a bad path.
     let _running = mark_running(&arguments.config);
     let (mailbox, sender) = Mailbox::new()?;
     logger::start_logging(arguments.log_level);
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
         warn!("memory is not locked: {error}");
     }
-    let Loaded { config, keys } = keyholder.first_load(&arguments)?;
-    check_ports(&config)?;
-    // Before either is opened: a service that keeps restarting must not keep keying a radio.
-    unavailable_ports(&config).into_iter().next().map_or(Ok(()), Err)?;
-    let places = bind_ports(&config)?;
-    next_boot_warnings(&config).iter().for_each(|warning| warn!("{warning}"));
+    let Loaded { config, config_text, keys } = keyholder.first_load(&arguments)?;
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
-    let attachments = Attachment::open_both(&config, places, system::now())?;
+    let poller = Poller::new(&stop, mailbox.wakeup())?;
+    port_process.start(&config_text)?;
     system::log_boot();
-    attachments.iter().for_each(Attachment::log_device);
 
     if config.settings.session.suite == Suite::DangerUnkeyed {
         warn!("suite 3-unkeyed stops no attacker: anyone on the line can forge a command");
@@ -101,13 +99,16 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     });
     let (supervisor, is_listening) = (Supervisor::from_environment(), listener.is_ok());
     confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
+    let attach = |side| Attachment::open(&config, side, &port_process, &poller, sender.clone());
+    let attachments = [attach(Side::Plaintext)?, attach(Side::Ciphertext)?];
     listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone()))?;
     let key_jobs = keyholder.follow(arguments, move |it| sender.post(Message::Keys(it)))?;
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
         attachments,
-        stop,
+        port_process,
+        poller,
         reporter: Reporter::default(),
         mailbox,
         operator: Operator::new(config, key_jobs),
@@ -117,12 +118,12 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     info!("ready: {}", daemon.operator.config().settings);
     let outcome = daemon.forward().inspect_err(|_| {
         daemon.engine.abort(system::now());
-        daemon.write_ports();
+        daemon.write_last_output();
     });
     daemon.reporter.flush();
     if is_listening && outcome.is_ok() {
         // The ports must not stay open while a disk is slow.
-        daemon.attachments.iter_mut().for_each(|attachment| drop(attachment.port.take()));
+        drop((daemon.attachments, daemon.port_process));
         keyholder.remove_control_socket();
     }
     outcome.inspect(|()| info!("stopped"))
@@ -150,10 +151,10 @@ impl Daemon {
             }
             self.write_ports();
             self.do_housekeeping(now);
-            self.reopen_silent_ports(now);
+            self.reopen_silent_ports(now)?;
             if self.has_both_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
-                self.write_ports();
+                self.write_last_output();
                 return Ok(());
             }
         }
@@ -173,7 +174,8 @@ impl Daemon {
                     self.engine.receive(side, octets, system::now())?;
                 }
             }
-            if !self.operator.config().settings.watches_inputs(side) {
+            let is_writing = attachment.writing_since().is_some();
+            if is_writing || !self.operator.config().settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
@@ -185,23 +187,34 @@ impl Daemon {
 
     /// Stops at a port that fails.
     fn write_ports(&mut self) {
-        for attachment in &mut self.attachments {
+        let Self { attachments, engine, reporter, stall_watch, .. } = self;
+        for attachment in attachments {
             let side = attachment.side;
-            let (outputs, octets) = (self.engine.outputs(side), self.engine.output(side));
-            let took_all = attachment.attempt(&mut self.reporter, |port| {
-                port.set_outputs(outputs)?;
-                Ok(octets.is_empty() || port.write(octets)?)
-            });
-            let Some(took_all) = took_all else { return };
-            if octets.is_empty() {
+            let is_stuck = attachment.writing_since().is_some_and(|at| stall_watch.has_overrun(at));
+            if is_stuck && !engine.output(side).is_empty() {
+                engine.discard_traffic();
+                reporter.report(Notice::PortFull(side), system::now());
+            }
+            attachment.finish_write(false, reporter);
+            if attachment.writing_since().is_some() {
                 continue;
             }
-            let now = system::now();
-            attachment.silence.note_written(attachment.spec.format.characters(octets.len()), now);
-            self.engine.on_written(side, now);
-            if !took_all {
-                self.reporter.report(Notice::PortFull(side), now);
+            let (outputs, octets) = (engine.outputs(side), engine.output(side));
+            if attachment.attempt(reporter, |port| port.set_outputs(outputs)).is_none() {
+                return;
             }
+            if !octets.is_empty() {
+                let Some(now) = attachment.write(octets, reporter) else { return };
+                engine.on_written(side, now);
+            }
+        }
+    }
+
+    /// There is no later turn to take what a busy port leaves.
+    fn write_last_output(&mut self) {
+        for _ in 0..2 {
+            self.write_ports();
+            self.attachments.iter_mut().for_each(|it| it.finish_write(true, &mut self.reporter));
         }
     }
 
@@ -290,36 +303,19 @@ impl Daemon {
         deadline: Option<Instant>,
         defers_reads: [bool; 2],
     ) -> Result<Next, DaemonError> {
-        let chores = [
-            self.reporter.next_deadline(),
-            self.supervisor.next_deadline(),
-            Some(self.operator.key_ages_due_at),
-        ];
-        let deadline = chores.into_iter().chain([deadline]).flatten().min();
-        let timeout = deadline.and_then(|at| Timespec::try_from(at.since(system::now())).ok());
-        let stop = self.stop.as_fd();
-        // The stop signal also fills the place of a port that is closed.
-        let mut descriptors = [stop, stop, stop, self.mailbox.wakeup()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let ports = self.attachments.iter().zip(defers_reads);
-        for (descriptor, (attachment, defers_reads)) in descriptors.iter_mut().zip(ports) {
-            if let Some(port) = &attachment.port {
-                let wanted = if defers_reads { PollFlags::empty() } else { PollFlags::IN };
-                *descriptor = PollFd::new(port, wanted);
-            }
+        let deadlines = [deadline, self.reporter.next_deadline(), self.supervisor.next_deadline()];
+        let deadline =
+            deadlines.into_iter().flatten().fold(self.operator.key_ages_due_at, Ord::min);
+        for (attachment, defers_reads) in self.attachments.iter_mut().zip(defers_reads) {
+            attachment.set_wakes_on_input(!defers_reads)?;
         }
-        match poll(&mut descriptors, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(io::Error::from(error).into()),
-        }
-        let [plaintext, ciphertext, stop, wakeup] =
-            descriptors.map(|descriptor| descriptor.revents());
+        let [plaintext, ciphertext, stop, wakeup, _] = self.poller.wait(deadline)?;
         if !stop.is_empty() {
             return Ok(Next::Stop);
         }
         let outcomes = [plaintext, ciphertext].into_iter().zip(defers_reads);
         for (attachment, (events, defers_reads)) in self.attachments.iter_mut().zip(outcomes) {
-            if events.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL) {
+            if events.intersects(EventFlags::HUP | EventFlags::ERR) {
                 attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
             }
             attachment.worth_reading = !events.is_empty() || defers_reads;
