@@ -11,6 +11,7 @@ ARCHES := amd64 $(ARM)
 EXPLORE := target/debug/sspp-sim explore
 HANDSHAKES := master-calls,field-calls,both-call,master-rekeys,field-rekeys,both-rekey
 EARLIER := target/earlier
+RUST_LOG_FILE := target/cargo-test.log
 FUZZ_SECONDS ?= 300
 # The rig looks here, whatever the environment says.
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -31,10 +32,12 @@ deb:
 
 # The package's test can use the program for manual pages that `cargo test` has built.
 test: export SSPP_MANUALS_PROFILE := test
-# The end-to-end tests mostly wait for slow lines, so more of them run than there are cores.
-test: lint build $(GUEST_KERNEL)
-	cargo test --locked
-	$(BIN)/pytest -q -n 4 testrig
+# The end-to-end tests mostly wait for slow lines. So more of them run than there are cores, and
+# the simulated ones take the time that is left. Each pair of commands fails if either does.
+test: lint $(GUEST_KERNEL)
+	cargo test --locked --no-run & $(MAKE) build; built=$$?; wait $$! && exit $$built
+	chrt --idle 0 cargo test --locked > $(RUST_LOG_FILE) 2>&1 & $(BIN)/pytest -q -n 4 testrig; \
+		passed=$$?; wait $$!; simulated=$$?; cat $(RUST_LOG_FILE); exit $$((passed || simulated))
 
 test-long: setup-test build
 	cargo test --locked -- --ignored --nocapture

@@ -67,9 +67,9 @@ impl Fifo {
     ) -> impl Iterator<Item = u8> {
         for octet in arrived {
             self.due_at = match self.timeout {
-                _ if (self.held.len() + 1).is_multiple_of(self.trigger_len) => now,
+                _ if (self.held.len() + 1) % self.trigger_len == 0 => now,
                 Timeout::Quiet(quiet) => now + quiet,
-                Timeout::Periodic(period) if self.held.len().is_multiple_of(self.trigger_len) => {
+                Timeout::Periodic(period) if self.held.len() % self.trigger_len == 0 => {
                     let ticks = now.since(self.due_at).as_nanos() / period.as_nanos() + 1;
                     self.due_at + Duration::from_nanos((ticks * period.as_nanos()) as u64)
                 }
@@ -95,7 +95,7 @@ mod tests {
     fn batches(uart: Uart, character_us: u64, len: u64) -> Vec<(u64, usize)> {
         let mut fifo = Fifo::new(uart, Duration::from_micros(character_us));
         let batch = |us: u64| {
-            let arrives = us.is_multiple_of(character_us) && us <= len * character_us;
+            let arrives = us % character_us == 0 && us <= len * character_us;
             let now = Instant::ORIGIN + Duration::from_micros(us);
             (us, fifo.pass(arrives.then_some(0).into_iter(), now).count())
         };

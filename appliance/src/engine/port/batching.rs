@@ -175,7 +175,7 @@ impl Batching {
 
     /// A FIFO hands over less than its level only once the line has been quiet for this long.
     pub fn quiet_before(&self, read_len: usize) -> Duration {
-        let is_short = self.level().is_some_and(|level| !read_len.is_multiple_of(level));
+        let is_short = self.level().is_some_and(|level| read_len % level != 0);
         self.format.characters(MIN_FIFO_TIMEOUT_CHARACTERS) * u32::from(is_short)
     }
 
