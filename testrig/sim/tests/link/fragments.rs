@@ -125,7 +125,7 @@ fn so_does_a_call_to_a_site_that_is_dead_and_then_is_not(suite: Suite) {
             [0, 1].into_iter().for_each(|station| link.power_on(station));
             // The pauses of the first polls are not yet known to be so short.
             link.run_for(seconds(25));
-            (0..40).for_each(|_| drop(poll(&mut link, 1)));
+            (0..40).for_each(|_| _ = poll(&mut link, 1));
             let wakes_at = link.now() + seconds(30);
             let added = poll_flat_out(&mut link, &[1], |link| {
                 if link.now() >= wakes_at && !link.is_on(2) {
