@@ -17,7 +17,10 @@ pub struct Framer(scada::Framer);
 
 impl Framer {
     pub fn new(grammar: Grammar, [pause, silence, timeout]: [Duration; 3]) -> Self {
-        Self(scada::Framer::new(grammar, Silences { pause, silence, timeout }))
+        Self(scada::Framer::new(
+            grammar,
+            Silences { pause, silence, timeout, character: pause / 20 },
+        ))
     }
 
     pub fn push(&mut self, octets: &[u8], now: Instant) {

@@ -53,5 +53,5 @@ pub use suite::{Release, Suite};
 pub use time::Instant;
 pub use wire::{
     Address, BLOCK_LEN, COMPACT_TAG_LENS, ESC, FRAGMENT_HEADER_OCTETS, MAX_PAYLOAD_LEN,
-    START_MARKER_LEN, seven_bit_source,
+    START_MARKER_LEN, marked_addresses, seven_bit_source,
 };

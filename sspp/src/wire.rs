@@ -325,6 +325,13 @@ pub fn seven_bit_source([first, header @ ..]: [u8; 7]) -> Option<[u8; 2]> {
     (is_header && (is_cleared || has_parity)).then_some([high, low])
 }
 
+/// The source and destination of a message that begins with these octets, in the first framing.
+pub fn marked_addresses(start: &[u8; 7]) -> Option<(Address, Address)> {
+    let [ESC, SOM, type_octet, to_high, to_low, from_high, from_low] = *start else { return None };
+    let address = |octets| Address::new(u16::from_be_bytes(octets));
+    type_code(&[type_octet]).and(address([from_high, from_low]).zip(address([to_high, to_low])))
+}
+
 impl Sequence {
     /// The counter block for a message's first block: the sequence widened to 14 octets, then a
     /// 2-octet block index of zero.

@@ -8,7 +8,7 @@ use sspp::{Address, COMPACT_TAG_LENS, Suite};
 
 use super::site_name::SiteName;
 use super::value::{Number, Optional, Required};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
+use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Role, Topology};
 use crate::scada::ProtocolId;
 use crate::serial::BAUD_RANGE;
 
@@ -18,6 +18,9 @@ pub type CtsTimeoutMs = Number<1, 2000>;
 pub type MaxDelayMs = Number<1000, 60_000>;
 pub type TagBytes =
     Number<{ *COMPACT_TAG_LENS.start() as u64 }, { *COMPACT_TAG_LENS.end() as u64 }>;
+pub type FramePauseMs = Number<1, 2000>;
+pub type LinkAddressBytes = Number<0, 2>;
+pub type Delimiter = Number<0, 255>;
 pub type MasterTimeoutMs = Number<10, 60_000>;
 
 #[derive(Deserialize)]
@@ -35,6 +38,8 @@ pub(super) struct File {
     pub ciphertext: Ciphertext,
     pub session: Option<Session>,
     pub modbus: Option<Modbus>,
+    pub iec101: Option<Iec101>,
+    pub transparent: Option<Transparent>,
     pub alarms: Option<Alarms>,
     #[serde(default)]
     pub peer: Vec<Peer>,
@@ -48,8 +53,9 @@ pub(super) struct Plaintext {
     pub port: Required<PathBuf>,
     pub baud: Required<Baud>,
     pub framing: Option<String>,
-    pub frame_pause_ms: Optional<Number<1, 2000>>,
+    pub frame_pause_ms: Optional<FramePauseMs>,
     pub frame_gap_ms: Optional<Number<0, 500>>,
+    pub flow_control: Optional<FlowControl>,
     pub echo: Optional<bool>,
     pub keying: Optional<Keying>,
     pub rts_lead_ms: Optional<RtsMs>,
@@ -94,6 +100,18 @@ pub(super) struct Modbus {
     pub master_timeout_ms: Optional<MasterTimeoutMs>,
     pub ascii_starts: Option<String>,
     pub ascii_ends: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Iec101 {
+    pub link_address_bytes: Optional<LinkAddressBytes>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Transparent {
+    pub delimiter: Optional<Delimiter>,
 }
 
 #[derive(Deserialize)]

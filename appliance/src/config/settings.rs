@@ -7,8 +7,8 @@ use sspp::Suite;
 use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
-use crate::engine::{DialUp, Duplex, Keying, Settings, Side, Wiring};
-use crate::scada::Delimiters;
+use crate::engine::{DialUp, Duplex, FlowControl, Keying, Settings, Side, Topology, Wiring};
+use crate::scada::{Delimiters, ProtocolId};
 use crate::serial::SerialFormat;
 
 pub const DAY_S: u64 = 86_400;
@@ -32,7 +32,7 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
             "use suite 3, or accept that by adding `danger_allow_unkeyed = true` at the top",
         );
     }
-    let (protocol, address) = (file.protocol.0, file.address.0);
+    let (protocol, address) = (protocol(file)?, file.address.0);
     let [plaintext, ciphertext] = formats(file)?;
     let mut settings =
         Settings::new(file.role.0, protocol, suite, (address, address), plaintext, ciphertext);
@@ -41,6 +41,7 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
     check_wiring("plaintext", &settings.plaintext_wiring, file.plaintext.rts_inverted.0)?;
     check_wiring("ciphertext", &settings.ciphertext_wiring, file.ciphertext.rts_inverted.0)?;
     check_line(&settings)?;
+    check_protocol(&settings)?;
     file.session.iter().try_for_each(|session| read_session(session, &mut settings))?;
     let framing_delay = settings.max_framing_delay();
     if settings.session.max_delay <= framing_delay {
@@ -51,12 +52,80 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
         );
     }
     file.modbus.iter().try_for_each(|modbus| read_modbus(modbus, &mut settings))?;
+    read_delimiter(file, &mut settings)?;
     if let Some(Alarms { quiet_s, key_age_days }) = &file.alarms {
         let key_age_s = key_age_days.0.map(|days| days * DAY_S);
         settings.max_quiet = quiet_s.0.map_or(settings.max_quiet, Duration::from_secs);
         settings.max_key_age = key_age_s.map_or(settings.max_key_age, Duration::from_secs);
     }
     Ok(settings)
+}
+
+fn protocol(file: &File) -> Checked<ProtocolId> {
+    match (file.protocol.0, file.iec101.as_ref().and_then(|given| given.link_address_bytes.0)) {
+        (protocol, None) => Ok(protocol),
+        (ProtocolId::Iec101, Some(len)) => {
+            Ok(ProtocolId::IEC_101.get(len as usize).copied().unwrap_or(ProtocolId::Iec101))
+        }
+        _ => refuse(
+            "iec101.link_address_bytes",
+            "this is only for the protocol iec101",
+            "leave it out",
+        ),
+    }
+}
+
+fn read_delimiter(file: &File, settings: &mut Settings) -> Checked {
+    let Some(octet) = file.transparent.as_ref().and_then(|given| given.delimiter.0) else {
+        return Ok(());
+    };
+    if !settings.protocol.properties().is_stream {
+        return refuse(
+            "transparent.delimiter",
+            "this is only for transparent mode",
+            "leave it out",
+        );
+    }
+    let is_seven_bit = file
+        .plaintext
+        .framing
+        .as_deref()
+        .is_some_and(|text| value::framing_letters(text).starts_with('7'));
+    settings.delimiters = settings.delimiters.with_message_end(octet as u8, is_seven_bit);
+    Ok(())
+}
+
+fn check_protocol(settings: &Settings) -> Checked {
+    let (protocol, wiring) = (settings.protocol.properties(), settings.plaintext_wiring);
+    let (title, topology) = (protocol.title, settings.topology);
+    if topology != Topology::PointToPoint && protocol.device_addresses.0.is_empty() {
+        let cause = format!(
+            "{title} cannot be on a multi-drop line, because the units have no address to route by"
+        );
+        return refuse(
+            "ciphertext.topology",
+            cause,
+            "use a point-to-point link, from `ssppctl pair`",
+        );
+    }
+    if topology == Topology::Mixed && !protocol.may_hear_ciphertext {
+        let cause = format!(
+            "{title} cannot be on a mixed line, because a clear drop could take ciphertext for a frame"
+        );
+        return refuse("ciphertext.topology", cause, "give every drop a unit");
+    }
+    if wiring.has_flow_control && !protocol.is_stream {
+        return refuse(
+            "plaintext.flow_control",
+            "this is only for transparent mode",
+            "leave it out",
+        );
+    }
+    if wiring.has_flow_control && wiring.keying != Keying::None {
+        let cause = "RTS cannot both key a transmitter and stop the device";
+        return refuse("plaintext.flow_control", cause, "leave out this or keying");
+    }
+    Ok(())
 }
 
 fn formats(File { plaintext, ciphertext, protocol, .. }: &File) -> Checked<[SerialFormat; 2]> {
@@ -78,6 +147,7 @@ fn read_ports(File { plaintext: device, ciphertext: line, .. }: &File, settings:
         echo: device.echo.0.unwrap_or(false),
         rts_lead: device.rts_lead_ms.millis().unwrap_or_default(),
         rts_tail: device.rts_tail_ms.millis().unwrap_or_default(),
+        has_flow_control: device.flow_control.0 == Some(FlowControl::RtsCts),
         ..Wiring::PLAIN
     };
     settings.frame_pause = device.frame_pause_ms.millis().unwrap_or(settings.frame_pause);
@@ -90,6 +160,7 @@ fn read_ports(File { plaintext: device, ciphertext: line, .. }: &File, settings:
         cts_timeout: line.cts_timeout_ms.millis(),
         preamble_len: line.preamble_bytes.0.unwrap_or(0) as usize,
         senses_carrier: line.carrier_sense.0.unwrap_or(false),
+        has_flow_control: false,
         max_key_down: line.max_key_down_ms.millis(),
     };
     settings.delivery = line.delivery.0.unwrap_or(settings.delivery);

@@ -11,7 +11,7 @@ use sspp::{Address, Suite};
 use zeroize::Zeroizing;
 
 use super::error::{Problem, quoted};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology};
+use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Role, Topology};
 use crate::scada::{AddressSet, ProtocolId};
 use crate::serial::{BAUD_RANGE, Parity};
 
@@ -55,7 +55,18 @@ macro_rules! choices {
     )+};
 }
 
-choices!(Role, ProtocolId, Suite, Broadcast, Delivery, Topology, Duplex, Keying, DialUp);
+choices!(
+    Role,
+    ProtocolId,
+    Suite,
+    Broadcast,
+    Delivery,
+    Topology,
+    Duplex,
+    Keying,
+    DialUp,
+    FlowControl
+);
 
 impl FromText for bool {
     type Value = Self;
@@ -141,9 +152,10 @@ pub fn framing(text: &str) -> Result<(Parity, u8), Problem> {
             };
             Ok((parity, stop_bits - b'0'))
         }
-        [b'7', _, _] => {
-            Err(Problem::new("a 7-bit line cannot carry DNP3, Modbus RTU or ciphertext", fix))
-        }
+        [b'7', _, _] => Err(Problem::new(
+            "7 data bits cannot carry DNP3, Modbus RTU, IEC 101 or ciphertext",
+            fix,
+        )),
         _ => Err(unknown()),
     }
 }
@@ -153,9 +165,10 @@ pub fn framing_letters(text: &str) -> String {
     text.trim().to_ascii_uppercase().replace(['-', ' ', ','], "")
 }
 
-/// A text protocol may have 7 data bits. The port then runs with 8, and carries the next bit as data.
+/// A text protocol or a stream may have 7 data bits. The port then runs with 8, and carries the next bit as data.
 pub fn plaintext_framing(text: &str, protocol: ProtocolId) -> Result<(Parity, u8), Problem> {
-    match (protocol.properties().is_text, framing_letters(text).as_str()) {
+    let properties = protocol.properties();
+    match (properties.is_text || properties.is_stream, framing_letters(text).as_str()) {
         (true, "7E1" | "7O1" | "7N2") => Ok((Parity::None, 1)),
         (true, "7E2" | "7O2") => Ok((Parity::None, 2)),
         _ => framing(text),

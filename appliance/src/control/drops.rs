@@ -18,7 +18,8 @@ pub fn code(reason: DropReason) -> &'static str {
         DropReason::UnknownSource(_) | DropReason::ForeignAddress(_) => "foreign_address",
         DropReason::ForgedBroadcast => "forged_broadcast",
         DropReason::PlaintextRefused => "plaintext",
-        DropReason::LateReply => "late_reply",
+        DropReason::LateReply | DropReason::NotAsked(_) => "late_reply",
+        DropReason::LostOnLine => "lost",
         DropReason::DelayedReply => "delayed_reply",
         DropReason::OthersFrame => "other_master",
         DropReason::BadCrc(CrcFault::Swapped) => "crc_swapped",
@@ -57,6 +58,16 @@ pub fn describe(reason: DropReason) -> String {
                  the devices behind unit {peer}. If they are right, the unit may be stolen, so \
                  revoke its site"
             );
+        }
+        DropReason::NotAsked(peer) => {
+            return format!(
+                "it is a single character from unit {peer}, whose answer the master was not \
+                 waiting for. Lengthen the master's timeout"
+            );
+        }
+        DropReason::LostOnLine => {
+            "its message was lost on the line, so those bytes are missing from the stream. Check \
+             the line for noise or breaks"
         }
         DropReason::Superseded => {
             "the master sent a newer request during modbus.hold_off_ms. Remove that setting to \

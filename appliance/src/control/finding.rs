@@ -18,6 +18,8 @@ pub struct Finding {
 pub fn code(diagnosis: Diagnosis) -> &'static str {
     match diagnosis {
         Diagnosis::PortMissing => "port_missing",
+        Diagnosis::CablesSwapped => "cables_swapped",
+        Diagnosis::DataLost => "data_lost",
         Diagnosis::DeviceNoise => "device_noise",
         Diagnosis::MasterSilent => "master_silent",
         Diagnosis::LineSilent => "line_silent",
@@ -45,6 +47,10 @@ pub fn code(diagnosis: Diagnosis) -> &'static str {
 fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
     match (diagnosis, role) {
         (Diagnosis::PortMissing, _) => "port missing",
+        (Diagnosis::DataLost, _) => "data lost: part of the stream did not cross the line",
+        (Diagnosis::CablesSwapped, _) => {
+            "cables swapped: the far unit's messages are coming in at the plaintext port"
+        }
         (Diagnosis::DeviceNoise, Role::Master) => {
             "noise or wrong baud at the plaintext port: the bytes from the master do not form \
              valid frames"

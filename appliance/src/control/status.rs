@@ -359,6 +359,7 @@ mod tests {
             keys: Default::default(),
         };
         let health = UnitHealth {
+            device_protocol: None,
             device_diagnosis,
             uptime: Duration::ZERO,
             sites_awaiting_group: 0,

@@ -167,7 +167,7 @@ impl Daemon {
     fn read_ports(&mut self, buffer: &mut [u8]) -> Result<(), DaemonError> {
         for attachment in &mut self.attachments {
             let (side, reporter) = (attachment.side, &mut self.reporter);
-            if attachment.worth_reading {
+            if attachment.worth_reading && !self.engine.holds_input(side) {
                 let octets = attachment.attempt(reporter, |port| port.read(buffer));
                 if let Some(octets @ [_, ..]) = octets {
                     attachment.silence.note_input();
@@ -280,7 +280,8 @@ impl Daemon {
     fn wait(&mut self, advanced_at: Instant) -> Result<Next, DaemonError> {
         let deadlines = [self.engine.next_deadline(advanced_at), self.next_silence_deadline()];
         let deadline = deadlines.into_iter().flatten().min();
-        let defers_reads = Side::BOTH.map(|side| self.engine.defers_reads(side));
+        let defers_reads =
+            Side::BOTH.map(|side| self.engine.defers_reads(side) || self.engine.holds_input(side));
         if self.poll_ports(deadline, defers_reads)? == Next::Stop {
             return Ok(Next::Stop);
         }

@@ -9,6 +9,8 @@ use crate::scada::Frame;
 
 #[derive(Clone, Copy)]
 pub(super) enum Activity<'a> {
+    /// The plaintext port has brought these.
+    DeviceInput(&'a [u8]),
     /// Our device has sent a whole frame, which may have been refused at once.
     FromDevice { frame: &'a Frame, to: Option<Route>, refusal: Option<DropReason> },
     /// It has sent so many octets that are no frame.

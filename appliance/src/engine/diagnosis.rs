@@ -24,14 +24,17 @@ pub enum Diagnosis {
     LateReplies = 19,
     PollsLost = 20,
     SecondMaster = 21,
+    CablesSwapped = 22,
+    DataLost = 23,
     /// Of a later release.
     Other = 255,
 }
 
 impl Diagnosis {
     /// In the order in which to look into them.
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 24] = [
         Self::PortMissing,
+        Self::CablesSwapped,
         Self::CrcSwapped,
         Self::CrcMissing,
         Self::DeviceNoise,
@@ -47,6 +50,7 @@ impl Diagnosis {
         Self::UnknownAddress,
         Self::ForeignAddress,
         Self::Overload,
+        Self::DataLost,
         Self::LateReplies,
         Self::RtuSilent,
         Self::PollsLost,

@@ -44,15 +44,20 @@ pub enum DropReason {
     /// It belongs to another master's traffic on the devices' bus.
     OthersFrame,
     BadCrc(CrcFault),
+    /// A later message of a stream has come, and this one has not.
+    LostOnLine,
+    /// It has no address, and this peer was not the one that the master had just asked.
+    NotAsked(Address),
 }
 
 impl DropReason {
     /// The unit that it concerns, if it names one.
     pub fn peer(self) -> Option<Address> {
         match self {
-            Self::SiteSilent(peer) | Self::UnknownSource(peer) | Self::ForeignAddress(peer) => {
-                Some(peer)
-            }
+            Self::SiteSilent(peer)
+            | Self::UnknownSource(peer)
+            | Self::ForeignAddress(peer)
+            | Self::NotAsked(peer) => Some(peer),
             _ => None,
         }
     }

@@ -73,6 +73,10 @@ choices! {
 }
 
 choices! {
+    FlowControl { None = "none", RtsCts = "rts-cts" }
+}
+
+choices! {
     /// What turns a port's transmitter on and off.
     Keying {
         /// Nothing, or the adapter by itself.
@@ -116,6 +120,8 @@ pub struct Wiring {
     pub preamble_len: usize,
     /// DCD means that someone else is sending.
     pub senses_carrier: bool,
+    /// RTS and CTS stop and start the octets each way. The driver works them.
+    pub has_flow_control: bool,
     /// By default, a little over the longest burst.
     pub max_key_down: Option<Duration>,
 }
@@ -129,6 +135,7 @@ impl Wiring {
         cts_timeout: None,
         preamble_len: 0,
         senses_carrier: false,
+        has_flow_control: false,
         max_key_down: None,
     };
 

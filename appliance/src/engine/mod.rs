@@ -65,6 +65,7 @@ pub struct Engine {
     monitor: Monitor,
     /// Of the message whose frame may be released early.
     early_label: Option<Label>,
+    is_holding_input: bool,
     /// Not yet taken. In a flood the later ones are dropped.
     events: VecDeque<Event>,
 }
@@ -90,6 +91,7 @@ impl Engine {
             statistics: Statistics::default(),
             monitor: Monitor::default(),
             early_label: None,
+            is_holding_input: false,
             events: VecDeque::new(),
         };
         engine.reconfigure(settings.clone(), keys);
@@ -123,6 +125,7 @@ impl Engine {
             self.port_mut(side).reads.on_input();
             match side {
                 Side::Plaintext => {
+                    self.publish(Activity::DeviceInput(octets), now);
                     self.device.receive(octets, self.peers.transactions.asked_address(), now)
                 }
                 Side::Ciphertext => self.receive_from_line(octets, now)?,
@@ -139,6 +142,9 @@ impl Engine {
         if let Some(peer) = self.management.advance(now) {
             self.publish(Activity::Unanswered(peer), now);
         }
+        if self.is_holding_input {
+            self.device.framer.on_unread(now);
+        }
         self.device.framer.handle_timeout(now);
         self.take_device_frames(now)?;
         self.release_to_device(now);
@@ -148,6 +154,8 @@ impl Engine {
         self.take_endpoint_events(now);
         self.take_part_events(now);
         self.schedule_reads(now);
+        self.is_holding_input =
+            self.settings.plaintext_wiring.has_flow_control && self.peers.to_line.has_enough();
         Ok(())
     }
 
@@ -280,7 +288,13 @@ impl Engine {
         self.port(side).reads.until.is_some()
     }
 
+    /// If so, the port must not be read. Its driver then stops the device by flow control.
+    pub fn holds_input(&self, side: Side) -> bool {
+        side == Side::Plaintext && self.is_holding_input
+    }
+
     fn discard_frames(&mut self) {
+        self.is_holding_input = false;
         self.abandon_stream(false);
         self.management.abandon();
         self.peers.discard();

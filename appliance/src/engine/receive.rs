@@ -147,6 +147,11 @@ impl Engine {
                     return self.report(Event::NotAFrame, now);
                 };
                 let label = self.peers.label_from(Route::Peer(peer), number, &octets);
+                let pause = grammar.pause(self.endpoint.payload());
+                for _ in 0..number.map_or(0, |number| self.peers.transactions.count_missing(number))
+                {
+                    self.report(Event::Dropped(DropReason::LostOnLine, None), now);
+                }
                 // Every site holds the group key, so it must not reach one chosen device.
                 if is_broadcast && !grammar.is_broadcast(&octets) {
                     return self
@@ -154,7 +159,7 @@ impl Engine {
                 }
                 let began_at = self.line.arrival.began_at(now);
                 self.take_verified(
-                    Frame { position: 0, octets, began_at, ended_at: now },
+                    Frame { position: 0, octets, began_at, ended_at: now, pause },
                     label,
                     deadline,
                     now,
@@ -190,6 +195,9 @@ impl Engine {
     /// Gives the device what it may have.
     pub(super) fn release_to_device(&mut self, now: Instant) {
         self.peers.queue_clear_frames(now);
+        if self.device.port.is_held_up(now) {
+            self.peers.to_device.on_busy(now);
+        }
         self.peers.drop_stale_for_device(now);
         self.device.wake_at = None;
         // First, so that a frame that is going out is spoilt before a queued one can start.
@@ -244,7 +252,7 @@ impl Engine {
             state,
             now,
         ) {
-            Ok(Verdict::Pass) => match device.write_frame(&frame.octets, now) {
+            Ok(Verdict::Pass) => match device.write_frame(frame, now) {
                 Attempt::Written => None,
                 Attempt::NotYet => return false,
                 Attempt::AfterDecoy => return true,

@@ -223,9 +223,19 @@ impl Engine {
         {
             return Ok(());
         }
+        let arriving = self.device.framer.candidate();
+        let pause = self
+            .peers
+            .to_line
+            .front()
+            .map(|(frame, _)| frame.pause)
+            .or(arriving.as_ref().map(|frame| frame.pause));
+        if let Some(prefix) = self.peers.from_device.prefix(pause.unwrap_or_default()) {
+            self.endpoint.push_data(&[prefix], &mut self.line.port.pending)?;
+        }
         let (Some((frame, _)), Some(wait)) = (self.peers.to_line.pop(), wait) else {
             // No whole frame is queued, so this message is for the one that is arriving.
-            let position = self.device.framer.candidate().map_or(0, |arriving| arriving.position);
+            let position = arriving.map_or(0, |arriving| arriving.position);
             self.peers.streamer.start(Stream {
                 label,
                 position,
@@ -237,8 +247,9 @@ impl Engine {
         };
         match is_clear {
             true => self.line.port.write(&frame.octets),
-            false => self
-                .finish_message(&self.peers.from_device.pack(&frame.octets).unwrap_or_default())?,
+            false => self.finish_message(
+                &self.peers.from_device.packing.pack_rest(&frame.octets, 0).unwrap_or_default(),
+            )?,
         }
         let message_time = self.line.port.total_time() - line_time_at_start;
         self.peers.on_frame_sent(

@@ -139,7 +139,7 @@ impl Settings {
             (self.session.suite != new.session.suite, "suite"),
             (self.broadcast != new.broadcast && !(is_proven(self) && is_proven(new)), "broadcast"),
             (self.session.data_tag_len() != new.session.data_tag_len(), "session.tag_bytes"),
-            (self.delimiters != new.delimiters, "a start or end character"),
+            (self.delimiters != new.delimiters, "a start or end character, or the delimiter"),
             (
                 port(self, Side::Plaintext) != port(new, Side::Plaintext)
                     || framing(self) != framing(new),
@@ -175,7 +175,10 @@ impl Settings {
     /// Whether the engine needs this port's [`Inputs`](super::Inputs) at each turn.
     pub fn watches_inputs(&self, side: Side) -> bool {
         let wiring = self.wiring(side);
-        wiring.keying == Keying::Rts || wiring.senses_carrier || self.dial_up != DialUp::Off
+        wiring.keying == Keying::Rts
+            || wiring.senses_carrier
+            || wiring.has_flow_control
+            || self.dial_up != DialUp::Off
     }
 
     /// Whether a transmitter that is on keeps others off.
@@ -267,6 +270,7 @@ impl Settings {
     pub(super) fn pauses_break_frames(&self) -> bool {
         self.session.suite.release() != Release::WholeFrame
             && self.protocol.properties().ends_at_silence
+            && self.protocol.release_rules().is_some()
             && self.delivery == Delivery::Steady
     }
 
@@ -295,7 +299,8 @@ impl Settings {
             Role::Master => (GroupRole::Sender, Place::Master),
             Role::Field => (GroupRole::Member, Place::Site),
         };
-        session.numbers_payloads = self.protocol.properties().needs_numbering;
+        let protocol = self.protocol.properties();
+        session.numbers_payloads = protocol.needs_numbering || protocol.is_stream;
         session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
         session.group_role = proof.and(Some(group_role));
         session.place =
@@ -347,7 +352,12 @@ impl Settings {
             Side::Ciphertext => (default_pause(format), self.line_gap()),
         };
         let silence = pause + batching + SILENCE_BEYOND_PAUSE;
-        Silences { pause, silence, timeout: silence + self.protocol.properties().max_pause }
+        Silences {
+            pause,
+            silence,
+            timeout: silence + self.protocol.properties().max_pause,
+            character: format.character_time(),
+        }
     }
 }
 

@@ -41,6 +41,7 @@ pub(super) fn open_uart(node: &Path, spec: &Spec) -> Result<OwnedFd, Problem> {
         // Many drivers have no such setting. Those that do may set the speed again.
         ioctl::ask_for_low_latency(port).ok();
         set_format(&uart, node, spec)?;
+        set_flow_control(port, node, spec)?;
         set_keying(port, node, spec)?;
         // Leaving 0 baud or RS-485 mode can change it again.
         unkey()
@@ -129,6 +130,14 @@ fn set_format(uart: &Uart, node: &Path, &Spec { format, .. }: &Spec) -> Result<(
     uart.configure(format).and_then(|()| modes::read_back(uart.as_fd(), format)).map_err(|error| {
         let cause = format!("{} cannot run at {format}: {error}", node.display());
         Problem::new(cause, "change this port's baud or framing, or use another port")
+    })
+}
+
+fn set_flow_control(port: BorrowedFd, node: &Path, spec: &Spec) -> Result<(), Problem> {
+    let outcome = if spec.wiring.has_flow_control { modes::use_flow_control(port) } else { Ok(()) };
+    outcome.map_err(|error| {
+        let cause = format!("{} cannot do RTS/CTS flow control: {error}", node.display());
+        Problem::new(cause, "leave out flow_control, or use another port")
     })
 }
 

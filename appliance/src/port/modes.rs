@@ -24,6 +24,15 @@ pub(super) fn make_raw(port: BorrowedFd) -> io::Result<()> {
     Ok(termios::tcsetattr(port, OptionalActions::Now, &modes)?)
 }
 
+/// The driver then sends only while CTS is on, and drops RTS when we leave its input unread.
+pub(super) fn use_flow_control(port: BorrowedFd) -> io::Result<()> {
+    let mut modes = termios::tcgetattr(port)?;
+    modes.control_modes |= ControlModes::CRTSCTS;
+    termios::tcsetattr(port, OptionalActions::Now, &modes)?;
+    let is_kept = termios::tcgetattr(port)?.control_modes.contains(ControlModes::CRTSCTS);
+    is_kept.then_some(()).ok_or_else(|| io::Error::other("its driver does not have it"))
+}
+
 /// Undoes `HUPCL`, for a transmitter that a drop of RTS would turn on.
 pub(super) fn keep_rts_at_close(port: BorrowedFd) -> io::Result<()> {
     let mut modes = termios::tcgetattr(port)?;

@@ -1,5 +1,7 @@
 //! What every protocol's frames have in common.
 
+use std::time::Duration;
+
 use sspp::Instant;
 
 use super::delimiters::Delimiters;
@@ -60,6 +62,8 @@ pub struct Frame {
     pub began_at: Instant,
     /// When its last octet came. Noise after a frame can make it be found much later.
     pub ended_at: Instant,
+    /// In a stream, the quiet that came before it.
+    pub pause: Duration,
 }
 
 /// A frame that is still arriving and is right so far.
@@ -68,6 +72,7 @@ pub struct Candidate<'a> {
     pub octets: &'a [u8],
     pub began_at: Instant,
     pub last_read_at: Instant,
+    pub pause: Duration,
     /// `Partial` or `UnknownLength`.
     pub prefix: Prefix,
 }

@@ -1,8 +1,13 @@
 //! The rules for the frames that travel one way on one line.
 
+use std::time::Duration;
+
 use super::frame::{Dialect, Octets, Prefix};
 use super::packing::{Packing, Unpacked};
 use super::protocol::Protocol;
+
+/// Of the octet that begins a stream's payload.
+const PAUSE_UNIT: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
 pub struct Grammar {
@@ -28,13 +33,29 @@ impl Grammar {
         self.protocol.is_frame(octets, self.dialect)
     }
 
+    /// What a payload has ahead of its frame, if that follows this pause.
+    pub fn prefix(self, pause: Duration) -> Option<u8> {
+        let units = u8::try_from(pause.as_nanos() / PAUSE_UNIT.as_nanos()).unwrap_or(u8::MAX);
+        self.properties().is_stream.then_some(units.max((!pause.is_zero()).into()))
+    }
+
+    /// The pause that is to come before a payload's frame.
+    pub fn pause(self, payload: &[u8]) -> Duration {
+        let units = payload.first().filter(|_| self.properties().is_stream);
+        PAUSE_UNIT * units.copied().unwrap_or_default().into()
+    }
+
+    /// The whole payload, for a frame with no pause before it.
     pub fn pack(self, frame: &[u8]) -> Option<Octets> {
-        self.packing.pack_rest(frame, 0)
+        let mut payload = self.packing.pack_rest(frame, 0)?;
+        payload.insert_many(0, self.prefix(Duration::ZERO));
+        Some(payload)
     }
 
     /// `None` if the payload is not one frame.
     pub fn unpack(self, payload: &[u8]) -> Option<Octets> {
-        self.packing.unpack(payload).filter(|frame| self.is_frame(frame))
+        let packed = payload.get(self.properties().is_stream.into()..)?;
+        self.packing.unpack(packed).filter(|frame| self.is_frame(frame))
     }
 
     /// The length of the frame whose packed form begins so, if that says.

@@ -7,6 +7,7 @@ pub mod dnp3;
 mod frame;
 mod framer;
 mod grammar;
+pub mod iec101;
 pub mod modbus;
 mod packing;
 mod protocol;
@@ -14,6 +15,7 @@ mod registry;
 pub mod release;
 mod search;
 pub mod transactions;
+mod transparent;
 
 pub use addresses::{AddressMap, AddressSet};
 pub use delimiters::Delimiters;

@@ -9,6 +9,9 @@ use super::release::ReleaseRules;
 use super::search::{Found, Input};
 use super::transactions::{Timing, Transactions};
 
+/// Of a protocol that cannot be on a multi-drop line.
+pub(super) const NO_ADDRESSES: (&[RangeInclusive<u16>], &str) = (&[], "none");
+
 pub struct Properties {
     /// In configs and on command lines.
     pub name: &'static str,
@@ -27,14 +30,20 @@ pub struct Properties {
     pub unit_addresses: RangeInclusive<u16>,
     /// Silence ends a frame. So frames need a gap between them, and must have none within.
     pub ends_at_silence: bool,
+    /// A pause alone can end a frame, so the wait between a FIFO's batches must not pass for one.
+    pub trusts_pauses: bool,
     /// How long a device may pause within a frame that its length ends.
     pub max_pause: Duration,
     /// Its characters have 7 bits, and a device begins a frame afresh at each start character.
     pub is_text: bool,
+    /// Any octets are a frame. Each crosses with the pause that came before it, and they may queue.
+    pub is_stream: bool,
     /// A response may take many frames.
     pub is_segmented: bool,
     /// A reply does not say which request it answers, so the units number them.
     pub needs_numbering: bool,
+    /// A device with no unit finds no frame in our messages, and so can be on a mixed line.
+    pub may_hear_ciphertext: bool,
 }
 
 pub trait Protocol: Sync {
@@ -84,7 +93,9 @@ pub trait Protocol: Sync {
     }
 
     /// Whether a device may answer to this address under its own.
-    fn is_catch_all(&self, address: u16) -> bool;
+    fn is_catch_all(&self, _address: u16) -> bool {
+        false
+    }
 
     /// Whether the outstation should answer this request at once.
     fn is_answered(&self, request: &[u8]) -> bool {

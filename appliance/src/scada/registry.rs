@@ -3,35 +3,48 @@
 use super::frame::{Dialect, Direction};
 use super::grammar::Grammar;
 use super::protocol::Protocol;
-use super::{dnp3, modbus};
+use super::{dnp3, iec101, modbus, transparent};
 
-macro_rules! register {
-    ($($id:ident => $protocol:expr,)+) => {
-        /// Names a protocol, and dereferences to it.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum ProtocolId {
-            $($id),+
-        }
-
-        impl ProtocolId {
-            pub const ALL: &[Self] = &[$(Self::$id),+];
-
-            fn get(self) -> &'static dyn Protocol {
-                match self {
-                    $(Self::$id => &$protocol),+
-                }
-            }
-        }
-    };
-}
-
-register! {
-    Dnp3 => dnp3::Dnp3,
-    ModbusRtu => modbus::ModbusRtu,
-    ModbusAscii => modbus::ModbusAscii,
+/// Names a protocol, and dereferences to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProtocolId {
+    Dnp3,
+    ModbusRtu,
+    ModbusAscii,
+    /// With link addresses of one octet.
+    Iec101,
+    Iec101NoAddress,
+    Iec101TwoOctets,
+    Transparent,
 }
 
 impl ProtocolId {
+    /// One for each name.
+    pub const ALL: &[Self] =
+        &[Self::Dnp3, Self::ModbusRtu, Self::ModbusAscii, Self::Iec101, Self::Transparent];
+    /// By the length of a link address.
+    pub const IEC_101: [Self; 3] = [Self::Iec101NoAddress, Self::Iec101, Self::Iec101TwoOctets];
+
+    fn get(self) -> &'static dyn Protocol {
+        match self {
+            Self::Dnp3 => &dnp3::Dnp3,
+            Self::ModbusRtu => &modbus::ModbusRtu,
+            Self::ModbusAscii => &modbus::ModbusAscii,
+            Self::Iec101 => &iec101::WITH_ONE_OCTET,
+            Self::Iec101NoAddress => &iec101::WITH_NO_ADDRESS,
+            Self::Iec101TwoOctets => &iec101::WITH_TWO_OCTETS,
+            Self::Transparent => &transparent::Transparent,
+        }
+    }
+
+    /// Each whose frames can be told from other octets. Of those that take the same frame, the
+    /// likeliest is the last.
+    pub fn framed() -> impl DoubleEndedIterator<Item = Self> {
+        let named =
+            Self::ALL.iter().rev().copied().filter(|protocol| !protocol.properties().is_stream);
+        [Self::Iec101NoAddress, Self::Iec101TwoOctets].into_iter().chain(named)
+    }
+
     pub fn name(self) -> &'static str {
         self.properties().name
     }
@@ -51,6 +64,6 @@ impl std::ops::Deref for ProtocolId {
 
 /// In words, if the octets are one frame of any protocol.
 pub fn describe(frame: &[u8]) -> Option<String> {
-    let is_its = |protocol: &&ProtocolId| protocol.is_frame(frame, Direction::Request.into());
-    ProtocolId::ALL.iter().find(is_its)?.describe(frame)
+    let is_its = |protocol: &ProtocolId| protocol.is_frame(frame, Direction::Request.into());
+    ProtocolId::framed().rfind(is_its)?.describe(frame)
 }

@@ -201,7 +201,17 @@ pub trait Transactions {
     /// A whole frame has come from the line, and is about to be queued for the device.
     fn on_line_frame(&mut self) {}
 
-    /// Whether that frame takes the place of this one, which is in the queue.
+    /// How many messages are missing ahead of the one with this number, where that shows.
+    fn count_missing(&mut self, _number: u8) -> usize {
+        0
+    }
+
+    /// Whether a frame that has no address may come this way, as the answer to the last request.
+    fn awaits_answer_from(&self, _: Via) -> bool {
+        false
+    }
+
+    /// Whether a new frame takes the place of this one, which is in the queue.
     fn supersedes(&self, _queued: &[u8], _now: Instant) -> bool {
         false
     }

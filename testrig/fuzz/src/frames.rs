@@ -60,6 +60,6 @@ pub fn is_good(protocol: ProtocolId, frame: &[u8]) -> bool {
         ProtocolId::ModbusRtu => {
             (4..=1024).contains(&frame.len()) && crc(frame, 0xFFFF, 0xA001) == 0
         }
-        ProtocolId::ModbusAscii => is_good_ascii(frame),
+        _ => is_good_ascii(frame),
     }
 }

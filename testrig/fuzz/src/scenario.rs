@@ -55,7 +55,7 @@ impl Scenario {
     pub fn read(input: &mut Input) -> Self {
         Self {
             suite: input.pick(Suite::ALL),
-            protocol: input.pick(ProtocolId::ALL),
+            protocol: input.pick(sspp_sim::frames::POLLED),
             line: input.pick(&LINE_KINDS),
             victim: input.pick(Role::ALL),
         }
@@ -63,7 +63,8 @@ impl Scenario {
 
     /// Every scenario, with the input that chooses it.
     pub fn all() -> impl Iterator<Item = (Self, [u8; 4])> {
-        let counts = [Suite::ALL.len(), ProtocolId::ALL.len(), LINE_KINDS.len(), Role::ALL.len()];
+        let counts =
+            [Suite::ALL.len(), sspp_sim::frames::POLLED.len(), LINE_KINDS.len(), Role::ALL.len()];
         (0..counts.iter().product()).map(move |mut rest: usize| {
             let choices = counts.map(|count| {
                 let choice = rest % count;

@@ -1,7 +1,10 @@
 //! Builds SCADA frames.
 
-use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, iec101, modbus};
 
+/// Those that the checks of whole frames know so far.
+pub const POLLED: &[ProtocolId] =
+    &[ProtocolId::Dnp3, ProtocolId::ModbusRtu, ProtocolId::ModbusAscii];
 pub const DNP3_MASTER: u16 = 1;
 const DNP3_SEGMENT_LEN: usize = 249;
 
@@ -16,6 +19,8 @@ pub fn with_checksums(protocol: ProtocolId, content: &[u8]) -> Vec<u8> {
         }
         ProtocolId::ModbusRtu => modbus::frame(content),
         ProtocolId::ModbusAscii => ascii::frame(content),
+        ProtocolId::Transparent => content.into(),
+        _ => iec101::variable(content),
     }
 }
 

@@ -13,6 +13,8 @@ use crate::wire::earlier;
 /// Runs one turn of an engine, and returns what it cost.
 pub type Meter = fn(&mut dyn FnMut()) -> u64;
 
+/// The most that the daemon reads at once.
+const READ_LEN: usize = 4096;
 const MILLION: u128 = 1_000_000;
 
 /// Repeatable, and so never fit for real keys.
@@ -138,8 +140,11 @@ impl Unit {
 
     /// When `poll` would return.
     pub fn wakes_at(&self, now: Instant) -> Option<Instant> {
-        let wakes =
-            |side| !self.unread[side as usize].is_empty() && !self.engine.defers_reads(side);
+        let wakes = |side| {
+            !self.unread[side as usize].is_empty()
+                && !self.engine.defers_reads(side)
+                && !self.engine.holds_input(side)
+        };
         if Side::BOTH.into_iter().any(wakes) { Some(now) } else { self.deadline }
     }
 
@@ -160,8 +165,11 @@ impl Unit {
         let cost = meter(&mut || {
             for side in Side::BOTH {
                 let unread = &mut self.unread[side as usize];
-                self.engine.receive(side, unread, reading).expect("OpenSSL works");
-                unread.clear();
+                let len =
+                    if self.engine.holds_input(side) { 0 } else { unread.len().min(READ_LEN) };
+                self.engine
+                    .receive(side, unread.drain(..len).as_slice(), reading)
+                    .expect("OpenSSL works");
                 inputs[side as usize].inspect(|&inputs| self.engine.set_inputs(side, inputs));
             }
             self.engine.advance(reading).expect("OpenSSL works");

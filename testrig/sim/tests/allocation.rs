@@ -37,7 +37,7 @@ fn allocations_in_polls(link: &mut Link, count: usize) -> u64 {
 fn a_running_line_allocates_nothing() {
     let mut allocating = Vec::new();
     for (&suite, &protocol) in
-        Suite::ALL.iter().flat_map(|suite| ProtocolId::ALL.iter().map(move |p| (suite, p)))
+        Suite::ALL.iter().flat_map(|suite| sspp_sim::frames::POLLED.iter().map(move |p| (suite, p)))
     {
         let pair = LinkSpec::new(protocol, suite, 9600);
         let lines = [

@@ -64,7 +64,7 @@ impl Analyzer {
             format,
             span: Duration::ZERO,
             tally: Tally::default(),
-            censuses: ProtocolId::ALL.iter().map(|&it| Census::new(it, port_count)).collect(),
+            censuses: ProtocolId::ALL[..3].iter().map(|&it| Census::new(it, port_count)).collect(),
             began_at: now,
             streams: (0..port_count).map(|_| Stream::default()).collect(),
             waiting: VecDeque::new(),

@@ -127,7 +127,7 @@ impl Writer<'_> {
         let (request_range, response_range) = match self.findings.census.protocol {
             ProtocolId::Dnp3 => (15..=292, 15..=16_384),
             ProtocolId::ModbusRtu => (5..=260, 5..=260),
-            ProtocolId::ModbusAscii => (11..=513, 11..=513),
+            _ => (11..=513, 11..=513),
         };
         let what =
             request_key.function.map_or("link check".into(), |code| format!("function {code}"));

@@ -144,7 +144,7 @@ fn read(protocol: ProtocolId, address: u8, start: u8, data_len: u8) -> (Vec<u8>,
     match protocol {
         ProtocolId::ModbusRtu => (modbus::frame(&request), modbus::frame(&response)),
         ProtocolId::ModbusAscii => (ascii::frame(&request), ascii::frame(&response)),
-        ProtocolId::Dnp3 => (
+        _ => (
             dnp3::frame(0xC4, address.into(), 1, &[0xC0, 0xC1, 1, 60, start, 6]),
             dnp3::frame(0x44, 1, address.into(), &[&[0xC0, 0xC1, 129, 0, 0], &data[..]].concat()),
         ),
@@ -177,7 +177,7 @@ fn assert_reports(findings: &Findings, words: &str) {
 #[test]
 fn every_speed_and_parity_is_found() {
     for (format, &protocol) in
-        autobaud::formats(None, None).into_iter().zip(ProtocolId::ALL.iter().cycle())
+        autobaud::formats(None, None).into_iter().zip(ProtocolId::ALL[..3].iter().cycle())
     {
         let findings = polled(protocol, format, 120).survey_with(autobaud::formats(None, None));
         let findings = findings.unwrap_or_else(|problem| panic!("{format}: {problem}"));
@@ -301,7 +301,7 @@ fn a_dead_site_is_listed_and_its_retries_are_not_answers() {
 
 #[test]
 fn one_direction_alone_gives_the_sites_and_says_what_is_missing() {
-    for &protocol in ProtocolId::ALL {
+    for &protocol in &ProtocolId::ALL[..3] {
         let (request, response) = read(protocol, 17, 1, 4);
         for (frame, words) in [(request, "No response was heard"), (response, "No request was")] {
             let findings = capture(&frame.repeat(2), 64).unwrap();
@@ -338,7 +338,7 @@ fn dnp3_fragments_are_summed_and_special_addresses_are_no_sites() {
 
 #[test]
 fn the_schedule_is_recovered() {
-    for (&protocol, port_count) in ProtocolId::ALL.iter().zip([2, 1, 2]) {
+    for (&protocol, port_count) in ProtocolId::ALL[..3].iter().zip([2, 1, 2]) {
         let line = Line::new(USUAL, port_count).every(5.0, 24, |line, round| {
             line.exchange(read(protocol, 18, 1, 4));
             line.exchange(read(protocol, 17, 1, 4));

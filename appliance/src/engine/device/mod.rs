@@ -11,12 +11,14 @@ mod release;
 mod schedule;
 mod steadiness;
 
+use std::time::Duration;
+
 use sspp::{Instant, Release};
 
 use super::line_settings::{Delivery, DialUp, Keying};
 use super::settings::Settings;
 use super::side::Side;
-use crate::scada::Framer;
+use crate::scada::{Frame, Framer};
 use bus::Bus;
 use by_block::ByBlock;
 use cut_through::CutThrough;
@@ -24,6 +26,9 @@ use paced::PacedPort;
 pub(super) use policy::{Clearance, Outcome, Payload};
 use policy::{Decoy, EarlyFrame, Policy, WholeFrame};
 use steadiness::Steadiness;
+
+/// How often a driver is asked whether its device has let it finish.
+const FLOW_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(super) struct Device {
     pub port: PacedPort,
@@ -68,14 +73,20 @@ impl Device {
         self.framer.push(octets, now);
     }
 
-    pub fn write_frame(&mut self, frame: &[u8], now: Instant) -> Attempt {
-        self.wake_at = Some(self.port.ready_at(now)).filter(|&at| at > now);
+    pub fn write_frame(
+        &mut self,
+        &Frame { octets: ref frame, pause, .. }: &Frame,
+        now: Instant,
+    ) -> Attempt {
+        let held_until = self.port.is_held_up(now).then(|| now + FLOW_POLL_INTERVAL);
+        let ready_at = self.port.ready_at(now).max(self.port.idle_at(now) + pause);
+        self.wake_at = held_until.or(Some(ready_at)).filter(|&at| at > now);
         if self.wake_at.is_some() || !self.port.claim(frame.len(), now) {
             return Attempt::NotYet;
         }
         let decoy = self.policy.decoy(frame);
         let (octets, attempt) = match &decoy {
-            None => (frame, Attempt::Written),
+            None => (frame.as_slice(), Attempt::Written),
             Some(Decoy::Before(copy)) => (copy.as_slice(), Attempt::AfterDecoy),
             Some(Decoy::Instead(copy)) => (copy.as_slice(), Attempt::Spoilt),
         };

@@ -17,6 +17,11 @@ const MAX_FRAMES: usize = 128;
 /// A response of this many octets of frames crosses whole, however slow the port.
 const MAX_RESPONSE_LEN: usize = 64 * 1024;
 const MAX_RESPONSE_FRAMES: usize = 1024;
+/// What may wait of a stream, in no more frames than a response.
+const MAX_STREAM_LEN: usize = 128 * 1024;
+/// With flow control, no more is taken in while so many octets or frames wait.
+const ENOUGH_LEN: usize = 4096;
+const ENOUGH_FRAMES: usize = 32;
 
 /// Where a frame is going or came from.
 #[derive(Clone, Copy)]
@@ -73,6 +78,8 @@ pub struct FrameQueue {
     protocol: ProtocolId,
     holds_long_responses: bool,
     frames: VecDeque<Queued>,
+    /// Until when the port is taken by earlier frames.
+    busy_until: Instant,
     transfer: Option<Transfer>,
     /// The latest frame dropped from a fragment whose end is still to come.
     broken: Option<(Segment, DropReason)>,
@@ -86,11 +93,28 @@ impl FrameQueue {
         let is_to_master = (settings.role == Role::Master) == (side == Side::Plaintext);
         let holds_long_responses = is_to_master && protocol.properties().is_segmented;
         let (frames, events) = Default::default();
-        Self { side, protocol, holds_long_responses, frames, transfer: None, broken: None, events }
+        Self {
+            side,
+            protocol,
+            holds_long_responses,
+            frames,
+            busy_until: Instant::ORIGIN,
+            transfer: None,
+            broken: None,
+            events,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.frames.is_empty()
+    }
+
+    fn len(&self) -> usize {
+        self.frames.iter().map(|waiting| waiting.frame.octets.len()).sum()
+    }
+
+    pub fn has_enough(&self) -> bool {
+        self.frames.len() >= ENOUGH_FRAMES || self.len() >= ENOUGH_LEN
     }
 
     /// Whether the next frame may be one that is of no use.
@@ -106,6 +130,12 @@ impl FrameQueue {
         match self.broken.take() {
             Some((dropped, reason)) if segment.is_some_and(|s| s.follows(dropped)) => {
                 self.drop_from(last, reason);
+            }
+            // What has come of a stream so far stays whole.
+            _ if self.protocol.properties().is_stream => {
+                if last >= MAX_RESPONSE_FRAMES || self.len() > MAX_STREAM_LEN {
+                    self.drop_from(last, full);
+                }
             }
             // The oldest fragment is on its way, and the newest command is the one that counts.
             _ if self.holds_long_responses && last >= MAX_RESPONSE_FRAMES => {
@@ -191,8 +221,12 @@ impl FrameQueue {
     }
 
     /// Time spent behind earlier frames of the same transfer does not count, or a long response
-    /// could never cross a slow line.
+    /// could never cross a slow line. A stream is all one transfer, its pauses included.
     fn excused(&self, front: &Queued) -> Duration {
+        if self.protocol.properties().is_stream {
+            let pause = front.frame.pause * u32::from(self.side == Side::Plaintext);
+            return front.rekey_wait + (self.busy_until + pause).since(front.frame.ended_at);
+        }
         let transfer =
             self.protocol.segment(&front.frame.octets).and_then(|s| self.continued_by(s));
         let excused = transfer.map(|t| t.sent_until.since(t.started_at.max(front.since)));
@@ -219,8 +253,13 @@ impl FrameQueue {
         self.transfer.iter_mut().for_each(|t| t.may_go_on &= t.started_at >= asked_at);
     }
 
+    pub fn on_busy(&mut self, until: Instant) {
+        self.busy_until = until;
+    }
+
     /// Call for every frame that leaves by this port, whether it was queued or not.
     pub fn on_sent(&mut self, frame: &[u8], started_at: Instant, sent_until: Instant) {
+        self.on_busy(sent_until);
         let Some(segment) = self.protocol.segment(frame) else { return };
         let before = self.continued_by(segment);
         // Single frames that each say they are final are a stream of reports, and go stale.

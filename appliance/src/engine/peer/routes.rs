@@ -68,8 +68,11 @@ impl Routes {
         transactions: &dyn Transactions,
     ) -> Result<(), DropReason> {
         let is_foreign = |address| self.owners.owner(address).is_some_and(|owner| owner != from);
-        match (from, self.protocol.source(frame).and_then(|address| self.owners.owner(address))) {
+        let source = self.protocol.source(frame);
+        match (from, source.and_then(|address| self.owners.owner(address))) {
             _ if self.only_peer.is_some() => Ok(()),
+            _ if source.is_none() && transactions.awaits_answer_from(from.via()) => Ok(()),
+            (Route::Peer(peer), _) if source.is_none() => Err(DropReason::NotAsked(peer)),
             (_, Some(owner)) if owner == from && !transactions.hides_frame(frame, &is_foreign) => {
                 Ok(())
             }

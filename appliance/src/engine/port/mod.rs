@@ -43,6 +43,8 @@ pub struct Port {
     drained_at: Instant,
     surely_drained_at: Instant,
     written_time: Duration,
+    /// As the driver last said, where we ask it.
+    is_draining: bool,
 }
 
 impl Port {
@@ -63,6 +65,7 @@ impl Port {
             drained_at: Instant::ORIGIN,
             surely_drained_at: Instant::ORIGIN,
             written_time: Duration::ZERO,
+            is_draining: false,
         }
     }
 
@@ -127,9 +130,21 @@ impl Port {
     }
 
     pub fn set_inputs(&mut self, inputs: Inputs) {
+        self.is_draining = inputs.is_draining;
         if let Some(keyer) = &mut self.keyer {
             keyer.inputs = inputs;
         }
+    }
+
+    /// With flow control the driver says when its output has left. Returns whether it is overdue.
+    pub fn is_held_up(&mut self, now: Instant) -> bool {
+        let is_held_up =
+            self.wiring.has_flow_control && self.is_draining && self.idle_at(now) <= now;
+        if self.wiring.has_flow_control {
+            self.drained_at = if is_held_up { now } else { self.drained_at };
+            self.surely_drained_at = self.drained_at;
+        }
+        is_held_up
     }
 
     pub fn is_keyed(&self) -> bool {

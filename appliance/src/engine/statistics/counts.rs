@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use sspp::{Address, Instant, Refusal};
 
 use super::addresses::Addresses;
+use super::device_input::DeviceInput;
 use super::tries::Tries;
 use crate::engine::activity::Activity;
 use crate::engine::drop_reason::DropReason;
@@ -71,6 +72,9 @@ pub struct Statistics {
     pub(super) addresses: Addresses,
     /// The latest request, if any address may answer it.
     pub(super) catch_all: Option<u16>,
+    /// The address of the last request, for a reply that has none.
+    asked: Option<u16>,
+    pub(super) device_input: DeviceInput,
     pub started_at: Option<Instant>,
     pub counts: UnitCounts,
     pub(super) sites: BTreeMap<Address, Site>,
@@ -104,11 +108,15 @@ impl Statistics {
 
     pub fn record(&mut self, activity: Activity, settings: &Settings, now: Instant) {
         match activity {
+            Activity::DeviceInput(octets) => self.device_input.push(octets),
             // It is no sign that our own device is alive.
             Activity::FromDevice { refusal: Some(DropReason::OthersFrame), .. } => {}
             Activity::FromDevice { frame, to, refusal } => {
                 self.counts.frames_from_device += 1;
                 (self.device_frame_at, self.device_noise_len) = (Some(now), 0);
+                if !settings.protocol.properties().is_stream {
+                    self.device_input.clear();
+                }
                 self.requests = Tries::default();
                 let (frame, peer) = (&frame.octets, to.and_then(Route::peer));
                 let is_poll =
@@ -200,6 +208,7 @@ impl Statistics {
     ) -> bool {
         let protocol = settings.protocol;
         let address = protocol.destination(request).filter(|_| !protocol.is_broadcast(request));
+        self.asked = address;
         self.catch_all = address.filter(|&address| protocol.is_catch_all(address));
         let (is_answered, write) = (protocol.is_answered(request), protocol.silent_write(request));
         address.is_some_and(|address| {
@@ -208,7 +217,9 @@ impl Statistics {
     }
 
     fn reply(&mut self, reply: &[u8], peer: Option<Address>, settings: &Settings, now: Instant) {
-        if let Some(address) = self.catch_all.take().or(settings.protocol.source(reply)) {
+        if let Some(address) =
+            self.catch_all.take().or(settings.protocol.source(reply)).or(self.asked)
+        {
             self.addresses.add_reply(address, peer, now);
         }
     }

@@ -6,15 +6,17 @@ use sspp::{Address, Endpoint, Instant};
 
 use super::addresses::{AddressHealth, DropCount, Limits};
 use super::counts::{Site, SiteCounts, Statistics, UnitCounts};
+use super::device_input::len_in_frames;
 use crate::engine::diagnosis::Diagnosis;
 use crate::engine::line_settings::{Role, Topology};
 use crate::engine::settings::Settings;
-use crate::engine::side::Side;
 use crate::keys::KeyFacts;
-use crate::scada::{Framed, Framer};
+use crate::scada::ProtocolId;
 
 /// More than a radio's squelch or a driver's glitches leave between messages.
 const MIN_NOISE_LEN: usize = 16;
+/// More than a driver's glitch.
+const MIN_STREAM_LEN: usize = 3;
 const MIN_DAMAGED_MESSAGES: u32 = 2;
 /// Noise that damaged this many tags in a row would also have broken a marker or a header.
 const BAD_TAGS_BEYOND_NOISE: u32 = 12;
@@ -36,6 +38,8 @@ pub struct SiteHealth {
 pub struct UnitHealth {
     /// What is wrong at our own plaintext port.
     pub device_diagnosis: Option<Diagnosis>,
+    /// What the device seems to speak, if its octets make no frames of our own protocol.
+    pub device_protocol: Option<ProtocolId>,
     pub uptime: Duration,
     pub sites_awaiting_group: usize,
     pub device_quiet: Option<Duration>,
@@ -166,21 +170,17 @@ impl Evidence<'_> {
 }
 
 impl Statistics {
-    /// How many of the noise octets are in frames that the far device could have sent.
-    fn plaintext_len(&self, settings: &Settings) -> usize {
-        let grammar = settings.grammar_from(settings.role.other());
-        let mut framer = Framer::new(grammar, settings.silences(Side::Ciphertext));
-        framer.push(&Vec::from(self.line_noise.octets.clone()), Instant::ORIGIN);
-        while let Some(at) = framer.next_deadline() {
-            framer.handle_timeout(at);
-        }
-        let len = |framed| if let Framed::Frame(frame) = framed { frame.octets.len() } else { 0 };
-        std::iter::from_fn(|| framer.poll()).map(len).sum()
-    }
-
     fn line_noise(&self, settings: &Settings) -> Option<Diagnosis> {
-        let (noise_len, plaintext_len) =
-            (self.line_noise.octets.len(), self.plaintext_len(settings));
+        let (noise, grammar) = (
+            Vec::from(self.line_noise.octets.clone()),
+            settings.grammar_from(settings.role.other()),
+        );
+        // Any noise could be a stream's plaintext, but then no message would have been heard.
+        let is_noise_only = grammar.properties().is_stream
+            && (self.message_at.is_some() || noise.len() < MIN_STREAM_LEN);
+        let noise_len = noise.len();
+        let plaintext_len =
+            if is_noise_only { 0 } else { len_in_frames(&noise, grammar, settings) };
         // On two wires a unit also hears frames that go the other way, and noise holds a
         // frame now and then.
         let is_plaintext = plaintext_len > 0 && plaintext_len * 8 >= noise_len;
@@ -215,8 +215,13 @@ impl Statistics {
             })
         };
         let limits = Limits { memory: settings.max_quiet, patience: settings.session.max_delay };
+        let has_session = settings.peers.iter().any(|peer| endpoint.can_send(peer.address, now));
+        let is_swapped = !has_session && self.device_input.is_ciphertext(settings);
+        let device_diagnosis = is_swapped.then_some(Diagnosis::CablesSwapped).or(evidence.device());
+        let is_noisy = device_diagnosis == Some(Diagnosis::DeviceNoise);
         let mut health = UnitHealth {
-            device_diagnosis: evidence.device(),
+            device_diagnosis,
+            device_protocol: is_noisy.then(|| self.device_input.protocol(settings)).flatten(),
             uptime: now.since(self.started_at.unwrap_or(now)),
             sites_awaiting_group: settings
                 .peers

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod counts;
+mod device_input;
 mod health;
 mod tries;
 

@@ -37,10 +37,13 @@ impl Protocol for Dnp3 {
                 broadcast_addresses: 0xFFFD..=0xFFFF,
                 unit_addresses: 2..=0xFFFE,
                 ends_at_silence: false,
+                trusts_pauses: false,
                 max_pause: Duration::from_millis(850),
                 is_text: false,
+                is_stream: false,
                 is_segmented: true,
                 needs_numbering: false,
+                may_hear_ciphertext: true,
             }
         }
     }

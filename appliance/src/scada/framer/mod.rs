@@ -21,7 +21,17 @@ pub(crate) struct Silences {
     pub silence: Duration,
     /// An unfinished frame is given up.
     pub timeout: Duration,
+    pub character: Duration,
 }
+
+/// A read of a multiple of this, or of 14, may be a FIFO's batch with another on its way.
+const FIFO_LEVEL_STEP: usize = 4;
+const HIGHEST_16550_LEVEL: usize = 14;
+/// The next then comes within its own length and the FIFO's wait for a quiet line.
+const MAX_FIFO_LEVEL: usize = 32;
+const FIFO_TIMEOUT_CHARACTERS: usize = 4;
+/// A stream's pauses are shortened by one part in this many, so that a backlog drains.
+const PAUSE_SHORTENING_DIVISOR: u32 = 16;
 
 #[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each frame")]
 pub(crate) enum Framed {
@@ -47,6 +57,10 @@ pub(crate) struct Framer {
     frames_found: u64,
     bursts: Bursts,
     quiet: Quiet,
+    /// When the last read came, and how much longer than a pause the next of its burst may take.
+    last_read: (Instant, Duration),
+    /// Before the first undecided octet.
+    pause: Duration,
     pub asked_address: Option<u8>,
     /// A position and its `BadCrc`, unless the rest of a frame comes after all.
     suspect: Option<(u64, CrcFault, u8)>,
@@ -64,6 +78,8 @@ impl Framer {
             frames_found: 0,
             bursts: Bursts::default(),
             quiet: Quiet::Timeout,
+            last_read: (Instant::ORIGIN, Duration::ZERO),
+            pause: Duration::ZERO,
             asked_address: None,
             suspect: None,
             decided: VecDeque::new(),
@@ -71,6 +87,7 @@ impl Framer {
     }
 
     pub fn push(&mut self, octets: &[u8], now: Instant) {
+        self.time_read(octets.len(), now);
         for &octet in octets {
             if self.quiet > Quiet::Flowing {
                 self.bursts.begin(self.undecided.len(), self.quiet);
@@ -80,6 +97,30 @@ impl Framer {
             self.undecided.push(octet);
             self.decide();
         }
+    }
+
+    fn time_read(&mut self, len: usize, now: Instant) {
+        let Silences { pause: least_pause, character, .. } = self.silences;
+        let characters = |count: usize| character * u32::try_from(count).unwrap_or(u32::MAX);
+        // A frame that its size or a delimiter has ended leaves nothing to time a pause by.
+        let (last_at, batch_time) = self.last_read;
+        let has_paused = self.quiet > Quiet::Flowing || now >= last_at + least_pause + batch_time;
+        if self.undecided.is_empty() {
+            let pause = now.since(last_at + characters(len));
+            self.pause =
+                (pause - pause / PAUSE_SHORTENING_DIVISOR).max(least_pause) * u32::from(has_paused);
+        }
+        let may_be_batch = self.grammar.properties().trusts_pauses
+            && (len % FIFO_LEVEL_STEP == 0 || len == HIGHEST_16550_LEVEL);
+        self.last_read = (
+            now,
+            characters(len.min(MAX_FIFO_LEVEL) + FIFO_TIMEOUT_CHARACTERS) * u32::from(may_be_batch),
+        );
+    }
+
+    /// Its port has not been read for a while, so that time shows no pause.
+    pub fn on_unread(&mut self, now: Instant) {
+        self.last_read.0 = now;
     }
 
     /// Call only with the port's input drained. It goes one level at a time, so that a stall of
@@ -115,7 +156,14 @@ impl Framer {
         let octets = tail(&self.undecided, start);
         let (position, prefix) = (self.position + start as u64, self.grammar.examine(octets));
         let began_at = *self.arrivals.get(start)?;
-        Some(Candidate { position, octets, began_at, last_read_at: *self.arrivals.last()?, prefix })
+        Some(Candidate {
+            position,
+            octets,
+            began_at,
+            last_read_at: *self.arrivals.last()?,
+            pause: self.pause,
+            prefix,
+        })
     }
 
     /// Whether a frame seems to be arriving now.
@@ -147,7 +195,9 @@ impl Framer {
             Quiet::Pause => (Quiet::Silence, self.silences.silence),
             Quiet::Silence | Quiet::Timeout => (Quiet::Timeout, self.silences.timeout),
         };
-        Some((quiet, *self.arrivals.last()? + after))
+        let (last_at, batch_time) = self.last_read;
+        (!self.undecided.is_empty())
+            .then(|| (quiet, last_at + after.max(self.silences.pause + batch_time)))
     }
 
     fn input(&self) -> Input<'_> {
@@ -174,6 +224,7 @@ impl Framer {
                         octets,
                         began_at,
                         ended_at,
+                        pause: std::mem::take(&mut self.pause),
                     }));
                 }
             }

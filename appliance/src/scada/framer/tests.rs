@@ -15,7 +15,12 @@ const LINK_RESET: &str = "056405c00a000100b1ac";
 /// Delivers each piece at its time, and returns each frame with the time that it was found.
 fn frames((protocol, direction): Way, pieces: &[(u64, &str)]) -> Vec<(u64, String)> {
     let ms = Duration::from_millis;
-    let silences = Silences { pause: ms(PAUSE_MS), silence: ms(SILENCE_MS), timeout: ms(1000) };
+    let silences = Silences {
+        pause: ms(PAUSE_MS),
+        silence: ms(SILENCE_MS),
+        timeout: ms(1000),
+        character: ms(1),
+    };
     let mut framer = Framer::new(protocol.grammar(direction), silences);
     let (mut found, mut accounted) = (Vec::new(), 0);
     for now_ms in 0..=pieces.last().unwrap().0 + 1000 {

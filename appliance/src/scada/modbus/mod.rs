@@ -36,10 +36,13 @@ const RTU: Properties = Properties {
     // has no unit. `F8` is no address and no function.
     unit_addresses: 0xF800..=0xF8FF,
     ends_at_silence: true,
+    trusts_pauses: false,
     max_pause: Duration::from_millis(850),
     is_text: false,
+    is_stream: false,
     is_segmented: false,
     needs_numbering: true,
+    may_hear_ciphertext: true,
 };
 
 const ASCII: Properties = Properties {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::fuzzing::{Framer, Piece};
 use sspp_appliance::scada::modbus::MAX_FRAME_LEN;
-use sspp_appliance::scada::{Direction, Grammar, ProtocolId};
+use sspp_appliance::scada::{Direction, Grammar};
 use sspp_sim::frames::with_checksums;
 
 use crate::frames::{self, DEVICE};
@@ -63,7 +63,7 @@ fn run(grammar: Grammar, bursts: &[Burst], read_len: usize) -> Vec<(usize, Vec<u
 
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let (protocol, is_response) = (input.pick(ProtocolId::ALL), input.flag());
+    let (protocol, is_response) = (input.pick(sspp_sim::frames::POLLED), input.flag());
     let (direction, last_core) = if is_response {
         (Direction::Response, frames::response_core(protocol, DEVICE, 1))
     } else {
@@ -102,12 +102,15 @@ pub fn check(input: &[u8]) -> bool {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let seed = |(index, is_response): (usize, u8)| {
-        let protocol = ProtocolId::ALL[index];
+        let protocol = sspp_sim::frames::POLLED[index];
         let cores = [frames::request_core(protocol, 2), frames::response_core(protocol, DEVICE, 2)];
         let core = &cores[usize::from(is_response)];
         let raw = [&[3, 0], &chunk(&with_checksums(protocol, core))[..], &[0, 0]].concat();
         let split = [&[1, 1], &chunk(core)[..], &[3, 1]].concat();
         [&[index as u8, is_response, 0], &raw[..], &split].concat()
     };
-    (0..ProtocolId::ALL.len()).flat_map(|index| [(index, 0), (index, 1)]).map(seed).collect()
+    (0..sspp_sim::frames::POLLED.len())
+        .flat_map(|index| [(index, 0), (index, 1)])
+        .map(seed)
+        .collect()
 }

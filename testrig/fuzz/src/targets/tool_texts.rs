@@ -123,7 +123,7 @@ pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
     match input.octet() % 3 {
         0 => {
-            let protocol = input.pick(ProtocolId::ALL);
+            let protocol = input.pick(sspp_sim::frames::POLLED);
             judge_site_list(input.0, protocol)
         }
         1 => {

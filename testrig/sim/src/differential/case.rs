@@ -122,7 +122,7 @@ impl Case {
         let rng = &mut Rng::with_seed(seed);
         let mut rest = seed as usize;
         let mut next = |count: usize| (rest % count, rest /= count).0;
-        let protocol = ProtocolId::ALL[next(ProtocolId::ALL.len())];
+        let protocol = crate::frames::POLLED[next(crate::frames::POLLED.len())];
         let line = [Pair, HalfDuplexPair, KeyedRadio, FourWire, TwoWire, Mixed][next(6)];
         let suite = Suite::ALL[next(Suite::ALL.len())];
 

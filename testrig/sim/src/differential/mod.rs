@@ -12,8 +12,6 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 
-use sspp_appliance::scada::ProtocolId;
-
 pub use case::{Case, Quirk};
 pub use trial::Score;
 pub use verdict::{Comparison, compare};
@@ -99,7 +97,11 @@ impl Report {
             let sums = self.sums.iter().filter(|((_, protocol), _)| *protocol == name);
             sums.map(|(_, sums)| sums.units.polls).sum()
         };
-        ProtocolId::ALL.iter().map(|protocol| polls_of(protocol.name())).min().unwrap_or_default()
+        crate::frames::POLLED
+            .iter()
+            .map(|protocol| polls_of(protocol.name()))
+            .min()
+            .unwrap_or_default()
     }
 }
 

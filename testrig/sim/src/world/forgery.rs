@@ -76,7 +76,7 @@ fn room(Frame { protocol, core, .. }: &Frame, rng: &mut Rng) -> Option<Range<usi
         }
         // Behind the octets that give the frame's length.
         ProtocolId::ModbusRtu => Some((if core[1] == 16 { 7 } else { 3 })..core.len()),
-        ProtocolId::ModbusAscii => None,
+        _ => None,
     }
 }
 

@@ -12,7 +12,7 @@ pub fn broadcast(protocol: ProtocolId) -> Vec<u8> {
     match protocol {
         Dnp3 => bytes("05 64 0B C4 FF FF 01 00 9F 0F C0 C2 08 14 00 06 31 A7"),
         ModbusRtu => bytes("00 06 00 0A 00 01 69 D9"),
-        ModbusAscii => ascii::frame(&[0, 6, 0, 10, 0, 1]),
+        _ => ascii::frame(&[0, 6, 0, 10, 0, 1]),
     }
 }
 

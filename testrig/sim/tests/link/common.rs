@@ -74,7 +74,9 @@ pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (ProtocolId,
 
 /// With Modbus ASCII too.
 pub fn every_protocol_and_suite() -> impl Iterator<Item = (ProtocolId, Suite)> {
-    ProtocolId::ALL.iter().flat_map(|&protocol| Suite::ALL.iter().map(move |&s| (protocol, s)))
+    sspp_sim::frames::POLLED
+        .iter()
+        .flat_map(|&protocol| Suite::ALL.iter().map(move |&s| (protocol, s)))
 }
 
 pub fn running(protocol: ProtocolId, suite: Suite, baud: u32) -> Link {

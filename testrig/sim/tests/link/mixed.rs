@@ -25,7 +25,7 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
 
 #[apply(in_usual_suites)]
 fn a_protected_address_never_accepts_or_sends_plaintext(suite: Suite) {
-    for &protocol in ProtocolId::ALL {
+    for &protocol in sspp_sim::frames::POLLED {
         let mut link = polled(mixed(protocol, suite));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));

@@ -312,7 +312,7 @@ fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out(suite: Sui
 
 fn random_line(rng: &mut fastrand::Rng) -> LinkSpec {
     let (protocol, suite) =
-        (*rng.choice(ProtocolId::ALL).unwrap(), *rng.choice(Suite::ALL).unwrap());
+        (*rng.choice(sspp_sim::frames::POLLED).unwrap(), *rng.choice(Suite::ALL).unwrap());
     let pair = LinkSpec {
         seed: rng.u64(..),
         ..LinkSpec::new(protocol, suite, [1200, 9600][rng.usize(..2)])

@@ -45,7 +45,7 @@ fn hear(line: &Line, station: usize, spurious: &[u8]) -> Option<Checker> {
 
 #[test]
 fn a_holdback_suite_may_put_out_no_spurious_octet() {
-    for &protocol in ProtocolId::ALL {
+    for &protocol in crate::frames::POLLED {
         let line = plain(protocol, Suite::Ctr);
         assert_eq!(hear(&line, 1, &[]), None);
         assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
@@ -120,7 +120,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
 
 #[test]
 fn plaintext_on_the_line_is_seen_whole_or_packed() {
-    for &protocol in ProtocolId::ALL {
+    for &protocol in crate::frames::POLLED {
         let carry = |octets: &[u8]| {
             let mut secrecy = Secrecy::default();
             secrecy.note_secret(&frame(protocol, 1));

@@ -1,0 +1,47 @@
+//! The link layer has its own frame count, so the units only note who has been asked.
+
+use sspp::Instant;
+
+use super::frame::{is_answered, is_primary};
+use crate::scada::frame::Frame;
+use crate::scada::transactions::{
+    DeviceFrame, Handover, LineFrame, Match, Rejection, Sent, Transactions, Via,
+};
+
+#[derive(Default)]
+pub(super) struct Master {
+    /// Where the master's latest request went, until something answers it.
+    asked: Option<Via>,
+}
+
+impl Transactions for Master {
+    fn on_device_frame(&mut self, _: &Frame) {
+        self.asked = None;
+    }
+
+    fn on_sent(&mut self, sent: &Sent) {
+        self.asked = Some(sent.via).filter(|_| sent.is_latest && is_answered(&sent.frame.octets));
+    }
+
+    fn awaits_answer_from(&self, via: Via) -> bool {
+        self.asked == Some(via)
+    }
+
+    fn on_delivered(&mut self, frame: LineFrame, _: Handover, _: Instant) -> bool {
+        let is_answer = !is_primary(frame.octets);
+        self.asked.take_if(|&mut via| is_answer && via == frame.via);
+        is_answer
+    }
+}
+
+pub(super) struct Field;
+
+impl Transactions for Field {
+    fn match_frame(&self, frame: DeviceFrame) -> Result<Match, Rejection> {
+        Ok(Match { number: None, is_answer: !is_primary(frame.octets) })
+    }
+
+    fn on_delivered(&mut self, _: LineFrame, _: Handover, _: Instant) -> bool {
+        false
+    }
+}
