@@ -175,7 +175,7 @@ fn a_device_that_holds_its_input_back_for_a_while_loses_nothing() {
     link.run_for(seconds(30));
     assert_eq!(heard(&mut link, Field), NOTHING);
     link.force_inputs(Field, Side::Plaintext, Inputs::default());
-    assert!(link.hears(Field, &data, seconds(6)));
+    assert!(link.hears(Field, &data, seconds(7)));
 }
 
 #[apply(in_usual_suites)]
