@@ -4,12 +4,23 @@ import queue
 import string
 import subprocess
 import threading
+from collections.abc import Iterable
 from typing import IO, cast
 
 from . import binaries
 from .errors import PATIENCE_S, RigError
 
 BITS_PER_CHARACTER = 10
+IDEAL, DEFAULT_UART = "ideal", "16550a"
+UARTS = {
+    DEFAULT_UART: "a 16550A UART",
+    "16550a-lowered": "a 16550A UART with its trigger level lowered",
+    "pl011": "a PL011 UART (Raspberry Pi)",
+    "ftdi": "an FTDI USB adapter",
+    "ftdi-lowered": "an FTDI USB adapter with its latency timer lowered",
+    IDEAL: "an ideal wire",
+}
+"""The line model's receivers, and what a reader calls each."""
 
 
 class Cable:
@@ -21,11 +32,16 @@ class Cable:
         framing: str = "8N1",
         drops: int = 1,
         two_wire: bool = False,
+        uart: str = IDEAL,
+        uart_ends: Iterable[int] = (),
         **impairments: float,
     ) -> None:
-        """`impairments` are flags of `sspp-sim cable`: `key_up_s` and `seed`."""
-        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, **impairments}
-        switches = ["--two-wire"] if two_wire else []
+        """`uart_ends` have that receiver, by number from 0.
+
+        `impairments` are flags of `sspp-sim cable`: `key_up_s` and `seed`.
+        """
+        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, "uart": uart, **impairments}
+        switches = ["--two-wire"] * two_wire + [f"--uart-ends={end}" for end in uart_ends]
         self._process = subprocess.Popen(
             [binaries.find("sspp-sim"), "cable", *binaries.flags(flags), *switches],
             stdin=subprocess.PIPE,

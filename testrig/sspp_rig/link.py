@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from . import binaries, frames
-from .cable import Cable
+from .cable import IDEAL, Cable
 from .daemon import Daemon
 from .devices import Devices, open_devices
 from .errors import StoppedError
@@ -144,6 +144,7 @@ def open_link(
     broadcast: str | None = "off",
     framings: tuple[str, str] = ("8N1", "8N1"),
     is_half_duplex: bool = False,
+    uart: str = IDEAL,
     extra_config: str = "",
     start: bool = True,
     stop: threading.Event | None = None,
@@ -152,7 +153,7 @@ def open_link(
     """Keys a pair as a user would, or with `sites` a multi-drop line, and wires it up.
 
     `clear` are those of the sites that have no unit. With no `broadcast`, `provision` chooses.
-    `framings` are the line's, then the plaintext ports'.
+    `framings` are the line's, then the plaintext ports'. `uart` is at both ports of every unit.
     """
     plaintext_baud, (framing, plaintext_framing) = plaintext_baud or baud, framings
     settings = {
@@ -163,8 +164,10 @@ def open_link(
     }
     flags = binaries.flags(settings | ({"broadcast": broadcast} if sites and broadcast else {}))
     names = {site: f"s{site}" for site in sites} or {frames.RTU_ADDRESSES[protocol]: "field"}
+    unit_ends = [0, *(end for end, address in enumerate(names, 1) if address not in clear)]
     with ExitStack() as stack:
-        line = Cable(baud, framing, len(names), is_half_duplex, **impairments)
+        uart_ends = [] if suite == BARE else unit_ends
+        line = Cable(baud, framing, len(names), is_half_duplex, uart, uart_ends, **impairments)
         stack.callback(line.close)
         drops = dict(zip(names, map(Drop, line.drop_ports), strict=True))
         if suite == BARE:
@@ -179,11 +182,12 @@ def open_link(
         cables: list[Cable] = []
 
         def add_unit(name: str, line_port: str) -> None:
-            cables.append(stack.enter_context(closing(Cable(plaintext_baud, plaintext_framing))))
+            end = int(name == "master")
+            cable = Cable(plaintext_baud, plaintext_framing, uart=uart, uart_ends=[end])
+            cables.append(stack.enter_context(closing(cable)))
             config = folder / name / "ssppd.toml"
             config.write_text(config.read_text() + extra_config)
-            port = cables[-1].b if name == "master" else cables[-1].a
-            units.append(Daemon(config, port, line_port, start=False))
+            units.append(Daemon(config, (cable.a, cable.b)[end], line_port, start=False))
             stack.callback(units[-1].kill)
 
         add_unit("master", line.a)

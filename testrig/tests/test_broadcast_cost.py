@@ -9,7 +9,7 @@ from sspp_rig.broadcast.published import SCHEMES
 @pytest.mark.parametrize(("suite", "tag_len"), [("compact", 8), ("1", 10)])
 def test_each_mode_costs_what_its_proof_adds(tmp_path, suite, tag_len):
     flags = "--baud", "1200", "--sites", "3,40", "--suite", suite, "--out", tmp_path
-    result = run_rig("broadcast", *flags)
+    result = run_rig("broadcast", "--uart", "ideal", *flags)
     assert result.returncode == 0, result.stderr
     rows = {(int(r["sites"]), r["scheme"]): r for r in read_csv(tmp_path / "broadcast.csv")}
     for sites in (3, 40):

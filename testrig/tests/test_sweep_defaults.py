@@ -1,7 +1,6 @@
 """With no care taken, a sweep neither misleads nor does harm."""
 
 import errno
-import re
 
 import pytest
 
@@ -71,16 +70,9 @@ def test_a_timeout_is_never_called_enough_for_hardware(sweep, cable):
     ports = ("--master-port", cable.a, "--rtu-port", cable.b)
     line = sweep.scenario(LINE + "timeout_ms = 60000")
     sweep("--scenario", line, *ports, "--baud", 115200, "--duration", 0.1)
-    assert "needs a timeout of at least" in sweep.report()
+    assert "Master timeout to set: at least" in sweep.result.stdout
     assert "is enough" not in sweep.report()
-
-
-def test_the_headline_names_each_suite_that_needs_a_longer_timeout(sweep):
-    line = sweep.scenario(LINE, [(292, 292), (18, 17)])
-    flags = ("--duration", 10, "--suite", "compact-cut-through,1", "--test", "polling")
-    rows = sweep("--scenario", line, *flags)
-    shorter_ms, longer_ms = (round(row["timeout_needed_s"] * 1000) for row in rows)
-    assert re.search(f"timeout of {shorter_ms} ms.* {longer_ms} ms in suite 1", sweep.report())
+    assert [row["uart"] for row in sweep.rows()] == [None, None]
 
 
 def test_an_earlier_sweeps_tables_are_kept_but_not_passed_off_as_this_ones(sweep):

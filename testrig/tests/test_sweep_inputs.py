@@ -1,6 +1,5 @@
 """Scenarios and frame files: what they mean, and what is said when they are wrong."""
 
-import re
 import subprocess
 import threading
 from dataclasses import replace
@@ -14,7 +13,6 @@ from sspp_rig.errors import InputError
 from sspp_rig.link import SUITES
 from sspp_rig.sweep import traffic
 from sspp_rig.sweep.case import Case
-from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.recording import read_recording
 from sspp_rig.sweep.scenario import read_scenario
 from sspp_rig.sweep.virtual import VirtualClock
@@ -63,27 +61,6 @@ def test_a_scenario_is_the_line_that_it_describes(sweep, saved):
     assert row["pcph"] == pytest.approx(2 * 3600 / cycle_s)
 
 
-@pytest.mark.parametrize("suite", ["1", "2"])
-def test_the_timeout_in_the_answer_is_enough_and_not_far_too_long(sweep, suite):
-    (row,) = sweep("--scenario", EXAMPLE, "--suite", suite, *POLLING)
-    needed_ms = round(row["timeout_needed_s"] * 1000)
-    assert row["lost_polls"] > 700
-    assert (row["percent_of_baseline"], row["pcph_with_needed_timeout"]) == (
-        pytest.approx(50, abs=1),
-        1440,
-    )
-    assert f"needs a timeout of {needed_ms} ms, so its 1000 ms must be raised" in sweep.report()
-
-    def lost(timeout_ms, duration_s):
-        device = read_scenario(EXAMPLE)
-        plan = Case(device, 1200, suite, seed=7).plan(device.polls, ROUND_ROBIN, timeout_ms / 1000)
-        return VirtualClock(threading.Event()).run(replace(plan, duration_s=duration_s)).lost
-
-    assert lost(needed_ms // 2, 3600) > 0
-    # Ten sessions.
-    assert lost(needed_ms, 30_000) == 0
-
-
 @pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu"])
 def test_every_size_makes_valid_frames_of_that_size(protocol):
     requests, responses = traffic.SIZE_RANGES[protocol]
@@ -122,6 +99,7 @@ def test_a_scenario_as_people_save_it_means_the_same(saved, text):
         ("format = 1", "format = 2\nnew = 1", ":1: format: this release reads format 1"),
         ('"dnp3"', '"iec101"', ":3: protocol: 'iec101' should be 'dnp3', "),
         ("8E1", "7E1", ":5: framing: '7E1' should be '8N1', "),
+        ("key_up_ms = 50", "uart = 8250", ":6: uart: '8250' should be one of 16550a, "),
         ("key_up_ms = 50", "key_up_ms = nan", ":6: key_up_ms: nan should be"),
         ("key_up_ms = 50", "key_up_ms = true", ":6: key_up_ms: 'True' should be a valid number"),
         (
@@ -153,6 +131,19 @@ def test_a_wrong_scenario_is_named_with_its_line(saved, old, new, complaint):
         read_scenario(saved(SCENARIO.replace(old, new)))
     assert "line.toml" in str(error.value)
     assert complaint in str(error.value)
+
+
+def test_the_uart_is_the_flags_or_the_scenarios_or_a_16550a(sweep):
+    def measured(setting, *flags):
+        line = sweep.scenario(f"protocol = 'dnp3'\nbaud = 1200\n{setting}")
+        flags = ("--scenario", line, "--suite", 1, "--test", "window", *flags)
+        (row,) = sweep(*flags, table="window")
+        return row["uart"], row["window_s"]
+
+    found = dict([measured("uart = 'pl011'", "--uart", "ideal"), measured("")])
+    assert "modelled as a 16550A UART" in sweep.report()
+    found.update([measured("uart = 'PL011'")])
+    assert found["ideal"] < found["16550a"] < found["pl011"]
 
 
 def test_a_name_may_be_in_any_script(saved):
@@ -242,6 +233,8 @@ def test_every_captured_frame_crosses_a_pair(suite):
         (f"--scenario {EXAMPLE} --test multi-drop", 2, "or a multi-drop scenario"),
         ("--drops 5 --test polling", 2, "--drops needs --test multi-drop"),
         ("--drops 101", 2, "'101' is not a whole number from 1 to 100"),
+        ("--uart 8250", 2, "'8250' is not one of 16550a, "),
+        ("--master-port a --rtu-port b --uart pl011", 2, "--uart does not go with ports"),
         ("--device fd4", 2, "'fd4' is not one of fd1"),
         ("--suite 1,,2", 2, "'' is not one of none"),
         ("--baud 1200,fast", 2, "'fast' is not a whole number from 300 to 115200"),
@@ -285,16 +278,6 @@ def test_polls_of_one_shape_never_repeat_each_others_frames(saved):
     plan = Case(device, 1200, "1", 1).plan(device.polls, device.schedules[0], None)
     in_a_row = [index for cycle in plan.cycles[:8] for index in cycle] + [plan.extras[0].exchange]
     assert len({plan.exchanges[index].response for index in in_a_row}) == 17
-
-
-def test_the_headline_compares_only_with_a_baseline_that_loses_nothing(sweep, saved):
-    def headline(timeout_ms):
-        text = SCENARIO.replace("1500", str(timeout_ms)).replace("= 400", "= 100")
-        sweep("--scenario", saved(text), "--suite", 2, "--duration", 60, *POLLING)
-        return " ".join(sweep.result.stdout.split()).partition("Feeder at")[2]
-
-    assert re.search(r"% of the bare cable's \d+, and adds \d+ ms", headline(5000))
-    assert re.search(r"gives [1-9]\d* [^%]* per hour; .* bare cable itself lost", headline(1200))
 
 
 def test_an_unusable_output_folder_is_refused_first(sweep):

@@ -7,6 +7,7 @@ import pytest
 from operating import clean_run
 
 from sspp_rig import frames
+from sspp_rig.link import open_link
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN
 from sspp_rig.sweep.plan import Port, Wiring
@@ -37,6 +38,14 @@ def test_each_kind_of_device_is_polled_through_daemons(sweep, device):
     assert_protection_shows(bare, protected)
     per_poll = [row["line_bytes"] / row["polls"] for row in (bare, protected)]
     assert per_poll[1] - per_poll[0] == pytest.approx(52, abs=8)
+
+
+def test_a_uart_holds_input_back_at_both_ports_of_each_unit():
+    stop, exchange = threading.Event(), frames.small_exchange("modbus-rtu")
+    with open_link("modbus-rtu", "1", 2400, uart="pl011") as link:
+        characters = clean_run(lambda: link.devices.time(exchange, 2400, stop), "a poll")
+    # The ideal wire takes 15 + 71, and each of the four receivers waits for a silence of 3.2.
+    assert characters > 15 + 71 + 4 * 3
 
 
 @pytest.mark.parametrize("device", ["fd2", "opendnp3"])

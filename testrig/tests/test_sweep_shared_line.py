@@ -14,7 +14,7 @@ def scenario(sweep, settings, addresses=(3, 200, 3)):
 
 
 def test_a_shared_line_is_set_against_the_same_line_bare(sweep):
-    flags = ("--device", "fd2,fd3", "--baud", 2400, "--duration", 60, "--samples")
+    flags = ("--device", "fd2,fd3", "--baud", 2400, "--duration", 60, "--samples", "--uart=ideal")
     rows = sweep(*flags, *MULTI_DROP, table="multi-drop")
     assert not (sweep.out / "results.csv").exists()
     assert {(row["drops"], row["lost_polls"]) for row in rows} == {(3, 0)}

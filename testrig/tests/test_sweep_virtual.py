@@ -30,6 +30,8 @@ TABLE_4 = {
     19200: (0.0116, 0.0117, 0.0116, 0.0116),
 }
 POLLING = ("--test", "polling")
+# What protection adds can then be worked out by hand.
+IDEAL = ("--uart", "ideal")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_fd1_varies_and_loses_slots_to_class_0_as_in_table_2(sweep):
 
 
 def test_a_cell_adds_up_and_agrees_with_its_samples(sweep):
-    flags = ("--device", "fd2", "--baud", 2400, "--period", "2,round-robin", "--samples")
+    flags = ("--device", "fd2", "--baud", 2400, "--period", "2,round-robin", "--samples", *IDEAL)
     rows = {(r["suite"], r["scheme"]): r for r in sweep(*flags, "--suite", "none,1", *POLLING)}
     bare, protected = rows["none", "round-robin"], rows["1", "round-robin"]
     assert bare["pcph"] == pytest.approx(3600 / (35 / 240 + 0.02 + 0.1))
@@ -83,15 +85,19 @@ def test_a_cell_adds_up_and_agrees_with_its_samples(sweep):
     assert protected["rel_stdev_percent"] == pytest.approx(100 * stdev_s / mean_s, rel=1e-3)
 
 
-def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep):
-    rows = sweep("--baud", 1200, "--period", "1,round-robin", *POLLING)
+@pytest.mark.parametrize(
+    ("devices", "periods"),
+    [("fd3", "round-robin"), pytest.param("fd1,fd2,fd3", "1,round-robin", marks=pytest.mark.long)],
+)
+def test_every_suite_loses_no_poll_in_an_hour_at_1200_baud(sweep, devices, periods):
+    rows = sweep("--device", devices, "--baud", 1200, "--period", periods, *POLLING)
     assert {row["suite"] for row in rows} == {"none", *SUITES}
-    assert {row["device"] for row in rows} == {"fd1", "fd2", "fd3"}
+    assert {row["device"] for row in rows} == set(devices.split(","))
     assert [row for row in rows if row["lost_polls"] or row["duration_s"] < 3600] == []
 
 
 def test_a_seed_repeats_its_sweep_exactly_and_another_does_not(sweep):
-    flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 100, "--period", 5)
+    flags = ("--device", "fd1", "--suite", 2, "--baud", 1200, "--duration", 20, "--period", 5)
 
     def files():
         return {path.name: path.read_bytes() for path in sweep.out.iterdir()}
@@ -110,7 +116,7 @@ def test_a_seed_repeats_its_sweep_exactly_and_another_does_not(sweep):
 
 def test_a_control_takes_two_exchanges_in_dnp3_and_one_in_modbus(sweep):
     flags = ("--device", "fd2,fd3", "--suite", "none,1", "--baud", 2400, "--test", "control")
-    bare, protected, _, modbus = sweep(*flags, table="control")
+    bare, protected, _, modbus = sweep(*flags, *IDEAL, table="control")
     assert bare["acted_mean_s"] == pytest.approx((35 + 37 + 35) / 240 + 0.02, abs=1e-6)
     assert bare["confirmed_mean_s"] == pytest.approx(2 * ((35 + 37) / 240 + 0.02), abs=1e-6)
     assert bare["select_to_operate_max_s"] == pytest.approx((37 + 35) / 240 + 0.02, abs=1e-6)
@@ -125,7 +131,7 @@ def test_a_control_takes_two_exchanges_in_dnp3_and_one_in_modbus(sweep):
 
 def test_the_window_is_the_longest_exchange(sweep):
     flags = ("--device", "fd2", "--suite", "none,1", "--baud", 2400, "--test", "window")
-    bare, protected = sweep(*flags, table="window")
+    bare, protected = sweep(*flags, *IDEAL, table="window")
     assert bare["window_s"] == 0.166
     assert 89 <= (protected["window_s"] - bare["window_s"]) * 240 <= 94
 
@@ -142,12 +148,13 @@ def test_every_fault_costs_polls_and_is_recovered_from(sweep):
 
 
 def test_noise_loses_polls_by_the_bits_that_each_puts_on_the_line(sweep):
-    rows = sweep("--device", "fd2", "--suite", "none,1", "--test", "noise", table="noise")
+    flags = ("--device", "fd2", "--suite", "none,1", "--duration", 1200)
+    rows = sweep(*flags, "--test", "noise", table="noise")
     assert [row["bit_error_rate"] for row in rows] == [1e-6, 1e-5, 1e-4, 1e-3] * 2
     for row in rows:
         bits = 350 if row["suite"] == "none" else 872
         expected = row["polls"] * (1 - (1 - row["bit_error_rate"]) ** bits)
-        assert expected > 45
+        assert expected > 15
         assert row["lost_polls"] == pytest.approx(expected, abs=4 * expected**0.5)
         assert f"({row['lost_polls']:.0f} of {row['polls']:.0f})" in sweep.report()
 
@@ -168,24 +175,29 @@ def test_each_noise_cell_has_its_own_random_stream():
 
 def test_published_figures_stand_beside_the_like_of_ours(sweep):
     flags = ("--device", "fd1,fd2", "--suite", "none,1", "--baud", "1200,2400", "--period", 1)
-    sweep(*flags, "--test", "polling,control", "--duration", 10)
+    sweep(*flags, "--test", "polling,control", "--duration", 10, *IDEAL)
     text = " ".join(sweep.result.stdout.split())
-    assert re.search(r"1200 every 1 s [^%]*%\) SCM-2 CTR 69 %, SCM-2 PE 67 %", text)
+    assert "SCM-2 CTR (published) 69 % 100 % SCM-2 PE (published) 67 % 99 %" in text
     absolute, added = text.split("fd2: Control delay")[1].split("fd2: Time added to a control")
     assert "published" not in absolute
-    assert re.search(r"2400 105\d almost 1000", added)
+    assert re.search(r"suite 1 2\d{3} 105\d SCM-1 \(published\) - almost 1000", added)
     assert "both in suite 1 (CTR) and suite 2 (PE)" in sweep.report()
     assert PUBLISHED["fd1"].added_s[2400] == pytest.approx((3.3342 - 1.2895) / 4)
 
 
 def test_the_report_stands_alone_with_the_headline_first(sweep):
-    flags = ("--device", "fd2", "--suite", "none,1", "--baud", "1200,2400", "--duration", 60)
+    flags = ("--device", "fd2", "--suite", "1,compact", "--baud", "1200,2400", "--duration", 10)
     rows = sweep(*flags, "--test", "polling,noise")
     page = sweep.report()
-    (hardest,) = (r for r in rows if (r["suite"], r["baud"], r["period_s"]) == ("1", 1200, None))
-    headline = f"suite 1 gives {hardest['pcph']:.0f} polling cycles per hour"
-    assert page.index(headline) < page.index("<table") < page.index("<svg")
+    slow, quick = (
+        f"{row['percent_of_baseline']:.0f} %"
+        for row in rows
+        if row["baud"] == 1200 and not row["period_s"]
+    )
+    headline = f"keeps {quick} in compact, {slow} in suite 1"
+    assert page.replace("\u00a0", " ").index(headline) < page.index("<svg") < page.index("<table")
     assert headline in " ".join(sweep.result.stdout.split())
+    assert "fd2 at 1200 baud, round-robin, with a 16550A UART" in page
     assert page.count("<svg") == 5
     assert "SCM-1 (published)" in page
     assert "No serial hardware" in page

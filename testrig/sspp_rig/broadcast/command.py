@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from tabulate import tabulate
 
+from ..cable import UARTS
 from ..files import prepare, write_rows
 from .cost import MODES, Cost, measure
 from .published import SCHEMES
@@ -19,8 +20,8 @@ renewal        From a revocation until every other site has new keys, on an idle
 sign, verify   This machine's time to make a whole message, and to check it"""
 
 
-def _costs(protocol: str, suite: str, baud: int, sites: int) -> Iterator[Cost]:
-    measured = [measure(mode, protocol, suite, baud, sites) for mode in MODES]
+def _costs(protocol: str, suite: str, baud: int, sites: int, uart: str) -> Iterator[Cost]:
+    measured = [measure(mode, protocol, suite, baud, sites, uart) for mode in MODES]
     yield from (cost for cost, _ in measured)
     yield from (scheme.cost(*measured[0]) for scheme in SCHEMES)
 
@@ -34,14 +35,16 @@ def _cells(cost: Cost) -> list[object]:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.out:
         prepare(arguments.out)
-    protocol, suite, every_cost = arguments.protocol, arguments.suite, []
+    protocol, suite, uart, every_cost = arguments.protocol, arguments.suite, arguments.uart, []
     for baud in arguments.baud:
-        costs = [cost for sites in arguments.sites for cost in _costs(protocol, suite, baud, sites)]
-        print(f"{protocol} in suite {suite} at {baud} baud:\n")
+        costs = [
+            cost for sites in arguments.sites for cost in _costs(protocol, suite, baud, sites, uart)
+        ]
+        print(f"{protocol} in suite {suite} at {baud} baud, with {UARTS[uart]}:\n")
         print(tabulate(map(_cells, costs), _HEADINGS, floatfmt=_FORMATS), end="\n\n", flush=True)
         every_cost += costs
     print(_LEGEND)
     if arguments.out:
         path = arguments.out / "broadcast.csv"
-        write_rows(path, list(map(asdict, every_cost)))
+        write_rows(path, [{**asdict(cost), "uart": uart} for cost in every_cost])
         print(f"Wrote {path}")

@@ -11,7 +11,7 @@ _FIRST_SCADA_ADDRESS = 10
 
 @dataclass(frozen=True)
 class Cost:
-    """Its fields are the columns of `broadcast.csv`."""
+    """Its fields are columns of `broadcast.csv`."""
 
     baud: int
     sites: int
@@ -33,10 +33,12 @@ def _frame(protocol: str) -> bytes:
     return frames.modbus(bytes.fromhex("0006000a0001"))
 
 
-def measure(mode: str, protocol: str, suite: str, baud: int, sites: int) -> tuple[Cost, int]:
+def measure(
+    mode: str, protocol: str, suite: str, baud: int, sites: int, uart: str
+) -> tuple[Cost, int]:
     """Also returns the length of the suite's tag."""
     flags = binaries.flags({"mode": mode, "protocol": protocol, "suite": suite, "baud": baud})
-    flags += [f"--site={_FIRST_SCADA_ADDRESS + index}" for index in range(sites)]
+    flags += [f"--uart={uart}", *(f"--site={_FIRST_SCADA_ADDRESS + at}" for at in range(sites))]
     output = binaries.output_of("sspp-sim", "broadcast", *flags, given=_frame(protocol).hex())
     figures = json.loads(output)
     tag_len = figures.pop("tag_bytes")

@@ -20,7 +20,10 @@ def _heading(figure: Figure) -> str:
 
 
 def _notes(figures: Sequence[Figure], ser2net_version: str) -> Iterator[str]:
-    yield "Measured rows are medians, from paced pseudo-terminals. No serial hardware was involved."
+    yield (
+        "Measured rows are medians, from paced pseudo-terminals. No serial hardware was involved. "
+        "Every row is for an ideal wire, which the computed ones assume."
+    )
     yield (
         f"ser2net {ser2net_version} sends each frame as one TLS record, after a silence of "
         f"{QUIET_CHARACTERS} characters or at least 1 ms. The records cross a line of the same "

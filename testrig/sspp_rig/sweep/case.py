@@ -34,6 +34,7 @@ class Case:
             device.key_up_s,
             is_half_duplex=device.duplex == "half",
             sites=device.sites,
+            uart=device.uart,
         )
 
     def polls(self, schedule: Schedule) -> Sequence[Poll]:

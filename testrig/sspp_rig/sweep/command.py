@@ -49,6 +49,8 @@ def _devices(flags: argparse.Namespace) -> list[Device]:
     devices = [*(PROFILES[name] for name in profiles), *own]
     if flags.baud:
         devices = [replace(device, bauds=tuple(sorted(set(flags.baud)))) for device in devices]
+    if flags.uart:
+        devices = [replace(device, uart=flags.uart) for device in devices]
     if flags.period:
         periods_s = dict.fromkeys(flags.period)
         devices = [
@@ -66,10 +68,9 @@ def _external_ports(flags: argparse.Namespace, devices: list[Device]) -> tuple[s
         return None
     if None in ports:
         raise UsageError("--master-port and --rtu-port go together")
-    if flags.suite:
-        raise UsageError(
-            "--suite does not go with ports: the rig measures whatever is between them"
-        )
+    if flags.suite or flags.uart:
+        flag = "--suite" if flags.suite else "--uart"
+        raise UsageError(f"{flag} does not go with ports: the rig measures what is between them")
     if impossible := {"failover", "noise", "multi-drop"}.intersection(flags.test or ()):
         raise UsageError(f"--test {min(impossible)} needs the rig's own line, so not with ports")
     if shared := [device.name for device in devices if device.is_multi_drop]:

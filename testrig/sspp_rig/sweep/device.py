@@ -5,6 +5,8 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..cable import DEFAULT_UART
+
 BAUD_RANGE = range(300, 115_201)
 PERIOD_RANGE_S = (0.01, 3600)
 BAUDS = (1200, 2400, 4800, 9600, 19200)
@@ -107,6 +109,7 @@ class Device:
     framing: str = "8N1"
     plaintext_baud: int | None = None
     plaintext_framing: str | None = None
+    uart: str = DEFAULT_UART
     key_up_s: float = 0
     timeout_s: float | None = None
     """The master's. With none it waits for as long as an answer could take."""

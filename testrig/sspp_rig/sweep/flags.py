@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..cable import DEFAULT_UART, UARTS
 from ..link import SUITES
 from .device import BAUD_RANGE, DEFAULT_DROPS, MAX_DROPS, MAX_LIST_LEN, PERIOD_RANGE_S, TESTS
 
@@ -63,6 +64,12 @@ def number(kind: Callable[[str], _Value], low: float, high: float) -> Callable[[
 parse_baud = number(int, BAUD_RANGE[0], BAUD_RANGE[-1])
 
 
+def add_uart(parser: argparse.ArgumentParser, default: str | None = DEFAULT_UART) -> None:
+    usual = default or f"{DEFAULT_UART}, or the scenario's"
+    words = f"the receiver at each port of a unit: {', '.join(UARTS)} (default: {usual})"
+    parser.add_argument("--uart", type=one_of(UARTS), default=default, metavar="KIND", help=words)
+
+
 def _period(text: str) -> float | None:
     return None if text.lower() == "round-robin" else number(float, *PERIOD_RANGE_S)(text)
 
@@ -97,6 +104,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     files("--frames", "recorded frames to replay")
     listed("--suite", one_of(ALL_SUITES), f"suites, from {', '.join(ALL_SUITES)} (default: all)")
     listed("--baud", parse_baud, "speeds (default: 1200,2400,4800,9600,19200, or the scenario's)")
+    add_uart(parser, default=None)
     listed(
         "--period",
         _period,

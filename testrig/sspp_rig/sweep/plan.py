@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..cable import IDEAL
 from ..link import BARE
 
 EXTERNAL = "external"
@@ -46,6 +47,8 @@ class Wiring:
     is_half_duplex: bool = False
     sites: Sequence[int] = ()
     """The SCADA address at each drop of a shared line. With none it is point to point."""
+    uart: str = IDEAL
+    """At both ports of every unit."""
 
     @property
     def device_port(self) -> Port:
@@ -109,14 +112,20 @@ class Plan:
     """Virtual clock only. The run ends between cycles, once it has met these and the duration."""
     faults: Sequence[Fault] = ()
     """In order of time."""
-    rekey_often: bool = False
-    """Sessions are as short as the line allows, and pauses grow at random, so that rekeys meet
-    polls at every stage. Virtual clock only."""
+    min_rekeys: int = 0
+    """The run also waits for these, at the default lifetime. It polls from shortly before each
+    until it is over, and its times leave out the idle time between. Virtual clock only."""
+    master_timeout_s: float | None = None
+    """What the units are told of the master's timeout. Virtual clock only."""
 
     @property
     def is_for_stack(self) -> bool:
         """It has no frames: a real SCADA stack makes them. Real clock only."""
         return not any(exchange.request or exchange.response for exchange in self.exchanges)
+
+    def in_cycle(self, outcome: "Outcome") -> NDArray[np.bool_]:
+        """Which of its polls were not on a timer of their own."""
+        return ~np.isin(outcome.exchange, [extra.exchange for extra in self.extras])
 
 
 Sample = tuple[int, float, float | None, float | None, float | None]
@@ -138,13 +147,18 @@ class Outcome:
     span_s: float
     """Until the cycle after the last would have begun."""
     line_bytes: int | None
+    gapped_frames: int | None = None
+    """Requests and responses that a device heard with a silence of over 1.5 characters in them."""
+    rekeys: int | None = None
+    """Sessions that opened while the master was polling. Only the simulator counts these two."""
 
     @classmethod
     def of(
-        cls, samples: Sequence[Sample] | Seconds, span_s: float, line_bytes: int | None
+        cls, samples: Sequence[Sample] | Seconds, span_s: float, line_bytes: int | None, **more: int
     ) -> "Outcome":
         exchange, began, delivered, first, last = np.asarray(samples, dtype=np.float64).T
-        return cls(exchange.astype(np.intp), began, delivered, first, last, span_s, line_bytes)
+        exchange = exchange.astype(np.intp)
+        return cls(exchange, began, delivered, first, last, span_s, line_bytes, **more)
 
     @property
     def answered(self) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ from .case import Case
 from .device import TESTS
 from .experiments.measurement import Measurement, Row
 from .experiments.timeout import needed_s
+from .plan import EXTERNAL
 from .study import Study
 
 
@@ -24,13 +25,22 @@ class Results:
     def rows_of(self, test: str, device: str) -> list[Row]:
         return [row for row in self.rows[test] if row["device"] == device]
 
-    def _timeout_needed_s(self, case: Case) -> float | None:
+    def cell_of(self, row: Row) -> Measurement:
+        """Of a polling row."""
+        cells = self._by_case["polling", row["device"], row["baud"], row["suite"]]
+        return next(cell for cell in cells if cell.columns["period_s"] == row["period_s"])
+
+    def _timeouts(self, case: Case) -> Row:
         key = case.device.name, case.baud, case.suite
-        waits_s, seen_s = (
-            [cell.longest_s for cell in self._by_case[test, *key] if cell.longest_s]
-            for test in ("timeout", "polling")
-        )
-        return needed_s(max(waits_s + seen_s)) if waits_s else None
+        waits = next(iter(self._by_case["timeout", *key]), None)
+        if waits is None or waits.longest_s is None:
+            return {}
+        seen_s = (cell.longest_s or 0 for cell in self._by_case["polling", *key])
+        restart_s = waits.columns["restart_s"]
+        return {
+            "timeout_needed_s": needed_s(max([waits.longest_s, *seen_s])),
+            "restart_timeout_s": restart_s and needed_s(restart_s),
+        }
 
     def _row(self, cell: Measurement) -> Row:
         case, device = cell.case, cell.case.device
@@ -41,6 +51,7 @@ class Results:
             "suite": case.suite,
             **cell.columns,
             "clock": self.study.clock,
+            "uart": None if EXTERNAL in self.study.suites else device.uart,
         }
         on_bare = self._by_case[cell.test, device.name, case.baud, BARE]
         bare = next((each.columns for each in on_bare if each.conditions == cell.conditions), {})
@@ -51,5 +62,5 @@ class Results:
         if bare.get("pcph"):
             row["percent_of_baseline"] = 100 * row["pcph"] / bare["pcph"]
         if cell.test == "polling":
-            row["timeout_needed_s"] = self._timeout_needed_s(case)
+            row |= self._timeouts(case)
         return row

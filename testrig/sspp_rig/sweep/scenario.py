@@ -68,6 +68,7 @@ def read_scenario(path: Path) -> Device:
         framing=scenario.framing,
         plaintext_baud=scenario.plaintext_baud,
         plaintext_framing=scenario.plaintext_framing,
+        uart=scenario.uart,
         key_up_s=scenario.key_up_ms / 1000,
         timeout_s=_seconds(scenario.timeout_ms),
     )

@@ -15,6 +15,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from ..cable import DEFAULT_UART, UARTS
 from .device import BAUD_RANGE, DEFAULT_ADDRESS, MAX_LIST_LEN, PERIOD_RANGE_S
 from .toml_file import TomlFile
 
@@ -28,6 +29,12 @@ def _one_line(name: str) -> str:
     for character in name:
         if character in _BIDI_CONTROLS or unicodedata.category(character) in ("Cc", "Zl", "Zp"):
             raise ValueError(f"has the control character U+{ord(character):04X} in it")
+    return name
+
+
+def _known_uart(name: str) -> str:
+    if name not in UARTS:
+        raise ValueError(f"{reprlib.repr(name)} should be one of {', '.join(UARTS)}")
     return name
 
 
@@ -68,6 +75,7 @@ class Scenario(Table):
     framing: _Framing = "8N1"
     plaintext_baud: _Baud | None = None
     plaintext_framing: _Framing | None = None
+    uart: Annotated[str, _LOWER, AfterValidator(_known_uart)] = DEFAULT_UART
     # Twice this must fit in the 1.5 s that the default settings allow a handshake.
     key_up_ms: float = Field(0, ge=0, le=600)
     timeout_ms: float | None = Field(None, ge=10, le=600_000)

@@ -1,6 +1,8 @@
 //! A SCADA master that follows a polling plan over a link, on the virtual clock.
 
+mod gaps;
 mod plan;
+mod rekeys;
 mod testbed;
 
 use std::time::Duration;
@@ -11,6 +13,7 @@ use crate::MASTER;
 use crate::receiver::{Receiver, Transmission};
 use crate::schedule::Schedule;
 use crate::script::Hex;
+use gaps::Gaps;
 use plan::Exchange;
 pub use plan::{Outcome, Plan};
 use testbed::Testbed;
@@ -35,7 +38,10 @@ struct Master<'a> {
     /// By site: how many have been drawn from each list of turnarounds.
     drawn: Vec<Vec<usize>>,
     serial: usize,
+    /// The station that the latest poll is for.
+    polled: usize,
     times: Times,
+    gaps: Gaps,
     samples: Vec<u8>,
 }
 
@@ -45,9 +51,18 @@ pub fn run(plan: &Plan) -> Outcome {
     let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
     for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
         let began = master.elapsed();
-        let has_enough_octets = master.testbed.count_line_bytes() >= plan.min_line_bytes;
-        if began >= plan.duration_s.0 && count >= plan.min_cycles && has_enough_octets {
+        let Testbed { link, line_bytes, rekeys, .. } = &master.testbed;
+        let has_rekeys = rekeys.has_waited_for(plan.min_rekeys, link.now());
+        let is_long_enough = began >= plan.duration_s.0 && count >= plan.min_cycles;
+        if is_long_enough && has_rekeys && *line_bytes >= plan.min_line_bytes {
             break;
+        }
+        let poll_interval = began / master.serial.max(1) as u32;
+        if !has_rekeys && master.testbed.skip_to_rekey(poll_interval, cycle.len()) {
+            // A master that never stopped would not have had this poll that ends a silence.
+            let len = master.samples.len();
+            master.poll(cycle[cycle.len() - 1]);
+            master.samples.truncate(len);
         }
         for &exchange in cycle {
             master.poll(exchange);
@@ -62,8 +77,14 @@ pub fn run(plan: &Plan) -> Outcome {
             master.pause_until(master.testbed.started_at + next_multiple(began, period.0));
         }
     }
-    let (span_s, line_bytes) = (master.elapsed().as_secs_f64(), master.testbed.count_line_bytes());
-    Outcome { samples: master.samples, span_s, line_bytes }
+    master.testbed.take_records(true);
+    Outcome {
+        span_s: master.elapsed().as_secs_f64(),
+        samples: master.samples,
+        line_bytes: master.testbed.line_bytes,
+        gapped_frames: master.gaps.frames,
+        rekeys: master.testbed.rekeys.count,
+    }
 }
 
 /// Missed turns are skipped, not made up for.
@@ -86,7 +107,9 @@ impl<'a> Master<'a> {
             responses: Schedule::new(),
             drawn: (0..sites).map(starts).collect(),
             serial: 0,
+            polled: MASTER,
             times: Times::default(),
+            gaps: Gaps::new(format),
             samples: Vec::new(),
         }
     }
@@ -109,9 +132,11 @@ impl<'a> Master<'a> {
         let (began, began_at) = (self.elapsed(), self.testbed.link.now());
         let details = &self.plan.exchanges[exchange];
         (self.serial, self.times) = (self.serial + 1, Times::default());
+        self.polled = details.site + 1;
+        self.gaps.begin_poll();
         match &details.request {
             Some(request) => self.send(
-                (MASTER, details.site + 1),
+                (MASTER, self.polled),
                 (self.serial, exchange),
                 std::slice::from_ref(request),
             ),
@@ -128,9 +153,16 @@ impl<'a> Master<'a> {
                 .map(|at| at.map_or(f64::NAN, |at| at.since(began_at).as_secs_f64()));
         let sample = [exchange as f64, began.as_secs_f64(), delivered, first_byte, ended];
         self.samples.extend(sample.into_iter().flat_map(f64::to_le_bytes));
-        self.testbed.count_line_bytes();
-        let dither = if self.plan.rekey_often { self.testbed.dither() } else { Duration::ZERO };
-        self.pause_until(self.testbed.link.now() + self.plan.pause_s.0 + dither);
+        if ended_at.is_some() {
+            // Frames keep their order, so no earlier one can come now, and none need be looked for.
+            for station in [MASTER, self.polled] {
+                let format = self.testbed.device_format();
+                self.receivers[station] = Receiver::new(self.plan.wiring.protocol, format);
+            }
+        }
+        self.pause_until(self.testbed.link.now() + self.plan.pause_s.0);
+        self.testbed.take_records(true);
+        self.testbed.rekeys.polls_since_last += 1;
         ended_at.is_some()
     }
 
@@ -160,6 +192,10 @@ impl<'a> Master<'a> {
         self.testbed.apply_due_faults();
         for station in self.testbed.link.stations() {
             for timed in self.testbed.link.take_heard(station) {
+                let is_polled = station == self.polled && self.times.delivered_at.is_none();
+                if is_polled || station == MASTER {
+                    self.gaps.hear(station == MASTER, timed.0);
+                }
                 match self.receivers[station].hear(timed) {
                     Some(request) if station != MASTER => self.answer(request, timed.0),
                     Some(response) if response.serial == self.serial => {

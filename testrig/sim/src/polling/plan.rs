@@ -28,7 +28,8 @@ pub struct Plan {
     pub min_cycles: usize,
     pub min_line_bytes: usize,
     pub faults: Vec<Fault>,
-    pub rekey_often: bool,
+    pub min_rekeys: usize,
+    pub master_timeout_s: Option<Seconds>,
     pub seed: u64,
 }
 
@@ -41,7 +42,6 @@ pub struct Wiring {
     pub suite: Option<Suite>,
     pub line: Port,
     pub plaintext: Port,
-    #[serde(default)]
     pub uart: Uart,
     pub key_up_s: Seconds,
     pub bit_error_rate: f64,
@@ -119,6 +119,8 @@ pub struct Outcome {
     pub samples: Vec<u8>,
     pub span_s: f64,
     pub line_bytes: usize,
+    pub gapped_frames: usize,
+    pub rekeys: usize,
 }
 
 fn parsed<'de, D: Deserializer<'de>, T, E: Display>(

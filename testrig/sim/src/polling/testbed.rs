@@ -7,20 +7,20 @@ use sspp_appliance::engine::Role;
 use sspp_appliance::serial::SerialFormat;
 
 use super::plan::{Fault, Part, Plan, Wiring};
+use super::rekeys::Rekeys;
 use crate::noise::BitErrors;
-use crate::{Link, LinkSpec, Site};
-
-const MIN_LIFETIME: Duration = Duration::from_secs(10);
-const DITHER_CHARACTERS: usize = 40;
+use crate::{Link, LinkSpec, MASTER, Site};
 
 pub(super) struct Testbed<'a> {
     pub link: Link,
     /// When the first poll may begin. The plan's times count from here.
     pub started_at: Instant,
+    /// The octets sent on the line, both ways.
+    pub line_bytes: usize,
+    pub rekeys: Rekeys,
     wiring: &'a Wiring,
     faults: &'a [Fault],
     rng: fastrand::Rng,
-    line_bytes: usize,
 }
 
 impl<'a> Testbed<'a> {
@@ -28,14 +28,16 @@ impl<'a> Testbed<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let wiring = &plan.wiring;
         let spec = link_spec(plan);
+        let rekeys =
+            Rekeys::new(spec.settings[0].session.session_lifetime, spec.settings.len() - 1);
         let link = if wiring.suite.is_some() { Link::running(spec) } else { Link::bare(spec) };
         let (started_at, rng) = (link.now(), fastrand::Rng::with_seed(plan.seed));
-        Self { link, started_at, wiring, faults: &[], rng, line_bytes: 0 }
+        Self { link, started_at, wiring, faults: &[], rng, line_bytes: 0, rekeys }
     }
 
     /// The plan's times and the count of octets begin afresh.
     pub fn start(&mut self, faults: &'a [Fault]) {
-        self.count_line_bytes();
+        self.take_records(false);
         (self.started_at, self.line_bytes, self.faults) = (self.link.now(), 0, faults);
         self.set_line(true);
     }
@@ -63,18 +65,27 @@ impl<'a> Testbed<'a> {
         }
     }
 
-    /// A random time, short enough that a rekey can still reach from one poll into the next.
-    pub fn dither(&mut self) -> Duration {
-        self.wiring.line.format().characters(DITHER_CHARACTERS).mul_f64(self.rng.f64())
+    /// Leaves the line idle until the next rekey is near, unless it is near already.
+    /// The plan's times stand still meanwhile. Returns whether it waited.
+    pub fn skip_to_rekey(&mut self, poll_interval: Duration, cycle_len: usize) -> bool {
+        let pace = (poll_interval, cycle_len);
+        let Some(idle) = self.rekeys.spare_time(pace, self.link.now(), &mut self.rng) else {
+            return false;
+        };
+        self.link.run_for(idle);
+        self.started_at = self.started_at + idle;
+        self.take_records(false);
+        true
     }
 
-    /// The octets sent on the line so far, both ways. This also frees the link's records.
-    pub fn count_line_bytes(&mut self) -> usize {
+    /// Brings the counts up to date, and frees the link's records.
+    pub fn take_records(&mut self, is_polling: bool) {
         for station in self.link.stations() {
             self.line_bytes += self.link.take_carried(station).len();
-            self.link.take_events(station);
+            if self.link.sessions_opened(station) > 0 && station != MASTER {
+                self.rekeys.on_session_opened(station - 1, self.link.now(), is_polling);
+            }
         }
-        self.line_bytes
     }
 
     fn set_line(&mut self, works: bool) {
@@ -90,15 +101,8 @@ fn link_spec(plan: &Plan) -> LinkSpec {
     let Wiring { protocol, suite, line, plaintext, .. } = plan.wiring;
     let (suite, line) = (suite.unwrap_or(Suite::Ctr), line.format());
     let sites: Vec<_> = plan.wiring.sites.iter().copied().map(Site::protected).collect();
-    let mut spec =
-        LinkSpec::with_ports(protocol, suite, plaintext.format(), line).with(|settings| {
-            if plan.rekey_often {
-                let shortest = settings.min_session_lifetime().max(MIN_LIFETIME);
-                // A rekey rides on its site's polls, which come less often with more sites.
-                settings.session.session_lifetime =
-                    (shortest + plan.wiring.key_up_s.0 * 30) * sites.len().max(1) as u32;
-            }
-        });
+    let mut spec = LinkSpec::with_ports(protocol, suite, plaintext.format(), line)
+        .with(|settings| settings.master_timeout = plan.master_timeout_s.map(|timeout| timeout.0));
     if plan.wiring.is_half_duplex {
         spec = spec.half_duplex();
     }

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..case import Case
 from ..plan import Seconds
+from .scan import Scan
 
 Row = dict[str, Any]
 _STATISTICS = ("min_s", "mean_s", "max_s", "stdev_s", "rel_stdev_percent", "p99_s")
@@ -25,6 +26,8 @@ class Measurement:
     """Of any exchange, if it counts towards the timeout that the master needs."""
     first_byte_s: NDArray[np.float32] | None = None
     """For a histogram. Every cell keeps these to the end, so they are kept small."""
+    scan: Scan | None = None
+    """Of a polling cell, once the master has the timeout that it needs."""
 
 
 def statistics(times_s: Seconds, prefix: str = "", names: tuple[str, ...] = _STATISTICS) -> Row:

@@ -4,19 +4,21 @@ import random
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..case import Case
 from ..device import Schedule
 from ..plan import Outcome, Plan
 from .clocks import Clocks
 from .measurement import Measurement, Row, statistics
+from .scan import scan_of
 
 BIT_ERROR_RATES = (1e-6, 1e-5, 1e-4, 1e-3)
 _NOISE_BAUD = 9600
 # A simulated noise cell goes on until it can expect this many errors, or its share of them if the
 # duration is under an hour. Chance then moves its count of lost polls by about a seventh.
 _BIT_ERRORS = 50
+# Every drop's unit hears every byte, which is slow to simulate, and the rate has settled by then.
+_MULTI_DROP_S = 600
 
 
 def noise_baud(bauds: tuple[int, ...]) -> int:
@@ -37,12 +39,8 @@ def _with_noise(clocks: Clocks, case: Case, plan: Plan, bit_error_rate: float) -
     )
 
 
-def _run(clocks: Clocks, plan: Plan) -> tuple[Outcome, NDArray[np.bool_], float]:
-    """Also returns which polls were the cycle's, and how many of those an hour answers."""
-    outcome = clocks.clock.run(replace(plan, duration_s=clocks.duration_s))
-    in_cycle = ~np.isin(outcome.exchange, [extra.exchange for extra in plan.extras])
-    answered = int(np.count_nonzero(outcome.answered & in_cycle))
-    return outcome, in_cycle, answered * 3600 / outcome.span_s
+def _pcph(plan: Plan, outcome: Outcome) -> float:
+    return int(np.count_nonzero(outcome.answered & plan.in_cycle(outcome))) * 3600 / outcome.span_s
 
 
 def measure(
@@ -52,10 +50,14 @@ def measure(
     polls = case.polls(schedule)
     # Polls lost to a short timeout would be blamed on the noise.
     timeout_s = None if bit_error_rate else case.device.timeout_s
-    plan = case.plan(polls, schedule, timeout_s)
+    duration_s = (
+        min(clocks.duration_s, _MULTI_DROP_S) if test == "multi-drop" else clocks.duration_s
+    )
+    plan = replace(case.plan(polls, schedule, timeout_s), duration_s=duration_s)
     if bit_error_rate:
         plan = _with_noise(clocks, case, plan, bit_error_rate)
-    outcome, in_cycle, pcph = _run(clocks, plan)
+    outcome = clocks.clock.run(plan)
+    in_cycle, scan = plan.in_cycle(outcome), None
     own_columns: Row
     if test == "noise":
         lost_percent = 100 * outcome.lost / outcome.exchange.size
@@ -63,16 +65,23 @@ def measure(
     elif test == "multi-drop":
         own_columns = {"drops": len(case.device.sites), "duplex": case.device.duplex}
     else:
-        own_columns = {"timeout_needed_s": None, "pcph_with_needed_timeout": pcph}
+        patient = outcome
         if timeout_s and outcome.lost:
-            *_, own_columns["pcph_with_needed_timeout"] = _run(
-                clocks, case.plan(polls, schedule, None)
-            )
+            exchanges = case.plan(polls, schedule, None).exchanges
+            patient = clocks.clock.run(replace(plan, exchanges=exchanges))
+        scan = scan_of(polls, plan, patient)
+        own_columns = {
+            "timeout_needed_s": None,
+            "pcph_with_needed_timeout": _pcph(plan, patient),
+            "restart_timeout_s": None,
+            "scan_s": scan.mean_s,
+            "polls_missing_period": len(scan.late_polls),
+        }
     first_byte_s = outcome.first_byte_s[in_cycle]
     columns = {
         "scheme": schedule.scheme,
         "period_s": schedule.period_s,
-        "pcph": pcph,
+        "pcph": _pcph(plan, outcome),
         "percent_of_baseline": None,
         "polls": outcome.exchange.size,
         "lost_polls": outcome.lost,
@@ -89,6 +98,6 @@ def measure(
     conditions = schedule, bit_error_rate, case.device.duplex
     kept_s = first_byte_s[~np.isnan(first_byte_s)].astype(np.float32)
     cell = Measurement(
-        test, case, columns, conditions, outcome.longest_s, kept_s if kept_s.size else None
+        test, case, columns, conditions, outcome.longest_s, kept_s if kept_s.size else None, scan
     )
     return cell, outcome

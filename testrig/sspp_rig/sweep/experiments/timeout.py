@@ -1,46 +1,86 @@
 """The longest that the master can have to wait, and so the timeout that it needs."""
 
+import itertools
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from ...link import BARE
 from ..case import Case
 from ..device import Schedule
-from ..plan import EXTERNAL
+from ..plan import EXTERNAL, Fault, Outcome, Part, Plan
 from .clocks import Clocks
 from .measurement import Measurement
 
 MARGIN = 1.1
 _STEP_S = 0.01
-_REKEYS = 50
-# The shortest session that a line allows is at most this many characters long, or this long.
-_SESSION_CHARACTERS = {"dnp3": 5_000, "modbus-rtu": 12_500, "modbus-ascii": 23_000}
-_SESSION_S = 10
+_REKEYS = 12
+# A unit comes back so many characters before a poll, which then meets each stage of a handshake.
+_RESTART_LEADS_CHARACTERS = (0, 5, 10, 20, 40, 60, 80, 120, 160, 240, 320)
+_UNITS: tuple[Part, ...] = ("master-unit", "field-unit")
+_OUTAGE_S = 1
+# Added to each timeout, and the most that a unit can be told of.
+_PATIENCE_S = 60
 
 
 def needed_s(longest_s: float) -> float:
     return math.ceil(longest_s * MARGIN / _STEP_S) * _STEP_S
 
 
+def is_lower_bound(case: Case) -> bool:
+    """Only the simulator can make rekeys and restarts meet polls."""
+    return case.suite == EXTERNAL or (case.device.is_stack and case.suite != BARE)
+
+
+def _slowest_plan(case: Case, schedule: Schedule, has_timers: bool) -> Plan:
+    """With the slowest turnaround. Without timers, every poll is in the cycle."""
+    polls = [
+        replace(poll, variants=poll.variants[:2], every_s=poll.every_s if has_timers else None)
+        for poll in case.device.polls
+    ]
+    plan = case.plan(polls, schedule, None)
+    return replace(plan, turnarounds_s=[[max(draws)] for draws in plan.turnarounds_s])
+
+
+def _patient(plan: Plan) -> Plan:
+    """A unit drops a Modbus reply that is slow to come, unless it knows that the master waits."""
+    exchanges = [replace(each, timeout_s=each.timeout_s + _PATIENCE_S) for each in plan.exchanges]
+    return replace(plan, exchanges=exchanges, master_timeout_s=_PATIENCE_S)
+
+
+def _with_restarts(plan: Plan) -> Plan:
+    """One before each cycle but the first. A poll under way would be lost at any timeout."""
+    period_s = sum(plan.exchanges[index].timeout_s for index in plan.cycles[0]) + _PATIENCE_S
+    trials = list(itertools.product(_UNITS, _RESTART_LEADS_CHARACTERS))
+    faults = []
+    for cycle, (unit, lead_characters) in enumerate(trials, 1):
+        back_s = cycle * period_s - lead_characters * plan.wiring.line.character_s
+        faults += [Fault(back_s - _OUTAGE_S, unit, False), Fault(back_s, unit, True)]
+    return replace(plan, period_s=period_s, faults=faults, min_cycles=len(trials) + 1)
+
+
+def _longest_s(*outcomes: Outcome) -> float | None:
+    """The worst hold-up may not have fallen on the longest exchange, but it could."""
+    exchanges = np.concatenate([outcome.exchange for outcome in outcomes])
+    times_s = np.concatenate([outcome.last_byte_s for outcome in outcomes])
+    answered = [times_s[(exchanges == each) & ~np.isnan(times_s)] for each in np.unique(exchanges)]
+    if not all(each.size for each in answered):
+        return None
+    return float(max(each.min() for each in answered) + max(map(np.ptp, answered)))
+
+
 def measure(clocks: Clocks, case: Case) -> Measurement:
-    """Every poll in turn, with the slowest turnaround and no timeout, through many rekeys."""
-    polls = [replace(poll, variants=poll.variants[:2], every_s=None) for poll in case.device.polls]
-    plan = case.plan(polls, Schedule(None), None)
-    plan = replace(plan, turnarounds_s=[[max(draws)] for draws in plan.turnarounds_s])
-    if case.suite == EXTERNAL or case.device.is_stack:
-        outcome = clocks.clock.run(replace(plan, min_cycles=2))
-    else:
-        wiring = plan.wiring
-        session_s = max(_SESSION_CHARACTERS[wiring.protocol] * wiring.line.character_s, _SESSION_S)
-        # A shared line's sessions last longer by its number of sites, and each must end twice.
-        duration_s = max(_REKEYS, 2 * len(wiring.sites)) * (session_s + 30 * wiring.key_up_s)
-        plan = replace(plan, duration_s=duration_s, min_cycles=4, rekey_often=True)
-        outcome = clocks.simulator.run(plan)
-    if outcome.lost:
-        return Measurement("timeout", case, {})
-    # The worst hold-up may not have fallen on the longest exchange, but it could.
-    by_exchange = [outcome.last_byte_s[outcome.exchange == e] for e in np.unique(outcome.exchange)]
-    usual_s = max(times_s.min() for times_s in by_exchange)
-    longest_s = float(usual_s + max(np.ptp(times_s) for times_s in by_exchange))
-    return Measurement("timeout", case, {}, longest_s=longest_s)
+    """Every poll in turn. Then rekeys, flat out and at the longest period, and then restarts."""
+    in_turn = replace(_slowest_plan(case, Schedule(None), has_timers=False), min_cycles=2)
+    needs_real = case.suite == EXTERNAL or case.device.is_stack
+    outcomes = [(clocks.clock if needs_real else clocks.simulator).run(in_turn)]
+    restart_s = None
+    if case.suite != BARE and not needs_real:
+        idlest = max(case.device.schedules, key=lambda schedule: schedule.period_s or 0)
+        for schedule in dict.fromkeys((Schedule(None), idlest)):
+            plan = _patient(_slowest_plan(case, schedule, has_timers=True))
+            rekeys = max(_REKEYS, len(case.device.sites))
+            outcomes.append(clocks.simulator.run(replace(plan, min_rekeys=rekeys)))
+        restart_s = _longest_s(clocks.simulator.run(_with_restarts(_patient(in_turn))))
+    return Measurement("timeout", case, {"restart_s": restart_s}, longest_s=_longest_s(*outcomes))

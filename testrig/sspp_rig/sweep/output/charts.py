@@ -1,6 +1,7 @@
 """Charts as SVG. They hold none of the user's text: names go in the page around them."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -20,7 +21,10 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^xDv"
 _PUBLISHED_MARKERS = "*+"
 _BARE_COLOUR = "#777777"
-_WIDTH_IN, _HEIGHT_IN = 4.4, 3.3
+# Narrow, so that the text is still 11 pixels high across a phone.
+_WIDTH_IN, _HEIGHT_IN = 4.0, 3.3
+_LEGEND_ROW_IN = 0.2
+_MAX_TICKS = 6
 _HISTOGRAM_BINS = 70
 # With a label of this many characters, three columns do not fit across a plot.
 _LONG_LABEL = 19
@@ -59,6 +63,22 @@ class Chart:
             points = list(series), list(series.values())
             axes.plot(*points, color=colour, marker=marker, fillstyle="none", label=label)
 
+    def bars(self, axes: Axes, by_suite: Mapping[str, float], others: Mapping[str, float]) -> None:
+        colours = [self.look(suite)[0] for suite in by_suite] + ["black"] * len(others)
+        names = [*map(suite_label, by_suite), *(name.replace(" (", "\n(") for name in others)]
+        bars = axes.barh(names, [*by_suite.values(), *others.values()], 0.6, color=colours)
+        axes.bar_label(bars, fmt=lambda value: f"{value:.{int(abs(value) < 10)}f}", padding=3)
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        axes.margins(x=0.18)
+        axes.grid(visible=False, axis="y")
+        self.fit_rows(len(names))
+
+    def set_title(self, title: str) -> None:
+        self._figure.suptitle(title)
+
+    def fit_rows(self, count: int) -> None:
+        self._figure.set_figheight(0.8 + 0.3 * count)
+
     def svg(self) -> str:
         legend: dict[str, Artist] = {}
         for axes in self.axes:
@@ -66,6 +86,7 @@ class Chart:
             legend.update(zip(labels, handles, strict=True))
         columns = (2 if any(len(label) >= _LONG_LABEL for label in legend) else 3) * len(self.axes)
         if legend:
+            self._figure.set_figheight(_HEIGHT_IN + _LEGEND_ROW_IN * (len(legend) // columns - 1))
             self._figure.legend(
                 legend.values(), legend, loc="outside lower center", ncols=columns, frameon=False
             )
@@ -100,6 +121,7 @@ def mark_published(axes: Axes, label: str, series: Mapping[int, float], marker: 
 def log_axis(axes: Axes, title: str, ticks: Sequence[float], tick_format: str = "g") -> None:
     axes.set_xscale("log")
     axes.set_xlabel(title)
+    ticks = ticks[:: math.ceil(len(ticks) / _MAX_TICKS)]
     axes.set_xticks(ticks, [format(tick, tick_format) for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
 
@@ -117,7 +139,14 @@ def against_baud(
     with chart(suites) as drawing:
         (axes,) = drawing.axes
         protected = [row for row in rows if row["suite"] != BARE] or rows
-        drawing.lines(axes, series_by_suite(protected, "baud", column, scale))
+        by_suite = series_by_suite(protected, "baud", column, scale)
+        if len(bauds) == 1:
+            (baud,) = bauds
+            theirs = {name: at[baud] * scale for name, at in published.items() if baud in at}
+            drawing.bars(axes, {suite: at[baud] for suite, at in by_suite.items()}, theirs)
+            axes.set_xlabel(title)
+            return drawing.svg()
+        drawing.lines(axes, by_suite)
         for index, (label, by_baud) in enumerate(published.items()):
             series = {baud: value * scale for baud, value in by_baud.items() if baud in bauds}
             mark_published(axes, label, series, _PUBLISHED_MARKERS[index])
@@ -133,21 +162,23 @@ def against_baud(
 def histogram(
     suites: Sequence[str], cells: Sequence[Measurement], published: Mapping[str, float]
 ) -> str:
-    """`published` holds mean times, which are drawn as lines."""
+    """A row for each suite, scaled to its own peak. `published` holds mean times."""
     times_ms = {c.case.suite: c.first_byte_s * 1000 for c in cells if c.first_byte_s is not None}
     ours_ms = [float(times.max()) for times in times_ms.values()]
     longest_ms = max(ours_ms + [1000 * mean_s for mean_s in published.values()])
     edges = np.linspace(0, longest_ms * 1.05, _HISTOGRAM_BINS + 1)
     with chart(suites) as drawing:
         (axes,) = drawing.axes
-        for suite, times in times_ms.items():
-            share = 100 * np.histogram(times, edges)[0] / times.size
-            colour, _ = drawing.look(suite)
-            axes.stairs(share, edges, color=colour, fill=True, alpha=0.2)
-            axes.stairs(share, edges, color=colour, label=suite_label(suite))
-        for label, mean_s in published.items():
-            axes.axvline(mean_s * 1000, color="black", linestyle="--", label=label)
-        axes.set(xlabel="first byte out to first byte back, ms", ylabel="% of polls")
+        for row, (suite, times) in enumerate(times_ms.items()):
+            counts, colour = np.histogram(times, edges)[0], drawing.look(suite)[0]
+            heights = 0.8 * counts / counts.max()
+            axes.stairs(heights - row, edges, baseline=-row, color=colour, fill=True)
+        for row, mean_s in enumerate(published.values(), len(times_ms)):
+            axes.plot(mean_s * 1000, 0.3 - row, color="black", marker="*", markersize=8)
+        names = [*map(suite_label, times_ms), *(name.replace(" (", "\n(") for name in published)]
+        axes.set_yticks([-row for row in range(len(names))], names, verticalalignment="bottom")
+        axes.set(xlabel="ms to the first byte back", xlim=(0, None), ylim=(1 - len(names), 1))
+        drawing.fit_rows(len(names))
         return drawing.svg()
 
 
@@ -156,5 +187,8 @@ def against_noise(suites: Sequence[str], rows: Sequence[Row]) -> str:
         (axes,) = drawing.axes
         drawing.lines(axes, series_by_suite(rows, "bit_error_rate", "lost_percent"))
         log_axis(axes, "bit error rate", sorted({row["bit_error_rate"] for row in rows}), ".0e")
-        axes.set_ylabel("% of polls lost")
+        # Each rate loses ten times the last, and a short run may lose none.
+        axes.set_yscale("symlog", linthresh=0.01, linscale=0.5)
+        axes.set_yticks([0, 0.01, 0.1, 1, 10, 100], ["0", "0.01", "0.1", "1", "10", "100"])
+        axes.set(ylabel="% of polls lost", ylim=(0, 100))
         return drawing.svg()

@@ -1,45 +1,43 @@
 """The tables of each test, for one device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 
 from ...link import BARE
 from ..experiments.measurement import Row
 from ..experiments.timeout import MARGIN
-from ..published import MARK, PUBLISHED, ByBaud, percent_of_baseline
+from ..published import PUBLISHED, ByBaud, percent_of_baseline
 from ..results import Results
-from .tables import UNKNOWN, Columns, Table, by_suite, cycles, milliseconds, polling_label
+from .tables import UNKNOWN, Show, Table, baud_label, by_suite, cycles, milliseconds, polling_label
 
-_BAUD: Columns = {"baud": itemgetter("baud")}
-_BAUD_AND_POLLING = {**_BAUD, "polling": polling_label}
+_BAUD = [baud_label]
+_Parts = Iterator[tuple[str, str, Iterable[Table]]]
+"""The title, the explanation and the tables of each section."""
 
 
 @dataclass(frozen=True)
 class Section:
-    test: str
     title: str
     explanation: str
-    table: Table
+    tables: list[Table]
 
 
-def _published_ms(device: str, figure: str) -> Columns:
+def _published_ms(device: str, figure: str) -> dict[str, Show]:
     if (published := PUBLISHED.get(device)) is None:
         return {}
     by_baud: ByBaud = getattr(published, figure)
     return {published.label: lambda row: milliseconds(by_baud.get(row["baud"]))}
 
 
-def _published_cycles(device: str) -> Columns:
-    def show(row: Row) -> str:
-        figures = (
-            f"{label.removesuffix(MARK)} {by_baud[row['baud']]:.0f} %"
-            for label, by_baud in percent_of_baseline(device, row["period_s"]).items()
-            if row["baud"] in by_baud
-        )
-        return ", ".join(figures) or UNKNOWN
+def _published_cycles(device: str, rows: list[Row]) -> dict[str, Show]:
+    def show(label: str, row: Row) -> str:
+        percent = percent_of_baseline(device, row["period_s"]).get(label, {}).get(row["baud"])
+        return UNKNOWN if percent is None else f"{percent:.0f} %"
 
-    return {"published": show}
+    labels = (label for row in rows for label in percent_of_baseline(device, row["period_s"]))
+    return {label: partial(show, label) for label in labels}
 
 
 def idlest(rows: list[Row]) -> list[Row]:
@@ -49,15 +47,20 @@ def idlest(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["period_s"] == chosen]
 
 
-def _in_ms(column: str) -> Callable[[Row], str]:
+def _in_ms(column: str) -> Show:
     return lambda row: milliseconds(row[column])
 
 
-def _polling(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _timeouts(row: Row) -> str:
+    known_s = filter(None, (row["timeout_needed_s"], row["restart_timeout_s"]))
+    return " / ".join(f"{each_s * 1000:.0f}" for each_s in known_s) or UNKNOWN
+
+
+def _polling(device: str, rows: list[Row]) -> _Parts:
     yield (
         "Polling cycles per hour",
         "With the share of the bare cable's. Each Modbus request counts as a cycle.",
-        by_suite(rows, _BAUD_AND_POLLING, cycles, _published_cycles(device)),
+        by_suite(rows, [baud_label, polling_label], cycles, _published_cycles(device, rows)),
     )
     yield (
         "Response time, ms",
@@ -67,12 +70,13 @@ def _polling(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
     )
     yield (
         "Timeout that the master needs, ms",
-        f"The longest exchange, first byte out to last byte back, plus {MARGIN - 1:.0%}.",
-        by_suite(rows, _BAUD, _in_ms("timeout_needed_s")),
+        "With rekeys / after a unit restarts. Each is the longest exchange, from first byte out "
+        f"to last byte back, and {100 * (MARGIN - 1):.0f} % more.",
+        by_suite(rows, _BAUD, _timeouts),
     )
 
 
-def _control(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _control(device: str, rows: list[Row]) -> _Parts:
     def show(row: Row) -> str:
         text = f"{milliseconds(row['acted_mean_s'])} / {milliseconds(row['confirmed_mean_s'])}"
         return text + (f", {row['failed']} failed" if row["failed"] else "")
@@ -92,7 +96,7 @@ def _control(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
         yield "Time added to a control, ms", explanation, table
 
 
-def _window(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _window(device: str, rows: list[Row]) -> _Parts:
     yield (
         "Smallest telemetry window, ms",
         f"The shortest time between requests at which none of {rows[0]['polls']} is lost.",
@@ -100,7 +104,7 @@ def _window(device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
     )
 
 
-def _failover(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _failover(_device: str, rows: list[Row]) -> _Parts:
     def show(row: Row) -> str:
         failed = row["trials"] - row["recovered"]
         return f"{failed} of {row['trials']} FAILED" if failed else f"{row['recovery_max_s']:.1f}"
@@ -109,29 +113,29 @@ def _failover(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]
         "Time to recover, s",
         f"From the repair to the next good poll's end; the worst of {rows[0]['trials']}. It "
         "includes the master's wait for a lost poll, and not the time that a board takes to boot.",
-        by_suite(rows, {**_BAUD, "fault": itemgetter("fault")}, show),
+        by_suite(rows, [baud_label, itemgetter("fault")], show),
     )
 
 
-def _noise(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _noise(_device: str, rows: list[Row]) -> _Parts:
     def show(row: Row) -> str:
         return f"{row['lost_percent']:.3g} ({row['lost_polls']} of {row['polls']})"
 
-    keys = {"bit error rate": lambda row: f"{row['bit_error_rate']:.0e}".replace("e-0", "e-")}
+    keys = [lambda row: f"{row['bit_error_rate']:.0e}".replace("e-0", "e-")]
     yield (
         "Polls lost to line noise, %",
-        f"At {rows[0]['baud']} baud, polled {polling_label(rows[0])}. By chance alone, a count "
-        "is often out by its square root.",
+        f"By bit error rate, at {rows[0]['baud']} baud, polled {polling_label(rows[0])}. By chance "
+        "alone, a count is often out by its square root.",
         by_suite(rows, keys, show),
     )
 
 
-def _multi_drop(_device: str, rows: list[Row]) -> Iterator[tuple[str, str, Table]]:
+def _multi_drop(_device: str, rows: list[Row]) -> _Parts:
     yield (
         f"Polling cycles per hour on a shared line of {rows[0]['drops']}",
         "Round-robin, with each device behind its own field unit, once the sessions are up. With "
         "the share of the same line's cycles when it is bare.",
-        by_suite(rows, {**_BAUD, "duplex": itemgetter("duplex")}, cycles),
+        by_suite(rows, [baud_label, lambda row: f"{row['duplex']} duplex"], cycles),
     )
 
 
@@ -146,6 +150,7 @@ _TABLES = {
 
 
 def sections(results: Results, device: str) -> Iterator[Section]:
-    for test, tables in _TABLES.items():
+    for test, parts in _TABLES.items():
         if rows := results.rows_of(test, device):
-            yield from (Section(test, *table) for table in tables(device, rows))
+            for title, explanation, tables in parts(device, rows):
+                yield Section(title, explanation, list(tables))

@@ -1,20 +1,24 @@
-"""Rows turned into tables with a column for each suite. The terminal and the report share them."""
+"""Rows turned into tables with a row for each suite. The terminal and the report share them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...link import BARE
 from ..experiments.measurement import Row
 
 UNKNOWN = "-"
-Columns = Mapping[str, Callable[[Row], object]]
-"""Headers, and how to get what goes under each."""
+# As many as fit across a phone.
+_MAX_COLUMNS = 5
+Show = Callable[[Row], str]
 
 
 @dataclass(frozen=True)
 class Table:
+    caption: str
     headers: list[str]
     rows: list[list[str]]
+    """Each begins with its name."""
+    warning: str = ""
 
 
 def suite_label(suite: str) -> str:
@@ -28,10 +32,12 @@ def polling_label(row: Row) -> str:
     return f"every {row['period_s']:g} s" if row["period_s"] else "round-robin"
 
 
-def hardest(rows: Sequence[Row]) -> list[Row]:
-    """Those of the slowest line, polled most often."""
-    least = min(((row["baud"], row["period_s"] or 0) for row in rows), default=None)
-    return [row for row in rows if (row["baud"], row["period_s"] or 0) == least]
+def baud_label(row: Row) -> str:
+    return f"{row['baud']} baud"
+
+
+def line_label(row: Row) -> str:
+    return f"{baud_label(row)}, {polling_label(row)}"
 
 
 def milliseconds(seconds: float | None) -> str:
@@ -49,25 +55,25 @@ def cycles(row: Row) -> str:
 
 
 def by_suite(
-    rows: Sequence[Row],
-    keys: Columns,
-    show: Callable[[Row], str],
-    beside: Columns | None = None,
-) -> Table:
-    """A line for each different set of `keys`. Columns `beside` the suites' appear if not empty."""
-    suites = list(dict.fromkeys(row["suite"] for row in rows))
-    lines: dict[tuple[str, ...], dict[str, Row]] = {}
+    rows: Sequence[Row], keys: Sequence[Show], show: Show, below: Mapping[str, Show] | None = None
+) -> Iterator[Table]:
+    """The key with the most values goes across, and the others part the rows into tables.
+
+    The rows `below` the suites' appear if they are not empty.
+    """
+    across = max(keys, key=lambda key: len(set(map(key, rows))))
+    groups: dict[str, dict[str, dict[str, str]]] = {}
     for row in rows:
-        lines.setdefault(tuple(str(key(row)) for key in keys.values()), {})[row["suite"]] = row
-    others = {
-        header: column
-        for header, column in (beside or {}).items()
-        if any(column(row) != UNKNOWN for row in rows)
-    }
-
-    def cells(line: dict[str, Row]) -> Iterable[str]:
-        yield from (show(line[suite]) if suite in line else UNKNOWN for suite in suites)
-        yield from (str(column(next(iter(line.values())))) for column in others.values())
-
-    headers = [*keys, *map(suite_label, suites), *others]
-    return Table(headers, [[*key, *cells(line)] for key, line in lines.items()])
+        caption = ", ".join(key(row) for key in keys if key is not across)
+        column = groups.setdefault(caption, {}).setdefault(across(row), {})
+        column[suite_label(row["suite"])] = show(row)
+        column |= {name: other(row) for name, other in (below or {}).items()}
+    names = [*dict.fromkeys(suite_label(row["suite"]) for row in rows), *(below or {})]
+    for caption, columns in groups.items():
+        for start in range(0, len(columns), _MAX_COLUMNS):
+            headers = list(columns)[start : start + _MAX_COLUMNS]
+            lines = ([name, *(columns[h].get(name, UNKNOWN) for h in headers)] for name in names)
+            kept = [
+                line for line in lines if line[0] not in (below or {}) or set(line[1:]) != {UNKNOWN}
+            ]
+            yield Table(caption, ["", *headers], kept)

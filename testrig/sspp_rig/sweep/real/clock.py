@@ -49,6 +49,7 @@ class RealClock:
             key_up_s=wiring.key_up_s,
             seed=plan.seed,
             is_half_duplex=wiring.is_half_duplex,
+            uart=wiring.uart,
             stop=self.stop,
         )
         with (
