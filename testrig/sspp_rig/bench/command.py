@@ -1,35 +1,46 @@
-"""Runs each part in turn, and prints its table."""
+"""Runs each part in turn, and prints and writes its tables."""
 
 import argparse
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable
 
 from tabulate import tabulate
 
 from ..errors import RigError
-from . import chart, latency, pair, sweeps
+from ..files import prepare, replacing
+from . import chart, latency, load, recovery, study, sweeps, uarts
 from .flags import PARTS
-from .row import Row
+from .row import Table
+
+
+def _markdown(table: Table) -> str:
+    rows = [row.cells if row.met else {**row.cells, "": "MISSED"} for row in table.rows]
+    return f"{table.title}:\n\n{tabulate(rows, 'keys', 'github', floatfmt='.2f')}\n\n"
 
 
 def run(flags: argparse.Namespace) -> None:
-    measures: dict[str, Callable[[], Iterator[Row]]] = {
-        "latency": latency.latency,
-        "load": pair.load,
-        "sites": pair.sites,
-        "recovery": pair.recovery,
-        "clocks": sweeps.clocks,
-        "study": sweeps.study,
+    uart, out = flags.uart, flags.out
+    measures: dict[str, Callable[[], Iterable[Table]]] = {
+        "uarts": lambda: uarts.tables(uart),
+        "latency": lambda: latency.tables(uart),
+        "load": load.load,
+        "sites": load.sites,
+        "recovery": lambda: recovery.tables(uart),
+        "clocks": lambda: sweeps.clocks(uart),
+        "study": lambda: study.tables(uart, out),
+        "charts": lambda: chart.draw(uart, out / "polling.svg", out / "latency.svg"),
     }
-    if flags.chart:
-        flags.chart.write_text(chart.polling(), encoding="utf-8")
-    if flags.latency_chart:
-        flags.latency_chart.write_text(chart.latency(), encoding="utf-8")
+    if parts := flags.only or (() if flags.chart or flags.latency_chart else PARTS):
+        prepare(out)
+    chart.draw(uart, flags.chart, flags.latency_chart)
     missed = 0
-    for part in flags.only or (() if flags.chart or flags.latency_chart else PARTS):
-        print(f"{measures[part].__doc__}:", flush=True)
-        rows = list(measures[part]())
-        table = [{**row.cells, "": "" if row.met else "MISSED"} for row in rows]
-        print(tabulate(table, headers="keys", floatfmt=".2f"), end="\n\n", flush=True)
-        missed += sum(not row.met for row in rows)
+    for part in parts:
+        started_at = time.monotonic()
+        with replacing(out / f"{part}.md") as file:
+            for table in measures[part]():
+                print(_markdown(table), end="", flush=True)
+                file.write(_markdown(table))
+                missed += sum(not row.met for row in table.rows)
+        print(f"The part `{part}` took {time.monotonic() - started_at:.0f} s.\n", flush=True)
     if missed:
         raise RigError(f"{missed} of the rows missed their target")

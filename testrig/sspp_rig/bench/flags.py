@@ -3,11 +3,21 @@
 import argparse
 from pathlib import Path
 
-PARTS = ("latency", "load", "sites", "recovery", "clocks", "study")
+from ..sweep.flags import add_uart
+
+PARTS = ("uarts", "latency", "load", "sites", "recovery", "clocks", "study", "charts")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
+    add_uart(parser)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("target/bench"),
+        metavar="DIR",
+        help="where to write the tables, the charts and the sweeps (default: target/bench)",
+    )
     charts = parser.add_argument_group("charts", "With these, no part runs unless --only names it.")
     charts.add_argument("--chart", type=Path, metavar="FILE", help="draw the polling rate, as SVG")
     charts.add_argument("--latency-chart", type=Path, metavar="FILE", help="draw the added delay")

@@ -1,10 +1,17 @@
-"""One line of a benchmark's table."""
+"""What a benchmark prints."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Row:
     cells: dict[str, object]
-    met: bool
-    """Whether it is within its target."""
+    met: bool = True
+    """Whether it is within its target, if it has one."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: Sequence[Row]
