@@ -13,7 +13,8 @@ from ..devices import wait_for_idle_line
 from ..frames import Exchange
 from ..link import BARE, open_link
 
-REAL_EXCHANGES = 5
+MAX_CLOCK_DIFFERENCE = 3
+"""In character times."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ def virtual_mean(line: Line, exchange: Exchange, count: int) -> float:
     return statistics.mean(float("inf") if each is None else each for each in added)
 
 
+def real_count(baud: int) -> int:
+    """A faster line has time for more exchanges, and a stall is more of its characters."""
+    return max(5, baud // 600)
+
+
 def _real_median(line: Line, exchange: Exchange, stop: threading.Event) -> float | None:
     """Each on an idle line. A stall of this machine can lose one, which is left out."""
     setting = (line.protocol, line.suite, line.baud, line.plaintext_baud)
@@ -50,7 +56,7 @@ def _real_median(line: Line, exchange: Exchange, stop: threading.Event) -> float
         # The first poll opens a shared line's session, and shows each unit how its ports batch.
         first = frames.small_exchange(line.protocol) if line.uart == IDEAL else exchange
         link.devices.time(first, line.baud, stop)
-        for _ in range(REAL_EXCHANGES):
+        for _ in range(real_count(line.baud)):
             wait_for_idle_line(line.baud, stop)
             times.append(link.devices.time(exchange, line.baud, stop))
     answered = [each for each in times if each is not None]

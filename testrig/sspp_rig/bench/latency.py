@@ -10,7 +10,7 @@ from .. import frames
 from ..frames import Exchange
 from ..link import COMPACT, CUT_THROUGH, PROTOCOLS
 from . import added
-from .added import Line
+from .added import MAX_CLOCK_DIFFERENCE, Line
 from .row import Row, Table
 
 BAUD, _FAST_BAUD = 2400, 115200
@@ -82,7 +82,8 @@ def _row(case: _Case, real: float | None, uart: str) -> Row:
     }
     if mean is None or real is None or (lost and not case.may_lose):
         return Row(cells, met=False)
-    return Row(cells, case.target is None or max(mean, real) <= case.target)
+    agrees = abs(real - statistics.median(ideal)) <= MAX_CLOCK_DIFFERENCE
+    return Row(cells, agrees and (case.target is None or mean <= case.target))
 
 
 def tables(uart: str) -> Iterator[Table]:
@@ -90,6 +91,7 @@ def tables(uart: str) -> Iterator[Table]:
     # The simulator would take a core from these, so it runs after them.
     medians = added.real([(case.line, case.exchanges[0]) for case in cases])
     yield Table(
-        f"Character times added to one exchange over a bare cable, at {BAUD} baud",
+        f"Character times added to one exchange over a bare cable, at {BAUD} baud "
+        f"(real daemons' target: within {MAX_CLOCK_DIFFERENCE} of the simulator)",
         [_row(case, real, uart) for case, real in zip(cases, medians, strict=True)],
     )

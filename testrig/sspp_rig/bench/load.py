@@ -1,10 +1,12 @@
 """A daemon's processor time and memory."""
 
 import itertools
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from .. import binaries, frames
 from ..cable import Cable
@@ -14,9 +16,9 @@ from ..link import COMPACT, CUT_THROUGH, PROTOCOLS, Link, open_link, provision
 from ..procfs import children, memory_bytes, scheduling
 from .row import Row, Table
 
-# A plain relay wakes for every byte. A unit that passes each byte on must too, and may take half as
-# much again. One that works on whole blocks or frames must take less than the relay.
-_MAX_RELAY_RATIOS = {"1": 1, "2": 1, COMPACT: 1.5, CUT_THROUGH: 1.5}
+# A plain relay wakes for every byte. Cut-through must too, and may take half as much again. The
+# suites that can sleep through a block or a frame must show it, and compact's are the shortest.
+_MAX_RELAY_RATIOS = {"1": 0.5, "2": 0.5, COMPACT: 1, CUT_THROUGH: 1.5}
 _LOAD_BAUD = 19200
 # The relay and the daemons take turns, so that a change in the machine's speed falls on all.
 _TURNS, _TURN_S = 4, 0.4
@@ -117,10 +119,13 @@ def load() -> Iterator[Table]:
 
 def _cpu_ms_for_a_poll(site_count: int) -> float:
     """Only the first site is wired. The master unit's config has them all."""
-    with open_link("dnp3", COMPACT, _LOAD_BAUD, start=False) as link:
-        folder = link.master_unit.config.parents[1] / "line"
+    with (
+        # A disk can take a minute to delete so many files that were each synced.
+        tempfile.TemporaryDirectory(prefix="sspp-rig-", dir="/dev/shm") as scratch,
+        open_link("dnp3", COMPACT, _LOAD_BAUD, start=False) as link,
+    ):
+        folder = Path(scratch)
         sites = range(_FIRST_SITE, _FIRST_SITE + site_count)
-        folder.mkdir()
         provision(folder, ("dnp3", COMPACT, _LOAD_BAUD), sites, "--broadcast=off")
         for unit, name in zip(link.units, ("master", f"s{_FIRST_SITE}"), strict=True):
             unit.config = folder / name / "ssppd.toml"

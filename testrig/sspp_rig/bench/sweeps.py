@@ -13,11 +13,11 @@ from pathlib import Path
 from ..errors import RigError
 from ..link import BARE, COMPACT, CUT_THROUGH
 from ..procfs import children, cpu_s, memory_bytes
+from .added import MAX_CLOCK_DIFFERENCE
 from .row import Row, Table
 
 _CLOCKS_BAUD = 2400
 _CLOCKS_DURATION_S = 8
-_MAX_CLOCK_DIFFERENCE_CHARACTERS = 3
 _MEMORY_CHECK_S = 0.2
 Cells = list[dict[str, str]]
 
@@ -75,7 +75,7 @@ def _clock_row(simulated: dict[str, str], measured: dict[str, str]) -> Row:
         "difference, characters": first,
         "to the last byte": last,
     }
-    return Row(cells, max(abs(first), abs(last)) <= _MAX_CLOCK_DIFFERENCE_CHARACTERS)
+    return Row(cells, max(abs(first), abs(last)) <= MAX_CLOCK_DIFFERENCE)
 
 
 def clocks(uart: str) -> Iterator[Table]:
@@ -88,6 +88,6 @@ def clocks(uart: str) -> Iterator[Table]:
     pairs = zip(virtual.tables["results"], real.tables["results"], strict=True)
     yield Table(
         f"Mean response time on both clocks, at {_CLOCKS_BAUD} baud, {uart} "
-        f"(target: within {_MAX_CLOCK_DIFFERENCE_CHARACTERS} character times)",
+        f"(target: within {MAX_CLOCK_DIFFERENCE} character times)",
         [_clock_row(*pair) for pair in pairs],
     )

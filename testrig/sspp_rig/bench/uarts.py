@@ -22,7 +22,7 @@ from ..sweep.device import DEFAULT_ADDRESS, DEFAULT_DROPS, Device, Poll, Schedul
 from ..sweep.output.tables import suite_label
 from ..sweep.virtual import VirtualClock
 from . import added
-from .added import Line
+from .added import MAX_CLOCK_DIFFERENCE, Line
 from .row import Row, Table
 
 _BAUDS = (1200, 9600)
@@ -41,7 +41,6 @@ _LINES = {
     "multi-drop": (True, "full"),
     "half-duplex multi-drop": (True, "half"),
 }
-_MAX_CLOCK_DIFFERENCE = 3
 # What the engine added on the ideal wire before it allowed for batches: to the small exchange, and
 # to the long one at each speed. Escapes in the ciphertext move a mean by up to the tolerance.
 _EARLIER_TOLERANCE = 0.2
@@ -183,17 +182,17 @@ def _on_both_clocks(baud: int) -> Iterator[Row]:
     ]
     medians = added.real([(line, poll.exchange) for poll, line in cases])
     for (poll, line), real in zip(cases, medians, strict=True):
-        samples = added.virtual(line, [poll.exchange] * (1 + added.REAL_EXCHANGES))[1:]
+        samples = added.virtual(line, [poll.exchange] * (1 + added.real_count(baud)))[1:]
         virtual = statistics.median(math.inf if each is None else each for each in samples)
         name = f"{line.suite}, {poll.name}, {line.uart}"
         cells = {"figure": name, "baud": baud, "simulator": virtual, "real daemons": real}
-        yield Row(dict(cells), real is not None and abs(real - virtual) <= _MAX_CLOCK_DIFFERENCE)
+        yield Row(dict(cells), real is not None and abs(real - virtual) <= MAX_CLOCK_DIFFERENCE)
 
 
 def tables(uart: str) -> Iterator[Table]:
     title = "Character times added in the simulator, with a UART in front of all four receivers"
     yield Table(f"{title} (inf: polls were lost)", list(simulated(uart)))
     yield Table(
-        f"Medians on both clocks (target: within {_MAX_CLOCK_DIFFERENCE} character times)",
+        f"Medians on both clocks (target: within {MAX_CLOCK_DIFFERENCE} character times)",
         [row for baud in _BAUDS for row in _on_both_clocks(baud)],
     )
