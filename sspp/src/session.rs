@@ -13,6 +13,7 @@ use crate::extension::Extensions;
 use crate::group::{Grant, Membership};
 use crate::proof::BroadcastProof;
 use crate::replay::ReplayGuard;
+use crate::scheduling::SessionFacts;
 use crate::settings::{GroupRole, Settings};
 use crate::suite::Mac;
 use crate::time::Instant;
@@ -24,6 +25,7 @@ const LATE_MESSAGES_BEFORE_REKEY: u8 = 2;
 const BROADCAST_ROUNDING: Duration = Duration::from_millis(1);
 /// Of a timestamp whose low octet is a number.
 const MAX_TIMESTAMP_LAG_MS: u32 = 255;
+const ROUND_OF_NUMBERS: Duration = Duration::from_millis(256);
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
@@ -60,6 +62,8 @@ pub(crate) struct Session {
     pub is_numbered: bool,
     /// Both ends take data messages that state a queue time.
     pub has_queue_times: bool,
+    /// Both ends take control messages in fragments.
+    pub takes_fragments: bool,
     /// The handshake's delay, there and back. A prompt message looks this old to its receiver.
     pub round_trip: Duration,
     /// While it is only offered, a data message cannot stand in for BEG.
@@ -106,6 +110,7 @@ impl Session {
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
             is_numbered,
             has_queue_times: settings.queue_times && agreement.extensions.queue_times,
+            takes_fragments: settings.fragments && agreement.extensions.fragments,
             round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite.properties().mac == Mac::Unkeyed
@@ -132,6 +137,10 @@ impl Session {
     /// Whether it carries payloads both ways, as far as we know.
     pub fn works(&self, now: Instant) -> bool {
         self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+    }
+
+    pub fn facts(&self) -> SessionFacts {
+        SessionFacts { life: self.epoch..self.expires_at, round_trip: self.round_trip }
     }
 
     /// How old a prompt message may seem to the peer.
@@ -169,6 +178,22 @@ impl Session {
         let oldest_ms = clock_ms.saturating_sub(MAX_TIMESTAMP_LAG_MS).max(earliest_ms);
         self.last_timestamp_ms = carrying_ms.filter(|&ms| ms >= earliest_ms).unwrap_or(oldest_ms);
         Some(self.last_timestamp_ms)
+    }
+
+    /// The same, a whole round of numbers further behind the clock, if there is such a one left.
+    /// The next session's first timestamp is then sure to be later, whatever its number.
+    pub fn next_early_timestamp_for(
+        &mut self,
+        number: u8,
+        after: Instant,
+        now: Instant,
+    ) -> Option<u32> {
+        let (last_ms, round) = (self.last_timestamp_ms, ROUND_OF_NUMBERS);
+        let timestamp_ms = self.next_timestamp_for(number, after, now - round);
+        let timestamp_ms =
+            timestamp_ms.filter(|&ms| ms as u8 == number && ms <= self.clock_ms(now - round));
+        self.last_timestamp_ms = timestamp_ms.unwrap_or(last_ms);
+        timestamp_ms
     }
 
     /// The same as `admit`, but a member may have made the broadcast. So it does not move our estimate
