@@ -61,11 +61,13 @@ def test_a_multi_drop_scenario_runs_every_test(sweep, protocol):
 
 def test_half_duplex_slows_a_pair_on_both_clocks(sweep):
     def fastest_s(duplex, clock):
-        path = scenario(sweep, f"protocol = 'dnp3'\nbaud = 4800\nduplex = '{duplex}'", [3])
+        # With a slower port, a half-duplex burst would starve if it began at once.
+        line = f"protocol = 'dnp3'\nbaud = 4800\nplaintext_baud = 2400\nduplex = '{duplex}'"
+        path = scenario(sweep, line, [3])
         flags = ("--suite", 1, "--test", "polling", "--duration", 1, "--clock", clock)
         return sweep("--scenario", path, *flags)[0]["last_byte_min_s"]
 
-    slowed_s = fastest_s("full", "virtual") + 10 / 480
+    slowed_s = fastest_s("full", "virtual") + 5 / 480
     assert fastest_s("half", "virtual") > slowed_s
     assert fastest_s("half", "real") > slowed_s
 

@@ -34,7 +34,7 @@ _MAX_REGISTERS, _MAX_ABOVE_COMPACT = 125, 3
 _GAP_POLLS = {CUT_THROUGH: 100_000, "2": 10_000}
 # Requests and responses that end on either side of each FIFO's level, and a long write and read.
 _GAP_SIZES = (*((8, size) for size in (7, 9, 15, 17, 23, 25, 33, 65) * 3), (69, 8), (8, 255))
-_REKEYS, _MAX_REKEY_CHARACTERS = 12, 25
+_REKEYS, _MAX_REKEY_CHARACTERS = 24, 25
 _LINES = {
     "pair": (False, "full"),
     "half-duplex pair": (False, "half"),
@@ -115,7 +115,7 @@ def _gapped_frames(suite: str, uart: str, count: int, baud: int, stop: threading
 def _rekey_characters(
     suite: str, uart: str, line: str, protocol: str, baud: int, stop: threading.Event
 ) -> float:
-    """The slowest poll less the median, with small polls and no pause between them."""
+    """The slowest poll less the median, with small polls and no pause around each rekey."""
     is_multi_drop, duplex = _LINES[line]
     sizes = [len(frame) for frame in frames.small_exchange(protocol)]
     addresses = range(DEFAULT_ADDRESS, DEFAULT_ADDRESS + DEFAULT_DROPS)
