@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...link import COMPACT, CUT_THROUGH
+from ...link import BARE, COMPACT, CUT_THROUGH
 from ..case import Case
 from ..experiments.measurement import Row
 from ..experiments.scan import LatePoll, Scan
@@ -75,7 +75,8 @@ def _suite(chosen: Option, options: Sequence[Option]) -> Finding:
     if suite == EXTERNAL:
         return Finding("Measured", "the hardware between the two ports")
     if suite not in _WARNINGS:
-        reason = f"No suite that protects a line was measured. The rest is for {chosen.label}."
+        what = "the bare cable" if suite == BARE else f"{chosen.label}, which anyone can forge"
+        reason = f"No suite that protects a line was measured. These figures are for {what}."
         return Finding(subject, "none of these", reason)
     by_suite = {option.case.suite: option for option in options}
     warning = _WARNINGS[suite]
