@@ -13,6 +13,7 @@ no medium access for a shared line.
 | Data messages, and Queue time     | data, module, numbering                           |
 | Broadcast                         | group, proof, module                              |
 | The compact suites                | keys, compact, packing, module                    |
+| Fragments                         | fragments, decoder, handshake, module             |
 
 `checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.
 `scada`, `framer` and `runner` put a module between two serial ports.

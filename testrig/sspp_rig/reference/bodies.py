@@ -39,6 +39,7 @@ class Feature(IntFlag):
     DATA_BEHIND = 0x02
     GROUP_IN_BEG = 0x04
     QUEUE_TIMES = 0x08
+    FRAGMENTS = 0x10
 
 
 def share_octets(suite_number: int) -> int:

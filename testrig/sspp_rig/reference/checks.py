@@ -9,13 +9,14 @@ import hmac
 from .bodies import DATA_SESSION, Ack, Beg, Cls, Err, Opn
 from .clock import Arrival, PeerClock
 from .data import MAX_PAYLOAD_OCTETS
+from .fragments import Fragment, Part
 from .header import STATIC_SESSION, TYPE_OCTETS, Header, MessageType
 from .limits import RateLimit
 from .outcomes import Accepted
 from .peer import Peer, SentOpn
 from .scada import is_broadcast, is_frame
 from .session import Session
-from .settings import BROADCAST_ADDRESS, MIN_LIFETIME_S, NS_PER_MS, Settings, Suite
+from .settings import BROADCAST_ADDRESS, MIN_LIFETIME_S, NS_PER_MS, TAG_OCTETS, Settings, Suite
 
 
 class Checks:
@@ -81,6 +82,18 @@ class Checks:
     def is_not_too_slow(self, clock: PeerClock, timestamp_ms: int, arrival: Arrival) -> bool:
         limit_ns = self.settings.max_delay_ns // 2 + clock.drift_ns(arrival.now_ns)
         return clock.delay_ns(timestamp_ms, arrival) <= limit_ns
+
+    # Fragments
+
+    def fragment_length_is_right(self, fragment: Fragment) -> bool:
+        exact = {Part.TOKEN: 0, Part.LAST: 2 + TAG_OCTETS}.get(fragment.part)
+        return len(fragment.data) > 0 if exact is None else len(fragment.data) == exact
+
+    def content_is_peers_control(self, header: Header, peer: Peer) -> bool:
+        return not header.is_data and header.source == peer.address
+
+    def fragments_tag_is_right(self, tag: bytes, expected: bytes) -> bool:
+        return hmac.compare_digest(tag, expected)
 
     # Accepting a DTA
 

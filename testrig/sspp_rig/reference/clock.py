@@ -15,6 +15,11 @@ class Arrival:
 
     now_ns: int
     line_time_ns: int
+    age_ms: int | None = None  # only if it came in fragments
+
+    @property
+    def in_fragments(self) -> bool:
+        return self.age_ms is not None
 
 
 @dataclass

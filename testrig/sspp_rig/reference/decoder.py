@@ -1,17 +1,19 @@
-"""Finds the messages of both framings in a stream of line octets."""
+"""Finds the messages of both framings, and fragments, in a stream of line octets."""
 
 import re
 
-from . import compact, link
+from . import compact, fragments, link
 from .compact import CompactMessage, Form
+from .fragments import Fragment
 from .link import LinkMessage
 from .outcomes import Reason, RefusalError, Refused
 from .settings import TAG_OCTETS
 
-Decoded = LinkMessage | CompactMessage | Refused
+Decoded = LinkMessage | CompactMessage | Fragment | Refused
 
-_LINK_MARKERS = re.compile(rb"\xfa[\xa1\x8c]")
-_ALL_MARKERS = re.compile(rb"\xfa[\xa1\x8c\x9d\xd0-\xd8]")
+_LINK_CODES = b"\xa1\x8c"
+_COMPACT_CODES = b"\x9d\xd0-\xd8"
+_FRAGMENT_CODES = bytes([fragments.NAMES_DESTINATION, fragments.NAMES_SOURCE])
 # Every octet escaped, and SOT. Nothing longer can be a message, so nothing longer is kept.
 _MAX_BETWEEN_OCTETS = 2 * (link.MAX_CONTENT_OCTETS + TAG_OCTETS) + len(link.SOT)
 
@@ -19,12 +21,19 @@ _MAX_BETWEEN_OCTETS = 2 * (link.MAX_CONTENT_OCTETS + TAG_OCTETS) + len(link.SOT)
 class Decoder:
     """No marker can occur inside a message, so the stream is cut first and unescaped afterwards."""
 
-    def __init__(self, *, compact_suite: bool) -> None:
-        self._markers = _ALL_MARKERS if compact_suite else _LINK_MARKERS
-        self._start: int | None = None  # the second octet of the open message's marker
+    def __init__(self, *, compact_suite: bool, takes_fragments: bool = False) -> None:
+        codes = _LINK_CODES + _COMPACT_CODES * compact_suite + _FRAGMENT_CODES * takes_fragments
+        self._markers = re.compile(b"\xfa[%b]" % codes)
+        self._start: int | None = (
+            None  # the second octet of the open message's or fragment's marker
+        )
         self._between = bytearray()
         self._fields_arrived_ns: int | None = None
         self._held = b""
+
+    @property
+    def is_in_message(self) -> bool:
+        return self._start is not None and self._start not in _FRAGMENT_CODES
 
     def feed(self, octets: bytes, now_ns: int = 0) -> list[Decoded]:
         """Everything that these octets, which all arrive at `now_ns`, bring to an end."""
@@ -44,6 +53,8 @@ class Decoder:
         if self._start is None:
             return []
         self._between += octets
+        if not self.is_in_message:
+            return self._end_fragment(self._start)
         if len(self._between) > _MAX_BETWEEN_OCTETS:
             self._start = None
             return [Refused(Reason.TOO_LONG)]
@@ -53,7 +64,21 @@ class Decoder:
                 self._fields_arrived_ns = now_ns
         return []
 
+    def _end_fragment(self, start: int) -> list[Decoded]:
+        """It has no end marker, so it ends once it has its length."""
+        found: Decoded | None
+        try:
+            found = fragments.parse(start, bytes(self._between))
+        except RefusalError as refusal:
+            found = Refused(refusal.reason)
+        if found is None:
+            return []
+        self._start = None
+        return [found]
+
     def _on_marker(self, marker: bytes, now_ns: int) -> list[Decoded]:
+        if self.is_in_message and marker[1] in _FRAGMENT_CODES:
+            return self._extend(marker, now_ns)
         start, self._start = self._start, None
         if marker in (link.EOM, compact.ABANDON):
             return [] if start is None else [self._finish(start, marker, now_ns)]
@@ -61,6 +86,8 @@ class Decoder:
         return [] if start is None else [Refused(Reason.INTERRUPTED)]
 
     def _finish(self, start: int, marker: bytes, now_ns: int) -> Decoded:
+        if start in _FRAGMENT_CODES:
+            return Refused(Reason.BAD_ESCAPE)
         if marker == compact.ABANDON:
             return Refused(Reason.BAD_ESCAPE if start == link.SOM[1] else Reason.ABANDONED)
         fields_ns = now_ns if self._fields_arrived_ns is None else self._fields_arrived_ns

@@ -1,18 +1,21 @@
 """The half of a module that opens, renews and closes sessions. See "Sessions"."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
-from . import bodies, keys
+from . import bodies, fragments, keys
 from .bodies import Ack, Beg, Cls, Err, ErrorCode, Feature, Opn
 from .checks import Checks
 from .clock import Arrival, PeerClock
-from .control import control_tag, crypt_control, seal_control
+from .control import crypt_control, seal_control
+from .fragments import Fragment, Outgoing, Part
 from .group import OwnGroup
 from .header import NONCE_OCTETS, Header, MessageType, control_header, type_by_code
 from .keys import Transcript
 from .limits import RateLimit
 from .link import MAX_CONTENT_OCTETS
+from .message import Message
 from .outcomes import Handled, Reason, RefusalError, require
 from .peer import OPNS_AWAITED, DueAck, Peer, SentOpn
 from .session import Session
@@ -74,13 +77,14 @@ class Handshaker(Checks):
         peer = self.peers[address]
         if peer.current is not None:
             body = Cls(peer.current.opn_nonce, peer.current.ack_nonce).encode()
-            self._due_notices.append(self._seal(peer, MessageType.CLS, body))
+            self._due_notices.append(self._seal(peer, MessageType.CLS, body).line)
             peer.answered_nonces.clear()
         peer.end_sessions()
         peer.stop_opening()
         peer.awaits_new_group = False
         peer.offers.clear()
         peer.due_acks.clear()
+        peer.outgoing = None
 
     def remove_peer(self, address: int) -> None:
         """Forget this peer. A sender of broadcasts renews its group."""
@@ -94,12 +98,13 @@ class Handshaker(Checks):
         self.peers[address] = replacement
 
     def poll(self, now_ns: int) -> bytes:
-        """One control message that is due, or nothing. It must start at `now_ns`."""
+        """One whole control message that is due, or nothing. It must start at `now_ns`."""
         if self._due_notices:
             return self._due_notices.popleft()
         for peer in self.peers.values():
             self._forget_expired(peer, now_ns)
-            if peer.current is not None and peer.current.beg_is_due:
+            beg_may_wait = peer.is_being_sent(MessageType.BEG) and not peer.due_acks
+            if peer.current is not None and peer.current.beg_is_due and not beg_may_wait:
                 return self._send_beg(peer, peer.current, now_ns)
             if peer.due_acks:
                 return self._send_ack(peer, peer.due_acks.popleft(), now_ns)
@@ -108,23 +113,70 @@ class Handshaker(Checks):
                 return self._send_opn(peer, now_ns)
         return b""
 
+    # Sending in fragments. The caller decides when each one goes.
+
+    def open_in_fragments(self, address: int, now_ns: int) -> None:
+        """Make one OPN, for `next_fragment` to give."""
+        self._forget_expired(self.peers[address], now_ns)
+        self._send_opn(self.peers[address], now_ns, in_fragments=True)
+
+    def next_fragment(self, address: int, now_ns: int) -> bytes:
+        """Of the message on its way to this peer, if there is one. It must start at `now_ns`."""
+        peer = self.peers[address]
+        if (outgoing := peer.outgoing) is None:
+            return b""
+        age = (now_ns - outgoing.made_ns) // (fragments.AGE_UNIT_MS * NS_PER_MS)
+        if outgoing.unsent and age <= fragments.MAX_AGE:
+            return outgoing.unsent.popleft().line
+        peer.outgoing = None
+        if age > fragments.MAX_AGE:
+            return b""
+        data = fragments.last_data(peer.key, outgoing.header, outgoing.content, age)
+        line = Fragment(*self._route(peer), Part.LAST, data).line
+        outgoing.on_start(now_ns, line)
+        return line
+
+    def token(self, address: int) -> bytes:
+        return Fragment(*self._route(self.peers[address]), Part.TOKEN).line
+
+    def _route(self, peer: Peer) -> tuple[int, int]:
+        return fragments.route(self.settings.line, self.settings.address, peer.address)
+
+    def _dispatch(
+        self,
+        peer: Peer,
+        message: Message,
+        now_ns: int,
+        in_fragments: bool,
+        on_start: Callable[[int, bytes], None],
+    ) -> bytes:
+        """The whole message, or nothing if it goes in fragments."""
+        if in_fragments:
+            content = message.header.encode() + message.body
+            unsent = deque(fragments.split(*self._route(peer), content))
+            peer.outgoing = Outgoing(message.header, content, now_ns, unsent, on_start)
+            return b""
+        if message.header.type_octet != MessageType.ACK:
+            peer.outgoing = None
+        on_start(now_ns, message.line)
+        return message.line
+
     # Control messages
 
-    def _seal(self, peer: Peer, message_type: int, body: bytes, nonce: bytes = b"") -> bytes:
+    def _seal(self, peer: Peer, message_type: int, body: bytes, nonce: bytes = b"") -> Message:
         nonce = nonce or self.random(NONCE_OCTETS)
         header = control_header(message_type, peer.address, self.settings.address, nonce)
-        return seal_control(peer.key, header, body).line
+        return seal_control(peer.key, header, body)
 
     def _on_control(
         self, peer: Peer, header: Header, ciphertext: bytes, tag: bytes, arrival: Arrival
     ) -> Handled:
-        expected = control_tag(peer.key, header, ciphertext)
-        require(self.control_tag_is_right(tag, expected), Reason.BAD_TAG)
+        """`tag` is right, and is the one that the message has when it is whole."""
         body = crypt_control(peer.key, header, ciphertext)
         message_type = MessageType(type_by_code(header.type_octet))
         match message_type:
             case MessageType.OPN:
-                self._on_opn(peer, header.sequence, Opn.decode(body), tag, arrival.now_ns)
+                self._on_opn(peer, header.sequence, Opn.decode(body), tag, arrival)
             case MessageType.ACK:
                 self._on_ack(peer, header.sequence, Ack.decode(body, self.settings.suite), arrival)
             case MessageType.BEG:
@@ -142,11 +194,13 @@ class Handshaker(Checks):
     def _opn_is_due(self, peer: Peer, now_ns: int) -> bool:
         if not (peer.session_wanted or peer.awaits_new_group or self._rekey_is_due(peer, now_ns)):
             return False
+        if peer.is_being_sent(MessageType.OPN):
+            return False
         if len(peer.awaited) == OPNS_AWAITED and now_ns <= peer.awaited[0].timely_until_ns:
             return False
         return peer.next_opn_ns is None or now_ns >= peer.next_opn_ns
 
-    def _send_opn(self, peer: Peer, now_ns: int) -> bytes:
+    def _send_opn(self, peer: Peer, now_ns: int, *, in_fragments: bool = False) -> bytes:
         private_key, share = self._new_share()
         features = self._features()
         if self.group is not None:
@@ -162,8 +216,13 @@ class Handshaker(Checks):
             share=share,
             extensions=bodies.features_extension(features),
         )
-        nonce = self.random(NONCE_OCTETS)
-        line = self._seal(peer, MessageType.OPN, opn.encode(), nonce)
+        message = self._seal(peer, MessageType.OPN, opn.encode())
+        on_start = partial(self._await_ack, peer, message.header.sequence, opn, private_key)
+        return self._dispatch(peer, message, now_ns, in_fragments, on_start)
+
+    def _await_ack(
+        self, peer: Peer, nonce: bytes, opn: Opn, private_key: bytes, now_ns: int, line: bytes
+    ) -> None:
         clock = PeerClock.after_sending(now_ns, len(line) * self.settings.char_ns)
         timely_until_ns = clock.epoch_ns + self._ack_time_ns + self.settings.max_delay_ns // 2
         peer.awaited.append(SentOpn(nonce, opn, private_key, clock, timely_until_ns))
@@ -173,7 +232,6 @@ class Handshaker(Checks):
         peer.next_opn_ns = now_ns + wait_ns + jitter_ns
         peer.unanswered_opns += 1
         peer.opn_was_put_off = False
-        return line
 
     def _on_ack(self, peer: Peer, nonce: bytes, ack: Ack, arrival: Arrival) -> None:
         require(ack.session_id != 0, Reason.BAD_BODY)
@@ -181,7 +239,8 @@ class Handshaker(Checks):
         sent = next((s for s in reversed(peer.awaited) if self.ack_names_opn(ack, s)), None)
         if sent is None:
             raise RefusalError(Reason.NAMES_NOTHING)
-        require(self.is_not_too_slow(sent.peer_clock, ack.timestamp_ms, arrival), Reason.TOO_SLOW)
+        timestamp_ms = ack.timestamp_ms + (arrival.age_ms or 0)
+        require(self.is_not_too_slow(sent.peer_clock, timestamp_ms, arrival), Reason.TOO_SLOW)
         split = b""
         if self.settings.compact:
             psk = keys.pre_shared_key(peer.key, self.settings.address, peer.address)
@@ -191,22 +250,30 @@ class Handshaker(Checks):
         session = self._new_session(
             peer, (sent.nonce, nonce), sent.body, ack, split, arrival.now_ns, sent.peer_clock
         )
-        session.peer_clock.correct(ack.timestamp_ms, arrival)
-        self._take_group(session, ack.extensions, ack.timestamp_ms)
+        session.peer_clock.correct(timestamp_ms, arrival)
+        self._take_group(session, ack.extensions, timestamp_ms)
         session.beg_is_due = True
         old = peer.current
         peer.make_current(session, old if old and old.session_id != ack.session_id else None)
+        if arrival.in_fragments:
+            self._send_beg(peer, session, arrival.now_ns, in_fragments=True)
 
-    def _send_beg(self, peer: Peer, session: Session, now_ns: int) -> bytes:
-        session.beg_is_due = peer.awaits_new_group = False
+    def _send_beg(
+        self, peer: Peer, session: Session, now_ns: int, *, in_fragments: bool = False
+    ) -> bytes:
+        def on_start(_now_ns: int, _line: bytes) -> None:
+            session.beg_is_due = peer.awaits_new_group = False
+
         timestamp_ms = session.clock_ms(now_ns)
         extensions = self._give_group(peer, session.epoch_ns, timestamp_ms, session.group_mask)
         beg = Beg(session.opn_nonce, session.ack_nonce, timestamp_ms, extensions)
-        return self._seal(peer, MessageType.BEG, beg.encode())
+        message = self._seal(peer, MessageType.BEG, beg.encode())
+        return self._dispatch(peer, message, now_ns, in_fragments, on_start)
 
     # Opening: the answerer
 
-    def _on_opn(self, peer: Peer, nonce: bytes, opn: Opn, tag: bytes, now_ns: int) -> None:
+    def _on_opn(self, peer: Peer, nonce: bytes, opn: Opn, tag: bytes, arrival: Arrival) -> None:
+        now_ns = arrival.now_ns
         require(self.lifetime_is_long_enough(opn.lifetime_s), Reason.BAD_BODY)
         if not self.suite_matches(opn):
             self._queue_err(peer, Err(ErrorCode.WRONG_SUITE, 0, tag), now_ns)
@@ -228,11 +295,19 @@ class Handshaker(Checks):
         require(self.rate_allows(limit, now_ns), Reason.RATE_LIMITED)
 
         peer.answered_nonces.append(nonce)
-        peer.due_acks.append(DueAck(nonce, opn, now_ns, rekey, share, split))
+        due = DueAck(nonce, opn, now_ns, rekey, share, split)
+        if arrival.in_fragments and not (peer.current and peer.current.beg_is_due):
+            self._send_ack(peer, due, now_ns, in_fragments=True)
+        else:
+            peer.due_acks.append(due)
         self._give_way(peer, rekey, now_ns)
 
-    def _send_ack(self, peer: Peer, due: DueAck, now_ns: int) -> bytes:
+    def _send_ack(
+        self, peer: Peer, due: DueAck, now_ns: int, *, in_fragments: bool = False
+    ) -> bytes:
         session_id = self._pick_session_id(peer, due.opn)
+        if in_fragments:
+            peer.last_offered_id = session_id
         nonce = self.random(NONCE_OCTETS)
         timestamp_ms = (now_ns - due.received_ns) // NS_PER_MS
         asked = bodies.find_features(due.opn.extensions)
@@ -242,19 +317,27 @@ class Handshaker(Checks):
             extensions += self._give_group(peer, due.received_ns, timestamp_ms, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
         ack = Ack(due.opn_nonce, timestamp_ms, session_id, lifetime_s, due.share, extensions)
-        line = self._seal(peer, MessageType.ACK, ack.encode(), nonce)
+        message = self._seal(peer, MessageType.ACK, ack.encode(), nonce)
+        on_start = partial(self._offer, peer, due, nonce, ack)
+        return self._dispatch(peer, message, now_ns, in_fragments, on_start)
 
+    def _offer(
+        self, peer: Peer, due: DueAck, nonce: bytes, ack: Ack, now_ns: int, line: bytes
+    ) -> None:
         clock = PeerClock.after_sending(now_ns, len(line) * self.settings.char_ns)
         session = self._new_session(
             peer, (due.opn_nonce, nonce), due.opn, ack, due.split, due.received_ns, clock
         )
         session.offered_to_rekey = due.rekey
-        session.group_comes_in_beg = Feature.GROUP_IN_BEG in asked
+        session.group_comes_in_beg = Feature.GROUP_IN_BEG in bodies.find_features(
+            due.opn.extensions
+        )
         peer.offer(session)
-        return line
 
     def _pick_session_id(self, peer: Peer, opn: Opn) -> int:
         taken = {0, opn.session_id, *(session.session_id for session in peer.sessions())}
+        if peer.is_being_sent(MessageType.ACK):
+            taken.add(peer.last_offered_id)
         free = [session_id for session_id in range(256) if session_id not in taken]
         # A short form shows only the lowest bit, which must tell the new session from the old.
         old_id = opn.session_id or (peer.current.session_id if peer.current else 0)
@@ -267,11 +350,12 @@ class Handshaker(Checks):
         offer = next((o for o in reversed(peer.offers) if self.beg_names_offer(beg, o)), None)
         if offer is None:
             raise RefusalError(Reason.NAMES_NOTHING)
-        if not self.is_not_too_slow(offer.peer_clock, beg.timestamp_ms, arrival):
+        timestamp_ms = beg.timestamp_ms + (arrival.age_ms or 0)
+        if not self.is_not_too_slow(offer.peer_clock, timestamp_ms, arrival):
             peer.offers.remove(offer)
             raise RefusalError(Reason.TOO_SLOW)
-        offer.peer_clock.correct(beg.timestamp_ms, arrival)
-        self._take_group(offer, beg.extensions, beg.timestamp_ms)
+        offer.peer_clock.correct(timestamp_ms, arrival)
+        self._take_group(offer, beg.extensions, timestamp_ms)
         peer.make_current(offer, previous=None)
 
     # Opening: if two OPNs cross
@@ -297,8 +381,11 @@ class Handshaker(Checks):
 
     def _features(self) -> Feature:
         """Those that this module has, of the ones that need both ends."""
-        numbered = Feature.NUMBERED if self.settings.numbered else Feature.NONE
-        return numbered | Feature.QUEUE_TIMES if self.settings.queue_times else numbered
+        return Feature(
+            Feature.NUMBERED * self.settings.numbered
+            | Feature.QUEUE_TIMES * self.settings.queue_times
+            | Feature.FRAGMENTS * self.settings.fragments
+        )
 
     def _new_share(self) -> tuple[bytes, bytes]:
         """A private key, empty outside the compact suites, and the share to send."""
@@ -332,6 +419,7 @@ class Handshaker(Checks):
             peer_clock=peer_clock,
             numbered=Feature.NUMBERED in features,
             queue_times=Feature.QUEUE_TIMES in features,
+            fragments=Feature.FRAGMENTS in features,
         )
 
     def _give_group(self, peer: Peer, epoch_ns: int, timestamp_ms: int, mask: bytes) -> bytes:
@@ -359,6 +447,7 @@ class Handshaker(Checks):
         for peer in self.peers.values():
             # An offer counts, since its ACK carried the old group.
             peer.awaits_new_group |= bool(peer.sessions())
+            peer.outgoing = None
 
     def _forget_expired(self, peer: Peer, now_ns: int) -> None:
         grace_ns = self.settings.max_delay_ns + MAX_CONTENT_OCTETS * self.settings.char_ns
@@ -377,15 +466,17 @@ class Handshaker(Checks):
 
     def _queue_err(self, peer: Peer, err: Err, now_ns: int) -> None:
         if self.rate_allows(peer.err_limit, now_ns):
-            self._due_notices.append(self._seal(peer, MessageType.ERR, err.encode()))
+            self._due_notices.append(self._seal(peer, MessageType.ERR, err.encode()).line)
 
     def _on_err(self, peer: Peer, err: Err, now_ns: int) -> None:
         require(err.code in set(ErrorCode), Reason.BAD_BODY)
         if err.code != ErrorCode.UNKNOWN_SESSION:
             return
-        session = peer.current
+        session = peer.sending_session() or peer.current
         if session is None:
             raise RefusalError(Reason.NAMES_NOTHING)
         require(self.err_names_recent_data(err, session, now_ns), Reason.NAMES_NOTHING)
         session.sent.clear()  # only once for what has been sent so far
-        session.reported_lost = peer.session_wanted = True
+        session.reported_lost = True
+        # If it is the previous one, BEG is all that is needed.
+        peer.session_wanted |= session is peer.current

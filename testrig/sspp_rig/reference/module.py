@@ -1,16 +1,18 @@
 """A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
 
-See "Accepting a DTA", "Queue time", "Broadcast" and "Restoring the header". Nothing is ever
-released early.
+See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header" and "Fragments". Nothing is
+ever released early.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from . import compact, packing
+from . import compact, fragments, packing
 from .bodies import Err, ErrorCode, Group
 from .clock import NUMBERED_LAG_MS, Arrival
 from .compact import CompactMessage, Form
+from .control import control_tag
 from .data import (
     MAX_PAYLOAD_OCTETS,
     data_tag,
@@ -20,13 +22,14 @@ from .data import (
     seal_data,
 )
 from .decoder import Decoded, Decoder
+from .fragments import Fragment, Part
 from .group import session_time_ms
 from .handshake import Handshaker
 from .header import Header, MessageType, data_header, split_header
 from .keys import Keys, broadcast_keys
 from .link import LinkMessage
 from .message import Message
-from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
+from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
 from .session import Session
@@ -50,7 +53,7 @@ class Module(Handshaker):
         now_ns: int = 0,
     ) -> None:
         super().__init__(settings, peer_keys, random, now_ns)
-        self._decoder = Decoder(compact_suite=settings.compact)
+        self.decoder = Decoder(compact_suite=settings.compact, takes_fragments=settings.fragments)
 
     # Between frames and payloads
 
@@ -76,8 +79,8 @@ class Module(Handshaker):
     # Sending
 
     def can_send(self, address: int, now_ns: int) -> bool:
-        session = self.peers[address].current
-        return session is not None and session.is_alive(now_ns) and not session.beg_is_due
+        session = self.peers[address].sending_session()
+        return session is not None and session.is_alive(now_ns)
 
     def send(self, address: int, payload: bytes, now_ns: int, **options: Any) -> bytes:
         """What `make_data` gives, as it goes on the line."""
@@ -102,7 +105,7 @@ class Module(Handshaker):
         if not 0 <= number <= 255:
             raise ValueError("number must be from 0 to 255")
         peer = self.peers[address]
-        session = peer.current
+        session = peer.sending_session()
         if session is None or not self.can_send(address, now_ns):
             raise NoSessionError(f"no session with {address} to send on")
         states_wait = queue_ms > 0 and session.queue_times
@@ -186,8 +189,8 @@ class Module(Handshaker):
     # Receiving: framing and header
 
     def receive(self, octets: bytes, now_ns: int) -> list[Outcome]:
-        """An outcome for each message that these octets end. They all arrive at `now_ns`."""
-        return [self._judge(message, now_ns) for message in self._decoder.feed(octets, now_ns)]
+        """An outcome for each message or fragment that these octets end, all at `now_ns`."""
+        return [self._judge(message, now_ns) for message in self.decoder.feed(octets, now_ns)]
 
     def _judge(self, message: Decoded, now_ns: int) -> Outcome:
         if isinstance(message, Refused):
@@ -196,6 +199,8 @@ class Module(Handshaker):
         try:
             if isinstance(message, LinkMessage):
                 return self._on_link_message(message, arrival)
+            if isinstance(message, Fragment):
+                return self._on_fragment(message, arrival)
             if message.start == Form.LONG:
                 return self._on_long_form(message, arrival)
             return self._on_short_form(message, arrival)
@@ -206,6 +211,8 @@ class Module(Handshaker):
         header, body = split_header(message.content)
         peer = self._check_header(header, arrival.now_ns)
         if not header.is_data:
+            expected = control_tag(peer.key, header, body)
+            require(self.control_tag_is_right(message.tag, expected), Reason.BAD_TAG)
             return self._on_control(peer, header, body, message.tag, arrival)
         require(not self.settings.compact, Reason.WRONG_FRAMING)
         return self._on_data(peer, header, body, message.tag, message.tag, arrival)
@@ -238,6 +245,37 @@ class Module(Handshaker):
         require(source in self.peers, Reason.UNKNOWN_SOURCE)
         self._forget_expired(self.peers[source], now_ns)
         return self.peers[source]
+
+    # Fragments
+
+    def _on_fragment(self, fragment: Fragment, arrival: Arrival) -> Handled:
+        require(self.fragment_length_is_right(fragment), Reason.BAD_FRAGMENT_LENGTH)
+        destination, source = self.settings.address, fragment.address
+        if fragment.start == fragments.NAMES_DESTINATION:
+            require(len(self.peers) == 1, Reason.UNKNOWN_SOURCE)
+            destination, [source] = fragment.address, self.peers
+        peer = self._check_addresses(destination, source, False, arrival.now_ns)
+        if fragment.part is Part.TOKEN:
+            return Handled(source, None)
+        content, peer.unfinished = b"" if fragment.part is Part.FIRST else peer.unfinished, b""
+        require(bool(content) or fragment.part is Part.FIRST, Reason.NO_FIRST_FRAGMENT)
+        if fragment.part is Part.LAST:
+            return self._on_last_fragment(peer, content, fragment.data, arrival)
+        require(len(content + fragment.data) <= fragments.MAX_CONTENT_OCTETS, Reason.TOO_LONG)
+        peer.unfinished = content + fragment.data
+        return Handled(source, None)
+
+    def _on_last_fragment(
+        self, peer: Peer, content: bytes, data: bytes, arrival: Arrival
+    ) -> Handled:
+        header, body = split_header(content)
+        require(self.content_is_peers_control(header, peer), Reason.FOREIGN_CONTENT)
+        self._check_header(replace(header, source=peer.address), arrival.now_ns)
+        age = int.from_bytes(data[:2])
+        expected = fragments.last_data(peer.key, header, content, age)
+        require(self.fragments_tag_is_right(data[2:], expected[2:]), Reason.BAD_TAG)
+        arrival = replace(arrival, age_ms=age * fragments.AGE_UNIT_MS)
+        return self._on_control(peer, header, body, control_tag(peer.key, header, body), arrival)
 
     # Accepting a DTA
 

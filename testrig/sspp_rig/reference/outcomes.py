@@ -13,6 +13,10 @@ class Reason(Enum):
     TOO_LONG = auto()
     TOO_SHORT = auto()
     WRONG_FRAMING = auto()
+    # Fragments
+    BAD_FRAGMENT_LENGTH = auto()
+    NO_FIRST_FRAGMENT = auto()
+    FOREIGN_CONTENT = auto()
     # Header
     UNKNOWN_TYPE = auto()
     ZERO_QUEUE_TIME = auto()
@@ -72,10 +76,10 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Handled:
-    """A control message that was acted on."""
+    """A control message that was acted on. A fragment that was kept, or a token, has no type."""
 
     peer: int
-    message_type: int
+    message_type: int | None
     error_code: int | None = None
 
 

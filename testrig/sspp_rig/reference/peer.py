@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from .bodies import Opn
 from .clock import PeerClock
+from .fragments import Outgoing
+from .header import MessageType
 from .limits import RateLimit
 from .session import Session
 
@@ -56,8 +58,13 @@ class Peer:
     opn_was_put_off: bool = False
 
     # As answerer
+    last_offered_id: int = 0  # in an ACK in fragments, whose session is not yet among the offers
     due_acks: deque[DueAck] = field(default_factory=deque)
     answered_nonces: deque[bytes] = field(default_factory=lambda: deque(maxlen=_OPNS_REMEMBERED))
+
+    # The message in fragments that is on its way in each direction
+    outgoing: Outgoing | None = None
+    unfinished: bytes = b""
 
     # Our group was renewed, and no BEG has yet taken the new one to this peer
     awaits_new_group: bool = False
@@ -84,6 +91,16 @@ class Peer:
     def sessions(self) -> list[Session]:
         return self.open_sessions() + self.offers
 
+    def is_being_sent(self, message_type: MessageType) -> bool:
+        return self.outgoing is not None and self.outgoing.header.type_octet == message_type
+
+    def sending_session(self) -> Session | None:
+        """While BEG goes in fragments, DTAs go on the previous session."""
+        if self.current is None or not self.current.beg_is_due:
+            return self.current
+        may_wait = self.previous and not self.previous.reported_lost
+        return self.previous if may_wait and self.is_being_sent(MessageType.BEG) else None
+
     def offer(self, session: Session) -> None:
         # Each kind has its own places, so that recordings cannot push out the offer to a rekey.
         same_kind = [s for s in self.offers if s.offered_to_rekey == session.offered_to_rekey]
@@ -97,6 +114,7 @@ class Peer:
         self.earlier_data_start_ns = self.last_data_start_ns
         self.offers.clear()
         self.due_acks.clear()
+        self.outgoing = None
         self.stop_opening()
         self.ack_limit.refill()
         self.rekey_ack_limit.refill()
@@ -111,10 +129,17 @@ class Peer:
 
     def end_sessions(self) -> None:
         self.current = self.previous = None
+        self.give_up_beg()
+
+    def give_up_beg(self) -> None:
+        """One that goes in fragments. If its session is still current, it is then due whole."""
+        if self.is_being_sent(MessageType.BEG):
+            self.outgoing = None
 
     def forget_expired(self, now_ns: int, grace_ns: int) -> None:
         if self.current is not None and not self.current.is_alive(now_ns - grace_ns):
             self.current = None
+            self.give_up_beg()
         if self.previous is not None and not self.previous.is_alive(now_ns - grace_ns):
             self.previous = None
         self.offers = [offer for offer in self.offers if offer.is_alive(now_ns - grace_ns)]

@@ -16,11 +16,13 @@ from typing import Self
 import serial
 
 from . import scada
+from .fragments import QUIET_CHARACTERS
 from .framer import Framer, rtu_silence_ns
+from .header import MessageType
 from .module import Module
 from .numbering import DeviceSide, MasterSide
 from .outcomes import Accepted, Refused
-from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, char_ns_at
+from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, Suite, char_ns_at
 
 _TICK_S = 0.002
 _WRITE_TIMEOUT_S = 1.0
@@ -83,6 +85,7 @@ class Runner:
         self._numbering = MasterSide(os.urandom) if at_master else DeviceSide()
         self._to_line: deque[_Outgoing] = deque(maxlen=_QUEUED_FRAMES)
         self._to_device: deque[Accepted] = deque(maxlen=_QUEUED_FRAMES)
+        self._quiet_until_ns = 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run_and_keep_error, daemon=True)
         self._error: Exception | None = None
@@ -157,8 +160,23 @@ class Runner:
         # A message is made only when the line is free, so that its timestamp is its true start.
         if now_ns < self._line.free_ns:
             return
-        if message := self.module.poll(now_ns) or self._next_data(now_ns):
+        if message := self.module.poll(now_ns):
             self._line.write(message, now_ns)
+        elif message := self._next_data(now_ns):
+            self._line.write(message, now_ns)
+            self._leave_quiet()
+        elif now_ns >= self._quiet_until_ns and (
+            fragment := self.module.next_fragment(self._peer, now_ns)
+        ):
+            self._line.write(fragment, now_ns)
+
+    def _leave_quiet(self) -> None:
+        """So that the far UART hands over the end of a DTA."""
+        own = self._settings
+        self._quiet_until_ns = self._line.free_ns + QUIET_CHARACTERS * own.char_ns
+        is_rtu = own.protocol is PayloadProtocol.MODBUS_RTU
+        if own.fragments and is_rtu and own.suite is Suite.COMPACT_CUT_THROUGH:
+            self._line.free_ns = self._quiet_until_ns
 
     def _next_data(self, now_ns: int) -> bytes:
         """The oldest frame that is still worth sending, if it can go."""
@@ -174,10 +192,17 @@ class Runner:
                 return self.module.send(
                     self._peer, frame.payload, now_ns, number=frame.number, queue_ms=queue_ms
                 )
-            self.module.open(self._peer)
+            self._hasten_session()
             self._to_line.appendleft(frame)
             break
         return b""
+
+    def _hasten_session(self) -> None:
+        peer = self.module.peers[self._peer]
+        if peer.is_being_sent(MessageType.BEG):
+            peer.give_up_beg()
+        else:
+            self.module.open(self._peer)
 
     def _has_working_session(self, now_ns: int) -> bool:
         session = self.module.peers[self._peer].current

@@ -25,6 +25,7 @@ class Session:
     peer_clock: PeerClock
     numbered: bool
     queue_times: bool
+    fragments: bool
 
     # While it is being opened
     offered_to_rekey: bool = False

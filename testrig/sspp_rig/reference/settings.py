@@ -53,7 +53,7 @@ PROTOCOLS = {
 
 
 class Line(Enum):
-    """The module's place on its line, which only decides the short forms that it uses."""
+    """The module's place on its line, which only decides its short forms and its fragments."""
 
     POINT_TO_POINT = auto()
     SHARED_MASTER = auto()
@@ -84,6 +84,7 @@ class Settings:
     compact_tag_octets: int = 8
     numbered: bool = False
     queue_times: bool = True
+    fragments: bool = False
     line: Line = Line.POINT_TO_POINT
     group_sender: bool = False
     group_kind: GroupKind = GroupKind.SHARED  # of the group that a sender makes
