@@ -23,6 +23,7 @@ CHECKS -= {"rate_allows"}
 REASONS = set(Reason) - {Reason.RATE_LIMITED, Reason.BAD_FRAME, Reason.NOT_A_BROADCAST}
 EVENTS = {"opened", "closed", "lost", "released", "stale", "discarded"}
 SENDINGS = {f"send {what}" for what in ("OPN", "CLS", "DTA", "long DTA", "broadcast", "answer")}
+SENDINGS |= {"send first fragment of OPN", "send fragment", "send token"}
 SENDINGS |= {f"send {what} with a queue time" for what in ("DTA", "long DTA", "broadcast")}
 AT_A_LIMIT = {
     "nearly late",

@@ -19,6 +19,7 @@ FROZEN = {
     32: "da2bf4bc171496c981ea9e1b7bbc3c6911e121f9fd6bb5a6777d245696491e22",
     40: "1c90cf24e88add9eb00b71889ba9d30dca27bf7caaa5eb7c081caa0dc4c16057",
     52: "1d81f45ac4f3e6dff87cdb0beac44040dfcb873aadfae8023356a46a0a946c64",
+    59: "d545d776b5e0c1d099849fa8929b5336452364265213087361855f4ee4b3f1c1",
 }
 
 
@@ -65,7 +66,9 @@ def check_sending(sender, message):
 
 def check_receiving(receiver, message, following):
     # The reference draws an answer's share, or an ERR's nonce, as the cause arrives.
-    receiver.random = dict(following["random"]) if "answer" in message else {}
+    receiver.random = dict(
+        following["random"] if "answer" in message else message.get("answer_random", {})
+    )
     at_ns = message["arrives_ms"] * NS_PER_MS
     observed = receiver.receive(bytes.fromhex(message["line"]), at_ns)
     assert outcome_of(receiver, observed) == message["outcome"]

@@ -3,13 +3,24 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..reference import Refused, Settings, Suite, compact, control, data, link
+from ..reference import Settings, Suite, compact, control, data, link
 from ..reference.compact import CompactMessage, Form
 from ..reference.decoder import Decoder
+from ..reference.fragments import USUAL_OCTETS, Fragment, Part, last_data, split
 from ..reference.header import Header
 from ..reference.keys import Keys
 from ..reference.link import LinkMessage
 from ..reference.message import Message
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How a control message is sent in fragments."""
+
+    start: int
+    address: int
+    age: int = 0
+    octets: int = USUAL_OCTETS
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Draft:
     key: bytes | Keys  # `K` for a control message
     form: Form | None = None  # `None` for the link layer's framing
     tag_octets: int | None = None  # `None` for the right length
+    cut: Cut | None = None  # `None` for a whole message
 
     def with_header(self, **changes: Any) -> Self:
         return replace(self, header=replace(self.header, **changes))
@@ -49,15 +61,34 @@ class Draft:
         form = self.form and Form.LONG
         return replace(self, header=self.header.with_queue_time(queue_ms), form=form)
 
+    def fragments(self) -> list[Fragment]:
+        cut, message = self.cut, self.sealed()
+        assert cut is not None
+        assert isinstance(self.key, bytes)
+        content = self.header.encode() + message.body
+        last = last_data(self.key, self.header, content, cut.age) + bytes(32)
+        return [
+            *split(cut.start, cut.address, content, cut.octets),
+            Fragment(cut.start, cut.address, Part.LAST, last[: 2 + len(message.tag)]),
+        ]
+
     def line(self) -> bytes:
-        return self.sealed().line
+        return self.sealed().line if self.cut is None else joined(self.fragments())
+
+    def line_octets(self) -> int:
+        """Those that count for its line time."""
+        return len(self.line()) if self.cut is None else self.fragments()[-1].line_octets
+
+
+def joined(pieces: list[Fragment]) -> bytes:
+    return b"".join(fragment.line for fragment in pieces)
 
 
 def decode(line: bytes) -> LinkMessage | CompactMessage:
     """One whole message, in either framing."""
     [message] = Decoder(compact_suite=not line.startswith(link.SOM)).feed(line)
-    if isinstance(message, Refused):
-        raise ValueError(f"not a message: {message.reason.name}")
+    if not isinstance(message, LinkMessage | CompactMessage):
+        raise ValueError(f"not a message: {message}")
     return message
 
 

@@ -48,6 +48,7 @@ class Player:
         self.module = module_class(settings_of(spec), peer_keys, self._draw)
         self.random = {}
         self.outcomes: list[Outcome] = []
+        self.answer_random: Json = {}  # what the last `receive` drew for an answer in fragments
         # The reference's CRCs are slow, and scripts repeat their frames.
         self._pack = cache(self.module.pack)
         self._released: dict[tuple[bytes, bool, bool], bytes | Refused] = {}
@@ -71,6 +72,13 @@ class Player:
             case "OPN":
                 module.opn_for = request["to"]
                 lines += self._due(at_ns)
+            case "first fragment of OPN":
+                module.open_in_fragments(request["to"], at_ns)
+                lines.append(module.next_fragment(request["to"], at_ns))
+            case "fragment":
+                lines += filter(None, [module.next_fragment(request["to"], at_ns)])
+            case "token":
+                lines.append(module.token(request["to"]))
             case "CLS":
                 module.close(request["to"])
                 lines += self._due(at_ns)
@@ -103,7 +111,14 @@ class Player:
         """All the octets arrive at once. An ACK's share is drawn here, as the OPN arrives."""
         peers = self.module.peers.values()
         before = [peer.current for peer in peers]
+        outgoing = [peer.outgoing for peer in peers]
         self.outcomes = self.module.receive(line, at_ns)
+        self.answer_random = {}
+        for peer, old_outgoing in zip(peers, outgoing, strict=True):
+            if peer.outgoing not in (old_outgoing, None):
+                self.answer_random = dict(self.random)
+                if peer.is_being_sent(MessageType.ACK):
+                    self.answer_random["session_id"] = peer.last_offered_id
         accepted = [self._accepted(o, at_ns) for o in self.outcomes if isinstance(o, Accepted)]
         effects = [
             "opened"
@@ -114,7 +129,9 @@ class Player:
             if isinstance(outcome, Handled) and outcome.message_type == MessageType.CLS:
                 effects.append("closed")
             elif isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
-                effects.append("lost")
+                # It may only have named the previous session, while BEG goes in fragments.
+                current = self.module.peers[outcome.peer].current
+                effects += ["lost"] if current and current.reported_lost else []
         return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
 
     def _accepted(self, accepted: Accepted, at_ns: int) -> Json:

@@ -42,6 +42,7 @@ def settings_of(spec: Json) -> Settings:
         compact_tag_octets=spec["tag_octets"],
         numbered=spec["numbered"],
         queue_times=spec.get("queue_times", False),
+        fragments=spec.get("fragments", False),
         line=LINES[spec["line"]],
         group_sender="group" in spec,
     )

@@ -15,19 +15,28 @@
 | Rounding "too early"         | A group's sender sends no lagging timestamp for                   |
 |                              | `TIMESTAMP_LAG_NS` after a broadcast or a new session             |
 | A group given to its sender  | Not done                                                          |
+| Where a faulty message ends  | An end marker goes between an open message and a fragment         |
+| When a BEG in fragments is   | They are all sent before an OPN, a CLS, a wait of `BEG_WAIT_NS`,  |
+| given up, or goes whole      | or a DTA that the previous session cannot carry                   |
 | Early release                | Neither side does it                                              |
 """
 
-from ...reference import PayloadProtocol, Settings, scada
+import re
+from copy import deepcopy
+
+from ...reference import PayloadProtocol, Settings, link, scada
+from ...reference.decoder import Decoder
 from ...reference.settings import NS_PER_MS, NS_PER_S
 
 RECENT_MESSAGES = 16
+BEG_WAIT_NS = 5 * NS_PER_S
 HOLD_NS = 60 * NS_PER_S
 TIMESTAMP_LAG_NS = 260 * NS_PER_MS
 
 _LONGEST_ACK_OCTETS = 91
 _ERR_OCTETS = 48
 _LONGEST_COMMON_FRAME_OCTETS = 1024
+_BEFORE_FRAGMENT = re.compile(rb"(?=\xfa[\xe0\xe1])")
 
 
 def _answer_interval_ns(settings: Settings, octets: int) -> int:
@@ -40,6 +49,18 @@ def ack_interval_ns(settings: Settings) -> int:
 
 def err_interval_ns(settings: Settings) -> int:
     return _answer_interval_ns(settings, _ERR_OCTETS)
+
+
+def with_fragments_outside_messages(decoder: Decoder, line: bytes) -> bytes:
+    head, *rest = _BEFORE_FRAGMENT.split(line)
+    if rest:
+        decoder = deepcopy(decoder)
+        decoder.feed(head)
+    for octets in rest:
+        ended = link.EOM * decoder.is_in_message + octets
+        decoder.feed(ended)
+        head += ended
+    return head
 
 
 def frame_is_open_to_choice(protocol: PayloadProtocol, payload: bytes) -> bool:

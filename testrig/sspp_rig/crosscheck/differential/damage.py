@@ -1,4 +1,4 @@
-"""The register of ways to spoil a message, which the three `*_damage` modules fill."""
+"""The register of ways to spoil a message, which the `*_damage` modules fill."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from .world import World
 DATA = ("DTA", "numbered DTA", "broadcast")
 CONTROL = ("OPN", "ACK", "BEG", "CLS", "ERR")
 ANY = DATA + CONTROL
+FRAGMENTS = ("fragments",)  # any control message that goes in them
 
 Spoil = Callable[[World, Message], None]
 

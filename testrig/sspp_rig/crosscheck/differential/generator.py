@@ -1,5 +1,6 @@
 """Makes one script from a seed, and notes what the reference does at each step."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from ...reference.peer import Peer
 from ...reference.settings import NS_PER_MS, NS_PER_S
 from ..player import ScriptedModule
 from ..spec import Json
-from . import choices, genuine, line_damage, sealed_damage, time_damage  # noqa: F401
-from .damage import ANY, DAMAGES
+from . import choices, fragment_damage, genuine, line_damage, sealed_damage, time_damage  # noqa: F401
+from .damage import ANY, CONTROL, DAMAGES, FRAGMENTS
 from .genuine import Message
 from .world import World
 
@@ -19,7 +20,8 @@ MESSAGES_PER_SCRIPT = 250
 UNDAMAGED = "none"
 ERR_START = (link.SOM + bytes([MessageType.ERR])).hex()
 
-_OPN_START = link.SOM + bytes([MessageType.OPN])
+# Whole, or in a first fragment
+_OPN_START = re.compile(rb"\xfa(\xa1|[\xe0\xe1].{2,4}[\x41-\x7f])\x21", re.DOTALL)
 _DAMAGED_SHARE = 0.6
 
 
@@ -40,7 +42,7 @@ class Script:
         self.reasons: Counter[str] = Counter()
         self._damages = {
             kind: [d for d in DAMAGES if kind in d.kinds and d.applies(world.settings)]
-            for kind in ANY
+            for kind in ANY + FRAGMENTS
         }
         self._next_opn_ns = self._next_err_ns = self._held_until_ns = self._unsure_until_ns = 0
         while self.tally.total() < MESSAGES_PER_SCRIPT:
@@ -63,27 +65,53 @@ class Script:
             genuine.err: 3,
             self._open: 2 if has_session or peer.awaited else 20,
             self._send_data: 8 if has_session else 0.5,
+            self._send_fragments: 25 if peer.outgoing else 0.3 * world.settings.fragments,
             self._close: 0.1,
             self._wait: 0.7,
         }
         [move] = world.rng.choices(list(moves), list(moves.values()))
         if message := move(world, peer):
+            if message.kind == "CLS":
+                self._finish_beg(peer)
+            share = 0.35 if world.settings.fragments else 0.02
+            if message.kind in CONTROL and world.chance(share):
+                genuine.cut_up(world, peer, message)
             self._deliver(message)
 
     # What the module is asked to do
 
     def _open(self, world: World, peer: Peer) -> None:
-        self._send({"send": "OPN", "to": peer.address})
+        self._finish_beg(peer)
+        in_fragments = world.settings.fragments and world.chance(0.3)
+        self._send({"send": "first fragment of OPN" if in_fragments else "OPN", "to": peer.address})
+
+    def _send_fragments(self, world: World, peer: Peer) -> None:
+        if world.settings.line is Line.SHARED_MASTER and world.chance(0.2):
+            self._send({"send": "token", "to": peer.address})
+        for _ in range(world.rng.randint(1, 9) if peer.outgoing else 1):
+            self._send({"send": "fragment", "to": peer.address})
+
+    def _finish_beg(self, peer: Peer) -> None:
+        while peer.is_being_sent(MessageType.BEG):
+            self._send({"send": "fragment", "to": peer.address})
+
+    def _finish_begs_before(self, at_ns: int) -> None:
+        for peer in self.world.module.peers.values():
+            if peer.outgoing and at_ns - peer.outgoing.made_ns > choices.BEG_WAIT_NS:
+                self._finish_beg(peer)
 
     def _close(self, world: World, peer: Peer) -> None:
         self._send({"send": "CLS", "to": peer.address})
         world.arrived.clear()  # see `choices`
 
     def _send_data(self, world: World, peer: Peer) -> None:
-        if peer.current and peer.current.reported_lost and world.now_ns < self._held_until_ns:
+        if not world.module.can_send(peer.address, world.now_ns):
+            self._finish_beg(peer)
+        session = peer.sending_session()
+        if session and session.reported_lost and world.now_ns < self._held_until_ns:
             return
         send, frames = world.rng.choice(("DTA", "DTA", "DTA", "long DTA")), world.frames
-        if world.settings.compact and peer.current and peer.current.numbered:
+        if world.settings.compact and session and session.numbered:
             send = "DTA"  # this and the wait are explained in `choices`
             if world.settings.group_sender:
                 world.now_ns = max(world.now_ns, self._unsure_until_ns)
@@ -99,6 +127,7 @@ class Script:
 
     def _wait(self, world: World, peer: Peer) -> None:
         """Long enough for drift, for a short timestamp to wrap, or for a session to end."""
+        self._finish_begs_before(world.now_ns + 2 * choices.BEG_WAIT_NS)
         world.now_ns += world.rng.choice((5, 20, 38, 70, 1000)) * NS_PER_S
         if peer.current is not None and world.chance(0.3):
             settings = world.settings
@@ -126,7 +155,8 @@ class Script:
         if errs:
             self._next_err_ns = world.now_ns + choices.err_interval_ns(world.settings)
         for line in map(bytes.fromhex, lines):
-            if request["send"] != "answer" or world.chance(0.1):
+            is_whole = not request["send"].startswith(("f", "token"))
+            if is_whole and (request["send"] != "answer" or world.chance(0.1)):
                 world.sent.append(line)
             if request["send"].endswith("DTA"):
                 world.last_data = line, world.now_ns
@@ -137,7 +167,8 @@ class Script:
     def _deliver(self, message: Message) -> None:
         world, damage_name = self.world, UNDAMAGED
         if world.chance(_DAMAGED_SHARE):
-            damages = self._damages[message.kind]
+            is_cut_wrong = message.draft.cut and world.chance(0.5)
+            damages = self._damages[FRAGMENTS[0] if is_cut_wrong else message.kind]
             [damage] = world.rng.choices(damages, [damage.weight for damage in damages])
             untouched = message.draft, None, None
             damage.spoil(world, message)
@@ -146,7 +177,10 @@ class Script:
         line = message.draft.line() if message.line is None else message.line
         if not line:
             return
+        if world.settings.fragments:
+            line = choices.with_fragments_outside_messages(world.module.decoder, line)
         arrives_ns = self._arrival_ns(message, line)
+        self._finish_begs_before(arrives_ns)
         is_accepted = False
         # In two parts, since a short form's timestamp is restored before the message ends.
         at = world.rng.randrange(len(line)) if world.chance(0.1) else 0
@@ -159,7 +193,7 @@ class Script:
 
     def _arrival_ns(self, message: Message, line: bytes) -> int:
         world, arrives_ns = self.world, message.arrives_ns
-        if _OPN_START in line:
+        if _OPN_START.search(line):
             world.now_ns = max(world.now_ns, self._next_opn_ns)
         if arrives_ns is None:
             clock = message.clock
@@ -167,7 +201,7 @@ class Script:
             delay_ns = world.rng.randrange(20 * NS_PER_MS)
             arrives_ns = starts_ns + len(line) * world.settings.char_ns + delay_ns
         arrives_ns = max(arrives_ns, world.now_ns)
-        if _OPN_START in line:
+        if _OPN_START.search(line):
             self._next_opn_ns = arrives_ns + choices.ack_interval_ns(world.settings)
         return arrives_ns
 
@@ -175,7 +209,10 @@ class Script:
         world = self.world
         world.now_ns = at_ns = max(at_ns, world.now_ns)
         expected = world.player.receive(octets, at_ns)
-        self.steps.append(Step(what, {"at_ns": at_ns, "line": octets.hex()}, expected))
+        request: Json = {"at_ns": at_ns, "line": octets.hex()}
+        if world.player.answer_random:
+            request["answer_random"] = world.player.answer_random
+        self.steps.append(Step(what, request, expected))
         outcomes = world.player.outcomes
         self.reasons.update(o.reason.name for o in outcomes if isinstance(o, Refused))
         if "lost" in expected.get("effects", ()):
@@ -185,4 +222,6 @@ class Script:
         if world.chance(0.2):
             world.now_ns += world.rng.randrange(30 * NS_PER_MS)
         self._send({"send": "answer"})
-        return any(isinstance(outcome, Accepted | Handled) for outcome in outcomes)
+        return any(
+            isinstance(o, Accepted) or (isinstance(o, Handled) and o.message_type) for o in outcomes
+        )

@@ -1,9 +1,9 @@
 """The messages that a peer could rightly send now, or that it could not, if none is awaited."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ...reference import Line, bodies, keys
+from ...reference import Line, bodies, fragments, keys
 from ...reference.bodies import Ack, Beg, Cls, Err, Feature, Opn
 from ...reference.clock import PeerClock
 from ...reference.compact import Form
@@ -12,7 +12,7 @@ from ...reference.keys import Keys
 from ...reference.peer import Peer
 from ...reference.session import Session
 from ...reference.settings import BROADCAST_ADDRESS
-from ..drafts import Draft, cause_of
+from ..drafts import Cut, Draft, cause_of
 from .world import World
 
 
@@ -54,7 +54,8 @@ def _lifetime_s(world: World) -> int:
 
 
 def _features(world: World) -> Feature:
-    return Feature(sum(f for f in (Feature.NUMBERED, Feature.QUEUE_TIMES) if world.chance(0.8)))
+    features = Feature.NUMBERED, Feature.QUEUE_TIMES, Feature.FRAGMENTS
+    return Feature(sum(feature for feature in features if world.chance(0.8)))
 
 
 def _sometimes_queued(world: World, make: Callable[[int], Draft]) -> Callable[[int], Draft]:
@@ -194,6 +195,24 @@ def broadcast(world: World, peer: Peer) -> Message:
         return Message("broadcast", make)
     floor_ms = max(session.floor_ms, session.group_timestamp_ms)
     return _timed(world, "broadcast", _sometimes_queued(world, make), session.peer_clock, floor_ms)
+
+
+def cut_up(world: World, peer: Peer, message: Message) -> None:
+    """Has a control message go in fragments. `timestamp_ms` then includes its age."""
+    rng, make = world.rng, message.make
+    # On a point-to-point line a peer names the destination, as a master does.
+    place = Line.SHARED_DEVICE if world.settings.line is Line.SHARED_MASTER else Line.SHARED_MASTER
+    route = fragments.route(place, peer.address, world.settings.address)
+    octets = rng.choice((12, 12, 63, rng.randint(5, 63)))
+    oldest = rng.choice((0, 1, 0xFA, 0x0564, fragments.MAX_AGE))
+
+    def make_cut(timestamp_ms: int) -> Draft:
+        age = min(oldest, timestamp_ms // fragments.AGE_UNIT_MS) if message.clock else oldest
+        draft = make(max(0, timestamp_ms - age * fragments.AGE_UNIT_MS))
+        return replace(draft, cut=Cut(*route, age, octets))
+
+    message.make = make_cut
+    message.set_timestamp(message.timestamp_ms)
 
 
 def _timed(

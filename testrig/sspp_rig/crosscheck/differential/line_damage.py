@@ -9,7 +9,7 @@ from .damage import ANY, DATA, damage
 from .genuine import Message
 from .world import World
 
-_CODES = bytes.fromhex("a1 92 8c 9d b8 c7 d0 d1 d2 d3 d4 d5 d6 d7 d8 d9 fa 00")
+_CODES = bytes.fromhex("a1 92 8c 9d b8 c7 d0 d1 d2 d3 d4 d5 d6 d7 d8 d9 e0 e1 fa 00")
 
 
 def _cut(world: World, line: bytes) -> tuple[bytes, bytes]:
@@ -104,7 +104,7 @@ def queue_time_removed(world: World, message: Message) -> None:
 def abandonment(world: World, message: Message) -> None:
     line = message.draft.line()
     if message.draft.form is None:
-        message.line = line[: line.index(link.SOT)] + link.EOM
+        message.line = line.partition(link.SOT)[0] + link.EOM
     else:
         message.line = line[: -world.rng.choice((2, 2 + world.settings.data_tag_octets))]
         message.line += compact.ABANDON

@@ -26,7 +26,7 @@ def _arrive_near_the_limit(world: World, message: Message, queue_ms: int) -> Non
     if clock := message.clock:
         message.line = message.draft.line()
         limit_ns = world.settings.max_delay_ns // (1 if message.kind in DATA else 2)
-        line_time_ns = len(message.line) * world.settings.char_ns
+        line_time_ns = message.draft.line_octets() * world.settings.char_ns
         last_ns = (
             clock.epoch_ns + (message.timestamp_ms - queue_ms) * NS_PER_MS + line_time_ns + limit_ns
         )

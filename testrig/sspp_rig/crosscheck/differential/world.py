@@ -46,6 +46,8 @@ def _spec(seed: int, rng: Random) -> Json:
     )
     if rng.random() < 0.75:
         spec["queue_times"] = True
+    if rng.random() < 0.75:
+        spec["fragments"] = True
     if suite.startswith("compact"):
         spec["tag_octets"] = rng.choice((8, 16, rng.randint(9, 15)))
     if place == "shared-master":

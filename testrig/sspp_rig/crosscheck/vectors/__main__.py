@@ -2,11 +2,24 @@
 
 import json
 
-from . import data_cases, escape_cases, proof_cases, queue_cases, refusal_cases, session_cases
+from . import (
+    data_cases,
+    escape_cases,
+    fragment_cases,
+    proof_cases,
+    queue_cases,
+    refusal_cases,
+    session_cases,
+)
 
-cases = [
-    conversation.as_json()
-    for module in (session_cases, data_cases, escape_cases, refusal_cases, proof_cases, queue_cases)
-    for conversation in module.cases()
-]
+MODULES = (
+    session_cases,
+    data_cases,
+    escape_cases,
+    refusal_cases,
+    proof_cases,
+    queue_cases,
+    fragment_cases,
+)
+cases = [conversation.as_json() for module in MODULES for conversation in module.cases()]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

@@ -178,6 +178,8 @@ class Conversation:
         message |= {"arrives_ms": self.now_ms, "outcome": outcome_of(player, observed)}
         if "effects" in observed:
             message["session"] = observed["effects"]
+        if player.answer_random:
+            message["answer_random"] = player.answer_random
         self._answer(message, lost_answers)
 
     def _answer(self, message: Json, lost_answers: tuple[str, ...]) -> None:

@@ -1,9 +1,10 @@
 """The values between a message's inputs and its octets, for finding where a module goes wrong."""
 
 from ...reference import Module, control, keys
-from ...reference.compact import CompactMessage
-from ...reference.header import MessageType, split_header
+from ...reference.fragments import Part, parse
+from ...reference.header import split_header
 from ...reference.keys import Keys
+from ...reference.link import LinkMessage
 from ..drafts import decode
 from ..spec import Json
 
@@ -25,14 +26,21 @@ def intermediates(sender: Module, to: int, send: str, line: bytes) -> Json:
     if send.endswith("DTA"):
         assert peer.current is not None
         return {"stamp_ms": peer.current.last_timestamp_ms}
-    message = decode(line)
-    assert not isinstance(message, CompactMessage)
-    header, ciphertext = split_header(message.content)
+    if "fragment" in send or send == "token":
+        fragment = parse(line[1], line[2:])
+        if fragment is None or fragment.part is not Part.FIRST or peer.outgoing is None:
+            return {}
+        content = peer.outgoing.content
+    else:
+        message = decode(line)
+        assert isinstance(message, LinkMessage)
+        content = message.content
+    header, ciphertext = split_header(content)
     found: Json = {
         "body": control.crypt_control(peer.key, header, ciphertext).hex(),
         "control_keys": control.control_keys(peer.key, header).hex(),
     }
-    if header.type_octet == MessageType.ACK:
+    if send == "ACK":
         offer = peer.offers[-1]
         found["session_keys"] = {
             f"from {to}": _joined(offer.receive_keys),
