@@ -209,6 +209,9 @@ SWITCHED_OFF = [
     ("cls_names_session", "replayed-control", "1 field dnp3", SESSION_LOST),
     ("err_names_recent_data", "replayed-control", "1 field dnp3", "gave up a working session"),
     ("data_may_stand_in_for_beg", "lost-beg", "3-unkeyed field dnp3", CAME_OUT),
+    ("fragments_tag_is_right", "bad-fragments", "1 field dnp3", "a fragment repeated"),
+    ("fragment_length_is_right", "bad-fragments", "1 master dnp3", "too long a last fragment"),
+    ("content_is_peers_control", "bad-fragments", "compact field dnp3", "another source"),
     ("is_one_frame", "bad-frame", "1 field dnp3", "not a genuine frame"),
     ("broadcast_follows_handshake", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("broadcast_is_not_ahead", "bad-broadcast", "1 field dnp3", CAME_OUT),
@@ -310,6 +313,38 @@ class WithoutQueueTimes(Module):
 def test_a_module_without_queue_times_skips_their_cases(tmp_path, case):
     result = try_reference(make_config(tmp_path), WithoutQueueTimes, case)
     assert (result.verdict, "no queue times" in result.note) == (Verdict.SKIPPED, True)
+
+
+@pytest.mark.parametrize("case", ["rekey-in-fragments", "slow-fragments", "bad-fragments"])
+def test_a_module_without_fragments_skips_their_cases(tmp_path, case):
+    class WithoutFragments(Module):
+        def __init__(self, settings, *more):
+            super().__init__(replace(settings, fragments=False), *more)
+
+    result = try_reference(make_config(tmp_path), WithoutFragments, case)
+    assert (result.verdict, "no fragments" in result.note) == (Verdict.SKIPPED, True)
+
+
+@pytest.mark.parametrize(
+    ("age_ms", "case", "note"),
+    [
+        (None, "rekey-in-fragments", "a whole ACK"),
+        (0, "slow-fragments", SESSION_LOST),
+        (2000, "slow-fragments", SESSION_LOST),
+    ],
+)
+def test_a_module_that_mistakes_the_age_of_fragments_fails(
+    tmp_path, monkeypatch, age_ms, case, note
+):
+    class Mistaken(Module):
+        def _on_control(self, peer, header, body, tag, arrival):
+            if arrival.in_fragments:
+                arrival = replace(arrival, age_ms=age_ms)
+            return super()._on_control(peer, header, body, tag, arrival)
+
+    monkeypatch.setattr("sspp_rig.conformance.runner._ATTEMPTS", 1)
+    result = try_reference(make_config(tmp_path), Mistaken, case, timeout_s=1)
+    assert (result.verdict, note in result.note) == (Verdict.FAILED, True), result.note
 
 
 def test_a_module_without_queue_times_must_drop_their_type(tmp_path):

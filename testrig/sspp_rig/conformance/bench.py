@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..reference import Accepted, Refused
+from ..reference.fragments import QUIET_CHARACTERS
 from ..reference.header import MessageType
 from ..reference.message import Message
 from .config import Config
@@ -51,6 +52,7 @@ class Bench:
         self.transcript = self._ports.transcript
         self.received: list[Received] = []
         self.withheld: set[MessageType] = set()
+        self.holds_fragments = False  # so that a case can send each itself
         self._secrets: list[bytes] = []
         self._carried: dict[bytes, Accepted] = {}
         self.restart_far()
@@ -79,6 +81,9 @@ class Bench:
             if message_type not in self.withheld:
                 self.transcript.sent(LINE, message_type.name, line)
                 self._write_line(line)
+            wait_s = 0
+        elif self.far.peer.outgoing and not self.holds_fragments:
+            self._write_next_fragment()
             wait_s = 0
         arrived = self._ports.read(wait_s)
         self.device.observe(arrived.get(PLAINTEXT, b""))
@@ -144,6 +149,11 @@ class Bench:
         self._ports.write(LINE, octets, self._limit_s + line_time_s)
         self._line_free_s = max(self._line_free_s, time.monotonic()) + line_time_s
 
+    def _write_next_fragment(self) -> None:
+        line = self.far.next_fragment(self.config.address, time.monotonic_ns())
+        self.transcript.sent(LINE, "a fragment", line)
+        self._write_line(line)
+
     def _wait_for_line(self) -> None:
         self.pause(self._line_free_s - time.monotonic())
         self.wait_for(lambda: time.monotonic() >= self._line_free_s, "a free line")
@@ -158,6 +168,16 @@ class Bench:
             # Not `pause`: the far module must not speak inside this message.
             time.sleep(SETTLE_S / 2)
         self._write_line(line[cut:])
+        self._line_free_s += self.line_time_s(QUIET_CHARACTERS)
+        self._wait_for_line()
+
+    def send_octets(self, octets: bytes, what: str) -> None:
+        self.transcript.sent(LINE, what, octets)
+        self._write_line(octets)
+        self._wait_for_line()
+
+    def send_next_fragment(self) -> None:
+        self._write_next_fragment()
         self._wait_for_line()
 
     def seal(self, frame: bytes, *, long_form: bool = False) -> Message:

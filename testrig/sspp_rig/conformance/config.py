@@ -70,6 +70,7 @@ class Config:
             max_delay_ns=round(self.max_delay_s * NS_PER_S),
             compact_tag_octets=self.tag_octets,
             numbered=self.protocol is not PayloadProtocol.DNP3,
+            fragments=True,
         )
 
 

@@ -7,20 +7,21 @@ from typing import Any, cast
 
 from ..reference import (
     Accepted,
+    Handled,
     Line,
     Module,
     Outcome,
-    RefusalError,
     Refused,
     bodies,
-    link,
+    fragments,
     packing,
     scada,
 )
+from ..reference.clock import Arrival
 from ..reference.compact import Form
-from ..reference.control import control_tag, crypt_control, seal_control
+from ..reference.control import crypt_control, seal_control
 from ..reference.data import seal_data
-from ..reference.decoder import Decoded, Decoder
+from ..reference.fragments import Fragment, Part
 from ..reference.group import OwnGroup
 from ..reference.header import (
     NONCE_OCTETS,
@@ -28,7 +29,6 @@ from ..reference.header import (
     MessageType,
     control_header,
     data_header,
-    split_header,
 )
 from ..reference.keys import Keys, broadcast_keys, public_share
 from ..reference.limits import RateLimit
@@ -53,6 +53,7 @@ class Received:
     outcome: Outcome
     header: Header | None = None
     body: bytes = b""
+    in_fragments: bool = False
 
     def is_a(self, message_type: MessageType) -> bool:
         return self.header is not None and self.header.type_octet == message_type
@@ -65,6 +66,8 @@ class Received:
     def name(self) -> str:
         if self.header is not None:
             return MessageType(self.header.type_octet).name
+        if isinstance(self.outcome, Handled):
+            return "a fragment"
         return "DTA" if isinstance(self.outcome, Accepted) else "a message"
 
     def __str__(self) -> str:
@@ -81,7 +84,7 @@ class FarEnd(Module):
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
         self.answers_opn = True
-        self._tap = Decoder(compact_suite=settings.compact)
+        self._control: tuple[Header, bytes, bool] | tuple[()] = ()
 
     def opn_is_new(self, peer: Peer, nonce: bytes) -> bool:
         return self.answers_opn and super().opn_is_new(peer, nonce)
@@ -103,25 +106,17 @@ class FarEnd(Module):
         return self.peer.current
 
     def observe(self, octets: bytes, now_ns: int) -> list[Received]:
-        pairs = zip(self.receive(octets, now_ns), self._tap.feed(octets, now_ns), strict=True)
-        return [self._describe(outcome, message) for outcome, message in pairs]
+        observed = []
+        for message in self.decoder.feed(octets, now_ns):
+            self._control = ()
+            observed.append(Received(self._judge(message, now_ns), *self._control))
+        return observed
 
-    def _describe(self, outcome: Outcome, message: Decoded) -> Received:
-        if not isinstance(message, link.LinkMessage):
-            return Received(outcome)
-        try:
-            header, ciphertext = split_header(message.content)
-        except RefusalError:
-            return Received(outcome)
-        is_genuine = (
-            self.type_is_known(header)
-            and (header.source, header.destination) == (self.peer.address, self.settings.address)
-            and not header.is_data
-            and message.tag == control_tag(self.peer.key, header, ciphertext)
-        )
-        if not is_genuine:
-            return Received(outcome)
-        return Received(outcome, header, crypt_control(self.peer.key, header, ciphertext))
+    def _on_control(
+        self, peer: Peer, header: Header, ciphertext: bytes, tag: bytes, arrival: Arrival
+    ) -> Handled:
+        self._control = header, crypt_control(peer.key, header, ciphertext), arrival.in_fragments
+        return super()._on_control(peer, header, ciphertext, tag, arrival)
 
     # Data messages
 
@@ -146,6 +141,12 @@ class FarEnd(Module):
         key, nonce = key or self.peer.key, os.urandom(NONCE_OCTETS)
         header = control_header(type_octet, self.peer.address, self.settings.address, nonce)
         return seal_control(key, replace(header, **header_changes), body)
+
+    def fragments_of(self, message: Message) -> list[Fragment]:
+        """With an age of 0."""
+        route, content = self._route(self.peer), message.header.encode() + message.body
+        last = fragments.last_data(self.peer.key, message.header, content, 0)
+        return [*fragments.split(*route, content), Fragment(*route, Part.LAST, last)]
 
     def opn_body(self, **changes: Any) -> bytes:
         """As from a module that has just started."""

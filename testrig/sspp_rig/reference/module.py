@@ -273,7 +273,7 @@ class Module(Handshaker):
         self._check_header(replace(header, source=peer.address), arrival.now_ns)
         age = int.from_bytes(data[:2])
         expected = fragments.last_data(peer.key, header, content, age)
-        require(self.fragments_tag_is_right(data[2:], expected[2:]), Reason.BAD_TAG)
+        require(self.fragments_tag_is_right(data[2 : len(expected)], expected[2:]), Reason.BAD_TAG)
         arrival = replace(arrival, age_ms=age * fragments.AGE_UNIT_MS)
         return self._on_control(peer, header, body, control_tag(peer.key, header, body), arrival)
 

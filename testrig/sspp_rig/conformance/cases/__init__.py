@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from ..bench import Bench
-from . import bad_broadcast, bad_control, bad_data, queue_time, sessions, stand_in, traffic
+from . import (
+    bad_broadcast,
+    bad_control,
+    bad_data,
+    fragments,
+    queue_time,
+    sessions,
+    stand_in,
+    traffic,
+)
 
 
 class Batch(Enum):
@@ -45,6 +54,7 @@ CASES = (
     Case(traffic.escaped_frames),
     Case(sessions.rekey_by_reference),
     Case(sessions.rekey_by_module, Batch.REKEY),
+    Case(fragments.rekey_in_fragments),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),
@@ -66,6 +76,8 @@ CASES = (
     Case(stand_in.late_first_data, Batch.LATE),
     Case(bad_control.late_beg, Batch.LATE),
     Case(bad_control.late_ack, Batch.LATE),
+    Case(fragments.slow_fragments),
+    Case(fragments.bad_fragments),
     Case(bad_control.stray_ack),
     Case(bad_data.ahead),
     Case(bad_data.wrong_address),

@@ -1,12 +1,11 @@
 """Control messages that must be refused, and the keys, suites and versions that they settle."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 
 from ...bits import flipped
 from ...reference import PayloadProtocol, Suite
-from ...reference.bodies import Beg, Err, ErrorCode
+from ...reference.bodies import Err, ErrorCode
 from ...reference.header import NONCE_OCTETS, MessageType
 from ...reference.keys import Keys
 from ...reference.message import Message
@@ -15,13 +14,16 @@ from ..bench import SETTLE_S, Bench
 from ..far_end import Received
 from ..verdicts import CaseError, SkipError
 from .steps import (
-    LATE_MARGIN_S,
     answer_to,
+    await_answer,
+    beg_for,
     first_received,
     ignore,
+    offered_nonces,
     refuse,
     require_err,
     require_no_answer,
+    too_slow_s,
     undisturbed,
     with_spoilt_tag,
 )
@@ -29,38 +31,6 @@ from .steps import (
 _CODE_MASK = 0x0F
 _OTHER_VERSIONS = {"version 2": 0x40, "version 0": 0x00, "the alert bit": 0x30}
 _FLOOD_MESSAGES = 24
-_LONGEST_CONTROL_OCTETS = 100
-
-
-def _await_answer(bench: Bench, make: Callable[[], Message], what: str) -> tuple[Message, Received]:
-    """Each try is a new message, since a module need not answer one twice."""
-    sent: list[Message] = []
-
-    def send() -> None:
-        sent.append(make())
-        bench.send(sent[-1], what)
-
-    def answered() -> tuple[Message, Received] | None:
-        return next(((m, answer) for m in sent if (answer := answer_to(bench, m))), None)
-
-    return bench.repeat_until(send, answered, f"an answer to {what}")
-
-
-def _offered_nonces(bench: Bench) -> tuple[bytes, bytes]:
-    """Gets the module to offer a session, beside the one that is in use."""
-    opn, ack = _await_answer(bench, bench.far.opn, "a good OPN")
-    if not ack.is_a(MessageType.ACK):
-        raise CaseError(f"the module answered a good OPN with {ack.name}", "ACK")
-    return opn.header.sequence, ack.nonce
-
-
-def _beg(bench: Bench, opn_nonce: bytes, ack_nonce: bytes) -> Message:
-    return bench.far.control(MessageType.BEG, Beg(opn_nonce, ack_nonce, 0).encode())
-
-
-def _too_slow_s(bench: Bench) -> float:
-    line_time_s = bench.line_time_s(2 * _LONGEST_CONTROL_OCTETS)
-    return bench.config.max_delay_s / 2 + LATE_MARGIN_S + line_time_s
 
 
 def wrong_key(bench: Bench) -> None:
@@ -93,7 +63,7 @@ def wrong_suite(bench: Bench) -> None:
     opns["another tag length"] = far.opn(tag_octets=far.settings.data_tag_octets + 1)
     opns["another session kind"] = far.opn(kind=2)
     with undisturbed(bench):
-        _, answer = _await_answer(bench, lambda: far.opn(suite=nearest), "an OPN for another suite")
+        _, answer = await_answer(bench, lambda: far.opn(suite=nearest), "an OPN for another suite")
         require_err(answer, ErrorCode.WRONG_SUITE)
         for what, opn in opns.items():
             bench.send(opn, f"an OPN with {what}")
@@ -108,7 +78,7 @@ def wrong_protocol(bench: Bench) -> None:
     other = next(protocol for protocol in PayloadProtocol if protocol is not bench.config.protocol)
     with undisturbed(bench):
         what = "an OPN for another protocol"
-        _, answer = _await_answer(bench, lambda: bench.far.opn(protocol=other), what)
+        _, answer = await_answer(bench, lambda: bench.far.opn(protocol=other), what)
         require_err(answer, ErrorCode.WRONG_PROTOCOL)
 
 
@@ -141,7 +111,7 @@ def altered_control(bench: Bench) -> None:
     ignore(bench, replace(opn, body=flipped(opn.body, -2)), "an OPN with its key share changed")
     ignore(bench, with_spoilt_tag(far.opn()), "an OPN with its tag changed")
     ignore(bench, with_spoilt_tag(far.cls(far.session), 0), "a CLS with its tag changed")
-    beg = _beg(bench, *_offered_nonces(bench))
+    beg = beg_for(bench, *offered_nonces(bench))
     ignore(bench, with_spoilt_tag(beg), "a BEG with its tag changed")
 
 
@@ -154,8 +124,8 @@ def replayed_control(bench: Bench) -> None:
     far = bench.far
     with undisturbed(bench):
         # An offer must be there for the old BEG to be mistaken for.
-        _offered_nonces(bench)
-        bench.send(_beg(bench, old.opn_nonce, old.ack_nonce), "the last session's BEG")
+        offered_nonces(bench)
+        bench.send(beg_for(bench, old.opn_nonce, old.ack_nonce), "the last session's BEG")
     ignore(bench, far.cls(old), "the last session's CLS")
     err = Err(ErrorCode.UNKNOWN_SESSION, far.session.session_id, os.urandom(TAG_OCTETS))
     ignore(bench, far.control(MessageType.ERR, err.encode()), "an ERR 1 for a DTA never sent")
@@ -163,7 +133,7 @@ def replayed_control(bench: Bench) -> None:
 
 def repeated_opn(bench: Bench) -> None:
     """An OPN that has had its ACK gets no second one, and does not disturb the session."""
-    opn, _ = _await_answer(bench, bench.far.opn, "a good OPN")
+    opn, _ = await_answer(bench, bench.far.opn, "a good OPN")
     what = "the same OPN again"
     with undisturbed(bench):
         bench.send(opn, what)
@@ -174,9 +144,9 @@ def repeated_opn(bench: Bench) -> None:
 
 def late_beg(bench: Bench) -> None:
     """A BEG that is held up for over half of max_delay opens no session."""
-    beg = _beg(bench, *_offered_nonces(bench))
-    bench.pause(_too_slow_s(bench))
-    ignore(bench, beg, f"a BEG that was held for {_too_slow_s(bench):.1f} s")
+    beg = beg_for(bench, *offered_nonces(bench))
+    bench.pause(too_slow_s(bench))
+    ignore(bench, beg, f"a BEG that was held for {too_slow_s(bench):.1f} s")
 
 
 def _await_opn(bench: Bench) -> Received:
@@ -200,8 +170,8 @@ def _refuse_ack(bench: Bench, ack: Message, what: str) -> None:
 def late_ack(bench: Bench) -> None:
     """An ACK that is held up for over half of max_delay gets no BEG."""
     ack = bench.far.ack(_await_opn(bench).nonce)
-    bench.pause(_too_slow_s(bench))
-    _refuse_ack(bench, ack, f"an ACK that was held for {_too_slow_s(bench):.1f} s")
+    bench.pause(too_slow_s(bench))
+    _refuse_ack(bench, ack, f"an ACK that was held for {too_slow_s(bench):.1f} s")
 
 
 def stray_ack(bench: Bench) -> None:

@@ -1,11 +1,11 @@
 """Steps that several cases share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from ...bits import flipped
-from ...reference.bodies import ErrorCode
+from ...reference.bodies import Beg, ErrorCode
 from ...reference.header import MessageType
 from ...reference.message import Message
 from ..bench import SETTLE_S, Bench
@@ -14,6 +14,7 @@ from ..verdicts import CaseError, RetryableError
 
 # Past a limit by more than any module's clock can be out.
 LATE_MARGIN_S = 0.4
+_LONGEST_CONTROL_OCTETS = 100
 
 
 def with_spoilt_tag(message: Message, index: int = -1) -> Message:
@@ -48,6 +49,37 @@ def answer_to(bench: Bench, message: Message) -> Received | None:
         elif nonce in (received.body[:14], received.body[14:28]):
             return received
     return None
+
+
+def await_answer(bench: Bench, make: Callable[[], Message], what: str) -> tuple[Message, Received]:
+    """Each try is a new message, since a module need not answer one twice."""
+    sent: list[Message] = []
+
+    def send() -> None:
+        sent.append(make())
+        bench.send(sent[-1], what)
+
+    def answered() -> tuple[Message, Received] | None:
+        return next(((m, answer) for m in sent if (answer := answer_to(bench, m))), None)
+
+    return bench.repeat_until(send, answered, f"an answer to {what}")
+
+
+def offered_nonces(bench: Bench) -> tuple[bytes, bytes]:
+    """Gets the module to offer a session, beside the one that is in use."""
+    opn, ack = await_answer(bench, bench.far.opn, "a good OPN")
+    if not ack.is_a(MessageType.ACK):
+        raise CaseError(f"the module answered a good OPN with {ack.name}", "ACK")
+    return opn.header.sequence, ack.nonce
+
+
+def beg_for(bench: Bench, opn_nonce: bytes, ack_nonce: bytes) -> Message:
+    return bench.far.control(MessageType.BEG, Beg(opn_nonce, ack_nonce, 0).encode())
+
+
+def too_slow_s(bench: Bench) -> float:
+    line_time_s = bench.line_time_s(2 * _LONGEST_CONTROL_OCTETS)
+    return bench.config.max_delay_s / 2 + LATE_MARGIN_S + line_time_s
 
 
 def require_err(answer: Received, code: ErrorCode) -> None:
