@@ -9,9 +9,10 @@ from collections import deque
 from reference_unit import ReferenceUnit
 
 from sspp_rig.errors import PATIENCE_S
-from sspp_rig.reference import Reason, keys
+from sspp_rig.reference import Reason, fragments, keys
 from sspp_rig.reference.bodies import Err, ErrorCode
 from sspp_rig.reference.control import control_tag, crypt_control, seal_control
+from sspp_rig.reference.fragments import Fragment, Part
 from sspp_rig.reference.header import NONCE_OCTETS, control_header
 from sspp_rig.reference.outcomes import Handled, require
 
@@ -33,8 +34,8 @@ def rotated_key(key, client_share, server_share, shared_secret):
 
 
 class _End(ReferenceUnit):
-    def __init__(self, unit):
-        super().__init__(unit)
+    def __init__(self, unit, **changes):
+        super().__init__(unit, **changes)
         (self.far,) = self.peers.values()
         self.next_key = None
         self._last_timestamp_ms = {}
@@ -44,7 +45,12 @@ class _End(ReferenceUnit):
         nonce = os.urandom(NONCE_OCTETS)
         header = control_header(type_octet, self.far.address, self.settings.address, nonce)
         message = seal_control(key, header, body)
-        self.port.write(message.line)
+        line = message.line
+        if self.settings.fragments:
+            route, content = self._route(self.far), header.encode() + message.body
+            last = Fragment(*route, Part.LAST, fragments.last_data(key, header, content, 0))
+            line = b"".join(piece.line for piece in [*fragments.split(*route, content), last])
+        self.port.write(line)
         return message.tag
 
     def _take_next_key(self):
@@ -54,16 +60,32 @@ class _End(ReferenceUnit):
     def _on_link_message(self, message, arrival):
         if len(message.content) < _HEADER.size or message.content[0] not in (REQ, RSP):
             return super()._on_link_message(message, arrival)
-        type_octet, destination, source, session_id, nonce = _HEADER.unpack_from(message.content)
+        assert not self.settings.fragments, "a REQ in fragments had a whole RSP"
+        return self._open(
+            message.content, arrival, lambda *sealed: control_tag(*sealed) == message.tag
+        )
+
+    def _on_last_fragment(self, peer, content, data, arrival):
+        if content[0] not in (REQ, RSP):
+            return super()._on_last_fragment(peer, content, data, arrival)
+        age = int.from_bytes(data[:2])
+        return self._open(
+            content,
+            arrival,
+            lambda key, header, _: fragments.last_data(key, header, content, age) == data,
+        )
+
+    def _open(self, content, arrival, tag_fits):
+        type_octet, destination, source, session_id, nonce = _HEADER.unpack_from(content)
         assert (destination, source, session_id) == (self.settings.address, self.far.address, 0)
         header = control_header(type_octet, destination, source, nonce)
-        ciphertext = message.content[_HEADER.size :]
+        ciphertext = content[_HEADER.size :]
         held = filter(None, (self.far.key, self.next_key))
-        key = next((k for k in held if control_tag(k, header, ciphertext) == message.tag), None)
+        key = next((k for k in held if tag_fits(k, header, ciphertext)), None)
         require(key is not None, Reason.BAD_TAG)
         body = crypt_control(key, header, ciphertext)
         if type_octet == REQ:
-            self._on_request(key, body, message.tag, arrival)
+            self._on_request(key, body, control_tag(key, header, ciphertext), arrival)
         else:
             self._on_response(key, body)
         return Handled(source, type_octet)

@@ -41,13 +41,15 @@ def _settings(config):
 class ReferenceUnit(Module):
     """Knows only what is in one unit's folder, and works its port only in `step`."""
 
-    def __init__(self, unit):
+    def __init__(self, unit, **changes):
         config = read(unit.config)
         keys = {
             peer["address"]: bytes.fromhex(read(unit.config.parent / peer["key_file"])["key"])
             for peer in config["peer"]
         }
-        super().__init__(_settings(config), keys, os.urandom, time.monotonic_ns())
+        super().__init__(
+            replace(_settings(config), **changes), keys, os.urandom, time.monotonic_ns()
+        )
         self.released = []
         self.port = serial.Serial(unit.ports[1], timeout=0)
         self._free_ns = 0

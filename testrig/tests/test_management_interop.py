@@ -40,8 +40,9 @@ def serve(server, unit, *arguments):
     return output
 
 
-def test_a_field_unit_answers_requests_made_from_the_document(link):
-    unit, client = link.field_unit, Client(link.master_unit)
+@pytest.mark.parametrize("fragments", [False, True], ids=["whole", "in fragments"])
+def test_a_field_unit_answers_requests_made_from_the_document(link, fragments):
+    unit, client = link.field_unit, Client(link.master_unit, fragments=fragments)
     unit.start()
     assert client.ask(PING) == PING
     assert client.ask(PING + b"a later field") == PING

@@ -8,6 +8,7 @@ from functools import cache
 from ..reference import Accepted, Handled, Module, Outcome, Refused, compact, link
 from ..reference.bodies import ErrorCode
 from ..reference.data import BLOCK_OCTETS
+from ..reference.decoder import Decoded
 from ..reference.header import MessageType
 from ..reference.limits import RateLimit
 from ..reference.message import Message
@@ -22,6 +23,20 @@ class ScriptedModule(Module):
     """Without what the document leaves to each implementation: when to open, and rate limits."""
 
     opn_for: int | None = None
+    effects: list[str]  # on its current sessions, in the order that they came
+
+    def _judge(self, message: Decoded, now_ns: int) -> Outcome:
+        before = [peer.current for peer in self.peers.values()]
+        outcome = super()._judge(message, now_ns)
+        if any(peer.current and peer.current not in before for peer in self.peers.values()):
+            self.effects.append("opened")
+        elif isinstance(outcome, Handled) and outcome.message_type == MessageType.CLS:
+            self.effects.append("closed")
+        elif isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
+            # It may only have named the previous session, while BEG goes in fragments.
+            current = self.peers[outcome.peer].current
+            self.effects += ["lost"] if current and current.reported_lost else []
+        return outcome
 
     def _opn_is_due(self, peer: Peer, now_ns: int) -> bool:
         if peer.address != self.opn_for:
@@ -110,7 +125,7 @@ class Player:
     def receive(self, line: bytes, at_ns: int) -> Json:
         """All the octets arrive at once. An ACK's share is drawn here, as the OPN arrives."""
         peers = self.module.peers.values()
-        before = [peer.current for peer in peers]
+        self.module.effects = []
         outgoing = [peer.outgoing for peer in peers]
         self.outcomes = self.module.receive(line, at_ns)
         self.answer_random = {}
@@ -120,18 +135,7 @@ class Player:
                 if peer.is_being_sent(MessageType.ACK):
                     self.answer_random["session_id"] = peer.last_offered_id
         accepted = [self._accepted(o, at_ns) for o in self.outcomes if isinstance(o, Accepted)]
-        effects = [
-            "opened"
-            for peer, old in zip(peers, before, strict=True)
-            if peer.current not in (old, None)
-        ]
-        for outcome in self.outcomes:
-            if isinstance(outcome, Handled) and outcome.message_type == MessageType.CLS:
-                effects.append("closed")
-            elif isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
-                # It may only have named the previous session, while BEG goes in fragments.
-                current = self.module.peers[outcome.peer].current
-                effects += ["lost"] if current and current.reported_lost else []
+        effects = self.module.effects
         return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
 
     def _accepted(self, accepted: Accepted, at_ns: int) -> Json:

@@ -261,11 +261,12 @@ class Handshaker(Checks):
     def _send_beg(
         self, peer: Peer, session: Session, now_ns: int, *, in_fragments: bool = False
     ) -> bytes:
-        def on_start(_now_ns: int, _line: bytes) -> None:
+        def on_start(started_ns: int, _line: bytes) -> None:
             session.beg_is_due = peer.awaits_new_group = False
+            self._note_group_given(peer, session, started_ns)
 
         timestamp_ms = session.clock_ms(now_ns)
-        extensions = self._give_group(peer, session.epoch_ns, timestamp_ms, session.group_mask)
+        extensions = self._give_group(peer, session.epoch_ns, session.group_mask)
         beg = Beg(session.opn_nonce, session.ack_nonce, timestamp_ms, extensions)
         message = self._seal(peer, MessageType.BEG, beg.encode())
         return self._dispatch(peer, message, now_ns, in_fragments, on_start)
@@ -314,14 +315,14 @@ class Handshaker(Checks):
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
         extensions = bodies.features_extension(asked & self._features())
         if not peer.awaits_new_group:
-            extensions += self._give_group(peer, due.received_ns, timestamp_ms, mask)
+            extensions += self._give_group(peer, due.received_ns, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
         ack = Ack(due.opn_nonce, timestamp_ms, session_id, lifetime_s, due.share, extensions)
         message = self._seal(peer, MessageType.ACK, ack.encode(), nonce)
-        on_start = partial(self._offer, peer, due, nonce, ack)
+        on_start = partial(self._offer_session, peer, due, nonce, ack)
         return self._dispatch(peer, message, now_ns, in_fragments, on_start)
 
-    def _offer(
+    def _offer_session(
         self, peer: Peer, due: DueAck, nonce: bytes, ack: Ack, now_ns: int, line: bytes
     ) -> None:
         clock = PeerClock.after_sending(now_ns, len(line) * self.settings.char_ns)
@@ -333,6 +334,7 @@ class Handshaker(Checks):
             due.opn.extensions
         )
         peer.offer(session)
+        self._note_group_given(peer, session, now_ns)
 
     def _pick_session_id(self, peer: Peer, opn: Opn) -> int:
         taken = {0, opn.session_id, *(session.session_id for session in peer.sessions())}
@@ -422,13 +424,16 @@ class Handshaker(Checks):
             fragments=Feature.FRAGMENTS in features,
         )
 
-    def _give_group(self, peer: Peer, epoch_ns: int, timestamp_ms: int, mask: bytes) -> bytes:
-        """Extension 2, 3 or 4 for an ACK or BEG with this timestamp, if this module is a sender."""
+    def _give_group(self, peer: Peer, epoch_ns: int, mask: bytes) -> bytes:
+        """Extension 2, 3 or 4 for an ACK or BEG, if this module is a sender."""
         group = self.group.for_session(epoch_ns, peer.address, peer.key) if self.group else None
-        if group is None:
-            return b""
-        peer.sent_group_ms = max(peer.sent_group_ms, group.epoch_ms + timestamp_ms)
-        return bodies.group_extension(group.masked(mask))
+        return bodies.group_extension(group.masked(mask)) if group else b""
+
+    def _note_group_given(self, peer: Peer, session: Session, now_ns: int) -> None:
+        """Broadcasts must follow the start of the ACK or BEG that brings their group."""
+        if self.group is not None:
+            time_ms = self.group.clock_ms(session.epoch_ns) + session.clock_ms(now_ns)
+            peer.sent_group_ms = max(peer.sent_group_ms, time_ms)
 
     def _take_group(self, session: Session, extensions: bytes, timestamp_ms: int) -> None:
         """Keep the group of an ACK or BEG with this timestamp, unless this module is a sender."""

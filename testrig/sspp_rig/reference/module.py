@@ -32,7 +32,7 @@ from .message import Message
 from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
-from .session import Session
+from .session import SentData, Session
 from .settings import BROADCAST_ADDRESS, NS_PER_MS, GroupKind, Line, RandomSource, Settings
 
 _WRONG_SHORT_TAGS_BEFORE_ERR = 3
@@ -110,12 +110,24 @@ class Module(Handshaker):
             raise NoSessionError(f"no session with {address} to send on")
         states_wait = queue_ms > 0 and session.queue_times
         form = Form.LONG if long_form or states_wait else self._usual_form(peer)
-        timestamp_ms, form = self._choose_timestamp(peer, session, number, form, now_ns)
+        timestamp_ms, form = self._choose_timestamp(session, number, form, now_ns)
+        start_ns = now_ns
+        may_set_back = self.group and session is peer.previous and session.numbered
+        set_back_ms = timestamp_ms - 256
+        if (
+            may_set_back
+            and form is not Form.LONG
+            and set_back_ms >= self._earliest_timestamp_ms(session)
+        ):
+            timestamp_ms, start_ns = set_back_ms, session.epoch_ns + set_back_ms * NS_PER_MS
         session.last_timestamp_ms = timestamp_ms
         if self.group is not None:
-            peer.last_data_start_ns = now_ns
-            peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + timestamp_ms
-            peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
+            peer.last_data = SentData(
+                self.group.clock_ms(session.epoch_ns) + timestamp_ms, start_ns
+            )
+            peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data.group_ms)
+            if peer.current is not None and session is not peer.current:
+                peer.current.earlier_data = peer.last_data
         carried = number if session.numbered else None
         header = data_header(
             address, self.settings.address, session.session_id, timestamp_ms, carried
@@ -157,10 +169,10 @@ class Module(Handshaker):
         return Form.FROM_LOWER if self.settings.address < peer.address else Form.FROM_HIGHER
 
     def _choose_timestamp(
-        self, peer: Peer, session: Session, number: int, form: Form, now_ns: int
+        self, session: Session, number: int, form: Form, now_ns: int
     ) -> tuple[int, Form]:
         clock_ms = session.clock_ms(now_ns)
-        earliest_ms = self._earliest_timestamp_ms(peer, session)
+        earliest_ms = self._earliest_timestamp_ms(session)
         if form is Form.LONG or not session.numbered:
             return max(clock_ms, earliest_ms), form
         timestamp_ms = compact.numbered_timestamp_ms(number, clock_ms)
@@ -168,16 +180,16 @@ class Module(Handshaker):
             return timestamp_ms, form
         return max(clock_ms - NUMBERED_LAG_MS, earliest_ms), Form.LONG
 
-    def _earliest_timestamp_ms(self, peer: Peer, session: Session) -> int:
+    def _earliest_timestamp_ms(self, session: Session) -> int:
         earliest_ms = session.last_timestamp_ms + 1
         if self.group is None:
             return earliest_ms
         # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
-        used_ms = max(self.group.last_broadcast_ms, peer.earlier_data_group_ms)
+        used_ms = max(self.group.last_broadcast_ms, session.earlier_data.group_ms)
         if used_ms:
             earliest_ms = max(earliest_ms, used_ms - self.group.clock_ms(session.epoch_ns) + 1)
         if self._timestamps_lag(session):
-            for start_ns in (self.group.last_broadcast_start_ns, peer.earlier_data_start_ns):
+            for start_ns in (self.group.last_broadcast_start_ns, session.earlier_data.start_ns):
                 if start_ns is not None:  # over 1 ms later, in whole milliseconds
                     earliest_ms = max(earliest_ms, session.clock_ms(start_ns) + 2)
         return earliest_ms

@@ -8,7 +8,7 @@ from .clock import PeerClock
 from .fragments import Outgoing
 from .header import MessageType
 from .limits import RateLimit
-from .session import Session
+from .session import SentData, Session
 
 OPNS_AWAITED = 4
 _OFFERS_OF_EACH_KIND = 4
@@ -77,13 +77,7 @@ class Peer:
     noted_secret: bytes = field(default=b"", repr=False)
     noted_group_ms: int = 0
     sent_group_ms: int = 0
-    # On our group clock, the timestamp of the last DTA to this peer, and of the last before the
-    # current session. 0 if there was none.
-    last_data_group_ms: int = 0
-    earlier_data_group_ms: int = 0
-    # When those two DTAs started, which a numbered timestamp does not show
-    last_data_start_ns: int | None = None
-    earlier_data_start_ns: int | None = None
+    last_data: SentData = field(default_factory=SentData)
 
     def open_sessions(self) -> list[Session]:
         return [session for session in (self.current, self.previous) if session is not None]
@@ -110,8 +104,7 @@ class Peer:
 
     def make_current(self, session: Session, previous: Session | None) -> None:
         self.current, self.previous = session, previous
-        self.earlier_data_group_ms = self.last_data_group_ms
-        self.earlier_data_start_ns = self.last_data_start_ns
+        session.earlier_data = self.last_data
         self.offers.clear()
         self.due_acks.clear()
         self.outgoing = None

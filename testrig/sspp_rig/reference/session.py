@@ -12,6 +12,14 @@ _CAUSES_KEPT = 32
 _COMPACT_CAUSE_LIFE_NS = 40 * NS_PER_S
 
 
+@dataclass(frozen=True)
+class SentData:
+    """A DTA from a group's sender, which later timestamps must follow. By default, none."""
+
+    group_ms: int = 0  # its timestamp, on the group clock
+    start_ns: int | None = None  # which a numbered timestamp does not show
+
+
 @dataclass(eq=False)
 class Session:
     session_id: int
@@ -35,6 +43,7 @@ class Session:
     # Sending
     last_timestamp_ms: int = 0
     sent: deque[tuple[bytes, int]] = field(default_factory=deque)  # each DTA's cause, and when
+    earlier_data: SentData = field(default_factory=SentData)  # the last on an earlier session
     reported_lost: bool = False  # an ERR 1 has named it
 
     # Receiving

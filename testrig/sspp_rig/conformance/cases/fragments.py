@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from ...reference import PayloadProtocol
+from ...reference import Handled, PayloadProtocol
 from ...reference.bodies import ErrorCode
 from ...reference.fragments import Fragment
 from ...reference.header import MessageType
@@ -96,7 +96,7 @@ def bad_fragments(bench: Bench) -> None:
     for what, pieces in trials.items():
         with undisturbed(bench):
             _send(bench, pieces, f"an OPN with {what}")
-        if any(received.name != "DTA" for received in bench.received):
+        if any(seen.header or isinstance(seen.outcome, Handled) for seen in bench.received):
             raise CaseError(f"the module answered an OPN with {what}", "no answer")
 
     # It is refused whole and at once, which shows that the module read all of the message.

@@ -17,7 +17,9 @@
 | A group given to its sender  | Not done                                                          |
 | Where a faulty message ends  | An end marker goes between an open message and a fragment         |
 | When a BEG in fragments is   | They are all sent before an OPN, a CLS, a wait of `BEG_WAIT_NS`,  |
-| given up, or goes whole      | or a DTA that the previous session cannot carry                   |
+| given up, or goes whole      | a DTA that the previous session cannot carry, or a broadcast with |
+|                              | a queue time; and before any DTA once the peer has used the       |
+|                              | new session                                                       |
 | Early release                | Neither side does it                                              |
 """
 

@@ -105,7 +105,8 @@ class Script:
         world.arrived.clear()  # see `choices`
 
     def _send_data(self, world: World, peer: Peer) -> None:
-        if not world.module.can_send(peer.address, world.now_ns):
+        is_in_use = peer.current is not None and peer.current.floor_ms > 0
+        if is_in_use or not world.module.can_send(peer.address, world.now_ns):
             self._finish_beg(peer)
         session = peer.sending_session()
         if session and session.reported_lost and world.now_ns < self._held_until_ns:
@@ -121,6 +122,8 @@ class Script:
         request = {"send": send, "to": peer.address, "frame": frame, "number": number}
         if world.chance(0.3):
             request["queue_ms"] = world.queue_ms() if world.chance(0.8) else MAX_QUEUE_MS + number
+            for member in world.module.peers.values() if send == "broadcast" else ():
+                self._finish_beg(member)
         self._send(request)
         if send == "broadcast":
             self._unsure_until_ns = world.now_ns + choices.TIMESTAMP_LAG_NS

@@ -23,6 +23,7 @@ def cases() -> Iterator[Conversation]:
     yield _refusals()
     yield _held_up()
     yield _answers()
+    yield _numbered()
 
 
 def _begin(c: Conversation) -> None:
@@ -189,6 +190,21 @@ def _held_up() -> Conversation:
     _all_but_last(c, "ACK", 2)
     what = "too slow: the last fragment of ACK"
     c.send(what, "fragment", 2, late_ms=1502, reason=Reason.TOO_SLOW)
+    return c
+
+
+def _numbered() -> Conversation:
+    name = "suite compact: a numbered timestamp is set back while BEG goes in fragments"
+    c = Conversation.shared(name, "compact", fragments=True).handshake()
+    _begin(c)
+    for kind, sender in (("OPN", 1), ("ACK", 2)):
+        _all_but_last(c, kind, sender)
+        c.send(f"the last fragment of {kind}", "fragment", sender)
+    _all_but_last(c, "BEG", 1)
+    c.now_ms += 1000
+    c.send("set back by 256 ms", frame=RTU_READ, number=7)
+    c.send("the last fragment of BEG", "fragment")
+    c.send("so the new session has room for a short form", frame=RTU_READ, number=8)
     return c
 
 

@@ -24,8 +24,9 @@ def intermediates(sender: Module, to: int, send: str, line: bytes) -> Json:
         group_keys = keys.broadcast_keys(sender.settings.suite, sender.group.secret, time_ms, own)
         return {"stamp_ms": time_ms % 2**32, "group_keys": _joined(group_keys)}
     if send.endswith("DTA"):
-        assert peer.current is not None
-        return {"stamp_ms": peer.current.last_timestamp_ms}
+        session = peer.sending_session()
+        assert session is not None
+        return {"stamp_ms": session.last_timestamp_ms}
     if "fragment" in send or send == "token":
         fragment = parse(line[1], line[2:])
         if fragment is None or fragment.part is not Part.FIRST or peer.outgoing is None:
