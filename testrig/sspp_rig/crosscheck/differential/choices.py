@@ -20,6 +20,8 @@
 | given up, or goes whole      | a DTA that the previous session cannot carry, or a broadcast with |
 |                              | a queue time; and before any DTA once the peer has used the       |
 |                              | new session                                                       |
+| A previous session that      | It is forgotten                                                   |
+| ERR 1 names before BEG       |                                                                   |
 | Early release                | Neither side does it                                              |
 """
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...reference import Accepted, Handled, Line, Refused, link
+from ...reference.bodies import ErrorCode
 from ...reference.header import MAX_QUEUE_MS, MessageType
 from ...reference.peer import Peer
 from ...reference.settings import NS_PER_MS, NS_PER_S
@@ -218,6 +219,11 @@ class Script:
         self.steps.append(Step(what, request, expected))
         outcomes = world.player.outcomes
         self.reasons.update(o.reason.name for o in outcomes if isinstance(o, Refused))
+        for outcome in outcomes:
+            if isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
+                peer = world.module.peers[outcome.peer]
+                if peer.current and not peer.current.reported_lost:
+                    peer.previous = None  # see `choices`
         if "lost" in expected.get("effects", ()):
             self._held_until_ns = at_ns + choices.HOLD_NS
         if "opened" in expected.get("effects", ()):
