@@ -96,6 +96,13 @@ impl Peer {
         self.outbox.take_if(|outbox| !matches!(outbox.effect, Effect::None));
     }
 
+    pub(super) fn unsent_offer(&self) -> Option<&Session> {
+        match &self.outbox.as_ref()?.effect {
+            Effect::Offer { session, .. } => Some(session),
+            _ => None,
+        }
+    }
+
     /// The peer has called again, and wants no answer to its earlier call.
     pub(super) fn withdraw_offer(&mut self) {
         self.outbox.take_if(|outbox| matches!(outbox.effect, Effect::Offer { .. }));

@@ -189,7 +189,7 @@ impl Peer {
         let [mut id] = random_array(&mut *local.random)?;
         while [0, opn.id_in_use].contains(&id)
             || before.is_some_and(|before| before & 1 == id & 1)
-            || self.sessions().any(|session| session.id == id)
+            || self.sessions().chain(self.unsent_offer()).any(|session| session.id == id)
         {
             id = id.wrapping_add(1);
         }

@@ -1,16 +1,18 @@
 """A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
 
-See "Accepting a DTA", "Queue time", "Broadcast" and "Restoring the header". Nothing is ever
-released early.
+See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header" and "Fragments". Nothing is
+ever released early.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from . import compact, packing
+from . import compact, fragments, packing
 from .bodies import Err, ErrorCode, Group
 from .clock import NUMBERED_LAG_MS, Arrival
 from .compact import CompactMessage, Form
+from .control import control_tag
 from .data import (
     MAX_PAYLOAD_OCTETS,
     data_tag,
@@ -20,16 +22,17 @@ from .data import (
     seal_data,
 )
 from .decoder import Decoded, Decoder
+from .fragments import Fragment, Part
 from .group import session_time_ms
 from .handshake import Handshaker
 from .header import Header, MessageType, data_header, split_header
 from .keys import Keys, broadcast_keys
 from .link import LinkMessage
 from .message import Message
-from .outcomes import Accepted, Outcome, Reason, RefusalError, Refused, require
+from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused, require
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
-from .session import Session
+from .session import SentData, Session
 from .settings import BROADCAST_ADDRESS, NS_PER_MS, GroupKind, Line, RandomSource, Settings
 
 _WRONG_SHORT_TAGS_BEFORE_ERR = 3
@@ -50,7 +53,7 @@ class Module(Handshaker):
         now_ns: int = 0,
     ) -> None:
         super().__init__(settings, peer_keys, random, now_ns)
-        self._decoder = Decoder(compact_suite=settings.compact)
+        self.decoder = Decoder(compact_suite=settings.compact, takes_fragments=settings.fragments)
 
     # Between frames and payloads
 
@@ -76,8 +79,8 @@ class Module(Handshaker):
     # Sending
 
     def can_send(self, address: int, now_ns: int) -> bool:
-        session = self.peers[address].current
-        return session is not None and session.is_alive(now_ns) and not session.beg_is_due
+        session = self.peers[address].sending_session()
+        return session is not None and session.is_alive(now_ns)
 
     def send(self, address: int, payload: bytes, now_ns: int, **options: Any) -> bytes:
         """What `make_data` gives, as it goes on the line."""
@@ -102,17 +105,29 @@ class Module(Handshaker):
         if not 0 <= number <= 255:
             raise ValueError("number must be from 0 to 255")
         peer = self.peers[address]
-        session = peer.current
+        session = peer.sending_session()
         if session is None or not self.can_send(address, now_ns):
             raise NoSessionError(f"no session with {address} to send on")
         states_wait = queue_ms > 0 and session.queue_times
         form = Form.LONG if long_form or states_wait else self._usual_form(peer)
-        timestamp_ms, form = self._choose_timestamp(peer, session, number, form, now_ns)
+        timestamp_ms, form = self._choose_timestamp(session, number, form, now_ns)
+        start_ns = now_ns
+        may_set_back = self.group and session is peer.previous and session.numbered
+        set_back_ms = timestamp_ms - 256
+        if (
+            may_set_back
+            and form is not Form.LONG
+            and set_back_ms >= self._earliest_timestamp_ms(session)
+        ):
+            timestamp_ms, start_ns = set_back_ms, session.epoch_ns + set_back_ms * NS_PER_MS
         session.last_timestamp_ms = timestamp_ms
         if self.group is not None:
-            peer.last_data_start_ns = now_ns
-            peer.last_data_group_ms = self.group.clock_ms(session.epoch_ns) + timestamp_ms
-            peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data_group_ms)
+            peer.last_data = SentData(
+                self.group.clock_ms(session.epoch_ns) + timestamp_ms, start_ns
+            )
+            peer.sent_group_ms = max(peer.sent_group_ms, peer.last_data.group_ms)
+            if peer.current is not None and session is not peer.current:
+                peer.current.earlier_data = peer.last_data
         carried = number if session.numbered else None
         header = data_header(
             address, self.settings.address, session.session_id, timestamp_ms, carried
@@ -154,10 +169,10 @@ class Module(Handshaker):
         return Form.FROM_LOWER if self.settings.address < peer.address else Form.FROM_HIGHER
 
     def _choose_timestamp(
-        self, peer: Peer, session: Session, number: int, form: Form, now_ns: int
+        self, session: Session, number: int, form: Form, now_ns: int
     ) -> tuple[int, Form]:
         clock_ms = session.clock_ms(now_ns)
-        earliest_ms = self._earliest_timestamp_ms(peer, session)
+        earliest_ms = self._earliest_timestamp_ms(session)
         if form is Form.LONG or not session.numbered:
             return max(clock_ms, earliest_ms), form
         timestamp_ms = compact.numbered_timestamp_ms(number, clock_ms)
@@ -165,16 +180,16 @@ class Module(Handshaker):
             return timestamp_ms, form
         return max(clock_ms - NUMBERED_LAG_MS, earliest_ms), Form.LONG
 
-    def _earliest_timestamp_ms(self, peer: Peer, session: Session) -> int:
+    def _earliest_timestamp_ms(self, session: Session) -> int:
         earliest_ms = session.last_timestamp_ms + 1
         if self.group is None:
             return earliest_ms
         # Broadcasts, and DTAs on earlier sessions, have raised this member's floor too.
-        used_ms = max(self.group.last_broadcast_ms, peer.earlier_data_group_ms)
+        used_ms = max(self.group.last_broadcast_ms, session.earlier_data.group_ms)
         if used_ms:
             earliest_ms = max(earliest_ms, used_ms - self.group.clock_ms(session.epoch_ns) + 1)
         if self._timestamps_lag(session):
-            for start_ns in (self.group.last_broadcast_start_ns, peer.earlier_data_start_ns):
+            for start_ns in (self.group.last_broadcast_start_ns, session.earlier_data.start_ns):
                 if start_ns is not None:  # over 1 ms later, in whole milliseconds
                     earliest_ms = max(earliest_ms, session.clock_ms(start_ns) + 2)
         return earliest_ms
@@ -186,8 +201,8 @@ class Module(Handshaker):
     # Receiving: framing and header
 
     def receive(self, octets: bytes, now_ns: int) -> list[Outcome]:
-        """An outcome for each message that these octets end. They all arrive at `now_ns`."""
-        return [self._judge(message, now_ns) for message in self._decoder.feed(octets, now_ns)]
+        """An outcome for each message or fragment that these octets end, all at `now_ns`."""
+        return [self._judge(message, now_ns) for message in self.decoder.feed(octets, now_ns)]
 
     def _judge(self, message: Decoded, now_ns: int) -> Outcome:
         if isinstance(message, Refused):
@@ -196,6 +211,8 @@ class Module(Handshaker):
         try:
             if isinstance(message, LinkMessage):
                 return self._on_link_message(message, arrival)
+            if isinstance(message, Fragment):
+                return self._on_fragment(message, arrival)
             if message.start == Form.LONG:
                 return self._on_long_form(message, arrival)
             return self._on_short_form(message, arrival)
@@ -206,6 +223,8 @@ class Module(Handshaker):
         header, body = split_header(message.content)
         peer = self._check_header(header, arrival.now_ns)
         if not header.is_data:
+            expected = control_tag(peer.key, header, body)
+            require(self.control_tag_is_right(message.tag, expected), Reason.BAD_TAG)
             return self._on_control(peer, header, body, message.tag, arrival)
         require(not self.settings.compact, Reason.WRONG_FRAMING)
         return self._on_data(peer, header, body, message.tag, message.tag, arrival)
@@ -238,6 +257,37 @@ class Module(Handshaker):
         require(source in self.peers, Reason.UNKNOWN_SOURCE)
         self._forget_expired(self.peers[source], now_ns)
         return self.peers[source]
+
+    # Fragments
+
+    def _on_fragment(self, fragment: Fragment, arrival: Arrival) -> Handled:
+        require(self.fragment_length_is_right(fragment), Reason.BAD_FRAGMENT_LENGTH)
+        destination, source = self.settings.address, fragment.address
+        if fragment.start == fragments.NAMES_DESTINATION:
+            require(len(self.peers) == 1, Reason.UNKNOWN_SOURCE)
+            destination, [source] = fragment.address, self.peers
+        peer = self._check_addresses(destination, source, False, arrival.now_ns)
+        if fragment.part is Part.TOKEN:
+            return Handled(source, None)
+        content, peer.unfinished = b"" if fragment.part is Part.FIRST else peer.unfinished, b""
+        require(bool(content) or fragment.part is Part.FIRST, Reason.NO_FIRST_FRAGMENT)
+        if fragment.part is Part.LAST:
+            return self._on_last_fragment(peer, content, fragment.data, arrival)
+        require(len(content + fragment.data) <= fragments.MAX_CONTENT_OCTETS, Reason.TOO_LONG)
+        peer.unfinished = content + fragment.data
+        return Handled(source, None)
+
+    def _on_last_fragment(
+        self, peer: Peer, content: bytes, data: bytes, arrival: Arrival
+    ) -> Handled:
+        header, body = split_header(content)
+        require(self.content_is_peers_control(header, peer), Reason.FOREIGN_CONTENT)
+        self._check_header(replace(header, source=peer.address), arrival.now_ns)
+        age = int.from_bytes(data[:2])
+        expected = fragments.last_data(peer.key, header, content, age)
+        require(self.fragments_tag_is_right(data[2 : len(expected)], expected[2:]), Reason.BAD_TAG)
+        arrival = replace(arrival, age_ms=age * fragments.AGE_UNIT_MS)
+        return self._on_control(peer, header, body, control_tag(peer.key, header, body), arrival)
 
     # Accepting a DTA
 

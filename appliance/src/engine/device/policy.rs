@@ -162,6 +162,11 @@ pub trait Policy {
         Ok(true)
     }
 
+    /// When an octet that it has kept back may go.
+    fn resumes_at(&self) -> Option<Instant> {
+        None
+    }
+
     /// Writes what makes the device discard a frame that has begun.
     fn spoil(&mut self, _: &EarlyFrame, _: &mut PacedPort, _: Instant) {}
 

@@ -15,7 +15,7 @@ const SAMPLES: usize = 5;
 /// After those, one burst in so many is sampled. A sampled burst costs a wake-up for every read.
 const SAMPLE_INTERVAL: u8 = 16;
 /// Less of a character than this is only the two clocks' difference.
-const NEGLIGIBLE_DIVISOR: u32 = 10;
+const NEGLIGIBLE_DIVISOR: u32 = 16;
 /// Three equal batches and a last one show a FIFO.
 const READS_TO_SHOW_FIFO: usize = 4;
 /// How long a UART waits on a quiet line, at least and at most.

@@ -177,3 +177,22 @@ fn a_device_that_pauses_in_a_frame_loses_nothing_and_is_then_waited_for() {
         }
     }
 }
+
+#[test]
+fn a_reply_with_several_escapes_has_several_short_gaps_and_no_long_one() {
+    let mut link = running(ModbusRtu, CUT_THROUGH, 9600);
+    let [request, reply] = read(125);
+    assert!(crosses(&mut link, Master, &request));
+    // A forger can choose the ciphertext, and the tag's lateness shows before it is checked.
+    let message = intercept(&mut link, Field, &reply);
+    let with_escapes = message.iter().enumerate().flat_map(|(at, &octet)| match at {
+        50 | 100 | 150 | 200 => vec![0x05],
+        51 | 101 | 151 | 201 => vec![0xFA, 0xC7],
+        _ => vec![octet],
+    });
+    link.inject(Field, &Vec::from_iter(with_escapes));
+    link.run_for(seconds(1));
+    let (heard, port) = (link.take_heard(Master), link.settings(Master).plaintext);
+    assert_eq!(heard.len(), reply.len());
+    assert_eq!(longest_pause(&heard), port.characters(2));
+}

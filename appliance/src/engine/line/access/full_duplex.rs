@@ -14,6 +14,7 @@ use sspp::{Address, Control, Instant, Urgency};
 use super::scheme::{MediumAccess, Next, Situation};
 use super::spreading::Spreader;
 use crate::engine::activity::Activity;
+use crate::engine::event::Event;
 use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, NextFragment};
 use crate::engine::line_settings::Role;
 use crate::engine::settings::Settings;
@@ -27,6 +28,8 @@ const REQUEST_WAIT_FOR_POLL: Duration = Duration::from_millis(1200);
 const BEHIND_POLL_CHARACTERS: usize = 8;
 /// The longest that fragments wait for a device's answer, or behind frames that leave no idle time.
 const MAX_FRAGMENT_WAIT: Duration = Duration::from_secs(2);
+/// Until a session is this old, a numbered message on it may need the long header.
+const NEW_CLOCK_TIME: Duration = Duration::from_millis(256);
 
 pub(super) struct FullDuplex {
     peer: Address,
@@ -45,6 +48,7 @@ pub(super) struct FullDuplex {
     frame_until: (Instant, bool),
     fragment_until: Instant,
     answer_due_by: Instant,
+    begin_at: Instant,
 }
 
 impl FullDuplex {
@@ -64,6 +68,7 @@ impl FullDuplex {
             frame_until: (Instant::ORIGIN, false),
             fragment_until: Instant::ORIGIN,
             answer_due_by: Instant::ORIGIN,
+            begin_at: Instant::ORIGIN,
         }
     }
 
@@ -88,7 +93,9 @@ impl FullDuplex {
         let outbox = situation.endpoint.spreading(self.peer, now);
         let own = outbox.map(|_| NextFragment { peer: self.peer, kind: FragmentKind::Outbox });
         let fragment = own.or_else(|| self.is_master.then(|| self.spreader.next(situation))?)?;
-        let at = (frame_until + self.flush_time).max(situation.backlog.held_until.unwrap_or(now));
+        let at = (frame_until + self.flush_time)
+            .max(situation.backlog.held_until.unwrap_or(now))
+            .max(self.begin_at);
         let is_behind_frame = was_last && at.max(now) <= frame_until + self.behind_poll;
         let is_overdue = is_behind_frame && self.fragment_until + MAX_FRAGMENT_WAIT <= now;
         let poll_until = situation.carrier.message_may_go_on_until().max(Some(self.answer_due_by));
@@ -107,8 +114,16 @@ impl MediumAccess for FullDuplex {
 
     fn handle(&mut self, activity: Activity, now: Instant) {
         self.spreader.handle(activity, now);
-        if matches!(activity, Activity::Verified(_) | Activity::ReleasedEarly) {
-            self.answer_due_by = now + MAX_FRAGMENT_WAIT;
+        match activity {
+            Activity::Verified(_) | Activity::ReleasedEarly => {
+                self.answer_due_by = now + MAX_FRAGMENT_WAIT
+            }
+            Activity::Event(Event::Protocol(sspp::Event::SessionOpened(_)), _)
+                if self.is_master =>
+            {
+                self.begin_at = now + NEW_CLOCK_TIME
+            }
+            _ => {}
         }
     }
 
