@@ -109,8 +109,9 @@ impl Peer {
         if !is_lower && (is_rekey || !working) {
             handshakes.attempts.clear();
         }
-        // A BEG that is due must go first.
-        if arrival.age.is_some() && !handshakes.beg_due {
+        // A BEG that is due must go first, and a recording must not displace a rekey.
+        let owes_beg = handshakes.beg_due && self.current.is_some();
+        if arrival.age.is_some() && !owes_beg && (is_rekey || self.outbox.is_none()) {
             let draft = self.draft_ack(&request, local, now)?;
             self.spread(draft, now);
         } else {

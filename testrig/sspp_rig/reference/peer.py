@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from .bodies import Opn
 from .clock import PeerClock
+from .fragments import Outgoing
+from .header import MessageType
 from .limits import RateLimit
-from .session import Session
+from .session import SentData, Session
 
 OPNS_AWAITED = 4
 _OFFERS_OF_EACH_KIND = 4
@@ -56,8 +58,13 @@ class Peer:
     opn_was_put_off: bool = False
 
     # As answerer
+    last_offered_id: int = 0  # in an ACK in fragments, whose session is not yet among the offers
     due_acks: deque[DueAck] = field(default_factory=deque)
     answered_nonces: deque[bytes] = field(default_factory=lambda: deque(maxlen=_OPNS_REMEMBERED))
+
+    # The message in fragments that is on its way in each direction
+    outgoing: Outgoing | None = None
+    unfinished: bytes = b""
 
     # Our group was renewed, and no BEG has yet taken the new one to this peer
     awaits_new_group: bool = False
@@ -70,19 +77,23 @@ class Peer:
     noted_secret: bytes = field(default=b"", repr=False)
     noted_group_ms: int = 0
     sent_group_ms: int = 0
-    # On our group clock, the timestamp of the last DTA to this peer, and of the last before the
-    # current session. 0 if there was none.
-    last_data_group_ms: int = 0
-    earlier_data_group_ms: int = 0
-    # When those two DTAs started, which a numbered timestamp does not show
-    last_data_start_ns: int | None = None
-    earlier_data_start_ns: int | None = None
+    last_data: SentData = field(default_factory=SentData)
 
     def open_sessions(self) -> list[Session]:
         return [session for session in (self.current, self.previous) if session is not None]
 
     def sessions(self) -> list[Session]:
         return self.open_sessions() + self.offers
+
+    def is_being_sent(self, message_type: MessageType) -> bool:
+        return self.outgoing is not None and self.outgoing.header.type_octet == message_type
+
+    def sending_session(self) -> Session | None:
+        """While BEG goes in fragments, DTAs go on the previous session."""
+        if self.current is None or not self.current.beg_is_due:
+            return self.current
+        may_wait = self.previous and not self.previous.reported_lost
+        return self.previous if may_wait and self.is_being_sent(MessageType.BEG) else None
 
     def offer(self, session: Session) -> None:
         # Each kind has its own places, so that recordings cannot push out the offer to a rekey.
@@ -93,10 +104,10 @@ class Peer:
 
     def make_current(self, session: Session, previous: Session | None) -> None:
         self.current, self.previous = session, previous
-        self.earlier_data_group_ms = self.last_data_group_ms
-        self.earlier_data_start_ns = self.last_data_start_ns
+        session.earlier_data = self.last_data
         self.offers.clear()
         self.due_acks.clear()
+        self.outgoing = None
         self.stop_opening()
         self.ack_limit.refill()
         self.rekey_ack_limit.refill()
@@ -111,10 +122,17 @@ class Peer:
 
     def end_sessions(self) -> None:
         self.current = self.previous = None
+        self.give_up_beg()
+
+    def give_up_beg(self) -> None:
+        """One that goes in fragments. If its session is still current, it is then due whole."""
+        if self.is_being_sent(MessageType.BEG):
+            self.outgoing = None
 
     def forget_expired(self, now_ns: int, grace_ns: int) -> None:
         if self.current is not None and not self.current.is_alive(now_ns - grace_ns):
             self.current = None
+            self.give_up_beg()
         if self.previous is not None and not self.previous.is_alive(now_ns - grace_ns):
             self.previous = None
         self.offers = [offer for offer in self.offers if offer.is_alive(now_ns - grace_ns)]

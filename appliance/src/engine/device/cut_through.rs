@@ -23,6 +23,9 @@ use crate::scada::{Direction, Grammar, REQUEST_HEAD_LEN, RequestHead, request_he
 /// by length then loses nothing, and one that reads by silence has lost it either way.
 const MAX_GAP: Duration = Duration::from_millis(40);
 const MAX_GAP_CHARACTERS: usize = 4;
+/// Each escape makes the tag a character late. A frame's margin and one short gap cover this many,
+/// and for each further one it takes another such gap on its way.
+const ESCAPES_COVERED: usize = 2;
 
 pub struct CutThrough {
     grammar: Grammar,
@@ -44,6 +47,11 @@ struct Progress {
     poll: Option<RequestHead>,
     /// How many octets the line has brought since then.
     line_len: usize,
+    /// How much of its payload had come before.
+    start_len: usize,
+    /// The short gaps that it has taken for escapes, and when the last one ends.
+    gaps_taken: usize,
+    resumes_at: Option<Instant>,
     has_gap: bool,
     /// The guard has stopped its frame, which goes on if it proves genuine.
     is_paused: bool,
@@ -83,6 +91,22 @@ impl CutThrough {
             self.progress.has_gap = true;
             self.guard.mark_gap();
         }
+    }
+
+    fn takes_gap(&mut self, frame: &EarlyFrame, port: &PacedPort, now: Instant) -> bool {
+        let progress = &mut self.progress;
+        let escapes =
+            (progress.line_len + progress.start_len).saturating_sub(progress.unpacked_len);
+        let is_in_body = self.ends_at_silence && frame.octets.len() + LAST_CRC_LEN < frame.len;
+        if is_in_body
+            && progress.resumes_at.is_none()
+            && escapes > ESCAPES_COVERED + progress.gaps_taken
+        {
+            progress.gaps_taken += 1;
+            progress.resumes_at = Some(port.idle_at(now) + port.format.character_time());
+        }
+        progress.resumes_at.take_if(|&mut at| at <= now);
+        progress.resumes_at.is_some()
     }
 
     /// Verified or not: a master that has seen a bad reply moves on, and the rest may never come.
@@ -177,8 +201,13 @@ impl Policy for CutThrough {
         if begins {
             self.guard.begin(octets, len);
             (self.progress.poll, self.progress.line_len) = (poll, 0);
+            self.progress.start_len = self.progress.unpacked_len;
         }
         begins
+    }
+
+    fn resumes_at(&self) -> Option<Instant> {
+        self.progress.resumes_at
     }
 
     fn gives_up_at(&self, frame: &EarlyFrame, port: &PacedPort, now: Instant) -> Instant {
@@ -205,6 +234,9 @@ impl Policy for CutThrough {
         port: &PacedPort,
         now: Instant,
     ) -> Result<bool, Cause> {
+        if self.takes_gap(frame, port, now) {
+            return Ok(false);
+        }
         if !self.progress.is_paused {
             self.watch_for_gap(frame, port, now);
             self.progress.is_paused = !self.guard.admit(octet);

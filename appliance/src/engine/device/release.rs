@@ -162,6 +162,7 @@ impl Device {
 
     pub(super) fn release_deadline(&self, now: Instant) -> Option<Instant> {
         let gives_up_at = || self.policy.gives_up_at(&self.early, &self.port, now);
-        self.start_at(now).filter(|&at| at > now).or(self.is_releasing().then(gives_up_at))
+        let acts_at = || self.policy.resumes_at().map_or(gives_up_at(), |at| at.min(gives_up_at()));
+        self.start_at(now).filter(|&at| at > now).or(self.is_releasing().then(acts_at))
     }
 }
