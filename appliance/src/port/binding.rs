@@ -1,8 +1,8 @@
 //! Keeps a port on its USB adapter from one run to the next, whatever number the kernel gives it.
 
-use std::fs;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, OpenOptions};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,8 @@ use super::naming::{is_kept_by_udev, unstable_name};
 use crate::config::storage::{PUBLIC_MODE, Volatile, replace_file, volatility};
 use crate::config::{Config, Problem, STORE_FOLDER, SetupError, folder_of, installed_line};
 use crate::engine::Side;
+
+const MAX_RECORD_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Record {
@@ -62,12 +64,15 @@ impl Binding {
         resolved.map_or(self.name.clone(), |(folder, name)| folder.join(name))
     }
 
+    /// Root reads this too, and the service's user may have left a link or a FIFO in its place.
     fn read(&self) -> io::Result<Option<Record>> {
-        match fs::read(&self.file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            text => Ok(Some(serde_json::from_slice::<Record>(&text?)?)
-                .filter(|record| record.name == self.full_name())),
-        }
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = match OpenOptions::new().read(true).custom_flags(flags).open(&self.file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file?,
+        };
+        let record: Record = serde_json::from_reader(BufReader::new(file.take(MAX_RECORD_BYTES)))?;
+        Ok(Some(record).filter(|record| record.name == self.full_name()))
     }
 
     fn refusal(&self, cause: String, remedy: &str) -> Problem {
@@ -213,6 +218,15 @@ mod tests {
         mock.plug("ttyUSB1", "1-2", 0, serials[1]);
         assert_eq!(start(&mock, NUMBERS), "ttyUSB0 ttyUSB1");
         mock
+    }
+
+    #[test]
+    fn a_link_in_place_of_a_record_is_not_followed() {
+        let mock = bound([None, None]);
+        let [record, elsewhere] = ["0", "elsewhere"].map(|name| mock.host.root.join(name));
+        fs::rename(&record, &elsewhere).unwrap();
+        std::os::unix::fs::symlink(&elsewhere, &record).unwrap();
+        assert!(start(&mock, NUMBERS).contains("cannot read"));
     }
 
     #[test]
