@@ -175,7 +175,7 @@ impl Peer {
             }
             Effect::Begin => (self.handshakes.beg_due, self.has_old_group) = (false, false),
             Effect::Request(sent) => {
-                self.on_sent(tag, Sent { began_at: now, ..sent });
+                self.on_sent(tag, Sent { began_at: now, floor_at: now, ..sent });
                 self.open_request = Some(tag);
             }
         }
