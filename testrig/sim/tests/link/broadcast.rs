@@ -116,7 +116,9 @@ fn a_recorded_broadcast_is_refused_at_once_after_a_rekey_and_after_any_restart()
                 // It may have to wait for a handshake.
                 link.run_for(ms(500));
                 recordings.extend(
-                    link.take_messages(Master).into_iter().filter(|m| m[3..5] == [0xFF; 2]),
+                    link.take_messages(Master)
+                        .into_iter()
+                        .filter(|m| m.get(3..5) == Some(&[0xFF; 2])),
                 );
                 (1..=3).for_each(|station: usize| drop(link.take_heard(station)));
                 poll_within(&mut link, 1 + (turn + 1) % 3, ms(600));

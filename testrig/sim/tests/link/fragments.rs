@@ -125,7 +125,7 @@ fn so_does_a_call_to_a_site_that_is_dead_and_then_is_not(suite: Suite) {
             [0, 1].into_iter().for_each(|station| link.power_on(station));
             // The pauses of the first polls are not yet known to be so short.
             link.run_for(seconds(25));
-            (0..40).for_each(|_| drop(poll(&mut link, 1)));
+            (0..40).for_each(|_| _ = poll(&mut link, 1));
             let wakes_at = link.now() + seconds(30);
             let added = poll_flat_out(&mut link, &[1], |link| {
                 if link.now() >= wakes_at && !link.is_on(2) {
@@ -256,5 +256,80 @@ fn a_rotation_survives_the_loss_of_any_one_fragment_or_token_and_costs_no_poll()
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_rekey_that_falls_due_between_slow_polls_does_not_hold_the_next_one_up() {
+    let mut too_slow = Vec::new();
+    for first in 2872..2880 {
+        let mut link = aged(LinkSpec::new(Dnp3, Suite::Compact, 1200), seconds(first));
+        let mut took = Vec::new();
+        for _ in 0..6 {
+            let next_at = link.now() + seconds(20);
+            took.push(poll(&mut link, 1).unwrap());
+            link.run_for(next_at.since(link.now()));
+        }
+        assert_eq!(link.sessions_opened(1), 1);
+        let added = (*took.iter().max().unwrap() - *took.iter().min().unwrap())
+            .div_duration_f64(link.settings(Master).ciphertext.character_time());
+        too_slow.extend((added > MAX_ADDED_CHARACTERS).then_some((first, added)));
+    }
+    assert_eq!(too_slow, []);
+}
+
+#[test]
+fn dead_sites_do_not_take_the_fragments_that_live_ones_need() {
+    let mut link = aged(drops(ModbusRtu, Suite::Compact, 1200, 12).half_duplex(), seconds(2500));
+    (1..=9).for_each(|station| link.power_off(station));
+    let added = across_rekeys(&mut link, &[10, 11, 12], vec![10, 11, 12]);
+    assert!(added <= MAX_ADDED_CHARACTERS, "{added} at {:?}", link.now());
+}
+
+#[test]
+fn an_unpolled_site_gets_a_renewed_group_though_its_beg_was_half_sent() {
+    let spec = drops(ModbusRtu, Suite::Compact, 9600, 3).with_broadcast(Broadcast::PerSite);
+    let mut link = aged(spec, seconds(2865));
+    let opened = Event::Protocol(sspp::Event::SessionOpened(unit(&link, 2)));
+    while !reported(&mut link, 0, opened) {
+        poll(&mut link, 1).unwrap();
+    }
+    revoke(&mut link, 3);
+    let end = link.now() + seconds(60);
+    poll_flat_out(&mut link, &[1], |link| link.now() > end);
+    let frame = crate::broadcast::broadcast(ModbusRtu);
+    assert_eq!(crate::broadcast::send_and_count(&mut link, &frame), [1, 1, 0]);
+}
+
+#[test]
+fn a_request_is_answered_though_the_device_died_during_a_rekey() {
+    for (baud, polls) in [(1200, 3), (1200, 10), (9600, 3), (9600, 10)] {
+        let mut link = aged(LinkSpec::new(Dnp3, Suite::Compact, baud).half_duplex(), seconds(2865));
+        while !octets(&link.take_carried(Master)).starts_with(&FRAGMENT_STARTS[0]) {
+            poll(&mut link, 1).unwrap();
+        }
+        (0..polls).for_each(|_| assert!(poll(&mut link, 1).is_some()));
+        let poll_in_vain = |link: &mut Link| {
+            link.send(Master, &request_to(Dnp3, address_of(1), 1));
+            link.run_for(seconds(1));
+        };
+        (0..12).for_each(|_| poll_in_vain(&mut link));
+        let result = manage_while(&mut link, 1, Goal::Ping, poll_in_vain);
+        assert!(result.is_ok(), "{baud}, {polls}: {result:?}");
+    }
+}
+
+#[test]
+fn an_unpolled_site_is_managed_and_rekeyed_though_keying_up_takes_longer_than_any_gap() {
+    for baud in [1200, 9600] {
+        let spec = drops(ModbusRtu, Suite::Compact, baud, 2).keyed(ms(100), ms(5));
+        let mut link = aged(spec, seconds(2800));
+        (0..40).for_each(|_| assert!(poll(&mut link, 1).is_some()));
+        let result =
+            manage_while(&mut link, 2, Goal::Ping, |link| assert!(poll(link, 1).is_some()));
+        assert!(result.is_ok(), "{baud}: {result:?}");
+        across_rekeys(&mut link, &[1], vec![2]);
+        assert!(link.now().since(Instant::ORIGIN) < seconds(3080), "{baud}");
+        assert_eq!(link.collisions(), 0);
     }
 }

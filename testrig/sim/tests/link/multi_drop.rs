@@ -180,7 +180,7 @@ fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll(suite: Suite) {
         let is_reply = |&(_, from, kind): &(Instant, usize, u8)| from > 0 && !is_handshake(kind);
         let in_a_poll =
             log.split(is_reply).map(|poll| poll.iter().filter(|m| is_handshake(m.2)).count());
-        assert_eq!((in_a_poll.max(), link.collisions()), (Some(1), 0));
+        assert_eq!((in_a_poll.max(), link.collisions()), (Some(0), 0));
         assert!(link.sessions_opened(Master) >= 64 && polls > 2000, "{polls}");
     }
 }

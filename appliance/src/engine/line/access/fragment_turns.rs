@@ -8,7 +8,7 @@ use sspp::{FRAGMENT_HEADER_OCTETS, FRAGMENT_OCTETS, Instant};
 use super::pauses::Pauses;
 use super::scheme::Situation;
 use super::spreading::Spreader;
-use crate::engine::line::burst::{FragmentSent, NextFragment};
+use crate::engine::line::burst::{FragmentKind, FragmentSent, NextFragment};
 use crate::engine::route::Route;
 use crate::engine::settings::Settings;
 
@@ -27,6 +27,9 @@ pub(super) struct FragmentTurns {
     has_spread: bool,
     /// No fragment can go ahead of such a frame, so the gap behind it is used instead.
     was_last_clear: bool,
+    /// A token was overdue as the next poll came, and as the last did. None has gone since.
+    is_token_due: bool,
+    was_token_due: bool,
 }
 
 impl FragmentTurns {
@@ -40,6 +43,8 @@ impl FragmentTurns {
                 + (key_up + settings.flush_time()) * 2,
             has_spread: false,
             was_last_clear: false,
+            is_token_due: false,
+            was_token_due: false,
         }
     }
 
@@ -51,11 +56,33 @@ impl FragmentTurns {
         self.spreader.is_flat_out = is_flat_out;
         self.spreader.on_poll(route, until);
         (self.has_spread, self.was_last_clear) = (false, route == Route::Clear);
+        self.was_token_due = std::mem::take(&mut self.is_token_due);
     }
 
     pub fn on_sent(&mut self, sent: FragmentSent) {
         self.spreader.on_sent(sent);
         self.has_spread = true;
+        if sent.fragment.kind == FragmentKind::Token {
+            (self.is_token_due, self.was_token_due) = (false, false);
+        }
+    }
+
+    fn overdue_token(&self, situation: &Situation) -> Option<NextFragment> {
+        let is_cheap = |peer| {
+            let facts = situation.endpoint.session_facts(peer, situation.now);
+            self.key_up + facts.map_or(Duration::ZERO, |facts| facts.round_trip)
+                <= self.cheap_token_time
+        };
+        self.spreader.overdue_token(is_cheap, situation)
+    }
+
+    /// A token for which the poll must wait, because a whole gap has gone by without it. There is no
+    /// gap after a poll that gets no reply, or if keying up takes longer than the master's pause.
+    pub fn token_before_poll(&mut self, situation: &Situation) -> Option<NextFragment> {
+        let may_lack_pauses = self.spreader.is_flat_out || !self.spreader.is_busy(situation.now);
+        let token = (may_lack_pauses && !self.has_spread).then(|| self.overdue_token(situation))?;
+        self.is_token_due = token.is_some();
+        token.filter(|_| self.was_token_due)
     }
 
     /// A site that has fragments to send puts one ahead of its reply, which is enough for that poll.
@@ -76,13 +103,9 @@ impl FragmentTurns {
         pauses: &Pauses,
         situation: &Situation,
     ) -> Option<(Instant, NextFragment)> {
-        let (now, endpoint) = (situation.now, situation.endpoint);
+        let now = situation.now;
         if !self.has_spread && self.spreader.is_flat_out {
-            let is_cheap = |peer| {
-                let round_trip = endpoint.session_facts(peer, now).map(|facts| facts.round_trip);
-                self.key_up + round_trip.unwrap_or_default() <= self.cheap_token_time
-            };
-            let token = self.spreader.overdue_token(is_cheap, situation);
+            let token = self.overdue_token(situation);
             let fragment =
                 token.or_else(|| self.was_last_clear.then(|| self.spreader.next(situation))?);
             if let Some(fragment) = fragment {

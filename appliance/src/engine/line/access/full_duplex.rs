@@ -116,12 +116,14 @@ impl MediumAccess for FullDuplex {
         if let Some(peer) = self.spreader.take_ended(Some(self.patience), situation) {
             return Next::AnswerEnded(peer);
         }
+        let mut is_rekey_spread = false;
         let controls = Control::IN_ORDER.iter().filter_map(|&control| {
             let urgency = situation.urgency(self.peer, control)?;
             if control == Control::Open
                 && self.is_master
                 && self.spreader.takes_rekey(self.peer, situation)
             {
+                is_rekey_spread = true;
                 return None;
             }
             Some((self.earliest(control, urgency, situation), Burst::control(self.peer, control)))
@@ -133,6 +135,8 @@ impl MediumAccess for FullDuplex {
         });
         let due = controls.chain(message).map(|(at, burst)| (at.max(situation.now), burst));
         let first = due.min_by_key(|&(at, _)| at);
+        let rekey_at =
+            is_rekey_spread.then(|| self.spreader.hasten(self.peer, situation.now)).flatten();
         let frame = situation
             .backlog
             .frame
@@ -148,7 +152,10 @@ impl MediumAccess for FullDuplex {
         let gives_up_at = self.spreader.awaited_since(self.peer).map(|since| since + self.patience);
         let request_at = spread.map(|message| message.from).filter(|&at| at > situation.now);
         next.or_wake_at(
-            [first.map(|(at, _)| at), gives_up_at, request_at].into_iter().flatten().min(),
+            [first.map(|(at, _)| at), gives_up_at, request_at, rekey_at]
+                .into_iter()
+                .flatten()
+                .min(),
         )
     }
 

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Control, Envelope, Instant, RateLimit, Urgency};
+use sspp::{Address, Control, Envelope, Instant, RateLimit, Spread, Urgency};
 
 use super::fragment_turns::FragmentTurns;
 use super::pauses::Pauses;
@@ -276,7 +276,11 @@ impl Master {
     }
 
     fn forget_served_callers(&mut self, situation: &Situation) {
-        self.callers.retain(|&peer| owed(peer, situation).is_some());
+        // A BEG in fragments may yet have to go whole.
+        self.callers.retain(|&peer| {
+            situation.endpoint.spreading(peer, situation.now) == Some(Spread::Begin)
+                || owed(peer, situation).is_some()
+        });
     }
 
     /// What to do when no frame is waiting.
@@ -395,6 +399,7 @@ impl MediumAccess for Master {
             Activity::Reply { from, is_final } => self.on_reply(from, is_final, now),
             // A recording cannot complete a handshake, so a call that does is not rationed.
             Activity::Event(Event::Protocol(sspp::Event::SessionOpened(peer)), _) => {
+                self.callers.insert(peer);
                 if let Some((_, before)) = self.answered.take_if(|(caller, _)| *caller == peer) {
                     self.answers = before;
                 }
@@ -420,9 +425,8 @@ impl MediumAccess for Master {
                     < *self.request_due_at.get_or_insert(now.max(message.from)) + MAX_REQUEST_WAIT
         };
         // A poll shows that the last answer is over, which its end alone does not.
-        let has_room = (frame.is_answered || !frame.is_whole)
-            && !frame.was_called_for
-            && self.polls_since_request >= POLLS_BETWEEN_REQUESTS;
+        let may_be_poll = (frame.is_answered || !frame.is_whole) && !frame.was_called_for;
+        let has_room = may_be_poll && self.polls_since_request >= POLLS_BETWEEN_REQUESTS;
         let message = situation
             .backlog
             .management
@@ -430,9 +434,12 @@ impl MediumAccess for Master {
                 message.from <= now && self.fragments.spreader.management(situation).is_none()
             })
             .filter(|message| !waits_for_pause(message));
-        match message.filter(|_| has_room && self.has_room_before(frame, situation)) {
+        let own = message.filter(|_| has_room).map(Burst::management).or_else(|| {
+            may_be_poll.then(|| self.fragments.token_before_poll(situation))?.map(Burst::fragment)
+        });
+        match own.filter(|_| self.has_room_before(frame, situation)) {
             Some(_) if !frame.is_whole => Next::Wait(None),
-            Some(message) => Next::Send(Burst::management(message)),
+            Some(burst) => Next::Send(burst),
             None => self.with_frame(frame, situation),
         }
     }

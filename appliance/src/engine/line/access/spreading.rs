@@ -1,6 +1,7 @@
 //! The master unit's plan for control messages in fragments: which to begin, whose fragment is
 //! next, and which answers are still to come. Each scheme of medium access finds the moments.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -182,7 +183,7 @@ impl Spreader {
             || situation.endpoint.spreading(peer, situation.now).is_some()
     }
 
-    fn is_busy(&self, now: Instant) -> bool {
+    pub fn is_busy(&self, now: Instant) -> bool {
         self.replied_at.is_some_and(|at| now < at + BUSY_TIME)
     }
 
@@ -208,6 +209,15 @@ impl Spreader {
     pub fn takes_rekey(&self, peer: Address, situation: &Situation) -> bool {
         (self.may_begin(peer, situation) || self.is_under_way(peer, situation))
             && !self.is_urgent(peer, situation)
+    }
+
+    /// Has the next call of `next` look for rekeys. Returns when time alone may next let this peer's
+    /// begin, in fragments or whole.
+    pub fn hasten(&mut self, peer: Address, now: Instant) -> Option<Instant> {
+        self.search_at = now;
+        let retry_at = self.sites.get(&peer).map(|site| site.retry_at);
+        let idle_at = self.replied_at.map(|at| at + BUSY_TIME);
+        retry_at.into_iter().chain(idle_at).filter(|&at| at > now).min()
     }
 
     /// The management message that waits, if it is to go in fragments.
@@ -252,8 +262,10 @@ impl Spreader {
             due.extend(self.sites.keys().filter(|&&peer| self.is_due(peer, situation)));
             let expiry =
                 |peer| situation.endpoint.session_facts(peer, situation.now).map(|s| s.life.end);
+            // A dead site's session is always the next to end, so failures count first.
             due.sort_unstable_by_key(|&peer| {
-                (expiry(peer).is_some(), std::cmp::Reverse(expiry(peer)))
+                let retry_wait = self.sites.get(&peer).map(|site| site.retry_wait);
+                (expiry(peer).is_some(), Reverse((retry_wait, expiry(peer))))
             });
             self.due = due;
         }
