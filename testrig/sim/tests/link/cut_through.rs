@@ -315,7 +315,7 @@ fn a_register_of_minus_one_ahead_of_a_zero_costs_no_poll() {
 }
 
 #[test]
-fn a_gap_that_escapes_made_holds_nothing_back() {
+fn many_escapes_make_no_long_gap_and_hold_nothing_back() {
     let (mut link, plain) = (ready(pair(ModbusRtu)), response_with(ModbusRtu, &[0; 200]));
     assert!(crosses(&mut link, Master, &request(ModbusRtu, 1)));
     // A link with the same seed gives the key stream, and so data whose ciphertext needs escapes.
@@ -325,7 +325,7 @@ fn a_gap_that_escapes_made_holds_nothing_back() {
         data[at..at + 2].copy_from_slice(&[stream[3 + at] ^ 0x05, stream[4 + at] ^ 0x64]);
     }
     let mut link = ready(pair(ModbusRtu));
-    assert_eq!(fate(&mut link, 1, &response_with(ModbusRtu, &data)), Fate::Gapped);
+    assert_eq!(fate(&mut link, 1, &response_with(ModbusRtu, &data)), Fate::Early);
     assert_eq!(fate(&mut link, 1, &plain), Fate::Early);
 }
 
