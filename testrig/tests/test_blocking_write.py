@@ -1,6 +1,7 @@
 """A field unit whose driver does not return from a write to the RTU until the test lets it."""
 
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ from operating import PATIENT_SESSION, ctl
 
 from sspp_rig import frames
 from sspp_rig.devices import cross
+from sspp_rig.errors import PATIENCE_S
 
 FIRST, SECOND, THIRD = (frames.small_exchange("dnp3", number)[0] for number in range(3))
 _, RESPONSE = frames.small_exchange("dnp3")
@@ -17,7 +19,7 @@ _, RESPONSE = frames.small_exchange("dnp3")
 
 @pytest.fixture
 def blocked_link(new_link, tmp_path, stack):
-    def blocked_link(session):
+    def blocked_link(session, *variables):
         """Returns a link that is in its first write, and the file whose closing ends that."""
         library, pipe = tmp_path / "blocking_write.so", tmp_path / "gate"
         source = Path(__file__).with_name("blocking_write.c")
@@ -26,7 +28,8 @@ def blocked_link(new_link, tmp_path, stack):
         gate = stack.enter_context(pipe.open("r+b", buffering=0))
         link = new_link("dnp3", "compact", extra_config=session, start=False)
         unit = link.field_unit
-        unit.start(["env", f"LD_PRELOAD={library}", f"SLOW_PORT={unit.ports[0]}", f"GATE={pipe}"])
+        variables += (f"LD_PRELOAD={library}", f"SLOW_PORT={unit.ports[0]}", f"GATE={pipe}")
+        unit.start(["env", *variables])
         link.master_unit.start()
         link.master_unit.wait_for_log("session opened")
         cross(link.devices.master, link.devices.rtu, FIRST)
@@ -58,3 +61,18 @@ def test_a_command_that_waits_too_long_behind_it_is_dropped(blocked_link):
     gate.close()
     link.field_unit.wait_for_log("not taking output")
     cross(link.devices.master, link.devices.rtu, THIRD)
+
+
+@pytest.mark.long
+def test_a_write_that_never_returns_is_left_to_the_watchdog(blocked_link, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "n"))
+        link, gate = blocked_link("", f"NOTIFY_SOCKET={tmp_path / 'n'}", "WATCHDOG_USEC=300000")
+        systemd.settimeout(3)
+        with pytest.raises(TimeoutError):
+            for _ in range(600):
+                systemd.recv(64)
+        link.field_unit.wait_for_log("has not returned")
+        gate.close()
+        systemd.settimeout(PATIENCE_S)
+        assert systemd.recv(64) == b"WATCHDOG=1"

@@ -176,10 +176,12 @@ impl Attachment {
     }
 
     pub fn close(&mut self) {
-        (self.registration, self.writer) = (None, None);
+        self.registration = None;
         // A close waits for output to leave, which from a faulty port it never will.
         if let Some(port) = self.port.take() {
             port.discard_output().ok();
         }
+        // A write that has not returned keeps the port busy, so it could not be opened again.
+        self.writer.take().and_then(|mut writer| writer.take_outcome(true));
     }
 }

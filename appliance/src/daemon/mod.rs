@@ -195,7 +195,12 @@ impl Daemon {
                 engine.discard_traffic();
                 reporter.report(Notice::PortFull(side), system::now());
             }
-            attachment.finish_write(false, reporter);
+            // Only a restart frees a port whose driver has hung. To wait stops the watchdog's feed.
+            let has_hung = attachment.writing_since().is_some_and(|at| stall_watch.has_hung(at));
+            if has_hung {
+                warn!("a write to the {} port has not returned: waiting for it", side.name());
+            }
+            attachment.finish_write(has_hung, reporter);
             if attachment.writing_since().is_some() {
                 continue;
             }

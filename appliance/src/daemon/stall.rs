@@ -11,6 +11,9 @@ use sspp::Instant;
 
 use super::system;
 
+/// No write of a frame takes so many times the limit.
+const HUNG_FACTOR: u32 = 10;
+
 /// A reading of both clocks. Only the engine's counts through a suspend.
 #[derive(Clone, Copy)]
 struct Reading {
@@ -44,6 +47,10 @@ impl StallWatch {
     /// Whether the turn that began then has taken longer than the limit.
     pub fn has_overrun(&self, began_at: Instant) -> bool {
         system::now().since(began_at) > self.limit
+    }
+
+    pub fn has_hung(&self, began_at: Instant) -> bool {
+        system::now().since(began_at) > self.limit * HUNG_FACTOR
     }
 
     /// Call on waking. Returns whether unread input may be older than the limit.

@@ -2,6 +2,7 @@
 //! The driver keeps it through closing and reopening, but not through a boot.
 
 use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use super::hardware::Hardware;
@@ -41,6 +42,7 @@ pub(super) fn lower(host: &Host, node: &Path, baud: u32) -> io::Result<()> {
 pub fn lower_trigger_levels(config: &Config) -> Vec<SetupError> {
     let unless_busy = |host: &Host, side, path: &Path| {
         let node = check_available(host, path).ok().and_then(|_| path.canonicalize().ok())?;
+        node.metadata().ok().filter(|it| it.file_type().is_char_device())?;
         let error = lower(host, &node, config.settings.format(side).baud).err()?;
         let cause = format!("cannot lower the trigger level of {}: {error}", node.display());
         Some(Problem::new(cause, "run this as root"))

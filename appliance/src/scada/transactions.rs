@@ -165,7 +165,7 @@ pub trait Transactions {
         false
     }
 
-    /// Until when the second request of such a sequence is awaited.
+    /// Until when the rest of such a sequence, or of an exchange with more than two frames, is awaited.
     fn sequence_until(&self) -> Option<Instant> {
         None
     }

@@ -24,6 +24,7 @@ const TRANSPORT_FIN: u8 = 0x80;
 const TRANSPORT_FIR: u8 = 0x40;
 const TRANSPORT_SEQUENCE: u8 = 0x3F;
 const APPLICATION_FIN: u8 = 0x40;
+const APPLICATION_CON: u8 = 0x20;
 /// Every outstation that has the feature takes this for its own.
 pub const SELF_ADDRESS: u16 = 0xFFFC;
 pub const MAX_ADDRESS: u16 = 0xFFEF;
@@ -229,6 +230,11 @@ pub(super) mod function {
 /// Only a fragment's first frame has one.
 pub fn function_code(frame: &[u8]) -> Option<u8> {
     segment(frame).filter(|segment| segment.first).and(frame.get(HEADER_LEN + 2).copied())
+}
+
+/// Of a fragment's first frame.
+pub(super) fn asks_for_confirm(frame: &[u8]) -> bool {
+    frame.get(HEADER_LEN + 1).is_some_and(|octet| octet & APPLICATION_CON != 0)
 }
 
 pub(super) fn is_answered(request: &[u8]) -> bool {

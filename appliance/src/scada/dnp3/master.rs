@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sspp::Instant;
 
+use super::confirm::Confirms;
 use super::frame::{function, function_code, segment};
 use super::sequence::Sequence;
 use super::time_sync::WRITE_LEN;
@@ -13,6 +14,7 @@ use crate::scada::transactions::{Handover, LineFrame, Sent, Timing, Transactions
 pub(super) struct Master {
     timing: Timing,
     sequence: Sequence,
+    confirms: Confirms,
     /// What the latest request waited for the line, if it is a delay measurement. The field unit
     /// cannot see that, so we make the write of the time wait half as long.
     measurement_wait: Option<Duration>,
@@ -20,7 +22,12 @@ pub(super) struct Master {
 
 impl Master {
     pub fn new(timing: Timing) -> Self {
-        Self { timing, sequence: Sequence::NONE, measurement_wait: None }
+        Self {
+            timing,
+            sequence: Sequence::NONE,
+            confirms: Confirms::default(),
+            measurement_wait: None,
+        }
     }
 
     fn usual_start(&self, began_at: Instant, len: usize) -> Instant {
@@ -41,7 +48,7 @@ impl Transactions for Master {
     }
 
     fn sequence_until(&self) -> Option<Instant> {
-        self.sequence.open.map(|(_, until)| until)
+        self.sequence.open.map(|(_, until)| until).max(self.confirms.awaited_until())
     }
 
     fn on_sent(&mut self, &Sent { frame, wait, until, .. }: &Sent) {
@@ -54,6 +61,7 @@ impl Transactions for Master {
             Some(_) => None,
         };
         self.sequence.on_request(&frame.octets, until);
+        self.confirms.on_sent(&frame.octets, until);
     }
 
     /// The field unit counts on the response to a measurement waiting for its tag.
@@ -61,7 +69,8 @@ impl Transactions for Master {
         self.measurement_wait.is_none()
     }
 
-    fn on_delivered(&mut self, response: LineFrame, _: Handover, _: Instant) -> bool {
+    fn on_delivered(&mut self, response: LineFrame, handover: Handover, _: Instant) -> bool {
+        self.confirms.on_response(response.octets, handover.left_at);
         segment(response.octets).is_some_and(|segment| segment.last)
     }
 

@@ -1,5 +1,6 @@
 //! DNP3.
 
+mod confirm;
 mod field;
 mod frame;
 mod master;

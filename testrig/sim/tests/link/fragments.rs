@@ -12,11 +12,20 @@ use crate::operator::*;
 const MAX_ADDED_CHARACTERS: f64 = 25.0;
 const LAST_FRAGMENT: u8 = 0xCC;
 
-/// Polls these stations in turn until `is_done`, and loses no poll. Returns the characters by which
-/// the slowest took longer than the median of its station.
 fn poll_flat_out(
     link: &mut Link,
     stations: &[usize],
+    is_done: impl FnMut(&mut Link) -> bool,
+) -> f64 {
+    flat_out(link, stations, poll, is_done)
+}
+
+/// Polls these stations in turn until `is_done`, and loses no poll. Returns the characters by which
+/// the slowest took longer than the median of its station.
+fn flat_out(
+    link: &mut Link,
+    stations: &[usize],
+    poll: impl Fn(&mut Link, usize) -> Option<Duration>,
     mut is_done: impl FnMut(&mut Link) -> bool,
 ) -> f64 {
     let (mut took, limit) = (vec![Vec::new(); stations.len()], link.now() + seconds(3600));
@@ -80,7 +89,6 @@ fn each_line(suite: Suite, check: impl Fn(LinkSpec, &[usize]) -> f64) {
                 let line = format!("{name}, {protocol:?} at {baud}, {uart:?}");
                 println!("{line}");
                 let added = check(spec.with_uart(uart), &polled);
-                println!("FIG {suite} {line}: {added:.1}");
                 too_slow.extend((added > MAX_ADDED_CHARACTERS).then_some((line, added)));
             }
         }
@@ -136,6 +144,48 @@ fn so_does_a_call_to_a_site_that_is_dead_and_then_is_not(suite: Suite) {
             assert!(added <= MAX_ADDED_CHARACTERS, "{baud}, {uart:?}: {added}");
         }
     }
+}
+
+/// The response has so many application fragments, and the master confirms each if `confirms`.
+fn poll_events(link: &mut Link, station: usize, fragments: u8, confirms: bool) -> Option<Duration> {
+    let (start, address) = (link.now(), address_of(station));
+    let mut request = request_to(Dnp3, address, 1);
+    for nth in 1..=fragments {
+        let control = 0x20 | u8::from(nth == 1) << 7 | u8::from(nth == fragments) << 6;
+        let response = dnp3::frame(0x44, 1, address, &[0xC0, control, 0x81, 0, 0]);
+        exchange(link, station, (&request, &response), TIMEOUT)?;
+        request = dnp3::frame(0xC4, address, 1, &[0xC0, 0xC0, 0x00]);
+    }
+    let took = link.now().since(start);
+    if confirms {
+        link.send(Master, &request);
+        link.run_for(link.settings(Master).plaintext.characters(request.len()));
+    }
+    Some(took)
+}
+
+#[apply(in_usual_suites)]
+fn a_poll_with_confirms_or_several_fragments_gets_no_second_share_of_a_rekey(suite: Suite) {
+    let mut too_slow = Vec::new();
+    for (fragments, confirms) in [(1, true), (2, true), (1, false)] {
+        for (name, spec, polled) in lines(Dnp3, suite, 2400) {
+            let mut rekeyed: Vec<_> =
+                (1..spec.has_unit.len()).filter(|&at| spec.has_unit[at]).collect();
+            let has_unpolled = rekeyed.iter().any(|at| !polled.contains(at));
+            let mut link = aged(spec, seconds(2865));
+            let poll = |link: &mut Link, station| poll_events(link, station, fragments, confirms);
+            polled.iter().for_each(|&station| _ = poll(&mut link, station));
+            let added = flat_out(&mut link, &polled, poll, |link| {
+                rekeyed.retain(|&station| link.sessions_opened(station) == 0);
+                rekeyed.is_empty()
+            });
+            // The master times each fragment. A token to an unpolled site finds no gap behind a confirm.
+            let limit =
+                if has_unpolled { 28.0 } else { MAX_ADDED_CHARACTERS } * f64::from(fragments);
+            too_slow.extend((added > limit).then_some((name, fragments, confirms, added)));
+        }
+    }
+    assert_eq!(too_slow, []);
 }
 
 #[test]
@@ -262,7 +312,7 @@ fn a_rotation_survives_the_loss_of_any_one_fragment_or_token_and_costs_no_poll()
 #[test]
 fn a_rekey_that_falls_due_between_slow_polls_does_not_hold_the_next_one_up() {
     let mut too_slow = Vec::new();
-    for first in 2872..2880 {
+    for first in 2820..2840 {
         let mut link = aged(LinkSpec::new(Dnp3, Suite::Compact, 1200), seconds(first));
         let mut took = Vec::new();
         for _ in 0..6 {

@@ -183,6 +183,7 @@ impl MediumAccess for FullDuplex {
         self.answer_due_by = if frame.is_last { time.start } else { time.end + MAX_FRAGMENT_WAIT };
         if frame.is_answered {
             self.poll_until = Some(time.end);
+            self.spreader.follow_slow_polls(time.end);
             self.spreader.on_poll(frame.route, time.end);
         }
     }

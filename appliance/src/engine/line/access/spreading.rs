@@ -16,6 +16,8 @@ use crate::engine::settings::Settings;
 
 /// With no reply for this long, there are no polls that a whole message could hold up.
 const BUSY_TIME: Duration = Duration::from_secs(10);
+/// A master that waits longer than this between polls is taken to have stopped.
+const MAX_POLL_PERIOD: Duration = Duration::from_secs(300);
 /// In this last part of a session's life, its rekey goes whole and waits for nothing.
 pub(super) const LAST_PART_DIVISOR: u32 = 7;
 /// A rekey takes about 25 polls of a site. The rest is for losses and for sites that need tokens.
@@ -69,7 +71,9 @@ pub(super) struct Spreader {
     /// These were due a call at the last search, the most pressing last.
     due: Vec<Address>,
     search_at: Instant,
-    replied_at: Option<Instant>,
+    busy_until: Instant,
+    /// What a slow master adds to [`BUSY_TIME`].
+    poll_period: Duration,
     polls: u64,
     polled_at: Instant,
     poll_interval: Duration,
@@ -86,7 +90,7 @@ impl Spreader {
     pub fn handle(&mut self, activity: Activity, now: Instant) {
         match activity {
             Activity::Reply { from, is_final } => {
-                self.replied_at = Some(now);
+                self.busy_until = now + BUSY_TIME + self.poll_period;
                 // The site sends no fragment in the middle of a long response.
                 let answer = from.peer().and_then(|peer| self.answers.get_mut(&peer));
                 answer.filter(|_| !is_final).into_iter().for_each(|answer| answer.heard_at = now);
@@ -107,6 +111,14 @@ impl Spreader {
             }
             _ => {}
         }
+    }
+
+    /// For a scheme that does not look for pauses, ahead of [`Self::on_poll`].
+    pub fn follow_slow_polls(&mut self, now: Instant) {
+        let period = now.since(self.polled_at);
+        let is_slow = self.polls > 0 && period <= MAX_POLL_PERIOD;
+        // A master may poll several points together, so one short interval does not end that.
+        self.poll_period = (period * is_slow.into()).max(self.poll_period / 8 * 7);
     }
 
     pub fn on_poll(&mut self, route: Route, now: Instant) {
@@ -184,7 +196,7 @@ impl Spreader {
     }
 
     pub fn is_busy(&self, now: Instant) -> bool {
-        self.replied_at.is_some_and(|at| now < at + BUSY_TIME)
+        now < self.busy_until
     }
 
     /// A site that has had no session may be of an older release. It is tried once for a management
@@ -216,8 +228,7 @@ impl Spreader {
     pub fn hasten(&mut self, peer: Address, now: Instant) -> Option<Instant> {
         self.search_at = now;
         let retry_at = self.sites.get(&peer).map(|site| site.retry_at);
-        let idle_at = self.replied_at.map(|at| at + BUSY_TIME);
-        retry_at.into_iter().chain(idle_at).filter(|&at| at > now).min()
+        retry_at.into_iter().chain([self.busy_until]).filter(|&at| at > now).min()
     }
 
     /// The management message that waits, if it is to go in fragments.
