@@ -196,3 +196,31 @@ fn a_reply_with_several_escapes_has_several_short_gaps_and_no_long_one() {
     assert_eq!(heard.len(), reply.len());
     assert_eq!(longest_pause(&heard), port.characters(2));
 }
+
+/// The allowances are those of docs/lines.md.
+#[apply(in_usual_suites)]
+fn the_manuals_timeout_is_long_enough_from_the_first_poll(suite: Suite) {
+    let mut too_slow = Vec::new();
+    for (protocol, uart) in BINARY_PROTOCOLS.into_iter().flat_map(|p| UARTS.map(|uart| (p, uart))) {
+        let pair = LinkSpec::new(protocol, suite, 1200).with_uart(uart);
+        let polls = [
+            [request_to(protocol, 17, 1), response_from(protocol, 17, 1)],
+            [
+                if protocol == Dnp3 { request_to(Dnp3, 17, 1) } else { read(125)[0].clone() },
+                long_response_from(protocol, 17),
+            ],
+        ];
+        for (spec, allowance) in [(pair.clone(), 130), (pair.multi_drop(2).half_duplex(), 170)] {
+            for [request, response] in &polls {
+                let added = added_to_each(spec.clone(), &[(&request[..], &response[..]); 4]);
+                let worst = added.into_iter().map(Option::unwrap).fold(0.0, f64::max);
+                let beyond = worst - (request.len() + response.len()) as f64;
+                println!("FIG {allowance} {beyond:.0}");
+                too_slow.extend(
+                    (beyond > allowance.into()).then_some((protocol, uart, allowance, beyond)),
+                );
+            }
+        }
+    }
+    assert_eq!(too_slow, []);
+}
