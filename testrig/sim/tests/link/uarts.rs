@@ -197,7 +197,7 @@ fn a_reply_with_several_escapes_has_several_short_gaps_and_no_long_one() {
     assert_eq!(longest_pause(&heard), port.characters(2));
 }
 
-/// The allowances are those of docs/lines.md.
+/// The allowance is that of docs/lines.md.
 #[apply(in_usual_suites)]
 fn the_manuals_timeout_is_long_enough_from_the_first_poll(suite: Suite) {
     let mut too_slow = Vec::new();
@@ -210,15 +210,12 @@ fn the_manuals_timeout_is_long_enough_from_the_first_poll(suite: Suite) {
                 long_response_from(protocol, 17),
             ],
         ];
-        for (spec, allowance) in [(pair.clone(), 130), (pair.multi_drop(2).half_duplex(), 170)] {
+        for spec in [pair.clone(), pair.multi_drop(2).half_duplex()] {
             for [request, response] in &polls {
                 let added = added_to_each(spec.clone(), &[(&request[..], &response[..]); 4]);
                 let worst = added.into_iter().map(Option::unwrap).fold(0.0, f64::max);
                 let beyond = worst - (request.len() + response.len()) as f64;
-                println!("FIG {allowance} {beyond:.0}");
-                too_slow.extend(
-                    (beyond > allowance.into()).then_some((protocol, uart, allowance, beyond)),
-                );
+                too_slow.extend((beyond > 100.0).then_some((protocol, uart, beyond)));
             }
         }
     }

@@ -20,6 +20,8 @@ const BUSY_TIME: Duration = Duration::from_secs(10);
 const MAX_POLL_PERIOD: Duration = Duration::from_secs(300);
 /// In this last part of a session's life, its rekey goes whole and waits for nothing.
 pub(super) const LAST_PART_DIVISOR: u32 = 7;
+/// That part is longer if it would not hold so many polls of each site.
+const POLLS_FOR_WHOLE_REKEY: u32 = 6;
 /// A rekey takes about 25 polls of a site. The rest is for losses and for sites that need tokens.
 const POLLS_FOR_REKEY: u32 = 38;
 /// However many sites share the polls, a rekey begins between these tenths of a session's life.
@@ -211,7 +213,11 @@ impl Spreader {
     /// The polls and broadcasts that a slow rekey would cost matter more than one poll's delay.
     fn is_urgent(&self, peer: Address, situation: &Situation) -> bool {
         let is_late = |SessionFacts { life, .. }| {
-            situation.now + life.end.since(life.start) / LAST_PART_DIVISOR >= life.end
+            let lifetime = life.end.since(life.start);
+            let polls = POLLS_FOR_WHOLE_REKEY.saturating_mul(self.sites.len() as u32);
+            let last_part = (self.poll_interval * polls)
+                .clamp(lifetime / LAST_PART_DIVISOR, lifetime / 10 * (10 - REKEY_TENTHS.1));
+            situation.now + last_part >= life.end
         };
         situation.endpoint.awaits_new_group(peer)
             || situation.endpoint.session_facts(peer, situation.now).is_none_or(is_late)
