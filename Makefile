@@ -4,6 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 GUEST_KERNEL := target/guest-kernel/vmlinuz
 GUEST_DEBIAN := target/guest-debian.img
+LIB60870 := target/lib60870-station
 EMULATORS := target/cross/emulators/qemu-arm
 # `make deb ARCHES=arm64` builds one package, and `make test-arm ARM=armhf` tests one.
 ARM := arm64 armhf
@@ -39,7 +40,7 @@ test: lint $(GUEST_KERNEL)
 	chrt --idle 0 cargo test --locked > $(RUST_LOG_FILE) 2>&1 & $(BIN)/pytest -q -n 4 testrig; \
 		passed=$$?; wait $$!; simulated=$$?; cat $(RUST_LOG_FILE); exit $$((passed || simulated))
 
-test-long: setup-test build
+test-long: setup-test build $(LIB60870)
 	cargo test --locked -- --ignored --nocapture
 	$(BIN)/pytest -q -m long testrig
 
@@ -118,6 +119,9 @@ $(GUEST_KERNEL): testrig/tests/guest/fetch-kernel.sh
 $(GUEST_DEBIAN): testrig/tests/guest/fetch-debian.sh
 	@./setup.sh test-package
 	$< $@
+
+$(LIB60870): $(wildcard testrig/tests/lib60870/*) | $(VENV)/installed
+	testrig/tests/lib60870/build.sh $(BIN)/pip $@
 
 $(EMULATORS): tools/packaging/fetch-emulators.sh
 	$< $(@D)

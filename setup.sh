@@ -77,6 +77,7 @@ survey() {
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
         need "mbpoll" mbpoll mbpoll -V
+        need "lrzsz" lrzsz sz --version
     fi
     if [ "${1:-}" = test ] || [ "${1:-}" = test-package ]; then
         need "QEMU" qemu-system-x86 qemu-system-x86_64 --version

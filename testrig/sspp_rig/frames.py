@@ -5,7 +5,7 @@ from fastcrc import crc16
 _DNP3_BLOCK_LEN = 16
 DNP3_MAX_DATA_LEN = 250
 DNP3_MAX_FRAME_LEN = 292
-RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17}
+RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17, "iec101": 1, "transparent": 0}
 """Where no other is given."""
 
 Exchange = tuple[bytes, bytes]
