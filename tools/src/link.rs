@@ -6,9 +6,11 @@ use std::path::Path;
 use clap::error::ErrorKind;
 use sspp::Suite;
 use sspp_appliance::config::Problem;
-use sspp_appliance::config::schema::{CtsTimeoutMs, MasterTimeoutMs, MaxDelayMs, RtsMs, TagBytes};
+use sspp_appliance::config::schema::{
+    CtsTimeoutMs, FramePauseMs, LinkAddressBytes, MasterTimeoutMs, MaxDelayMs, RtsMs, TagBytes,
+};
 use sspp_appliance::config::value::{self, FromText};
-use sspp_appliance::engine::{Delivery, DialUp, Duplex, Keying, Role, Settings};
+use sspp_appliance::engine::{Delivery, DialUp, Duplex, FlowControl, Keying, Role, Settings};
 use sspp_appliance::scada::ProtocolId;
 use toml_edit::Value;
 
@@ -22,9 +24,24 @@ const FIELD_ADDRESS: u16 = 2;
 /// A flag that is left out has its default on a new link, and changes nothing on an old one.
 #[derive(clap::Args)]
 pub struct Link {
-    /// The SCADA protocol: dnp3, modbus-rtu or modbus-ascii
+    /// The SCADA protocol: dnp3, modbus-rtu, modbus-ascii, iec101, or transparent for any other bytes
+    /// on a point-to-point link
     #[arg(long, required = true, value_parser = value::protocol)]
-    pub protocol: Option<ProtocolId>,
+    protocol: Option<ProtocolId>,
+    /// The length of an IEC 101 link address: 0, 1 or 2 bytes [default: 1]
+    #[arg(long, value_name = "N", value_parser = LinkAddressBytes::from_text)]
+    link_address_bytes: Option<u64>,
+    /// In transparent mode, a byte that ends a message at once, like 13 or 0x0D [default: none]
+    #[arg(long, value_name = "BYTE", value_parser = u8::from_text)]
+    delimiter: Option<u8>,
+    /// The pause at a plaintext port that ends a message in transparent mode, or a frame of unknown
+    /// length [default: 4 characters, and at least 20]
+    #[arg(long, value_name = "MS", value_parser = FramePauseMs::from_text)]
+    frame_pause_ms: Option<u64>,
+    /// In transparent mode, how a plaintext port and its device stop each other: none or rts-cts
+    /// [default: none]
+    #[arg(long, value_name = "MODE", value_parser = FlowControl::from_text)]
+    flow_control: Option<FlowControl>,
     /// The line's speed, 300 to 115200
     #[arg(long, required = true, value_name = "N", value_parser = value::baud)]
     baud: Option<u32>,
@@ -34,8 +51,8 @@ pub struct Link {
     /// The line's data bits, parity and stop bits [default: 8N1]
     #[arg(long, value_parser = |text: &str| value::framing(text).map(|_| text.to_owned()))]
     framing: Option<String>,
-    /// The data bits, parity and stop bits of the plaintext ports. Modbus ASCII may have 7 data
-    /// bits [default: the line's]
+    /// The data bits, parity and stop bits of the plaintext ports. Modbus ASCII and transparent
+    /// mode may have 7 data bits, like 7E1 or 7O1 [default: the line's]
     #[arg(long, value_name = "FRAMING")]
     plaintext_framing: Option<String>,
     /// How bytes arrive from the line: steady, or batched if they come in bursts, as from a packet
@@ -128,6 +145,12 @@ impl Link {
         ])
     }
 
+    /// What a line that had `old` has after these flags.
+    pub fn protocol_after(&self, old: ProtocolId) -> ProtocolId {
+        let protocol = self.protocol.filter(|new| new.name() != old.name()).unwrap_or(old);
+        self.link_address_bytes.and_then(|len| protocol.with_address_len(len)).unwrap_or(protocol)
+    }
+
     pub fn check_risks(&self, protocol: ProtocolId) -> Result<(), Problem> {
         if self.suite == Some(Suite::DangerUnkeyed) && !self.danger_allow_unkeyed {
             return Err(Problem::new(
@@ -136,8 +159,8 @@ impl Link {
             ));
         }
         if self.master_timeout_ms.is_some() && !protocol.properties().needs_numbering {
-            let cause = "--master-timeout-ms is for Modbus; a DNP3 master detects a late reply \
-                         by itself";
+            let cause = "--master-timeout-ms is for Modbus, whose replies do not say which \
+                         request they answer";
             return Err(Problem::new(cause, "leave it out"));
         }
         if self.plaintext_port.is_some() && self.plaintext_port == self.ciphertext_port {
@@ -174,6 +197,8 @@ impl Link {
             ("plaintext.port", word(self.plaintext_port.as_deref())),
             ("plaintext.baud", number(self.plaintext_baud.map(u64::from))),
             ("plaintext.framing", framing(&self.plaintext_framing)),
+            ("plaintext.frame_pause_ms", number(self.frame_pause_ms)),
+            ("plaintext.flow_control", word(self.flow_control.map(FlowControl::name))),
             ("ciphertext.port", word(self.ciphertext_port.as_deref())),
             ("ciphertext.baud", number(self.baud.map(u64::from))),
             ("ciphertext.framing", framing(&self.framing)),
@@ -189,6 +214,8 @@ impl Link {
             ("session.tag_bytes", number(self.tag_bytes)),
             ("session.max_delay_ms", number(self.max_delay_ms)),
             ("modbus.master_timeout_ms", number(self.master_timeout_ms)),
+            ("iec101.link_address_bytes", number(self.link_address_bytes)),
+            ("transparent.delimiter", number(self.delimiter.map(u64::from))),
         ];
         let given = all.into_iter().filter_map(|(name, value)| Some(Setting::new(name, value?)));
         let opt_out = (is_unkeyed == Some(false)).then(|| Setting::unset("danger_allow_unkeyed"));
@@ -199,7 +226,8 @@ impl Link {
 /// A line that cannot work is a bad config, and any other fault is a bad command line.
 fn flag_error(setting: &str, problem: &str) -> Box<dyn Error> {
     let (section, name) = setting.split_once('.').unwrap_or(("", setting));
-    let flag = if section == "plaintext" || name == "port" { setting } else { name };
+    let is_qualified = name == "port" || matches!(setting, "plaintext.baud" | "plaintext.framing");
+    let flag = if is_qualified { setting } else { name };
     let message = format!("--{}: {problem}", flag.replace(['.', '_'], "-"));
     match section {
         "ciphertext" => message.into(),

@@ -25,7 +25,7 @@ use document::Document;
 pub use error::{Origin, Problem, SetupError, printable, quoted};
 pub use paths::{CONFIG_FILE_NAME, INSTALLED_FOLDER, STORE_FOLDER, folder_of, installed_line};
 pub use peers::{ClearDrop, MAX_SITES};
-pub use settings::DAY_S;
+pub use settings::{DAY_S, check_topology};
 pub use site_name::site_name_fault;
 
 /// The settings of a port that the engine does not see.

@@ -20,7 +20,6 @@ pub type TagBytes =
     Number<{ *COMPACT_TAG_LENS.start() as u64 }, { *COMPACT_TAG_LENS.end() as u64 }>;
 pub type FramePauseMs = Number<1, 2000>;
 pub type LinkAddressBytes = Number<0, 2>;
-pub type Delimiter = Number<0, 255>;
 pub type MasterTimeoutMs = Number<10, 60_000>;
 
 #[derive(Deserialize)]
@@ -111,7 +110,7 @@ pub(super) struct Iec101 {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Transparent {
-    pub delimiter: Optional<Delimiter>,
+    pub delimiter: Optional<u8>,
 }
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
 use crate::engine::{DialUp, Duplex, FlowControl, Keying, Settings, Side, Topology, Wiring};
-use crate::scada::{Delimiters, ProtocolId};
+use crate::scada::{Delimiters, Properties, ProtocolId};
 use crate::serial::SerialFormat;
 
 pub const DAY_S: u64 = 86_400;
@@ -61,18 +61,16 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
     Ok(settings)
 }
 
-fn protocol(file: &File) -> Checked<ProtocolId> {
-    match (file.protocol.0, file.iec101.as_ref().and_then(|given| given.link_address_bytes.0)) {
-        (protocol, None) => Ok(protocol),
-        (ProtocolId::Iec101, Some(len)) => {
-            Ok(ProtocolId::IEC_101.get(len as usize).copied().unwrap_or(ProtocolId::Iec101))
-        }
-        _ => refuse(
-            "iec101.link_address_bytes",
-            "this is only for the protocol iec101",
-            "leave it out",
-        ),
+fn protocol(File { protocol, iec101, .. }: &File) -> Checked<ProtocolId> {
+    let len = iec101.as_ref().and_then(|given| given.link_address_bytes.0);
+    match len.map_or(Some(protocol.0), |len| protocol.0.with_address_len(len)) {
+        Some(protocol) => Ok(protocol),
+        None => only_for("iec101.link_address_bytes", "the protocol iec101"),
     }
+}
+
+fn only_for<T>(setting: &str, protocol: &str) -> Checked<T> {
+    refuse(setting, format!("this is only for {protocol}"), "leave it out")
 }
 
 fn read_delimiter(file: &File, settings: &mut Settings) -> Checked {
@@ -80,46 +78,41 @@ fn read_delimiter(file: &File, settings: &mut Settings) -> Checked {
         return Ok(());
     };
     if !settings.protocol.properties().is_stream {
-        return refuse(
-            "transparent.delimiter",
-            "this is only for transparent mode",
-            "leave it out",
-        );
+        return only_for("transparent.delimiter", "transparent mode");
     }
     let is_seven_bit = file
         .plaintext
         .framing
         .as_deref()
         .is_some_and(|text| value::framing_letters(text).starts_with('7'));
-    settings.delimiters = settings.delimiters.with_message_end(octet as u8, is_seven_bit);
+    settings.delimiters = settings.delimiters.with_message_end(octet, is_seven_bit);
     Ok(())
 }
 
-fn check_protocol(settings: &Settings) -> Checked {
-    let (protocol, wiring) = (settings.protocol.properties(), settings.plaintext_wiring);
-    let (title, topology) = (protocol.title, settings.topology);
-    if topology != Topology::PointToPoint && protocol.device_addresses.0.is_empty() {
+pub fn check_topology(protocol: ProtocolId, topology: Topology) -> Result<(), Problem> {
+    let Properties { title, device_addresses, may_hear_ciphertext, .. } = protocol.properties();
+    if topology != Topology::PointToPoint && device_addresses.0.is_empty() {
         let cause = format!(
             "{title} cannot be on a multi-drop line, because the units have no address to route by"
         );
-        return refuse(
-            "ciphertext.topology",
-            cause,
-            "use a point-to-point link, from `ssppctl pair`",
-        );
+        return Err(Problem::new(cause, "use a point-to-point link, from `ssppctl pair`"));
     }
-    if topology == Topology::Mixed && !protocol.may_hear_ciphertext {
+    if topology == Topology::Mixed && !may_hear_ciphertext {
         let cause = format!(
-            "{title} cannot be on a mixed line, because a clear drop could take ciphertext for a frame"
+            "{title} cannot be on a mixed line, because a clear drop could take ciphertext for a \
+             frame"
         );
-        return refuse("ciphertext.topology", cause, "give every drop a unit");
+        return Err(Problem::new(cause, "give every drop a unit"));
     }
-    if wiring.has_flow_control && !protocol.is_stream {
-        return refuse(
-            "plaintext.flow_control",
-            "this is only for transparent mode",
-            "leave it out",
-        );
+    Ok(())
+}
+
+fn check_protocol(
+    &Settings { protocol, topology, plaintext_wiring: wiring, .. }: &Settings,
+) -> Checked {
+    check_topology(protocol, topology).map_err(|it| ("ciphertext.topology".into(), it))?;
+    if wiring.has_flow_control && !protocol.properties().is_stream {
+        return only_for("plaintext.flow_control", "transparent mode");
     }
     if wiring.has_flow_control && wiring.keying != Keying::None {
         let cause = "RTS cannot both key a transmitter and stop the device";
@@ -249,6 +242,15 @@ fn read_modbus(given: &Modbus, settings: &mut Settings) -> Checked {
     settings.hold_off = given.hold_off_ms.millis();
     settings.master_timeout = given.master_timeout_ms.millis();
     let (starts, ends) = (given.ascii_starts.as_deref(), given.ascii_ends.as_deref());
+    let is_used =
+        settings.hold_off.or(settings.master_timeout).is_some() || starts.or(ends).is_some();
+    // DNP3 configs that have this section are in service.
+    if is_used
+        && !settings.protocol.properties().needs_numbering
+        && settings.protocol != ProtocolId::Dnp3
+    {
+        return only_for("modbus", "Modbus");
+    }
     let Some(ascii) =
         Delimiters::new(starts.unwrap_or(":").as_bytes(), ends.unwrap_or("\n").as_bytes())
     else {

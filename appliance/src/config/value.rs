@@ -75,6 +75,17 @@ impl FromText for bool {
     }
 }
 
+impl FromText for u8 {
+    type Value = Self;
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        let octet = decimal_or_hex(&text.to_ascii_lowercase()).and_then(|it| it.try_into().ok());
+        octet.ok_or_else(|| {
+            let fix = "give its code from 0 to 255, like 13 or 0x0D for a carriage return";
+            Problem::new(format!("{} is not a byte's code", quoted(text)), fix)
+        })
+    }
+}
+
 impl FromText for Address {
     type Value = Self;
     fn from_text(text: &str) -> Result<Self, Problem> {
@@ -153,8 +164,10 @@ pub fn framing(text: &str) -> Result<(Parity, u8), Problem> {
             Ok((parity, stop_bits - b'0'))
         }
         [b'7', _, _] => Err(Problem::new(
-            "7 data bits cannot carry DNP3, Modbus RTU, IEC 101 or ciphertext",
-            fix,
+            "a 7-bit line cannot carry DNP3, Modbus RTU, IEC 101 or ciphertext",
+            format!(
+                "{fix}; only the plaintext ports of Modbus ASCII and transparent mode may have 7 bits"
+            ),
         )),
         _ => Err(unknown()),
     }
@@ -165,17 +178,22 @@ pub fn framing_letters(text: &str) -> String {
     text.trim().to_ascii_uppercase().replace(['-', ' ', ','], "")
 }
 
-/// A text protocol or a stream may have 7 data bits. The port then runs with 8, and carries the next bit as data.
+/// A text protocol or a stream may have 7 data bits. The port then runs with 8, and carries the
+/// next bit as data.
 pub fn plaintext_framing(text: &str, protocol: ProtocolId) -> Result<(Parity, u8), Problem> {
     let properties = protocol.properties();
     match (properties.is_text || properties.is_stream, framing_letters(text).as_str()) {
         (true, "7E1" | "7O1" | "7N2") => Ok((Parity::None, 1)),
         (true, "7E2" | "7O2") => Ok((Parity::None, 2)),
+        (true, letters) if letters.starts_with('7') => Err(Problem::new(
+            format!("{} is not a 7-bit format that a port can have", quoted(text)),
+            "use one of 7E1, 7O1, 7N2, 7E2, 7O2",
+        )),
         _ => framing(text),
     }
 }
 
-fn scada_address(text: &str) -> Option<u16> {
+fn decimal_or_hex(text: &str) -> Option<u16> {
     match text.strip_prefix("0x") {
         Some(digits) => u16::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
@@ -185,20 +203,28 @@ fn scada_address(text: &str) -> Option<u16> {
 /// Numbers and ranges, like `5, 10-12 0x20`. Commas, semicolons and spaces all separate.
 pub fn scada_addresses(text: &str, protocol: ProtocolId) -> Result<AddressSet, Problem> {
     let (allowed, in_words) = protocol.properties().device_addresses;
-    let fix = || format!("give {} addresses from {in_words}, like 5, 10-12", protocol.name());
+    let longer =
+        if protocol == ProtocolId::Iec101 { ", or use link addresses of 2 bytes" } else { "" };
+    let fix =
+        || format!("give {} addresses from {in_words}, like 5, 10-12{longer}", protocol.name());
     let parts: Vec<_> = text.split(['-', '\u{2013}', '\u{2014}']).map(str::trim).collect();
     let tidy = parts.join("-").to_ascii_lowercase();
     let words = tidy.split(|c: char| c.is_whitespace() || ",;".contains(c));
     let ranges = words.filter(|word| !word.is_empty()).map(|word| {
         let (first, last) = word.split_once('-').unwrap_or((word, word));
-        let range = scada_address(first).zip(scada_address(last)).map(|(first, last)| first..=last);
+        let range =
+            decimal_or_hex(first).zip(decimal_or_hex(last)).map(|(first, last)| first..=last);
 
         let is_allowed = |range: &RangeInclusive<u16>| {
             !range.is_empty()
                 && allowed.iter().any(|it| it.contains(range.start()) && it.contains(range.end()))
         };
-        range.filter(is_allowed).ok_or_else(|| {
-            Problem::new(format!("{} is not a site's address or range", quoted(word)), fix())
+        range.clone().filter(is_allowed).ok_or_else(|| {
+            let mut broadcasts = protocol.properties().broadcast_addresses.clone();
+            let broadcast = range.and_then(|range| broadcasts.find(|it| range.contains(it)));
+            let why =
+                broadcast.map(|it| format!(", because {it} is for broadcasts")).unwrap_or_default();
+            Problem::new(format!("{} is not a site's address or range{why}", quoted(word)), fix())
         })
     });
     let addresses = ranges.collect::<Result<AddressSet, _>>()?;

@@ -23,5 +23,5 @@ pub use frame::*;
 pub(crate) use framer::{Framed, Framer, Silences};
 pub use grammar::Grammar;
 pub use modbus::ascii;
-pub use protocol::Protocol;
+pub use protocol::{Properties, Protocol};
 pub use registry::{ProtocolId, describe};

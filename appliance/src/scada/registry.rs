@@ -45,6 +45,11 @@ impl ProtocolId {
         [Self::Iec101NoAddress, Self::Iec101TwoOctets].into_iter().chain(named)
     }
 
+    /// The same protocol with link addresses of so many octets, if it has that choice.
+    pub fn with_address_len(self, len: u64) -> Option<Self> {
+        Self::IEC_101.get(len as usize).copied().filter(|_| Self::IEC_101.contains(&self))
+    }
+
     pub fn name(self) -> &'static str {
         self.properties().name
     }

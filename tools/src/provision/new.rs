@@ -1,5 +1,6 @@
 //! The master unit's config of a new line.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::time::Duration;
 
@@ -43,8 +44,10 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     check_broadcast(&settings, count)?;
 
     let mut document = template::config(Role::Master, MASTER_ADDRESS, true, &given);
+    let mut taken = BTreeSet::new();
     for site in &sites {
-        let address = site.unit_address(settings.protocol);
+        let address = site.free_unit_address(settings.protocol, |it| taken.contains(&it))?;
+        taken.insert(address);
         match site.mode {
             Mode::Protected => edit::add(&mut document, "peer", site.peer_settings(address))?,
             Mode::Clear => edit::add(&mut document, "clear", site.clear_settings())?,

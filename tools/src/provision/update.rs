@@ -25,10 +25,13 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
         let cause = "this is not the master unit of a multi-drop line";
         return Err(master.error(Problem::new(cause, "give another --out")).into());
     }
-    let protocol = link.protocol.unwrap_or(old.protocol);
+    let protocol = link.protocol_after(old.protocol);
     link.check_risks(protocol)?;
     let sites = sites::read(site_list, protocol)?;
     let mut given = unset.clone();
+    if protocol.name() != old.protocol.name() {
+        given.push(Setting::unset("iec101.link_address_bytes"));
+    }
     given.extend(link.given());
     given.extend(mode.map(broadcast::setting));
     let count = sites.iter().filter(|site| site.mode == Mode::Protected).count();

@@ -66,8 +66,9 @@ fn may_be_one_number(cell: &str, protocol: ProtocolId) -> bool {
         let is_grouped = left.len() <= 2 && right.len() == 3;
         // A spreadsheet formats only whole cells, and never with a plain space.
         let may_be_formatted = !cell.contains(['-', ' ']);
-        let fits_an_address =
-            protocol == ProtocolId::Dnp3 && [left, right].concat().parse::<u16>().is_ok();
+        let has_thousands =
+            protocol.properties().device_addresses.0.iter().any(|it| it.contains(&1000));
+        let fits_an_address = has_thousands && [left, right].concat().parse::<u16>().is_ok();
         let is_fraction = right.len() < left.len() || right.bytes().all(|digit| digit == b'0');
         (is_grouped && (right.starts_with('0') || (may_be_formatted && fits_an_address)))
             || (may_be_formatted && cell.contains(',') && is_fraction)

@@ -7,8 +7,10 @@ mod table;
 use std::collections::HashMap;
 use std::path::Path;
 
-use sspp_appliance::config::{MAX_SITES, Problem, SetupError, quoted, value};
-
+use sspp_appliance::config::{
+    MAX_SITES, Origin, Problem, SetupError, check_topology, quoted, value,
+};
+use sspp_appliance::engine::Topology;
 use sspp_appliance::scada::{AddressMap, AddressSet, ProtocolId};
 use toml_edit::{Table, Value};
 
@@ -29,11 +31,15 @@ pub struct Site {
 }
 
 impl Site {
-    /// It depends on no other row, so editing the list renumbers no other site. SCADA addresses
-    /// run from 0 to 65532, which makes this 2 to 65534.
+    /// It depends on no other row, so editing the list renumbers no other site. The two highest
+    /// link addresses of IEC 101 have none of their own, and get the last.
     pub fn unit_address(&self, protocol: ProtocolId) -> u16 {
-        let lowest = self.scada_addresses.ranges().first().map_or(0, |range| *range.start());
-        lowest + protocol.properties().unit_addresses.start()
+        let all = &protocol.properties().unit_addresses;
+        self.lowest_address().saturating_add(*all.start()).min(*all.end())
+    }
+
+    fn lowest_address(&self) -> u16 {
+        self.scada_addresses.ranges().first().map_or(0, |range| *range.start())
     }
 
     /// The usual one, unless that is taken: then the highest, which a later site is least likely
@@ -71,6 +77,7 @@ impl Site {
 
 /// The sites in order of address, so that the order of the rows makes no difference.
 pub fn read(path: &Path, protocol: ProtocolId) -> Result<Vec<Site>, SetupError> {
+    check_topology(protocol, Topology::MultiDrop).map_err(|it| Origin::file(path).error(it))?;
     let rows = table::read(path, MAX_SITES)?;
     let (mut rows_by_name, mut owners) = (HashMap::new(), AddressMap::default());
     let mut sites = Vec::new();
@@ -102,7 +109,7 @@ pub fn read(path: &Path, protocol: ProtocolId) -> Result<Vec<Site>, SetupError> 
     if let Some((row, warning)) = rows.iter().find_map(|row| Some((row, warning(row)?))) {
         eprintln!("warning: {}", row_origin(path, row.number).error(warning));
     }
-    sites.sort_by_key(|site| site.unit_address(protocol));
+    sites.sort_by_key(Site::lowest_address);
     Ok(sites)
 }
 
@@ -110,7 +117,10 @@ fn site(row: &Row, protocol: ProtocolId) -> Result<Site, Problem> {
     let name = name::parse(&row.site)?;
     let (mode, parse): (_, fn(&str, ProtocolId) -> _) = match row.mode.to_lowercase().as_str() {
         "" | "protected" => (Mode::Protected, value::scada_addresses),
-        "clear" => (Mode::Clear, value::clear_addresses),
+        "clear" => {
+            check_topology(protocol, Topology::Mixed)?;
+            (Mode::Clear, value::clear_addresses)
+        }
         _ => {
             return Err(Problem::new(
                 format!("{} is not a mode", quoted(&row.mode)),

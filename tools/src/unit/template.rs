@@ -13,16 +13,20 @@ use crate::wording::peer_label;
 
 pub const FAR_END_COMMENT: &str = "The unit at the far end.";
 /// What a field unit takes from its master unit's config: settings, and whole sections.
-const SHARED: [&str; 9] = [
+const SHARED: [&str; 13] = [
     "protocol",
     "suite",
     "danger_allow_unkeyed",
     "broadcast",
     "plaintext.baud",
     "plaintext.framing",
+    "plaintext.frame_pause_ms",
+    "plaintext.flow_control",
     "ciphertext",
     "session",
     "modbus",
+    "iec101",
+    "transparent",
 ];
 
 /// It has no peers yet.
