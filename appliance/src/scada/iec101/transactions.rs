@@ -12,15 +12,22 @@ use crate::scada::transactions::{
 pub(super) struct Master {
     /// Where the master's latest request went, until something answers it.
     asked: Option<Via>,
+    /// That request's place in the master's output.
+    position: Option<u64>,
 }
 
 impl Transactions for Master {
-    fn on_device_frame(&mut self, _: &Frame) {
-        self.asked = None;
+    /// A master may broadcast while it waits for an answer.
+    fn on_device_frame(&mut self, frame: &Frame) {
+        if is_answered(&frame.octets) {
+            *self = Self { asked: None, position: Some(frame.position) };
+        }
     }
 
     fn on_sent(&mut self, sent: &Sent) {
-        self.asked = Some(sent.via).filter(|_| sent.is_latest && is_answered(&sent.frame.octets));
+        if self.position == Some(sent.frame.position) {
+            self.asked = Some(sent.via);
+        }
     }
 
     fn awaits_answer_from(&self, via: Via) -> bool {

@@ -18,6 +18,11 @@ fn data_from(address: u8, asdu: &[u8]) -> Vec<u8> {
     variable(&[&[0x08, address], asdu].concat())
 }
 
+/// To every station.
+fn clock_sync() -> Vec<u8> {
+    variable(&bytes("44 FF 67 01 06 FF 00 00 00 00 00 01 01 19"))
+}
+
 #[test]
 fn every_kind_of_frame_crosses_with_every_length_of_address() {
     assert_eq!(fixed(&[0x49, 1]), bytes("10 49 01 4A 16"));
@@ -180,11 +185,28 @@ fn a_site_speaks_only_for_its_own_address_and_acknowledges_only_when_asked(suite
         ];
         assert_eq!(drops_at(&mut link, Master), reasons);
 
-        let clock_sync = variable(&bytes("44 FF 67 01 06 FF 00 00 00 00 00 01 01 19"));
-        link.send(Master, &clock_sync);
+        link.send(Master, &clock_sync());
         link.run_for(seconds(1));
-        assert!([1usize, 2].iter().all(|&station| heard(&mut link, station) == clock_sync));
+        assert!([1usize, 2].iter().all(|&station| heard(&mut link, station) == clock_sync()));
         assert_eq!(says(&mut link, 1, &[E5]), NOTHING);
+    }
+}
+
+/// lib60870 sends one without waiting. On two wires it could meet the answer, as on a cable.
+#[apply(in_usual_suites)]
+fn a_broadcast_behind_a_poll_does_not_cost_the_poll_its_answer(suite: Suite) {
+    for broadcast in [Broadcast::PerSite, Broadcast::Group] {
+        let mut link = Link::running(drops(Iec101, suite, 9600, 2).with_broadcast(broadcast));
+        for pause in [0, 10, 20, 40].map(ms) {
+            link.send(Master, &class_2(17));
+            link.run_for(pause);
+            link.send(Master, &clock_sync());
+            assert!(link.run_until_frame(1usize, &class_2(17), link.now() + TIMEOUT));
+            link.send(1usize, &[E5]);
+            link.run_for(seconds(2));
+            assert_eq!(heard(&mut link, Master), [E5], "{broadcast:?} {pause:?}");
+            assert!([1usize, 2].iter().all(|&at| heard(&mut link, at) == clock_sync()));
+        }
     }
 }
 
