@@ -50,7 +50,7 @@ impl Attachment {
             side,
             port: None,
             worth_reading: false,
-            silence: SilenceWatch::new(),
+            silence: SilenceWatch::new(config.settings.protocol.properties().is_stream),
             spec: Spec::new(config, side),
             registration: None,
             writer: None,
@@ -153,6 +153,7 @@ impl Attachment {
 
     fn take_outcome(&mut self, took_all: io::Result<bool>, reporter: &mut Reporter) -> Option<()> {
         if !self.attempt(reporter, |_| took_all)? {
+            self.silence.note_refused();
             reporter.report(Notice::PortFull(self.side), system::now());
         }
         Some(())

@@ -175,10 +175,15 @@ impl Daemon {
                 }
             }
             let is_writing = attachment.writing_since().is_some();
-            if is_writing || !self.operator.config().settings.watches_inputs(side) {
+            let settings = &self.operator.config().settings;
+            if is_writing || !settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
+                // A device that holds our output back is alive, and a reopening would discard it.
+                if settings.wiring(side).has_flow_control && !inputs.cts {
+                    attachment.silence.note_input();
+                }
                 self.engine.set_inputs(side, inputs);
             }
         }

@@ -28,9 +28,11 @@ struct Unanswered {
     latest_at: Instant,
     tries: u32,
     silent_since: Option<Instant>,
+    has_refused_output: bool,
 }
 
 pub(super) struct SilenceWatch {
+    carries_stream: bool,
     timeout: Duration,
     unanswered: Option<Unanswered>,
     drained_at: Instant,
@@ -40,8 +42,9 @@ pub(super) struct SilenceWatch {
 }
 
 impl SilenceWatch {
-    pub fn new() -> Self {
+    pub fn new(carries_stream: bool) -> Self {
         Self {
+            carries_stream,
             timeout: FIRST_TIMEOUT,
             unanswered: None,
             drained_at: Instant::ORIGIN,
@@ -53,7 +56,13 @@ impl SilenceWatch {
 
     pub fn note_written(&mut self, wire_time: Duration, now: Instant) {
         self.drained_at = self.drained_at.max(now) + wire_time;
-        let first = Unanswered { first_at: now, latest_at: now, tries: 1, silent_since: None };
+        let first = Unanswered {
+            first_at: now,
+            latest_at: now,
+            tries: 1,
+            silent_since: None,
+            has_refused_output: false,
+        };
         let unanswered = self.unanswered.get_or_insert(first);
         if now.since(unanswered.latest_at) >= TRY_SPACING {
             unanswered.latest_at = now;
@@ -63,6 +72,10 @@ impl SilenceWatch {
         if has_waited && unanswered.tries >= MIN_UNANSWERED_TRIES {
             unanswered.silent_since.get_or_insert(now);
         }
+    }
+
+    pub fn note_refused(&mut self) {
+        self.unanswered.iter_mut().for_each(|it| it.has_refused_output = true);
     }
 
     pub fn note_input(&mut self) {
@@ -82,9 +95,12 @@ impl SilenceWatch {
 
     /// When a verdict is due. Only a write sets this, so an idle daemon has no timer.
     pub fn deadline(&self) -> Option<Instant> {
-        // Continuous writes must not delay the verdict for ever.
-        let at_the_latest = self.unanswered?.silent_since? + MAX_WAIT_FOR_A_BREAK;
-        Some(at_the_latest.min(self.drained_at + SETTLING_TIME))
+        let (unanswered, at_a_break) = (self.unanswered?, self.drained_at + SETTLING_TIME);
+        // Continuous writes must not delay the verdict for ever, unless they are a stream that is
+        // leaving: it needs no answer, and nobody would send again what a reopening cut off.
+        let at_the_latest = unanswered.silent_since? + MAX_WAIT_FOR_A_BREAK;
+        let is_flowing = self.carries_stream && !unanswered.has_refused_output;
+        Some(if is_flowing { at_a_break } else { at_a_break.min(at_the_latest) })
     }
 
     /// Reopening drops DTR, which would end a call.
@@ -135,37 +151,38 @@ mod tests {
 
     #[test]
     fn a_stalled_port_is_reopened_after_a_minute_and_then_ever_more_rarely() {
-        let verdicts = poll(&mut SilenceWatch::new(), 0..12_000, |second| second == 0, false);
+        let verdicts = poll(&mut SilenceWatch::new(false), 0..12_000, |second| second == 0, false);
         let expected = [61, 182, 423, 904, 1865, 3786, 7387, 10_988].map(|at| (at, Reopen));
         assert_eq!(verdicts, expected);
     }
 
     #[test]
     fn a_port_that_has_worked_again_gets_the_short_wait_again() {
-        let verdicts = poll(&mut SilenceWatch::new(), 0..400, |s| (200..300).contains(&s), false);
+        let verdicts =
+            poll(&mut SilenceWatch::new(false), 0..400, |s| (200..300).contains(&s), false);
         assert_eq!(verdicts.last(), Some(&(360, Reopen)));
     }
 
     #[test]
     fn a_port_that_only_transmits_is_reopened_once() {
-        let verdicts = poll(&mut SilenceWatch::new(), 0..500, |_| false, false);
+        let verdicts = poll(&mut SilenceWatch::new(false), 0..500, |_| false, false);
         assert_eq!(verdicts, [(60, Reopen), (181, Report), (422, Report)]);
     }
 
     #[test]
     fn a_port_that_answers_rarely_is_soon_left_alone() {
-        let verdicts = poll(&mut SilenceWatch::new(), 0..86_400, |s| s % 300 == 0, false);
+        let verdicts = poll(&mut SilenceWatch::new(false), 0..86_400, |s| s % 300 == 0, false);
         assert_eq!(verdicts, [(61, Reopen), (182, Reopen), (541, Reopen)]);
     }
 
     #[test]
     fn a_call_is_not_broken() {
-        assert_eq!(poll(&mut SilenceWatch::new(), 0..100, |s| s == 0, true), [(61, Report)]);
+        assert_eq!(poll(&mut SilenceWatch::new(false), 0..100, |s| s == 0, true), [(61, Report)]);
     }
 
     #[test]
     fn a_few_frames_in_many_writes_set_no_timer() {
-        let mut watch = SilenceWatch::new();
+        let mut watch = SilenceWatch::new(false);
         for (hour, write) in (0..4).flat_map(|hour| (0..50).map(move |write| (hour, write))) {
             watch.note_written(FRAME_TIME, at(hour * 3600) + FRAME_TIME * write);
         }
@@ -174,11 +191,23 @@ mod tests {
 
     #[test]
     fn output_without_a_break_only_delays_the_verdict() {
-        let mut watch = SilenceWatch::new();
+        let mut watch = SilenceWatch::new(false);
         let first = (0..1000).find(|&second| {
             watch.note_written(Duration::from_secs(1), at(second));
             watch.take_verdict(false, at(second)).is_some()
         });
         assert_eq!(first, Some(120));
+    }
+
+    #[test]
+    fn a_stream_is_not_cut_while_the_port_takes_it() {
+        let mut watch = SilenceWatch::new(true);
+        for second in 0..1000 {
+            watch.note_written(Duration::from_secs(1), at(second));
+            assert_eq!(watch.take_verdict(false, at(second)), None);
+        }
+        assert_eq!(watch.deadline(), Some(at(1000) + SETTLING_TIME));
+        watch.note_refused();
+        assert_eq!(watch.take_verdict(false, at(999)), Some(Reopen));
     }
 }
