@@ -14,6 +14,8 @@ const MAX_CLOCK_DIVISOR: u32 = 16 * 0xFFFF;
 /// As the driver states it on a Raspberry Pi 4, which has the fastest.
 const MINI_UART_CLOCK_HZ: u32 = 1_000_000_000;
 const USB_DRIVERS_WITH_RS485: [&str; 1] = ["xr_serial"];
+/// They accept `CRTSCTS`, but go on emptying the chip when the kernel's buffer is full.
+const USB_DRIVERS_WITHOUT_THROTTLE: [&str; 4] = ["pl2303", "ch341-uart", "f81232", "xr_serial"];
 
 pub(super) fn unsupported_settings(hardware: &Hardware, node: &Path, spec: &Spec) -> Vec<Problem> {
     let Spec { format, wiring, .. } = spec;
@@ -50,6 +52,11 @@ pub(super) fn unsupported_settings(hardware: &Hardware, node: &Path, spec: &Spec
         wiring.cts_timeout.is_some() && hardware.has_driver(&["cdc_acm"]),
         "a CDC-ACM device, whose driver always reports CTS",
         "replace cts_timeout_ms with a long enough rts_lead_ms, or use another adapter",
+    );
+    note(
+        wiring.has_flow_control && hardware.has_driver(&USB_DRIVERS_WITHOUT_THROTTLE),
+        "a USB adapter whose driver never drops RTS to stop a device",
+        "use a built-in UART, or an adapter with an FTDI or CP210x chip",
     );
     if is_rs485 && hardware.has_driver(&["sc16is7xx"]) {
         let what = |lack| format!("an SC16IS7xx, whose RS-485 mode has no {lack}");
@@ -111,5 +118,7 @@ mod tests {
             assert!(causes(node, keying, |_| ()).is_empty(), "{words}");
             assert!([&full_uart, &exar].iter().all(|it| causes(it, keying, change).is_empty()));
         }
+        let lacks = |node| causes(node, Keying::None, |it| it.wiring.has_flow_control = true).len();
+        assert_eq!([&exar, &ftdi, &full_uart].map(|node| lacks(node.as_path())), [1, 0, 0]);
     }
 }
