@@ -119,7 +119,12 @@ def test_two_drops_and_a_broadcast_clock_sync(new_network, suite, is_half_duplex
     network = new_network(suite, sites=(3, 0xE5), is_half_duplex=is_half_duplex)
     for address in network.slaves:
         network.exercise(address)
+    if is_half_duplex:
+        # The library does not hold a broadcast back for an answer, which on two wires it could meet.
+        network.master.tell("poll", EVERYONE, 0)
+        network.ask(3, "command", 1, "C_SE_NB_1", "300=1")
     network.master.tell("clock", EVERYONE, NOON_MS + 1)
     for slave in network.slaves.values():
         slave.expect(f"{EVERYONE} C_CS_NA_1 ACTIVATION 0={NOON_MS + 1}")
+    network.master.tell("poll", EVERYONE, 1)
     network.master.expect(*[f"{EVERYONE} C_CS_NA_1 ACTIVATION_CON 0={NOON_MS + 1}"] * 2)

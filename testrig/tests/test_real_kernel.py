@@ -1,6 +1,7 @@
 """The field unit on a real kernel's drivers, with QEMU's 16550 UARTs and FTDI adapters."""
 
 import json
+import random
 import re
 from contextlib import closing
 from functools import partial
@@ -8,7 +9,7 @@ from functools import partial
 import pytest
 from guest import image
 from guest.machine import Machine
-from operating import PATIENT_SESSION
+from operating import PATIENT_SESSION, configure
 
 from sspp_rig import frames
 from sspp_rig.cable import Cable
@@ -182,6 +183,24 @@ def test_a_transmitter_is_on_only_around_a_burst_even_if_the_daemon_freezes(
     send_request_and("kill $daemon")
     assert guest.run("wait $daemon; echo $?") == "0"
     assert is_off()
+
+
+@pytest.mark.long
+def test_flow_control_drops_rts_while_a_stream_outruns_the_line(new_link, tmp_path, stack):
+    link = new_link("transparent", "1", 9600, 115200, extra_config=PATIENT_SESSION, start=False)
+    configure(link.field_unit, "plaintext", 'flow_control = "rts-cts"')
+    bench = PairWithGuest(link, tmp_path, stack)
+    guest = bench.boot()
+    bench.start()
+    assert "crtscts" in guest.run("stty -F /dev/ttyS1 -a").split()
+    guest.wait_for(RTS_IS_ON)
+    guest.run(f"(while {RTS_IS_ON}; do usleep 20000; done) & watcher=$!")
+    # QEMU's UART ignores RTS, so this must fit in the kernel's buffers.
+    bench.devices.rtu.write(data := random.Random(1).randbytes(24 * 1024))
+    bench.devices.master.timeout = 120
+    assert bench.devices.master.read(len(data)) == data
+    guest.run("wait $watcher")
+    guest.wait_for(RTS_IS_ON)
 
 
 def test_without_landlock_keys_stay_hidden_and_swapped_adapters_are_found_again(bench):

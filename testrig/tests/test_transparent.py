@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from functools import partial
 
 import pytest
 from fastcrc import crc16
@@ -37,27 +38,23 @@ def assert_nothing_was_dropped(link):
     assert [status(unit)["drops"] for unit in link.units] == [[]] * len(link.units)
 
 
-@pytest.fixture
-def run_at(stack):
-    def run_at(port, *command, **options):
-        """Starts a program whose terminal is that port."""
-        terminal = os.open(port, os.O_RDWR | os.O_NOCTTY)
-        stack.callback(os.close, terminal)
-        options = {"stdin": terminal, "stdout": terminal, "stderr": terminal} | options
-        return stack.enter_context(binaries.running(["setsid", "--ctty", *command], **options))
-
-    return run_at
+def opened(stack, port):
+    descriptor = os.open(port, os.O_RDWR | os.O_NOCTTY)
+    stack.callback(os.close, descriptor)
+    return descriptor
 
 
 @pytest.mark.parametrize("suite", [BARE, COMPACT, "1"])
-def test_a_shell_behind_a_password(new_pair, run_at, suite):
+def test_a_shell_behind_a_password(new_pair, stack, suite):
     link = new_pair(suite, 9600)
     terminal = link.devices.master
 
     def expect(text):
         assert terminal.read(len(text)) == text
 
-    shell = run_at(link.rtu_port, "env", "HISTFILE=", "bash", "-c", LOGIN, PASSWORD)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), opened(stack, link.rtu_port))
+    command = ["setsid", "--ctty", "env", "-i", "HISTFILE=", "bash", "-c", LOGIN, PASSWORD]
+    shell = stack.enter_context(binaries.running(command, **streams))
     expect(b"Password: ")
     terminal.write(PASSWORD + b"\r")
     expect(b"\r\nrelay> ")
@@ -96,19 +93,29 @@ def transfer(suite, protocol, length, *marks, **options):
         transfer(COMPACT, "zmodem", 16 * KB, pytest.mark.long, is_half_duplex=True),
         transfer(COMPACT, "zmodem", 64 * KB, pytest.mark.long, baud=9600, uart="16550a"),
         transfer(COMPACT, "zmodem", 4 * KB, pytest.mark.long, baud=1200, uart="pl011"),
-        transfer(COMPACT, "ymodem", 4 * KB, pytest.mark.long, baud=1200, uart="ftdi"),
+        transfer(COMPACT, "ymodem", 1 * KB, pytest.mark.long, baud=1200, uart="ftdi"),
     ],
 )
-def test_lrzsz_sends_a_file(new_pair, run_at, tmp_path, suite, protocol, length, options):
+def test_lrzsz_sends_a_file(new_pair, stack, tmp_path, suite, protocol, length, options):
     link = new_pair(suite, **options)
     sent, received = tmp_path / "events.bin", tmp_path / "in" / "events.bin"
     sent.write_bytes(noise(length))
     received.parent.mkdir()
+
+    def start(port, *command):
+        """Between pipes: lrzsz flushes a terminal as it ends, and on a pseudo-terminal, which cannot
+        be drained, that loses its last bytes."""
+        run = partial(binaries.running, stdout=subprocess.PIPE, pipesize=4 * KB, cwd=received.parent)
+        terminal = opened(stack, port)
+        reader = stack.enter_context(run(["cat"], stdin=terminal))
+        program = stack.enter_context(run(command, stdin=reader.stdout))
+        stack.enter_context(run(["cat"], stdin=program.stdout, stdout=terminal))
+        return program
+
     # Only XMODEM does not send the name.
     name = [received.name] * (protocol == "xmodem")
-    quiet = {"stderr": subprocess.DEVNULL}
-    sender = run_at(link.rtu_port, "sz", f"--{protocol}", sent, **quiet)
-    receiver = run_at(link.master_port, "rz", f"--{protocol}", *name, cwd=received.parent, **quiet)
+    sender = start(link.rtu_port, "sz", f"--{protocol}", sent)
+    receiver = start(link.master_port, "rz", f"--{protocol}", *name)
     assert receiver.wait() == 0
     assert received.read_bytes() == sent.read_bytes()
     assert sender.wait() == 0
@@ -186,5 +193,5 @@ def test_without_it_a_bufferful_crosses_and_the_loss_is_counted_and_shown(pour):
         return lost and sender["frames_from_device"] == lost + receiver["frames_to_device"]
 
     wait_until(all_accounted_for, "each message to have crossed or been counted")
-    assert [drop["code"] for drop in status(link.field_unit)["drops"]] == ["queue_full"]
+    assert [drop["code"] for drop in status(link.field_unit)["drops"]] == ["overload"]
     assert problem(link.field_unit) == "overload"

@@ -3,7 +3,8 @@
  *   station master|slave balanced|unbalanced PORT ADDRESS_BYTES ACK_TIMEOUT_MS ADDRESS...
  *
  * A slave's link address is also its common address. Each line of standard input is a verb, an
- * address and a value. A master takes `interrogate`, `command` and `clock`, and a slave `report`.
+ * address and a value. A master takes `interrogate`, `command`, `clock`, and `poll` with 0 or 1
+ * to stop or resume its polls. A slave takes `report`.
  * It prints `ready`, `link up` or `link failed`, `repeat` whenever it has to send a frame again,
  * and for each ASDU that it gets: common address, type, cause, and the objects as ADDRESS=VALUE.
  */
@@ -19,10 +20,13 @@
 #include "cs101_slave.h"
 
 enum { FIRST_POINT = 100, POINTS = 40, REPORTED_POINT = 200, SETPOINT = 300 };
-enum { PRIMARY_BIT = 0x40, FRAME_COUNT_VALID_BIT = 0x10, TRIES = 5 };
+enum { PRIMARY = 0x40, FRAME_COUNT = 0x20, FRAME_COUNT_VALID = 0x10 };
+enum { TRIES = 5, FRAME_TIMEOUT_MS = 300 };
 
+static struct sLinkLayerParameters link;
 static CS101_Master master;
 static CS101_Slave slave;
+static bool is_polling = true;
 
 static long long value_of(InformationObject object) {
     switch (InformationObject_getType(object)) {
@@ -53,13 +57,22 @@ static void print_link_state(void *unused, int address, LinkLayerState state) {
     if (state == LL_STATE_ERROR) puts("link failed");
 }
 
-/* The frame count bit makes each new frame differ from the last. */
+/* A new frame to the same station would have the other frame count bit. */
 static void print_repeat(void *unused, uint8_t *frame, int len, bool is_sent) {
-    static uint8_t last[261];
-    int counted = PRIMARY_BIT | FRAME_COUNT_VALID_BIT;
-    if (!is_sent || len == 1 || (frame[frame[0] == 0x68 ? 4 : 1] & counted) != counted) return;
-    if (memcmp(last, frame, len) == 0) puts("repeat");
-    memcpy(last, frame, len);
+    static int last = -1;
+    uint8_t *control = frame + (frame[0] == 0x68 ? 4 : 1);
+    if (!is_sent || len == 1 || !(*control & PRIMARY) || !(*control & FRAME_COUNT_VALID)) return;
+    int count = (*control & FRAME_COUNT) | (link.addressLength ? control[1] << 8 : 0);
+    if (count == last) puts("repeat");
+    last = count;
+}
+
+/* The linker puts this in front of the library's. The library means 300 ms for each character, but
+ * on Linux that is for the whole frame, and it has no setting. So it follows the ACK timeout. */
+void __real_SerialPort_setTimeout(SerialPort port, int timeout_ms);
+void __wrap_SerialPort_setTimeout(SerialPort port, int timeout_ms) {
+    bool is_too_short = timeout_ms == FRAME_TIMEOUT_MS && timeout_ms < link.timeoutForAck;
+    __real_SerialPort_setTimeout(port, is_too_short ? link.timeoutForAck : timeout_ms);
 }
 
 /* Points from `first` on, whose values count up from `value`. */
@@ -91,6 +104,8 @@ static void obey(const char *verb, int address, long long value) {
     if (master) CS101_Master_useSlaveAddress(master, address);
     if (strcmp(verb, "report") == 0) {
         send_points(CS101_COT_SPONTANEOUS, address, REPORTED_POINT, 1, value);
+    } else if (strcmp(verb, "poll") == 0) {
+        is_polling = value;
     } else if (strcmp(verb, "interrogate") == 0) {
         CS101_Master_sendInterrogationCommand(master, CS101_COT_ACTIVATION, address, value);
     } else if (strcmp(verb, "clock") == 0) {
@@ -112,7 +127,7 @@ int main(int count, char **arguments) {
     SerialPort port = SerialPort_create(arguments[3], 9600, 8, 'N', 1);
     int ack_timeout_ms = atoi(arguments[5]), first_address = atoi(arguments[6]);
     /* With 200 ms these are the library's defaults. */
-    struct sLinkLayerParameters link = {
+    link = (struct sLinkLayerParameters){
         .addressLength = atoi(arguments[4]),
         .timeoutForAck = ack_timeout_ms,
         .timeoutRepeat = TRIES * ack_timeout_ms,
@@ -155,7 +170,8 @@ int main(int count, char **arguments) {
             CS101_Slave_run(slave);
             continue;
         }
-        for (int index = 6; index < count; index++) CS101_Master_pollSingleSlave(master, atoi(arguments[index]));
+        for (int index = 6; is_polling && index < count; index++)
+            CS101_Master_pollSingleSlave(master, atoi(arguments[index]));
         CS101_Master_run(master);
     }
 }
