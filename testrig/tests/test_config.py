@@ -88,6 +88,34 @@ def test_a_bad_section_is_named(config, refusal, added, words):
     assert words in refusal()
 
 
+@pytest.mark.parametrize(
+    ("protocol", "section", "added", "words"),
+    [
+        ("iec101", "iec101", "link_address_bytes = 3", "link_address_bytes: "),
+        ("iec101", "transparent", "delimiter = 13", "only for transparent mode"),
+        ("iec101", "plaintext", 'flow_control = "rts-cts"', "only for transparent mode"),
+        ("iec101", "ciphertext", 'topology = "mixed"', "could take ciphertext for a frame"),
+        ("iec101", "modbus", "hold_off_ms = 100", "modbus: this is only for Modbus"),
+        ("dnp3", "iec101", "link_address_bytes = 1", "only for the protocol iec101"),
+        ("transparent", "iec101", "link_address_bytes = 1", "only for the protocol iec101"),
+        ("transparent", "transparent", "delimiter = 256", "0 to 255"),
+        ("transparent", "transparent", 'delimiter = "\\r"', "like 13 or 0x0D"),
+        ("transparent", "plaintext", 'flow_control = "xon"', "none, rts-cts"),
+        ("transparent", "plaintext", 'flow_control = "rts-cts"\nkeying = "rts"', "RTS cannot both"),
+        ("transparent", "ciphertext", 'topology = "multi-drop"', "no address to route by"),
+        ("transparent", "modbus", 'ascii_ends = "!"', "modbus: this is only for Modbus"),
+    ],
+)
+def test_a_setting_that_its_protocol_cannot_have(config, refusal, protocol, section, added, words):
+    edit(config, '"dnp3"', f'"{protocol}"')
+    if f"[{section}]" not in (text := config.read_text()):
+        config.write_text(f"{text}[{section}]\n")
+    edit(config, f"[{section}]", f"[{section}]\n{added}")
+    message = refusal()
+    assert f": {section}" in message
+    assert words in message
+
+
 @pytest.mark.parametrize("character", ["\u202e", "\u2067", "\u2028"])
 def test_a_name_that_would_disturb_the_screen_is_refused(config, refusal, character):
     config.write_text(config.read_text() + f'site = "Pump{character}7"\n')

@@ -8,6 +8,8 @@ from unittest.mock import ANY
 import pytest
 from units import attempt, contents, read, refusal, ssppctl
 
+IEC_101 = ["--protocol", "iec101", "--baud", "9600"]
+TRANSPARENT = ["--protocol", "transparent", "--baud", "9600"]
 LINK = ["--protocol", "dnp3", "--baud", "9600"]
 
 
@@ -106,7 +108,18 @@ def test_only_the_line_flags_that_are_given_are_written(tmp_path, flags, setting
         ssppctl("check", "--config", config)
 
 
-def test_only_modbus_ascii_may_have_a_7_bit_device(tmp_path):
+def test_both_units_get_the_settings_of_transparent_mode(tmp_path):
+    flags = "--delimiter 0x0D --flow-control rts-cts --frame-pause-ms 50 --plaintext-framing 7O1"
+    ssppctl("pair", *TRANSPARENT, *flags.split(), "--out", tmp_path)
+    port = {"baud": 9600, "framing": "7O1", "frame_pause_ms": 50, "flow_control": "rts-cts"}
+    for config in (tmp_path / role / "ssppd.toml" for role in ("master", "field")):
+        written = read(config)
+        assert written["plaintext"] == port | {"port": ANY}
+        assert written["transparent"] == {"delimiter": 13}
+        ssppctl("check", "--config", config)
+
+
+def test_modbus_ascii_may_have_a_7_bit_device_and_modbus_rtu_may_not(tmp_path):
     flags = ["--baud", "9600", "--plaintext-framing", "7-e-1", "--out", tmp_path]
     message = refusal(tmp_path, "pair", "--protocol", "modbus-rtu", *flags, status=2)
     assert "--plaintext-framing" in message
@@ -133,7 +146,18 @@ def test_only_modbus_ascii_may_have_a_7_bit_device(tmp_path):
         ([*LINK, "--carrier-sense"], "--carrier-sense: "),
         ([*LINK, "--dial-up", "dcd", "--duplex", "half"], "--dial-up: "),
         ([*LINK, "--dial-up", "dcd", "--framing", "8E1"], "--framing: "),
-        (["--protocol", "iec101", "--baud", "9600"], "dnp3, modbus-rtu"),
+        (["--protocol", "df1", "--baud", "9600"], "dnp3, modbus-rtu"),
+        ([*LINK, "--link-address-bytes", "2"], "--link-address-bytes: this is only for"),
+        ([*LINK, "--delimiter", "13"], "--delimiter: this is only for transparent mode"),
+        ([*LINK, "--flow-control", "rts-cts"], "--flow-control: this is only for transparent"),
+        ([*IEC_101, "--link-address-bytes", "3"], "0 to 2"),
+        ([*IEC_101, "--plaintext-framing", "7E1"], "--plaintext-framing: a 7-bit"),
+        ([*IEC_101, "--master-timeout-ms", "500"], "is for Modbus"),
+        ([*TRANSPARENT, "--delimiter", "CR"], "like 13 or 0x0D"),
+        ([*TRANSPARENT, "--flow-control", "xon-xoff"], "none, rts-cts"),
+        ([*TRANSPARENT, "--frame-pause-ms", "0"], "1 to 2000"),
+        ([*TRANSPARENT, "--framing", "7E1"], "only the plaintext ports"),
+        ([*TRANSPARENT, "--plaintext-framing", "7N1"], "7E1, 7O1"),
     ],
 )
 def test_bad_flags_are_named_and_write_nothing(tmp_path, flags, named):

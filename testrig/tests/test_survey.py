@@ -188,6 +188,34 @@ def test_a_capture_beyond_the_rigs_limits_still_feeds_both_commands(read_capture
     assert config["plaintext"]["framing"] == "7E1"
 
 
+@pytest.mark.parametrize(
+    ("exchange", "length", "topology"),
+    [
+        ("10 5b 2c 01 88 16 e5 10 5b 05 00 60 16 10 09 05 00 0e 16", 2, "multi-drop"),
+        ("10 5b 5b 16 e5", 0, None),
+    ],
+)
+def test_iec_101_and_its_link_addresses(stack, tmp_path, exchange, length, topology):
+    tap = Pty(stack)
+    survey = Survey(stack, tap.path, "--baud", 9600, "--framing", "8E1", "--out", tmp_path)
+    tap.deliver(bytes.fromhex(exchange) * 3)
+    scenario, config = follow_next_steps(survey.end(), tmp_path)
+    assert scenario["protocol"] == config["protocol"] == "iec101"
+    assert config["iec101"] == {"link_address_bytes": length}
+    assert config["plaintext"]["framing"] == "8E1"
+    assert config["ciphertext"].get("topology") == topology
+
+
+def test_the_command_for_an_unknown_protocol_works(run, stack, tmp_path):
+    tap = Pty(stack)
+    survey = Survey(stack, tap.path, "--baud", 1200, "--framing", "8N1")
+    tap.deliver(bytes.fromhex("0a 03 00 10 00 01 b4 84 0a 03 02 12 34") * 5)
+    survey.end(status=1)
+    assert run(*shlex.split(survey.progress.split("`")[1]), cwd=tmp_path).returncode == 0
+    config = tomllib.loads((tmp_path / "line/field/ssppd.toml").read_text())
+    assert (config["protocol"], config["plaintext"]["frame_pause_ms"]) == ("transparent", 34)
+
+
 def test_the_port_follows_the_search_for_a_speed(stack):
     tap = Pty(stack)
     survey = Survey(stack, tap.path)
@@ -249,7 +277,7 @@ def test_no_file_is_overwritten_even_if_it_appears_meanwhile(run, stack, tmp_pat
     ("octets", "words"),
     [
         (b"", "the capture is empty"),
-        (random.Random(1).randbytes(20_000), "20000 bytes hold no DNP3 or Modbus traffic"),
+        (random.Random(1).randbytes(20_000), "20000 bytes hold no DNP3, Modbus or IEC 101 traffic"),
         (EXCHANGE.hex(" ").encode(), "is text"),
         (EXCHANGE[:8], "too few frames (1)"),
     ],

@@ -4,12 +4,12 @@ use std::error::Error;
 use std::io::Write;
 
 use jiff::Timestamp;
-use sspp_appliance::config::printable;
+use sspp_appliance::config::{printable, value};
 use sspp_appliance::control::{MonitorLine, Observation, Reply, Request};
-use sspp_appliance::scada;
+use sspp_appliance::scada::ProtocolId;
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
-use crate::wording::spaced_hex;
+use crate::wording::{describe_frame, spaced_hex};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,7 +25,10 @@ pub struct Arguments {
     daemon: DaemonSocket,
 }
 
-fn describe(MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine) -> String {
+fn describe(
+    MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine,
+    protocol: ProtocolId,
+) -> String {
     let time = Timestamp::from_millisecond(*since_1970_ms as i64).unwrap_or_default();
     let what = match observation {
         Observation::Event(text) => printable(text),
@@ -33,7 +36,7 @@ fn describe(MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine) 
             let way = if *is_request { "master > RTU" } else { "master < RTU" };
             let address = scada_address.map(|address| format!(" {address}")).unwrap_or_default();
             let content = plaintext.as_ref().map(|frame| {
-                format!("  {}: {}", scada::describe(frame).unwrap_or_default(), spaced_hex(frame))
+                format!("  {}: {}", describe_frame(frame, protocol), spaced_hex(frame))
             });
             format!("{way}{address}, {len} bytes{}", content.unwrap_or_default())
         }
@@ -43,6 +46,9 @@ fn describe(MonitorLine { since_1970_ms, site, observation, .. }: &MonitorLine) 
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let status = arguments.daemon.status(false)?;
+    let named = value::protocol(&status.protocol)?;
+    let protocol =
+        status.link_address_bytes.and_then(|len| named.with_address_len(len)).unwrap_or(named);
     let only = arguments.site.as_deref().map(|name| find_site(&status, Some(name))).transpose()?;
     let mut replies = arguments.daemon.send(Request::Monitor { plaintext: arguments.plaintext })?;
     let mut frames = 0;
@@ -60,7 +66,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         }
         if only.is_none_or(|only| line.site.as_ref() == Some(&only.site)) {
             frames += u64::from(matches!(line.observation, Observation::Frame { .. }));
-            if writeln!(std::io::stdout(), "{}", describe(&line)).is_err() {
+            if writeln!(std::io::stdout(), "{}", describe(&line, protocol)).is_err() {
                 break;
             }
         }

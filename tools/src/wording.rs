@@ -5,6 +5,7 @@ use std::io::Write;
 
 use sspp_appliance::config::printable;
 use sspp_appliance::engine::Peer;
+use sspp_appliance::scada::ProtocolId;
 
 pub const MAX_NAMES_SHOWN: usize = 20;
 
@@ -36,6 +37,14 @@ pub fn peer_label(peer: &Peer) -> String {
 /// For a command that the user may paste into a shell.
 pub fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map_or(text.into(), String::from)
+}
+
+/// A stream is shown as text, without bit 7, which may be parity.
+pub fn describe_frame(frame: &[u8], protocol: ProtocolId) -> String {
+    protocol.describe(frame).unwrap_or_else(|| {
+        let text = frame.iter().map(|octet| char::from(octet & 0x7F));
+        format!("\"{}\"", String::from_iter(text.map(|c| if c.is_control() { '.' } else { c })))
+    })
 }
 
 pub fn spaced_hex(octets: &[u8]) -> String {

@@ -90,8 +90,8 @@ fn read_delimiter(file: &File, settings: &mut Settings) -> Checked {
 }
 
 pub fn check_topology(protocol: ProtocolId, topology: Topology) -> Result<(), Problem> {
-    let Properties { title, device_addresses, may_hear_ciphertext, .. } = protocol.properties();
-    if topology != Topology::PointToPoint && device_addresses.0.is_empty() {
+    let Properties { title, may_hear_ciphertext, .. } = protocol.properties();
+    if topology != Topology::PointToPoint && !protocol.has_addresses() {
         let cause = format!(
             "{title} cannot be on a multi-drop line, because the units have no address to route by"
         );

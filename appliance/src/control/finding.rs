@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Diagnosis, Failure, Role};
+use crate::engine::{Diagnosis, Failure, Role, Settings, Topology};
 use crate::keys::KeyFault;
+use crate::scada::ProtocolId;
 
 const MAX_NAMED_ADDRESSES: usize = 4;
 
@@ -47,9 +48,12 @@ pub fn code(diagnosis: Diagnosis) -> &'static str {
 fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
     match (diagnosis, role) {
         (Diagnosis::PortMissing, _) => "port missing",
-        (Diagnosis::DataLost, _) => "data lost: part of the stream did not cross the line",
+        (Diagnosis::DataLost, _) => {
+            "data lost: part of the stream is missing. The list of dropped frames says why"
+        }
         (Diagnosis::CablesSwapped, _) => {
-            "cables swapped: the far unit's messages are coming in at the plaintext port"
+            "cables swapped: the far unit's messages are coming in at the plaintext port. Swap \
+             this unit's two cables"
         }
         (Diagnosis::DeviceNoise, Role::Master) => {
             "noise or wrong baud at the plaintext port: the bytes from the master do not form \
@@ -145,6 +149,55 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
         }
         (Diagnosis::Other, _) => "the unit reports a problem that this release does not know",
     }
+}
+
+/// What to add to those words for this unit, whose device seems to speak `heard`.
+pub(super) fn advice(
+    diagnosis: Diagnosis,
+    settings: &Settings,
+    heard: Option<ProtocolId>,
+) -> Option<String> {
+    let is_stream = settings.protocol.properties().is_stream;
+    let transparent = || {
+        let is_pair = settings.topology == Topology::PointToPoint;
+        format!(
+            "set protocol = \"transparent\" at both ends{}. Any bytes then cross, and a pause of \
+             {} ms (plaintext.frame_pause_ms) ends a message",
+            if is_pair { "" } else { " of a point-to-point link" },
+            settings.frame_pause.as_millis()
+        )
+    };
+    Some(match (diagnosis, heard) {
+        (Diagnosis::DeviceNoise, Some(heard)) => {
+            let len =
+                heard.address_len().map(|len| format!(" and iec101.link_address_bytes = {len}"));
+            let (title, name, len) =
+                (heard.properties().title, heard.name(), len.unwrap_or_default());
+            format!("They look like {title}, so set protocol = \"{name}\"{len} at every unit")
+        }
+        (Diagnosis::DeviceNoise, None) => {
+            format!(
+                "If the speed and parity are right, it is a protocol that the units do not know, so {}",
+                transparent()
+            )
+        }
+        (Diagnosis::CrcSwapped | Diagnosis::CrcMissing, _) => {
+            format!("If you cannot, {}", transparent())
+        }
+        (Diagnosis::PeerPlaintext, _) if is_stream => {
+            "In transparent mode, noise or a wrong baud on the line looks the same".into()
+        }
+        (Diagnosis::Overload, _) if is_stream && !settings.plaintext_wiring.has_flow_control => {
+            "Part of the stream is lost. If the device can wait for CTS, set \
+             plaintext.flow_control = \"rts-cts\""
+                .into()
+        }
+        (Diagnosis::SettingsDiffer, _) => {
+            let len = settings.protocol.address_len()?;
+            format!("Also compare iec101.link_address_bytes, which is {len} here")
+        }
+        _ => return None,
+    })
 }
 
 impl Finding {

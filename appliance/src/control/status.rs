@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use sspp::Address;
 
 use super::drops;
-use super::finding::{Finding, code};
+use super::finding::{Finding, advice, code};
 use crate::config::{ClearDrop, Config};
 use crate::engine::{
-    AddressHealth, Diagnosis, DropCount, FarStatus, Peer, Role, Settings, SiteHealth, UnitHealth,
+    AddressHealth, Diagnosis, DropCount, DropReason, FarStatus, Peer, Role, Settings, SiteHealth,
+    UnitHealth,
 };
+use crate::scada::ProtocolId;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PortStatus {
@@ -113,6 +115,12 @@ pub struct Status {
     pub addresses: Vec<AddressStatus>,
     #[serde(default)]
     pub drops: Vec<DropStatus>,
+    /// Of a stream: the far unit's messages that never came.
+    #[serde(default)]
+    pub messages_lost: u64,
+    pub link_address_bytes: Option<u64>,
+    /// What the device seems to speak, if its bytes make no frames.
+    pub device_protocol: Option<String>,
 }
 
 /// What a field unit has said of itself over the line.
@@ -144,6 +152,7 @@ struct Findings<'a> {
     config: &'a Config,
     sites: BTreeMap<Address, (&'a Peer, &'a SiteHealth)>,
     faults: Vec<(Diagnosis, Option<u16>, Option<Address>)>,
+    device_protocol: Option<ProtocolId>,
 }
 
 impl Findings<'_> {
@@ -152,8 +161,14 @@ impl Findings<'_> {
         // A SCADA address there would be read as the second unit's own.
         let faults = self.faults.iter().filter(|_| diagnosis != Diagnosis::SecondMaster);
         let own = faults.filter(|f| f.0 == diagnosis && (site.is_none() || f.2 == site));
-        Finding::new(diagnosis, self.config.settings.role)
-            .with_addresses(&own.filter_map(|f| f.1).collect())
+        let settings = &self.config.settings;
+        let addresses = own.filter_map(|f| f.1).filter(|_| settings.protocol.has_addresses());
+        let mut finding =
+            Finding::new(diagnosis, settings.role).with_addresses(&addresses.collect());
+        finding
+            .text
+            .extend(advice(diagnosis, settings, self.device_protocol).map(|it| format!(". {it}")));
+        finding
     }
 
     fn of_key_file(&self, peer: Address) -> Option<Finding> {
@@ -264,6 +279,7 @@ impl Status {
             config,
             sites: pairs.clone().map(|pair| (pair.0.address, pair)).collect(),
             faults: health.address_faults().collect(),
+            device_protocol: health.device_protocol,
         };
         let sites: Vec<_> =
             pairs.map(|(peer, site)| SiteStatus::new(peer, site, &findings, date_s)).collect();
@@ -274,7 +290,12 @@ impl Status {
         let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));
         let missing = ports.iter().find_map(|port| port.missing.as_deref());
         let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
-        let diagnosis = health.first_diagnosis().or(overdue);
+        // No master retries for a stream, so even one drop is a problem.
+        let is_cut = settings.protocol.properties().is_stream
+            && health.drops.iter().any(|drop| drop.age <= settings.max_quiet);
+        let diagnosis =
+            health.first_diagnosis().or(is_cut.then_some(Diagnosis::DataLost)).or(overdue);
+        let lost = health.drops.iter().filter(|drop| drop.reason == DropReason::LostOnLine);
         let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
         let problem = missing.map(Finding::port_missing).or(keyless).or(finding);
         let has_owner = |found: &&Finding| {
@@ -314,6 +335,9 @@ impl Status {
             clear_drops,
             addresses,
             drops: health.drops.iter().map(DropStatus::from).collect(),
+            messages_lost: lost.map(|drop| drop.count).sum(),
+            link_address_bytes: settings.protocol.address_len(),
+            device_protocol: health.device_protocol.map(|protocol| protocol.name().into()),
         }
     }
 }

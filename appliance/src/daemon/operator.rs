@@ -191,6 +191,7 @@ impl Operator {
         let protocol = self.config.settings.protocol;
         let scada_address =
             if is_request { protocol.destination(frame) } else { protocol.source(frame) };
+        let scada_address = scada_address.filter(|_| protocol.has_addresses());
         let site = peer.and_then(|peer| self.site_name(peer));
         self.monitors.show(site.as_deref(), |wants_plaintext| Observation::Frame {
             is_request,

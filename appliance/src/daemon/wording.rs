@@ -166,7 +166,11 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
             format!("no answer from unit {peer}: check its power, the line, the baud and the key"),
         ),
         SettingsDiffer(peer, mismatch) => {
-            let setting = if mismatch == Mismatch::Suite { "suite" } else { "protocol" };
+            let setting = if mismatch == Mismatch::Suite {
+                "suite"
+            } else {
+                "protocol, or length of link address"
+            };
             (Warn, format!("unit {peer} is set to a different {setting}: both configs must agree"))
         }
         Refused(refusal) => {

@@ -50,8 +50,22 @@ impl ProtocolId {
         Self::IEC_101.get(len as usize).copied().filter(|_| Self::IEC_101.contains(&self))
     }
 
+    pub fn address_len(self) -> Option<u64> {
+        (0..).zip(Self::IEC_101).find_map(|(len, protocol)| (protocol == self).then_some(len))
+    }
+
+    /// Whether its frames say which outstation they are for.
+    pub fn has_addresses(self) -> bool {
+        !self.properties().device_addresses.0.is_empty()
+    }
+
     pub fn name(self) -> &'static str {
         self.properties().name
+    }
+
+    /// Those that a handshake can name.
+    pub fn every() -> impl Iterator<Item = Self> {
+        Self::framed().chain([Self::Transparent])
     }
 
     pub fn grammar(self, dialect: impl Into<Dialect>) -> Grammar {

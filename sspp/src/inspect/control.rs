@@ -58,6 +58,7 @@ impl Inspector {
         let Some((message, extensions)) = self.decode(kind, &body) else { return Ok(()) };
         let name = match message {
             Message::Opn(opn) => {
+                self.protocol = Some(opn.payload_protocol);
                 self.opns.extend(suite(opn.suite_number).map(|suite| (nonce, (suite, body))));
                 return Ok(());
             }

@@ -76,6 +76,8 @@ type Channel = (u16, u16, u8);
 pub struct Inspector {
     /// What to call each payload protocol, by its number.
     pub protocol_names: HashMap<u8, &'static str>,
+    /// The number of the line's payload protocol. A handshake sets it.
+    pub protocol: Option<u8>,
     /// By the lower address and the higher, if it is known whose it is.
     keys: HashMap<Option<Pair>, Vec<Box<dyn LongTermKey>>>,
     opns: HashMap<Nonce, (Suite, Zeroizing<Vec<u8>>)>,

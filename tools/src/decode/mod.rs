@@ -13,9 +13,9 @@ use sspp::inspect::{Entry, Inspector, Kind};
 use sspp::{CryptoError, PresharedKey};
 use sspp_appliance::config::{Config, Origin, key_file};
 use sspp_appliance::keys::KeyRecord;
-use sspp_appliance::scada::{ProtocolId, describe};
+use sspp_appliance::scada::{Direction, ProtocolId, describe};
 
-use crate::wording::spaced_hex;
+use crate::wording::{describe_frame, spaced_hex};
 use capture::Capture;
 use input::Format;
 
@@ -53,10 +53,11 @@ fn add_keys(
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let mut inspector = Inspector::default();
-    let protocols = ProtocolId::ALL.iter().map(|protocol| protocol.properties());
+    let protocols = ProtocolId::every().map(|protocol| protocol.properties());
     inspector.protocol_names = protocols.map(|it| (it.wire_number, it.title)).collect();
     if let Some(path) = &arguments.config {
         let Config { settings, keys, .. } = Config::load(path)?;
+        inspector.protocol = Some(settings.protocol.properties().wire_number);
         for (peer, file) in settings.peers.iter().zip(keys) {
             let units = (settings.session.address.get(), peer.address.get());
             add_keys(&mut inspector, Some(units), &file.record)?;
@@ -85,6 +86,8 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
 
 pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -> io::Result<()> {
     let (mut verified, mut unchecked, mut abandoned, mut damaged, mut noise_len) = (0, 0, 0, 0, 0);
+    let protocol =
+        ProtocolId::every().find(|it| Some(it.properties().wire_number) == inspector.protocol);
     writeln!(output, "  offset  message")?;
     for entry in inspector.entries(&capture.octets) {
         let entry = entry.map_err(io::Error::other)?;
@@ -95,7 +98,7 @@ pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -
             Kind::Damaged => damaged += 1,
             Kind::Noise => noise_len += entry.octets.len(),
         }
-        write_entry(&entry, capture, output)?;
+        write_entry(&entry, capture, protocol, output)?;
     }
     writeln!(
         output,
@@ -104,13 +107,25 @@ pub fn list(capture: &Capture, inspector: &Inspector, output: &mut impl Write) -
     )
 }
 
-fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io::Result<()> {
+/// The line's own protocol comes first, since a frame of IEC 101 may not show its address's length.
+fn describe_if_frame(octets: &[u8], protocol: Option<ProtocolId>) -> Option<String> {
+    let own = protocol.filter(|it| it.is_frame(octets, Direction::Request.into()));
+    own.and_then(|it| it.describe(octets)).or_else(|| describe(octets))
+}
+
+fn write_entry(
+    entry: &Entry,
+    capture: &Capture,
+    protocol: Option<ProtocolId>,
+    output: &mut impl Write,
+) -> io::Result<()> {
     let Entry { octets: range, kind, summary, payload } = entry;
     let (offset, octets) = (range.start, &capture.octets[range.clone()]);
     if matches!(kind, Kind::Damaged | Kind::Noise) {
         let line = capture.line_of(offset).map(|line| format!(", from line {line}"));
         let place = format!("{} bytes{}", octets.len(), line.unwrap_or_default());
-        match (kind, describe(octets)) {
+        // Noise of one octet can be the single character of IEC 101.
+        match (kind, describe_if_frame(octets, protocol).filter(|_| octets.len() > 1)) {
             (Kind::Damaged, _) => writeln!(output, "{offset:8}  DAMAGED ({place}): {summary}")?,
             (_, Some(frame)) => writeln!(output, "{offset:8}  PLAINTEXT ({place}): {frame}")?,
             (_, None) => writeln!(output, "{offset:8}  NOISE ({place}): {summary}")?,
@@ -124,9 +139,19 @@ fn write_entry(entry: &Entry, capture: &Capture, output: &mut impl Write) -> io:
     }
     writeln!(output, "{offset:8}  {summary}")?;
     let Some(payload) = payload else { return Ok(()) };
-    match describe(payload) {
+    if let Some(stream) = protocol.filter(|it| it.properties().is_stream && *kind == Kind::Verified)
+    {
+        let grammar = stream.grammar(Direction::Request);
+        let (pause, octets) = (grammar.pause(payload), grammar.unpack(payload).unwrap_or_default());
+        let (ms, text) = (pause.as_millis(), describe_frame(&octets, stream));
+        writeln!(output, "{INDENT}{} bytes after a pause of {ms} ms: {text}", octets.len())?;
+        return write_hex(&octets, output);
+    }
+    match describe_if_frame(payload, protocol) {
         Some(frame) => writeln!(output, "{INDENT}{frame}")?,
-        None if *kind == Kind::Verified => writeln!(output, "{INDENT}no DNP3 or Modbus frame")?,
+        None if *kind == Kind::Verified => {
+            writeln!(output, "{INDENT}no DNP3, Modbus or IEC 101 frame")?
+        }
         // It is ciphertext.
         None => return Ok(()),
     }

@@ -63,6 +63,7 @@ impl Metrics {
                 "Messages from the line that were refused.",
                 counts.messages_refused,
             ),
+            ("messages_lost", "Messages of a stream that the line lost.", status.messages_lost),
             (
                 "device_noise_bytes",
                 "Bytes from the device that did not form a frame.",

@@ -158,12 +158,8 @@ fn address_table(status: &Status, shows_all: bool) -> Option<String> {
 
 fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {
     let row = |DropStatus { text, address, count, last_age_s, .. }: &DropStatus| {
-        let address = address.map_or("no address".into(), |address| format!("address {address}"));
-        format!(
-            "\n  {address}, {count} in all, last {}: {}",
-            ago(Some(*last_age_s)),
-            printable(text)
-        )
+        let address = address.map(|address| format!("address {address}, ")).unwrap_or_default();
+        format!("\n  {address}{count} in all, last {}: {}", ago(Some(*last_age_s)), printable(text))
     };
     let count = if shows_all { drops.len() } else { drops.len().min(MAX_DROP_ROWS) };
     let rows: String = drops.iter().take(count).map(row).collect();

@@ -24,6 +24,8 @@ pub struct Tally {
     pub telling_octets: u64,
     /// Of those, the ones with a wrong parity or stop bit.
     pub flawed_octets: u64,
+    /// Of the same, those with an even number of ones.
+    pub even_octets: u64,
     pub frames: u64,
     pub messages: u64,
     pub clean_messages: u64,
@@ -64,7 +66,7 @@ impl Analyzer {
             format,
             span: Duration::ZERO,
             tally: Tally::default(),
-            censuses: ProtocolId::ALL[..3].iter().map(|&it| Census::new(it, port_count)).collect(),
+            censuses: ProtocolId::framed().map(|it| Census::new(it, port_count)).collect(),
             began_at: now,
             streams: (0..port_count).map(|_| Stream::default()).collect(),
             waiting: VecDeque::new(),
@@ -75,10 +77,15 @@ impl Analyzer {
         self.format.map_or(Duration::ZERO, |format| format.characters(count))
     }
 
+    /// The least that tells one burst from the next.
+    pub fn pause(&self) -> Duration {
+        self.characters(PAUSE_CHARACTERS).max(MIN_PAUSE)
+    }
+
     /// `now` is when they were read. A capture's are all read at time zero.
     pub fn hear(&mut self, port: usize, characters: &[Character], now: Duration) {
         let character_time = self.characters(1);
-        let pause = self.characters(PAUSE_CHARACTERS).max(MIN_PAUSE);
+        let pause = self.pause();
         let stream = &mut self.streams[port];
         for (character, later) in characters.iter().zip((0..characters.len() as u32).rev()) {
             // They came in a batch, but crossed the line one by one.
@@ -90,6 +97,8 @@ impl Analyzer {
             let is_telling = !GLITCHES.contains(&character.octet);
             self.tally.octets += 1;
             self.tally.telling_octets += u64::from(is_telling);
+            self.tally.even_octets +=
+                u64::from(is_telling && character.octet.count_ones() % 2 == 0);
             self.tally.flawed_octets += u64::from(is_telling && character.is_flawed);
         }
         self.scan(port, false);
@@ -121,6 +130,8 @@ impl Analyzer {
     }
 
     fn scan(&mut self, port: usize, is_final: bool) {
+        let has_heard_iec101 = self.streams.iter().any(|stream| stream.scanner.has_heard_iec101);
+        self.streams[port].scanner.has_heard_iec101 = has_heard_iec101;
         for piece in self.streams[port].scanner.scan(is_final) {
             self.count(port, piece);
         }
@@ -138,7 +149,7 @@ impl Analyzer {
 
     fn count(&mut self, port: usize, piece: Piece) {
         let Piece { content, len, first_octet_at, ended_at, is_clean } = piece;
-        let Content::Frame(frame) = content else {
+        let Content::Frame(readings) = content else {
             self.tally.messages += 1;
             self.tally.clean_messages += u64::from(is_clean);
             self.tally.message_octets += len as u64;
@@ -147,6 +158,8 @@ impl Analyzer {
         self.tally.frames += 1;
         let began_at = first_octet_at.saturating_sub(self.characters(1));
         let place = self.waiting.partition_point(|other| other.ended_at <= ended_at);
-        self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
+        for frame in readings {
+            self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
+        }
     }
 }

@@ -14,7 +14,7 @@ use super::analyzer::{Analyzer, Tally};
 const BAUDS: [u32; 11] = [9600, 1200, 19_200, 2400, 4800, 38_400, 57_600, 115_200, 600, 300, 1800];
 const PIECES_TO_ACCEPT: u64 = 3;
 /// With a wrong parity it is about half.
-const MAX_FLAWED_PERCENT: u64 = 1;
+pub const MAX_FLAWED_PERCENT: u64 = 1;
 /// The first may have begun before the trial.
 const TRIAL_BURSTS: u32 = 2;
 /// For a line that is never quiet: room for two long frames.
@@ -206,5 +206,13 @@ fn is_readable(tally: &Tally) -> bool {
 }
 
 fn merit(tally: &Tally) -> impl Ord + use<> {
-    (tally.pieces().min(PIECES_TO_ACCEPT), tally.octets > 0, Reverse(tally.flawed_percent()))
+    let pieces = tally.pieces().min(PIECES_TO_ACCEPT);
+    // An unknown protocol has no pieces, and at a wrong speed a few octets may have no flaw.
+    (
+        pieces,
+        tally.telling_octets > 0,
+        Reverse(tally.flawed_percent()),
+        tally.telling_octets,
+        tally.octets,
+    )
 }

@@ -38,7 +38,10 @@ pub fn read(path: &Path, format: Option<SerialFormat>) -> Result<Analyzer, Probl
     analyzer.flush();
     if is_text && analyzer.noise_len() > analyzer.tally.octets / 2 {
         let cause = format!("{} is text, and not the line's own bytes", path.display());
-        return Err(Problem::new(cause, "if it is hexadecimal, convert it with `xxd -r -p`"));
+        return Err(Problem::new(
+            cause,
+            "if it is hexadecimal, convert it with `xxd -r -p`; if the line itself carries text, use transparent mode",
+        ));
     }
     Ok(analyzer)
 }

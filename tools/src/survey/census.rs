@@ -91,6 +91,10 @@ pub struct Census {
     pub ports: Vec<Directions>,
     /// Some sites or polls found no room.
     pub is_full: bool,
+    /// IEC 101 on which either end may begin an exchange.
+    pub is_balanced: bool,
+    /// Some frame has shown how long a link address of IEC 101 is.
+    pub has_fixed_frames: bool,
     poll_count: usize,
     /// Of the last frame: its address, and when it ended.
     last: Option<(u16, Duration)>,
@@ -105,18 +109,28 @@ impl Census {
             broadcast_bytes: Spread::default(),
             ports: vec![Directions::default(); port_count],
             is_full: false,
+            is_balanced: false,
+            has_fixed_frames: false,
             poll_count: 0,
             last: None,
         }
     }
 
     pub fn add(&mut self, timed: &TimedFrame) {
-        let Frame { address, master_address, len, .. } = timed.frame;
+        let Frame { mut address, master_address, len, kind, is_certain, .. } = timed.frame;
+        if kind == Kind::SingleCharacter {
+            let last = self.last.filter(|(last, _)| self.sites.contains_key(last));
+            let Some((last, _)) = last else { return };
+            address = last;
+        } else if timed.is_clean {
+            self.is_balanced |= timed.frame.shows_balanced_line;
+            self.has_fixed_frames |= !is_certain;
+        }
         if self.master_addresses.len() < MAX_MASTERS {
             self.master_addresses.extend(master_address);
         }
-        if timed.frame.kind == Kind::Broadcast {
-            if timed.is_clean || self.protocol == ProtocolId::Dnp3 {
+        if kind == Kind::Broadcast {
+            if timed.is_clean || is_certain {
                 self.broadcast_bytes.add(len as f64);
             }
         } else if self.sites.len() < MAX_SITES || self.sites.contains_key(&address) {
@@ -137,10 +151,14 @@ impl Census {
     fn add_to_site(&mut self, site: &mut Site, timed: &TimedFrame) {
         let TimedFrame { frame: Frame { kind, len, .. }, port, .. } = *timed;
         site.frames += 1;
-        // Its header alone has two fixed octets and a CRC.
-        site.is_certain |= self.protocol == ProtocolId::Dnp3;
+        site.is_certain |= timed.frame.is_certain;
         match kind {
-            Kind::Request(request_key) => {
+            Kind::Primary(_) if self.is_balanced => {
+                site.close_exchange();
+                site.unsolicited += 1;
+            }
+            Kind::SingleCharacter if site.unanswered().is_some() => site.answer(timed),
+            Kind::Request(request_key) | Kind::Primary(request_key) => {
                 self.ports[port].requests += 1;
                 self.ask(site, request_key, timed);
             }
@@ -172,7 +190,11 @@ impl Census {
             {
                 site.answer(timed);
             }
-            Kind::MoreResponse | Kind::LinkAnswer | Kind::Other | Kind::Broadcast => {}
+            Kind::MoreResponse
+            | Kind::LinkAnswer
+            | Kind::SingleCharacter
+            | Kind::Other
+            | Kind::Broadcast => {}
         }
     }
 

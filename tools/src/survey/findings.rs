@@ -1,5 +1,6 @@
 //! What the analyzer has found: a line with sites on it, or the reason that there is none.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sspp_appliance::config::Problem;
@@ -7,8 +8,11 @@ use sspp_appliance::scada::{AddressSet, ProtocolId, dnp3};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use super::analyzer::{Analyzer, Tally};
-use super::autobaud::Search;
+use super::autobaud::{MAX_FLAWED_PERCENT, Search};
 use super::census::{Census, Site};
+
+/// So many could not all be sound, or all have one parity, by chance.
+const MIN_UNKNOWN_OCTETS: u64 = 24;
 
 pub struct Findings {
     /// Of the line's main protocol, with only the sites that are certain and can be listed.
@@ -32,12 +36,19 @@ impl Findings {
     pub fn of(mut analyzer: Analyzer, search: Option<Search>) -> Result<Self, Problem> {
         let mut censuses = std::mem::take(&mut analyzer.censuses);
         censuses.sort_by_key(|census| certain(census).map(|(_, site)| site.frames).sum::<u64>());
-        let main = censuses.pop().filter(|it| certain(it).any(|(address, _)| is_listable(address)));
+        let main = censuses
+            .pop()
+            .filter(|it| certain(it).any(|(address, _)| is_listable(it.protocol, address)));
         let Some(mut census) = main else { return Err(why_no_sites(&analyzer, search.as_ref())) };
         census.close();
         let uncertain_count = census.sites.len() - certain(&census).count();
-        let special_addresses = addresses(&census, |address| !is_listable(address));
-        census.sites.retain(|&address, site| site.is_certain && is_listable(address));
+        let protocol = census.protocol;
+        let special_addresses = addresses(&census, |address| !is_listable(protocol, address));
+        census.sites.retain(|&address, site| site.is_certain && is_listable(protocol, address));
+        // The same frames of IEC 101 are in a census for each length of address.
+        let mut names = BTreeSet::from([protocol.name()]);
+        censuses.reverse();
+        censuses.retain(|other| names.insert(other.protocol.name()));
         let others = censuses.iter().map(|other| (other.protocol, addresses(other, |_| true)));
         let is_plain_ascii = census.protocol == ProtocolId::ModbusAscii
             && analyzer.format.is_none_or(|format| format.parity == Parity::None);
@@ -55,6 +66,11 @@ impl Findings {
         })
     }
 
+    /// The line can have only one outstation, and so needs no site list.
+    pub fn is_point_to_point(&self) -> bool {
+        self.census.is_balanced || !self.census.protocol.has_addresses()
+    }
+
     /// One port heard both directions, as on a two-wire bus or a simplex radio channel.
     pub fn seems_half_duplex(&self) -> bool {
         let is_answered = self.census.sites.values().any(|site| site.answered > 0);
@@ -66,18 +82,53 @@ fn certain(census: &Census) -> impl Iterator<Item = (u16, &Site)> {
     census.sites.iter().filter(|(_, site)| site.is_certain).map(|(&address, site)| (address, site))
 }
 
-fn addresses(census: &Census, is_wanted: fn(u16) -> bool) -> AddressSet {
+fn addresses(census: &Census, is_wanted: impl Fn(u16) -> bool) -> AddressSet {
     certain(census).filter(|&(it, _)| is_wanted(it)).map(|(it, _)| it..=it).collect()
 }
 
-fn is_listable(address: u16) -> bool {
-    address <= dnp3::MAX_ADDRESS
+fn is_listable(protocol: ProtocolId, address: u16) -> bool {
+    protocol != ProtocolId::Dnp3 || address <= dnp3::MAX_ADDRESS
 }
 
 /// Without a key only the markers can be checked, and noise has those by chance.
 fn is_protected(analyzer: &Analyzer) -> bool {
     let Tally { messages, clean_messages, message_octets, .. } = analyzer.tally;
     (clean_messages >= 2 && clean_messages > messages / 2) || message_octets > analyzer.noise_len()
+}
+
+/// The flags of `pair` and `provision`. `seven_bit_framing` is the devices' own.
+pub fn link_flags(
+    protocol: ProtocolId,
+    format: SerialFormat,
+    seven_bit_framing: Option<&str>,
+) -> String {
+    let mut flags = format!("--protocol {} --baud {}", protocol.name(), format.baud);
+    flags.extend(protocol.address_len().map(|len| format!(" --link-address-bytes {len}")));
+    if format != SerialFormat::new_8n1(format.baud) {
+        flags += &format!(" --framing {}", format.framing());
+    }
+    if let Some(framing) = seven_bit_framing.filter(|_| format.stop_bits == 1) {
+        flags += &format!(" --plaintext-framing {framing}");
+    }
+    flags
+}
+
+/// For sound characters that make no frames.
+fn transparent_advice(analyzer: &Analyzer) -> String {
+    let advice = "for another protocol on a point-to-point link, use transparent mode";
+    let Some(format) = analyzer.format else { return advice.into() };
+    let Tally { telling_octets, even_octets, .. } = analyzer.tally;
+    let seven_bit_framing = match even_octets {
+        _ if format.parity != Parity::None || telling_octets < MIN_UNKNOWN_OCTETS => None,
+        0 => Some("7O1"),
+        _ => (even_octets == telling_octets).then_some("7E1"),
+    };
+    let flags = link_flags(ProtocolId::Transparent, format, seven_bit_framing);
+    let ms = analyzer.pause().as_micros().div_ceil(1000);
+    format!(
+        "{advice}, in which a pause of {ms} ms ends a message: `ssppctl pair {flags} \
+         --frame-pause-ms {ms} --out line`. Add --duplex half if the two ends take turns on one channel"
+    )
 }
 
 fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
@@ -108,15 +159,24 @@ fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
             "listen for at least two rounds of polls",
         );
     }
-    let no_frames = format!("{octets} bytes hold no DNP3 or Modbus traffic");
+    let no_frames = format!("{octets} bytes hold no DNP3, Modbus or IEC 101 traffic");
     let Some(Search { tried, is_exhausted, .. }) = search else {
         return Problem::new(
             format!(
                 "{no_frames}: noise, another protocol, or a capture made at the wrong baud rate"
             ),
-            "record it again with the port raw, or survey the port itself",
+            format!(
+                "record it again with the port raw, or survey the port itself; {}",
+                transparent_advice(analyzer)
+            ),
         );
     };
+    let is_sound =
+        tally.telling_octets >= MIN_UNKNOWN_OCTETS && tally.flawed_percent() <= MAX_FLAWED_PERCENT;
+    if let Some(format) = analyzer.format.filter(|_| is_sound) {
+        let cause = format!("{no_frames}, though they are sound characters at {format}");
+        return Problem::new(cause, transparent_advice(analyzer));
+    }
     let formats = tried.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match (is_exhausted, tried.iter().all(|format| format.baud == tried[0].baud)) {
         (true, false) => Problem::new(

@@ -16,6 +16,12 @@ const DNP3_UNSOLICITED: u8 = 130;
 /// After the link header, the transport octet, the sequence number and the function.
 const DNP3_OBJECTS_AT: usize = 13;
 const DNP3_FIRST_BLOCK_END: usize = 26;
+/// Only a balanced line sets it, in the frames from the controlling station.
+const IEC_101_FROM_MASTER: u8 = 0x80;
+const IEC_101_PRIMARY: u8 = 0x40;
+const IEC_101_FUNCTION: u8 = 0x0F;
+const IEC_101_VARIABLE: u8 = 0x68;
+const IEC_101_VARIABLE_CONTROL_AT: usize = 4;
 const CRC_LEN: usize = 2;
 
 /// What tells one of a site's polls from another.
@@ -45,7 +51,11 @@ pub enum Kind {
     /// Modbus that reads the same both ways, such as a single write and its echo.
     Either(RequestKey),
     Broadcast,
-    /// The rest are DNP3's. These two are the later frames of a request or a response.
+    /// IEC 101 from the master of an unbalanced line, or from the outstation of a balanced one.
+    Primary(RequestKey),
+    /// IEC 101's answer with no address.
+    SingleCharacter,
+    /// These two are DNP3's later frames of a request or a response.
     MoreRequest,
     MoreResponse,
     Unsolicited,
@@ -62,9 +72,47 @@ pub struct Frame {
     pub master_address: Option<u16>,
     pub kind: Kind,
     pub len: usize,
+    /// It has too many fixed octets and checks to come by chance.
+    pub is_certain: bool,
+    pub shows_balanced_line: bool,
 }
 
 impl Frame {
+    fn new(protocol: ProtocolId, address: u16, kind: Kind, len: usize) -> Self {
+        Self {
+            protocol,
+            address,
+            master_address: None,
+            kind,
+            len,
+            is_certain: false,
+            shows_balanced_line: false,
+        }
+    }
+
+    pub fn iec101(protocol: ProtocolId, octets: &[u8]) -> Self {
+        let (len, is_variable) = (octets.len(), octets.first() == Some(&IEC_101_VARIABLE));
+        let control = octets.get(if is_variable { IEC_101_VARIABLE_CONTROL_AT } else { 1 });
+        let Some((&control, address)) = control.zip(protocol.destination(octets)) else {
+            return Self::new(protocol, 0, Kind::SingleCharacter, len);
+        };
+        let (function, is_from_master) =
+            (control & IEC_101_FUNCTION, control & IEC_101_FROM_MASTER != 0);
+        let request_key = RequestKey::new(Some(function), len, ());
+        let kind = match (control & IEC_101_PRIMARY != 0, is_from_master) {
+            _ if protocol.is_broadcast(octets) => Kind::Broadcast,
+            (true, true) => Kind::Request(request_key),
+            (true, false) => Kind::Primary(request_key),
+            (false, true) => Kind::Other,
+            (false, false) => Kind::Response { function },
+        };
+        Self {
+            is_certain: is_variable,
+            shows_balanced_line: is_from_master,
+            ..Self::new(protocol, address, kind, len)
+        }
+    }
+
     pub fn dnp3(octets: &[u8]) -> Option<Self> {
         let protocol = ProtocolId::Dnp3;
         let control = *octets.get(DNP3_CONTROL_AT)?;
@@ -74,7 +122,8 @@ impl Frame {
         } else {
             (from, to, dnp3_from_master(octets, control))
         };
-        Some(Self { protocol, address, master_address: Some(master), kind, len: octets.len() })
+        let frame = Self::new(protocol, address, kind, octets.len());
+        Some(Self { master_address: Some(master), is_certain: true, ..frame })
     }
 
     /// `message` begins with the address and the function, in binary. `len` is as on the line.
@@ -99,7 +148,7 @@ impl Frame {
             Some(Direction::Response) => Kind::Response { function },
             None => Kind::Either(request_key),
         };
-        Some(Self { protocol, address: address.into(), master_address: None, kind, len })
+        Some(Self::new(protocol, address.into(), kind, len))
     }
 }
 

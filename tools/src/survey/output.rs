@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 use sspp_appliance::config::Problem;
-use sspp_appliance::serial::SerialFormat;
 
 use super::cycle::Cycle;
-use super::findings::Findings;
+use super::findings::{Findings, link_flags};
 use super::scenario;
 use crate::files::{self, NewFile};
 use crate::wording::{self, Outcome, shell_word};
@@ -40,7 +39,10 @@ impl Output {
     pub fn write(&self, findings: &Findings) -> Outcome {
         let format = findings.format.ok_or("the line's speed is not known")?;
         let scenario = Cycle::of(findings).map(|cycle| scenario::write(findings, &cycle, format));
-        let mut files = vec![NewFile::public(self.folder.join(SITE_LIST), site_list(findings)?)];
+        let mut files = Vec::new();
+        if !findings.is_point_to_point() {
+            files.push(NewFile::public(self.folder.join(SITE_LIST), site_list(findings)?));
+        }
         let texts = scenario.iter().map(|scenario| scenario.text.clone());
         files.extend(texts.map(|text| NewFile::public(self.folder.join(SCENARIO), text)));
         files::write_all(&files, false)?;
@@ -56,10 +58,17 @@ impl Output {
         } else {
             lines.push(format!("No poll was heard with its answer, so there is no {SCENARIO}."));
         }
-        lines
-            .push(format!("Wrote {sites}. Name the sites, add any that were not polled, and run:"));
-        let flags = link_flags(findings, format);
-        lines.push(format!("  ssppctl provision {sites} {flags} --out {line}"));
+        let mut flags = link_flags(findings.census.protocol, format, findings.seven_bit_framing);
+        flags.extend(findings.seems_half_duplex().then_some(" --duplex half"));
+        if findings.is_point_to_point() {
+            lines.push("The line has one outstation, so it needs no site list. Run:".into());
+            lines.push(format!("  ssppctl pair {flags} --out {line}"));
+        } else {
+            lines.push(format!(
+                "Wrote {sites}. Name the sites, add any that were not polled, and run:"
+            ));
+            lines.push(format!("  ssppctl provision {sites} {flags} --out {line}"));
+        }
         Ok(wording::report(lines))
     }
 }
@@ -71,19 +80,4 @@ fn site_list(findings: &Findings) -> Result<String, Box<dyn Error>> {
         table.write_record([&format!("site-{address}"), &address.to_string(), "protected"])?;
     }
     Ok(String::from_utf8(table.into_inner()?)?)
-}
-
-fn link_flags(findings: &Findings, format: SerialFormat) -> String {
-    let mut flags =
-        format!("--protocol {} --baud {}", findings.census.protocol.name(), format.baud);
-    if format != SerialFormat::new_8n1(format.baud) {
-        flags += &format!(" --framing {}", format.framing());
-    }
-    if let Some(framing) = findings.seven_bit_framing.filter(|_| format.stop_bits == 1) {
-        flags += &format!(" --plaintext-framing {framing}");
-    }
-    if findings.seems_half_duplex() {
-        flags += " --duplex half";
-    }
-    flags
 }

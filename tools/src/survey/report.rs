@@ -73,8 +73,13 @@ fn summary(findings: &Findings) -> Vec<(&'static str, String)> {
         bytes => format!("{}, of {} bytes", bytes.count, sizes(&bytes)),
     };
     let unsolicited: u64 = census.sites.values().map(|site| site.unsolicited).sum();
+    let link_address = census.protocol.address_len().map(|len| {
+        let kind = if census.is_balanced { "a balanced" } else { "an unbalanced" };
+        format!("{}, on {kind} line", ["none", "1 byte", "2 bytes"][len as usize])
+    });
     let rows = [
         ("Protocol", Some(census.protocol.name().to_owned())),
+        ("Link address", link_address),
         ("Line", line),
         ("Heard", Some(heard)),
         ("Master", listed(&census.master_addresses)),
@@ -92,7 +97,13 @@ fn line_notes(findings: &Findings) -> Vec<String> {
     let is_doubled = census.ports.iter().filter(|port| port.requests > 1).count() > 1;
     let notes = [
         (noise_percent >= NOISY_NOISE_PERCENT && *noise_len >= NOISY_NOISE_OCTETS).then(|| {
-            format!("The line is noisy: {noise_percent} % of its bytes were in no frame.")
+            format!(
+                "The line is noisy: {noise_percent} % of its bytes were in no frame. If they are a \
+                 vendor's own and must cross, use transparent mode."
+            )
+        }),
+        (census.protocol.address_len().is_some() && !census.has_fixed_frames).then(|| {
+            "No fixed-length frame was heard, so the length of a link address is a guess.".into()
         }),
         (flawed_percent >= WRONG_PARITY_PERCENT).then(|| {
             format!(

@@ -29,7 +29,8 @@ pub struct Arrival {
 }
 
 pub enum Content {
-    Frame(Frame),
+    /// Each way to read it. One of IEC 101 may not show how long its address is.
+    Frame(Vec<Frame>),
     Message,
 }
 
@@ -56,6 +57,8 @@ pub struct Scanner {
     last_request: Vec<u8>,
     /// Modbus RTU responses less requests.
     response_surplus: i64,
+    /// Until then its single characters are noise.
+    pub has_heard_iec101: bool,
     /// Glitches are not counted.
     pub noise_len: u64,
     /// The 7-bit framings that some Modbus ASCII frame has contradicted.
@@ -124,7 +127,29 @@ impl Scanner {
         if let Some(len) = rest.message_len()? {
             return Ok(Some((Content::Message, len)));
         }
+        if let Some(found) = self.iec101(rest)? {
+            return Ok(Some(found));
+        }
         Ok(self.rtu(rest)?.map(found))
+    }
+
+    fn iec101(&mut self, rest: &Remainder) -> Attempt {
+        let mut readings = Vec::new();
+        for protocol in ProtocolId::IEC_101 {
+            let octets = rest.frame(protocol.grammar(Direction::Request))?;
+            readings.extend(octets.map(|octets| Frame::iec101(protocol, octets)));
+        }
+        // Where a sum is 16, a frame can begin with one that has a shorter address.
+        let Some(len) = readings.iter().map(|frame| frame.len).max() else { return Ok(None) };
+        readings.retain(|frame| frame.len == len);
+        let rtu = |way| rest.frame(ProtocolId::ModbusRtu.grammar(way));
+        let is_noise = len == 1 && !(self.has_heard_iec101 && self.is_clean());
+        // A CRC is stronger than a sum.
+        if is_noise || rtu(Direction::Request)?.or(rtu(Direction::Response)?).is_some() {
+            return Ok(None);
+        }
+        self.has_heard_iec101 = true;
+        Ok(Some((Content::Frame(readings), len)))
     }
 
     fn ascii(&mut self, text: &[u8]) -> Option<Frame> {
@@ -190,7 +215,7 @@ impl Scanner {
 }
 
 fn found(frame: Frame) -> (Content, usize) {
-    (Content::Frame(frame), frame.len)
+    (Content::Frame(vec![frame]), frame.len)
 }
 
 /// The undecided octets from some offset on.

@@ -7,6 +7,7 @@ use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
+use super::census::Census;
 use super::cycle::{Cycle, Entry};
 use super::findings::Findings;
 
@@ -14,6 +15,7 @@ const FORMAT: i64 = 1;
 const MAX_POLLS: usize = 256;
 const MAX_DROPS: usize = 100;
 const MODBUS_ADDRESSES: RangeInclusive<u16> = 1..=247;
+const IEC_101_ADDRESSES: RangeInclusive<u16> = 0..=254;
 const PERIOD_RANGE_S: RangeInclusive<f64> = 0.01..=3600.0;
 const TIMER_RANGE_S: RangeInclusive<f64> = 1.0..=86_400.0;
 const TURNAROUND_RANGE_MS: RangeInclusive<f64> = 0.0..=60_000.0;
@@ -61,6 +63,11 @@ pub fn write(findings: &Findings, cycle: &Cycle, format: SerialFormat) -> Scenar
     }
     if cycle.period.is_none() {
         writer.note("No poll period was measured, so polling is round-robin: set period_s.".into());
+    }
+    if findings.census.protocol.address_len().is_some_and(|len| len != 1)
+        || findings.census.is_balanced
+    {
+        writer.note("The rig's IEC 101 is unbalanced, with link addresses of one byte.".into());
     }
     let mut heard = findings.census.sites.values().flat_map(|site| site.polls.values());
     if heard.any(|poll| poll.response_bytes.count == 0) {
@@ -127,7 +134,11 @@ impl Writer<'_> {
         let (request_range, response_range) = match self.findings.census.protocol {
             ProtocolId::Dnp3 => (15..=292, 15..=16_384),
             ProtocolId::ModbusRtu => (5..=260, 5..=260),
-            _ => (11..=513, 11..=513),
+            ProtocolId::ModbusAscii => (11..=513, 11..=513),
+            ProtocolId::Iec101 | ProtocolId::Iec101NoAddress | ProtocolId::Iec101TwoOctets => {
+                (4..=261, 1..=261)
+            }
+            ProtocolId::Transparent => (1..=1024, 1..=1024),
         };
         let what =
             request_key.function.map_or("link check".into(), |code| format!("function {code}"));
@@ -152,14 +163,18 @@ impl Writer<'_> {
         value(bytes.clamp(*range.start(), *range.end()))
     }
 
-    /// The rig's Modbus devices cannot have a reserved address, though real ones do.
+    /// The rig's Modbus devices cannot have a reserved address, though real ones do. Its link
+    /// addresses have one octet.
     fn address(&mut self, address: u16) -> u16 {
-        let census = &self.findings.census;
-        if census.protocol == ProtocolId::Dnp3 || MODBUS_ADDRESSES.contains(&address) {
+        let Census { protocol, sites, .. } = &self.findings.census;
+        let usable =
+            if protocol.address_len().is_some() { IEC_101_ADDRESSES } else { MODBUS_ADDRESSES };
+        if *protocol == ProtocolId::Dnp3 || usable.contains(&address) {
             return address;
         }
-        let mut free = MODBUS_ADDRESSES.rev().filter(|it| !census.sites.contains_key(it));
-        let stand_in = free.nth(usize::from(address - MODBUS_ADDRESSES.end() - 1)).unwrap_or(1);
+        let rank =
+            sites.range(*usable.end()..address).filter(|(it, _)| !usable.contains(it)).count();
+        let stand_in = usable.rev().filter(|it| !sites.contains_key(it)).nth(rank).unwrap_or(1);
         self.note(format!("Address {stand_in} stands in for {address}."));
         stand_in
     }

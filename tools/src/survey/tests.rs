@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sspp_appliance::config::{MAX_SITES, Problem};
 use sspp_appliance::port::Character;
-use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
+use sspp_appliance::scada::{ProtocolId, ascii, dnp3, iec101, modbus};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use super::analyzer::Analyzer;
@@ -144,7 +144,13 @@ fn read(protocol: ProtocolId, address: u8, start: u8, data_len: u8) -> (Vec<u8>,
     match protocol {
         ProtocolId::ModbusRtu => (modbus::frame(&request), modbus::frame(&response)),
         ProtocolId::ModbusAscii => (ascii::frame(&request), ascii::frame(&response)),
-        _ => (
+        ProtocolId::Iec101 | ProtocolId::Iec101NoAddress | ProtocolId::Iec101TwoOctets => {
+            let address = &[address, 0][..protocol.address_len().unwrap() as usize];
+            let request = iec101::fixed(&[&[0x59 + start], address].concat());
+            (request, iec101::variable(&[&[0x08], address, &data].concat()))
+        }
+        ProtocolId::Transparent => ([b"\x10\x02", &request[..], b"\x10\x03"].concat(), response),
+        ProtocolId::Dnp3 => (
             dnp3::frame(0xC4, address.into(), 1, &[0xC0, 0xC1, 1, 60, start, 6]),
             dnp3::frame(0x44, 1, address.into(), &[&[0xC0, 0xC1, 129, 0, 0], &data[..]].concat()),
         ),
@@ -153,6 +159,11 @@ fn read(protocol: ProtocolId, address: u8, start: u8, data_len: u8) -> (Vec<u8>,
 
 fn rtu(messages: &[&str]) -> Vec<u8> {
     messages.iter().flat_map(|message| modbus::frame(&hex::decode(message).unwrap())).collect()
+}
+
+/// Each that has frames, and addresses in them.
+fn addressed() -> impl Iterator<Item = ProtocolId> {
+    ProtocolId::framed().filter(|protocol| protocol.has_addresses())
 }
 
 fn polled(protocol: ProtocolId, format: SerialFormat, rounds: u8) -> Line {
@@ -176,8 +187,9 @@ fn assert_reports(findings: &Findings, words: &str) {
 
 #[test]
 fn every_speed_and_parity_is_found() {
-    for (format, &protocol) in
-        autobaud::formats(None, None).into_iter().zip(ProtocolId::ALL[..3].iter().cycle())
+    for (format, protocol) in autobaud::formats(None, None)
+        .into_iter()
+        .zip(Vec::from_iter(addressed()).into_iter().cycle())
     {
         let findings = polled(protocol, format, 120).survey_with(autobaud::formats(None, None));
         let findings = findings.unwrap_or_else(|problem| panic!("{format}: {problem}"));
@@ -217,6 +229,74 @@ fn seven_bit_ascii_is_told_by_its_eighth_bit() {
 }
 
 #[test]
+fn the_length_of_a_link_address_is_found_and_single_characters_are_answers() {
+    let format = SerialFormat { parity: Parity::Even, ..USUAL };
+    for (protocol, port_count) in ProtocolId::IEC_101.into_iter().flat_map(|it| [(it, 1), (it, 2)])
+    {
+        let (request, response) = read(protocol, 17, 2, 8);
+        let line = Line::new(format, port_count).every(1.0, 10, |line, _| {
+            line.exchange((request.clone(), vec![iec101::ACK]));
+            line.exchange((request.clone(), response.clone()));
+        });
+        let findings = line.survey();
+        let address = if protocol.has_addresses() { 17 } else { 0 };
+        assert_eq!(
+            (findings.census.protocol, counts(&findings)),
+            (protocol, vec![(address, 20, 20)])
+        );
+        assert_eq!((findings.noise_len, findings.other_protocols.len()), (0, 0));
+        assert_eq!(findings.is_point_to_point(), address == 0);
+    }
+}
+
+#[test]
+fn frames_that_could_be_read_two_ways_are_read_the_right_way() {
+    // The answer begins with a frame that has no address.
+    let status = [iec101::fixed(&[0x49, 11]), iec101::fixed(&[0x0B, 11])].concat();
+    let findings = capture(&status.repeat(2), 1).unwrap();
+    assert_eq!(
+        (findings.census.protocol, counts(&findings)),
+        (ProtocolId::Iec101, vec![(11, 2, 2)])
+    );
+    // The write begins with a frame of IEC 101.
+    let findings = capture(&rtu(&["100600061601"; 4]), 1).unwrap();
+    assert_eq!(findings.census.protocol, ProtocolId::ModbusRtu);
+    let findings = capture(&read(ProtocolId::Iec101, 17, 1, 8).1, 1).unwrap();
+    assert_reports(&findings, "1 byte, on an unbalanced line");
+    assert_reports(&findings, "is a guess");
+}
+
+#[test]
+fn on_a_balanced_line_what_the_outstation_begins_is_unsolicited() {
+    let (command, event) =
+        (iec101::variable(&[0xD3, 5, 45, 1]), iec101::variable(&[0x53, 5, 1, 1]));
+    let frames = [command, iec101::fixed(&[0, 5]), event, iec101::fixed(&[0x80, 5])];
+    let findings = capture(&frames.concat().repeat(3), 7).unwrap();
+    assert_eq!((counts(&findings), findings.census.sites[&5].unsolicited), (vec![(5, 3, 3)], 3));
+    assert!(findings.is_point_to_point());
+}
+
+#[test]
+fn an_unknown_protocol_gets_transparent_mode_with_its_format_and_pause() {
+    let even = |baud| SerialFormat { baud, parity: Parity::Even, stop_bits: 1 };
+    for (format, flags) in [
+        (USUAL, "--baud 9600 --frame-pause-ms 20 "),
+        (SerialFormat::new_8n1(1200), "--baud 1200 --frame-pause-ms 34 "),
+        (even(19_200), "--baud 19200 --framing 8E1 --frame-pause-ms 20 "),
+    ] {
+        let line = polled(ProtocolId::Transparent, format, 255);
+        let fix = line.survey_with(autobaud::formats(None, None)).err().unwrap().fix;
+        assert!(fix.contains(&format!("pair --protocol transparent {flags}")), "{fix}");
+    }
+    for (parity, framing) in [(Parity::Even, "7E1"), (Parity::Odd, "7O1")] {
+        let text = b"METER\r\n".map(|it| it | (u8::from(parity_bit(it, parity).unwrap()) << 7));
+        let line = Line::new(USUAL, 1).every(1.0, 5, |line, _| line.send(0, &text));
+        let fix = line.survey_with(vec![USUAL]).err().unwrap().fix;
+        assert!(fix.contains(&format!("--plaintext-framing {framing}")), "{fix}");
+    }
+}
+
+#[test]
 fn a_wrong_speed_or_parity_is_named() {
     let line = polled(ProtocolId::ModbusRtu, SerialFormat::new_8n1(4800), 5);
     assert!(line.complaint(vec![USUAL]).contains("at 9600 8N1: the line is at another baud rate"));
@@ -231,7 +311,9 @@ fn noise_makes_no_site() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut noise = |len| Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(len));
     let crackle = Line::new(USUAL, 1).every(1.0, 255, |line, _| line.send(0, &noise(40)));
-    assert!(crackle.complaint(autobaud::formats(None, None)).contains("the line is noisy"));
+    assert!(crackle.complaint(autobaud::formats(None, None)).contains("sound characters at 9600"));
+    let unusual = Line { format: SerialFormat::new_8n1(7200), ..crackle };
+    assert!(unusual.complaint(autobaud::formats(None, None)).contains("the line is noisy"));
 
     // Long enough for several CRCs to pass by chance.
     let (request, response) = read(ProtocolId::ModbusRtu, 17, 1, 4);
@@ -240,7 +322,16 @@ fn noise_makes_no_site() {
     assert!(findings.uncertain_count > 0 && !findings.is_partly_protected);
     assert_eq!(counts(&findings), [(17, 2, 2)]);
     assert_reports(&findings, "The line is noisy");
-    for pattern in [&[0][..], &[0xFF], &[0xFF, 0xFF, 0, 0, 0], &[0xFA, 0xA1], b":0", &[5, 0x64]] {
+    for pattern in [
+        &[0][..],
+        &[0xFF],
+        &[0xFF, 0xFF, 0, 0, 0],
+        &[0xFA, 0xA1],
+        b":0",
+        &[5, 0x64],
+        &[0xE5],
+        &[0x68],
+    ] {
         assert!(capture(&pattern.repeat(300), 64).is_err(), "{pattern:?}");
     }
 }
@@ -301,7 +392,7 @@ fn a_dead_site_is_listed_and_its_retries_are_not_answers() {
 
 #[test]
 fn one_direction_alone_gives_the_sites_and_says_what_is_missing() {
-    for &protocol in &ProtocolId::ALL[..3] {
+    for protocol in addressed().filter(|&it| it != ProtocolId::Iec101TwoOctets) {
         let (request, response) = read(protocol, 17, 1, 4);
         for (frame, words) in [(request, "No response was heard"), (response, "No request was")] {
             let findings = capture(&frame.repeat(2), 64).unwrap();
@@ -338,7 +429,7 @@ fn dnp3_fragments_are_summed_and_special_addresses_are_no_sites() {
 
 #[test]
 fn the_schedule_is_recovered() {
-    for (&protocol, port_count) in ProtocolId::ALL[..3].iter().zip([2, 1, 2]) {
+    for (protocol, port_count) in addressed().zip([1, 2, 2, 1, 2]) {
         let line = Line::new(USUAL, port_count).every(5.0, 24, |line, round| {
             line.exchange(read(protocol, 18, 1, 4));
             line.exchange(read(protocol, 17, 1, 4));

@@ -92,9 +92,15 @@ impl Evidence<'_> {
         at.is_some_and(|at| self.now.since(at) <= self.settings.max_quiet)
     }
 
+    /// A console may be quiet for months, and a stream may go one way only.
+    fn may_be_idle(&self) -> bool {
+        self.settings.protocol.properties().is_stream
+    }
+
     fn device(&self) -> Option<Diagnosis> {
         let (statistics, patience) = (self.statistics, self.settings.session.max_delay);
         let silence = match self.settings.role {
+            _ if self.may_be_idle() => None,
             Role::Master => {
                 (!self.is_recent(statistics.device_frame_at)).then_some(Diagnosis::MasterSilent)
             }
@@ -118,6 +124,7 @@ impl Evidence<'_> {
         let failing_since = polls_since.or(calls_since.map(|at| at - patience));
         let is_failing = match self.settings.role {
             Role::Master => failing_since.is_some() || self.statistics.message_at.is_none(),
+            Role::Field if has_session && self.may_be_idle() => false,
             Role::Field => !self.is_recent(self.statistics.message_at),
         };
         let is_plain = self.line_noise == Some(Diagnosis::PeerPlaintext)
@@ -149,6 +156,7 @@ impl Evidence<'_> {
             }
             Role::Field if self.is_recent(site.last_frame_at) => None,
             Role::Field if is_failing => Some(Diagnosis::LineSilent),
+            Role::Field if self.may_be_idle() => None,
             Role::Field => Some(Diagnosis::MasterSilent),
         };
         shown.into_iter().flatten().next().or(silence)
