@@ -134,6 +134,14 @@ def test_a_stream_may_be_idle_or_one_way_and_its_loss_is_shown(stack, tmp_path):
     assert 'sspp_messages_lost_total{line="master"} 1' in ctl(master, "status", "--prometheus")
 
 
+@pytest.mark.long
+def test_status_finds_out_that_a_quiet_streams_far_unit_is_off(stack, tmp_path):
+    pair = Pair(stack, tmp_path, "transparent")
+    cross(pair.master, pair.rtu, b"first")
+    pair.units["field"].kill()
+    assert "far unit is off" in pair.problem_text("master", "line_silent")
+
+
 @pytest.mark.parametrize("swapped", ["master", "field"])
 def test_swapped_cables_leak_nothing_and_are_named(stack, tmp_path, swapped):
     pair = Pair(stack, tmp_path, "transparent", swapped=swapped)

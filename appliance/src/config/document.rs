@@ -134,7 +134,8 @@ fn is_index(key: &str) -> bool {
 
 /// Anything else may be a key pasted in the wrong place, and is not repeated in a message.
 fn is_setting_name(text: &str) -> bool {
-    (1..=32).contains(&text.len()) && text.matches(|c: char| c.is_ascii_digit()).count() <= 2
+    let digit_count = text.matches(|c: char| c.is_ascii_digit()).count();
+    (1..=32).contains(&text.len()) && (digit_count <= 2 || text == "iec101")
 }
 
 fn place_of(keys: &str) -> String {

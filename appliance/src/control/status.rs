@@ -285,6 +285,7 @@ impl Status {
             pairs.map(|(peer, site)| SiteStatus::new(peer, site, &findings, date_s)).collect();
         let mut addresses: Vec<_> =
             health.addresses.iter().map(|it| AddressStatus::new(it, &findings)).collect();
+        addresses.retain(|_| settings.protocol.has_addresses());
         let clear_drops: Vec<_> =
             config.clear_drops.iter().map(|drop| ClearStatus::new(drop, &mut addresses)).collect();
         let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));

@@ -16,6 +16,10 @@ const MIN_PAUSE: Duration = Duration::from_millis(20);
 /// Modbus ASCII allows a second between characters, and a FIFO adds to that at low speeds.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
 const MAX_WAITING_FRAMES: usize = 4096;
+/// With a wrong parity it is about half.
+pub const MAX_FLAWED_PERCENT: u64 = 1;
+/// So many could not all be flawless, or all have one parity, by chance.
+const MIN_SOUND_OCTETS: u64 = 24;
 
 #[derive(Default, Clone, Copy)]
 pub struct Tally {
@@ -26,6 +30,8 @@ pub struct Tally {
     pub flawed_octets: u64,
     /// Of the same, those with an even number of ones.
     pub even_octets: u64,
+    /// Those with a pulse of one bit, which a port that is too fast never sees.
+    pub fine_octets: u64,
     pub frames: u64,
     pub messages: u64,
     pub clean_messages: u64,
@@ -40,6 +46,18 @@ impl Tally {
     pub fn flawed_percent(&self) -> u64 {
         100 * self.flawed_octets / self.telling_octets.max(1)
     }
+
+    /// The speed and parity seem right, even if there are no frames.
+    pub fn is_sound(&self) -> bool {
+        self.telling_octets >= MIN_SOUND_OCTETS
+            && 4 * self.fine_octets >= self.telling_octets
+            && self.flawed_percent() <= MAX_FLAWED_PERCENT
+    }
+}
+
+fn has_one_bit_pulse(octet: u8) -> bool {
+    let edges = (octet ^ (octet >> 1)) & 0x7F;
+    edges & (edges >> 1) != 0
 }
 
 #[derive(Default)]
@@ -99,6 +117,7 @@ impl Analyzer {
             self.tally.telling_octets += u64::from(is_telling);
             self.tally.even_octets +=
                 u64::from(is_telling && character.octet.count_ones() % 2 == 0);
+            self.tally.fine_octets += u64::from(has_one_bit_pulse(character.octet));
             self.tally.flawed_octets += u64::from(is_telling && character.is_flawed);
         }
         self.scan(port, false);

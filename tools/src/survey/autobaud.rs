@@ -8,13 +8,13 @@ use std::time::Duration;
 use sspp_appliance::port::Character;
 use sspp_appliance::serial::{Parity, SerialFormat};
 
-use super::analyzer::{Analyzer, Tally};
+use super::analyzer::{Analyzer, MAX_FLAWED_PERCENT, Tally};
 
 /// The commonest first.
 const BAUDS: [u32; 11] = [9600, 1200, 19_200, 2400, 4800, 38_400, 57_600, 115_200, 600, 300, 1800];
 const PIECES_TO_ACCEPT: u64 = 3;
-/// With a wrong parity it is about half.
-pub const MAX_FLAWED_PERCENT: u64 = 1;
+/// No frame would outlive noise that did this, so the frames are chance matches.
+const WRONG_SPEED_FLAWED_PERCENT: u64 = 20;
 /// The first may have begun before the trial.
 const TRIAL_BURSTS: u32 = 2;
 /// For a line that is never quiet: room for two long frames.
@@ -162,9 +162,17 @@ impl Autobaud {
         let best = self.best.as_ref().filter(|best| merit(&best.tally) >= merit(&tally));
         let best_format = best.and_then(|best| best.format).unwrap_or(format);
         let is_best = best.is_none();
+        let least_flawed = best.map_or(tally, |best| best.tally).flawed_percent();
+        let is_chance = least_flawed >= WRONG_SPEED_FLAWED_PERCENT
+            && self.formats.iter().any(|other| other.baud != format.baud);
         let next = match self.other_parities.as_mut().map(Vec::pop) {
             None => self.next_in_turn(),
             Some(Some(other)) => other,
+            Some(None) if is_chance => {
+                self.formats.retain(|other| other.baud != format.baud);
+                self.other_parities = None;
+                self.formats[0]
+            }
             // No parity is clean, so the line is noisy.
             Some(None) => {
                 self.is_settled = true;
@@ -207,12 +215,7 @@ fn is_readable(tally: &Tally) -> bool {
 
 fn merit(tally: &Tally) -> impl Ord + use<> {
     let pieces = tally.pieces().min(PIECES_TO_ACCEPT);
-    // An unknown protocol has no pieces, and at a wrong speed a few octets may have no flaw.
-    (
-        pieces,
-        tally.telling_octets > 0,
-        Reverse(tally.flawed_percent()),
-        tally.telling_octets,
-        tally.octets,
-    )
+    // An unknown protocol has no pieces.
+    let sound_len = tally.telling_octets * u64::from(tally.is_sound());
+    (pieces, sound_len, tally.octets > 0, Reverse(tally.flawed_percent()))
 }

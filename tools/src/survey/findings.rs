@@ -8,11 +8,8 @@ use sspp_appliance::scada::{AddressSet, ProtocolId, dnp3};
 use sspp_appliance::serial::{Parity, SerialFormat};
 
 use super::analyzer::{Analyzer, Tally};
-use super::autobaud::{MAX_FLAWED_PERCENT, Search};
+use super::autobaud::Search;
 use super::census::{Census, Site};
-
-/// So many could not all be sound, or all have one parity, by chance.
-const MIN_UNKNOWN_OCTETS: u64 = 24;
 
 pub struct Findings {
     /// Of the line's main protocol, with only the sites that are certain and can be listed.
@@ -119,7 +116,7 @@ fn transparent_advice(analyzer: &Analyzer) -> String {
     let Some(format) = analyzer.format else { return advice.into() };
     let Tally { telling_octets, even_octets, .. } = analyzer.tally;
     let seven_bit_framing = match even_octets {
-        _ if format.parity != Parity::None || telling_octets < MIN_UNKNOWN_OCTETS => None,
+        _ if format.parity != Parity::None || !analyzer.tally.is_sound() => None,
         0 => Some("7O1"),
         _ => (even_octets == telling_octets).then_some("7E1"),
     };
@@ -171,9 +168,7 @@ fn why_no_sites(analyzer: &Analyzer, search: Option<&Search>) -> Problem {
             ),
         );
     };
-    let is_sound =
-        tally.telling_octets >= MIN_UNKNOWN_OCTETS && tally.flawed_percent() <= MAX_FLAWED_PERCENT;
-    if let Some(format) = analyzer.format.filter(|_| is_sound) {
+    if let Some(format) = analyzer.format.filter(|_| tally.is_sound()) {
         let cause = format!("{no_frames}, though they are sound characters at {format}");
         return Problem::new(cause, transparent_advice(analyzer));
     }

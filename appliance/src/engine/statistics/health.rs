@@ -258,16 +258,19 @@ impl Statistics {
         health
     }
 
-    /// A site whose polls go unanswered. Only a ping to its unit can tell a silent device, or a
-    /// wrong key, from a silent line.
+    /// A site whose polls go unanswered, or whose stream is quiet. Only a ping to its unit can tell
+    /// a silent device, or a wrong key, from a silent line.
     pub fn take_site_to_probe(
         &mut self,
         settings: &Settings,
         endpoint: &Endpoint,
         now: Instant,
     ) -> Option<Address> {
+        let patience = settings.session.max_delay;
+        let is_stream = settings.protocol.properties().is_stream && settings.role == Role::Master;
         let in_doubt = self.sites.iter_mut().filter(|(peer, site)| {
-            site.polls.failing_since(settings.session.max_delay, now).is_some()
+            let is_quiet = site.last_heard_at.is_some_and(|at| now.since(at) > patience);
+            (site.polls.failing_since(patience, now).is_some() || (is_stream && is_quiet))
                 && site.probed_at.is_none_or(|at| now.since(at) >= MIN_PROBE_INTERVAL)
                 && (endpoint.has_working_session(**peer, now) || site.bad_control_tags == 0)
         });
