@@ -16,6 +16,10 @@ const MIN_PAUSE: Duration = Duration::from_millis(20);
 /// Modbus ASCII allows a second between characters, and a FIFO adds to that at low speeds.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(2);
 const MAX_WAITING_FRAMES: usize = 4096;
+/// With a wrong parity it is about half.
+pub const MAX_FLAWED_PERCENT: u64 = 1;
+/// So many could not all be flawless, or all have one parity, by chance.
+const MIN_SOUND_OCTETS: u64 = 24;
 
 #[derive(Default, Clone, Copy)]
 pub struct Tally {
@@ -24,6 +28,10 @@ pub struct Tally {
     pub telling_octets: u64,
     /// Of those, the ones with a wrong parity or stop bit.
     pub flawed_octets: u64,
+    /// Of the same, those with an even number of ones.
+    pub even_octets: u64,
+    /// Those with a pulse of one bit, which a port that is too fast never sees.
+    pub fine_octets: u64,
     pub frames: u64,
     pub messages: u64,
     pub clean_messages: u64,
@@ -38,6 +46,18 @@ impl Tally {
     pub fn flawed_percent(&self) -> u64 {
         100 * self.flawed_octets / self.telling_octets.max(1)
     }
+
+    /// The speed and parity seem right, even if there are no frames.
+    pub fn is_sound(&self) -> bool {
+        self.telling_octets >= MIN_SOUND_OCTETS
+            && 4 * self.fine_octets >= self.telling_octets
+            && self.flawed_percent() <= MAX_FLAWED_PERCENT
+    }
+}
+
+fn has_one_bit_pulse(octet: u8) -> bool {
+    let edges = (octet ^ (octet >> 1)) & 0x7F;
+    edges & (edges >> 1) != 0
 }
 
 #[derive(Default)]
@@ -64,7 +84,7 @@ impl Analyzer {
             format,
             span: Duration::ZERO,
             tally: Tally::default(),
-            censuses: ProtocolId::ALL[..3].iter().map(|&it| Census::new(it, port_count)).collect(),
+            censuses: ProtocolId::framed().map(|it| Census::new(it, port_count)).collect(),
             began_at: now,
             streams: (0..port_count).map(|_| Stream::default()).collect(),
             waiting: VecDeque::new(),
@@ -75,10 +95,15 @@ impl Analyzer {
         self.format.map_or(Duration::ZERO, |format| format.characters(count))
     }
 
+    /// The least that tells one burst from the next.
+    pub fn pause(&self) -> Duration {
+        self.characters(PAUSE_CHARACTERS).max(MIN_PAUSE)
+    }
+
     /// `now` is when they were read. A capture's are all read at time zero.
     pub fn hear(&mut self, port: usize, characters: &[Character], now: Duration) {
         let character_time = self.characters(1);
-        let pause = self.characters(PAUSE_CHARACTERS).max(MIN_PAUSE);
+        let pause = self.pause();
         let stream = &mut self.streams[port];
         for (character, later) in characters.iter().zip((0..characters.len() as u32).rev()) {
             // They came in a batch, but crossed the line one by one.
@@ -90,6 +115,9 @@ impl Analyzer {
             let is_telling = !GLITCHES.contains(&character.octet);
             self.tally.octets += 1;
             self.tally.telling_octets += u64::from(is_telling);
+            self.tally.even_octets +=
+                u64::from(is_telling && character.octet.count_ones() % 2 == 0);
+            self.tally.fine_octets += u64::from(has_one_bit_pulse(character.octet));
             self.tally.flawed_octets += u64::from(is_telling && character.is_flawed);
         }
         self.scan(port, false);
@@ -121,6 +149,8 @@ impl Analyzer {
     }
 
     fn scan(&mut self, port: usize, is_final: bool) {
+        let has_heard_iec101 = self.streams.iter().any(|stream| stream.scanner.has_heard_iec101);
+        self.streams[port].scanner.has_heard_iec101 = has_heard_iec101;
         for piece in self.streams[port].scanner.scan(is_final) {
             self.count(port, piece);
         }
@@ -138,7 +168,7 @@ impl Analyzer {
 
     fn count(&mut self, port: usize, piece: Piece) {
         let Piece { content, len, first_octet_at, ended_at, is_clean } = piece;
-        let Content::Frame(frame) = content else {
+        let Content::Frame(readings) = content else {
             self.tally.messages += 1;
             self.tally.clean_messages += u64::from(is_clean);
             self.tally.message_octets += len as u64;
@@ -147,6 +177,8 @@ impl Analyzer {
         self.tally.frames += 1;
         let began_at = first_octet_at.saturating_sub(self.characters(1));
         let place = self.waiting.partition_point(|other| other.ended_at <= ended_at);
-        self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
+        for frame in readings {
+            self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
+        }
     }
 }
