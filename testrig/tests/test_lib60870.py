@@ -120,7 +120,7 @@ def test_two_drops_and_a_broadcast_clock_sync(new_network, suite, is_half_duplex
     for address in network.slaves:
         network.exercise(address)
     if is_half_duplex:
-        # The library does not hold a broadcast back for an answer, which on two wires it could meet.
+        # The library broadcasts without waiting for an answer, and on two wires they collide.
         network.master.tell("poll", EVERYONE, 0)
         network.ask(3, "command", 1, "C_SE_NB_1", "300=1")
     network.master.tell("clock", EVERYONE, NOON_MS + 1)

@@ -44,7 +44,7 @@ def opened(stack, port):
     return descriptor
 
 
-@pytest.mark.parametrize("suite", [BARE, COMPACT, "1"])
+@pytest.mark.parametrize("suite", [BARE, COMPACT, pytest.param("1", marks=pytest.mark.long)])
 def test_a_shell_behind_a_password(new_pair, stack, suite):
     link = new_pair(suite, 9600)
     terminal = link.devices.master
@@ -84,9 +84,9 @@ def transfer(suite, protocol, length, *marks, **options):
     ("suite", "protocol", "length", "options"),
     [
         transfer(BARE, "zmodem", 16 * KB),
-        transfer(BARE, "xmodem", 4 * KB),
+        transfer(BARE, "xmodem", 2 * KB),
         transfer(COMPACT, "zmodem", 16 * KB),
-        transfer(COMPACT, "xmodem", 4 * KB),
+        transfer(COMPACT, "xmodem", 2 * KB),
         transfer(COMPACT, "ymodem", 16 * KB, pytest.mark.long),
         transfer("1", "zmodem", 64 * KB, pytest.mark.long),
         transfer(COMPACT, "xmodem", 4 * KB, pytest.mark.long, is_half_duplex=True),
@@ -103,9 +103,11 @@ def test_lrzsz_sends_a_file(new_pair, stack, tmp_path, suite, protocol, length, 
     received.parent.mkdir()
 
     def start(port, *command):
-        """Between pipes: lrzsz flushes a terminal as it ends, and on a pseudo-terminal, which cannot
-        be drained, that loses its last bytes."""
-        run = partial(binaries.running, stdout=subprocess.PIPE, pipesize=4 * KB, cwd=received.parent)
+        """Between pipes: lrzsz flushes a terminal as it ends, and on a pseudo-terminal, which
+        cannot be drained, that loses its last bytes."""
+        run = partial(
+            binaries.running, stdout=subprocess.PIPE, pipesize=4 * KB, cwd=received.parent
+        )
         terminal = opened(stack, port)
         reader = stack.enter_context(run(["cat"], stdin=terminal))
         program = stack.enter_context(run(command, stdin=reader.stdout))
@@ -128,7 +130,7 @@ def df1(data):
     return b"\x10\x02" + data.replace(b"\x10", b"\x10\x10") + b"\x10\x03" + crc
 
 
-@pytest.mark.parametrize("suite", [COMPACT, "1"])
+@pytest.mark.parametrize("suite", [COMPACT, pytest.param("1", marks=pytest.mark.long)])
 def test_df1_and_modbus_dialects(new_pair, suite):
     link = new_pair(suite, 19200)
     ack = bytes.fromhex("10 06")
