@@ -92,9 +92,15 @@ impl Evidence<'_> {
         at.is_some_and(|at| self.now.since(at) <= self.settings.max_quiet)
     }
 
+    /// A console may be quiet for months, and a stream may go one way only.
+    fn may_be_idle(&self) -> bool {
+        self.settings.protocol.properties().is_stream
+    }
+
     fn device(&self) -> Option<Diagnosis> {
         let (statistics, patience) = (self.statistics, self.settings.session.max_delay);
         let silence = match self.settings.role {
+            _ if self.may_be_idle() => None,
             Role::Master => {
                 (!self.is_recent(statistics.device_frame_at)).then_some(Diagnosis::MasterSilent)
             }
@@ -118,6 +124,7 @@ impl Evidence<'_> {
         let failing_since = polls_since.or(calls_since.map(|at| at - patience));
         let is_failing = match self.settings.role {
             Role::Master => failing_since.is_some() || self.statistics.message_at.is_none(),
+            Role::Field if has_session && self.may_be_idle() => false,
             Role::Field => !self.is_recent(self.statistics.message_at),
         };
         let is_plain = self.line_noise == Some(Diagnosis::PeerPlaintext)
@@ -149,6 +156,7 @@ impl Evidence<'_> {
             }
             Role::Field if self.is_recent(site.last_frame_at) => None,
             Role::Field if is_failing => Some(Diagnosis::LineSilent),
+            Role::Field if self.may_be_idle() => None,
             Role::Field => Some(Diagnosis::MasterSilent),
         };
         shown.into_iter().flatten().next().or(silence)
@@ -250,16 +258,19 @@ impl Statistics {
         health
     }
 
-    /// A site whose polls go unanswered. Only a ping to its unit can tell a silent device, or a
-    /// wrong key, from a silent line.
+    /// A site whose polls go unanswered, or whose stream is quiet. Only a ping to its unit can tell
+    /// a silent device, or a wrong key, from a silent line.
     pub fn take_site_to_probe(
         &mut self,
         settings: &Settings,
         endpoint: &Endpoint,
         now: Instant,
     ) -> Option<Address> {
+        let patience = settings.session.max_delay;
+        let is_stream = settings.protocol.properties().is_stream && settings.role == Role::Master;
         let in_doubt = self.sites.iter_mut().filter(|(peer, site)| {
-            site.polls.failing_since(settings.session.max_delay, now).is_some()
+            let is_quiet = site.last_heard_at.is_some_and(|at| now.since(at) > patience);
+            (site.polls.failing_since(patience, now).is_some() || (is_stream && is_quiet))
                 && site.probed_at.is_none_or(|at| now.since(at) >= MIN_PROBE_INTERVAL)
                 && (endpoint.has_working_session(**peer, now) || site.bad_control_tags == 0)
         });
