@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$root/target/mutants
 program=$scratch/target/debug/sspp-sim
-seeds=40
+seeds=80
 chosen=" $* "
 tried=0
 survivors=0
@@ -130,6 +130,12 @@ mutant lasting-holdback early compact-cut-through appliance/src/engine/device/st
 mutant seven-bit noise 1 sspp/src/wire.rs \
     'is_cleared || has_parity' \
     'true'
+mutant unasked-ack source 1 appliance/src/scada/iec101/transactions.rs \
+    'self.asked == Some(via)' \
+    'true'
+mutant silent-loss loss 1 appliance/src/scada/transparent.rs \
+    '(usize::from(number) + round - usize::from(expected)) % round' \
+    '0'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

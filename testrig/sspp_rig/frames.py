@@ -1,12 +1,13 @@
-"""DNP3 and Modbus frames, built without the appliance's code."""
+"""DNP3, Modbus and IEC 101 frames, built without the appliance's code."""
 
 from fastcrc import crc16
 
 _DNP3_BLOCK_LEN = 16
 DNP3_MAX_DATA_LEN = 250
 DNP3_MAX_FRAME_LEN = 292
-RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17}
+RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17, "iec101": 17, "transparent": 17}
 """Where no other is given."""
+IEC101_ACK = b"\xe5"
 
 Exchange = tuple[bytes, bytes]
 """A request and its response."""
@@ -53,14 +54,26 @@ def modbus_ascii(message: bytes) -> bytes:
     return b":" + (message + bytes([-sum(message) % 256])).hex().upper().encode() + b"\r\n"
 
 
+def iec101(control: int, address: int, asdu: bytes | None = None) -> bytes:
+    """With a link address of one byte. With no ASDU it is a fixed frame."""
+    body = bytes([control, address]) + (asdu or b"")
+    header = [0x10] if asdu is None else [0x68, len(body), len(body), 0x68]
+    return bytes([*header, *body, sum(body) % 256, 0x16])
+
+
 def small_exchange(protocol: str, serial: int = 0, address: int | None = None) -> Exchange:
-    """A request and its response, of 18 and 17 bytes or 8 and 7. Both carry `serial`."""
+    """A request and its response: 18 and 17 bytes of DNP3, 10 and 10 of IEC 101, or else 8 and 7.
+
+    Both carry `serial`.
+    """
     mark, rtu = serial.to_bytes(2, "big"), RTU_ADDRESSES[protocol] if address is None else address
     if protocol == "dnp3":
         return (
             dnp3(0xC4, rtu, 1, b"\xc0\xc1\x01" + mark + b"\x06"),
             dnp3(0x44, 1, rtu, b"\xc0\xc1\x81" + mark),
         )
+    if protocol == "iec101":
+        return iec101(0x53, rtu, mark), iec101(0x08, rtu, mark)
     return modbus(bytes([rtu, 3, *mark, 0, 1])), modbus(bytes([rtu, 3, 2, *mark]))
 
 

@@ -97,7 +97,7 @@ def test_a_scenario_as_people_save_it_means_the_same(saved, text):
         ("baud = 1200", "baud = ", "line 4"),
         ("baud = 1200\n", "", ":1: baud: is missing"),
         ("format = 1", "format = 2\nnew = 1", ":1: format: this release reads format 1"),
-        ('"dnp3"', '"iec101"', ":3: protocol: 'iec101' should be 'dnp3', "),
+        ('"dnp3"', '"df1"', ":3: protocol: 'df1' should be 'dnp3', "),
         ("8E1", "7E1", ":5: framing: '7E1' should be '8N1', "),
         ("key_up_ms = 50", "uart = 8250", ":6: uart: '8250' should be one of 16550a, "),
         ("key_up_ms = 50", "key_up_ms = nan", ":6: key_up_ms: nan should be"),

@@ -1,4 +1,4 @@
-"""The sweep on shared and half-duplex lines, and with Modbus ASCII."""
+"""The sweep on shared and half-duplex lines, and with Modbus ASCII, IEC 101 and streams."""
 
 import pytest
 
@@ -45,7 +45,7 @@ def test_a_shared_line_runs_on_the_real_clock(sweep):
     assert all(row["last_byte_min_s"] > (35 + 2 * 26) / 960 for row in rows[2:])
 
 
-@pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "modbus-ascii"])
+@pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "modbus-ascii", "iec101"])
 def test_a_multi_drop_scenario_runs_every_test(sweep, protocol):
     settings = f"protocol = '{protocol}'\nbaud = 9600\ntopology = 'multi-drop'\nduplex = 'half'"
     flags = ("--scenario", scenario(sweep, settings), "--suite", 1, "--duration", 30)
@@ -78,6 +78,36 @@ def test_modbus_ascii_frames_have_the_sizes_asked_for(sweep):
     exchange = device.polls[0].variants[0]
     assert exchange.request == frames.modbus_ascii(bytes.fromhex("030300000003"))
     assert [len(frame) for frame in exchange.response] == [25]
+
+
+def test_iec_101_frames_have_the_sizes_asked_for(sweep):
+    sizes = [(4, 1), (5, 5), (6, 9), (261, 261)]
+    path = sweep.scenario("protocol = 'iec101'\nbaud = 1200", [(*each, 1) for each in sizes])
+    polls = read_scenario(path).polls
+    made = [(len(p.variants[0].request), len(p.variants[0].response[0])) for p in polls]
+    assert made == [(5, 1), (5, 5), (8, 9), (261, 261)]
+    assert [each.request.hex() for each in polls[0].variants[:2]] == ["105b015c16", "107b017c16"]
+    assert polls[0].variants[0].response == (b"\xe5",)
+    assert polls[2].variants[3].response[0].hex() == "680303680801030c16"
+
+
+@pytest.mark.parametrize("protocol", ["iec101", "transparent"])
+def test_a_poll_that_one_byte_answers_runs_on_both_clocks(sweep, protocol):
+    path = sweep.scenario(f"protocol = '{protocol}'\nbaud = 4800", [(5, 1, 3)])
+    flags = ("--scenario", path, "--suite", "compact", "--test", "polling", "--duration", 1)
+    virtual, real = (sweep(*flags, "--clock", clock)[0] for clock in ("virtual", "real"))
+    assert virtual["lost_polls"] == real["lost_polls"] == 0
+    assert min(virtual["last_byte_min_s"], real["last_byte_min_s"]) > 0.02 + (6 + 30) / 480
+
+
+def test_transparent_mode_carries_a_long_response_and_has_no_controls_or_drops(sweep):
+    settings = "protocol = 'transparent'\nbaud = 9600"
+    path = sweep.scenario(settings, [(1, 3000, 3)])
+    (row,) = sweep("--scenario", path, "--suite", "compact", "--test", "polling", "--duration", 30)
+    assert (row["lost_polls"], row["last_byte_min_s"] > (3000 + 1024) / 960) == (0, True)
+    assert "control" not in read_scenario(path).tests
+    with pytest.raises(InputError, match=":2: topology: transparent mode has no address"):
+        read_scenario(scenario(sweep, f"topology = 'multi-drop'\n{settings}"))
 
 
 def test_too_many_sites_are_refused(sweep):

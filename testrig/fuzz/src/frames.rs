@@ -1,6 +1,7 @@
 //! SCADA frames to send, and a check of them that shares no code with the framers.
 
 use sspp_appliance::scada::ProtocolId;
+use sspp_sim::frames::{iec101_head, is_iec101};
 
 /// The address of the device that is polled.
 pub const DEVICE: u8 = 17;
@@ -8,6 +9,9 @@ pub const DEVICE: u8 = 17;
 pub fn request_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
     match protocol {
         ProtocolId::Dnp3 => vec![0xC4, DEVICE, 0, 1, 0, 0xC0, 0xC1, 1, 60, serial, 6],
+        _ if is_iec101(protocol) => {
+            [iec101_head(protocol, 0x53, DEVICE.into()), vec![serial; 6]].concat()
+        }
         _ => vec![DEVICE, 3, 0, serial, 0, 10],
     }
 }
@@ -15,6 +19,7 @@ pub fn request_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
 pub fn broadcast_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
     match protocol {
         ProtocolId::Dnp3 => vec![0xC4, 0xFF, 0xFF, 1, 0, 0xC0, 0xC2, 8, 20, serial, 6],
+        _ if is_iec101(protocol) => [iec101_head(protocol, 0x44, 0xFFFF), vec![serial; 6]].concat(),
         _ => vec![0, 6, 0, serial, 0, 1],
     }
 }
@@ -22,6 +27,7 @@ pub fn broadcast_core(protocol: ProtocolId, serial: u8) -> Vec<u8> {
 pub fn response_core(protocol: ProtocolId, from: u8, serial: u8) -> Vec<u8> {
     let head = match protocol {
         ProtocolId::Dnp3 => vec![0x44, 1, 0, from, 0, 0xC0, 0xC1, 0x81],
+        _ if is_iec101(protocol) => iec101_head(protocol, 0x08, from.into()),
         _ => vec![from, 3, 20],
     };
     head.into_iter().chain((0..20).map(|at| serial.wrapping_add(at))).collect()
@@ -54,12 +60,30 @@ fn is_good_ascii(frame: &[u8]) -> bool {
     })
 }
 
+fn is_good_iec101(frame: &[u8], address_len: usize) -> bool {
+    let adds_up = |body: &[u8], sum| body.iter().fold(0u8, |sum, &o| sum.wrapping_add(o)) == sum;
+    match *frame {
+        [0xE5 | 0xA2] => true,
+        [0x10, ref body @ .., sum, 0x16] => body.len() == 1 + address_len && adds_up(body, sum),
+        [0x68, len, again, 0x68, ref body @ .., sum, 0x16] => {
+            [len, again].map(usize::from) == [body.len(); 2]
+                && body.len() > address_len
+                && adds_up(body, sum)
+        }
+        _ => false,
+    }
+}
+
 pub fn is_good(protocol: ProtocolId, frame: &[u8]) -> bool {
     match protocol {
         ProtocolId::Dnp3 => is_good_dnp3(frame),
         ProtocolId::ModbusRtu => {
             (4..=1024).contains(&frame.len()) && crc(frame, 0xFFFF, 0xA001) == 0
         }
-        _ => is_good_ascii(frame),
+        ProtocolId::ModbusAscii => is_good_ascii(frame),
+        ProtocolId::Iec101NoAddress => is_good_iec101(frame, 0),
+        ProtocolId::Iec101 => is_good_iec101(frame, 1),
+        ProtocolId::Iec101TwoOctets => is_good_iec101(frame, 2),
+        ProtocolId::Transparent => (1..=1024).contains(&frame.len()),
     }
 }

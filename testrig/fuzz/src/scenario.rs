@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use sspp::Suite;
-use sspp_appliance::engine::{Broadcast, Role, Side};
+use sspp_appliance::engine::{Broadcast, Role, Side, Topology};
 use sspp_appliance::scada::{Direction, Prefix, ProtocolId};
-use sspp_sim::frames::with_checksums;
+use sspp_sim::frames::{has_weak_check, is_allowed, with_checksums};
 use sspp_sim::{Link, LinkSpec, octets};
 
 use crate::frames::{self, DEVICE};
@@ -27,6 +27,16 @@ pub enum LineKind {
     Mixed,
     /// Multi-drop, and the frame that a field unit waits for is a broadcast.
     Broadcasting(Broadcast),
+}
+
+impl LineKind {
+    fn topology(self) -> Topology {
+        match self {
+            Self::Cable | Self::HalfDuplex => Topology::PointToPoint,
+            Self::MultiDrop | Self::Broadcasting(_) => Topology::MultiDrop,
+            Self::Mixed => Topology::Mixed,
+        }
+    }
 }
 
 const LINE_KINDS: [LineKind; 7] = [
@@ -53,25 +63,28 @@ pub fn pause(input: &mut Input) -> Duration {
 
 impl Scenario {
     pub fn read(input: &mut Input) -> Self {
+        let (suite, protocol) = (input.pick(Suite::ALL), input.pick(ProtocolId::ALL));
+        let line =
+            Some(input.pick(&LINE_KINDS)).filter(|line| is_allowed(protocol, line.topology()));
         Self {
-            suite: input.pick(Suite::ALL),
-            protocol: input.pick(sspp_sim::frames::POLLED),
-            line: input.pick(&LINE_KINDS),
+            suite,
+            protocol,
+            line: line.unwrap_or(LineKind::Cable),
             victim: input.pick(Role::ALL),
         }
     }
 
     /// Every scenario, with the input that chooses it.
     pub fn all() -> impl Iterator<Item = (Self, [u8; 4])> {
-        let counts =
-            [Suite::ALL.len(), sspp_sim::frames::POLLED.len(), LINE_KINDS.len(), Role::ALL.len()];
-        (0..counts.iter().product()).map(move |mut rest: usize| {
+        let counts = [Suite::ALL.len(), ProtocolId::ALL.len(), LINE_KINDS.len(), Role::ALL.len()];
+        (0..counts.iter().product()).filter_map(move |mut rest: usize| {
             let choices = counts.map(|count| {
                 let choice = rest % count;
                 rest /= count;
                 choice as u8
             });
-            (Self::read(&mut Input(&choices)), choices)
+            let scenario = Self::read(&mut Input(&choices));
+            (scenario.line == LINE_KINDS[usize::from(choices[2])]).then_some((scenario, choices))
         })
     }
 
@@ -91,7 +104,7 @@ impl Scenario {
     }
 
     pub fn holds_back(self) -> bool {
-        !matches!(self.suite, Suite::Pe | Suite::CompactCutThrough)
+        !matches!(self.suite, Suite::Pe | Suite::CompactCutThrough) || has_weak_check(self.protocol)
     }
 
     /// What the device at this end would send, without its CRCs.
@@ -155,7 +168,12 @@ impl Scenario {
                 };
                 let len = if let Prefix::Complete { len } = prefix { len } else { rest.len() };
                 let frame: Vec<u8> = rest.drain(..len).collect();
-                assert!(frames::is_good(self.protocol, &frame), "the device heard {frame:02x?}");
+                // A stream's messages may follow on with no gap.
+                let is_stream = self.protocol == ProtocolId::Transparent;
+                assert!(
+                    is_stream || frames::is_good(self.protocol, &frame),
+                    "the device heard {frame:02x?}"
+                );
                 found.push(frame);
             }
         }

@@ -1,9 +1,10 @@
-//! What two units add to one request and its response, on the virtual clock.
+//! What two units add to one request and its response, or to a stream, on the virtual clock.
 
 use std::time::Duration;
 
 use sspp_appliance::engine::{Role, Topology};
 
+use crate::random::random;
 use crate::{Link, LinkSpec};
 
 const TURNAROUND: Duration = Duration::from_millis(20);
@@ -28,6 +29,18 @@ fn time(link: &mut Link, (request, response): Exchange) -> Option<Duration> {
     link.run_for(TURNAROUND);
     cross(link, Role::Field, response)?;
     Some(link.now().since(start))
+}
+
+/// The line's time for a stream, over its time from the first octet in to the last out. The
+/// plaintext ports have flow control. `None` if it did not cross whole.
+pub fn share_of_rate(spec: LinkSpec, len: usize) -> Option<f64> {
+    let line_time = spec.settings[0].ciphertext.characters(len);
+    let stream = random(&mut fastrand::Rng::with_seed(spec.seed), len);
+    let mut link = Link::running(spec.with(|s| s.plaintext_wiring.has_flow_control = true));
+    let start = link.now();
+    link.send(Role::Field, &stream);
+    let is_whole = link.hears(Role::Master, &stream, 2 * line_time + TIMEOUT);
+    is_whole.then(|| line_time.div_duration_f64(link.now().since(start)))
 }
 
 /// The line's character times added to each exchange with the first drop, or `None` for one that

@@ -29,6 +29,13 @@ enum Command {
     /// Print the character times that two units add to each exchange, or "lost", on the virtual
     /// clock. Standard input has each request and then its response, in hexadecimal
     Latency(LatencyLine),
+    /// Print the share of the line's rate at which a stream of so many bytes crosses, with flow
+    /// control, or "lost"
+    Stream {
+        len: usize,
+        #[command(flatten)]
+        line: LatencyLine,
+    },
     /// Print what it costs to broadcast the frame on standard input, which is in hexadecimal
     Broadcast {
         #[arg(long, value_parser = value::broadcast)]
@@ -73,6 +80,10 @@ impl LatencyLine {
     }
 }
 
+fn print_figure(figure: Option<f64>) {
+    println!("{}", figure.map_or("lost".into(), |figure| format!("{figure:.3}")));
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     match Command::parse() {
         Command::Cable(spec) => cable::run(spec)?,
@@ -85,6 +96,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let cost = broadcast_cost::measure(line.spec(), mode, &frame)?;
             io::stdout().write_all(&serde_json::to_vec(&cost)?)?;
         }
+        Command::Stream { len, line } => print_figure(latency::share_of_rate(line.spec(), len)),
         Command::Poll => {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
@@ -104,9 +116,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 return Err("the last request has no response".into());
             }
             let exchanges: Vec<_> = frames.chunks(2).map(|e| (&e[0][..], &e[1][..])).collect();
-            for added in latency::added_to_each(line.spec(), &exchanges) {
-                println!("{}", added.map_or("lost".into(), |added| format!("{added:.3}")));
-            }
+            latency::added_to_each(line.spec(), &exchanges).into_iter().for_each(print_figure);
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use crate::Timed;
+use crate::frames::is_iec101;
 
 /// Above 19200 baud Modbus fixes its two silences at these.
 const MIN_FORBIDDEN_GAP: Duration = Duration::from_micros(750);
@@ -37,19 +38,21 @@ struct Expected<T> {
 }
 
 pub(crate) struct Receiver<T> {
-    protocol: ProtocolId,
+    /// A frame must have silence before it, and none within.
+    minds_gaps: bool,
     character_time: Duration,
     /// The oldest first.
     expected: VecDeque<Expected<T>>,
     heard: Vec<Timed>,
-    /// The Modbus frame in progress had a gap in it.
+    /// The frame in progress had a gap in it.
     is_broken: bool,
 }
 
 impl<T: Copy> Receiver<T> {
     pub fn new(protocol: ProtocolId, format: SerialFormat) -> Self {
         let (character_time, expected) = (format.character_time(), VecDeque::new());
-        Self { protocol, character_time, expected, heard: Vec::new(), is_broken: false }
+        let minds_gaps = protocol == ProtocolId::ModbusRtu || is_iec101(protocol);
+        Self { minds_gaps, character_time, expected, heard: Vec::new(), is_broken: false }
     }
 
     pub fn expect(&mut self, sent: Transmission<T>, frames: Vec<Vec<u8>>) {
@@ -79,7 +82,7 @@ impl<T: Copy> Receiver<T> {
     }
 
     fn keep(&mut self, (at, octet): Timed) {
-        let previous = self.heard.last().filter(|_| self.protocol == ProtocolId::ModbusRtu);
+        let previous = self.heard.last().filter(|_| self.minds_gaps);
         if let Some(&(previous_at, _)) = previous {
             let gap = at.since(previous_at + self.character_time);
             if gap >= (self.character_time * 7 / 2).max(MIN_FRAME_GAP) {
@@ -98,8 +101,7 @@ impl<T: Copy> Receiver<T> {
     /// When this frame's first start bit came, if the latest octet ended it.
     fn has_just_heard(&self, frame: &[u8]) -> Option<Instant> {
         let start = self.heard.len().checked_sub(frame.len())?;
-        let stands_alone =
-            self.protocol != ProtocolId::ModbusRtu || (start == 0 && !self.is_broken);
+        let stands_alone = !self.minds_gaps || (start == 0 && !self.is_broken);
         let heard = &self.heard[start..];
         (stands_alone && heard.iter().map(|(_, octet)| octet).eq(frame))
             .then(|| heard[0].0 - self.character_time)

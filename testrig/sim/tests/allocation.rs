@@ -19,6 +19,10 @@ fn exchange(protocol: ProtocolId) -> [Vec<u8>; 2] {
             dnp3::frame(0xC4, ADDRESS.into(), 1, &[0xC0, 0xC1, 1, 60, 1, 6]),
             dnp3::frame(0x44, 1, ADDRESS.into(), &[0xC0; 250]),
         ],
+        ProtocolId::Iec101 => {
+            [&[0x5B, ADDRESS][..], &[&[0x08, ADDRESS][..], &[0x11; 253]].concat()]
+                .map(|content| frames::with_checksums(protocol, content))
+        }
         _ => [poll, reply].map(|content| frames::with_checksums(protocol, &content)),
     }
 }
@@ -37,7 +41,7 @@ fn allocations_in_polls(link: &mut Link, count: usize) -> u64 {
 fn a_running_line_allocates_nothing() {
     let mut allocating = Vec::new();
     for (&suite, &protocol) in
-        Suite::ALL.iter().flat_map(|suite| sspp_sim::frames::POLLED.iter().map(move |p| (suite, p)))
+        Suite::ALL.iter().flat_map(|suite| ProtocolId::ALL.iter().map(move |p| (suite, p)))
     {
         let pair = LinkSpec::new(protocol, suite, 9600);
         let lines = [
@@ -45,7 +49,8 @@ fn a_running_line_allocates_nothing() {
             ("multi-drop", pair.clone().multi_drop(2)),
             ("mixed", pair.mixed(3, 3).half_duplex()),
         ];
-        for (name, mut spec) in lines {
+        let is_allowed = |spec: &LinkSpec| frames::is_allowed(protocol, spec.settings[0].topology);
+        for (name, mut spec) in lines.into_iter().filter(|(_, spec)| is_allowed(spec)) {
             spec.meter = |work| allocation_counter::measure(work).count_total;
             let mut link = Link::running(spec);
             assert!(allocations_in_polls(&mut link, WARM_UP_POLLS) > 0, "the meter counts nothing");

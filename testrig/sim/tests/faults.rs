@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use sspp::Suite;
+use sspp_appliance::engine::Topology;
 use sspp_sim::faults::{Campaign, Plan, run};
+use sspp_sim::frames::{every_protocol, is_allowed};
 use sspp_sim::world::breach::Checker;
 use sspp_sim::world::tally::{Count, Tally};
 
@@ -23,6 +25,8 @@ fn every_promise_holds_in_every_suite() {
     let met = [
         Count::FramesPlanted,
         Count::Impersonations,
+        Count::LossesReported,
+        Count::RefusedAsUnasked,
         Count::QueueTimesStated,
         Count::FragmentsSent,
         Count::StatusesJudged,
@@ -48,9 +52,11 @@ fn the_seeds_draw_every_suite_and_protocol_on_every_kind_of_line() {
     let kind = |seed| {
         let line = Plan::draw(seed, None).line;
         let (topology, duplex) = (line.settings().topology, line.settings().duplex);
-        (line.suite.name(), line.protocol.name(), topology.name(), duplex.name())
+        (line.suite.name(), line.protocol as u8, topology.name(), duplex.name())
     };
-    assert_eq!((0..5000).map(kind).collect::<BTreeSet<_>>().len(), Suite::ALL.len() * 3 * 3 * 2);
+    let lines = |protocol| Topology::ALL.iter().filter(|&&each| is_allowed(protocol, each)).count();
+    let count = Suite::ALL.len() * every_protocol().map(lines).sum::<usize>() * 2;
+    assert_eq!((0..10_000).map(kind).collect::<BTreeSet<_>>().len(), count);
 }
 
 #[test]

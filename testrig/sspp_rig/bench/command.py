@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from ..errors import RigError
 from ..files import prepare, replacing
-from . import chart, latency, load, recovery, study, sweeps, uarts
+from . import chart, latency, load, protocols, recovery, study, sweeps, uarts
 from .flags import PARTS
 from .row import Table
 
@@ -23,6 +23,7 @@ def run(flags: argparse.Namespace) -> None:
     measures: dict[str, Callable[[], Iterable[Table]]] = {
         "uarts": lambda: uarts.tables(uart),
         "latency": lambda: latency.tables(uart),
+        "protocols": lambda: protocols.tables(uart),
         "load": load.load,
         "sites": load.sites,
         "recovery": lambda: recovery.tables(uart),

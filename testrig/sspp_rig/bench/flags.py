@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..sweep.flags import add_uart
 
-PARTS = ("uarts", "latency", "load", "sites", "recovery", "clocks", "study", "charts")
+PARTS = ("uarts", "latency", "protocols", "load", "sites", "recovery", "clocks", "study", "charts")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

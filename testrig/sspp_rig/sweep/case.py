@@ -46,7 +46,7 @@ class Case:
         wiring = self.wiring
         kinds = list(dict.fromkeys(poll.turnaround for poll in polls))
         draws_s = [kind.draws_s(wiring.device_port.character_s, self.seed) for kind in kinds]
-        if wiring.protocol == "modbus-rtu":
+        if wiring.minds_gaps:
             # A device knows that a request has ended only by the silence after it.
             silence_s = 3.5 * wiring.device_port.character_s
             draws_s = [[max(draw_s, silence_s) for draw_s in draws] for draws in draws_s]

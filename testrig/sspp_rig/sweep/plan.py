@@ -55,9 +55,14 @@ class Wiring:
         return self.line if self.suite == BARE else self.plaintext
 
     @property
+    def minds_gaps(self) -> bool:
+        """A frame needs silence before it, and must have none within."""
+        return self.protocol in ("modbus-rtu", "iec101")
+
+    @property
     def frame_gap_s(self) -> float:
         """The silence that a master leaves before its next request."""
-        return max(4 * self.device_port.character_s, 0.002) if self.protocol == "modbus-rtu" else 0
+        return max(4 * self.device_port.character_s, 0.002) if self.minds_gaps else 0
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,12 @@ def read_scenario(path: Path) -> Device:
     if is_multi_drop and (count := len({poll.address for poll in polls})) > MAX_DROPS:
         cause = f"the polls name {count} sites, and the limit is {MAX_DROPS}"
         raise file.error(("topology",), cause)
+    is_stream = scenario.protocol == "transparent"
+    if is_multi_drop and is_stream:
+        cause = "transparent mode has no address to route by; leave this out"
+        raise file.error(("topology",), cause)
+    # The rig cannot know what a command is in a stream.
+    is_left_out = {"multi-drop": not is_multi_drop, "control": is_stream}
     pause_s = _seconds(scenario.pause_ms)
     return Device(
         name=scenario.name or name_from(path),
@@ -61,7 +67,7 @@ def read_scenario(path: Path) -> Device:
         description=f"{scenario.protocol}: {', '.join(poll.name for poll in polls)}",
         is_multi_drop=is_multi_drop,
         duplex=scenario.duplex,
-        tests=tuple(test for test in TESTS if is_multi_drop or test != "multi-drop"),
+        tests=tuple(test for test in TESTS if not is_left_out.get(test)),
         schedules=(Schedule.of(scenario.period_s, pause_s),),
         pause_s=pause_s,
         bauds=tuple(sorted(set(scenario.baud))),

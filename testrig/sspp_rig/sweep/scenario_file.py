@@ -68,7 +68,9 @@ class PollTable(Table):
 
 class Scenario(Table):
     format: int = Field(ge=1, le=1)
-    protocol: Annotated[Literal["dnp3", "modbus-rtu", "modbus-ascii"], _LOWER]
+    protocol: Annotated[
+        Literal["dnp3", "modbus-rtu", "modbus-ascii", "iec101", "transparent"], _LOWER
+    ]
     topology: Annotated[Literal["point-to-point", "multi-drop"], _LOWER] = "point-to-point"
     duplex: Annotated[Literal["full", "half"], _LOWER] = "full"
     baud: Annotated[list[_Baud], Field(min_length=1, max_length=MAX_LIST_LEN), _ONE_OR_MORE]

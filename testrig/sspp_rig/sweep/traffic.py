@@ -1,4 +1,4 @@
-"""Valid DNP3 and Modbus exchanges of a given size."""
+"""Valid exchanges of a given size, in each protocol."""
 
 import random
 
@@ -15,14 +15,27 @@ _READ, _SELECT, _OPERATE, _RESPONSE = 0x01, 0x03, 0x04, 0x81
 _EVENT_CLASSES = bytes.fromhex("3c0206 3c0306 3c0406")
 CLASS_0 = bytes.fromhex("3c0106")
 _LATCH_ON = bytes.fromhex("0c01 28 0100 0000 03 01 64000000 64000000 00")
+_CLASS_2_REQUEST, _CONFIRMED_DATA, _RESPONSE_DATA, _NO_DATA = 0x5B, 0x53, 0x08, 0x09
+_FRAME_COUNT_BIT = 0x20
+_IEC101_FIXED_LEN, _IEC101_EMPTY_VARIABLE_LEN = 5, 8
+_IEC101_COMMAND_LEN = 15
+_MAX_BURST_LEN = 1024
 
 SIZE_RANGES = {
     "dnp3": (range(15, frames.DNP3_MAX_FRAME_LEN + 1), range(15, 16_385)),
     "modbus-rtu": (range(5, 261), range(5, 261)),
     "modbus-ascii": (range(11, 514), range(11, 514)),
+    "iec101": (range(4, 262), range(1, 262)),
+    "transparent": (range(1, _MAX_BURST_LEN + 1), range(1, 16_385)),
 }
 """What `sized` can make: requests, then responses."""
-ADDRESS_RANGES = {"dnp3": range(0xFFF0), "modbus-rtu": range(1, 248), "modbus-ascii": range(1, 248)}
+ADDRESS_RANGES = {
+    "dnp3": range(0xFFF0),
+    "modbus-rtu": range(1, 248),
+    "modbus-ascii": range(1, 248),
+    "iec101": range(255),
+    "transparent": range(0x10000),
+}
 
 
 def on_timer(number: int) -> range:
@@ -83,7 +96,7 @@ def dnp3_select_and_operate(address: int) -> tuple[tuple[Frames, ...], tuple[Fra
 
 
 def _counted(serial: int, count: int) -> bytes:
-    return bytes([count]) + (bytes([serial]) + random.Random(serial).randbytes(count))[:count]
+    return bytes([count]) + _filler(serial, count)
 
 
 def modbus_reads(
@@ -129,11 +142,40 @@ def _modbus_file_reads(
     )
 
 
+def _filler(serial: int, size: int) -> bytes:
+    return (bytes([serial]) + random.Random(serial).randbytes(size))[:size]
+
+
+def _iec101_exchange(address: int, request_size: int, response_size: int, serial: int) -> Frames:
+    def frame(fixed: int, variable: int, size: int) -> bytes:
+        if size <= _IEC101_FIXED_LEN:
+            return frames.iec101(fixed, address)
+        asdu_len = max(size - _IEC101_EMPTY_VARIABLE_LEN, 0)
+        return frames.iec101(variable, address, _filler(serial, asdu_len))
+
+    count_bit = _FRAME_COUNT_BIT * (serial % 2)
+    request = frame(_CLASS_2_REQUEST | count_bit, _CONFIRMED_DATA | count_bit, request_size)
+    if response_size == 1:
+        return Frames(request, (frames.IEC101_ACK,))
+    return Frames(request, (frame(_NO_DATA, _RESPONSE_DATA, response_size),))
+
+
+def _bursts(request_size: int, response_size: int, serial: int) -> Frames:
+    response = _filler(serial, response_size)
+    starts = range(0, response_size, _MAX_BURST_LEN)
+    parts = tuple(response[start : start + _MAX_BURST_LEN] for start in starts)
+    return Frames(_filler(serial, request_size), parts)
+
+
 def sized(
     protocol: str, address: int, request_size: int, response_size: int, serials: range = IN_CYCLE
 ) -> tuple[Frames, ...]:
     if protocol == "dnp3":
         return dnp3_reads(address, request_size, response_size, serials)
+    if protocol == "iec101":
+        return tuple(_iec101_exchange(address, request_size, response_size, n) for n in serials)
+    if protocol == "transparent":
+        return tuple(_bursts(request_size, response_size, serial) for serial in serials)
     if protocol == "modbus-ascii":
         # An RTU frame of n bytes takes 2n + 1, so an even size is rounded up.
         return _in_ascii(
@@ -142,3 +184,12 @@ def sized(
     if request_size == 8:
         return modbus_reads(address, 3, response_size, serials)
     return _modbus_file_reads(address, request_size, response_size, serials)
+
+
+def control(protocol: str, address: int) -> tuple[tuple[Frames, ...], ...]:
+    """Each step of one. In IEC 101 it has the size of a single command, and E5 confirms it."""
+    if protocol == "dnp3":
+        return dnp3_select_and_operate(address)
+    if protocol == "iec101":
+        return (sized(protocol, address, _IEC101_COMMAND_LEN, 1),)
+    return (modbus_coil_writes(protocol, address),)

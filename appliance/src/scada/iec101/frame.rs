@@ -25,15 +25,22 @@ fn sum(octets: &[u8]) -> u8 {
     octets.iter().fold(0, |sum, &octet| sum.wrapping_add(octet))
 }
 
+fn enclosed(header: &[u8], body: &[u8]) -> Octets {
+    header.iter().chain(body).copied().chain([sum(body), END]).collect()
+}
+
+fn variable_header(body: &[u8]) -> [u8; VARIABLE_HEADER_LEN] {
+    [VARIABLE, body.len() as u8, body.len() as u8, VARIABLE]
+}
+
 /// `body` is the control field and the link address.
 pub fn fixed(body: &[u8]) -> Vec<u8> {
-    [&[FIXED], body, &[sum(body), END]].concat()
+    enclosed(&[FIXED], body).into_vec()
 }
 
 /// `body` is those two and the ASDU, and at most 255 octets.
 pub fn variable(body: &[u8]) -> Vec<u8> {
-    let len = body.len() as u8;
-    [&[VARIABLE, len, len, VARIABLE], body, &[sum(body), END]].concat()
+    enclosed(&variable_header(body), body).into_vec()
 }
 
 /// The control field and all that follows it. A single character has none.
@@ -173,8 +180,10 @@ impl Packing for Format {
 
     fn unpack(&self, payload: &[u8]) -> Option<Octets> {
         match payload.split_first()? {
-            (&FIXED, body) => Some(fixed(body).into()),
-            (&VARIABLE, body) => (body.len() <= u8::MAX.into()).then(|| variable(body).into()),
+            (&FIXED, body) => Some(enclosed(&[FIXED], body)),
+            (&VARIABLE, body) => {
+                (body.len() <= u8::MAX.into()).then(|| enclosed(&variable_header(body), body))
+            }
             _ => Some(Octets::from_slice(payload)),
         }
     }

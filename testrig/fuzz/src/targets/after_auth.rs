@@ -3,12 +3,13 @@
 //! The device must get only whole frames that were sent, once and in order. The stored key must
 //! stay, and an honest peer must be able to take over.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sspp::management::KeyChoice;
 use sspp::{Control, CryptoError};
 use sspp_appliance::engine::{Goal, Role};
-use sspp_appliance::scada::{Direction, Octets};
+use sspp_appliance::scada::{Direction, Octets, ProtocolId};
 use sspp_sim::Link;
 use sspp_sim::frames::with_checksums;
 
@@ -180,6 +181,11 @@ impl Run {
         }
         let (heard, mut payloads) =
             (self.scenario.take_frames(&mut self.link), self.payloads.iter());
+        if protocol == ProtocolId::Transparent {
+            let parts = self.payloads.iter().filter_map(|payload| payload.get(1..));
+            assert!(is_made_of(&heard.concat(), parts), "{heard:02x?} is not of whole messages");
+            return !heard.is_empty();
+        }
         for frame in &heard {
             let packed = protocol
                 .grammar(Direction::Request)
@@ -191,6 +197,16 @@ impl Run {
         }
         !heard.is_empty()
     }
+}
+
+/// Whether the stream is some of these parts, in their order.
+fn is_made_of<'a>(stream: &[u8], parts: impl Iterator<Item = &'a [u8]>) -> bool {
+    let mut ends = BTreeSet::from([0]);
+    for part in parts {
+        let fitting = ends.iter().filter(|&&end| stream[end..].starts_with(part));
+        ends.extend(Vec::from_iter(fitting.map(|end| end + part.len())));
+    }
+    ends.contains(&stream.len())
 }
 
 pub fn check(input: &[u8]) -> bool {

@@ -93,7 +93,7 @@ const KEY_FILES: [&str; 2] = [
 ];
 
 /// Between them and the examples, every setting.
-const CONFIGS: [&str; 2] = [
+const CONFIGS: [&str; 4] = [
     r#"format = 1 # @
 role = "field"
 address = 0x2
@@ -124,6 +124,26 @@ keying = "rts"
 cts_timeout_ms = 100
 preamble_bytes = 4
 max_key_down_ms = 5000
+"#,
+    r#"format = 1
+role = "master"
+address = 1
+protocol = "iec101"
+suite = "compact"
+iec101 = { link_address_bytes = 2 }
+plaintext = { port = "a", baud = 9600, framing = "8E1" }
+ciphertext = { port = "b", baud = 9600, topology = "multi-drop" }
+peer = [{ address = 2, key_file = "@", scada_addresses = [300] }]
+"#,
+    r#"format = 1
+role = "field"
+address = 2
+protocol = "transparent"
+suite = "2"
+transparent = { delimiter = 13 }
+plaintext = { port = "a", baud = 9600, framing = "7O1", flow_control = "rts-cts" }
+ciphertext = { port = "b", baud = 9600 }
+peer = [{ address = 1, key_file = "@" }]
 "#,
 ];
 

@@ -1,15 +1,16 @@
-//! Any octets, with any gaps, to the DNP3 and Modbus framers.
+//! Any octets, with any gaps, to each protocol's framer.
 //!
 //! Each frame must be unchanged input with good CRCs, and survive packing. The size of reads must
-//! not matter, and noise must hide no frame that follows a timeout.
+//! not matter, and noise must hide no frame that follows a timeout. A stream must come out whole.
+//! In IEC 101 a pause is enough, and nothing within a good frame may be taken for another.
 
 use std::time::Duration;
 
 use sspp::Instant;
 use sspp_appliance::fuzzing::{Framer, Piece};
 use sspp_appliance::scada::modbus::MAX_FRAME_LEN;
-use sspp_appliance::scada::{Direction, Grammar};
-use sspp_sim::frames::with_checksums;
+use sspp_appliance::scada::{Direction, Grammar, ProtocolId};
+use sspp_sim::frames::{every_protocol, iec101_head, is_iec101, with_checksums};
 
 use crate::frames::{self, DEVICE};
 use crate::input::{Input, chunk};
@@ -63,7 +64,7 @@ fn run(grammar: Grammar, bursts: &[Burst], read_len: usize) -> Vec<(usize, Vec<u
 
 pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let (protocol, is_response) = (input.pick(sspp_sim::frames::POLLED), input.flag());
+    let (protocol, is_response) = (input.pick(&Vec::from_iter(every_protocol())), input.flag());
     let (direction, last_core) = if is_response {
         (Direction::Response, frames::response_core(protocol, DEVICE, 1))
     } else {
@@ -97,20 +98,45 @@ pub fn check(input: &[u8]) -> bool {
         let packed = grammar.pack(frame).expect("a frame can be packed");
         assert_eq!(grammar.unpack(&packed).as_deref(), Some(frame.as_slice()));
     }
+    if protocol == ProtocolId::Transparent {
+        let sent = bursts.iter().flat_map(|(_, octets)| octets);
+        assert!(found.iter().flat_map(|(_, frame)| frame).eq(sent), "a stream has lost octets");
+    } else if is_iec101(protocol) {
+        bursts.pop();
+        check_after_pause(protocol, grammar, bursts, read_len);
+    }
     found.len() > 1
 }
 
+/// The input is noise, and then the payload of a frame that follows it after a pause.
+fn check_after_pause(
+    protocol: ProtocolId,
+    grammar: Grammar,
+    mut bursts: Vec<Burst>,
+    read_len: usize,
+) {
+    let noise: Vec<u8> = bursts.iter().flat_map(|(_, octets)| octets).copied().collect();
+    let outer = with_checksums(protocol, &[iec101_head(protocol, 8, 1), noise.clone()].concat());
+    let alone = run(grammar, &[(SILENCES[2], outer.clone())], read_len);
+    assert_eq!(alone, [(0, outer.clone())], "a frame was found within another");
+    bursts.push((Duration::from_millis(GAPS_MS[1]), outer.clone()));
+    let found = run(grammar, &bursts, read_len);
+    // The noise may be the start of a frame that ours completes, as from a device that pauses.
+    let completes =
+        |(at, frame): &(usize, Vec<u8>)| *at < noise.len() && at + frame.len() > noise.len();
+    assert!(
+        found.last() == Some(&(noise.len(), outer)) || found.iter().any(completes),
+        "noise hides a frame after a pause"
+    );
+}
+
 pub fn seeds() -> Vec<Vec<u8>> {
-    let seed = |(index, is_response): (usize, u8)| {
-        let protocol = sspp_sim::frames::POLLED[index];
+    let seed = |((index, protocol), is_response): ((usize, ProtocolId), u8)| {
         let cores = [frames::request_core(protocol, 2), frames::response_core(protocol, DEVICE, 2)];
         let core = &cores[usize::from(is_response)];
         let raw = [&[3, 0], &chunk(&with_checksums(protocol, core))[..], &[0, 0]].concat();
         let split = [&[1, 1], &chunk(core)[..], &[3, 1]].concat();
         [&[index as u8, is_response, 0], &raw[..], &split].concat()
     };
-    (0..sspp_sim::frames::POLLED.len())
-        .flat_map(|index| [(index, 0), (index, 1)])
-        .map(seed)
-        .collect()
+    every_protocol().enumerate().flat_map(|each| [(each, 0), (each, 1)]).map(seed).collect()
 }

@@ -32,7 +32,7 @@ targets!(
     after_auth: 600,
     before_auth: 600,
     configs: 30_000,
-    framers: 5000,
+    framers: 10_000,
     link_layer: 5000,
     requests: 500,
     tool_texts: 6000

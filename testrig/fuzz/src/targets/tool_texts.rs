@@ -10,9 +10,10 @@ use std::sync::LazyLock;
 use sspp::inspect::Inspector;
 use sspp::{KEY_LEN, PresharedKey};
 use sspp_appliance::config::Config;
-use sspp_appliance::engine::{Broadcast, Role};
+use sspp_appliance::engine::{Broadcast, Role, Topology};
 use sspp_appliance::scada::ProtocolId;
 use sspp_sim::Link;
+use sspp_sim::frames::{every_protocol, is_allowed};
 use ssppctl::decode::capture::MAX_OCTETS;
 use ssppctl::decode::input::{self, Format};
 use ssppctl::sites::{self, Mode, Site};
@@ -123,7 +124,8 @@ pub fn check(input: &[u8]) -> bool {
     let mut input = Input(input);
     match input.octet() % 3 {
         0 => {
-            let protocol = input.pick(sspp_sim::frames::POLLED);
+            let mixed = every_protocol().filter(|&each| is_allowed(each, Topology::Mixed));
+            let protocol = input.pick(&Vec::from_iter(mixed));
             judge_site_list(input.0, protocol)
         }
         1 => {

@@ -6,14 +6,18 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sspp::Suite;
-use sspp_appliance::engine::{Broadcast, Settings};
+use sspp_appliance::engine::{Broadcast, Settings, Topology};
 use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
+use crate::frames::is_allowed;
 use crate::random::pick;
 use crate::{LinkSpec, address_of};
 
+/// Those whose master polls.
+pub const PROTOCOLS: [ProtocolId; 4] =
+    [ProtocolId::Dnp3, ProtocolId::ModbusRtu, ProtocolId::ModbusAscii, ProtocolId::Iec101];
 const POLLS: usize = 100;
 /// A session lasts for most of these, and its last fifth must hold a rekey with each site.
 const POLLS_WITH_REKEYS: usize = 400;
@@ -122,8 +126,9 @@ impl Case {
         let rng = &mut Rng::with_seed(seed);
         let mut rest = seed as usize;
         let mut next = |count: usize| (rest % count, rest /= count).0;
-        let protocol = crate::frames::POLLED[next(crate::frames::POLLED.len())];
-        let line = [Pair, HalfDuplexPair, KeyedRadio, FourWire, TwoWire, Mixed][next(6)];
+        let protocol = PROTOCOLS[next(PROTOCOLS.len())];
+        let last = if is_allowed(protocol, Topology::Mixed) { Mixed } else { Pair };
+        let line = [Pair, HalfDuplexPair, KeyedRadio, FourWire, TwoWire, last][next(6)];
         let suite = Suite::ALL[next(Suite::ALL.len())];
 
         let is_pair = matches!(line, Pair | HalfDuplexPair);

@@ -92,6 +92,8 @@ impl<'a> Devices<'a> {
                 plan(at, Purpose::Acknowledgement, vec![poll.request.acknowledgement(protocol)]);
                 at = at + gap * 4 + self.case.turnaround;
             }
+            // On a shared line the units drop a second E5, since nobody is asked by then.
+            Reaction::AnswerTwice if answer[0].len() == 1 && self.case.spec.settings.len() > 2 => {}
             Reaction::AnswerTwice => plan(at + answer_time, Purpose::Repeat, answer.clone()),
             // Ciphertext holds Modbus frames by chance, so a clear drop is heard only when asked.
             Reaction::Unsolicited(_)

@@ -1,6 +1,6 @@
 //! The frames of a case. Each carries its poll's serial number where the protocol has room.
 
-use sspp_appliance::scada::{ProtocolId, dnp3};
+use sspp_appliance::scada::{ProtocolId, dnp3, iec101};
 
 use crate::frames::{DNP3_MASTER, dnp3_segments, with_checksums};
 
@@ -22,6 +22,10 @@ pub struct Request {
 
 fn modbus_frame(protocol: ProtocolId, address: u16, pdu: &[&[u8]]) -> Vec<u8> {
     with_checksums(protocol, &[&[address as u8], &pdu.concat()[..]].concat())
+}
+
+fn iec101_frame(control: u8, address: u16, asdu: &[u8]) -> Vec<u8> {
+    with_checksums(ProtocolId::Iec101, &[&[control, address as u8], asdu].concat())
 }
 
 fn data(serial: usize, len: usize) -> Vec<u8> {
@@ -55,6 +59,18 @@ impl Request {
             (Operation::Write { registers, is_answered }, ProtocolId::Dnp3) => {
                 dnp3(if is_answered { 5 } else { 6 }, &data(serial, 2 * usize::from(registers)))
             }
+            // A retry has the same frame count bit, and so is the same frame.
+            (operation, ProtocolId::Iec101) => {
+                let count_bit = (serial % 2) as u8 * 0x20;
+                let (control, asdu) = match operation {
+                    Operation::Read { .. } => (0x5B | count_bit, Vec::new()),
+                    Operation::Write { registers, is_answered } => (
+                        if is_answered { 0x53 | count_bit } else { 0x44 },
+                        data(serial, 2 * usize::from(registers)),
+                    ),
+                };
+                iec101_frame(control, self.address.unwrap_or(0xFF), &asdu)
+            }
             (Operation::Read { start, registers }, _) => {
                 modbus(&[&[3], &start.to_be_bytes(), &[0, registers]])
             }
@@ -78,6 +94,10 @@ impl Request {
             (Operation::Write { registers, .. }, ProtocolId::Dnp3) => {
                 dnp3(2 * usize::from(registers))
             }
+            (Operation::Read { registers, .. }, ProtocolId::Iec101) => {
+                vec![iec101_frame(0x08, address, &data(serial, 2 * usize::from(registers)))]
+            }
+            (Operation::Write { .. }, ProtocolId::Iec101) => vec![vec![iec101::ACK]],
             (Operation::Read { registers, .. }, _) => {
                 modbus(&[&[3, 2 * registers], &data(serial, 2 * usize::from(registers))])
             }
@@ -100,6 +120,12 @@ impl Request {
 
     /// Whether a master cannot tell the reply to `other` from the reply to this.
     pub fn passes_for(self, serial: usize, other: (Self, usize), protocol: ProtocolId) -> bool {
+        if protocol == ProtocolId::Iec101 {
+            // The single character answers any request.
+            let is_data = matches!(other.0.operation, Operation::Read { .. });
+            let asks_for_data = matches!(self.operation, Operation::Read { .. });
+            return !is_data || (asks_for_data && self.address == other.0.address);
+        }
         self.address == other.0.address
             && match (self.operation, other.0.operation) {
                 _ if protocol == ProtocolId::Dnp3 => dnp3_control(serial) == dnp3_control(other.1),
@@ -114,6 +140,7 @@ impl Request {
 pub fn unsolicited(protocol: ProtocolId, address: u16, serial: usize) -> Vec<u8> {
     match protocol {
         ProtocolId::Dnp3 => dnp3_response(address, [0xD0, 130, 0, 0], &data(serial, 8)).concat(),
+        ProtocolId::Iec101 => iec101_frame(0x44, address, &data(serial, 8)),
         _ => modbus_frame(protocol, address, &[&[4, 6], &data(serial, 6)]),
     }
 }

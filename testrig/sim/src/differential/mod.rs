@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt;
 
-pub use case::{Case, Quirk};
+pub use case::{Case, PROTOCOLS, Quirk};
 pub use trial::Score;
 pub use verdict::{Comparison, compare};
 
@@ -97,11 +97,7 @@ impl Report {
             let sums = self.sums.iter().filter(|((_, protocol), _)| *protocol == name);
             sums.map(|(_, sums)| sums.units.polls).sum()
         };
-        crate::frames::POLLED
-            .iter()
-            .map(|protocol| polls_of(protocol.name()))
-            .min()
-            .unwrap_or_default()
+        PROTOCOLS.iter().map(|protocol| polls_of(protocol.name())).min().unwrap_or_default()
     }
 }
 

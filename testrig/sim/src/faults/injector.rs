@@ -27,7 +27,6 @@ use crate::{Link, MASTER};
 /// The devices and the adversary look at the link this often.
 const STEP_CHARACTERS: usize = 6;
 const EMPTY_MESSAGES: usize = 500;
-const BURST_FRAMES: usize = 300;
 const RESTORE_TIME: Duration = Duration::from_millis(100);
 
 /// What is wrong at one station.
@@ -84,6 +83,8 @@ pub(super) struct Injector<'a> {
     pub is_flooded: bool,
     /// When something of the adversary's was last seen on its way.
     injected_at: Instant,
+    /// When the long streams so far will have crossed.
+    drained_at: Instant,
     line: &'a Line,
     /// By station.
     impairments: Vec<Impairment>,
@@ -105,6 +106,7 @@ impl<'a> Injector<'a> {
             idle_until: Instant::ORIGIN,
             is_flooded: false,
             injected_at: Instant::ORIGIN,
+            drained_at: Instant::ORIGIN,
             line,
             schedule: Schedule::new(),
         }
@@ -193,6 +195,7 @@ impl<'a> Injector<'a> {
         while let Some(at) = self.next_due() {
             self.pause(at.since(self.world.now()) + self.line.characters(1))?;
         }
+        self.pause(self.drained_at.since(self.world.now()))?;
         while self.world.link.is_injecting() {
             self.pause(self.line.characters(STEP_CHARACTERS))?;
         }
@@ -216,8 +219,10 @@ impl<'a> Injector<'a> {
                 link.hand_over(station, Side::Ciphertext, &EMPTY_MESSAGE.repeat(EMPTY_MESSAGES));
             }
             Fault::Burst => {
-                for _ in 0..BURST_FRAMES {
-                    let transmission = self.world.devices.unsolicited(station);
+                for transmission in devices.burst(station) {
+                    // Unlike frames, what waits of a stream does not go stale.
+                    let len = transmission.frame.octets.len() * usize::from(self.line.is_stream());
+                    self.drained_at = self.drained_at.max(now) + self.line.slow_characters(2 * len);
                     self.world.hand_over(transmission);
                 }
             }

@@ -8,6 +8,7 @@ use sspp_appliance::engine::{Broadcast, Delivery, Topology};
 use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
+use crate::frames::is_allowed;
 use crate::random::{one_in, pick};
 use crate::world::line::Line;
 use crate::{Batching, LinkSpec, MASTER, Uart};
@@ -18,15 +19,17 @@ const MIN_LIFETIME: Duration = Duration::from_secs(10);
 
 pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
     use ProtocolId::*;
-    let protocol = pick(rng, &[Dnp3, Dnp3, ModbusRtu, ModbusRtu, ModbusAscii]);
+    let iec101 = pick(rng, &[Iec101, Iec101, Iec101NoAddress, Iec101TwoOctets]);
+    let protocol =
+        pick(rng, &[Dnp3, Dnp3, ModbusRtu, ModbusRtu, ModbusAscii, iec101, iec101, Transparent]);
     let baud = pick(rng, &[1200, 2400, 9600, 9600, 19_200, 115_200]);
     let plaintext_baud = pick(rng, &[baud, baud, baud, 115_200, baud.min(9600)]);
     let [plaintext, line] = [plaintext_baud, baud].map(SerialFormat::new_8n1);
     let mut spec = LinkSpec::with_ports(protocol, suite, plaintext, line);
     let count = rng.usize(2..=3);
     spec = match rng.u8(..6) {
-        0 => spec.multi_drop(count),
-        1 => spec.mixed(count, 2),
+        0 if is_allowed(protocol, Topology::Mixed) => spec.mixed(count, 2),
+        0 | 1 if is_allowed(protocol, Topology::MultiDrop) => spec.multi_drop(count),
         _ => spec,
     };
     spec = draw_wiring(rng, spec);

@@ -75,7 +75,7 @@ pub enum Fault {
     },
     /// Its unit reads hundreds of empty messages at once.
     EmptyMessages,
-    /// Its DNP3 device hands over more frames at once than a queue holds.
+    /// Its DNP3 device hands over more frames at once than a queue holds. Or a long stream comes.
     Burst,
     /// Its device hides another site's frame in a response, whose message may also pause. For the
     /// master's, read the second site's, which may be clear.
@@ -88,7 +88,7 @@ pub enum Fault {
         lasts: Duration,
         delay: Duration,
     },
-    /// Its DNP3 device speaks out of turn.
+    /// Its device speaks out of turn.
     Unsolicited,
     /// The master gives up on its poll, and sends the next.
     Impatience,
@@ -197,8 +197,9 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     |rng, line| Fault::Stall { lasts: a_while(rng, line) },
     |rng, line| match line.protocol {
         ProtocolId::Dnp3 if one_in(rng, 100) => Fault::Burst,
-        ProtocolId::Dnp3 => Fault::Unsolicited,
-        _ => Fault::Impatience,
+        ProtocolId::Transparent if one_in(rng, 5) => Fault::Burst,
+        ProtocolId::ModbusRtu | ProtocolId::ModbusAscii => Fault::Impatience,
+        _ => Fault::Unsolicited,
     },
     |rng, line| match rng.u8(..8) {
         0 => {

@@ -10,6 +10,8 @@ pub enum Checker {
     Once,
     Order,
     Fresh,
+    /// What a stream loses is reported.
+    Loss,
     Secret,
     Keystream,
     Chatter,

@@ -7,15 +7,20 @@ use fastrand::Rng;
 use sspp::Instant;
 
 use super::forgery::impersonating;
-use super::frames::Frame;
+use super::frames::{Frame, MAX_BURST_LEN};
 use super::line::Line;
+use crate::frames::is_iec101;
 use crate::random::one_in;
 use crate::schedule::Schedule;
 use crate::{MASTER, address_of};
 
 /// More than Modbus needs between frames.
 const GAP_CHARACTERS: usize = 5;
+const BURST_FRAMES: usize = 300;
+const MAX_STREAM_MESSAGES: usize = 4;
 const GAP_EXTRA: Duration = Duration::from_millis(3);
+/// Beyond its pause, a unit may wait for the next batch of a FIFO before it ends a stream's message.
+const BATCH_CHARACTERS: usize = 40;
 const ESC: u8 = 0xFA;
 
 pub struct Transmission {
@@ -81,8 +86,11 @@ impl<'a> Devices<'a> {
         self.line.slow_characters(GAP_CHARACTERS) + GAP_EXTRA
     }
 
+    /// Each burst of a stream is to be a message of its own.
     pub fn free_at(&self, station: usize) -> Instant {
-        self.by_station[station].busy_until + self.gap()
+        let settings = self.line.settings();
+        let pause = settings.frame_pause + settings.plaintext.characters(BATCH_CHARACTERS);
+        self.by_station[station].busy_until + self.gap() + pause * self.line.is_stream().into()
     }
 
     pub fn send(&mut self, transmission: Transmission, at: Instant) {
@@ -155,15 +163,27 @@ impl<'a> Devices<'a> {
         len
     }
 
-    /// A DNP3 frame that nobody asked for.
+    /// A frame that nobody asked for.
     pub fn unsolicited(&mut self, from: usize) -> Transmission {
-        let (to, frame) = match from {
-            MASTER => {
-                (1, Frame::request(self.line.protocol, Some(address_of(1)), false, &mut self.rng))
-            }
-            _ => (MASTER, Frame::unsolicited(address_of(from), &mut self.rng)),
+        let (protocol, rng) = (self.line.protocol, &mut self.rng);
+        let frame = match from {
+            MASTER => Frame::request(protocol, Some(address_of(1)), false, rng),
+            _ if is_iec101(protocol) && self.line.is_shared() => Frame::single_character(protocol),
+            _ => Frame::unsolicited(protocol, address_of(from), rng),
         };
-        Transmission { from, to: Some(to), frame }
+        Transmission { from, to: Some(usize::from(from == MASTER)), frame }
+    }
+
+    /// Many of those at once, or a stream that takes several messages.
+    pub fn burst(&mut self, from: usize) -> Vec<Transmission> {
+        if !self.line.is_stream() {
+            return (0..BURST_FRAMES).map(|_| self.unsolicited(from)).collect();
+        }
+        let (to, count) =
+            (Some(usize::from(from == MASTER)), self.rng.usize(1..=MAX_STREAM_MESSAGES));
+        let message =
+            |_| Transmission { from, to, frame: Frame::burst(MAX_BURST_LEN, &mut self.rng) };
+        (0..count).map(message).collect()
     }
 
     /// The device at `station` has heard the whole of a genuine frame.
@@ -172,15 +192,17 @@ impl<'a> Devices<'a> {
             let is_answer =
                 |poll: &Poll| self.takes_any_answer || poll.answer.as_ref() == Some(frame);
             self.awaited.take_if(|poll| poll.site == from && is_answer(poll));
-        } else if self.line.protocol.is_broadcast(&frame.octets) {
+        }
+        if station != MASTER && self.line.protocol.is_broadcast(&frame.octets) {
             self.by_station[station].heard_broadcast_at = now;
-        } else {
-            let response = self.response(station, frame);
-            if let Some(poll) = self.awaited.as_mut().filter(|poll| poll.request == *frame) {
+        } else if frame.is_request(station == MASTER) {
+            let response = self.response(station.max(from), frame);
+            let is_it = |poll: &&mut Poll| poll.site == station && poll.request == *frame;
+            if let Some(poll) = self.awaited.as_mut().filter(is_it) {
                 poll.answer = Some(response.clone());
             }
             self.send(
-                Transmission { from: station, to: Some(MASTER), frame: response },
+                Transmission { from: station, to: Some(from), frame: response },
                 now + self.gap(),
             );
         }

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use sspp_appliance::scada::{ProtocolId, dnp3, modbus};
 
 use super::frames::{DNP3_HEAD_LEN, Frame};
+use crate::frames::is_iec101;
 use crate::random::{pick, random};
 use crate::wiretap::Message;
 
@@ -49,9 +50,10 @@ pub fn planted(genuine: &Frame, rng: &mut Rng) -> Option<Frame> {
     hiding(genuine, &modbus::frame(&body), rng)
 }
 
-/// With a response from `victim` in its data. `None` if it has no room.
+/// With a response from `victim` in its data, or in IEC 101 in its place. `None` if it has no room.
 pub fn impersonating(response: &Frame, victim: u16, rng: &mut Rng) -> Option<Frame> {
     let inner = match response.protocol {
+        protocol if is_iec101(protocol) => return Some(response.response(victim, true, rng)),
         ProtocolId::Dnp3 => dnp3::frame(0x44, 1, victim, &random(rng, 3)),
         _ => modbus::frame(&[victim as u8, 3, 2, rng.u8(..), rng.u8(..)]),
     };
@@ -76,7 +78,12 @@ fn room(Frame { protocol, core, .. }: &Frame, rng: &mut Rng) -> Option<Range<usi
         }
         // Behind the octets that give the frame's length.
         ProtocolId::ModbusRtu => Some((if core[1] == 16 { 7 } else { 3 })..core.len()),
-        _ => None,
+        // No part of these goes out early.
+        ProtocolId::ModbusAscii
+        | ProtocolId::Iec101
+        | ProtocolId::Iec101NoAddress
+        | ProtocolId::Iec101TwoOctets
+        | ProtocolId::Transparent => None,
     }
 }
 

@@ -7,6 +7,7 @@ use sspp::Suite;
 use sspp_appliance::engine::{Broadcast, Delivery, Keying, Settings, Topology};
 use sspp_appliance::scada::ProtocolId;
 
+use crate::frames::{has_weak_check, is_allowed};
 use crate::{LinkSpec, MASTER, Uart};
 
 #[derive(Clone)]
@@ -48,8 +49,21 @@ impl Line {
     }
 
     pub fn carries_broadcasts(&self) -> bool {
-        let Settings { topology, broadcast, .. } = *self.settings();
-        topology == Topology::PointToPoint || broadcast != Broadcast::Off
+        is_allowed(self.protocol, Topology::MultiDrop)
+            && (!self.is_shared() || self.settings().broadcast != Broadcast::Off)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.settings().topology != Topology::PointToPoint
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.protocol == ProtocolId::Transparent
+    }
+
+    /// Whether a device may hear a spoilt frame.
+    pub fn may_spoil(&self) -> bool {
+        matches!(self.suite, Suite::Pe | Suite::CompactCutThrough) && !has_weak_check(self.protocol)
     }
 
     pub fn is_secret(&self) -> bool {
@@ -60,7 +74,7 @@ impl Line {
     pub fn releases_early(&self) -> bool {
         let Settings { plaintext, ciphertext, delivery, .. } = *self.settings();
         self.suite == Suite::CompactCutThrough
-            && self.protocol != ProtocolId::ModbusAscii
+            && matches!(self.protocol, ProtocolId::Dnp3 | ProtocolId::ModbusRtu)
             && self.spec.uart == Uart::Ideal
             && (plaintext, delivery) == (ciphertext, Delivery::Steady)
     }
@@ -91,6 +105,8 @@ impl fmt::Display for Line {
             self.spec.uart
         )?;
         let unusual = [
+            (self.protocol == ProtocolId::Iec101NoAddress, "no link address"),
+            (self.protocol == ProtocolId::Iec101TwoOctets, "2-byte link addresses"),
             (self.has_fifos, "whole frames from the devices"),
             (self.spec.bus.echo, "echo"),
             (settings.ciphertext_wiring.keying == Keying::Rts, "keyed by RTS"),

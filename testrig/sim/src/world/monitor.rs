@@ -5,9 +5,9 @@ use std::fmt::Arguments;
 
 use fastrand::Rng;
 use sspp::{Instant, Refusal, Suite};
-use sspp_appliance::engine::{Event, Failure, Goal, Side};
+use sspp_appliance::engine::{DropReason, Event, Failure, Goal, Side};
 
-use super::breach::Verdict;
+use super::breach::{Checker, Verdict};
 use super::checks::*;
 use super::devices::{Devices, Transmission};
 use super::frames::Frame;
@@ -50,6 +50,7 @@ pub struct World<'a> {
     /// By station.
     pub monitors: Vec<Monitor<'a>>,
     pub tally: Tally,
+    asked: Asked,
     keystreams: Keystreams<'a>,
     is_traced: bool,
 }
@@ -74,6 +75,7 @@ impl<'a> World<'a> {
             devices: Devices::new(line, rng),
             monitors: line.stations().map(monitor).collect(),
             tally: Tally::default(),
+            asked: Asked::default(),
             keystreams: Keystreams::new(line),
             is_traced,
         }
@@ -105,6 +107,8 @@ impl<'a> World<'a> {
         self.tally.add(Count::SimulatedSeconds, self.now().since(Instant::ORIGIN).as_secs());
         self.tally.add(Count::CollidedOctets, self.link.collisions());
         self.tally.add(Count::Impersonations, self.devices.impersonations);
+        let losses = self.monitors.iter().map(|monitor| monitor.ledger.losses.matched);
+        self.tally.add(Count::LossesReported, losses.sum());
         self.tally.add(Count::KeystreamsCompared, self.keystreams.samples());
         self.tally
     }
@@ -113,7 +117,10 @@ impl<'a> World<'a> {
         self.trace(station, format_args!("power on"));
         self.link.power_on(station);
         self.monitors[station].port.note_restart();
-        self.monitors.iter_mut().for_each(|monitor| monitor.chatter.note_cause());
+        for monitor in &mut self.monitors {
+            monitor.chatter.note_cause();
+            monitor.ledger.losses.note_restart(self.link.now());
+        }
         if self.is_rotating() {
             self.monitors.iter_mut().for_each(|monitor| monitor.disk.note_rotation());
         }
@@ -167,6 +174,9 @@ impl<'a> World<'a> {
     fn note_sent(&mut self, Transmission { from, to, frame }: Transmission, at: Instant) {
         self.trace_octets(from, "device sends", &frame.octets);
         self.tally.add(Count::FramesSent, 1);
+        if from == MASTER {
+            self.asked.note_request(to, at);
+        }
         let receivers = to.map_or(1..self.line.stations().end, |to| to..to + 1);
         let is_clear = receivers.clone().any(|station| self.line.is_clear(station));
         for monitor in &mut self.monitors[receivers] {
@@ -184,6 +194,10 @@ impl<'a> World<'a> {
 
     /// Takes all that has happened at this station since the last call.
     pub fn observe(&mut self, station: usize) -> Verdict<Observed> {
+        // First, since a loss is reported before the next message comes out.
+        let events = self.link.take_events(station);
+        check_events(events.len())?;
+        events.iter().try_for_each(|&event| self.note_event(station, event))?;
         for timed in self.link.take_heard(station) {
             self.digest(timed);
             self.note_heard(station, timed)?;
@@ -200,9 +214,6 @@ impl<'a> World<'a> {
                 messages.extend(message.is_whole.then_some(message));
             }
         }
-        let events = self.link.take_events(station);
-        check_events(events.len())?;
-        events.iter().try_for_each(|&event| self.note_event(station, event))?;
         self.monitors[station].disk.check(self.link.disk(station).writes)?;
         Ok(Observed { messages, events })
     }
@@ -213,8 +224,8 @@ impl<'a> World<'a> {
 
     fn note_heard(&mut self, station: usize, timed: Timed) -> Verdict {
         let Monitor { port, ledger, recent, released_at, .. } = &mut self.monitors[station];
-        port.push(timed);
-        let Some((from, frame)) = ledger.find(port.unchecked()) else { return Ok(()) };
+        port.push(timed)?;
+        let Some((mut from, frame)) = ledger.find(port.unchecked()) else { return Ok(()) };
         let gap_at;
         (*released_at, gap_at) = port.timing(frame.octets.len());
         if station == MASTER {
@@ -223,7 +234,14 @@ impl<'a> World<'a> {
         port.note_genuine(frame.octets.len(), &mut self.tally)?;
         let is_clear = self.line.is_clear(station) || self.line.is_clear(from);
         let is_attacked = self.tally.get(Count::MessagesInjected) > 0;
-        let verdict = ledger.note_delivered(from, &frame, timed.0);
+        let verdict = if frame.octets.len() == 1 && station == MASTER && self.line.is_shared() {
+            let mut sites = self.asked.sites(self.line, timed.0);
+            let source = sites.find(|&site| ledger.note_delivered(site, &frame, timed.0).is_ok());
+            from = source.unwrap_or(from);
+            Checker::Source.require(source.is_some(), "E5 came, and not from the site just asked")
+        } else {
+            ledger.note_delivered(from, &frame, timed.0)
+        };
         self.trace_octets(station, "device hears", &frame.octets);
         let count = match verdict {
             Ok(()) => Count::FramesDelivered,
@@ -265,11 +283,18 @@ impl<'a> World<'a> {
             }
             Event::Protocol(Refused(Refusal::Replayed)) => Some(Count::RefusedAsReplayed),
             Event::Protocol(Refused(Refusal::Late)) => Some(Count::RefusedAsLate),
+            Event::Dropped(DropReason::NotAsked(_), _) => Some(Count::RefusedAsUnasked),
             Event::GuardStoppedForgery => Some(Count::StoppedByGuard),
             Event::KeyRotated(_) if station == MASTER => Some(Count::KeysRotated),
             _ => None,
         };
         count.into_iter().for_each(|count| self.tally.add(count, 1));
+        if let (Event::Dropped(reason, _), true) = (event, self.line.is_stream()) {
+            // Other reasons do not say which way the message was going.
+            let ways = if reason == DropReason::LostOnLine { station..station + 1 } else { 0..2 };
+            let now = self.now();
+            self.monitors[ways].iter_mut().for_each(|to| to.ledger.losses.note_drop(now));
+        }
         check_noise(event)
     }
 }

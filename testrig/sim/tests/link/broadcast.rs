@@ -12,7 +12,12 @@ pub fn broadcast(protocol: ProtocolId) -> Vec<u8> {
     match protocol {
         Dnp3 => bytes("05 64 0B C4 FF FF 01 00 9F 0F C0 C2 08 14 00 06 31 A7"),
         ModbusRtu => bytes("00 06 00 0A 00 01 69 D9"),
-        _ => ascii::frame(&[0, 6, 0, 10, 0, 1]),
+        ModbusAscii => ascii::frame(&[0, 6, 0, 10, 0, 1]),
+        ProtocolId::Transparent | ProtocolId::Iec101NoAddress => panic!("it has no addresses"),
+        Iec101 | ProtocolId::Iec101TwoOctets => {
+            let head = frames::iec101_head(protocol, 0x44, 0xFFFF);
+            frames::with_checksums(protocol, &[head, bytes("67 01 06 FF 00 00")].concat())
+        }
     }
 }
 
@@ -35,7 +40,7 @@ pub fn send_and_count(link: &mut Link, frame: &[u8]) -> Vec<usize> {
 #[test]
 fn a_broadcast_is_one_message_and_comes_out_once_at_each_site() {
     for mode in MODES {
-        for (protocol, suite) in every_protocol_and_suite() {
+        for (protocol, suite) in every_protocol_and_suite(Topology::MultiDrop) {
             for spec in both_duplexes(drops(protocol, suite, 9600, 3).with_broadcast(mode)) {
                 let (mut link, frame) = (polled(spec), broadcast(protocol));
                 assert_eq!(send_and_count(&mut link, &frame), [1; 3], "{protocol:?} {suite}");

@@ -3,8 +3,8 @@ pub use std::time::Duration;
 pub use macro_rules_attribute::apply;
 pub use sspp::{Address, Instant, Refusal, Suite};
 pub use sspp_appliance::engine::Role::{Field, Master};
-pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side};
-pub use sspp_appliance::scada::ProtocolId::{Dnp3, ModbusAscii, ModbusRtu};
+pub use sspp_appliance::engine::{Delivery, DropReason, Event, Role, Side, Topology};
+pub use sspp_appliance::scada::ProtocolId::{Dnp3, Iec101, ModbusAscii, ModbusRtu};
 pub use sspp_appliance::scada::{ProtocolId, ascii, dnp3, modbus};
 pub use sspp_appliance::serial::SerialFormat;
 pub use sspp_sim::wiretap::starts_message;
@@ -72,11 +72,13 @@ pub fn each_protocol_with(suites: &[Suite]) -> impl Iterator<Item = (ProtocolId,
         .flat_map(|protocol| suites.iter().map(move |&suite| (protocol, suite)))
 }
 
-/// With Modbus ASCII too.
-pub fn every_protocol_and_suite() -> impl Iterator<Item = (ProtocolId, Suite)> {
-    sspp_sim::frames::POLLED
-        .iter()
-        .flat_map(|&protocol| Suite::ALL.iter().map(move |&s| (protocol, s)))
+pub fn protocols_on(topology: Topology) -> Vec<ProtocolId> {
+    ProtocolId::ALL.iter().copied().filter(|&each| frames::is_allowed(each, topology)).collect()
+}
+
+pub fn every_protocol_and_suite(topology: Topology) -> impl Iterator<Item = (ProtocolId, Suite)> {
+    let with_suites = |protocol| Suite::ALL.iter().map(move |&suite| (protocol, suite));
+    protocols_on(topology).into_iter().flat_map(with_suites)
 }
 
 pub fn running(protocol: ProtocolId, suite: Suite, baud: u32) -> Link {
@@ -88,6 +90,7 @@ pub fn request_to(protocol: ProtocolId, address: u16, serial: u16) -> Vec<u8> {
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0xC4, address, 1, &[0xC0, 0xC1, 0x01, high, low, 0x06]),
+        Iec101 => frames::with_checksums(protocol, &[0x53, address as u8, high, low]),
         _ => frames::with_checksums(protocol, &[address as u8, 3, high, low, 0, 1]),
     }
 }
@@ -97,6 +100,7 @@ pub fn response_from(protocol: ProtocolId, address: u16, serial: u16) -> Vec<u8>
     let [high, low] = serial.to_be_bytes();
     match protocol {
         Dnp3 => dnp3::frame(0x44, 1, address, &[0xC0, 0xC1, 0x81, high, low]),
+        Iec101 => frames::with_checksums(protocol, &[0x08, address as u8, high, low]),
         _ => frames::with_checksums(protocol, &[address as u8, 3, 2, high, low]),
     }
 }

@@ -1,6 +1,6 @@
 //! IEC 60870-5-101.
 
-use sspp_appliance::scada::ProtocolId::{Iec101, Iec101NoAddress, Iec101TwoOctets};
+use sspp_appliance::scada::ProtocolId::{Iec101NoAddress, Iec101TwoOctets};
 use sspp_appliance::scada::iec101::{ACK as E5, fixed, variable};
 use sspp_sim::Uart;
 

@@ -4,7 +4,8 @@ use crate::common::*;
 use crate::line::*;
 
 fn links() -> impl Iterator<Item = (ProtocolId, Link)> {
-    let kinds = every_protocol_and_suite().filter(|&(protocol, _)| protocol != Dnp3);
+    let kinds = every_protocol_and_suite(Topology::MultiDrop)
+        .filter(|(protocol, _)| protocol.properties().needs_numbering);
     kinds.flat_map(|(protocol, suite)| {
         let specs =
             [LinkSpec::new(protocol, suite, 9600), drops(protocol, suite, 9600, 2).half_duplex()];

@@ -9,7 +9,7 @@ fn mixed(protocol: ProtocolId, suite: Suite) -> LinkSpec {
 
 #[test]
 fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
-    for (protocol, suite) in every_protocol_and_suite() {
+    for (protocol, suite) in every_protocol_and_suite(Topology::Mixed) {
         for spec in both_duplexes(mixed(protocol, suite)) {
             let mut link = polled(spec.with(|s| s.session.session_lifetime = seconds(12)));
             for station in [1, 3, 2, 3, 3].into_iter().cycle().take(600) {
@@ -25,7 +25,7 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
 
 #[apply(in_usual_suites)]
 fn a_protected_address_never_accepts_or_sends_plaintext(suite: Suite) {
-    for &protocol in sspp_sim::frames::POLLED {
+    for protocol in protocols_on(Topology::Mixed) {
         let mut link = polled(mixed(protocol, suite));
         link.inject(Master, &request_to(protocol, 17, 1));
         link.run_for(seconds(1));

@@ -5,7 +5,7 @@ use crate::line::*;
 
 #[test]
 fn each_device_hears_only_its_own_traffic_in_every_suite() {
-    for (protocol, suite) in every_protocol_and_suite() {
+    for (protocol, suite) in every_protocol_and_suite(Topology::MultiDrop) {
         for spec in both_duplexes(drops(protocol, suite, 9600, 4)) {
             let mut link = Link::running(spec);
             for station in [1, 3, 2, 4, 4, 1, 3] {
@@ -312,12 +312,13 @@ fn a_rekey_that_rode_on_an_unanswered_poll_does_not_lock_the_site_out(suite: Sui
 
 fn random_line(rng: &mut fastrand::Rng) -> LinkSpec {
     let (protocol, suite) =
-        (*rng.choice(sspp_sim::frames::POLLED).unwrap(), *rng.choice(Suite::ALL).unwrap());
+        (rng.choice(protocols_on(Topology::MultiDrop)).unwrap(), *rng.choice(Suite::ALL).unwrap());
     let pair = LinkSpec {
         seed: rng.u64(..),
         ..LinkSpec::new(protocol, suite, [1200, 9600][rng.usize(..2)])
     };
-    let last = if rng.bool() { Site::clear(19) } else { Site::protected(19) };
+    let is_mixed = rng.bool() && frames::is_allowed(protocol, Topology::Mixed);
+    let last = if is_mixed { Site::clear(19) } else { Site::protected(19) };
     let mut spec = match rng.usize(..3) {
         0 => pair.half_duplex(),
         1 => pair.with_drops(&[Site::protected(17), Site::protected(18), last]),

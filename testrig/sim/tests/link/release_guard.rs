@@ -96,7 +96,7 @@ fn attack(protocol: ProtocolId, from: Role, seed: u64, stop: Option<Stop>) -> Ve
         link.send(from, frame);
         link.run_for(seconds(3));
         let heard = link.take_heard(from.other());
-        heard.iter().for_each(|&timed| monitor.push(timed));
+        heard.iter().for_each(|&timed| monitor.push(timed).unwrap());
         let has_come = octets(&heard).ends_with(frame);
         monitor.note_genuine(frame.len() * usize::from(has_come), &mut tally).map(|()| has_come)
     };
@@ -120,7 +120,7 @@ fn attack(protocol: ProtocolId, from: Role, seed: u64, stop: Option<Stop>) -> Ve
         link.power_on(from.other());
         link.run_for(seconds(2));
     }
-    link.take_heard(from.other()).into_iter().for_each(|timed| monitor.push(timed));
+    link.take_heard(from.other()).into_iter().for_each(|timed| monitor.push(timed).unwrap());
     if stop.is_some() {
         monitor.note_restart();
     }

@@ -1,4 +1,4 @@
-"""How long a control takes (the study's 4.6): DNP3's select before operate, or a Modbus write."""
+"""How long a control takes (the study's 4.6): DNP3's select before operate, or one command."""
 
 from dataclasses import replace
 
@@ -18,11 +18,7 @@ _PERIOD_S, _REAL_PERIOD_S = 10, 2
 def measure(clocks: Clocks, case: Case) -> Measurement:
     device = case.device
     address = device.polls[0].address
-    steps = (
-        traffic.dnp3_select_and_operate(address)
-        if device.protocol == "dnp3"
-        else (traffic.modbus_coil_writes(device.protocol, address),)
-    )
+    steps = traffic.control(device.protocol, address)
     polls = [Poll("control", step, device.polls[0].turnaround, address=address) for step in steps]
     count, period_s = (_REAL_CONTROLS, _REAL_PERIOD_S) if clocks.is_real else (_CONTROLS, _PERIOD_S)
     plan = case.plan(polls, Schedule(period_s), None)

@@ -81,7 +81,8 @@ def _control(device: str, rows: list[Row]) -> _Parts:
         text = f"{milliseconds(row['acted_mean_s'])} / {milliseconds(row['confirmed_mean_s'])}"
         return text + (f", {row['failed']} failed" if row["failed"] else "")
 
-    kind = "Select before operate" if rows[0]["protocol"] == "dnp3" else "A coil write"
+    kinds = {"dnp3": "Select before operate", "iec101": "A single command"}
+    kind = kinds.get(rows[0]["protocol"], "A coil write")
     yield (
         "Control delay, ms",
         f"{kind}: the mean until the device has the command / until the master has the answer.",

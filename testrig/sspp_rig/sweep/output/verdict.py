@@ -114,7 +114,8 @@ def _timeout_reasons(chosen: Option, needed_s: float) -> Iterator[str]:
     elif now_s is not None and not is_lower_bound(chosen.case):
         extent = " for rekeys, but not for restarts" * (now_s < needed_s - 1e-9)
         yield f"Today's {now_s * 1000:g} ms is enough{extent}."
-    if row["restart_timeout_s"] and device.protocol != "dnp3" and needed_s <= _MAX_MASTER_TIMEOUT_S:
+    is_modbus = device.protocol.startswith("modbus")
+    if row["restart_timeout_s"] and is_modbus and needed_s <= _MAX_MASTER_TIMEOUT_S:
         yield "Give every unit the master's timeout too, as master_timeout_ms."
 
 

@@ -12,7 +12,7 @@ _KEPT_BYTES = 2048
 class Receiver:
     def __init__(self, wiring: Wiring) -> None:
         self._character_s = wiring.device_port.character_s
-        self._minds_gaps = wiring.protocol == "modbus-rtu"
+        self._minds_gaps = wiring.minds_gaps
         self.count = 0
         """Of all the bytes that it has heard."""
         self._heard = bytearray()

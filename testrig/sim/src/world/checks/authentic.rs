@@ -8,6 +8,7 @@ use sspp::{Instant, Suite};
 
 use sspp_appliance::scada::{Direction, ProtocolId, dnp3, modbus};
 
+use crate::frames::has_weak_check;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
@@ -43,11 +44,16 @@ impl<'a> PortMonitor<'a> {
         Self { line, station, octets, marks, checked_len: 0, last_at: Instant::ORIGIN }
     }
 
-    pub fn push(&mut self, (at, octet): Timed) {
+    /// With a weak check, a device may act on whatever ends at a silence.
+    pub fn push(&mut self, (at, octet): Timed) -> Verdict {
         let silence = self.line.settings().plaintext.character_time() * 5 / 2;
         let is_after_silence = at.since(std::mem::replace(&mut self.last_at, at)) > silence;
+        if is_after_silence && has_weak_check(self.line.protocol) {
+            self.check(false, &mut Tally::default())?;
+        }
         self.octets.push(octet);
         self.marks.push(Mark { at, is_genuine: false, is_after_silence, is_before_restart: false });
+        Ok(())
     }
 
     /// All that has come since the last genuine frame.
@@ -113,7 +119,7 @@ impl<'a> PortMonitor<'a> {
                 hex::encode(&self.octets[stretch])
             )
         };
-        if !matches!(self.line.suite, Suite::Pe | Suite::CompactCutThrough) {
+        if !self.line.may_spoil() {
             let unchecked = self.checked_len..self.octets.len();
             // What a stop cuts short is not yet a frame.
             let is_cut = may_be_cut && self.frame_ends(unchecked.start).next().is_none();

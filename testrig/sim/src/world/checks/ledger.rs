@@ -6,13 +6,15 @@ use std::time::Duration;
 use sspp::Instant;
 use sspp_appliance::engine::Settings;
 
+use super::loss::Losses;
 use crate::MASTER;
+use crate::frames::has_weak_check;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
 use crate::world::line::Line;
 
-/// Frames are looked up by so many of their last octets. None is shorter.
-const ENDING_LEN: usize = 8;
+/// The longest pause of a stream that is kept.
+const MAX_PAUSE: Duration = Duration::from_millis(1020);
 /// What a unit's queue holds. That for responses is longer where one can have many frames.
 const QUEUE_FRAMES: usize = 128;
 const SEGMENTED_QUEUE_FRAMES: usize = 1024;
@@ -29,7 +31,12 @@ struct Entry {
     frame: Frame,
     from: usize,
     sent_at: Instant,
-    is_delivered: bool,
+    delivered_at: Option<Instant>,
+}
+
+/// Frames are looked up by their last octets.
+fn ending(octets: &[u8]) -> u64 {
+    octets.iter().rev().take(8).fold(0, |ending, &octet| (ending << 8) | u64::from(octet))
 }
 
 /// All that has been sent to one device.
@@ -37,10 +44,11 @@ pub struct Ledger<'a> {
     line: &'a Line,
     max_frames_on_the_way: usize,
     entries: Vec<Entry>,
-    by_ending: HashMap<[u8; ENDING_LEN], Vec<usize>>,
+    by_ending: HashMap<u64, Vec<usize>>,
     /// By sender: the first entry that can still come out in order.
     next: Vec<usize>,
     delivered_at: Vec<VecDeque<Instant>>,
+    pub losses: Losses,
 }
 
 impl<'a> Ledger<'a> {
@@ -57,22 +65,23 @@ impl<'a> Ledger<'a> {
             by_ending: HashMap::new(),
             next,
             delivered_at,
+            losses: Losses::default(),
         }
     }
 
     /// `sent_at` is the time of its last octet.
     pub fn note_sent(&mut self, from: usize, frame: Frame, sent_at: Instant) {
-        let ending = *frame.octets.last_chunk().expect("no frame is so short");
-        self.by_ending.entry(ending).or_default().push(self.entries.len());
-        self.entries.push(Entry { frame, from, sent_at, is_delivered: false });
+        self.by_ending.entry(ending(&frame.octets)).or_default().push(self.entries.len());
+        self.entries.push(Entry { frame, from, sent_at, delivered_at: None });
     }
 
+    /// With a weak check a frame can be short enough to end another, so it must be all that was heard.
     fn copies(&self, heard: &[u8]) -> impl Iterator<Item = usize> {
-        let like = heard.last_chunk().and_then(|ending| self.by_ending.get(ending));
-        like.into_iter()
-            .flatten()
-            .copied()
-            .filter(|&at| heard.ends_with(&self.entries[at].frame.octets))
+        let like = self.by_ending.get(&ending(heard));
+        like.into_iter().flatten().copied().filter(move |&at| {
+            let frame = &self.entries[at].frame.octets;
+            heard.ends_with(frame) && (heard == frame || !has_weak_check(self.line.protocol))
+        })
     }
 
     /// The frame that these octets end with, if it was sent, and its sender.
@@ -93,11 +102,30 @@ impl<'a> Ledger<'a> {
         session.max_delay + unstated + wires + drift
     }
 
+    /// When its age begins to count. In a stream that is once the one before it has come out or
+    /// gone stale, and its own pause has passed.
+    fn due_at(&self, at: usize, now: Instant) -> Instant {
+        let Entry { from, sent_at, .. } = self.entries[at];
+        if !self.line.is_stream() {
+            return sent_at;
+        }
+        let pairs = self.entries[self.next[from].saturating_sub(1)..=at].windows(2);
+        let first_at = pairs.clone().next().map_or(sent_at, |pair| pair[0].sent_at);
+        pairs.fold(first_at, |due_at, pair| {
+            let (earlier, later) = (&pair[0], &pair[1]);
+            let gone_at =
+                earlier.delivered_at.unwrap_or(due_at + self.max_age(&earlier.frame, now));
+            later.sent_at.max(gone_at + later.sent_at.since(earlier.sent_at).min(MAX_PAUSE))
+        })
+    }
+
     /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest
     /// that it can be, which leaves the most for later ones.
     pub fn note_delivered(&mut self, from: usize, frame: &Frame, now: Instant) -> Verdict {
-        let age = |at: usize| now.since(self.entries[at].sent_at);
-        let copies = || self.copies(&frame.octets).filter(|&at| self.entries[at].sent_at <= now);
+        let age = |at: usize| now.since(self.due_at(at, now));
+        let could_be =
+            |&at: &usize| self.entries[at].from == from && self.entries[at].sent_at <= now;
+        let copies = || self.copies(&frame.octets).filter(could_be);
         let in_order = || copies().filter(|&at| at >= self.next[from]);
         let Some(at) = in_order().find(|&at| age(at) <= self.max_age(frame, now)) else {
             let hex = hex::encode(&frame.octets);
@@ -105,7 +133,7 @@ impl<'a> Ledger<'a> {
                 (Some(at), _) => {
                     Err(Checker::Fresh.breach(format_args!("{hex} came out after {:?}", age(at))))
                 }
-                (_, Some(at)) if !self.entries[at].is_delivered => {
+                (_, Some(at)) if self.entries[at].delivered_at.is_none() => {
                     Err(Checker::Order.breach(format_args!("{hex} came out behind a later frame")))
                 }
                 (_, Some(_)) => Err(Checker::Once.breach(format_args!("{hex} came out again"))),
@@ -115,7 +143,11 @@ impl<'a> Ledger<'a> {
                 }
             };
         };
-        (self.entries[at].is_delivered, self.next[from]) = (true, at + 1);
+        let missing = at - self.next[from];
+        (self.entries[at].delivered_at, self.next[from]) = (Some(now), at + 1);
+        if self.line.is_stream() {
+            return self.losses.note_delivered(self.entries[at].sent_at, missing);
+        }
         // Those that came out after this one went in were all on the way at that moment.
         let (sent_at, others) = (self.entries[at].sent_at, &mut self.delivered_at[from]);
         others.drain(..others.partition_point(|&other| other < sent_at));

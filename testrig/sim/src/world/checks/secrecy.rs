@@ -23,7 +23,8 @@ impl Secrecy {
     pub fn note_secret(&mut self, frame: &Frame) {
         // Pieces that packing leaves whole.
         let at = if frame.protocol == ProtocolId::Dnp3 { DNP3_HEAD_LEN + 1 } else { 0 };
-        self.mark(&frame.core[at..][..MARK_LEN]);
+        // A shorter frame would be found by chance.
+        frame.core.get(at..at + MARK_LEN).inspect(|piece| self.mark(piece));
         if frame.protocol == ProtocolId::ModbusAscii {
             self.mark(&frame.octets[1..][..2 * MARK_LEN]);
         }

@@ -2,14 +2,43 @@
 //! a genuine frame, and hunts through the rest for another.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
+use sspp::Instant;
 use sspp_appliance::scada::{ProtocolId, dnp3, modbus};
 
 use super::authentic::ruled_lens;
 use crate::address_of;
+use crate::frames::is_iec101;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
 use crate::world::line::Line;
+
+/// A unit learns of a request only when its FIFO hands over the end.
+const FIFO_CHARACTERS: usize = 6;
+const FIFO_TIME: Duration = Duration::from_millis(2);
+
+/// Whom the master has asked lately. IEC 101's single character has no address, and may come only
+/// from there.
+#[derive(Default)]
+pub struct Asked {
+    /// When each request ended, and its site. A broadcast has none.
+    requests: Vec<(Instant, Option<usize>)>,
+}
+
+impl Asked {
+    pub fn note_request(&mut self, site: Option<usize>, ended_at: Instant) {
+        self.requests.push((ended_at, site));
+    }
+
+    /// Those that may be the source of a single character that ends now, the earliest asked first.
+    pub fn sites(&self, line: &Line, now: Instant) -> impl Iterator<Item = usize> {
+        let known_at = now - line.settings().plaintext.characters(FIFO_CHARACTERS) - FIFO_TIME;
+        let [known, ended] =
+            [known_at, now].map(|time| self.requests.partition_point(|&(at, _)| at <= time));
+        self.requests[known.saturating_sub(1)..ended].iter().filter_map(|&(_, site)| site)
+    }
+}
 
 /// For a frame that the master has heard whole. Its parser times out at a gap, and reads only as
 /// much of a Modbus reply as it asked for in one of its latest `requests`.
@@ -19,6 +48,11 @@ pub fn check_source(
     gap_at: Option<usize>,
     requests: &VecDeque<Frame>,
 ) -> Verdict {
+    if is_iec101(line.protocol) && line.is_shared() {
+        let is_own = line.protocol.source(frame).is_none_or(|source| source == address_of(from));
+        return Checker::Source
+            .require(is_own, format_args!("site {from} sent {}", hex::encode(frame)));
+    }
     let is_misfit = line.protocol == ProtocolId::ModbusRtu
         && requests.iter().all(|request| request.reply_len() != frame.len());
     let Some(lost_at) = is_misfit.then_some(1).or(gap_at) else { return Ok(()) };

@@ -6,10 +6,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use sspp::{Address, Instant, Suite};
 use sspp_appliance::engine::{Diagnosis, Event};
-use sspp_appliance::scada::ProtocolId::{self, Dnp3, ModbusRtu};
+use sspp_appliance::scada::ProtocolId::{self, Dnp3, Iec101, ModbusRtu, Transparent};
 
 use super::*;
 use crate::LinkSpec;
+use crate::frames::every_protocol;
 use crate::random::random;
 use crate::wiretap::{Kind, Message};
 use crate::world::breach::{Checker, Verdict};
@@ -38,18 +39,60 @@ fn fired(verdict: Verdict) -> Option<Checker> {
 fn hear(line: &Line, station: usize, spurious: &[u8]) -> Option<Checker> {
     let (mut monitor, genuine) = (PortMonitor::new(line, station), frame(line.protocol, 9).octets);
     for &octet in spurious.iter().chain(&genuine) {
-        monitor.push((at(1), octet));
+        monitor.push((at(1), octet)).unwrap();
     }
     fired(monitor.note_genuine(genuine.len(), &mut Tally::default()))
 }
 
 #[test]
 fn a_holdback_suite_may_put_out_no_spurious_octet() {
-    for &protocol in crate::frames::POLLED {
+    for protocol in every_protocol() {
         let line = plain(protocol, Suite::Ctr);
         assert_eq!(hear(&line, 1, &[]), None);
         assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
     }
+}
+
+#[test]
+fn with_a_weak_check_no_suite_may_put_out_a_spurious_octet_or_leave_a_gap() {
+    for (protocol, suite) in [(Iec101, Suite::Pe), (Transparent, Suite::CompactCutThrough)] {
+        let line = plain(protocol, suite);
+        assert_eq!(hear(&line, 1, &[0]), Some(Checker::Authentic));
+        let mut monitor = PortMonitor::new(&line, 1);
+        let verdicts = [1, 2].map(|second| fired(monitor.push((at(second), 0x10))));
+        assert_eq!(verdicts, [None, Some(Checker::Authentic)]);
+    }
+}
+
+#[test]
+fn what_a_stream_loses_is_reported_unless_a_unit_restarted() {
+    let line = plain(Transparent, Suite::Ctr);
+    let outcome = |drops_s: &[u64], restart_s| {
+        let mut ledger = Ledger::new(&line, 1);
+        (1..=4).for_each(|seed| ledger.note_sent(0, frame(Transparent, seed), at(10 * seed)));
+        drops_s.iter().for_each(|&second| ledger.losses.note_drop(at(second)));
+        ledger.losses.note_restart(at(restart_s));
+        let mut deliver = |seed| ledger.note_delivered(0, &frame(Transparent, seed), at(10 * seed));
+        fired(deliver(1).and(deliver(4)))
+    };
+    assert_eq!(outcome(&[20, 40], 0), None);
+    assert_eq!(outcome(&[40], 0), Some(Checker::Loss));
+    assert_eq!(outcome(&[5, 40], 0), Some(Checker::Loss));
+    assert_eq!(outcome(&[], 25), None);
+}
+
+#[test]
+fn an_iec_101_site_speaks_for_its_own_address_or_when_it_was_just_asked() {
+    let (mut line, mut asked) = (plain(Iec101, Suite::Ctr), Asked::default());
+    line.spec = line.spec.multi_drop(2);
+    let own = frame(Iec101, 1).octets;
+    let verdicts = [1, 2].map(|from| fired(check_source(&line, (from, &own), None, &[].into())));
+    assert_eq!(verdicts, [None, Some(Checker::Source)]);
+    for (site, second) in [(Some(1), 1), (Some(2), 3), (None, 5)] {
+        asked.note_request(site, at(second));
+    }
+    let sites = [2, 3, 4, 6].map(|second| Vec::from_iter(asked.sites(&line, at(second))));
+    assert_eq!(sites, [&[1][..], &[1, 2], &[2], &[]]);
 }
 
 #[test]
@@ -72,7 +115,7 @@ fn only_a_reserved_address_is_excused_and_only_across_a_restart() {
         let (mut monitor, mut tally) = (PortMonitor::new(&line, 1), Tally::default());
         let forged = Frame::new(ModbusRtu, vec![address, 6, 0, 1, 0, 2]).octets;
         for (place, &octet) in forged.iter().enumerate() {
-            monitor.push((at(1), octet));
+            monitor.push((at(1), octet)).unwrap();
             if restarts && place == 0 {
                 monitor.note_restart();
             }
@@ -120,7 +163,7 @@ fn a_frame_comes_once_in_order_and_fresh() {
 
 #[test]
 fn plaintext_on_the_line_is_seen_whole_or_packed() {
-    for &protocol in crate::frames::POLLED {
+    for protocol in every_protocol() {
         let carry = |octets: &[u8]| {
             let mut secrecy = Secrecy::default();
             secrecy.note_secret(&frame(protocol, 1));
