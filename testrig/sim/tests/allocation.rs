@@ -23,6 +23,7 @@ fn exchange(protocol: ProtocolId) -> [Vec<u8>; 2] {
             [&[0x5B, ADDRESS][..], &[&[0x08, ADDRESS][..], &[0x11; 253]].concat()]
                 .map(|content| frames::with_checksums(protocol, content))
         }
+        ProtocolId::Transparent => [reply.clone(), reply],
         _ => [poll, reply].map(|content| frames::with_checksums(protocol, &content)),
     }
 }

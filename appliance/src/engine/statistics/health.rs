@@ -114,7 +114,10 @@ impl Evidence<'_> {
     fn site(&self, site: &Site, has_session: bool) -> Option<Diagnosis> {
         let patience = self.settings.session.max_delay;
         let polls_since = site.polls.failing_since(patience, self.now);
-        let calls_since = site.calls.failing_since(Duration::ZERO, self.now);
+        // A stream has no polls, so a probe is all that can fail.
+        let lost_call_at =
+            site.calls.first_at.filter(|_| self.settings.protocol.properties().is_stream);
+        let calls_since = site.calls.failing_since(Duration::ZERO, self.now).or(lost_call_at);
         let failing_since = polls_since.or(calls_since.map(|at| at - patience));
         let is_failing = match self.settings.role {
             Role::Master => failing_since.is_some() || self.statistics.message_at.is_none(),
@@ -251,15 +254,19 @@ impl Statistics {
     }
 
     /// A site whose polls go unanswered. Only a ping to its unit can tell a silent device, or a
-    /// wrong key, from a silent line.
+    /// wrong key, from a silent line. Nothing else shows whether a stream still arrives.
     pub fn take_site_to_probe(
         &mut self,
         settings: &Settings,
         endpoint: &Endpoint,
         now: Instant,
     ) -> Option<Address> {
+        let is_streaming =
+            settings.role == Role::Master && settings.protocol.properties().is_stream;
+        let streamed_at = self.device_frame_at.filter(|_| is_streaming);
         let in_doubt = self.sites.iter_mut().filter(|(peer, site)| {
-            site.polls.failing_since(settings.session.max_delay, now).is_some()
+            (site.polls.failing_since(settings.session.max_delay, now).is_some()
+                || streamed_at > site.last_heard_at)
                 && site.probed_at.is_none_or(|at| now.since(at) >= MIN_PROBE_INTERVAL)
                 && (endpoint.has_working_session(**peer, now) || site.bad_control_tags == 0)
         });

@@ -105,7 +105,7 @@ impl Framer {
         // A frame that its size or a delimiter has ended leaves nothing to time a pause by.
         let (last_at, batch_time) = self.last_read;
         let has_paused = self.quiet > Quiet::Flowing || now >= last_at + least_pause + batch_time;
-        if self.undecided.is_empty() {
+        if self.undecided.is_empty() && self.grammar.properties().is_stream {
             let pause = now.since(last_at + characters(len));
             self.pause =
                 (pause - pause / PAUSE_SHORTENING_DIVISOR).max(least_pause) * u32::from(has_paused);

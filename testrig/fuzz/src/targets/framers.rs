@@ -17,8 +17,9 @@ use crate::input::{Input, chunk};
 
 const SILENCES: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(130), Duration::from_secs(1)];
-/// One short of each silence, and one beyond them all.
-const GAPS_MS: [u64; 4] = [1, 50, 500, 2000];
+/// One short of each silence, and one beyond them all. The second outlasts the wait for a FIFO's
+/// next batch, which does depend on the size of a read.
+const GAPS_MS: [u64; 4] = [1, 70, 500, 2000];
 const MAX_UNDECIDED_OCTETS: usize = 3 * MAX_FRAME_LEN;
 const MAX_STREAM_OCTETS: usize = 2 * MAX_UNDECIDED_OCTETS;
 

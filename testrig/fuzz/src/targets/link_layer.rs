@@ -3,7 +3,7 @@
 //! That message must be found, no message may have a second encoding, and the buffer stays bounded.
 
 use sspp::fuzzing::{Ending, LinkDecoder};
-use sspp_sim::wiretap::{self, COMPACT_STARTS, MARKED_TAG_LEN};
+use sspp_sim::wiretap::{self, COMPACT_STARTS, FRAGMENT_STARTS, MARKED_TAG_LEN};
 
 use crate::input::{Input, chunk};
 
@@ -51,7 +51,12 @@ pub fn check(input: &[u8]) -> bool {
     if content.len() <= MAX_CONTENT_LEN && (knows_compact || !is_compact) {
         expected.push(message.clone());
     }
-    let found = decode(&[input.0, &message].concat(), knows_compact);
+    let mut found = decode(&[input.0, &message].concat(), knows_compact);
+    if is_compact && !knows_compact {
+        // To this decoder the message is noise, which may hold a fragment.
+        let within = found.split_off(before.len().min(found.len()));
+        assert!(within.iter().all(|it| FRAGMENT_STARTS.contains(&it[1])), "{within:02x?}");
+    }
     assert_eq!(found, expected);
     !before.is_empty()
 }

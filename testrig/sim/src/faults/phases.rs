@@ -178,6 +178,9 @@ impl Injector<'_> {
                 self.world.note_cut_off(1)?;
                 (0..POLLS_OF_DEAD_SITE).try_for_each(|_| self.poll(1).map(drop))?;
                 self.pause(line.settings().session.max_delay)?;
+                if line.is_stream() {
+                    self.probe()?;
+                }
             }
             for message in &recordings {
                 // A collision would be a true fault.
@@ -201,6 +204,15 @@ impl Injector<'_> {
         }
         self.world.power_on(1);
         self.recover()
+    }
+
+    /// As `ssppctl status` does.
+    fn probe(&mut self) -> Verdict {
+        let id = self.world.link.operate(MASTER, |engine, now| engine.probe(now));
+        while id.is_some_and(|id| self.world.link.take_finished().iter().all(|job| job.id != id)) {
+            self.pause(self.world.line.poll_timeout())?;
+        }
+        Ok(())
     }
 
     fn flood(&mut self, len: usize) -> Verdict {

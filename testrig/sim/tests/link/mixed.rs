@@ -23,6 +23,15 @@ fn clear_and_protected_drops_are_polled_side_by_side_through_rekeys() {
     }
 }
 
+#[test]
+fn a_clear_drop_is_heard_as_promptly_after_a_long_quiet() {
+    for protocol in protocols_on(Topology::Mixed) {
+        let mut link = polled(mixed(protocol, Suite::Compact));
+        link.run_for(seconds(20));
+        assert!(poll(&mut link, 1).is_some() && poll(&mut link, 3).is_some(), "{protocol:?}");
+    }
+}
+
 #[apply(in_usual_suites)]
 fn a_protected_address_never_accepts_or_sends_plaintext(suite: Suite) {
     for protocol in protocols_on(Topology::Mixed) {

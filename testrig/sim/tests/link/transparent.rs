@@ -196,6 +196,19 @@ fn a_message_that_the_line_loses_is_counted_and_shown_and_a_restart_is_no_loss(s
 }
 
 #[test]
+fn status_finds_out_whether_a_stream_that_goes_one_way_still_arrives() {
+    let mut link = Link::running(pair(Suite::Compact, 9600));
+    for diagnosis in [None, Some(Diagnosis::LineSilent)] {
+        link.send(Master, b"reading");
+        link.run_for(seconds(30));
+        assert!(link.operate(Master, |engine, now| engine.probe(now)).is_some());
+        link.run_for(seconds(10));
+        assert_eq!(link.health(Master).first_diagnosis(), diagnosis);
+        link.power_off(Field);
+    }
+}
+
+#[test]
 fn what_waits_for_a_dead_line_is_dropped_and_not_sent_later() {
     let mut link = Link::unpowered(pair(Suite::Compact, 9600));
     link.power_on(Master);

@@ -143,10 +143,12 @@ impl<'a> Ledger<'a> {
                 }
             };
         };
-        let missing = at - self.next[from];
+        let (missing, is_certain) = (at - self.next[from], in_order().count() == 1);
         (self.entries[at].delivered_at, self.next[from]) = (Some(now), at + 1);
         if self.line.is_stream() {
-            return self.losses.note_delivered(self.entries[at].sent_at, missing);
+            self.losses.missing += missing;
+            // Which of two equal messages came out is settled only by a later one.
+            return if is_certain { self.losses.settle(self.entries[at].sent_at) } else { Ok(()) };
         }
         // Those that came out after this one went in were all on the way at that moment.
         let (sent_at, others) = (self.entries[at].sent_at, &mut self.delivered_at[from]);

@@ -15,6 +15,8 @@ pub struct Losses {
     last_sent_at: Option<Instant>,
     /// Of either unit. It begins the count afresh.
     restarted_at: Option<Instant>,
+    /// Messages that later ones have passed, and that are not yet settled.
+    pub missing: usize,
     pub matched: u64,
 }
 
@@ -27,9 +29,9 @@ impl Losses {
         self.restarted_at = Some(now);
     }
 
-    /// A message has come out, and so many ahead of it have not.
-    pub fn note_delivered(&mut self, sent_at: Instant, missing: usize) -> Verdict {
-        let reported = self.reported_at.len();
+    /// The message that went in at this time has come out.
+    pub fn settle(&mut self, sent_at: Instant) -> Verdict {
+        let (missing, reported) = (std::mem::take(&mut self.missing), self.reported_at.len());
         if self.last_sent_at.replace(sent_at) > self.restarted_at {
             Checker::Loss.require(
                 missing <= reported,
