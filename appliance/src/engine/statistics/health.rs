@@ -120,7 +120,10 @@ impl Evidence<'_> {
     fn site(&self, site: &Site, has_session: bool) -> Option<Diagnosis> {
         let patience = self.settings.session.max_delay;
         let polls_since = site.polls.failing_since(patience, self.now);
-        let calls_since = site.calls.failing_since(Duration::ZERO, self.now);
+        // A stream has no polls, so a probe is all that can fail.
+        let lost_call_at =
+            site.calls.first_at.filter(|_| self.settings.protocol.properties().is_stream);
+        let calls_since = site.calls.failing_since(Duration::ZERO, self.now).or(lost_call_at);
         let failing_since = polls_since.or(calls_since.map(|at| at - patience));
         let is_failing = match self.settings.role {
             Role::Master => failing_since.is_some() || self.statistics.message_at.is_none(),
