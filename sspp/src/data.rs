@@ -81,7 +81,7 @@ impl DataKeys {
         self.transform(output.get_mut(start..).unwrap_or_default())
     }
 
-    fn transform(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
+    pub fn transform(&self, octets: &mut [u8]) -> Result<(), CryptoError> {
         match self.suite.properties().cipher {
             Cipher::None => Ok(()),
             Cipher::Ctr => self.counter.apply(octets),
@@ -193,18 +193,20 @@ impl Sealer {
         Ok(())
     }
 
-    /// Returns what an ERR would call the message. `prove` is given the content and the tag's length,
-    /// and may return a proof to send in place of the tag.
+    /// Returns what an ERR would call the message, and its tag. That covers `tail` too, which is not
+    /// sent. `prove` is given the content and the tag's length, and may return a proof to send instead.
     pub fn finish(
         mut self,
+        tail: &[u8],
         prove: impl FnOnce(&[u8], usize) -> Result<Option<Vec<u8>>, CryptoError>,
         line: &mut Vec<u8>,
-    ) -> Result<Tag, CryptoError> {
+    ) -> Result<(Tag, [u8; MAX_TAG_LEN]), CryptoError> {
         if self.keys.suite.block_len() > 1 {
             self.content.push(PADDING_MARK);
             self.content.resize(self.sent_len + BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
+        self.content.extend_from_slice(tail);
         let (mut room, tag_len) = (Default::default(), self.keys.tag_len);
         let proof = prove(&self.content, tag_len)?;
         let tag = match &proof {
@@ -215,13 +217,14 @@ impl Sealer {
             }
             None => self.keys.tag(&self.content, &mut room)?,
         };
-        match self.framing {
+        let cause = match self.framing {
             Framing::Marked(encoder) => {
                 encoder.finish(tag, line);
-                Ok(tag.try_into().unwrap_or_default())
+                tag.try_into().unwrap_or_default()
             }
-            Framing::Compact(encoder) => fingerprint(&encoder.finish(tag, line)),
-        }
+            Framing::Compact(encoder) => fingerprint(&encoder.finish(tag, line))?,
+        };
+        Ok((cause, room))
     }
 
     pub fn abandon(self, line: &mut Vec<u8>) {

@@ -8,7 +8,7 @@ use crate::proof::Credential;
 use crate::wire::{
     Body, EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
     FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_FRAGMENTS, FEATURE_NUMBERS,
-    FEATURE_QUEUE_TIMES, FEATURES_OCTETS, Fields, GROUP_OCTETS,
+    FEATURE_QUEUE_TIMES, FEATURE_TABLE_KEPT, FEATURES_OCTETS, Fields, GROUP_OCTETS,
 };
 
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub(crate) struct Extensions {
     pub queue_times: bool,
     /// The sender takes control messages in fragments.
     pub fragments: bool,
+    /// ACK only: the OPN was a rekey, so `compact-delta` goes on with its tables.
+    pub table_kept: bool,
     pub grant: Option<Grant>,
 }
 
@@ -36,7 +38,8 @@ impl Extensions {
             | (u8::from(self.data_follows) * FEATURE_DATA_FOLLOWS)
             | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED)
             | (u8::from(self.queue_times) * FEATURE_QUEUE_TIMES)
-            | (u8::from(self.fragments) * FEATURE_FRAGMENTS);
+            | (u8::from(self.fragments) * FEATURE_FRAGMENTS)
+            | (u8::from(self.table_kept) * FEATURE_TABLE_KEPT);
         if features != 0 {
             body.extend([EXTENSION_FEATURES, 1, features]);
         }
@@ -67,6 +70,7 @@ impl Extensions {
                     extensions.beg_required = features & FEATURE_BEG_REQUIRED != 0;
                     extensions.queue_times = features & FEATURE_QUEUE_TIMES != 0;
                     extensions.fragments = features & FEATURE_FRAGMENTS != 0;
+                    extensions.table_kept = features & FEATURE_TABLE_KEPT != 0;
                 }
                 EXTENSION_GROUP | EXTENSION_PER_SITE_GROUP | EXTENSION_SIGNED_GROUP => {
                     extensions.grant = grant(kind, &mut value);

@@ -11,6 +11,7 @@ mod clock;
 mod control;
 mod crypto;
 mod data;
+mod delta;
 mod endpoint;
 mod ephemeral;
 mod event;
@@ -39,6 +40,7 @@ mod time;
 mod wire;
 
 pub use crypto::{CryptoError, Random};
+pub use delta::{DeltaEstimator, Purpose};
 pub use endpoint::Endpoint;
 pub use event::{Envelope, Event, Mismatch, Received, Refusal};
 pub use fragment::{FRAGMENT_OCTETS, Fragment, Part};

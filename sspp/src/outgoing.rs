@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::delta::Purpose;
 use crate::wire::Address;
 
 /// What a data message says besides its payload. An [`Address`] converts to a plain one.
@@ -17,12 +18,19 @@ pub struct Outgoing {
     /// The payload's first octets would mislead the peer about its length. In a compact suite it
     /// gets a whole header, and none of it is given out unverified.
     pub is_held_back: bool,
+    /// As far as the payload's start shows it.
+    pub purpose: Purpose,
 }
 
 impl Outgoing {
     /// For every peer that has a session.
-    pub const BROADCAST: Self =
-        Self { to: None, number: 0, queue_time: Duration::ZERO, is_held_back: false };
+    pub const BROADCAST: Self = Self {
+        to: None,
+        number: 0,
+        queue_time: Duration::ZERO,
+        is_held_back: false,
+        purpose: Purpose::Other,
+    };
 }
 
 impl From<Address> for Outgoing {

@@ -41,6 +41,8 @@ pub(crate) struct Agreement<'a> {
     pub transport_keys: Option<&'a TransportKeys>,
     /// What the peer added to its OPN or ACK.
     pub extensions: &'a Extensions,
+    /// As the ACK says.
+    pub keeps_table: bool,
     /// When we received the peer's OPN or ACK.
     pub epoch: Instant,
     /// When its lifetime begins.
@@ -69,6 +71,8 @@ pub(crate) struct Session {
     pub has_queue_times: bool,
     /// Both ends take control messages in fragments.
     pub takes_fragments: bool,
+    /// It takes over the table of the session before.
+    pub keeps_table: bool,
     /// The handshake's delay, there and back. A prompt message looks this old to its receiver.
     pub round_trip: Duration,
     /// While it is only offered, a data message cannot stand in for BEG.
@@ -116,6 +120,7 @@ impl Session {
             is_numbered,
             has_queue_times: settings.queue_times && agreement.extensions.queue_times,
             takes_fragments: settings.fragments && agreement.extensions.fragments,
+            keeps_table: agreement.keeps_table,
             round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.
             needs_beg: settings.suite.properties().mac == Mac::Unkeyed

@@ -121,12 +121,17 @@ impl Settings {
     /// How much of an unnumbered data message its receiver needs to accept it, before escaping.
     pub fn message_len(&self, payload_len: usize) -> usize {
         let padded_len = match self.suite.block_len() {
-            1 => payload_len,
+            1 => payload_len + usize::from(self.suite.has_differences()),
             block_len => (payload_len + 1).next_multiple_of(block_len),
         };
         let long_len = MARKER_OCTETS + DATA_HEADER_LEN;
         let framing_len = if self.suite.is_compact() { self.short_header_len() } else { long_len };
         framing_len + padded_len + self.data_tag_len()
+    }
+
+    /// Whether this module sends the requests, in its conversation with this peer.
+    pub(crate) fn is_master_of(&self, peer: Address) -> bool {
+        self.management_role.map_or(self.address < peer, |role| role == ManagementRole::Client)
     }
 
     pub(crate) fn opn_line_octets(&self) -> usize {

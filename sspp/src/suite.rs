@@ -20,6 +20,8 @@ pub enum Suite {
     /// `compact-cut-through`: the same on the line, between ends that release most of a payload
     /// before it is verified.
     CompactCutThrough,
+    /// `compact-delta`: `compact`, but what repeats is left out. Lengths show how much has changed.
+    CompactDelta,
 }
 
 /// When a receiver hands a payload to its device.
@@ -67,6 +69,7 @@ impl Suite {
         Self::DangerUnkeyed,
         Self::Compact,
         Self::CompactCutThrough,
+        Self::CompactDelta,
     ];
 
     pub(crate) fn properties(self) -> Properties {
@@ -80,6 +83,9 @@ impl Suite {
             Self::CompactCutThrough => {
                 ("compact-cut-through", 0x8002, Cipher::Ctr, HmacSha256, true, CutThrough)
             }
+            Self::CompactDelta => {
+                ("compact-delta", 0x8003, Cipher::Ctr, HmacSha256, true, WholeFrame)
+            }
         };
         Properties { name, wire_number, cipher, mac, is_compact, release }
     }
@@ -92,6 +98,11 @@ impl Suite {
     /// Whether it has short headers, packed payloads and an ephemeral key.
     pub fn is_compact(self) -> bool {
         self.properties().is_compact
+    }
+
+    /// Whether it sends references and differences in place of what repeats.
+    pub fn has_differences(self) -> bool {
+        self == Self::CompactDelta
     }
 
     /// Whether it hides payloads.

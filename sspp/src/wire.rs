@@ -98,6 +98,24 @@ pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 pub(crate) const FEATURE_QUEUE_TIMES: u8 = 0x08;
 pub(crate) const FEATURE_FRAGMENTS: u8 = 0x10;
+pub(crate) const FEATURE_TABLE_KEPT: u8 = 0x20;
+
+/// In `compact-delta`, the first octet of a request's body is a slot, or else one of these.
+pub(crate) const DELTA_UNPOLLED_REQUEST: u8 = 0x7F;
+pub(crate) const DELTA_REFERENCE: u8 = 0x80;
+/// The fields of a reference's second octet.
+pub(crate) const DELTA_CHANGED: u8 = 0x80;
+pub(crate) const DELTA_MARK_MASK: u8 = 0x60;
+pub(crate) const DELTA_COUNT_MASK: u8 = 0x1F;
+/// The first octet of a reply's body. All but the first of these have a hint.
+pub(crate) const DELTA_UNBOUND_REPLY: u8 = 0x00;
+pub(crate) const DELTA_REPLY_WHOLE: u8 = 0x40;
+pub(crate) const DELTA_REPLY_SAME: u8 = 0x80;
+pub(crate) const DELTA_REPLY_CHANGED: u8 = 0xC0;
+pub(crate) const DELTA_HINT_MASK: u8 = 0x3F;
+pub(crate) const DELTA_SLOTS: usize = DELTA_UNPOLLED_REQUEST as usize;
+pub(crate) const DELTA_MAX_REQUEST_LEN: usize = 256;
+pub(crate) const DELTA_MAX_REPLY_FRAMES: usize = DELTA_COUNT_MASK as usize;
 
 /// The first octet of a management request, and of the response that fulfils it.
 #[allow(missing_docs)]
@@ -122,6 +140,8 @@ pub(crate) const BROADCAST_LABEL: &[u8] = b"SSPP1 broadcast";
 /// The random sequence number of a message on the static session.
 pub(crate) type Nonce = [u8; NONCE_LEN];
 pub(crate) type Tag = [u8; TAG_LEN];
+/// The start of the tag of a request in `compact-delta`.
+pub(crate) type RequestName = [u8; 8];
 pub(crate) type Block = [u8; BLOCK_LEN];
 /// A message's content. With a usual SCADA frame it needs no allocation.
 pub(crate) type Content = SmallVec<[u8; 560]>;

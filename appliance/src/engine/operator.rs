@@ -80,6 +80,12 @@ impl Engine {
         self.take_part_events(now);
     }
 
+    /// Flips a bit of what `compact-delta` keeps for this peer, for the fault simulation.
+    #[doc(hidden)]
+    pub fn damage_table(&mut self, peer: Address, choice: usize) {
+        self.endpoint.damage_table(peer, choice);
+    }
+
     pub fn set_monitored(&mut self, is_monitored: bool) {
         self.monitor.set_open(is_monitored);
     }

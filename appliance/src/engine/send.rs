@@ -67,7 +67,8 @@ impl Engine {
         if let Some((stream, rest)) =
             label.ok().and_then(|label| self.peers.finish_stream(frame, label, now))
         {
-            self.finish_message(&rest)?;
+            let purpose = self.peers.purpose(frame, stream.label);
+            self.endpoint.finish_data_with(&rest, purpose, &mut self.line.port.pending)?;
             let until = self.line.port.free_at(now);
             let sent = self.peers.on_stream_sent(frame, stream, until, self.line.port.total_time());
             self.line.on_sent(&Burst::frame(sent, None), false, stream.started_at..until);
@@ -120,8 +121,13 @@ impl Engine {
         }
         let arriving = device.framer.candidate();
         let startable = arriving.as_ref().filter(|frame| {
-            peers.streamer.may_start(frame, device.port.batching.lag(), line.port.is_off(), now)
-                && line.fits(frame.expected_len(), false)
+            let is_awaited = peers.is_awaited(frame, endpoint);
+            peers.streamer.may_start(
+                (frame, is_awaited),
+                device.port.batching.lag(),
+                line.port.is_off(),
+                now,
+            ) && line.fits(frame.expected_len(), false)
         });
         let label = peers.next_label(startable, now);
         let (message, managed) = (management.next_message(endpoint, now), management.client.peer());
@@ -216,14 +222,14 @@ impl Engine {
         let (started_at, line_time_at_start) =
             (self.line.port.starts_at(now), self.line.port.total_time());
         let wait = self.peers.front_wait(started_at);
-        let message = self.peers.message(label, &self.endpoint, started_at);
+        let arriving = self.device.framer.candidate();
+        let message = self.peers.message(label, arriving.as_ref(), &self.endpoint, started_at);
         let is_clear = label.route == Route::Clear;
         if !is_clear
             && !self.endpoint.begin_data(message, started_at, &mut self.line.port.pending)?
         {
             return Ok(());
         }
-        let arriving = self.device.framer.candidate();
         let pause = self
             .peers
             .to_line
@@ -235,11 +241,14 @@ impl Engine {
         }
         let (Some((frame, _)), Some(wait)) = (self.peers.to_line.pop(), wait) else {
             // No whole frame is queued, so this message is for the one that is arriving.
+            let is_awaited =
+                arriving.as_ref().is_some_and(|a| self.peers.is_awaited(a, &self.endpoint));
             let position = arriving.map_or(0, |arriving| arriving.position);
             self.peers.streamer.start(Stream {
                 label,
                 position,
                 sent_len: 0,
+                is_awaited,
                 started_at,
                 line_time_at_start,
             });
@@ -247,8 +256,10 @@ impl Engine {
         };
         match is_clear {
             true => self.line.port.write(&frame.octets),
-            false => self.finish_message(
+            false => self.endpoint.finish_data_with(
                 &self.peers.from_device.packing.pack_rest(&frame.octets, 0).unwrap_or_default(),
+                self.peers.purpose(&frame, label),
+                &mut self.line.port.pending,
             )?,
         }
         let message_time = self.line.port.total_time() - line_time_at_start;
@@ -277,11 +288,6 @@ impl Engine {
             self.endpoint.push_data(&piece, &mut port.pending)?;
         }
         Ok(())
-    }
-
-    fn finish_message(&mut self, rest: &[u8]) -> Result<(), CryptoError> {
-        self.endpoint.push_data(rest, &mut self.line.port.pending)?;
-        self.endpoint.finish_data(&mut self.line.port.pending)
     }
 
     /// If the frame is `given_up`, it does not start again until it is whole.

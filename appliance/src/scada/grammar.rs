@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::frame::{Dialect, Octets, Prefix};
+use sspp::Purpose;
+
+use super::frame::{Dialect, Direction, Octets, Prefix};
 use super::packing::{Packing, Unpacked};
 use super::protocol::Protocol;
 
@@ -66,6 +68,26 @@ impl Grammar {
     /// Whether the far end would be wrong about where this frame ends.
     pub fn misleads(self, frame: &[u8]) -> bool {
         self.packing.misleads(frame, self.dialect.direction)
+    }
+
+    /// Of a whole frame. A response `is_answer` if it is from the device that was asked.
+    pub fn purpose(self, frame: &[u8], is_answer: bool) -> Purpose {
+        let is_in_exchange = match self.dialect.direction {
+            Direction::Request => self.is_answered(frame),
+            Direction::Response => is_answer,
+        };
+        if is_in_exchange { self.likely_purpose(frame) } else { Purpose::Other }
+    }
+
+    /// Of a frame that begins so.
+    pub fn likely_purpose(self, frame: &[u8]) -> Purpose {
+        match self.dialect.direction {
+            _ if self.properties().is_stream => Purpose::Other,
+            Direction::Request => (self.counters(frame))
+                .map_or(Purpose::TimedRequest, |counters| Purpose::Poll { counters }),
+            Direction::Response if self.is_unsolicited(frame) => Purpose::Other,
+            Direction::Response => Purpose::Reply { is_last: self.ends_answer(frame) },
+        }
     }
 }
 

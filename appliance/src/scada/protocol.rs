@@ -120,6 +120,17 @@ pub trait Protocol: Sync {
     /// For the compact suites.
     fn packing(&self) -> &'static dyn Packing;
 
+    /// The offset and mask of each field of a packed request that changes when a poll is repeated.
+    /// `None` if the request's delay must not vary.
+    fn counters(&self, _request: &[u8]) -> Option<&'static [(usize, u8)]> {
+        Some(&[])
+    }
+
+    /// Whether the frame says that it answers no request.
+    fn is_unsolicited(&self, _response: &[u8]) -> bool {
+        false
+    }
+
     /// `None` if no part of a frame may be released before it is verified.
     fn release_rules(&self) -> Option<&'static dyn ReleaseRules> {
         None

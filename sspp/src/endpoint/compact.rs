@@ -1,18 +1,18 @@
 //! Receiving the compact suites' data messages.
 
 use super::Endpoint;
+use super::authentic::authenticate;
 use super::partial::{PartialCompact, Stream};
 use super::peers::Peers;
 use super::verifier::{Message, Verdict, Verifier, route};
 use crate::clock::Timing;
 use crate::crypto::{CryptoError, fingerprint};
-use crate::data::DataKeys;
 use crate::event::{Received, Refusal};
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::short::{Addressing, Place, ShortHeader};
 use crate::time::Instant;
-use crate::wire::{Address, Content, DataSequence, Header, LONG_START, Sequence};
+use crate::wire::{Address, DataSequence, Header, LONG_START, Sequence};
 
 /// One or two may be noise. This many suggest that we cannot restore the peer's headers.
 const BAD_TAGS_BEFORE_ERROR: u8 = 3;
@@ -55,12 +55,6 @@ fn restore(short: &ShortHeader, session: &Session, arrived_at: Instant) -> DataS
     DataSequence { session_id: session.id, timestamp_ms, number, queue_ms: 0 }
 }
 
-fn verify(keys: &DataKeys, header: &Header, body: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
-    let mut content = Content::from_slice(&header.encode());
-    content.extend_from_slice(body);
-    keys.verify(&content, tag)
-}
-
 /// The body and the tag. `None` if there would be no body.
 fn split_tag(octets: &[u8], tag_len: usize) -> Option<(&[u8], &[u8])> {
     octets.split_at_checked(octets.len().checked_sub(tag_len).filter(|&len| len > 0)?)
@@ -70,8 +64,9 @@ impl Endpoint {
     /// In a compact suite, says how long the unverified payload seems to be. It is then judged as
     /// soon as its tag has come, ahead of its end marker. A wrong length costs only time.
     pub fn expect_payload_len(&mut self, len: usize) {
+        let form_len = self.form_len();
         if let Some(stream) = self.short.as_mut().and_then(|short| short.stream.as_mut()) {
-            stream.expected_len.get_or_insert(len);
+            stream.expected_len.get_or_insert(len.saturating_add(form_len));
         }
     }
 
@@ -91,6 +86,11 @@ impl Endpoint {
 
     pub(super) fn is_streaming_short(&self) -> bool {
         self.short.as_ref().is_some_and(|short| short.stream.is_some())
+    }
+
+    /// Of what comes ahead of the payload that is being decrypted.
+    pub(super) fn form_len(&self) -> usize {
+        (self.is_streaming_short() && self.local.settings.suite.has_differences()).into()
     }
 
     /// Takes one more octet of a message's content.
@@ -139,7 +139,7 @@ impl Endpoint {
 
     fn decrypt_more(&mut self, now: Instant) -> Result<Option<Received>, CryptoError> {
         let (Some(stream), Some((_, body))) = (
-            self.short.as_ref().and_then(|short| short.stream.as_ref()),
+            self.short.as_mut().and_then(|short| short.stream.as_mut()),
             ShortHeader::decode(self.decoder.settled_content()),
         ) else {
             return Ok(None);
@@ -149,7 +149,14 @@ impl Endpoint {
         else {
             return Ok(None);
         };
-        stream.keys.append(new, &mut self.local.payload)?;
+        let clear = &mut self.local.payload;
+        stream.keys.append(new, clear)?;
+        let table = self.peers.get(&stream.peer).and_then(|peer| peer.table.as_ref());
+        if let Some(table) = table.filter(|table| clear.len() == 1 || !table.is_whole(clear)) {
+            // A reference or a difference shows its own end.
+            stream.expected_len = table.readings(clear).next().map(|message| message.body_len);
+            return Ok(None);
+        }
         let (peer, DataSequence { session_id, timestamp_ms, number, .. }) =
             (stream.peer, stream.sequence);
         let (timing, tolerance) = (self.timing(timestamp_ms), self.local.settings.max_delay);
@@ -179,11 +186,13 @@ impl Endpoint {
             return Ok(None);
         };
         // Under the session that has this id now, which is the one that would accept it.
-        let peer = verifier.peers.get_mut(&stream.peer);
-        let session = peer.and_then(|peer| peer.session(stream.sequence.session_id, false));
-        if session.map_or(Ok(false), |s| verify(&s.receive_keys, &stream.header, body, tag))? {
+        let Some(peer) = verifier.peers.get_mut(&stream.peer) else { return Ok(None) };
+        let keys = peer.session(stream.sequence.session_id, false).map(|s| s.receive_keys.clone());
+        let check =
+            |keys| authenticate((&keys, peer.table.as_deref()), &stream.header, (body, tag));
+        if let Some(authentic) = keys.map_or(Ok(None), check)? {
             verifier.report_message(stream.header.addresses(), true);
-            let verdict = verifier.accept(stream.peer, stream.sequence, body, false)?;
+            let verdict = verifier.accept(stream.peer, stream.sequence, &authentic, false)?;
             self.decoder.skip_end_marker();
             return Ok(Some(Step::Verified(verdict)));
         }
@@ -231,20 +240,24 @@ impl Verifier<'_> {
             Ok(routed) => routed,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let mut verified = None;
+        let (mut verified, mut may_be_replay) = (None, false);
         for session in peer.sessions_with_parity(short.parity, true) {
             let sequence = restore(&short, session, arrived_at);
             let header = Header::new(address, own, Sequence::Data(sequence));
-            if verified.is_none() && verify(&session.receive_keys, &header, body, tag)? {
-                verified = Some(sequence);
+            let table = peer.table.as_deref();
+            // Once the table has moved on, a genuine message fails its tag. Its sender would believe an ERR.
+            may_be_replay |= table.is_some() && !session.replay.is_new(sequence.timestamp_ms);
+            if verified.is_none() {
+                let authentic = authenticate((&session.receive_keys, table), &header, (body, tag))?;
+                verified = Some(sequence).zip(authentic);
             }
         }
-        if let Some(sequence) = verified {
-            return self.accept(address, sequence, body, false);
+        if let Some((sequence, authentic)) = verified {
+            return self.accept(address, sequence, &authentic, false);
         }
         let is_open = peer.sessions_with_parity(short.parity, false).next().is_some();
         peer.bad_tags_in_a_row = peer.bad_tags_in_a_row.saturating_add(1);
-        if !is_open || peer.bad_tags_in_a_row >= BAD_TAGS_BEFORE_ERROR {
+        if !is_open || (peer.bad_tags_in_a_row >= BAD_TAGS_BEFORE_ERROR && !may_be_replay) {
             peer.report_unknown_session(0, fingerprint(whole)?, self.now);
         }
         Ok(Err(if is_open { Refusal::BadDataTag } else { Refusal::UnknownSession }))

@@ -23,7 +23,7 @@ impl Endpoint {
         let mut sealer =
             Sealer::start(keys, &Header::new(settings.address, peer, sequence), None, line)?;
         sealer.push(&[0], line)?;
-        sealer.finish(|_, _| Ok(None), line).map(drop)
+        sealer.finish(&[], |_, _| Ok(None), line).map(drop)
     }
 
     /// Writes a REQ, unless there is no session or a data message is under way.

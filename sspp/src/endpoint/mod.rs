@@ -1,5 +1,6 @@
 //! One module on a line: its peers, its timers and what it sends.
 
+mod authentic;
 mod broadcast;
 mod compact;
 mod early;
@@ -12,16 +13,15 @@ mod send;
 mod verifier;
 
 use crate::crypto::{CryptoError, Random};
-use crate::data::Sealer;
 use crate::event::Event;
 use crate::key::LongTermKey;
 use crate::link::Decoder;
-use crate::peer::{Local, Peer, Sent};
+use crate::peer::{Local, Peer};
 use crate::scheduling::{Control, Urgency};
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::Address;
-use partial::{PartialBlocks, PartialCompact};
+use partial::{PartialBlocks, PartialCompact, Sending};
 use peers::Peers;
 
 /// One SSPP module.
@@ -35,8 +35,7 @@ use peers::Peers;
 pub struct Endpoint {
     local: Local,
     peers: Peers,
-    /// With no address, a broadcast.
-    sending: Option<(Option<(Address, Sent)>, Sealer)>,
+    sending: Option<Sending>,
     decoder: Decoder,
     early: Option<PartialBlocks>,
     short: Option<PartialCompact>,

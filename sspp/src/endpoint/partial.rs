@@ -1,10 +1,21 @@
-//! A data message that is being decrypted before its tag has come.
+//! A data message that is on its way out, or is being decrypted before its tag has come.
 
 use super::peers::Peers;
-use crate::data::DataKeys;
+use crate::data::{DataKeys, Sealer};
+use crate::delta::{self, Purpose};
+use crate::peer::Sent;
 use crate::session::Session;
 use crate::time::Instant;
 use crate::wire::{Address, DataSequence, Header, SessionName};
+
+pub(super) struct Sending {
+    /// `None` for a broadcast.
+    pub to: Option<(Address, Sent)>,
+    pub sealer: Sealer,
+    pub purpose: Purpose,
+    /// In `compact-delta`, once any of the body has gone.
+    pub delta: Option<delta::Message>,
+}
 
 /// A message whose short header has arrived.
 pub(super) struct PartialCompact {

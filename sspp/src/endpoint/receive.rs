@@ -59,7 +59,7 @@ impl Endpoint {
 
     /// The payload that the latest [`Event::Payload`] told of.
     pub fn payload(&self) -> &[u8] {
-        &self.local.payload
+        self.local.payload.get(self.form_len()..).unwrap_or_default()
     }
 
     /// Whether a message has begun with a whole start marker, and has not ended.

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::Endpoint;
+use super::partial::Sending;
 use crate::crypto::CryptoError;
 use crate::data::Sealer;
+use crate::delta::Purpose;
 use crate::group::Group;
 use crate::outgoing::Outgoing;
 use crate::peer::{Peer, Sent};
@@ -69,7 +71,8 @@ impl Endpoint {
             is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, settings.place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
         let sent = Sent { session_id, session_name: session.name, began_at: now, floor_at };
-        self.sending = Some((Some((address, sent)), sealer));
+        let (to, purpose) = (Some((address, sent)), message.purpose);
+        self.sending = Some(Sending { to, sealer, purpose, delta: None });
         Ok(true)
     }
 
@@ -86,47 +89,100 @@ impl Endpoint {
             group.next_message(&settings, queue_ms * u16::from(is_stated), now)?;
         let header =
             Header { destination: BROADCAST_ADDRESS, source: settings.address.get(), sequence };
-        self.sending = Some((None, Sealer::start(keys, &header, None, line)?));
+        let sealer = Sealer::start(keys, &header, None, line)?;
+        self.sending = Some(Sending { to: None, sealer, purpose: Purpose::Other, delta: None });
         Ok(true)
     }
 
     /// Adds to the message under way. Going past [`MAX_PAYLOAD_LEN`] abandons it. A broadcast's
     /// proof counts towards that, unless it is by [the group's key](crate::BroadcastProof::GroupKey).
     pub fn push_data(&mut self, payload: &[u8], line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        let group = self.local.group.as_ref().filter(|_| matches!(self.sending, Some((None, _))));
+        self.push(payload, false, line)
+    }
+
+    fn push(
+        &mut self,
+        payload: &[u8],
+        is_last: bool,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        let Some(sending) = self.sending.as_mut().filter(|_| is_last || !payload.is_empty()) else {
+            return Ok(());
+        };
+        let table = sending.to.and_then(|(peer, _)| self.peers.get(&peer)?.table.as_ref());
+        let mut encoded = None;
+        if let Some(message) = &mut sending.delta {
+            message.payload.extend_from_slice(payload);
+            message.body_len += payload.len();
+        } else if let Some(table) = table {
+            let (body, message) = table.encode(payload, is_last, sending.purpose);
+            (encoded, sending.delta) = (Some(body), Some(message));
+        }
+        let body = encoded.as_deref().unwrap_or(payload);
+        let group = self.local.group.as_ref().filter(|_| sending.to.is_none());
         let proof_len =
             group.map_or(0, |group| group.proof_len(self.local.settings.data_tag_len()));
-        match &mut self.sending {
-            Some((_, sealer))
-                if sealer.payload_len() + payload.len() + proof_len <= MAX_PAYLOAD_LEN =>
-            {
-                sealer.push(payload, line)?;
-            }
-            _ => self.abandon_data(line),
+        if sending.sealer.payload_len() + body.len() + proof_len <= MAX_PAYLOAD_LEN {
+            return sending.sealer.push(body, line);
         }
+        self.abandon_data(line);
         Ok(())
     }
 
     /// Authenticates and ends the message under way.
     pub fn finish_data(&mut self, line: &mut Vec<u8>) -> Result<(), CryptoError> {
-        if let Some((to, sealer)) = self.sending.take() {
-            let group = self.local.group.as_ref().filter(|_| to.is_none());
-            let prove =
-                |content: &[u8], tag_len| group.map_or(Ok(None), |g| g.prove(content, tag_len));
-            let cause = sealer.finish(prove, line)?;
-            if let Some((peer, sent)) =
-                to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
-            {
-                peer.on_sent(cause, sent);
+        let purpose = self.sending.as_ref().map_or(Purpose::Other, |sending| sending.purpose);
+        self.finish_data_with(&[], purpose, line)
+    }
+
+    /// The same, with the rest of its payload. In `compact-delta`, only a payload that is given all
+    /// at once, here, can go as a reference or a difference.
+    pub fn finish_data_with(
+        &mut self,
+        rest: &[u8],
+        purpose: Purpose,
+        line: &mut Vec<u8>,
+    ) -> Result<(), CryptoError> {
+        self.sending.iter_mut().for_each(|sending| sending.purpose = purpose);
+        self.push(rest, true, line)?;
+        let Some(Sending { to, sealer, delta, .. }) = self.sending.take() else { return Ok(()) };
+        let group = self.local.group.as_ref().filter(|_| to.is_none());
+        let prove = |content: &[u8], tag_len| group.map_or(Ok(None), |g| g.prove(content, tag_len));
+        let tail = delta.as_ref().map(|message| message.tagged_tail()).unwrap_or_default();
+        let (cause, tag) = sealer.finish(&tail, prove, line)?;
+        if let Some((peer, sent)) = to.and_then(|(at, sent)| Some((self.peers.get_mut(&at)?, sent)))
+        {
+            peer.on_sent(cause, sent);
+            if let Some((table, message)) = peer.table.as_mut().zip(delta) {
+                table.on_sent(&message, purpose, &tag);
             }
         }
         Ok(())
     }
 
+    /// About how many octets `compact-delta` would save on a payload that begins so, if it were
+    /// given all at once. `None` if it would go whole.
+    pub fn expected_saving(&self, peer: Address, start: &[u8], purpose: Purpose) -> Option<usize> {
+        self.peers.get(&peer)?.table.as_ref()?.expected_saving(start, purpose)
+    }
+
+    /// How many octets it has saved on the messages to and from this peer.
+    pub fn saved_octets(&self, peer: Address) -> Option<u64> {
+        Some(self.peers.get(&peer)?.table.as_ref()?.saved_octets)
+    }
+
+    /// Flips a bit in the peer's table, for the fault simulation.
+    #[doc(hidden)]
+    pub fn damage_table(&mut self, peer: Address, choice: usize) {
+        if let Some(table) = self.peers.get_mut(&peer).and_then(|peer| peer.table.as_mut()) {
+            table.damage(choice);
+        }
+    }
+
     /// Ends the message under way without authenticating it.
     pub fn abandon_data(&mut self, line: &mut Vec<u8>) {
-        if let Some((_, sealer)) = self.sending.take() {
-            sealer.abandon(line);
+        if let Some(sending) = self.sending.take() {
+            sending.sealer.abandon(line);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::authentic::{Authentic, authenticate};
 use super::peers::Peers;
 use crate::clock::Timing;
 use crate::crypto::CryptoError;
@@ -98,10 +99,11 @@ impl Verifier<'_> {
             }
         };
         let is_open = peer.session(sequence.session_id, false).is_some();
-        match peer.session(sequence.session_id, true) {
-            Some(session) if session.receive_keys.verify(message.content, message.tag)? => {
-                self.accept(address, sequence, body, message.is_used)
-            }
+        let keys = peer.session(sequence.session_id, true).map(|s| s.receive_keys.clone());
+        let check =
+            |keys| authenticate((&keys, peer.table.as_deref()), &header, (body, message.tag));
+        match keys.map_or(Ok(None), check)? {
+            Some(authentic) => self.accept(address, sequence, &authentic, message.is_used),
             _ if is_open => Ok(Err(Refusal::BadDataTag)),
             // A session offered to a replayed OPN can share its id with one that we have lost.
             _ => {
@@ -116,7 +118,7 @@ impl Verifier<'_> {
         &mut self,
         address: Address,
         sequence: DataSequence,
-        body: &[u8],
+        authentic: &Authentic,
         is_used: bool,
     ) -> Result<Verdict, CryptoError> {
         let DataSequence { session_id, timestamp_ms, number, queue_ms } = sequence;
@@ -134,13 +136,18 @@ impl Verifier<'_> {
         let Some(deadline) = session.admit(timing, self.local.settings.max_delay, self.now) else {
             return Ok(Err(Refusal::Late));
         };
-        if !session.receive_keys.open(&Sequence::Data(sequence), body, &mut self.local.payload)? {
+        let (keys, payload) = (&session.receive_keys, &mut self.local.payload);
+        if !keys.open(&Sequence::Data(sequence), authentic.body, payload)? {
             return Ok(Err(Refusal::Damaged));
         }
         session.follow_clock(timing, self.now);
         let number = number.filter(|_| queue_ms == 0 || session.is_numbered);
         let deadline = deadline - sequence.queue_time();
         peer.confirm(session_id, self.local);
+        if let Some((table, message)) = peer.table.as_mut().zip(authentic.rebuilt.as_ref()) {
+            table.on_received(message, authentic.tag);
+            message.payload.as_slice().clone_into(&mut self.local.payload);
+        }
         Ok(Ok(Some(Received::Verified { peer: address, deadline, number, is_broadcast: false })))
     }
 }

@@ -148,6 +148,7 @@ impl Peer {
             ack,
             transport_keys: transport_keys.as_ref(),
             extensions: &extensions,
+            keeps_table: extensions.table_kept,
             epoch: arrival.now,
             // The peer's began as our OPN ended, which with fragments can be minutes ago.
             born_at: arrival.age.map_or(arrival.now, |_| attempt.left_at),
@@ -220,6 +221,7 @@ impl Peer {
         // Payloads sent now would be lost; they can wait for the handshake.
         session.held_until = now + self.handshakes.backoff.handshake_allowance();
         self.sent.clear();
+        self.table.iter_mut().for_each(|table| table.distrust());
         self.handshakes.backoff.on_peer_alive();
         local.report(Event::SessionLost(self.address));
         Ok(())

@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::control::ErrorReport;
+use crate::delta::Table;
 use crate::event::Event;
 use crate::fragment::Reassembly;
 use crate::group::GroupFloor;
@@ -79,6 +80,8 @@ pub(crate) struct Peer {
     pub takes_fragments: Option<bool>,
     outbox: Option<Outbox>,
     pub reassembly: Reassembly,
+    /// In `compact-delta`.
+    pub table: Option<Box<Table>>,
 }
 
 impl Peer {
@@ -104,6 +107,8 @@ impl Peer {
             takes_fragments: None,
             outbox: None,
             reassembly: Reassembly::default(),
+            table: (settings.suite.has_differences())
+                .then(|| Box::new(Table::new(settings.is_master_of(address)))),
         }
     }
 
@@ -228,6 +233,7 @@ impl Peer {
         self.review_outbox();
         self.takes_fragments = Some(session.takes_fragments);
         self.bad_tags_in_a_row = 0;
+        self.table.iter_mut().filter(|_| !session.keeps_table).for_each(|table| table.clear());
         let id = session.id;
         self.previous = self.current.replace(session).filter(|previous| previous.id != id);
         self.apply_group_floor();

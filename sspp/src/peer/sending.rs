@@ -118,7 +118,7 @@ impl Peer {
             queue_times: local.settings.queue_times,
             fragments: local.settings.fragments,
             beg_required: local.group()?.is_some(),
-            grant: None,
+            ..Extensions::default()
         };
         let (body, nonce) =
             (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
@@ -159,6 +159,7 @@ impl Peer {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
             queue_times: local.settings.queue_times && request.extensions.queue_times,
             fragments: local.settings.fragments && request.extensions.fragments,
+            table_kept: request.is_rekey && self.table.is_some(),
             grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()
         };
@@ -171,6 +172,7 @@ impl Peer {
             ack: &ack,
             transport_keys: transport_keys.as_ref(),
             extensions: &request.extensions,
+            keeps_table: extensions.table_kept,
             epoch: request.received_at,
             born_at: request.received_at,
             // Set as the ACK goes.

@@ -38,6 +38,7 @@ pub(super) struct Peers {
     /// Where a field unit's requests come from.
     master: Option<Address>,
     takes_turns: bool,
+    has_differences: bool,
     line: SerialFormat,
     max_wait: Duration,
     handshake_time: Duration,
@@ -68,6 +69,7 @@ impl Peers {
             own: settings.session.address,
             master: settings.only_peer().filter(|_| role == Role::Field),
             takes_turns: settings.takes_turns(),
+            has_differences: settings.session.suite.has_differences(),
             line: settings.ciphertext,
             max_wait: settings.session.max_delay,
             handshake_time: settings.session.handshake_time(),
@@ -160,6 +162,7 @@ fn timing(settings: &Settings) -> Timing {
         is_multi_drop: settings.topology != Topology::PointToPoint,
         min_crossing: ciphertext.characters(match session.suite {
             suite if suite.release() == Release::CutThrough => 10,
+            suite if suite.has_differences() => 13,
             suite if suite.is_compact() => 14,
             _ => 30,
         }),

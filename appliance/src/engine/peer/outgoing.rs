@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Endpoint, Instant, Outgoing};
+use sspp::{Address, Endpoint, Instant, Outgoing, Purpose};
 
 use super::Peers;
 use super::queue::Label;
@@ -40,6 +40,21 @@ impl Peers {
     ) -> Option<Label> {
         let frame = DeviceFrame { octets, is_whole: false, position, began_at };
         self.transactions.may_stream(frame).then(|| self.label(frame).ok())?
+    }
+
+    /// Whether to send none of this frame until it is whole, since it may then be shortened.
+    pub fn is_awaited(&self, arriving: &Candidate, endpoint: &Endpoint) -> bool {
+        let saving_len = || {
+            let peer = self.label_start(arriving)?.route.peer()?;
+            let start =
+                self.from_device.packing.pack_part(arriving.octets, 0..arriving.octets.len());
+            endpoint.expected_saving(peer, &start, self.from_device.likely_purpose(arriving.octets))
+        };
+        self.has_differences && self.streamer.is_worth_awaiting(arriving, saving_len())
+    }
+
+    pub fn purpose(&self, frame: &Frame, label: Label) -> Purpose {
+        self.from_device.purpose(&frame.octets, label.is_answer)
     }
 
     /// Finds its route, and the request that it answers. Call once for each whole frame.
@@ -206,7 +221,13 @@ impl Peers {
     }
 
     /// The header of the next frame's message.
-    pub fn message(&self, label: Label, endpoint: &Endpoint, starts_at: Instant) -> Outgoing {
+    pub fn message(
+        &self,
+        label: Label,
+        arriving: Option<&Candidate>,
+        endpoint: &Endpoint,
+        starts_at: Instant,
+    ) -> Outgoing {
         // A unit that lacks the feature would not see whose turn such a message begins.
         let queue_time =
             self.queue_time(starts_at).filter(|_| endpoint.max_queue_time(None).is_some());
@@ -218,6 +239,8 @@ impl Peers {
                 .to_line
                 .front()
                 .is_some_and(|(f, _)| self.from_device.misleads(&f.octets)),
+            purpose: arriving
+                .map_or(Purpose::Other, |start| self.from_device.likely_purpose(start.octets)),
         }
     }
 

@@ -27,6 +27,8 @@ pub struct Stream {
     pub label: Label,
     pub position: u64,
     pub sent_len: usize,
+    /// Only its header goes until it is whole, so that a difference can go in its place.
+    pub is_awaited: bool,
     pub started_at: Instant,
     /// The time that all the line's output before its message takes to send.
     pub line_time_at_start: Duration,
@@ -101,10 +103,29 @@ impl Streamer {
         (self.line.character_time() + BURST_MARGIN) * u32::from(self.is_one_burst)
     }
 
+    /// Whether its message will end no later if the frame is awaited whole, and then shortened by
+    /// `saving_len`. Even with no saving, the whole frame shows better what it is for.
+    pub fn is_worth_awaiting(&self, candidate: &Candidate, saving_len: Option<usize>) -> bool {
+        let (have_len, header) = (candidate.octets.len(), self.line.characters(self.header_len));
+        let Prefix::Partial { len: Some(len) } = candidate.prefix else {
+            let may_soon_tell = have_len < self.grammar.properties().length_end;
+            let is_fast = self.plaintext.characters(2) <= self.line.character_time();
+            return if saving_len.is_some() {
+                may_soon_tell || is_fast
+            } else {
+                may_soon_tell && is_fast
+            };
+        };
+        let rest = self.plaintext.characters(len.saturating_sub(have_len));
+        let body_len = 1 + self.grammar.packing.packed_len(len);
+        rest.max(header) + self.line.characters(body_len.saturating_sub(saving_len.unwrap_or(0)))
+            <= rest.max(header + self.line.characters(body_len))
+    }
+
     /// Whether the line may be claimed for this frame, which first keys it if it `is_off`.
     pub fn may_start(
         &mut self,
-        candidate: &Candidate,
+        (candidate, is_awaited): (&Candidate, bool),
         lag: Option<Lag>,
         is_off: bool,
         now: Instant,
@@ -114,7 +135,13 @@ impl Streamer {
             _ => None,
         };
         let lag = if self.must_not_pause { lag } else { Some(Lag::default()) };
-        let wait = lag.and_then(|lag| self.wait(candidate.octets.len(), len, lag.any_octet));
+        let have_len = candidate.octets.len();
+        let wait = lag.and_then(|Lag { any_octet: lag, .. }| match is_awaited {
+            true => {
+                len.map(|len| self.wait_for(len.saturating_sub(have_len), self.header_len, lag))
+            }
+            false => self.wait(have_len, len, lag),
+        });
         let wait = wait.filter(|_| self.given_up != Some(candidate.position));
         self.start_at =
             wait.map(|wait| candidate.last_read_at + wait - self.key_lead * u32::from(is_off));
@@ -129,8 +156,7 @@ impl Streamer {
             return Some(Duration::ZERO);
         }
         let wait_for = |len: usize, sent_before_len| {
-            (self.plaintext.characters(len.saturating_sub(have_len)) + lag + self.margin())
-                .saturating_sub(self.line.characters(sent_before_len))
+            self.wait_for(len.saturating_sub(have_len), sent_before_len, lag)
         };
         let (unit_len, packing) = (self.sealing_unit_len, self.grammar.packing);
         let sealed_len = have_len - have_len % unit_len;
@@ -142,6 +168,11 @@ impl Streamer {
         let sent_len = self.header_len + packing.packed_len(len);
         let unsent_len = if packing.packed_len(len) < len { 0 } else { unit_len };
         Some(for_next.max(wait_for(len, sent_len.saturating_sub(unsent_len))))
+    }
+
+    fn wait_for(&self, missing_len: usize, sent_before_len: usize, lag: Duration) -> Duration {
+        (self.plaintext.characters(missing_len) + lag + self.margin())
+            .saturating_sub(self.line.characters(sent_before_len))
     }
 
     /// From the first bit of a frame to the claim for its message, on a free line.
@@ -201,7 +232,10 @@ impl Streamer {
     /// The part of the streaming frame that could go. `None` if that is not the frame arriving.
     pub fn unsent(&self, candidate: &Candidate) -> Option<Range<usize>> {
         let stream = self.stream.filter(|stream| stream.position == candidate.position)?;
-        Some(stream.sent_len..self.grammar.packing.settled_len(candidate))
+        Some(
+            stream.sent_len
+                ..self.grammar.packing.settled_len(candidate) * usize::from(!stream.is_awaited),
+        )
     }
 
     /// When the line is to be given more, if it has some to give and runs dry at `idle_at`.

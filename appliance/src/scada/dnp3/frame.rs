@@ -18,6 +18,7 @@ const BLOCK_DATA_LEN: usize = 16;
 const CRC_LEN: usize = 2;
 const LINK_DIRECTION: u8 = 0x80;
 const LINK_PRIMARY: u8 = 0x40;
+const LINK_FRAME_COUNT: u8 = 0x20;
 const LINK_FUNCTION: u8 = 0x0F;
 const UNCONFIRMED_DATA: u8 = 4;
 const TRANSPORT_FIN: u8 = 0x80;
@@ -25,6 +26,9 @@ const TRANSPORT_FIR: u8 = 0x40;
 const TRANSPORT_SEQUENCE: u8 = 0x3F;
 const APPLICATION_FIN: u8 = 0x40;
 const APPLICATION_CON: u8 = 0x20;
+const APPLICATION_SEQUENCE: u8 = 0x0F;
+pub(super) const PACKED_COUNTERS: &[(usize, u8)] =
+    &[(1, LINK_FRAME_COUNT), (6, TRANSPORT_SEQUENCE), (7, APPLICATION_SEQUENCE)];
 /// Every outstation that has the feature takes this for its own.
 pub const SELF_ADDRESS: u16 = 0xFFFC;
 pub const MAX_ADDRESS: u16 = 0xFFEF;
@@ -223,6 +227,7 @@ pub(super) mod function {
     pub const DELAY_MEASURE: u8 = 23;
     pub const RECORD_CURRENT_TIME: u8 = 24;
     pub const RESPONSE: u8 = 129;
+    pub const UNSOLICITED_RESPONSE: u8 = 130;
     /// Confirm, and the "no acknowledgement" forms of operate, freeze and authenticate.
     pub const UNANSWERED: [u8; 6] = [CONFIRM, 6, 8, 10, 12, 33];
 }

@@ -87,6 +87,14 @@ impl Protocol for Dnp3 {
         &frame::Packed
     }
 
+    fn counters(&self, request: &[u8]) -> Option<&'static [(usize, u8)]> {
+        (!time_sync::may_be_part(request)).then_some(frame::PACKED_COUNTERS)
+    }
+
+    fn is_unsolicited(&self, response: &[u8]) -> bool {
+        function_code(response) == Some(frame::function::UNSOLICITED_RESPONSE)
+    }
+
     fn release_rules(&self) -> Option<&'static dyn ReleaseRules> {
         Some(&frame::Rules)
     }

@@ -18,6 +18,13 @@ const RESPONSE_LEN: usize = 23;
 pub(super) const WRITE_LEN: usize = 25;
 const ESCAPE_MARGIN_LEN: usize = 6;
 
+pub(super) fn may_be_part(request: &[u8]) -> bool {
+    match dnp3::function_code(request) {
+        Some(function::WRITE) => request.len() == WRITE_LEN,
+        code => matches!(code, Some(function::DELAY_MEASURE | function::RECORD_CURRENT_TIME)),
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Stage {
     Idle,

@@ -18,6 +18,8 @@ const TRAILER_LEN: usize = 2;
 pub const MAX_FRAME_LEN: usize = VARIABLE_HEADER_LEN + u8::MAX as usize + TRAILER_LEN;
 
 const PRIMARY: u8 = 0x40;
+const FRAME_COUNT: u8 = 0x20;
+pub(super) const PACKED_COUNTERS: &[(usize, u8)] = &[(1, FRAME_COUNT)];
 const FUNCTION: u8 = 0x0F;
 const SEND_WITH_NO_REPLY: u8 = 4;
 

@@ -114,6 +114,10 @@ impl Protocol for Iec101 {
         &self.constant().format
     }
 
+    fn counters(&self, _: &[u8]) -> Option<&'static [(usize, u8)]> {
+        Some(frame::PACKED_COUNTERS)
+    }
+
     fn master_transactions(&self, _: Timing, _: u8) -> Box<dyn Transactions> {
         Box::new(transactions::Master::default())
     }

@@ -91,6 +91,7 @@ impl Run {
         let (number, mut line) = (self.number ^ input.octet(), Vec::new());
         let form = input.octet();
         let message = sspp::Outgoing {
+            purpose: sspp::Purpose::Other,
             to: Some(*victim).filter(|_| form % 3 < 2),
             number,
             queue_time: Duration::from_millis(u64::from(form.saturating_sub(192)) * 100),

@@ -177,6 +177,7 @@ impl Player {
         let (Hex(payload), number) = (self.payload(request)?, request.number.unwrap_or(0));
         let (endpoint, mut line) = (&mut self.endpoint, Vec::new());
         let message = Outgoing {
+            purpose: sspp::Purpose::Other,
             to: (request.send != Sending::Broadcast).then(|| address(request.to)).transpose()?,
             number,
             queue_time: Duration::from_millis(request.queue_ms.unwrap_or(0)),

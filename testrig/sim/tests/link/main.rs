@@ -5,6 +5,7 @@ mod broadcast_keys;
 mod common;
 mod compact;
 mod cut_through;
+mod delta;
 mod diagnosis;
 mod dial_up;
 mod forgery;
