@@ -136,6 +136,9 @@ mutant unasked-ack source 1 appliance/src/scada/iec101/transactions.rs \
 mutant silent-loss loss 1 appliance/src/scada/transparent.rs \
     '(usize::from(number) + round - usize::from(expected)) % round' \
     '0'
+mutant mac-of-difference authentic compact-delta sspp/src/delta/message.rs \
+    'self.payload.clone()' \
+    'Content::new()'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

@@ -7,6 +7,7 @@ use sspp_appliance::config::storage::check_lasting;
 use sspp_appliance::config::{Config, Problem, printable};
 use sspp_appliance::control::is_running;
 use sspp_appliance::control::status::site_name;
+use sspp_appliance::engine::Settings;
 use sspp_appliance::port::{check_ports, port_warnings};
 
 use crate::unit_config::UnitConfig;
@@ -51,6 +52,13 @@ pub fn run(arguments: &Arguments) -> Outcome {
     }
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");
+    }
+    let Settings { session, plaintext, ciphertext, .. } = &config.settings;
+    if session.suite.has_differences() && plaintext.baud <= ciphertext.baud {
+        eprintln!(
+            "warning: compact-delta polls no faster than compact unless the plaintext port is \
+             faster than the line"
+        );
     }
     if !config.unusable_keys.is_empty() {
         return Err(Vec::from_iter(config.unusable_keys.into_values()).join("\n").into());

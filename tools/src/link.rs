@@ -61,7 +61,9 @@ pub struct Link {
     delivery: Option<Delivery>,
     /// How frames are protected [default: compact]
     ///   compact              Encrypts each frame, and verifies it before passing it on
-    ///   compact-cut-through  Is the quickest, but the device must check each frame's CRC
+    ///   compact-cut-through  Adds the least delay, but the device must check each frame's CRC
+    ///   compact-delta        Sends only what has changed, so lengths show how much did. It needs
+    ///                        a --plaintext-baud well above --baud
     ///   1                    AGA-12. Works like compact, but is slower
     ///   2                    AGA-12. Encrypts, but passes bytes on before they are verified
     ///   3                    AGA-12. Verifies each frame, but does not encrypt it

@@ -49,6 +49,8 @@ pub struct SiteStatus {
     pub frames_from: u64,
     pub sessions_opened: u64,
     pub messages_refused: u64,
+    #[serde(default)]
+    pub bytes_saved: u64,
 }
 
 /// A drop that has no unit, and so no protection.
@@ -266,6 +268,7 @@ impl SiteStatus {
             frames_from: health.counts.frames_from,
             sessions_opened: health.counts.sessions,
             messages_refused: health.counts.refused,
+            bytes_saved: health.saved_octets,
         }
     }
 }
@@ -376,6 +379,7 @@ mod tests {
         let config = Config::parse(Path::new("master.toml"), text).unwrap();
         let diagnosis = device_diagnosis.or(Some(Diagnosis::RtuSilent));
         let silent = |peer: &Peer| SiteHealth {
+            saved_octets: 0,
             peer: peer.address,
             diagnosis,
             has_session: true,

@@ -121,7 +121,7 @@ impl Engine {
         }
         let arriving = device.framer.candidate();
         let startable = arriving.as_ref().filter(|frame| {
-            let is_awaited = peers.is_awaited(frame, endpoint);
+            let is_awaited = peers.is_awaited(frame, device.port.batching.lag(), endpoint);
             peers.streamer.may_start(
                 (frame, is_awaited),
                 device.port.batching.lag(),
@@ -241,8 +241,9 @@ impl Engine {
         }
         let (Some((frame, _)), Some(wait)) = (self.peers.to_line.pop(), wait) else {
             // No whole frame is queued, so this message is for the one that is arriving.
-            let is_awaited =
-                arriving.as_ref().is_some_and(|a| self.peers.is_awaited(a, &self.endpoint));
+            let is_awaited = arriving.as_ref().is_some_and(|a| {
+                self.peers.is_awaited(a, self.device.port.batching.lag(), &self.endpoint)
+            });
             let position = arriving.map_or(0, |arriving| arriving.position);
             self.peers.streamer.start(Stream {
                 label,

@@ -167,8 +167,8 @@ impl Endpoint {
     }
 
     /// How many octets it has saved on the messages to and from this peer.
-    pub fn saved_octets(&self, peer: Address) -> Option<u64> {
-        Some(self.peers.get(&peer)?.table.as_ref()?.saved_octets)
+    pub fn saved_octets(&self, peer: Address) -> u64 {
+        self.peers.get(&peer).and_then(|peer| peer.table.as_ref()).map_or(0, |t| t.saved_octets)
     }
 
     /// Flips a bit in the peer's table, for the fault simulation.

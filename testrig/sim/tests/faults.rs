@@ -32,6 +32,8 @@ fn every_promise_holds_in_every_suite() {
         Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,
+        Count::TablesDamaged,
+        Count::ShortenedMessages,
         Count::KeysRotated,
         Count::FloodsJudged,
         Count::KeystreamsCompared,

@@ -101,6 +101,7 @@ impl Metrics {
         let counters = [
             ("site_frames_to", "Frames from the device for the site.", site.frames_to),
             ("site_frames_from", "Good frames from the site.", site.frames_from),
+            ("site_bytes_saved", "Bytes that compact-delta left out, both ways.", site.bytes_saved),
             ("site_sessions_opened", "Handshakes with the site.", site.sessions_opened),
             (
                 "site_messages_refused",

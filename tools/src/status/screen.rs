@@ -1,5 +1,6 @@
 //! Status for people.
 
+use sspp::Suite;
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
@@ -174,6 +175,8 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let waiting = Some(status.sites_awaiting_broadcast_key).filter(|&count| count > 0);
     let waiting =
         waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
+    let saved: u64 = status.sites.iter().map(|site| site.bytes_saved).sum();
+    let saved = (suite == Suite::CompactDelta.name()).then(|| format!(", {saved} bytes saved"));
     let tables = [
         site_table(&status.sites, shows_all),
         clear_table(&status.clear_drops, shows_all),
@@ -190,7 +193,7 @@ pub fn own(status: &Status, shows_all: bool) -> String {
             + &waiting.unwrap_or_default(),
         format!("  plaintext port: {}", port(&status.plaintext_port)),
         format!("  ciphertext port: {}", port(&status.ciphertext_port)),
-        counters(&status.counters, status.last_device_frame_age_s),
+        counters(&status.counters, status.last_device_frame_age_s) + &saved.unwrap_or_default(),
         String::new(),
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
     ]

@@ -167,18 +167,20 @@ impl Analyzer {
     }
 
     fn count(&mut self, port: usize, piece: Piece) {
-        let Piece { content, len, first_octet_at, ended_at, is_clean } = piece;
+        let Piece { octets, content, first_octet_at, ended_at, is_clean } = piece;
         let Content::Frame(readings) = content else {
             self.tally.messages += 1;
             self.tally.clean_messages += u64::from(is_clean);
-            self.tally.message_octets += len as u64;
+            self.tally.message_octets += octets.len() as u64;
             return;
         };
         self.tally.frames += 1;
         let began_at = first_octet_at.saturating_sub(self.characters(1));
         let place = self.waiting.partition_point(|other| other.ended_at <= ended_at);
         for frame in readings {
-            self.waiting.insert(place, TimedFrame { frame, port, began_at, ended_at, is_clean });
+            let octets = octets.clone();
+            self.waiting
+                .insert(place, TimedFrame { frame, octets, port, began_at, ended_at, is_clean });
         }
     }
 }

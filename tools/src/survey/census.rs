@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sspp_appliance::config::MAX_SITES;
-use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::scada::modbus::EXCEPTION_FLAG;
+use sspp_appliance::scada::{Direction, ProtocolId};
 
 use super::frame::{Frame, Kind, RequestKey, is_modbus_exception};
+use super::gain::Gain;
 use super::statistics::{Recent, Spread};
 
 const MAX_POLLS: usize = 4 * MAX_SITES;
@@ -23,6 +24,7 @@ const ONE_WAY_REQUESTS: u64 = 8;
 
 pub struct TimedFrame {
     pub frame: Frame,
+    pub octets: Vec<u8>,
     pub port: usize,
     pub began_at: Duration,
     pub ended_at: Duration,
@@ -70,6 +72,7 @@ pub struct Site {
     pub request_bytes: Spread,
     pub response_bytes: Spread,
     pub polls: BTreeMap<RequestKey, Poll>,
+    pub gain: Gain,
     exchange: Exchange,
     is_in_unsolicited: bool,
     /// The function and size of responses whose requests were not heard.
@@ -135,7 +138,17 @@ impl Census {
             }
         } else if self.sites.len() < MAX_SITES || self.sites.contains_key(&address) {
             let mut site = self.sites.remove(&address).unwrap_or_default();
+            let answered_before = site.answered;
             self.add_to_site(&mut site, timed);
+            let is_from_master = match kind {
+                Kind::Request(_) | Kind::MoreRequest | Kind::Other => true,
+                Kind::Primary(_) => !self.is_balanced,
+                Kind::Either(_) => site.answered == answered_before,
+                _ => false,
+            };
+            let direction = if is_from_master { Direction::Request } else { Direction::Response };
+            let is_answer = !matches!(kind, Kind::Primary(_));
+            site.gain.add(self.protocol.grammar(direction), &timed.octets, is_answer);
             self.sites.insert(address, site);
         } else {
             self.is_full = true;
@@ -229,7 +242,8 @@ impl Census {
     }
 
     fn ask(&mut self, site: &mut Site, request_key: RequestKey, timed: &TimedFrame) {
-        let TimedFrame { frame: Frame { len, .. }, port, began_at, ended_at, is_clean } = *timed;
+        let TimedFrame { frame: Frame { len, .. }, port, began_at, ended_at, is_clean, .. } =
+            *timed;
         site.close_exchange();
         site.exchange.request = Some(Request { request_key, len, port, ended_at, is_clean });
         if !site.polls.contains_key(&request_key) && self.poll_count == MAX_POLLS {

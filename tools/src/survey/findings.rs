@@ -10,6 +10,7 @@ use sspp_appliance::serial::{Parity, SerialFormat};
 use super::analyzer::{Analyzer, Tally};
 use super::autobaud::Search;
 use super::census::{Census, Site};
+use super::gain::Totals;
 
 pub struct Findings {
     /// Of the line's main protocol, with only the sites that are certain and can be listed.
@@ -66,6 +67,14 @@ impl Findings {
     /// The line can have only one outstation, and so needs no site list.
     pub fn is_point_to_point(&self) -> bool {
         self.census.is_balanced || !self.census.protocol.has_addresses()
+    }
+
+    pub fn gain(&self) -> Totals {
+        self.census
+            .sites
+            .values()
+            .map(|site| site.gain.totals)
+            .fold(Totals::default(), Totals::plus)
     }
 
     /// One port heard both directions, as on a two-wire bus or a simplex radio channel.

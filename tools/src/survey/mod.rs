@@ -1,7 +1,7 @@
 //! `ssppctl survey`. `docs/commands.md` describes it.
 //!
 //! Octets from `listen` or `capture` go through a `scanner` for each port and into the `census`.
-//! Only sizes, times, addresses and function codes get past the scanner.
+//! Only sizes, times, addresses and function codes are shown or written.
 
 mod analyzer;
 mod autobaud;
@@ -10,6 +10,7 @@ mod census;
 mod cycle;
 mod findings;
 mod frame;
+mod gain;
 mod listen;
 mod output;
 mod report;

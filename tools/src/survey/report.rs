@@ -8,6 +8,8 @@ use sspp_appliance::config::printable;
 use super::census::Site;
 use super::cycle::Cycle;
 use super::findings::Findings;
+use super::gain::Rates;
+use super::scenario::DEFAULT_IDLE_PER_POLL_S;
 use super::statistics::Spread;
 use crate::wording::aligned;
 
@@ -31,7 +33,8 @@ pub fn describe(findings: &Findings) -> String {
         let (asked, answered) = (site.request_bytes.count, site.answered);
         table += &format!("{address}\t{asked}\t{answered}\t{period}\t{requests}\t{responses}\n");
     }
-    let notes = line_notes(findings).into_iter().chain(site_notes(findings));
+    let notes =
+        line_notes(findings).into_iter().chain(site_notes(findings)).chain(gain_note(findings));
     let notes: String = notes.map(|note| format!("\n{note}")).collect();
     (aligned(&table) + &notes).trim_end().to_owned()
 }
@@ -130,6 +133,23 @@ fn line_notes(findings: &Findings) -> Vec<String> {
         format!("Also {}, for {addresses}. A unit carries one protocol only.", protocol.name())
     });
     notes.into_iter().flatten().chain(others).collect()
+}
+
+fn gain_note(findings: &Findings) -> Option<String> {
+    let (cycle, sites) = (Cycle::of(findings)?, &findings.census.sites);
+    let polls = sites.values().flat_map(|site| site.polls.values());
+    let idle_s = polls.map(|poll| {
+        let measured_s = |pause: Duration| pause.as_secs_f64() + poll.turnaround_ms.mean / 1e3;
+        cycle.pause.map_or(DEFAULT_IDLE_PER_POLL_S, measured_s) * poll.request_bytes.count as f64
+    });
+    let idle = Duration::try_from_secs_f64(idle_s.sum()).ok()?;
+    let Rates { port_baud, compact, delta } =
+        findings.gain().rates(findings.format?, sites.len() > 1, idle)?;
+    Some(format!(
+        "With plaintext ports at {port_baud} baud and no break in polling, compact-delta would keep \
+         about {delta:.0} % of the cable's polls, and compact {compact:.0} %. A longer survey shows \
+         more of that gain. With compact-delta, a listener can tell how much has changed."
+    ))
 }
 
 fn site_notes(findings: &Findings) -> Vec<String> {

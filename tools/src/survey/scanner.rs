@@ -35,8 +35,8 @@ pub enum Content {
 }
 
 pub struct Piece {
+    pub octets: Vec<u8>,
     pub content: Content,
-    pub len: usize,
     pub first_octet_at: Duration,
     pub ended_at: Duration,
     /// It began where a frame would: after a pause or another frame. Chance matches seldom do.
@@ -101,7 +101,8 @@ impl Scanner {
                     start += len;
                     let (first_octet_at, ended_at) = (first.at, arrivals[start - 1].at);
                     let is_clean = self.is_clean();
-                    pieces.push(Piece { content, len, first_octet_at, ended_at, is_clean });
+                    let octets = octets[start - len..start].to_vec();
+                    pieces.push(Piece { octets, content, first_octet_at, ended_at, is_clean });
                     self.noise_run_len = 0;
                 }
             }

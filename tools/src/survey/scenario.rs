@@ -20,7 +20,7 @@ const PERIOD_RANGE_S: RangeInclusive<f64> = 0.01..=3600.0;
 const TIMER_RANGE_S: RangeInclusive<f64> = 1.0..=86_400.0;
 const TURNAROUND_RANGE_MS: RangeInclusive<f64> = 0.0..=60_000.0;
 /// The rig's own turnaround and pause, which stand in where a capture has no times.
-const DEFAULT_IDLE_PER_POLL_S: f64 = 0.12;
+pub const DEFAULT_IDLE_PER_POLL_S: f64 = 0.12;
 /// Often enough to count towards the timeout, and too seldom to change the polling rate.
 const LARGEST_EVERY_S: f64 = 3600.0;
 
@@ -61,6 +61,7 @@ pub fn write(findings: &Findings, cycle: &Cycle, format: SerialFormat) -> Scenar
     if let Some(pause) = cycle.pause {
         document["pause_ms"] = value(pause.as_millis() as i64);
     }
+    document["changing_percent"] = value(findings.gain().changing_percent() as i64);
     if cycle.period.is_none() {
         writer.note("No poll period was measured, so polling is round-robin: set period_s.".into());
     }

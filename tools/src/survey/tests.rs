@@ -481,3 +481,30 @@ fn endless_new_addresses_and_polls_find_a_limit() {
     assert_eq!((findings.census.sites.len(), poll_count), (MAX_SITES, 4 * MAX_SITES));
     assert_reports(&findings, "too many sites or polls");
 }
+
+#[test]
+fn the_gain_of_compact_delta_follows_how_much_the_replies_change() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for protocol in addressed() {
+        let same = (0..50).map(|_| read(protocol, 17, 1, 100));
+        let same =
+            capture(&same.flat_map(|(ask, reply)| [ask, reply].concat()).collect::<Vec<_>>(), 64);
+        let gain = same.as_ref().unwrap().gain();
+        let rates = gain.rates(USUAL, false, Duration::ZERO).unwrap();
+        assert!(
+            rates.delta > 200.0 && gain.changing_percent() <= 4,
+            "{protocol:?}: {}",
+            rates.delta
+        );
+        assert_reports(&same.unwrap(), "compact-delta would keep about");
+    }
+    let new = (0..50).flat_map(|_| {
+        let data = std::iter::repeat_with(|| rng.u8(..)).take(100);
+        let reply = modbus::frame(&[17, 3, 100].into_iter().chain(data).collect::<Vec<_>>());
+        [read(ProtocolId::ModbusRtu, 17, 1, 100).0, reply].concat()
+    });
+    let new = capture(&Vec::from_iter(new), 64).unwrap();
+    let rates = new.gain().rates(USUAL, false, Duration::ZERO).unwrap();
+    assert!(rates.compact < 80.0 && (rates.delta - rates.compact).abs() < 3.0);
+    assert_eq!(scenario_of(&new)["changing_percent"].as_integer(), Some(100));
+}

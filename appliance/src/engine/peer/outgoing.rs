@@ -11,6 +11,7 @@ use super::stream::Stream;
 use crate::engine::drop_reason::DropReason;
 use crate::engine::line::{Backlog, NextFrame};
 use crate::engine::line_settings::Role;
+use crate::engine::port::Lag;
 use crate::engine::route::Route;
 use crate::engine::side::Side;
 use crate::scada::transactions::{DeviceFrame, Match, Sent, UNASKED, Wait};
@@ -43,14 +44,14 @@ impl Peers {
     }
 
     /// Whether to send none of this frame until it is whole, since it may then be shortened.
-    pub fn is_awaited(&self, arriving: &Candidate, endpoint: &Endpoint) -> bool {
+    pub fn is_awaited(&self, arriving: &Candidate, lag: Option<Lag>, endpoint: &Endpoint) -> bool {
         let saving_len = || {
             let peer = self.label_start(arriving)?.route.peer()?;
             let start =
                 self.from_device.packing.pack_part(arriving.octets, 0..arriving.octets.len());
             endpoint.expected_saving(peer, &start, self.from_device.likely_purpose(arriving.octets))
         };
-        self.has_differences && self.streamer.is_worth_awaiting(arriving, saving_len())
+        self.has_differences && self.streamer.is_worth_awaiting(arriving, saving_len(), lag)
     }
 
     pub fn purpose(&self, frame: &Frame, label: Label) -> Purpose {

@@ -105,8 +105,13 @@ impl Streamer {
 
     /// Whether its message will end no later if the frame is awaited whole, and then shortened by
     /// `saving_len`. Even with no saving, the whole frame shows better what it is for.
-    pub fn is_worth_awaiting(&self, candidate: &Candidate, saving_len: Option<usize>) -> bool {
-        let (have_len, header) = (candidate.octets.len(), self.line.characters(self.header_len));
+    pub fn is_worth_awaiting(
+        &self,
+        candidate: &Candidate,
+        saving_len: Option<usize>,
+        lag: Option<Lag>,
+    ) -> bool {
+        let have_len = candidate.octets.len();
         let Prefix::Partial { len: Some(len) } = candidate.prefix else {
             let may_soon_tell = have_len < self.grammar.properties().length_end;
             let is_fast = self.plaintext.characters(2) <= self.line.character_time();
@@ -116,10 +121,18 @@ impl Streamer {
                 may_soon_tell && is_fast
             };
         };
-        let rest = self.plaintext.characters(len.saturating_sub(have_len));
-        let body_len = 1 + self.grammar.packing.packed_len(len);
-        rest.max(header) + self.line.characters(body_len.saturating_sub(saving_len.unwrap_or(0)))
-            <= rest.max(header + self.line.characters(body_len))
+        let (missing_len, lag) = (len.saturating_sub(have_len), self.lag(lag).unwrap_or_default());
+        let whole_len = self.header_len + 1 + self.grammar.packing.packed_len(len);
+        let awaited = self.wait_for(missing_len, self.header_len, lag)
+            + self.line.characters(whole_len.saturating_sub(saving_len.unwrap_or(0)));
+        let streamed = self.wait(have_len, Some(len), lag).unwrap_or_default()
+            + self.line.characters(whole_len);
+        awaited <= streamed.max(self.plaintext.characters(missing_len))
+    }
+
+    /// As much of the port's lag as matters. `None` until that is known.
+    fn lag(&self, lag: Option<Lag>) -> Option<Duration> {
+        if self.must_not_pause { lag.map(|lag| lag.any_octet) } else { Some(Duration::ZERO) }
     }
 
     /// Whether the line may be claimed for this frame, which first keys it if it `is_off`.
@@ -134,9 +147,8 @@ impl Streamer {
             Prefix::Partial { len } => len,
             _ => None,
         };
-        let lag = if self.must_not_pause { lag } else { Some(Lag::default()) };
         let have_len = candidate.octets.len();
-        let wait = lag.and_then(|Lag { any_octet: lag, .. }| match is_awaited {
+        let wait = self.lag(lag).and_then(|lag| match is_awaited {
             true => {
                 len.map(|len| self.wait_for(len.saturating_sub(have_len), self.header_len, lag))
             }

@@ -31,6 +31,8 @@ pub struct SiteHealth {
     /// Since its last authentic frame.
     pub quiet: Option<Duration>,
     pub counts: SiteCounts,
+    /// By `compact-delta`.
+    pub saved_octets: u64,
     pub keys: KeyFacts,
 }
 
@@ -222,6 +224,7 @@ impl Statistics {
                 has_session,
                 quiet: site.last_frame_at.map(|at| now.since(at)),
                 counts: site.counts,
+                saved_octets: endpoint.saved_octets(peer),
                 keys: facts(peer),
             })
         };

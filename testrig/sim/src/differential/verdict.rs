@@ -36,6 +36,8 @@ fn need(case: &Case) -> Duration {
     let (suite, padding_len) = match case.settings().session.suite {
         Suite::Pe => (Suite::Ctr, 3 * BLOCK_LEN),
         Suite::CompactCutThrough => (Suite::Compact, 0),
+        // The timeout must cover whole frames.
+        Suite::CompactDelta => (Suite::Compact, 2),
         suite => (suite, 0),
     };
     let untroubled = case.untroubled(suite);

@@ -255,6 +255,15 @@ impl<'a> Injector<'a> {
             Fault::Restart { is_orderly, down_for } => {
                 self.restart(station, is_orderly, down_for)?
             }
+            Fault::DamageTable if link.is_on(station) => {
+                let peers = link.settings(station).peers.iter().map(|peer| peer.address);
+                let (peers, choice) = (Vec::from_iter(peers), self.rng.usize(..));
+                link.operate(station, |engine, _| {
+                    peers.iter().for_each(|&peer| engine.damage_table(peer, choice))
+                });
+                tally.add(Count::TablesDamaged, 1);
+            }
+            Fault::DamageTable => {}
             Fault::TakeImage => {
                 self.impairments[station].image = link.disk(station).records.clone()
             }

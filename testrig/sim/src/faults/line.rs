@@ -24,6 +24,9 @@ pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
         pick(rng, &[Dnp3, Dnp3, ModbusRtu, ModbusRtu, ModbusAscii, iec101, iec101, Transparent]);
     let baud = pick(rng, &[1200, 2400, 9600, 9600, 19_200, 115_200]);
     let plaintext_baud = pick(rng, &[baud, baud, baud, 115_200, baud.min(9600)]);
+    // Only then does it pay to wait for a difference.
+    let plaintext_baud =
+        if suite.has_differences() && rng.bool() { 115_200 } else { plaintext_baud };
     let [plaintext, line] = [plaintext_baud, baud].map(SerialFormat::new_8n1);
     let mut spec = LinkSpec::with_ports(protocol, suite, plaintext, line);
     let count = rng.usize(2..=3);

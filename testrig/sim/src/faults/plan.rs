@@ -100,6 +100,8 @@ pub enum Fault {
         is_orderly: bool,
         down_for: Duration,
     },
+    /// A bit flips in a table of `compact-delta`. Nothing on the line puts those out of step.
+    DamageTable,
     TakeImage,
     RestoreImage,
     Rotate,
@@ -210,7 +212,11 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     },
     |rng, line| Fault::Restart { is_orderly: one_in(rng, 3), down_for: a_while(rng, line) },
     |rng, _| if rng.bool() { Fault::TakeImage } else { Fault::RestoreImage },
-    |rng, _| if one_in(rng, 3) { Fault::Rotate } else { Fault::TakeImage },
+    |rng, line| match one_in(rng, 3) {
+        true => Fault::Rotate,
+        false if line.suite.has_differences() => Fault::DamageTable,
+        false => Fault::TakeImage,
+    },
     |rng, line| {
         let max_delay = line.settings().session.max_delay;
         Fault::Intercept(Attack::Delay(max_delay.mul_f64(5.0 * rng.f64())))

@@ -88,6 +88,15 @@ pub struct Request {
     pub payload: Hex,
     pub number: Option<u8>,
     pub queue_ms: Option<u64>,
+    pub purpose: Option<Purpose>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Poll,
+    Reply,
+    LastReply,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]

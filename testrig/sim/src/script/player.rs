@@ -10,7 +10,9 @@ use sspp::{
 use sspp_appliance::config::value;
 use sspp_appliance::scada::{Direction, Grammar, Octets, ProtocolId};
 
-use super::format::{Accepted, Effect, Hex, ModuleSpec, Observed, RandomValues, Request, Sending};
+use super::format::{
+    Accepted, Effect, Hex, ModuleSpec, Observed, Purpose, RandomValues, Request, Sending,
+};
 use super::named_random::NamedRandom;
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -176,19 +178,24 @@ impl Player {
     fn data(&mut self, request: &Request, now: Instant) -> Fallible<Hex> {
         let (Hex(payload), number) = (self.payload(request)?, request.number.unwrap_or(0));
         let (endpoint, mut line) = (&mut self.endpoint, Vec::new());
+        let purpose = request.purpose.map_or(sspp::Purpose::Other, |purpose| match purpose {
+            Purpose::Poll => sspp::Purpose::Poll { counters: &[] },
+            Purpose::Reply => sspp::Purpose::Reply { is_last: false },
+            Purpose::LastReply => sspp::Purpose::Reply { is_last: true },
+        });
         let message = Outgoing {
-            purpose: sspp::Purpose::Other,
+            purpose,
             to: (request.send != Sending::Broadcast).then(|| address(request.to)).transpose()?,
             number,
             queue_time: Duration::from_millis(request.queue_ms.unwrap_or(0)),
             is_held_back: request.send == Sending::LongData,
         };
         endpoint.begin_data(message, now, &mut line)?;
-        endpoint.push_data(&payload, &mut line)?;
         if request.send == Sending::AbandonedData {
+            endpoint.push_data(&payload, &mut line)?;
             endpoint.abandon_data(&mut line);
         } else {
-            endpoint.finish_data(&mut line)?;
+            endpoint.finish_data_with(&payload, purpose, &mut line)?;
         }
         Ok(Hex(line))
     }

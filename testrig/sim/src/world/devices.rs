@@ -21,6 +21,8 @@ const MAX_STREAM_MESSAGES: usize = 4;
 const GAP_EXTRA: Duration = Duration::from_millis(3);
 /// Beyond its pause, a unit may wait for the next batch of a FIFO before it ends a stream's message.
 const BATCH_CHARACTERS: usize = 40;
+/// In `compact-delta` most polls of a site are one of so many.
+const USUAL_REQUESTS: u64 = 4;
 const ESC: u8 = 0xFA;
 
 pub struct Transmission {
@@ -133,13 +135,25 @@ impl<'a> Devices<'a> {
         self.line.has_varied_traffic && one_in(&mut self.rng, count)
     }
 
+    fn is_as_usual(&mut self, site: usize) -> bool {
+        let line = self.line;
+        line.suite.has_differences()
+            && line.has_varied_traffic
+            && !line.is_stream()
+            && !line.is_clear(site)
+            && !one_in(&mut self.rng, 10)
+    }
+
     /// Often with the last request again, as in the field: equal plaintext twice is two frames.
     pub fn poll(&mut self, site: usize, at: Instant) {
         let is_long = take(&mut self.by_station[MASTER].must_be_long) || self.varies_one_in(20);
         let (protocol, is_repeat) = (self.line.protocol, !is_long && self.varies_one_in(5));
         let repeat = self.by_station[site].last_request.take().filter(|_| is_repeat);
         let make = |rng: &mut Rng| Frame::request(protocol, Some(address_of(site)), is_long, rng);
-        let frame = repeat.unwrap_or_else(|| self.draw(self.line.is_clear(site), make));
+        let usual = (!is_long && self.is_as_usual(site)).then(|| {
+            make(&mut Rng::with_seed(site as u64 * USUAL_REQUESTS + self.rng.u64(..USUAL_REQUESTS)))
+        });
+        let frame = repeat.or(usual).unwrap_or_else(|| self.draw(self.line.is_clear(site), make));
         self.by_station[site].last_request = Some(frame.clone());
         self.awaited = Some(Poll { site, request: frame.clone(), answer: None });
         self.send(Transmission { from: MASTER, to: Some(site), frame }, at);
@@ -212,7 +226,10 @@ impl<'a> Devices<'a> {
         let Device { must_be_long, impersonates, .. } = &mut self.by_station[site];
         let victim = self.line.stations().skip(1).find(|&other| *impersonates && other != site);
         let is_long = take(must_be_long) || victim.is_some() || self.varies_one_in(20);
-        let honest = request.response(address_of(site), is_long, &mut self.rng);
+        let honest = match !is_long && self.is_as_usual(site) {
+            true => request.usual_response(address_of(site), &mut self.rng),
+            false => request.response(address_of(site), is_long, &mut self.rng),
+        };
         let forged =
             victim.and_then(|other| impersonating(&honest, address_of(other), &mut self.rng));
         self.by_station[site].impersonates &= forged.is_none();

@@ -37,12 +37,16 @@ pub struct Frame {
 pub enum Form {
     Whole,
     Packed,
+    /// Either of those, behind the first octet of a body in `compact-delta`.
+    LedWhole,
+    LedPacked,
 }
 
 impl Form {
     pub fn all_in(suite: Suite, protocol: ProtocolId) -> &'static [Self] {
         match (suite.is_compact(), protocol) {
             (false, _) => &[Self::Whole],
+            _ if suite.has_differences() => &[Self::LedWhole, Self::LedPacked, Self::Packed],
             (true, ProtocolId::ModbusAscii) => &[Self::Whole, Self::Packed],
             (true, _) => &[Self::Packed],
         }
@@ -159,9 +163,23 @@ impl Frame {
         }
     }
 
+    /// The same, as from a device whose points seldom change.
+    pub fn usual_response(&self, from: u16, rng: &mut Rng) -> Self {
+        let seed =
+            self.core.iter().fold(0_u64, |sum, &octet| sum.rotate_left(5) ^ u64::from(octet));
+        let mut core = self.response(from, seed % 3 == 0, &mut Rng::with_seed(seed)).core;
+        // A shorter one has no points.
+        if let Some(last_points) = core.get_mut(5..).and_then(<[u8]>::last_chunk_mut::<2>) {
+            last_points.iter_mut().for_each(|octet| *octet ^= rng.u8(..) * u8::from(rng.bool()));
+        }
+        Self::new(self.protocol, core)
+    }
+
     pub fn payload(&self, form: Form) -> Vec<u8> {
         match (form, self.protocol) {
-            // The pause is a guess.
+            // The first octet, and a stream's pause, are guesses.
+            (Form::LedWhole, _) => [vec![0], self.payload(Form::Whole)].concat(),
+            (Form::LedPacked, _) => [vec![0], self.payload(Form::Packed)].concat(),
             (_, ProtocolId::Transparent) => [&[0], &self.core[..]].concat(),
             (Form::Whole, _) => self.octets.clone(),
             (Form::Packed, ProtocolId::ModbusAscii) => [&[NO_PARITY], &self.core[..]].concat(),

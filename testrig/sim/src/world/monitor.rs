@@ -263,6 +263,13 @@ impl<'a> World<'a> {
         let Monitor { chatter, recent, data_sent_at, .. } = &mut self.monitors[message.from];
         if message.is_data() {
             *data_sent_at = message.left_at;
+            let is_shorter = |frame: &Frame| message.body.len() < frame.core.len();
+            let is_shortened =
+                message.is_whole && !recent.is_empty() && recent.iter().all(is_shorter);
+            self.tally.add(
+                Count::ShortenedMessages,
+                (is_shortened && self.line.suite.has_differences()).into(),
+            );
             chatter.note_data_message()?;
         } else {
             chatter.note_control_message(

@@ -19,6 +19,8 @@ pub enum Count {
     CollidedOctets,
     Restarts,
     ImagesRestored,
+    TablesDamaged,
+    ShortenedMessages,
     KeysRotated,
     SessionsOpened,
     FloodsJudged,

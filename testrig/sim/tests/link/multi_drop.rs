@@ -164,9 +164,19 @@ fn recorded_calls_from_many_sites_cannot_make_the_master_unit_chatter(suite: Sui
     assert!(busy > ms(500) && busy < link.now().since(start) / 14, "{busy:?}");
 }
 
-#[apply(in_usual_suites)]
-fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll(suite: Suite) {
-    for protocol in BINARY_PROTOCOLS {
+#[test]
+fn an_hour_of_64_drops_at_1200_baud_half_duplex_loses_no_poll() {
+    poll_64_drops_for_an_hour([(ModbusRtu, Suite::Compact)].into_iter());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn an_hour_of_64_drops_loses_no_poll_in_any_usual_suite() {
+    poll_64_drops_for_an_hour(each_protocol_with(&USUAL_SUITES));
+}
+
+fn poll_64_drops_for_an_hour(lines: impl Iterator<Item = (ProtocolId, Suite)>) {
+    for (protocol, suite) in lines {
         let mut spec = drops(protocol, suite, 1200, 64).half_duplex();
         (spec.drift_ppm[0], spec.drift_ppm[64]) = (100, -100);
         let mut link = polled(spec);

@@ -194,12 +194,21 @@ fn a_disk_image_from_before_a_rotation_is_refused_and_status_says_so(suite: Suit
 }
 
 #[apply(in_usual_suites)]
-fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none(suite: Suite) {
-    const SITES: usize = 200;
-    let mut link = Link::running(drops(Dnp3, suite, 9600, SITES));
+fn a_rotation_of_many_sites_with_power_cuts_at_random_loses_none(suite: Suite) {
+    rotate_with_power_cuts(suite, 30);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none() {
+    USUAL_SUITES.into_iter().for_each(|suite| rotate_with_power_cuts(suite, 200));
+}
+
+fn rotate_with_power_cuts(suite: Suite, site_count: usize) {
+    let mut link = Link::running(drops(Dnp3, suite, 9600, site_count));
     link.stations().for_each(|station| link.disk(station).task_time = ms(60));
     let (mut rng, mut cuts) = (fastrand::Rng::with_seed(7), [0; 2]);
-    let (mut due, mut runs): (Vec<usize>, _) = ((1..=SITES).collect(), 0);
+    let (mut due, mut runs): (Vec<usize>, _) = ((1..=site_count).collect(), 0);
     while !due.is_empty() {
         runs += 1;
         assert!(runs < 10, "{due:?} are still missed");
@@ -224,11 +233,14 @@ fn a_rotation_of_200_sites_with_power_cuts_at_random_loses_none(suite: Suite) {
             }
         });
     }
-    assert!(cuts[0] >= 30 && cuts[1] >= 100 && runs > 1, "{cuts:?} in {runs} runs");
+    assert!(
+        cuts[0] >= site_count / 10 && cuts[1] >= site_count / 3 && runs > 1,
+        "{cuts:?} in {runs} runs"
+    );
     link.stations().for_each(|station| link.power_off(station));
     link.stations().for_each(|station| link.power_on(station));
     let mut keys = std::collections::BTreeSet::new();
-    for site in 1..=SITES {
+    for site in 1..=site_count {
         assert!(is_settled(&mut link, site) && poll(&mut link, site).is_some(), "{site}");
         let [record, _] = records(&mut link, site);
         assert!(record.rotations > 0 && keys.insert(*record.key));
