@@ -50,15 +50,28 @@ def test_a_beg_goes_whole_ahead_of_an_ack():
     assert net[1].next_fragment(2, net.now) == b""
 
 
-def test_err_1_stops_data_on_the_previous_session():
+def test_a_previous_session_that_err_1_names_is_forgotten():
     net = with_beg_on_its_way()
     net[2].peers[1].end_sessions()
     net.carry(net.seal(), 2)
     assert isinstance(net.step(2, 1), Handled)
+    assert net[1].peers[2].previous is None
     assert not net[1].can_send(2, net.now)
     net.now += 10 * S
     assert carry_fragments(net, 1, 2) == Handled(1, MessageType.BEG)
     assert isinstance(net.carry(net.seal(), 2), Accepted)
+
+
+def test_a_rekey_is_due_by_the_end_of_the_opn_if_the_ack_came_in_fragments():
+    net = Network(fragments=True, lifetime_s=100)
+    net[1].open_in_fragments(2, net.now)
+    carry_fragments(net, 1, 2)
+    due_ns = net.now + 80 * S
+    net.now += 30 * S
+    carry_fragments(net, 2, 1)
+    carry_fragments(net, 1, 2)
+    assert net[1].poll(due_ns - 1) == b""
+    assert net[1].poll(due_ns)[2] == MessageType.OPN
 
 
 def test_a_renewed_group_is_not_given_in_what_was_made_before():

@@ -86,7 +86,7 @@ class Player:
         match request["send"]:
             case "OPN":
                 module.opn_for = request["to"]
-                lines += self._due(at_ns)
+                lines.append(module.poll(at_ns))
             case "first fragment of OPN":
                 module.open_in_fragments(request["to"], at_ns)
                 lines.append(module.next_fragment(request["to"], at_ns))

@@ -10,7 +10,7 @@ from . import link
 from .control import control_keys
 from .header import Header
 from .outcomes import Reason, require
-from .settings import TAG_OCTETS, Line
+from .settings import NS_PER_MS, TAG_OCTETS, Line
 
 NAMES_DESTINATION = 0xE0
 NAMES_SOURCE = 0xE1
@@ -57,6 +57,9 @@ class Outgoing:
     made_ns: int
     unsent: deque[Fragment]
     on_start: Callable[[int, bytes], None]
+
+    def age(self, now_ns: int) -> int:
+        return (now_ns - self.made_ns) // (AGE_UNIT_MS * NS_PER_MS)
 
 
 def parse(start: int, escaped: bytes) -> Fragment | None:

@@ -104,7 +104,7 @@ class Handshaker(Checks):
         for peer in self.peers.values():
             self._forget_expired(peer, now_ns)
             beg_may_wait = peer.is_being_sent(MessageType.BEG) and not peer.due_acks
-            if peer.current is not None and peer.current.beg_is_due and not beg_may_wait:
+            if peer.current is not None and peer.owes_beg and not beg_may_wait:
                 return self._send_beg(peer, peer.current, now_ns)
             if peer.due_acks:
                 return self._send_ack(peer, peer.due_acks.popleft(), now_ns)
@@ -125,7 +125,7 @@ class Handshaker(Checks):
         peer = self.peers[address]
         if (outgoing := peer.outgoing) is None:
             return b""
-        age = (now_ns - outgoing.made_ns) // (fragments.AGE_UNIT_MS * NS_PER_MS)
+        age = outgoing.age(now_ns)
         if outgoing.unsent and age <= fragments.MAX_AGE:
             return outgoing.unsent.popleft().line
         peer.outgoing = None
@@ -250,6 +250,8 @@ class Handshaker(Checks):
         session = self._new_session(
             peer, (sent.nonce, nonce), sent.body, ack, split, arrival.now_ns, sent.peer_clock
         )
+        if arrival.in_fragments:  # the peer has been counting since the end of the OPN
+            session.head_start_ns = arrival.now_ns - sent.peer_clock.epoch_ns
         session.peer_clock.correct(timestamp_ms, arrival)
         self._take_group(session, ack.extensions, timestamp_ms)
         session.beg_is_due = True
@@ -297,7 +299,11 @@ class Handshaker(Checks):
 
         peer.answered_nonces.append(nonce)
         due = DueAck(nonce, opn, now_ns, rekey, share, split)
-        if arrival.in_fragments and not (peer.current and peer.current.beg_is_due):
+        if rekey and not arrival.in_fragments and peer.is_being_sent(MessageType.ACK):
+            peer.outgoing = None
+        # Any other may be a recording, and so replaces nothing.
+        has_room = rekey or peer.outgoing is None
+        if arrival.in_fragments and has_room and not peer.owes_beg:
             self._send_ack(peer, due, now_ns, in_fragments=True)
         else:
             peer.due_acks.append(due)
@@ -462,7 +468,7 @@ class Handshaker(Checks):
         if peer.current is None:
             return False
         percent = 80 if self.settings.address < peer.address else 90
-        return now_ns - peer.current.epoch_ns >= peer.current.lifetime_ns * percent // 100
+        return peer.current.age_ns(now_ns) >= peer.current.lifetime_ns * percent // 100
 
     def _on_cls(self, peer: Peer, cls: Cls) -> None:
         named = peer.current is not None and self.cls_names_session(cls, peer.current)
@@ -477,11 +483,12 @@ class Handshaker(Checks):
         require(err.code in set(ErrorCode), Reason.BAD_BODY)
         if err.code != ErrorCode.UNKNOWN_SESSION:
             return
-        session = peer.sending_session() or peer.current
+        session = peer.previous if peer.owes_beg else peer.current
         if session is None:
             raise RefusalError(Reason.NAMES_NOTHING)
         require(self.err_names_recent_data(err, session, now_ns), Reason.NAMES_NOTHING)
+        if session is peer.previous:  # BEG is then all that is needed
+            peer.previous = None
+            return
         session.sent.clear()  # only once for what has been sent so far
-        session.reported_lost = True
-        # If it is the previous one, BEG is all that is needed.
-        peer.session_wanted |= session is peer.current
+        session.reported_lost = peer.session_wanted = True

@@ -149,7 +149,9 @@ class Module(Handshaker):
         time_ms = group.last_broadcast_ms = max(group.clock_ms(now_ns), last_ms + 1)
         group.last_broadcast_start_ns = now_ns
         header = data_header(BROADCAST_ADDRESS, own, group.group_id, time_ms % 2**32)
-        agreed = all(peer.current.queue_times for peer in self.peers.values() if peer.current)
+        in_use = [peer.current for peer in self.peers.values()]
+        in_use += [peer.previous for peer in self.peers.values() if peer.owes_beg]
+        agreed = all(session.queue_times for session in in_use if session)
         if queue_ms > 0 and self.settings.queue_times and agreed:
             header = header.with_queue_time(queue_ms)
         keys = broadcast_keys(self.settings.suite, group.secret, time_ms, own)

@@ -85,15 +85,18 @@ class Peer:
     def sessions(self) -> list[Session]:
         return self.open_sessions() + self.offers
 
+    @property
+    def owes_beg(self) -> bool:
+        return self.current is not None and self.current.beg_is_due
+
     def is_being_sent(self, message_type: MessageType) -> bool:
         return self.outgoing is not None and self.outgoing.header.type_octet == message_type
 
     def sending_session(self) -> Session | None:
         """While BEG goes in fragments, DTAs go on the previous session."""
-        if self.current is None or not self.current.beg_is_due:
+        if not self.owes_beg:
             return self.current
-        may_wait = self.previous and not self.previous.reported_lost
-        return self.previous if may_wait and self.is_being_sent(MessageType.BEG) else None
+        return self.previous if self.is_being_sent(MessageType.BEG) else None
 
     def offer(self, session: Session) -> None:
         # Each kind has its own places, so that recordings cannot push out the offer to a rekey.
@@ -122,7 +125,6 @@ class Peer:
 
     def end_sessions(self) -> None:
         self.current = self.previous = None
-        self.give_up_beg()
 
     def give_up_beg(self) -> None:
         """One that goes in fragments. If its session is still current, it is then due whole."""
@@ -130,12 +132,11 @@ class Peer:
             self.outgoing = None
 
     def forget_expired(self, now_ns: int, grace_ns: int) -> None:
-        if self.current is not None and not self.current.is_alive(now_ns - grace_ns):
+        if self.current is not None and not self.current.is_kept(now_ns, grace_ns):
             self.current = None
-            self.give_up_beg()
-        if self.previous is not None and not self.previous.is_alive(now_ns - grace_ns):
+        if self.previous is not None and not self.previous.is_kept(now_ns, grace_ns):
             self.previous = None
-        self.offers = [offer for offer in self.offers if offer.is_alive(now_ns - grace_ns)]
+        self.offers = [offer for offer in self.offers if offer.is_kept(now_ns, grace_ns)]
 
     def on_accepted(self, session: Session) -> None:
         """What follows from accepting a DTA or a broadcast on this session."""

@@ -41,6 +41,7 @@ class Session:
     beg_is_due: bool = False
 
     # Sending
+    head_start_ns: int = 0  # how long before the epoch its lifetime began
     last_timestamp_ms: int = 0
     sent: deque[tuple[bytes, int]] = field(default_factory=deque)  # each DTA's cause, and when
     earlier_data: SentData = field(default_factory=SentData)  # the last on an earlier session
@@ -58,9 +59,16 @@ class Session:
     def clock_ms(self, now_ns: int) -> int:
         return (now_ns - self.epoch_ns) // NS_PER_MS
 
+    def age_ns(self, now_ns: int) -> int:
+        return now_ns - self.epoch_ns + self.head_start_ns
+
     def is_alive(self, now_ns: int) -> bool:
         """Whether a DTA may still start on it."""
-        return now_ns - self.epoch_ns < self.lifetime_ns
+        return self.age_ns(now_ns) < self.lifetime_ns
+
+    def is_kept(self, now_ns: int, grace_ns: int) -> bool:
+        """Whether a DTA may still arrive on it."""
+        return now_ns - self.epoch_ns < self.lifetime_ns + grace_ns
 
     def remember(self, cause: bytes, now_ns: int, *, compact: bool) -> None:
         self.sent.append((cause, now_ns))

@@ -16,12 +16,10 @@
 |                              | `TIMESTAMP_LAG_NS` after a broadcast or a new session             |
 | A group given to its sender  | Not done                                                          |
 | Where a faulty message ends  | An end marker goes between an open message and a fragment         |
-| When a BEG in fragments is   | They are all sent before an OPN, a CLS, a wait of `BEG_WAIT_NS`,  |
-| given up, or goes whole      | a DTA that the previous session cannot carry, or a broadcast with |
-|                              | a queue time; and before any DTA once the peer has used the       |
-|                              | new session                                                       |
-| A previous session that      | It is forgotten                                                   |
-| ERR 1 names before BEG       |                                                                   |
+| A whole BEG ahead of a DTA   | `sspp-sim play` sends only the DTA, so the fragments all go       |
+|                              | before one that the previous session cannot carry                 |
+| When a message in fragments  | Its next fragment is asked for as soon as it is too old           |
+| is found to be too old       |                                                                   |
 | Early release                | Neither side does it                                              |
 """
 
@@ -33,7 +31,6 @@ from ...reference.decoder import Decoder
 from ...reference.settings import NS_PER_MS, NS_PER_S
 
 RECENT_MESSAGES = 16
-BEG_WAIT_NS = 5 * NS_PER_S
 HOLD_NS = 60 * NS_PER_S
 TIMESTAMP_LAG_NS = 260 * NS_PER_MS
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...reference import Accepted, Handled, Line, Refused, link
-from ...reference.bodies import ErrorCode
+from ...reference.fragments import MAX_AGE
 from ...reference.header import MAX_QUEUE_MS, MessageType
 from ...reference.peer import Peer
 from ...reference.settings import NS_PER_MS, NS_PER_S
@@ -53,6 +53,10 @@ class Script:
         world = self.world
         peer = world.rng.choice(list(world.module.peers.values()))
         world.now_ns += world.rng.randrange(world.rng.choice((2, 50, 500)) * NS_PER_MS)
+        for other in world.module.peers.values():
+            if other.outgoing and other.outgoing.age(world.now_ns) > MAX_AGE:  # see `choices`
+                self._send({"send": "fragment", "to": other.address})
+                self._send({"send": "answer"})
         has_session = peer.current is not None
         has_group = peer.current is not None and peer.current.group is not None
         is_member = world.settings.line is Line.SHARED_DEVICE
@@ -72,8 +76,6 @@ class Script:
         }
         [move] = world.rng.choices(list(moves), list(moves.values()))
         if message := move(world, peer):
-            if message.kind == "CLS":
-                self._finish_beg(peer)
             share = 0.35 if world.settings.fragments else 0.02
             if message.kind in CONTROL and world.chance(share):
                 genuine.cut_up(world, peer, message)
@@ -82,33 +84,27 @@ class Script:
     # What the module is asked to do
 
     def _open(self, world: World, peer: Peer) -> None:
-        self._finish_beg(peer)
         in_fragments = world.settings.fragments and world.chance(0.3)
         self._send({"send": "first fragment of OPN" if in_fragments else "OPN", "to": peer.address})
+        self._send({"send": "answer"})  # any BEG that it displaced
 
     def _send_fragments(self, world: World, peer: Peer) -> None:
+        self._send({"send": "answer"})
         if world.settings.line is Line.SHARED_MASTER and world.chance(0.2):
             self._send({"send": "token", "to": peer.address})
         for _ in range(world.rng.randint(1, 9) if peer.outgoing else 1):
             self._send({"send": "fragment", "to": peer.address})
-
-    def _finish_beg(self, peer: Peer) -> None:
-        while peer.is_being_sent(MessageType.BEG):
-            self._send({"send": "fragment", "to": peer.address})
-
-    def _finish_begs_before(self, at_ns: int) -> None:
-        for peer in self.world.module.peers.values():
-            if peer.outgoing and at_ns - peer.outgoing.made_ns > choices.BEG_WAIT_NS:
-                self._finish_beg(peer)
 
     def _close(self, world: World, peer: Peer) -> None:
         self._send({"send": "CLS", "to": peer.address})
         world.arrived.clear()  # see `choices`
 
     def _send_data(self, world: World, peer: Peer) -> None:
-        is_in_use = peer.current is not None and peer.current.floor_ms > 0
-        if is_in_use or not world.module.can_send(peer.address, world.now_ns):
-            self._finish_beg(peer)
+        while peer.owes_beg:
+            self._send({"send": "answer"})
+            if world.module.can_send(peer.address, world.now_ns):
+                break
+            self._send({"send": "fragment", "to": peer.address})  # see `choices`
         session = peer.sending_session()
         if session and session.reported_lost and world.now_ns < self._held_until_ns:
             return
@@ -123,21 +119,19 @@ class Script:
         request = {"send": send, "to": peer.address, "frame": frame, "number": number}
         if world.chance(0.3):
             request["queue_ms"] = world.queue_ms() if world.chance(0.8) else MAX_QUEUE_MS + number
-            for member in world.module.peers.values() if send == "broadcast" else ():
-                self._finish_beg(member)
         self._send(request)
         if send == "broadcast":
             self._unsure_until_ns = world.now_ns + choices.TIMESTAMP_LAG_NS
 
     def _wait(self, world: World, peer: Peer) -> None:
         """Long enough for drift, for a short timestamp to wrap, or for a session to end."""
-        self._finish_begs_before(world.now_ns + 2 * choices.BEG_WAIT_NS)
         world.now_ns += world.rng.choice((5, 20, 38, 70, 1000)) * NS_PER_S
         if peer.current is not None and world.chance(0.3):
             settings = world.settings
             grace_ns = settings.max_delay_ns + link.MAX_CONTENT_OCTETS * settings.char_ns
             end_ns = peer.current.epoch_ns + peer.current.lifetime_ns
-            near_ns = end_ns + world.rng.choice((0, grace_ns)) - 500 * NS_PER_MS
+            after_ns = world.rng.choice((-peer.current.head_start_ns, grace_ns))
+            near_ns = end_ns + after_ns - 500 * NS_PER_MS
             world.now_ns = max(world.now_ns, near_ns)
         if world.chance(0.2):
             world.restart_group()
@@ -184,7 +178,6 @@ class Script:
         if world.settings.fragments:
             line = choices.with_fragments_outside_messages(world.module.decoder, line)
         arrives_ns = self._arrival_ns(message, line)
-        self._finish_begs_before(arrives_ns)
         is_accepted = False
         # In two parts, since a short form's timestamp is restored before the message ends.
         at = world.rng.randrange(len(line)) if world.chance(0.1) else 0
@@ -219,11 +212,6 @@ class Script:
         self.steps.append(Step(what, request, expected))
         outcomes = world.player.outcomes
         self.reasons.update(o.reason.name for o in outcomes if isinstance(o, Refused))
-        for outcome in outcomes:
-            if isinstance(outcome, Handled) and outcome.error_code == ErrorCode.UNKNOWN_SESSION:
-                peer = world.module.peers[outcome.peer]
-                if peer.current and not peer.current.reported_lost:
-                    peer.previous = None  # see `choices`
         if "lost" in expected.get("effects", ()):
             self._held_until_ns = at_ns + choices.HOLD_NS
         if "opened" in expected.get("effects", ()):
