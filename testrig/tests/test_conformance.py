@@ -347,6 +347,13 @@ def test_a_module_that_mistakes_the_age_of_fragments_fails(
     assert (result.verdict, note in result.note) == (Verdict.FAILED, True), result.note
 
 
+def test_a_module_that_sends_data_while_its_beg_is_in_fragments_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr("sspp_rig.reference.peer.Peer.sending_session", lambda peer: peer.current)
+    assert (
+        "ahead of its BEG" in try_reference(make_config(tmp_path), Module, "ack-in-fragments").note
+    )
+
+
 def test_a_module_without_queue_times_must_drop_their_type(tmp_path):
     careless = type("Careless", (WithoutQueueTimes, without("type_is_known")), {})
     assert CAME_OUT in try_reference(make_config(tmp_path), careless, "queue-time-received").note

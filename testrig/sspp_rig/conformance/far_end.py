@@ -84,6 +84,7 @@ class FarEnd(Module):
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
         self.answers_opn = True
+        self.acks_in_fragments = False  # even for a whole OPN
         self._control: tuple[Header, bytes, bool] | tuple[()] = ()
 
     def opn_is_new(self, peer: Peer, nonce: bytes) -> bool:
@@ -116,6 +117,8 @@ class FarEnd(Module):
         self, peer: Peer, header: Header, ciphertext: bytes, tag: bytes, arrival: Arrival
     ) -> Handled:
         self._control = header, crypt_control(peer.key, header, ciphertext), arrival.in_fragments
+        if self.acks_in_fragments and header.type_octet == MessageType.OPN:
+            arrival = replace(arrival, age_ms=0)
         return super()._on_control(peer, header, ciphertext, tag, arrival)
 
     # Data messages

@@ -55,6 +55,7 @@ CASES = (
     Case(sessions.rekey_by_reference),
     Case(sessions.rekey_by_module, Batch.REKEY),
     Case(fragments.rekey_in_fragments),
+    Case(fragments.ack_in_fragments, Batch.LATE),
     Case(sessions.close_by_reference),
     Case(sessions.close_by_module),
     Case(sessions.restart_of_reference),

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from ...reference import Handled, PayloadProtocol
+from ...reference import Accepted, Handled, PayloadProtocol
 from ...reference.bodies import ErrorCode
 from ...reference.fragments import Fragment
 from ...reference.header import MessageType
@@ -60,6 +60,22 @@ def rekey_in_fragments(bench: Bench) -> None:
     _send_with_polls(bench)
     bench.exchange()
     bench.exchange()
+
+
+def ack_in_fragments(bench: Bench) -> None:
+    """After an ACK in fragments, BEG goes ahead of a frame that no older session can carry."""
+    _require_feature(bench)
+    bench.turn_outbound()
+    bench.far.acks_in_fragments = True
+    bench.close_session()
+    bench.received.clear()
+    bench.repeat_until(bench.offer, lambda: bench.far.peer.current, "the module to open a session")
+    for seen in bench.received:
+        if seen.is_a(MessageType.BEG):
+            break
+        if isinstance(seen.outcome, Accepted):
+            raise CaseError("the module sent a DTA ahead of its BEG", "BEG first")
+    bench.resume_polling()
 
 
 def slow_fragments(bench: Bench) -> None:
