@@ -49,7 +49,8 @@ KEY = bytes(range(32))
 DNP3 = bytes.fromhex("05 64 0b c4 0a 00 01 00 ac d1 c0 c1 01 3c 01 06 f9 73")
 RTU = bytes.fromhex("01 03 00 00 00 0a c5 cd")
 ASCII = b":1103006B00037E\r\n"
-FRAMES = dict(zip(PayloadProtocol, (DNP3, RTU, ASCII), strict=True))
+IEC101 = [bytes.fromhex(text) for text in ("10 5b 01 5c 16", "10 5b 5b 16", "10 5b 01 02 5e 16")]
+FRAMES = dict(zip(PayloadProtocol, (DNP3, RTU, ASCII, *IEC101, b"AT\r"), strict=True))
 BOTH_FRAMINGS = [Suite.CTR, Suite.COMPACT]
 
 
@@ -256,7 +257,7 @@ def test_dnp3_packing_holds_the_length_octet_to_its_word():
                 packing.unpack(PayloadProtocol.DNP3, wrong)
 
 
-@pytest.mark.parametrize("protocol", PayloadProtocol)
+@pytest.mark.parametrize("protocol", sorted(set(PayloadProtocol) - {PayloadProtocol.TRANSPARENT}))
 def test_framer_skips_a_broken_frame_and_joins_a_split_one(protocol):
     frame, framer = FRAMES[protocol], Framer(protocol, MS)
     pieces = (spoil(frame), frame[:3], frame[3:], b"")

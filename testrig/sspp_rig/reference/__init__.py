@@ -12,11 +12,12 @@ no medium access for a shared line.
 | Sessions                          | handshake, peer, session, keys, clock, limits     |
 | Data messages, and Queue time     | data, module, numbering                           |
 | Broadcast                         | group, proof, module                              |
+| Transparent mode                  | stream, runner                                    |
 | The compact suites                | keys, compact, packing, module                    |
 | Fragments                         | fragments, decoder, handshake, module             |
 
 `checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.
-`scada`, `framer` and `runner` put a module between two serial ports.
+`scada`, `iec101`, `framer` and `runner` put a module between two serial ports.
 """
 
 from .module import Module, NoSessionError

@@ -1,6 +1,6 @@
 """Finds SCADA frames in the octets from a plaintext port. All other octets are dropped."""
 
-from . import scada
+from . import iec101, scada
 from .data import MAX_PAYLOAD_OCTETS
 from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol
 
@@ -20,6 +20,7 @@ class Framer:
         self._buffer = b""
         self._last_octet_ns = 0
         self._bursts: list[bytes] = []  # RTU: what earlier silences ended, with no good CRC
+        self._in_noise = False  # IEC 101: the last octet was in no frame
 
     @property
     def is_idle(self) -> bool:
@@ -32,6 +33,7 @@ class Framer:
         frames: list[bytes] = []
         if self._protocol is PayloadProtocol.MODBUS_RTU and quiet_ns >= self._silence_ns:
             frames += self._end_rtu_burst()
+        self._in_noise &= quiet_ns < self._silence_ns
         if quiet_ns >= self._give_up_ns:
             self._buffer, self._bursts = b"", []
         if octets:
@@ -41,6 +43,8 @@ class Framer:
                 frames += self._take_dnp3()
             elif self._protocol is PayloadProtocol.MODBUS_ASCII:
                 frames += self._take_ascii()
+            elif self._protocol.is_iec101:
+                frames += self._take_iec101()
             self._buffer = self._buffer[-MAX_PAYLOAD_OCTETS:]
         return frames
 
@@ -67,6 +71,18 @@ class Framer:
             frame = line[max(0, scada.seven_bits(line).rfind(b":")) :]
             if scada.is_frame(self._protocol, frame):
                 frames.append(frame)
+        return frames
+
+    def _take_iec101(self) -> list[bytes]:
+        frames: list[bytes] = []
+        while len(self._buffer) >= (length := iec101.frame_octets(self._protocol, self._buffer)):
+            frame = self._buffer[:length]
+            # A single character has no check, so one inside a broken frame is not believed.
+            if scada.is_frame(self._protocol, frame) and not (self._in_noise and length == 1):
+                frames.append(frame)
+                self._buffer, self._in_noise = self._buffer[length:], False
+            else:
+                self._buffer, self._in_noise = self._buffer[1:], True
         return frames
 
     def _end_rtu_burst(self) -> list[bytes]:

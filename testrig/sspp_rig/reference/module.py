@@ -59,14 +59,14 @@ class Module(Handshaker):
 
     def pack(self, frame: bytes) -> bytes:
         """The payload that carries a SCADA frame in this module's suite."""
-        return packing.pack(self.settings.protocol, frame) if self.settings.compact else frame
+        return packing.pack(self.settings.protocol, frame) if self.settings.packs else frame
 
     def release(self, accepted: Accepted, now_ns: int) -> bytes | Refused:
         """The SCADA frame in an accepted payload, if it may go to the device at `now_ns`."""
         try:
             require(self.is_still_fresh(accepted, now_ns), Reason.LATE)
             frame = accepted.payload
-            if self.settings.compact:
+            if self.settings.packs:
                 frame = packing.unpack(self.settings.protocol, frame)
             else:
                 require(self.is_one_frame(frame), Reason.BAD_FRAME)

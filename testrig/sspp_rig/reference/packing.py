@@ -1,6 +1,6 @@
 """Takes out of a frame what the receiver can put back. See "Packing"."""
 
-from . import scada
+from . import iec101, scada, stream
 from .outcomes import Reason, require
 from .settings import PayloadProtocol
 
@@ -20,7 +20,9 @@ def pack(protocol: PayloadProtocol, frame: bytes) -> bytes:
         return scada.dnp3_fields(frame)
     if protocol is PayloadProtocol.MODBUS_RTU:
         return frame[:-2]
-    return _pack_ascii(frame)
+    if protocol is PayloadProtocol.MODBUS_ASCII:
+        return _pack_ascii(frame)
+    return iec101.packed(frame) if protocol.is_iec101 else stream.payload_of(frame)
 
 
 def unpack(protocol: PayloadProtocol, payload: bytes) -> bytes:
@@ -29,8 +31,10 @@ def unpack(protocol: PayloadProtocol, payload: bytes) -> bytes:
         frame = scada.dnp3_frame(payload)
     elif protocol is PayloadProtocol.MODBUS_RTU:
         frame = scada.rtu_frame(payload)
-    else:
+    elif protocol is PayloadProtocol.MODBUS_ASCII:
         frame = _unpack_ascii(payload)
+    else:
+        frame = iec101.unpacked(payload) if protocol.is_iec101 else payload[1:]
     require(scada.is_frame(protocol, frame), Reason.BAD_FRAME)
     return frame
 

@@ -15,14 +15,14 @@ from typing import Self
 
 import serial
 
-from . import scada
+from . import iec101, scada, stream
 from .fragments import QUIET_CHARACTERS
 from .framer import Framer, rtu_silence_ns
 from .header import MessageType
 from .module import Module
 from .numbering import DeviceSide, MasterSide
-from .outcomes import Accepted, Refused
-from .settings import NS_PER_MS, NS_PER_S, PayloadProtocol, Settings, Suite, char_ns_at
+from .outcomes import Accepted
+from .settings import NS_PER_MS, NS_PER_S, Line, PayloadProtocol, Settings, Suite, char_ns_at
 
 _TICK_S = 0.002
 _WRITE_TIMEOUT_S = 1.0
@@ -31,12 +31,13 @@ _QUEUED_FRAMES = 256
 _UNSTATED_WAIT_NS = 100 * NS_PER_MS
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Outgoing:
     payload: bytes
-    number: int
-    to_group: bool
     read_ns: int
+    number: int = 0
+    to_group: bool = False
+    is_iec101_request: bool = False
 
 
 class _Port:
@@ -60,7 +61,7 @@ class _Port:
 class Runner:
     """Use `start` and `stop`, or `with`. The ports are open from construction until it stops.
 
-    `at_master` says which side of numbered data this is. It numbers Modbus, and only Modbus.
+    `at_master` says which side of numbered data this is.
     """
 
     def __init__(
@@ -75,8 +76,8 @@ class Runner:
         plaintext_baud: int | None = None,
         module_class: type[Module] = Module,
     ) -> None:
-        self._is_modbus = settings.protocol is not PayloadProtocol.DNP3
-        settings = replace(settings, numbered=self._is_modbus)
+        self._is_stream = settings.protocol is PayloadProtocol.TRANSPARENT
+        settings = replace(settings, numbered=settings.protocol.must_be_numbered)
         self.module = module_class(settings, peer_keys, os.urandom, time.monotonic_ns())
         if len(peer_keys) != 1:
             raise ValueError("a runner has exactly one peer")
@@ -84,8 +85,10 @@ class Runner:
         self._settings = settings
         self._numbering = MasterSide(os.urandom) if at_master else DeviceSide()
         self._to_line: deque[_Outgoing] = deque(maxlen=_QUEUED_FRAMES)
-        self._to_device: deque[Accepted] = deque(maxlen=_QUEUED_FRAMES)
+        self._to_device: deque[tuple[Accepted, int]] = deque(maxlen=_QUEUED_FRAMES)
         self._quiet_until_ns = 0
+        self._stream_number = 0
+        self._awaits_answer = False  # IEC 101: our last frame was a request
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run_and_keep_error, daemon=True)
         self._error: Exception | None = None
@@ -94,6 +97,7 @@ class Runner:
         char_ns = char_ns_at(plaintext_baud)
         gap_ns = rtu_silence_ns(char_ns) if settings.protocol is PayloadProtocol.MODBUS_RTU else 0
         self._framer = Framer(settings.protocol, char_ns)
+        self._cutter = stream.Cutter(char_ns, rtu_silence_ns(char_ns))
         with contextlib.ExitStack() as ports:
             self._plaintext = _Port(plaintext_port, plaintext_baud, char_ns, gap_ns)
             ports.callback(self._plaintext.serial.close)
@@ -143,6 +147,9 @@ class Runner:
 
     def _read_plaintext(self) -> None:
         octets, now_ns = self._plaintext.serial.read(4096), time.monotonic_ns()
+        if self._is_stream:
+            self._to_line += (_Outgoing(p, now_ns) for p in self._cutter.feed(octets, now_ns))
+            return
         # Silence first: it may end one frame just as these octets start the next.
         self._queue(self._framer.feed(b"", now_ns), now_ns)
         if octets and self._framer.is_idle:
@@ -150,11 +157,12 @@ class Runner:
         self._queue(self._framer.feed(octets, now_ns), now_ns)
 
     def _queue(self, frames: list[bytes], now_ns: int) -> None:
+        protocol = self._settings.protocol
         for frame in frames:
             payload, number = self.module.pack(frame), self._numbering.number_frame()
-            is_broadcast = scada.is_broadcast(self._settings.protocol, frame)
-            to_group = is_broadcast and self._settings.group_sender
-            self._to_line.append(_Outgoing(payload, number, to_group, now_ns))
+            to_group = scada.is_broadcast(protocol, frame) and self._settings.group_sender
+            is_request = protocol.is_iec101 and iec101.is_request(frame) and not to_group
+            self._to_line.append(_Outgoing(payload, now_ns, number, to_group, is_request))
 
     def _write_line(self, now_ns: int) -> None:
         # A message is made only when the line is free, so that its timestamp is its true start.
@@ -181,21 +189,30 @@ class Runner:
     def _next_data(self, now_ns: int) -> bytes:
         """The oldest frame that is still worth sending, if it can go."""
         while self._to_line:
-            frame = self._to_line.popleft()
-            wait_ns = now_ns - frame.read_ns
-            if wait_ns > self._settings.max_delay_ns or not self._numbering.may_send(frame.number):
+            oldest = self._to_line.popleft()
+            is_stale = not self._is_stream and not self._numbering.may_send(oldest.number)
+            if is_stale or now_ns - oldest.read_ns > self._settings.max_delay_ns:
                 continue
-            queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
-            if frame.to_group:
-                return self.module.broadcast(frame.payload, now_ns, queue_ms)
-            if self._has_working_session(now_ns):
-                return self.module.send(
-                    self._peer, frame.payload, now_ns, number=frame.number, queue_ms=queue_ms
-                )
+            if oldest.to_group or self._has_working_session(now_ns):
+                return self._seal(oldest, now_ns)
             self._hasten_session()
-            self._to_line.appendleft(frame)
+            self._to_line.appendleft(oldest)
             break
         return b""
+
+    def _seal(self, outgoing: _Outgoing, now_ns: int) -> bytes:
+        payload, wait_ns = outgoing.payload, now_ns - outgoing.read_ns
+        queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
+        self._awaits_answer = outgoing.is_iec101_request
+        if outgoing.to_group:
+            return self.module.broadcast(payload, now_ns, queue_ms)
+        number = self._stream_number if self._is_stream else outgoing.number
+        line = self.module.send(self._peer, payload, now_ns, number=number, queue_ms=queue_ms)
+        if self._is_stream:
+            self._stream_number = stream.next_number(number)
+            for behind in self._to_line:  # this wait is no part of its age
+                behind.read_ns += len(line) * self._settings.char_ns
+        return line
 
     def _hasten_session(self) -> None:
         peer = self.module.peers[self._peer]
@@ -212,17 +229,30 @@ class Runner:
     # From the line to the plaintext port
 
     def _read_line(self) -> None:
-        octets = self._line.serial.read(4096)
-        for outcome in self.module.receive(octets, time.monotonic_ns()):
+        octets, now_ns = self._line.serial.read(4096), time.monotonic_ns()
+        for outcome in self.module.receive(octets, now_ns):
             if isinstance(outcome, Accepted):
                 self._numbering.on_accepted(outcome.number)
-                self._to_device.append(outcome)
+                self._to_device.append((outcome, now_ns))
 
     def _write_plaintext(self, now_ns: int) -> None:
         while self._to_device and now_ns >= self._plaintext.free_ns:
-            accepted = self._to_device.popleft()
-            frame = self.module.release(accepted, now_ns)
-            if isinstance(frame, Refused):
-                continue
-            if self._numbering.pass_on(accepted.number) or not self._is_modbus:
+            accepted, arrived_ns = self._to_device[0]
+            # A stream's wait for the port is no part of its age.
+            frame = self.module.release(accepted, arrived_ns if self._is_stream else now_ns)
+            quiet_ns = now_ns - self._plaintext.free_ns
+            has_pause = self._is_stream and isinstance(frame, bytes)
+            if has_pause and quiet_ns < stream.pause_ns_of(accepted.payload):
+                return
+            self._to_device.popleft()
+            if isinstance(frame, bytes) and self._passes_on(frame, accepted.number):
                 self._plaintext.write(frame, now_ns)
+
+    def _passes_on(self, frame: bytes, number: int | None) -> bool:
+        own = self._settings
+        if own.protocol.is_modbus:
+            return self._numbering.pass_on(number)
+        if own.protocol.is_iec101 and own.line is Line.SHARED_MASTER:
+            was_asked, self._awaits_answer = self._awaits_answer, False
+            return was_asked or frame not in iec101.SINGLE_CHARACTERS
+        return True

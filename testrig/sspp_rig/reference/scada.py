@@ -1,10 +1,14 @@
-"""What makes one DNP3, Modbus RTU or Modbus ASCII frame, and whom it is for."""
+"""What makes one frame of each payload protocol, and whom it is for.
+
+In transparent mode the octets of one payload take the place of a frame.
+"""
 
 import re
 import threading
 
 from crc import Calculator, Configuration
 
+from . import iec101, stream
 from .data import MAX_PAYLOAD_OCTETS
 from .settings import PayloadProtocol
 
@@ -87,18 +91,19 @@ def is_frame(protocol: PayloadProtocol, octets: bytes) -> bool:
         return expected_octets == len(octets) and dnp3_frame(dnp3_fields(octets)) == octets
     if protocol is PayloadProtocol.MODBUS_RTU:
         return len(octets) >= 4 and rtu_frame(octets[:-2]) == octets
-    return ascii_message(octets) is not None
-
-
-def scada_address(protocol: PayloadProtocol, frame: bytes) -> int:
-    """A good frame's DNP3 destination, or Modbus unit."""
-    if protocol is PayloadProtocol.DNP3:
-        return int.from_bytes(frame[4:6], "little")
-    if protocol is PayloadProtocol.MODBUS_RTU:
-        return frame[0]
-    return int(seven_bits(frame[1:3]), 16)
+    if protocol is PayloadProtocol.MODBUS_ASCII:
+        return ascii_message(octets) is not None
+    if protocol is PayloadProtocol.TRANSPARENT:
+        return 1 <= len(octets) <= stream.MAX_OCTETS
+    return iec101.is_frame(protocol, octets)
 
 
 def is_broadcast(protocol: PayloadProtocol, frame: bytes) -> bool:
-    address = scada_address(protocol, frame)
-    return address >= _DNP3_FIRST_BROADCAST if protocol is PayloadProtocol.DNP3 else address == 0
+    """Whether a good frame has a SCADA broadcast address."""
+    if protocol is PayloadProtocol.DNP3:
+        return int.from_bytes(frame[4:6], "little") >= _DNP3_FIRST_BROADCAST
+    if protocol is PayloadProtocol.MODBUS_RTU:
+        return frame[0] == 0
+    if protocol is PayloadProtocol.MODBUS_ASCII:
+        return seven_bits(frame[1:3]) == b"00"
+    return protocol.is_iec101 and iec101.is_broadcast(protocol, frame)

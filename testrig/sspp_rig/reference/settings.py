@@ -34,6 +34,39 @@ class PayloadProtocol(IntEnum):
     DNP3 = 1
     MODBUS_RTU = 2
     MODBUS_ASCII = 3
+    IEC101 = 4
+    IEC101_NO_ADDRESS = 5
+    IEC101_LONG_ADDRESS = 6
+    TRANSPARENT = 7
+
+    @property
+    def is_modbus(self) -> bool:
+        return self in (PayloadProtocol.MODBUS_RTU, PayloadProtocol.MODBUS_ASCII)
+
+    @property
+    def is_iec101(self) -> bool:
+        return self in _IEC101_BY_ADDRESS_OCTETS
+
+    @property
+    def link_address_octets(self) -> int:
+        """Only for IEC 101."""
+        return _IEC101_BY_ADDRESS_OCTETS.index(self)
+
+    @property
+    def has_addresses(self) -> bool:
+        """Without them there is no broadcast, and no multi-drop line."""
+        return self not in (PayloadProtocol.IEC101_NO_ADDRESS, PayloadProtocol.TRANSPARENT)
+
+    @property
+    def must_be_numbered(self) -> bool:
+        return self.is_modbus or self is PayloadProtocol.TRANSPARENT
+
+
+_IEC101_BY_ADDRESS_OCTETS = (
+    PayloadProtocol.IEC101_NO_ADDRESS,
+    PayloadProtocol.IEC101,
+    PayloadProtocol.IEC101_LONG_ADDRESS,
+)
 
 
 # By their names in a config and in the vectors
@@ -49,7 +82,14 @@ PROTOCOLS = {
     "dnp3": PayloadProtocol.DNP3,
     "modbus-rtu": PayloadProtocol.MODBUS_RTU,
     "modbus-ascii": PayloadProtocol.MODBUS_ASCII,
+    "iec101": PayloadProtocol.IEC101,
+    "transparent": PayloadProtocol.TRANSPARENT,
 }
+
+
+def protocol_named(name: str, link_address_octets: int = 1) -> PayloadProtocol:
+    protocol = PROTOCOLS[name]
+    return _IEC101_BY_ADDRESS_OCTETS[link_address_octets] if protocol.is_iec101 else protocol
 
 
 class Line(Enum):
@@ -103,6 +143,11 @@ class Settings:
     @property
     def compact(self) -> bool:
         return is_compact(self.suite)
+
+    @property
+    def packs(self) -> bool:
+        """Whether a payload differs from what the device sent. A stream's has a pause."""
+        return self.compact or self.protocol is PayloadProtocol.TRANSPARENT
 
     @property
     def data_tag_octets(self) -> int:
