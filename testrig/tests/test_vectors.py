@@ -20,6 +20,7 @@ FROZEN = {
     40: "1c90cf24e88add9eb00b71889ba9d30dca27bf7caaa5eb7c081caa0dc4c16057",
     52: "1d81f45ac4f3e6dff87cdb0beac44040dfcb873aadfae8023356a46a0a946c64",
     60: "3051ae462f1fd8eda03558f8209ebcd28bddba4113472529f9ccc9b17c0501cc",
+    66: "84eee0c544ecca98d2ba4e8eba0fd4efff69011df06465de8426b65f49d1e805",
 }
 
 

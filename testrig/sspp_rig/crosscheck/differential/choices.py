@@ -10,7 +10,7 @@
 | OPNs answered before our CLS | Not replayed after it, since they may have been forgotten         |
 | Holding frames after ERR 1   | Nothing is sent on that session for `HOLD_NS`                     |
 | Logging ERR 2 and 3          | Not compared, and nor is the reason for any refusal               |
-| Long frames, and LF alone    | The payload is compared, but not whether it is a frame            |
+| Long Modbus frames, LF alone | The payload is compared, but not whether it is a frame            |
 | A long form by choice        | Not sent on a numbered session, where its timestamp may lag       |
 | Rounding "too early"         | A group's sender sends no lagging timestamp for                   |
 |                              | `TIMESTAMP_LAG_NS` after a broadcast or a new session             |
@@ -65,7 +65,7 @@ def with_fragments_outside_messages(decoder: Decoder, line: bytes) -> bytes:
 
 
 def frame_is_open_to_choice(protocol: PayloadProtocol, payload: bytes) -> bool:
-    if protocol is PayloadProtocol.DNP3:
+    if not protocol.is_modbus:
         return False
     if len(payload) > _LONGEST_COMMON_FRAME_OCTETS - 2:
         return True

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...bits import flipped
-from ...reference import Suite, bodies
+from ...reference import PayloadProtocol, Suite, bodies, iec101, stream
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS
 from ...reference.header import MAX_QUEUE_MS, MessageType
@@ -152,6 +152,21 @@ def payload_that_may_not_unpack(world: World, message: Message) -> None:
     message.draft = message.draft.with_payload(rng.choice(choices))
 
 
+@damage(DATA, lambda settings: settings.protocol.is_iec101, weight=4)
+def odd_iec101_frame(world: World, message: Message) -> None:
+    """Its sum is right, but perhaps not its first octet or its length."""
+    start = world.rng.choice((iec101.FIXED, iec101.VARIABLE) * 2 + iec101.SINGLE_CHARACTERS)
+    payload = start + world.octets(world.rng.choice((0, 1, 2, 3, 4, 255, 256, 258)))
+    payload = payload if world.settings.compact else iec101.unpacked(payload)
+    message.draft = message.draft.with_payload(payload)
+
+
+@damage(DATA, lambda settings: settings.protocol is PayloadProtocol.TRANSPARENT, weight=3)
+def odd_stream_length(world: World, message: Message) -> None:
+    octets = world.rng.choice((0, 1, stream.MAX_OCTETS, stream.MAX_OCTETS + 1))
+    message.draft = message.draft.with_payload(world.octets(1 + octets))
+
+
 @damage(("broadcast",))
 def broadcast_to_one_device(world: World, message: Message) -> None:
     message.draft = message.draft.with_payload(world.payloads[world.rng.choice(world.frames)])
@@ -200,7 +215,8 @@ def other_settings(world: World, message: Message) -> None:
 
 @damage(("OPN",))
 def other_protocol(world: World, message: Message) -> None:
-    _overwrite(message, 4, bytes([world.settings.protocol % 3 + 1]))
+    others = [code for code in range(max(PayloadProtocol) + 2) if code != world.settings.protocol]
+    _overwrite(message, 4, bytes([world.rng.choice(others)]))
 
 
 @damage(("OPN", "ACK"), lambda settings: settings.compact, weight=3)

@@ -3,7 +3,7 @@
 from collections import deque
 from random import Random
 
-from ...reference import PayloadProtocol, char_ns_at, scada
+from ...reference import PayloadProtocol, char_ns_at, iec101, scada, stream
 from ...reference.bodies import Group
 from ...reference.settings import NS_PER_MS, PROTOCOLS, SUITES
 from ..drafts import with_bit_7
@@ -33,12 +33,15 @@ def _spec(seed: int, rng: Random) -> Json:
     count = rng.randint(2, 4) if place == "shared-master" else 2
     is_higher = place in ("higher", "shared-device")
     own, *peers = sorted(rng.sample(_ADDRESSES, count), reverse=is_higher)
+    # Transparent mode is for point-to-point lines only.
+    protocols = [name for name in PROTOCOLS if name != "transparent" or "shared" not in place]
+    protocol = rng.choice(protocols)
     spec = module_spec(
         own,
         {peer: rng.randbytes(32) for peer in peers},
         suite,
-        protocol=rng.choice(list(PROTOCOLS)),
-        numbered=rng.random() < 0.5,
+        protocol=protocol,
+        numbered=rng.random() < 0.5 or protocol == "transparent",
         line=place if place.startswith("shared") else "point-to-point",
         char_ns=char_ns_at(rng.choice((1200, 9600, 9600, 115200))),
         max_delay_ms=rng.choice((500, 3000, 3000, 10_000)),
@@ -105,9 +108,25 @@ class World:
             to = rng.randint(0xFFFD, 0xFFFF) if broadcast else rng.choice((10, 0xFFFC, 0x6405))
             header = bytes([5 + len(data), 0xC4]) + to.to_bytes(2, "little") + b"\x01\x00"
             return scada.dnp3_frame(header + data)
+        if protocol is PayloadProtocol.TRANSPARENT:
+            return self.octets(stream.MAX_OCTETS if self.chance(0.02) else 1 + len(data))
+        if protocol.is_iec101:
+            return self._iec101_frame(data, broadcast=broadcast)
         message = bytes([0 if broadcast else rng.choice((1, 0x30, 0x64, 0xFA)), rng.randrange(256)])
         if protocol is PayloadProtocol.MODBUS_RTU:
             return scada.rtu_frame(message + data)
         text = scada.ascii_frame(message + data)
         text = text.lower() if self.chance(0.15) else text
         return with_bit_7(text, rng.choice(("clear", "set", "even", "odd")))
+
+    def _iec101_frame(self, data: bytes, *, broadcast: bool) -> bytes:
+        rng, address_octets = self.rng, self.settings.protocol.link_address_octets
+        if not broadcast and self.chance(0.15):
+            return rng.choice(iec101.SINGLE_CHARACTERS)
+        to = b"\xff\xff" if broadcast else rng.choice((b"\0\0", b"\xfe\xff", b"\x05\x64"))
+        fields = self.octets(1) + to[:address_octets]
+        if self.chance(0.3):
+            return iec101.unpacked(iec101.FIXED + fields)
+        if self.chance(0.05):
+            data = self.octets(iec101.MAX_COVERED_OCTETS - len(fields))
+        return iec101.unpacked(iec101.VARIABLE + fields + data)

@@ -7,6 +7,7 @@ from . import (
     escape_cases,
     fragment_cases,
     proof_cases,
+    protocol_cases,
     queue_cases,
     refusal_cases,
     session_cases,
@@ -20,6 +21,7 @@ MODULES = (
     proof_cases,
     queue_cases,
     fragment_cases,
+    protocol_cases,
 )
 cases = [conversation.as_json() for module in MODULES for conversation in module.cases()]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

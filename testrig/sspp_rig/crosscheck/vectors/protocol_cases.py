@@ -1,0 +1,111 @@
+"""IEC 101 and transparent mode."""
+
+from collections.abc import Iterator
+
+from ...bits import flipped
+from ...reference import Reason, iec101, stream
+from ...reference.header import MessageType
+from ..spec import Json, module_spec
+from .conversation import KEY, Conversation
+
+# Written out, so that they do not rest on the reference's sums. By the octets of a link address.
+_POLLS = {0: "10 5b 5b 16", 1: "10 5b 0b 66 16", 2: "10 5b 0b 01 67 16"}
+_INTERROGATIONS = {
+    0: "68 08 08 68 73 64 01 06 0b 00 00 14 fd 16",
+    1: "68 09 09 68 73 0b 64 01 06 0b 00 00 14 08 16",
+    2: "68 0a 0a 68 73 0b 01 64 01 06 0b 00 00 14 09 16",
+}
+
+
+def cases() -> Iterator[Conversation]:
+    for suite in ("1", "compact"):
+        yield _iec101(suite, 1)
+        yield _transparent(suite)
+    yield _iec101_broadcast(1)
+    yield _other_protocol("transparent mode draws ERR 3 from IEC 101", protocol="transparent")
+
+
+def _address_setting(octets: int) -> Json:
+    return {} if octets == 1 else {"link_address_octets": octets}
+
+
+def _iec101(suite: str, octets: int) -> Conversation:
+    name = f"suite {suite}: IEC 101 with {octets}-octet link addresses"
+    c = Conversation.pair(name, suite, protocol="iec101", **_address_setting(octets)).handshake()
+    poll, command = bytes.fromhex(_POLLS[octets]), bytes.fromhex(_INTERROGATIONS[octets])
+    fields = iec101.packed(poll)[1:]
+    c.send("a frame of fixed length", frame=poll)
+    for character in iec101.SINGLE_CHARACTERS:
+        c.send("a single character", "DTA", 2, frame=character)
+    c.send("a frame of variable length", frame=command)
+    c.send("the shortest of them", frame=iec101.unpacked(iec101.VARIABLE + fields))
+    longest = iec101.VARIABLE + fields.ljust(iec101.MAX_COVERED_OCTETS, b"\x16")
+    c.send("the longest", "DTA", 2, frame=iec101.unpacked(longest))
+
+    packed = {
+        "another single character": b"\xe6",
+        "an octet after a single character": b"\xe5\xe5",
+        "a fixed frame is an octet short": iec101.FIXED + fields[:-1],
+        "a fixed frame is an octet over": iec101.FIXED + fields + b"\x00",
+        "a variable frame is too short for its fields": iec101.VARIABLE + fields[:-1],
+        "a variable frame has 256 octets under its sum": longest + b"\x00",
+    }
+    if suite == "compact":
+        payloads = packed | {"the frame was not packed": poll}
+    else:
+        payloads = {what: iec101.unpacked(payload) for what, payload in packed.items()} | {
+            "a wrong sum": flipped(command, -2),
+            "a wrong last octet": flipped(poll, -1),
+            "the two lengths differ": flipped(command, 2),
+            "a wrong second start": flipped(command, 3),
+            "two frames": poll * 2,
+        }
+    for what, payload in payloads.items():
+        c.inject(f"no frame: {what}", c.data(payload), Reason.BAD_FRAME)
+    return c
+
+
+def _iec101_broadcast(octets: int) -> Conversation:
+    name = f"suite compact: IEC 101 broadcasts, with {octets}-octet link addresses"
+    settings = {"protocol": "iec101", "numbered": False, **_address_setting(octets)}
+    c = Conversation.shared(name, "compact", 1, **settings).handshake()
+    to_all, to_one = b"\xff" * octets, b"\xff" * (octets - 1) + b"\xfe"
+    for what, payload, reason in (
+        ("a variable frame", iec101.VARIABLE + b"\x44" + to_all + b"\x67", None),
+        ("a fixed frame", iec101.FIXED + b"\x44" + to_all, None),
+        ("for one device", iec101.VARIABLE + b"\x44" + to_one + b"\xff", Reason.NOT_A_BROADCAST),
+        ("a single character has no address", b"\xe5", Reason.NOT_A_BROADCAST),
+    ):
+        c.send(what, "broadcast", frame=iec101.unpacked(payload), reason=reason)
+    return c
+
+
+def _transparent(suite: str) -> Conversation:
+    name = f"suite {suite}: transparent mode"
+    c = Conversation.pair(name, suite, protocol="transparent", numbered=True).handshake()
+    c.now_ms += 300
+    c.send("the first since the start has number 0, and one octet", frame=b"\x00", number=0)
+    c.send("the other direction has its own count", "DTA", 2, frame=b"OK\r\n", number=0)
+    c.now_ms += 300
+    c.send("1024 octets, passed on though one is missing", frame=bytes(range(256)) * 4, number=2)
+    for number, (what, payload, reason) in enumerate(
+        (
+            ("after a pause of 20 ms", b"\x05AT\r", None),
+            ("the longest pause", b"\xff\xff", None),
+            ("a pause alone", b"\x05", Reason.BAD_FRAME),
+            ("1025 octets", stream.payload_of(bytes(stream.MAX_OCTETS + 1)), Reason.BAD_FRAME),
+        ),
+        start=3,
+    ):
+        draft = c.data(payload, long_form=True)
+        c.inject(
+            what, draft.with_header(type_octet=MessageType.NUMBERED_DTA, number=number), reason
+        )
+    return c
+
+
+def _other_protocol(name: str, **opener: object) -> Conversation:
+    spec = module_spec(1, {2: KEY}, "1", protocol="iec101") | opener
+    c = Conversation(name, spec, module_spec(2, {1: KEY}, "1", protocol="iec101"))
+    c.send("asks for what the peer does not have", "OPN", reason=Reason.WRONG_PROTOCOL)
+    return c
