@@ -1,5 +1,6 @@
 """`sspp-rig conformance` passes good modules, and fails bad ones in good time."""
 
+import itertools
 import os
 import re
 import signal
@@ -16,9 +17,11 @@ from processes import has_ended, started
 
 from sspp_rig import binaries
 from sspp_rig.cable import Cable
+from sspp_rig.conformance import matrix
 from sspp_rig.conformance.bench import Bench
-from sspp_rig.conformance.cases import CASES
+from sspp_rig.conformance.cases import CASES, cases_for
 from sspp_rig.conformance.config import ROLES, read_config
+from sspp_rig.conformance.offered import OfferedStream
 from sspp_rig.conformance.output import folder
 from sspp_rig.conformance.output.report import Report
 from sspp_rig.conformance.ports import Ports
@@ -28,7 +31,7 @@ from sspp_rig.conformance.units import ExternalUnit, SpawnedUnit
 from sspp_rig.conformance.verdicts import RetryableError, Verdict
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair
-from sspp_rig.reference import Module, Suite, data, keys
+from sspp_rig.reference import Line, Module, Suite, data, iec101, keys, stream
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
 from sspp_rig.reference.settings import SUITES
@@ -66,6 +69,8 @@ def reference_on_ports(config, module_class=Module):
     """Yields the ports that are wired to its plaintext port and to its line."""
     baud, plaintext_baud = config.line.baud, config.plaintext.baud
     settings = config.reference_settings(config.address)
+    if config.is_multi_drop_master:
+        settings = replace(settings, line=Line.SHARED_MASTER)
     with ExitStack() as stack:
         plaintext, line = (stack.enter_context(closing(Cable(b))) for b in (plaintext_baud, baud))
         peer_keys = {config.peer_address: config.key}
@@ -78,8 +83,8 @@ def reference_on_ports(config, module_class=Module):
         yield plaintext.a, line.a
 
 
-def try_reference(config_path, module_class, case, timeout_s=None, restart_command=None):
-    config = read_config(config_path)
+def try_reference(config_path, module_class, case, timeout_s=None, restart_command=None, **changes):
+    config = replace(read_config(config_path), **changes)
     with (
         reference_on_ports(config, module_class) as ports,
         closing(ExternalUnit(config, *ports, restart_command, NEVER)) as unit,
@@ -97,21 +102,24 @@ def try_script(tmp_path, body, cases, timeout_s=None):
 # Good modules
 
 
-def assert_all_pass(out, result, protocols_each):
+def assert_all_pass(out, result, configurations):
     assert result.returncode == 0, result.stdout + result.stderr
     suites = junit(out).findall("testsuite")
-    cells = [suite.get("name").rpartition(", ")[0] for suite in suites]
-    expected = [f"suite {suite}, {role}" for suite in SUITES for role in ROLES]
-    assert sorted(cells) == sorted(expected * protocols_each)
-    for suite in suites:
-        assert [case.get("name") for case in suite.iter("testcase")] == list(CASE)
+    places, protocols = zip(*(suite.get("name").rsplit(", ", 1) for suite in suites), strict=True)
+    protocols = [protocol.split()[0] for protocol in protocols]
+    assert len(suites) == configurations
+    assert set(places) == {f"suite {suite}, {role}" for suite in SUITES for role in ROLES}
+    assert {case.get("name") for case in junit(out).iter("testcase")} == set(CASE)
+    for suite, protocol in zip(suites, protocols, strict=True):
+        names = [case.name for case in cases_for(protocol)]
+        assert [case.get("name") for case in suite.iter("testcase")] == names
         assert (suite.get("failures"), suite.get("skipped")) == ("0", "0")
     assert result.stdout.count("Passed") == len(suites)
 
 
 def test_ssppd_passes_the_quick_run(tmp_path):
     result = conformance(tmp_path, "--quick")
-    assert_all_pass(tmp_path, result, protocols_each=1)
+    assert_all_pass(tmp_path, result, configurations=14)
     for text in (result.stdout, (tmp_path / "conformance.html").read_text()):
         words = " ".join(text.split())
         assert "not the original Gold Standard" in words
@@ -121,7 +129,7 @@ def test_ssppd_passes_the_quick_run(tmp_path):
 @pytest.mark.long
 @pytest.mark.timeout(600)
 def test_ssppd_passes_the_whole_matrix(tmp_path):
-    assert_all_pass(tmp_path, conformance(tmp_path), protocols_each=3)
+    assert_all_pass(tmp_path, conformance(tmp_path), configurations=60)
 
 
 def test_the_matrix_has_every_suite_of_the_reference():
@@ -136,7 +144,7 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(tmp_pa
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
     assert skipped == ["close-by-module", "restart-of-module", "late-in-queue"]
-    assert f"{len(CASES) - 3} passed, 3 skipped" in result.stdout
+    assert f"{len(cases_for('modbus-ascii')) - 3} passed, 3 skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
 
@@ -213,6 +221,8 @@ SWITCHED_OFF = [
     ("fragment_length_is_right", "bad-fragments", "1 master dnp3", "too long a last fragment"),
     ("content_is_peers_control", "bad-fragments", "compact field dnp3", "another source"),
     ("is_one_frame", "bad-frame", "1 field dnp3", "not a genuine frame"),
+    ("is_one_frame", "bad-frame", "2 field iec101", "not a genuine frame"),
+    ("has_broadcast_address", "bad-broadcast", "1 field transparent", CAME_OUT),
     ("broadcast_follows_handshake", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("broadcast_is_not_ahead", "bad-broadcast", "1 field dnp3", CAME_OUT),
     ("has_broadcast_address", "bad-broadcast", "1 field dnp3", CAME_OUT),
@@ -393,6 +403,56 @@ def test_a_module_that_takes_a_zero_key_share_fails(tmp_path, monkeypatch):
     assert "all zeros with ACK" in result.note
 
 
+@pytest.mark.parametrize(
+    ("is_request", "verdict"),
+    [(iec101.is_request, Verdict.PASSED), (lambda _: True, Verdict.FAILED)],
+)
+def test_a_multi_drop_master_must_know_a_request(tmp_path, monkeypatch, is_request, verdict):
+    monkeypatch.setattr(iec101, "is_request", is_request)
+    path = make_config(tmp_path, "compact", "master", "iec101")
+    result = try_reference(path, Module, "unasked-character", is_multi_drop_master=True)
+    assert result.verdict is verdict, result.note
+
+
+@pytest.mark.parametrize("case", ["pause-sent", "pause-received", "numbers-received", "bad-frame"])
+def test_the_reference_passes_in_transparent_mode(tmp_path, case):
+    result = try_reference(make_config(tmp_path, protocol="transparent"), Module, case)
+    assert result.verdict is Verdict.PASSED, result.note
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake", "case", "note"),
+    [
+        ("pause_ns_of", lambda _: 0, "pause-received", "without their pause"),
+        ("payload_of", lambda octets, _=0: b"\0" + octets, "pause-sent", "a pause of 0.00 s"),
+    ],
+)
+def test_a_module_that_loses_a_pause_fails(tmp_path, monkeypatch, name, mistake, case, note):
+    monkeypatch.setattr(stream, name, mistake)
+    assert note in try_reference(make_config(tmp_path, protocol="transparent"), Module, case).note
+
+
+def test_a_module_whose_numbers_go_round_to_0_fails(tmp_path, monkeypatch):
+    class Misnumbering(Module):
+        numbers = itertools.count(200)
+
+        def send(self, address, payload, now_ns, **options):
+            options["number"] = next(self.numbers) % 256
+            return super().send(address, payload, now_ns, **options)
+
+    monkeypatch.setattr("sspp_rig.conformance.runner._ATTEMPTS", 1)
+    path = make_config(tmp_path, protocol="transparent")
+    assert "number 0 followed 255" in try_reference(path, Misnumbering, "numbers-sent").note
+
+
+def test_a_stream_may_be_cut_anywhere_but_what_has_a_hole_is_not_carried():
+    offered = OfferedStream()
+    for frame in (b"abc", b"def", b"ghi", b"jkl"):
+        offered.add(frame)
+    taken = [offered.take(octets) for octets in (b"ab", b"cdefg", b"ijk", b"l", b"l")]
+    assert taken == [[], [b"abc", b"def"], [], [b"jkl"], None]
+
+
 def test_a_module_that_also_leaks_its_plaintext_fails(tmp_path):
     class Leaky(Module):
         def send(self, address, payload, now_ns, **options):
@@ -453,10 +513,12 @@ def test_a_failed_run_exits_with_1_and_its_files_are_well_formed(tmp_path):
     out = tmp_path / "out"
     result = conformance(out, "--quick", "--ssppd", script(tmp_path, BROKEN["exiting"][0]))
     assert result.returncode == 1
-    assert result.stdout.count("FAILED (") == 2 * len(SUITES)
+    cells = matrix.cells(quick=True)
+    assert result.stdout.count("FAILED (") == len(cells)
     assert "\x1b" not in result.stdout
     failures = junit(out).findall(".//failure")
-    assert len(failures) == int(junit(out).get("failures")) == 2 * len(SUITES) * len(CASES)
+    assert len(failures) == int(junit(out).get("failures"))
+    assert len(failures) == sum(len(cases_for(cell.protocol)) for cell in cells)
     assert any("out of <luck>" in failure.get("message") for failure in failures)
     page = ElementTree.parse(out / "conformance.html").getroot()
     assert "out of <luck>" in "".join(page.itertext())

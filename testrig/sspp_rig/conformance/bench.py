@@ -9,13 +9,14 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..reference import Accepted, Refused
+from ..reference import Accepted, Refused, stream
 from ..reference.fragments import QUIET_CHARACTERS
 from ..reference.header import MessageType
 from ..reference.message import Message
 from .config import Config
 from .device import Device
 from .far_end import LIFETIME_S, FarEnd, Received
+from .offered import OfferedFrames, OfferedStream
 from .polls import Poll, Polls
 from .ports import WAKE_S, Ports
 from .transcript import LINE, PLAINTEXT
@@ -41,7 +42,7 @@ class Bench:
         self.polls = Polls(config.protocol)
         self.device = Device(config)
         self._number = 0
-        self._uncarried: list[bytes] = []
+        self._offered = OfferedStream() if config.is_transparent else OfferedFrames()
         self._line_free_s = 0.0
         self.begin(0)
 
@@ -95,15 +96,15 @@ class Bench:
                 self._on_data(received.outcome, now_ns)
 
     def _on_data(self, accepted: Accepted, now_ns: int) -> None:
-        frame = self.far.release(accepted, accepted.release_by_ns)
-        if isinstance(frame, Refused) or frame not in self._uncarried:
+        octets = self.far.release(accepted, accepted.release_by_ns)
+        frames = None if isinstance(octets, Refused) else self._offered.take(octets)
+        if frames is None:
             summary = f"the module sent a payload that it was not given: {hex_of(accepted.payload)}"
             raise CaseError(summary, "each frame from the plaintext port, unchanged and once")
-        self._uncarried.remove(frame)
         # A frame that waited for a session may rightly come too late to be released.
         if self.far.is_still_fresh(accepted, now_ns):
-            self._carried[frame] = accepted
-        if self.config.is_master:
+            self._carried |= dict.fromkeys(frames, accepted)
+        if self.config.is_master and not self.config.is_transparent:
             self._number = accepted.number or 0
 
     def _watch(self, find: Callable[[], _Found | None], limit_s: float) -> _Found | None:
@@ -180,7 +181,7 @@ class Bench:
         self._write_next_fragment()
         self._wait_for_line()
 
-    def seal(self, frame: bytes, *, long_form: bool = False) -> Message:
+    def seal(self, frame: bytes, *, long_form: bool = False, number: int | None = None) -> Message:
         """The genuine DTA for an inbound frame, timestamped now."""
 
         def is_ready() -> bool:
@@ -188,8 +189,10 @@ class Bench:
             return may_send and time.monotonic() >= self._line_free_s
 
         self.wait_for(is_ready, "a session to send on")
-        if not self.config.is_master:
-            self._number = self._number % 255 + 1
+        if number is not None:
+            self._number = number
+        elif self.config.is_transparent or not self.config.is_master:
+            self._number = stream.next_number(self._number)
         address, payload = self.config.address, self.far.pack(frame)
         return self.far.make_data(
             address, payload, time.monotonic_ns(), number=self._number, long_form=long_form
@@ -237,7 +240,7 @@ class Bench:
     def offer(self, frame: bytes | None = None) -> None:
         """Gives the module an outbound frame, which it may carry once."""
         frame = frame or self.outbound(self.polls.usual())
-        self._uncarried.append(frame)
+        self._offered.add(frame)
         self._secrets.append(frame)
         self._carried.pop(frame, None)
         self.transcript.sent(PLAINTEXT, "a frame", frame)
@@ -253,7 +256,8 @@ class Bench:
         what = "a frame to reach the line"
         accepted = self.wait_for(lambda: self._carried.get(frame), what, expected)
         number = accepted.number
-        if not self.config.is_master and number not in (None, self._number):
+        is_reply = self.config.protocol.is_modbus and not self.config.is_master
+        if is_reply and number not in (None, self._number):
             raise RetryableError(f"a reply has number {number}", f"its request's, {self._number}")
         return accepted
 
@@ -262,6 +266,9 @@ class Bench:
         message = message or self.seal(frame)
         self.device.allow(frame)
         self.send(message, "a good DTA")
+        self.await_delivered(frame)
+
+    def await_delivered(self, frame: bytes) -> None:
         expected = f"{hex_of(frame)} on the plaintext port"
         self.wait_for(lambda: self.device.take(frame), "a good frame to come out", expected)
 

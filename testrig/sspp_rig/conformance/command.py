@@ -12,7 +12,7 @@ from .. import binaries
 from ..errors import InputError, RigError, StoppedError, UsageError
 from ..signals import Stop, stopping_on_signals
 from . import matrix
-from .cases import CASES
+from .cases import cases_for
 from .config import read_config
 from .output import folder
 from .output.report import Report
@@ -54,7 +54,7 @@ def _test_daemon(flags: argparse.Namespace, stop: threading.Event) -> Report:
     program = _program(flags.ssppd)
     folder.prepare(flags.out)
     cells = matrix.cells(quick=flags.quick)
-    print(f"Running {len(CASES)} cases in each of {len(cells)} configurations", file=sys.stderr)
+    print(f"Running the cases in each of {len(cells)} configurations", file=sys.stderr)
     return Report(f"{program}, on pseudo-terminals", matrix.run_matrix(program, cells, stop))
 
 
@@ -66,7 +66,7 @@ def _test_wired(flags: argparse.Namespace, stop: threading.Event) -> Report:
     with closing(ExternalUnit(config, ports[0], ports[1], flags.restart_command, stop)) as unit:
         folder.prepare(flags.out)
         results = []
-        for result in CaseRunner(config, unit, stop).run(CASES):
+        for result in CaseRunner(config, unit, stop).run(cases_for(config.cell.protocol)):
             print(f"{result.case}: {result.verdict}", file=sys.stderr)
             results.append(result)
     return Report(f"the module on {ports[0]} (plaintext) and {ports[1]} (line)", results)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..reference import PayloadProtocol, Settings, Suite
-from ..reference.settings import NS_PER_S, PROTOCOLS, SUITES
+from ..reference.settings import NS_PER_S, SUITES, protocol_named
 from ..sweep.plan import Port
 from ..sweep.toml_file import TomlFile
 
@@ -21,9 +21,12 @@ class Cell:
     suite: str
     role: str
     protocol: str
+    link_address_octets: int = field(default=1, compare=False)
+    """Only for IEC 101, whose address lengths share one column."""
 
     def __str__(self) -> str:
-        return f"suite {self.suite}, {self.role}, {self.protocol}"
+        addresses = f" with {self.link_address_octets}-byte addresses" * (self.protocol == "iec101")
+        return f"suite {self.suite}, {self.role}, {self.protocol}{addresses}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Config:
     hold_off_s: float
     is_group_member: bool = False
     """It is a field unit on a shared line, and must deliver its master's broadcasts."""
+    is_multi_drop_master: bool = False
 
     @property
     def suite(self) -> Suite:
@@ -46,7 +50,7 @@ class Config:
 
     @property
     def protocol(self) -> PayloadProtocol:
-        return PROTOCOLS[self.cell.protocol]
+        return protocol_named(self.cell.protocol, self.cell.link_address_octets)
 
     @property
     def is_master(self) -> bool:
@@ -57,8 +61,16 @@ class Config:
         return self.suite not in (Suite.CLEAR, Suite.UNKEYED)
 
     @property
-    def releases_early(self) -> bool:
+    def is_transparent(self) -> bool:
+        return self.protocol is PayloadProtocol.TRANSPARENT
+
+    @property
+    def suite_has_early_release(self) -> bool:
         return self.suite in (Suite.PE, Suite.COMPACT_CUT_THROUGH)
+
+    @property
+    def releases_early(self) -> bool:
+        return self.suite_has_early_release and not (self.protocol.is_iec101 or self.is_transparent)
 
     def reference_settings(self, address: int) -> Settings:
         """For the reference, at either end of this link."""
@@ -69,7 +81,7 @@ class Config:
             char_ns=round(self.line.character_s * NS_PER_S),
             max_delay_ns=round(self.max_delay_s * NS_PER_S),
             compact_tag_octets=self.tag_octets,
-            numbered=self.protocol is not PayloadProtocol.DNP3,
+            numbered=self.protocol.must_be_numbered,
             fragments=True,
         )
 
@@ -94,8 +106,9 @@ def read_config(config: Path) -> Config:
     if not plaintext.framing.startswith("8"):
         raise InputError(f"{config}: the rig needs 8 data bits in plaintext.framing")
     peer = top["peer"][0]
+    names = _choice(top.get("suite", 1)), _choice(top["role"]), _choice(top["protocol"])
     return Config(
-        Cell(_choice(top.get("suite", 1)), _choice(top["role"]), _choice(top["protocol"])),
+        Cell(*names, int(top.get("iec101", {}).get("link_address_bytes", 1))),
         address=int(top["address"]),
         peer_address=int(peer["address"]),
         key=bytes.fromhex(

@@ -63,7 +63,7 @@ class Device:
                 yield rest[: scada.dnp3_frame_octets(rest[: scada.DNP3_HEADER_OCTETS]) or 0]
         elif self._config.protocol is PayloadProtocol.MODBUS_ASCII:
             yield from re.findall(rb":[^:\n]*\n", scada.seven_bits(extra))
-        else:
+        elif self._config.protocol is PayloadProtocol.MODBUS_RTU:
             # Not every stretch: among so many, one would have a good CRC by chance.
             for start in re.finditer(MODBUS_START, extra):
                 rest = extra[start.start() :]

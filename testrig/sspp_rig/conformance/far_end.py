@@ -79,6 +79,7 @@ class Received:
 class FarEnd(Module):
     def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
         line = Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT
+        line = Line.SHARED_DEVICE if config.is_multi_drop_master else line
         own = config.reference_settings(config.peer_address)
         settings = replace(own, lifetime_s=lifetime_s, line=line, group_sender=group_sender)
         super().__init__(settings, {config.address: config.key}, os.urandom)
@@ -98,7 +99,7 @@ class FarEnd(Module):
         return _is_frame(self.settings.protocol, frame)
 
     def pack(self, frame: bytes) -> bytes:
-        return _pack(self.settings.protocol, frame) if self.settings.compact else frame
+        return _pack(self.settings.protocol, frame) if self.settings.packs else frame
 
     @property
     def session(self) -> Session:

@@ -13,7 +13,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to write conformance.html and junit.xml",
     )
-    add("--quick", action="store_true", help="test one SCADA protocol for each suite and role")
+    add("--quick", action="store_true", help="test each suite and role in fewer protocols")
     add("--ssppd", metavar="PATH", help="the daemon to test (default: the rig's own)")
     add = parser.add_argument_group("a module on two serial ports, in place of ssppd").add_argument
     add("--config", type=Path, metavar="FILE", help="its settings and key, as an ssppd.toml")

@@ -12,8 +12,9 @@ from pathlib import Path
 from ..background import side_by_side
 from ..link import make_pair
 from ..reference.settings import PROTOCOLS, SUITES
-from .cases import CASES, Batch
+from .cases import CASES, Batch, cases_for
 from .config import ROLES, Cell, Config, read_config
+from .polls import UNIT
 from .runner import CaseRunner
 from .units import SpawnedUnit
 from .verdicts import Result
@@ -26,30 +27,39 @@ _HOLD_OFF_MS = 100
 # Or `ssppd` would drop a Modbus reply that a case holds up, as too late for the master.
 _MASTER_TIMEOUT_MS = 5000
 # They mostly wait. A quick run starts all but its shortest batch at once.
-_DAEMONS = 48
+_DAEMONS = 56
+_QUICK_EXTRAS = (Cell("2", "master", "iec101"), Cell("compact-cut-through", "field", "transparent"))
 
 
 def cells(*, quick: bool) -> list[Cell]:
-    """A quick run gives each suite DNP3 in one role, and Modbus RTU in the other."""
+    """A quick run gives each suite DNP3 in one role, and Modbus RTU in the other.
+
+    IEC 101 takes its three address lengths in turn.
+    """
     return [
-        Cell(suite, role, protocol)
+        Cell(suite, role, protocol, (suite_index + role_index) % 3)
         for suite_index, suite in enumerate(SUITES)
         for role_index, role in enumerate(ROLES)
         for protocol_index, protocol in enumerate(PROTOCOLS)
-        if not quick or protocol_index == (suite_index + role_index) % 2
+        if not quick
+        or protocol_index == (suite_index + role_index) % 2
+        or Cell(suite, role, protocol) in _QUICK_EXTRAS
     ]
 
 
-def _join_group(path: Path) -> Config:
-    """On a point-to-point line `ssppd` drops every group broadcast, good or bad."""
-    config = read_config(path)
+def _share_line(path: Path, config: Config) -> Config:
+    """On a point-to-point line `ssppd` drops every group broadcast, and no single character."""
     text = path.read_text().replace("[ciphertext]\n", '[ciphertext]\ntopology = "multi-drop"\n')
+    if config.is_master:
+        path.write_text(text.replace("[[peer]]\n", f"[[peer]]\nscada_addresses = {UNIT}\n"))
+        return replace(config, is_multi_drop_master=True)
     path.write_text(f'broadcast = "group"\n{text}')
     return replace(config, is_group_member=True)
 
 
 def _run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> list[Result]:
-    if stop.is_set():
+    cases = [case for case in cases_for(cell.protocol) if case.batch is batch]
+    if stop.is_set() or not cases:
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
         flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if batch is Batch.SLOW_PORT else []
@@ -57,14 +67,18 @@ def _run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) ->
         path = Path(folder, cell.role, "ssppd.toml")
         with path.open("a") as file:
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
-            if cell.protocol != "dnp3":
+            if cell.protocol == "iec101":
+                file.write(f"\n[iec101]\nlink_address_bytes = {cell.link_address_octets}\n")
+            if PROTOCOLS[cell.protocol].is_modbus:
                 file.write(f"\n[modbus]\nhold_off_ms = {_HOLD_OFF_MS}\n")
                 if batch is Batch.LATE:
                     file.write(f"master_timeout_ms = {_MASTER_TIMEOUT_MS}\n")
-        joins_group = batch is Batch.GROUP and cell.role == "field"
-        config = _join_group(path) if joins_group else read_config(path)
+        config = read_config(path)
+        shared_batch = Batch.MULTI_DROP if config.is_master else Batch.GROUP
+        if batch is shared_batch and config.protocol.has_addresses:
+            config = _share_line(path, config)
         with closing(SpawnedUnit(program, path, stop)) as unit:
-            return list(CaseRunner(config, unit, stop).run(c for c in CASES if c.batch is batch))
+            return list(CaseRunner(config, unit, stop).run(cases))
 
 
 def run_matrix(program: str, chosen: Sequence[Cell], stop: threading.Event) -> list[Result]:

@@ -4,13 +4,14 @@ import hashlib
 from dataclasses import dataclass
 
 from .. import frames
-from ..reference import PayloadProtocol
+from ..reference import PayloadProtocol, iec101, stream
 
-_UNIT = 0x11
+UNIT = 0x11
 # Read/write multiple registers: the request and the reply both carry data and state their length.
 _READ_WRITE = 0x17
-MODBUS_START = bytes([_UNIT, _READ_WRITE])
-_LOOPBACK = bytes([_UNIT, 0x08, 0, 0])
+MODBUS_START = bytes([UNIT, _READ_WRITE])
+_LOOPBACK = bytes([UNIT, 0x08, 0, 0])
+_SEND_NO_REPLY = 0x44
 _MAX_READ_OCTETS = 250
 _MAX_WRITE_OCTETS = 242
 # Every marker and escape of both framings, DNP3's start, and runs of the escape octet.
@@ -45,7 +46,17 @@ class Polls:
         frame = frames.modbus if is_rtu else frames.modbus_ascii
         return Poll(frame(request), frame(reply))
 
+    def _iec101(self, start: bytes, control: int, data: bytes = b"", to: int = UNIT) -> bytes:
+        address = to.to_bytes(2, "little")[: self._protocol.link_address_octets]
+        return iec101.unpacked(start + bytes([control]) + address + data)
+
     def _carrying(self, out: bytes, back: bytes) -> Poll:
+        if self._protocol is PayloadProtocol.TRANSPARENT:
+            return Poll(out, back)
+        if self._protocol.is_iec101:
+            return Poll(
+                self._iec101(iec101.VARIABLE, 0x53, out), self._iec101(iec101.VARIABLE, 0x08, back)
+            )
         if self._protocol is PayloadProtocol.DNP3:
             # The transport octet makes each frame a whole fragment.
             return Poll(
@@ -63,17 +74,40 @@ class Polls:
     def smallest(self) -> Poll:
         if self._protocol is PayloadProtocol.DNP3:
             return Poll(frames.dnp3(0xC9, 10, 1, b""), frames.dnp3(0x0B, 1, 10, b""))
-        return self._modbus(bytes([_UNIT, 0x07]), bytes([_UNIT, 0x07, 0x6D]))
+        if self._protocol.is_iec101:
+            return Poll(self._iec101(iec101.FIXED, 0x49), self._iec101(iec101.FIXED, 0x0B))
+        if self._protocol is PayloadProtocol.TRANSPARENT:
+            return Poll(b"AT\r", b"OK\r")
+        return self._modbus(bytes([UNIT, 0x07]), bytes([UNIT, 0x07, 0x6D]))
+
+    def single_octets(self) -> list[Poll]:
+        """Too short to be told apart from a part of another frame, so they go by themselves."""
+        if self._protocol.is_iec101:
+            return [Poll(self.smallest().request, reply) for reply in iec101.SINGLE_CHARACTERS]
+        return [Poll(b"\x00", b"\xff")] * (self._protocol is PayloadProtocol.TRANSPARENT)
+
+    def iec101_send_no_reply(self) -> bytes:
+        return self._iec101(iec101.VARIABLE, _SEND_NO_REPLY, self._data(8))
 
     def broadcast(self) -> bytes:
+        """Where there are no addresses, it is like any other request."""
+        if self._protocol is PayloadProtocol.TRANSPARENT:
+            return self.usual().request
+        if self._protocol.is_iec101:
+            return self._iec101(iec101.VARIABLE, _SEND_NO_REPLY, self._data(8), to=0xFFFF)
         if self._protocol is PayloadProtocol.DNP3:
             return frames.dnp3(0xC4, 0xFFFF, 1, b"\xc0" + self._data(8))
         write_register = b"\x00\x06" + self._data(4)
         return self._modbus(write_register, write_register).request
 
     def longest(self) -> list[Poll]:
-        polls = [self._carrying(self._data(_MAX_READ_OCTETS), self._data(_MAX_READ_OCTETS))]
-        if self._protocol is not PayloadProtocol.DNP3:
+        octets = _MAX_READ_OCTETS
+        if self._protocol.is_iec101:
+            octets = iec101.MAX_COVERED_OCTETS - 1 - self._protocol.link_address_octets
+        elif self._protocol is PayloadProtocol.TRANSPARENT:
+            octets = stream.MAX_OCTETS
+        polls = [self._carrying(self._data(octets), self._data(octets))]
+        if self._protocol.is_modbus:
             # One octet longer still, and with no length rule.
             echo = _LOOPBACK + self._data(_MAX_READ_OCTETS)
             polls.append(self._modbus(echo, echo))

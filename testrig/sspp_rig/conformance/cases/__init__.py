@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ...reference.settings import PROTOCOLS
 from ..bench import Bench
 from . import (
     bad_broadcast,
@@ -12,8 +13,10 @@ from . import (
     fragments,
     queue_time,
     sessions,
+    single_characters,
     stand_in,
     traffic,
+    transparent,
 )
 
 
@@ -29,12 +32,17 @@ class Batch(Enum):
     """The plaintext port is much slower than the line."""
     GROUP = auto()
     """A field unit takes its master's broadcasts."""
+    MULTI_DROP = auto()
+    """A master's unit is on a multi-drop line."""
+    STREAM = auto()
+    """The cases of transparent mode."""
 
 
 @dataclass(frozen=True)
 class Case:
     run: Callable[[Bench], None]
     batch: Batch = Batch.USUAL
+    protocols: frozenset[str] = frozenset(PROTOCOLS)
 
     @property
     def name(self) -> str:
@@ -44,6 +52,9 @@ class Case:
     def purpose(self) -> str:
         return (self.run.__doc__ or "").partition("\n")[0]
 
+
+_STREAM = frozenset({"transparent"})
+_FRAMED = frozenset(PROTOCOLS) - _STREAM
 
 CASES = (
     Case(sessions.open_by_reference),
@@ -71,7 +82,7 @@ CASES = (
     Case(bad_control.replayed_control),
     Case(bad_control.repeated_opn),
     Case(bad_data.late, Batch.LATE),
-    Case(bad_data.late_in_queue, Batch.SLOW_PORT),
+    Case(bad_data.late_in_queue, Batch.SLOW_PORT, _FRAMED),
     Case(queue_time.queue_time_received, Batch.LATE),
     Case(queue_time.queue_time_sent, Batch.LATE),
     Case(stand_in.late_first_data, Batch.LATE),
@@ -88,4 +99,14 @@ CASES = (
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
     Case(bad_control.flood, Batch.LATE),
+    Case(single_characters.unasked_character, Batch.MULTI_DROP, frozenset({"iec101"})),
+    Case(transparent.numbers_sent, Batch.STREAM, _STREAM),
+    Case(transparent.first_number, Batch.STREAM, _STREAM),
+    Case(transparent.numbers_received, Batch.STREAM, _STREAM),
+    Case(transparent.pause_sent, Batch.STREAM, _STREAM),
+    Case(transparent.pause_received, Batch.STREAM, _STREAM),
 )
+
+
+def cases_for(protocol: str) -> list[Case]:
+    return [case for case in CASES if protocol in case.protocols]

@@ -39,7 +39,8 @@ def _replay(bench: Bench) -> None:
         # Or the refusals would show only that it takes no broadcast at all.
         bench.deliver(frame, message)
     else:
-        bench.device.allow(frame)
+        if bench.config.protocol.has_addresses:
+            bench.device.allow(frame)
         bench.send(message, "a good broadcast")
     refuse(bench, message, "the last broadcast again")
 

@@ -74,8 +74,9 @@ def wrong_suite(bench: Bench) -> None:
 
 
 def wrong_protocol(bench: Bench) -> None:
-    """An OPN for another SCADA protocol gets ERR 3."""
-    other = next(protocol for protocol in PayloadProtocol if protocol is not bench.config.protocol)
+    """An OPN for another SCADA protocol, or another length of link address, gets ERR 3."""
+    own = bench.config.protocol
+    other = next(p for p in PayloadProtocol if p is not own and p.is_iec101 == own.is_iec101)
     with undisturbed(bench):
         what = "an OPN for another protocol"
         _, answer = await_answer(bench, lambda: bench.far.opn(protocol=other), what)

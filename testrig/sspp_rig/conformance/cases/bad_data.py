@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ...bits import flipped
-from ...reference import Suite
+from ...reference import Suite, iec101, stream
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS
 from ...reference.header import TIMESTAMP_OCTETS
@@ -79,7 +79,7 @@ def altered_tag(bench: Bench) -> None:
     for what, change in changes.items():
         frame = bench.turn_inbound()
         message = bench.seal(frame)
-        if bench.config.suite is Suite.PE:
+        if bench.config.suite is Suite.PE and bench.config.releases_early:
             bench.device.allow(frame)
             bench.send(change(message), what, tag_lags=True)
             refuse(bench, message, "the same DTA with its right tag")
@@ -171,11 +171,23 @@ def wrong_address(bench: Bench) -> None:
         ignore(bench, bench.far.opn(header=change), f"an OPN with another {field}")
 
 
+def _bad_payloads(bench: Bench) -> list[bytes]:
+    frame, is_compact = bench.inbound(bench.polls.usual()), bench.far.settings.compact
+    if bench.config.is_transparent:
+        return [stream.payload_of(bytes(octets)) for octets in (0, stream.MAX_OCTETS + 1)]
+    # A packed frame has no CRC to spoil.
+    payloads = [bench.far.pack(frame)[:1] if is_compact else flipped(frame, -4)]
+    if bench.config.protocol.is_iec101:
+        fixed = iec101.packed(bench.inbound(bench.polls.smallest()))
+        packed = [b"\xe6", b"\xe5\xe5", fixed + b"\x00", iec101.VARIABLE + fixed[1:-1]]
+        whole = [flipped(frame, at) for at in (2, 3, -1)]  # length, second start and end
+        payloads += packed if is_compact else [*map(iec101.unpacked, packed), *whole]
+    return payloads
+
+
 def bad_frame(bench: Bench) -> None:
     """A DTA with a right tag is dropped if its payload is not a good frame."""
-    frame = bench.turn_inbound()
-    message = bench.seal(frame)
-    # A packed frame has no CRC to spoil.
-    payload = bench.far.pack(frame)[:1] if message.compact_form else flipped(frame, -4)
-    spoilt = bench.far.seal_data(message.header, payload, message.compact_form)
-    refuse(bench, spoilt, "a DTA that holds no good frame")
+    for payload in _bad_payloads(bench):
+        message = bench.seal(bench.turn_inbound())
+        spoilt = bench.far.seal_data(message.header, payload, message.compact_form)
+        refuse(bench, spoilt, "a DTA that holds no good frame")

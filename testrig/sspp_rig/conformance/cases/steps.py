@@ -28,7 +28,7 @@ def too_late_s(bench: Bench, message: Message) -> float:
 def refuse(bench: Bench, message: Message, what: str) -> None:
     """Frames keep their order, so once a later one is out, this one never will be."""
     bench.transcript.start_step()
-    bench.send(message, what, tag_lags=bench.config.releases_early)
+    bench.send(message, what, tag_lags=bench.config.suite_has_early_release)
     bench.pause(SETTLE_S)
     # Within the same poll: after a new request, a Modbus module would drop the reply as stale.
     bench.deliver(bench.inbound(bench.polls.usual()))

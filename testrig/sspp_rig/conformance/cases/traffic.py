@@ -15,7 +15,7 @@ def _exchange_each(bench: Bench, polls: Iterable[Poll]) -> None:
 
 def small_frames(bench: Bench) -> None:
     """The shortest frames cross both ways, and an equal frame is not taken for a replay."""
-    _exchange_each(bench, [bench.polls.smallest()] * 3)
+    _exchange_each(bench, [bench.polls.smallest()] * 3 + bench.polls.single_octets() * 2)
 
 
 def longest_frames(bench: Bench) -> None:
