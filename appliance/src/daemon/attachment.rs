@@ -50,7 +50,7 @@ impl Attachment {
             side,
             port: None,
             worth_reading: false,
-            silence: SilenceWatch::new(),
+            silence: SilenceWatch::new(config.settings.protocol.properties().is_stream),
             spec: Spec::new(config, side),
             registration: None,
             writer: None,
@@ -153,6 +153,7 @@ impl Attachment {
 
     fn take_outcome(&mut self, took_all: io::Result<bool>, reporter: &mut Reporter) -> Option<()> {
         if !self.attempt(reporter, |_| took_all)? {
+            self.silence.note_refused();
             reporter.report(Notice::PortFull(self.side), system::now());
         }
         Some(())
@@ -176,10 +177,12 @@ impl Attachment {
     }
 
     pub fn close(&mut self) {
-        (self.registration, self.writer) = (None, None);
+        self.registration = None;
         // A close waits for output to leave, which from a faulty port it never will.
         if let Some(port) = self.port.take() {
             port.discard_output().ok();
         }
+        // A write that has not returned keeps the port busy, so it could not be opened again.
+        self.writer.take().and_then(|mut writer| writer.take_outcome(true));
     }
 }

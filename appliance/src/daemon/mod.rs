@@ -175,10 +175,15 @@ impl Daemon {
                 }
             }
             let is_writing = attachment.writing_since().is_some();
-            if is_writing || !self.operator.config().settings.watches_inputs(side) {
+            let settings = &self.operator.config().settings;
+            if is_writing || !settings.watches_inputs(side) {
                 continue;
             }
             if let Some(inputs) = attachment.attempt(reporter, |port| port.inputs()) {
+                // A device that holds our output back is alive, and a reopening would discard it.
+                if settings.wiring(side).has_flow_control && !inputs.cts {
+                    attachment.silence.note_input();
+                }
                 self.engine.set_inputs(side, inputs);
             }
         }
@@ -195,7 +200,12 @@ impl Daemon {
                 engine.discard_traffic();
                 reporter.report(Notice::PortFull(side), system::now());
             }
-            attachment.finish_write(false, reporter);
+            // Only a restart frees a port whose driver has hung. To wait stops the watchdog's feed.
+            let has_hung = attachment.writing_since().is_some_and(|at| stall_watch.has_hung(at));
+            if has_hung {
+                warn!("a write to the {} port has not returned: waiting for it", side.name());
+            }
+            attachment.finish_write(has_hung, reporter);
             if attachment.writing_since().is_some() {
                 continue;
             }
