@@ -63,12 +63,12 @@ def _run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) ->
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:
         flags = ["--plaintext-baud", _SLOW_PLAINTEXT_BAUD] if batch is Batch.SLOW_PORT else []
+        if cell.protocol == "iec101":
+            flags += ["--link-address-bytes", cell.link_address_octets]
         make_pair(Path(folder), cell.protocol, cell.suite, _BAUD, *flags)
         path = Path(folder, cell.role, "ssppd.toml")
         with path.open("a") as file:
             file.write(f"\n[session]\nmax_delay_ms = {_MAX_DELAY_MS}\n")
-            if cell.protocol == "iec101":
-                file.write(f"\n[iec101]\nlink_address_bytes = {cell.link_address_octets}\n")
             if PROTOCOLS[cell.protocol].is_modbus:
                 file.write(f"\n[modbus]\nhold_off_ms = {_HOLD_OFF_MS}\n")
                 if batch is Batch.LATE:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..reference import Line, Settings
-from ..reference.settings import NS_PER_MS, SUITES, protocol_named
+from ..reference.settings import NS_PER_MS, PROTOCOLS, SUITES
 
 Json = dict[str, Any]
 
@@ -35,7 +35,7 @@ def settings_of(spec: Json) -> Settings:
     return Settings(
         address=spec["address"],
         suite=SUITES[spec["suite"]],
-        protocol=protocol_named(spec["protocol"], spec.get("link_address_octets", 1)),
+        protocol=PROTOCOLS[spec["protocol"]],
         char_ns=spec["char_ns"],
         max_delay_ns=spec["max_delay_ms"] * NS_PER_MS,
         lifetime_s=spec["lifetime_s"],

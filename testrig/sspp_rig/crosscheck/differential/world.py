@@ -120,11 +120,10 @@ class World:
         return with_bit_7(text, rng.choice(("clear", "set", "even", "odd")))
 
     def _iec101_frame(self, data: bytes, *, broadcast: bool) -> bytes:
-        rng, address_octets = self.rng, self.settings.protocol.link_address_octets
+        rng = self.rng
         if not broadcast and self.chance(0.15):
             return rng.choice(iec101.SINGLE_CHARACTERS)
-        to = b"\xff\xff" if broadcast else rng.choice((b"\0\0", b"\xfe\xff", b"\x05\x64"))
-        fields = self.octets(1) + to[:address_octets]
+        fields = self.octets(1) + bytes([0xFF if broadcast else rng.choice((0, 0xFE, 0x05))])
         if self.chance(0.3):
             return iec101.unpacked(iec101.FIXED + fields)
         if self.chance(0.05):

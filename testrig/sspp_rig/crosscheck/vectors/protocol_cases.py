@@ -5,34 +5,26 @@ from collections.abc import Iterator
 from ...bits import flipped
 from ...reference import Reason, iec101, stream
 from ...reference.header import MessageType
-from ..spec import Json, module_spec
+from ..spec import module_spec
 from .conversation import KEY, Conversation
 
-# Written out, so that they do not rest on the reference's sums. By the octets of a link address.
-_POLLS = {0: "10 5b 5b 16", 1: "10 5b 0b 66 16", 2: "10 5b 0b 01 67 16"}
-_INTERROGATIONS = {
-    0: "68 08 08 68 73 64 01 06 0b 00 00 14 fd 16",
-    1: "68 09 09 68 73 0b 64 01 06 0b 00 00 14 08 16",
-    2: "68 0a 0a 68 73 0b 01 64 01 06 0b 00 00 14 09 16",
-}
+# Written out, so that they do not rest on the reference's sums.
+_POLL = "10 5b 0b 66 16"
+_INTERROGATION = "68 09 09 68 73 0b 64 01 06 0b 00 00 14 08 16"
 
 
 def cases() -> Iterator[Conversation]:
     for suite in ("1", "compact"):
-        yield _iec101(suite, 1)
+        yield _iec101(suite)
         yield _transparent(suite)
-    yield _iec101_broadcast(1)
-    yield _other_protocol("transparent mode draws ERR 3 from IEC 101", protocol="transparent")
+    yield _iec101_broadcast()
+    yield _other_protocol()
 
 
-def _address_setting(octets: int) -> Json:
-    return {} if octets == 1 else {"link_address_octets": octets}
-
-
-def _iec101(suite: str, octets: int) -> Conversation:
-    name = f"suite {suite}: IEC 101 with {octets}-octet link addresses"
-    c = Conversation.pair(name, suite, protocol="iec101", **_address_setting(octets)).handshake()
-    poll, command = bytes.fromhex(_POLLS[octets]), bytes.fromhex(_INTERROGATIONS[octets])
+def _iec101(suite: str) -> Conversation:
+    name = f"suite {suite}: IEC 101 with 1-octet link addresses"
+    c = Conversation.pair(name, suite, protocol="iec101").handshake()
+    poll, command = bytes.fromhex(_POLL), bytes.fromhex(_INTERROGATION)
     fields = iec101.packed(poll)[1:]
     c.send("a frame of fixed length", frame=poll)
     for character in iec101.SINGLE_CHARACTERS:
@@ -65,15 +57,13 @@ def _iec101(suite: str, octets: int) -> Conversation:
     return c
 
 
-def _iec101_broadcast(octets: int) -> Conversation:
-    name = f"suite compact: IEC 101 broadcasts, with {octets}-octet link addresses"
-    settings = {"protocol": "iec101", "numbered": False, **_address_setting(octets)}
-    c = Conversation.shared(name, "compact", 1, **settings).handshake()
-    to_all, to_one = b"\xff" * octets, b"\xff" * (octets - 1) + b"\xfe"
+def _iec101_broadcast() -> Conversation:
+    name = "suite compact: IEC 101 broadcasts, with 1-octet link addresses"
+    c = Conversation.shared(name, "compact", 1, protocol="iec101", numbered=False).handshake()
     for what, payload, reason in (
-        ("a variable frame", iec101.VARIABLE + b"\x44" + to_all + b"\x67", None),
-        ("a fixed frame", iec101.FIXED + b"\x44" + to_all, None),
-        ("for one device", iec101.VARIABLE + b"\x44" + to_one + b"\xff", Reason.NOT_A_BROADCAST),
+        ("a variable frame", iec101.VARIABLE + b"\x44\xff\x67", None),
+        ("a fixed frame", iec101.FIXED + b"\x44\xff", None),
+        ("for one device", iec101.VARIABLE + b"\x44\xfe\xff", Reason.NOT_A_BROADCAST),
         ("a single character has no address", b"\xe5", Reason.NOT_A_BROADCAST),
     ):
         c.send(what, "broadcast", frame=iec101.unpacked(payload), reason=reason)
@@ -104,8 +94,11 @@ def _transparent(suite: str) -> Conversation:
     return c
 
 
-def _other_protocol(name: str, **opener: object) -> Conversation:
-    spec = module_spec(1, {2: KEY}, "1", protocol="iec101") | opener
-    c = Conversation(name, spec, module_spec(2, {1: KEY}, "1", protocol="iec101"))
+def _other_protocol() -> Conversation:
+    c = Conversation(
+        "transparent mode draws ERR 3 from IEC 101",
+        module_spec(1, {2: KEY}, "1", protocol="transparent"),
+        module_spec(2, {1: KEY}, "1", protocol="iec101"),
+    )
     c.send("asks for what the peer does not have", "OPN", reason=Reason.WRONG_PROTOCOL)
     return c
