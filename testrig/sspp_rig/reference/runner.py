@@ -31,7 +31,7 @@ _QUEUED_FRAMES = 256
 _UNSTATED_WAIT_NS = 100 * NS_PER_MS
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Outgoing:
     payload: bytes
     read_ns: int
@@ -88,6 +88,7 @@ class Runner:
         self._to_device: deque[tuple[Accepted, int]] = deque(maxlen=_QUEUED_FRAMES)
         self._quiet_until_ns = 0
         self._stream_number = 0
+        self._stream_sent_ns = 0  # when its last DTA will have left
         self._awaits_answer = False  # IEC 101: our last frame was a request
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run_and_keep_error, daemon=True)
@@ -191,17 +192,19 @@ class Runner:
         while self._to_line:
             oldest = self._to_line.popleft()
             is_stale = not self._is_stream and not self._numbering.may_send(oldest.number)
-            if is_stale or now_ns - oldest.read_ns > self._settings.max_delay_ns:
+            # A stream's wait behind its own payloads is no part of its age.
+            wait_ns = now_ns - max(oldest.read_ns, self._stream_sent_ns)
+            if is_stale or wait_ns > self._settings.max_delay_ns:
                 continue
             if oldest.to_group or self._has_working_session(now_ns):
-                return self._seal(oldest, now_ns)
+                return self._seal(oldest, wait_ns, now_ns)
             self._hasten_session()
             self._to_line.appendleft(oldest)
             break
         return b""
 
-    def _seal(self, outgoing: _Outgoing, now_ns: int) -> bytes:
-        payload, wait_ns = outgoing.payload, now_ns - outgoing.read_ns
+    def _seal(self, outgoing: _Outgoing, wait_ns: int, now_ns: int) -> bytes:
+        payload = outgoing.payload
         queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
         self._awaits_answer = outgoing.is_iec101_request
         if outgoing.to_group:
@@ -210,8 +213,7 @@ class Runner:
         line = self.module.send(self._peer, payload, now_ns, number=number, queue_ms=queue_ms)
         if self._is_stream:
             self._stream_number = stream.next_number(number)
-            for behind in self._to_line:  # this wait is no part of its age
-                behind.read_ns += len(line) * self._settings.char_ns
+            self._stream_sent_ns = now_ns + len(line) * self._settings.char_ns
         return line
 
     def _hasten_session(self) -> None:
