@@ -19,7 +19,7 @@ from sspp_rig import binaries
 from sspp_rig.cable import Cable
 from sspp_rig.conformance import matrix
 from sspp_rig.conformance.bench import Bench
-from sspp_rig.conformance.cases import CASES, cases_for
+from sspp_rig.conformance.cases import CASES, Case, cases_for
 from sspp_rig.conformance.config import ROLES, read_config
 from sspp_rig.conformance.offered import OfferedStream
 from sspp_rig.conformance.output import folder
@@ -136,15 +136,25 @@ def test_the_matrix_has_every_suite_of_the_reference():
     assert set(SUITES.values()) == set(Suite)
 
 
-def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(tmp_path):
-    path, out = make_config(tmp_path, "compact", "field", "modbus-ascii"), tmp_path / "out"
+@pytest.mark.parametrize(
+    ("protocol", "third_skip"),
+    [
+        ("modbus-ascii", "late-in-queue"),
+        pytest.param("iec101", "late-in-queue", marks=pytest.mark.long),
+        pytest.param("transparent", "first-number", marks=pytest.mark.long),
+    ],
+)
+def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(
+    tmp_path, protocol, third_skip
+):
+    path, out = make_config(tmp_path, "compact", "field", protocol), tmp_path / "out"
     with reference_on_ports(read_config(path)) as (plaintext, line):
         ports = ["--plaintext-port", plaintext, "--ciphertext-port", line]
         result = conformance(out, "--config", path, *ports)
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
-    assert skipped == ["close-by-module", "restart-of-module", "late-in-queue"]
-    assert f"{len(cases_for('modbus-ascii')) - 3} passed, 3 skipped" in result.stdout
+    assert skipped == ["close-by-module", "restart-of-module", third_skip]
+    assert f"{len(cases_for(protocol)) - 3} passed, 3 skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
 
@@ -414,12 +424,6 @@ def test_a_multi_drop_master_must_know_a_request(tmp_path, monkeypatch, is_reque
     assert result.verdict is verdict, result.note
 
 
-@pytest.mark.parametrize("case", ["pause-sent", "pause-received", "numbers-received", "bad-frame"])
-def test_the_reference_passes_in_transparent_mode(tmp_path, case):
-    result = try_reference(make_config(tmp_path, protocol="transparent"), Module, case)
-    assert result.verdict is Verdict.PASSED, result.note
-
-
 @pytest.mark.parametrize(
     ("name", "mistake", "case", "note"),
     [
@@ -432,6 +436,16 @@ def test_a_module_that_loses_a_pause_fails(tmp_path, monkeypatch, name, mistake,
     assert note in try_reference(make_config(tmp_path, protocol="transparent"), Module, case).note
 
 
+@pytest.mark.long
+def test_a_stream_may_wait_behind_its_longest_payload_on_a_slow_line(tmp_path, monkeypatch):
+    two_payloads = Case(lambda bench: bench.carry(os.urandom(stream.MAX_OCTETS + 20)))
+    monkeypatch.setitem(CASE, "two-payloads", two_payloads)
+    path = make_config(tmp_path, protocol="transparent", baud=1200)
+    result = try_reference(path, Module, "two-payloads")
+    assert result.verdict is Verdict.PASSED, result.note
+
+
+@pytest.mark.long
 def test_a_module_whose_numbers_go_round_to_0_fails(tmp_path, monkeypatch):
     class Misnumbering(Module):
         numbers = itertools.count(200)

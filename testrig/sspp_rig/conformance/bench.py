@@ -27,6 +27,7 @@ _Found = TypeVar("_Found")
 
 HANDSHAKE_OCTETS = 260
 _LONGEST_MESSAGE_OCTETS = 600
+_LONGEST_STREAM_OCTETS = 1100
 _REPEAT_S = 0.3
 # Long enough for a module to act on what it has. If it is not, the case is tried again.
 SETTLE_S = 0.04
@@ -122,7 +123,8 @@ class Bench:
     @property
     def _limit_s(self) -> float:
         character_s = self.config.line.character_s + self.config.plaintext.character_s
-        return self.timeout_s + _LONGEST_MESSAGE_OCTETS * character_s
+        octets = _LONGEST_STREAM_OCTETS if self.config.is_transparent else _LONGEST_MESSAGE_OCTETS
+        return self.timeout_s + octets * character_s
 
     def wait_for(self, find: Callable[[], _Found | None], what: str, expected: str = "") -> _Found:
         if found := self._watch(find, self._limit_s):
