@@ -41,6 +41,9 @@ pub(super) fn open_uart(node: &Path, spec: &Spec) -> Result<OwnedFd, Problem> {
         // Many drivers have no such setting. Those that do may set the speed again.
         ioctl::ask_for_low_latency(port).ok();
         set_format(&uart, node, spec)?;
+        if spec.checks_parity {
+            modes::drop_damaged_characters(port).map_err(failed)?;
+        }
         set_flow_control(port, node, spec)?;
         set_keying(port, node, spec)?;
         // Leaving 0 baud or RS-485 mode can change it again.

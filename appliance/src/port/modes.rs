@@ -24,6 +24,13 @@ pub(super) fn make_raw(port: BorrowedFd) -> io::Result<()> {
     Ok(termios::tcsetattr(port, OptionalActions::Now, &modes)?)
 }
 
+/// Those with a wrong parity or stop bit.
+pub(super) fn drop_damaged_characters(port: BorrowedFd) -> io::Result<()> {
+    let mut modes = termios::tcgetattr(port)?;
+    modes.input_modes |= InputModes::INPCK | InputModes::IGNPAR;
+    Ok(termios::tcsetattr(port, OptionalActions::Now, &modes)?)
+}
+
 /// The driver then sends only while CTS is on, and drops RTS when we leave its input unread.
 pub(super) fn use_flow_control(port: BorrowedFd) -> io::Result<()> {
     let mut modes = termios::tcgetattr(port)?;

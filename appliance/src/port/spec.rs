@@ -14,6 +14,8 @@ pub(crate) struct Spec {
     pub max_key_down: Duration,
     /// DCD says whether a call is up.
     pub follows_calls: bool,
+    /// Otherwise a damaged character would reach the far device with its parity made good.
+    pub checks_parity: bool,
 }
 
 impl Spec {
@@ -25,6 +27,8 @@ impl Spec {
             rts_inverted: config.port(side).rts_inverted,
             max_key_down: settings.max_key_down(side),
             follows_calls: side == Side::Ciphertext && settings.dial_up == DialUp::Dcd,
+            checks_parity: side == Side::Plaintext
+                && settings.protocol.properties().relies_on_parity,
         }
     }
 
@@ -36,6 +40,7 @@ impl Spec {
             rts_inverted: None,
             max_key_down: Duration::ZERO,
             follows_calls: false,
+            checks_parity: false,
         }
     }
 

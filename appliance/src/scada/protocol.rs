@@ -36,6 +36,8 @@ pub struct Properties {
     pub max_pause: Duration,
     /// Its characters have 7 bits, and a device begins a frame afresh at each start character.
     pub is_text: bool,
+    /// Its own check is too weak without each character's parity.
+    pub relies_on_parity: bool,
     /// Any octets are a frame. Each crosses with the pause that came before it, and they may queue.
     pub is_stream: bool,
     /// A response may take many frames.

@@ -34,6 +34,7 @@ impl Protocol for Transparent {
                 trusts_pauses: true,
                 max_pause: Duration::ZERO,
                 is_text: false,
+                relies_on_parity: false,
                 is_stream: true,
                 is_segmented: false,
                 needs_numbering: false,

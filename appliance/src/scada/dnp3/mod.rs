@@ -41,6 +41,7 @@ impl Protocol for Dnp3 {
                 trusts_pauses: false,
                 max_pause: Duration::from_millis(850),
                 is_text: false,
+                relies_on_parity: false,
                 is_stream: false,
                 is_segmented: true,
                 needs_numbering: false,

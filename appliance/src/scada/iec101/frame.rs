@@ -112,7 +112,7 @@ impl Format {
     }
 
     /// The sum is weak and one character can be a frame, so after an error FT1.2 takes nothing
-    /// until the line has been idle. We then take only whole frames that end where the idle begins.
+    /// until the line has been idle. We then take only whole frames that have idle at one end.
     pub fn search(self, &Input { octets, bursts, quiet, .. }: &Input) -> Option<Found> {
         let prefix = self.examine(octets);
         match prefix {
@@ -124,20 +124,24 @@ impl Format {
             _ if quiet == Quiet::Flowing => return None,
             _ => {}
         }
-        let follows_pause = |start| bursts.starts().any(|burst| burst == start);
+        let follows_pause = |start| {
+            bursts.starts().any(|burst| octets.get(burst..start).is_some_and(only_glitches))
+        };
         let frame_at = |start: usize| match self.examine(tail(octets, start)) {
             Prefix::Complete { len } if len > 1 || follows_pause(start) => Some(start..start + len),
             _ => None,
         };
-        let reaches_idle = |first: &Range<usize>| {
+        let touches_idle = |first: &Range<usize>| {
             let run = std::iter::successors(Some(first.clone()), |frame| frame_at(frame.end));
-            run.last().is_some_and(|last| last.end == octets.len())
+            let rest = tail(octets, run.last().unwrap_or_default().end);
+            rest.is_empty()
+                || (follows_pause(first.start) && (first.len() > 1 || only_glitches(rest)))
         };
         let may_go_on = |&start: &usize| {
             quiet < Quiet::Timeout
                 && matches!(self.examine(tail(octets, start)), Prefix::Partial { .. })
         };
-        match (1..octets.len()).filter_map(frame_at).find(reaches_idle) {
+        match (1..octets.len()).filter_map(frame_at).find(touches_idle) {
             Some(frame) => Some(Found::Frame(frame)),
             None if may_go_on(&0) => None,
             None => Some(Found::Junk(bursts.starts().find(may_go_on).unwrap_or(octets.len()))),

@@ -28,6 +28,7 @@ const ONE_OCTET: Properties = Properties {
     trusts_pauses: true,
     max_pause: Duration::from_millis(850),
     is_text: false,
+    relies_on_parity: true,
     is_stream: false,
     is_segmented: false,
     needs_numbering: false,
@@ -114,8 +115,8 @@ impl Protocol for Iec101 {
         &self.constant().format
     }
 
-    fn master_transactions(&self, _: Timing, _: u8) -> Box<dyn Transactions> {
-        Box::new(transactions::Master::default())
+    fn master_transactions(&self, timing: Timing, _: u8) -> Box<dyn Transactions> {
+        Box::new(transactions::Master::new(timing.is_multi_drop))
     }
 
     fn field_transactions(&self, _: Timing) -> Box<dyn Transactions> {

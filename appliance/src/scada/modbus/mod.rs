@@ -39,6 +39,7 @@ const RTU: Properties = Properties {
     trusts_pauses: false,
     max_pause: Duration::from_millis(850),
     is_text: false,
+    relies_on_parity: false,
     is_stream: false,
     is_segmented: false,
     needs_numbering: true,

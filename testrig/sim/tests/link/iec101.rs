@@ -131,6 +131,26 @@ fn noise_and_cut_off_frames_do_not_hold_up_the_good_frame_behind_them() {
     }
 }
 
+/// An RS-485 driver may add an octet as it turns on or off.
+#[test]
+fn a_frame_that_follows_a_cut_off_one_and_a_pause_may_have_glitches_around_it() {
+    let long = data_from(1, &[0x55; 200]);
+    let mut link = running(Iec101, Suite::Compact, 9600);
+    for cut_off in [&long[..9], &[0x10, 0x49]] {
+        for (before, good, after) in [
+            (&[0xFF][..], vec![E5], &[][..]),
+            (&[], vec![E5], &[0x00]),
+            (&[0x00], class_2(1), &[0xFF]),
+            (&[], data_from(1, &[1; 8]), &[0x3C]),
+        ] {
+            let burst = [before, &good, after].concat();
+            let (heard, took) = heard_of(&mut link, &[cut_off, &burst], ms(60));
+            assert_eq!(heard, good, "{cut_off:02x?} {burst:02x?}");
+            assert!(took < ms(110), "{cut_off:02x?} {burst:02x?}: {took:?}");
+        }
+    }
+}
+
 #[test]
 fn a_frame_in_a_payload_is_never_taken_for_one() {
     for (uart, baud) in UARTS.into_iter().flat_map(|uart| [(uart, 1200), (uart, 9600)]) {
@@ -192,6 +212,23 @@ fn a_site_speaks_only_for_its_own_address_and_acknowledges_only_when_asked(suite
     }
 }
 
+/// Every site sees a message begin, while the master is still sending its frame.
+#[test]
+fn a_site_that_has_kept_silent_cannot_acknowledge_the_next_sites_command() {
+    let command = variable(&[&[0x53, 18][..], &[0x2D; 100]].concat());
+    for (uart, wait) in UARTS.into_iter().flat_map(|uart| [15, 22, 50].map(|wait| (uart, wait))) {
+        let mut link = Link::running(drops(Iec101, Suite::Compact, 1200, 2).with_uart(uart));
+        link.send(Master, &class_2(17));
+        link.run_for(seconds(2));
+        link.send(Master, &command);
+        link.run_for(link.settings(Master).plaintext.characters(wait));
+        link.send(1usize, &[E5]);
+        link.run_for(seconds(3));
+        assert_eq!(heard(&mut link, Master), NOTHING, "{uart:?} {wait}");
+        assert_eq!(heard(&mut link, 2usize), command);
+    }
+}
+
 /// lib60870 sends one without waiting. On two wires it could meet the answer, as on a cable.
 #[apply(in_usual_suites)]
 fn a_broadcast_behind_a_poll_does_not_cost_the_poll_its_answer(suite: Suite) {
@@ -207,6 +244,8 @@ fn a_broadcast_behind_a_poll_does_not_cost_the_poll_its_answer(suite: Suite) {
             assert_eq!(heard(&mut link, Master), [E5], "{broadcast:?} {pause:?}");
             assert!([1usize, 2].iter().all(|&at| heard(&mut link, at) == clock_sync()));
         }
+        let polled = link.health(Master).addresses[0];
+        assert_eq!((polled.replies, polled.diagnosis), (4, None));
     }
 }
 
