@@ -12,6 +12,7 @@ pub fn code(reason: DropReason) -> &'static str {
         DropReason::TooLongToKey => "too_long_to_key",
         DropReason::KeyingFailed => "keying_failed",
         DropReason::Reloaded => "reloaded",
+        DropReason::Discarded => "discarded",
         DropReason::NoRoute => "unknown_address",
         DropReason::BroadcastOff => "broadcast_off",
         DropReason::SiteSilent(_) => "no_session",
@@ -64,6 +65,9 @@ pub fn describe(reason: DropReason) -> String {
                 "it is a single character from unit {peer}, whose answer the master was not \
                  waiting for. Lengthen the master's timeout"
             );
+        }
+        DropReason::Discarded => {
+            "a port was lost or full, a call ended, or ssppd was held up. The log says which"
         }
         DropReason::LostOnLine => {
             "its message was lost on the line, so those bytes are missing from the stream. Check \

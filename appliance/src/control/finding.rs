@@ -49,7 +49,8 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
     match (diagnosis, role) {
         (Diagnosis::PortMissing, _) => "port missing",
         (Diagnosis::DataLost, _) => {
-            "data lost: part of the stream is missing. The list of dropped frames says why"
+            "data lost: part of the stream is missing. The line has damaged it, unless the list of \
+             dropped frames gives another cause"
         }
         (Diagnosis::CablesSwapped, _) => {
             "cables swapped: the far unit's messages are coming in at the plaintext port. Swap \

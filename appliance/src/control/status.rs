@@ -291,11 +291,7 @@ impl Status {
         let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));
         let missing = ports.iter().find_map(|port| port.missing.as_deref());
         let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
-        // No master retries for a stream, so even one drop is a problem.
-        let is_cut = settings.protocol.properties().is_stream
-            && health.drops.iter().any(|drop| drop.age <= settings.max_quiet);
-        let diagnosis =
-            health.first_diagnosis().or(is_cut.then_some(Diagnosis::DataLost)).or(overdue);
+        let diagnosis = health.first_diagnosis().or(overdue);
         let lost = health.drops.iter().filter(|drop| drop.reason == DropReason::LostOnLine);
         let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
         let problem = missing.map(Finding::port_missing).or(keyless).or(finding);

@@ -26,6 +26,8 @@ pub(super) struct Attachment {
     pub port: Option<Port>,
     /// It may have input.
     pub worth_reading: bool,
+    /// Octets have been thrown away, and the engine has yet to be told.
+    pub has_discarded: bool,
     pub silence: SilenceWatch,
     spec: Spec,
     registration: Option<Registration<Arc<Device>>>,
@@ -50,6 +52,7 @@ impl Attachment {
             side,
             port: None,
             worth_reading: false,
+            has_discarded: false,
             silence: SilenceWatch::new(config.settings.protocol.properties().is_stream),
             spec: Spec::new(config, side),
             registration: None,
@@ -153,10 +156,16 @@ impl Attachment {
 
     fn take_outcome(&mut self, took_all: io::Result<bool>, reporter: &mut Reporter) -> Option<()> {
         if !self.attempt(reporter, |_| took_all)? {
+            self.has_discarded = true;
             self.silence.note_refused();
             reporter.report(Notice::PortFull(self.side), system::now());
         }
         Some(())
+    }
+
+    pub fn discard_input(&mut self, reporter: &mut Reporter) {
+        self.has_discarded = true;
+        self.attempt(reporter, |port| port.discard_input());
     }
 
     /// Closes the port if `action` fails.

@@ -231,6 +231,10 @@ impl Daemon {
     /// All that a turn does besides moving octets.
     fn do_housekeeping(&mut self, now: Instant) {
         self.operator.pass_on_results(&mut self.engine);
+        let [plaintext, _] = &mut self.attachments;
+        if std::mem::take(&mut plaintext.has_discarded) {
+            self.engine.on_octets_discarded(now);
+        }
         while let Some(event) = self.engine.poll_event() {
             self.handle_event(event, now);
         }
@@ -304,7 +308,7 @@ impl Daemon {
     /// Messages on the line carry their own age, but frames do not.
     fn forget_stale_input(&mut self) {
         let [plaintext, _] = &mut self.attachments;
-        plaintext.attempt(&mut self.reporter, |port| port.discard_input());
+        plaintext.discard_input(&mut self.reporter);
         self.reporter.report(Notice::Stalled, system::now());
     }
 

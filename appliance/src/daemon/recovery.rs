@@ -44,7 +44,7 @@ impl Daemon {
     /// Opening and closing can take long, and what came meanwhile is of unknown age.
     fn discard_input(&mut self) {
         for attachment in &mut self.attachments {
-            attachment.attempt(&mut self.reporter, |port| port.discard_input());
+            attachment.discard_input(&mut self.reporter);
         }
     }
 

@@ -24,6 +24,8 @@ pub enum DropReason {
     KeyingFailed,
     /// A reload took its site away, or gave it a new key.
     Reloaded,
+    /// A port was lost or full, a call ended, or the unit was held up.
+    Discarded,
     /// The master sent it to an address that no site has.
     NoRoute,
     BroadcastOff,

@@ -154,8 +154,7 @@ impl Engine {
         self.take_endpoint_events(now);
         self.take_part_events(now);
         self.schedule_reads(now);
-        self.is_holding_input =
-            self.settings.plaintext_wiring.has_flow_control && self.peers.to_line.has_enough();
+        self.is_holding_input = self.peers.to_line.has_enough();
         Ok(())
     }
 
@@ -307,6 +306,13 @@ impl Engine {
         self.discard_frames();
         self.line.port.reset();
         self.device.port.reset();
+    }
+
+    /// The plaintext port may have lost octets, in or out. A stream's devices cannot tell.
+    pub fn on_octets_discarded(&mut self, now: Instant) {
+        if self.settings.protocol.properties().is_stream {
+            self.report(Event::Dropped(DropReason::Discarded, None), now);
+        }
     }
 
     /// Ends what is under way, and tells the peer if that needs no turn and no keying. Write the

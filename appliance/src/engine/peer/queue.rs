@@ -77,6 +77,8 @@ pub struct FrameQueue {
     side: Side,
     protocol: ProtocolId,
     holds_long_responses: bool,
+    /// Then it is bounded by what one read can add once it nearly [has enough](Self::has_enough).
+    has_flow_control: bool,
     frames: VecDeque<Queued>,
     /// Until when the port is taken by earlier frames.
     busy_until: Instant,
@@ -97,6 +99,8 @@ impl FrameQueue {
             side,
             protocol,
             holds_long_responses,
+            has_flow_control: side == Side::Ciphertext
+                && settings.plaintext_wiring.has_flow_control,
             frames,
             busy_until: Instant::ORIGIN,
             transfer: None,
@@ -114,7 +118,7 @@ impl FrameQueue {
     }
 
     pub fn has_enough(&self) -> bool {
-        self.frames.len() >= ENOUGH_FRAMES || self.len() >= ENOUGH_LEN
+        self.has_flow_control && (self.frames.len() >= ENOUGH_FRAMES || self.len() >= ENOUGH_LEN)
     }
 
     /// Whether the next frame may be one that is of no use.
@@ -131,6 +135,7 @@ impl FrameQueue {
             Some((dropped, reason)) if segment.is_some_and(|s| s.follows(dropped)) => {
                 self.drop_from(last, reason);
             }
+            _ if self.has_flow_control => {}
             // What has come of a stream so far stays whole.
             _ if self.protocol.properties().is_stream => {
                 if last >= MAX_RESPONSE_FRAMES || self.len() > MAX_STREAM_LEN {
@@ -183,7 +188,7 @@ impl FrameQueue {
     }
 
     pub fn clear(&mut self) {
-        self.frames.clear();
+        self.drop_where(DropReason::Discarded, |_, _| true);
         self.broken = None;
     }
 

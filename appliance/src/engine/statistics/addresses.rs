@@ -193,7 +193,6 @@ fn bit(function: u8) -> u32 {
 fn diagnosis_of(reason: DropReason) -> Option<Diagnosis> {
     Some(match reason {
         DropReason::Expired(_) | DropReason::QueueFull(_) => Diagnosis::Overload,
-        DropReason::LostOnLine => Diagnosis::DataLost,
         DropReason::NoRoute => Diagnosis::UnknownAddress,
         DropReason::BroadcastOff => Diagnosis::BroadcastOff,
         DropReason::UnknownSource(_) | DropReason::ForeignAddress(_) => Diagnosis::ForeignAddress,

@@ -72,7 +72,7 @@ pub struct Statistics {
     pub(super) addresses: Addresses,
     /// The latest request, if any address may answer it.
     pub(super) catch_all: Option<u16>,
-    /// The address of the last request, for a reply that has none.
+    /// The address of the last poll, for a reply that has none.
     asked: Option<u16>,
     pub(super) device_input: DeviceInput,
     pub started_at: Option<Instant>,
@@ -91,6 +91,8 @@ pub struct Statistics {
     /// A second master unit takes each site's session over, which no recording can.
     pub(super) session_lost_at: Option<Instant>,
     pub(super) bad_data_tags_in_a_row: u32,
+    /// When a frame was last dropped, or a message with one failed its tag.
+    pub(super) frame_lost_at: Option<Instant>,
     /// Signs of noise that a wrong key would not give, and when the latest was.
     pub(super) damage: (u64, Option<Instant>),
 }
@@ -187,6 +189,7 @@ impl Statistics {
             }
             Activity::Event(Event::Dropped(reason, address), _) => {
                 self.counts.dropped += 1;
+                self.frame_lost_at = Some(now);
                 self.line_noise.has_refused_plaintext |= reason == DropReason::PlaintextRefused;
                 self.addresses.add_drop((reason, address), settings.max_quiet, now);
             }
@@ -208,9 +211,9 @@ impl Statistics {
     ) -> bool {
         let protocol = settings.protocol;
         let address = protocol.destination(request).filter(|_| !protocol.is_broadcast(request));
-        self.asked = address;
         self.catch_all = address.filter(|&address| protocol.is_catch_all(address));
         let (is_answered, write) = (protocol.is_answered(request), protocol.silent_write(request));
+        self.asked = address.filter(|_| is_answered).or(self.asked);
         address.is_some_and(|address| {
             self.addresses.add_request((address, peer), is_answered, write, now)
         })
@@ -249,6 +252,9 @@ impl Statistics {
         self.counts.refused += 1;
         if matches!(refusal, Damaged | BadDataTag | Unsupported | WrongAddress) {
             self.damage = (self.damage.0 + 1, Some(now));
+        }
+        if refusal == BadDataTag {
+            self.frame_lost_at = Some(now);
         }
         let bump = |count: &mut u32, is_it: bool| *count = count.saturating_add(is_it.into());
         bump(&mut self.line_noise.damaged, refusal == Damaged && source.is_none());

@@ -92,15 +92,15 @@ impl Evidence<'_> {
         at.is_some_and(|at| self.now.since(at) <= self.settings.max_quiet)
     }
 
-    /// A console may be quiet for months, and a stream may go one way only.
-    fn may_be_idle(&self) -> bool {
+    /// Then quiet is no fault: a console may be idle for months, and a stream may go one way only.
+    fn is_stream(&self) -> bool {
         self.settings.protocol.properties().is_stream
     }
 
     fn device(&self) -> Option<Diagnosis> {
         let (statistics, patience) = (self.statistics, self.settings.session.max_delay);
         let silence = match self.settings.role {
-            _ if self.may_be_idle() => None,
+            _ if self.is_stream() => None,
             Role::Master => {
                 (!self.is_recent(statistics.device_frame_at)).then_some(Diagnosis::MasterSilent)
             }
@@ -121,13 +121,12 @@ impl Evidence<'_> {
         let patience = self.settings.session.max_delay;
         let polls_since = site.polls.failing_since(patience, self.now);
         // A stream has no polls, so a probe is all that can fail.
-        let lost_call_at =
-            site.calls.first_at.filter(|_| self.settings.protocol.properties().is_stream);
+        let lost_call_at = site.calls.first_at.filter(|_| self.is_stream());
         let calls_since = site.calls.failing_since(Duration::ZERO, self.now).or(lost_call_at);
         let failing_since = polls_since.or(calls_since.map(|at| at - patience));
         let is_failing = match self.settings.role {
             Role::Master => failing_since.is_some() || self.statistics.message_at.is_none(),
-            Role::Field if has_session && self.may_be_idle() => false,
+            Role::Field if has_session && self.is_stream() => false,
             Role::Field => !self.is_recent(self.statistics.message_at),
         };
         let is_plain = self.line_noise == Some(Diagnosis::PeerPlaintext)
@@ -159,10 +158,12 @@ impl Evidence<'_> {
             }
             Role::Field if self.is_recent(site.last_frame_at) => None,
             Role::Field if is_failing => Some(Diagnosis::LineSilent),
-            Role::Field if self.may_be_idle() => None,
+            Role::Field if self.is_stream() => None,
             Role::Field => Some(Diagnosis::MasterSilent),
         };
-        shown.into_iter().flatten().next().or(silence)
+        // Nobody retries for a stream, so even one loss is a problem.
+        let is_cut = self.is_stream() && self.is_recent(self.statistics.frame_lost_at);
+        shown.into_iter().flatten().next().or(silence).or(is_cut.then_some(Diagnosis::DataLost))
     }
 
     fn silence_at_master(&self, site: &Site, has_session: bool, since: Instant) -> Diagnosis {

@@ -167,6 +167,17 @@ fn past_the_buffer_flow_control_loses_nothing_and_without_it_the_loss_is_counted
 }
 
 #[test]
+fn flow_control_loses_nothing_when_one_read_holds_thousands_of_messages() {
+    let (data, port, line) =
+        (b"1\r".repeat(3000), SerialFormat::new_8n1(115_200), SerialFormat::new_8n1(9600));
+    let spec = LinkSpec::with_ports(Transparent, Suite::Compact, port, line)
+        .with(|s| s.delimiters = s.delimiters.with_message_end(b'\r', false));
+    let mut link = Link::running(with_flow_control(spec));
+    link.send(Master, &data);
+    assert!(link.hears(Field, &data, seconds(100)));
+}
+
+#[test]
 fn a_device_that_holds_its_input_back_for_a_while_loses_nothing() {
     let (mut link, data) =
         (Link::running(with_flow_control(pair(Suite::Compact, 9600))), stream(5000));
@@ -193,6 +204,35 @@ fn a_message_that_the_line_loses_is_counted_and_shown_and_a_restart_is_no_loss(s
     assert!(crosses(&mut link, Master, b"f"));
     assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
     assert_eq!(outcome_of(&mut link, Field, &lost[1]), NOTHING);
+}
+
+#[test]
+fn a_damaged_message_is_shown_even_if_it_is_the_first_or_the_last() {
+    let mut link = Link::running(pair(Suite::Compact, 9600));
+    let mut message = intercept(&mut link, Field, &stream(50));
+    message[30] ^= 0x10;
+    assert_eq!(outcome_of(&mut link, Field, &message), NOTHING);
+    assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
+    assert!(crosses(&mut link, Field, b"more"));
+    assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
+    link.run_for(seconds(130));
+    assert_eq!(link.health(Master).first_diagnosis(), None);
+}
+
+/// As when a port is lost or a call ends. The far unit sees no gap in the numbers.
+#[test]
+fn what_a_unit_discards_is_counted_and_shown() {
+    let [slow, fast] = [1200, 115_200].map(SerialFormat::new_8n1);
+    for (at, port, line) in [(Master, fast, slow), (Field, slow, fast)] {
+        let mut link = Link::running(LinkSpec::with_ports(Transparent, Suite::Compact, port, line));
+        link.hand_over(Master, Side::Plaintext, &stream(4096));
+        link.run_for(seconds(1));
+        link.operate(at, |engine, _| engine.discard_traffic());
+        link.run_for(seconds(40));
+        let (heard, health) = (heard(&mut link, Field), link.health(at));
+        assert_eq!((heard.len(), health.counts.dropped), (1024, 3), "{at:?}");
+        assert_eq!(health.first_diagnosis(), Some(Diagnosis::DataLost));
+    }
 }
 
 #[test]
