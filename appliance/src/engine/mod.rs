@@ -236,7 +236,9 @@ impl Engine {
 
     /// After a restart this tells the peer before it loses a frame to the old session.
     fn connect(&mut self) {
-        if let Some(peer) = self.settings.only_peer().filter(|_| !self.settings.takes_turns()) {
+        let may_call =
+            !self.settings.takes_turns() || self.settings.protocol.properties().is_stream;
+        if let Some(peer) = self.settings.only_peer().filter(|_| may_call) {
             self.endpoint.connect(peer);
         }
     }

@@ -174,7 +174,8 @@ impl Engine {
             if matches!(control, Control::Open | Control::OpenBeforeData) {
                 management.client.on_called(peer, port.free_at(now));
             }
-            if control == Control::Open && burst.management.is_none() {
+            let is_rekey = endpoint.has_working_session(peer, now);
+            if control == Control::Open && burst.management.is_none() && !is_rekey {
                 peers.to_line.mark_called(Route::Peer(peer));
             }
         }

@@ -46,6 +46,9 @@ pub(super) struct Line {
     /// The quiet that follows a frame's message, and when the last such quiet ends.
     frame_gap: Duration,
     frame_gap_until: Instant,
+    /// On a half-duplex line a stream stops this long after a message, besides the ports' lag, so
+    /// that the far unit can begin.
+    listening_time: Option<Duration>,
     control_len: usize,
     proof_excess_len: usize,
     /// When there may be something to send.
@@ -66,6 +69,10 @@ impl Line {
             burst_gap: settings.protocol_gap(Side::Ciphertext) * u32::from(is_mixed),
             frame_gap: settings.flush_time() * u32::from(settings.pauses_break_cut_through()),
             frame_gap_until: Instant::ORIGIN,
+            listening_time: (settings.takes_turns() && settings.protocol.properties().is_stream)
+                .then(|| {
+                    settings.line_keying_time() + settings.line_turnaround() + settings.flush_time()
+                }),
             control_len: 0,
             proof_excess_len: 0,
             wake_at: None,
@@ -91,7 +98,12 @@ impl Line {
 
     pub fn handle(&mut self, activity: Activity, now: Instant) {
         match activity {
-            Activity::Message(_) | Activity::Fragment { .. } => self.noise = Noise::default(),
+            Activity::Message(_) | Activity::Fragment { .. } => {
+                self.noise = Noise::default();
+                if self.listening_time.is_some() {
+                    self.frame_gap_until = now;
+                }
+            }
             Activity::Verified(_) | Activity::Authenticated(_) => {
                 self.port.batching.on_genuine_burst();
                 let lag = self.port.batching.lag().unwrap_or_default().any_octet;
@@ -167,7 +179,11 @@ impl Line {
 
     pub fn on_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>) {
         if burst.frame.is_some() {
-            self.frame_gap_until = time.end + self.frame_gap;
+            // The far unit hears our end late and waits to be sure, and we hear its start late.
+            let listening = self.listening_time.map(|time| time + self.carrier.lag * 3);
+            // Short messages follow each other with no break, or they would back up.
+            let listening = listening.filter(|&it| time.end.since(time.start) >= it * 2);
+            self.frame_gap_until = time.end + listening.unwrap_or(self.frame_gap);
         }
         if !burst.is_only_fragment() {
             self.access.on_sent(burst, is_more_waiting, time);

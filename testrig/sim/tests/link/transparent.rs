@@ -292,3 +292,62 @@ fn swapped_cables_leak_nothing_and_are_named() {
     assert_eq!(link.health(Field).first_diagnosis(), Some(Diagnosis::CablesSwapped));
     assert_eq!(heard(&mut link, Field), NOTHING);
 }
+
+fn half_duplex_pairs(baud: u32) -> [LinkSpec; 3] {
+    let spec = pair(Suite::Compact, baud)
+        .with_uart(Uart::Ns16550a)
+        .with(|s| s.session.session_lifetime = seconds(60).max(s.min_session_lifetime()));
+    [
+        spec.clone().half_duplex(),
+        spec.clone().half_duplex().with_uart(Uart::Ftdi),
+        spec.keyed(ms(30), ms(5)),
+    ]
+}
+
+#[test]
+fn on_a_half_duplex_line_a_stream_crosses_whole_after_either_unit_has_restarted() {
+    for spec in half_duplex_pairs(9600) {
+        for (restarted, from) in
+            [(Field, Master), (Field, Field), (Master, Master), (Master, Field)]
+        {
+            let mut link = Link::running(spec.clone());
+            link.power_off(restarted);
+            link.power_on(restarted);
+            link.run_for(seconds(2));
+            assert!(crosses(&mut link, from, &stream(3000)), "{restarted:?} {from:?}");
+        }
+    }
+}
+
+#[test]
+fn on_a_half_duplex_line_a_long_stream_that_goes_one_way_outlives_its_sessions() {
+    for spec in half_duplex_pairs(9600) {
+        for &from in Role::ALL {
+            let (mut link, data) = (Link::running(spec.clone()), stream(70_000));
+            link.hand_over(from, Side::Plaintext, &data);
+            for _ in 0..20 {
+                link.run_for(seconds(5));
+                assert_eq!(link.health(Master).first_diagnosis(), None, "{from:?}");
+            }
+            assert!(heard(&mut link, from.other()) == data, "{from:?}");
+            assert!(link.sessions_opened(Master) > 0 && link.collisions() == 0, "{from:?}");
+        }
+    }
+}
+
+#[test]
+fn on_a_half_duplex_line_a_rekey_does_not_meet_the_readings_that_a_device_sends_unasked() {
+    for spec in half_duplex_pairs(1200) {
+        for (len, period) in [(40, seconds(1)), (200, seconds(5))] {
+            let (mut link, reading) = (Link::running(spec.clone()), stream(len));
+            let count = seconds(300).div_duration_f64(period) as usize;
+            for _ in 0..count {
+                link.send(Field, &reading);
+                link.run_for(period);
+            }
+            link.run_for(seconds(10));
+            assert!(heard(&mut link, Master) == reading.repeat(count), "{len}");
+            assert!(link.sessions_opened(Master) > 1);
+        }
+    }
+}

@@ -13,6 +13,8 @@ use crate::engine::settings::Settings;
 
 /// At least one, so that the master unit, which does not back off, goes first.
 const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
+/// No other site contends, but the master unit may speak right behind each of our messages.
+const STREAM_BACK_OFF_SLOTS: RangeInclusive<u32> = 2..=2;
 /// A slot is long enough to hear that someone started in the one before, once the port's lag is added.
 const SLOT_CHARACTERS: usize = 3;
 const SLOT_EXTRA: Duration = Duration::from_millis(5);
@@ -26,6 +28,8 @@ const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
 pub(super) struct Field {
     master: Address,
     own: Address,
+    /// Then it is the only site, and no poll may ever come.
+    carries_stream: bool,
     slot: Duration,
     others_turn: Duration,
     rng: fastrand::Rng,
@@ -62,6 +66,7 @@ impl Field {
         Self {
             master,
             own: settings.session.address,
+            carries_stream: settings.protocol.properties().is_stream,
             slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
             others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
             rejoin: settings.broadcast_proof().map(|_| Rejoin::new(master, rng.fork())),
@@ -114,6 +119,8 @@ impl Field {
 
     fn on_fragment(&mut self, is_to_us: bool, is_from_master: bool, part: Part, now: Instant) {
         self.has_heard_fragment |= is_from_master;
+        // It has broken into our stream, and may have more.
+        self.has_floor &= !(is_from_master && self.carries_stream);
         self.has_token = is_to_us && part == Part::Token;
         match part {
             Part::Token if !is_to_us => self.give_way(now),
@@ -180,8 +187,12 @@ impl Field {
                 Some(Burst::control(master, Control::Begin))
             }
             // Routine rekeys are left to the master unit.
-            _ => (((self.has_floor && self.is_turn_spare) || frame.is_some()) && needs_session)
-                .then(|| Burst::control(master, Control::Open)),
+            _ => {
+                let may_call = (self.has_floor && self.is_turn_spare)
+                    || frame.is_some()
+                    || self.carries_stream;
+                (may_call && needs_session).then(|| Burst::control(master, Control::Open))
+            }
         }
     }
 }
@@ -222,8 +233,9 @@ impl MediumAccess for Field {
         if self.has_floor || is_in_turn {
             return Next::Send(burst);
         }
+        let slots = if self.carries_stream { STREAM_BACK_OFF_SLOTS } else { BACK_OFF_SLOTS };
         let (since, slots) =
-            *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(BACK_OFF_SLOTS)));
+            *self.back_off.get_or_insert_with(|| (situation.now, self.rng.u32(slots)));
         // Sites that wait out the same turn keep some of their spacing, or they would start together.
         let turn = self.others_called_at.filter(|&at| since < at + self.others_turn);
         let turn_ends_at = turn.map_or(since, |at| at + self.others_turn + since.since(at) / 2);

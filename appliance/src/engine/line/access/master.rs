@@ -82,6 +82,8 @@ enum Answer {
 
 pub(super) struct Master {
     own: Address,
+    /// Then its frames need not be polls, nor the site's frames replies.
+    carries_stream: bool,
     handshake_time: Duration,
     answer_wait: Duration,
     lifetime: Duration,
@@ -123,6 +125,7 @@ impl Master {
         let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
         Self {
             own: settings.session.address,
+            carries_stream: settings.protocol.properties().is_stream,
             handshake_time,
             answer_wait,
             lifetime: settings.session.session_lifetime,
@@ -161,6 +164,7 @@ impl Master {
                 // The reply is right behind this, or the site has lost its session.
                 Some(Awaited { what: Answer::Reply, until, .. }) => *until = now,
                 Some(_) => self.awaited = None,
+                None if is_data && self.carries_stream => self.pauses.on_unasked(now),
                 None => {}
             }
         }
@@ -227,6 +231,10 @@ impl Master {
         let rekeys = self.rekeys_with_polls(peer, situation)
             && (frame.is_answered || !frame.is_whole)
             && self.has_room_before(frame, situation);
+        // No reply would bring the ACK.
+        if rekeys && self.carries_stream && !self.fragments.spreader.is_busy(situation.now) {
+            return Next::Send(Burst::control(peer, Control::Open));
+        }
         let rekey = rekeys.then_some((peer, Control::OpenBeforeData));
         match needed.or_else(|| self.waiting_begin(frame, situation)).or(rekey) {
             Some(_) if !frame.is_whole => Next::Wait(None),
@@ -288,7 +296,9 @@ impl Master {
         let now = situation.now;
         let quiet_at = situation.carrier.quiet_at();
         let reply_by = self.awaited.map(|awaited| awaited.until.max(quiet_at));
-        let free_at = reply_by.max(situation.backlog.held_until).unwrap_or(now);
+        // A FIFO may be holding the start of a stream's next message.
+        let heard_by = self.pauses.is_unasked().then_some(quiet_at + situation.carrier.lag);
+        let free_at = reply_by.max(situation.backlog.held_until).max(heard_by).unwrap_or(now);
         let idle_for = |work| self.pauses.idle_at(free_at.max(quiet_at).max(now), work);
         let [idle_at, begin_at] = [self.handshake_time, self.handshake_time / 3].map(idle_for);
 
@@ -392,6 +402,7 @@ impl MediumAccess for Master {
                 self.awaited.take_if(|a| (a.from, a.what) == (Route::Peer(peer), Answer::Fragment));
             }
             Activity::FromDevice { frame, .. } => {
+                self.pauses.on_asked();
                 self.pauses.end(frame.began_at);
                 self.pauses.start(now);
             }

@@ -9,6 +9,10 @@ const PAUSES_KEPT: usize = 32;
 const JITTER: Duration = Duration::from_millis(300);
 /// Until we know a master, it is taken to make pauses of this length.
 const FIRST_GUESS: Duration = Duration::from_millis(200);
+/// The time avoids the usual periods.
+const MIN_STREAM_QUIET: Duration = Duration::from_millis(3300);
+/// Our work does not wait for the next message of a stream that is slower than this.
+const MAX_STREAM_PERIOD: Duration = Duration::from_secs(10);
 
 pub(super) struct Pauses {
     /// The latest first.
@@ -16,11 +20,27 @@ pub(super) struct Pauses {
     /// `None` until the master has sent something.
     quiet_since: Option<Instant>,
     min_quiet: Duration,
+    /// When a site's stream last sent unasked, and the quiet after which it has stopped.
+    unasked: Option<(Instant, Duration)>,
 }
 
 impl Pauses {
     pub fn new(min_quiet: Duration) -> Self {
-        Self { recent: [None; PAUSES_KEPT], quiet_since: None, min_quiet }
+        Self { recent: [None; PAUSES_KEPT], quiet_since: None, min_quiet, unasked: None }
+    }
+
+    pub fn on_unasked(&mut self, at: Instant) {
+        let period =
+            self.unasked.map(|(last, _)| at.since(last)).filter(|&it| it <= MAX_STREAM_PERIOD);
+        self.unasked = Some((at, MIN_STREAM_QUIET.max(period.unwrap_or_default() * 2)));
+    }
+
+    pub fn is_unasked(&self) -> bool {
+        self.unasked.is_some()
+    }
+
+    pub fn on_asked(&mut self) {
+        self.unasked = None;
     }
 
     /// SCADA traffic that ended a pause.
@@ -48,7 +68,13 @@ impl Pauses {
     }
 
     pub fn idle_at(&self, from: Instant, work: Duration) -> Instant {
-        self.quiet_since.map_or(from, |since| since + self.first_gap(from.since(since), work))
+        match (self.unasked, self.quiet_since) {
+            // The site leaves the line to us right behind each message.
+            (Some((at, _)), _) if from <= at + self.min_quiet => from,
+            (Some((at, quiet)), _) => from.max(at + quiet),
+            (None, Some(since)) => since + self.first_gap(from.since(since), work),
+            (None, None) => from,
+        }
     }
 
     /// Whether such work can wait for a pause.
