@@ -70,8 +70,7 @@ def test_a_write_that_never_returns_is_left_to_the_watchdog(blocked_link, tmp_pa
         link, gate = blocked_link("", f"NOTIFY_SOCKET={tmp_path / 'n'}", "WATCHDOG_USEC=300000")
         systemd.settimeout(3)
         with pytest.raises(TimeoutError):
-            for _ in range(600):
-                systemd.recv(64)
+            [systemd.recv(64) for _ in range(600)]
         link.field_unit.wait_for_log("has not returned")
         gate.close()
         systemd.settimeout(PATIENCE_S)

@@ -160,7 +160,7 @@ impl Link {
                 "use --suite 3, or accept that by adding --danger-allow-unkeyed",
             ));
         }
-        if self.master_timeout_ms.is_some() && !protocol.properties().needs_numbering {
+        if self.master_timeout_ms.is_some() && !protocol.properties().has_master_timeout {
             let cause = "--master-timeout-ms is for Modbus, whose replies do not say which \
                          request they answer";
             return Err(Problem::new(cause, "leave it out"));

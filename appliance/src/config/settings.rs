@@ -246,7 +246,7 @@ fn read_modbus(given: &Modbus, settings: &mut Settings) -> Checked {
         settings.hold_off.or(settings.master_timeout).is_some() || starts.or(ends).is_some();
     // DNP3 configs that have this section are in service.
     if is_used
-        && !settings.protocol.properties().needs_numbering
+        && !settings.protocol.properties().has_master_timeout
         && settings.protocol != ProtocolId::Dnp3
     {
         return only_for("modbus", "Modbus");

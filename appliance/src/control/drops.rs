@@ -12,6 +12,7 @@ pub fn code(reason: DropReason) -> &'static str {
         DropReason::TooLongToKey => "too_long_to_key",
         DropReason::KeyingFailed => "keying_failed",
         DropReason::Reloaded => "reloaded",
+        DropReason::Discarded => "discarded",
         DropReason::NoRoute => "unknown_address",
         DropReason::BroadcastOff => "broadcast_off",
         DropReason::SiteSilent(_) => "no_session",
@@ -65,13 +66,16 @@ pub fn describe(reason: DropReason) -> String {
                  waiting for. Lengthen the master's timeout"
             );
         }
+        DropReason::Discarded => {
+            "a port was lost or full, a call ended, or ssppd was held up. The log says which"
+        }
         DropReason::LostOnLine => {
             "its message was lost on the line, so those bytes are missing from the stream. Check \
              the line for noise or breaks"
         }
         DropReason::Superseded => {
-            "the master sent a newer request during modbus.hold_off_ms. Remove that setting to \
-             send every request"
+            "the master gave up on it, and sent a newer request while it was waiting. If \
+             modbus.hold_off_ms is set, remove it to send every request"
         }
         DropReason::Starved => {
             "it was cut short in early release, because its bytes came late or it had an \
@@ -103,7 +107,7 @@ pub fn describe(reason: DropReason) -> String {
             "it came in plaintext on the line, and no clear drop has its address"
         }
         DropReason::LateReply => {
-            "it is a late Modbus reply, and the master had moved on. Lengthen the master's timeout"
+            "it is a late reply, and the master had moved on. Lengthen the master's timeout"
         }
         DropReason::DelayedReply => {
             "it is a Modbus reply that was delayed by other traffic, so the master may have \

@@ -154,8 +154,7 @@ impl Engine {
         self.take_endpoint_events(now);
         self.take_part_events(now);
         self.schedule_reads(now);
-        self.is_holding_input =
-            self.settings.plaintext_wiring.has_flow_control && self.peers.to_line.has_enough();
+        self.is_holding_input = self.peers.to_line.has_enough();
         Ok(())
     }
 
@@ -237,7 +236,9 @@ impl Engine {
 
     /// After a restart this tells the peer before it loses a frame to the old session.
     fn connect(&mut self) {
-        if let Some(peer) = self.settings.only_peer().filter(|_| !self.settings.takes_turns()) {
+        let may_call =
+            !self.settings.takes_turns() || self.settings.protocol.properties().is_stream;
+        if let Some(peer) = self.settings.only_peer().filter(|_| may_call) {
             self.endpoint.connect(peer);
         }
     }
@@ -307,6 +308,13 @@ impl Engine {
         self.discard_frames();
         self.line.port.reset();
         self.device.port.reset();
+    }
+
+    /// The plaintext port may have lost octets, in or out. A stream's devices cannot tell.
+    pub fn on_octets_discarded(&mut self, now: Instant) {
+        if self.settings.protocol.properties().is_stream {
+            self.report(Event::Dropped(DropReason::Discarded, None), now);
+        }
     }
 
     /// Ends what is under way, and tells the peer if that needs no turn and no keying. Write the

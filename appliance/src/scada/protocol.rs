@@ -36,12 +36,16 @@ pub struct Properties {
     pub max_pause: Duration,
     /// Its characters have 7 bits, and a device begins a frame afresh at each start character.
     pub is_text: bool,
+    /// Its own check is too weak without each character's parity.
+    pub relies_on_parity: bool,
     /// Any octets are a frame. Each crosses with the pause that came before it, and they may queue.
     pub is_stream: bool,
     /// A response may take many frames.
     pub is_segmented: bool,
-    /// A reply does not say which request it answers, so the units number them.
-    pub needs_numbering: bool,
+    /// Its messages have numbers, to match a reply with its request or to show a loss.
+    pub is_numbered: bool,
+    /// Only the master asks, and the units watch its timeout, as a late reply passes for the next.
+    pub has_master_timeout: bool,
     /// A device with no unit finds no frame in our messages, and so can be on a mixed line.
     pub may_hear_ciphertext: bool,
 }

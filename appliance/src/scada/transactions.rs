@@ -107,6 +107,8 @@ pub enum Rejection {
     Late,
     /// The units' own work has made it so late that the master may have given up.
     Delayed,
+    /// It is a request that has been given up, and another has come.
+    Superseded,
     /// It belongs to another master's traffic on the devices' bus.
     OtherMaster,
 }
@@ -151,7 +153,7 @@ pub trait Transactions {
     fn on_device_frame(&mut self, _: &Frame) {}
 
     /// For a numbered frame that is waiting for the line.
-    fn check_waiting(&self, _number: u8, _: Wait) -> Result<(), Rejection> {
+    fn check_waiting(&self, _frame: &[u8], _number: u8, _: Wait) -> Result<(), Rejection> {
         Ok(())
     }
 

@@ -34,9 +34,11 @@ impl Protocol for Transparent {
                 trusts_pauses: true,
                 max_pause: Duration::ZERO,
                 is_text: false,
+                relies_on_parity: false,
                 is_stream: true,
                 is_segmented: false,
-                needs_numbering: false,
+                is_numbered: true,
+                has_master_timeout: false,
                 may_hear_ciphertext: false,
             }
         }

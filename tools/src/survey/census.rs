@@ -218,7 +218,7 @@ impl Census {
         site.unanswered().filter(|request| {
             let asked = request.request_key.function;
             let fits = [function, function & !EXCEPTION_FLAG].map(Some).contains(&asked);
-            if self.protocol.properties().needs_numbering {
+            if self.protocol.properties().has_master_timeout {
                 is_next && fits
             } else {
                 asked.is_some()

@@ -120,7 +120,9 @@ impl Peers {
     }
 
     fn check_front(&self, endpoint: &Endpoint, now: Instant) -> Result<(), DropReason> {
-        let Some((_, Label { route, number, .. })) = self.to_line.front() else { return Ok(()) };
+        let Some((frame, Label { route, number, .. })) = self.to_line.front() else {
+            return Ok(());
+        };
         let silent_peer = route.peer().filter(|&peer| !endpoint.has_working_session(peer, now));
         // Under overload every frame is near its limit, and the far unit would drop them all.
         let is_too_old = |time| {
@@ -137,7 +139,7 @@ impl Peers {
             );
         }
         let Some((number, wait)) = number.zip(self.front_wait(now)) else { return Ok(()) };
-        Ok(self.transactions.check_waiting(number, wait)?)
+        Ok(self.transactions.check_waiting(&frame.octets, number, wait)?)
     }
 
     /// Of the first frame, if it is long enough to state. Keying counts as time on the line.

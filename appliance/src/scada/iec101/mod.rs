@@ -28,9 +28,11 @@ const ONE_OCTET: Properties = Properties {
     trusts_pauses: true,
     max_pause: Duration::from_millis(850),
     is_text: false,
+    relies_on_parity: true,
     is_stream: false,
     is_segmented: false,
-    needs_numbering: false,
+    is_numbered: true,
+    has_master_timeout: false,
     may_hear_ciphertext: false,
 };
 
@@ -118,11 +120,11 @@ impl Protocol for Iec101 {
         Some(frame::PACKED_COUNTERS)
     }
 
-    fn master_transactions(&self, _: Timing, _: u8) -> Box<dyn Transactions> {
-        Box::new(transactions::Master::default())
+    fn master_transactions(&self, _: Timing, last_number: u8) -> Box<dyn Transactions> {
+        Box::new(transactions::Station::new(last_number))
     }
 
     fn field_transactions(&self, _: Timing) -> Box<dyn Transactions> {
-        Box::new(transactions::Field)
+        Box::new(transactions::Station::new(0))
     }
 }

@@ -267,7 +267,7 @@ impl Transactions for Field {
         own.filter(|r| r.state == State::Open).for_each(|r| r.state = State::PassedOver);
     }
 
-    fn check_waiting(&self, number: u8, wait: Wait) -> Result<(), Rejection> {
+    fn check_waiting(&self, _: &[u8], number: u8, wait: Wait) -> Result<(), Rejection> {
         let is_current = self.requests.back().is_some_and(|latest| latest.number == number);
         match number {
             UNASKED => Ok(()),

@@ -39,9 +39,11 @@ const RTU: Properties = Properties {
     trusts_pauses: false,
     max_pause: Duration::from_millis(850),
     is_text: false,
+    relies_on_parity: false,
     is_stream: false,
     is_segmented: false,
-    needs_numbering: true,
+    is_numbered: true,
+    has_master_timeout: true,
     may_hear_ciphertext: true,
 };
 

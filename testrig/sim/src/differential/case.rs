@@ -181,7 +181,7 @@ impl Case {
         match self.disturbance {
             None | Some(Disturbance::Cut(_)) => false,
             Some(Disturbance::Rekeys) => !is_declared,
-            Some(_) => self.protocol().properties().needs_numbering && !is_declared && !flushes,
+            Some(_) => self.protocol().properties().has_master_timeout && !is_declared && !flushes,
         }
     }
 
@@ -228,7 +228,7 @@ fn draw_line(pair: LinkSpec, line: LineKind, count: usize) -> LinkSpec {
 
 fn draw_quirk(rng: &mut Rng, protocol: ProtocolId) -> Quirk {
     use Quirk::*;
-    let in_two = if protocol.properties().needs_numbering { AnswersInTwo } else { Unsolicited };
+    let in_two = if protocol.properties().has_master_timeout { AnswersInTwo } else { Unsolicited };
     pick(
         rng,
         &[None, Slow, Late, Late, Deaf, Deaf, MuteOnWrites, in_two, AnswersTwice, Unsolicited],
@@ -238,13 +238,13 @@ fn draw_quirk(rng: &mut Rng, protocol: ProtocolId) -> Quirk {
 fn draw_master(rng: &mut Rng, protocol: ProtocolId) -> MasterKind {
     MasterKind {
         patience: pick(rng, &[1.0, 1.0, 1.3, 2.0, 4.0, 10.0]),
-        times_first_octet: protocol.properties().needs_numbering && rng.bool(),
+        times_first_octet: protocol.properties().has_master_timeout && rng.bool(),
         retries: pick(rng, &[0, 0, 1, 2]),
         flushes: rng.bool(),
-        skips_misfits: !protocol.properties().needs_numbering || rng.u8(..3) == 0,
+        skips_misfits: !protocol.properties().has_master_timeout || rng.u8(..3) == 0,
         pause: ms(rng, &[0, 0, 20, 100, 500]),
         cycle_pause: ms(rng, &[0, 0, 1000, 5000]),
-        is_declared: protocol.properties().needs_numbering && rng.u8(..4) == 0,
+        is_declared: protocol.properties().has_master_timeout && rng.u8(..4) == 0,
     }
 }
 

@@ -97,7 +97,7 @@ impl<'a> Devices<'a> {
             Reaction::AnswerTwice => plan(at + answer_time, Purpose::Repeat, answer.clone()),
             // Ciphertext holds Modbus frames by chance, so a clear drop is heard only when asked.
             Reaction::Unsolicited(_)
-                if protocol.properties().needs_numbering
+                if protocol.properties().has_master_timeout
                     && !self.case.spec.has_unit[self.station] => {}
             Reaction::Unsolicited(after) => {
                 let frame = frames::unsolicited(protocol, address, serial);

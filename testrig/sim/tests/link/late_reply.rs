@@ -5,7 +5,7 @@ use crate::line::*;
 
 fn links() -> impl Iterator<Item = (ProtocolId, Link)> {
     let kinds = every_protocol_and_suite(Topology::MultiDrop)
-        .filter(|(protocol, _)| protocol.properties().needs_numbering);
+        .filter(|(protocol, _)| protocol.properties().has_master_timeout);
     kinds.flat_map(|(protocol, suite)| {
         let specs =
             [LinkSpec::new(protocol, suite, 9600), drops(protocol, suite, 9600, 2).half_duplex()];

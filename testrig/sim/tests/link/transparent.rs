@@ -167,6 +167,17 @@ fn past_the_buffer_flow_control_loses_nothing_and_without_it_the_loss_is_counted
 }
 
 #[test]
+fn flow_control_loses_nothing_when_one_read_holds_thousands_of_messages() {
+    let (data, port, line) =
+        (b"1\r".repeat(3000), SerialFormat::new_8n1(115_200), SerialFormat::new_8n1(9600));
+    let spec = LinkSpec::with_ports(Transparent, Suite::Compact, port, line)
+        .with(|s| s.delimiters = s.delimiters.with_message_end(b'\r', false));
+    let mut link = Link::running(with_flow_control(spec));
+    link.send(Master, &data);
+    assert!(link.hears(Field, &data, seconds(100)));
+}
+
+#[test]
 fn a_device_that_holds_its_input_back_for_a_while_loses_nothing() {
     let (mut link, data) =
         (Link::running(with_flow_control(pair(Suite::Compact, 9600))), stream(5000));
@@ -193,6 +204,35 @@ fn a_message_that_the_line_loses_is_counted_and_shown_and_a_restart_is_no_loss(s
     assert!(crosses(&mut link, Master, b"f"));
     assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
     assert_eq!(outcome_of(&mut link, Field, &lost[1]), NOTHING);
+}
+
+#[test]
+fn a_damaged_message_is_shown_even_if_it_is_the_first_or_the_last() {
+    let mut link = Link::running(pair(Suite::Compact, 9600));
+    let mut message = intercept(&mut link, Field, &stream(50));
+    message[30] ^= 0x10;
+    assert_eq!(outcome_of(&mut link, Field, &message), NOTHING);
+    assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
+    assert!(crosses(&mut link, Field, b"more"));
+    assert_eq!(link.health(Master).first_diagnosis(), Some(Diagnosis::DataLost));
+    link.run_for(seconds(130));
+    assert_eq!(link.health(Master).first_diagnosis(), None);
+}
+
+/// As when a port is lost or a call ends. The far unit sees no gap in the numbers.
+#[test]
+fn what_a_unit_discards_is_counted_and_shown() {
+    let [slow, fast] = [1200, 115_200].map(SerialFormat::new_8n1);
+    for (at, port, line) in [(Master, fast, slow), (Field, slow, fast)] {
+        let mut link = Link::running(LinkSpec::with_ports(Transparent, Suite::Compact, port, line));
+        link.hand_over(Master, Side::Plaintext, &stream(4096));
+        link.run_for(seconds(1));
+        link.operate(at, |engine, _| engine.discard_traffic());
+        link.run_for(seconds(40));
+        let (heard, health) = (heard(&mut link, Field), link.health(at));
+        assert_eq!((heard.len(), health.counts.dropped), (1024, 3), "{at:?}");
+        assert_eq!(health.first_diagnosis(), Some(Diagnosis::DataLost));
+    }
 }
 
 #[test]
@@ -251,4 +291,63 @@ fn swapped_cables_leak_nothing_and_are_named() {
     link.run_for(seconds(10));
     assert_eq!(link.health(Field).first_diagnosis(), Some(Diagnosis::CablesSwapped));
     assert_eq!(heard(&mut link, Field), NOTHING);
+}
+
+fn half_duplex_pairs(baud: u32) -> [LinkSpec; 3] {
+    let spec = pair(Suite::Compact, baud)
+        .with_uart(Uart::Ns16550a)
+        .with(|s| s.session.session_lifetime = seconds(60).max(s.min_session_lifetime()));
+    [
+        spec.clone().half_duplex(),
+        spec.clone().half_duplex().with_uart(Uart::Ftdi),
+        spec.keyed(ms(30), ms(5)),
+    ]
+}
+
+#[test]
+fn on_a_half_duplex_line_a_stream_crosses_whole_after_either_unit_has_restarted() {
+    for spec in half_duplex_pairs(9600) {
+        for (restarted, from) in
+            [(Field, Master), (Field, Field), (Master, Master), (Master, Field)]
+        {
+            let mut link = Link::running(spec.clone());
+            link.power_off(restarted);
+            link.power_on(restarted);
+            link.run_for(seconds(2));
+            assert!(crosses(&mut link, from, &stream(3000)), "{restarted:?} {from:?}");
+        }
+    }
+}
+
+#[test]
+fn on_a_half_duplex_line_a_long_stream_that_goes_one_way_outlives_its_sessions() {
+    for spec in half_duplex_pairs(9600) {
+        for &from in Role::ALL {
+            let (mut link, data) = (Link::running(spec.clone()), stream(70_000));
+            link.hand_over(from, Side::Plaintext, &data);
+            for _ in 0..20 {
+                link.run_for(seconds(5));
+                assert_eq!(link.health(Master).first_diagnosis(), None, "{from:?}");
+            }
+            assert!(heard(&mut link, from.other()) == data, "{from:?}");
+            assert!(link.sessions_opened(Master) > 0 && link.collisions() == 0, "{from:?}");
+        }
+    }
+}
+
+#[test]
+fn on_a_half_duplex_line_a_rekey_does_not_meet_the_readings_that_a_device_sends_unasked() {
+    for spec in half_duplex_pairs(1200) {
+        for (len, period) in [(40, seconds(1)), (200, seconds(5))] {
+            let (mut link, reading) = (Link::running(spec.clone()), stream(len));
+            let count = seconds(300).div_duration_f64(period) as usize;
+            for _ in 0..count {
+                link.send(Field, &reading);
+                link.run_for(period);
+            }
+            link.run_for(seconds(10));
+            assert!(heard(&mut link, Master) == reading.repeat(count), "{len}");
+            assert!(link.sessions_opened(Master) > 1);
+        }
+    }
 }
