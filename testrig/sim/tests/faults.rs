@@ -43,8 +43,10 @@ fn every_promise_holds_in_every_suite() {
     for count in met {
         assert!(tally.get(count) >= 10, "{count:?}\n{tally}");
     }
-    assert!(tally.get(Count::EarlyReleasesRegained) > 0, "{tally}");
     assert!(tally.get(Count::FramesDelivered) > tally.get(Count::FramesSent) / 2, "{tally}");
+    // Few lines release early.
+    let seed = (0..10_000).find(|&seed| Plan::draw(seed, None).line.releases_early()).unwrap();
+    assert!(campaign(seed, 1).get(Count::EarlyReleasesRegained) > 0);
 }
 
 #[test]

@@ -48,11 +48,10 @@ pub fn check(input: &[u8]) -> bool {
     };
     let before = decode(input.0, knows_compact);
     let mut expected = before.clone();
-    if content.len() <= MAX_CONTENT_LEN && (knows_compact || !is_compact) {
-        expected.push(message.clone());
-    }
     let mut found = decode(&[input.0, &message].concat(), knows_compact);
-    if is_compact && !knows_compact {
+    if content.len() <= MAX_CONTENT_LEN && (knows_compact || !is_compact) {
+        expected.push(message);
+    } else {
         // To this decoder the message is noise, which may hold a fragment.
         let within = found.split_off(before.len().min(found.len()));
         assert!(within.iter().all(|it| FRAGMENT_STARTS.contains(&it[1])), "{within:02x?}");

@@ -208,6 +208,8 @@ impl Injector<'_> {
 
     /// As `ssppctl status` does.
     fn probe(&mut self) -> Verdict {
+        // A unit that has restarted uses the same ids again.
+        self.world.link.take_finished();
         let id = self.world.link.operate(MASTER, |engine, now| engine.probe(now));
         while id.is_some_and(|id| self.world.link.take_finished().iter().all(|job| job.id != id)) {
             self.pause(self.world.line.poll_timeout())?;

@@ -318,6 +318,12 @@ impl Master {
         if situation.backlog.is_frame_arriving {
             return Next::Wait(None);
         }
+        // A stream leaves few turns, and fragments must not take them all from an urgent rekey.
+        if self.pauses.is_unasked() {
+            if let whole @ Next::Send(_) = self.whole_work(idle_at, situation) {
+                return whole;
+            }
+        }
         match self.fragments.between_polls(free_at, &self.pauses, situation) {
             Some((at, fragment)) if at <= now => Next::Send(Burst::fragment(fragment)),
             later => self.whole_work(idle_at, situation).or_wake_at(later.map(|(at, _)| at)),
