@@ -299,8 +299,7 @@ impl Settings {
             Role::Master => (GroupRole::Sender, Place::Master),
             Role::Field => (GroupRole::Member, Place::Site),
         };
-        let protocol = self.protocol.properties();
-        session.numbers_payloads = protocol.needs_numbering || protocol.is_stream;
+        session.numbers_payloads = self.protocol.properties().numbers_messages;
         session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
         session.group_role = proof.and(Some(group_role));
         session.place =

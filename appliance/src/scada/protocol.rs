@@ -42,8 +42,11 @@ pub struct Properties {
     pub is_stream: bool,
     /// A response may take many frames.
     pub is_segmented: bool,
-    /// A reply does not say which request it answers, so the units number them.
+    /// A reply does not say which request it answers, and the units also judge by the master's
+    /// timeout whether it is late.
     pub needs_numbering: bool,
+    /// Each message has a number, whose meaning its transactions give.
+    pub numbers_messages: bool,
     /// A device with no unit finds no frame in our messages, and so can be on a mixed line.
     pub may_hear_ciphertext: bool,
 }

@@ -38,6 +38,7 @@ impl Protocol for Transparent {
                 is_stream: true,
                 is_segmented: false,
                 needs_numbering: false,
+                numbers_messages: true,
                 may_hear_ciphertext: false,
             }
         }

@@ -45,6 +45,7 @@ impl Protocol for Dnp3 {
                 is_stream: false,
                 is_segmented: true,
                 needs_numbering: false,
+                numbers_messages: false,
                 may_hear_ciphertext: true,
             }
         }

@@ -32,6 +32,7 @@ const ONE_OCTET: Properties = Properties {
     is_stream: false,
     is_segmented: false,
     needs_numbering: false,
+    numbers_messages: true,
     may_hear_ciphertext: false,
 };
 
@@ -115,11 +116,11 @@ impl Protocol for Iec101 {
         &self.constant().format
     }
 
-    fn master_transactions(&self, timing: Timing, _: u8) -> Box<dyn Transactions> {
-        Box::new(transactions::Master::new(timing.is_multi_drop))
+    fn master_transactions(&self, _: Timing, last_number: u8) -> Box<dyn Transactions> {
+        Box::new(transactions::Master::new(last_number))
     }
 
     fn field_transactions(&self, _: Timing) -> Box<dyn Transactions> {
-        Box::new(transactions::Field)
+        Box::new(transactions::Field::default())
     }
 }

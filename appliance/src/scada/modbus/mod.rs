@@ -43,6 +43,7 @@ const RTU: Properties = Properties {
     is_stream: false,
     is_segmented: false,
     needs_numbering: true,
+    numbers_messages: true,
     may_hear_ciphertext: true,
 };
 

@@ -229,6 +229,18 @@ fn a_site_that_has_kept_silent_cannot_acknowledge_the_next_sites_command() {
     }
 }
 
+#[apply(in_usual_suites)]
+fn a_delayed_answer_will_do_for_a_retry_and_not_for_the_next_request(suite: Suite) {
+    let command = variable(&[0x73, 1, 0x2D]);
+    for (next, outcome) in [(class_2(1), &[E5][..]), (command, &NOTHING)] {
+        let mut link = running(Iec101, suite, 9600);
+        assert!(crosses(&mut link, Master, &class_2(1)));
+        let delayed = intercept(&mut link, Field, &[E5]);
+        intercept(&mut link, Master, &next);
+        assert_eq!(outcome_of(&mut link, Field, &delayed), outcome);
+    }
+}
+
 /// lib60870 sends one without waiting. On two wires it could meet the answer, as on a cable.
 #[apply(in_usual_suites)]
 fn a_broadcast_behind_a_poll_does_not_cost_the_poll_its_answer(suite: Suite) {
