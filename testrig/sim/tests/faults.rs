@@ -20,7 +20,7 @@ fn campaign(seed: u64, frames: u64) -> Tally {
 
 #[test]
 fn every_promise_holds_in_every_suite() {
-    let tally = campaign(0, 60_000);
+    let tally = campaign(0, 80_000);
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,
