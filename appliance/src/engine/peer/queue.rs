@@ -135,10 +135,10 @@ impl FrameQueue {
             Some((dropped, reason)) if segment.is_some_and(|s| s.follows(dropped)) => {
                 self.drop_from(last, reason);
             }
-            _ if self.has_flow_control => {}
             // What has come of a stream so far stays whole.
             _ if self.protocol.properties().is_stream => {
-                if last >= MAX_RESPONSE_FRAMES || self.len() > MAX_STREAM_LEN {
+                let is_over = last >= MAX_RESPONSE_FRAMES || self.len() > MAX_STREAM_LEN;
+                if is_over && !self.has_flow_control {
                     self.drop_from(last, full);
                 }
             }
