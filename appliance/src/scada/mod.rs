@@ -14,6 +14,7 @@ mod protocol;
 mod registry;
 pub mod release;
 mod search;
+mod timeouts;
 pub mod transactions;
 mod transparent;
 

@@ -21,6 +21,8 @@ pub struct Timing {
     pub max_own_delay: Duration,
     /// A pair carries all that it hears, as a cable would. A site leaves out other masters' traffic.
     pub is_multi_drop: bool,
+    /// A master on such a line has one request out at a time.
+    pub takes_turns: bool,
     /// The least time from the start of a message to the start of its frame at the far end.
     pub min_crossing: Duration,
     /// From the first bit of a request of this length to the start of its message, on a free line.
@@ -152,8 +154,8 @@ pub trait Transactions {
     /// For each whole frame from the device, after it has been matched.
     fn on_device_frame(&mut self, _: &Frame) {}
 
-    /// For a numbered frame that is waiting for the line.
-    fn check_waiting(&self, _frame: &[u8], _number: u8, _: Wait) -> Result<(), Rejection> {
+    /// For a frame that is waiting for the line.
+    fn check_waiting(&self, _: &Frame, _number: Option<u8>, _: Wait) -> Result<(), Rejection> {
         Ok(())
     }
 

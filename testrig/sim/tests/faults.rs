@@ -20,7 +20,7 @@ fn campaign(seed: u64, frames: u64) -> Tally {
 
 #[test]
 fn every_promise_holds_in_every_suite() {
-    let tally = campaign(0, 45_000);
+    let tally = campaign(0, 80_000);
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,
@@ -45,8 +45,10 @@ fn every_promise_holds_in_every_suite() {
     for count in met {
         assert!(tally.get(count) >= 10, "{count:?}\n{tally}");
     }
-    assert!(tally.get(Count::EarlyReleasesRegained) > 0, "{tally}");
     assert!(tally.get(Count::FramesDelivered) > tally.get(Count::FramesSent) / 2, "{tally}");
+    // Few lines release early.
+    let seed = (0..10_000).find(|&seed| Plan::draw(seed, None).line.releases_early()).unwrap();
+    assert!(campaign(seed, 1).get(Count::EarlyReleasesRegained) > 0);
 }
 
 #[test]

@@ -160,6 +160,7 @@ fn timing(settings: &Settings) -> Timing {
         master_timeout,
         max_own_delay: settings.max_own_delay(),
         is_multi_drop: settings.topology != Topology::PointToPoint,
+        takes_turns: settings.takes_turns(),
         min_crossing: ciphertext.characters(match session.suite {
             suite if suite.release() == Release::CutThrough => 10,
             suite if suite.has_differences() => 13,

@@ -138,8 +138,8 @@ impl Peers {
                 silent_peer.map_or(DropReason::Expired(Side::Ciphertext), DropReason::SiteSilent)
             );
         }
-        let Some((number, wait)) = number.zip(self.front_wait(now)) else { return Ok(()) };
-        Ok(self.transactions.check_waiting(&frame.octets, number, wait)?)
+        let Some(wait) = self.front_wait(now) else { return Ok(()) };
+        Ok(self.transactions.check_waiting(frame, number, wait)?)
     }
 
     /// Of the first frame, if it is long enough to state. Keying counts as time on the line.

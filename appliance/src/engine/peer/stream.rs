@@ -19,6 +19,8 @@ const REFILL_LEAD_CHARACTERS: usize = 2;
 const MAX_AHEAD_CHARACTERS: usize = 48;
 /// A burst that must not pause starts a character and this long later than it could.
 const BURST_MARGIN: Duration = Duration::from_millis(2);
+/// No more than this is awaited from a port that is not twice as fast as the line.
+const MAX_SLOWLY_AWAITED_OCTETS: usize = 16;
 /// Where the line can make up for it, input is read this many octets at a time.
 const MAX_LAZY_OCTETS: usize = 4;
 
@@ -112,9 +114,9 @@ impl Streamer {
         lag: Option<Lag>,
     ) -> bool {
         let have_len = candidate.octets.len();
+        let is_fast = self.plaintext.characters(2) <= self.line.character_time();
         let Prefix::Partial { len: Some(len) } = candidate.prefix else {
             let may_soon_tell = have_len < self.grammar.properties().length_end;
-            let is_fast = self.plaintext.characters(2) <= self.line.character_time();
             return if saving_len.is_some() {
                 may_soon_tell || is_fast
             } else {
@@ -122,6 +124,8 @@ impl Streamer {
             };
         };
         let (missing_len, lag) = (len.saturating_sub(have_len), self.lag(lag).unwrap_or_default());
+        // If the frame has all changed, the wait is lost, and must fit the master's timeout.
+        let saving_len = saving_len.filter(|_| is_fast || missing_len <= MAX_SLOWLY_AWAITED_OCTETS);
         let whole_len = self.header_len + 1 + self.grammar.packing.packed_len(len);
         let awaited = self.wait_for(missing_len, self.header_len, lag)
             + self.line.characters(whole_len.saturating_sub(saving_len.unwrap_or(0)));

@@ -222,6 +222,7 @@ pub(super) fn source(frame: &[u8]) -> Option<u16> {
 /// The application's function codes that matter to us.
 pub(super) mod function {
     pub const CONFIRM: u8 = 0;
+    pub const READ: u8 = 1;
     pub const WRITE: u8 = 2;
     pub const SELECT: u8 = 3;
     pub const DELAY_MEASURE: u8 = 23;

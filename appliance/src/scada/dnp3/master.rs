@@ -5,16 +5,20 @@ use std::time::Duration;
 use sspp::Instant;
 
 use super::confirm::Confirms;
-use super::frame::{function, function_code, segment};
+use super::frame::{function, function_code, is_answered, segment};
 use super::sequence::Sequence;
 use super::time_sync::WRITE_LEN;
 use crate::scada::frame::Frame;
-use crate::scada::transactions::{Handover, LineFrame, Sent, Timing, Transactions};
+use crate::scada::timeouts::Timeouts;
+use crate::scada::transactions::{
+    Handover, LineFrame, Rejection, Sent, Timing, Transactions, Wait,
+};
 
 pub(super) struct Master {
     timing: Timing,
     sequence: Sequence,
     confirms: Confirms,
+    timeouts: Timeouts,
     /// What the latest request waited for the line, if it is a delay measurement. The field unit
     /// cannot see that, so we make the write of the time wait half as long.
     measurement_wait: Option<Duration>,
@@ -26,6 +30,7 @@ impl Master {
             timing,
             sequence: Sequence::NONE,
             confirms: Confirms::default(),
+            timeouts: Timeouts::default(),
             measurement_wait: None,
         }
     }
@@ -36,6 +41,23 @@ impl Master {
 }
 
 impl Transactions for Master {
+    fn on_device_frame(&mut self, request: &Frame) {
+        if self.timing.takes_turns && is_answered(&request.octets) {
+            self.timeouts.on_request(request);
+        }
+    }
+
+    /// Anything but a read has an effect even if nobody awaits its answer.
+    fn check_waiting(&self, request: &Frame, _: Option<u8>, _: Wait) -> Result<(), Rejection> {
+        let is_read =
+            function_code(&request.octets) == Some(function::READ) && is_answered(&request.octets);
+        if is_read && self.timeouts.has_given_up(request) {
+            Err(Rejection::Superseded)
+        } else {
+            Ok(())
+        }
+    }
+
     fn not_before(&self, began_at: Instant, frame: Option<&Frame>) -> Option<Instant> {
         let may_be_write = frame.is_none_or(|f| function_code(&f.octets) == Some(function::WRITE));
         let wait = self.measurement_wait.filter(|_| may_be_write)?;

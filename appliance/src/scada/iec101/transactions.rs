@@ -1,24 +1,19 @@
 //! An answer does not say which request it is for, so a late one would pass for the next one's. The
 //! units number them. On a balanced line either device may ask, so both units do the same.
 
-use std::time::Duration;
-
 use sspp::Instant;
 
 use super::frame::{function, is_answered, is_primary};
 use crate::scada::frame::Frame;
+use crate::scada::timeouts::Timeouts;
 use crate::scada::transactions::{
     DeviceFrame, DeviceState, Handover, LineFrame, Match, Rejection, Sent, Transactions, UNASKED,
     Verdict, Via, Wait,
 };
 
-/// A device that sends its next request sooner than this has not waited for an answer at all.
-const MIN_TIMEOUT: Duration = Duration::from_millis(100);
-
 /// The latest from our device.
 struct Request {
     number: u8,
-    ended_at: Instant,
     /// Where it went, once it has.
     via: Option<Via>,
     is_answered: bool,
@@ -27,15 +22,14 @@ struct Request {
 pub(super) struct Station {
     last_number: u8,
     latest: Option<Request>,
-    /// The number of the request before, if the device waited for its answer in vain.
-    given_up: Option<u8>,
+    timeouts: Timeouts,
     /// The number of the latest request to our device, and the first position that could answer it.
     delivered: (u8, u64),
 }
 
 impl Station {
     pub fn new(last_number: u8) -> Self {
-        Self { last_number, latest: None, given_up: None, delivered: (UNASKED, 0) }
+        Self { last_number, latest: None, timeouts: Timeouts::default(), delivered: (UNASKED, 0) }
     }
 
     fn following_number(&self) -> u8 {
@@ -63,21 +57,20 @@ impl Transactions for Station {
     /// A master may broadcast while it waits for an answer.
     fn on_device_frame(&mut self, frame: &Frame) {
         if is_answered(&frame.octets) {
-            let has_timed_out = |before: &Request| frame.began_at >= before.ended_at + MIN_TIMEOUT;
-            self.given_up = self.latest.take().filter(has_timed_out).map(|before| before.number);
+            self.timeouts.on_request(frame);
             self.last_number = self.following_number();
-            let (number, ended_at) = (self.last_number, frame.ended_at);
-            self.latest = Some(Request { number, ended_at, via: None, is_answered: false });
+            self.latest = Some(Request { number: self.last_number, via: None, is_answered: false });
         }
     }
 
     /// Two requests that reached a device together would leave it unclear which it answers.
-    fn check_waiting(&self, frame: &[u8], number: u8, _: Wait) -> Result<(), Rejection> {
-        match is_primary(frame) {
-            true if self.given_up == Some(number) => Err(Rejection::Superseded),
-            false if number != self.delivered.0 => Err(Rejection::Late),
-            _ => Ok(()),
+    fn check_waiting(&self, frame: &Frame, number: Option<u8>, _: Wait) -> Result<(), Rejection> {
+        if is_answered(&frame.octets) && self.timeouts.has_given_up(frame) {
+            return Err(Rejection::Superseded);
         }
+        (is_primary(&frame.octets) || number == Some(self.delivered.0))
+            .then_some(())
+            .ok_or(Rejection::Late)
     }
 
     fn on_sent(&mut self, sent: &Sent) {

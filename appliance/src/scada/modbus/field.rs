@@ -267,7 +267,8 @@ impl Transactions for Field {
         own.filter(|r| r.state == State::Open).for_each(|r| r.state = State::PassedOver);
     }
 
-    fn check_waiting(&self, _: &[u8], number: u8, wait: Wait) -> Result<(), Rejection> {
+    fn check_waiting(&self, _: &Frame, number: Option<u8>, wait: Wait) -> Result<(), Rejection> {
+        let number = number.unwrap_or(UNASKED);
         let is_current = self.requests.back().is_some_and(|latest| latest.number == number);
         match number {
             UNASKED => Ok(()),

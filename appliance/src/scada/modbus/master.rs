@@ -215,8 +215,9 @@ impl Transactions for Master {
                 self.timing.master_timeout.is_none_or(|timeout| until < at + timeout);
             may_be_answered && delayed != poll && delayed.is_like(poll)
         });
-        let is_delayed =
-            delay > if self.timing.master_timeout.is_some() { Duration::ZERO } else { wait.limit };
+        // A timeout is sure to allow for a fragment, which is within a quarter of the limit.
+        let is_delayed = delay
+            > if self.timing.master_timeout.is_some() { Duration::ZERO } else { wait.limit / 4 };
         self.delayed = is_delayed.then_some((poll, until));
         if let Some(latest) = self.latest.as_mut().filter(|_| is_latest) {
             latest.sent = Some(Passage { via, number, delay, limit: wait.limit, is_suspect });

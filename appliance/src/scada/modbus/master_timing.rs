@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use super::poll::Poll;
+use crate::scada::timeouts::MIN_TIMEOUT;
 
 /// A master polls flat out if it has made no longer pause than this, in so many polls.
 const MAX_FLAT_OUT_PAUSE: Duration = Duration::from_millis(60);
 const MIN_FLAT_OUT_POLLS: u32 = 8;
 /// After a longer one, which may end each cycle, it takes this many.
 const LONGEST_CYCLE_POLLS: u32 = 500;
-/// A master that moves on sooner than this has not waited at all.
-const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct MasterTiming {

@@ -11,7 +11,7 @@ use sspp_appliance::scada::ProtocolId;
 use sspp_appliance::serial::SerialFormat;
 
 use super::frames::{Operation, Request};
-use crate::frames::is_allowed;
+use crate::frames::{is_allowed, is_iec101};
 use crate::random::pick;
 use crate::{LinkSpec, address_of};
 
@@ -150,7 +150,10 @@ impl Case {
         let count =
             if disturbance == Some(Disturbance::Rekeys) { POLLS_WITH_REKEYS } else { POLLS };
         let polls = draw_polls(rng, count, &devices, quirk, line != Mixed);
-        let master = draw_master(rng, protocol);
+        let mut master = draw_master(rng, protocol);
+        // As docs/protocols.md requires, since a handshake can make an answer late.
+        master.flushes |= is_iec101(protocol)
+            && matches!(disturbance, Some(Disturbance::ColdStart | Disturbance::Restart(..)));
         let is_deaf_while_busy = rng.bool();
         Self {
             seed,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sspp::{BLOCK_LEN, Suite};
+use sspp_appliance::engine::Settings;
 
 use super::case::{Case, Disturbance, Quirk, RECOVERY_POLLS};
 use super::master::Timeouts;
@@ -30,14 +31,20 @@ pub struct Comparison {
     falls_behind_on_cable: bool,
 }
 
+/// In characters of the line: `compact-delta` may wait for a frame's end, and then send it whole.
+fn awaited_len(case: &Case) -> usize {
+    let Settings { plaintext, ciphertext, protocol, .. } = *case.settings();
+    let ratio = (plaintext.baud / ciphertext.baud) as usize;
+    if ratio >= 2 { 2 + protocol.properties().max_frame_len / ratio } else { 18 }
+}
+
 /// The longest that an untroubled poll takes through the units.
 fn need(case: &Case) -> Duration {
     // An early-release suite holds a frame back when it must, and a timeout has to allow for that.
     let (suite, padding_len) = match case.settings().session.suite {
         Suite::Pe => (Suite::Ctr, 3 * BLOCK_LEN),
         Suite::CompactCutThrough => (Suite::Compact, 0),
-        // The timeout must cover whole frames.
-        Suite::CompactDelta => (Suite::Compact, 2),
+        Suite::CompactDelta => (Suite::Compact, awaited_len(case)),
         suite => (suite, 0),
     };
     let untroubled = case.untroubled(suite);
@@ -93,9 +100,11 @@ impl Comparison {
             Some(_) => units.handshakes * handshake_polls,
         };
         let allowance = own_work + units.races * POLLS_FOR_A_MESSAGE + units.guard_drops;
-        // Rekeys and the release guard go on to the end.
+        // Rekeys and the release guard go on to the end, and a frame out of turn can fall there.
         let rekeys = if case.disturbance == Some(Disturbance::Rekeys) { own_work } else { 0 };
-        let may_fail_at_end = (units.guard_drops + rekeys).min(RECOVERY_POLLS as u64 / 2);
+        let may_fail_at_end =
+            (units.guard_drops + rekeys + units.races.saturating_sub(cable.races))
+                .min(RECOVERY_POLLS as u64 / 2);
         let faults = [
             (units.failed_at_end > may_fail_at_end, "the units do not recover"),
             (units.wrong > cable.wrong + units.races, "the units answer wrongly more"),

@@ -162,6 +162,17 @@ fn no_frame_waits_for_a_difference_that_would_not_pay() {
 }
 
 #[test]
+fn a_reply_that_has_all_changed_fits_the_timeout_that_whole_frames_need() {
+    for port_baud in [1200, 2400, 19_200] {
+        let replies = [7, 7, 7, 7, 8].map(|value| exchange(ModbusRtu, 0, 0, &[value; 250]));
+        let polls: Vec<_> = replies.iter().map(|(ask, reply)| (&ask[..], &reply[0][..])).collect();
+        let [plaintext, line] = [port_baud, 1200].map(SerialFormat::new_8n1);
+        let added = added_to_each(LinkSpec::with_ports(ModbusRtu, DELTA, plaintext, line), &polls);
+        assert!(added[4].unwrap() <= 8.0 + 255.0 + 30.0, "{port_baud}: {added:?}");
+    }
+}
+
+#[test]
 fn one_lost_message_costs_one_poll_and_only_its_own_request_goes_whole() {
     for (protocol, from) in BINARY_PROTOCOLS.into_iter().flat_map(|p| [(p, Master), (p, Field)]) {
         let mut line = Line::new(fast_ports(protocol, DELTA));

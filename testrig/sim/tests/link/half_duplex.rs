@@ -296,3 +296,15 @@ fn a_message_that_trickles_in_does_not_silence_a_unit(suite: Suite) {
     }
     assert_eq!(heard(&mut link, Field), request(Dnp3, 1));
 }
+
+#[test]
+fn a_read_that_the_master_has_given_up_is_not_sent_but_a_command_is() {
+    let mut link = Link::powered(LinkSpec::new(Dnp3, Suite::Compact, 1200).half_duplex());
+    let command = dnp3::frame(0xC4, 10, 1, &[0xC0, 0xC1, 5, 12, 1]);
+    for frame in [&request(Dnp3, 1), &command, &request(Dnp3, 2)] {
+        link.send(Master, frame);
+        link.run_for(ms(400));
+    }
+    link.run_for(seconds(10));
+    assert_eq!(heard(&mut link, Field), [command, request(Dnp3, 2)].concat());
+}
