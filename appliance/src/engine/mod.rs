@@ -206,7 +206,8 @@ impl Engine {
         let slack = line.port.reads.time_before(self.endpoint.octets_until_payload());
         // A clear drop's frame can hold what looks like the start of a message.
         let is_in_clear_frame = peers.clear_framer.as_ref().is_some_and(Framer::is_busy);
-        let limit = if is_in_clear_frame { Duration::ZERO } else { device.line_slack(now) };
+        let stays_awake = is_in_clear_frame || self.endpoint.needs_each_octet();
+        let limit = if stays_awake { Duration::ZERO } else { device.line_slack(now) };
         line.port.defer_reads(slack.min(limit), now);
     }
 

@@ -5,17 +5,15 @@ use std::collections::VecDeque;
 use super::form::{Coding, ReplyForm, RequestForm, Version};
 use super::message::{Message, Purpose, Step};
 use super::slots::Slots;
-use crate::wire::{Content, DELTA_SLOTS, Fields, RequestName};
+use crate::wire::{Content, DELTA_MAX_REPLY_FRAMES, DELTA_SLOTS, Fields, RequestName};
 
 /// For requests that will not be referred to.
 const SPARE_SLOT: usize = DELTA_SLOTS - 1;
 /// A request keeps its slot until so many others have gone by. A cycle that is too long for the
 /// table then still gains on part of its polls. It is prime, so as to fall in with no cycle.
 const IDLE_POLLS: u64 = 509;
-/// A late reply can be to any of so many.
+/// A late reply can be to any of so many. Each can give a forger one more try at the tag.
 const MAX_AWAITED_POLLS: usize = 32;
-/// Of a reply's frames, so many in a row can be lost. Each more would be another try at the tag.
-const MAX_MISSING_FRAMES: usize = 3;
 /// With a difference for two counters.
 const USUAL_REFERENCE_LEN: usize = 6;
 
@@ -152,9 +150,9 @@ impl MasterTable {
                 return None;
             };
             let frame_index = ReplyForm::frame_index(hint, name);
-            frame_index
-                .checked_sub(awaited.next_frame_index)
-                .filter(|&n| n <= MAX_MISSING_FRAMES)?;
+            (awaited.next_frame_index..DELTA_MAX_REPLY_FRAMES)
+                .contains(&frame_index)
+                .then_some(())?;
             let step = Step::Reply { slot, request: name, frame_index };
             read(coding, self.slots.base(slot, frame_index), step)
         });

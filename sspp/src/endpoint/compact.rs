@@ -70,6 +70,13 @@ impl Endpoint {
         }
     }
 
+    /// Whether a caller must not sleep through any of this message. A forger who flips its bits
+    /// moves the end that is foreseen, and the time of our next message would show how far. So it is
+    /// when the message could draw an ERR, and always where any octet can be read as a difference.
+    pub fn needs_each_octet(&self) -> bool {
+        self.short.as_ref().is_some_and(|short| short.is_read_at_once)
+    }
+
     pub(super) fn octets_until_compact_payload(&self) -> usize {
         let content = self.decoder.content();
         let body_len = ShortHeader::decode(content).map_or(0, |(_, body)| body.len());
@@ -99,8 +106,11 @@ impl Endpoint {
             return Ok(Step::Continues(None));
         };
         if self.short.is_none() {
-            self.short =
-                Some(PartialCompact { arrived_at: now, stream: self.begin_stream(&short, now)? });
+            let stream = self.begin_stream(&short, now)?;
+            let peer = stream.as_ref().and_then(|stream| self.peers.get(&stream.peer));
+            let is_read_at_once =
+                peer.is_some_and(|peer| peer.table.is_some() || peer.bad_tags_in_a_row > 0);
+            self.short = Some(PartialCompact { arrived_at: now, stream, is_read_at_once });
         }
         match self.check_expected_tag(now)? {
             Some(step) => Ok(step),

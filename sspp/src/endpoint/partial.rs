@@ -22,6 +22,8 @@ pub(super) struct PartialCompact {
     pub arrived_at: Instant,
     /// Unless it cannot be accepted under the session that it seems to be on.
     pub stream: Option<Stream>,
+    /// No wait may depend on what it decrypts to.
+    pub is_read_at_once: bool,
 }
 
 pub(super) struct Stream {

@@ -68,8 +68,9 @@ impl Endpoint {
     }
 
     /// How many octets the line must yet deliver before `receive` can have more payload to give,
-    /// if the message in progress is undamaged. A caller can sleep through them. In a compact suite,
-    /// once a length is expected, unverified octets do not count.
+    /// if the message in progress is undamaged. A caller can sleep through them, unless it
+    /// [needs each](Self::needs_each_octet). In a compact suite, once a length is expected,
+    /// unverified octets do not count.
     pub fn octets_until_payload(&self) -> usize {
         if !self.decoder.is_in_message() {
             return 0;

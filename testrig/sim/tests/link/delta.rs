@@ -187,6 +187,16 @@ fn a_lost_frame_of_a_long_response_spoils_neither_the_rest_nor_the_next_poll() {
 }
 
 #[test]
+fn a_fade_in_a_long_response_costs_neither_the_rest_nor_the_session() {
+    let mut line = Line::new(LinkSpec::new(Dnp3, DELTA, 9600));
+    let (request, reply) = exchange(Dnp3, 0, 9, &[1; 2400]);
+    assert!(crosses(&mut line.link, Master, &request));
+    reply[..6].iter().for_each(|frame| drop(intercept(&mut line.link, Field, frame)));
+    assert!(reply[6..].iter().all(|frame| crosses(&mut line.link, Field, frame)));
+    assert_eq!(line.link.sessions_opened(Field), 0);
+}
+
+#[test]
 fn a_late_reply_or_an_unsolicited_one_crosses_after_many_lost_polls() {
     for lost_count in [1, 30, 70] {
         let mut line = Line::new(fast_ports(Dnp3, DELTA));
@@ -260,4 +270,32 @@ fn replays_among_forgeries_end_no_session() {
     }
     line.link.run_for(seconds(5));
     assert_eq!((line.link.take_events(Field), line.is_short(0)), (vec![], Some(true)));
+}
+
+/// Which flipped bits move a body's end would otherwise show what those bits are.
+#[test]
+fn the_time_of_an_err_does_not_depend_on_what_a_damaged_message_decrypts_to() {
+    let delays = [Suite::Compact, CUT_THROUGH, DELTA].map(|suite| {
+        let [plaintext, slower] = [115_200, 9600].map(SerialFormat::new_8n1);
+        let spec = LinkSpec::with_ports(ModbusRtu, suite, plaintext, slower);
+        // So that one message stays fresh for all the tries.
+        let mut line = Line::new(spec.with(|s| s.session.max_delay = seconds(40)));
+        line.learn(1);
+        let (request, reply) = exchange(ModbusRtu, 0, 9, &[&[1][..], &[0; 99]].concat());
+        assert!(crosses(&mut line.link, Master, &request));
+        let message = intercept(&mut line.link, Field, &reply[0]);
+        let mut delays = Vec::from_iter((0..16).filter_map(|bit| {
+            let mut damaged = [&message[..14], &[0xFA, 0x8C]].concat();
+            damaged[4 + bit / 8] ^= 1 << (bit % 8);
+            line.link.take_carried(Master);
+            let sent_at = line.link.now();
+            line.link.inject(Field, &damaged);
+            line.link.run_for(seconds(2));
+            line.link.take_carried(Master).first().map(|(at, _)| at.since(sent_at))
+        }));
+        assert_eq!(delays.len(), 14, "{suite}");
+        delays.dedup();
+        delays
+    });
+    assert!(delays.iter().all(|delays| delays.len() == 1), "{delays:?}");
 }

@@ -95,6 +95,8 @@ fn a_busy_unit_wakes_far_less_often_than_once_an_octet() {
         assert!(crosses(&mut link, Field, &long_response(protocol)));
         // A compact sender has only its short header in hand, so it must read more often.
         let limit = if suite.is_compact() { 130 } else { 85 };
-        assert!(link.take_turns(Master) < limit && link.take_turns(Field) < limit, "{suite}");
+        assert!(link.take_turns(Field) < limit, "{suite}");
+        // With differences, a receiver's sleep would show what a forged message decrypts to.
+        assert_eq!(link.take_turns(Master) < limit, suite != Suite::CompactDelta, "{suite}");
     }
 }
