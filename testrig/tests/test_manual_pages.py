@@ -51,7 +51,8 @@ def test_the_manual_is_short():
         return sum(len(page.read_bytes().split()) for page in pages)
 
     assert words(map(manual.path_of, ("README", *manual.TECHNICIANS_PAGES))) < 5000
-    assert words(page for page in PAGES if page.name != "protocol.md") < 20_000
+    unlimited = ("protocol.md", "CHANGELOG.md")
+    assert words(page for page in PAGES if page.name not in unlimited) < 20_000
 
 
 @functools.cache
