@@ -20,6 +20,10 @@ _OUTSTATION_ADDRESS = 10
 _START_UP_EXCHANGES = 5
 # opendnp3 waits 5 s before it repeats a start-up task that failed.
 _START_UP_RETRY_S = 6
+_OTHER_POINTS = (
+    *("binary_input", "double_binary", "counter", "frozen_counter", "octet_string"),
+    *("binary_output_status", "analog_output_status", "time_and_interval"),
+)
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,13 @@ class _Commands(dnp3.ICommandHandler):
 
 
 class Outstation:
-    def __init__(self, channel: Any, address: int, points: int, unsolicited: bool) -> None:
-        config = dnp3.OutstationStackConfig(dnp3.DatabaseConfig(points))
+    def __init__(
+        self, channel: Any, address: int, points: int, unsolicited: bool, only_analogs: bool = False
+    ) -> None:
+        database = dnp3.DatabaseConfig(points)
+        for kind in _OTHER_POINTS if only_analogs else ():
+            setattr(database, kind, {})
+        config = dnp3.OutstationStackConfig(database)
         config.link.LocalAddr, config.link.RemoteAddr = address, _MASTER_ADDRESS
         config.link.KeepAliveTimeout = dnp3.TimeDuration.Max()
         config.outstation.eventBufferConfig = dnp3.EventBufferConfig.AllTypes(100)
@@ -94,9 +103,10 @@ class Outstation:
     def commands(self) -> list[tuple[str, int]]:
         return self._commands.received
 
-    def set_analog(self, index: int, value: float) -> None:
+    def set_analog(self, index: int, value: float, is_event: bool = True) -> None:
         updates = dnp3.UpdateBuilder()
-        updates.Update(dnp3.Analog(value), index)
+        mode = dnp3.EventMode.Detect if is_event else dnp3.EventMode.Suppress
+        updates.Update(dnp3.Analog(value), index, mode)
         self._stack.Apply(updates.Build())
 
 
@@ -205,11 +215,12 @@ def dnp3_line(
     unsolicited: bool = False,
     timeout_s: float = 10,
     stop: threading.Event | None = None,
+    only_analogs: bool = False,
 ) -> Iterator[dict[int, tuple[Master, Outstation]]]:
     """The devices by outstation address, once the master has been through its start-up polls."""
     with _channels() as channel:
         outstations = {
-            address: Outstation(channel(port), address, points, unsolicited)
+            address: Outstation(channel(port), address, points, unsolicited, only_analogs)
             for address, port in outstation_ports.items()
         }
         line = channel(master_port)

@@ -1,5 +1,7 @@
 """DNP3, Modbus and IEC 101 frames, built without the appliance's code."""
 
+from collections.abc import Iterator
+
 from fastcrc import crc16
 
 _DNP3_BLOCK_LEN = 16
@@ -8,6 +10,7 @@ DNP3_MAX_FRAME_LEN = 292
 RTU_ADDRESSES = {"dnp3": 10, "modbus-rtu": 17, "modbus-ascii": 17, "iec101": 1, "transparent": 0}
 """Where no other is given."""
 IEC101_ACK = b"\xe5"
+IEC101_VARIABLE_START = 0x68
 
 Exchange = tuple[bytes, bytes]
 """A request and its response."""
@@ -27,11 +30,15 @@ def dnp3_data_len(frame_len: int) -> int:
     return blocks * _DNP3_BLOCK_LEN + (max(rest - 2, 1) if rest else 0)
 
 
+def dnp3_data(frame: bytes) -> bytes:
+    starts = range(10, len(frame), _DNP3_BLOCK_LEN + 2)
+    return b"".join(frame[start : start + _DNP3_BLOCK_LEN + 2][:-2] for start in starts)
+
+
 def is_dnp3(frame: bytes) -> bool:
     if len(frame) < 10:
         return False
-    starts = range(10, len(frame), _DNP3_BLOCK_LEN + 2)
-    data = b"".join(frame[start : start + _DNP3_BLOCK_LEN + 2][:-2] for start in starts)
+    data = dnp3_data(frame)
     destination, source = (int.from_bytes(frame[at : at + 2], "little") for at in (4, 6))
     return len(data) <= DNP3_MAX_DATA_LEN and frame == dnp3(frame[3], destination, source, data)
 
@@ -46,6 +53,12 @@ def first_dnp3_frame(stream: bytes) -> bytes:
     return stream[: len(dnp3(0, 0, 0, bytes(data_len)))]
 
 
+def dnp3_frames(stream: bytes) -> Iterator[bytes]:
+    while stream:
+        yield (frame := first_dnp3_frame(stream))
+        stream = stream[len(frame) :]
+
+
 def modbus(message: bytes) -> bytes:
     return message + crc16.modbus(message).to_bytes(2, "little")
 
@@ -57,7 +70,8 @@ def modbus_ascii(message: bytes) -> bytes:
 def iec101(control: int, address: int, asdu: bytes | None = None) -> bytes:
     """With a link address of one byte. With no ASDU it is a fixed frame."""
     body = bytes([control, address]) + (asdu or b"")
-    header = [0x10] if asdu is None else [0x68, len(body), len(body), 0x68]
+    start = IEC101_VARIABLE_START
+    header = [0x10] if asdu is None else [start, len(body), len(body), start]
     return bytes([*header, *body, sum(body) % 256, 0x16])
 
 

@@ -17,8 +17,9 @@ from .errors import StoppedError
 
 BARE = "none"
 """The suite of a cable with no units on it."""
-COMPACT, CUT_THROUGH = "compact", "compact-cut-through"
+COMPACT, CUT_THROUGH, DELTA = "compact", "compact-cut-through", "compact-delta"
 SUITES = ("1", "2", "3", "3-unkeyed", COMPACT, CUT_THROUGH)
+"""Those whose cost does not depend on what the frames hold."""
 PROTOCOLS = ("dnp3", "modbus-rtu")
 # From the start marker and DTA's type, or a compact start marker, to the end marker, with no other
 # start between.

@@ -276,7 +276,7 @@ def test_polls_of_one_shape_never_repeat_each_others_frames(saved):
     poll = "[[poll]]\nrequest_bytes = 18\nresponse_bytes = 17\n"
     device = read_scenario(saved(SCENARIO.partition("[[")[0] + 3 * poll + "every_s = 5"))
     plan = Case(device, 1200, "1", 1).plan(device.polls, device.schedules[0], None)
-    in_a_row = [index for cycle in plan.cycles[:8] for index in cycle] + [plan.extras[0].exchange]
+    in_a_row = [index for cycle in plan.cycles[:8] for index in cycle] + plan.extras[0].exchanges
     assert len({plan.exchanges[index].response for index in in_a_row}) == 17
 
 

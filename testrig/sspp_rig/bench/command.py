@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from ..errors import RigError
 from ..files import prepare, replacing
-from . import chart, latency, load, protocols, recovery, study, sweeps, uarts
+from . import chart, delta, latency, load, protocols, recovery, study, sweeps, uarts
 from .flags import PARTS
 from .row import Table
 
@@ -24,6 +24,7 @@ def run(flags: argparse.Namespace) -> None:
         "uarts": lambda: uarts.tables(uart),
         "latency": lambda: latency.tables(uart),
         "protocols": lambda: protocols.tables(uart),
+        "delta": lambda: delta.tables(uart, flags.plant),
         "load": load.load,
         "sites": load.sites,
         "recovery": lambda: recovery.tables(uart),

@@ -5,7 +5,11 @@ from pathlib import Path
 
 from ..sweep.flags import add_uart
 
-PARTS = ("uarts", "latency", "protocols", "load", "sites", "recovery", "clocks", "study", "charts")
+PARTS = (
+    *("uarts", "latency", "protocols", "delta", "load"),
+    *("sites", "recovery", "clocks", "study", "charts"),
+)
+_PLANT = Path("../shared/traffic/modbus-plant-conversation.txt")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +21,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default=Path("target/bench"),
         metavar="DIR",
         help="where to write the tables, the charts and the sweeps (default: target/bench)",
+    )
+    parser.add_argument(
+        "--plant",
+        type=Path,
+        default=_PLANT,
+        metavar="FILE",
+        help=f"a plant's recorded frames, for the part delta (default: {_PLANT})",
     )
     charts = parser.add_argument_group("charts", "With these, no part runs unless --only names it.")
     charts.add_argument("--chart", type=Path, metavar="FILE", help="draw the polling rate, as SVG")

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..link import DELTA
+from . import changes
 from .device import Device, Poll, Schedule
-from .plan import Exchange, Extra, Plan, Port, Wiring
+from .plan import EXTERNAL, Exchange, Extra, Plan, Port, Wiring
 
 # A master with no timeout of its own waits for the turnaround, for every byte to cross three
 # cables, and for these, which cover a rekey.
@@ -39,7 +41,18 @@ class Case:
 
     def polls(self, schedule: Schedule) -> Sequence[Poll]:
         own_list = self.device.round_robin_polls if schedule.period_s is None else None
-        return own_list or self.device.polls
+        return self.changing(own_list or self.device.polls)
+
+    def changing(self, polls: Sequence[Poll]) -> Sequence[Poll]:
+        """Constant responses would flatter compact-delta, which hardware may be running too."""
+        device = self.device
+        if device.is_recorded:
+            return changes.replayed(device.protocol, polls) if self.suite == DELTA else polls
+        if device.is_stack or self.suite not in (DELTA, EXTERNAL):
+            return polls
+        if device.changing_percent is not None:
+            polls = [replace(poll, changing_percent=device.changing_percent) for poll in polls]
+        return changes.changing(device.protocol, tuple(polls), self.seed)
 
     def plan(self, polls: Sequence[Poll], schedule: Schedule, timeout_s: float | None) -> Plan:
         """With no length yet."""
@@ -52,7 +65,7 @@ class Case:
             draws_s = [[max(draw_s, silence_s) for draw_s in draws] for draws in draws_s]
         slowest_s = [max(draws) for draws in draws_s]
         exchanges: list[Exchange] = []
-        in_cycle: list[range] = []
+        in_cycle: list[tuple[range, bool]] = []
         extras: list[Extra] = []
         openers: dict[int, Exchange] = {}
         for poll in polls:
@@ -64,15 +77,19 @@ class Case:
                 exchanges.append(replace(patient, timeout_s=timeout_s or limit_s))
                 if wiring.sites:
                     openers.setdefault(site, patient)
+            own = range(first, len(exchanges))
             if poll.every_s is None:
-                in_cycle.append(range(first, len(exchanges)))
+                in_cycle.append((own, poll.has_turns))
             else:
                 # Half-way, so that any whole number of its periods holds as many polls.
-                extras.append(Extra(first, poll.every_s / 2, poll.every_s))
+                extras.append(Extra(list(own), poll.every_s / 2, poll.every_s))
         # Variants are numbered across polls, so that two polls of one shape differ too.
         cycles = [
-            [each[number % len(each)] for number, each in enumerate(in_cycle, turn * len(in_cycle))]
-            for turn in range(max(map(len, in_cycle)))
+            [
+                own[(turn if has_turns else number) % len(own)]
+                for number, (own, has_turns) in enumerate(in_cycle, turn * len(in_cycle))
+            ]
+            for turn in range(max(len(own) for own, _ in in_cycle))
         ]
         pause_s = max(schedule.pause_s, wiring.frame_gap_s)
         warm_up = list(range(len(exchanges), len(exchanges) + len(openers)))

@@ -16,7 +16,7 @@ from ..signals import Stop, stopping_on_signals
 from .case import Case
 from .device import DEFAULT_DROPS, MAX_DROPS, TESTS, Device, Schedule
 from .experiments.clocks import Clocks
-from .flags import ALL_SUITES
+from .flags import ALL_SUITES, STUDY_SUITES
 from .limits import refuse_oversized, within_limit
 from .output.terminal import print_summary
 from .plan import EXTERNAL
@@ -49,8 +49,9 @@ def _devices(flags: argparse.Namespace) -> list[Device]:
     devices = [*(PROFILES[name] for name in profiles), *own]
     if flags.baud:
         devices = [replace(device, bauds=tuple(sorted(set(flags.baud)))) for device in devices]
-    if flags.uart:
-        devices = [replace(device, uart=flags.uart) for device in devices]
+    for setting in ("uart", "plaintext_baud", "changing_percent"):
+        if (value := getattr(flags, setting)) is not None:
+            devices = [replace(device, **{setting: value}) for device in devices]
     if flags.period:
         periods_s = dict.fromkeys(flags.period)
         devices = [
@@ -107,9 +108,13 @@ def _study(flags: argparse.Namespace, devices: list[Device], has_ports: bool) ->
     tests = flags.test or (TESTS if clock == "virtual" else ("polling",))
     if flags.drops and not ("multi-drop" in tests and any(d.polls_at for d in devices)):
         raise UsageError("--drops needs --test multi-drop and a study device")
+    has_changes = flags.changing_percent is not None
+    if has_changes and all(device.is_recorded or device.is_stack for device in devices):
+        raise UsageError("--changing-percent needs a study device or a scenario")
+    usual = ALL_SUITES if has_changes or flags.scenario or flags.frames else STUDY_SUITES
     return Study(
         devices,
-        suites=(BARE, EXTERNAL) if has_ports else tuple(dict.fromkeys(flags.suite or ALL_SUITES)),
+        suites=(BARE, EXTERNAL) if has_ports else tuple(dict.fromkeys(flags.suite or usual)),
         tests=tests,
         clock=clock,
         duration_s=flags.duration or _DURATIONS_S[clock],

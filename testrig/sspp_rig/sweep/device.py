@@ -67,6 +67,10 @@ class Poll:
     every_s: float | None = None
     """If set, it is outside the cycle, on a timer of its own."""
     address: int = DEFAULT_ADDRESS
+    changing_percent: float | None = None
+    """Of its response's points, from one turn to the next. If it is not known, all of them."""
+    has_turns: bool = False
+    """Its variants follow from one another, so it must take them in their order."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,9 @@ class Device:
     """The master's. With none it waits for as long as an answer could take."""
     tests: tuple[str, ...] = TESTS
     """Those that make sense for it."""
+    changing_percent: float | None = None
+    """In place of each poll's own."""
+    is_recorded: bool = False
     first_command: str | None = None
     """The file and line of a recorded request that could change an outstation."""
 

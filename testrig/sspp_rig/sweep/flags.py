@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..cable import DEFAULT_UART, UARTS
-from ..link import SUITES
+from ..link import BARE, DELTA, SUITES
 from .device import BAUD_RANGE, DEFAULT_DROPS, MAX_DROPS, MAX_LIST_LEN, PERIOD_RANGE_S, TESTS
 
 DEVICES = ("fd1", "fd2", "fd3", "opendnp3", "libmodbus")
-ALL_SUITES = ("none", *SUITES)
+STUDY_SUITES = (BARE, *SUITES)
+ALL_SUITES = (*STUDY_SUITES, DELTA)
 _MAX_DURATION_S = 86_400
 _Value = TypeVar("_Value")
 
@@ -102,8 +103,26 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     files("--scenario", "your own line, in TOML")
     files("--frames", "recorded frames to replay")
-    listed("--suite", one_of(ALL_SUITES), f"suites, from {', '.join(ALL_SUITES)} (default: all)")
+    listed(
+        "--suite",
+        one_of(ALL_SUITES),
+        f"suites, from {', '.join(ALL_SUITES)} (default: all, but the last only with --scenario, "
+        "--frames or --changing-percent)",
+    )
     listed("--baud", parse_baud, "speeds (default: 1200,2400,4800,9600,19200, or the scenario's)")
+    add(
+        "--plaintext-baud",
+        type=parse_baud,
+        metavar="N",
+        help="the speed between a unit and its device (default: the line's, or the scenario's)",
+    )
+    add(
+        "--changing-percent",
+        type=number(float, 0, 100),
+        metavar="N",
+        help=f"the share of points that change from poll to poll, for {DELTA} "
+        "(default: 100, or the scenario's)",
+    )
     add_uart(parser, default=None)
     listed(
         "--period",

@@ -83,7 +83,8 @@ class Exchange:
 class Extra:
     """A poll on a timer of its own, which goes between cycles and is not counted as one."""
 
-    exchange: int
+    exchanges: Sequence[int]
+    """These go round."""
     first_s: float
     every_s: float
 
@@ -110,7 +111,7 @@ class Plan:
     """A cycle starts at the next multiple of this, or at once if the last one overran it."""
     extras: Sequence[Extra] = ()
     warm_up: Sequence[int] = ()
-    """Exchanges that open the sessions of a shared line. They come first, and are not measured."""
+    """Exchanges that come first and are not measured, as to open the sessions of a shared line."""
     duration_s: float = 0
     min_cycles: int = 0
     min_line_bytes: int = 0
@@ -130,7 +131,7 @@ class Plan:
 
     def in_cycle(self, outcome: "Outcome") -> NDArray[np.bool_]:
         """Which of its polls were not on a timer of their own."""
-        return ~np.isin(outcome.exchange, [extra.exchange for extra in self.extras])
+        return ~np.isin(outcome.exchange, [e for extra in self.extras for e in extra.exchanges])
 
 
 Sample = tuple[int, float, float | None, float | None, float | None]

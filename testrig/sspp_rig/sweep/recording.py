@@ -1,6 +1,6 @@
 """A file of recorded frames: on each line `M` (master) or `O` (outstation), then hexadecimal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from .device import ROUND_ROBIN, Device, Frames, Poll, Turnaround
 from .text_file import name_from, read_text
 
 _MAX_BYTES = 1024 * 1024
-_TURNAROUND = Turnaround(mean_s=0.02)
+TURNAROUND = Turnaround(mean_s=0.02)
 _CHECKS = {"dnp3": frames.is_dnp3, "modbus-rtu": frames.is_modbus}
 _DNP3_FUNCTION_AT = 12
 # Confirm, read and delay measurement.
@@ -87,19 +87,29 @@ def read_recording(path: Path) -> Device:
     recorded = list(_lines(path))
     if not recorded:
         raise InputError(f"{path}: holds no frames")
+    return _device(name_from(path), recorded)
+
+
+def recording_of(name: str, sent: Iterable[tuple[bool, bytes]]) -> Device:
+    """Each frame follows whether it is the master's."""
+    return _device(name, [_Recorded(f"{name}:{n}", n, *each) for n, each in enumerate(sent, 1)])
+
+
+def _device(name: str, recorded: list[_Recorded]) -> Device:
     protocol = _protocol(recorded)
     polls = tuple(
-        Poll(f"line {line}", (exchange,), _TURNAROUND)
+        Poll(f"line {line}", (exchange,), TURNAROUND)
         for line, exchange in _exchanges(recorded, protocol)
     )
     description = f"{len(recorded)} recorded {protocol} frames, in {len(polls)} exchanges"
     commands = (r.place for r in recorded if r.from_master and _is_command(r.frame, protocol))
     return Device(
-        name_from(path),
+        name,
         protocol,
         polls,
         description,
         schedules=(ROUND_ROBIN,),
         tests=("polling", "noise"),
+        is_recorded=True,
         first_command=next(commands, None),
     )

@@ -39,6 +39,7 @@ def _poll(file: TomlFile, scenario: Scenario, index: int, turnaround: Turnaround
         _turnaround(file, ("poll", index), poll, turnaround),
         poll.every_s,
         poll.address,
+        scenario.changing_percent if poll.changing_percent is None else poll.changing_percent,
     )
 
 

@@ -52,6 +52,7 @@ class Table(BaseModel, extra="forbid", coerce_numbers_to_str=True, str_strip_whi
     name: _Name | None = None
     turnaround_ms: float | None = Field(None, ge=0, le=60_000)
     turnaround_sd_ms: float | None = Field(None, ge=0, le=60_000)
+    changing_percent: float | None = Field(None, ge=0, le=100)
 
     @field_validator("*", mode="before")
     @classmethod

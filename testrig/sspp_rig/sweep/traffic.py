@@ -7,16 +7,15 @@ from .device import Frames
 
 # As many as DNP3 has application sequence numbers.
 IN_CYCLE = range(16)
-_TRANSPORT_SEQUENCES = 64
+TRANSPORT_SEQUENCES = 64
 _MASTER_ADDRESS = 1
 _FROM_MASTER, _FROM_OUTSTATION = 0xC4, 0x44
-FIR, _FIN = 0x40, 0x80
-_READ, _SELECT, _OPERATE, _RESPONSE = 0x01, 0x03, 0x04, 0x81
+FIR, FIN = 0x40, 0x80
+CONFIRM, _READ, _SELECT, _OPERATE, _RESPONSE = 0x00, 0x01, 0x03, 0x04, 0x81
 _EVENT_CLASSES = bytes.fromhex("3c0206 3c0306 3c0406")
 CLASS_0 = bytes.fromhex("3c0106")
-_LATCH_ON = bytes.fromhex("0c01 28 0100 0000 03 01 64000000 64000000 00")
 _CLASS_2_REQUEST, _CONFIRMED_DATA, _RESPONSE_DATA, _NO_DATA = 0x5B, 0x53, 0x08, 0x09
-_FRAME_COUNT_BIT = 0x20
+FRAME_COUNT_BIT = 0x20
 _IEC101_FIXED_LEN, _IEC101_EMPTY_VARIABLE_LEN = 5, 8
 _IEC101_COMMAND_LEN = 15
 _MAX_BURST_LEN = 1024
@@ -40,13 +39,22 @@ ADDRESS_RANGES = {
 
 def on_timer(number: int) -> range:
     """The serial of a poll on its own timer, which no poll of the cycle has."""
-    serial = len(IN_CYCLE) + number % (_TRANSPORT_SEQUENCES - len(IN_CYCLE))
+    serial = len(IN_CYCLE) + number % (TRANSPORT_SEQUENCES - len(IN_CYCLE))
     return range(serial, serial + 1)
 
 
+def _at_least(count: int) -> range:
+    return range(max(len(IN_CYCLE), count))
+
+
 def _dnp3_request(address: int, sequence: int, function: int, objects: bytes) -> bytes:
-    data = bytes([FIR | _FIN | sequence, 0xC0 | sequence % 16, function]) + objects
+    transport = FIR | FIN | sequence % TRANSPORT_SEQUENCES
+    data = bytes([transport, 0xC0 | sequence % 16, function]) + objects
     return frames.dnp3(_FROM_MASTER, address, _MASTER_ADDRESS, data)
+
+
+def dnp3_function(first_segment: bytes) -> int:
+    return frames.dnp3_data(first_segment)[2]
 
 
 def _dnp3_response(address: int, sequence: int, body: bytes, size: int) -> tuple[bytes, ...]:
@@ -57,8 +65,8 @@ def _dnp3_response(address: int, sequence: int, body: bytes, size: int) -> tuple
     fragment = bytes([0xC0 | sequence % 16, _RESPONSE, 0, 0]) + body
     response = []
     for index, data_len in enumerate(data_lens):
-        flags = FIR * (index == 0) | _FIN * (index == len(data_lens) - 1)
-        data = bytes([flags | (sequence + index) % _TRANSPORT_SEQUENCES]) + fragment[: data_len - 1]
+        flags = FIR * (index == 0) | FIN * (index == len(data_lens) - 1)
+        data = bytes([flags | (sequence + index) % TRANSPORT_SEQUENCES]) + fragment[: data_len - 1]
         fragment = fragment[data_len - 1 :]
         response.append(frames.dnp3(_FROM_OUTSTATION, _MASTER_ADDRESS, address, data))
     return tuple(response)
@@ -82,17 +90,17 @@ def dnp3_reads(
     )
 
 
-def dnp3_select_and_operate(address: int) -> tuple[tuple[Frames, ...], tuple[Frames, ...]]:
+def dnp3_select_and_operate(address: int, points: int = 1) -> tuple[tuple[Frames, ...], ...]:
     """35 bytes out and 37 back, for each of the two."""
 
     def step(function: int, sequence: int) -> Frames:
-        request = _dnp3_request(address, sequence, function, _LATCH_ON)
-        return Frames(request, _dnp3_response(address, sequence, _LATCH_ON, len(request) + 2))
+        point = sequence // 2 % points
+        latch_on = bytes.fromhex(f"0c01 28 0100 {point:02x}00 03 01 64000000 64000000 00")
+        request = _dnp3_request(address, sequence, function, latch_on)
+        return Frames(request, _dnp3_response(address, sequence, latch_on, len(request) + 2))
 
-    return (
-        tuple(step(_SELECT, sequence) for sequence in IN_CYCLE),
-        tuple(step(_OPERATE, sequence) for sequence in IN_CYCLE),
-    )
+    sequences = _at_least(2 * points)
+    return tuple(tuple(step(function, n) for n in sequences) for function in (_SELECT, _OPERATE))
 
 
 def _counted(serial: int, count: int) -> bytes:
@@ -123,8 +131,8 @@ def _in_ascii(rtu: tuple[Frames, ...]) -> tuple[Frames, ...]:
     )
 
 
-def modbus_coil_writes(protocol: str, address: int) -> tuple[Frames, ...]:
-    writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in IN_CYCLE)
+def modbus_coil_writes(protocol: str, address: int, coils: range = IN_CYCLE) -> tuple[Frames, ...]:
+    writes = (frames.modbus(bytes([address, 5, 0, coil, 0xFF, 0])) for coil in coils)
     rtu = tuple(Frames(write, (write,)) for write in writes)
     return _in_ascii(rtu) if protocol == "modbus-ascii" else rtu
 
@@ -153,7 +161,7 @@ def _iec101_exchange(address: int, request_size: int, response_size: int, serial
         asdu_len = max(size - _IEC101_EMPTY_VARIABLE_LEN, 0)
         return frames.iec101(variable, address, _filler(serial, asdu_len))
 
-    count_bit = _FRAME_COUNT_BIT * (serial % 2)
+    count_bit = FRAME_COUNT_BIT * (serial % 2)
     request = frame(_CLASS_2_REQUEST | count_bit, _CONFIRMED_DATA | count_bit, request_size)
     if response_size == 1:
         return Frames(request, (frames.IEC101_ACK,))
@@ -186,10 +194,13 @@ def sized(
     return _modbus_file_reads(address, request_size, response_size, serials)
 
 
-def control(protocol: str, address: int) -> tuple[tuple[Frames, ...], ...]:
-    """Each step of one. In IEC 101 it has the size of a single command, and E5 confirms it."""
+def control(protocol: str, address: int, points: int) -> tuple[tuple[Frames, ...], ...]:
+    """Each step of one, which goes round at least so many points, up to 256.
+
+    In IEC 101 it has the size of a single command, and E5 confirms it.
+    """
     if protocol == "dnp3":
-        return dnp3_select_and_operate(address)
+        return dnp3_select_and_operate(address, points)
     if protocol == "iec101":
-        return (sized(protocol, address, _IEC101_COMMAND_LEN, 1),)
-    return (modbus_coil_writes(protocol, address),)
+        return (sized(protocol, address, _IEC101_COMMAND_LEN, 1, _at_least(points)),)
+    return (modbus_coil_writes(protocol, address, _at_least(points)),)

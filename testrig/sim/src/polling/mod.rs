@@ -48,7 +48,8 @@ struct Master<'a> {
 pub fn run(plan: &Plan) -> Outcome {
     let mut master = Master::new(plan);
     master.warm_up();
-    let mut extras_due: Vec<Duration> = plan.extras.iter().map(|extra| extra.first_s.0).collect();
+    let mut timers: Vec<_> =
+        plan.extras.iter().map(|extra| (extra.first_s.0, extra.exchanges.iter().cycle())).collect();
     for (count, cycle) in plan.cycles.iter().cycle().enumerate() {
         let began = master.elapsed();
         let Testbed { link, line_bytes, rekeys, .. } = &master.testbed;
@@ -67,10 +68,10 @@ pub fn run(plan: &Plan) -> Outcome {
         for &exchange in cycle {
             master.poll(exchange);
         }
-        for (extra, due) in plan.extras.iter().zip(&mut extras_due) {
+        for (extra, (due, exchanges)) in plan.extras.iter().zip(&mut timers) {
             if *due <= master.elapsed() {
                 *due += next_multiple(master.elapsed() - *due, extra.every_s.0);
-                master.poll(extra.exchange);
+                master.poll(*exchanges.next().expect("a poll has an exchange"));
             }
         }
         if let Some(period) = plan.period_s {

@@ -77,7 +77,7 @@ pub struct Exchange {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Extra {
-    pub exchange: usize,
+    pub exchanges: Vec<usize>,
     pub first_s: Seconds,
     pub every_s: Seconds,
 }

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...link import DELTA
 from .. import traffic
 from ..case import Case
 from ..device import Poll, Schedule
@@ -18,7 +19,8 @@ _PERIOD_S, _REAL_PERIOD_S = 10, 2
 def measure(clocks: Clocks, case: Case) -> Measurement:
     device = case.device
     address = device.polls[0].address
-    steps = traffic.control(device.protocol, address)
+    # A real control is too rare to go as a reference to the one before.
+    steps = traffic.control(device.protocol, address, _CONTROLS if case.suite == DELTA else 1)
     polls = [Poll("control", step, device.polls[0].turnaround, address=address) for step in steps]
     count, period_s = (_REAL_CONTROLS, _REAL_PERIOD_S) if clocks.is_real else (_CONTROLS, _PERIOD_S)
     plan = case.plan(polls, Schedule(period_s), None)

@@ -35,7 +35,7 @@ def measure(clocks: Clocks, case: Case, part: Part) -> Measurement:
     if sites := case.device.sites:
         # Another site's answer would pass for the recovery of the one that lost power.
         polls = [poll for poll in polls if poll.address == sites[0]]
-    plan = case.plan(polls, _POLL_EACH_SECOND, None)
+    plan = case.plan(case.changing(polls), _POLL_EACH_SECOND, None)
     outages_s, calm_s = (_REAL_OUTAGES_S, _REAL_CALM_S) if clocks.is_real else (_OUTAGES_S, _CALM_S)
     calm_s += round(_CALM_TIMEOUTS * max(exchange.timeout_s for exchange in plan.exchanges))
     # Faults and repairs fall anywhere in a poll.

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...link import BARE
+from ...link import BARE, DELTA
+from .. import changes
 from ..case import Case
-from ..device import Schedule
+from ..device import Frames, Poll, Schedule
 from ..plan import EXTERNAL, Fault, Outcome, Part, Plan
 from .clocks import Clocks
 from .measurement import Measurement
@@ -22,6 +24,8 @@ _UNITS: tuple[Part, ...] = ("master-unit", "field-unit")
 _OUTAGE_S = 1
 # Added to each timeout, and the most that a unit can be told of.
 _PATIENCE_S = 60
+# In so many turns a field unit learns that it gains nothing by waiting for a response's end.
+_LEARNING_TURNS = 8
 
 
 def needed_s(longest_s: float) -> float:
@@ -33,14 +37,50 @@ def is_lower_bound(case: Case) -> bool:
     return case.suite == EXTERNAL or (case.device.is_stack and case.suite != BARE)
 
 
+def _is_simulated_delta(case: Case) -> bool:
+    return case.suite == DELTA and not case.device.is_stack
+
+
+def _with_slowest_turnaround(case: Case, polls: Sequence[Poll], schedule: Schedule) -> Plan:
+    plan = case.plan(polls, schedule, None)
+    return replace(plan, turnarounds_s=[[max(draws)] for draws in plan.turnarounds_s])
+
+
 def _slowest_plan(case: Case, schedule: Schedule, has_timers: bool) -> Plan:
-    """With the slowest turnaround. Without timers, every poll is in the cycle."""
+    """Without timers, every poll is in the cycle."""
     polls = [
         replace(poll, variants=poll.variants[:2], every_s=poll.every_s if has_timers else None)
         for poll in case.device.polls
     ]
-    plan = case.plan(polls, schedule, None)
-    return replace(plan, turnarounds_s=[[max(draws)] for draws in plan.turnarounds_s])
+    if not _is_simulated_delta(case):
+        return _with_slowest_turnaround(case, polls, schedule)
+    # Whole responses, at a steady pace, so that any spread in their times is a hold-up.
+    polls = changes.all_new(case.device.protocol, polls, case.seed)
+    plan = _with_slowest_turnaround(case, polls, schedule)
+    turns = [[*c, *(e.exchanges[turn] for e in plan.extras)] for turn, c in enumerate(plan.cycles)]
+    learning = itertools.islice(itertools.cycle(turns), _LEARNING_TURNS)
+    return replace(plan, warm_up=[*plan.warm_up, *itertools.chain(*learning)])
+
+
+def _after_losses(case: Case) -> Plan:
+    """Each poll goes unanswered, and then whole. Then its response is all new, though the field
+    unit has waited for the end of it, expecting a short difference."""
+
+    def shape(poll: Poll) -> object:
+        first = poll.variants[0]
+        return poll.address, poll.turnaround, first.size, *map(len, first.response)
+
+    polls = []
+    distinct = list({shape(poll): poll for poll in case.device.polls}.values())
+    for poll in changes.all_new(case.device.protocol, distinct, case.seed):
+        request = poll.variants[0].request
+        unanswered = [Frames(request, ())] if request else []
+        # The first may open a site's session, and so needs its answer.
+        steps = poll.variants[1], *unanswered, *poll.variants
+        polls += [replace(poll, variants=(step,), every_s=None) for step in steps]
+    # The units must have given up on the unanswered one.
+    schedule = Schedule(None, pause_s=2 * _PATIENCE_S)
+    return replace(_patient(_with_slowest_turnaround(case, polls, schedule)), min_cycles=1)
 
 
 def _patient(plan: Plan) -> Plan:
@@ -60,14 +100,14 @@ def _with_restarts(plan: Plan) -> Plan:
     return replace(plan, period_s=period_s, faults=faults, min_cycles=len(trials) + 1)
 
 
-def _longest_s(*outcomes: Outcome) -> float | None:
+def _longest_s(*outcomes: Outcome, whole_s: float = 0) -> float | None:
     """The worst hold-up may not have fallen on the longest exchange, but it could."""
     exchanges = np.concatenate([outcome.exchange for outcome in outcomes])
     times_s = np.concatenate([outcome.last_byte_s for outcome in outcomes])
     answered = [times_s[(exchanges == each) & ~np.isnan(times_s)] for each in np.unique(exchanges)]
     if not all(each.size for each in answered):
         return None
-    return float(max(each.min() for each in answered) + max(map(np.ptp, answered)))
+    return float(max(whole_s, *(each.min() for each in answered)) + max(map(np.ptp, answered)))
 
 
 def measure(clocks: Clocks, case: Case) -> Measurement:
@@ -83,4 +123,6 @@ def measure(clocks: Clocks, case: Case) -> Measurement:
             rekeys = max(_REKEYS, len(case.device.sites))
             outcomes.append(clocks.simulator.run(replace(plan, min_rekeys=rekeys)))
         restart_s = _longest_s(clocks.simulator.run(_with_restarts(_patient(in_turn))))
-    return Measurement("timeout", case, {"restart_s": restart_s}, longest_s=_longest_s(*outcomes))
+    whole_s = _is_simulated_delta(case) and clocks.simulator.run(_after_losses(case)).longest_s
+    longest_s = _longest_s(*outcomes, whole_s=whole_s or 0)
+    return Measurement("timeout", case, {"restart_s": restart_s}, longest_s=longest_s)

@@ -17,7 +17,8 @@ _MAX_WIDENINGS = 12
 
 
 def measure(clocks: Clocks, case: Case) -> Measurement:
-    plan = case.plan([poll for poll in case.device.polls if not poll.every_s], Schedule(None), None)
+    polls = case.changing([poll for poll in case.device.polls if not poll.every_s])
+    plan = case.plan(polls, Schedule(None), None)
     singles = [[exchange] for cycle in plan.cycles for exchange in cycle]
     count = max(_REAL_POLLS if clocks.is_real else _POLLS, len(plan.cycles[0]))
     window_s = _smallest_window_s(clocks, replace(plan, cycles=singles, min_cycles=count))

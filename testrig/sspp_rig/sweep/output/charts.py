@@ -16,9 +16,9 @@ from ...link import BARE
 from ..experiments.measurement import Measurement, Row
 from .tables import suite_label
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-_MARKERS = "os^xDv"
+# Okabe and Ito's colours and one of Tol's, which stay apart under colour blindness.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255")
+_MARKERS = "os^xDvP"
 _PUBLISHED_MARKERS = "*+"
 _BARE_COLOUR = "#777777"
 # Narrow, so that the text is still 11 pixels high across a phone.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...cable import UARTS
-from ...link import BARE
+from ...link import BARE, DELTA
 from ..published import PUBLISHED
 from ..results import Results
 from . import verdict
@@ -49,9 +49,10 @@ def headlines(results: Results) -> Iterator[Headline]:
             name, options = next(iter(lines.items()))
             uart = options[0].row["uart"]
             title = f"{device.name} at {name}" + (f", with {UARTS[uart]}" if uart else "")
+            assumed = [verdict.assumed_changes(device)] * (DELTA in results.study.suites)
             if device.name in PUBLISHED:
-                yield Headline(title, _rates(options))
+                yield Headline(title, _rates(options) + assumed)
             else:
                 others = [verdict.every_line(lines)] if len(lines) > 1 else []
                 tables = [verdict.every_suite(options), *others]
-                yield Headline(title, verdict.findings(options), tables)
+                yield Headline(title, verdict.findings(options) + assumed, tables)

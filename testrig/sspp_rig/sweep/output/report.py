@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from ...cable import UARTS
+from ...link import DELTA
 from ...pages import render_page
 from ..plan import EXTERNAL
 from ..published import CITATION, PUBLISHED, percent_of_baseline
@@ -13,6 +14,7 @@ from . import charts
 from .headline import headlines
 from .sections import idlest, sections
 from .tables import line_label, polling_label
+from .verdict import assumed_changes
 
 _HISTOGRAM_BAUD = 2400
 
@@ -68,6 +70,7 @@ def render(results: Results, table_names: list[str]) -> str:
         is_external=EXTERNAL in study.suites,
         headlines=list(headlines(results)),
         uarts=UARTS,
+        assumed={d.name: assumed_changes(d) for d in study.devices if DELTA in study.suites},
         figures={device.name: list(_figures(results, device.name)) for device in study.devices},
         sections={device.name: list(sections(results, device.name)) for device in study.devices},
         published={d.name: PUBLISHED[d.name] for d in study.devices if d.name in PUBLISHED},

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...link import BARE, COMPACT, CUT_THROUGH
+from ...link import BARE, COMPACT, CUT_THROUGH, DELTA
 from ..case import Case
+from ..device import Device
 from ..experiments.measurement import Row
 from ..experiments.scan import LatePoll, Scan
 from ..experiments.timeout import MARGIN, is_lower_bound
@@ -20,6 +21,10 @@ _WARNINGS = {
         "every device check their CRCs, no converter repairs CRCs, and no devices share a "
         "two-wire bus behind one unit."
     ),
+    DELTA: (
+        "In compact-delta, the length of each message shows an eavesdropper how much has changed, "
+        "and when."
+    ),
     "2": (
         "Suite 2 is only as strong as the device's 16-bit CRC. It has no forward secrecy, and an "
         "auditor may object to its SHA-1."
@@ -27,6 +32,9 @@ _WARNINGS = {
     "3": "Suite 3 does not encrypt, and an auditor may object to its SHA-1.",
 }
 _MAX_MASTER_TIMEOUT_S = 60
+_WHOLE_REPLY = "must cover a whole reply, as on a first poll or after a loss"
+# Of the chosen suite's scan time. Less of a gain is not worth a warning.
+_DELTA_GAIN = 0.95
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,8 @@ def _timeout_reasons(chosen: Option, needed_s: float) -> Iterator[str]:
     device, row = chosen.case.device, chosen.row
     rekey_s, now_s = row["timeout_needed_s"], device.timeout_s
     yield f"This is the slowest poll, to its last byte, and {100 * (MARGIN - 1):.0f} % more."
+    if chosen.case.suite == DELTA:
+        yield f"However short most polls are, it {_WHOLE_REPLY}."
     if is_lower_bound(chosen.case):
         yield "A rekey or a restart, which this run may not have met, takes longer."
     elif needed_s > rekey_s:
@@ -155,11 +165,36 @@ def _periods(chosen: Option, bare: Option) -> Finding:
     return Finding(subject, f"{len(late)} of {len(chosen.case.device.polls)}", " ".join(reasons))
 
 
+def _delta_gain(chosen: Option, options: Sequence[Option]) -> Iterator[Finding]:
+    for delta in (option for option in options if option.case.suite == DELTA):
+        if (delta.scan.mean_s or float("inf")) < _DELTA_GAIN * (chosen.scan.mean_s or 0):
+            answer = f"a scan of {_scan_time(delta)}, in place of {_scan_time(chosen)}"
+            needed = f": {delta.timeout_s * 1000:.0f} ms" if delta.timeout_s else ""
+            reason = f"The master's timeout {_WHOLE_REPLY}{needed}."
+            yield Finding(f"If you choose {DELTA}", answer, reason, _WARNINGS[DELTA])
+
+
+def assumed_changes(device: Device) -> Finding:
+    """What compact-delta's figures rest on."""
+    subject = f"Changes assumed for {DELTA}"
+    if device.is_recorded:
+        return Finding(subject, "those in the recording")
+    if device.is_stack:
+        return Finding(subject, "none", "The stack's points are constant, which is the best case.")
+    percents = [poll.changing_percent for poll in device.polls]
+    percents = percents if device.changing_percent is None else [device.changing_percent]
+    known = sorted({100 if percent is None else percent for percent in percents})
+    share = " to ".join(f"{percent:g}" for percent in dict.fromkeys((known[0], known[-1])))
+    reason = "Where changing_percent is not set, all points change, which is the worst case."
+    return Finding(subject, f"{share} % of points in each poll", reason * (None in percents))
+
+
 def findings(options: Sequence[Option]) -> list[Finding]:
     """The bare cable is the first of the options."""
     bare = options[0]
     chosen = _choose(options, bare)
-    return [_suite(chosen, options), _timeout(chosen), _scan(chosen, bare), _periods(chosen, bare)]
+    answers = _suite(chosen, options), _timeout(chosen), _scan(chosen, bare), _periods(chosen, bare)
+    return [*answers, *_delta_gain(chosen, options)]
 
 
 def every_suite(options: Sequence[Option]) -> Table:

@@ -48,6 +48,7 @@ def follow(
         sleep_until(time.monotonic() + plan.pause_s, stop)
 
     extras_due_s = [extra.first_s for extra in plan.extras]
+    extra_exchanges = [itertools.cycle(extra.exchanges) for extra in plan.extras]
     began_s = 0.0
     for count, cycle in enumerate(itertools.cycle(plan.cycles)):
         if began_s >= plan.duration_s and count >= plan.min_cycles:
@@ -58,7 +59,7 @@ def follow(
         for index, extra in enumerate(plan.extras):
             if (overdue_s := elapsed_s() - extras_due_s[index]) >= 0:
                 extras_due_s[index] += _next_multiple(overdue_s, extra.every_s)
-                sample(extra.exchange)
+                sample(next(extra_exchanges[index]))
         # The nanosecond keeps a start that is on a multiple from rounding to just before it.
         due_s = _next_multiple(began_s + 1e-9, plan.period_s) if plan.period_s else 0
         began_s = max(due_s, elapsed_s())
