@@ -10,7 +10,7 @@ from operating import ROOT
 
 from sspp_rig import frames
 from sspp_rig.errors import InputError
-from sspp_rig.link import SUITES
+from sspp_rig.link import DELTA, SUITES
 from sspp_rig.sweep import traffic
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.recording import read_recording
@@ -107,6 +107,7 @@ def test_a_scenario_as_people_save_it_means_the_same(saved, text):
             "duplex = 'simplex'",
             ":6: duplex: 'simplex' should be 'full' or 'half'",
         ),
+        ("key_up_ms = 50", "changing_percent = 101", ":6: changing_percent: 101 should be less"),
         ("timeout_ms", "timeout", ":7: timeout: is not a setting here; did you mean timeout_ms?"),
         (
             "response_bytes = 400",
@@ -203,7 +204,7 @@ def test_a_wrong_frame_file_is_named_with_its_line(saved, content, complaint):
 
 
 @pytest.mark.skipif(not SHARED_TRAFFIC, reason="there is no ../shared/traffic")
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [*SUITES, DELTA])
 def test_every_captured_frame_crosses_a_pair(suite):
     for path in SHARED_TRAFFIC:
         device = read_recording(path)
@@ -232,6 +233,8 @@ def test_every_captured_frame_crosses_a_pair(suite):
         ("--master-port a --rtu-port b --test multi-drop", 2, "needs the rig's own line"),
         (f"--scenario {EXAMPLE} --test multi-drop", 2, "or a multi-drop scenario"),
         ("--drops 5 --test polling", 2, "--drops needs --test multi-drop"),
+        ("--changing-percent 101", 2, "'101' is not a number from 0 to 100"),
+        ("--device libmodbus --changing-percent 5", 2, "needs a study device or a scenario"),
         ("--drops 101", 2, "'101' is not a whole number from 1 to 100"),
         ("--uart 8250", 2, "'8250' is not one of 16550a, "),
         ("--master-port a --rtu-port b --uart pl011", 2, "--uart does not go with ports"),

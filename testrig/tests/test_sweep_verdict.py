@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from operating import ROOT
 
-from sspp_rig.link import COMPACT, CUT_THROUGH, SUITES
+from sspp_rig.link import COMPACT, CUT_THROUGH, DELTA, SUITES
 from sspp_rig.sweep.case import Case
 from sspp_rig.sweep.device import ROUND_ROBIN, Schedule
 from sspp_rig.sweep.experiments.scan import LatePoll, Scan
@@ -87,18 +87,19 @@ def suite_finding(suites, behind=(), losing=()):
     ("behind", "losing", "chosen"),
     [
         ((), (), COMPACT),
-        (SUITES, (), COMPACT),
+        ((*SUITES, DELTA), (), COMPACT),
         (("none", "1", COMPACT), (), COMPACT),
         (("1", COMPACT), (), CUT_THROUGH),
-        (("1", "2", "3", COMPACT), (CUT_THROUGH,), COMPACT),
+        (("1", "2", "3", COMPACT), (CUT_THROUGH,), DELTA),
+        (("1", "2", "3", COMPACT), (CUT_THROUGH, DELTA), COMPACT),
     ],
 )
 def test_the_default_suite_is_chosen_unless_another_keeps_the_periods(behind, losing, chosen):
-    assert suite_finding(SUITES, behind, losing).answer == chosen
+    assert suite_finding((*SUITES, DELTA), behind, losing).answer == chosen
 
 
 def test_no_other_suite_is_chosen_without_a_warning_and_the_unkeyed_never():
-    findings = {suite: suite_finding([suite]) for suite in SUITES}
+    findings = {suite: suite_finding([suite]) for suite in (*SUITES, DELTA)}
     assert findings.pop("3-unkeyed").answer == "none of these"
     assert [suite for suite, finding in findings.items() if not finding.warning] == [COMPACT]
 

@@ -17,20 +17,22 @@ from ..errors import RigError
 from ..link import BARE, COMPACT, DELTA
 from ..sweep import traffic
 from ..sweep.case import Case
-from ..sweep.device import DEFAULT_ADDRESS, ROUND_ROBIN, Device, Poll
+from ..sweep.device import DEFAULT_ADDRESS, Device, Poll, Schedule, Turnaround
 from ..sweep.plan import Outcome, Plan
 from ..sweep.real.clock import RealClock
-from ..sweep.recording import TURNAROUND, read_recording, recording_of
+from ..sweep.recording import read_recording, recording_of
 from ..sweep.virtual import VirtualClock
 from .row import Row, Table
 
 _BAUD, _FAST_PORT_BAUD, _RECORDING_BAUD = 1200, 19200, 115_200
+# 120 ms in all. The bare cable's Modbus device could not answer in under 3.5 characters.
+_SCHEDULE, _TURNAROUND = Schedule(None, pause_s=0.09), Turnaround(mean_s=0.03)
 _POINTS, _CHANGING_POINTS = 50, 5
 # A multiple of every DNP3 counter's period, so that they run on when the recording goes round.
 _INTEGRITY_POLLS = 256
 _PLANT_PERCENT, _OPENDNP3_PERCENT, _ALL_NEW_TOLERANCE = 105, 250, 0.02
 _EXCHANGES, _NOISY_EXCHANGES, _BIT_ERROR_RATE = 256, 4000, 1e-4
-_REAL_EXCHANGES, _REAL_LINES, _CLOCK_TOLERANCE = 60, 2, 0.03
+_REAL_EXCHANGES, _REAL_LINES, _CLOCK_TOLERANCE = 120, 4, 0.03
 _SUITES = (BARE, COMPACT, DELTA)
 
 
@@ -78,13 +80,14 @@ def opendnp3_polls(name: str, counts: Sequence[int], has_events: bool) -> Device
     return recording_of(name, recorded[reads[-1 - len(counts)] : reads[-1]])
 
 
-def _all_new(protocol: str, *sizes: int) -> Traffic:
-    poll = Poll("", traffic.sized(protocol, DEFAULT_ADDRESS, sizes[0], sizes[1]), TURNAROUND)
-    name = "all new, {} {} + {}".format(protocol, *sizes)
+def _all_new(protocol: str, request_size: int, response_size: int) -> Traffic:
+    variants = traffic.sized(protocol, DEFAULT_ADDRESS, request_size, response_size)
+    poll = Poll("", variants, _TURNAROUND, changing_percent=100)
+    name = f"all new, {protocol} {request_size} + {response_size}"
     return Traffic(Device(name, protocol, (poll,), ""), is_all_new=True)
 
 
-def _traffic(plant: Path) -> Iterator[Traffic]:
+def every_traffic(plant: Path) -> Iterator[Traffic]:
     if plant.exists():
         yield Traffic(replace(read_recording(plant), name="the plant"), _PLANT_PERCENT)
     else:
@@ -101,8 +104,9 @@ def _traffic(plant: Path) -> Iterator[Traffic]:
 
 
 def _plan(device: Device, suite: str, port_baud: int, uart: str, exchanges: int) -> Plan:
-    case = Case(replace(device, plaintext_baud=port_baud, uart=uart), _BAUD, suite, seed=1)
-    plan = case.plan(case.polls(ROUND_ROBIN), ROUND_ROBIN, None)
+    polls = tuple(replace(poll, turnaround=_TURNAROUND) for poll in device.polls)
+    case = Case(replace(device, polls=polls, plaintext_baud=port_baud, uart=uart), _BAUD, suite, 1)
+    plan = case.plan(case.polls(_SCHEDULE), _SCHEDULE, None)
     return replace(plan, min_cycles=math.ceil(exchanges / len(device.polls)))
 
 
@@ -137,7 +141,7 @@ def _losses(each: Traffic, port_baud: int, uart: str, has_targets: bool) -> Row:
     return Row(cells, delta.lost <= most or not has_targets)
 
 
-def simulated(every_traffic: Sequence[Traffic], named_uart: str) -> Iterator[Table]:
+def simulated(kinds: Sequence[Traffic], named_uart: str) -> Iterator[Table]:
     for uart in dict.fromkeys((IDEAL, named_uart)):
         for port_baud in (_FAST_PORT_BAUD, _BAUD):
             line = f"line at {_BAUD} baud, ports at {port_baud}, {UARTS[uart]}"
@@ -146,7 +150,7 @@ def simulated(every_traffic: Sequence[Traffic], named_uart: str) -> Iterator[Tab
                 ("% of the bare cable's polls, with 120 ms of pause and turnaround", _rate),
                 (f"Exchanges lost at a bit error rate of {_BIT_ERROR_RATE:g}", _losses),
             ):
-                rows = [row(each, port_baud, uart, has_targets) for each in every_traffic]
+                rows = [row(each, port_baud, uart, has_targets) for each in kinds]
                 yield Table(f"{title}, {line}", rows)
 
 
@@ -167,9 +171,9 @@ def _on_both_clocks(device: Device, uart: str, stop: threading.Event) -> Row:
 
 
 def tables(uart: str, plant: Path) -> Iterator[Table]:
-    every_traffic = list(_traffic(plant))
-    yield from simulated(every_traffic, uart)
-    devices = [each.device for each in every_traffic if each.least_percent]
+    kinds = list(every_traffic(plant))
+    yield from simulated(kinds, uart)
+    devices = [each.device for each in kinds if each.least_percent]
     devices.append(_all_new("modbus-rtu", 8, 25).device)
     uarts = dict.fromkeys((IDEAL, uart))
     jobs = [partial(_on_both_clocks, device, each) for device in devices for each in uarts]

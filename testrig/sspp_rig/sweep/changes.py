@@ -70,10 +70,7 @@ def _points_len(protocol: str, frame: bytes) -> int:
 
 def _masked(protocol: str, frame: bytes, mask: bytes) -> bytes:
     def flip(message: bytearray) -> None:
-        start = len(message) - len(mask)
-        message[start:] = (int.from_bytes(message[start:]) ^ int.from_bytes(mask)).to_bytes(
-            len(mask)
-        )
+        message[:] = (int.from_bytes(message) ^ int.from_bytes(mask)).to_bytes(len(message))
 
     return _edited(protocol, frame, flip)
 
@@ -88,8 +85,8 @@ def _with_masks(protocol: str, exchange: Frames, mask_of_len: Callable[[int], by
 
 def _masks(length: int, percent: float, rng: np.random.Generator) -> list[bytes]:
     """For each turn. They go there and back, so that the last leads to the first as any other."""
-    points = np.zeros((math.ceil(length / _POINT_LEN), _POINT_LEN), np.uint8)
-    masks = [bytes(length)]
+    points = rng.integers(0, 256, (math.ceil(length / _POINT_LEN), _POINT_LEN), np.uint8)
+    masks = [points.tobytes()[:length]]
     for count in np.diff(np.ceil(np.arange(_TURNS // 2 + 1) * len(points) * percent / 100)):
         chosen = rng.choice(len(points), int(count), replace=False)
         points[chosen] ^= rng.integers(1, 256, (len(chosen), _POINT_LEN), np.uint8)
@@ -168,10 +165,10 @@ def replayed(protocol: str, polls: Sequence[Poll]) -> list[Poll]:
     return list(map(_in_turns, polls, passes))
 
 
-def all_new(protocol: str, polls: Sequence[Poll], seed: int) -> list[Poll]:
-    """In two turns. No response is like another, even if a recording repeats its request."""
+def all_new(protocol: str, polls: Sequence[Poll], turns: int, seed: int) -> list[Poll]:
+    """No response is like another, even if a recording repeats its request."""
     noise = random.Random(seed).randbytes
     return [
-        _in_turns(poll, [_with_masks(protocol, poll.variants[0], noise) for _ in range(2)])
+        _in_turns(poll, [_with_masks(protocol, poll.variants[0], noise) for _ in range(turns)])
         for poll in polls
     ]

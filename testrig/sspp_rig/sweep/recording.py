@@ -11,7 +11,7 @@ from .device import ROUND_ROBIN, Device, Frames, Poll, Turnaround
 from .text_file import name_from, read_text
 
 _MAX_BYTES = 1024 * 1024
-TURNAROUND = Turnaround(mean_s=0.02)
+_TURNAROUND = Turnaround(mean_s=0.02)
 _CHECKS = {"dnp3": frames.is_dnp3, "modbus-rtu": frames.is_modbus}
 _DNP3_FUNCTION_AT = 12
 # Confirm, read and delay measurement.
@@ -98,7 +98,7 @@ def recording_of(name: str, sent: Iterable[tuple[bool, bytes]]) -> Device:
 def _device(name: str, recorded: list[_Recorded]) -> Device:
     protocol = _protocol(recorded)
     polls = tuple(
-        Poll(f"line {line}", (exchange,), TURNAROUND)
+        Poll(f"line {line}", (exchange,), _TURNAROUND)
         for line, exchange in _exchanges(recorded, protocol)
     )
     description = f"{len(recorded)} recorded {protocol} frames, in {len(polls)} exchanges"

@@ -26,6 +26,7 @@ _OUTAGE_S = 1
 _PATIENCE_S = 60
 # In so many turns a field unit learns that it gains nothing by waiting for a response's end.
 _LEARNING_TURNS = 8
+_ALL_NEW_TURNS = 4
 
 
 def needed_s(longest_s: float) -> float:
@@ -55,11 +56,14 @@ def _slowest_plan(case: Case, schedule: Schedule, has_timers: bool) -> Plan:
     if not _is_simulated_delta(case):
         return _with_slowest_turnaround(case, polls, schedule)
     # Whole responses, at a steady pace, so that any spread in their times is a hold-up.
-    polls = changes.all_new(case.device.protocol, polls, case.seed)
+    polls = changes.all_new(case.device.protocol, polls, _ALL_NEW_TURNS, case.seed)
     plan = _with_slowest_turnaround(case, polls, schedule)
     turns = [[*c, *(e.exchanges[turn] for e in plan.extras)] for turn, c in enumerate(plan.cycles)]
     learning = itertools.islice(itertools.cycle(turns), _LEARNING_TURNS)
-    return replace(plan, warm_up=[*plan.warm_up, *itertools.chain(*learning)])
+    plan = replace(plan, warm_up=[*plan.warm_up, *itertools.chain(*learning)])
+    # Near a rekey the simulator sends a cycle's last poll first. It must not come twice in a row.
+    in_pairs = [[*plan.cycles[turn], *plan.cycles[turn + 1]] for turn in (0, 2)]
+    return replace(plan, cycles=in_pairs) if has_timers else plan
 
 
 def _after_losses(case: Case) -> Plan:
@@ -72,7 +76,7 @@ def _after_losses(case: Case) -> Plan:
 
     polls = []
     distinct = list({shape(poll): poll for poll in case.device.polls}.values())
-    for poll in changes.all_new(case.device.protocol, distinct, case.seed):
+    for poll in changes.all_new(case.device.protocol, distinct, 2, case.seed):
         request = poll.variants[0].request
         unanswered = [Frames(request, ())] if request else []
         # The first may open a site's session, and so needs its answer.
@@ -100,9 +104,11 @@ def _with_restarts(plan: Plan) -> Plan:
     return replace(plan, period_s=period_s, faults=faults, min_cycles=len(trials) + 1)
 
 
-def _longest_s(*outcomes: Outcome, whole_s: float = 0) -> float | None:
+def _longest_s(case: Case, *outcomes: Outcome, whole_s: float = 0) -> float | None:
     """The worst hold-up may not have fallen on the longest exchange, but it could."""
     exchanges = np.concatenate([outcome.exchange for outcome in outcomes])
+    # The turns of one poll are alike.
+    exchanges //= _ALL_NEW_TURNS if _is_simulated_delta(case) else 1
     times_s = np.concatenate([outcome.last_byte_s for outcome in outcomes])
     answered = [times_s[(exchanges == each) & ~np.isnan(times_s)] for each in np.unique(exchanges)]
     if not all(each.size for each in answered):
@@ -122,7 +128,7 @@ def measure(clocks: Clocks, case: Case) -> Measurement:
             plan = _patient(_slowest_plan(case, schedule, has_timers=True))
             rekeys = max(_REKEYS, len(case.device.sites))
             outcomes.append(clocks.simulator.run(replace(plan, min_rekeys=rekeys)))
-        restart_s = _longest_s(clocks.simulator.run(_with_restarts(_patient(in_turn))))
+        restart_s = _longest_s(case, clocks.simulator.run(_with_restarts(_patient(in_turn))))
     whole_s = _is_simulated_delta(case) and clocks.simulator.run(_after_losses(case)).longest_s
-    longest_s = _longest_s(*outcomes, whole_s=whole_s or 0)
+    longest_s = _longest_s(case, *outcomes, whole_s=whole_s or 0)
     return Measurement("timeout", case, {"restart_s": restart_s}, longest_s=longest_s)
