@@ -108,7 +108,7 @@ def test_the_line_carries_more_as_more_of_200_bytes_change_even_on_a_timer(sweep
     assert 228 < every < 260
 
 
-def test_a_recording_keeps_its_order_and_gains_nothing_by_going_round():
+def test_a_recording_keeps_its_order_and_its_responses_gain_nothing_by_going_round():
     read = frames.exchange_of("modbus-rtu", bytes(100))[0]
     replies = [frames.exchange_of("modbus-rtu", bytes([n]) + bytes(99))[1] for n in range(3)]
     sent = [each for reply in replies for each in ((True, read), (False, reply))]

@@ -158,7 +158,7 @@ def _in_turns(poll: Poll, turns: Sequence[Frames]) -> Poll:
 def replayed(protocol: str, polls: Sequence[Poll]) -> list[Poll]:
     """Every other pass of a recording has its points inverted.
 
-    That keeps each difference within a pass, but a short recording gains nothing by going round.
+    That keeps each difference within a pass, but no response looks constant by going round.
     """
     recorded = (poll.variants[0] for poll in polls)
     passes = ((each, _with_masks(protocol, each, lambda n: b"\xff" * n)) for each in recorded)

@@ -178,7 +178,7 @@ def assumed_changes(device: Device) -> Finding:
     """What compact-delta's figures rest on."""
     subject = f"Changes assumed for {DELTA}"
     if device.is_recorded:
-        return Finding(subject, "those in the recording")
+        return Finding(subject, "those in the recording", "Its requests are taken to repeat.")
     if device.is_stack:
         return Finding(subject, "none", "The stack's points are constant, which is the best case.")
     percents = [poll.changing_percent for poll in device.polls]
