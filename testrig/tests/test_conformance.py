@@ -20,7 +20,7 @@ from sspp_rig.cable import Cable
 from sspp_rig.conformance import matrix
 from sspp_rig.conformance.bench import Bench
 from sspp_rig.conformance.cases import CASES, Case, cases_for
-from sspp_rig.conformance.config import ROLES, read_config
+from sspp_rig.conformance.config import ROLES, Cell, read_config
 from sspp_rig.conformance.offered import OfferedStream
 from sspp_rig.conformance.output import folder
 from sspp_rig.conformance.output.report import Report
@@ -35,6 +35,7 @@ from sspp_rig.reference import Line, Module, Suite, data, iec101, keys, stream
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
 from sspp_rig.reference.settings import SUITES
+from sspp_rig.reference.tables import MasterTable
 
 BAUD = 115200
 CASE = {case.name: case for case in CASES}
@@ -110,8 +111,9 @@ def assert_all_pass(out, result, configurations):
     assert len(suites) == configurations
     assert set(places) == {f"suite {suite}, {role}" for suite in SUITES for role in ROLES}
     assert {case.get("name") for case in junit(out).iter("testcase")} == set(CASE)
-    for suite, protocol in zip(suites, protocols, strict=True):
-        names = [case.name for case in cases_for(protocol)]
+    for suite, place, protocol in zip(suites, places, protocols, strict=True):
+        cell = Cell(*place.removeprefix("suite ").split(", "), protocol)
+        names = [case.name for case in cases_for(cell)]
         assert [case.get("name") for case in suite.iter("testcase")] == names
         assert (suite.get("failures"), suite.get("skipped")) == ("0", "0")
     assert result.stdout.count("Passed") == len(suites)
@@ -119,7 +121,7 @@ def assert_all_pass(out, result, configurations):
 
 def test_ssppd_passes_the_quick_run(tmp_path):
     result = conformance(tmp_path, "--quick")
-    assert_all_pass(tmp_path, result, configurations=14)
+    assert_all_pass(tmp_path, result, configurations=16)
     for text in (result.stdout, (tmp_path / "conformance.html").read_text()):
         words = " ".join(text.split())
         assert "not the original Gold Standard" in words
@@ -129,7 +131,7 @@ def test_ssppd_passes_the_quick_run(tmp_path):
 @pytest.mark.long
 @pytest.mark.timeout(600)
 def test_ssppd_passes_the_whole_matrix(tmp_path):
-    assert_all_pass(tmp_path, conformance(tmp_path), configurations=60)
+    assert_all_pass(tmp_path, conformance(tmp_path), configurations=70)
 
 
 def test_the_matrix_has_every_suite_of_the_reference():
@@ -154,7 +156,7 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
     assert skipped == ["close-by-module", "restart-of-module", third_skip]
-    assert f"{len(cases_for(protocol)) - 3} passed, 3 skipped" in result.stdout
+    assert f"{len(cases_for(read_config(path).cell)) - 3} passed, 3 skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
 
@@ -424,6 +426,53 @@ def test_a_multi_drop_master_must_know_a_request(tmp_path, monkeypatch, is_reque
     assert result.verdict is verdict, result.note
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("case", [case.name for case in CASES if case.suites != set(SUITES)])
+def test_the_reference_passes_the_cases_of_compact_delta(tmp_path, monkeypatch, role, case):
+    monkeypatch.setattr(MasterTable, "is_alike", lambda _, old, new: len(old) == len(new))
+    result = try_reference(make_config(tmp_path, "compact-delta", role), Module, case)
+    assert result.verdict is Verdict.PASSED, result.note
+
+
+class TagOnlyForTheDifference(Module):
+    def _tag_fits(self, keys, header, body, tag, covered=b""):
+        return any(Module._tag_fits(self, keys, header, body, tag, c) for c in (covered, b""))
+
+
+class AlwaysKeepingTables(Module):
+    def _send_ack(self, peer, due, now_ns, **options):
+        return super()._send_ack(peer, replace(due, rekey=True), now_ns, **options)
+
+
+class ReferringWithNoAnswer(Module):
+    def send(self, address, *arguments, **options):
+        for poll in self.peers[address].table.awaited:
+            poll.slot.is_answered = True
+        return super().send(address, *arguments, **options)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("module_class", "case", "note"),
+    [
+        (TagOnlyForTheDifference, "bad-differences", CAME_OUT),
+        (AlwaysKeepingTables, "tables-and-sessions", "flag 20 wrong"),
+        (ReferringWithNoAnswer, "unanswered-poll", "relied on its table"),
+        (without("is_above_floor"), "replayed-differences", "answered a replay with ERR"),
+    ],
+)
+def test_a_master_that_mistakes_compact_delta_fails(tmp_path, module_class, case, note):
+    result = try_reference(make_config(tmp_path, "compact-delta", "master"), module_class, case)
+    assert (result.verdict, note in result.note) == (Verdict.FAILED, True), result.note
+
+
+def test_a_module_that_passes_on_any_answer_of_iec101_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr("sspp_rig.reference.numbering.MasterSide.pass_on", lambda *_: True)
+    path = make_config(tmp_path, protocol="iec101")
+    assert CAME_OUT in try_reference(path, Module, "numbered-answers").note
+
+
 @pytest.mark.parametrize(
     ("name", "mistake", "case", "note"),
     [
@@ -532,7 +581,7 @@ def test_a_failed_run_exits_with_1_and_its_files_are_well_formed(tmp_path):
     assert "\x1b" not in result.stdout
     failures = junit(out).findall(".//failure")
     assert len(failures) == int(junit(out).get("failures"))
-    assert len(failures) == sum(len(cases_for(cell.protocol)) for cell in cells)
+    assert len(failures) == sum(len(cases_for(cell)) for cell in cells)
     assert any("out of <luck>" in failure.get("message") for failure in failures)
     page = ElementTree.parse(out / "conformance.html").getroot()
     assert "out of <luck>" in "".join(page.itertext())

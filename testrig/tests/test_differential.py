@@ -11,6 +11,7 @@ from sspp_rig.crosscheck.differential.world import PLACES, place_of
 from sspp_rig.crosscheck.player import ScriptedModule
 from sspp_rig.reference import Reason
 from sspp_rig.reference.checks import Checks
+from sspp_rig.reference.delta import ReplyForm
 
 SEEDS = range(100_000 // MESSAGES_PER_SCRIPT)
 LONG_SEEDS = range(10_000, 10_000 + 1_000_000 // MESSAGES_PER_SCRIPT)
@@ -25,6 +26,8 @@ EVENTS = {"opened", "closed", "lost", "released", "stale", "discarded"}
 SENDINGS = {f"send {what}" for what in ("OPN", "CLS", "DTA", "long DTA", "broadcast", "answer")}
 SENDINGS |= {"send first fragment of OPN", "send fragment", "send token"}
 SENDINGS |= {f"send {what} with a queue time" for what in ("DTA", "long DTA", "broadcast")}
+FORMS = {"whole poll", "no poll", "reference", "reference with a difference"}
+FORMS |= {f"reply: {form.name}" for form in ReplyForm}
 AT_A_LIMIT = {
     "nearly late",
     "nearly ahead",
@@ -54,6 +57,7 @@ def check_agreement(seeds):
     assert {damage for _, damage, _ in tally} == {UNDAMAGED, *(damage.name for damage in DAMAGES)}
     assert refused & {damage for _, damage, accepted in tally if accepted} >= AT_A_LIMIT
     assert set(report.seen) >= {*(reason.name for reason in REASONS), *EVENTS, *SENDINGS, *PLACES}
+    assert set(report.seen) >= FORMS
 
 
 @parts(SEEDS, SEEDS_PER_TEST)

@@ -683,7 +683,7 @@ def test_a_message_with_a_damaged_end_marker_is_dropped():
 
 
 @pytest.mark.parametrize("protocol", PayloadProtocol)
-@pytest.mark.parametrize("suite", [Suite.PE, Suite.COMPACT])
+@pytest.mark.parametrize("suite", [Suite.PE, Suite.COMPACT_DELTA])
 def test_two_runners_carry_a_poll_and_its_reply(suite, protocol):
     closed = threading.Event()
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..reference import Accepted, Refused, stream
+from ..reference import Accepted, Refused, iec101, stream
 from ..reference.fragments import QUIET_CHARACTERS
 from ..reference.header import MessageType
 from ..reference.message import Message
@@ -105,7 +105,9 @@ class Bench:
         # A frame that waited for a session may rightly come too late to be released.
         if self.far.is_still_fresh(accepted, now_ns):
             self._carried |= dict.fromkeys(frames, accepted)
-        if self.config.is_master and not self.config.is_transparent:
+        # In IEC 101 a frame that takes no answer leaves the last request's number in use.
+        keeps_number = self.config.protocol.is_iec101 and not any(map(iec101.is_request, frames))
+        if self.config.is_master and not self.config.is_transparent and not keeps_number:
             self._number = accepted.number or 0
 
     def _watch(self, find: Callable[[], _Found | None], limit_s: float) -> _Found | None:
@@ -183,8 +185,18 @@ class Bench:
         self._write_next_fragment()
         self._wait_for_line()
 
-    def seal(self, frame: bytes, *, long_form: bool = False, number: int | None = None) -> Message:
-        """The genuine DTA for an inbound frame, timestamped now."""
+    def seal(
+        self,
+        frame: bytes,
+        *,
+        long_form: bool = False,
+        number: int | None = None,
+        is_plain: bool = False,
+    ) -> Message:
+        """The genuine DTA for an inbound frame, timestamped now.
+
+        With `is_plain` it is no poll and is not bound, so it changes no table.
+        """
 
         def is_ready() -> bool:
             may_send = self.far.can_send(self.config.address, time.monotonic_ns())
@@ -196,8 +208,14 @@ class Bench:
         elif self.config.is_transparent or not self.config.is_master:
             self._number = stream.next_number(self._number)
         address, payload = self.config.address, self.far.pack(frame)
+        purpose = None if is_plain else self.far.usual_purpose(address)
         return self.far.make_data(
-            address, payload, time.monotonic_ns(), number=self._number, long_form=long_form
+            address,
+            payload,
+            time.monotonic_ns(),
+            number=self._number,
+            long_form=long_form,
+            purpose=purpose,
         )
 
     def await_short_form(self) -> None:

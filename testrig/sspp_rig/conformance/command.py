@@ -66,7 +66,7 @@ def _test_wired(flags: argparse.Namespace, stop: threading.Event) -> Report:
     with closing(ExternalUnit(config, ports[0], ports[1], flags.restart_command, stop)) as unit:
         folder.prepare(flags.out)
         results = []
-        for result in CaseRunner(config, unit, stop).run(cases_for(config.cell.protocol)):
+        for result in CaseRunner(config, unit, stop).run(cases_for(config.cell)):
             print(f"{result.case}: {result.verdict}", file=sys.stderr)
             results.append(result)
     return Report(f"the module on {ports[0]} (plaintext) and {ports[1]} (line)", results)

@@ -21,6 +21,7 @@ from ..reference.clock import Arrival
 from ..reference.compact import Form
 from ..reference.control import crypt_control, seal_control
 from ..reference.data import seal_data
+from ..reference.delta import Body
 from ..reference.fragments import Fragment, Part
 from ..reference.group import OwnGroup
 from ..reference.header import (
@@ -36,6 +37,7 @@ from ..reference.message import Message
 from ..reference.peer import Peer
 from ..reference.session import Session
 from ..reference.settings import BROADCAST_ADDRESS
+from ..reference.tables import MasterTable, Slot
 from .config import Config
 from .verdicts import RetryableError
 
@@ -76,6 +78,14 @@ class Received:
         return f"the reference accepts {self.name}"
 
 
+class _ReferringTable(MasterTable):
+    """Refers to any request that is nearly the same, so that references have differences."""
+
+    def is_alike(self, request: bytes, payload: bytes) -> bool:
+        changed_octets = sum(old != new for old, new in zip(request, payload, strict=False))
+        return len(request) == len(payload) and changed_octets <= 2
+
+
 class FarEnd(Module):
     def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
         line = Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT
@@ -84,6 +94,8 @@ class FarEnd(Module):
         settings = replace(own, lifetime_s=lifetime_s, line=line, group_sender=group_sender)
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
+        if not config.is_master:
+            self.peer.table = _ReferringTable()
         self.answers_opn = True
         self.acks_in_fragments = False  # even for a whole OPN
         self._control: tuple[Header, bytes, bool] | tuple[()] = ()
@@ -107,6 +119,11 @@ class FarEnd(Module):
             raise RetryableError("the module closed the session", "the session to stay open")
         return self.peer.current
 
+    @property
+    def awaited_slot(self) -> Slot:
+        """That of its latest poll, if it is the master."""
+        return cast(MasterTable, self.peer.table).awaited[-1].slot
+
     def observe(self, octets: bytes, now_ns: int) -> list[Received]:
         observed = []
         for message in self.decoder.feed(octets, now_ns):
@@ -125,7 +142,11 @@ class FarEnd(Module):
     # Data messages
 
     def seal_data(
-        self, header: Header, payload: bytes, form: Form | None = None, keys: Keys | None = None
+        self,
+        header: Header,
+        payload: bytes | Body,
+        form: Form | None = None,
+        keys: Keys | None = None,
     ) -> Message:
         return seal_data(self.settings, keys or self.session.send_keys, header, payload, form)
 

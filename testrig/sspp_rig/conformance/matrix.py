@@ -27,7 +27,7 @@ _HOLD_OFF_MS = 100
 # Or `ssppd` would drop a Modbus reply that a case holds up, as too late for the master.
 _MASTER_TIMEOUT_MS = 5000
 # They mostly wait. A quick run starts all but its shortest batch at once.
-_DAEMONS = 56
+_DAEMONS = 64
 _QUICK_EXTRAS = (Cell("2", "master", "iec101"), Cell("compact-cut-through", "field", "transparent"))
 
 
@@ -58,7 +58,7 @@ def _share_line(path: Path, config: Config) -> Config:
 
 
 def _run_batch(program: str, cell: Cell, batch: Batch, stop: threading.Event) -> list[Result]:
-    cases = [case for case in cases_for(cell.protocol) if case.batch is batch]
+    cases = [case for case in cases_for(cell) if case.batch is batch]
     if stop.is_set() or not cases:
         return []
     with tempfile.TemporaryDirectory(prefix="sspp-rig-") as folder:

@@ -12,6 +12,8 @@ _READ_WRITE = 0x17
 MODBUS_START = bytes([UNIT, _READ_WRITE])
 _LOOPBACK = bytes([UNIT, 0x08, 0, 0])
 _SEND_NO_REPLY = 0x44
+_DNP3_READ = bytes.fromhex("01 3c0106")
+_DNP3_RESPONSE = bytes.fromhex("81 0000")
 _MAX_READ_OCTETS = 250
 _MAX_WRITE_OCTETS = 242
 # Every marker and escape of both framings, DNP3's start, and runs of the escape octet.
@@ -31,7 +33,7 @@ def modbus_length(start: bytes, *, is_request: bool) -> int:
 
 
 class Polls:
-    """No two are alike, except the smallest, so a frame that comes out shows where it is from."""
+    """No two are alike, but the smallest and the repeated, so a frame shows where it is from."""
 
     def __init__(self, protocol: PayloadProtocol) -> None:
         self._protocol = protocol
@@ -70,6 +72,28 @@ class Polls:
     def usual(self) -> Poll:
         """Over one cipher block each way, so that there is something to release early."""
         return self._carrying(self._data(20), self._data(20))
+
+    def repeated(self, sequence: int = 0, value: int = 0) -> Poll:
+        """Requests differ only in what counts them, and replies in one value."""
+        values = bytes(range(1, 20)) + bytes([value])
+        if self._protocol is PayloadProtocol.DNP3:
+            count = 0xC0 + sequence
+            read = frames.dnp3(0xC4, 10, 1, bytes([count, count]) + _DNP3_READ)
+            return Poll(
+                read, frames.dnp3(0x44, 1, 10, bytes([count, count]) + _DNP3_RESPONSE + values)
+            )
+        if self._protocol.is_iec101:
+            control = 0x73 if sequence % 2 else 0x53
+            request = self._iec101(iec101.VARIABLE, control, bytes(8))
+            return Poll(request, self._iec101(iec101.VARIABLE, 0x08, values))
+        return self._carrying(bytes([0, sequence]), values)
+
+    def dnp3_long_reply(self, value: int) -> list[bytes]:
+        """The first, middle and last frames of one fragment."""
+        starts = b"\x40\xc0" + _DNP3_RESPONSE, b"\x01", b"\x82"
+        return [
+            frames.dnp3(0x44, 1, 10, start + bytes(range(20)) + bytes([value])) for start in starts
+        ]
 
     def smallest(self) -> Poll:
         if self._protocol is PayloadProtocol.DNP3:

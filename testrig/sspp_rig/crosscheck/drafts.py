@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..reference import Settings, Suite, compact, control, data, link
+from ..reference import Settings, Suite, compact, control, data, delta, link
 from ..reference.compact import CompactMessage, Form
 from ..reference.decoder import Decoder
+from ..reference.delta import Body
 from ..reference.fragments import USUAL_OCTETS, Fragment, Part, last_data, split
 from ..reference.header import Header
 from ..reference.keys import Keys
 from ..reference.link import LinkMessage
 from ..reference.message import Message
+from ..reference.settings import BROADCAST_ADDRESS
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,21 @@ class Draft:
     form: Form | None = None  # `None` for the link layer's framing
     tag_octets: int | None = None  # `None` for the right length
     cut: Cut | None = None  # `None` for a whole message
+    covered: bytes = b""  # by the tag of `compact-delta`, after the ciphertext
 
     def with_header(self, **changes: Any) -> Self:
         return replace(self, header=replace(self.header, **changes))
 
     def with_payload(self, payload: bytes) -> Self:
+        header = self.header
+        if self.settings.delta and header.destination != BROADCAST_ADDRESS:
+            return self.with_body(
+                delta.plain(payload, from_master=header.source < header.destination)
+            )
         return replace(self, body=data.pad(payload) if self.settings.suite is Suite.PE else payload)
+
+    def with_body(self, body: Body) -> Self:
+        return replace(self, body=body.octets, covered=body.covered)
 
     def sealed(self) -> Message:
         key, header, suite = self.key, self.header, self.settings.suite
@@ -52,7 +63,7 @@ class Draft:
             else:
                 body = data.encrypt_payload(suite, key, header, self.body)
             tag_octets = self.tag_octets or self.settings.compact_tag_octets
-            tag = data.data_tag(suite, key, header.encode() + body, tag_octets)
+            tag = data.data_tag(suite, key, header.encode() + body + self.covered, tag_octets)
         if self.tag_octets is not None:
             tag = (tag + bytes(32))[: self.tag_octets]
         return Message(header, body, tag, self.form)

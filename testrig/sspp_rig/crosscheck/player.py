@@ -3,17 +3,23 @@
 Requests and results have the form that `sspp-sim play` uses, so that results can be compared whole.
 """
 
+from dataclasses import replace
 from functools import cache
 
 from ..reference import Accepted, Handled, Module, Outcome, Refused, compact, link
 from ..reference.bodies import ErrorCode
-from ..reference.data import BLOCK_OCTETS
+from ..reference.clock import Arrival
+from ..reference.compact import CompactMessage
+from ..reference.data import BLOCK_OCTETS, whiten
 from ..reference.decoder import Decoded
-from ..reference.header import MessageType
+from ..reference.delta import REFERENCE
+from ..reference.header import Header, MessageType
 from ..reference.limits import RateLimit
 from ..reference.message import Message
 from ..reference.peer import Peer
+from ..reference.session import Session
 from ..reference.settings import RandomSource, Suite
+from ..reference.tables import Purpose
 from .spec import Json, settings_of
 
 _RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id"}
@@ -23,6 +29,7 @@ class ScriptedModule(Module):
     """Without what the document leaves to each implementation: when to open, and rate limits."""
 
     opn_for: int | None = None
+    _is_short = False
     effects: list[str]  # on its current sessions, in the order that they came
 
     def _judge(self, message: Decoded, now_ns: int) -> Outcome:
@@ -37,6 +44,25 @@ class ScriptedModule(Module):
             current = self.peers[outcome.peer].current
             self.effects += ["lost"] if current and current.reported_lost else []
         return outcome
+
+    def _on_short_form(self, message: CompactMessage, arrival: Arrival) -> Accepted:
+        self._is_short = True
+        try:
+            return super()._on_short_form(message, arrival)
+        finally:
+            self._is_short = False
+
+    def _accept(
+        self, peer: Peer, session: Session, header: Header, body: bytes, arrival: Arrival
+    ) -> Accepted:
+        """`sspp-sim play` takes a short reference or difference ahead of its end marker, if it is
+        on the first open session that it could be on."""
+        clear = whiten(session.receive_keys, header, body[:1]) if self.settings.delta else b""
+        alike = [s for s in peer.open_sessions() if not (s.session_id ^ session.session_id) & 1]
+        if self._is_short and alike[:1] == [session] and clear >= bytes([REFERENCE]):
+            marker_ns = len(link.EOM) * self.settings.char_ns
+            arrival = replace(arrival, line_time_ns=arrival.line_time_ns - marker_ns)
+        return super()._accept(peer, session, header, body, arrival)
 
     def _opn_is_due(self, peer: Peer, now_ns: int) -> bool:
         if peer.address != self.opn_for:
@@ -110,6 +136,8 @@ class Player:
     def _data(self, request: Json, at_ns: int) -> bytes:
         options: Json = {name: request[name] for name in ("number", "queue_ms") if name in request}
         options["long_form"] = request["send"] == "long DTA"
+        if "purpose" in request:
+            options["purpose"] = Purpose(request["purpose"])
         message = self.module.make_data(request["to"], self.payload(request), at_ns, **options)
         return self._abandoned(message) if request["send"] == "abandoned DTA" else message.line
 

@@ -14,6 +14,7 @@ no medium access for a shared line.
 | Broadcast                         | group, proof, module                              |
 | Transparent mode                  | stream, runner                                    |
 | The compact suites                | keys, compact, packing, module                    |
+| References and differences        | delta, difference, tables, module                 |
 | Fragments                         | fragments, decoder, handshake, module             |
 
 `checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.

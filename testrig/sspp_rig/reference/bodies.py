@@ -40,6 +40,7 @@ class Feature(IntFlag):
     GROUP_IN_BEG = 0x04
     QUEUE_TIMES = 0x08
     FRAGMENTS = 0x10
+    KEEPS_TABLES = 0x20
 
 
 def share_octets(suite_number: int) -> int:

@@ -5,13 +5,14 @@ import hmac
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from . import compact, link
+from . import compact, delta, link
 from .compact import Form
+from .delta import Body
 from .header import Header
 from .keys import Keys
 from .message import Message
 from .outcomes import Reason, require
-from .settings import TAG_OCTETS, Settings, Suite, is_compact
+from .settings import BROADCAST_ADDRESS, TAG_OCTETS, Settings, Suite, is_compact
 
 MAX_PAYLOAD_OCTETS = 4096
 BLOCK_OCTETS = 16
@@ -71,11 +72,17 @@ def data_tag(suite: Suite, keys: Keys, content: bytes, compact_tag_octets: int =
 
 
 def seal_data(
-    settings: Settings, keys: Keys, header: Header, payload: bytes, form: Form | None = None
+    settings: Settings, keys: Keys, header: Header, payload: bytes | Body, form: Form | None = None
 ) -> Message:
     """With a right tag, whatever the header says. A compact suite defaults to the long form."""
-    body = encrypt_payload(settings.suite, keys, header, payload)
-    tag = data_tag(settings.suite, keys, header.encode() + body, settings.compact_tag_octets)
+    if settings.delta and isinstance(payload, bytes) and header.destination != BROADCAST_ADDRESS:
+        payload = delta.plain(payload, from_master=settings.is_master_of(header.destination))
+    clear, covered = (
+        (payload.octets, payload.covered) if isinstance(payload, Body) else (payload, b"")
+    )
+    body = encrypt_payload(settings.suite, keys, header, clear)
+    content = header.encode() + body + covered
+    tag = data_tag(settings.suite, keys, content, settings.compact_tag_octets)
     return Message(header, body, tag, (form or Form.LONG) if settings.compact else None)
 
 

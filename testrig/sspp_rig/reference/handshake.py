@@ -20,6 +20,7 @@ from .outcomes import Handled, Reason, RefusalError, require
 from .peer import OPNS_AWAITED, DueAck, Peer, SentOpn
 from .session import Session
 from .settings import BROADCAST_ADDRESS, NS_PER_MS, NS_PER_S, GroupKind, RandomSource, Settings
+from .tables import FieldTable, MasterTable
 
 # Lengths on the line, without escapes or extensions: markers, header and tag, and the body.
 _CONTROL_OVERHEAD_OCTETS = 6 + 20 + 10
@@ -64,6 +65,7 @@ class Handshaker(Checks):
             err_limit=RateLimit(_ERR_BURST, _ERR_LINE_OCTETS * self.settings.char_ns),
             ack_limit=RateLimit(_ACK_BURST, self._ack_time_ns),
             rekey_ack_limit=RateLimit(_ACK_BURST, self._ack_time_ns),
+            table=MasterTable() if self.settings.is_master_of(address) else FieldTable(),
         )
 
     # What the caller asks for
@@ -317,9 +319,11 @@ class Handshaker(Checks):
             peer.last_offered_id = session_id
         nonce = self.random(NONCE_OCTETS)
         timestamp_ms = (now_ns - due.received_ns) // NS_PER_MS
-        asked = bodies.find_features(due.opn.extensions)
+        features = bodies.find_features(due.opn.extensions) & self._features()
+        if self.settings.delta and due.rekey:
+            features |= Feature.KEEPS_TABLES
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
-        extensions = bodies.features_extension(asked & self._features())
+        extensions = bodies.features_extension(features)
         if not peer.awaits_new_group:
             extensions += self._give_group(peer, due.received_ns, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
@@ -428,6 +432,7 @@ class Handshaker(Checks):
             numbered=Feature.NUMBERED in features,
             queue_times=Feature.QUEUE_TIMES in features,
             fragments=Feature.FRAGMENTS in features,
+            keeps_table=Feature.KEEPS_TABLES in bodies.find_features(ack.extensions),
         )
 
     def _give_group(self, peer: Peer, epoch_ns: int, mask: bytes) -> bytes:
@@ -492,3 +497,4 @@ class Handshaker(Checks):
             return
         session.sent.clear()  # only once for what has been sent so far
         session.reported_lost = peer.session_wanted = True
+        peer.table.on_session_lost()

@@ -44,7 +44,13 @@ def is_broadcast(protocol: PayloadProtocol, frame: bytes) -> bool:
     return address in (b"\xff", b"\xff\xff")
 
 
+def _control(frame: bytes) -> int:
+    return int.from_bytes(packed(frame)[1:2])
+
+
+def is_answer(frame: bytes) -> bool:
+    return not _control(frame) & _PRIMARY
+
+
 def is_request(frame: bytes) -> bool:
-    """Whether a single character may answer it."""
-    control = int.from_bytes(packed(frame)[1:2])
-    return bool(control & _PRIMARY) and control & 0x0F != _SEND_NO_REPLY
+    return not is_answer(frame) and _control(frame) & 0x0F != _SEND_NO_REPLY

@@ -1,7 +1,7 @@
 """A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
 
-See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header" and "Fragments". Nothing is
-ever released early.
+See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header", "The tag" and "Fragments".
+Nothing is ever released early.
 """
 
 from collections.abc import Mapping
@@ -20,8 +20,10 @@ from .data import (
     encrypt_payload,
     frame_with_proof,
     seal_data,
+    whiten,
 )
 from .decoder import Decoded, Decoder
+from .delta import NAME_OCTETS
 from .fragments import Fragment, Part
 from .group import session_time_ms
 from .handshake import Handshaker
@@ -33,7 +35,16 @@ from .outcomes import Accepted, Handled, Outcome, Reason, RefusalError, Refused,
 from .peer import Peer
 from .proof import proof_text, signature_is_right, site_tag, split_proof, tag_in_slot
 from .session import SentData, Session
-from .settings import BROADCAST_ADDRESS, NS_PER_MS, GroupKind, Line, RandomSource, Settings
+from .settings import (
+    BROADCAST_ADDRESS,
+    NS_PER_MS,
+    GroupKind,
+    Line,
+    PayloadProtocol,
+    RandomSource,
+    Settings,
+)
+from .tables import Purpose
 
 _WRONG_SHORT_TAGS_BEFORE_ERR = 3
 _UNTIMELY_MESSAGES_BEFORE_OPN = 2
@@ -82,6 +93,12 @@ class Module(Handshaker):
         session = self.peers[address].sending_session()
         return session is not None and session.is_alive(now_ns)
 
+    def usual_purpose(self, address: int) -> Purpose | None:
+        """For a caller that does not look into its frames."""
+        if self.settings.protocol is PayloadProtocol.TRANSPARENT:
+            return None
+        return Purpose.POLL if self.settings.is_master_of(address) else Purpose.REPLY
+
     def send(self, address: int, payload: bytes, now_ns: int, **options: Any) -> bytes:
         """What `make_data` gives, as it goes on the line."""
         return self.make_data(address, payload, now_ns, **options).line
@@ -95,16 +112,21 @@ class Module(Handshaker):
         number: int = 0,
         queue_ms: int = 0,
         long_form: bool = False,
+        purpose: Purpose | None = None,
     ) -> Message:
         """The DTA that starts at `now_ns`. Only a numbered session carries `number`.
 
         `queue_ms` is how long the frame has waited, and is stated if the session allows that.
         `long_form` is the caller's choice, even for a Modbus frame that breaks a length rule.
+        Only `compact-delta` has a use for `purpose`.
         """
         _require_payload_length(payload)
         if not 0 <= number <= 255:
             raise ValueError("number must be from 0 to 255")
         peer = self.peers[address]
+        body = peer.table.choose(payload, purpose) if self.settings.delta else None
+        if body:
+            _require_payload_length(body.octets)
         session = peer.sending_session()
         if session is None or not self.can_send(address, now_ns):
             raise NoSessionError(f"no session with {address} to send on")
@@ -134,7 +156,9 @@ class Module(Handshaker):
         )
         if states_wait:
             header = header.with_queue_time(queue_ms)
-        message = seal_data(self.settings, session.send_keys, header, payload, form)
+        message = seal_data(self.settings, session.send_keys, header, body or payload, form)
+        if body:
+            peer.table.on_sent(body, message.tag[:NAME_OCTETS], purpose)
         session.remember(message.cause, now_ns, compact=self.settings.compact)
         return message
 
@@ -296,10 +320,33 @@ class Module(Handshaker):
     def _sessions_for_data(self, peer: Peer) -> list[Session]:
         return peer.open_sessions() + [o for o in peer.offers if self.data_may_stand_in_for_beg(o)]
 
-    def _tag_fits(self, keys: Keys, header: Header, body: bytes, tag: bytes) -> bool:
+    def _tag_fits(
+        self, keys: Keys, header: Header, body: bytes, tag: bytes, covered: bytes = b""
+    ) -> bool:
         suite, tag_octets = self.settings.suite, self.settings.compact_tag_octets
-        expected = data_tag(suite, keys, header.encode() + body, tag_octets)
+        expected = data_tag(suite, keys, header.encode() + body + covered, tag_octets)
         return self.data_tag_is_right(tag, expected)
+
+    def _try_session(
+        self,
+        peer: Peer,
+        session: Session,
+        header: Header,
+        body: bytes,
+        tag: bytes,
+        arrival: Arrival,
+    ) -> Accepted | None:
+        """Steps 2 to 6. None if the tag is wrong, or the body cannot be rebuilt."""
+        keys = session.receive_keys
+        if not self.settings.delta:
+            is_right = self._tag_fits(keys, header, body, tag)
+            return self._accept(peer, session, header, body, arrival) if is_right else None
+        for rebuilt in peer.table.rebuild(whiten(keys, header, body)):
+            if rebuilt.payload and self._tag_fits(keys, header, body, tag, rebuilt.covered):
+                accepted = self._accept(peer, session, header, body, arrival)
+                peer.table.on_accepted(rebuilt, tag[:NAME_OCTETS])
+                return replace(accepted, payload=rebuilt.payload)
+        return None
 
     def _on_data(
         self, peer: Peer, header: Header, body: bytes, tag: bytes, cause: bytes, arrival: Arrival
@@ -309,8 +356,8 @@ class Module(Handshaker):
             return self._on_broadcast(peer, header, body, tag, arrival)
         sessions = self._sessions_for_data(peer)
         session = next((s for s in sessions if s.session_id == header.session_id), None)
-        if session is not None and self._tag_fits(session.receive_keys, header, body, tag):
-            return self._accept(peer, session, header, body, arrival)
+        if session and (accepted := self._try_session(peer, session, header, body, tag, arrival)):
+            return accepted
         if session is None or session in peer.offers:
             err = Err(ErrorCode.UNKNOWN_SESSION, header.session_id, cause)
             self._queue_err(peer, err, arrival.now_ns)
@@ -329,17 +376,20 @@ class Module(Handshaker):
 
         lowest_bit = message.start & 1
         sessions = [s for s in self._sessions_for_data(peer) if s.session_id & 1 == lowest_bit]
+        may_be_replay = False
         for session in sessions:
             peer_clock_ms = session.peer_clock.reading_ms(message.fields_arrived_ns)
             timestamp_ms = compact.restore_timestamp_ms(int.from_bytes(fields[-2:]), peer_clock_ms)
             number = timestamp_ms % 256 if session.numbered else None
             header = data_header(destination, source, session.session_id, timestamp_ms, number)
-            if self._tag_fits(session.receive_keys, header, body, tag):
-                return self._accept(peer, session, header, body, arrival)
+            if accepted := self._try_session(peer, session, header, body, tag, arrival):
+                return accepted
+            may_be_replay |= self.settings.delta and not self.is_above_floor(session, timestamp_ms)
 
         peer.wrong_short_tags += 1
         no_open_session = all(session in peer.offers for session in sessions)
-        if no_open_session or peer.wrong_short_tags >= _WRONG_SHORT_TAGS_BEFORE_ERR:
+        is_one_too_many = peer.wrong_short_tags >= _WRONG_SHORT_TAGS_BEFORE_ERR
+        if no_open_session or (is_one_too_many and not may_be_replay):
             cause = compact.error_cause(message.start, message.octets)
             self._queue_err(peer, Err(ErrorCode.UNKNOWN_SESSION, 0, cause), arrival.now_ns)
         raise RefusalError(Reason.BAD_TAG if sessions else Reason.UNKNOWN_SESSION)
@@ -367,7 +417,9 @@ class Module(Handshaker):
         peer.on_accepted(session)
         queue_ms = header.queue_ms
         number = header.number if session.numbered or queue_ms is None else None
-        return Accepted(peer.address, payload, number, timestamp_ms, False, release_by_ns, queue_ms)
+        return Accepted(
+            peer.address, payload, number, timestamp_ms, False, release_by_ns, queue_ms, payload
+        )
 
     def _untimely(self, peer: Peer, reason: Reason) -> RefusalError:
         """The clocks may have parted, and only a handshake sets them again."""
@@ -422,7 +474,7 @@ class Module(Handshaker):
         peer.on_accepted(session)
         release_by_ns = self._release_by_ns(session, header, timestamp_ms, arrival)
         return Accepted(
-            peer.address, payload, None, timestamp_ms, True, release_by_ns, header.queue_ms
+            peer.address, payload, None, timestamp_ms, True, release_by_ns, header.queue_ms, payload
         )
 
     def _proof_fits(self, group: Group, text: bytes, proof: bytes) -> bool:

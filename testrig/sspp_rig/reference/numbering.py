@@ -1,10 +1,11 @@
-"""Pairs each Modbus reply with its request. See "Numbered data".
+"""Pairs each reply with its request. See "Numbered data", and "Accepting a DTA" for IEC 101.
 
 Both sides have the same methods, which follow a frame in each direction: read from the plaintext
 port and sent, or accepted from the line and passed on. None is the number of a DTA that has none.
 A broadcast is one: it uses up a number at the master, and counts as number 0 at the device.
 """
 
+from . import iec101
 from .settings import RandomSource
 
 
@@ -56,4 +57,30 @@ class DeviceSide:
 
     def pass_on(self, number: int | None) -> bool:
         self._last_passed = number or 0
+        return True
+
+
+class Iec101Ends:
+    """Either device may ask, so a module has both sides, and each frame says which it is for."""
+
+    def __init__(self, random: RandomSource) -> None:
+        self._asking, self._answering = MasterSide(random), DeviceSide()
+
+    def on_frame_start(self) -> None:
+        self._answering.on_frame_start()
+
+    def number_frame(self, frame: bytes) -> int:
+        if iec101.is_answer(frame):
+            return self._answering.number_frame()
+        return self._asking.number_frame() if iec101.is_request(frame) else 0
+
+    def may_send(self, frame: bytes, number: int) -> bool:
+        return not iec101.is_answer(frame) or self._answering.may_send(number)
+
+    def pass_on(self, frame: bytes, number: int | None) -> bool:
+        if iec101.is_answer(frame):
+            return self._asking.pass_on(number)
+        if iec101.is_request(frame):
+            self._answering.on_accepted(number)
+            self._answering.pass_on(number)
         return True

@@ -72,6 +72,7 @@ class Accepted:
     broadcast: bool
     release_by_ns: int
     queue_ms: int | None
+    body: bytes  # in the clear. Only in `compact-delta` is it not the payload
 
 
 @dataclass(frozen=True)

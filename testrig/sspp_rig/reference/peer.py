@@ -9,6 +9,7 @@ from .fragments import Outgoing
 from .header import MessageType
 from .limits import RateLimit
 from .session import SentData, Session
+from .tables import Table
 
 OPNS_AWAITED = 4
 _OFFERS_OF_EACH_KIND = 4
@@ -45,6 +46,7 @@ class Peer:
     err_limit: RateLimit
     ack_limit: RateLimit
     rekey_ack_limit: RateLimit
+    table: Table
 
     current: Session | None = None
     previous: Session | None = None
@@ -106,6 +108,8 @@ class Peer:
         self.offers.append(session)
 
     def make_current(self, session: Session, previous: Session | None) -> None:
+        if not session.keeps_table:
+            self.table = type(self.table)()
         self.current, self.previous = session, previous
         session.earlier_data = self.last_data
         self.offers.clear()

@@ -20,7 +20,7 @@ from .fragments import QUIET_CHARACTERS
 from .framer import Framer, rtu_silence_ns
 from .header import MessageType
 from .module import Module
-from .numbering import DeviceSide, MasterSide
+from .numbering import DeviceSide, Iec101Ends, MasterSide
 from .outcomes import Accepted
 from .settings import NS_PER_MS, NS_PER_S, Line, PayloadProtocol, Settings, Suite, char_ns_at
 
@@ -37,7 +37,7 @@ class _Outgoing:
     read_ns: int
     number: int = 0
     to_group: bool = False
-    is_iec101_request: bool = False
+    frame: bytes = b""
 
 
 class _Port:
@@ -61,7 +61,7 @@ class _Port:
 class Runner:
     """Use `start` and `stop`, or `with`. The ports are open from construction until it stops.
 
-    `at_master` says which side of numbered data this is.
+    `at_master` says which side of numbered data, and of `compact-delta`, this is.
     """
 
     def __init__(
@@ -77,13 +77,16 @@ class Runner:
         module_class: type[Module] = Module,
     ) -> None:
         self._is_stream = settings.protocol is PayloadProtocol.TRANSPARENT
-        settings = replace(settings, numbered=settings.protocol.must_be_numbered)
+        settings = replace(
+            settings, numbered=settings.protocol.must_be_numbered, at_master=at_master
+        )
         self.module = module_class(settings, peer_keys, os.urandom, time.monotonic_ns())
         if len(peer_keys) != 1:
             raise ValueError("a runner has exactly one peer")
         [self._peer] = peer_keys
         self._settings = settings
         self._numbering = MasterSide(os.urandom) if at_master else DeviceSide()
+        self._iec101 = Iec101Ends(os.urandom) if settings.protocol.is_iec101 else None
         self._to_line: deque[_Outgoing] = deque(maxlen=_QUEUED_FRAMES)
         self._to_device: deque[tuple[Accepted, int]] = deque(maxlen=_QUEUED_FRAMES)
         self._quiet_until_ns = 0
@@ -154,16 +157,19 @@ class Runner:
         # Silence first: it may end one frame just as these octets start the next.
         self._queue(self._framer.feed(b"", now_ns), now_ns)
         if octets and self._framer.is_idle:
-            self._numbering.on_frame_start()
+            (self._iec101 or self._numbering).on_frame_start()
         self._queue(self._framer.feed(octets, now_ns), now_ns)
 
     def _queue(self, frames: list[bytes], now_ns: int) -> None:
         protocol = self._settings.protocol
         for frame in frames:
-            payload, number = self.module.pack(frame), self._numbering.number_frame()
+            number = (
+                self._iec101.number_frame(frame) if self._iec101 else self._numbering.number_frame()
+            )
             to_group = scada.is_broadcast(protocol, frame) and self._settings.group_sender
-            is_request = protocol.is_iec101 and iec101.is_request(frame) and not to_group
-            self._to_line.append(_Outgoing(payload, now_ns, number, to_group, is_request))
+            self._to_line.append(
+                _Outgoing(self.module.pack(frame), now_ns, number, to_group, frame)
+            )
 
     def _write_line(self, now_ns: int) -> None:
         # A message is made only when the line is free, so that its timestamp is its true start.
@@ -191,10 +197,9 @@ class Runner:
         """The oldest frame that is still worth sending, if it can go."""
         while self._to_line:
             oldest = self._to_line.popleft()
-            is_stale = not self._is_stream and not self._numbering.may_send(oldest.number)
             # A stream's wait behind its own payloads is no part of its age.
             wait_ns = now_ns - max(oldest.read_ns, self._stream_sent_ns)
-            if is_stale or wait_ns > self._settings.max_delay_ns:
+            if self._is_stale(oldest) or wait_ns > self._settings.max_delay_ns:
                 continue
             if oldest.to_group or self._has_working_session(now_ns):
                 return self._seal(oldest, wait_ns, now_ns)
@@ -203,14 +208,22 @@ class Runner:
             break
         return b""
 
+    def _is_stale(self, outgoing: _Outgoing) -> bool:
+        if self._iec101:
+            return not self._iec101.may_send(outgoing.frame, outgoing.number)
+        return not self._is_stream and not self._numbering.may_send(outgoing.number)
+
     def _seal(self, outgoing: _Outgoing, wait_ns: int, now_ns: int) -> bytes:
         payload = outgoing.payload
         queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
-        self._awaits_answer = outgoing.is_iec101_request
+        self._awaits_answer = iec101.is_request(outgoing.frame) and not outgoing.to_group
         if outgoing.to_group:
             return self.module.broadcast(payload, now_ns, queue_ms)
         number = self._stream_number if self._is_stream else outgoing.number
-        line = self.module.send(self._peer, payload, now_ns, number=number, queue_ms=queue_ms)
+        purpose = self.module.usual_purpose(self._peer)
+        line = self.module.send(
+            self._peer, payload, now_ns, number=number, queue_ms=queue_ms, purpose=purpose
+        )
         if self._is_stream:
             self._stream_number = stream.next_number(number)
             self._stream_sent_ns = now_ns + len(line) * self._settings.char_ns
@@ -254,7 +267,9 @@ class Runner:
         own = self._settings
         if own.protocol.is_modbus:
             return self._numbering.pass_on(number)
-        if own.protocol.is_iec101 and own.line is Line.SHARED_MASTER:
+        if self._iec101 and not self._iec101.pass_on(frame, number):
+            return False
+        if self._iec101 and own.line is Line.SHARED_MASTER:
             was_asked, self._awaits_answer = self._awaits_answer, False
             return was_asked or frame not in iec101.SINGLE_CHARACTERS
         return True

@@ -34,6 +34,7 @@ class Session:
     numbered: bool
     queue_times: bool
     fragments: bool
+    keeps_table: bool
 
     # While it is being opened
     offered_to_rekey: bool = False

@@ -24,10 +24,11 @@ class Suite(IntEnum):
     UNKEYED = 0x0003
     COMPACT = 0x8001
     COMPACT_CUT_THROUGH = 0x8002
+    COMPACT_DELTA = 0x8003
 
 
 def is_compact(suite_number: int) -> bool:
-    return suite_number in (Suite.COMPACT, Suite.COMPACT_CUT_THROUGH)
+    return suite_number in (Suite.COMPACT, Suite.COMPACT_CUT_THROUGH, Suite.COMPACT_DELTA)
 
 
 class PayloadProtocol(IntEnum):
@@ -59,7 +60,7 @@ class PayloadProtocol(IntEnum):
 
     @property
     def must_be_numbered(self) -> bool:
-        return self.is_modbus or self is PayloadProtocol.TRANSPARENT
+        return self is not PayloadProtocol.DNP3
 
 
 _IEC101_BY_ADDRESS_OCTETS = (
@@ -77,6 +78,7 @@ SUITES = {
     "3-unkeyed": Suite.UNKEYED,
     "compact": Suite.COMPACT,
     "compact-cut-through": Suite.COMPACT_CUT_THROUGH,
+    "compact-delta": Suite.COMPACT_DELTA,
 }
 PROTOCOLS = {
     "dnp3": PayloadProtocol.DNP3,
@@ -129,6 +131,7 @@ class Settings:
     group_sender: bool = False
     group_kind: GroupKind = GroupKind.SHARED  # of the group that a sender makes
     requires_proof: bool = False  # as a member
+    at_master: bool | None = None  # if not configured, the lower address is
 
     def __post_init__(self) -> None:
         if not 0 < self.address < BROADCAST_ADDRESS:
@@ -143,6 +146,13 @@ class Settings:
     @property
     def compact(self) -> bool:
         return is_compact(self.suite)
+
+    @property
+    def delta(self) -> bool:
+        return self.suite is Suite.COMPACT_DELTA
+
+    def is_master_of(self, peer: int) -> bool:
+        return self.address < peer if self.at_master is None else self.at_master
 
     @property
     def packs(self) -> bool:

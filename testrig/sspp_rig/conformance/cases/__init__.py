@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ...reference.settings import PROTOCOLS
+from ...reference.settings import PROTOCOLS, SUITES
 from ..bench import Bench
+from ..config import Cell
 from . import (
     bad_broadcast,
     bad_control,
     bad_data,
+    delta,
     fragments,
+    iec101,
     queue_time,
     sessions,
-    single_characters,
     stand_in,
     traffic,
     transparent,
@@ -43,6 +45,7 @@ class Case:
     run: Callable[[Bench], None]
     batch: Batch = Batch.USUAL
     protocols: frozenset[str] = frozenset(PROTOCOLS)
+    suites: frozenset[str] = frozenset(SUITES)
 
     @property
     def name(self) -> str:
@@ -55,6 +58,8 @@ class Case:
 
 _STREAM = frozenset({"transparent"})
 _FRAMED = frozenset(PROTOCOLS) - _STREAM
+_IEC101 = frozenset({"iec101"})
+_DELTA = frozenset({"compact-delta"})
 
 CASES = (
     Case(sessions.open_by_reference),
@@ -99,7 +104,14 @@ CASES = (
     Case(bad_control.invalid_opn),
     Case(bad_control.wrong_protocol),
     Case(bad_control.flood, Batch.LATE),
-    Case(single_characters.unasked_character, Batch.MULTI_DROP, frozenset({"iec101"})),
+    Case(delta.repeated_polls, protocols=_FRAMED, suites=_DELTA),
+    Case(delta.several_frames, protocols=frozenset({"dnp3"}), suites=_DELTA),
+    Case(delta.unanswered_poll, protocols=_FRAMED, suites=_DELTA),
+    Case(delta.tables_and_sessions, protocols=_FRAMED, suites=_DELTA),
+    Case(delta.bad_differences, protocols=_FRAMED, suites=_DELTA),
+    Case(delta.replayed_differences, protocols=_FRAMED, suites=_DELTA),
+    Case(iec101.numbered_answers, protocols=_IEC101),
+    Case(iec101.unasked_character, Batch.MULTI_DROP, _IEC101),
     Case(transparent.numbers_sent, Batch.STREAM, _STREAM),
     Case(transparent.first_number, Batch.STREAM, _STREAM),
     Case(transparent.numbers_received, Batch.STREAM, _STREAM),
@@ -108,5 +120,5 @@ CASES = (
 )
 
 
-def cases_for(protocol: str) -> list[Case]:
-    return [case for case in CASES if protocol in case.protocols]
+def cases_for(cell: Cell) -> list[Case]:
+    return [case for case in CASES if cell.protocol in case.protocols and cell.suite in case.suites]

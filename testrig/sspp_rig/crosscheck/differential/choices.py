@@ -20,15 +20,19 @@
 |                              | before one that the previous session cannot carry                 |
 | When a message in fragments  | Its next fragment is asked for as soon as it is too old           |
 | is found to be too old       |                                                                   |
+| A tag checked ahead of the   | Only with references and differences, which then always have that |
+| end marker                   | marker, and come in one part. Its time is not counted             |
 | Early release                | Neither side does it                                              |
 """
 
 import re
 from copy import deepcopy
+from dataclasses import replace
 
 from ...reference import PayloadProtocol, Settings, link, scada
 from ...reference.decoder import Decoder
 from ...reference.settings import NS_PER_MS, NS_PER_S
+from ..drafts import Draft
 
 RECENT_MESSAGES = 16
 HOLD_NS = 60 * NS_PER_S
@@ -62,6 +66,11 @@ def with_fragments_outside_messages(decoder: Decoder, line: bytes) -> bytes:
         decoder.feed(ended)
         head += ended
     return head
+
+
+def with_end_marker_after_tag(draft: Draft, line: bytes) -> bytes:
+    whole = replace(draft, tag_octets=None).line()
+    return line if whole in line else line.replace(whole.removesuffix(link.EOM), whole)
 
 
 def frame_is_open_to_choice(protocol: PayloadProtocol, payload: bytes) -> bool:

@@ -45,7 +45,7 @@ class Report:
     disagreements: list[Disagreement] = field(default_factory=list)
     # Messages by kind, damage, and whether the reference accepted or acted on them
     tally: Counter[tuple[str, str, bool]] = field(default_factory=Counter)
-    # The reference's reasons for refusing, and the places, effects and sendings that occurred
+    # The reference's reasons for refusing, and the forms, places, effects and sendings seen
     seen: Counter[str] = field(default_factory=Counter)
 
 
@@ -69,7 +69,7 @@ def run(seeds: Iterable[int], module_class: type[ScriptedModule] = ScriptedModul
 
 def _compare(script: Script, results: list[Json], report: Report) -> None:
     report.tally += script.tally
-    report.seen += script.reasons
+    report.seen += script.seen
     report.seen[place_of(script.seed)] += 1
     protocol = script.world.settings.protocol
     for index, (step, result) in enumerate(zip(script.steps, results, strict=True)):

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...reference import Accepted, Handled, Line, Refused, link
+from ...reference import Accepted, Handled, Line, Refused, delta, link
 from ...reference.fragments import MAX_AGE
 from ...reference.header import MAX_QUEUE_MS, MessageType
 from ...reference.peer import Peer
+from ...reference.session import Session
 from ...reference.settings import NS_PER_MS, NS_PER_S
+from ...reference.tables import MasterTable, Purpose
 from ..player import ScriptedModule
 from ..spec import Json
 from . import choices, fragment_damage, genuine, line_damage, sealed_damage, time_damage  # noqa: F401
@@ -34,17 +36,27 @@ class Step:
     may_omit_err: bool = False
 
 
+def _form_of(world: World, accepted: Accepted) -> str:
+    first = accepted.body[0]
+    if world.settings.is_master_of(accepted.peer):
+        return f"reply: {delta.reply_form(accepted.body).name}"
+    if first < delta.REFERENCE:
+        return "no poll" if first == delta.NO_POLL else "whole poll"
+    return "reference with a difference" if accepted.body[2:] else "reference"
+
+
 class Script:
     def __init__(self, seed: int, module_class: type[ScriptedModule]) -> None:
         self.seed = seed
         self.world = world = World(seed, module_class)
         self.steps: list[Step] = []
         self.tally: Counter[tuple[str, str, bool]] = Counter()  # kind, damage, whether accepted
-        self.reasons: Counter[str] = Counter()
+        self.seen: Counter[str] = Counter()  # reasons for refusing, and forms of body
         self._damages = {
             kind: [d for d in DAMAGES if kind in d.kinds and d.applies(world.settings)]
             for kind in ANY + FRAGMENTS
         }
+        self._lost: set[Session | None] = set()  # to an ERR 1, or to clocks that may have parted
         self._next_opn_ns = self._next_err_ns = self._held_until_ns = self._unsure_until_ns = 0
         while self.tally.total() < MESSAGES_PER_SCRIPT:
             self._move()
@@ -69,7 +81,7 @@ class Script:
             genuine.cls: 1.5,
             genuine.err: 3,
             self._open: 2 if has_session or peer.awaited else 20,
-            self._send_data: 8 if has_session else 0.5,
+            self._send_data: (40 if world.settings.delta else 8) if has_session else 0.5,
             self._send_fragments: 25 if peer.outgoing else 0.3 * world.settings.fragments,
             self._close: 0.1,
             self._wait: 0.7,
@@ -102,7 +114,10 @@ class Script:
     def _send_data(self, world: World, peer: Peer) -> None:
         while peer.owes_beg:
             self._send({"send": "answer"})
-            if world.module.can_send(peer.address, world.now_ns):
+            if (
+                world.module.can_send(peer.address, world.now_ns)
+                and peer.previous not in self._lost
+            ):
                 break
             self._send({"send": "fragment", "to": peer.address})  # see `choices`
         session = peer.sending_session()
@@ -119,9 +134,25 @@ class Script:
         request = {"send": send, "to": peer.address, "frame": frame, "number": number}
         if world.chance(0.3):
             request["queue_ms"] = world.queue_ms() if world.chance(0.8) else MAX_QUEUE_MS + number
+        if world.settings.delta and send != "broadcast" and world.chance(0.9):
+            self._give_purpose(peer, request)
         self._send(request)
         if send == "broadcast":
             self._unsure_until_ns = world.now_ns + choices.TIMESTAMP_LAG_NS
+
+    def _give_purpose(self, peer: Peer, request: Json) -> None:
+        """And mostly a payload that is like one in the table."""
+        world, table = self.world, peer.table
+        if isinstance(table, MasterTable):
+            request["purpose"] = Purpose.POLL
+            payload = table.awaited[0].slot.request if table.awaited else b""
+        else:
+            request["purpose"] = Purpose.REPLY if world.chance(0.7) else Purpose.LAST_REPLY
+            poll = table.answering
+            payload = world.varied(poll.slot.frame(poll.next_index) or b"\0") if poll else b""
+        if len(payload) > 1 and world.chance(0.7):
+            del request["frame"]
+            request["payload"] = payload.hex()
 
     def _wait(self, world: World, peer: Peer) -> None:
         """Long enough for drift, for a short timestamp to wrap, or for a session to end."""
@@ -175,12 +206,15 @@ class Script:
         line = message.draft.line() if message.line is None else message.line
         if not line:
             return
+        ends_itself = bool(message.draft.covered) and message.draft.body >= bytes([delta.REFERENCE])
+        if ends_itself:
+            line = choices.with_end_marker_after_tag(message.draft, line)
         if world.settings.fragments:
             line = choices.with_fragments_outside_messages(world.module.decoder, line)
         arrives_ns = self._arrival_ns(message, line)
         is_accepted = False
         # In two parts, since a short form's timestamp is restored before the message ends.
-        at = world.rng.randrange(len(line)) if world.chance(0.1) else 0
+        at = world.rng.randrange(len(line)) if world.chance(0.1) and not ends_itself else 0
         for part, at_ns in ((line[:at], world.now_ns), (line[at:], arrives_ns)):
             if part:
                 is_accepted |= self._receive(f"{message.kind}, damage: {damage_name}", part, at_ns)
@@ -211,7 +245,12 @@ class Script:
             request["answer_random"] = world.player.answer_random
         self.steps.append(Step(what, request, expected))
         outcomes = world.player.outcomes
-        self.reasons.update(o.reason.name for o in outcomes if isinstance(o, Refused))
+        self.seen.update(o.reason.name for o in outcomes if isinstance(o, Refused))
+        if world.settings.delta:
+            self.seen.update(
+                _form_of(world, o) for o in outcomes if isinstance(o, Accepted) and not o.broadcast
+            )
+        self._lost |= {peer.current for peer in world.module.peers.values() if peer.session_wanted}
         if "lost" in expected.get("effects", ()):
             self._held_until_ns = at_ns + choices.HOLD_NS
         if "opened" in expected.get("effects", ()):

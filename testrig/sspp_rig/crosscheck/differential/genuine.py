@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from ...reference import Line, bodies, fragments, keys
+from ...reference import Line, bodies, delta, fragments, keys
 from ...reference.bodies import Ack, Beg, Cls, Err, Feature, Opn
 from ...reference.clock import PeerClock
 from ...reference.compact import Form
+from ...reference.delta import Body
 from ...reference.header import NONCE_OCTETS, MessageType, control_header, data_header
 from ...reference.keys import Keys
 from ...reference.peer import Peer
 from ...reference.session import Session
 from ...reference.settings import BROADCAST_ADDRESS
+from ...reference.tables import MAX_REQUEST_OCTETS, MAX_SKIPPED_FRAMES, FieldTable, MasterTable
 from ..drafts import Cut, Draft, cause_of
 from .world import World
 
@@ -54,7 +56,7 @@ def _lifetime_s(world: World) -> int:
 
 
 def _features(world: World) -> Feature:
-    features = Feature.NUMBERED, Feature.QUEUE_TIMES, Feature.FRAGMENTS
+    features = Feature.NUMBERED, Feature.QUEUE_TIMES, Feature.FRAGMENTS, Feature.KEEPS_TABLES
     return Feature(sum(feature for feature in features if world.chance(0.8)))
 
 
@@ -158,6 +160,39 @@ def random_keys(world: World) -> Keys:
     return Keys(*(world.rng.randbytes(octets) for octets in (16, 16, 20)))
 
 
+def _poll(world: World, table: FieldTable, payload: bytes) -> Body:
+    rng, held = world.rng, [number for number, slot in table.slots.items() if slot.request]
+    if not held or world.chance(0.2):
+        if world.chance(0.1):
+            payload = world.octets(MAX_REQUEST_OCTETS + rng.randrange(2))
+        return delta.whole_poll(rng.choice((0, 1, 0x7E)), payload)
+    # A slot whose request was too long to keep gives no base.
+    number = rng.choice(held if world.chance(0.9) else list(table.slots))
+    slot = table.slots[number]
+    version = slot.version if world.chance(0.8) else rng.randrange(delta.HAS_DIFFERENCE)
+    request = slot.request or payload
+    return delta.reference(number, version, request, world.varied(request))
+
+
+def _reply(world: World, table: MasterTable, payload: bytes) -> Body:
+    """Now and then late, or after lost frames. It may be to a poll that is no longer awaited."""
+    rng = world.rng
+    poll = table.awaited[-1] if world.chance(0.7) else rng.choice(table.awaited)
+    name = poll.name if world.chance(0.9) else rng.choice(list(table.slots.values())).name
+    skipped = 0 if world.chance(0.8) else rng.randint(-1, MAX_SKIPPED_FRAMES + 1)
+    index = max(0, poll.next_index + skipped)
+    base = poll.slot.frame(index) if world.chance(0.9) else payload
+    return delta.bound(name, index, world.varied(base) if base else payload, base)
+
+
+def _delta_body(world: World, peer: Peer, payload: bytes) -> Body | None:
+    if not world.settings.delta or world.chance(0.1):
+        return None
+    if isinstance(peer.table, FieldTable):
+        return _poll(world, peer.table, payload)
+    return _reply(world, peer.table, payload) if peer.table.awaited else None
+
+
 def dta(world: World, peer: Peer) -> Message:
     settings, rng, session = world.settings, world.rng, _some_session(world, peer)
     payload, form = world.payloads[rng.choice(world.frames)], None
@@ -165,13 +200,15 @@ def dta(world: World, peer: Peer) -> Message:
         form = Form.LONG if world.chance(0.25) else _short_form(world, peer)
     session_id = session.session_id if session else rng.randint(1, 255)
     session_keys = session.receive_keys if session else random_keys(world)
+    body = _delta_body(world, peer, payload)
 
     def make(timestamp_ms: int) -> Draft:
         number = None
         if session is not None and session.numbered:
             number = rng.randrange(256) if form in (None, Form.LONG) else timestamp_ms % 256
         header = data_header(settings.address, peer.address, session_id, timestamp_ms, number)
-        return Draft(settings, header, b"", session_keys, form).with_payload(payload)
+        draft = Draft(settings, header, b"", session_keys, form)
+        return draft.with_body(body) if body else draft.with_payload(payload)
 
     if session is None:
         return Message("DTA", make)

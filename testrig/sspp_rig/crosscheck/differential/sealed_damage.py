@@ -6,6 +6,7 @@ from ...bits import flipped
 from ...reference import PayloadProtocol, Suite, bodies, iec101, stream
 from ...reference.compact import Form
 from ...reference.data import BLOCK_OCTETS, MAX_PAYLOAD_OCTETS
+from ...reference.delta import NAME_OCTETS
 from ...reference.header import MAX_QUEUE_MS, MessageType
 from .damage import ANY, CONTROL, DATA, damage
 from .genuine import Message, random_keys
@@ -170,6 +171,37 @@ def odd_stream_length(world: World, message: Message) -> None:
 @damage(("broadcast",))
 def broadcast_to_one_device(world: World, message: Message) -> None:
     message.draft = message.draft.with_payload(world.payloads[world.rng.choice(world.frames)])
+
+
+# References and differences
+
+_TO_ONE_PEER = ("DTA", "numbered DTA")
+_AFTER_PAYLOAD_OCTETS = NAME_OCTETS + 3
+
+
+@damage(_TO_ONE_PEER, lambda settings: settings.delta, weight=3)
+def tag_that_covers_something_else(world: World, message: Message) -> None:
+    covered = message.draft.covered
+    choices = (
+        b"",
+        covered[-_AFTER_PAYLOAD_OCTETS:],
+        flipped(covered, -world.rng.randint(1, _AFTER_PAYLOAD_OCTETS + 1)),
+    )
+    message.draft = replace(message.draft, covered=world.rng.choice(choices))
+
+
+@damage(_TO_ONE_PEER, lambda settings: settings.delta, weight=5)
+def body_that_may_not_be_rebuilt(world: World, message: Message) -> None:
+    """Its tag is right for a receiver that overlooks the change."""
+    rng, body = world.rng, message.draft.body
+    choices = (
+        body[:-1],
+        body + b"\x00",
+        flipped(body, rng.randrange(min(4, len(body))), rng.randrange(8)),
+    )
+    body = rng.choice(choices)
+    covered = message.draft.covered[:-2] + len(body).to_bytes(2)
+    message.draft = replace(message.draft, body=body, covered=covered)
 
 
 # Control bodies

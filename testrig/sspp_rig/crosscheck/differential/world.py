@@ -28,7 +28,7 @@ def place_of(seed: int) -> str:
 
 
 def _spec(seed: int, rng: Random) -> Json:
-    """Any 24 seeds in a row have every suite in every place."""
+    """Any 28 seeds in a row have every suite in every place."""
     suite, place = suite_of(seed), place_of(seed)
     count = rng.randint(2, 4) if place == "shared-master" else 2
     is_higher = place in ("higher", "shared-device")
@@ -100,6 +100,13 @@ class World:
         if self.chance(0.5):
             return self.rng.randbytes(count)
         return bytes(self.rng.choices(AWKWARD_OCTETS, k=count))
+
+    def varied(self, payload: bytes) -> bytes:
+        """Of the same length, with none, a few or many of its octets changed."""
+        octets = bytearray(payload)
+        for _ in range(self.rng.choice((0, 0, 1, 1, 2, len(payload) // 2, len(payload)))):
+            octets[self.rng.randrange(len(octets))] = self.octets(1)[0]
+        return bytes(octets)
 
     def _frame(self, *, broadcast: bool) -> bytes:
         rng, protocol = self.rng, self.settings.protocol

@@ -4,6 +4,7 @@ import json
 
 from . import (
     data_cases,
+    delta_cases,
     escape_cases,
     fragment_cases,
     proof_cases,
@@ -22,6 +23,7 @@ MODULES = (
     queue_cases,
     fragment_cases,
     protocol_cases,
+    delta_cases,
 )
 cases = [conversation.as_json() for module in MODULES for conversation in module.cases()]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

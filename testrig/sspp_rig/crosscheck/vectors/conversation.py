@@ -7,7 +7,7 @@ from ...reference import Accepted, Reason, Refused, scada
 from ...reference.compact import Form
 from ...reference.header import MessageType, control_header, data_header
 from ...reference.session import Session
-from ...reference.settings import NS_PER_MS
+from ...reference.settings import NS_PER_MS, SUITES
 from ..drafts import Draft
 from ..player import Player
 from ..spec import Json, module_spec
@@ -16,6 +16,9 @@ from .intermediates import intermediates
 KEY = bytes(range(32))
 OTHER_KEY = bytes(range(32, 64))
 GROUP = {"id": 0x47, "secret": bytes(range(0xE0, 0xF0)).hex()}
+
+# `compact-delta` has its cases at the end of the file.
+FIRST_SUITES = [suite for suite in SUITES if suite != "compact-delta"]
 
 DNP3_READ = bytes.fromhex("05640bc40a000100acd1c0c1013c0106f973")
 RTU_READ = scada.rtu_frame(bytes.fromhex("1103006b0003"))
@@ -82,7 +85,7 @@ class Conversation:
         lost_answers: tuple[str, ...] = (),
         late_ms: int = 0,
         reason: Reason | None = None,
-        **fields: bytes | int,
+        **fields: bytes | int | str,
     ) -> bytes:
         sender = sender or self.first
         to = to or (self.second if sender == self.first else self.first)
@@ -130,12 +133,18 @@ class Conversation:
         assert session is not None
         return session
 
-    def data(self, payload: bytes, ahead_ms: int = 0, *, long_form: bool = False) -> Draft:
-        """A DTA from the first module to the second, which starts now."""
-        settings, session = self.players[self.first].module.settings, self.session()
+    def data(
+        self, payload: bytes, ahead_ms: int = 0, *, long_form: bool = False, to_first: bool = False
+    ) -> Draft:
+        """A DTA between the first module and the second, which starts now."""
+        to, source = (self.first, self.second) if to_first else (self.second, self.first)
+        module = self.players[source].module
+        settings, session = module.settings, module.peers[to].current
+        assert session is not None
         timestamp_ms = session.clock_ms(self._now_ns) + ahead_ms
-        header = data_header(self.second, self.first, session.session_id, timestamp_ms)
-        form = (Form.LONG if long_form else Form.FROM_LOWER) if settings.compact else None
+        header = data_header(to, source, session.session_id, timestamp_ms)
+        short_form = Form.FROM_HIGHER if to_first else Form.FROM_LOWER
+        form = (Form.LONG if long_form else short_form) if settings.compact else None
         return Draft(settings, header, b"", session.send_keys, form).with_payload(payload)
 
     def control(self, kind: str, body: bytes, *, to_first: bool = False) -> Draft:

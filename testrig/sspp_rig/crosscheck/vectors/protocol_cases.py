@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...bits import flipped
 from ...reference import Reason, iec101, stream
 from ...reference.header import MessageType
+from ..drafts import Draft
 from ..spec import module_spec
 from .conversation import KEY, Conversation
 
@@ -21,18 +22,35 @@ def cases() -> Iterator[Conversation]:
     yield _other_protocol()
 
 
+def _numbered(c: Conversation, payload: bytes, number: int) -> Draft:
+    draft = c.data(payload, long_form=True)
+    return draft.with_header(type_octet=MessageType.NUMBERED_DTA, number=number)
+
+
 def _iec101(suite: str) -> Conversation:
     name = f"suite {suite}: IEC 101 with 1-octet link addresses"
-    c = Conversation.pair(name, suite, protocol="iec101").handshake()
+    c = Conversation.pair(name, suite, protocol="iec101", numbered=True).handshake()
+    c.now_ms += 300
     poll, command = bytes.fromhex(_POLL), bytes.fromhex(_INTERROGATION)
     fields = iec101.packed(poll)[1:]
-    c.send("a frame of fixed length", frame=poll)
+    c.send("a frame of fixed length", frame=poll, number=1)
     for character in iec101.SINGLE_CHARACTERS:
-        c.send("a single character", "DTA", 2, frame=character)
-    c.send("a frame of variable length", frame=command)
-    c.send("the shortest of them", frame=iec101.unpacked(iec101.VARIABLE + fields))
+        c.send("a single character", "DTA", 2, frame=character, number=1)
+    c.send("a frame of variable length", frame=command, number=2)
+    c.send("the shortest of them", frame=iec101.unpacked(iec101.VARIABLE + fields), number=3)
+    c.send(
+        "a frame that takes no answer has number 0",
+        frame=iec101.unpacked(iec101.FIXED + b"\x44\x0b"),
+        number=0,
+    )
     longest = iec101.VARIABLE + fields.ljust(iec101.MAX_COVERED_OCTETS, b"\x16")
-    c.send("the longest", "DTA", 2, frame=iec101.unpacked(longest))
+    c.send(
+        "the longest, and the other end has its own count",
+        "DTA",
+        2,
+        frame=iec101.unpacked(longest),
+        number=1,
+    )
 
     packed = {
         "another single character": b"\xe6",
@@ -53,13 +71,13 @@ def _iec101(suite: str) -> Conversation:
             "two frames": poll * 2,
         }
     for what, payload in payloads.items():
-        c.inject(f"no frame: {what}", c.data(payload), Reason.BAD_FRAME)
+        c.inject(f"no frame: {what}", _numbered(c, payload, 4), Reason.BAD_FRAME)
     return c
 
 
 def _iec101_broadcast() -> Conversation:
     name = "suite compact: IEC 101 broadcasts, with 1-octet link addresses"
-    c = Conversation.shared(name, "compact", 1, protocol="iec101", numbered=False).handshake()
+    c = Conversation.shared(name, "compact", 1, protocol="iec101").handshake()
     for what, payload, reason in (
         ("a variable frame", iec101.VARIABLE + b"\x44\xff\x67", None),
         ("a fixed frame", iec101.FIXED + b"\x44\xff", None),
@@ -87,10 +105,7 @@ def _transparent(suite: str) -> Conversation:
         ),
         start=3,
     ):
-        draft = c.data(payload, long_form=True)
-        c.inject(
-            what, draft.with_header(type_octet=MessageType.NUMBERED_DTA, number=number), reason
-        )
+        c.inject(what, _numbered(c, payload, number), reason)
     return c
 
 

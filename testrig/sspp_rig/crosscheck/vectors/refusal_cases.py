@@ -9,22 +9,21 @@ from ...reference.bodies import Beg, Cls, Err
 from ...reference.compact import Form
 from ...reference.data import MAX_PAYLOAD_OCTETS
 from ...reference.keys import Keys
-from ...reference.settings import SUITES
 from ..drafts import cause_of
-from .conversation import DNP3_READ, OTHER_KEY, Conversation
+from .conversation import DNP3_READ, FIRST_SUITES, OTHER_KEY, Conversation
 
 _PACKED_READ = scada.dnp3_fields(DNP3_READ)
 _OTHER_KEYS = Keys(OTHER_KEY[:16], OTHER_KEY[16:], OTHER_KEY[:20])
 
 
 def cases() -> Iterator[Conversation]:
-    for suite in SUITES:
-        yield _data(suite)
+    for suite in FIRST_SUITES:
+        yield refused_data(suite)
     for suite in ("1", "compact"):
         yield _handshake(suite)
 
 
-def _data(suite: str) -> Conversation:
+def refused_data(suite: str) -> Conversation:
     c = Conversation.pair(f"suite {suite}: DTAs that must be refused", suite).handshake()
     is_compact = suite.startswith("compact")
     payload = _PACKED_READ if is_compact else DNP3_READ

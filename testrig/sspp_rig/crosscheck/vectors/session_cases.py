@@ -3,18 +3,25 @@
 from collections.abc import Iterator
 
 from ...reference import Reason, scada
-from ...reference.settings import SUITES
 from ..spec import module_spec
-from .conversation import DNP3_READ, KEY, RTU_BROADCAST, RTU_READ, RTU_REPLY, Conversation
+from .conversation import (
+    DNP3_READ,
+    FIRST_SUITES,
+    KEY,
+    RTU_BROADCAST,
+    RTU_READ,
+    RTU_REPLY,
+    Conversation,
+)
 
 _DNP3_REPLY = scada.dnp3_frame(bytes.fromhex("184401000a00") + bytes(range(0xC0, 0xD3)))
 
 
 def cases() -> Iterator[Conversation]:
-    for suite in SUITES:
-        yield _life(suite)
-    for suite in SUITES:
-        yield _shared_line(suite)
+    for suite in FIRST_SUITES:
+        yield life(suite)
+    for suite in FIRST_SUITES:
+        yield shared_line(suite)
     for suite in ("1", "compact"):
         yield _recovery(suite)
     yield _other_settings("another suite draws ERR 2", Reason.WRONG_SUITE, "1", suite="3")
@@ -28,7 +35,7 @@ def cases() -> Iterator[Conversation]:
     yield _lost_beg("3-unkeyed", Reason.UNKNOWN_SESSION)
 
 
-def _life(suite: str) -> Conversation:
+def life(suite: str) -> Conversation:
     tag = {"tag_octets": 16} if suite == "compact-cut-through" else {}
     c = Conversation.pair(f"suite {suite}: open, data both ways, close", suite, (1, 2), **tag)
     c.handshake()
@@ -46,7 +53,7 @@ def _life(suite: str) -> Conversation:
     return c
 
 
-def _shared_line(suite: str) -> Conversation:
+def shared_line(suite: str) -> Conversation:
     devices = 2 if suite == "compact" else 1
     c = Conversation.shared(f"suite {suite}: shared line, numbers and broadcast", suite, devices)
     if suite == "2":
