@@ -470,7 +470,7 @@ def test_a_master_that_mistakes_compact_delta_fails(tmp_path, module_class, case
 def test_a_module_that_passes_on_any_answer_of_iec101_fails(tmp_path, monkeypatch):
     monkeypatch.setattr("sspp_rig.reference.numbering.MasterSide.pass_on", lambda *_: True)
     path = make_config(tmp_path, protocol="iec101")
-    assert CAME_OUT in try_reference(path, Module, "numbered-answers").note
+    assert "octets came out" in try_reference(path, Module, "numbered-answers").note
 
 
 @pytest.mark.parametrize(

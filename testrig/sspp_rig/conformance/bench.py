@@ -205,6 +205,10 @@ class Bench:
         self.wait_for(is_ready, "a session to send on")
         if number is not None:
             self._number = number
+        elif (
+            self.config.protocol.is_iec101 and iec101.is_answer(frame) and not self.config.is_master
+        ):
+            self._number = 0  # the device has asked nothing
         elif self.config.is_transparent or not self.config.is_master:
             self._number = stream.next_number(self._number)
         address, payload = self.config.address, self.far.pack(frame)
