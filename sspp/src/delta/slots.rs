@@ -2,6 +2,8 @@
 
 use crate::wire::{DELTA_MAX_REPLY_FRAMES, DELTA_MAX_REQUEST_LEN, RequestName};
 
+/// A slot keeps room for so much of a frame, so that polls that never repeat need no allocation.
+const KEPT_ROOM_LEN: usize = 600;
 /// No more of one peer's replies are kept. The rest go whole.
 const MAX_REPLIES_LEN: usize = 64 * 1024;
 
@@ -28,7 +30,7 @@ impl Slots {
     }
 
     pub fn base(&self, index: usize, frame_index: usize) -> Option<&[u8]> {
-        self.get(index)?.frames.get(frame_index).map(Vec::as_slice)
+        self.get(index)?.frames.get(frame_index).map(Vec::as_slice).filter(|base| !base.is_empty())
     }
 
     /// A `whole` request replaces all that the slot held.
@@ -37,9 +39,14 @@ impl Slots {
         let Some(slot) = self.slots.get_mut(index) else { return };
         (slot.name, slot.fresh_count) = (name, 0);
         if let Some(request) = whole {
-            self.replies_len -= slot.frames.drain(..).map(|frame| frame.len()).sum::<usize>();
-            slot.request =
-                if request.len() <= DELTA_MAX_REQUEST_LEN { request } else { &[] }.into();
+            self.replies_len -= slot.frames.iter().map(Vec::len).sum::<usize>();
+            slot.frames.truncate(1);
+            if let Some(first) = slot.frames.first_mut() {
+                first.clear();
+                first.shrink_to(KEPT_ROOM_LEN);
+            }
+            let kept = if request.len() <= DELTA_MAX_REQUEST_LEN { request } else { &[] };
+            kept.clone_into(&mut slot.request);
         }
     }
 
@@ -54,7 +61,7 @@ impl Slots {
             return;
         }
         match slot.frames.get_mut(frame_index) {
-            Some(kept) if kept.len() == frame.len() => kept.copy_from_slice(frame),
+            Some(kept) if kept.len() == frame.len() || kept.is_empty() => frame.clone_into(kept),
             Some(kept) => *kept = frame.into(),
             None => slot.frames.push(frame.into()),
         }
