@@ -5,7 +5,7 @@ from debs import PACKAGING, Deb
 from operating import PATIENT_SESSION
 
 from sspp_rig import binaries, frames
-from sspp_rig.link import PROTOCOLS, SUITES
+from sspp_rig.link import DELTA, PROTOCOLS, SUITES
 
 pytestmark = [pytest.mark.arm, pytest.mark.timeout(3600)]
 
@@ -34,7 +34,7 @@ def poll(link):
 
 
 @pytest.mark.usefixtures("emulated")
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [*SUITES, DELTA])
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_pair_passes_traffic(new_link, protocol, suite):
     # With this, no Modbus frame is released early, to be cut short if the emulator falls behind.

@@ -14,7 +14,7 @@ from sspp_rig import frames
 from sspp_rig.background import in_background
 from sspp_rig.devices import cross
 from sspp_rig.errors import STOP_CHECK_S, wait_until
-from sspp_rig.link import PROTOCOLS, SUITES, data_messages
+from sspp_rig.link import DELTA, PROTOCOLS, SUITES, data_messages
 from sspp_rig.procfs import memory_bytes
 
 MEGABYTE = 1_000_000
@@ -127,7 +127,7 @@ def test_4_mb_of_noise_and_forgeries_change_nothing(check_flood, protocol, suite
 
 @pytest.mark.long
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [*SUITES, DELTA])
 def test_ten_times_as_much_takes_no_more_memory(check_flood, protocol, suite):
     before, after = check_flood(protocol, suite, [4, 40])
     # A few pages come and go with the threads of clients.

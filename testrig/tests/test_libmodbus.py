@@ -2,11 +2,11 @@
 
 import pytest
 
-from sspp_rig.link import SUITES
+from sspp_rig.link import DELTA, SUITES
 from sspp_rig.modbus_stack import REGISTER_COUNT, ModbusError, modbus_devices
 
 
-@pytest.fixture(params=SUITES)
+@pytest.fixture(params=[*SUITES, DELTA])
 def link(new_link, request):
     link = new_link("modbus-rtu", request.param, 19200)
     yield link

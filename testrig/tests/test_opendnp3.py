@@ -4,10 +4,10 @@ import pytest
 
 from sspp_rig.dnp3_stack import Reading, dnp3_devices
 from sspp_rig.errors import wait_until
-from sspp_rig.link import SUITES
+from sspp_rig.link import DELTA, SUITES
 
 
-@pytest.fixture(params=SUITES)
+@pytest.fixture(params=[*SUITES, DELTA])
 def link(new_link, request):
     link = new_link("dnp3", request.param, 19200)
     yield link

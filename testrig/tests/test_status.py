@@ -71,6 +71,18 @@ def test_status_shows_a_working_link_as_text_json_and_metrics(new_link, tmp_path
     assert [(s.name, s.value) for s in samples(out.read_text()).values()] == [("sspp_up", 0)]
 
 
+def test_status_shows_what_compact_delta_has_saved_and_check_says_when_it_gains_nothing(new_link):
+    link = new_link("dnp3", "compact-delta")
+    for _ in range(3):
+        link.devices.exchange(REQUEST, RESPONSE)
+    # Twice, 2 bytes stood for a request of 12, and 1 for a response of 11.
+    assert [status(unit)["sites"][0]["bytes_saved"] for unit in link.units] == [40, 40]
+    assert ", 40 bytes saved" in ctl(link.master_unit, "status")
+    metrics = samples(ctl(link.master_unit, "status", "--prometheus"))
+    assert metrics["sspp_site_bytes_saved_total"].value == 40
+    assert "polls no faster than compact" in attempt(link.master_unit, "check").stderr
+
+
 def test_the_master_unit_pings_and_asks_after_the_field_unit_and_no_other_way_round(link):
     assert ctl(link.master_unit, "ping", "--count", 2).count("field: answered in ") == 2
     far = json.loads(ctl(link.master_unit, "status", "FIELD", "--json"))
