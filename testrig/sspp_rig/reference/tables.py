@@ -13,7 +13,6 @@ from .delta import NO_POLL, REFERENCE, Body, ReplyForm
 
 MAX_REQUEST_OCTETS = 256
 MAX_FRAMES = 31
-MAX_SKIPPED_FRAMES = 3
 _POLLS_AWAITED = 32
 _SPARE_SLOT = 0x7E
 _UNUSED_POLLS_BEFORE_REUSE = 509
@@ -118,7 +117,7 @@ class MasterTable:
         bodies = []
         for poll in reversed(self.awaited):
             index = (octets[0] - poll.name[0]) % delta.HINTS
-            if not 0 <= index - poll.next_index <= MAX_SKIPPED_FRAMES:
+            if not poll.next_index <= index < MAX_FRAMES:
                 continue
             payload = rest
             if form is ReplyForm.SAME:

@@ -13,7 +13,7 @@ from ...reference.keys import Keys
 from ...reference.peer import Peer
 from ...reference.session import Session
 from ...reference.settings import BROADCAST_ADDRESS
-from ...reference.tables import MAX_REQUEST_OCTETS, MAX_SKIPPED_FRAMES, FieldTable, MasterTable
+from ...reference.tables import MAX_FRAMES, MAX_REQUEST_OCTETS, FieldTable, MasterTable
 from ..drafts import Cut, Draft, cause_of
 from .world import World
 
@@ -179,8 +179,10 @@ def _reply(world: World, table: MasterTable, payload: bytes) -> Body:
     rng = world.rng
     poll = table.awaited[-1] if world.chance(0.7) else rng.choice(table.awaited)
     name = poll.name if world.chance(0.9) else rng.choice(list(table.slots.values())).name
-    skipped = 0 if world.chance(0.8) else rng.randint(-1, MAX_SKIPPED_FRAMES + 1)
-    index = max(0, poll.next_index + skipped)
+    index = poll.next_index
+    if world.chance(0.2):
+        edges = max(0, index - 1), index + 1, MAX_FRAMES - 1, MAX_FRAMES
+        index = rng.choice((*edges, rng.randrange(delta.HINTS)))
     base = poll.slot.frame(index) if world.chance(0.9) else payload
     return delta.bound(name, index, world.varied(base) if base else payload, base)
 

@@ -7,7 +7,7 @@ from ...bits import flipped
 from ...reference import Reason, delta, scada
 from ...reference.compact import CompactMessage
 from ...reference.delta import Body
-from ...reference.tables import MAX_REQUEST_OCTETS
+from ...reference.tables import MAX_FRAMES, MAX_REQUEST_OCTETS
 from ..drafts import Draft, decode
 from .conversation import RTU_READ, Conversation
 from .refusal_cases import refused_data
@@ -46,17 +46,11 @@ def _name(line: bytes) -> bytes:
 
 
 def _reply(
-    c: Conversation,
-    what: str,
-    payload: bytes = _VALUES,
-    *,
-    last: bool = True,
-    lost: bool = False,
-    reason: Reason | None = None,
+    c: Conversation, what: str, payload: bytes = _VALUES, *, last: bool = True, lost: bool = False
 ) -> bytes:
     purpose = "last-reply" if last else "reply"
     frame = scada.rtu_frame(payload)
-    return c.send(what, "DTA", 2, frame=frame, purpose=purpose, lost=lost, reason=reason)
+    return c.send(what, "DTA", 2, frame=frame, purpose=purpose, lost=lost)
 
 
 def _draft(c: Conversation, body: Body, *, to_first: bool = False) -> Draft:
@@ -122,11 +116,17 @@ def _several_frames() -> Conversation:
         _poll(c, "a reference")
         for index, (what, frame) in enumerate(zip(forms, frames, strict=True)):
             _reply(c, f"index {index}: {what}", frame, last=index == 2, lost=index == lost_index)
-    for count, reason in ((3, None), (4, Reason.BAD_TAG)):
-        _poll(c, "a reference")
-        for _ in range(count):
-            _reply(c, "lost", last=False, lost=True)
-        _reply(c, f"after {count} lost frames", reason=reason)
+    name = _poll(c, "a reference")
+    for _ in range(5):
+        _reply(c, "lost", last=False, lost=True)
+    _reply(c, "index 5 is accepted after five lost frames", last=False)
+    for what, index, reason in (
+        ("is below the one expected", 5, Reason.BAD_TAG),
+        ("is too high", MAX_FRAMES, Reason.BAD_TAG),
+        ("is the highest", MAX_FRAMES - 1, None),
+    ):
+        draft = _draft(c, delta.bound(name, index, _VALUES), to_first=True)
+        c.inject(f"index {index} {what}", draft, reason, to=1)
     return c
 
 
