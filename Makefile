@@ -35,9 +35,9 @@ deb:
 test: export SSPP_MANUALS_PROFILE := test
 # The end-to-end tests mostly wait for slow lines. So more of them run than there are cores, and
 # the simulated ones take the time that is left. Each pair of commands fails if either does.
-test: lint $(GUEST_KERNEL)
+test: lint $(GUEST_KERNEL) $(LIB60870)
 	cargo test --locked --no-run & $(MAKE) build; built=$$?; wait $$! && exit $$built
-	chrt --idle 0 cargo test --locked > $(RUST_LOG_FILE) 2>&1 & $(BIN)/pytest -q -n 4 testrig; \
+	chrt --idle 0 cargo test --locked --no-fail-fast > $(RUST_LOG_FILE) 2>&1 & $(BIN)/pytest -q -n 4 testrig; \
 		passed=$$?; wait $$!; simulated=$$?; cat $(RUST_LOG_FILE); exit $$((passed || simulated))
 
 test-long: setup-test build $(LIB60870)

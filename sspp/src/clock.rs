@@ -6,9 +6,20 @@
 use std::time::Duration;
 
 use crate::time::Instant;
+use crate::wire::AGE_UNIT_MS;
 
 /// Two crystals, each 100 ppm out, drift apart by one part in this many.
 const DRIFT_DIVISOR: u32 = 5000;
+
+/// From the sealing of a control message to the start of its last fragment, in the wire's units.
+#[derive(Clone, Copy)]
+pub(crate) struct Age(pub u16);
+
+impl Age {
+    pub fn ms(self) -> u32 {
+        u32::from(self.0) * AGE_UNIT_MS
+    }
+}
 
 /// Milliseconds from `epoch` to `now`.
 pub(crate) fn timestamp_ms(epoch: Instant, now: Instant) -> u32 {

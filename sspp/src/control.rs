@@ -2,9 +2,9 @@
 
 use zeroize::Zeroizing;
 
+use crate::clock::Age;
 use crate::crypto::{Aes, AesMode, CryptoError, Hmac, tags_match};
 use crate::extension::Extensions;
-use crate::fragment::Age;
 use crate::key::{KEY_LEN, LongTermKey};
 use crate::link::Encoder;
 use crate::suite::Suite;

@@ -55,18 +55,23 @@ impl DataKeys {
     /// Returns the part of `room` that the tag fills.
     fn tag<'a>(
         &self,
-        content: &[u8],
+        (content, tail): (&[u8], &[u8]),
         room: &'a mut [u8; MAX_TAG_LEN],
     ) -> Result<&'a [u8], CryptoError> {
         if self.suite.properties().mac == Mac::Unkeyed {
             room.iter_mut().zip(unkeyed_tag(content)?).for_each(|(octet, new)| *octet = new);
         } else {
-            self.mac.sign(content, room)?;
+            self.mac.sign_parts(&[content, tail], room)?;
         }
         Ok(room.get(..self.tag_len).unwrap_or(room))
     }
 
     pub fn verify(&self, content: &[u8], tag: &[u8]) -> Result<bool, CryptoError> {
+        self.verify_with((content, &[]), tag)
+    }
+
+    /// The tag also covers a tail, which is not sent.
+    pub fn verify_with(&self, content: (&[u8], &[u8]), tag: &[u8]) -> Result<bool, CryptoError> {
         Ok(tags_match(self.tag(content, &mut Default::default())?, tag))
     }
 
@@ -206,7 +211,6 @@ impl Sealer {
             self.content.resize(self.sent_len + BLOCK_LEN, 0);
             self.write_whole_units(line)?;
         }
-        self.content.extend_from_slice(tail);
         let (mut room, tag_len) = (Default::default(), self.keys.tag_len);
         let proof = prove(&self.content, tag_len)?;
         let tag = match &proof {
@@ -215,7 +219,7 @@ impl Sealer {
                 self.framing.write(front, line);
                 tag
             }
-            None => self.keys.tag(&self.content, &mut room)?,
+            None => self.keys.tag((&self.content, tail), &mut room)?,
         };
         let cause = match self.framing {
             Framing::Marked(encoder) => {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::clock::Age;
 use crate::control::Sealed;
 use crate::crypto::CryptoError;
 use crate::link::Encoder;
@@ -69,16 +70,6 @@ impl Fragment {
             Part::Last => fields.0.len() == DATA_LEN,
         };
         is_right_len.then_some((Self { address, is_from_site, part }, fields.0))
-    }
-}
-
-/// From the sealing of a message to the start of its last fragment, in the wire's units.
-#[derive(Clone, Copy)]
-pub(crate) struct Age(pub u16);
-
-impl Age {
-    pub fn ms(self) -> u32 {
-        u32::from(self.0) * AGE_UNIT_MS
     }
 }
 

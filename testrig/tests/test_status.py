@@ -72,7 +72,7 @@ def test_status_shows_a_working_link_as_text_json_and_metrics(new_link, tmp_path
 
 
 def test_status_shows_what_compact_delta_has_saved_and_check_says_when_it_gains_nothing(new_link):
-    link = new_link("dnp3", "compact-delta")
+    link = new_link("dnp3", "compact-delta", 1200, 115200)
     for _ in range(3):
         link.devices.exchange(REQUEST, RESPONSE)
     # Twice, 2 bytes stood for a request of 12, and 1 for a response of 11.
@@ -80,7 +80,9 @@ def test_status_shows_what_compact_delta_has_saved_and_check_says_when_it_gains_
     assert ", 40 bytes saved" in ctl(link.master_unit, "status")
     metrics = samples(ctl(link.master_unit, "status", "--prometheus"))
     assert metrics["sspp_site_bytes_saved_total"].value == 40
-    assert "polls no faster than compact" in attempt(link.master_unit, "check").stderr
+    assert "no faster" not in attempt(link.master_unit, "check").stderr
+    slow = new_link("dnp3", "compact-delta", start=False)
+    assert "polls no faster than compact" in attempt(slow.master_unit, "check").stderr
 
 
 def test_the_master_unit_pings_and_asks_after_the_field_unit_and_no_other_way_round(link):

@@ -9,7 +9,7 @@ use openssl::cipher_ctx::CipherCtx;
 use openssl::error::ErrorStack;
 use zeroize::Zeroizing;
 
-use crate::wire::Block;
+use crate::wire::{BLOCK_LEN, Block};
 
 // In libcrypto, but not declared by `openssl-sys`.
 unsafe extern "C" {
@@ -37,11 +37,19 @@ unsafe extern "C" fn encrypt_block(input: *const Block, output: *mut Block, call
     // SAFETY: the caller guarantees it.
     let (mut block, call) =
         unsafe { (Zeroizing::new(*input), &mut *call.cast::<Call>().cast_mut()) };
-    if let Err(error) = super::transform_block(call.ecb, &mut block) {
+    if let Err(error) = transform_block(call.ecb, &mut block) {
         call.outcome = Err(error);
     }
     // SAFETY: as above.
     unsafe { *output = *block };
+}
+
+pub(super) fn transform_block(ecb: &mut CipherCtx, block: &mut Block) -> Result<(), ErrorStack> {
+    // OpenSSL wants a spare block of room.
+    let mut output = Zeroizing::new([0; 2 * BLOCK_LEN]);
+    ecb.cipher_update(block, Some(&mut *output))?;
+    block.iter_mut().zip(output.iter()).for_each(|(octet, new)| *octet = *new);
+    Ok(())
 }
 
 #[derive(Default)]

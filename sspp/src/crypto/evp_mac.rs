@@ -62,14 +62,16 @@ impl HmacContext {
     }
 
     /// A shorter MAC leaves the end of `mac` as it was.
-    pub fn sign(&mut self, message: &[u8], mac: &mut [u8; MAX_MAC_LEN]) -> Result<(), ErrorStack> {
+    pub fn sign(&mut self, parts: &[&[u8]], mac: &mut [u8; MAX_MAC_LEN]) -> Result<(), ErrorStack> {
         let context = self.context.as_ptr();
         let (key, key_len) = self.key.as_ref().map_or((ptr::null(), 0), |k| (k.as_ptr(), k.len()));
         // SAFETY: the context is live and ours alone, and each pointer goes with its own length.
         // A null key means the one before.
         unsafe {
             check(sys::EVP_MAC_init(context, key, key_len, ptr::null()))?;
-            check(sys::EVP_MAC_update(context, message.as_ptr(), message.len()))?;
+            for part in parts.iter().filter(|part| !part.is_empty()) {
+                check(sys::EVP_MAC_update(context, part.as_ptr(), part.len()))?;
+            }
             check(sys::EVP_MAC_final(context, mac.as_mut_ptr(), &mut 0, mac.len()))?;
         }
         self.key.take_if(|_| openssl::version::number() >= RESTARTS_WITHOUT_KEY_SINCE);

@@ -19,7 +19,7 @@ use openssl::pkey_ctx::PkeyCtx;
 use zeroize::Zeroizing;
 
 use crate::wire::{BLOCK_LEN, Block, Fields, PUBLIC_KEY_LEN, TAG_LEN, Tag};
-use ctr::Counter;
+use ctr::{Counter, transform_block};
 use evp_mac::{HmacContext, MAX_MAC_LEN};
 
 pub(crate) type AesKey = Zeroizing<[u8; 16]>;
@@ -94,14 +94,6 @@ pub(crate) enum AesMode {
     DecryptBlocks,
 }
 
-fn transform_block(ecb: &mut CipherCtx, block: &mut Block) -> Result<(), ErrorStack> {
-    // OpenSSL wants a spare block of room.
-    let mut output = Zeroizing::new([0; 2 * BLOCK_LEN]);
-    ecb.cipher_update(block, Some(&mut *output))?;
-    block.iter_mut().zip(output.iter()).for_each(|(octet, new)| *octet = *new);
-    Ok(())
-}
-
 /// AES-128 under one key. It has a counter in CTR mode.
 #[derive(Clone)]
 pub(crate) struct Aes(Shared<(CipherCtx, Option<Counter>)>);
@@ -158,8 +150,12 @@ impl Hmac {
 
     /// Fills `output`, which is no longer than the digest, with the start of the MAC.
     pub fn sign(&self, message: &[u8], output: &mut [u8]) -> Result<(), CryptoError> {
+        self.sign_parts(&[message], output)
+    }
+
+    pub fn sign_parts(&self, parts: &[&[u8]], output: &mut [u8]) -> Result<(), CryptoError> {
         let mut full = Zeroizing::new([0; MAX_MAC_LEN]);
-        self.0.with(|context| context.sign(message, &mut full))?;
+        self.0.with(|context| context.sign(parts, &mut full))?;
         output.iter_mut().zip(full.iter()).for_each(|(octet, new)| *octet = *new);
         Ok(())
     }

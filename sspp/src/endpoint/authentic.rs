@@ -20,12 +20,9 @@ pub(super) fn authenticate<'a>(
     header: &Header,
     (body, tag): (&'a [u8], &'a [u8]),
 ) -> Result<Option<Authentic<'a>>, CryptoError> {
-    let is_right_with = |tail: &[u8]| {
-        let mut content = Content::from_slice(&header.encode());
-        content.extend_from_slice(body);
-        content.extend_from_slice(tail);
-        keys.verify(&content, tag)
-    };
+    let mut content = Content::from_slice(&header.encode());
+    content.extend_from_slice(body);
+    let is_right_with = |tail: &[u8]| keys.verify_with((&content, tail), tag);
     let Some(table) = table else {
         return Ok(is_right_with(&[])?.then_some(Authentic { body, tag, rebuilt: None }));
     };

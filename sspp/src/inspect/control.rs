@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use zeroize::Zeroizing;
 
 use super::{Channel, Inspector, Kind, Material, Reading};
+use crate::clock::Age;
 use crate::control::{self, Message};
 use crate::crypto::CryptoError;
 use crate::extension::Extensions;
-use crate::fragment::Age;
 use crate::key::LongTermKey;
 use crate::suite::Suite;
 use crate::wire::{

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::fragment::{Age, Fragment, Reassembly};
+use crate::clock::Age;
+use crate::fragment::{Fragment, Reassembly};
 use crate::link::{Decoder, Progress};
 use crate::wire::{EOM, ESC, FORBIDDEN_PAIR, Tag};
 

@@ -1,6 +1,6 @@
 //! Management requests and responses. A request borrows a session's clock, which shows it fresh.
 
-use super::outbox::{Draft, Effect};
+use super::draft::{Draft, Effect};
 use super::{Arrival, Local, Peer, Sent};
 use crate::control::{Request, Response};
 use crate::crypto::{CryptoError, random_array};

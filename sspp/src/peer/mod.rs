@@ -2,6 +2,7 @@
 
 mod attempts;
 mod backoff;
+mod draft;
 mod handshake;
 mod inbox;
 mod keys;
@@ -29,9 +30,10 @@ use crate::time::Instant;
 use crate::wire::{Address, ERR_LINE_OCTETS, ERROR_UNKNOWN_SESSION, SessionName, Tag};
 pub(crate) use attempts::Arrival;
 use attempts::Handshakes;
+use draft::Outbox;
+pub(crate) use draft::Sent;
 use limits::{answer_limit, push_bounded};
 pub(crate) use local::Local;
-use outbox::Outbox;
 
 /// How many data messages back an ERR may refer.
 const REMEMBERED_TAGS: usize = 32;
@@ -39,16 +41,6 @@ const REMEMBERED_TAGS: usize = 32;
 /// age. A replay of an older one fails its tag, and draws an ERR.
 const COMPACT_ERROR_WINDOW: Duration = Duration::from_secs(40);
 const ERROR_BURST: u32 = 2;
-
-/// A data message or a request of ours.
-#[derive(Clone, Copy)]
-pub(crate) struct Sent {
-    pub session_id: u8,
-    pub session_name: SessionName,
-    pub began_at: Instant,
-    /// The latest that a group member's floor can be for it.
-    pub floor_at: Instant,
-}
 
 pub(crate) struct Peer {
     address: Address,

@@ -1,12 +1,12 @@
 //! Sending a control message, whole or in fragments. Either way it takes effect as its end goes.
 
 use super::attempts::Attempt;
+use super::draft::{Draft, Effect, Outbox};
 use super::limits::{MAX_OPEN_HANDSHAKES, push_bounded};
 use super::{Local, Peer, Sent};
 use crate::clock::PeerClock;
 use crate::control::Sealed;
 use crate::crypto::{CryptoError, random_array};
-use crate::ephemeral::Ephemeral;
 use crate::event::Event;
 use crate::fragment::{Fragment, Fragmenter, Part};
 use crate::management::KeyChoice;
@@ -14,26 +14,6 @@ use crate::scheduling::Spread;
 use crate::session::Session;
 use crate::time::Instant;
 use crate::wire::{Body, ControlType, Header, Nonce, Sequence, Tag};
-
-/// What sending a message does.
-pub(super) enum Effect {
-    None,
-    Attempt { nonce: Nonce, body: Body, ephemeral: Option<Ephemeral>, key: KeyChoice },
-    Offer { session: Box<Session>, is_rekey: bool },
-    Begin,
-    Request(Sent),
-}
-
-/// A message that is ready to go.
-pub(crate) struct Draft {
-    sealed: Sealed,
-    effect: Effect,
-}
-
-pub(super) struct Outbox {
-    fragmenter: Fragmenter,
-    effect: Effect,
-}
 
 impl Peer {
     pub(super) fn draft(

@@ -1,7 +1,7 @@
 //! Which control messages a peer is due, and what they say.
 
+use super::draft::{Draft, Effect};
 use super::inbox::ReceivedOpn;
-use super::outbox::{Draft, Effect};
 use super::{Local, Peer};
 use crate::clock::timestamp_ms;
 use crate::control::{Ack, Opn, Share};
