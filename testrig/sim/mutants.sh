@@ -131,7 +131,7 @@ mutant seven-bit noise 1 sspp/src/wire.rs \
     'is_cleared || has_parity' \
     'true'
 mutant unasked-ack source 1 appliance/src/scada/iec101/transactions.rs \
-    'self.asked == Some(via)' \
+    'latest.via == Some(via) && !latest.is_answered' \
     'true'
 mutant silent-loss loss 1 appliance/src/scada/transparent.rs \
     '(usize::from(number) + round - usize::from(expected)) % round' \
