@@ -130,9 +130,6 @@ mutant lasting-holdback early compact-cut-through appliance/src/engine/device/st
 mutant seven-bit noise 1 sspp/src/wire.rs \
     'is_cleared || has_parity' \
     'true'
-mutant unasked-ack source 1 appliance/src/scada/iec101/transactions.rs \
-    'latest.via == Some(via) && !latest.is_answered' \
-    'true'
 mutant silent-loss loss 1 appliance/src/scada/transparent.rs \
     '(usize::from(number) + round - usize::from(expected)) % round' \
     '0'

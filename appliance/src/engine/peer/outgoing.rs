@@ -195,6 +195,8 @@ impl Peers {
     fn describe(&self, label: Label, frame: Option<&Frame>) -> NextFrame {
         let frame = frame.map(|frame| frame.octets.as_slice());
         let request = frame.filter(|_| self.role == Role::Master);
+        let purpose = frame.map(|frame| self.from_device.purpose(frame, label.is_answer));
+        let is_reply = matches!(purpose, Some(Purpose::Reply { .. }));
         NextFrame {
             route: label.route,
             is_whole: frame.is_some(),
@@ -202,7 +204,7 @@ impl Peers {
             is_answered: request.is_some_and(|request| self.from_device.is_answered(request)),
             is_last: frame.is_some_and(|frame| self.from_device.ends_answer(frame)),
             is_answer: label.is_answer,
-            is_in_transaction: label.number.is_some_and(|number| number != UNASKED),
+            is_in_transaction: is_reply || label.number.is_some_and(|number| number != UNASKED),
             opens_sequence: request
                 .is_some_and(|request| self.transactions.opens_sequence(request)),
             was_called_for: label.was_called_for,

@@ -42,7 +42,8 @@ fn awaited_len(case: &Case) -> usize {
 fn need(case: &Case) -> Duration {
     // An early-release suite holds a frame back when it must, and a timeout has to allow for that.
     let (suite, padding_len) = match case.settings().session.suite {
-        Suite::Pe => (Suite::Ctr, 3 * BLOCK_LEN),
+        // Padding for a request and three frames, and a block before each side can start.
+        Suite::Pe => (Suite::Ctr, 6 * BLOCK_LEN),
         Suite::CompactCutThrough => (Suite::Compact, 0),
         Suite::CompactDelta => (Suite::Compact, awaited_len(case)),
         suite => (suite, 0),

@@ -386,3 +386,17 @@ fn any_shared_line_recovers_once_random_faults_stop() {
         }
     }
 }
+
+#[test]
+fn an_unsolicited_response_does_not_use_up_the_turn_of_the_answer_behind_it() {
+    let mut link = polled(drops(Dnp3, Suite::Compact, 9600, 2).half_duplex());
+    let unsolicited = dnp3::frame(0x44, 1, 17, &[0xC0, 0xF0, 0x82, 0, 0]);
+    for serial in 0..8 {
+        assert!(crosses(&mut link, Master, &request_to(Dnp3, 17, serial)));
+        assert!(crosses(&mut link, Field, &unsolicited));
+        let answer = response_from(Dnp3, 17, serial);
+        link.send(Field, &answer);
+        assert!(link.hears(Master, &answer, ms(70)), "{serial}");
+        link.run_for(seconds(1));
+    }
+}
