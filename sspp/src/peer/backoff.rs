@@ -50,8 +50,9 @@ impl Backoff {
     }
 
     /// Gives the peer's handshake time to finish. Only once between our own OPNs, so that replayed
-    /// ones cannot put off a rekey for ever.
-    pub fn yield_to_peer(&mut self, now: Instant) {
+    /// ones cannot put off a rekey for ever. A rekey names a session of ours, and is taken only once.
+    pub fn yield_to_peer(&mut self, is_rekey: bool, now: Instant) {
+        self.yield_until.take_if(|_| is_rekey);
         self.yield_until.get_or_insert(now + self.handshake_allowance());
     }
 

@@ -105,7 +105,7 @@ impl Peer {
         if let Err(refusal) = handshakes.inbox.admit(&request) {
             return Ok(Err(refusal));
         }
-        handshakes.backoff.yield_to_peer(now);
+        handshakes.backoff.yield_to_peer(is_rekey, now);
         if !is_lower && (is_rekey || !working) {
             handshakes.attempts.clear();
         }

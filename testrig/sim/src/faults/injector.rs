@@ -331,7 +331,8 @@ impl<'a> Injector<'a> {
             self.world.trace(site, format_args!("visited"));
             self.world.tally.add(Count::ExcusedStaleImage, 1);
             self.restart(site, false, RESTORE_TIME)?;
-            self.world.link.disk(site).records.insert(master, KeyRecord { next: None, ..held });
+            // A recording of the site's old life could still move the master unit on to its next key.
+            self.world.link.disk(site).records.insert(master, held.promoted().unwrap_or(held));
             self.impairments[site].may_be_stale = false;
             visited.push(site);
         }

@@ -121,6 +121,7 @@ impl<'a> World<'a> {
             monitor.chatter.note_cause();
             monitor.ledger.losses.note_restart(self.link.now());
         }
+        self.monitors[station].ledger.started_at = self.link.now();
         if self.is_rotating() {
             self.monitors.iter_mut().for_each(|monitor| monitor.disk.note_rotation());
         }
@@ -144,7 +145,7 @@ impl<'a> World<'a> {
         let id = self.link.operate(MASTER, |engine, _| engine.request(peer, Goal::Rotate))?;
         for station in [MASTER, site] {
             self.monitors[station].disk.note_rotation();
-            self.monitors[station].chatter.note_cause();
+            self.monitors[station].chatter.note_rotation();
         }
         Ok(id)
     }

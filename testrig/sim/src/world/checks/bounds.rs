@@ -3,8 +3,8 @@
 
 use crate::world::breach::{Checker, Verdict};
 
-/// A full list of them, and the few more that the turns of one step can add.
-const MAX_EVENTS_AT_ONCE: usize = 256 + 32;
+/// A full list of them, and the more that the turns of one step can add.
+const MAX_EVENTS_AT_ONCE: usize = 256 + 64;
 /// A rotation writes twice at each end, and may start again twice.
 const WRITES_PER_ROTATION: u64 = 6;
 

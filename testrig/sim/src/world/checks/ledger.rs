@@ -49,6 +49,8 @@ pub struct Ledger<'a> {
     next: Vec<usize>,
     delivered_at: Vec<VecDeque<Instant>>,
     pub losses: Losses,
+    /// When its unit last started.
+    pub started_at: Instant,
 }
 
 impl<'a> Ledger<'a> {
@@ -66,6 +68,7 @@ impl<'a> Ledger<'a> {
             next,
             delivered_at,
             losses: Losses::default(),
+            started_at: Instant::ORIGIN,
         }
     }
 
@@ -115,6 +118,7 @@ impl<'a> Ledger<'a> {
             let (earlier, later) = (&pair[0], &pair[1]);
             let gone_at =
                 earlier.delivered_at.unwrap_or(due_at + self.max_age(&earlier.frame, now));
+            let gone_at = gone_at.max(self.started_at);
             later.sent_at.max(gone_at + later.sent_at.since(earlier.sent_at).min(MAX_PAUSE))
         })
     }

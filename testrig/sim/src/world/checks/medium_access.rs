@@ -16,17 +16,21 @@ const BURST_OCTETS: usize = 1200;
 /// Both of one end's messages in a handshake.
 const HANDSHAKE_OCTETS: usize = 200;
 
+/// A rotation, its handshake and its ping in fragments, with the repeats that a slow disk causes.
+const ROTATION_OCTETS: usize = 4000;
+
 /// What one unit may still send.
 pub struct Chatter<'a> {
     line: &'a Line,
     data_messages: usize,
+    rotation_octets: usize,
     /// When the unit will have earned the control messages that it has sent.
     earned_at: Instant,
 }
 
 impl<'a> Chatter<'a> {
     pub fn new(line: &'a Line) -> Self {
-        Self { line, data_messages: 0, earned_at: Instant::ORIGIN }
+        Self { line, data_messages: 0, rotation_octets: 0, earned_at: Instant::ORIGIN }
     }
 
     fn price(&self, octets: usize) -> Duration {
@@ -44,6 +48,11 @@ impl<'a> Chatter<'a> {
         self.earned_at = self.earned_at - self.price(HANDSHAKE_OCTETS);
     }
 
+    /// The operator has asked for it, so it may take all the idle time that there is.
+    pub fn note_rotation(&mut self) {
+        self.rotation_octets += ROTATION_OCTETS;
+    }
+
     pub fn note_data_message(&mut self) -> Verdict {
         Checker::Chatter.require(self.data_messages > 0, "data messages outnumber frames")?;
         self.data_messages -= 1;
@@ -51,7 +60,9 @@ impl<'a> Chatter<'a> {
     }
 
     pub fn note_control_message(&mut self, len: usize, now: Instant) -> Verdict {
-        self.earned_at = self.earned_at.max(now) + self.price(len);
+        let rotation_len = len.min(self.rotation_octets);
+        self.rotation_octets -= rotation_len;
+        self.earned_at = self.earned_at.max(now) + self.price(len - rotation_len);
         let is_modest = self.earned_at.since(now) <= self.price(BURST_OCTETS);
         Checker::Chatter.require(is_modest, "control messages take over a fifth of the line")
     }

@@ -22,13 +22,14 @@ const FIFO_TIME: Duration = Duration::from_millis(2);
 /// from there.
 #[derive(Default)]
 pub struct Asked {
-    /// When each request ended, and its site. A broadcast has none.
-    requests: Vec<(Instant, Option<usize>)>,
+    /// When each request ended, and its site.
+    requests: Vec<(Instant, usize)>,
 }
 
 impl Asked {
+    /// A broadcast has no site, and a master may send one while it waits for an answer.
     pub fn note_request(&mut self, site: Option<usize>, ended_at: Instant) {
-        self.requests.push((ended_at, site));
+        self.requests.extend(site.map(|site| (ended_at, site)));
     }
 
     /// Those that may be the source of a single character that ends now, the earliest asked first.
@@ -36,7 +37,7 @@ impl Asked {
         let known_at = now - line.settings().plaintext.characters(FIFO_CHARACTERS) - FIFO_TIME;
         let [known, ended] =
             [known_at, now].map(|time| self.requests.partition_point(|&(at, _)| at <= time));
-        self.requests[known.saturating_sub(1)..ended].iter().filter_map(|&(_, site)| site)
+        self.requests[known.saturating_sub(1)..ended].iter().map(|&(_, site)| site)
     }
 }
 
