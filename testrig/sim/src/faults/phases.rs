@@ -170,8 +170,9 @@ impl Injector<'_> {
         }
         self.begin("replayed handshakes");
         let recordings: Vec<_> = self.adversary.handshakes().skip(old_count).cloned().collect();
+        // A FIFO holds the end of a unit's own echo for up to 4 characters.
         let quiet =
-            line.characters(2) + line.spec.bus.batching.map_or(Duration::ZERO, |b| b.period);
+            line.characters(6) + line.spec.bus.batching.map_or(Duration::ZERO, |b| b.period);
         for is_on in [true, false] {
             if !is_on {
                 self.world.link.power_off(1);

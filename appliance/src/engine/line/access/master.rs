@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Control, Envelope, Instant, RateLimit, Spread, Urgency};
+use sspp::{Address, Control, Envelope, Instant, RateLimit, Refusal, Spread, Urgency};
 
 use super::fragment_turns::FragmentTurns;
 use super::pauses::Pauses;
@@ -414,6 +414,18 @@ impl MediumAccess for Master {
             }
             Activity::Message(envelope) => self.on_message(envelope, now),
             Activity::Reply { from, is_final } => self.on_reply(from, is_final, now),
+            // A forgery drew that ERR, so the site has its session, and the reply is still to come.
+            Activity::Event(
+                Event::Protocol(sspp::Event::Refused(Refusal::Unasked)),
+                Some(peer),
+            ) => {
+                let wait = self.slow_device_wait.max(self.min_device_wait);
+                let is_reply =
+                    |a: &&mut Awaited| (a.from, a.what) == (Route::Peer(peer), Answer::Reply);
+                if let Some(awaited) = self.awaited.as_mut().filter(is_reply) {
+                    awaited.until = awaited.sent.1 + wait;
+                }
+            }
             // A recording cannot complete a handshake, so a call that does is not rationed.
             Activity::Event(Event::Protocol(sspp::Event::SessionOpened(peer)), _) => {
                 self.callers.insert(peer);
