@@ -60,9 +60,6 @@ impl Transactions for Station {
             self.timeouts.on_request(frame);
             self.last_number = self.following_number();
             self.latest = Some(Request { number: self.last_number, via: None, is_answered: false });
-        } else if let Some(latest) = self.latest.as_mut().filter(|latest| latest.is_answered) {
-            // The device has moved on, and would keep a repeated answer for its next request.
-            latest.via = None;
         }
     }
 

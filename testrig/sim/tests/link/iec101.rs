@@ -321,12 +321,3 @@ fn a_request_that_timed_out_during_a_handshake_does_not_go_with_the_next() {
     link.run_for(seconds(5));
     assert_eq!(heard(&mut link, Field), request(Iec101, 2));
 }
-
-#[test]
-fn a_repeated_answer_is_dropped_once_the_master_has_moved_on_to_a_broadcast() {
-    let mut link = running(Iec101, Suite::Compact, 9600);
-    assert!(crosses(&mut link, Master, &class_2(1)) && crosses(&mut link, Field, &[E5]));
-    assert!(crosses(&mut link, Field, &[E5]));
-    assert!(crosses(&mut link, Master, &variable(&[0x44, 255, 0x67])));
-    assert!(!crosses(&mut link, Field, &[E5]));
-}
