@@ -92,7 +92,7 @@ fn an_iec_101_site_speaks_for_its_own_address_or_when_it_was_just_asked() {
         asked.note_request(site, at(second));
     }
     let sites = [2, 3, 4, 6].map(|second| Vec::from_iter(asked.sites(&line, at(second))));
-    assert_eq!(sites, [&[1][..], &[1, 2], &[2], &[]]);
+    assert_eq!(sites, [&[1][..], &[1, 2], &[2], &[2]]);
 }
 
 #[test]
