@@ -1,4 +1,7 @@
-"""The field unit on a real kernel's drivers, with QEMU's 16550 UARTs and FTDI adapters."""
+"""The field unit on a real kernel's drivers, with QEMU's 16550 UARTs and FTDI adapters.
+
+libserialport cannot open a pseudo-terminal, so these tests boot Debian's kernel.
+"""
 
 import json
 import random

@@ -4,9 +4,24 @@
 //! Each turn: [`receive`](Engine::receive) what the ports have, [`advance`](Engine::advance),
 //! write each port's [`output`](Engine::output), then wait for input or the next deadline.
 //!
-//! The work is done by four parts, which own their state: `device`, `line`, `peer` and
-//! `management`. `send.rs` takes a frame through them from the device to the line, and `receive.rs`
-//! the other way.
+//! The work is done by four parts, which own their state and which only `Engine` calls: `device`
+//! (the plaintext port), `line` (the ciphertext port), `peer` (routes, queues and the matching of
+//! replies) and `management`. The engine publishes each `Activity` to all of them, and `statistics`
+//! adds those up for status.
+//!
+//! `send.rs` takes a frame from the device to the line, and `receive.rs` the other way:
+//!
+//! 1. `receive` gives the octets to the device part, whose framer finds the frame.
+//! 2. In `advance`, `take_device_frame` has the peer part route it and queue it.
+//! 3. `try_to_send` asks the line part what may go next. That may be a handshake first.
+//! 4. `send_frame` numbers and packs the frame, and has the endpoint seal it. On a full-duplex line
+//!    this usually starts while the frame is still arriving. `feed_stream` then keeps it going, and
+//!    step 2 only ends it.
+//! 5. At the far unit, `receive_from_line` gives each octet to the endpoint and takes its events.
+//! 6. `take_payload` unpacks a verified payload and queues its frame. An unverified one goes to the
+//!    release policy: whole frame, by block or cut-through.
+//! 7. In `advance`, `release_early` lets out what that policy allows. `release_queued` has the peer
+//!    part check a queued frame's source and its fit to the request, and the device part write it.
 
 mod activity;
 mod device;

@@ -22,6 +22,7 @@ const FRAME_GAP_CHARACTERS: usize = 4;
 const FRAME_GAP_EXTRA: Duration = Duration::from_millis(2);
 /// Room for one handshake message.
 const MAX_OWN_DELAY_CHARACTERS: usize = 128;
+/// Unless the master's timeout is known, a poll that waits longer for a session loses its reply.
 pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
 /// The far end's driver or carrier lasts a little beyond its last stop bit.
 const TURNAROUND_CHARACTERS: usize = 2;

@@ -1,5 +1,10 @@
 //! What the appliance knows of SCADA protocols. Each is a module that implements [`Protocol`], and
 //! a line in `registry.rs`.
+//!
+//! A new protocol's module also supplies three smaller traits, most of whose methods have defaults:
+//! `Packing` for the compact suites, `Transactions` to match replies, and `ReleaseRules` if frames
+//! may go out early. The daemon, `pair` and `provision` then accept the new name. Its number goes
+//! in `docs/protocol.md`. `ssppctl survey` and the rig have their own knowledge of each protocol.
 
 mod addresses;
 mod delimiters;

@@ -1,4 +1,16 @@
-"""What two units add to an exchange, on both clocks."""
+"""What two units add to an exchange, on both clocks.
+
+For one frame of `n` bytes on the ideal wire, the added characters are these:
+
+- Suites 1 and 3: n + 27. Nothing comes out until the frame has crossed with its markers, header
+  and tag.
+- Suite 2: 32. One block must fill, and then cross. For the study's `fd2` that makes 64 in all. A
+  module that kept the last block until the trailer would add 79, one that also kept each block
+  until the next 94, and one that kept everything 124.
+- `compact`: n + 8 for DNP3 and n + 11 for Modbus. Its header is 4 bytes, and CRCs are not sent.
+- Cut-through: 10 for DNP3 and 13.5 for Modbus. Only the last CRC waits for the tag. A Modbus frame
+  starts later, so that it has no gap.
+"""
 
 import random
 import statistics

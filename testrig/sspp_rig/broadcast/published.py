@@ -1,7 +1,9 @@
 """Schemes that we do not build, from their sizes at the 80-bit level.
 
 Tesfay and Le Boudec, "Experimental Comparison of Multicast Authentication for Wide Area Monitoring
-Systems", give the formulas and parameters.
+Systems", give the formulas and parameters. Only one scheme is shorter than a signature, and it
+withstands only one stolen unit. Signing and checking each take less than a character, so `signed`
+precomputes nothing.
 """
 
 import math

@@ -32,6 +32,7 @@ _REPEAT_S = 0.3
 # Long enough for a module to act on what it has. If it is not, the case is tried again.
 SETTLE_S = 0.04
 # Enough that ciphertext never matches by chance.
+# In a suite that encrypts, no run of so many octets of a frame may appear on the line.
 _LEAK_OCTETS = 8
 # A compact numbered timestamp lags by up to 255 ms, so a younger session has only the long form.
 _SHORT_FORM_AGE_MS = 300

@@ -22,5 +22,5 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--restart-command",
         metavar="COMMAND",
-        help="a shell command that restarts it (default: skip the cases that need that)",
+        help="a shell command that restarts it within 120 s (default: skip cases that need that)",
     )

@@ -1,6 +1,16 @@
 """A bump in the wire: a `Module` between a plaintext and a ciphertext serial port.
 
 It has one peer and no medium access, so on a shared line something else must prevent collisions.
+
+This runs it as the field unit of a pair in suite 1:
+
+    key = bytes.fromhex(tomllib.loads(Path("link1/field/link.key").read_text())["key"])
+    settings = Settings(2, Suite.CTR, PayloadProtocol.DNP3, char_ns_at(9600))
+    plaintext, line = "/dev/ttyUSB0", "/dev/ttyUSB1"
+    Runner(settings, {1: key}, plaintext, line, at_master=False, baud=9600).run()
+
+`Settings`, `Suite`, `PayloadProtocol` and `char_ns_at` come from `sspp_rig.reference`. With
+`fragments=True` in its settings, it takes fragments.
 """
 
 import contextlib

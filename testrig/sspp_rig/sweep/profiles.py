@@ -1,4 +1,8 @@
-"""The study's three field devices, and the two real stacks."""
+"""The study's three field devices, and the two real stacks.
+
+The bare-cable times of `fd2` and `fd3` are within 1 % of the study's Tables 3 and 4. They were
+fitted to those tables, so that checks only the line model.
+"""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-//! The line as a scenario for `sspp-rig sweep`, within the limits that `docs/rig.md` gives.
+//! The line as a scenario for `sspp-rig sweep`, within the limits that the rig sets.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
