@@ -256,7 +256,7 @@ def test_result_columns(sweep):
     cell = ("--device", "fd2", "--suite", "none", "--baud", 1200, "--period", 5, "--duration", 20)
     row, *_ = sweep(*cell, "--test", "polling", "--jobs", 1)
     listed, above = set(), []
-    for names in (code(row[0]) for row in tables(section("rig", "Tests"))[1]):
+    for names in (code(row[0]) for row in tables(section("rig", "Tests"))[0]):
         listed |= {f"last_byte_{n}" for n in above} if names == ["last_byte_..."] else set(names)
         above = names
     assert listed == set(row)
