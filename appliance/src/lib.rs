@@ -16,3 +16,4 @@ pub mod keys;
 pub mod port;
 pub mod scada;
 pub mod serial;
+pub mod standby;

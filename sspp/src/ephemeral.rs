@@ -32,7 +32,11 @@ impl Ephemeral {
     pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
         let mut secret = Key::default();
         random.fill(&mut *secret)?;
-        let private = X25519::new(&secret)?;
+        Self::with_secret(&secret)
+    }
+
+    pub fn with_secret(secret: &[u8; KEY_LEN]) -> Result<Self, CryptoError> {
+        let private = X25519::new(secret)?;
         Ok(Self { public: private.public_key()?, private })
     }
 

@@ -5,10 +5,10 @@ use zeroize::Zeroizing;
 
 use crate::crypto::{CryptoError, Random, hkdf_sha256};
 use crate::ephemeral::{Ephemeral, HandshakeRole};
-use crate::key::{KEY_LEN, LongTermKey};
+use crate::key::{KEY_LEN, LongTermKey, PresharedKey};
 pub use crate::wire::management_code as code;
 use crate::wire::{
-    Address, CONTROL_HEADER_LEN, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL, STATIC_KEY_LABEL,
+    Address, CONTROL_HEADER_LEN, ENROLMENT_LABEL, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL, STATIC_KEY_LABEL,
 };
 
 /// A module's part in management.
@@ -39,6 +39,21 @@ impl Rotation {
     /// With a new key pair.
     pub fn new(random: &mut dyn Random) -> Result<Self, CryptoError> {
         Ephemeral::new(random).map(Self)
+    }
+
+    /// With this private key, which a new master keeps until it has been enrolled.
+    pub fn with_secret(secret: &[u8; KEY_LEN]) -> Result<Self, CryptoError> {
+        Ephemeral::with_secret(secret).map(Self)
+    }
+
+    /// The first key between a site and a new master, which share nothing yet.
+    pub fn first_key(
+        self,
+        role: ManagementRole,
+        addresses: (Address, Address),
+        peer_share: &Share,
+    ) -> Result<Option<Zeroizing<[u8; KEY_LEN]>>, CryptoError> {
+        self.finish(role, addresses, peer_share, &PresharedKey::new(&[0; KEY_LEN])?)
     }
 
     /// What the other end needs.
@@ -73,7 +88,19 @@ impl Rotation {
     }
 }
 
-/// Whether an endpoint could ask a [`LongTermKey`] to derive this. False for a rotation's context.
+/// Shows that whoever holds the long-term key itself, and not only its sessions, means these
+/// shares of an enrolment: the new master's, and in the response then the site's.
+pub type EnrolmentTag = [u8; 16];
+
+/// The tag of these shares.
+pub fn enrolment_tag(key: &dyn LongTermKey, shares: &[Share]) -> Result<EnrolmentTag, CryptoError> {
+    let mut whole = [0; KEY_LEN];
+    key.derive(&[ENROLMENT_LABEL, shares.as_flattened()].concat(), &mut whole)?;
+    Ok(whole.first_chunk().copied().unwrap_or_default())
+}
+
+/// Whether an endpoint could ask a [`LongTermKey`] to derive this. False for the context of a
+/// rotation or an enrolment.
 pub fn is_for_control_message(context: &[u8]) -> bool {
     let kinds = [(STATIC_KEY_LABEL, CONTROL_HEADER_LEN), (PSK_LABEL, 2 * size_of::<u16>())];
     kinds

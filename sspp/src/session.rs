@@ -32,7 +32,8 @@ const ROUND_OF_NUMBERS: Duration = Duration::from_millis(256);
 
 /// What a handshake settled, as one end saw it.
 pub(crate) struct Agreement<'a> {
-    pub peer: Address,
+    /// Ours, and the peer's.
+    pub addresses: (Address, Address),
     pub name: SessionName,
     pub opn_body: &'a Body,
     pub ack_body: &'a Body,
@@ -92,7 +93,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(settings: &Settings, agreement: &Agreement) -> Result<Self, CryptoError> {
-        let Agreement { peer, name, epoch, born_at, .. } = *agreement;
+        let Agreement { addresses: (own, peer), name, epoch, born_at, .. } = *agreement;
         let transport_keys =
             agreement.transport_keys.map_or(&[][..], |transport_keys| &transport_keys.0);
         let secret =
@@ -103,14 +104,14 @@ impl Session {
         let lifetime_s = agreement.ack.lifetime_s.min(settings.lifetime_s());
         let lifetime = Duration::from_secs(lifetime_s.into());
         // One end rekeys; the other steps in only if that has not happened.
-        let rekey_tenths = if settings.address < peer { 8 } else { 9 };
+        let rekey_tenths = if own < peer { 8 } else { 9 };
         let is_numbered = settings.numbers_payloads && agreement.extensions.numbers;
         let lags = is_numbered && settings.suite.is_compact();
         Ok(Self {
             id: agreement.ack.session_id,
             name,
-            send_keys: keys((settings.address.get(), peer.get()), AesMode::EncryptBlocks)?,
-            receive_keys: keys((peer.get(), settings.address.get()), AesMode::DecryptBlocks)?,
+            send_keys: keys((own.get(), peer.get()), AesMode::EncryptBlocks)?,
+            receive_keys: keys((peer.get(), own.get()), AesMode::DecryptBlocks)?,
             peer_clock: PeerClock::new(agreement.peer_epoch),
             replay: ReplayGuard::default(),
             rekey_at: born_at + lifetime / 10 * rekey_tenths,

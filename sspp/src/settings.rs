@@ -51,6 +51,9 @@ pub struct Settings {
     pub broadcast_proof: BroadcastProof,
     /// Where this module stands on its line, for short headers and fragments.
     pub place: Place,
+    /// At a master whose sites also have another, that one's address. Its short messages are then
+    /// reported under it.
+    pub other_master: Option<Address>,
     /// Compact suites only: the length of a data message's tag, within [`COMPACT_TAG_LENS`]. Both
     /// ends must give the same.
     pub compact_tag_len: usize,
@@ -80,6 +83,7 @@ impl Settings {
             group_role: None,
             broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
+            other_master: None,
             compact_tag_len: *COMPACT_TAG_LENS.start(),
             management_role: None,
         }

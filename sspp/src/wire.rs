@@ -124,6 +124,8 @@ pub mod management_code {
     pub const STATUS: u8 = 2;
     pub const PROPOSE: u8 = 3;
     pub const COMMIT: u8 = 4;
+    pub const ENROL: u8 = 5;
+    pub const REVOKE: u8 = 6;
     pub const PENDING: u8 = 0x80;
     pub const FAILED: u8 = 0x81;
     pub const UNKNOWN: u8 = 0x82;
@@ -134,6 +136,7 @@ pub(crate) const FRAGMENTS_LABEL: &[u8] = b"SSPP1 fragments";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
 pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";
+pub(crate) const ENROLMENT_LABEL: &[u8] = b"SSPP1 enrolment";
 pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
 pub(crate) const BROADCAST_LABEL: &[u8] = b"SSPP1 broadcast";
 

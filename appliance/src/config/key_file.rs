@@ -1,6 +1,6 @@
 //! The file that holds a long-term key. No message repeats any of its values.
 //!
-//! It is written in format 2. Format 1 has only the key.
+//! It is written in format 2, or in 3 if it also has a standby's key. Format 1 has only the key.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -24,7 +24,7 @@ const RESTORE: &str =
 const HEADING: &str =
     "# The secret that the two units of a link share. Keep this file at mode 0600.\n";
 /// Room for all of it, so that growing leaves no copy of a key behind.
-const MAX_TEXT_LEN: usize = 512;
+const MAX_TEXT_LEN: usize = 640;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +37,9 @@ struct File {
     next_key: Optional<Secret>,
     next_made: Optional<Timestamp>,
     next_for: Optional<Purpose>,
+    standby_key: Optional<Secret>,
+    standby_made: Optional<Timestamp>,
+    standby_rotations: Optional<u32>,
 }
 
 /// A key file as it was found.
@@ -60,10 +63,13 @@ fn push_key(text: &mut String, name: &str, key: &[u8; KEY_LEN]) {
 
 pub fn render(record: &KeyRecord) -> Zeroizing<String> {
     let mut text = Zeroizing::new(String::with_capacity(MAX_TEXT_LEN));
-    text.extend([HEADING, "format = 2\n"]);
-    push_key(&mut text, "key", &record.key);
-    let (made, rotations) = (date(record.made_at_s), record.rotations);
-    text.push_str(&format!("made = \"{made}\"\nrotations = {rotations}\n"));
+    text.extend([HEADING, if record.standby.is_some() { "format = 3\n" } else { "format = 2\n" }]);
+    let standby = record.standby.as_deref().map(|standby| ("standby_", standby));
+    for (whose, record) in [("", record)].into_iter().chain(standby) {
+        push_key(&mut text, &format!("{whose}key"), &record.key);
+        let (made, rotations) = (date(record.made_at_s), record.rotations);
+        text.push_str(&format!("{whose}made = \"{made}\"\n{whose}rotations = {rotations}\n"));
+    }
     if let Some(NextKey { key, made_at_s, purpose }) = &record.next {
         push_key(&mut text, "next_key", key);
         let (made, purpose) = (date(*made_at_s), purpose.name());
@@ -116,7 +122,7 @@ pub fn read_in_any_mode(path: &Path, named_by: &Origin) -> Result<Stored, SetupE
 
 /// A key with no date counts as made when the file was written.
 pub fn parse(path: &Path, text: &str, written_at_s: u64) -> Result<KeyRecord, SetupError> {
-    let document = Document::parse(path, text, &["1", "2"])?;
+    let document = Document::parse(path, text, &["1", "2", "3"])?;
     let file: File = document.read()?;
     let next = file.next_key.0.map(|key| {
         let purpose = file.next_for.0.ok_or_else(|| document.missing("next_for"))?;
@@ -127,6 +133,12 @@ pub fn parse(path: &Path, text: &str, written_at_s: u64) -> Result<KeyRecord, Se
         made_at_s: file.made.0.unwrap_or(written_at_s),
         rotations: file.rotations.0.unwrap_or(0),
         next: next.transpose()?,
+        standby: file.standby_key.0.map(|key| {
+            Box::new(KeyRecord {
+                rotations: file.standby_rotations.0.unwrap_or(0),
+                ..KeyRecord::new(key, file.standby_made.0.unwrap_or(written_at_s))
+            })
+        }),
     })
 }
 
@@ -190,13 +202,16 @@ mod tests {
     }
 
     #[test]
-    fn format_2_comes_back_whole_and_fits_its_room() {
+    fn formats_2_and_3_come_back_whole_and_fit_their_room() {
         for &purpose in Purpose::ALL {
             let next = Some(NextKey { key: secret(2), made_at_s: 1_900_000_000, purpose });
-            let record = KeyRecord { key: secret(1), made_at_s: 5, rotations: u32::MAX, next };
-            let text = render(&record);
-            assert_eq!(text.capacity(), MAX_TEXT_LEN);
-            assert_eq!(parsed(&text).unwrap(), record);
+            let worn = |first| KeyRecord { rotations: u32::MAX, ..KeyRecord::new(secret(first), 5) };
+            for (format, standby) in [("format = 2", None), ("format = 3", Some(worn(3)))] {
+                let record = KeyRecord { next: next.clone(), ..worn(1) }.with_standby(standby);
+                let text = render(&record);
+                assert_eq!((text.capacity(), text.contains(format)), (MAX_TEXT_LEN, true));
+                assert_eq!(parsed(&text).unwrap(), record);
+            }
         }
     }
 

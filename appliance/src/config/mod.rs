@@ -46,7 +46,7 @@ pub struct KeyFile {
     pub record: KeyRecord,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
     pub path: PathBuf,

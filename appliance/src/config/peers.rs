@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use sspp::Address;
+
 use super::document::Document;
 use super::error::{Problem, SetupError};
 use super::schema::{Addresses, File};
 use super::value;
 use crate::engine::{Peer, Settings, Topology};
 use crate::scada::{AddressMap, AddressSet, ProtocolId};
+use crate::standby::Ends;
 
 pub const MAX_SITES: usize = 4096;
 
@@ -57,6 +60,9 @@ pub(super) fn read(
         };
         settings.peers.push(Peer { address, site: peer.site.0.clone(), scada_addresses });
     }
+    if settings.redundancy.is_some() {
+        check_other_addresses(settings).map_err(|it| document.origin("redundancy").error(it))?;
+    }
     let mut drops = Vec::new();
     for (at, drop) in file.clear.iter().enumerate() {
         let scada_addresses = claim(("clear", at), &drop.scada_addresses, value::clear_addresses)?;
@@ -65,6 +71,21 @@ pub(super) fn read(
     settings.clear_addresses =
         drops.iter().flat_map(|drop| drop.scada_addresses.ranges()).cloned().collect();
     Ok(drops)
+}
+
+/// No unit may have an address that another has on the other master unit's side.
+fn check_other_addresses(settings: &Settings) -> Result<(), Problem> {
+    let sites = BTreeSet::from_iter(settings.peers.iter().map(|peer| peer.address));
+    let is_unfit = |&&site: &&Address| {
+        let other = Ends { master: settings.session.address, site }.other(settings.protocol);
+        other.is_none_or(|other| sites.contains(&other.site))
+    };
+    sites.iter().find(is_unfit).map_or(Ok(()), |site| {
+        Err(Problem::new(
+            format!("unit {site} would have no free address towards the other master unit"),
+            "give that site's unit another address",
+        ))
+    })
 }
 
 fn check_counts(file: &File, settings: &Settings) -> Result<(), (&'static str, Problem)> {

@@ -8,7 +8,7 @@ use sspp::{Address, COMPACT_TAG_LENS, Suite};
 
 use super::site_name::SiteName;
 use super::value::{Number, Optional, Required};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Role, Topology};
+use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology};
 use crate::scada::ProtocolId;
 use crate::serial::BAUD_RANGE;
 
@@ -28,6 +28,7 @@ pub(super) struct File {
     #[serde(rename = "format")]
     _format: IgnoredAny,
     pub role: Required<Role>,
+    pub redundancy: Optional<Redundancy>,
     pub address: Required<Address>,
     pub protocol: Required<ProtocolId>,
     pub suite: Optional<Suite>,

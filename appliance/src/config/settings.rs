@@ -7,7 +7,7 @@ use sspp::Suite;
 use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
-use crate::engine::{DialUp, Duplex, FlowControl, Keying, Settings, Side, Topology, Wiring};
+use crate::engine::{DialUp, Duplex, FlowControl, Keying, Role, Settings, Side, Topology, Wiring};
 use crate::scada::{Delimiters, Properties, ProtocolId};
 use crate::serial::SerialFormat;
 
@@ -37,6 +37,10 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
     let mut settings =
         Settings::new(file.role.0, protocol, suite, (address, address), plaintext, ciphertext);
     settings.broadcast = file.broadcast.0.unwrap_or(settings.broadcast);
+    settings.redundancy = file.redundancy.0;
+    if settings.redundancy.is_some() && settings.role == Role::Field {
+        return only_for("redundancy", "a master unit");
+    }
     read_ports(file, &mut settings);
     check_wiring("plaintext", &settings.plaintext_wiring, file.plaintext.rts_inverted.0)?;
     check_wiring("ciphertext", &settings.ciphertext_wiring, file.ciphertext.rts_inverted.0)?;

@@ -11,7 +11,7 @@ use sspp::{Address, Suite};
 use zeroize::Zeroizing;
 
 use super::error::{Problem, quoted};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Role, Topology};
+use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology};
 use crate::scada::{AddressSet, ProtocolId};
 use crate::serial::{BAUD_RANGE, Parity};
 
@@ -56,6 +56,7 @@ macro_rules! choices {
 }
 
 choices!(
+    Redundancy,
     Role,
     ProtocolId,
     Suite,

@@ -9,6 +9,7 @@ pub mod status;
 
 use serde::{Deserialize, Serialize};
 
+use crate::keys::{Enrolment, TaggedShare};
 pub use address::{connect, socket_path, with_short_path};
 pub use presence::{is_running, mark_running};
 use status::{RemoteStatus, Status};
@@ -30,6 +31,14 @@ pub enum Request {
         unit: u16,
     },
     Rotate {
+        unit: u16,
+    },
+    Enrol {
+        unit: u16,
+        enrolment: Enrolment,
+    },
+    /// The site's other master unit.
+    Revoke {
         unit: u16,
     },
     Reload,
@@ -55,6 +64,8 @@ pub enum Reply {
         round_trip_ms: u64,
     },
     Rotated,
+    Enrolled(TaggedShare),
+    Revoked,
     /// What changed.
     Reloaded(String),
     /// The first of a monitor's replies.

@@ -89,9 +89,18 @@ pub struct DropStatus {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RedundancyStatus {
+    pub role: String,
+    pub is_active: bool,
+    pub other_poll_age_s: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
     pub role: String,
+    /// At a master unit whose line has another.
+    pub redundancy: Option<RedundancyStatus>,
     pub unit: u16,
     pub protocol: String,
     pub suite: String,
@@ -133,6 +142,7 @@ pub struct RemoteStatus {
     pub problem: Option<Finding>,
     pub last_device_frame_age_s: Option<u64>,
     pub key_rotations: u32,
+    pub has_standby: bool,
     pub counters: Counters,
 }
 
@@ -311,6 +321,11 @@ impl Status {
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             role: settings.role.name().into(),
+            redundancy: settings.redundancy.map(|role| RedundancyStatus {
+                role: role.name().into(),
+                is_active: !health.is_standing_by,
+                other_poll_age_s: health.other_master_quiet.map(|quiet| quiet.as_secs()),
+            }),
             unit: settings.session.address.get(),
             protocol: settings.protocol.name().into(),
             suite: settings.session.suite.to_string(),
@@ -351,6 +366,7 @@ impl From<FarStatus> for RemoteStatus {
             problem: far.diagnosis.map(|diagnosis| Finding::new(diagnosis, Role::Field)),
             last_device_frame_age_s: far.device_quiet_s.map(u64::from),
             key_rotations: far.rotations,
+            has_standby: far.has_standby,
             counters: Counters {
                 frames_from_device: far.frames_from_device.into(),
                 frames_to_device: far.frames_to_device.into(),
@@ -387,6 +403,8 @@ mod tests {
             device_protocol: None,
             device_diagnosis,
             uptime: Duration::ZERO,
+            is_standing_by: false,
+            other_master_quiet: None,
             sites_awaiting_group: 0,
             device_quiet: None,
             counts: Default::default(),

@@ -114,6 +114,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         operator: Operator::new(config, key_jobs),
         supervisor,
     };
+    daemon.operator.follow_peers(&daemon.engine);
     daemon.supervisor.note_ready();
     info!("ready: {}", daemon.operator.config().settings);
     let outcome = daemon.forward().inspect_err(|_| {
@@ -269,6 +270,7 @@ impl Daemon {
                     }
                     operator.key_file_problem = problem;
                     engine.on_key_outcome(outcome, now);
+                    operator.follow_peers(engine);
                 }
                 Message::Keys(Response::Load(outcome)) => {
                     operator.finish_reload(*outcome, engine, reporter, now);

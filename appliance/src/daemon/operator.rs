@@ -62,6 +62,13 @@ impl Operator {
         }
     }
 
+    /// A field unit's key file, and not its config, says whether it has a standby.
+    pub fn follow_peers(&mut self, engine: &Engine) {
+        if self.config.settings.peers.len() != engine.settings().peers.len() {
+            Arc::make_mut(&mut self.config).settings = engine.settings().clone();
+        }
+    }
+
     pub fn config(&self) -> &Config {
         &self.config
     }
@@ -87,6 +94,8 @@ impl Operator {
             Request::FarStatus { unit } => (unit, Goal::Status),
             Request::Ping { unit } => (unit, Goal::Ping),
             Request::Rotate { unit } => (unit, Goal::Rotate),
+            Request::Enrol { unit, enrolment } => (unit, Goal::Enrol(enrolment)),
+            Request::Revoke { unit } => (unit, Goal::Revoke),
             Request::Status { .. } => {
                 let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
                 let health = Answer::Health(config, engine.health(now), ports, refusal);
@@ -124,7 +133,8 @@ impl Operator {
     ) {
         self.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
         let reply = match outcome {
-            Ok(Loaded { config, keys, .. }) => {
+            Ok(Loaded { mut config, keys, .. }) => {
+                config.settings.set_has_standby(keys.len() > 1);
                 let changes = changes::describe(&self.config, &config, &keys);
                 reporter.report_with(Notice::Reloaded, &changes, now);
                 engine.reconfigure(config.settings.clone(), keys);
@@ -157,6 +167,8 @@ impl Operator {
                 }
                 Ok(Success::Status(status)) => Reply::FarStatus(status.into()),
                 Ok(Success::Rotated) => Reply::Rotated,
+                Ok(Success::Enrolled(share)) => Reply::Enrolled(share),
+                Ok(Success::Revoked) => Reply::Revoked,
                 Err(failure) => {
                     let problem = self.key_file_problem.take();
                     let problem = problem.filter(|_| matches!(failure, Failure::OwnKeys(_)));

@@ -93,6 +93,14 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::KeyReplaced(peer) => {
             return (Info, format!("unit {peer} has been replaced, and the old one's key is gone"));
         }
+        Event::OtherMasterEnrolled(peer) => {
+            return (Warn, format!("unit {peer} has enrolled another master unit here"));
+        }
+        Event::OtherMasterRevoked(peer) => {
+            return (Warn, format!("unit {peer} has revoked the other master unit here"));
+        }
+        Event::TookOver => (Info, "now active: this unit's SCADA master is polling"),
+        Event::StoodDown => (Info, "now standing by: the other master unit is polling"),
         Event::KeyNotChanged(peer, fault) => {
             let why = describe_fault(fault);
             return (Warn, format!("did not store a key for unit {peer}: this unit {why}"));

@@ -8,6 +8,14 @@ use super::route::Route;
 use crate::scada::Frame;
 
 #[derive(Clone, Copy)]
+pub(super) struct Overheard {
+    /// By the address that we know it by. A broadcast has none.
+    pub site: Option<Address>,
+    pub is_from_site: bool,
+    pub is_data: bool,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Activity<'a> {
     /// The plaintext port has brought these.
     DeviceInput(&'a [u8]),
@@ -27,6 +35,8 @@ pub(super) enum Activity<'a> {
     ClearTraffic,
     /// A whole message, whoever it was for and whether or not it was genuine.
     Message(Envelope),
+    /// That message is to or from the line's other master unit.
+    Overheard(Overheard),
     /// A fragment or a token. It has a `from` if it is for us.
     Fragment { from: Option<Address>, is_from_master: bool, part: Part },
     /// A message under our own address, which is not our echo.
@@ -35,8 +45,8 @@ pub(super) enum Activity<'a> {
     Authenticated(Address),
     /// A data message from this peer, to us alone, was accepted.
     Verified(Address),
-    /// Our device has been sent a whole frame ahead of the end of its message.
-    ReleasedEarly,
+    /// Our device has been sent a whole frame ahead of the end of this peer's message.
+    ReleasedEarly(Address),
     /// This peer has not answered a management request, or the handshake that followed one.
     Unanswered(Address),
     /// Something for the log, and the source of the message that caused it, if one did.

@@ -45,6 +45,12 @@ pub enum Event {
     KeyRotated(Address),
     /// The same, since a site's replacement unit has been heard.
     KeyReplaced(Address),
+    /// This master unit has given us a new key with the other, or has taken that key away.
+    OtherMasterEnrolled(Address),
+    OtherMasterRevoked(Address),
+    /// A master unit whose line has another has begun to carry polls, or has heard the other do so.
+    TookOver,
+    StoodDown,
     KeyNotChanged(Address, KeyFault),
     RotationFailed(Address, Failure),
 }
@@ -57,6 +63,8 @@ impl Event {
             Self::Dropped(reason, _) => reason.peer(),
             Self::KeyRotated(peer)
             | Self::KeyReplaced(peer)
+            | Self::OtherMasterEnrolled(peer)
+            | Self::OtherMasterRevoked(peer)
             | Self::KeyNotChanged(peer, _)
             | Self::RotationFailed(peer, _)
             | Self::Protocol(

@@ -34,6 +34,11 @@ choices! {
 }
 
 choices! {
+    /// Which of a line's two master units this is.
+    Redundancy { Primary = "primary", Standby = "standby" }
+}
+
+choices! {
     /// How the line hands over a message's octets.
     Delivery { Steady = "steady", Batched = "batched" }
 }

@@ -45,7 +45,7 @@ mod statistics;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use sspp::{Control, CryptoError, Endpoint, Instant, Random};
+use sspp::{Address, Control, CryptoError, Endpoint, Instant, Random};
 
 use crate::keys::KeyChanges;
 use crate::scada::Framer;
@@ -81,6 +81,7 @@ pub struct Engine {
     /// Of the message whose frame may be released early.
     early_label: Option<Label>,
     is_holding_input: bool,
+    was_standing_by: bool,
     /// Not yet taken. In a flood the later ones are dropped.
     events: VecDeque<Event>,
 }
@@ -107,9 +108,11 @@ impl Engine {
             monitor: Monitor::default(),
             early_label: None,
             is_holding_input: false,
+            was_standing_by: false,
             events: VecDeque::new(),
         };
         engine.reconfigure(settings.clone(), keys);
+        engine.was_standing_by = engine.line.is_standing_by();
         Ok(engine)
     }
 
@@ -166,6 +169,10 @@ impl Engine {
         if self.line.is_online() {
             self.send_to_line(now)?;
         }
+        let is_standing_by = self.line.is_standing_by();
+        if std::mem::replace(&mut self.was_standing_by, is_standing_by) != is_standing_by {
+            self.report(if is_standing_by { Event::StoodDown } else { Event::TookOver }, now);
+        }
         self.take_endpoint_events(now);
         self.take_part_events(now);
         self.schedule_reads(now);
@@ -193,7 +200,7 @@ impl Engine {
 
     fn log(&mut self, event: Event) {
         // No flood may hide a change of key from the audit trail.
-        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_));
+        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_) | Event::OtherMasterEnrolled(_) | Event::OtherMasterRevoked(_));
         if self.events.len() < MAX_EVENTS || must_be_kept {
             self.events.push_back(event);
         }
@@ -239,8 +246,9 @@ impl Engine {
             let is_online = self.line.is_online();
             self.report(if is_online { Event::CallBegan } else { Event::CallEnded }, now);
             if is_online && self.settings.role == Role::Master {
-                self.connect();
+                self.connect(|_| true);
             }
+            self.peers.masters.forget();
         }
         self.line.modem.iter_mut().for_each(|modem| modem.speak(&mut self.device.port, now));
         Ok(())
@@ -251,10 +259,10 @@ impl Engine {
     }
 
     /// After a restart this tells the peer before it loses a frame to the old session.
-    fn connect(&mut self) {
+    fn connect(&mut self, is_wanted: impl Fn(Address) -> bool) {
         let may_call =
             !self.settings.takes_turns() || self.settings.protocol.properties().is_stream;
-        if let Some(peer) = self.settings.only_peer().filter(|_| may_call) {
+        if let Some(peer) = self.settings.only_peer().filter(|&peer| may_call && is_wanted(peer)) {
             self.endpoint.connect(peer);
         }
     }
@@ -338,10 +346,14 @@ impl Engine {
     pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
         self.device.close(now);
         self.abandon_stream(false);
-        let may_speak = !self.settings.takes_turns() && !self.line.port.needs_keying();
-        let Some(peer) = self.settings.only_peer().filter(|_| may_speak) else { return Ok(()) };
-        self.endpoint.close(peer);
-        self.endpoint.send_control(now, &mut self.line.port.pending).map(drop)
+        if self.settings.takes_turns() || self.line.port.needs_keying() || self.line.is_standing_by() {
+            return Ok(());
+        }
+        for peer in self.settings.peers.iter().map(|peer| peer.address) {
+            self.endpoint.close(peer);
+            self.endpoint.send_control_to(peer, Control::Close, now, &mut self.line.port.pending)?;
+        }
+        Ok(())
     }
 
     /// In place of [`close`](Self::close) after an error. The line gets nothing more, and the device

@@ -10,13 +10,14 @@ use super::management::{FarStatus, Finished, Goal};
 use super::monitor::MonitoredFrame;
 use super::route::Route;
 use super::settings::Settings;
-use super::statistics::UnitHealth;
-use crate::keys::{KeyChange, KeyChanges, KeyOutcome, KeyTask};
+use super::statistics::{Duty, UnitHealth};
+use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask};
 
 impl Engine {
     /// Takes new sites, keys and time limits, and disturbs nothing else. The settings must
     /// [need no restart](Settings::needs_restart_for), and `keys` must have each of their peers.
-    pub fn reconfigure(&mut self, settings: Settings, keys: KeyChanges) {
+    pub fn reconfigure(&mut self, mut settings: Settings, keys: KeyChanges) {
+        settings.set_has_standby(keys.len() > 1);
         let renewed = keys.iter().filter(|(_, change)| matches!(change, KeyChange::All(_)));
         let renewed: Vec<_> = renewed.map(|&(peer, _)| Route::Peer(peer)).collect();
         self.statistics.set_sites(&settings, &renewed);
@@ -33,9 +34,13 @@ impl Engine {
         self.endpoint.reconfigure(&settings.endpoint_settings());
         self.management.reconfigure(&settings, keys, &mut self.endpoint);
         self.settings = settings;
-        if !renewed.is_empty() && self.line.modem.is_none() {
-            self.connect();
+        if self.line.modem.is_none() {
+            self.connect(|peer| renewed.contains(&Route::Peer(peer)));
         }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn health(&self, now: Instant) -> UnitHealth {
@@ -43,6 +48,7 @@ impl Engine {
             &self.settings,
             &self.endpoint,
             |peer| self.management.facts(peer),
+            Duty { is_standing_by: self.line.is_standing_by(), master: self.peers.masters.latest() },
             now,
         )
     }
@@ -58,6 +64,9 @@ impl Engine {
 
     /// Pings one site whose silence could be its device's or the line's, if there is one.
     pub fn probe(&mut self, now: Instant) -> Option<u64> {
+        if self.line.is_standing_by() {
+            return None;
+        }
         let peer = self.statistics.take_site_to_probe(&self.settings, &self.endpoint, now)?;
         self.request(peer, Goal::Probe).ok()
     }
@@ -75,7 +84,10 @@ impl Engine {
         self.management.poll_task()
     }
 
-    pub fn on_key_outcome(&mut self, outcome: KeyOutcome, now: Instant) {
+    pub fn on_key_outcome(&mut self, mut outcome: KeyOutcome, now: Instant) {
+        if let Ok(Done::OtherMaster { keys, .. }) = &mut outcome.result {
+            self.reconfigure(self.settings.clone(), std::mem::take(keys));
+        }
         self.management.take_outcome(outcome, &mut self.endpoint, now);
         self.take_part_events(now);
     }
@@ -104,13 +116,13 @@ impl Engine {
         if self.settings.role == Role::Master {
             return self.management.take_response(peer, &self.endpoint, now);
         }
-        let status = far_status(&self.health(now));
+        let status = far_status(&self.health(now), peer);
         self.management.take_request(from, status, &mut self.endpoint, now);
         self.management.server.set_fragmented(is_fragmented);
     }
 }
 
-fn far_status(health: &UnitHealth) -> FarStatus {
+fn far_status(health: &UnitHealth, master: Address) -> FarStatus {
     let version = [
         env!("CARGO_PKG_VERSION_MAJOR"),
         env!("CARGO_PKG_VERSION_MINOR"),
@@ -122,12 +134,13 @@ fn far_status(health: &UnitHealth) -> FarStatus {
         diagnosis: health.first_diagnosis(),
         uptime_s: seconds(health.uptime),
         device_quiet_s: health.device_quiet.map(seconds),
-        rotations: health.sites.first().map_or(0, |master| master.keys.rotations),
+        rotations: health.sites.iter().find(|it| it.peer == master).map_or(0, |it| it.keys.rotations),
         frames_from_device: health.counts.frames_from_device as u32,
         frames_to_device: health.counts.frames_to_device as u32,
         refused: health.counts.refused as u32,
         dropped: health.counts.dropped as u32,
         device_noise_octets: health.counts.device_noise_octets as u32,
         line_noise_octets: health.counts.line_noise_octets as u32,
+        has_standby: health.sites.len() > 1,
     }
 }

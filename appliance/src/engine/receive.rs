@@ -1,9 +1,9 @@
 //! A frame's way from the line to the device.
 
-use sspp::{Address, CryptoError, Fragment, Instant, Received, Refusal, Release};
+use sspp::{Address, CryptoError, Envelope, Fragment, Instant, Received, Refusal, Release};
 
 use super::Engine;
-use super::activity::Activity;
+use super::activity::{Activity, Overheard};
 use super::device::{Attempt, Clearance, Outcome, Payload};
 use super::drop_reason::DropReason;
 use super::event::Event;
@@ -12,6 +12,7 @@ use super::peer::Label;
 use super::port::Lag;
 use super::route::Route;
 use crate::scada::Frame;
+use crate::standby;
 use crate::scada::transactions::{DeviceState, Handover, LineFrame, Verdict};
 
 impl Engine {
@@ -29,7 +30,7 @@ impl Engine {
             now,
         );
         self.device.on_line_read(octets.len(), self.line.port.batching.lag());
-        self.peers.seek_clear_frames(octets, now);
+        self.peers.seek_clear_frames(octets, !self.line.is_standing_by(), now);
         for (&octet, unread_len) in octets.iter().zip((0..octets.len()).rev()) {
             self.line.arrival.on_octet(now);
             self.endpoint.receive(octet, now)?;
@@ -56,6 +57,9 @@ impl Engine {
                 sspp::Event::Message(envelope) => {
                     (source, has_ended) = (Some(envelope.source), true);
                     self.publish(Activity::Message(envelope), now);
+                    if let Some(overheard) = self.overheard(envelope) {
+                        self.publish(Activity::Overheard(overheard), now);
+                    }
                 }
                 sspp::Event::Fragment(fragment) => {
                     has_ended = true;
@@ -74,18 +78,30 @@ impl Engine {
         has_ended
     }
 
+    fn overheard(&self, Envelope { source, destination, is_data, .. }: Envelope) -> Option<Overheard> {
+        let other = self.settings.other_master()?;
+        let is_from_site = destination == Some(other);
+        let site = if is_from_site { Some(source) } else { destination };
+        let site = site.and_then(|site| standby::other_address(site, self.settings.protocol));
+        // A pair's short header has no address.
+        let site = self.settings.only_peer().or(site);
+        (is_from_site || source == other).then_some(Overheard { site, is_from_site, is_data })
+    }
+
     fn fragment_activity(
         &self,
         Fragment { address, is_from_site, part, .. }: Fragment,
     ) -> Activity<'static> {
-        let is_to_us = !is_from_site && address == self.settings.session.address;
-        let from = match self.settings.is_multi_drop_master() {
-            true => is_from_site.then_some(address),
-            false => self.settings.only_peer().filter(|_| is_to_us),
+        let settings = &self.settings;
+        let mut peers = settings.peers.iter().map(|peer| peer.address);
+        let from = match (settings.is_multi_drop_master(), is_from_site) {
+            (true, _) => is_from_site.then_some(address),
+            (false, true) => peers.find(|&peer| peer == address),
+            (false, false) => peers.find(|&peer| settings.own_address(peer) == address),
         };
-        let is_shared = self.settings.topology != Topology::PointToPoint;
+        let is_shared = settings.topology != Topology::PointToPoint;
         let is_from_master =
-            self.settings.role == Role::Field && !is_from_site && (is_to_us || is_shared);
+            settings.role == Role::Field && !is_from_site && (from.is_some() || is_shared);
         Activity::Fragment { from, is_from_master, part }
     }
 
@@ -101,7 +117,12 @@ impl Engine {
     fn take_protocol_event(&mut self, event: sspp::Event, source: Option<Address>, now: Instant) {
         let (topology, role) = (self.settings.topology, self.settings.role);
         match (event, role) {
-            // These two are other drops' traffic.
+            // These are other drops' traffic, or the other master unit's.
+            (sspp::Event::Refused(Refusal::WrongAddress), Role::Master)
+                if self.settings.redundancy.is_some() =>
+            {
+                return;
+            }
             (sspp::Event::Noise, _) if topology == Topology::Mixed => return,
             (sspp::Event::Refused(Refusal::WrongAddress), Role::Field)
                 if topology != Topology::PointToPoint =>
@@ -148,8 +169,7 @@ impl Engine {
                 };
                 let label = self.peers.label_from(Route::Peer(peer), number, &octets);
                 let pause = grammar.pause(self.endpoint.payload());
-                for _ in 0..number.map_or(0, |number| self.peers.transactions.count_missing(number))
-                {
+                for _ in 0..self.peers.count_missing(peer, number) {
                     self.report(Event::Dropped(DropReason::LostOnLine, None), now);
                 }
                 // Every site holds the group key, so it must not reach one chosen device.
@@ -231,7 +251,9 @@ impl Engine {
         let delivered = self.device.release(clearance, || self.endpoint.claim_unverified(), now);
         if let Some((frame, started_at)) = delivered {
             self.endpoint.unverified_delivered();
-            self.publish(Activity::ReleasedEarly, now);
+            if let Route::Peer(peer) = label.route {
+ self.publish(Activity::ReleasedEarly(peer), now);
+}
             self.on_delivered(
                 label.route,
                 label.line_frame(&frame, self.line.arrival.began_at(now)),
@@ -292,7 +314,7 @@ impl Engine {
             device_position: self.device.framer.end_position(),
             is_latest: self.peers.to_device.is_empty(),
         };
-        let is_final = self.peers.on_delivered(frame, handover, now);
+        let is_final = self.peers.on_delivered(from, frame, handover, now);
         match self.settings.role {
             Role::Master => self.publish(Activity::Reply { from, is_final }, now),
             Role::Field if self.peers.from_line.is_answered(frame.octets) => {

@@ -61,7 +61,7 @@ impl Engine {
     /// Ends the frame's message, if that began as the frame arrived, and otherwise queues it.
     fn take_device_frame(&mut self, frame: &Frame, now: Instant) -> Result<(), CryptoError> {
         let label = self.peers.route_frame(frame, &self.endpoint, now);
-        let to = self.peers.routes.to(&frame.octets);
+        let to = label.ok().map(|label| label.route).or_else(|| self.peers.routes.to(&frame.octets));
         self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
 
         if let Some((stream, rest)) =
@@ -113,8 +113,9 @@ impl Engine {
     /// Returns whether anything changed, so that it is worth trying again.
     fn try_to_send(&mut self, now: Instant) -> Result<bool, CryptoError> {
         let Self { endpoint, device, line, peers, management, .. } = self;
-        if let Some(peer) = line.self_paced_peer() {
-            endpoint.set_backlog(peer, !peers.to_line.is_empty());
+        let waiting_for = peers.to_line.front().map(|(_, label)| label.route);
+        for peer in self.settings.peers.iter().take_while(|_| line.is_self_paced()) {
+            endpoint.set_backlog(peer.address, waiting_for == Some(Route::Peer(peer.address)));
         }
         if !line.may_respond() {
             management.server.drop_response();

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, GroupRole, Place, Release, Suite};
+use sspp::{Address, BroadcastProof, GroupRole, Place, Random, Release, Suite};
 
-use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Role, Topology, Wiring};
+use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Redundancy, Role, Topology, Wiring};
 use super::side::Side;
+use crate::keys::Keeper;
 use crate::scada::{AddressSet, Delimiters, Dialect, Grammar, ProtocolId, Silences};
 use crate::serial::SerialFormat;
+use crate::standby::{self, Ends};
 
 /// Just over the 16 ms for which a USB adapter holds its input.
 const DEFAULT_MIN_PAUSE: Duration = Duration::from_millis(20);
@@ -52,8 +54,11 @@ impl Peer {
 #[non_exhaustive]
 pub struct Settings {
     pub role: Role,
+    /// At a master unit whose line has another.
+    pub redundancy: Option<Redundancy>,
     pub protocol: ProtocolId,
-    /// One, except at a multi-drop master unit.
+    /// One, except at a multi-drop master unit. A running field unit adds the standby, if it has a
+    /// key for one.
     pub peers: Vec<Peer>,
     /// The drops that have no unit, at a mixed line's master unit.
     pub clear_addresses: AddressSet,
@@ -102,6 +107,7 @@ impl Settings {
         (session.queue_times, session.fragments) = (true, true);
         Self {
             role,
+            redundancy: None,
             protocol,
             peers: vec![Peer::new(peer)],
             clear_addresses: AddressSet::default(),
@@ -136,6 +142,7 @@ impl Settings {
         let differences = [
             (self.role != new.role, "role"),
             (self.session.address != new.session.address, "address"),
+            (self.is_standby() != new.is_standby(), "redundancy"),
             (self.protocol != new.protocol, "protocol"),
             (self.session.suite != new.session.suite, "suite"),
             (self.broadcast != new.broadcast && !(is_proven(self) && is_proven(new)), "broadcast"),
@@ -249,7 +256,48 @@ impl Settings {
         self.role == Role::Master && self.topology != Topology::PointToPoint
     }
 
-    /// The one peer of any other unit.
+    pub fn is_standby(&self) -> bool {
+        self.redundancy == Some(Redundancy::Standby)
+    }
+
+    /// At a master unit.
+    pub fn other_master(&self) -> Option<Address> {
+        self.redundancy.and(standby::other_master(self.session.address, self.protocol))
+    }
+
+    /// At a field unit: the addresses that it and a standby would have.
+    pub fn standby_ends(&self) -> Option<Ends> {
+        let master = self.only_peer().filter(|_| self.role == Role::Field)?;
+        Ends { master, site: self.session.address }.other(self.protocol)
+    }
+
+    /// It holds no keys yet.
+    pub fn keeper(&self, random: Box<dyn Random>) -> Keeper {
+        let standby = self.only_peer().zip(self.standby_ends());
+        Keeper::new(self.session.address, self.role.in_management(), standby, random)
+    }
+
+    /// At a field unit, adds the standby to the peers or takes it out.
+    pub fn set_has_standby(&mut self, has_standby: bool) {
+        let Some(Ends { master, .. }) = self.standby_ends() else { return };
+        self.peers.truncate(1);
+        let site = Some(Redundancy::Standby.name().into());
+        self.peers.extend(has_standby.then(|| Peer { site, ..Peer::new(master) }));
+    }
+
+    /// This unit's address towards a peer.
+    pub(super) fn own_address(&self, peer: Address) -> Address {
+        let ends = self.standby_ends().filter(|ends| ends.master == peer);
+        ends.map_or(self.session.address, |ends| ends.site)
+    }
+
+    /// At a field unit, each of its master units.
+    pub(super) fn masters(&self) -> Vec<Ends> {
+        let peers = self.peers.iter().filter(|_| self.role == Role::Field);
+        peers.map(|peer| Ends { master: peer.address, site: self.own_address(peer.address) }).collect()
+    }
+
+    /// The one peer of any other unit, leaving out a field unit's standby.
     pub(super) fn only_peer(&self) -> Option<Address> {
         self.peers.first().map(|peer| peer.address).filter(|_| !self.is_multi_drop_master())
     }
@@ -303,8 +351,9 @@ impl Settings {
         session.numbers_payloads = self.protocol.properties().is_numbered;
         session.broadcast_proof = proof.unwrap_or(session.broadcast_proof);
         session.group_role = proof.and(Some(group_role));
-        session.place =
-            if self.topology == Topology::PointToPoint { Place::PointToPoint } else { place };
+        let is_alone = self.topology == Topology::PointToPoint && !self.is_standby();
+        session.place = if is_alone { Place::PointToPoint } else { place };
+        session.other_master = self.other_master();
         session.management_role = Some(self.role.in_management());
         session
     }
@@ -378,6 +427,7 @@ impl std::fmt::Display for Settings {
         write!(f, "plaintext {plaintext}, ciphertext {ciphertext}")?;
         let unusual = [
             (self.topology != Topology::PointToPoint).then(|| self.topology.name()),
+            self.redundancy.map(Redundancy::name),
             (self.duplex == Duplex::Half).then_some("half duplex"),
             (self.dial_up != DialUp::Off).then_some("dial-up"),
         ];

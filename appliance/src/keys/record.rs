@@ -41,17 +41,30 @@ pub struct KeyRecord {
     /// How many rotations lie between the key that was installed and this one.
     pub rotations: u32,
     pub next: Option<NextKey>,
+    /// At a field unit, what it shares with a standby master unit.
+    pub standby: Option<Box<KeyRecord>>,
 }
 
 impl KeyRecord {
     pub fn new(key: Secret, made_at_s: u64) -> Self {
-        Self { key, made_at_s, rotations: 0, next: None }
+        Self { key, made_at_s, rotations: 0, next: None, standby: None }
     }
 
     /// Whatever their dates, which copying a file can change.
     pub fn has_same_keys(&self, other: &Self) -> bool {
         let next = |record: &Self| record.next.as_ref().map(|next| next.key.clone());
-        self.key == other.key && next(self) == next(other)
+        let standby = |record: &Self| record.standby.as_ref().map(|standby| standby.key.clone());
+        self.key == other.key && next(self) == next(other) && standby(self) == standby(other)
+    }
+
+    /// The record without its standby's, and that.
+    pub fn split(mut self) -> (Self, Option<Self>) {
+        let standby = self.standby.take();
+        (self, standby.map(|standby| *standby))
+    }
+
+    pub fn with_standby(self, standby: Option<Self>) -> Self {
+        Self { standby: standby.map(Box::new), ..self }
     }
 
     /// With the next key in the present one's place.
@@ -61,7 +74,7 @@ impl KeyRecord {
             Purpose::Rotation => self.rotations.saturating_add(1),
             Purpose::Replacement => 0,
         };
-        Some(Self { key, made_at_s, rotations, next: None })
+        Some(Self { key, made_at_s, rotations, next: None, standby: self.standby.clone() })
     }
 }
 

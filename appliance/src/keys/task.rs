@@ -2,7 +2,7 @@
 //! take long, so the engine never waits for it.
 
 use serde::{Deserialize, Serialize};
-use sspp::management::Share;
+use sspp::management::{EnrolmentTag, Share};
 use sspp::{Address, LongTermKey};
 
 use super::record::Purpose;
@@ -58,7 +58,20 @@ pub struct Proposal {
     pub date_s: u32,
 }
 
-/// The steps of a rotation, in their order.
+/// A share of an enrolment, which gives a site a key with its other master unit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TaggedShare {
+    pub share: Share,
+    pub tag: EnrolmentTag,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub new_master: TaggedShare,
+    pub date_s: u32,
+}
+
+/// The steps of a rotation, in their order, and then what changes a site's other master unit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Work {
     /// At the master unit: make a key pair.
@@ -71,6 +84,8 @@ pub enum Work {
     Commit,
     /// At the master unit: store only the next key of this edition.
     Promote { edition: u64 },
+    Enrol(Enrolment),
+    Revoke,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +102,8 @@ pub enum Done<Key = Handle> {
     Agreed { next: Key },
     Committed,
     Promoted,
+    /// With the site's share, unless the other master unit was revoked.
+    OtherMaster { enrolled: Option<TaggedShare>, keys: KeyChanges<Key> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,13 +144,17 @@ pub struct KeyOutcome<Key = Handle> {
 }
 
 impl<Key> KeyOutcome<Key> {
-    pub fn map<Other>(self, swap: impl FnOnce(Key) -> Other) -> KeyOutcome<Other> {
+    pub fn map<Other>(self, mut swap: impl FnMut(Key) -> Other) -> KeyOutcome<Other> {
         let result = self.result.map(|done| match done {
             Done::Proposed(proposal) => Done::Proposed(proposal),
             Done::Offered { share, next } => Done::Offered { share, next: swap(next) },
             Done::Agreed { next } => Done::Agreed { next: swap(next) },
             Done::Committed => Done::Committed,
             Done::Promoted => Done::Promoted,
+            Done::OtherMaster { enrolled, keys } => {
+                let keys = keys.into_iter().map(|(peer, change)| (peer, change.map(&mut swap)));
+                Done::OtherMaster { enrolled, keys: keys.collect() }
+            }
         });
         KeyOutcome { task: self.task, result, facts: self.facts }
     }

@@ -28,6 +28,8 @@ pub struct Properties {
     pub broadcast_addresses: RangeInclusive<u16>,
     /// For field units, so that no device takes a message's header for a frame.
     pub unit_addresses: RangeInclusive<u16>,
+    /// The bits in which a master unit's address, and a field unit's, differ on the standby's side.
+    pub standby_bits: (u16, u16),
     /// Silence ends a frame. So frames need a gap between them, and must have none within.
     pub ends_at_silence: bool,
     /// A pause alone can end a frame, so the wait between a FIFO's batches must not pass for one.

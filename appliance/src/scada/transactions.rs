@@ -205,6 +205,9 @@ pub trait Transactions {
     /// A whole frame has come from the line, and is about to be queued for the device.
     fn on_line_frame(&mut self) {}
 
+    /// The frame from the line is from the other of a field unit's two master units.
+    fn on_master_changed(&mut self) {}
+
     /// How many messages are missing ahead of the one with this number, where that shows.
     fn count_missing(&mut self, _number: u8) -> usize {
         0

@@ -30,6 +30,7 @@ impl Protocol for Transparent {
                 device_addresses: NO_ADDRESSES,
                 broadcast_addresses: 0..=0,
                 unit_addresses: 2..=0xFFFE,
+                standby_bits: (0x8000, 0x8000),
                 ends_at_silence: false,
                 trusts_pauses: true,
                 max_pause: Duration::ZERO,
@@ -103,6 +104,10 @@ impl Transactions for Numbering {
 
     fn on_sent(&mut self, _: &Sent) {
         self.next_to_send = after(self.next_to_send);
+    }
+
+    fn on_master_changed(&mut self) {
+        (self.next_to_send, self.expected) = (FIRST_NUMBER, None);
     }
 
     fn count_missing(&mut self, number: u8) -> usize {

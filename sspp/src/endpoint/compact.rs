@@ -29,23 +29,23 @@ pub(super) enum Step {
 
 /// The source and the destination, with 0 for what cannot be known.
 fn addresses(addressing: Addressing, settings: &Settings, peers: &Peers) -> (u16, u16) {
-    let only_peer = peers.keys().next().filter(|_| peers.len() == 1).map(|peer| peer.get());
+    let (own, other_master) = (settings.address.get(), settings.other_master.map(Address::get));
+    let only_peer = peers.only_peer_of(own).map(Address::get);
     let is_peer = |site| Address::new(site).is_some_and(|site| peers.contains_key(&site));
-    let own = settings.address.get();
-    match (addressing, only_peer) {
-        // Every site would think that it was addressed, and answer.
-        (Addressing::FromLower | Addressing::FromHigher, _)
-            if settings.place != Place::PointToPoint =>
-        {
-            (0, 0)
-        }
-        (Addressing::FromLower, Some(peer)) => (own.min(peer), own.max(peer)),
-        (Addressing::FromHigher, Some(peer)) => (own.max(peer), own.min(peer)),
-        (Addressing::FromLower | Addressing::FromHigher, None) => (0, 0),
-        (Addressing::ToSite(site), _) if is_peer(site) => (own, site),
-        (Addressing::ToSite(site), master) => (master.unwrap_or(0), site),
-        (Addressing::FromSite(site), Some(master)) if !is_peer(site) => (site, master),
-        (Addressing::FromSite(site), _) => (site, own),
+    let master_of =
+        |site| other_master.or(peers.only_peer_of(site).map(Address::get)).or(only_peer);
+    let pair = match settings.place {
+        Place::PointToPoint => only_peer.map(|peer| (own.min(peer), own.max(peer))),
+        // Not ours, or every site would think that it was addressed, and answer.
+        Place::Master | Place::Site => other_master.zip(only_peer),
+    };
+    match addressing {
+        Addressing::FromLower => pair.unwrap_or_default(),
+        Addressing::FromHigher => pair.map(|(lower, higher)| (higher, lower)).unwrap_or_default(),
+        Addressing::ToSite(site) if is_peer(site) => (own, site),
+        Addressing::ToSite(site) => (master_of(site).unwrap_or(0), site),
+        Addressing::FromSite(site) if is_peer(site) => (site, own),
+        Addressing::FromSite(site) => (site, master_of(site).unwrap_or(own)),
     }
 }
 
@@ -140,7 +140,7 @@ impl Endpoint {
         if is_ahead || !session.replay.is_new(sequence.timestamp_ms) {
             return Ok(None);
         }
-        let header = Header::new(address, own, Sequence::Data(sequence));
+        let header = Header::new(address, peer.own, Sequence::Data(sequence));
         let keys = session.receive_keys.clone();
         keys.start_message(&header.sequence)?;
         self.local.payload.clear();
@@ -253,7 +253,7 @@ impl Verifier<'_> {
         let (mut verified, mut may_be_replay) = (None, false);
         for session in peer.sessions_with_parity(short.parity, true) {
             let sequence = restore(&short, session, arrived_at);
-            let header = Header::new(address, own, Sequence::Data(sequence));
+            let header = Header::new(address, peer.own, Sequence::Data(sequence));
             let table = peer.table.as_deref();
             // Once the table has moved on, a genuine message fails its tag. Its sender would believe an ERR.
             may_be_replay |= table.is_some() && !session.replay.is_new(sequence.timestamp_ms);

@@ -85,10 +85,9 @@ impl Verifier<'_> {
         };
         self.local.report(Event::Fragment(fragment));
         let own = self.local.settings.address;
-        let only_peer = self.peers.keys().next().copied().filter(|_| self.peers.len() == 1);
         let source = match fragment {
             Fragment { is_from_site: true, address, .. } => Some(address),
-            Fragment { address, .. } => only_peer.filter(|_| address == own),
+            Fragment { address, .. } => self.peers.only_peer_of(address.get()),
         };
         let peer = source.and_then(|source| self.peers.get_mut(&source));
         let Some((content, age, tag)) = peer.and_then(|p| p.reassembly.push(fragment.part, data))

@@ -78,11 +78,12 @@ impl Endpoint {
         }
     }
 
-    /// Takes the time limits and the kind of proof, which can change while it runs. Open sessions
-    /// keep their lifetime, and a sender's new kind of proof renews its group.
+    /// Takes the time limits, the other master and the kind of proof, which can change while it
+    /// runs. Open sessions keep their lifetime, and a sender's new kind of proof renews its group.
     pub fn reconfigure(&mut self, new: &Settings) {
         let settings = &mut self.local.settings;
         (settings.session_lifetime, settings.max_delay) = (new.session_lifetime, new.max_delay);
+        settings.other_master = new.other_master;
         if std::mem::replace(&mut settings.broadcast_proof, new.broadcast_proof)
             != new.broadcast_proof
         {

@@ -59,7 +59,13 @@ impl Endpoint {
     /// Adds or replaces a peer. Its address must differ from our own. When a group's sender
     /// replaces one, every other misses broadcasts until a new handshake, which is due at once.
     pub fn add_peer(&mut self, address: Address, key: Box<dyn LongTermKey>) {
-        if self.peers.insert(address, Peer::new(address, key, &self.local.settings)).is_some() {
+        self.add_peer_as(self.local.settings.address, address, key);
+    }
+
+    /// The same for a site's second master, to which the site is module `own`.
+    pub fn add_peer_as(&mut self, own: Address, address: Address, key: Box<dyn LongTermKey>) {
+        let peer = Peer::new((own, address), key, &self.local.settings);
+        if self.peers.insert(address, peer).is_some() {
             self.renew_group();
         }
     }

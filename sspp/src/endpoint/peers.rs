@@ -38,6 +38,13 @@ impl Peers {
         }
     }
 
+    /// The one peer to which we are this module, as a site is to each of its two masters.
+    pub fn only_peer_of(&self, own: u16) -> Option<Address> {
+        let few = self.all.iter().take(if self.all.len() <= 2 { 2 } else { 0 });
+        let mut found = few.filter(|(_, peer)| peer.own.get() == own).map(|(&at, _)| at);
+        found.next().filter(|_| found.next().is_none())
+    }
+
     pub fn insert(&mut self, address: Address, peer: Peer) -> Option<Peer> {
         self.touch(address);
         self.all.insert(address, peer)

@@ -48,6 +48,7 @@ impl Endpoint {
         let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
         let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
         let is_leaving = floor_at.is_some() && peer.spreading(now) == Some(Spread::Begin);
+        let (own, place) = (peer.own, peer.place);
         let Some(session) = peer.sending_session(now) else { return Ok(false) };
         let number = session.is_numbered.then_some(message.number);
         let queue_ms = if session.has_queue_times { queue_ms } else { 0 };
@@ -64,11 +65,11 @@ impl Endpoint {
         let Some(timestamp_ms) = timestamp_ms else { return Ok(false) };
         let session_id = session.id;
         let sequence = Sequence::Data(DataSequence { session_id, timestamp_ms, number, queue_ms });
-        let header = Header::new(settings.address, address, sequence);
+        let header = Header::new(own, address, sequence);
         let is_short =
             is_compact && !message.is_held_back && number.is_none_or(|n| n == timestamp_ms as u8);
         let short =
-            is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, settings.place));
+            is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
         let sent = Sent { session_id, session_name: session.name, began_at: now, floor_at };
         let (to, purpose) = (Some((address, sent)), message.purpose);

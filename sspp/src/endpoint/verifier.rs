@@ -43,11 +43,11 @@ pub(super) fn route(
     own: Address,
     peers: &mut Peers,
 ) -> Result<(Address, &mut Peer), Refusal> {
-    if source == own.get() {
+    if source == own.get() || peers.only_peer_of(source).is_some() {
         return Err(Refusal::Reflected);
     }
-    let source = Address::new(source).filter(|_| destination == own.get());
-    let source = source.ok_or(Refusal::WrongAddress)?;
+    let is_to_us = |at: &Address| peers.get(at).is_some_and(|peer| peer.own.get() == destination);
+    let source = Address::new(source).filter(is_to_us).ok_or(Refusal::WrongAddress)?;
     Ok((source, peers.get_mut(&source).ok_or(Refusal::WrongAddress)?))
 }
 

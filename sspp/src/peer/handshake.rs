@@ -96,7 +96,7 @@ impl Peer {
         // When two handshakes cross, the lower address's goes ahead. But an OPN may be a replay, so
         // it cannot cancel the rekey of a working session. A lower address that has forgotten that
         // session must leave the rekey unanswered instead.
-        let is_lower = local.settings.address < self.address;
+        let is_lower = self.own < self.address;
         let awaits_answer = handshakes.attempts.iter().any(|attempt| now <= attempt.answer_due_by);
         if is_lower && awaits_answer && opn.id_in_use != 0 && !is_rekey {
             return Ok(Err(Refusal::Unasked));
@@ -136,12 +136,12 @@ impl Peer {
             return Ok(Err(Refusal::Unasked));
         };
         let handshake_role =
-            HandshakeRole::Opener { own: local.settings.address, peer: self.address };
+            HandshakeRole::Opener { own: self.own, peer: self.address };
         let agree =
             |own: &Ephemeral| own.agree(&ack.share, handshake_role, (&*self.key, PSK_LABEL));
         let transport_keys = attempt.ephemeral.as_ref().map(agree).transpose()?;
         let agreement = Agreement {
-            peer: self.address,
+            addresses: (self.own, self.address),
             name: SessionName { opn_nonce: attempt.nonce, ack_nonce: arrival.nonce },
             opn_body: &attempt.body,
             ack_body,

@@ -37,7 +37,6 @@ impl Peer {
             (ControlType::Req, key),
             (nonce, &request.encode()),
             Effect::Request(sent),
-            local,
         )
         .map(Some)
     }

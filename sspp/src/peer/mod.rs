@@ -26,6 +26,7 @@ use crate::rate::RateLimit;
 use crate::scheduling::SessionFacts;
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::short::Place;
 use crate::time::Instant;
 use crate::wire::{Address, ERR_LINE_OCTETS, ERROR_UNKNOWN_SESSION, SessionName, Tag};
 pub(crate) use attempts::Arrival;
@@ -44,6 +45,9 @@ const ERROR_BURST: u32 = 2;
 
 pub(crate) struct Peer {
     address: Address,
+    /// Our address towards it, and where we then stand.
+    pub own: Address,
+    pub place: Place,
     key: Box<dyn LongTermKey>,
     next_key: Option<Box<dyn LongTermKey>>,
     key_changes: u32,
@@ -77,9 +81,15 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub fn new(address: Address, key: Box<dyn LongTermKey>, settings: &Settings) -> Self {
+    pub fn new(
+        (own, address): (Address, Address),
+        key: Box<dyn LongTermKey>,
+        settings: &Settings,
+    ) -> Self {
         Self {
             address,
+            own,
+            place: if own == settings.address { settings.place } else { Place::Site },
             key,
             next_key: None,
             key_changes: 0,

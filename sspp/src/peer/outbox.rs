@@ -21,10 +21,9 @@ impl Peer {
         (kind, key): (ControlType, KeyChoice),
         (nonce, body): (Nonce, &Body),
         effect: Effect,
-        local: &Local,
     ) -> Result<Draft, CryptoError> {
         let sequence = Sequence::Control { kind, nonce };
-        let header = Header::new(local.settings.address, self.address, sequence);
+        let header = Header::new(self.own, self.address, sequence);
         Ok(Draft { sealed: Sealed::new(self.key(key), &header, body)?, effect })
     }
 
@@ -36,7 +35,7 @@ impl Peer {
         local: &mut Local,
     ) -> Result<Draft, CryptoError> {
         let nonce = random_array(&mut *local.random)?;
-        self.draft((kind, KeyChoice::Current), (nonce, body), effect, local)
+        self.draft((kind, KeyChoice::Current), (nonce, body), effect)
     }
 
     pub fn send_whole(
@@ -102,8 +101,7 @@ impl Peer {
         let Some(mut outbox) = self.outbox.take() else { return Ok(false) };
         let Some(age) = outbox.fragmenter.age(now) else { return Ok(false) };
         let ((part, data), start) = (outbox.fragmenter.next(age)?, line.len());
-        let settings = &local.settings;
-        Fragment::new(part, (settings.address, self.address), settings.place).write(&data, line);
+        Fragment::new(part, (self.own, self.address), self.place).write(&data, line);
         if part == Part::Last {
             let Outbox { fragmenter, effect } = outbox;
             self.take_effect(

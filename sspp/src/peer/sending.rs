@@ -124,7 +124,7 @@ impl Peer {
             (extensions.append_to(&opn.encode()), random_array(&mut *local.random)?);
         let key = self.key_for_opn(local);
         let effect = Effect::Attempt { nonce, body: body.clone(), ephemeral, key };
-        self.draft((ControlType::Opn, key), (nonce, &body), effect, local)
+        self.draft((ControlType::Opn, key), (nonce, &body), effect)
     }
 
     pub(super) fn draft_ack(
@@ -136,7 +136,7 @@ impl Peer {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
         let handshake_role =
-            HandshakeRole::Answerer { own: local.settings.address, peer: self.address };
+            HandshakeRole::Answerer { own: self.own, peer: self.address };
         let agree =
             |own: Ephemeral| own.agree(&request.opn.share, handshake_role, (&*self.key, PSK_LABEL));
         let transport_keys = ephemeral.map(agree).transpose()?;
@@ -165,7 +165,7 @@ impl Peer {
         };
         let ack_body = extensions.append_to(&ack.encode());
         let agreement = Agreement {
-            peer: self.address,
+            addresses: (self.own, self.address),
             name,
             opn_body: &request.body,
             ack_body: &ack_body,
@@ -180,7 +180,7 @@ impl Peer {
         };
         let session = Box::new(Session::new(&local.settings, &agreement)?);
         let effect = Effect::Offer { session, is_rekey: request.is_rekey };
-        self.draft((ControlType::Ack, KeyChoice::Current), (ack_nonce, &ack_body), effect, local)
+        self.draft((ControlType::Ack, KeyChoice::Current), (ack_nonce, &ack_body), effect)
     }
 
     fn new_session_id(&self, opn: &Opn, local: &mut Local) -> Result<u8, CryptoError> {

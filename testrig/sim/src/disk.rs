@@ -25,18 +25,15 @@ pub struct Disk {
 }
 
 impl KeyStore for Disk {
-    fn replace(
+    fn update(
         &mut self,
         peer: Address,
-        is_expected: &mut dyn FnMut(&KeyRecord) -> bool,
-        record: &KeyRecord,
+        change: &mut dyn FnMut(KeyRecord) -> Option<KeyRecord>,
     ) -> Result<(), KeyFault> {
         let stored = self.records.get_mut(&peer).ok_or(KeyFault::CannotStore)?;
-        if !is_expected(stored) {
-            return Err(KeyFault::FileChanged);
-        }
+        let record = change(stored.clone()).ok_or(KeyFault::FileChanged)?;
         if self.fault != DiskFault::ReadOnly {
-            *stored = record.clone();
+            *stored = record;
             self.writes += 1;
         }
         if self.fault == DiskFault::None { Ok(()) } else { Err(KeyFault::CannotStore) }

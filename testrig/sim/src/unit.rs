@@ -78,8 +78,7 @@ impl Unit {
         now: Instant,
     ) -> Self {
         let random = Box::new(SeededRandom(rng.clone().fork()));
-        let mut keeper =
-            Keeper::new(settings.session.address, settings.role.in_management(), random);
+        let mut keeper = settings.keeper(random);
         let keys = keeper.load(disk.records.clone()).expect("OpenSSL works");
         Self {
             engine: Engine::new(settings, keys, Box::new(SeededRandom(rng)))

@@ -55,11 +55,10 @@ impl KeyFiles {
 }
 
 impl KeyStore for KeyFiles {
-    fn replace(
+    fn update(
         &mut self,
         peer: Address,
-        is_expected: &mut dyn FnMut(&KeyRecord) -> bool,
-        record: &KeyRecord,
+        change: &mut dyn FnMut(KeyRecord) -> Option<KeyRecord>,
     ) -> Result<(), KeyFault> {
         let path = self.paths.get(&peer).ok_or(KeyFault::OutOfStep)?;
         let mut refuse = |fault, problem: &dyn Display| {
@@ -87,9 +86,7 @@ impl KeyStore for KeyFiles {
             refuse(KeyFault::CannotStore, &Problem::new(cause, fix))
         };
         let _lock = lock.map_err(&mut cannot_store)?;
-        if !is_expected(&found) {
-            return Err(KeyFault::FileChanged);
-        }
+        let record = &change(found).ok_or(KeyFault::FileChanged)?;
         // Root must leave a file that the daemon can read.
         let keep_owner = |file: &fs::File| match fs::metadata(&real_path)? {
             old if old.uid() == file.metadata()?.uid() => Ok(()),

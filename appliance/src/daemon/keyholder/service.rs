@@ -94,10 +94,9 @@ fn is_out_of_reach(path: &Path) -> bool {
 
 impl<'a> Service<'a> {
     fn new(arguments: &'a Arguments, config: &Config) -> Self {
-        let Settings { role, ref session, .. } = config.settings;
         Self {
             arguments,
-            keeper: Keeper::new(session.address, role.in_management(), Box::new(SystemRandom)),
+            keeper: config.settings.keeper(Box::new(SystemRandom)),
             settings: config.settings.clone(),
             ports: ports(config),
             files: KeyFiles::default(),

@@ -10,7 +10,7 @@ mod noise;
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, Endpoint, FRAGMENT_OCTETS, Instant, Refusal};
+use sspp::{BroadcastProof, Endpoint, FRAGMENT_OCTETS, Instant, Refusal};
 
 use super::activity::Activity;
 use super::event::Event;
@@ -143,8 +143,12 @@ impl Line {
         self.access.may_respond()
     }
 
-    pub fn self_paced_peer(&self) -> Option<Address> {
-        self.access.self_paced_peer()
+    pub fn is_self_paced(&self) -> bool {
+        self.access.is_self_paced()
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.access.is_standing_by()
     }
 
     pub fn choose(&mut self, backlog: Backlog, endpoint: &Endpoint, now: Instant) -> Next {

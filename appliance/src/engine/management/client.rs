@@ -13,7 +13,7 @@ use super::text::{FarStatus, Request, Response};
 use crate::engine::event::Failure;
 use crate::engine::line::ManagementMessage;
 use crate::engine::settings::Settings;
-use crate::keys::{Done, KeyFault, KeyOutcome, Work};
+use crate::keys::{Done, Enrolment, KeyFault, KeyOutcome, TaggedShare, Work};
 
 const MAX_JOBS: usize = 64;
 const MAX_LOST_REQUESTS: u8 = 3;
@@ -35,6 +35,10 @@ pub enum Goal {
     /// A ping that is tried only once. With no session, it draws out which key the site has.
     Probe,
     Rotate,
+    /// Gives the site a new key with its other master unit.
+    Enrol(Enrolment),
+    /// Takes that key away.
+    Revoke,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +46,8 @@ pub enum Success {
     Pong { round_trip: Duration },
     Status(FarStatus),
     Rotated,
+    Enrolled(TaggedShare),
+    Revoked,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -217,6 +223,8 @@ impl Client {
             match job.goal {
                 Goal::Ping | Goal::Probe => job.send(Request::Ping, now),
                 Goal::Status => job.send(Request::Status, now),
+                Goal::Enrol(enrolment) => job.send(Request::Enrol(enrolment), now),
+                Goal::Revoke => job.send(Request::Revoke, now),
                 // Its answer shows that the site has left the old session.
                 Goal::Rotate if job.has_changed_key() => job.send(Request::Ping, now),
                 Goal::Rotate => job.keep(tasks.push(job.peer, Work::Propose), now),
@@ -239,7 +247,8 @@ impl Client {
             Step::RequestDue { .. } | Step::CallDue => (Some(Control::Open), now),
             _ => return None,
         };
-        let storage_time = STORAGE_GRACE * u32::from(goal == Goal::Rotate);
+        let stores = matches!(goal, Goal::Rotate | Goal::Enrol(_) | Goal::Revoke);
+        let storage_time = STORAGE_GRACE * u32::from(stores);
         Some(ManagementMessage { peer, control, from, storage_time, is_probe: goal == Goal::Probe })
     }
 
@@ -400,6 +409,8 @@ impl Client {
                 Ok(Success::Pong { round_trip: now.since(at) })
             }
             (Request::Status, Some(Response::Status(status))) => Ok(Success::Status(status)),
+            (Request::Enrol(_), Some(Response::Enrolled(share))) => Ok(Success::Enrolled(share)),
+            (Request::Revoke, Some(Response::Revoked)) => Ok(Success::Revoked),
             (Request::Propose(_), Some(Response::Offer(share))) => {
                 return job.keep(tasks.push(job.peer, Work::Agree(share)), now);
             }

@@ -1,4 +1,4 @@
-//! Managing field units over the line: ping, status and key rotation. The master unit is the client,
+//! Managing field units over the line: ping, status and their keys. The master unit is the client,
 //! and each field unit a server. Nothing here can reach a plaintext port.
 
 mod client;
@@ -62,7 +62,7 @@ impl Management {
                     facts
                 }
                 KeyChange::All(keys) => {
-                    endpoint.add_peer(peer, keys.key);
+                    endpoint.add_peer_as(settings.own_address(peer), peer, keys.key);
                     endpoint.set_next_key(peer, keys.next);
                     keys.facts
                 }
@@ -75,9 +75,7 @@ impl Management {
         }
         self.client.set_limits(settings);
         self.client.fail_where(|peer| changed.contains(&peer), Failure::Reloaded);
-        if !changed.is_empty() {
-            self.server = Server::default();
-        }
+        self.server.forget(&changed);
     }
 
     pub fn facts(&self, peer: Address) -> KeyFacts {
@@ -105,9 +103,10 @@ impl Management {
                 Some(Event::KeyReplaced(peer))
             }
             (Ok(Done::Committed | Done::Promoted), _) => Some(Event::KeyRotated(peer)),
-            (Err(fault), Work::Offer(_) | Work::Agree(_) | Work::Commit | Work::Promote { .. }) => {
-                Some(Event::KeyNotChanged(peer, *fault))
-            }
+            (Ok(Done::OtherMaster { .. }), Work::Revoke) => Some(Event::OtherMasterRevoked(peer)),
+            (Ok(Done::OtherMaster { .. }), _) => Some(Event::OtherMasterEnrolled(peer)),
+            (Err(_), Work::Propose) => None,
+            (Err(fault), _) => Some(Event::KeyNotChanged(peer, *fault)),
             _ => None,
         });
         match self.role {

@@ -21,8 +21,8 @@ struct Owed {
 pub struct Server {
     /// The request that the keeper is working on, and its ticket.
     at_work: Option<(Request, u64)>,
-    /// The last that it finished.
-    finished: Option<(Request, Response)>,
+    /// The last that it finished, and whose that was.
+    finished: Option<((Address, Request), Response)>,
     owed: Option<Owed>,
 }
 
@@ -37,10 +37,10 @@ impl Server {
     ) {
         let request = Request::decode(endpoint.payload());
         let mut work_on = |request, work| match self.finished {
-            Some((finished, response)) if finished == request => response,
+            Some((finished, response)) if finished == (master, request) => response,
             _ if self.at_work.is_some() => Response::Pending,
             _ => {
-                if request != Request::Commit {
+                if matches!(request, Request::Propose(_)) {
                     endpoint.set_next_key(master, None);
                 }
                 (self.at_work, self.finished) = (Some((request, tasks.push(master, work))), None);
@@ -55,10 +55,21 @@ impl Server {
             }
             (Some(Request::Commit), KeyChoice::Next) => work_on(Request::Commit, Work::Commit),
             (Some(Request::Commit), KeyChoice::Current) => Response::Committed,
+            (Some(request @ Request::Enrol(enrolment)), KeyChoice::Current) => {
+                work_on(request, Work::Enrol(enrolment))
+            }
+            (Some(Request::Revoke), KeyChoice::Current) => work_on(Request::Revoke, Work::Revoke),
             _ => Response::Unknown,
         };
         let from = if response == Response::Pending { now + STORAGE_GRACE } else { now };
         self.owed = Some(Owed { master, request, response, from, is_fragmented: false });
+    }
+
+    /// These master units' keys have changed.
+    pub fn forget(&mut self, masters: &[Address]) {
+        self.finished.take_if(|((master, _), _)| masters.contains(master));
+        self.owed.take_if(|owed| masters.contains(&owed.master));
+        self.at_work.take_if(|_| self.owed.is_none() && !masters.is_empty());
     }
 
     /// Of the request that has just been taken.
@@ -82,14 +93,18 @@ impl Server {
                 endpoint.promote_next_key(task.peer);
                 Response::Committed
             }
+            Ok(Done::OtherMaster { enrolled, .. }) => {
+                enrolled.map_or(Response::Revoked, Response::Enrolled)
+            }
             Ok(_) => return,
             Err(fault) => Response::Failed(fault),
         };
         let Some((request, _)) = self.at_work.take_if(|(_, ticket)| *ticket == task.ticket) else {
             return;
         };
-        self.finished = Some((request, response));
-        if let Some(owed) = self.owed.as_mut().filter(|owed| owed.request == Some(request)) {
+        self.finished = Some(((task.peer, request), response));
+        let is_for_it = |owed: &&mut Owed| (owed.master, owed.request) == (task.peer, Some(request));
+        if let Some(owed) = self.owed.as_mut().filter(is_for_it) {
             (owed.response, owed.from) = (response, now);
         }
     }

@@ -3,7 +3,9 @@
 use sspp::management::{KeyChoice, Share, code};
 
 use crate::engine::diagnosis::Diagnosis;
-use crate::keys::{KeyFault, Proposal};
+use crate::keys::{Enrolment, KeyFault, Proposal, TaggedShare};
+
+const HAS_STANDBY: u8 = 0x01;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Request {
@@ -11,6 +13,8 @@ pub(super) enum Request {
     Status,
     Propose(Proposal),
     Commit,
+    Enrol(Enrolment),
+    Revoke,
 }
 
 /// What a field unit says of itself. Its counts wrap.
@@ -28,6 +32,8 @@ pub struct FarStatus {
     pub dropped: u32,
     pub device_noise_octets: u32,
     pub line_noise_octets: u32,
+    /// It has a key with a standby. An earlier release does not say.
+    pub has_standby: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +42,8 @@ pub(super) enum Response {
     Status(FarStatus),
     Offer(Share),
     Committed,
+    Enrolled(TaggedShare),
+    Revoked,
     /// Ask again: the key is still being stored.
     Pending,
     Failed(KeyFault),
@@ -53,6 +61,10 @@ fn take_u32(text: &mut &[u8]) -> Option<u32> {
     take(text).map(u32::from_be_bytes)
 }
 
+fn take_tagged(text: &mut &[u8]) -> Option<TaggedShare> {
+    Some(TaggedShare { share: take(text)?, tag: take(text)? })
+}
+
 impl Request {
     pub fn key(self) -> KeyChoice {
         if self == Self::Commit { KeyChoice::Next } else { KeyChoice::Current }
@@ -66,6 +78,10 @@ impl Request {
                 [&[code::PROPOSE][..], &share, &date_s.to_be_bytes()].concat()
             }
             Self::Commit => vec![code::COMMIT],
+            Self::Enrol(Enrolment { new_master: TaggedShare { share, tag }, date_s }) => {
+                [&[code::ENROL][..], &share, &tag, &date_s.to_be_bytes()].concat()
+            }
+            Self::Revoke => vec![code::REVOKE],
         }
     }
 
@@ -78,6 +94,10 @@ impl Request {
                 Self::Propose(Proposal { share: take(text)?, date_s: take_u32(text)? })
             }
             [code::COMMIT] => Self::Commit,
+            [code::ENROL] => {
+                Self::Enrol(Enrolment { new_master: take_tagged(text)?, date_s: take_u32(text)? })
+            }
+            [code::REVOKE] => Self::Revoke,
             _ => return None,
         })
     }
@@ -97,7 +117,8 @@ impl FarStatus {
             self.line_noise_octets,
         ];
         let diagnosis = self.diagnosis.map_or(0, |diagnosis| diagnosis as u8);
-        [&self.version[..], &[diagnosis], numbers.map(u32::to_be_bytes).as_flattened()].concat()
+        let (numbers, flags) = (numbers.map(u32::to_be_bytes), self.has_standby.then_some(HAS_STANDBY));
+        [&self.version[..], &[diagnosis], numbers.as_flattened(), flags.as_slice()].concat()
     }
 
     fn decode(text: &mut &[u8]) -> Option<Self> {
@@ -115,6 +136,7 @@ impl FarStatus {
             dropped: take_u32(text)?,
             device_noise_octets: take_u32(text)?,
             line_noise_octets: take_u32(text)?,
+            has_standby: take(text).is_some_and(|[flags]| flags & HAS_STANDBY != 0),
         })
     }
 }
@@ -126,6 +148,8 @@ impl Response {
             Self::Status(status) => [&[code::STATUS], &status.encode()[..]].concat(),
             Self::Offer(share) => [&[code::PROPOSE], &share[..]].concat(),
             Self::Committed => vec![code::COMMIT],
+            Self::Enrolled(TaggedShare { share, tag }) => [&[code::ENROL][..], &share, &tag].concat(),
+            Self::Revoked => vec![code::REVOKE],
             Self::Pending => vec![code::PENDING],
             Self::Failed(fault) => vec![code::FAILED, fault as u8],
             Self::Unknown => vec![code::UNKNOWN],
@@ -139,6 +163,8 @@ impl Response {
             [code::STATUS] => Self::Status(FarStatus::decode(text)?),
             [code::PROPOSE] => Self::Offer(take(text)?),
             [code::COMMIT] => Self::Committed,
+            [code::ENROL] => Self::Enrolled(take_tagged(text)?),
+            [code::REVOKE] => Self::Revoked,
             [code::PENDING] => Self::Pending,
             [code::FAILED] => {
                 let [code] = take(text)?;
@@ -158,12 +184,16 @@ mod tests {
     #[test]
     fn texts_have_the_documented_layout_and_may_grow_but_not_shrink() {
         let proposal = Proposal { share: [0xAB; 32], date_s: 0x0102_0304 };
-        let share = "ab".repeat(32);
+        let (share, tag) = ("ab".repeat(32), "cd".repeat(16));
+        let tagged = TaggedShare { share: [0xAB; 32], tag: [0xCD; 16] };
+        let enrolment = Enrolment { new_master: tagged, date_s: 0x0102_0304 };
         for (request, digits) in [
             (Request::Ping, "01".into()),
             (Request::Status, "02".into()),
             (Request::Propose(proposal), format!("03{share}01020304")),
             (Request::Commit, "04".into()),
+            (Request::Enrol(enrolment), format!("05{share}{tag}01020304")),
+            (Request::Revoke, "06".into()),
         ] {
             let text = request.encode();
             assert_eq!(hex::encode(&text), digits);
@@ -182,13 +212,19 @@ mod tests {
             dropped: 9,
             device_noise_octets: 10,
             line_noise_octets: 11,
+            has_standby: false,
         };
+        let with_standby = Response::Status(FarStatus { has_standby: true, ..status });
+        assert_eq!(with_standby.encode(), [Response::Status(status).encode(), vec![1]].concat());
+        assert_eq!(Response::decode(&with_standby.encode()), Some(with_standby));
         let counts: String = (5..=11).map(|count| format!("{count:08x}")).collect();
         for (response, digits) in [
             (Response::Pong, "01".into()),
             (Response::Status(status), format!("020102030b00000004ffffffff{counts}")),
             (Response::Offer([0xAB; 32]), format!("03{share}")),
             (Response::Committed, "04".into()),
+            (Response::Enrolled(tagged), format!("05{share}{tag}")),
+            (Response::Revoked, "06".into()),
             (Response::Pending, "80".into()),
             (Response::Failed(KeyFault::FileChanged), "8102".into()),
             (Response::Unknown, "82".into()),

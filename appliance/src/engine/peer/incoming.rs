@@ -1,6 +1,6 @@
 //! A frame from the line, until it has gone to our device.
 
-use sspp::Instant;
+use sspp::{Address, Instant};
 
 use super::Peers;
 use super::queue::Label;
@@ -23,9 +23,9 @@ impl Peers {
     }
 
     /// Takes octets from the line, whether or not they are part of a message.
-    pub fn seek_clear_frames(&mut self, octets: &[u8], now: Instant) {
+    pub fn seek_clear_frames(&mut self, octets: &[u8], is_polling: bool, now: Instant) {
         match &mut self.clear_framer {
-            Some(framer) if self.transactions.seeks_clear_frames() => framer.push(octets, now),
+            Some(framer) if is_polling && self.transactions.seeks_clear_frames() => framer.push(octets, now),
             Some(framer) => framer.clear(),
             None => {}
         }
@@ -40,6 +40,14 @@ impl Peers {
                 self.queue_for_device(frame, label, deadline, now);
             }
         }
+    }
+
+    /// How many messages are missing ahead of this one, where that shows.
+    pub fn count_missing(&mut self, peer: Address, number: Option<u8>) -> usize {
+        if self.masters.on_heard(peer) {
+            self.transactions.on_master_changed();
+        }
+        number.map_or(0, |number| self.transactions.count_missing(number))
     }
 
     pub fn queue_for_device(
@@ -76,7 +84,13 @@ impl Peers {
     }
 
     /// Returns whether the master now has its whole answer.
-    pub fn on_delivered(&mut self, frame: LineFrame, handover: Handover, now: Instant) -> bool {
+    pub fn on_delivered(&mut self, from: Route, frame: LineFrame, handover: Handover, now: Instant) -> bool {
+        if let Route::Peer(master) = from {
+            if self.masters.is_guessing() {
+                self.to_line.redirect(master);
+            }
+            self.masters.on_delivered(master, frame.octets, handover.device_position);
+        }
         self.to_device.on_sent(frame.octets, handover.started_at, handover.left_at);
         self.transactions.on_delivered(frame, handover, now)
     }

@@ -2,6 +2,7 @@
 //! which request each reply answers.
 
 mod incoming;
+mod masters;
 mod outgoing;
 mod queue;
 mod routes;
@@ -10,7 +11,7 @@ mod waits;
 
 use std::time::Duration;
 
-use sspp::{Address, Envelope, FRAGMENT_OCTETS, Instant, Release};
+use sspp::{Envelope, FRAGMENT_OCTETS, Instant, Release};
 
 use super::activity::Activity;
 use super::drop_reason::DropReason;
@@ -22,6 +23,7 @@ use super::side::Side;
 use crate::scada::transactions::{Timing, Transactions};
 use crate::scada::{Framer, Grammar};
 use crate::serial::SerialFormat;
+use masters::Masters;
 use queue::FrameQueue;
 pub(super) use queue::Label;
 use routes::Routes;
@@ -34,9 +36,7 @@ const CONTROL_CHARACTERS: usize = 90;
 
 pub(super) struct Peers {
     role: Role,
-    own: Address,
-    /// Where a field unit's requests come from.
-    master: Option<Address>,
+    pub masters: Masters,
     takes_turns: bool,
     has_differences: bool,
     line: SerialFormat,
@@ -66,8 +66,7 @@ impl Peers {
         let Settings { role, protocol, .. } = *settings;
         Self {
             role,
-            own: settings.session.address,
-            master: settings.only_peer().filter(|_| role == Role::Field),
+            masters: Masters::new(settings),
             takes_turns: settings.takes_turns(),
             has_differences: settings.session.suite.has_differences(),
             line: settings.ciphertext,
@@ -93,6 +92,7 @@ impl Peers {
     /// Drops waiting frames whose route has changed, or that are to or from a `renewed` peer.
     pub fn reconfigure(&mut self, settings: &Settings, renewed: &[Route]) {
         (self.routes, self.max_wait) = (Routes::new(settings), settings.session.max_delay);
+        self.masters.reconfigure(settings);
         self.transactions.reconfigure(timing(settings));
         self.streamer.reconfigure(settings);
         self.to_line.drop_where(DropReason::Reloaded, |label, frame| {
@@ -108,7 +108,7 @@ impl Peers {
         match activity {
             Activity::Message(Envelope {
                 source, destination: Some(to), is_data: true, ..
-            }) if Some(source) == self.master && to != self.own => {
+            }) if self.masters.all.iter().any(|it| it.master == source && it.site != to) => {
                 self.transactions.on_others_turn();
                 self.others_asked_at = now;
             }
@@ -118,6 +118,12 @@ impl Peers {
             }
             Activity::Fragment { from: Some(_), .. } if self.takes_turns => {
                 self.transactions.on_control_message(self.line.characters(FRAGMENT_OCTETS));
+            }
+            Activity::Event(Event::Protocol(sspp::Event::HandshakeUnanswered(master)), _)
+                if self.masters.is_guessing() =>
+            {
+                self.masters.on_unanswered(master);
+                self.masters.latest().into_iter().for_each(|master| self.to_line.redirect(master));
             }
             Activity::ClearTraffic => self.transactions.on_others_turn(),
             _ => {}

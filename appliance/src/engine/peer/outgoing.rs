@@ -28,8 +28,15 @@ impl Peers {
         self.from_device.outstation(frame, self.role.direction())
     }
 
+    fn route(&self, frame: DeviceFrame) -> Option<Route> {
+        match self.role {
+            Role::Master => self.routes.to(frame.octets),
+            Role::Field => self.masters.receiver(frame).map(Route::Peer),
+        }
+    }
+
     fn label(&self, frame: DeviceFrame) -> Result<Label, DropReason> {
-        let route = self.routes.to(frame.octets).ok_or(DropReason::NoRoute)?;
+        let route = self.route(frame).ok_or(DropReason::NoRoute)?;
         let Match { number, is_answer } = self.transactions.match_frame(frame)?;
         Ok(Label { is_answer, ..Label::new(route, self.outstation(frame.octets), number) })
     }
@@ -83,10 +90,10 @@ impl Peers {
         now: Instant,
     ) -> Option<(Stream, Octets)> {
         let (stream, rest) = self.streamer.take_for(frame)?;
-        let number = stream.label.number;
+        let Label { number, route, .. } = stream.label;
         let is_good = now < frame.ended_at + self.max_wait
             && (label.number.is_none() || label.number == number);
-        is_good.then_some((Stream { label: Label { number, ..label }, ..stream }, rest))
+        is_good.then_some((Stream { label: Label { number, route, ..label }, ..stream }, rest))
     }
 
     pub fn queue_for_line(
@@ -131,7 +138,11 @@ impl Peers {
                 .is_some_and(|limit| time + MIN_TIME_TO_RELEASE > limit)
         };
         let is_sendable = route != Route::Clear && silent_peer.is_none();
-        if self.to_line.has_expired(now)
+        // It would only hold up what is for the master unit that is polling.
+        let is_left_behind =
+            silent_peer.zip(self.masters.latest()).is_some_and(|(peer, latest)| peer != latest);
+        if is_left_behind
+            || self.to_line.has_expired(now)
             || (is_sendable && self.queue_time(now).is_some_and(is_too_old))
         {
             return Err(
@@ -183,6 +194,7 @@ impl Peers {
                     ..self.describe(label, None)
                 },
             }),
+            master: self.masters.latest(),
             management: None,
             managed: None,
             held_until: self.transactions.sequence_until().filter(|&until| until > now),

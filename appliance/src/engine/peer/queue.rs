@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use sspp::Instant;
+use sspp::{Address, Instant};
 
 use crate::engine::drop_reason::DropReason;
 use crate::engine::event::Event;
@@ -198,6 +198,10 @@ impl FrameQueue {
             self.events.extend(is_dropped.then_some(Event::Dropped(reason, label.address)));
             !is_dropped
         });
+    }
+
+    pub fn redirect(&mut self, peer: Address) {
+        self.frames.iter_mut().for_each(|waiting| waiting.label.route = Route::Peer(peer));
     }
 
     pub fn mark_called(&mut self, route: Route) {

@@ -54,6 +54,7 @@ impl Routes {
 
     pub fn leads(&self, frame: &[u8], route: Route) -> bool {
         match self.to(frame) {
+            _ if self.only_peer.is_some() => true,
             Some(Route::Broadcast) => self.broadcast_routes.contains(&route),
             to => to == Some(route),
         }

@@ -7,7 +7,7 @@ use sspp::{Address, Instant, Refusal};
 use super::addresses::Addresses;
 use super::device_input::DeviceInput;
 use super::tries::Tries;
-use crate::engine::activity::Activity;
+use crate::engine::activity::{Activity, Overheard};
 use crate::engine::drop_reason::DropReason;
 use crate::engine::event::Event;
 use crate::engine::line_settings::{Role, Topology};
@@ -90,6 +90,8 @@ pub struct Statistics {
     pub(super) second_master_messages: (u32, Option<Instant>),
     /// A second master unit takes each site's session over, which no recording can.
     pub(super) session_lost_at: Option<Instant>,
+    /// When the line's other master unit, or a site, was last heard to send the other a frame.
+    pub(super) other_master_at: Option<Instant>,
     pub(super) bad_data_tags_in_a_row: u32,
     /// When a frame was last dropped, or a message with one failed its tag.
     pub(super) frame_lost_at: Option<Instant>,
@@ -162,6 +164,10 @@ impl Statistics {
                 self.message_at = Some(now);
                 self.line_noise.octets.clear();
                 (self.line_noise.damaged, self.line_noise.has_refused_plaintext) = (0, false);
+            }
+            Activity::Overheard(Overheard { site, is_data: true, .. }) => {
+                self.other_master_at = Some(now);
+                self.site(site).into_iter().for_each(|site| site.polls = Tries::default());
             }
             Activity::SecondMaster => {
                 let (before, at) = self.second_master_messages;

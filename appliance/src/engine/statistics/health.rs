@@ -23,6 +23,15 @@ const BAD_TAGS_BEYOND_NOISE: u32 = 12;
 const MIN_SECOND_MASTER_MESSAGES: u32 = 2;
 const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
 
+/// Who has a line with two master units.
+#[derive(Clone, Copy)]
+pub struct Duty {
+    /// At a master unit.
+    pub is_standing_by: bool,
+    /// At a field unit, the master unit that polled last.
+    pub master: Option<Address>,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct SiteHealth {
     pub peer: Address,
@@ -43,6 +52,9 @@ pub struct UnitHealth {
     /// What the device seems to speak, if its octets make no frames of our own protocol.
     pub device_protocol: Option<ProtocolId>,
     pub uptime: Duration,
+    pub is_standing_by: bool,
+    /// Since the line's other master unit was heard to poll.
+    pub other_master_quiet: Option<Duration>,
     pub sites_awaiting_group: usize,
     pub device_quiet: Option<Duration>,
     pub counts: UnitCounts,
@@ -84,6 +96,8 @@ impl UnitHealth {
 struct Evidence<'a> {
     statistics: &'a Statistics,
     settings: &'a Settings,
+    /// Our master is not expected to poll.
+    is_relieved: bool,
     /// What has come from the line in place of messages.
     line_noise: Option<Diagnosis>,
     now: Instant,
@@ -102,7 +116,7 @@ impl Evidence<'_> {
     fn device(&self) -> Option<Diagnosis> {
         let (statistics, patience) = (self.statistics, self.settings.session.max_delay);
         let silence = match self.settings.role {
-            _ if self.is_stream() => None,
+            _ if self.is_stream() || self.is_relieved => None,
             Role::Master => {
                 (!self.is_recent(statistics.device_frame_at)).then_some(Diagnosis::MasterSilent)
             }
@@ -212,16 +226,21 @@ impl Statistics {
         settings: &Settings,
         endpoint: &Endpoint,
         facts: impl Fn(Address) -> KeyFacts,
+        Duty { is_standing_by, master }: Duty,
         now: Instant,
     ) -> UnitHealth {
-        let evidence =
-            Evidence { statistics: self, settings, line_noise: self.line_noise(settings), now };
+        let other_master_quiet = self.other_master_at.map(|at| now.since(at));
+        let is_other_polling = other_master_quiet.is_some_and(|quiet| quiet <= settings.max_quiet);
+        // A standby's line may be switched away from it.
+        let is_relieved = is_standing_by && (is_other_polling || settings.is_standby());
+        let line_noise = self.line_noise(settings);
+        let evidence = Evidence { statistics: self, settings, is_relieved, line_noise, now };
         let site_health = |peer: Address| {
             let (site, has_session) =
                 (self.sites.get(&peer)?, endpoint.has_working_session(peer, now));
             Some(SiteHealth {
                 peer,
-                diagnosis: evidence.site(site, has_session),
+                diagnosis: evidence.site(site, has_session).filter(|_| master.is_none_or(|it| it == peer)),
                 has_session,
                 quiet: site.last_frame_at.map(|at| now.since(at)),
                 counts: site.counts,
@@ -237,6 +256,8 @@ impl Statistics {
         let mut health = UnitHealth {
             device_diagnosis,
             device_protocol: is_noisy.then(|| self.device_input.protocol(settings)).flatten(),
+            is_standing_by,
+            other_master_quiet,
             uptime: now.since(self.started_at.unwrap_or(now)),
             sites_awaiting_group: settings
                 .peers

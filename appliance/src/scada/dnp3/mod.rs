@@ -37,6 +37,7 @@ impl Protocol for Dnp3 {
                 ),
                 broadcast_addresses: 0xFFFD..=0xFFFF,
                 unit_addresses: 2..=0xFFFE,
+                standby_bits: (0x8000, 0x8000),
                 ends_at_silence: false,
                 trusts_pauses: false,
                 max_pause: Duration::from_millis(850),

@@ -24,6 +24,7 @@ const ONE_OCTET: Properties = Properties {
     device_addresses: (&[0..=254], "0 to 254"),
     broadcast_addresses: 255..=255,
     unit_addresses: 2..=0xFFFE,
+    standby_bits: (0x8000, 0x8000),
     ends_at_silence: true,
     trusts_pauses: true,
     max_pause: Duration::from_millis(850),

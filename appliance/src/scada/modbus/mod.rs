@@ -35,6 +35,7 @@ const RTU: Properties = Properties {
     // A low address such as `00 06`, in a header, would read as a broadcast write to a device that
     // has no unit. `F8` is no address and no function.
     unit_addresses: 0xF800..=0xF8FF,
+    standby_bits: (0x0002, 0x0400),
     ends_at_silence: true,
     trusts_pauses: false,
     max_pause: Duration::from_millis(850),

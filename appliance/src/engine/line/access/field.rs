@@ -10,6 +10,7 @@ use super::scheme::{MediumAccess, Next, Situation};
 use crate::engine::activity::Activity;
 use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, NextFragment, NextFrame};
 use crate::engine::settings::Settings;
+use crate::standby::Ends;
 
 /// At least one, so that the master unit, which does not back off, goes first.
 const BACK_OFF_SLOTS: RangeInclusive<u32> = 1..=16;
@@ -26,8 +27,9 @@ const OTHERS_TURN_CHARACTERS: usize = 100;
 const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
 
 pub(super) struct Field {
-    master: Address,
-    own: Address,
+    masters: Vec<Ends>,
+    /// The one of those that addressed us last.
+    caller: Address,
     /// Then it is the only site, and no poll may ever come.
     carries_stream: bool,
     slot: Duration,
@@ -64,12 +66,12 @@ impl Field {
         let (wiring, line) = (settings.ciphertext_wiring, settings.ciphertext);
         let key_up = wiring.rts_lead.max(wiring.cts_timeout.unwrap_or_default() / 2);
         Self {
-            master,
-            own: settings.session.address,
+            masters: settings.masters(),
+            caller: master,
             carries_stream: settings.protocol.properties().is_stream,
             slot: key_up + line.characters(SLOT_CHARACTERS) + SLOT_EXTRA,
             others_turn: OTHERS_TURN + line.characters(OTHERS_TURN_CHARACTERS),
-            rejoin: settings.broadcast_proof().map(|_| Rejoin::new(master, rng.fork())),
+            rejoin: settings.broadcast_proof().map(|_| Rejoin::new(rng.fork())),
             rng,
             has_floor: false,
             was_called_last: false,
@@ -87,7 +89,8 @@ impl Field {
         }
     }
 
-    fn take_floor(&mut self, is_spare: bool) {
+    fn take_floor(&mut self, caller: Address, is_spare: bool) {
+        self.caller = caller;
         (self.is_turn_spare, self.was_called_last) = (is_spare, true);
         (self.has_floor, self.others_called_at) = (true, None);
     }
@@ -103,17 +106,16 @@ impl Field {
         now: Instant,
     ) {
         self.has_token = false;
-        if is_data && source == self.master {
+        let from_master = self.masters.iter().find(|ends| ends.master == source).copied();
+        if is_data && from_master.is_some() {
             self.has_spread = std::mem::take(&mut self.has_heard_fragment);
         }
-        self.rejoin.iter_mut().for_each(|rejoin| rejoin.on_message(envelope, now));
-        match destination {
-            Some(own) if source == self.master && own == self.own => self.take_floor(true),
-            Some(_) if source == self.master => self.give_way(now),
-            None if source == self.master => {
-                (self.has_floor, self.others_called_at) = (false, None);
-            }
-            _ => self.others_called_at = None,
+        self.rejoin.iter_mut().for_each(|rejoin| rejoin.on_message(envelope, from_master.is_some(), now));
+        match (from_master, destination) {
+            (Some(Ends { site, .. }), Some(to)) if to == site => self.take_floor(source, true),
+            (Some(_), Some(_)) => self.give_way(now),
+            (Some(_), None) => (self.has_floor, self.others_called_at) = (false, None),
+            (None, _) => self.others_called_at = None,
         }
     }
 
@@ -130,20 +132,21 @@ impl Field {
     }
 
     fn own_fragment(&self, situation: &Situation) -> Option<NextFragment> {
-        let message = situation.endpoint.spreading(self.master, situation.now);
-        message.map(|_| NextFragment { peer: self.master, kind: FragmentKind::Outbox })
+        let message = situation.endpoint.spreading(self.caller, situation.now);
+        message.map(|_| NextFragment { peer: self.caller, kind: FragmentKind::Outbox })
     }
 
     fn rejoin(&mut self, situation: &Situation) -> Next {
         let (now, Some(rejoin)) = (situation.now, &mut self.rejoin) else {
             return Next::Wait(None);
         };
-        let has_session = situation.endpoint.has_working_session(self.master, now);
+        let master = situation.backlog.master.unwrap_or(self.caller);
+        let has_session = situation.endpoint.has_working_session(master, now);
         let Some(call_at) = rejoin.call_at(has_session, now) else { return Next::Wait(None) };
         let busy_until = rejoin.busy_at.max(self.others_called_at).map(|at| at + self.others_turn);
         let quiet_at = situation.carrier.quiet_at().max(busy_until.unwrap_or(Instant::ORIGIN));
         let at = call_at.max(quiet_at + (self.slot + situation.carrier.lag) * rejoin.slots);
-        Next::at(at, Burst::control(self.master, Control::Open), now)
+        Next::at(at, Burst::control(master, Control::Open), now)
     }
 
     /// If so, a rekey cannot wait for the next poll.
@@ -154,17 +157,15 @@ impl Field {
     }
 
     fn burst(&self, situation: &Situation) -> Option<Burst> {
-        let master = self.master;
-        let due = |control| situation.urgency(master, control).map(|_| (master, control));
-        let accept = situation.urgency(master, Control::Accept);
-        let is_asked =
-            due(Control::Error).is_some() || accept.is_some_and(|u| u != Urgency::WithData);
-        if self.has_floor && is_asked {
-            return Some(Burst {
-                controls: [due(Control::Accept), due(Control::Error)],
-                ..Burst::EMPTY
-            });
+        let due_to = |master, control| situation.urgency(master, control).map(|_| (master, control));
+        let controls @ [_, error] = [Control::Accept, Control::Error].map(|it| due_to(self.caller, it));
+        let accept = situation.urgency(self.caller, Control::Accept);
+        if self.has_floor && (error.is_some() || accept.is_some_and(|u| u != Urgency::WithData)) {
+            return Some(Burst { controls, ..Burst::EMPTY });
         }
+        let receiver = situation.backlog.frame.and_then(|frame| frame.route.peer());
+        let master = receiver.or(situation.backlog.master).unwrap_or(self.caller);
+        let due = |control| due_to(master, control);
         // The poll that brought the OPN has been delayed enough.
         let has_room = self.has_floor
             && (self.is_accept_due || self.is_seldom_polled(situation.now))
@@ -188,7 +189,7 @@ impl Field {
             }
             // Routine rekeys are left to the master unit.
             _ => {
-                let may_call = (self.has_floor && self.is_turn_spare)
+                let may_call = (self.has_floor && self.is_turn_spare && master == self.caller)
                     || frame.is_some()
                     || self.carries_stream;
                 (may_call && needs_session).then(|| Burst::control(master, Control::Open))
@@ -199,6 +200,7 @@ impl Field {
 
 impl MediumAccess for Field {
     fn reconfigure(&mut self, settings: &Settings) {
+        self.masters = settings.masters();
         self.max_poll_interval = settings.session.session_lifetime / MIN_POLLS_IN_A_LIFETIME;
     }
 
@@ -206,9 +208,12 @@ impl MediumAccess for Field {
         match activity {
             Activity::Message(envelope) => self.on_message(envelope, now),
             Activity::Fragment { from, is_from_master, part } => {
+                self.caller = from.filter(|_| part == Part::Token).unwrap_or(self.caller);
                 self.on_fragment(from.is_some(), is_from_master, part, now)
             }
-            Activity::Verified(_) | Activity::ReleasedEarly => self.take_floor(false),
+            Activity::Verified(master) | Activity::ReleasedEarly(master) => {
+                self.take_floor(master, false)
+            }
             Activity::ClearTraffic => self.give_way(now),
             _ => {}
         }
@@ -223,7 +228,7 @@ impl MediumAccess for Field {
         if let Some(message) = situation.backlog.management {
             return Next::at(message.from, Burst::management(message), situation.now);
         }
-        self.is_rekey_asked = situation.urgency(self.master, Control::Accept).is_some();
+        self.is_rekey_asked = situation.urgency(self.caller, Control::Accept).is_some();
         self.is_accept_due &= self.is_rekey_asked;
         let Some(burst) = self.burst(situation) else {
             (self.back_off, self.is_turn_spare) = (None, false);
@@ -252,7 +257,7 @@ impl MediumAccess for Field {
         if burst.frame.is_some_and(|frame| frame.is_answer && frame.is_last) {
             self.answered_at = [until, self.answered_at[0]];
         }
-        if burst.controls.contains(&Some((self.master, Control::Open))) {
+        if matches!(burst.controls, [Some((_, Control::Open)), _]) {
             self.rejoin.iter_mut().for_each(Rejoin::on_called);
         }
         let goes_on = |frame: NextFrame| !frame.is_last || (self.has_floor && !frame.is_answer);
@@ -270,7 +275,7 @@ impl MediumAccess for Field {
         self.has_floor
     }
 
-    fn self_paced_peer(&self) -> Option<Address> {
-        Some(self.master)
+    fn is_self_paced(&self) -> bool {
+        true
     }
 }

@@ -32,7 +32,10 @@ const MAX_FRAGMENT_WAIT: Duration = Duration::from_secs(2);
 const NEW_CLOCK_TIME: Duration = Duration::from_millis(256);
 
 pub(super) struct FullDuplex {
+    /// At a field unit, the master unit that polled last.
     peer: Address,
+    /// With that unit's other master unit, which is only answered.
+    peers: Vec<Address>,
     is_master: bool,
     wait_for_poll: Duration,
     behind_poll: Duration,
@@ -55,6 +58,7 @@ impl FullDuplex {
     pub fn new(settings: &Settings, peer: Address) -> Self {
         Self {
             peer,
+            peers: settings.peers.iter().map(|peer| peer.address).collect(),
             is_master: settings.role == Role::Master,
             wait_for_poll: MAX_WAIT_FOR_POLL
                 .min(settings.session.session_lifetime / LIFETIME_DIVISOR),
@@ -90,8 +94,8 @@ impl FullDuplex {
     /// When it may go, and whether frames must wait for it.
     fn fragment(&mut self, situation: &Situation) -> Option<(Instant, bool, NextFragment)> {
         let (now, (frame_until, was_last)) = (situation.now, self.frame_until);
-        let outbox = situation.endpoint.spreading(self.peer, now);
-        let own = outbox.map(|_| NextFragment { peer: self.peer, kind: FragmentKind::Outbox });
+        let outbox = self.peers.iter().find(|&&at| situation.endpoint.spreading(at, now).is_some());
+        let own = outbox.map(|&peer| NextFragment { peer, kind: FragmentKind::Outbox });
         let fragment = own.or_else(|| self.is_master.then(|| self.spreader.next(situation))?)?;
         let at = (frame_until + self.flush_time)
             .max(situation.backlog.held_until.unwrap_or(now))
@@ -115,7 +119,7 @@ impl MediumAccess for FullDuplex {
     fn handle(&mut self, activity: Activity, now: Instant) {
         self.spreader.handle(activity, now);
         match activity {
-            Activity::Verified(_) | Activity::ReleasedEarly => {
+            Activity::Verified(_) | Activity::ReleasedEarly(_) => {
                 self.answer_due_by = now + MAX_FRAGMENT_WAIT
             }
             Activity::Event(Event::Protocol(sspp::Event::SessionOpened(_)), _)
@@ -131,9 +135,12 @@ impl MediumAccess for FullDuplex {
         if let Some(peer) = self.spreader.take_ended(Some(self.patience), situation) {
             return Next::AnswerEnded(peer);
         }
+        self.peer = situation.backlog.master.unwrap_or(self.peer);
         let mut is_rekey_spread = false;
-        let controls = Control::IN_ORDER.iter().filter_map(|&control| {
-            let urgency = situation.urgency(self.peer, control)?;
+        let all = self.peers.iter().flat_map(|&at| Control::IN_ORDER.iter().map(move |&it| (at, it)));
+        let controls = all.filter_map(|(peer, control)| {
+            let may_send = peer == self.peer || control != Control::Open;
+            let urgency = situation.urgency(peer, control).filter(|_| may_send)?;
             if control == Control::Open
                 && self.is_master
                 && self.spreader.takes_rekey(self.peer, situation)
@@ -141,7 +148,7 @@ impl MediumAccess for FullDuplex {
                 is_rekey_spread = true;
                 return None;
             }
-            Some((self.earliest(control, urgency, situation), Burst::control(self.peer, control)))
+            Some((self.earliest(control, urgency, situation), Burst::control(peer, control)))
         });
         let spread = self.spreader.management(situation).filter(|_| self.is_master);
         let message = situation.backlog.management.filter(|_| spread.is_none()).map(|message| {
@@ -152,10 +159,8 @@ impl MediumAccess for FullDuplex {
         let first = due.min_by_key(|&(at, _)| at);
         let rekey_at =
             is_rekey_spread.then(|| self.spreader.hasten(self.peer, situation.now)).flatten();
-        let frame = situation
-            .backlog
-            .frame
-            .filter(|_| situation.endpoint.can_send(self.peer, situation.now));
+        let can_send = |peer| situation.endpoint.can_send(peer, situation.now);
+        let frame = situation.backlog.frame.filter(|it| it.route.peer().is_some_and(can_send));
         let next = match (first, self.fragment(situation), frame) {
             (Some((at, burst)), ..) if at == situation.now => Next::Send(burst),
             (_, Some((at, true, fragment)), _) | (_, Some((at, _, fragment)), None) => {
@@ -193,7 +198,7 @@ impl MediumAccess for FullDuplex {
         (self.fragment_until, self.frame_until.1) = (sent.until, false);
     }
 
-    fn self_paced_peer(&self) -> Option<Address> {
-        Some(self.peer)
+    fn is_self_paced(&self) -> bool {
+        true
     }
 }

@@ -50,7 +50,17 @@ const SEARCHES_IN_A_LIFETIME: u32 = 50;
 /// This leaves every other gap for rekeys.
 const POLLS_BETWEEN_REQUESTS: u8 = 2;
 /// A management request has someone waiting on it, so it waits for a pause no longer than this.
-const MAX_REQUEST_WAIT: Duration = Duration::from_secs(10);
+pub(super) const MAX_REQUEST_WAIT: Duration = Duration::from_secs(10);
+
+/// From the end of a control message, until a live site's answer has begun to arrive.
+pub(super) fn answer_wait(settings: &Settings) -> Duration {
+    let first_octets = settings.ciphertext.characters(ANSWER_START_CHARACTERS);
+    settings.line_keying_time() + settings.line_gap() + UNIT_RESPONSE_TIME.max(first_octets)
+}
+
+pub(super) fn answer_limit(settings: &Settings) -> RateLimit {
+    RateLimit::new(ANSWER_BURST, settings.session.handshake_time() * HANDSHAKES_BETWEEN_ANSWERS)
+}
 
 struct Site {
     polled_at: Option<Instant>,
@@ -119,9 +129,8 @@ impl Master {
             retry_wait: FIRST_RETRY,
             owes_accept: false,
         };
-        let key_up = settings.line_keying_time();
+        let (key_up, answer_wait) = (settings.line_keying_time(), answer_wait(settings));
         let first_octets = settings.ciphertext.characters(ANSWER_START_CHARACTERS);
-        let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME.max(first_octets);
         let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
         Self {
             own: settings.session.address,
@@ -139,7 +148,7 @@ impl Master {
             retries: RateLimit::new(RETRY_BURST, handshake_time * HANDSHAKES_BETWEEN_RETRIES),
             sites: settings.peers.iter().map(|peer| (peer.address, site())).collect(),
             callers: BTreeSet::new(),
-            answers: RateLimit::new(ANSWER_BURST, handshake_time * HANDSHAKES_BETWEEN_ANSWERS),
+            answers: answer_limit(settings),
             answered: None,
             awaited: None,
             is_gap_free: true,

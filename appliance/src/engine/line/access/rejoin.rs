@@ -12,7 +12,6 @@ const LAST_WAIT: Duration = Duration::from_secs(3600);
 const SLOTS: RangeInclusive<u32> = 1..=48;
 
 pub(super) struct Rejoin {
-    master: Address,
     rng: fastrand::Rng,
     call_at: Option<Instant>,
     wait: Duration,
@@ -25,9 +24,8 @@ pub(super) struct Rejoin {
 }
 
 impl Rejoin {
-    pub fn new(master: Address, mut rng: fastrand::Rng) -> Self {
+    pub fn new(mut rng: fastrand::Rng) -> Self {
         Self {
-            master,
             slots: rng.u32(SLOTS),
             rng,
             call_at: None,
@@ -41,9 +39,9 @@ impl Rejoin {
     pub fn on_message(
         &mut self,
         Envelope { source, destination, is_data, .. }: Envelope,
+        is_from_master: bool,
         now: Instant,
     ) {
-        let is_from_master = source == self.master;
         // Its answer to another site's call does not show that it has work of its own.
         if is_data || (is_from_master && destination != self.caller) {
             self.busy_at = Some(now);

@@ -27,15 +27,22 @@ pub trait MediumAccess {
         true
     }
 
-    /// The peer for which the endpoint may retry handshakes by its own timer.
-    fn self_paced_peer(&self) -> Option<Address> {
-        None
+    /// Whether the endpoint may retry handshakes by its own timer.
+    fn is_self_paced(&self) -> bool {
+        false
+    }
+
+    /// Whether the line is left to the other master unit.
+    fn is_standing_by(&self) -> bool {
+        false
     }
 }
 
 /// What there is to send, besides the endpoint's control messages.
 pub struct Backlog {
     pub frame: Option<NextFrame>,
+    /// At a field unit, the master unit that polled last. It calls no other.
+    pub master: Option<Address>,
     pub management: Option<ManagementMessage>,
     /// The peer of the management job that is under way.
     pub managed: Option<Address>,
