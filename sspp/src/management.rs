@@ -8,7 +8,8 @@ use crate::ephemeral::{Ephemeral, HandshakeRole};
 use crate::key::{KEY_LEN, LongTermKey, PresharedKey};
 pub use crate::wire::management_code as code;
 use crate::wire::{
-    Address, CONTROL_HEADER_LEN, ENROLMENT_LABEL, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL, STATIC_KEY_LABEL,
+    Address, CONTROL_HEADER_LEN, ENROLMENT_LABEL, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL,
+    STATIC_KEY_LABEL,
 };
 
 /// A module's part in management.

@@ -17,6 +17,7 @@ mod reload;
 mod rotate;
 mod site;
 pub mod sites;
+mod standby;
 mod status;
 mod survey;
 mod tune;
@@ -43,6 +44,9 @@ pub enum Command {
     /// Add, replace or revoke one site at a master unit
     #[command(subcommand)]
     Site(site::Command),
+    /// Add a standby master unit to a running line, or revoke one
+    #[command(subcommand)]
+    Standby(standby::Command),
     /// Check a config, its key file and its ports, without opening the ports
     Check(check::Arguments),
     /// Show a running unit's sites and counters, and the first thing that is wrong
@@ -71,6 +75,7 @@ pub fn run() -> ExitCode {
         Command::Provision(arguments) => provision::run(&arguments).map(print),
         Command::Install(arguments) => install::run(&arguments).map(print),
         Command::Site(command) => site::run(&command).map(print),
+        Command::Standby(command) => standby::run(&command),
         Command::Check(arguments) => check::run(&arguments).map(print),
         Command::Status(arguments) => status::run(&arguments),
         Command::Ping(arguments) => ping::run(&arguments),

@@ -83,6 +83,9 @@ pub struct Link {
     /// Allow --suite 3-unkeyed, which lets anyone on the line forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
+    /// Also make standby/, for a second master unit that takes over when its own SCADA master polls
+    #[arg(long)]
+    pub standby: bool,
     /// The port to the master or RTU, on every unit [default: set later, by `ssppctl install`]
     #[arg(long, value_name = "PATH")]
     plaintext_port: Option<String>,

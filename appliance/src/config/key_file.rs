@@ -205,7 +205,8 @@ mod tests {
     fn formats_2_and_3_come_back_whole_and_fit_their_room() {
         for &purpose in Purpose::ALL {
             let next = Some(NextKey { key: secret(2), made_at_s: 1_900_000_000, purpose });
-            let worn = |first| KeyRecord { rotations: u32::MAX, ..KeyRecord::new(secret(first), 5) };
+            let worn =
+                |first| KeyRecord { rotations: u32::MAX, ..KeyRecord::new(secret(first), 5) };
             for (format, standby) in [("format = 2", None), ("format = 3", Some(worn(3)))] {
                 let record = KeyRecord { next: next.clone(), ..worn(1) }.with_standby(standby);
                 let text = render(&record);

@@ -8,7 +8,9 @@ use sspp::{Address, COMPACT_TAG_LENS, Suite};
 
 use super::site_name::SiteName;
 use super::value::{Number, Optional, Required};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology};
+use crate::engine::{
+    Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology,
+};
 use crate::scada::ProtocolId;
 use crate::serial::BAUD_RANGE;
 

@@ -11,7 +11,9 @@ use sspp::{Address, Suite};
 use zeroize::Zeroizing;
 
 use super::error::{Problem, quoted};
-use crate::engine::{Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology};
+use crate::engine::{
+    Broadcast, Delivery, DialUp, Duplex, FlowControl, Keying, Redundancy, Role, Topology,
+};
 use crate::scada::{AddressSet, ProtocolId};
 use crate::serial::{BAUD_RANGE, Parity};
 

@@ -245,7 +245,7 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
         KeyFault::Replacing => {
             "is waiting for this site's replacement unit. Connect that unit first"
         }
-        KeyFault::OutOfStep => "lost track of the rotation. Run `ssppctl rotate` again",
+        KeyFault::OutOfStep => "lost track of the change of key. Run the command again",
         KeyFault::FileUnusable => {
             "has a key file that is missing, damaged or unreadable. Restore the file, or the \
              site will be cut off when that unit next starts or reloads"

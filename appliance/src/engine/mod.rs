@@ -200,7 +200,13 @@ impl Engine {
 
     fn log(&mut self, event: Event) {
         // No flood may hide a change of key from the audit trail.
-        let must_be_kept = matches!(event, Event::KeyRotated(_) | Event::KeyReplaced(_) | Event::OtherMasterEnrolled(_) | Event::OtherMasterRevoked(_));
+        let must_be_kept = matches!(
+            event,
+            Event::KeyRotated(_)
+                | Event::KeyReplaced(_)
+                | Event::OtherMasterEnrolled(_)
+                | Event::OtherMasterRevoked(_)
+        );
         if self.events.len() < MAX_EVENTS || must_be_kept {
             self.events.push_back(event);
         }
@@ -346,12 +352,20 @@ impl Engine {
     pub fn close(&mut self, now: Instant) -> Result<(), CryptoError> {
         self.device.close(now);
         self.abandon_stream(false);
-        if self.settings.takes_turns() || self.line.port.needs_keying() || self.line.is_standing_by() {
+        if self.settings.takes_turns()
+            || self.line.port.needs_keying()
+            || self.line.is_standing_by()
+        {
             return Ok(());
         }
         for peer in self.settings.peers.iter().map(|peer| peer.address) {
             self.endpoint.close(peer);
-            self.endpoint.send_control_to(peer, Control::Close, now, &mut self.line.port.pending)?;
+            self.endpoint.send_control_to(
+                peer,
+                Control::Close,
+                now,
+                &mut self.line.port.pending,
+            )?;
         }
         Ok(())
     }

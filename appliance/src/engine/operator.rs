@@ -48,7 +48,10 @@ impl Engine {
             &self.settings,
             &self.endpoint,
             |peer| self.management.facts(peer),
-            Duty { is_standing_by: self.line.is_standing_by(), master: self.peers.masters.latest() },
+            Duty {
+                is_standing_by: self.line.is_standing_by(),
+                master: self.peers.masters.latest(),
+            },
             now,
         )
     }
@@ -134,7 +137,11 @@ fn far_status(health: &UnitHealth, master: Address) -> FarStatus {
         diagnosis: health.first_diagnosis(),
         uptime_s: seconds(health.uptime),
         device_quiet_s: health.device_quiet.map(seconds),
-        rotations: health.sites.iter().find(|it| it.peer == master).map_or(0, |it| it.keys.rotations),
+        rotations: health
+            .sites
+            .iter()
+            .find(|it| it.peer == master)
+            .map_or(0, |it| it.keys.rotations),
         frames_from_device: health.counts.frames_from_device as u32,
         frames_to_device: health.counts.frames_to_device as u32,
         refused: health.counts.refused as u32,

@@ -12,8 +12,8 @@ use super::peer::Label;
 use super::port::Lag;
 use super::route::Route;
 use crate::scada::Frame;
-use crate::standby;
 use crate::scada::transactions::{DeviceState, Handover, LineFrame, Verdict};
+use crate::standby;
 
 impl Engine {
     pub(super) fn receive_from_line(
@@ -78,7 +78,10 @@ impl Engine {
         has_ended
     }
 
-    fn overheard(&self, Envelope { source, destination, is_data, .. }: Envelope) -> Option<Overheard> {
+    fn overheard(
+        &self,
+        Envelope { source, destination, is_data, .. }: Envelope,
+    ) -> Option<Overheard> {
         let other = self.settings.other_master()?;
         let is_from_site = destination == Some(other);
         let site = if is_from_site { Some(source) } else { destination };
@@ -252,8 +255,8 @@ impl Engine {
         if let Some((frame, started_at)) = delivered {
             self.endpoint.unverified_delivered();
             if let Route::Peer(peer) = label.route {
- self.publish(Activity::ReleasedEarly(peer), now);
-}
+                self.publish(Activity::ReleasedEarly(peer), now);
+            }
             self.on_delivered(
                 label.route,
                 label.line_frame(&frame, self.line.arrival.began_at(now)),

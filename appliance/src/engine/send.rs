@@ -61,7 +61,8 @@ impl Engine {
     /// Ends the frame's message, if that began as the frame arrived, and otherwise queues it.
     fn take_device_frame(&mut self, frame: &Frame, now: Instant) -> Result<(), CryptoError> {
         let label = self.peers.route_frame(frame, &self.endpoint, now);
-        let to = label.ok().map(|label| label.route).or_else(|| self.peers.routes.to(&frame.octets));
+        let to =
+            label.ok().map(|label| label.route).or_else(|| self.peers.routes.to(&frame.octets));
         self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
 
         if let Some((stream, rest)) =

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use sspp::{Address, BroadcastProof, GroupRole, Place, Random, Release, Suite};
 
-use super::line_settings::{Broadcast, Delivery, DialUp, Duplex, Keying, Redundancy, Role, Topology, Wiring};
+use super::line_settings::{
+    Broadcast, Delivery, DialUp, Duplex, Keying, Redundancy, Role, Topology, Wiring,
+};
 use super::side::Side;
 use crate::keys::Keeper;
 use crate::scada::{AddressSet, Delimiters, Dialect, Grammar, ProtocolId, Silences};
@@ -294,7 +296,9 @@ impl Settings {
     /// At a field unit, each of its master units.
     pub(super) fn masters(&self) -> Vec<Ends> {
         let peers = self.peers.iter().filter(|_| self.role == Role::Field);
-        peers.map(|peer| Ends { master: peer.address, site: self.own_address(peer.address) }).collect()
+        peers
+            .map(|peer| Ends { master: peer.address, site: self.own_address(peer.address) })
+            .collect()
     }
 
     /// The one peer of any other unit, leaving out a field unit's standby.

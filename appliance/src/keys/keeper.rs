@@ -11,13 +11,10 @@ use sspp::{Address, CryptoError, PresharedKey, Random};
 
 use super::record::{KeyRecord, NextKey, Purpose, Secret};
 use super::task::{
-    Done, Enrolment, Handle, KeyChange, KeyChanges, KeyFacts, KeyFault, KeyOutcome, KeySet, KeyTask, Proposal,
-    TaggedShare, Work,
+    Done, Enrolment, Handle, KeyChange, KeyChanges, KeyFacts, KeyFault, KeyOutcome, KeySet,
+    KeyTask, Proposal, TaggedShare, Work,
 };
 use crate::standby::Ends;
-
-/// A date that is ahead of any clock, so that its key is never due for rotation.
-const NEVER_DUE_S: u64 = u32::MAX as u64;
 
 pub trait KeyStore {
     /// Replaces the peer's record for good, by what `change` makes of it. If that is nothing, the
@@ -46,7 +43,9 @@ impl Place<'_> {
         self.store.update(self.file, &mut |found| {
             let (primary, standby) = found.split();
             match self.is_standby {
-                true => is_expected(standby.as_ref()).then(|| primary.with_standby(record.cloned())),
+                true => {
+                    is_expected(standby.as_ref()).then(|| primary.with_standby(record.cloned()))
+                }
                 false => Some(record?.clone().with_standby(standby))
                     .filter(|_| is_expected(Some(&primary))),
             }
@@ -309,8 +308,7 @@ impl Keeper {
     /// The config names the primary, so that one is left with a key that nobody has.
     fn revoke(&mut self, peer: Address, store: &mut dyn KeyStore) -> Result<Done, Stop> {
         let other = self.other_master(peer)?;
-        let mut unknown = KeyRecord::new(Secret::default(), NEVER_DUE_S);
-        self.random.fill(&mut *unknown.key)?;
+        let unknown = KeyRecord::unknown(&mut *self.random)?;
         let record = (!self.place(other, store).is_standby).then_some(unknown);
         Ok(Done::OtherMaster { enrolled: None, keys: self.replace_master(other, record, store)? })
     }

@@ -1,6 +1,6 @@
 //! What one key file holds.
 
-use sspp::KEY_LEN;
+use sspp::{CryptoError, KEY_LEN, Random};
 use zeroize::Zeroizing;
 
 pub type Secret = Zeroizing<[u8; KEY_LEN]>;
@@ -48,6 +48,12 @@ pub struct KeyRecord {
 impl KeyRecord {
     pub fn new(key: Secret, made_at_s: u64) -> Self {
         Self { key, made_at_s, rotations: 0, next: None, standby: None }
+    }
+
+    /// A key that no other unit has. Its date is ahead of any clock, so it has no age.
+    pub fn unknown(random: &mut dyn Random) -> Result<Self, CryptoError> {
+        let mut record = Self::new(Secret::default(), u32::MAX.into());
+        random.fill(&mut *record.key).map(|()| record)
     }
 
     /// Whatever their dates, which copying a file can change.

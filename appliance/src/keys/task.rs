@@ -83,7 +83,9 @@ pub enum Work {
     /// At the field unit: store only the next key.
     Commit,
     /// At the master unit: store only the next key of this edition.
-    Promote { edition: u64 },
+    Promote {
+        edition: u64,
+    },
     Enrol(Enrolment),
     Revoke,
 }
@@ -98,12 +100,20 @@ pub struct KeyTask {
 #[derive(Serialize, Deserialize)]
 pub enum Done<Key = Handle> {
     Proposed(Proposal),
-    Offered { share: Share, next: Key },
-    Agreed { next: Key },
+    Offered {
+        share: Share,
+        next: Key,
+    },
+    Agreed {
+        next: Key,
+    },
     Committed,
     Promoted,
     /// With the site's share, unless the other master unit was revoked.
-    OtherMaster { enrolled: Option<TaggedShare>, keys: KeyChanges<Key> },
+    OtherMaster {
+        enrolled: Option<TaggedShare>,
+        keys: KeyChanges<Key>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

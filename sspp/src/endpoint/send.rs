@@ -68,8 +68,7 @@ impl Endpoint {
         let header = Header::new(own, address, sequence);
         let is_short =
             is_compact && !message.is_held_back && number.is_none_or(|n| n == timestamp_ms as u8);
-        let short =
-            is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, place));
+        let short = is_short.then(|| ShortHeader::new(&header, session_id, timestamp_ms, place));
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
         let sent = Sent { session_id, session_name: session.name, began_at: now, floor_at };
         let (to, purpose) = (Some((address, sent)), message.purpose);

@@ -135,8 +135,7 @@ impl Peer {
         let Some(attempt) = attempts.find(|a| a.nonce == ack.opn_nonce) else {
             return Ok(Err(Refusal::Unasked));
         };
-        let handshake_role =
-            HandshakeRole::Opener { own: self.own, peer: self.address };
+        let handshake_role = HandshakeRole::Opener { own: self.own, peer: self.address };
         let agree =
             |own: &Ephemeral| own.agree(&ack.share, handshake_role, (&*self.key, PSK_LABEL));
         let transport_keys = attempt.ephemeral.as_ref().map(agree).transpose()?;

@@ -33,12 +33,8 @@ impl Peer {
             text: text.to_vec(),
         };
         let nonce = random_array(&mut *local.random)?;
-        self.draft(
-            (ControlType::Req, key),
-            (nonce, &request.encode()),
-            Effect::Request(sent),
-        )
-        .map(Some)
+        self.draft((ControlType::Req, key), (nonce, &request.encode()), Effect::Request(sent))
+            .map(Some)
     }
 
     pub fn send_response(

@@ -135,8 +135,7 @@ impl Peer {
     ) -> Result<Draft, CryptoError> {
         let session_id = self.new_session_id(&request.opn, local)?;
         let (share, ephemeral) = new_share(local)?;
-        let handshake_role =
-            HandshakeRole::Answerer { own: self.own, peer: self.address };
+        let handshake_role = HandshakeRole::Answerer { own: self.own, peer: self.address };
         let agree =
             |own: Ephemeral| own.agree(&request.opn.share, handshake_role, (&*self.key, PSK_LABEL));
         let transport_keys = ephemeral.map(agree).transpose()?;

@@ -15,6 +15,10 @@ pub struct BusSpec {
     /// All share one pair of wires or one radio channel. Otherwise the master has its own pair to
     /// the drops, who share the pair back and do not hear one another.
     pub two_wire: bool,
+    /// The last end is a second master's. On four wires it shares the first one's pair to the drops.
+    pub has_standby: bool,
+    /// The two masters are out of each other's range.
+    pub masters_are_apart: bool,
     /// A sender hears itself.
     pub echo: bool,
     /// Of a radio that keys on data, and keeps the data meanwhile.
@@ -122,7 +126,16 @@ impl Bus {
     }
 
     fn reaches(&self, from: usize, to: usize) -> bool {
-        if from == to { self.spec.echo } else { self.spec.two_wire || from == 0 || to == 0 }
+        match (self.is_master(from), self.is_master(to)) {
+            _ if from == to => self.spec.echo,
+            (true, true) => self.spec.two_wire && !self.spec.masters_are_apart,
+            (false, false) => self.spec.two_wire,
+            _ => true,
+        }
+    }
+
+    fn is_master(&self, end: usize) -> bool {
+        end == 0 || (self.spec.has_standby && end + 1 == self.ends.len())
     }
 
     fn next_arrival(&self) -> Option<Instant> {
@@ -185,8 +198,9 @@ impl Bus {
 
     /// Whether another transmitter was on the same wires during the character that has just ended.
     fn is_contested(&self, from: usize, now: Instant) -> bool {
-        let shares =
-            |other: usize| other != from && (self.spec.two_wire || (from > 0 && other > 0));
+        let shares = |other: usize| {
+            other != from && (self.spec.two_wire || self.is_master(from) == self.is_master(other))
+        };
         let is_on = |end: &BusEnd| match end.rts {
             Rts::High { since } => since < now,
             Rts::Low => false,

@@ -3,7 +3,7 @@
 use std::iter::from_fn;
 use std::time::Duration;
 
-use sspp::Instant;
+use sspp::{Address, Instant};
 use sspp_appliance::engine::{
     Engine, Event, Finished, Inputs, Keying, Outputs, Settings, Side, UnitHealth,
 };
@@ -186,9 +186,16 @@ impl Link {
         self.operate(at, |engine, now| engine.health(now))
     }
 
-    /// The management requests that the master unit has finished since the last call.
+    /// The management requests that the master units have finished since the last call.
     pub fn take_finished(&mut self) -> Vec<Finished> {
-        std::mem::take(&mut self.end(0).finished)
+        self.ends.iter_mut().flat_map(|end| end.finished.drain(..)).collect()
+    }
+
+    /// The address by which the master unit at one station knows the field unit at another.
+    pub fn address_at(&self, master: usize, site: usize) -> Address {
+        let settings = self.settings(site);
+        let ends = settings.standby_ends().filter(|_| self.settings(master).is_standby());
+        ends.map_or(settings.session.address, |ends| ends.site)
     }
 
     /// A key file that is being written may or may not have been replaced.

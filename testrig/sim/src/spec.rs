@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use sspp::{Address, Endpoint, KEY_LEN, PresharedKey, Suite};
-use sspp_appliance::engine::{Broadcast, Duplex, Keying, Peer, Role, Settings, Topology};
+use sspp_appliance::engine::{
+    Broadcast, Duplex, Keying, Peer, Redundancy, Role, Settings, Topology,
+};
 use sspp_appliance::keys::KeyRecord;
 
 use sspp_appliance::scada::{AddressSet, ProtocolId};
 use sspp_appliance::serial::SerialFormat;
+use sspp_appliance::standby::{other_address, other_master};
 
 use crate::bus::BusSpec;
 use crate::disk::Disk;
@@ -74,6 +77,11 @@ pub struct LinkSpec {
     pub uart: Uart,
     pub seed: u64,
     pub meter: Meter,
+}
+
+fn key_for(mut key: [u8; KEY_LEN], one: Address, other: Address) -> [u8; KEY_LEN] {
+    key[..2].copy_from_slice(&one.max(other).get().to_be_bytes());
+    key
 }
 
 fn unit_address(station: usize) -> Address {
@@ -177,9 +185,36 @@ impl LinkSpec {
         self
     }
 
+    /// Adds a standby master unit, as the last station. Call it after the drops are added.
+    pub fn with_standby(mut self) -> Self {
+        let mut unit = self.settings[MASTER].clone();
+        let protocol = unit.protocol;
+        unit.session.address = other_master(unit.session.address, protocol).expect("not reserved");
+        for peer in &mut unit.peers {
+            peer.address = other_address(peer.address, protocol).expect("not reserved");
+        }
+        self.settings[MASTER].redundancy = Some(Redundancy::Primary);
+        unit.redundancy = Some(Redundancy::Standby);
+        self.settings.push(unit);
+        self.has_unit.push(true);
+        self.keys.push([0xA5; KEY_LEN]);
+        self.drift_ppm.push(0);
+        self.bus.has_standby = true;
+        self
+    }
+
+    pub fn standby(&self) -> Option<usize> {
+        self.bus.has_standby.then(|| self.settings.len() - 1)
+    }
+
     pub(crate) fn disk_of(&self, station: usize) -> Disk {
+        let record = |key: [u8; KEY_LEN]| KeyRecord::new(key.into(), 0);
+        let standby = self.standby().zip(self.settings[station].standby_ends());
+        let standby =
+            standby.map(|(at, ends)| record(key_for(self.keys[at], ends.master, ends.site)));
         let peers = self.settings[station].peers.iter().map(|peer| peer.address);
-        let records = self.keys_of(station).into_iter().map(|key| KeyRecord::new(key.into(), 0));
+        let records =
+            self.keys_of(station).into_iter().map(|key| record(key).with_standby(standby.clone()));
         Disk { records: peers.zip(records).collect(), ..Disk::default() }
     }
 
@@ -198,11 +233,9 @@ impl LinkSpec {
     /// This station's key for each of its peers.
     pub fn keys_of(&self, station: usize) -> Vec<[u8; KEY_LEN]> {
         let Settings { peers, session, .. } = &self.settings[station];
-        let key_for = |peer: &Peer| {
-            let mut key = self.keys[station];
-            key[..2].copy_from_slice(&peer.address.max(session.address).get().to_be_bytes());
-            key
-        };
-        peers.iter().map(key_for).collect()
+        peers
+            .iter()
+            .map(|peer| key_for(self.keys[station], peer.address, session.address))
+            .collect()
     }
 }

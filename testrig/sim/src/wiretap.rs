@@ -112,6 +112,25 @@ impl Message {
         }
     }
 
+    /// With these bits of its site's and its master's addresses inverted, where it has them.
+    pub fn readdressed(&self, site_bits: u16, master_bits: u16, is_from_master: bool) -> Self {
+        let flips = match self.start {
+            0xD0..=0xD3 => vec![],
+            _ if !self.has_whole_header() => vec![(0, site_bits)],
+            _ if self.kind == Kind::Broadcast => vec![(DESTINATION.end, master_bits)],
+            _ if is_from_master => {
+                vec![(DESTINATION.start, site_bits), (DESTINATION.end, master_bits)]
+            }
+            _ => vec![(DESTINATION.start, master_bits), (DESTINATION.end, site_bits)],
+        };
+        let mut message = self.clone();
+        for (at, bits) in flips {
+            let address = message.octets.iter_mut().skip(at);
+            address.zip(bits.to_be_bytes()).for_each(|(octet, bits)| *octet ^= bits);
+        }
+        message
+    }
+
     /// A control message's body, if it is under this key.
     pub fn open(&self, long_term_key: &[u8]) -> Option<Vec<u8>> {
         let keys = ControlKeys::new(long_term_key, &self.octets[..CONTROL_HEADER_LEN]);

@@ -14,7 +14,7 @@ use sspp_sim::world::breach::Checker;
 use sspp_sim::world::tally::{Count, Tally};
 
 fn campaign(seed: u64, frames: u64) -> Tally {
-    Campaign { seed, frames, suite: None, keep_going: false, trace: false }
+    Campaign { seed, frames, suite: None, standby: false, keep_going: false, trace: false }
         .run(|failure| panic!("{failure}"))
 }
 
@@ -35,6 +35,7 @@ fn every_promise_holds_in_every_suite() {
         Count::TablesDamaged,
         Count::ShortenedMessages,
         Count::KeysRotated,
+        Count::Takeovers,
         Count::FloodsJudged,
         Count::KeystreamsCompared,
         Count::RefusedForTag,

@@ -53,12 +53,21 @@ pub fn read_kept(path: &Path) -> Result<Option<KeyRecord>, Problem> {
     Ok(Some(key_file::read(path, &Origin::file(path)).map_err(cannot_keep(fix))?.1))
 }
 
-/// What to write to the site's own key file at `path`: nothing, if the master unit takes its key.
-/// Only a key that is plainly older than the master's is written over.
-pub fn for_site(path: &Path, master: &KeyRecord) -> Result<Option<KeyRecord>, Problem> {
-    if !is_missing(path) {
-        let fix = "restore it, or delete it if the master unit's key is right";
-        let own = read_key(path).map_err(cannot_keep(fix))?.record;
+/// The site's own key file, if there is one.
+pub fn read_own(path: &Path) -> Result<Option<KeyRecord>, Problem> {
+    let fix = "restore it, or delete it if the master unit's key is right";
+    let read = || Ok(read_key(path).map_err(cannot_keep(fix))?.record);
+    (!is_missing(path)).then(read).transpose()
+}
+
+/// What is to replace the site's `own` key in the file at `path`: nothing, if the master unit takes
+/// that key. Only a key that is plainly older than the master's is written over.
+pub fn for_site(
+    path: &Path,
+    own: Option<&KeyRecord>,
+    master: &KeyRecord,
+) -> Result<Option<KeyRecord>, Problem> {
+    if let Some(own) = own {
         if own.key == master.key || master.next.as_ref().is_some_and(|next| next.key == own.key) {
             return Ok(None);
         }

@@ -6,11 +6,14 @@ mod plan;
 mod report;
 mod update;
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
 
 use sspp_appliance::config::{Config, Problem, quoted};
 use sspp_appliance::engine::{Peer, Role};
+use sspp_appliance::keys::KeyRecord;
+use sspp_appliance::standby::other_address;
 
 use crate::files::lock::Locks;
 use crate::files::{self, NewFile};
@@ -47,22 +50,46 @@ pub fn run(arguments: &Arguments) -> Outcome {
         }
         Ok(Some(NewFile::public(text.path, text.saved)))
     };
+    let mut standby_files = Vec::new();
+    let standby = plan.standby.as_ref().map(check).transpose()?;
+    let standby_keys = standby.iter().flat_map(|it| it.settings.peers.iter().zip(&it.keys));
+    let standby_keys =
+        BTreeMap::from_iter(standby_keys.map(|(it, key)| (Some(it.address), &key.path)));
+    let standby_address = |peer: &Peer| other_address(peer.address, config.settings.protocol);
     for (peer, key_file) in config.settings.peers.iter().zip(&config.keys) {
         // A name that was written by hand need not be safe as a folder's.
         let name = peer_label(peer);
         sites::name::parse(&name)?;
+        if standby.is_some() && name.eq_ignore_ascii_case(unit::standby::FOLDER) {
+            let cause = format!("the site {} has the name of the standby's folder", quoted(&name));
+            return Err(Problem::new(cause, "rename the site").into());
+        }
         let (key_path, config_path) =
             (out.join(&name).join(KEY_FILE_NAME), out.join(&name).join(CONFIG_FILE_NAME));
         let is_old = *keep_keys && !plan.added.contains(&peer.address.get());
-        let key = match if is_old { keys::read_kept(&key_file.path)? } else { None } {
-            Some(record) => keys::for_site(&key_path, &record)?,
-            None => {
-                let key = unit::new_key()?;
-                files.push(NewFile::key(key_file.path.clone(), &key));
-                changes.new_keys.push(name.clone());
-                Some(key)
-            }
+        let is_kept = is_old && !keys::is_missing(&key_file.path);
+        let own = is_kept.then(|| keys::read_own(&key_path)).transpose()?.flatten();
+        let (own, own_for_standby) = own.map(KeyRecord::split).unzip();
+        let own_for_standby = own_for_standby.flatten();
+        let key_for = |at: &Path, own: &Option<KeyRecord>, files: &mut Vec<NewFile>| {
+            Ok::<_, Box<dyn Error>>(match if is_old { keys::read_kept(at)? } else { None } {
+                Some(record) => keys::for_site(&key_path, own.as_ref(), &record)?,
+                None => {
+                    let key = unit::new_key()?;
+                    files.push(NewFile::key(at.into(), &key));
+                    Some(key)
+                }
+            })
         };
+        let key = key_for(&key_file.path, &own, &mut files)?;
+        changes.new_keys.extend((!is_kept).then(|| name.clone()));
+        let standby_key = match standby_keys.get(&standby_address(peer)) {
+            Some(at) => key_for(at, &own_for_standby, &mut standby_files)?,
+            None => None,
+        };
+        let is_changed = key.is_some() || standby_key.is_some();
+        let key = key.or(own).filter(|_| is_changed);
+        let key = key.map(|key| key.with_standby(standby_key.or(own_for_standby)));
         let text = match is_old && !keys::is_missing(&config_path) {
             true => edit_field_config(&config_path, peer, &plan.given)?,
             false => new_configs.for_peer(peer, &config_path)?,
@@ -75,15 +102,19 @@ pub fn run(arguments: &Arguments) -> Outcome {
         keys::refuse_prepared(&arguments.master_folder(), &changes.new_keys)?;
     }
     files.extend(changed(plan.master.clone())?);
+    standby_files.extend(plan.standby.clone().map(&mut changed).transpose()?.flatten());
     if let Some(Setting { name, .. }) = unused.first() {
         let cause = format!("no config has {}", quoted(name));
         return Err(Problem::new(cause, "correct its spelling, or leave that --unset out").into());
+    }
+    if !standby_files.is_empty() {
+        changes.folders.insert(0, unit::standby::FOLDER.into());
     }
     if !files.is_empty() {
         changes.folders.insert(0, Role::Master.name().into());
     }
     // The master's go first, so that --keep-keys can finish a run that was cut short.
-    files.append(&mut site_files);
+    files.extend(standby_files.into_iter().chain(site_files));
 
     let replace = *force || *keep_keys;
     if !replace {
@@ -102,10 +133,7 @@ fn edit_field_config(
     given: &[Setting],
 ) -> Result<ConfigText, Box<dyn Error>> {
     let mut text = ConfigText::read(path)?;
-    let mut document = text.document()?;
-    Setting::new("address", i64::from(peer.address.get())).apply(&mut document);
-    given.iter().for_each(|setting| setting.apply(&mut document));
-    text.update(&document)?;
+    text.apply(&[&[Setting::new("address", i64::from(peer.address.get()))], given].concat())?;
     check(&text)?;
     Ok(text)
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use sspp_appliance::config::{
     Origin, Problem, check_broadcast, shortest_safe_broadcast, signed_broadcast_time,
 };
-use sspp_appliance::engine::{Role, Topology};
+use sspp_appliance::engine::{Redundancy, Role, Topology};
 
 use super::plan::{Arguments, Plan};
 use crate::sites::{self, Mode};
 use crate::unit::edit::{self, Setting};
 use crate::unit::text::ConfigText;
-use crate::unit::{self, MASTER_ADDRESS, template};
+use crate::unit::{self, MASTER_ADDRESS, standby, template};
 
 /// `ssppd` reads up to 1 MiB. The rest is left for edits on the unit.
 const MAX_CONFIG_BYTES: usize = sspp_appliance::config::text::MAX_FILE_BYTES as usize - 4096;
@@ -44,10 +44,12 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     check_broadcast(&settings, count)?;
 
     let mut document = template::config(Role::Master, MASTER_ADDRESS, true, &given);
+    settings.redundancy = link.standby.then_some(Redundancy::Primary);
+    settings.redundancy.into_iter().for_each(|role| standby::setting(role).apply(&mut document));
     let mut taken = BTreeSet::new();
     for site in &sites {
         let address = site.free_unit_address(settings.protocol, |it| taken.contains(&it))?;
-        taken.insert(address);
+        taken.extend(standby::addresses_of(&settings, address));
         match site.mode {
             Mode::Protected => edit::add(&mut document, "peer", site.peer_settings(address))?,
             Mode::Clear => edit::add(&mut document, "clear", site.clear_settings())?,
@@ -61,5 +63,13 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
         );
         return Err(Origin::file(site_list).error(problem).into());
     }
-    Ok(Plan { master, sites, given, added: Default::default(), notes })
+    let standby = link.standby.then(|| standby::other_config(&master, &arguments.standby_config()));
+    Ok(Plan {
+        master,
+        standby: standby.transpose()?,
+        sites,
+        given,
+        added: Default::default(),
+        notes,
+    })
 }

@@ -9,9 +9,9 @@ use sspp_appliance::engine::{Broadcast, Role};
 
 use crate::link::Link;
 use crate::sites::Site;
-use crate::unit::CONFIG_FILE_NAME;
 use crate::unit::edit::Setting;
 use crate::unit::text::ConfigText;
+use crate::unit::{CONFIG_FILE_NAME, standby};
 
 #[derive(clap::Args)]
 #[command(mut_args(optional_in_update))]
@@ -61,6 +61,10 @@ impl Arguments {
         self.out.join(Role::Master.name())
     }
 
+    pub fn standby_config(&self) -> PathBuf {
+        self.out.join(standby::FOLDER).join(CONFIG_FILE_NAME)
+    }
+
     pub fn master_config(&self) -> PathBuf {
         self.master_folder().join(CONFIG_FILE_NAME)
     }
@@ -69,6 +73,7 @@ impl Arguments {
 /// What a line is to be.
 pub struct Plan {
     pub master: ConfigText,
+    pub standby: Option<ConfigText>,
     pub sites: Vec<Site>,
     /// What every unit's config is to have.
     pub given: Vec<Setting>,

@@ -9,7 +9,9 @@ use sspp_appliance::engine::{Broadcast, Role, Settings};
 
 use super::plan::Plan;
 use crate::sites::Mode;
-use crate::unit::{CONFIG_FILE_NAME, KEY_FILE_NAME, KEY_SUFFIX, KEYS_FOLDER, key_path_in_master};
+use crate::unit::{
+    CONFIG_FILE_NAME, KEY_FILE_NAME, KEY_SUFFIX, KEYS_FOLDER, key_path_in_master, standby,
+};
 use crate::wording::{MAX_NAMES_SHOWN, listed, peer_label};
 
 /// What an update has written, by name.
@@ -31,6 +33,7 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
         "{} holds master/ for the unit at the SCADA master, and a folder for each protected site.",
         out.display()
     )];
+    lines.extend(plan.standby.is_some().then(|| "standby/ is for the standby master unit.".into()));
     lines.extend(listed("Protected", &protected, MAX_NAMES_SHOWN));
     lines.extend(listed(
         "Clear drops, which anyone on the line can command",
@@ -55,10 +58,11 @@ pub fn describe(out: &Path, plan: &Plan, settings: &Settings, update: Option<&Ch
                    on the unit.";
         lines.extend((!folders.is_empty()).then(|| how.into()));
     }
+    let standby = plan.standby.is_some().then_some(standby::FOLDER);
     let label = "No longer part of the line, and left for you to delete";
     lines.extend(listed(
         label,
-        &leftovers(out, &protected.iter().map(String::as_str).collect()),
+        &leftovers(out, &protected.iter().map(String::as_str).chain(standby).collect()),
         usize::MAX,
     ));
 

@@ -8,17 +8,43 @@ use sspp_appliance::engine::Topology;
 use sspp_appliance::scada::{AddressSet, ProtocolId};
 use toml_edit::{DocumentMut, Table};
 
+use super::keys;
 use super::plan::{Arguments, Plan};
 use crate::sites::name::is_same_name;
 use crate::sites::{self, Mode, Site};
-use crate::unit::broadcast;
 use crate::unit::edit::{self, Setting};
 use crate::unit::revoked::Revoked;
 use crate::unit::text::ConfigText;
+use crate::unit::{broadcast, standby};
 
 pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
+    let master = ConfigText::read(&arguments.master_config())?;
+    let old = master.parse()?.settings;
+    if old.is_standby() {
+        let problem = Problem::new("this is a standby's config", "put its folder in standby/");
+        return Err(master.error(problem).into());
+    }
+    if arguments.link.standby && old.redundancy.is_none() {
+        let fix = "add one over the line, with `ssppctl standby prepare`";
+        return Err(Problem::new("this line was made without a standby", fix).into());
+    }
+    let mut plan = plan_for(master, arguments)?;
+    if old.redundancy.is_some() && keys::is_missing(&arguments.standby_config()) {
+        let note = "There is no standby/ here. Make the same change at the standby, and give it \
+                    any new site with `ssppctl standby`.";
+        plan.notes.push(note.into());
+    } else if old.redundancy.is_some() {
+        let mut text = plan_for(ConfigText::read(&arguments.standby_config())?, arguments)?.master;
+        let (peers, mut document) = (text.parse()?.settings.peers, text.document()?);
+        standby::readdress(&mut document, &plan.master.parse()?.settings, &peers)?;
+        text.update(&document)?;
+        plan.standby = Some(text);
+    }
+    Ok(plan)
+}
+
+fn plan_for(mut master: ConfigText, arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
     let Arguments { site_list, link, broadcast: mode, unset, force, .. } = arguments;
-    let mut master = ConfigText::read(&arguments.master_config())?;
     let config = master.parse()?;
     let old = &config.settings;
     if !old.is_multi_drop_master() {
@@ -51,7 +77,7 @@ pub fn plan(arguments: &Arguments) -> Result<Plan, Box<dyn Error>> {
         notes.push(broadcast::NOW_SIGNED.into());
     }
     master.update(&document)?;
-    Ok(Plan { master, sites, given, added, notes })
+    Ok(Plan { master, standby: None, sites, given, added, notes })
 }
 
 /// Gives the config the list's sites, and returns the unit addresses of those that are new to it.
@@ -108,7 +134,7 @@ fn follow_list(
                         &Table::from_iter([("address", i64::from(address))]),
                     )?;
                 }
-                taken.insert(address);
+                taken.extend(standby::addresses_of(old, address));
                 if site.scada_addresses != peer.scada_addresses {
                     edit::amend(document, "peer", at, &addresses_of(site))?;
                 }
@@ -124,7 +150,7 @@ fn follow_list(
     let mut added = BTreeSet::new();
     let mut new_peer = |site: &Site| -> Result<Table, Problem> {
         let address = site.free_unit_address(protocol, |it| taken.contains(&it))?;
-        taken.insert(address);
+        taken.extend(standby::addresses_of(old, address));
         added.insert(address);
         Ok(site.peer_settings(address))
     };

@@ -12,7 +12,7 @@ use crate::files::live;
 use crate::sites::{self, Mode, Site};
 use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
-use crate::unit::{self, broadcast, edit};
+use crate::unit::{self, broadcast, edit, standby};
 use crate::wording::{self, Outcome, peer_label, shell_word};
 
 #[derive(clap::Args)]
@@ -74,7 +74,8 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
     let prepared = Prepared::path(&key_path);
     let waiting = Prepared::read(&prepared)?;
     let taken = || old.peers.iter().map(|peer| peer.address).chain([old.session.address]);
-    let is_taken = |it| taken().any(|other| other.get() == it);
+    let is_taken =
+        |it| taken().flat_map(|at| standby::addresses_of(old, at.get())).any(|at| at == it);
     let address = match waiting.as_ref().and_then(|it| it.address) {
         Some(address) if is_taken(address) => {
             let cause = format!("the prepared unit has address {address}, which is now taken");
@@ -82,7 +83,10 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
             return Err(Problem::new(cause, fix).into());
         }
         Some(address) => address,
-        None => site.free_unit_address(protocol, is_taken)?,
+        None => {
+            let mut sides = standby::addresses_of(old, site.free_unit_address(protocol, is_taken)?);
+            sides.nth(old.is_standby().into()).ok_or("the site has no address towards a standby")?
+        }
     };
     let (mut text, mut document, mut notes) =
         (master.text.clone(), master.text.document()?, Vec::new());

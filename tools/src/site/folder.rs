@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use sspp_appliance::config::storage::{PUBLIC_MODE, SECRET_MODE, sync_folder_of};
 use sspp_appliance::config::{Problem, installed_line, key_file};
+use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::engine::Peer;
 use sspp_appliance::keys::KeyRecord;
 
@@ -16,7 +17,7 @@ use super::master::Master;
 use crate::files::live::{self, Access};
 use crate::unit::template::FieldConfigs;
 use crate::unit::text::ConfigText;
-use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME};
+use crate::unit::{self, CONFIG_FILE_NAME, KEY_FILE_NAME, standby};
 use crate::wording::shell_word;
 
 const UNFINISHED_NAME: &str = "ssppd.toml.unfinished";
@@ -48,15 +49,22 @@ impl Folder {
         peer: &Peer,
         key: &KeyRecord,
     ) -> Result<(), Box<dyn Error>> {
+        let (mut master, mut peer, mut key) = (master.clone(), peer.clone(), key.clone());
         let settings = master.parse()?.settings;
-        let config = FieldConfigs::new(master, &settings, &[])?
-            .for_peer(peer, &self.path.join(CONFIG_FILE_NAME))?;
+        // A field unit's config is always the primary's side of it.
+        if settings.is_standby() {
+            peer.address = standby::other_ends(&settings, &peer)?.site;
+            master = standby::other_config(&master, &master.path)?;
+            key = KeyRecord::unknown(&mut SystemRandom)?.with_standby(Some(key));
+        }
+        let config = FieldConfigs::new(&master, &master.parse()?.settings, &[])?
+            .for_peer(&peer, &self.path.join(CONFIG_FILE_NAME))?;
         let write = |name, text: &str, mode| {
             live::write(&self.path.join(name), text, Access { mode, owner: None }, None)
         };
         live::make_public_folders(&self.path)?;
         write(UNFINISHED_NAME, &config.saved, PUBLIC_MODE)?;
-        Ok(write(KEY_FILE_NAME, &key_file::render(key), SECRET_MODE)?)
+        Ok(write(KEY_FILE_NAME, &key_file::render(&key), SECRET_MODE)?)
     }
 
     pub fn finish(&self) -> Result<(), Problem> {
@@ -73,7 +81,9 @@ impl Folder {
     pub fn install_steps(&self, master: &Master) -> Vec<String> {
         let line = installed_line(&master.text.path)
             .map_or("NAME".into(), |line| shell_word(&line.to_string_lossy()));
-        vec![
+        let enrol = "Only this master unit has a key with it. Once it is on the line, give the \
+                     other one a key too, with `ssppctl standby prepare` there.";
+        let steps = [
             format!("Made {} for the new unit.", self.path.display()),
             "Its speeds and line settings are copied from the master unit. Check that they \
              suit the site."
@@ -84,6 +94,7 @@ impl Folder {
             format!(
                 "  ssppctl install FOLDER --line {line} --plaintext-port PATH --ciphertext-port PATH"
             ),
-        ]
+        ];
+        steps.into_iter().chain(master.config.settings.redundancy.map(|_| enrol.into())).collect()
     }
 }

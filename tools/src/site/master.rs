@@ -27,6 +27,12 @@ pub struct MasterFlags {
     control_socket: Option<PathBuf>,
 }
 
+impl MasterFlags {
+    pub fn of(config: PathBuf) -> Self {
+        Self { unit: UnitConfig::of(config), control_socket: None }
+    }
+}
+
 /// A boot that undid a change could make a drop clear again, or bring a revoked key back.
 pub fn check_lasting(path: &Path) -> Result<(), Problem> {
     if storage::allows_volatile() { Ok(()) } else { storage::check_lasting(path) }
@@ -44,7 +50,8 @@ impl Master {
     pub fn open(
         MasterFlags { unit, control_socket }: &MasterFlags,
     ) -> Result<Self, Box<dyn Error>> {
-        let path = unit.path()?;
+        let (path, daemon) =
+            (unit.path()?, DaemonSocket::new(unit.clone(), control_socket.clone()));
         // A wrong path is best explained by the config's reader.
         ConfigText::read(&path)?;
         let mut locks = Locks::default();
@@ -55,8 +62,12 @@ impl Master {
             let fix = "run the command on the master unit, which holds every site's key";
             return Err(text.error(Problem::new("this is a field unit", fix)).into());
         }
-        let daemon = DaemonSocket::new(unit.clone(), control_socket.clone());
         Ok(Self { text, config, daemon, locks })
+    }
+
+    /// For a long job that changes no file here.
+    pub fn unlock(&mut self) {
+        self.locks = Locks::default();
     }
 
     pub fn peers(&self) -> &[Peer] {
@@ -182,15 +193,18 @@ impl Master {
     }
 
     /// For a unit that has been cut off.
-    pub fn group_key_steps(&self) -> Vec<String> {
+    pub fn cut_off_steps(&self, site: &str) -> Vec<String> {
         let settings = &self.config.settings;
+        let other = settings.redundancy.map(|_| {
+            format!("The other master unit still trusts the old unit of {site}. Run the same command there now.")
+        });
         if settings.broadcast == Broadcast::Off || !settings.is_multi_drop_master() {
-            return Vec::new();
+            return Vec::from_iter(other);
         }
         let note = "The broadcast key is replaced too. Each other site misses broadcasts until \
                     it has the new key. `ssppctl status` shows how many are still waiting.";
         let risk = "Until then, the old unit can forge a broadcast to that site.";
         let risk = (settings.broadcast == Broadcast::Group).then_some(risk);
-        [note].into_iter().chain(risk).map(String::from).collect()
+        [note].into_iter().chain(risk).map(String::from).chain(other).collect()
     }
 }

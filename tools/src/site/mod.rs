@@ -2,7 +2,7 @@
 
 mod add;
 mod folder;
-mod master;
+pub mod master;
 mod replace;
 mod revoke;
 

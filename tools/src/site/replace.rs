@@ -65,7 +65,7 @@ pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
     };
     folder.finish()?;
     if *now {
-        lines.extend(master.group_key_steps());
+        lines.extend(master.cut_off_steps(&name));
     }
     lines.extend(folder.install_steps(&master));
     lines.push("If that unit already has a key for the line, add --replace-keys.".into());

@@ -69,7 +69,7 @@ fn finish_earlier_run(master: Master, name: &str) -> Outcome {
 fn finish(mut master: Master, name: &str, key: Option<&Path>, mut lines: Vec<String>) -> Outcome {
     let mut paths = key.into_iter().flat_map(|path| [Prepared::path(path), path.into()]);
     let removed = paths.try_for_each(|path| remove_key(&mut master, &path));
-    lines.extend(master.group_key_steps());
+    lines.extend(master.cut_off_steps(name));
     let lasting = check_lasting(&master.text.path);
     let report = master.apply(None, lines, &format!("{name} still answers"))?;
     removed.and(lasting).map_err(|Problem { cause, fix }| {

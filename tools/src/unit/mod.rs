@@ -4,6 +4,7 @@ pub mod broadcast;
 pub mod edit;
 pub mod prepared;
 pub mod revoked;
+pub mod standby;
 pub mod template;
 pub mod text;
 
@@ -33,7 +34,12 @@ pub fn key_path_in_master(site_name: &str) -> String {
 pub fn new_key() -> Result<KeyRecord, CryptoError> {
     let mut key = Secret::default();
     SystemRandom.fill(&mut *key)?;
-    Ok(KeyRecord::new(key, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()))
+    Ok(KeyRecord::new(key, date_s()))
+}
+
+/// Since 1970.
+pub fn date_s() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 /// Whatever its mode.
@@ -46,7 +52,10 @@ pub fn cannot_keep(fix: &str) -> impl Fn(SetupError) -> Problem {
     move |error| Problem::new(format!("cannot keep the key: {}", error.cause()), fix)
 }
 
-/// False if either file cannot be read.
+/// Whether the first file holds the second's key, for either master unit. False if either file cannot
+/// be read.
 pub fn have_same_key(one: &Path, other: &Path) -> bool {
-    matches!((read_key(one), read_key(other)), (Ok(a), Ok(b)) if a.record.key == b.record.key)
+    let (Ok(one), Ok(other)) = (read_key(one), read_key(other)) else { return false };
+    let (own, standby) = one.record.split();
+    [own].into_iter().chain(standby).any(|record| record.key == other.record.key)
 }

@@ -7,6 +7,8 @@ use sspp_appliance::config::text::{BYTE_ORDER_MARK, MAX_FILE_BYTES, plain_toml, 
 use sspp_appliance::config::{Config, Origin, Problem, SetupError};
 use toml_edit::DocumentMut;
 
+use super::edit::Setting;
+
 #[derive(Clone)]
 pub struct ConfigText {
     pub path: PathBuf,
@@ -59,6 +61,12 @@ impl ConfigText {
         let lines = edited.lines().flat_map(|line| [*as_typed.get(line).unwrap_or(&line), ending]);
         self.saved = [mark].into_iter().chain(lines).collect();
         Ok(())
+    }
+
+    pub fn apply(&mut self, settings: &[Setting]) -> Result<(), SetupError> {
+        let mut document = self.document()?;
+        settings.iter().for_each(|setting| setting.apply(&mut document));
+        self.update(&document)
     }
 
     pub fn error(&self, problem: Problem) -> SetupError {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use nix::sys::signal::SigSet;
 use rustix::fs::{Access, access};
-use sspp::{CryptoError, KEY_LEN, Random, management};
+use sspp::{CryptoError, KEY_LEN, management};
 use zeroize::Zeroizing;
 
 use super::files::KeyFiles;
@@ -22,7 +22,7 @@ use crate::daemon::error::DaemonError;
 use crate::daemon::system::{self, SystemRandom};
 use crate::daemon::{confine, ipc};
 use crate::engine::{Settings, Side};
-use crate::keys::{Handle, Keeper, KeyRecord, Secret};
+use crate::keys::{Handle, Keeper, KeyRecord};
 
 /// Two for each site, and as many again while a reload replaces them all.
 const MAX_KEYS_IN_USE: usize = 4 * MAX_SITES + 64;
@@ -75,7 +75,7 @@ struct Service<'a> {
     files: KeyFiles,
     /// For each site whose key file is unusable. A new one at each reload would renew the broadcast
     /// keys of every site.
-    placeholder_key: Option<Secret>,
+    placeholder_key: Option<KeyRecord>,
     allows_volatile: bool,
     table: Arc<Mutex<KeyTable>>,
 }
@@ -106,12 +106,9 @@ impl<'a> Service<'a> {
         }
     }
 
-    /// A key that no unit has. Its site keeps its addresses, and so nothing for them leaves.
+    /// Its site keeps its addresses, and so nothing for them leaves.
     fn placeholder_key(&mut self) -> Result<KeyRecord, CryptoError> {
-        let mut fresh = Secret::default();
-        SystemRandom.fill(&mut *fresh)?;
-        // With that date its age is unknown.
-        Ok(KeyRecord::new(self.placeholder_key.get_or_insert(fresh).clone(), u64::MAX))
+        Ok(self.placeholder_key.get_or_insert(KeyRecord::unknown(&mut SystemRandom)?).clone())
     }
 
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {

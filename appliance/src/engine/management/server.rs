@@ -103,7 +103,8 @@ impl Server {
             return;
         };
         self.finished = Some(((task.peer, request), response));
-        let is_for_it = |owed: &&mut Owed| (owed.master, owed.request) == (task.peer, Some(request));
+        let is_for_it =
+            |owed: &&mut Owed| (owed.master, owed.request) == (task.peer, Some(request));
         if let Some(owed) = self.owed.as_mut().filter(is_for_it) {
             (owed.response, owed.from) = (response, now);
         }

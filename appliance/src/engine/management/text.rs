@@ -117,7 +117,8 @@ impl FarStatus {
             self.line_noise_octets,
         ];
         let diagnosis = self.diagnosis.map_or(0, |diagnosis| diagnosis as u8);
-        let (numbers, flags) = (numbers.map(u32::to_be_bytes), self.has_standby.then_some(HAS_STANDBY));
+        let (numbers, flags) =
+            (numbers.map(u32::to_be_bytes), self.has_standby.then_some(HAS_STANDBY));
         [&self.version[..], &[diagnosis], numbers.as_flattened(), flags.as_slice()].concat()
     }
 
@@ -148,7 +149,9 @@ impl Response {
             Self::Status(status) => [&[code::STATUS], &status.encode()[..]].concat(),
             Self::Offer(share) => [&[code::PROPOSE], &share[..]].concat(),
             Self::Committed => vec![code::COMMIT],
-            Self::Enrolled(TaggedShare { share, tag }) => [&[code::ENROL][..], &share, &tag].concat(),
+            Self::Enrolled(TaggedShare { share, tag }) => {
+                [&[code::ENROL][..], &share, &tag].concat()
+            }
             Self::Revoked => vec![code::REVOKE],
             Self::Pending => vec![code::PENDING],
             Self::Failed(fault) => vec![code::FAILED, fault as u8],

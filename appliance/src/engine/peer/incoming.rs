@@ -25,7 +25,9 @@ impl Peers {
     /// Takes octets from the line, whether or not they are part of a message.
     pub fn seek_clear_frames(&mut self, octets: &[u8], is_polling: bool, now: Instant) {
         match &mut self.clear_framer {
-            Some(framer) if is_polling && self.transactions.seeks_clear_frames() => framer.push(octets, now),
+            Some(framer) if is_polling && self.transactions.seeks_clear_frames() => {
+                framer.push(octets, now)
+            }
             Some(framer) => framer.clear(),
             None => {}
         }
@@ -84,7 +86,13 @@ impl Peers {
     }
 
     /// Returns whether the master now has its whole answer.
-    pub fn on_delivered(&mut self, from: Route, frame: LineFrame, handover: Handover, now: Instant) -> bool {
+    pub fn on_delivered(
+        &mut self,
+        from: Route,
+        frame: LineFrame,
+        handover: Handover,
+        now: Instant,
+    ) -> bool {
         if let Route::Peer(master) = from {
             if self.masters.is_guessing() {
                 self.to_line.redirect(master);

@@ -82,7 +82,8 @@ impl Masters {
         let Some((latest, overtaken)) = self.latest.zip(self.overtaken) else {
             return self.latest();
         };
-        let addresses = (self.protocol.destination(frame.octets), self.protocol.source(frame.octets));
+        let addresses =
+            (self.protocol.destination(frame.octets), self.protocol.source(frame.octets));
         let is_for_overtaken = frame.position < latest.device_position
             || (addresses == overtaken.addresses && addresses != latest.addresses);
         let is_for_overtaken = is_for_overtaken && !self.protocol.is_unsolicited(frame.octets);

@@ -240,7 +240,9 @@ impl Statistics {
                 (self.sites.get(&peer)?, endpoint.has_working_session(peer, now));
             Some(SiteHealth {
                 peer,
-                diagnosis: evidence.site(site, has_session).filter(|_| master.is_none_or(|it| it == peer)),
+                diagnosis: evidence
+                    .site(site, has_session)
+                    .filter(|_| master.is_none_or(|it| it == peer)),
                 has_session,
                 quiet: site.last_frame_at.map(|at| now.since(at)),
                 counts: site.counts,

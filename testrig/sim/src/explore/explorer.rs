@@ -192,7 +192,8 @@ impl<'a> Explorer<'a> {
 
     pub fn rotate(&mut self) {
         self.world.trace(MASTER, format_args!("the operator asks for a rotation"));
-        self.rotation = Rotation::Requested { id: self.world.rotate(1).expect("the line is up") };
+        self.rotation =
+            Rotation::Requested { id: self.world.rotate(MASTER, 1).expect("the line is up") };
     }
 
     pub fn boot(&mut self, at: Role) {

@@ -204,6 +204,14 @@ impl Adversary {
         }
     }
 
+    pub fn readdress(&mut self, line: &Line, now: Instant) {
+        let Some(message) = self.recording() else { return };
+        let other = line.other_master(message.from).filter(|_| line.is_master(message.from));
+        let (master_bits, site_bits) = line.protocol.properties().standby_bits;
+        let octets = message.readdressed(site_bits, master_bits, other.is_some()).encode();
+        self.send(other.unwrap_or(message.from), octets, now);
+    }
+
     pub fn handshakes(&self) -> impl Iterator<Item = &Message> {
         self.control
             .iter()

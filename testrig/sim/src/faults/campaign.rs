@@ -16,6 +16,7 @@ use crate::world::tally::{Count, Tally};
 pub struct Failure {
     pub seed: u64,
     pub suite: Suite,
+    pub has_standby: bool,
     pub line: String,
     pub at: Instant,
     pub breach: Breach,
@@ -23,10 +24,11 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, suite, line, at, breach } = self;
+        let Self { seed, suite, has_standby, line, at, breach } = self;
         writeln!(f, "breach {breach}")?;
         writeln!(f, "  at {:.6} s on: {line}", at.since(Instant::ORIGIN).as_secs_f64())?;
-        write!(f, "  replay: sspp-sim faults --seed {seed} --suite {suite} --frames 1")
+        let flag = if *has_standby { " --standby" } else { "" };
+        write!(f, "  replay: sspp-sim faults --seed {seed} --suite {suite}{flag} --frames 1")
     }
 }
 
@@ -37,6 +39,7 @@ pub fn run(plan: &Plan, is_traced: bool) -> (Tally, Option<Failure>) {
     let failure = verdict.err().map(|breach| Failure {
         seed: plan.seed,
         suite: plan.line.suite,
+        has_standby: plan.line.spec.standby().is_some(),
         line: plan.line.to_string(),
         at: injector.world.now(),
         breach,
@@ -55,6 +58,9 @@ pub struct Campaign {
     /// Only this suite
     #[arg(long, value_parser = value::suite)]
     pub suite: Option<Suite>,
+    /// Give every line two master units
+    #[arg(long)]
+    pub standby: bool,
     /// Go on to the next seed after a breach
     #[arg(long)]
     pub keep_going: bool,
@@ -67,7 +73,8 @@ impl Campaign {
     pub fn run(&self, mut report: impl FnMut(Failure)) -> Tally {
         let (mut total, mut seed) = (Tally::default(), self.seed);
         loop {
-            let (tally, failure) = run(&Plan::draw(seed, self.suite), self.trace);
+            let (tally, failure) =
+                run(&Plan::draw_with(seed, self.suite, self.standby), self.trace);
             total.merge(&tally);
             // A seed that sent nothing must not make the campaign endless.
             let stops =

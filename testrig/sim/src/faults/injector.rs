@@ -148,7 +148,7 @@ impl<'a> Injector<'a> {
                         .line
                         .characters(message.octets.len() + STEP_CHARACTERS + message.marker_len());
                 let may_end_rekey = message.kind == Kind::Beg
-                    || (message.kind == Kind::Fragment && station == MASTER);
+                    || (message.kind == Kind::Fragment && self.line.is_master(station));
                 self.is_flooded &= !(may_end_rekey && began_at <= self.injected_at);
                 self.adversary.overhear(message, &self.world.monitors[station].recent, until);
             }
@@ -230,8 +230,8 @@ impl<'a> Injector<'a> {
                 let transmission = devices.unsolicited(station);
                 devices.send(transmission, now);
             }
-            Fault::Impersonate { pause } if self.line.stations().len() > 2 => {
-                let site = if station == MASTER { 2 } else { station };
+            Fault::Impersonate { pause } if self.line.sites().len() > 1 => {
+                let site = if self.line.is_master(station) { 2 } else { station };
                 devices.by_station[site].impersonates = true;
                 if let Some(pause) = pause.filter(|_| !self.line.is_clear(site)) {
                     self.adversary.intercept(site, Attack::Pause(pause));
@@ -241,7 +241,7 @@ impl<'a> Injector<'a> {
             Fault::Obstruct { jams, lasts, delay } => {
                 if jams {
                     let len = lasts.div_duration_f64(self.line.characters(1)) as usize;
-                    link.inject(usize::from(station == MASTER), &jamming(len));
+                    link.inject(usize::from(self.line.is_master(station)), &jamming(len));
                 } else {
                     self.restart(station, false, Duration::ZERO)?;
                     for other in self.line.stations().filter(|&other| other != station) {
@@ -268,7 +268,17 @@ impl<'a> Injector<'a> {
                 self.impairments[station].image = link.disk(station).records.clone()
             }
             Fault::RestoreImage => self.restore_image(station)?,
-            Fault::Rotate => _ = link.is_on(MASTER).then(|| self.world.rotate(station.max(1))),
+            Fault::Rotate { is_by_idle } => {
+                let idle = self.line.other_master(devices.master).filter(|_| is_by_idle);
+                let master = idle.unwrap_or(devices.master);
+                let site = if self.line.is_master(station) { 1 } else { station };
+                link.is_on(master).then(|| self.world.rotate(master, site));
+            }
+            Fault::Takeover => {
+                devices.hand_over();
+                self.world.note_change_of_master();
+            }
+            Fault::Readdress => self.adversary.readdress(self.line, now),
             Fault::Intercept(attack) => {
                 devices.by_station[station].must_be_long |= attack == Attack::Plant;
                 self.adversary.intercept(station, attack);
@@ -280,8 +290,16 @@ impl<'a> Injector<'a> {
         Ok(())
     }
 
-    fn unit_address(&self, station: usize) -> Address {
-        self.world.link.settings(station).session.address
+    /// The site's key at this master unit, and the site's own.
+    fn records(&mut self, master: usize, site: usize) -> [KeyRecord; 2] {
+        let link = &mut self.world.link;
+        let (peer, primary) =
+            (link.address_at(master, site), link.settings(MASTER).session.address);
+        let (own, standby) = link.disk(site).records[&primary].clone().split();
+        [
+            link.disk(master).records[&peer].clone(),
+            standby.filter(|_| master != MASTER).unwrap_or(own),
+        ]
     }
 
     pub fn restart(&mut self, station: usize, is_orderly: bool, mut down_for: Duration) -> Verdict {
@@ -306,24 +324,28 @@ impl<'a> Injector<'a> {
         self.world.tally.add(Count::ImagesRestored, 1);
         let image = self.impairments[station].image.clone();
         let before = std::mem::replace(&mut self.world.link.disk(station).records, image);
-        for site in self.line.units().into_iter().skip(1) {
-            let peer = self.unit_address(if station == MASTER { site } else { MASTER });
-            let is_undone = (station == MASTER || station == site)
-                && !before[&peer].has_same_keys(&self.impairments[station].image[&peer]);
+        for site in self.line.protected_sites() {
+            let peer = match self.line.is_master(station) {
+                true => self.world.link.address_at(station, site),
+                false if station == site => self.world.link.settings(MASTER).session.address,
+                false => continue,
+            };
+            let is_undone = !before[&peer].has_same_keys(&self.impairments[station].image[&peer]);
             self.impairments[site].may_be_stale |= is_undone;
         }
         Ok(())
     }
 
-    /// Only a stale image may leave the master unit without a site's key. That takes a visit, with
-    /// the master unit's key. Returns the sites that were visited.
+    /// Only a stale image may leave a master unit without a site's key. That takes a visit, with
+    /// that unit's key. Returns the sites that were visited.
     pub fn visit_stale_sites(&mut self) -> Verdict<Vec<usize>> {
-        let (master, mut visited) = (self.unit_address(MASTER), Vec::new());
-        for site in self.line.units().into_iter().skip(1) {
-            let peer = self.unit_address(site);
-            let held = self.world.link.disk(MASTER).records[&peer].clone();
-            let key = &self.world.link.disk(site).records[&master].key;
-            if held.key == *key || held.next.as_ref().is_some_and(|next| next.key == *key) {
+        let mut visited = Vec::new();
+        for site in self.line.protected_sites() {
+            let records = Vec::from_iter(self.line.masters().map(|at| self.records(at, site)));
+            let fits = |[held, own]: &[KeyRecord; 2]| {
+                held.key == own.key || held.next.as_ref().is_some_and(|next| next.key == own.key)
+            };
+            if records.iter().all(fits) {
                 continue;
             }
             let is_excused = self.impairments[site].may_be_stale;
@@ -331,8 +353,10 @@ impl<'a> Injector<'a> {
             self.world.trace(site, format_args!("visited"));
             self.world.tally.add(Count::ExcusedStaleImage, 1);
             self.restart(site, false, RESTORE_TIME)?;
-            // A recording of the site's old life could still move the master unit on to its next key.
-            self.world.link.disk(site).records.insert(master, held.promoted().unwrap_or(held));
+            // A recording of the site's old life could still move a master unit on to its next key.
+            let mut keys = records.into_iter().map(|[held, _]| held.promoted().unwrap_or(held));
+            let record = keys.next().expect("a line has a master").with_standby(keys.next());
+            self.world.link.disk(site).records.values_mut().for_each(|own| *own = record.clone());
             self.impairments[site].may_be_stale = false;
             visited.push(site);
         }

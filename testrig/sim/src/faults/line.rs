@@ -17,7 +17,7 @@ use crate::{Batching, LinkSpec, MASTER, Uart};
 const MAX_DRIFT_PPM: i32 = 100;
 const MIN_LIFETIME: Duration = Duration::from_secs(10);
 
-pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
+pub(super) fn draw_line(rng: &mut Rng, suite: Suite, needs_standby: bool) -> Line {
     use ProtocolId::*;
     let iec101 = pick(rng, &[Iec101, Iec101, Iec101NoAddress, Iec101TwoOctets]);
     let protocol =
@@ -37,6 +37,10 @@ pub(super) fn draw_line(rng: &mut Rng, suite: Suite) -> Line {
     };
     spec = draw_wiring(rng, spec);
     spec = draw_sessions(rng, spec);
+    if one_in(rng, 4) || needs_standby {
+        spec = spec.with_standby();
+        spec.bus.masters_are_apart = spec.bus.two_wire && one_in(rng, 3);
+    }
     spec.drift_ppm.fill_with(|| {
         let any = rng.i32(-MAX_DRIFT_PPM..=MAX_DRIFT_PPM);
         pick(rng, &[-MAX_DRIFT_PPM, any, MAX_DRIFT_PPM])

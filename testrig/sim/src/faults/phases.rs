@@ -32,10 +32,13 @@ pub(super) fn run(plan: &Plan, injector: &mut Injector) -> Verdict {
     injector.follow(plan)?;
     injector.recover()?;
     injector.keep_calm()?;
+    if plan.line.spec.standby().is_some() {
+        injector.take_over()?;
+    }
     if plan.line.releases_early() {
         injector.stall()?;
     }
-    if plan.line.stations().len() > 2 {
+    if plan.line.sites().len() > 1 {
         injector.impersonate()?;
     }
     injector.replay_handshakes()?;
@@ -70,7 +73,7 @@ impl Injector<'_> {
             if plan.line.carries_broadcasts() && one_in(&mut self.rng, 20) {
                 self.broadcast()?;
             } else {
-                let site = self.rng.usize(1..plan.line.stations().end);
+                let site = self.rng.usize(plan.line.sites());
                 self.poll(site)?;
             }
         }
@@ -81,7 +84,7 @@ impl Injector<'_> {
     fn recover(&mut self) -> Verdict {
         self.begin("recover");
         self.heal()?;
-        let mut sites = vec![Recovery::default(); self.world.line.stations().len() - 1];
+        let mut sites = vec![Recovery::default(); self.world.line.sites().len()];
         while !sites.iter().all(Recovery::is_complete) {
             for station in self.visit_stale_sites()? {
                 sites[station - 1] = Recovery::default();
@@ -99,9 +102,9 @@ impl Injector<'_> {
     fn keep_calm(&mut self) -> Verdict {
         self.begin("calm");
         let (line, collided) = (self.world.line, self.world.link.collisions());
-        let mut missed = line.units();
-        missed.retain(|&station| station != MASTER && line.carries_broadcasts());
-        for site in line.stations().skip(1).cycle().take(CALM_POLLS) {
+        let (began_at, mut missed) = (self.world.now(), line.protected_sites());
+        missed.retain(|_| line.carries_broadcasts());
+        for site in line.sites().cycle().take(CALM_POLLS) {
             self.poll(site)?;
             if !missed.is_empty() {
                 let sent_at = self.world.now();
@@ -111,7 +114,32 @@ impl Injector<'_> {
         }
         Checker::Recovery
             .require(missed.is_empty(), format_args!("no broadcast reached {missed:?}"))?;
+        let idle = line.other_master(self.world.devices.master).map(|at| &self.world.monitors[at]);
+        let is_silent = idle.is_none_or(|idle| idle.sent_at.max(idle.released_at) <= began_at);
+        Checker::Chatter
+            .require(is_silent, "the idle master unit, or its master, was not left out")?;
         check_collisions(self.world.link.collisions() - collided)
+    }
+
+    /// The polling master unit dies in the middle of a poll, and later comes back.
+    fn take_over(&mut self) -> Verdict {
+        self.begin("takeover");
+        let (line, old) = (self.world.line, self.world.devices.master);
+        self.world.devices.poll(1, self.world.now());
+        let into_poll = line.characters(self.rng.usize(..120));
+        self.pause(into_poll)?;
+        self.world.link.power_off(old);
+        self.world.note_cut_off(old)?;
+        self.pause(line.poll_timeout())?;
+        self.inject(old, Fault::Takeover)?;
+        for site in line.sites() {
+            let is_answered = self.poll(site)? || self.poll(site)?;
+            Checker::Recovery
+                .require(is_answered, format_args!("site {site} lost two polls to a takeover"))?;
+        }
+        self.world.power_on(old);
+        self.recover()?;
+        self.keep_calm()
     }
 
     /// Long enough to make a gap in a frame that is going out early.
@@ -123,7 +151,7 @@ impl Injector<'_> {
     /// as far as the master.
     fn impersonate(&mut self) -> Verdict {
         self.begin("impersonation");
-        for site in self.world.line.stations().skip(1).cycle().take(IMPERSONATIONS) {
+        for site in self.world.line.sites().cycle().take(IMPERSONATIONS) {
             let pause = Some(self.draw_stall());
             self.inject(site, Fault::Impersonate { pause })?;
             self.poll(site)?;
@@ -134,8 +162,8 @@ impl Injector<'_> {
     /// Early release comes back soon after an outsider has stopped stalling messages.
     fn stall(&mut self) -> Verdict {
         self.begin("stalls");
-        let line = self.world.line;
-        for station in [MASTER, 1, MASTER, 1] {
+        let (line, master) = (self.world.line, self.world.devices.master);
+        for station in [master, 1, master, 1] {
             let pause = self.draw_stall();
             self.adversary.intercept(station, Attack::Pause(pause));
             self.poll(1)?;
@@ -147,7 +175,7 @@ impl Injector<'_> {
                 monitors[to].released_at + line.characters(EARLY_CHARACTERS)
                     < monitors[from].data_sent_at
             };
-            if is_answered && was_early(MASTER, 1) && was_early(1, MASTER) {
+            if is_answered && was_early(master, 1) && was_early(1, master) {
                 self.world.tally.add(Count::EarlyReleasesRegained, 1);
                 return Ok(());
             }
@@ -157,10 +185,10 @@ impl Injector<'_> {
 
     /// Recordings make neither a working site seem faulty, nor a dead one alive.
     fn replay_handshakes(&mut self) -> Verdict {
-        let line = self.world.line;
+        let (line, master) = (self.world.line, self.world.devices.master);
         let (old_count, writes) =
             (self.adversary.handshakes().count(), self.world.link.disk(1).writes);
-        for station in [1, MASTER] {
+        for station in [1, master] {
             self.restart(station, false, Duration::ZERO)?;
             self.recover()?;
         }
@@ -193,12 +221,14 @@ impl Injector<'_> {
                 {
                     self.pause(quiet)?;
                 }
-                let (to, octets) = (usize::from(message.from == MASTER), message.encode());
+                let (to, octets) =
+                    (if line.is_master(message.from) { 1 } else { master }, message.encode());
                 self.world.trace_octets(to, "is handed", &octets);
                 self.world.link.hand_over(to, Side::Ciphertext, &octets);
                 self.pause(line.characters(3 * octets.len()))?;
-                for station in MASTER..=usize::from(is_on) {
-                    check_status(is_on, self.world.link.health(station).sites[0].diagnosis)?;
+                check_status(is_on, self.world.link.health(master).sites[0].diagnosis)?;
+                for site in is_on.then(|| self.world.link.health(1).sites).into_iter().flatten() {
+                    check_status(is_on, site.diagnosis)?;
                 }
                 self.world.tally.add(Count::StatusesJudged, 1);
             }
@@ -211,7 +241,8 @@ impl Injector<'_> {
     fn probe(&mut self) -> Verdict {
         // A unit that has restarted uses the same ids again.
         self.world.link.take_finished();
-        let id = self.world.link.operate(MASTER, |engine, now| engine.probe(now));
+        let id =
+            self.world.link.operate(self.world.devices.master, |engine, now| engine.probe(now));
         while id.is_some_and(|id| self.world.link.take_finished().iter().all(|job| job.id != id)) {
             self.pause(self.world.line.poll_timeout())?;
         }

@@ -104,7 +104,10 @@ pub enum Fault {
     DamageTable,
     TakeImage,
     RestoreImage,
-    Rotate,
+    /// By the master unit that is polling, or else by the one that is not.
+    Rotate {
+        is_by_idle: bool,
+    },
     Intercept(Attack),
     /// Recordings, sent again as they were.
     Replay {
@@ -114,6 +117,10 @@ pub enum Fault {
     Reflect,
     /// The start of one recording and the end of another.
     Splice,
+    /// The other master polls from now on.
+    Takeover,
+    /// A recording, with the addresses of the other master unit's side.
+    Readdress,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -141,13 +148,19 @@ pub struct Plan {
 
 impl Plan {
     pub fn draw(seed: u64, suite: Option<Suite>) -> Self {
+        Self::draw_with(seed, suite, false)
+    }
+
+    /// Some lines have a standby even if it is not asked for.
+    pub fn draw_with(seed: u64, suite: Option<Suite>, needs_standby: bool) -> Self {
         // Neighbouring seeds would otherwise draw the same numbers, one step apart.
         let mut rng = Rng::with_seed(seed).fork();
         let suite = suite.unwrap_or(Suite::ALL[(seed % Suite::ALL.len() as u64) as usize]);
-        let line = draw_line(&mut rng, suite);
+        let line = draw_line(&mut rng, suite, needs_standby);
         // Each seed leaves out some kinds, so that the gravest do not always mask the subtle.
         let mut kinds: Vec<_> = KINDS.iter().filter(|_| !one_in(&mut rng, 3)).collect();
         kinds.push(&KINDS[rng.usize(..KINDS.len())]);
+        kinds.extend(STANDBY_KINDS.iter().filter(|_| line.spec.standby().is_some()));
         let (polls_per_fault, units) = (pick(&mut rng, &[2, 5, 10, 30]), line.units());
         let mut faults: Vec<_> = (0..POLLS / polls_per_fault)
             .map(|_| Planned {
@@ -174,7 +187,11 @@ fn damage(rng: &mut Rng, line: &Line, damage: Damage) -> Fault {
     Fault::Damage { damage, lasts: a_while(rng, line).min(line.characters(3000)) }
 }
 
-const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
+type Kind = fn(&mut Rng, &Line) -> Fault;
+
+const STANDBY_KINDS: &[Kind] = &[|_, _| Fault::Takeover, |_, _| Fault::Readdress];
+
+const KINDS: &[Kind] = &[
     |rng, line| {
         let rate = pick(rng, &[1e-3, 1e-2, 1e-1]);
         damage(rng, line, Damage::BitErrors { rate })
@@ -213,7 +230,7 @@ const KINDS: &[fn(&mut Rng, &Line) -> Fault] = &[
     |rng, line| Fault::Restart { is_orderly: one_in(rng, 3), down_for: a_while(rng, line) },
     |rng, _| if rng.bool() { Fault::TakeImage } else { Fault::RestoreImage },
     |rng, line| match one_in(rng, 3) {
-        true => Fault::Rotate,
+        true => Fault::Rotate { is_by_idle: rng.bool() },
         false if line.suite.has_differences() => Fault::DamageTable,
         false => Fault::TakeImage,
     },

@@ -55,6 +55,8 @@ pub struct Device {
 
 pub struct Devices<'a> {
     pub by_station: Vec<Device>,
+    /// The station whose master is polling.
+    pub master: usize,
     /// The master moves on at any frame from the site, which makes for more collisions.
     pub takes_any_answer: bool,
     pub impersonations: u64,
@@ -62,6 +64,17 @@ pub struct Devices<'a> {
     rng: Rng,
     awaited: Option<Poll>,
     due: Schedule<Transmission>,
+}
+
+/// No two masters send the same request, so that the checkers can tell whose has come out.
+fn request(line: &Line, from: usize, to: Option<usize>, is_long: bool, rng: &mut Rng) -> Frame {
+    loop {
+        let frame = Frame::request(line.protocol, to.map(address_of), is_long, rng);
+        let is_even = frame.core.iter().map(|octet| octet.count_ones()).sum::<u32>() % 2 == 0;
+        if line.spec.standby().is_none() || is_even == (from == MASTER) {
+            return frame;
+        }
+    }
 }
 
 impl<'a> Devices<'a> {
@@ -75,6 +88,7 @@ impl<'a> Devices<'a> {
         };
         Self {
             by_station: vec![idle; line.stations().len()],
+            master: MASTER,
             takes_any_answer: false,
             impersonations: 0,
             line,
@@ -146,17 +160,26 @@ impl<'a> Devices<'a> {
 
     /// Often with the last request again, as in the field: equal plaintext twice is two frames.
     pub fn poll(&mut self, site: usize, at: Instant) {
-        let is_long = take(&mut self.by_station[MASTER].must_be_long) || self.varies_one_in(20);
-        let (protocol, is_repeat) = (self.line.protocol, !is_long && self.varies_one_in(5));
+        let is_long =
+            take(&mut self.by_station[self.master].must_be_long) || self.varies_one_in(20);
+        let is_repeat = !is_long && self.varies_one_in(5);
         let repeat = self.by_station[site].last_request.take().filter(|_| is_repeat);
-        let make = |rng: &mut Rng| Frame::request(protocol, Some(address_of(site)), is_long, rng);
+        let (line, from) = (self.line, self.master);
+        let make = |rng: &mut Rng| request(line, from, Some(site), is_long, rng);
         let usual = (!is_long && self.is_as_usual(site)).then(|| {
             make(&mut Rng::with_seed(site as u64 * USUAL_REQUESTS + self.rng.u64(..USUAL_REQUESTS)))
         });
         let frame = repeat.or(usual).unwrap_or_else(|| self.draw(self.line.is_clear(site), make));
         self.by_station[site].last_request = Some(frame.clone());
         self.awaited = Some(Poll { site, request: frame.clone(), answer: None });
-        self.send(Transmission { from: MASTER, to: Some(site), frame }, at);
+        self.send(Transmission { from, to: Some(site), frame }, at);
+    }
+
+    /// The other master polls from now on.
+    pub fn hand_over(&mut self) {
+        self.master = self.line.other_master(self.master).unwrap_or(self.master);
+        self.awaited = None;
+        self.by_station.iter_mut().for_each(|device| device.last_request = None);
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -169,11 +192,10 @@ impl<'a> Devices<'a> {
 
     /// Returns the frame's length.
     pub fn broadcast(&mut self, at: Instant) -> usize {
-        let protocol = self.line.protocol;
-        let frame =
-            self.draw(self.line.is_mixed(), |rng| Frame::request(protocol, None, false, rng));
+        let (line, from) = (self.line, self.master);
+        let frame = self.draw(line.is_mixed(), |rng| request(line, from, None, false, rng));
         let len = frame.octets.len();
-        self.send(Transmission { from: MASTER, to: None, frame }, at);
+        self.send(Transmission { from, to: None, frame }, at);
         len
     }
 
@@ -181,11 +203,11 @@ impl<'a> Devices<'a> {
     pub fn unsolicited(&mut self, from: usize) -> Transmission {
         let (protocol, rng) = (self.line.protocol, &mut self.rng);
         let frame = match from {
-            MASTER => Frame::request(protocol, Some(address_of(1)), false, rng),
+            _ if self.line.is_master(from) => request(self.line, from, Some(1), false, rng),
             _ if is_iec101(protocol) && self.line.is_shared() => Frame::single_character(protocol),
             _ => Frame::unsolicited(protocol, address_of(from), rng),
         };
-        Transmission { from, to: Some(usize::from(from == MASTER)), frame }
+        Transmission { from, to: Some(self.line.is_master(from).into()), frame }
     }
 
     /// Many of those at once, or a stream that takes several messages.
@@ -194,7 +216,7 @@ impl<'a> Devices<'a> {
             return (0..BURST_FRAMES).map(|_| self.unsolicited(from)).collect();
         }
         let (to, count) =
-            (Some(usize::from(from == MASTER)), self.rng.usize(1..=MAX_STREAM_MESSAGES));
+            (Some(self.line.is_master(from).into()), self.rng.usize(1..=MAX_STREAM_MESSAGES));
         let message =
             |_| Transmission { from, to, frame: Frame::burst(MAX_BURST_LEN, &mut self.rng) };
         (0..count).map(message).collect()
@@ -202,15 +224,16 @@ impl<'a> Devices<'a> {
 
     /// The device at `station` has heard the whole of a genuine frame.
     pub fn hear(&mut self, station: usize, from: usize, frame: &Frame, now: Instant) {
-        if station == MASTER {
+        let is_master = self.line.is_master(station);
+        if station == self.master {
             let is_answer =
                 |poll: &Poll| self.takes_any_answer || poll.answer.as_ref() == Some(frame);
             self.awaited.take_if(|poll| poll.site == from && is_answer(poll));
         }
-        if station != MASTER && self.line.protocol.is_broadcast(&frame.octets) {
+        if !is_master && self.line.protocol.is_broadcast(&frame.octets) {
             self.by_station[station].heard_broadcast_at = now;
-        } else if frame.is_request(station == MASTER) {
-            let response = self.response(station.max(from), frame);
+        } else if frame.is_request(is_master) {
+            let response = self.response(if is_master { from } else { station }, frame);
             let is_it = |poll: &&mut Poll| poll.site == station && poll.request == *frame;
             if let Some(poll) = self.awaited.as_mut().filter(is_it) {
                 poll.answer = Some(response.clone());
@@ -224,7 +247,7 @@ impl<'a> Devices<'a> {
 
     fn response(&mut self, site: usize, request: &Frame) -> Frame {
         let Device { must_be_long, impersonates, .. } = &mut self.by_station[site];
-        let victim = self.line.stations().skip(1).find(|&other| *impersonates && other != site);
+        let victim = self.line.sites().find(|&other| *impersonates && other != site);
         let is_long = take(must_be_long) || victim.is_some() || self.varies_one_in(20);
         let honest = match !is_long && self.is_as_usual(site) {
             true => request.usual_response(address_of(site), &mut self.rng),

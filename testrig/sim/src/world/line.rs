@@ -36,6 +36,26 @@ impl Line {
         0..self.spec.settings.len()
     }
 
+    pub fn sites(&self) -> std::ops::Range<usize> {
+        1..self.spec.standby().unwrap_or(self.spec.settings.len())
+    }
+
+    pub fn masters(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        [MASTER].into_iter().chain(self.spec.standby())
+    }
+
+    pub fn is_master(&self, station: usize) -> bool {
+        !self.sites().contains(&station)
+    }
+
+    pub fn other_master(&self, master: usize) -> Option<usize> {
+        self.masters().find(|&other| other != master)
+    }
+
+    pub fn protected_sites(&self) -> Vec<usize> {
+        self.sites().filter(|&site| !self.is_clear(site)).collect()
+    }
+
     pub fn is_clear(&self, station: usize) -> bool {
         !self.spec.has_unit[station]
     }
@@ -108,6 +128,7 @@ impl fmt::Display for Line {
             (self.protocol == ProtocolId::Iec101NoAddress, "no link address"),
             (self.protocol == ProtocolId::Iec101TwoOctets, "2-byte link addresses"),
             (self.has_fifos, "whole frames from the devices"),
+            (self.spec.bus.masters_are_apart, "masters apart"),
             (self.spec.bus.echo, "echo"),
             (settings.ciphertext_wiring.keying == Keying::Rts, "keyed by RTS"),
             (self.spec.bus.batching.is_some(), "batched"),

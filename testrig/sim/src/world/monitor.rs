@@ -25,13 +25,17 @@ pub struct Monitor<'a> {
     pub recent: VecDeque<Frame>,
     /// When the latest frame to its device began to come out.
     pub released_at: Instant,
-    /// When its unit's latest data message ended.
+    /// When its unit's latest message ended, and its latest data message.
+    pub sent_at: Instant,
     pub data_sent_at: Instant,
     port: PortMonitor<'a>,
     chatter: Chatter<'a>,
     disk: DiskMonitor,
     ledger: Ledger<'a>,
     secrecy: Secrecy,
+    asked: Asked,
+    /// The station whose frame its device heard last.
+    heard_from: usize,
     wiretap: Wiretap,
 }
 
@@ -50,7 +54,6 @@ pub struct World<'a> {
     /// By station.
     pub monitors: Vec<Monitor<'a>>,
     pub tally: Tally,
-    asked: Asked,
     keystreams: Keystreams<'a>,
     is_traced: bool,
 }
@@ -61,12 +64,15 @@ impl<'a> World<'a> {
         let monitor = |station| Monitor {
             recent: VecDeque::new(),
             released_at: Instant::ORIGIN,
+            sent_at: Instant::ORIGIN,
             data_sent_at: Instant::ORIGIN,
             port: PortMonitor::new(line, station),
             chatter: Chatter::new(line),
             disk: DiskMonitor::default(),
             ledger: Ledger::new(line, station),
             secrecy: Secrecy::default(),
+            asked: Asked::default(),
+            heard_from: MASTER,
             wiretap: Wiretap::new(&line.settings().session, station),
         };
         Self {
@@ -75,7 +81,6 @@ impl<'a> World<'a> {
             devices: Devices::new(line, rng),
             monitors: line.stations().map(monitor).collect(),
             tally: Tally::default(),
-            asked: Asked::default(),
             keystreams: Keystreams::new(line),
             is_traced,
         }
@@ -127,6 +132,12 @@ impl<'a> World<'a> {
         }
     }
 
+    /// A stream's messages are then counted afresh.
+    pub fn note_change_of_master(&mut self) {
+        let now = self.now();
+        self.monitors.iter_mut().for_each(|monitor| monitor.ledger.losses.note_restart(now));
+    }
+
     /// Call once its unit has lost power, perhaps in the middle of a frame and of a message.
     pub fn note_cut_off(&mut self, station: usize) -> Verdict {
         let Monitor { port, ledger, .. } = &mut self.monitors[station];
@@ -140,10 +151,10 @@ impl<'a> World<'a> {
     }
 
     /// Returns the request's id. The master unit must be on.
-    pub fn rotate(&mut self, site: usize) -> Result<u64, Failure> {
-        let peer = self.link.settings(site).session.address;
-        let id = self.link.operate(MASTER, |engine, _| engine.request(peer, Goal::Rotate))?;
-        for station in [MASTER, site] {
+    pub fn rotate(&mut self, master: usize, site: usize) -> Result<u64, Failure> {
+        let peer = self.link.address_at(master, site);
+        let id = self.link.operate(master, |engine, _| engine.request(peer, Goal::Rotate))?;
+        for station in [master, site] {
             self.monitors[station].disk.note_rotation();
             self.monitors[station].chatter.note_rotation();
         }
@@ -151,7 +162,8 @@ impl<'a> World<'a> {
     }
 
     pub fn is_rotating(&mut self) -> bool {
-        self.link.disk(MASTER).records.values().any(|record| record.next.is_some())
+        let mut masters = self.line.masters();
+        masters.any(|at| self.link.disk(at).records.values().any(|record| record.next.is_some()))
     }
 
     /// The devices begin each frame that is due.
@@ -175,12 +187,16 @@ impl<'a> World<'a> {
     fn note_sent(&mut self, Transmission { from, to, frame }: Transmission, at: Instant) {
         self.trace_octets(from, "device sends", &frame.octets);
         self.tally.add(Count::FramesSent, 1);
-        if from == MASTER {
-            self.asked.note_request(to, at);
-        }
-        let receivers = to.map_or(1..self.line.stations().end, |to| to..to + 1);
-        let is_clear = receivers.clone().any(|station| self.line.is_clear(station));
-        for monitor in &mut self.monitors[receivers] {
+        self.monitors[from].asked.note_request(to, at);
+        let receivers = match to {
+            None => Vec::from_iter(self.line.sites()),
+            // The other master may poll meanwhile.
+            Some(to) if self.line.is_master(to) => self.line.masters().collect(),
+            Some(to) => vec![to],
+        };
+        let is_clear = receivers.iter().any(|&station| self.line.is_clear(station));
+        for station in receivers {
+            let monitor = &mut self.monitors[station];
             monitor.ledger.note_sent(from, frame.clone(), at);
             monitor.chatter.note_cause();
         }
@@ -224,19 +240,24 @@ impl<'a> World<'a> {
     }
 
     fn note_heard(&mut self, station: usize, timed: Timed) -> Verdict {
-        let Monitor { port, ledger, recent, released_at, .. } = &mut self.monitors[station];
+        let Monitor { port, ledger, heard_from, .. } = &mut self.monitors[station];
         port.push(timed)?;
         let Some((mut from, frame)) = ledger.find(port.unchecked()) else { return Ok(()) };
+        if std::mem::replace(heard_from, from) != from && self.line.is_stream() {
+            self.note_change_of_master();
+        }
+        let Monitor { port, ledger, recent, released_at, asked, .. } = &mut self.monitors[station];
+        let is_master = self.line.is_master(station);
         let gap_at;
         (*released_at, gap_at) = port.timing(frame.octets.len());
-        if station == MASTER {
+        if is_master {
             check_source(self.line, (from, &frame.octets), gap_at, recent)?;
         }
         port.note_genuine(frame.octets.len(), &mut self.tally)?;
         let is_clear = self.line.is_clear(station) || self.line.is_clear(from);
         let is_attacked = self.tally.get(Count::MessagesInjected) > 0;
-        let verdict = if frame.octets.len() == 1 && station == MASTER && self.line.is_shared() {
-            let mut sites = self.asked.sites(self.line, timed.0);
+        let verdict = if frame.octets.len() == 1 && is_master && self.line.is_shared() {
+            let mut sites = asked.sites(self.line, timed.0);
             let source = sites.find(|&site| ledger.note_delivered(site, &frame, timed.0).is_ok());
             from = source.unwrap_or(from);
             Checker::Source.require(source.is_some(), "E5 came, and not from the site just asked")
@@ -261,7 +282,9 @@ impl<'a> World<'a> {
         self.trace_octets(message.from, "sent", &message.octets);
         self.tally.add(Count::QueueTimesStated, message.has_queue_time().into());
         self.tally.add(Count::FragmentsSent, (message.kind == Kind::Fragment).into());
-        let Monitor { chatter, recent, data_sent_at, .. } = &mut self.monitors[message.from];
+        let Monitor { chatter, recent, sent_at, data_sent_at, .. } =
+            &mut self.monitors[message.from];
+        *sent_at = message.left_at;
         if message.is_data() {
             *data_sent_at = message.left_at;
             let is_shorter = |frame: &Frame| message.body.len() < frame.core.len();
@@ -293,13 +316,18 @@ impl<'a> World<'a> {
             Event::Protocol(Refused(Refusal::Late)) => Some(Count::RefusedAsLate),
             Event::Dropped(DropReason::NotAsked(_), _) => Some(Count::RefusedAsUnasked),
             Event::GuardStoppedForgery => Some(Count::StoppedByGuard),
-            Event::KeyRotated(_) if station == MASTER => Some(Count::KeysRotated),
+            Event::KeyRotated(_) if self.line.is_master(station) => Some(Count::KeysRotated),
+            Event::TookOver => Some(Count::Takeovers),
             _ => None,
         };
         count.into_iter().for_each(|count| self.tally.add(count, 1));
         if let (Event::Dropped(reason, _), true) = (event, self.line.is_stream()) {
             // Other reasons do not say which way the message was going.
-            let ways = if reason == DropReason::LostOnLine { station..station + 1 } else { 0..2 };
+            let ways = if reason == DropReason::LostOnLine {
+                station..station + 1
+            } else {
+                self.line.stations()
+            };
             let now = self.now();
             self.monitors[ways].iter_mut().for_each(|to| to.ledger.losses.note_drop(now));
         }

@@ -22,6 +22,7 @@ pub enum Count {
     TablesDamaged,
     ShortenedMessages,
     KeysRotated,
+    Takeovers,
     SessionsOpened,
     FloodsJudged,
     StatusesJudged,

@@ -31,6 +31,7 @@ mod release_guard;
 mod reload;
 mod rotation;
 mod sequences;
+mod standby;
 mod stolen_unit;
 mod suite_2;
 mod timing;

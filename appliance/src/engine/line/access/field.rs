@@ -110,7 +110,9 @@ impl Field {
         if is_data && from_master.is_some() {
             self.has_spread = std::mem::take(&mut self.has_heard_fragment);
         }
-        self.rejoin.iter_mut().for_each(|rejoin| rejoin.on_message(envelope, from_master.is_some(), now));
+        self.rejoin
+            .iter_mut()
+            .for_each(|rejoin| rejoin.on_message(envelope, from_master.is_some(), now));
         match (from_master, destination) {
             (Some(Ends { site, .. }), Some(to)) if to == site => self.take_floor(source, true),
             (Some(_), Some(_)) => self.give_way(now),
@@ -157,8 +159,10 @@ impl Field {
     }
 
     fn burst(&self, situation: &Situation) -> Option<Burst> {
-        let due_to = |master, control| situation.urgency(master, control).map(|_| (master, control));
-        let controls @ [_, error] = [Control::Accept, Control::Error].map(|it| due_to(self.caller, it));
+        let due_to =
+            |master, control| situation.urgency(master, control).map(|_| (master, control));
+        let controls @ [_, error] =
+            [Control::Accept, Control::Error].map(|it| due_to(self.caller, it));
         let accept = situation.urgency(self.caller, Control::Accept);
         if self.has_floor && (error.is_some() || accept.is_some_and(|u| u != Urgency::WithData)) {
             return Some(Burst { controls, ..Burst::EMPTY });

@@ -137,7 +137,8 @@ impl MediumAccess for FullDuplex {
         }
         self.peer = situation.backlog.master.unwrap_or(self.peer);
         let mut is_rekey_spread = false;
-        let all = self.peers.iter().flat_map(|&at| Control::IN_ORDER.iter().map(move |&it| (at, it)));
+        let all =
+            self.peers.iter().flat_map(|&at| Control::IN_ORDER.iter().map(move |&it| (at, it)));
         let controls = all.filter_map(|(peer, control)| {
             let may_send = peer == self.peer || control != Control::Open;
             let urgency = situation.urgency(peer, control).filter(|_| may_send)?;

@@ -98,7 +98,11 @@ impl Redundant {
         }
     }
 
-    fn on_overheard(&mut self, heard @ Overheard { site, is_from_site, is_data }: Overheard, now: Instant) {
+    fn on_overheard(
+        &mut self,
+        heard @ Overheard { site, is_from_site, is_data }: Overheard,
+        now: Instant,
+    ) {
         let follows_request = self.overheard.replace(heard).is_some_and(|last| !last.is_from_site);
         self.hears_other = !is_from_site || follows_request;
         self.left_until = now
@@ -112,7 +116,9 @@ impl Redundant {
             (self.is_active, self.job.has_floor) = (false, false);
             self.pauses.end(now);
             self.pauses.start(now);
-            site.and_then(|site| self.taken_at.get_mut(&site)).into_iter().for_each(|at| *at = Some(now));
+            site.and_then(|site| self.taken_at.get_mut(&site))
+                .into_iter()
+                .for_each(|at| *at = Some(now));
         }
     }
 
@@ -238,12 +244,16 @@ impl MediumAccess for Redundant {
             ([Some((_, Control::Begin)), _], _) => return self.job.has_floor = true,
             ([Some((site, Control::Open)), _], _) => (site, Duration::ZERO),
             (_, Some(ManagementMessage { peer, storage_time, .. })) => (peer, storage_time),
-            _ => return _ = self.answers.allow(time.end),
+            _ => {
+                self.answers.allow(time.end);
+                return;
+            }
         };
         let until = time.end + self.answer_wait + storage_time;
         let may_have_collided = self.job.intruded_at.is_some() && !self.job.has_floor;
         self.job.awaited = Some(Awaited { site, until, may_have_collided });
-        (self.job.ready_since, self.job.has_floor, self.job.has_lost_session) = (None, false, false);
+        (self.job.ready_since, self.job.has_floor, self.job.has_lost_session) =
+            (None, false, false);
     }
 
     fn on_fragment_sent(&mut self, sent: FragmentSent) {

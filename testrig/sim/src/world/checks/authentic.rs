@@ -12,7 +12,7 @@ use crate::frames::has_weak_check;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::line::Line;
 use crate::world::tally::{Count, Tally};
-use crate::{MASTER, Timed, address_of};
+use crate::{Timed, address_of};
 
 const MAX_FRAME_LEN: usize = 292;
 const MAX_MODBUS_LEN: usize = 260;
@@ -157,7 +157,8 @@ impl<'a> PortMonitor<'a> {
     /// Anyone can answer for a clear drop.
     fn excuse_clear_frames(&mut self, tally: &mut Tally) {
         let line = self.line;
-        let Some(clear) = line.stations().find(|&s| line.is_clear(s) && self.station == MASTER)
+        let Some(clear) =
+            line.stations().find(|&s| line.is_clear(s) && line.is_master(self.station))
         else {
             return;
         };
@@ -204,7 +205,7 @@ impl<'a> PortMonitor<'a> {
             return is_ruled && is_after_silence;
         }
         let is_minus_one = frame[..2] == [0xFF; 2] && frame[2..].iter().all(|&octet| octet == 0);
-        let ends_anywhere = !is_genuine && (is_after_silence || self.station != MASTER);
+        let ends_anywhere = !is_genuine && (is_after_silence || !self.line.is_master(self.station));
         !is_minus_one && frame.len() <= MAX_MODBUS_LEN && (is_ruled || ends_anywhere)
     }
 

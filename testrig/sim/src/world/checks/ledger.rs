@@ -7,7 +7,6 @@ use sspp::Instant;
 use sspp_appliance::engine::Settings;
 
 use super::loss::Losses;
-use crate::MASTER;
 use crate::frames::has_weak_check;
 use crate::world::breach::{Checker, Verdict};
 use crate::world::frames::Frame;
@@ -55,7 +54,7 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(line: &'a Line, station: usize) -> Self {
-        let is_segmented = station == MASTER && line.protocol.properties().is_segmented;
+        let is_segmented = line.is_master(station) && line.protocol.properties().is_segmented;
         let queue = if is_segmented { SEGMENTED_QUEUE_FRAMES } else { QUEUE_FRAMES };
         let max_frames_on_the_way = 2 * queue + FRAMES_ON_WIRES;
         let count = line.stations().len();

@@ -62,7 +62,7 @@ pub fn check_source(
         _ => ruled_lens(rest)[1].and_then(|len| rest.get(..len)).is_some_and(modbus::is_frame),
     };
     let is_anothers = |rest: &&[u8]| {
-        let mut others = line.stations().skip(1).filter(|&station| station != from);
+        let mut others = line.sites().filter(|&station| station != from);
         others.any(|other| line.protocol.source(rest) == Some(address_of(other)))
             && begins_with_frame(rest)
     };

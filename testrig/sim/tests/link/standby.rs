@@ -1,0 +1,369 @@
+//! A line with two master units.
+
+use sspp::PresharedKey;
+use sspp::management::{ManagementRole, Rotation, enrolment_tag};
+use sspp_appliance::keys::{Enrolment, TaggedShare};
+
+use crate::common::*;
+use crate::line::*;
+use crate::operator::*;
+
+const PRIMARY: usize = 0;
+const SCADA_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// On four wires the two masters do not hear each other, and on two they may or may not.
+fn lines(protocol: ProtocolId, suite: Suite, baud: u32) -> Vec<LinkSpec> {
+    let mut lines = every_line(protocol, suite, baud);
+    let mut apart = drops(protocol, suite, baud, 3).half_duplex();
+    apart.bus.masters_are_apart = true;
+    lines.push(apart);
+    lines.into_iter().map(LinkSpec::with_standby).collect()
+}
+
+fn standby(link: &Link) -> usize {
+    link.stations().end - 1
+}
+
+fn sites(link: &Link) -> std::ops::Range<usize> {
+    1..standby(link)
+}
+
+fn poll_from(link: &mut Link, master: usize, site: usize, timeout: Duration) -> bool {
+    let (protocol, start) = (link.settings(Master).protocol, link.now());
+    let serial = start.since(Instant::ORIGIN).as_millis() as u16;
+    let [request, response] =
+        [request_to, response_from].map(|it| it(protocol, address_of(site), serial));
+    let gap = link.settings(Master).plaintext.characters(4) + ms(5);
+    link.send(master, &request);
+    let is_answered = link.run_until_frame(site, &request, start + timeout) && {
+        link.run_for(gap);
+        link.send(site, &response);
+        link.run_until_frame(master, &response, start + timeout)
+    };
+    link.run_for(gap);
+    is_answered
+}
+
+/// How many polls each site loses.
+fn rounds(link: &mut Link, master: usize, count: usize, timeout: Duration) -> Vec<usize> {
+    let mut lost = vec![0; sites(link).len()];
+    for site in sites(link).cycle().take(count * lost.len()) {
+        lost[site - 1] += usize::from(!poll_from(link, master, site, timeout));
+    }
+    lost
+}
+
+fn loses_none(link: &mut Link, master: usize, count: usize) -> bool {
+    rounds(link, master, count, TIMEOUT).iter().all(|&lost| lost == 0)
+}
+
+fn polled_by(master: usize, spec: LinkSpec) -> Link {
+    let mut link = Link::running(spec);
+    rounds(&mut link, master, 2, TIMEOUT);
+    link.run_for(seconds(3));
+    assert!(loses_none(&mut link, master, 2));
+    for station in link.stations() {
+        link.take_heard(station);
+        link.take_carried(station);
+    }
+    link
+}
+
+fn manage_from(
+    link: &mut Link,
+    (master, site): (usize, usize),
+    goal: Goal,
+    mut meanwhile: impl FnMut(&mut Link),
+) -> Result<Success, Failure> {
+    let peer = link.address_at(master, site);
+    let id = link.operate(master, |engine, _| engine.request(peer, goal)).unwrap();
+    let gives_up_at = link.now() + seconds(300);
+    loop {
+        assert!(link.now() < gives_up_at, "the request never ended");
+        meanwhile(link);
+        if let Some(result) = result_of(link, id) {
+            return result;
+        }
+    }
+}
+
+fn idly(link: &mut Link) {
+    link.run_for(ms(50));
+}
+
+#[apply(in_usual_suites)]
+fn an_idle_standby_is_silent_and_costs_no_poll_however_the_sites_fare(suite: Suite) {
+    for spec in lines(ModbusRtu, suite, 19_200) {
+        let mut link =
+            polled_by(PRIMARY, spec.with(|it| it.session.session_lifetime = seconds(20)));
+        let idle = standby(&link);
+        // It then has a session, which runs out.
+        assert!(manage_from(&mut link, (idle, 1), Goal::Ping, idly).is_ok());
+        link.take_carried(idle);
+        for _ in 0..30 {
+            assert!(loses_none(&mut link, PRIMARY, 2));
+            link.run_for(seconds(1));
+        }
+        restart(&mut link, 1);
+        link.run_for(seconds(40));
+        assert!(rounds(&mut link, PRIMARY, 3, TIMEOUT).iter().all(|&lost| lost <= 1));
+        let health = link.health(idle);
+        assert!(health.is_standing_by && health.other_master_quiet < Some(seconds(1)));
+        assert_eq!((health.first_diagnosis(), health.counts.refused), (None, 0));
+        assert_eq!(link.health(1).first_diagnosis(), None);
+        link.shut_down(idle);
+        link.run_for(seconds(1));
+        assert_eq!((link.take_carried(idle), link.take_heard(idle)), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn either_takes_over_in_mid_poll_with_at_most_one_poll_lost_for_each_site() {
+    let speeds = [(9600, SCADA_TIMEOUT), (1200, seconds(3))];
+    for ((baud, timeout), protocol) in
+        speeds.into_iter().flat_map(|it| [Dnp3, ModbusRtu, Iec101].map(|p| (it, p)))
+    {
+        for spec in [Suite::Ctr, CUT_THROUGH, Suite::CompactDelta]
+            .map(|it| lines(protocol, it, baud))
+            .concat()
+        {
+            let mut link = polled_by(PRIMARY, spec);
+            for (old, new) in [(PRIMARY, standby(&link)), (standby(&link), PRIMARY)] {
+                link.send(old, &request_to(protocol, address_of(1), 7));
+                link.run_for(link.settings(old).ciphertext.characters(22));
+                link.power_off(old);
+                link.run_for(timeout);
+                let lost = rounds(&mut link, new, 4, timeout);
+                assert!(lost.iter().all(|&lost| lost <= 1), "{lost:?} on {}", link.settings(new));
+                link.take_carried(old);
+                link.power_on(old);
+                assert!(loses_none(&mut link, new, 10), "{}", link.settings(new));
+                assert_eq!(link.take_carried(old), [], "the one that is back stays silent");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_takeover_in_the_middle_of_a_rotation_needs_no_key_of_the_other() {
+    for spec in lines(Dnp3, Suite::Compact, 9600) {
+        for cut_ms in (0..900).step_by(110) {
+            let mut link = polled_by(PRIMARY, spec.clone());
+            link.run_for(seconds(11));
+            submit(&mut link, 1, Goal::Rotate);
+            link.run_for(ms(cut_ms));
+            link.power_off(PRIMARY);
+            link.run_for(SCADA_TIMEOUT);
+            let new = standby(&link);
+            assert!(rounds(&mut link, new, 3, SCADA_TIMEOUT).iter().all(|&lost| lost <= 1));
+            link.power_on(PRIMARY);
+            rounds(&mut link, PRIMARY, 3, TIMEOUT);
+            assert!(loses_none(&mut link, PRIMARY, 1));
+        }
+    }
+}
+
+#[apply(in_usual_suites)]
+fn two_masters_that_poll_in_turn_each_get_their_own_replies(suite: Suite) {
+    for spec in [Dnp3, ModbusRtu, Iec101].map(|protocol| lines(protocol, suite, 9600)).concat() {
+        let mut link = polled_by(PRIMARY, spec);
+        let masters = [standby(&link), PRIMARY];
+        rounds(&mut link, masters[0], 2, TIMEOUT);
+        for (&master, &other) in masters.iter().zip(masters.iter().rev()).cycle().take(10) {
+            link.take_heard(other);
+            assert!(loses_none(&mut link, master, 1), "{}", link.settings(master));
+            assert_eq!(link.take_heard(other), []);
+        }
+    }
+}
+
+#[test]
+fn a_slow_reply_goes_to_the_unit_that_asked_and_an_unsolicited_frame_to_the_last_that_polled() {
+    let mut link = polled_by(PRIMARY, LinkSpec::new(Dnp3, Suite::Compact, 9600).with_standby());
+    let other = standby(&link);
+    for (master, outstation) in [(PRIMARY, 5), (other, 6)] {
+        let request = request_to(Dnp3, outstation, 1);
+        link.send(master, &request);
+        assert!(link.hears(1, &request, TIMEOUT));
+    }
+    let unsolicited = dnp3::frame(0x44, 1, 5, &[0xC0, 0xF0, 0x82, 0, 0]);
+    let replies = [5, 6].map(|outstation| response_from(Dnp3, outstation, 1));
+    for (frame, master) in [(&replies[0], PRIMARY), (&replies[1], other), (&unsolicited, other)] {
+        link.send(1, frame);
+        assert!(link.hears(master, frame, TIMEOUT));
+    }
+    link.run_for(seconds(1));
+    assert_eq!([PRIMARY, other].map(|at| heard(&mut link, at)), [NOTHING; 2]);
+}
+
+#[test]
+fn a_site_that_has_restarted_finds_the_master_unit_that_is_polling() {
+    let unsolicited = dnp3::frame(0x44, 1, address_of(1), &[0xC0, 0xF0, 0x82, 0, 0]);
+    for spec in lines(Dnp3, Suite::Compact, 9600) {
+        for active in [PRIMARY, spec.standby().unwrap()] {
+            let mut link = polled_by(active, spec.clone());
+            restart(&mut link, 1);
+            link.run_for(seconds(1));
+            link.send(1, &unsolicited);
+            assert!(link.hears(active, &unsolicited, TIMEOUT), "{}", link.settings(active));
+        }
+    }
+}
+
+/// The polls that the primary loses while the standby does this at every site.
+fn cost_of(goal: Goal, link: &mut Link, (pause, timeout): (Duration, Duration)) -> usize {
+    let (idle, mut lost) = (standby(link), 0);
+    let mut polled = sites(link).cycle();
+    let mut poll = |link: &mut Link| {
+        lost += usize::from(!poll_from(link, PRIMARY, polled.next().unwrap(), timeout));
+        link.run_for(pause);
+    };
+    (0..40).for_each(|_| poll(link));
+    for site in sites(link) {
+        let result = manage_from(link, (idle, site), goal, &mut poll);
+        assert!(result.is_ok(), "{result:?} on {}", link.settings(idle));
+    }
+    assert!(link.health(idle).is_standing_by && heard(link, idle).is_empty());
+    lost
+}
+
+#[test]
+fn the_standby_is_proved_and_rotated_while_the_primary_polls() {
+    for (baud, timeout, pause) in
+        [(9600, SCADA_TIMEOUT, seconds(1)), (1200, seconds(3), seconds(8))]
+    {
+        for spec in [Dnp3, ModbusRtu].map(|protocol| lines(protocol, Suite::Compact, baud)).concat()
+        {
+            let are_apart = !spec.bus.two_wire || spec.bus.masters_are_apart;
+            let mut link = polled_by(PRIMARY, spec);
+            let ([before, _], site_count) = (records(&mut link, 1), sites(&link).len());
+            for goal in [Goal::Ping, Goal::Rotate] {
+                let in_pauses = cost_of(goal, &mut link, (pause, timeout));
+                let flat_out = cost_of(goal, &mut link, (Duration::ZERO, timeout));
+                println!(
+                    "{goal:?}: {in_pauses} and {flat_out} lost, apart {are_apart}: {}",
+                    link.settings(Master)
+                );
+                assert_eq!(in_pauses, 0);
+                assert!(flat_out <= if are_apart { 40 * site_count } else { 0 });
+            }
+            let [at_primary, at_site] = records(&mut link, 1);
+            assert_eq!((at_primary, &at_site.key), (before.clone(), &before.key));
+            assert_eq!(at_site.standby.unwrap().rotations, 2);
+        }
+    }
+}
+
+#[test]
+fn broadcasts_work_from_either() {
+    let frame = request_to(ModbusRtu, 0, 1);
+    for mode in MODES {
+        let spec = drops(ModbusRtu, Suite::Compact, 9600, 3).with_broadcast(mode).with_standby();
+        let mut link = polled_by(PRIMARY, spec);
+        for master in [standby(&link), PRIMARY, standby(&link)] {
+            // The other sites get its group though it does not poll them.
+            poll_from(&mut link, master, 1, TIMEOUT);
+            link.run_for(seconds(4));
+            link.send(master, &frame);
+            link.run_for(seconds(1));
+            assert!(sites(&link).all(|site| heard(&mut link, site) == frame));
+        }
+    }
+}
+
+#[apply(in_usual_suites)]
+fn a_command_cannot_be_replayed_from_one_to_the_other(suite: Suite) {
+    let mut link = polled_by(PRIMARY, drops(Dnp3, suite, 9600, 2).with_standby());
+    let (other, command) = (standby(&link), request_to(Dnp3, address_of(1), 9));
+    rounds(&mut link, other, 2, TIMEOUT);
+    link.run_for(seconds(2));
+    link.take_carried(PRIMARY);
+    link.set_tap(PRIMARY, |_| None);
+    link.send(PRIMARY, &command);
+    link.run_for(ms(150));
+    let mut wiretap = sspp_sim::wiretap::Wiretap::new(&link.settings(PRIMARY).session, PRIMARY);
+    let message = link.take_carried(PRIMARY).into_iter().find_map(|it| wiretap.push(it)).unwrap();
+    let (master_bits, site_bits) = Dnp3.properties().standby_bits;
+    let as_others = message.readdressed(site_bits, master_bits, true).encode();
+    for (octets, count) in
+        [(&as_others, 0), (&message.encode(), 1), (&as_others, 0), (&message.encode(), 0)]
+    {
+        link.inject(other, octets);
+        link.run_for(ms(300));
+        assert_eq!(count_of(&command, &heard(&mut link, 1)), count);
+    }
+}
+
+/// Returns the key that the new unit would make.
+fn enrol(
+    link: &mut Link,
+    (by, site): (usize, usize),
+    is_tagged: bool,
+) -> Result<KeyRecord, Failure> {
+    let (new, peer) = (standby(link) - by, link.address_at(by, site));
+    let key = PresharedKey::new(&link.disk(by).records[&peer].key).unwrap();
+    let pair = Rotation::with_secret(&[7; 32]).unwrap();
+    let tag = if is_tagged { enrolment_tag(&key, &[pair.share()]).unwrap() } else { [0; 16] };
+    let enrolment = Enrolment { new_master: TaggedShare { share: pair.share(), tag }, date_s: 0 };
+    let polling = |link: &mut Link| assert!(poll_from(link, by, site, TIMEOUT));
+    let result = manage_from(link, (by, site), Goal::Enrol(enrolment), polling)?;
+    let Success::Enrolled(TaggedShare { share, tag }) = result else { panic!("{result:?}") };
+    assert_eq!(tag, enrolment_tag(&key, &[pair.share(), share]).unwrap());
+    let ends = (unit(link, new), link.address_at(new, site));
+    Ok(KeyRecord::new(pair.first_key(ManagementRole::Client, ends, &share).unwrap().unwrap(), 0))
+}
+
+#[test]
+fn either_revokes_the_other_and_enrols_a_new_one_while_it_polls() {
+    for spec in lines(ModbusRtu, Suite::Compact, 9600) {
+        for (by, other) in [(PRIMARY, spec.standby().unwrap()), (spec.standby().unwrap(), PRIMARY)]
+        {
+            let mut link = polled_by(other, spec.clone());
+            link.disk(1).task_time = ms(400);
+            rounds(&mut link, by, 2, TIMEOUT);
+            let polling = |link: &mut Link| assert!(poll_from(link, by, 1, TIMEOUT));
+            assert_eq!(
+                manage_from(&mut link, (by, 1), Goal::Revoke, polling),
+                Ok(Success::Revoked)
+            );
+            for _ in 0..2 {
+                assert!(
+                    !(0..3).any(|_| poll_from(&mut link, other, 1, TIMEOUT)),
+                    "its open session too"
+                );
+                restart(&mut link, 1);
+            }
+            link.power_off(other);
+            link.run_for(TIMEOUT);
+            rounds(&mut link, by, 2, TIMEOUT);
+            assert_eq!(
+                enrol(&mut link, (by, 1), false),
+                Err(Failure::FarKeys(KeyFault::OutOfStep))
+            );
+            let (key, peer) = (enrol(&mut link, (by, 1), true).unwrap(), link.address_at(other, 1));
+            link.disk(other).records.insert(peer, key);
+            link.power_on(other);
+            for _ in 0..2 {
+                for master in [other, by] {
+                    assert!((0..2).any(|_| poll_from(&mut link, master, 1, TIMEOUT)));
+                }
+                restart(&mut link, 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stream_changes_master_with_no_loss_reported() {
+    let spec = LinkSpec::new(ProtocolId::Transparent, Suite::Compact, 9600).with_standby();
+    for mut link in both_duplexes(spec).map(Link::running) {
+        for master in [PRIMARY, 2, 2, PRIMARY, 2] {
+            for (from, to) in [(master, 1), (1, master)] {
+                link.send(from, b"hello");
+                assert!(link.hears(to, b"hello", TIMEOUT));
+                link.run_for(seconds(1));
+            }
+        }
+        assert!(link.stations().all(|station| drops_at(&mut link, station).is_empty()));
+    }
+}
