@@ -34,14 +34,17 @@ class Cable:
         two_wire: bool = False,
         uart: str = IDEAL,
         uart_ends: Iterable[int] = (),
+        has_standby: bool = False,
         **impairments: float,
     ) -> None:
-        """`uart_ends` have that receiver, by number from 0.
+        """`uart_ends` have that receiver, by number from 0. A standby's end is the last.
 
         `impairments` are flags of `sspp-sim cable`: `key_up_s` and `seed`.
         """
-        flags = {"baud": baud, "framing": framing, "ends": 1 + drops, "uart": uart, **impairments}
-        switches = ["--two-wire"] * two_wire + [f"--uart-ends={end}" for end in uart_ends]
+        count = 1 + drops + has_standby
+        flags = {"baud": baud, "framing": framing, "ends": count, "uart": uart, **impairments}
+        switches = ["--two-wire"] * two_wire + ["--standby"] * has_standby
+        switches += [f"--uart-ends={end}" for end in uart_ends]
         self._process = subprocess.Popen(
             [binaries.find("sspp-sim"), "cable", *binaries.flags(flags), *switches],
             stdin=subprocess.PIPE,
@@ -53,9 +56,10 @@ class Cable:
         self._commands = cast(IO[str], self._process.stdin)
         self._reports = cast(IO[str], self._process.stdout)
         paths = self._reports.readline().split()
-        if len(paths) != 1 + drops:
+        if len(paths) != count:
             raise RigError("sspp-sim could not make a cable")
-        self.a, self.b, self.drop_ports = paths[0], paths[1], paths[1:]
+        self.a, self.b, self.drop_ports = paths[0], paths[1], paths[1 : 1 + drops]
+        self.standby_port = paths[-1] if has_standby else None
         self.ends = [*string.ascii_lowercase, *map(str, range(26, len(paths)))][: len(paths)]
         self._carried = {end: bytearray() for end in self.ends}
         self._acknowledgements: queue.Queue[None] = queue.Queue()

@@ -172,7 +172,9 @@ impl Engine {
                 };
                 let label = self.peers.label_from(Route::Peer(peer), number, &octets);
                 let pause = grammar.pause(self.endpoint.payload());
-                for _ in 0..self.peers.count_missing(peer, number) {
+                let count_missing =
+                    |it| self.peers.transactions.count_missing(label.route.via(), it);
+                for _ in 0..number.map_or(0, count_missing) {
                     self.report(Event::Dropped(DropReason::LostOnLine, None), now);
                 }
                 // Every site holds the group key, so it must not reach one chosen device.

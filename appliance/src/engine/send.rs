@@ -220,8 +220,10 @@ impl Engine {
 
     /// Sends the first frame in the queue, or else begins the message of the one that is arriving.
     fn send_frame(&mut self, label: Label, now: Instant) -> Result<(), CryptoError> {
-        let label =
-            Label { number: self.peers.transactions.next_number().or(label.number), ..label };
+        let label = Label {
+            number: self.peers.transactions.next_number(label.route.via()).or(label.number),
+            ..label
+        };
         let (started_at, line_time_at_start) =
             (self.line.port.starts_at(now), self.line.port.total_time());
         let wait = self.peers.front_wait(started_at);

@@ -32,7 +32,7 @@ pub struct Timing {
 }
 
 /// Which way a frame crosses the line.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Via {
     Unit(u16),
     AllUnits,
@@ -175,7 +175,7 @@ pub trait Transactions {
     }
 
     /// For a request whose message is about to start.
-    fn next_number(&mut self) -> Option<u8> {
+    fn next_number(&mut self, _: Via) -> Option<u8> {
         None
     }
 
@@ -205,11 +205,8 @@ pub trait Transactions {
     /// A whole frame has come from the line, and is about to be queued for the device.
     fn on_line_frame(&mut self) {}
 
-    /// The frame from the line is from the other of a field unit's two master units.
-    fn on_master_changed(&mut self) {}
-
     /// How many messages are missing ahead of the one with this number, where that shows.
-    fn count_missing(&mut self, _number: u8) -> usize {
+    fn count_missing(&mut self, _: Via, _number: u8) -> usize {
         0
     }
 

@@ -1,5 +1,6 @@
 //! Any octets at all. A frame is a burst, or as much of one as a message holds.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sspp::Instant;
@@ -9,7 +10,7 @@ use super::packing::{Packing, Unpacked};
 use super::protocol::{NO_ADDRESSES, Properties, Protocol};
 use super::search::{Found, Input, Quiet};
 use super::transactions::{
-    DeviceFrame, Handover, LineFrame, Match, Rejection, Sent, Timing, Transactions,
+    DeviceFrame, Handover, LineFrame, Match, Rejection, Sent, Timing, Transactions, Via,
 };
 
 /// The number of a unit's first message since it started. The rest count from 1 to 255.
@@ -78,14 +79,16 @@ impl Protocol for Transparent {
     }
 
     fn field_transactions(&self, _: Timing) -> Box<dyn Transactions> {
-        Box::new(Numbering { next_to_send: FIRST_NUMBER, expected: None })
+        Box::new(Numbering::default())
     }
 }
 
-/// No device can tell that part of a stream is missing, so each direction counts its messages.
+/// No device can tell that part of a stream is missing, so each direction counts its messages. A
+/// field unit counts for each of its master units.
+#[derive(Default)]
 struct Numbering {
-    next_to_send: u8,
-    expected: Option<u8>,
+    next_to_send: BTreeMap<Via, u8>,
+    expected: BTreeMap<Via, u8>,
 }
 
 fn after(number: u8) -> u8 {
@@ -98,20 +101,17 @@ impl Transactions for Numbering {
     }
 
     /// A message that is abandoned uses none up.
-    fn next_number(&mut self) -> Option<u8> {
-        Some(self.next_to_send)
+    fn next_number(&mut self, via: Via) -> Option<u8> {
+        Some(self.next_to_send.get(&via).copied().unwrap_or(FIRST_NUMBER))
     }
 
-    fn on_sent(&mut self, _: &Sent) {
-        self.next_to_send = after(self.next_to_send);
+    fn on_sent(&mut self, sent: &Sent) {
+        let next = self.next_to_send.entry(sent.via).or_insert(FIRST_NUMBER);
+        *next = after(*next);
     }
 
-    fn on_master_changed(&mut self) {
-        (self.next_to_send, self.expected) = (FIRST_NUMBER, None);
-    }
-
-    fn count_missing(&mut self, number: u8) -> usize {
-        let expected = self.expected.replace(after(number)).filter(|_| number != FIRST_NUMBER);
+    fn count_missing(&mut self, via: Via, number: u8) -> usize {
+        let expected = self.expected.insert(via, after(number)).filter(|_| number != FIRST_NUMBER);
         let round = usize::from(u8::MAX);
         expected.map_or(0, |expected| (usize::from(number) + round - usize::from(expected)) % round)
     }

@@ -44,6 +44,9 @@ pub struct CableSpec {
     /// All ends share one pair of wires
     #[arg(long)]
     two_wire: bool,
+    /// The last end is a second master's
+    #[arg(long)]
+    standby: bool,
     /// A sender hears itself
     #[arg(long)]
     echo: bool,
@@ -148,7 +151,7 @@ pub fn run(spec: CableSpec) -> io::Result<()> {
         (0..spec.ends).map(|end| End::open(end, Fifo::new(uart(end), format.character_time())));
     let ends = ends.collect::<io::Result<_>>()?;
     let key_up = Duration::try_from_secs_f64(spec.key_up_s).map_err(io::Error::other)?;
-    let bus = BusSpec { two_wire, echo, key_up, ..BusSpec::default() };
+    let bus = BusSpec { has_standby: spec.standby, two_wire, echo, key_up, ..BusSpec::default() };
     let bus = Bus::new(bus, format.character_time(), spec.ends, rng.fork());
     let (mut cable, mut report) =
         (Cable { format, bit_error_rate, ends, bus, rng }, io::stdout().lock());

@@ -19,8 +19,8 @@ struct Owed {
 
 #[derive(Default)]
 pub struct Server {
-    /// The request that the keeper is working on, and its ticket.
-    at_work: Option<(Request, u64)>,
+    /// The request that the keeper is working on, whose that is, and its ticket.
+    at_work: Option<((Address, Request), u64)>,
     /// The last that it finished, and whose that was.
     finished: Option<((Address, Request), Response)>,
     owed: Option<Owed>,
@@ -43,7 +43,8 @@ impl Server {
                 if matches!(request, Request::Propose(_)) {
                     endpoint.set_next_key(master, None);
                 }
-                (self.at_work, self.finished) = (Some((request, tasks.push(master, work))), None);
+                (self.at_work, self.finished) =
+                    (Some(((master, request), tasks.push(master, work))), None);
                 Response::Pending
             }
         };
@@ -69,7 +70,7 @@ impl Server {
     pub fn forget(&mut self, masters: &[Address]) {
         self.finished.take_if(|((master, _), _)| masters.contains(master));
         self.owed.take_if(|owed| masters.contains(&owed.master));
-        self.at_work.take_if(|_| self.owed.is_none() && !masters.is_empty());
+        self.at_work.take_if(|((master, _), _)| masters.contains(master));
     }
 
     /// Of the request that has just been taken.
@@ -99,7 +100,8 @@ impl Server {
             Ok(_) => return,
             Err(fault) => Response::Failed(fault),
         };
-        let Some((request, _)) = self.at_work.take_if(|(_, ticket)| *ticket == task.ticket) else {
+        let Some(((_, request), _)) = self.at_work.take_if(|(_, ticket)| *ticket == task.ticket)
+        else {
             return;
         };
         self.finished = Some(((task.peer, request), response));

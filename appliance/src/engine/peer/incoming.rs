@@ -1,6 +1,6 @@
 //! A frame from the line, until it has gone to our device.
 
-use sspp::{Address, Instant};
+use sspp::Instant;
 
 use super::Peers;
 use super::queue::Label;
@@ -42,14 +42,6 @@ impl Peers {
                 self.queue_for_device(frame, label, deadline, now);
             }
         }
-    }
-
-    /// How many messages are missing ahead of this one, where that shows.
-    pub fn count_missing(&mut self, peer: Address, number: Option<u8>) -> usize {
-        if self.masters.on_heard(peer) {
-            self.transactions.on_master_changed();
-        }
-        number.map_or(0, |number| self.transactions.count_missing(number))
     }
 
     pub fn queue_for_device(

@@ -27,14 +27,12 @@ pub struct Masters {
     overtaken: Option<Request>,
     /// Which to call until one has polled. Only the one that is polling answers.
     guess: usize,
-    /// The last whose frame has come from the line.
-    heard: Option<Address>,
 }
 
 impl Masters {
     pub fn new(settings: &Settings) -> Self {
         let (protocol, all) = (settings.protocol, settings.masters());
-        Self { protocol, all, latest: None, overtaken: None, guess: 0, heard: None }
+        Self { protocol, all, latest: None, overtaken: None, guess: 0 }
     }
 
     pub fn reconfigure(&mut self, settings: &Settings) {
@@ -62,11 +60,6 @@ impl Masters {
         if self.latest() == Some(master) {
             self.guess ^= 1;
         }
-    }
-
-    /// Returns whether the frame before came from the other.
-    pub fn on_heard(&mut self, master: Address) -> bool {
-        !self.all.is_empty() && self.heard.replace(master).is_some_and(|before| before != master)
     }
 
     pub fn on_delivered(&mut self, master: Address, request: &[u8], device_position: u64) {

@@ -197,7 +197,7 @@ impl Transactions for Master {
         Some(followed_at + kept)
     }
 
-    fn next_number(&mut self) -> Option<u8> {
+    fn next_number(&mut self, _: Via) -> Option<u8> {
         self.last_number = self.last_number.wrapping_add(1).max(UNASKED + 1);
         Some(self.last_number)
     }

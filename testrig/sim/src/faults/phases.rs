@@ -18,6 +18,9 @@ const POLLS_BEFORE_VISIT: usize = 10;
 /// A Modbus broadcast has no answer, so the master pauses instead.
 const BROADCAST_PAUSE_CHARACTERS: usize = 200;
 const CALM_POLLS: usize = 12;
+/// Longer than a management request waits for its turn.
+const JOB_WAIT: Duration = Duration::from_secs(35);
+const MAX_JOB_WAITS: usize = 20;
 const IMPERSONATIONS: usize = 40;
 /// Enough that two are reads. Writes do not count, since some devices never answer them.
 const POLLS_OF_DEAD_SITE: usize = 10;
@@ -30,6 +33,7 @@ pub(super) fn run(plan: &Plan, injector: &mut Injector) -> Verdict {
     injector.begin(plan.line.to_string());
     plan.line.units().into_iter().for_each(|station| injector.world.link.power_on(station));
     injector.follow(plan)?;
+    injector.finish_idle_masters_jobs()?;
     injector.recover()?;
     injector.keep_calm()?;
     if plan.line.spec.standby().is_some() {
@@ -79,6 +83,23 @@ impl Injector<'_> {
         }
         self.world.devices.takes_any_answer = false;
         Ok(())
+    }
+
+    /// A rotation by the master unit that is not polling may collide with polls.
+    fn finish_idle_masters_jobs(&mut self) -> Verdict {
+        let Some(idle) = self.world.line.other_master(self.world.devices.master) else {
+            return Ok(());
+        };
+        self.heal()?;
+        for _ in 0..MAX_JOB_WAITS {
+            let began_at = self.world.now();
+            self.poll(1)?;
+            self.pause(JOB_WAIT)?;
+            if self.world.monitors[idle].sent_at <= began_at {
+                return Ok(());
+            }
+        }
+        Err(Checker::Chatter.breach("the idle master unit does not fall silent"))
     }
 
     fn recover(&mut self) -> Verdict {

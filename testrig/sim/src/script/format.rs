@@ -42,6 +42,15 @@ pub struct ModuleSpec {
     pub lifetime_s: u64,
     /// Only a group's sender has one.
     pub group: Option<GroupSpec>,
+    /// Only a site of two masters has one.
+    pub standby: Option<StandbySpec>,
+}
+
+#[derive(Deserialize)]
+pub struct StandbySpec {
+    pub master: u16,
+    /// The site's own, on that master's side.
+    pub address: u16,
 }
 
 #[derive(Deserialize)]

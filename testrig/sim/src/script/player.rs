@@ -52,7 +52,10 @@ impl Player {
         let mut endpoint = Endpoint::new(settings, Box::new(random.clone()));
         let mut peers = Vec::new();
         for (&peer, key) in &spec.peers {
-            endpoint.add_peer(address(peer)?, Box::new(PresharedKey::new(key.0[..].try_into()?)?));
+            let standby = spec.standby.as_ref().filter(|standby| standby.master == peer);
+            let own = address(standby.map_or(spec.address, |standby| standby.address))?;
+            let key = Box::new(PresharedKey::new(key.0[..].try_into()?)?);
+            endpoint.add_peer_as(own, address(peer)?, key);
             peers.push(address(peer)?);
         }
         if let Some(group) = &spec.group {

@@ -66,15 +66,19 @@ pub struct Devices<'a> {
     due: Schedule<Transmission>,
 }
 
-/// No two masters send the same request, so that the checkers can tell whose has come out.
-fn request(line: &Line, from: usize, to: Option<usize>, is_long: bool, rng: &mut Rng) -> Frame {
+/// No two masters send the same frame, so that the checkers can tell whose has come out.
+fn from_master(line: &Line, from: usize, mut make: impl FnMut() -> Frame) -> Frame {
     loop {
-        let frame = Frame::request(line.protocol, to.map(address_of), is_long, rng);
+        let frame = make();
         let is_even = frame.core.iter().map(|octet| octet.count_ones()).sum::<u32>() % 2 == 0;
         if line.spec.standby().is_none() || is_even == (from == MASTER) {
             return frame;
         }
     }
+}
+
+fn request(line: &Line, from: usize, to: Option<usize>, is_long: bool, rng: &mut Rng) -> Frame {
+    from_master(line, from, || Frame::request(line.protocol, to.map(address_of), is_long, rng))
 }
 
 impl<'a> Devices<'a> {
@@ -233,7 +237,12 @@ impl<'a> Devices<'a> {
         if !is_master && self.line.protocol.is_broadcast(&frame.octets) {
             self.by_station[station].heard_broadcast_at = now;
         } else if frame.is_request(is_master) {
-            let response = self.response(if is_master { from } else { station }, frame);
+            let response = match is_master {
+                true => from_master(self.line, station, || {
+                    frame.response(address_of(from), false, &mut self.rng)
+                }),
+                false => self.response(station, frame),
+            };
             let is_it = |poll: &&mut Poll| poll.site == station && poll.request == *frame;
             if let Some(poll) = self.awaited.as_mut().filter(is_it) {
                 poll.answer = Some(response.clone());

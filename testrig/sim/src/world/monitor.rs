@@ -132,10 +132,10 @@ impl<'a> World<'a> {
         }
     }
 
-    /// A stream's messages are then counted afresh.
+    /// What a site then sends of a stream is not missing at the master that it does not go to.
     pub fn note_change_of_master(&mut self) {
         let now = self.now();
-        self.monitors.iter_mut().for_each(|monitor| monitor.ledger.losses.note_restart(now));
+        self.line.masters().for_each(|at| self.monitors[at].ledger.losses.note_restart(now));
     }
 
     /// Call once its unit has lost power, perhaps in the middle of a frame and of a message.

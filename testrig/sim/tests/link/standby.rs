@@ -245,7 +245,7 @@ fn the_standby_is_proved_and_rotated_while_the_primary_polls() {
                     link.settings(Master)
                 );
                 assert_eq!(in_pauses, 0);
-                assert!(flat_out <= if are_apart { 40 * site_count } else { 0 });
+                assert!(flat_out <= if are_apart { 3 * site_count } else { 0 });
             }
             let [at_primary, at_site] = records(&mut link, 1);
             assert_eq!((at_primary, &at_site.key), (before.clone(), &before.key));

@@ -46,6 +46,7 @@ struct Job {
     intruded_at: Option<Instant>,
     /// Its next message goes on from its last.
     has_floor: bool,
+    resumes_at: Instant,
     has_lost_session: bool,
     awaited: Option<Awaited>,
 }
@@ -113,7 +114,7 @@ impl Redundant {
                 (false, true) => self.handshake_time + STORAGE_WAIT,
             };
         if is_data {
-            (self.is_active, self.job.has_floor) = (false, false);
+            (self.is_active, self.job.has_floor, self.job.resumes_at) = (false, false, now);
             self.pauses.end(now);
             self.pauses.start(now);
             site.and_then(|site| self.taken_at.get_mut(&site))
@@ -170,7 +171,9 @@ impl Redundant {
         if self.job.has_floor {
             return from;
         }
-        let work = self.handshake_time * if self.hears_other { 1 } else { 2 };
+        let from = from.max(self.job.resumes_at);
+        // If we are not heard, the active unit also waits after our exchange, and we hear its polls late.
+        let work = self.handshake_time * if self.hears_other { 2 } else { 5 } / 2;
         let in_pause = self.pauses.idle_at(from, work);
         let ready_since = *self.job.ready_since.get_or_insert(from);
         let patience = MAX_REQUEST_WAIT * u32::from(self.pauses.have_room_for(work));
@@ -209,8 +212,10 @@ impl MediumAccess for Redundant {
                 self.caller = Some(source).filter(|_| destination == Some(self.own));
                 if self.job.awaited.take_if(|it| Some(it.site) == self.caller).is_some() {
                     self.job.has_floor = !self.hears_other && self.job.intruded_at.is_some();
-                    // Polls have their turn between two exchanges.
-                    self.overheard.take_if(|_| self.hears_other);
+                    // A poll that has been held back goes between two exchanges.
+                    if self.hears_other {
+                        (self.overheard, self.job.resumes_at) = (None, now + self.answer_wait);
+                    }
                 }
             }
             Activity::Event(Event::Protocol(sspp::Event::SessionLost(site)), _) => {

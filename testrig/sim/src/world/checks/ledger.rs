@@ -146,7 +146,8 @@ impl<'a> Ledger<'a> {
                 }
             };
         };
-        let (missing, is_certain) = (at - self.next[from], in_order().count() == 1);
+        let passed = self.entries[self.next[from]..at].iter().filter(|entry| entry.from == from);
+        let (missing, is_certain) = (passed.count(), in_order().count() == 1);
         (self.entries[at].delivered_at, self.next[from]) = (Some(now), at + 1);
         if self.line.is_stream() {
             self.losses.missing += missing;
