@@ -17,7 +17,7 @@ use crate::unit_config::UnitConfig;
 /// Longer than a status takes with its probes. Any other request ends by the daemon's own limits.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct DaemonSocket {
     #[command(flatten)]
     unit: UnitConfig,
@@ -68,8 +68,12 @@ impl DaemonSocket {
 
     /// A socket that the user has named is meant to have a daemon, so its absence is an error.
     pub fn is_expected(&self) -> bool {
+        self.control_socket.is_some() || !self.is_stopped()
+    }
+
+    pub fn is_stopped(&self) -> bool {
         let is_unused = |path: PathBuf| control::connect(&path).is_err_and(|e| is_absent(&e));
-        self.control_socket.is_some() || self.is_running() || !self.path().is_ok_and(is_unused)
+        !self.is_running() && self.path().is_ok_and(is_unused)
     }
 
     fn is_running(&self) -> bool {
@@ -100,7 +104,8 @@ impl DaemonSocket {
         let path = self.path()?;
         let mut stream =
             control::connect(&path).map_err(|error| self.unreachable(&path, &error))?;
-        let is_prompt = matches!(request, Request::Status { .. } | Request::Reload);
+        let is_prompt =
+            matches!(request, Request::Status { .. } | Request::Reload | Request::RefreshBackup);
         stream.set_read_timeout(is_prompt.then_some(PATIENCE))?;
         // A daemon that turns us away has said why, and may have closed the socket already.
         stream.write_all((serde_json::to_string(&request)? + "\n").as_bytes()).ok();

@@ -2,6 +2,7 @@
 
 #![doc(hidden)]
 
+mod backup;
 mod check;
 mod daemon_socket;
 pub mod decode;
@@ -51,6 +52,10 @@ pub enum Command {
     Ping(ping::Arguments),
     /// Give the sites new keys over the line, while polling goes on
     Rotate(rotate::Arguments),
+    /// Write a unit's config and keys to one encrypted file
+    Backup(backup::make::Arguments),
+    /// Make a unit's folder from a backup
+    Restore(backup::restore::Arguments),
     /// Make a running unit read its config and keys again, keeping its sessions
     Reload(reload::Arguments),
     /// Show frames and events as they pass
@@ -72,7 +77,12 @@ pub fn run() -> ExitCode {
         Command::Install(arguments) => install::run(&arguments).map(print),
         Command::Site(command) => site::run(&command).map(print),
         Command::Check(arguments) => check::run(&arguments).map(print),
-        Command::Status(arguments) => status::run(&arguments),
+        Command::Status(arguments) => match status::run(&arguments) {
+            Ok(exit_status) => return exit_status,
+            Err(error) => Err(error),
+        },
+        Command::Backup(arguments) => backup::make::run(&arguments).map(print),
+        Command::Restore(arguments) => backup::restore::run(&arguments).map(print),
         Command::Ping(arguments) => ping::run(&arguments),
         Command::Rotate(arguments) => rotate::run(&arguments),
         Command::Reload(arguments) => reload::run(&arguments).map(print),

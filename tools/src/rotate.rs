@@ -56,7 +56,8 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
                 .into(),
         );
     }
-    if missed.len() < due.len() {
+    let is_automatic = status.backup.as_ref().is_some_and(|backup| backup.file.is_some());
+    if missed.len() < due.len() && !is_automatic {
         eprintln!("Earlier copies of these keys no longer work. Back up this unit now.");
     }
     if missed.is_empty() {

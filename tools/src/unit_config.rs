@@ -20,6 +20,10 @@ fn of_line(name: impl AsRef<std::path::Path>) -> PathBuf {
 }
 
 impl UnitConfig {
+    pub fn at(config: PathBuf) -> Self {
+        Self { config: Some(config), line: None }
+    }
+
     pub fn path(&self) -> Result<PathBuf, clap::Error> {
         if let Some(path) = self.config.clone().or(self.line.as_ref().map(of_line)) {
             return Ok(path);

@@ -19,6 +19,8 @@ const EXAMPLES: &[&str] = &[
     "baud = 9600",
     "key_file = \"link.key\"",
     "scada_addresses = \"10, 20-25\"",
+    "recipients = [\"age1...\"]",
+    "file = \"/mnt/backup/line1.age\"",
     "key = \"...\"",
     "next_for = \"rotation\"",
 ];

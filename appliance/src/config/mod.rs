@@ -1,5 +1,6 @@
 //! A unit's config file and its key file. `docs/configuration.md` lists the settings.
 
+mod backup;
 mod broadcast;
 mod document;
 mod error;
@@ -20,10 +21,14 @@ use sspp::Address;
 
 use crate::engine::{Settings, Side};
 use crate::keys::{KeyRecord, Secret};
+pub use backup::{BackupConfig, parse_recipients};
 pub use broadcast::{check_broadcast, shortest_safe_broadcast, signed_broadcast_time};
 use document::Document;
 pub use error::{Origin, Problem, SetupError, printable, quoted};
-pub use paths::{CONFIG_FILE_NAME, INSTALLED_FOLDER, STORE_FOLDER, folder_of, installed_line};
+pub use paths::{
+    CONFIG_FILE_NAME, INSTALLED_FOLDER, KEYS_FOLDER, PREPARED_EXTENSION, STORE_FOLDER, folder_of,
+    installed_line,
+};
 pub use peers::{ClearDrop, MAX_SITES};
 pub use settings::{DAY_S, check_topology};
 pub use site_name::site_name_fault;
@@ -56,6 +61,7 @@ pub struct Config {
     /// One for each of the settings' peers, in their order.
     pub keys: Vec<KeyFile>,
     pub clear_drops: Vec<ClearDrop>,
+    pub backup: Option<BackupConfig>,
     /// What is wrong with each key file that could not be used.
     pub unusable_keys: BTreeMap<Address, String>,
 }
@@ -129,6 +135,7 @@ impl Config {
         Ok(Self {
             path: path.to_owned(),
             clear_drops,
+            backup: backup::read(&file, &document, folder)?,
             unusable_keys: BTreeMap::new(),
             settings,
             plaintext_port: port(&device.port.0, "plaintext.port", device.rts_inverted.0),

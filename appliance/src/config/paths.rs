@@ -3,6 +3,10 @@
 use std::path::{Path, PathBuf};
 
 pub const CONFIG_FILE_NAME: &str = "ssppd.toml";
+/// Where a multi-drop master unit keeps its keys.
+pub const KEYS_FOLDER: &str = "keys";
+/// Of a key there whose unit is not on the line yet.
+pub const PREPARED_EXTENSION: &str = "prepared";
 /// Holds a folder for each line that systemd runs.
 pub const INSTALLED_FOLDER: &str = "/etc/sspp";
 /// Holds a folder for each line's keys and adapters. It stays writable when the root is not.

@@ -40,6 +40,7 @@ pub(super) struct File {
     pub iec101: Option<Iec101>,
     pub transparent: Option<Transparent>,
     pub alarms: Option<Alarms>,
+    pub backup: Option<Backup>,
     #[serde(default)]
     pub peer: Vec<Peer>,
     #[serde(default)]
@@ -122,6 +123,13 @@ pub(super) struct Alarms {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Backup {
+    pub recipients: Addresses,
+    pub file: Required<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Peer {
     pub address: Required<Address>,
     pub key_file: Required<PathBuf>,
@@ -136,7 +144,7 @@ pub(super) struct Clear {
     pub scada_addresses: Addresses,
 }
 
-/// Which are valid depends on the protocol.
+/// SCADA addresses, or age's public keys, in one text or in a list.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a string")]
 pub(super) enum Addresses {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
 /// is replaced, not followed. After an error the disk may hold either file.
 pub fn replace_file(
     path: &Path,
-    text: &str,
+    contents: impl AsRef<[u8]>,
     set_metadata: impl FnOnce(&File) -> io::Result<()>,
 ) -> io::Result<()> {
     let staged = staged_path(path);
@@ -55,13 +55,21 @@ pub fn replace_file(
         fs::remove_file(&staged).ok();
         let mut file =
             OpenOptions::new().write(true).create_new(true).mode(SECRET_MODE).open(&staged)?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(contents.as_ref())?;
         set_metadata(&file)?;
         file.sync_all()?;
         fs::rename(&staged, path)?;
         sync_folder_of(path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&staged)))
+}
+
+/// Root must leave a file that the daemon can read.
+pub fn give_to_owner_of(like: &Path, file: &File) -> io::Result<()> {
+    match fs::metadata(like)? {
+        like if like.uid() == file.metadata()?.uid() => Ok(()),
+        like => fchown(file, Some(like.uid()), Some(like.gid())),
+    }
 }
 
 /// Storage that a boot can empty, or put back as it was.

@@ -218,6 +218,11 @@ impl Finding {
         self
     }
 
+    /// The text without its explanation.
+    pub fn headline(&self) -> &str {
+        self.text.split(':').next().unwrap_or_default()
+    }
+
     pub fn key_unusable(why: &str) -> Self {
         let text = format!("key file unusable: {why} Then reload");
         Self { code: "key_unusable".into(), text }
@@ -254,6 +259,7 @@ pub fn describe_fault(fault: KeyFault) -> &'static str {
             "keeps its key file in memory or on an overlay, where a new key would not survive \
              a reboot"
         }
+        KeyFault::NoBackup => "cannot write its backup, so the key stays as it is",
         KeyFault::FileShared => {
             "has one key file for several sites. Give each site its own copy, and reload"
         }

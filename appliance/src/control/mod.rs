@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use address::{connect, socket_path, with_short_path};
 pub use presence::{is_running, mark_running};
-use status::{RemoteStatus, Status};
+use status::{BackupStatus, RemoteStatus, Status};
 
 pub const MAX_REQUEST_BYTES: u64 = 4096;
 
@@ -33,6 +33,8 @@ pub enum Request {
         unit: u16,
     },
     Reload,
+    /// The daemon looks at its files again, and writes the automatic backup if that is stale.
+    RefreshBackup,
     Monitor {
         plaintext: bool,
     },
@@ -57,6 +59,8 @@ pub enum Reply {
     Rotated,
     /// What changed.
     Reloaded(String),
+    /// None at a field unit.
+    Backup(Option<BackupStatus>),
     /// The first of a monitor's replies.
     Watching,
     Seen(MonitorLine),

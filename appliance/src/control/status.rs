@@ -88,6 +88,27 @@ pub struct DropStatus {
     pub last_age_s: u64,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BackupState {
+    None,
+    Current,
+    /// A key or a setting has changed since the last one that was made by hand.
+    Stale,
+    /// The automatic one cannot be written.
+    Failing,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BackupStatus {
+    pub state: BackupState,
+    /// Since 1970.
+    pub made_at_s: Option<u64>,
+    /// Of the automatic backup.
+    pub file: Option<String>,
+    pub error: Option<String>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
@@ -105,6 +126,8 @@ pub struct Status {
     pub problem_site: Option<String>,
     /// Why the last reload was refused, if it was.
     pub reload_refusal: Option<String>,
+    /// None at a field unit. It is never the `problem`, since traffic does not depend on it.
+    pub backup: Option<BackupStatus>,
     pub plaintext_port: PortStatus,
     pub ciphertext_port: PortStatus,
     pub last_device_frame_age_s: Option<u64>,
@@ -317,6 +340,7 @@ impl Status {
             broadcast: settings.broadcast.name().into(),
             sites_awaiting_broadcast_key: health.sites_awaiting_group,
             reload_refusal: None,
+            backup: None,
             uptime_s: health.uptime.as_secs(),
             problem_site: problem_site.map(|(name, _)| name.clone()),
             problem,

@@ -20,6 +20,7 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Engine(Event::Dropped(..)) => "dropped",
         Notice::KeyFileUnusable => "key_unusable",
         Notice::KeysOverdue => "key_overdue",
+        Notice::BackupFailed => "backup_failed",
         Notice::Reloaded => "reloaded",
         Notice::ReloadRefused => "reload_refused",
         Notice::PlaintextMonitored => "plaintext_monitored",

@@ -52,6 +52,7 @@ pub(super) fn describe(was: &Config, config: &Config, keys: &[(Address, KeyChang
         list("a new name or addresses for", &edited),
         (clear_drops(was) != clear_drops(config)).then(|| "a change of clear drops".into()),
         (old.broadcast != new.broadcast).then(|| format!("{} broadcasts", new.broadcast.name())),
+        (was.backup != config.backup).then(|| "new backup settings".into()),
         (limits(old) != limits(new)).then(|| "new time limits".into()),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();

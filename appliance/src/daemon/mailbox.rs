@@ -11,7 +11,7 @@ use signal_hook::consts::SIGHUP;
 
 use super::keyholder::Response;
 use crate::config::Config;
-use crate::control::status::PortStatus;
+use crate::control::status::{BackupStatus, PortStatus};
 use crate::control::{Reply, Request};
 use crate::engine::UnitHealth;
 
@@ -24,8 +24,8 @@ pub(super) enum Question {
 
 pub(super) enum Answer {
     Reply(Reply),
-    /// For the client's thread to put into words. The last is why a reload was refused.
-    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>),
+    /// For the client's thread to put into words. The text is why a reload was refused.
+    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>, Option<BackupStatus>),
     /// Only to see whether the client is there.
     Nothing,
 }

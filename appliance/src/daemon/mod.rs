@@ -80,7 +80,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
         warn!("memory is not locked: {error}");
     }
-    let Loaded { config, config_text, keys } = keyholder.first_load(&arguments)?;
+    let (Loaded { config, config_text, keys }, backup) = keyholder.first_load(&arguments)?;
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
@@ -114,6 +114,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         operator: Operator::new(config, key_jobs),
         supervisor,
     };
+    daemon.operator.note_backup(backup, &mut daemon.reporter, system::now());
     daemon.supervisor.note_ready();
     info!("ready: {}", daemon.operator.config().settings);
     let outcome = daemon.forward().inspect_err(|_| {
@@ -239,6 +240,7 @@ impl Daemon {
             self.handle_event(event, now);
         }
         self.operator.check_keys(&self.engine, &mut self.reporter, now);
+        self.operator.check_backup(now);
         self.reporter.handle_timeout(now);
         self.supervisor.feed_watchdog(now);
     }
@@ -274,6 +276,8 @@ impl Daemon {
                     operator.finish_reload(*outcome, engine, reporter, now);
                     self.stall_watch.set_limit(operator.config().settings.session.max_delay);
                 }
+                Message::Keys(Response::Backup(it)) => operator.note_backup(it, reporter, now),
+                Message::Keys(Response::BackupRefreshed) => operator.finish_backup_refresh(),
                 Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
             }
         }
@@ -320,7 +324,7 @@ impl Daemon {
     ) -> Result<Next, DaemonError> {
         let deadlines = [deadline, self.reporter.next_deadline(), self.supervisor.next_deadline()];
         let deadline =
-            deadlines.into_iter().flatten().fold(self.operator.key_ages_due_at, Ord::min);
+            deadlines.into_iter().flatten().fold(self.operator.next_deadline(), Ord::min);
         for (attachment, defers_reads) in self.attachments.iter_mut().zip(defers_reads) {
             attachment.set_wakes_on_input(!defers_reads)?;
         }

@@ -16,12 +16,14 @@ use super::wording::{self, Notice};
 use super::{changes, system};
 use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
-use crate::control::status::{PortStatus, key_age, site_name};
+use crate::control::status::{BackupStatus, PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
 use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
+/// A stick may have been put back, or swapped for an empty one.
+const BACKUP_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 fn tell(client: &ReplyChannel, reply: Reply) {
     client.try_send(Answer::Reply(reply)).ok();
@@ -38,7 +40,11 @@ pub(super) struct Operator {
     /// What was wrong at the file, if the latest step of a rotation failed there.
     pub key_file_problem: Option<String>,
     pub monitors: Monitors,
-    pub key_ages_due_at: Instant,
+    key_ages_due_at: Instant,
+    backup: Option<BackupStatus>,
+    awaiting_backup: VecDeque<Option<ReplyChannel>>,
+    /// Only if backups are automatic.
+    backup_due_at: Option<Instant>,
 }
 
 impl Operator {
@@ -52,6 +58,9 @@ impl Operator {
             key_file_problem: None,
             monitors: Monitors::default(),
             key_ages_due_at: Instant::ORIGIN,
+            backup: None,
+            awaiting_backup: VecDeque::new(),
+            backup_due_at: None,
         }
     }
 
@@ -59,6 +68,44 @@ impl Operator {
         if self.awaiting_reloads.len() < MAX_WAITING_RELOADS {
             self.awaiting_reloads.push_back(client);
             self.key_jobs.send(Job::Reload).ok();
+        }
+    }
+
+    pub fn next_deadline(&self) -> Instant {
+        self.backup_due_at.into_iter().fold(self.key_ages_due_at, Ord::min)
+    }
+
+    pub fn note_backup(
+        &mut self,
+        backup: Option<BackupStatus>,
+        reporter: &mut Reporter,
+        now: Instant,
+    ) {
+        let [was, error] = [&self.backup, &backup].map(|it| it.as_ref()?.error.as_ref());
+        if let Some(error) = error.filter(|_| error != was) {
+            reporter.report_with(Notice::BackupFailed, error, now);
+        }
+        let is_automatic = backup.as_ref().is_some_and(|backup| backup.file.is_some());
+        self.backup_due_at = is_automatic.then(|| now + BACKUP_CHECK_INTERVAL);
+        self.backup = backup;
+    }
+
+    pub fn check_backup(&mut self, now: Instant) {
+        if self.backup_due_at.take_if(|due_at| *due_at <= now).is_some() {
+            self.refresh_backup(None);
+        }
+    }
+
+    fn refresh_backup(&mut self, client: Option<ReplyChannel>) {
+        if self.awaiting_backup.len() < MAX_WAITING_RELOADS {
+            self.awaiting_backup.push_back(client);
+            self.key_jobs.send(Job::RefreshBackup).ok();
+        }
+    }
+
+    pub fn finish_backup_refresh(&mut self) {
+        if let Some(Some(client)) = self.awaiting_backup.pop_front() {
+            tell(&client, Reply::Backup(self.backup.clone()));
         }
     }
 
@@ -89,10 +136,12 @@ impl Operator {
             Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Status { .. } => {
                 let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
-                let health = Answer::Health(config, engine.health(now), ports, refusal);
+                let backup = self.backup.clone();
+                let health = Answer::Health(config, engine.health(now), ports, refusal, backup);
                 return drop(client.try_send(health));
             }
             Request::Reload => return self.reload(Some(client)),
+            Request::RefreshBackup => return self.refresh_backup(Some(client)),
             Request::Monitor { plaintext } => {
                 if self.monitors.add(client, plaintext) && plaintext {
                     reporter.report(Notice::PlaintextMonitored, now);

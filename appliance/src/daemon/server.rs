@@ -99,9 +99,9 @@ impl Client {
         loop {
             match answers.recv_timeout(HANGUP_CHECK_INTERVAL) {
                 Ok(Answer::Reply(reply)) => self.reply(&reply)?,
-                Ok(Answer::Health(config, health, ports, reload_refusal)) => {
+                Ok(Answer::Health(config, health, ports, reload_refusal, backup)) => {
                     let status = Status::new(&config, &health, ports, system::date().as_secs());
-                    self.reply(&Reply::Status(Status { reload_refusal, ..status }.into()))?;
+                    self.reply(&Reply::Status(Status { reload_refusal, backup, ..status }.into()))?;
                 }
                 Ok(Answer::Nothing) => {}
                 Err(RecvTimeoutError::Timeout) if !self.has_gone() => {}

@@ -22,6 +22,7 @@ pub(super) enum Notice {
     KeyFileUnwritten,
     KeyFileUnusable,
     KeysOverdue,
+    BackupFailed,
     PlaintextMonitored,
 }
 
@@ -56,6 +57,7 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
         Notice::KeyFileUnusable => (Error, "a site is cut off, since its key is unusable"),
         Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic is not affected"),
+        Notice::BackupFailed => (Error, "the backup cannot be written; traffic is not affected"),
         Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext"),
     };
     (level, text.to_owned())

@@ -104,6 +104,8 @@ pub enum KeyFault {
     FileVolatile = 6,
     /// Several sites have the one file.
     FileShared = 7,
+    /// Only a master unit has this fault, so it is never on the wire, nor in `ALL`.
+    NoBackup = 255,
 }
 
 impl KeyFault {

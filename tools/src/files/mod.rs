@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::SystemTime;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
@@ -22,18 +23,19 @@ use zeroize::Zeroizing;
 const SYNC_THREADS: usize = 32;
 
 pub struct NewFile {
-    path: PathBuf,
-    text: Zeroizing<String>,
-    mode: u32,
+    pub path: PathBuf,
+    pub text: Zeroizing<String>,
+    pub mode: u32,
+    pub modified: Option<SystemTime>,
 }
 
 impl NewFile {
     pub fn key(path: PathBuf, record: &KeyRecord) -> Self {
-        Self { path, text: key_file::render(record), mode: SECRET_MODE }
+        Self { path, text: key_file::render(record), mode: SECRET_MODE, modified: None }
     }
 
     pub fn public(path: PathBuf, text: String) -> Self {
-        Self { path, text: text.into(), mode: PUBLIC_MODE }
+        Self { path, text: text.into(), mode: PUBLIC_MODE, modified: None }
     }
 
     fn folder(&self) -> &Path {
@@ -117,6 +119,7 @@ impl<'a> Batch<'a> {
         let mut staged = NamedTempFile::new_in(file.folder())?;
         staged.as_file_mut().write_all(file.text.as_bytes())?;
         staged.as_file().set_permissions(Permissions::from_mode(file.mode))?;
+        file.modified.map_or(Ok(()), |time| staged.as_file().set_modified(time))?;
         Ok(staged.into_temp_path())
     }
 

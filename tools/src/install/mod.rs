@@ -70,7 +70,11 @@ pub fn run(arguments: &Arguments) -> Outcome {
     let read_both = || -> Result<_, Box<dyn std::error::Error>> {
         let installed = Installed::read(&config_path, &places.installed_as);
         let mut text = ConfigText::read(&folder.join(CONFIG_FILE_NAME))?;
-        let keys = source::read_keys(&text, &places.installed_as)?;
+        let mut keys = source::read_keys(&text, &places.installed_as)?;
+        // At a unit that is in use, one may have been added and revoked since.
+        if installed.is_none() {
+            keys.extend(source::read_prepared_keys(folder)?);
+        }
         let notes = ports.apply(&mut text, installed.as_ref().map(|found| &found.config))?;
         Ok((installed, text, keys, notes))
     };

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use sspp_appliance::backup::prepared_keys;
 use sspp_appliance::config::key_file::{self, Stored};
 use sspp_appliance::config::{KeyFile, Problem, SetupError};
 
-use crate::unit::CONFIG_FILE_NAME;
 use crate::unit::text::ConfigText;
+use crate::unit::{CONFIG_FILE_NAME, read_key};
 
 /// By their paths within the folder.
 pub type Keys = BTreeMap<PathBuf, Stored>;
@@ -35,6 +36,11 @@ pub fn read_keys(text: &ConfigText, installed_as: &Path) -> Result<Keys, SetupEr
         key_file::read_in_any_mode(&text.folder().join(&name), origin).map(|key| (name, key))
     };
     text.parse()?.keys.iter().map(read).collect()
+}
+
+pub fn read_prepared_keys(folder: &Path) -> Result<Keys, SetupError> {
+    let read = |name| read_key(&folder.join(&name)).map(|key| (name, key));
+    prepared_keys(folder).into_iter().map(read).collect()
 }
 
 pub fn name_within(path: &Path, folder: &Path, installed_as: &Path) -> Option<PathBuf> {

@@ -13,7 +13,7 @@ use crate::sites::{self, Mode, Site};
 use crate::unit::prepared::Prepared;
 use crate::unit::revoked::Revoked;
 use crate::unit::{self, broadcast, edit};
-use crate::wording::{self, Outcome, peer_label, shell_word};
+use crate::wording::{Outcome, peer_label, shell_word};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,6 +35,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Arguments) -> Outcome {
+    unit.require_backup()?;
     let mut master = Master::open(unit)?;
     if !master.config.settings.is_multi_drop_master() {
         let fix = "make a multi-drop line with `ssppctl provision`";
@@ -131,7 +132,8 @@ pub fn run(Arguments { site: name, scada_addresses, out, prepare, unit }: &Argum
             "The line has not changed. When the unit is in place, run here:".into(),
             format!("  ssppctl site add {}{}", shell_word(name), flag.unwrap_or_default()),
         ];
-        return Ok(wording::report(folder.install_steps(&master).into_iter().chain(last)));
+        let lines = folder.install_steps(&master).into_iter().chain(last).collect();
+        return master.back_up(lines);
     }
     master.write_config(&text)?;
     live::remove(&prepared)?;

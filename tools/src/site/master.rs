@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use sspp::Address;
 use sspp_appliance::config::storage::{self, SECRET_MODE};
 use sspp_appliance::config::{ClearDrop, Config, Problem, installed_line, printable, quoted};
-use sspp_appliance::control::status::site_name;
+use sspp_appliance::control::status::{BackupStatus, site_name};
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
+use crate::backup::automatic;
 use crate::daemon_socket::DaemonSocket;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
@@ -25,6 +26,18 @@ pub struct MasterFlags {
     /// The path that ssppd was given with --control-socket, if any
     #[arg(long, value_name = "PATH")]
     control_socket: Option<PathBuf>,
+}
+
+impl MasterFlags {
+    /// For a new key that can wait until the automatic backup works.
+    pub fn require_backup(&self) -> Outcome<()> {
+        let daemon = DaemonSocket::new(self.unit.clone(), self.control_socket.clone());
+        let error = automatic::refresh(&self.unit.path()?, &daemon).and_then(|it| it.error);
+        error.map_or(Ok(()), |error| {
+            Err(printable(&format!("nothing was changed, since the backup is failing: {error}"))
+                .into())
+        })
+    }
 }
 
 /// A boot that undid a change could make a drop clear again, or bring a revoked key back.
@@ -141,10 +154,14 @@ impl Master {
 
     /// Makes a running daemon take the saved change, and returns the report. `until_then` says
     /// what goes on if it does not.
-    pub fn apply(self, peer: Option<Address>, mut lines: Vec<String>, until_then: &str) -> Outcome {
+    pub fn apply(
+        mut self,
+        peer: Option<Address>,
+        mut lines: Vec<String>,
+        until_then: &str,
+    ) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
-        drop(self.locks);
-        lines.push("Back up this unit now, because earlier backups lack this change.".into());
+        self.locks = Locks::default();
         if !self.daemon.is_expected() {
             lines.push(format!(
                 "No ssppd is running at {}, so the change takes effect when it starts.",
@@ -154,7 +171,7 @@ impl Master {
             lines.extend(installed_line(&self.text.path).is_none().then(|| copy.into()));
             let error = Config::load(&self.text.path).err();
             lines.extend(error.map(|error| format!("Fix this first: {error}")));
-            return Ok(wording::report(lines));
+            return self.back_up(lines);
         }
         // A reload goes through though one site's key cannot be read.
         let reloaded = self.daemon.reload().and_then(|changes| {
@@ -177,6 +194,24 @@ impl Master {
                 )
                 .into());
             }
+        }
+        self.back_up(lines)
+    }
+
+    /// Returns the report, with what has become of the backup.
+    pub fn back_up(self, mut lines: Vec<String>) -> Outcome {
+        drop(self.locks);
+        match automatic::refresh(&self.text.path, &self.daemon) {
+            Some(BackupStatus { error: Some(error), .. }) => {
+                wording::print(wording::report(lines));
+                let cause = format!("the change is made, but the backup lacks it: {error}");
+                return Err(printable(&cause).into());
+            }
+            Some(BackupStatus { file: Some(file), .. }) => {
+                lines.push(format!("The backup {file} is up to date."));
+            }
+            _ => lines
+                .push("Back up this unit now, because earlier backups lack this change.".into()),
         }
         Ok(wording::report(lines))
     }

@@ -29,6 +29,9 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { site, out, now, unit }: &Arguments) -> Outcome {
+    if !now {
+        unit.require_backup()?;
+    }
     let mut master = Master::open(unit)?;
     let at = match site {
         Some(name) => master.find(name)?.ok_or_else(|| master.no_such_site(name))?,

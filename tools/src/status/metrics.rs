@@ -1,10 +1,13 @@
 //! Status for Prometheus. `docs/status.md` lists the metrics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
 use sspp_appliance::control::finding::Finding;
-use sspp_appliance::control::status::{AddressStatus, ClearStatus, SiteStatus, Status};
+use sspp_appliance::control::status::{
+    AddressStatus, BackupState, BackupStatus, ClearStatus, SiteStatus, Status,
+};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -53,6 +56,7 @@ impl Metrics {
         self.gauge("uptime_seconds", "Seconds since ssppd started.", &[], Some(status.uptime_s))?;
         let is_refused = Some(status.reload_refusal.is_some().into());
         self.gauge("reload_refused", "1 if the last reload was refused.", &[], is_refused)?;
+        status.backup.iter().try_for_each(|backup| self.add_backup(backup))?;
         self.problem("problem", "The first thing that is wrong.", &[], &status.problem)?;
         let counters = [
             ("frames_from_device", "Frames in at the plaintext port.", counts.frames_from_device),
@@ -76,6 +80,19 @@ impl Metrics {
             ),
         ];
         self.counters(&[], &counters)
+    }
+
+    fn add_backup(&self, &BackupStatus { state, made_at_s, .. }: &BackupStatus) -> Result<()> {
+        let is = |wanted| Some((state == wanted).into());
+        for (name, help, value) in [
+            ("backup_missing", "1 if no backup has been made.", is(BackupState::None)),
+            ("backup_stale", "1 if the last backup lacks a change.", is(BackupState::Stale)),
+            ("backup_failing", "1 if the automatic backup fails.", is(BackupState::Failing)),
+            ("backup_timestamp_seconds", "When the last backup was made.", made_at_s),
+        ] {
+            self.gauge(name, help, &[], value)?;
+        }
+        Ok(())
     }
 
     fn add_site(&self, site: &SiteStatus) -> Result<()> {
@@ -165,8 +182,7 @@ impl Metrics {
     }
 }
 
-/// With no status, the daemon could not be reached.
-pub fn render(line: &str, status: Option<&Status>) -> Result<String> {
+fn gather(line: &str, status: Option<&Status>) -> Result<Vec<MetricFamily>> {
     let metrics =
         Metrics(Registry::new_custom(None, Some(HashMap::from([("line".into(), line.into())])))?);
     metrics.gauge("up", "1 if ssppd answered.", &[], Some(status.is_some().into()))?;
@@ -176,5 +192,21 @@ pub fn render(line: &str, status: Option<&Status>) -> Result<String> {
         status.clear_drops.iter().try_for_each(|drop| metrics.add_clear_drop(drop))?;
         status.addresses.iter().try_for_each(|address| metrics.add_address(address))?;
     }
-    Ok(TextEncoder::new().encode_to_string(&metrics.0.gather())?.trim_end().into())
+    Ok(metrics.0.gather())
+}
+
+/// A line with no status is one whose daemon could not be reached.
+pub fn render<'a>(
+    lines: impl IntoIterator<Item = (&'a str, Option<&'a Status>)>,
+) -> Result<String> {
+    // The format wants all of a metric's samples together.
+    let mut families = BTreeMap::<String, MetricFamily>::new();
+    for (line, status) in lines {
+        for mut family in gather(line, status)? {
+            let samples = family.take_metric();
+            families.entry(family.name().into()).or_insert(family).mut_metric().extend(samples);
+        }
+    }
+    let families = Vec::from_iter(families.into_values());
+    Ok(TextEncoder::new().encode_to_string(&families)?.trim_end().into())
 }

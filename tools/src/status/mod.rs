@@ -1,19 +1,21 @@
 //! `ssppctl status`.
 
+mod lines;
 mod metrics;
 mod screen;
 
-use std::error::Error;
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-use sspp_appliance::config::{Problem, folder_of, printable};
+use sspp_appliance::config::{INSTALLED_FOLDER, Problem, folder_of, printable};
 use sspp_appliance::control::{Reply, Request};
 
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
-use crate::wording::Outcome;
+use crate::wording::{Outcome, print};
+use lines::{Line, Severity};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,6 +25,14 @@ pub struct Arguments {
     /// List everything. Without this, a long list shows only the sites with a problem
     #[arg(long, conflicts_with = "site")]
     all: bool,
+    /// Show one row for each line that is installed, or for each unit's folder under DIR
+    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = INSTALLED_FOLDER)]
+    #[arg(conflicts_with_all = ["site", "all", "config", "line", "control_socket"])]
+    all_lines: Option<PathBuf>,
+    /// Exit as a Nagios plugin does: 0 if all is well, 1 for a warning, 2 for a problem or a daemon
+    /// that is down, and 3 if the state is unknown
+    #[arg(long, conflicts_with_all = ["site", "all"])]
+    check: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -63,7 +73,15 @@ fn write_whole(path: &Path, text: &str) -> Result<(), Problem> {
     })
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+fn show(text: String, arguments: &Arguments) -> Result<(), Problem> {
+    match &arguments.out {
+        Some(path) => write_whole(path, &text)?,
+        None => print(text),
+    }
+    Ok(())
+}
+
+fn show_unit(arguments: &Arguments) -> Outcome<()> {
     let mut unreachable = None;
     let text = match (&arguments.site, arguments.prometheus) {
         (Some(name), _) => far_status(name, arguments)?,
@@ -71,16 +89,49 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         (None, true) => {
             let line = arguments.daemon.line_name()?;
             let status = arguments.daemon.status(true).map_err(|error| unreachable = Some(error));
-            metrics::render(&line, status.ok().as_ref())?
+            metrics::render([(line.as_str(), status.ok().as_ref())])?
         }
         (None, false) if arguments.json => {
             serde_json::to_string_pretty(&arguments.daemon.status(true)?)?
         }
         (None, false) => screen::own(&arguments.daemon.status(true)?, arguments.all),
     };
-    match &arguments.out {
-        Some(path) => write_whole(path, &text)?,
-        None => crate::wording::print(text),
-    }
+    show(text, arguments)?;
     unreachable.map_or(Ok(()), Err)
+}
+
+/// Returns the state of the worst.
+fn show_lines(arguments: &Arguments) -> Outcome<Severity> {
+    let all = lines::ask_all(match &arguments.all_lines {
+        Some(folder) => lines::find(folder)?,
+        None => vec![(arguments.daemon.line_name()?, arguments.daemon.clone())],
+    })?;
+    let worst = all.iter().map(|line| line.severity).max().unwrap_or(Severity::Unknown);
+    let text = if arguments.prometheus {
+        metrics::render(all.iter().map(|line| (line.name.as_str(), line.status.as_ref())))?
+    } else if arguments.json {
+        let lines = Vec::from_iter(all.iter().map(Line::as_json));
+        serde_json::to_string_pretty(&serde_json::json!({ "state": worst.name(), "lines": lines }))?
+    } else if arguments.check {
+        screen::check(&all, worst)
+    } else {
+        screen::lines(&all)
+    };
+    show(text, arguments)?;
+    Ok(worst)
+}
+
+pub fn run(arguments: &Arguments) -> Outcome<ExitCode> {
+    if arguments.check {
+        let worst = show_lines(arguments).unwrap_or_else(|error| {
+            print(format!("SSPP UNKNOWN: {}", error.to_string().trim_end()));
+            Severity::Unknown
+        });
+        return Ok(worst.exit_status().into());
+    }
+    match arguments.all_lines {
+        Some(_) => drop(show_lines(arguments)?),
+        None => show_unit(arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,16 @@
 //! Status for people.
 
+use std::time::SystemTime;
+
 use sspp::Suite;
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
-    AddressStatus, ClearStatus, Counters, DropStatus, PortStatus, RemoteStatus, SiteStatus, Status,
+    AddressStatus, BackupState, BackupStatus, ClearStatus, Counters, DropStatus, PortStatus,
+    RemoteStatus, SiteStatus, Status,
 };
 
+use super::lines::{Line, Severity};
 use crate::wording::aligned;
 
 /// What fits on one screen, below the heading.
@@ -56,8 +60,30 @@ fn port(port: &PortStatus) -> String {
     printable(&port.path) + if port.missing.is_some() { " (missing)" } else { "" }
 }
 
+fn backup_state(state: BackupState) -> &'static str {
+    match state {
+        BackupState::None => "none",
+        BackupState::Current => "current",
+        BackupState::Stale => "stale",
+        BackupState::Failing => "failing",
+    }
+}
+
+fn backup(BackupStatus { state, made_at_s, file, error }: &BackupStatus) -> String {
+    let date_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let age_s = made_at_s.and_then(|made_at_s| date_s.checked_sub(made_at_s));
+    let made = age_s.map(|age_s| format!(", made {} ago", span(age_s))).unwrap_or_default();
+    let rest = match (error, file) {
+        (Some(error), _) => format!(": {error}"),
+        (None, Some(file)) => format!(", in {file}"),
+        _ if *state == BackupState::Current => String::new(),
+        _ => ". Run `ssppctl backup`".into(),
+    };
+    format!("\n  backup: {}{made}{}", backup_state(*state), printable(&rest))
+}
+
 fn headline(problem: &Finding) -> String {
-    printable(problem.text.split(':').next().unwrap_or_default())
+    printable(problem.headline())
 }
 
 /// The cells of the heading and the rows end in tabs.
@@ -193,11 +219,43 @@ pub fn own(status: &Status, shows_all: bool) -> String {
             + &waiting.unwrap_or_default(),
         format!("  plaintext port: {}", port(&status.plaintext_port)),
         format!("  ciphertext port: {}", port(&status.ciphertext_port)),
-        counters(&status.counters, status.last_device_frame_age_s) + &saved.unwrap_or_default(),
+        counters(&status.counters, status.last_device_frame_age_s)
+            + &saved.unwrap_or_default()
+            + &status.backup.as_ref().map(backup).unwrap_or_default(),
         String::new(),
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
     ]
     .join("\n")
+}
+
+fn line_row(Line { name, severity, reason, status }: &Line) -> String {
+    let cells = status.as_ref().map_or(["-"; 5].map(String::from), |status| {
+        let well = status.sites.iter().filter(|site| site.problem.is_none()).count()
+            + status.clear_drops.iter().filter(|drop| drop.problem.is_none()).count();
+        [
+            printable(&status.role),
+            printable(&status.protocol),
+            span(status.uptime_s),
+            format!("{well} of {}", status.sites.len() + status.clear_drops.len()),
+            status.backup.as_ref().map_or("-", |backup| backup_state(backup.state)).into(),
+        ]
+    });
+    let reason = reason.as_ref().map(|it| format!(": {}", printable(it))).unwrap_or_default();
+    format!("{}\t{}\t{}{reason}\n", printable(name), cells.join("\t"), severity.name())
+}
+
+pub fn lines(lines: &[Line]) -> String {
+    let heading = "line\trole\tprotocol\tup\tsites ok\tbackup\tstate";
+    table(heading, lines.iter().map(line_row).collect(), "").unwrap_or_default()
+}
+
+/// A monitoring system shows the first line, and takes what follows a bar for figures.
+pub fn check(all: &[Line], worst: Severity) -> String {
+    let well = all.iter().filter(|line| line.severity == Severity::Ok).count();
+    let first = all.iter().find(|line| line.severity == worst);
+    let first = first.and_then(|line| Some(format!("; {}: {}", line.name, line.reason.as_ref()?)));
+    let (word, first) = (worst.name().to_uppercase(), printable(&first.unwrap_or_default()));
+    format!("SSPP {word}: {well} of {} ok{first}\n{}", all.len(), lines(all)).replace('|', "¦")
 }
 
 pub fn far(site: &SiteStatus, report: &RemoteStatus) -> String {

@@ -11,15 +11,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use sspp::{CryptoError, Random};
-pub use sspp_appliance::config::CONFIG_FILE_NAME;
 use sspp_appliance::config::key_file::{self, Stored};
+pub use sspp_appliance::config::{CONFIG_FILE_NAME, KEYS_FOLDER};
 use sspp_appliance::config::{Origin, Problem, SetupError};
 use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::keys::{KeyRecord, Secret};
 
 pub const KEY_FILE_NAME: &str = "link.key";
-/// Where a multi-drop master unit keeps its keys.
-pub const KEYS_FOLDER: &str = "keys";
 pub const KEY_SUFFIX: &str = ".key";
 pub const MASTER_ADDRESS: u16 = 1;
 // No real devices, because a wrong guess could be a console or the other port.

@@ -3,11 +3,11 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 
+pub use sspp_appliance::config::PREPARED_EXTENSION as EXTENSION;
 use sspp_appliance::config::{Origin, Problem, key_file};
 use sspp_appliance::keys::KeyRecord;
 use zeroize::Zeroizing;
 
-pub const EXTENSION: &str = "prepared";
 /// A comment, so that the file is still a key file.
 const ADDRESS_PREFIX: &str = "# unit address = ";
 

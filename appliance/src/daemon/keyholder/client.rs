@@ -10,9 +10,10 @@ use log::warn;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use sspp::{CryptoError, KEY_LEN, LongTermKey};
 
-use super::wire::{self, Job, KeyId, Load, Outcome};
+use super::wire::{self, Job, KeyId, Load, Outcome, Report};
 use crate::arguments::Arguments;
 use crate::config::{Config, SetupError};
+use crate::control::status::BackupStatus;
 use crate::daemon::error::DaemonError;
 use crate::daemon::{ipc, system};
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
@@ -54,8 +55,10 @@ pub struct Loaded {
     pub keys: KeyChanges,
 }
 
-/// One for each job, in order.
+/// One for each job, in order, and before each a `Backup`.
 pub enum Response {
+    Backup(Option<BackupStatus>),
+    BackupRefreshed,
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome, Option<String>),
     Load(Box<Result<Loaded, SetupError>>),
@@ -68,16 +71,17 @@ struct Reader {
 }
 
 impl Reader {
-    fn next(&mut self, arguments: &Arguments) -> Response {
+    fn next(&mut self, arguments: &Arguments) -> (Response, Option<BackupStatus>) {
         let handle =
             |id| Box::new(RemoteKey { socket: Arc::clone(&self.derivations), id }) as Handle;
-        match ipc::receive(&mut self.outcomes, u64::MAX) {
-            Err(_) => Response::Gone,
-            Ok(Outcome::Key(outcome, problem)) => Response::Key(outcome.map(handle), problem),
-            Ok(Outcome::Load(Err(error))) => {
-                Response::Load(Box::new(Err(SetupError::relayed(error))))
-            }
-            Ok(Outcome::Load(Ok(Load { config_text, keys, unusable_keys, warnings }))) => {
+        let Ok((outcome, backup)) = ipc::receive::<Report>(&mut self.outcomes, u64::MAX) else {
+            return (Response::Gone, None);
+        };
+        let response = match outcome {
+            Outcome::BackupRefreshed => Response::BackupRefreshed,
+            Outcome::Key(outcome, problem) => Response::Key(outcome.map(handle), problem),
+            Outcome::Load(Err(error)) => Response::Load(Box::new(Err(SetupError::relayed(error)))),
+            Outcome::Load(Ok(Load { config_text, keys, unusable_keys, warnings })) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
                 let keys =
                     keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
@@ -88,7 +92,8 @@ impl Reader {
                     keys,
                 })))
             }
-        }
+        };
+        (response, backup)
     }
 }
 
@@ -108,9 +113,12 @@ impl Keyholder {
     }
 
     /// Waits for the config and keys to start with.
-    pub fn first_load(&mut self, arguments: &Arguments) -> Result<Loaded, DaemonError> {
+    pub fn first_load(
+        &mut self,
+        arguments: &Arguments,
+    ) -> Result<(Loaded, Option<BackupStatus>), DaemonError> {
         match self.reader.as_mut().map(|reader| reader.next(arguments)) {
-            Some(Response::Load(loaded)) => Ok((*loaded)?),
+            Some((Response::Load(loaded), backup)) => Ok(((*loaded)?, backup)),
             _ => Err(DaemonError::KeyProcessGone),
         }
     }
@@ -125,8 +133,9 @@ impl Keyholder {
         system::spawn("key responses", move || {
             let mut is_there = true;
             while is_there {
-                let response = reader.next(&arguments);
+                let (response, backup) = reader.next(&arguments);
                 is_there = !matches!(response, Response::Gone);
+                post(Response::Backup(backup));
                 post(response);
             }
         })?;

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
 use sspp::Address;
 
-use crate::config::storage::{check_lasting, lock_folder, replace_file};
+use crate::backup::LatestBackup;
+use crate::config::storage::{check_lasting, give_to_owner_of, lock_folder, replace_file};
 use crate::config::{Config, Origin, Problem, folder_of, key_file};
 use crate::keys::{KeyFault, KeyRecord, KeyStore};
 
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
+/// The service can write under these.
+const MOUNT_FOLDERS: [&str; 2] = ["/mnt", "/media"];
 
 #[derive(Default)]
 pub(super) struct KeyFiles {
@@ -21,19 +23,18 @@ pub(super) struct KeyFiles {
     /// The same with no links, and repeated where sites share one.
     real_paths: Vec<PathBuf>,
     allows_volatile: bool,
+    pub backup: LatestBackup,
     /// Of the last write that failed.
     pub problem: Option<String>,
 }
 
 impl KeyFiles {
-    pub fn of(config: &Config, allows_volatile: bool) -> Self {
+    pub fn configure(&mut self, config: &Config, allows_volatile: bool) {
         let peers = config.settings.peers.iter().map(|peer| peer.address);
-        Self {
-            paths: peers.zip(config.keys.iter().map(|file| file.path.clone())).collect(),
-            real_paths: config.keys.iter().flat_map(|file| file.path.canonicalize()).collect(),
-            allows_volatile,
-            problem: None,
-        }
+        self.paths = peers.zip(config.keys.iter().map(|file| file.path.clone())).collect();
+        self.real_paths = config.keys.iter().flat_map(|file| file.path.canonicalize()).collect();
+        self.allows_volatile = allows_volatile;
+        self.backup.configure(config);
     }
 
     /// Where the keys are, and where a reload is likely to name more: beside the config, or behind
@@ -52,6 +53,14 @@ impl KeyFiles {
         folders.dedup();
         folders
     }
+}
+
+/// Landlock's rule for a folder would not last once a disk was mounted on or above it. And to look
+/// at a share that has hung would stop the start.
+pub(super) fn backup_folder(config: &Config) -> Option<PathBuf> {
+    let folder = folder_of(&config.backup.as_ref()?.file);
+    let mounts = MOUNT_FOLDERS.map(Path::new).into_iter().find(|top| folder.starts_with(top));
+    Some(mounts.unwrap_or(folder).into())
 }
 
 impl KeyStore for KeyFiles {
@@ -74,6 +83,10 @@ impl KeyStore for KeyFiles {
             let problem = Problem::new(cause, "give each site a copy of it, and reload");
             return Err(refuse(KeyFault::FileShared, &problem));
         }
+        // Once a next key is stored, the site may be told to drop the present one.
+        if record.next.is_some() {
+            self.backup.add_key(path, record).map_err(|it| refuse(KeyFault::NoBackup, &it))?;
+        }
         // A missing folder cannot be locked either, and the file's absence is the cause to give.
         let lock = lock_folder(folder_of(&real_path), MAX_LOCK_WAIT);
         let (_, found) = key_file::read(path, &Origin::file(path))
@@ -90,11 +103,7 @@ impl KeyStore for KeyFiles {
         if !is_expected(&found) {
             return Err(KeyFault::FileChanged);
         }
-        // Root must leave a file that the daemon can read.
-        let keep_owner = |file: &fs::File| match fs::metadata(&real_path)? {
-            old if old.uid() == file.metadata()?.uid() => Ok(()),
-            old => fchown(file, Some(old.uid()), Some(old.gid())),
-        };
-        replace_file(&real_path, &key_file::render(record), keep_owner).map_err(cannot_store)
+        let keep_owner = |file: &_| give_to_owner_of(&real_path, file);
+        replace_file(&real_path, key_file::render(record), keep_owner).map_err(cannot_store)
     }
 }

@@ -14,15 +14,15 @@ use rustix::fs::{Access, access};
 use sspp::{CryptoError, KEY_LEN, Random, management};
 use zeroize::Zeroizing;
 
-use super::files::KeyFiles;
-use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome};
+use super::files::{KeyFiles, backup_folder};
+use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome, Report};
 use crate::arguments::Arguments;
 use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of, storage};
 use crate::daemon::error::DaemonError;
 use crate::daemon::system::{self, SystemRandom};
 use crate::daemon::{confine, ipc};
 use crate::engine::{Settings, Side};
-use crate::keys::{Handle, Keeper, KeyRecord, Secret};
+use crate::keys::{Handle, Keeper, KeyRecord, Secret, Work};
 
 /// Two for each site, and as many again while a reload replaces them all.
 const MAX_KEYS_IN_USE: usize = 4 * MAX_SITES + 64;
@@ -116,7 +116,7 @@ impl<'a> Service<'a> {
     }
 
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
-        self.files = KeyFiles::of(&config, self.allows_volatile);
+        self.files.configure(&config, self.allows_volatile);
         let records = config.key_records().map(|(peer, record)| {
             let is_usable = !config.unusable_keys.contains_key(&peer);
             Ok((peer, if is_usable { record } else { self.placeholder_key()? }))
@@ -154,16 +154,27 @@ impl<'a> Service<'a> {
             Job::Key(task) => {
                 let outcome =
                     self.keeper.perform(task, &mut self.files, system::date().as_secs())?;
+                if task.work != Work::Propose {
+                    self.files.backup.refresh();
+                }
                 let (mut table, problem) = (lock(&self.table)?, self.files.problem.take());
                 Outcome::Key(outcome.map(|key| table.add(key)), problem)
             }
             Job::Reload => Outcome::Load(match self.read_again() {
-                Ok(read) => Ok(self.load(read)?),
+                Ok(read) => {
+                    let load = self.load(read)?;
+                    self.files.backup.refresh();
+                    Ok(load)
+                }
                 Err(error) if error.cause().contains("Permission denied") => {
                     Err(format!("{error} If the file is in a new folder, restart ssppd."))
                 }
                 Err(error) => Err(error.to_string()),
             }),
+            Job::RefreshBackup => {
+                self.files.backup.refresh();
+                Outcome::BackupRefreshed
+            }
             Job::RemoveControlSocket => {
                 let path = self.arguments.control_socket();
                 if fs::symlink_metadata(&path).is_ok_and(|found| found.file_type().is_socket()) {
@@ -174,13 +185,17 @@ impl<'a> Service<'a> {
         }))
     }
 
+    fn report(&self, outcome: Outcome) -> Report {
+        (outcome, self.files.backup.status.clone())
+    }
+
     fn serve_jobs(
         &mut self,
         mut jobs: impl BufRead,
         mut outcomes: impl Write,
     ) -> Result<(), DaemonError> {
         while let Some(outcome) = self.perform(ipc::receive(&mut jobs, MAX_JOB_BYTES)?)? {
-            ipc::send(&mut outcomes, &outcome)?;
+            ipc::send(&mut outcomes, &self.report(outcome))?;
         }
         Ok(())
     }
@@ -199,16 +214,22 @@ fn serve(
     }
     let (config, text) = match arguments.load_config() {
         Ok(read) => read,
-        Err(error) => return Ok(ipc::send(&jobs, &Outcome::Load(Err(error.to_string())))?),
+        Err(error) => {
+            let report: Report = (Outcome::Load(Err(error.to_string())), None);
+            return Ok(ipc::send(&jobs, &report)?);
+        }
     };
     let mut service = Service::new(arguments, &config);
+    let backup_folder = backup_folder(&config);
     let load = service.load((config, text))?;
-    let key_folders = service.files.folders(folder_of(&arguments.config));
+    let mut key_folders = service.files.folders(folder_of(&arguments.config));
+    key_folders.extend(backup_folder);
     let warnings =
         confine::key_process(&arguments.config, &key_folders, &arguments.control_socket());
     let table = Arc::clone(&service.table);
     system::spawn("derive", move || end(serve_derivations(&derivations, &derivations, &table)))?;
-    ipc::send(&jobs, &Outcome::Load(Ok(Load { warnings, ..load })))?;
+    service.files.backup.refresh();
+    ipc::send(&jobs, &service.report(Outcome::Load(Ok(Load { warnings, ..load }))))?;
     service.serve_jobs(BufReader::new(&jobs), &jobs)
 }
 

@@ -6,6 +6,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use sspp::Address;
 
+use crate::control::status::BackupStatus;
 use crate::keys::{KeyChanges, KeyOutcome, KeyTask};
 
 /// Stands for a key until it is released.
@@ -34,6 +35,7 @@ pub(super) fn decode_derivation(request: &[u8; DERIVATION_LEN]) -> Option<(KeyId
 pub enum Job {
     Key(KeyTask),
     Reload,
+    RefreshBackup,
     /// The line process may delete nothing, since the keys can lie beside the socket.
     RemoveControlSocket,
 }
@@ -46,10 +48,14 @@ pub(super) struct Load {
     pub warnings: Vec<String>,
 }
 
-/// A `Load` at the start, and then one for each `Key` or `Reload`, in order.
+/// A `Load` at the start, and then one for each job but the last, in order.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Outcome {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome<KeyId>, Option<String>),
     Load(Result<Load, String>),
+    BackupRefreshed,
 }
+
+/// Any job can change the backup's state.
+pub(super) type Report = (Outcome, Option<BackupStatus>);

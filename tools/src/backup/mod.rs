@@ -1,0 +1,7 @@
+//! `ssppctl backup` and `restore`.
+
+mod archive;
+pub mod automatic;
+pub mod make;
+pub mod restore;
+mod secret;
