@@ -5,8 +5,8 @@
 set -eu
 
 MIN_RUST_MINOR=85
-SER2NET=$(dirname "$0")/target/ser2net
-missing=
+UNPACKED=$(dirname "$0")/target
+missing= to_unpack=
 
 need() {
     what=$1 packages=$2
@@ -31,18 +31,27 @@ as_root() {
 
 wants_ser2net() { [ "${1:-}" = test ] || [ "${1:-}" = compare ]; }
 
-# Installing the package would start a service that offers this machine's serial ports over TCP, so
-# its program is only unpacked. Package lists of its own need no root.
-unpack_ser2net() (
-    echo "setup: ser2net is missing; unpacking Debian's to $SER2NET"
-    mkdir -p "$(dirname "$SER2NET")"
+# Installing these packages would start services, one of which offers this machine's serial ports
+# over TCP. So only their programs are unpacked. Package lists of its own need no root.
+unpack_programs() (
+    echo "setup: unpacking Debian's$to_unpack to $UNPACKED"
+    mkdir -p "$UNPACKED"
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     mkdir -p "$work/lists/partial"
     set -- -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)"
-    (cd "$work" && apt-get "$@" update && apt-get "$@" download ser2net && dpkg-deb -x ser2net_*.deb files)
-    mv "$work/files/usr/sbin/ser2net" "$SER2NET"
+    apt-get "$@" update
+    for program in $to_unpack; do
+        # Debian 12 has promtool in the server's package.
+        package=$(apt-cache "$@" pkgnames "$program" | grep -x "$program" || echo prometheus)
+        (cd "$work" && apt-get "$@" download "$package" && dpkg-deb -x "$package"_*.deb files)
+        mv "$work"/files/usr/*bin/"$program" "$UNPACKED/"
+    done
 )
+
+need_unpacked() {
+    PATH=$PATH:/usr/sbin:$UNPACKED command -v "$1" >/dev/null || to_unpack="$to_unpack $1"
+}
 
 survey_packaging() {
     need "dpkg's build tools" dpkg-dev dpkg-shlibdeps --version
@@ -77,6 +86,7 @@ survey() {
         need "clippy or rustfmt" "rust-web-clippy rustfmt-web" rust_linters
         need "systemd-analyze" systemd systemd-analyze --version
         need "mbpoll" mbpoll mbpoll -V
+        need "age" age age --version
         need "lrzsz" lrzsz sz --version
     fi
     if [ "${1:-}" = test ] || [ "${1:-}" = test-package ]; then
@@ -110,12 +120,14 @@ if rustup show active-toolchain >/dev/null 2>&1; then
     fi
 fi
 
-if wants_ser2net "$@" && ! PATH=$PATH:/usr/sbin command -v ser2net >/dev/null && [ ! -x "$SER2NET" ]; then
+if wants_ser2net "$@"; then need_unpacked ser2net; fi
+if [ "${1:-}" = test ]; then need_unpacked promtool; fi
+if [ -n "$to_unpack" ]; then
     if ! command -v apt-get >/dev/null; then
-        echo "setup: ser2net is missing, and cannot be fetched here. Install version 4" >&2
+        echo "setup: cannot fetch$to_unpack here. Install by hand; ser2net must be version 4" >&2
         exit 1
     fi
-    unpack_ser2net
+    unpack_programs
 fi
 
 survey "$@"

@@ -23,7 +23,7 @@ BAUD = 9600
 # What commission.md adds at that speed, to a timeout that suits a bare cable.
 TIMEOUT_S = 0.7 + 0.3
 PAUSE_S = 0.05
-OWN_FOLDERS = ("etc", "var/lib", "run")
+OWN_FOLDERS = ("etc", "var/lib", "run", "mnt")
 
 
 class Machine:

@@ -113,8 +113,15 @@ def test_a_line_is_commissioned_and_operated(technician):
         shown, promised = (re.search(pattern, text, re.M)[0].split() for text in (screen, example))
         assert shown == promised
 
-    rotating = technician.block("operate", "the master unit")
+    assert technician.at_master("operate").splitlines()[1].split()[:2] == ["line4", "master"]
+
+    printed = technician.workstation.run(technician.block("operate", "the workstation"))
+    (stick := master.disk / "mnt/backup").mkdir()
+    block = technician.block("operate", "the master unit")
+    *setting_up, rotating = block.replace("PUBLIC-KEY", printed.split()[-1]).splitlines()
+    master.run("\n".join(setting_up))
     report = master.wait_for(rotating, expected("operate", "rotated"))
+    assert expected("operate", "backup: current") in master.run(STATUS)
     assert {f"{site}: rotated" for site in SITES} <= set(report.splitlines())
     line.expect_answers(*SITES.values())
 
@@ -130,14 +137,13 @@ def test_a_line_is_commissioned_and_operated(technician):
 
     technician.units[RESERVOIR].switch_off()
     technician.at_master("operate")
-    # The page asks for a new backup after each `site` command.
-    shutil.rmtree(master.home / "master-backup")
-    master.run(rotating.splitlines()[-1])
     master.give("spare", spare := technician.new_board("spare"))
     technician.set_up(spare, RESERVOIR, technician.block("operate", "the new field unit"))
     line.expect_answers(RESERVOIR)
 
-    master.give("master-backup", new_master := technician.new_board("new-master"))
+    master.switch_off()
+    technician.workstation.give("backup-key.txt", new_master := technician.new_board("new-master"))
+    shutil.move(stick, new_master.disk / "mnt")
     technician.set_up(new_master, Line.MASTER, technician.block("operate", "the new master unit"))
     line.expect_answers(*line.polled)
 

@@ -10,6 +10,7 @@ import shutil
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from backups import AgeKey
 from debs import Deb
 from guest import debian
 from operating import PATIENT_SESSION, ROOT, ctl, edit
@@ -52,6 +53,7 @@ class Bench:
         self.uart = guests_link(stack, files / "uart", ["/dev/ttyS1", "/dev/ttyS2"])
         by_id = [f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_{n}-if00-port0" for n in ADAPTERS]
         self.usb = guests_link(stack, files / "usb", by_id)
+        self.key = AgeKey(files / "identity")
         self._initramfs = debian.prepare(folder, files)
 
     def boot(self):
@@ -262,3 +264,31 @@ def test_an_installation_from_source_runs_and_gives_way_to_the_package(bench, gu
 def test_real_time_priority_can_be_given_up(guest):
     guest.must(from_the_manual("priority.conf"))
     assert "SCHED_OTHER" in guest.must(f"chrt -p {guest.show(UNIT, 'MainPID')}")
+
+
+def test_a_master_unit_backs_itself_up_to_a_disk_that_comes_and_goes(bench, guest):
+    mount = "mount --bind /srv/stick /mnt/backup"
+    state = "ssppctl status --line hub | grep 'backup: '"
+    section = f'[backup]\\nrecipients = "{bench.key.public}"\\nfile = "/mnt/backup/hub.age"\\n'
+    guest.must(f"systemctl stop {UNIT} && install -d -o sspp /srv/stick")
+    guest.must(f"mkdir /mnt/backup && {mount}")
+    guest.must("ssppctl pair --protocol dnp3 --baud 9600 --out hub")
+    guest.must(f"printf '{section}' >>hub/master/ssppd.toml")
+    ports = "--plaintext-port /dev/ttyS1 --ciphertext-port /dev/ttyS2"
+    guest.must(f"ssppctl install hub/master --line hub {ports} && systemctl start ssppd@hub")
+    assert "current" in guest.must(state)
+
+    guest.must("umount /mnt/backup && systemctl reload ssppd@hub")
+    assert "failing" in guest.must(state)
+    guest.must(f"{mount} && ssppctl site replace --line hub --out spare")
+    guest.must("ssppctl restore /srv/stick/hub.age --identity identity --out restored")
+    guest.must("grep -q next_key restored/link.key && cmp restored/link.key /etc/sspp/hub/link.key")
+
+    # Root writes this one, and the service must be able to replace it.
+    guest.must("systemctl stop ssppd@hub && ssppctl site replace --now --line hub --out other")
+    guest.must("systemctl start ssppd@hub")
+    assert "current" in guest.must(state)
+    assert guest.must("ls -A /srv/stick") == "hub.age"
+    assert re.search(
+        r"hub +master .* current .*\nuart .* down", guest.must("ssppctl status --all-lines")
+    )

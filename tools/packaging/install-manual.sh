@@ -8,6 +8,6 @@ install -D -m 644 -t "$folder" README.md CHANGELOG.md docs/*.md docs/*.svg docs/
 sed -E -i -e 's,]\(docs/,](,g' -e 's,]\(\.\./configs,](examples,g' \
     -e 's,]\(\.\./([A-Z]+\.md),](\1,g' -e 's,\[([^]]*)]\(\.\./[^)]*\),\1,g' "$folder"/*.md
 # By name, so that a key which someone has left beside an example stays out.
-(cd configs && find . -name '*.toml' -o -name '*.csv') | while read -r example; do
+(cd configs && find . -name '*.toml' -o -name '*.csv' -o -name '*.yml') | while read -r example; do
     install -D -m 644 "configs/$example" "$folder/examples/$example"
 done
