@@ -76,8 +76,8 @@ def at_terminal(command, *answers):
 
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with (
-        open(ours, "r+b", buffering=0) as terminal,
-        open(theirs),
+        os.fdopen(ours, "r+b", buffering=0) as terminal,
+        os.fdopen(theirs),
         binaries.running(["setsid", "--ctty", *command], **streams) as process,
     ):
         for count, answer in enumerate(answers, 1):
@@ -189,7 +189,8 @@ def test_backup_costs_no_other_file(bench):
     own_file, previous = bench.file, bench.folder / "b.age.previous"
     (link := bench.folder / "link").symlink_to(bench.config)
     before = unit_files(bench.master)
-    for bench.file in (bench.config, bench.master / "keys/s1.key", bench.master, link):
+    for path in (bench.config, bench.master / "keys/s1.key", bench.master, link):
+        bench.file = path
         assert "is not a backup" in bench.backup().stderr
     assert unit_files(bench.master) == before
 

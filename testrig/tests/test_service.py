@@ -270,7 +270,7 @@ def test_a_master_unit_backs_itself_up_to_a_disk_that_comes_and_goes(bench, gues
     mount = "mount --bind /srv/stick /mnt/backup"
     state = "ssppctl status --line hub | grep 'backup: '"
     section = f'[backup]\\nrecipients = "{bench.key.public}"\\nfile = "/mnt/backup/hub.age"\\n'
-    guest.must(f"systemctl stop {UNIT} && install -d -o sspp /srv/stick")
+    guest.must(f"systemctl stop {UNIT} && mount -o remount,rw / && install -d -o sspp /srv/stick")
     guest.must(f"mkdir /mnt/backup && {mount}")
     guest.must("ssppctl pair --protocol dnp3 --baud 9600 --out hub")
     guest.must(f"printf '{section}' >>hub/master/ssppd.toml")
