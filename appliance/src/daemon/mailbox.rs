@@ -25,7 +25,7 @@ pub(super) enum Question {
 pub(super) enum Answer {
     Reply(Reply),
     /// For the client's thread to put into words. The text is why a reload was refused.
-    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>, Option<BackupStatus>),
+    Health(Arc<Config>, UnitHealth, [PortStatus; 2], Option<String>, Option<Box<BackupStatus>>),
     /// Only to see whether the client is there.
     Nothing,
 }

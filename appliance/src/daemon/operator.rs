@@ -136,7 +136,7 @@ impl Operator {
             Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Status { .. } => {
                 let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
-                let backup = self.backup.clone();
+                let backup = self.backup.clone().map(Box::new);
                 let health = Answer::Health(config, engine.health(now), ports, refusal, backup);
                 return drop(client.try_send(health));
             }

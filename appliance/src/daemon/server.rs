@@ -101,6 +101,7 @@ impl Client {
                 Ok(Answer::Reply(reply)) => self.reply(&reply)?,
                 Ok(Answer::Health(config, health, ports, reload_refusal, backup)) => {
                     let status = Status::new(&config, &health, ports, system::date().as_secs());
+                    let backup = backup.map(|it| *it);
                     self.reply(&Reply::Status(Status { reload_refusal, backup, ..status }.into()))?;
                 }
                 Ok(Answer::Nothing) => {}
