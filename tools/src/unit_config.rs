@@ -20,7 +20,7 @@ fn of_line(name: impl AsRef<std::path::Path>) -> PathBuf {
 }
 
 impl UnitConfig {
-    pub fn of(config: PathBuf) -> Self {
+    pub fn at(config: PathBuf) -> Self {
         Self { config: Some(config), line: None }
     }
 

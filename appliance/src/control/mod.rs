@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::keys::{Enrolment, TaggedShare};
 pub use address::{connect, socket_path, with_short_path};
 pub use presence::{is_running, mark_running};
-use status::{RemoteStatus, Status};
+use status::{BackupStatus, RemoteStatus, Status};
 
 pub const MAX_REQUEST_BYTES: u64 = 4096;
 
@@ -42,6 +42,8 @@ pub enum Request {
         unit: u16,
     },
     Reload,
+    /// The daemon looks at its files again, and writes the automatic backup if that is stale.
+    RefreshBackup,
     Monitor {
         plaintext: bool,
     },
@@ -68,6 +70,8 @@ pub enum Reply {
     Revoked,
     /// What changed.
     Reloaded(String),
+    /// None at a field unit.
+    Backup(Option<BackupStatus>),
     /// The first of a monitor's replies.
     Watching,
     Seen(MonitorLine),

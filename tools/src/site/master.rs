@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use sspp::Address;
 use sspp_appliance::config::storage::{self, SECRET_MODE};
 use sspp_appliance::config::{ClearDrop, Config, Problem, installed_line, printable, quoted};
-use sspp_appliance::control::status::site_name;
+use sspp_appliance::control::status::{BackupStatus, site_name};
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
+use crate::backup::automatic;
 use crate::daemon_socket::DaemonSocket;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
 use crate::files::lock::Locks;
@@ -29,7 +30,17 @@ pub struct MasterFlags {
 
 impl MasterFlags {
     pub fn of(config: PathBuf) -> Self {
-        Self { unit: UnitConfig::of(config), control_socket: None }
+        Self { unit: UnitConfig::at(config), control_socket: None }
+    }
+
+    /// For a new key that can wait until the automatic backup works.
+    pub fn require_backup(&self) -> Outcome<()> {
+        let daemon = DaemonSocket::new(self.unit.clone(), self.control_socket.clone());
+        let error = automatic::refresh(&self.unit.path()?, &daemon).and_then(|it| it.error);
+        error.map_or(Ok(()), |error| {
+            Err(printable(&format!("nothing was changed, since the backup is failing: {error}"))
+                .into())
+        })
     }
 }
 
@@ -152,10 +163,14 @@ impl Master {
 
     /// Makes a running daemon take the saved change, and returns the report. `until_then` says
     /// what goes on if it does not.
-    pub fn apply(self, peer: Option<Address>, mut lines: Vec<String>, until_then: &str) -> Outcome {
+    pub fn apply(
+        mut self,
+        peer: Option<Address>,
+        mut lines: Vec<String>,
+        until_then: &str,
+    ) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
-        drop(self.locks);
-        lines.push("Back up this unit now, because earlier backups lack this change.".into());
+        self.locks = Locks::default();
         if !self.daemon.is_expected() {
             lines.push(format!(
                 "No ssppd is running at {}, so the change takes effect when it starts.",
@@ -165,7 +180,7 @@ impl Master {
             lines.extend(installed_line(&self.text.path).is_none().then(|| copy.into()));
             let error = Config::load(&self.text.path).err();
             lines.extend(error.map(|error| format!("Fix this first: {error}")));
-            return Ok(wording::report(lines));
+            return self.back_up(lines);
         }
         // A reload goes through though one site's key cannot be read.
         let reloaded = self.daemon.reload().and_then(|changes| {
@@ -188,6 +203,24 @@ impl Master {
                 )
                 .into());
             }
+        }
+        self.back_up(lines)
+    }
+
+    /// Returns the report, with what has become of the backup.
+    pub fn back_up(self, mut lines: Vec<String>) -> Outcome {
+        drop(self.locks);
+        match automatic::refresh(&self.text.path, &self.daemon) {
+            Some(BackupStatus { error: Some(error), .. }) => {
+                wording::print(wording::report(lines));
+                let cause = format!("the change is made, but the backup lacks it: {error}");
+                return Err(printable(&cause).into());
+            }
+            Some(BackupStatus { file: Some(file), .. }) => {
+                lines.push(format!("The backup {file} is up to date."));
+            }
+            _ => lines
+                .push("Back up this unit now, because earlier backups lack this change.".into()),
         }
         Ok(wording::report(lines))
     }

@@ -117,7 +117,9 @@ fn make_unit(text: ConfigText, config: &Config, sites: &[Enrolled]) -> Outcome {
 
 /// Its own settings, and its keys with other sites, stay.
 fn add_to_unit(offered: &Config, sites: &[Enrolled]) -> Outcome {
-    let mut master = Master::open(&MasterFlags::of(offered.path.clone()))?;
+    let flags = MasterFlags::of(offered.path.clone());
+    flags.require_backup()?;
+    let mut master = Master::open(&flags)?;
     if master.config.settings.session.address != offered.settings.session.address {
         let problem = Problem::new(
             "this is not the other master unit of that line",

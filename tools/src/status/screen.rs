@@ -1,12 +1,16 @@
 //! Status for people.
 
+use std::time::SystemTime;
+
 use sspp::Suite;
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
-    AddressStatus, ClearStatus, Counters, DropStatus, PortStatus, RemoteStatus, SiteStatus, Status,
+    AddressStatus, BackupState, BackupStatus, ClearStatus, Counters, DropStatus, PortStatus,
+    RedundancyStatus, RemoteStatus, SiteStatus, Status,
 };
 
+use super::lines::{Line, Severity};
 use crate::wording::aligned;
 
 /// What fits on one screen, below the heading.
@@ -56,8 +60,30 @@ fn port(port: &PortStatus) -> String {
     printable(&port.path) + if port.missing.is_some() { " (missing)" } else { "" }
 }
 
+fn backup_state(state: BackupState) -> &'static str {
+    match state {
+        BackupState::None => "none",
+        BackupState::Current => "current",
+        BackupState::Stale => "stale",
+        BackupState::Failing => "failing",
+    }
+}
+
+fn backup(BackupStatus { state, made_at_s, file, error }: &BackupStatus) -> String {
+    let date_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let age_s = made_at_s.and_then(|made_at_s| date_s.checked_sub(made_at_s));
+    let made = age_s.map(|age_s| format!(", made {} ago", span(age_s))).unwrap_or_default();
+    let rest = match (error, file) {
+        (Some(error), _) => format!(": {error}"),
+        (None, Some(file)) => format!(", in {file}"),
+        _ if *state == BackupState::Current => String::new(),
+        _ => ". Run `ssppctl backup`".into(),
+    };
+    format!("\n  backup: {}{made}{}", backup_state(*state), printable(&rest))
+}
+
 fn headline(problem: &Finding) -> String {
-    printable(problem.text.split(':').next().unwrap_or_default())
+    printable(problem.headline())
 }
 
 /// The cells of the heading and the rows end in tabs.
@@ -168,6 +194,12 @@ fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {
     (count > 0).then(|| format!("dropped frames:{rows}{more}"))
 }
 
+/// Of a master unit whose line has another.
+fn duty(status: &Status) -> Option<String> {
+    let RedundancyStatus { role, is_active, .. } = status.redundancy.as_ref()?;
+    Some(format!("{role}, {}", if *is_active { "active" } else { "standing by" }))
+}
+
 pub fn own(status: &Status, shows_all: bool) -> String {
     let Status { role, unit, protocol, suite, .. } = status;
     let refusal = status.reload_refusal.as_deref().map(printable);
@@ -175,6 +207,8 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     let waiting = Some(status.sites_awaiting_broadcast_key).filter(|&count| count > 0);
     let waiting =
         waiting.map(|count| format!("\n  sites that await the new broadcast key: {count}"));
+    let other = status.redundancy.as_ref().map(|it| ago(it.other_poll_age_s));
+    let other = other.map(|ago| format!("\n  the other master unit was last heard to poll: {ago}"));
     let saved: u64 = status.sites.iter().map(|site| site.bytes_saved).sum();
     let saved = (suite == Suite::CompactDelta.name()).then(|| format!(", {saved} bytes saved"));
     let tables = [
@@ -185,19 +219,53 @@ pub fn own(status: &Status, shows_all: bool) -> String {
     ];
     [
         printable(&format!(
-            "{role} unit {unit}: {protocol}, suite {suite}, up {}",
+            "{role} unit {unit}{}: {protocol}, suite {suite}, up {}",
+            duty(status).map(|duty| format!(" ({duty})")).unwrap_or_default(),
             span(status.uptime_s)
         )),
         state(status.problem.as_ref(), status.problem_site.as_deref())
+            + &other.unwrap_or_default()
             + &refusal.unwrap_or_default()
             + &waiting.unwrap_or_default(),
         format!("  plaintext port: {}", port(&status.plaintext_port)),
         format!("  ciphertext port: {}", port(&status.ciphertext_port)),
-        counters(&status.counters, status.last_device_frame_age_s) + &saved.unwrap_or_default(),
+        counters(&status.counters, status.last_device_frame_age_s)
+            + &saved.unwrap_or_default()
+            + &status.backup.as_ref().map(backup).unwrap_or_default(),
         String::new(),
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
     ]
     .join("\n")
+}
+
+fn line_row(Line { name, severity, reason, status }: &Line) -> String {
+    let cells = status.as_ref().map_or(["-"; 5].map(String::from), |status| {
+        let well = status.sites.iter().filter(|site| site.problem.is_none()).count()
+            + status.clear_drops.iter().filter(|drop| drop.problem.is_none()).count();
+        [
+            printable(&duty(status).unwrap_or(status.role.clone())),
+            printable(&status.protocol),
+            span(status.uptime_s),
+            format!("{well} of {}", status.sites.len() + status.clear_drops.len()),
+            status.backup.as_ref().map_or("-", |backup| backup_state(backup.state)).into(),
+        ]
+    });
+    let reason = reason.as_ref().map(|it| format!(": {}", printable(it))).unwrap_or_default();
+    format!("{}\t{}\t{}{reason}\n", printable(name), cells.join("\t"), severity.name())
+}
+
+pub fn lines(lines: &[Line]) -> String {
+    let heading = "line\trole\tprotocol\tup\tsites ok\tbackup\tstate";
+    table(heading, lines.iter().map(line_row).collect(), "").unwrap_or_default()
+}
+
+/// A monitoring system shows the first line, and takes what follows a bar for figures.
+pub fn check(all: &[Line], worst: Severity) -> String {
+    let well = all.iter().filter(|line| line.severity == Severity::Ok).count();
+    let first = all.iter().find(|line| line.severity == worst);
+    let first = first.and_then(|line| Some(format!("; {}: {}", line.name, line.reason.as_ref()?)));
+    let (word, first) = (worst.name().to_uppercase(), printable(&first.unwrap_or_default()));
+    format!("SSPP {word}: {well} of {} ok{first}\n{}", all.len(), lines(all)).replace('|', "¦")
 }
 
 pub fn far(site: &SiteStatus, report: &RemoteStatus) -> String {
@@ -210,7 +278,8 @@ pub fn far(site: &SiteStatus, report: &RemoteStatus) -> String {
         )),
         state(report.problem.as_ref(), None),
         counters(&report.counters, report.last_device_frame_age_s),
-        format!("  key rotations: {key_rotations}"),
+        format!("  key rotations: {key_rotations}")
+            + if report.has_standby { "\n  it has a key with a standby master unit" } else { "" },
     ]
     .join("\n")
 }
