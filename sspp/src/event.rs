@@ -91,6 +91,8 @@ pub struct Envelope {
     pub destination: Option<Address>,
     /// It is a data message, and so may carry a payload.
     pub is_data: bool,
+    /// It is an OPN, and so answers nothing.
+    pub is_call: bool,
 }
 
 /// A setting on which two ends must agree.

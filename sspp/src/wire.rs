@@ -338,8 +338,10 @@ fn type_code(content: &[u8]) -> Option<u8> {
 pub fn seven_bit_source([first, header @ ..]: [u8; 7]) -> Option<[u8; 2]> {
     const LOW_BITS: u8 = 0x7F;
     let is_cleared = [first, header[0]] == [ESC & LOW_BITS, SOM & LOW_BITS];
-    let has_parity =
-        header.iter().all(|octet| octet.count_ones() % 2 == header[0].count_ones() % 2);
+    // With even parity the `ESC` is unchanged, and so is not among the noise.
+    let parity = header[0].count_ones() % 2;
+    let has_parity = header.iter().all(|octet| octet.count_ones() % 2 == parity)
+        && (parity == 0 || first == ESC & LOW_BITS);
     let [marker, type_octet, destination, _, high, low] = header.map(|octet| octet & LOW_BITS);
     let is_type = matches!(type_code(&[type_octet]), Some(1..=TYPE_QUEUED_DTA));
     // Units are numbered from 0001 or from F800.

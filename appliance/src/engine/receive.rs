@@ -80,7 +80,7 @@ impl Engine {
 
     fn overheard(
         &self,
-        Envelope { source, destination, is_data, .. }: Envelope,
+        Envelope { source, destination, is_data, is_call, .. }: Envelope,
     ) -> Option<Overheard> {
         let other = self.settings.other_master()?;
         let is_from_site = destination == Some(other);
@@ -88,7 +88,12 @@ impl Engine {
         let site = site.and_then(|site| standby::other_address(site, self.settings.protocol));
         // A pair's short header has no address.
         let site = self.settings.only_peer().or(site);
-        (is_from_site || source == other).then_some(Overheard { site, is_from_site, is_data })
+        // A site's call shows nothing of the other master unit, which may be dead.
+        ((is_from_site && !is_call) || source == other).then_some(Overheard {
+            site,
+            is_from_site,
+            is_data,
+        })
     }
 
     fn fragment_activity(

@@ -201,7 +201,7 @@ impl Endpoint {
         let check =
             |keys| authenticate((&keys, peer.table.as_deref()), &stream.header, (body, tag));
         if let Some(authentic) = keys.map_or(Ok(None), check)? {
-            verifier.report_message(stream.header.addresses(), true);
+            verifier.report_message(stream.header.addresses(), None);
             let verdict = verifier.accept(stream.peer, stream.sequence, &authentic, false)?;
             self.decoder.skip_end_marker();
             return Ok(Some(Step::Verified(verdict)));
@@ -245,7 +245,7 @@ impl Verifier<'_> {
             return Ok(Err(Refusal::Damaged));
         };
         let addresses = addresses(short.addressing, &self.local.settings, self.peers);
-        self.report_message(addresses, true);
+        self.report_message(addresses, None);
         let (address, peer) = match route(addresses, own, self.peers) {
             Ok(routed) => routed,
             Err(refusal) => return Ok(Err(refusal)),

@@ -10,8 +10,8 @@ use crate::event::{Envelope, Event, Received, Refusal};
 use crate::peer::{Arrival, Local, Peer};
 use crate::time::Instant;
 use crate::wire::{
-    Address, BROADCAST_ADDRESS, DataSequence, Header, HeaderError, MAX_CONTROL_BODY_LEN, Sequence,
-    Tag,
+    Address, BROADCAST_ADDRESS, ControlType, DataSequence, Header, HeaderError,
+    MAX_CONTROL_BODY_LEN, Sequence, Tag,
 };
 
 /// A payload, nothing (for a control message that was acted on), or why not.
@@ -52,10 +52,15 @@ pub(super) fn route(
 }
 
 impl Verifier<'_> {
-    pub fn report_message(&mut self, (source, destination): (u16, u16), is_data: bool) {
+    pub fn report_message(
+        &mut self,
+        (source, destination): (u16, u16),
+        control: Option<ControlType>,
+    ) {
         let destination = Address::new(destination);
+        let (is_data, is_call) = (control.is_none(), control == Some(ControlType::Opn));
         if let Some(source) = Address::new(source) {
-            self.local.report(Event::Message(Envelope { source, destination, is_data }));
+            self.local.report(Event::Message(Envelope { source, destination, is_data, is_call }));
         }
     }
 
@@ -71,9 +76,12 @@ impl Verifier<'_> {
             Err(HeaderError::Malformed) => return Ok(Err(Refusal::Damaged)),
             Err(HeaderError::Unsupported) => return Ok(Err(Refusal::Unsupported)),
         };
-        let is_data = matches!(header.sequence, Sequence::Data(_));
-        self.report_message(header.addresses(), is_data);
-        if message.is_compact != (is_data && self.local.settings.suite.is_compact()) {
+        let control = match header.sequence {
+            Sequence::Control { kind, .. } => Some(kind),
+            Sequence::Data(_) => None,
+        };
+        self.report_message(header.addresses(), control);
+        if message.is_compact != (control.is_none() && self.local.settings.suite.is_compact()) {
             return Ok(Err(Refusal::Unsupported));
         }
         if let (BROADCAST_ADDRESS, Some(sender)) = (header.destination, Address::new(header.source))

@@ -82,9 +82,11 @@ impl KeyStore for KeyFiles {
             let problem = Problem::new(cause, "give each site a copy of it, and reload");
             return Err(refuse(KeyFault::FileShared, &problem));
         }
-        // Once a next key is stored, the site may be told to drop the present one.
-        if record.next.is_some() {
-            self.backup.add_key(path, record).map_err(|it| refuse(KeyFault::NoBackup, &it))?;
+        // Once a next key is stored, the site may be told to drop the present one. The backup takes
+        // the lock too.
+        let planned = key_file::read(path, &Origin::file(path)).ok().and_then(|(_, it)| change(it));
+        if let Some(record) = planned.filter(|record| record.next.is_some()) {
+            self.backup.add_key(path, &record).map_err(|it| refuse(KeyFault::NoBackup, &it))?;
         }
         // A missing folder cannot be locked either, and the file's absence is the cause to give.
         let lock = lock_folder(folder_of(&real_path), MAX_LOCK_WAIT);

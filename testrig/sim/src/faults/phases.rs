@@ -90,7 +90,7 @@ impl Injector<'_> {
         let Some(idle) = self.world.line.other_master(self.world.devices.master) else {
             return Ok(());
         };
-        self.heal()?;
+        self.recover()?;
         for _ in 0..MAX_JOB_WAITS {
             let began_at = self.world.now();
             self.poll(1)?;

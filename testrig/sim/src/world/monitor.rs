@@ -112,7 +112,8 @@ impl<'a> World<'a> {
         self.tally.add(Count::SimulatedSeconds, self.now().since(Instant::ORIGIN).as_secs());
         self.tally.add(Count::CollidedOctets, self.link.collisions());
         self.tally.add(Count::Impersonations, self.devices.impersonations);
-        let losses = self.monitors.iter().map(|monitor| monitor.ledger.losses.matched);
+        let losses =
+            self.monitors.iter().flat_map(|it| &it.ledger.losses).map(|losses| losses.matched);
         self.tally.add(Count::LossesReported, losses.sum());
         self.tally.add(Count::KeystreamsCompared, self.keystreams.samples());
         self.tally
@@ -124,7 +125,7 @@ impl<'a> World<'a> {
         self.monitors[station].port.note_restart();
         for monitor in &mut self.monitors {
             monitor.chatter.note_cause();
-            monitor.ledger.losses.note_restart(self.link.now());
+            monitor.ledger.losses.iter_mut().for_each(|it| it.note_restart(self.link.now()));
         }
         self.monitors[station].ledger.started_at = self.link.now();
         if self.is_rotating() {
@@ -135,7 +136,7 @@ impl<'a> World<'a> {
     /// What a site then sends of a stream is not missing at the master that it does not go to.
     pub fn note_change_of_master(&mut self) {
         let now = self.now();
-        self.line.masters().for_each(|at| self.monitors[at].ledger.losses.note_restart(now));
+        self.line.masters().for_each(|at| self.monitors[at].ledger.losses[1].note_restart(now));
     }
 
     /// Call once its unit has lost power, perhaps in the middle of a frame and of a message.
@@ -329,7 +330,8 @@ impl<'a> World<'a> {
                 self.line.stations()
             };
             let now = self.now();
-            self.monitors[ways].iter_mut().for_each(|to| to.ledger.losses.note_drop(now));
+            let losses = self.monitors[ways].iter_mut().flat_map(|to| &mut to.ledger.losses);
+            losses.for_each(|losses| losses.note_drop(now));
         }
         check_noise(event)
     }

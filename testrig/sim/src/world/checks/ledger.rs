@@ -47,7 +47,7 @@ pub struct Ledger<'a> {
     /// By sender: the first entry that can still come out in order.
     next: Vec<usize>,
     delivered_at: Vec<VecDeque<Instant>>,
-    pub losses: Losses,
+    pub losses: Vec<Losses>,
     /// When its unit last started.
     pub started_at: Instant,
 }
@@ -66,7 +66,7 @@ impl<'a> Ledger<'a> {
             by_ending: HashMap::new(),
             next,
             delivered_at,
-            losses: Losses::default(),
+            losses: line.stations().map(|_| Losses::default()).collect(),
             started_at: Instant::ORIGIN,
         }
     }
@@ -150,9 +150,13 @@ impl<'a> Ledger<'a> {
         let (missing, is_certain) = (passed.count(), in_order().count() == 1);
         (self.entries[at].delivered_at, self.next[from]) = (Some(now), at + 1);
         if self.line.is_stream() {
-            self.losses.missing += missing;
+            self.losses[from].missing += missing;
             // Which of two equal messages came out is settled only by a later one.
-            return if is_certain { self.losses.settle(self.entries[at].sent_at) } else { Ok(()) };
+            return if is_certain {
+                self.losses[from].settle(self.entries[at].sent_at)
+            } else {
+                Ok(())
+            };
         }
         // Those that came out after this one went in were all on the way at that moment.
         let (sent_at, others) = (self.entries[at].sent_at, &mut self.delivered_at[from]);

@@ -70,8 +70,8 @@ fn what_a_stream_loses_is_reported_unless_a_unit_restarted() {
     let outcome = |drops_s: &[u64], restart_s| {
         let mut ledger = Ledger::new(&line, 1);
         (1..=4).for_each(|seed| ledger.note_sent(0, frame(Transparent, seed), at(10 * seed)));
-        drops_s.iter().for_each(|&second| ledger.losses.note_drop(at(second)));
-        ledger.losses.note_restart(at(restart_s));
+        drops_s.iter().for_each(|&second| ledger.losses[0].note_drop(at(second)));
+        ledger.losses[0].note_restart(at(restart_s));
         let mut deliver = |seed| ledger.note_delivered(0, &frame(Transparent, seed), at(10 * seed));
         fired(deliver(1).and(deliver(4)))
     };
