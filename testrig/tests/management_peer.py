@@ -1,8 +1,6 @@
 """Both ends of "Management" in docs/protocol.md, written from that page on the reference module."""
 
-import hmac
 import os
-import struct
 import time
 from collections import deque
 
@@ -14,23 +12,26 @@ from sspp_rig.reference.bodies import Err, ErrorCode
 from sspp_rig.reference.control import control_tag, crypt_control, seal_control
 from sspp_rig.reference.fragments import Fragment, Part
 from sspp_rig.reference.header import NONCE_OCTETS, control_header
+from sspp_rig.reference.management import (
+    COMMIT,
+    PING,
+    PROPOSE,
+    REQ,
+    REQUEST_PREFIX,
+    RSP,
+    STATUS,
+    STILL_STORING,
+    UNKNOWN_REQUEST,
+    is_management,
+    rotated_key,
+    split_management,
+)
 from sspp_rig.reference.outcomes import Handled, require
 
-REQ, RSP = 0x29, 0x2A
-PING, STATUS, PROPOSE, COMMIT = b"\x01", b"\x02", b"\x03", b"\x04"
-STILL_STORING, UNKNOWN_REQUEST = b"\x80", b"\x82"
 CLIENT, SERVER = 1, 2
 
-_HEADER = struct.Struct(">BHHB14s")
-_REQUEST_PREFIX = struct.Struct(">B4sI")
 _TAG_OCTETS = 10
 _REPEAT_S = 2
-
-
-def rotated_key(key, client_share, server_share, shared_secret):
-    psk = hmac.digest(key, b"SSPP1 rotation" + CLIENT.to_bytes(2) + SERVER.to_bytes(2), "sha256")
-    split = keys.noise_split(psk, client_share, server_share, shared_secret)
-    return keys.hkdf(client_share + server_share, split, b"SSPP1 rotation", 32)
 
 
 class _End(ReferenceUnit):
@@ -58,7 +59,7 @@ class _End(ReferenceUnit):
         self.far.stop_opening()
 
     def _on_link_message(self, message, arrival):
-        if len(message.content) < _HEADER.size or message.content[0] not in (REQ, RSP):
+        if not is_management(message.content):
             return super()._on_link_message(message, arrival)
         assert not self.settings.fragments, "a REQ in fragments had a whole RSP"
         return self._open(
@@ -66,7 +67,7 @@ class _End(ReferenceUnit):
         )
 
     def _on_last_fragment(self, peer, content, data, arrival):
-        if content[0] not in (REQ, RSP):
+        if not is_management(content):
             return super()._on_last_fragment(peer, content, data, arrival)
         age = int.from_bytes(data[:2])
         return self._open(
@@ -76,19 +77,18 @@ class _End(ReferenceUnit):
         )
 
     def _open(self, content, arrival, tag_fits):
-        type_octet, destination, source, session_id, nonce = _HEADER.unpack_from(content)
-        assert (destination, source, session_id) == (self.settings.address, self.far.address, 0)
-        header = control_header(type_octet, destination, source, nonce)
-        ciphertext = content[_HEADER.size :]
+        header, ciphertext = split_management(content)
+        assert (header.destination, header.source) == (self.settings.address, self.far.address)
+        assert header.session_id == 0
         held = filter(None, (self.far.key, self.next_key))
         key = next((k for k in held if tag_fits(k, header, ciphertext)), None)
         require(key is not None, Reason.BAD_TAG)
         body = crypt_control(key, header, ciphertext)
-        if type_octet == REQ:
+        if header.type_octet == REQ:
             self._on_request(key, body, control_tag(key, header, ciphertext), arrival)
         else:
             self._on_response(key, body)
-        return Handled(source, type_octet)
+        return Handled(header.source, header.type_octet)
 
     def _on_request(self, key, body, tag, arrival):
         raise AssertionError("a field unit sent a request")
@@ -114,7 +114,7 @@ class Client(_End):
         session, now_ns = self.far.current, time.monotonic_ns()
         timestamp_ms = max(session.clock_ms(now_ns), self._last_timestamp_ms.get(session, 0) + 1)
         self._last_timestamp_ms[session] = timestamp_ms
-        prefix = _REQUEST_PREFIX.pack(session.session_id, session.mark, timestamp_ms)
+        prefix = REQUEST_PREFIX.pack(session.session_id, session.mark, timestamp_ms)
         key = self.next_key if request == COMMIT and self.next_key else self.far.key
         self._awaited_tag, self._response_body = (
             self._send_control(REQ, key, prefix + request),
@@ -140,7 +140,8 @@ class Client(_End):
         assert (response[:1], len(response)) == (PROPOSE, 33)
         assert self.ask(proposal) == response
         offer = response[1:]
-        self.next_key = rotated_key(self.far.key, share, offer, keys.x25519(private_key, offer))
+        secret = keys.x25519(private_key, offer)
+        self.next_key = rotated_key(self.far.key, (CLIENT, SERVER), (share, offer), secret)
         return self.next_key
 
 
@@ -155,7 +156,7 @@ class Server(_End):
         self._proposed = self._offer = None
 
     def _on_request(self, key, body, tag, arrival):
-        session_id, mark, timestamp_ms = _REQUEST_PREFIX.unpack_from(body)
+        session_id, mark, timestamp_ms = REQUEST_PREFIX.unpack_from(body)
         named = (
             s for s in self.far.open_sessions() if (s.session_id, s.mark) == (session_id, mark)
         )
@@ -167,7 +168,7 @@ class Server(_End):
         assert timestamp_ms > self._last_timestamp_ms.get(session, 0)
         self._last_timestamp_ms[session] = timestamp_ms
         require(self.is_not_late(session.peer_clock, timestamp_ms, arrival), Reason.LATE)
-        self.requests.append(body[_REQUEST_PREFIX.size :])
+        self.requests.append(body[REQUEST_PREFIX.size :])
         response = self._respond(self.requests[-1], key)
         self._send_control(RSP, self.far.key, tag + response)
 
@@ -187,5 +188,7 @@ class Server(_End):
             private_key = os.urandom(32)
             self._proposed, self._offer = share, keys.public_share(private_key)
             secret = keys.x25519(private_key, share)
-            self.next_key = rotated_key(self.far.key, share, self._offer, secret)
+            self.next_key = rotated_key(
+                self.far.key, (CLIENT, SERVER), (share, self._offer), secret
+            )
         return self._offer

@@ -1,25 +1,22 @@
 """Real daemons against a second implementation of management requests, at either end."""
 
 import json
-import struct
 import subprocess
 
 import pytest
-from management_peer import (
-    COMMIT,
-    PING,
-    PROPOSE,
-    SERVER,
-    STATUS,
-    UNKNOWN_REQUEST,
-    Client,
-    Server,
-)
+from management_peer import SERVER, Client, Server
 from operating import PATIENT_SESSION, command, key_file, status
 
 from sspp_rig.binaries import running
+from sspp_rig.reference.management import (
+    COMMIT,
+    PING,
+    PROPOSE,
+    STATUS,
+    STATUS_RESPONSE,
+    UNKNOWN_REQUEST,
+)
 
-STATUS_RESPONSE = struct.Struct(">c3sB9I")
 NEVER = 0xFFFFFFFF
 MASTER_SILENT, RTU_SILENT = 3, 11
 

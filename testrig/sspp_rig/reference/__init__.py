@@ -16,6 +16,7 @@ no medium access for a shared line.
 | The compact suites                | keys, compact, packing, module                    |
 | References and differences        | delta, difference, tables, module                 |
 | Fragments                         | fragments, decoder, handshake, module             |
+| Management, and Two masters       | management, two_masters                           |
 
 `checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.
 `scada`, `iec101`, `framer` and `runner` put a module between two serial ports.
