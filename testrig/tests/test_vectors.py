@@ -3,11 +3,14 @@
 import hashlib
 import json
 import runpy
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from sspp_rig import binaries
 from sspp_rig.crosscheck.player import Player
+from sspp_rig.crosscheck.spec import address_for
 from sspp_rig.crosscheck.vectors import intermediates
 from sspp_rig.crosscheck.vectors.conversation import outcome_of
 from sspp_rig.reference.settings import NS_PER_MS, PROTOCOLS, SUITES
@@ -22,6 +25,7 @@ FROZEN = {
     60: "3051ae462f1fd8eda03558f8209ebcd28bddba4113472529f9ccc9b17c0501cc",
     66: "5753fb33bf817b8a65576a8281789d411250017c1843c589fb1c9610a972223f",
     77: "964f76a67e4bbda409ad391534bb1259d338def8d9cedfcc35ad26da434926b8",
+    82: "9f6f5e4dbb7957ee3be7a68996441a6786dbda6ddaf030ac31d4a436a2f04d81",
 }
 
 
@@ -61,9 +65,8 @@ def check_sending(sender, message):
     assert sender.send(message, message["sent_ms"] * NS_PER_MS) == {"sent": [message["line"]]}
     line = bytes.fromhex(message["line"])
     expected = {name: message[name] for name in intermediates.NAMES if name in message}
-    assert (
-        intermediates.intermediates(sender.module, message["to"], message["send"], line) == expected
-    )
+    to = message["to"]
+    assert intermediates.intermediates(sender.side(to), to, message["send"], line) == expected
 
 
 def check_receiving(receiver, message, following):
@@ -85,13 +88,54 @@ def check_receiving(receiver, message, following):
         assert receiver.send({"send": "answer"}, at_ns) == {}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_the_reference_sends_and_receives_as_the_file_says(case):
-    players = {spec["address"]: Player(spec) for spec in case["modules"]}
+def play(case, player_class):
+    players = {spec["address"]: player_class(spec) for spec in case["modules"]}
     messages = case["messages"]
     for message, following in zip(messages, [*messages[1:], None], strict=True):
         print(message["what"])
         if "from" in message:
-            check_sending(players[message["from"]], message)
+            to = address_for(case["modules"], message["from"], message["to"])
+            check_sending(players[message["from"]], message | {"to": to})
         if message["outcome"] != "not-received":
             check_receiving(players[message["to"]], message, following)
+    return players
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_the_reference_sends_and_receives_as_the_file_says(case):
+    play(case, Player)
+
+
+class Recorder(Player):
+    """Keeps each step as a request to `sspp-sim play`, with its own result."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.steps, self.results = [], []
+
+    def send(self, request, at_ns):
+        names = ("send", "to", "random", "frame", "number")
+        step = {name: request[name] for name in names if name in request}
+        if step["send"] in ("ACK", "BEG", "ERR"):
+            step = {"send": "answer", "random": step["random"]}
+        return self._keep(step, at_ns, super().send(request, at_ns))
+
+    def receive(self, line, at_ns):
+        result = super().receive(line, at_ns)
+        drawn = {"answer_random": self.answer_random} if self.answer_random else {}
+        return self._keep({"line": line.hex(), **drawn}, at_ns, result)
+
+    def _keep(self, step, at_ns, result):
+        self.steps.append(step | {"at_ns": at_ns})
+        self.results.append(result)
+        return result
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if "two masters" in case["name"]], ids=lambda case: case["name"]
+)
+def test_the_rust_plays_each_of_two_masters_and_their_site(case):
+    for spec, player in zip(case["modules"], play(case, Recorder).values(), strict=True):
+        script = json.dumps({"module": spec, "steps": player.steps})
+        output = subprocess.check_output([binaries.find("sspp-sim"), "play"], input=script.encode())
+        assert json.loads(output) == player.results

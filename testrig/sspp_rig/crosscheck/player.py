@@ -20,6 +20,7 @@ from ..reference.peer import Peer
 from ..reference.session import Session
 from ..reference.settings import RandomSource, Suite
 from ..reference.tables import Purpose
+from ..reference.two_masters import Site
 from .spec import Json, settings_of
 
 _RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id"}
@@ -86,7 +87,14 @@ class Player:
         group = spec.get("group", {})
         self.random: Json = {"session_id": group.get("id"), "share": group.get("secret")}
         peer_keys = {int(peer): bytes.fromhex(key) for peer, key in spec["peers"].items()}
-        self.module = module_class(settings_of(spec), peer_keys, self._draw)
+        self._whole: ScriptedModule | Site[ScriptedModule]
+        if "standby" in spec:
+            [primary] = peer_keys.keys() - {spec["standby"]["master"]}
+            self._whole = Site(settings_of(spec), primary, peer_keys, self._draw, module_class)
+            self._sides, self.module = self._whole.sides, self._whole.sides[primary]
+        else:
+            self._whole = self.module = module_class(settings_of(spec), peer_keys, self._draw)
+            self._sides = dict.fromkeys(peer_keys, self.module)
         self.random = {}
         self.outcomes: list[Outcome] = []
         self.answer_random: Json = {}  # what the last `receive` drew for an answer in fragments
@@ -101,13 +109,17 @@ class Player:
             self.random[name] = value[0] if octets == 1 else value.hex()
         return bytes([self.random[name]]) if octets == 1 else bytes.fromhex(self.random[name])
 
+    def side(self, peer: int) -> ScriptedModule:
+        """That is `module`, but for a site's standby."""
+        return self._sides.get(peer, self.module)
+
     def payload(self, request: Json) -> bytes:
         if "frame" in request:
             return self._pack(bytes.fromhex(request["frame"]))
         return bytes.fromhex(request["payload"])
 
     def send(self, request: Json, at_ns: int) -> Json:
-        module = self.module
+        module = self.side(request.get("to", 0))
         lines = self._due(at_ns)
         match request["send"]:
             case "OPN":
@@ -131,14 +143,15 @@ class Player:
         return {"sent": sorted(line.hex() for line in lines)} if lines else {}
 
     def _due(self, at_ns: int) -> list[bytes]:
-        return list(iter(lambda: self.module.poll(at_ns), b""))
+        return list(iter(lambda: self._whole.poll(at_ns), b""))
 
     def _data(self, request: Json, at_ns: int) -> bytes:
         options: Json = {name: request[name] for name in ("number", "queue_ms") if name in request}
         options["long_form"] = request["send"] == "long DTA"
         if "purpose" in request:
             options["purpose"] = Purpose(request["purpose"])
-        message = self.module.make_data(request["to"], self.payload(request), at_ns, **options)
+        to = request["to"]
+        message = self.side(to).make_data(to, self.payload(request), at_ns, **options)
         return self._abandoned(message) if request["send"] == "abandoned DTA" else message.line
 
     def _abandoned(self, message: Message) -> bytes:
@@ -152,10 +165,12 @@ class Player:
 
     def receive(self, line: bytes, at_ns: int) -> Json:
         """All the octets arrive at once. An ACK's share is drawn here, as the OPN arrives."""
-        peers = self.module.peers.values()
-        self.module.effects = []
+        peers = [side.peers[address] for address, side in self._sides.items()]
+        effects: list[str] = []
+        for side in self._sides.values():
+            side.effects = effects
         outgoing = [peer.outgoing for peer in peers]
-        self.outcomes = self.module.receive(line, at_ns)
+        self.outcomes = self._whole.receive(line, at_ns)
         self.answer_random = {}
         for peer, old_outgoing in zip(peers, outgoing, strict=True):
             if peer.outgoing not in (old_outgoing, None):
@@ -163,7 +178,6 @@ class Player:
                 if peer.is_being_sent(MessageType.ACK):
                     self.answer_random["session_id"] = peer.last_offered_id
         accepted = [self._accepted(o, at_ns) for o in self.outcomes if isinstance(o, Accepted)]
-        effects = self.module.effects
         return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
 
     def _accepted(self, accepted: Accepted, at_ns: int) -> Json:

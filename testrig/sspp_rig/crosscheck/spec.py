@@ -1,6 +1,6 @@
 """A module's settings, as docs/protocol.md and `sspp-sim play` write them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..reference import Line, Settings
@@ -29,6 +29,12 @@ def module_spec(address: int, peer_keys: Mapping[int, bytes], suite: str, **chan
         "lifetime_s": 3600,
         **changes,
     }
+
+
+def address_for(specs: Iterable[Json], sender: int, to: int) -> int:
+    """What the sender calls the module that the vectors call `to`."""
+    sides = (spec["standby"] for spec in specs if spec["address"] == to and "standby" in spec)
+    return next((side["address"] for side in sides if side["master"] == sender), to)
 
 
 def settings_of(spec: Json) -> Settings:

@@ -12,6 +12,7 @@ from . import (
     queue_cases,
     refusal_cases,
     session_cases,
+    standby_cases,
 )
 
 MODULES = (
@@ -24,6 +25,7 @@ MODULES = (
     fragment_cases,
     protocol_cases,
     delta_cases,
+    standby_cases,
 )
 cases = [conversation.as_json() for module in MODULES for conversation in module.cases()]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

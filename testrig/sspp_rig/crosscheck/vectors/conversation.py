@@ -10,7 +10,7 @@ from ...reference.session import Session
 from ...reference.settings import NS_PER_MS, SUITES
 from ..drafts import Draft
 from ..player import Player
-from ..spec import Json, module_spec
+from ..spec import Json, address_for, module_spec
 from .intermediates import intermediates
 
 KEY = bytes(range(32))
@@ -94,22 +94,22 @@ class Conversation:
         if send.endswith(("DTA", "broadcast")):
             request["payload"] = player.payload(request).hex()
         self.now_ms += 2
-        [line] = player.send({"send": send, "to": to, **request}, self._now_ns)["sent"]
+        peer = address_for(self.specs, sender, to)
+        [line] = player.send({"send": send, "to": peer, **request}, self._now_ns)["sent"]
         message = self._sent(what, send, sender, to, request, line)
         self._carry(message, lost, late_ms, reason, lost_answers)
         return bytes.fromhex(line)
 
     def _sent(self, what: str, send: str, sender: int, to: int, fields: Json, line: str) -> Json:
-        player = self.players[sender]
+        player, peer = self.players[sender], address_for(self.specs, sender, to)
+        module = player.side(peer)
         random, player.random = player.random, {}
         random.pop("session_id", None)  # or the jitter of a retry
         if send == "ACK":
-            random["session_id"] = player.module.peers[to].offers[-1].session_id
+            random["session_id"] = module.peers[peer].offers[-1].session_id
         message = {"what": what, "send": send, "from": sender, "to": to, "sent_ms": self.now_ms}
         message |= ({"random": random} if random else {}) | fields
-        return (
-            message | intermediates(player.module, to, send, bytes.fromhex(line)) | {"line": line}
-        )
+        return message | intermediates(module, peer, send, bytes.fromhex(line)) | {"line": line}
 
     # Messages that are put on the line
 
