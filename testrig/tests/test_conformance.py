@@ -19,7 +19,7 @@ from sspp_rig import binaries
 from sspp_rig.cable import Cable
 from sspp_rig.conformance import matrix
 from sspp_rig.conformance.bench import Bench
-from sspp_rig.conformance.cases import CASES, Case, cases_for
+from sspp_rig.conformance.cases import CASES, Batch, Case, cases_for, two_masters
 from sspp_rig.conformance.config import ROLES, Cell, read_config
 from sspp_rig.conformance.offered import OfferedStream
 from sspp_rig.conformance.output import folder
@@ -31,7 +31,7 @@ from sspp_rig.conformance.units import ExternalUnit, SpawnedUnit
 from sspp_rig.conformance.verdicts import RetryableError, Verdict
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair
-from sspp_rig.reference import Line, Module, Suite, data, iec101, keys, stream
+from sspp_rig.reference import Handled, Line, Module, Suite, data, iec101, keys, management, stream
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
 from sspp_rig.reference.settings import SUITES
@@ -155,8 +155,10 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(
         result = conformance(out, "--config", path, *ports)
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
-    assert skipped == ["close-by-module", "restart-of-module", third_skip]
-    assert f"{len(cases_for(read_config(path).cell)) - 3} passed, 3 skipped" in result.stdout
+    cases = cases_for(read_config(path).cell)
+    need_management = [case.name for case in cases if case.batch is Batch.TWO_MASTERS]
+    assert skipped == ["close-by-module", "restart-of-module", third_skip, *need_management]
+    assert f"{len(cases) - len(skipped)} passed, {len(skipped)} skipped" in result.stdout
     assert "--restart-command" in result.stdout
     assert "Passed" not in result.stdout
 
@@ -345,6 +347,56 @@ def test_a_module_without_fragments_skips_their_cases(tmp_path, case):
 
     result = try_reference(make_config(tmp_path), WithoutFragments, case)
     assert (result.verdict, "no fragments" in result.note) == (Verdict.SKIPPED, True)
+
+
+@pytest.mark.parametrize(
+    ("response", "verdict", "note"),
+    [
+        (management.UNKNOWN_REQUEST, Verdict.SKIPPED, "no second master"),
+        (management.ENROL + bytes(48), Verdict.FAILED, "answered an enrolment with 05"),
+    ],
+)
+def test_a_module_may_know_no_enrolment_but_not_get_it_wrong(tmp_path, response, verdict, note):
+    class WithOneResponse(Module):
+        def _on_link_message(self, message, arrival):
+            if not management.is_management(message.content):
+                return super()._on_link_message(message, arrival)
+            [peer] = self.peers.values()
+            self._due_notices.append(self._seal(peer, management.RSP, message.tag + response).line)
+            return Handled(peer.address, management.REQ)
+
+    result = try_reference(make_config(tmp_path), WithOneResponse, "enrol-standby")
+    assert (result.verdict, note in result.note) == (verdict, True), result.note
+
+
+def try_ssppd(path, case):
+    with closing(SpawnedUnit(binaries.find("ssppd"), path, NEVER)) as unit:
+        [result] = CaseRunner(read_config(path), unit, NEVER).run([CASE[case]])
+    return result
+
+
+def test_a_standby_that_the_rig_did_not_enrol_keeps_its_key(tmp_path):
+    make_pair(tmp_path, "dnp3", "1", BAUD, "--standby")
+    key_file = tmp_path / "field" / "link.key"
+    before = key_file.read_text()
+    result = try_ssppd(tmp_path / "field" / "ssppd.toml", "revoke-standby")
+    assert (result.verdict, "would destroy" in result.note) == (Verdict.SKIPPED, True)
+    assert key_file.read_text() == before
+
+
+def test_a_module_that_takes_the_wrong_enrolment_fails(tmp_path, monkeypatch):
+    path, tag = make_config(tmp_path), management.enrolment_tag
+    # With every tag right, ssppd looks like a module that checks none.
+    key = read_config(path).key
+    monkeypatch.setattr(two_masters, "enrolment_tag", lambda _, *shares: tag(key, *shares))
+    assert "with a wrong tag with 05" in try_ssppd(path, "bad-enrolment").note
+
+
+def test_a_module_that_keeps_a_revoked_standby_fails(tmp_path, monkeypatch):
+    # It is only pinged, so it looks like a module that answers revoke and does nothing.
+    monkeypatch.setattr(two_masters, "REVOKE", management.PING)
+    monkeypatch.setattr(two_masters, "_has_standby", lambda _: False)
+    assert CAME_OUT in try_ssppd(make_config(tmp_path), "revoke-standby").note
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ class Bench:
         self._number = 0
         self._offered = OfferedStream() if config.is_transparent else OfferedFrames()
         self._line_free_s = 0.0
+        self.has_enrolled = False  # so any standby's key in the module is the rig's own
         self.begin(0)
 
     def begin(self, timeout_s: float) -> None:
@@ -56,6 +57,7 @@ class Bench:
         self.received: list[Received] = []
         self.withheld: set[MessageType] = set()
         self.holds_fragments = False  # so that a case can send each itself
+        self._other_masters: list[FarEnd] = []  # they only listen
         self._secrets: list[bytes] = []
         self._carried: dict[bytes, Accepted] = {}
         self.restart_far()
@@ -91,11 +93,12 @@ class Bench:
         arrived = self._ports.read(wait_s)
         self.device.observe(arrived.get(PLAINTEXT, b""))
         now_ns = time.monotonic_ns()
-        for received in self.far.observe(arrived.get(LINE, b""), now_ns):
-            self.transcript.note(str(received))
-            self.received.append(received)
-            if isinstance(received.outcome, Accepted):
-                self._on_data(received.outcome, now_ns)
+        for far in (self.far, *self._other_masters):
+            for received in far.observe(arrived.get(LINE, b""), now_ns):
+                self.transcript.note(str(received))
+                self.received.append(received)
+                if isinstance(received.outcome, Accepted):
+                    self._on_data(received.outcome, now_ns)
 
     def _on_data(self, accepted: Accepted, now_ns: int) -> None:
         octets = self.far.release(accepted, accepted.release_by_ns)
@@ -156,7 +159,7 @@ class Bench:
         self._line_free_s = max(self._line_free_s, time.monotonic()) + line_time_s
 
     def _write_next_fragment(self) -> None:
-        line = self.far.next_fragment(self.config.address, time.monotonic_ns())
+        line = self.far.next_fragment(self.far.peer.address, time.monotonic_ns())
         self.transcript.sent(LINE, "a fragment", line)
         self._write_line(line)
 
@@ -200,7 +203,7 @@ class Bench:
         """
 
         def is_ready() -> bool:
-            may_send = self.far.can_send(self.config.address, time.monotonic_ns())
+            may_send = self.far.can_send(self.far.peer.address, time.monotonic_ns())
             return may_send and time.monotonic() >= self._line_free_s
 
         self.wait_for(is_ready, "a session to send on")
@@ -212,7 +215,7 @@ class Bench:
             self._number = 0  # the device has asked nothing
         elif self.config.is_transparent or not self.config.is_master:
             self._number = stream.next_number(self._number)
-        address, payload = self.config.address, self.far.pack(frame)
+        address, payload = self.far.peer.address, self.far.pack(frame)
         purpose = None if is_plain else self.far.usual_purpose(address)
         return self.far.make_data(
             address,
@@ -233,11 +236,16 @@ class Bench:
     def restart_far(self, lifetime_s: int = LIFETIME_S, *, group_sender: bool = False) -> None:
         self.far = FarEnd(self.config, lifetime_s, group_sender)
 
+    def speak_as(self, master: FarEnd) -> None:
+        """The far module that spoke until now goes on listening."""
+        masters = (self.far, *self._other_masters)
+        self.far, self._other_masters = master, [m for m in masters if m is not master]
+
     def open_session(self) -> None:
         """With the far module as the opener, whatever the module is trying meanwhile."""
         far, old = self.far, self.far.peer.current
         far.answers_opn = False
-        far.open(self.config.address)
+        far.open(self.far.peer.address)
         self.wait_for(
             lambda: far.peer.current not in (None, old) and not far.session.beg_is_due,
             "an ACK that answers the OPN",

@@ -43,6 +43,8 @@ class Config:
     is_group_member: bool = False
     """It is a field unit on a shared line, and must deliver its master's broadcasts."""
     is_multi_drop_master: bool = False
+    is_standby_side: bool = False
+    """The addresses and the key are those that a field unit has with its standby."""
 
     @property
     def suite(self) -> Suite:

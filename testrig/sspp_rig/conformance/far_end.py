@@ -14,12 +14,13 @@ from ..reference import (
     Refused,
     bodies,
     fragments,
+    management,
     packing,
     scada,
 )
 from ..reference.clock import Arrival
 from ..reference.compact import Form
-from ..reference.control import crypt_control, seal_control
+from ..reference.control import control_tag, crypt_control, seal_control
 from ..reference.data import seal_data
 from ..reference.delta import Body
 from ..reference.fragments import Fragment, Part
@@ -33,10 +34,12 @@ from ..reference.header import (
 )
 from ..reference.keys import Keys, broadcast_keys, public_share
 from ..reference.limits import RateLimit
+from ..reference.link import LinkMessage
 from ..reference.message import Message
+from ..reference.outcomes import Reason, require
 from ..reference.peer import Peer
 from ..reference.session import Session
-from ..reference.settings import BROADCAST_ADDRESS
+from ..reference.settings import BROADCAST_ADDRESS, TAG_OCTETS
 from ..reference.tables import MasterTable, Slot
 from .config import Config
 from .verdicts import RetryableError
@@ -69,7 +72,7 @@ class Received:
         if self.header is not None:
             return MessageType(self.header.type_octet).name
         if isinstance(self.outcome, Handled):
-            return "a fragment"
+            return "RSP" if self.outcome.message_type == management.RSP else "a fragment"
         return "DTA" if isinstance(self.outcome, Accepted) else "a message"
 
     def __str__(self) -> str:
@@ -88,7 +91,8 @@ class _ReferringTable(MasterTable):
 
 class FarEnd(Module):
     def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
-        line = Line.SHARED_MASTER if config.is_group_member else Line.POINT_TO_POINT
+        is_shared_master = config.is_group_member or config.is_standby_side
+        line = Line.SHARED_MASTER if is_shared_master else Line.POINT_TO_POINT
         line = Line.SHARED_DEVICE if config.is_multi_drop_master else line
         own = config.reference_settings(config.peer_address)
         settings = replace(own, lifetime_s=lifetime_s, line=line, group_sender=group_sender)
@@ -98,6 +102,7 @@ class FarEnd(Module):
             self.peer.table = _ReferringTable()
         self.answers_opn = True
         self.acks_in_fragments = False  # even for a whole OPN
+        self.responses: dict[bytes, bytes] = {}  # by the tag of the REQ
         self._control: tuple[Header, bytes, bool] | tuple[()] = ()
 
     def opn_is_new(self, peer: Peer, nonce: bytes) -> bool:
@@ -138,6 +143,26 @@ class FarEnd(Module):
         if self.acks_in_fragments and header.type_octet == MessageType.OPN:
             arrival = replace(arrival, age_ms=0)
         return super()._on_control(peer, header, ciphertext, tag, arrival)
+
+    # Management
+
+    def request(self, request: bytes, now_ns: int) -> Message:
+        session = self.session
+        timestamp_ms = max(1, session.clock_ms(now_ns))
+        prefix = management.REQUEST_PREFIX.pack(session.session_id, session.mark, timestamp_ms)
+        return self.control(management.REQ, prefix + request)
+
+    def _on_link_message(self, message: LinkMessage, arrival: Arrival) -> Outcome:
+        if not management.is_management(message.content):
+            return super()._on_link_message(message, arrival)
+        header, ciphertext = management.split_management(message.content)
+        require(header.type_octet == management.RSP, Reason.UNKNOWN_TYPE)
+        require(self.session_kind_is_right(header), Reason.WRONG_SESSION_KIND)
+        peer = self._check_addresses(header.destination, header.source, False, arrival.now_ns)
+        require(control_tag(peer.key, header, ciphertext) == message.tag, Reason.BAD_TAG)
+        body = crypt_control(peer.key, header, ciphertext)
+        self.responses[body[:TAG_OCTETS]] = body[TAG_OCTETS:]
+        return Handled(peer.address, management.RSP)
 
     # Data messages
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from ...reference.settings import PROTOCOLS, SUITES
 from ..bench import Bench
-from ..config import Cell
+from ..config import ROLES, Cell
 from . import (
     bad_broadcast,
     bad_control,
@@ -19,6 +19,7 @@ from . import (
     stand_in,
     traffic,
     transparent,
+    two_masters,
 )
 
 
@@ -38,6 +39,8 @@ class Batch(Enum):
     """A master's unit is on a multi-drop line."""
     STREAM = auto()
     """The cases of transparent mode."""
+    TWO_MASTERS = auto()
+    """Its cases write to the key file."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Case:
     batch: Batch = Batch.USUAL
     protocols: frozenset[str] = frozenset(PROTOCOLS)
     suites: frozenset[str] = frozenset(SUITES)
+    roles: frozenset[str] = frozenset(ROLES)
 
     @property
     def name(self) -> str:
@@ -59,7 +63,9 @@ class Case:
 _STREAM = frozenset({"transparent"})
 _FRAMED = frozenset(PROTOCOLS) - _STREAM
 _IEC101 = frozenset({"iec101"})
+_DNP3 = frozenset({"dnp3"})
 _DELTA = frozenset({"compact-delta"})
+_FIELD = frozenset({"field"})
 
 CASES = (
     Case(sessions.open_by_reference),
@@ -105,7 +111,7 @@ CASES = (
     Case(bad_control.wrong_protocol),
     Case(bad_control.flood, Batch.LATE),
     Case(delta.repeated_polls, protocols=_FRAMED, suites=_DELTA),
-    Case(delta.several_frames, protocols=frozenset({"dnp3"}), suites=_DELTA),
+    Case(delta.several_frames, protocols=_DNP3, suites=_DELTA),
     Case(delta.unanswered_poll, protocols=_FRAMED, suites=_DELTA),
     Case(delta.tables_and_sessions, protocols=_FRAMED, suites=_DELTA),
     Case(delta.bad_differences, protocols=_FRAMED, suites=_DELTA),
@@ -117,8 +123,17 @@ CASES = (
     Case(transparent.numbers_received, Batch.STREAM, _STREAM),
     Case(transparent.pause_sent, Batch.STREAM, _STREAM),
     Case(transparent.pause_received, Batch.STREAM, _STREAM),
+    Case(two_masters.enrol_standby, Batch.TWO_MASTERS, roles=_FIELD),
+    Case(two_masters.overtaken_request, Batch.TWO_MASTERS, _DNP3, roles=_FIELD),
+    Case(two_masters.other_masters_address, Batch.TWO_MASTERS, roles=_FIELD),
+    Case(two_masters.bad_enrolment, Batch.TWO_MASTERS, roles=_FIELD),
+    Case(two_masters.revoke_standby, Batch.TWO_MASTERS, roles=_FIELD),
 )
 
 
 def cases_for(cell: Cell) -> list[Case]:
-    return [case for case in CASES if cell.protocol in case.protocols and cell.suite in case.suites]
+    return [
+        case
+        for case in CASES
+        if cell.protocol in case.protocols and cell.suite in case.suites and cell.role in case.roles
+    ]
