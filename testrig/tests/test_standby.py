@@ -149,7 +149,7 @@ def test_a_standby_is_added_to_a_running_line_and_revoked(tmp_path, stack):
     answer.write_text(saved.replace("compact", "1"))
     assert "check code does not fit" in refusal(folder, *finish)
     answer.write_bytes(b"\xef\xbb\xbf" + saved.replace("\n", "\r\n").encode())
-    assert "out of its reach: Weir" in ssppctl(*finish)
+    assert "out of its reach (1): Weir" in ssppctl(*finish)
     line.start_standby()
     line.poll("standby", ["North Pump", "Süd"])
     assert "is not the one that is polling" in attempt(line.primary, "standby", "revoke").stderr
@@ -161,7 +161,7 @@ def test_a_standby_is_added_to_a_running_line_and_revoked(tmp_path, stack):
     site.wait_for_log("has enrolled another master unit")
     line.poll("standby")
     line.poll("master")
-    assert json.loads(ctl(line.primary, "status", "Weir", "--json"))["has_standby"]
+    assert json.loads(ctl(line.primary, "status", "Weir", "--json"))["has_other_master"]
     carried = set(re.findall(rb"[0-9a-f]{64}", b"".join(p.read_bytes() for p in line.out.glob("answer*"))))
     assert len(keys_in(folder)) == 3
     assert not keys_in(folder) & (keys_in(line.out / "master") | carried)

@@ -165,7 +165,7 @@ pub struct RemoteStatus {
     pub problem: Option<Finding>,
     pub last_device_frame_age_s: Option<u64>,
     pub key_rotations: u32,
-    pub has_standby: bool,
+    pub has_other_master: bool,
     pub counters: Counters,
 }
 
@@ -390,7 +390,7 @@ impl From<FarStatus> for RemoteStatus {
             problem: far.diagnosis.map(|diagnosis| Finding::new(diagnosis, Role::Field)),
             last_device_frame_age_s: far.device_quiet_s.map(u64::from),
             key_rotations: far.rotations,
-            has_standby: far.has_standby,
+            has_other_master: far.has_other_master,
             counters: Counters {
                 frames_from_device: far.frames_from_device.into(),
                 frames_to_device: far.frames_to_device.into(),

@@ -11,7 +11,7 @@ use super::monitor::MonitoredFrame;
 use super::route::Route;
 use super::settings::Settings;
 use super::statistics::{Duty, UnitHealth};
-use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask};
+use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
 
 impl Engine {
     /// Takes new sites, keys and time limits, and disturbs nothing else. The settings must
@@ -148,6 +148,9 @@ fn far_status(health: &UnitHealth, master: Address) -> FarStatus {
         dropped: health.counts.dropped as u32,
         device_noise_octets: health.counts.device_noise_octets as u32,
         line_noise_octets: health.counts.line_noise_octets as u32,
-        has_standby: health.sites.len() > 1,
+        has_other_master: health
+            .sites
+            .iter()
+            .any(|it| it.peer != master && it.keys.made_at_s != UNKNOWN_KEY_DATE_S),
     }
 }

@@ -5,5 +5,5 @@ mod record;
 mod task;
 
 pub use keeper::{Keeper, KeyStore};
-pub use record::{KeyRecord, NextKey, Purpose, Secret};
+pub use record::{KeyRecord, NextKey, Purpose, Secret, UNKNOWN_KEY_DATE_S};
 pub use task::*;

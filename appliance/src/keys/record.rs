@@ -5,6 +5,9 @@ use zeroize::Zeroizing;
 
 pub type Secret = Zeroizing<[u8; KEY_LEN]>;
 
+/// Marks a key that no other unit has. It is ahead of any clock, so the key has no age.
+pub const UNKNOWN_KEY_DATE_S: u64 = u32::MAX as u64;
+
 /// Why a master unit holds a second key for a site.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Purpose {
@@ -50,9 +53,9 @@ impl KeyRecord {
         Self { key, made_at_s, rotations: 0, next: None, standby: None }
     }
 
-    /// A key that no other unit has. Its date is ahead of any clock, so it has no age.
+    /// A key that no other unit has.
     pub fn unknown(random: &mut dyn Random) -> Result<Self, CryptoError> {
-        let mut record = Self::new(Secret::default(), u32::MAX.into());
+        let mut record = Self::new(Secret::default(), UNKNOWN_KEY_DATE_S);
         random.fill(&mut *record.key).map(|()| record)
     }
 

@@ -79,13 +79,17 @@ fn every_vector_is_sent_and_received_as_the_file_says() {
     for case in cases {
         let mut players: BTreeMap<u16, Player> =
             case.modules.iter().map(|spec| (spec.address, Player::new(spec).unwrap())).collect();
-        for (index, message) in case.messages.iter().enumerate() {
+        for (index, mut message) in case.messages.into_iter().enumerate() {
+            let to = message.request.to;
             let name = format!("{}, message {index}: {}", case.name, message.what);
             if let Some(from) = message.from {
-                check_sending(players.get_mut(&from).unwrap(), message, &name);
+                let site = case.modules.iter().find(|spec| spec.address == to);
+                let side = site.and_then(|it| it.standby.as_ref()).filter(|it| it.master == from);
+                message.request.to = side.map_or(to, |side| side.address);
+                check_sending(players.get_mut(&from).unwrap(), &message, &name);
             }
             if message.outcome != Outcome::NotReceived {
-                check_receiving(players.get_mut(&message.request.to).unwrap(), message, &name);
+                check_receiving(players.get_mut(&to).unwrap(), &message, &name);
             }
         }
     }

@@ -279,7 +279,11 @@ pub fn far(site: &SiteStatus, report: &RemoteStatus) -> String {
         state(report.problem.as_ref(), None),
         counters(&report.counters, report.last_device_frame_age_s),
         format!("  key rotations: {key_rotations}")
-            + if report.has_standby { "\n  it has a key with a standby master unit" } else { "" },
+            + if report.has_other_master {
+                "\n  it has a key with another master unit"
+            } else {
+                ""
+            },
     ]
     .join("\n")
 }

@@ -68,7 +68,7 @@ impl Server {
 
     /// These master units' keys have changed.
     pub fn forget(&mut self, masters: &[Address]) {
-        self.finished.take_if(|((master, _), _)| masters.contains(master));
+        self.finished.take_if(|_| !masters.is_empty());
         self.owed.take_if(|owed| masters.contains(&owed.master));
         self.at_work.take_if(|((master, _), _)| masters.contains(master));
     }

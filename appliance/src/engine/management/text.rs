@@ -5,7 +5,7 @@ use sspp::management::{KeyChoice, Share, code};
 use crate::engine::diagnosis::Diagnosis;
 use crate::keys::{Enrolment, KeyFault, Proposal, TaggedShare};
 
-const HAS_STANDBY: u8 = 0x01;
+const HAS_OTHER_MASTER: u8 = 0x01;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Request {
@@ -32,8 +32,8 @@ pub struct FarStatus {
     pub dropped: u32,
     pub device_noise_octets: u32,
     pub line_noise_octets: u32,
-    /// It has a key with a standby. An earlier release does not say.
-    pub has_standby: bool,
+    /// It has a key with a master unit besides the one that asks. An earlier release does not say.
+    pub has_other_master: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -118,7 +118,7 @@ impl FarStatus {
         ];
         let diagnosis = self.diagnosis.map_or(0, |diagnosis| diagnosis as u8);
         let (numbers, flags) =
-            (numbers.map(u32::to_be_bytes), self.has_standby.then_some(HAS_STANDBY));
+            (numbers.map(u32::to_be_bytes), self.has_other_master.then_some(HAS_OTHER_MASTER));
         [&self.version[..], &[diagnosis], numbers.as_flattened(), flags.as_slice()].concat()
     }
 
@@ -137,7 +137,7 @@ impl FarStatus {
             dropped: take_u32(text)?,
             device_noise_octets: take_u32(text)?,
             line_noise_octets: take_u32(text)?,
-            has_standby: take(text).is_some_and(|[flags]| flags & HAS_STANDBY != 0),
+            has_other_master: take(text).is_some_and(|[flags]| flags & HAS_OTHER_MASTER != 0),
         })
     }
 }
@@ -215,9 +215,9 @@ mod tests {
             dropped: 9,
             device_noise_octets: 10,
             line_noise_octets: 11,
-            has_standby: false,
+            has_other_master: false,
         };
-        let with_standby = Response::Status(FarStatus { has_standby: true, ..status });
+        let with_standby = Response::Status(FarStatus { has_other_master: true, ..status });
         assert_eq!(with_standby.encode(), [Response::Status(status).encode(), vec![1]].concat());
         assert_eq!(Response::decode(&with_standby.encode()), Some(with_standby));
         let counts: String = (5..=11).map(|count| format!("{count:08x}")).collect();

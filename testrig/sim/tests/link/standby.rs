@@ -326,6 +326,8 @@ fn either_revokes_the_other_and_enrols_a_new_one_while_it_polls() {
                 manage_from(&mut link, (by, 1), Goal::Revoke, polling),
                 Ok(Success::Revoked)
             );
+            let status = manage_from(&mut link, (by, 1), Goal::Status, idly);
+            assert!(matches!(status, Ok(Success::Status(far)) if !far.has_other_master));
             for _ in 0..2 {
                 assert!(
                     !(0..3).any(|_| poll_from(&mut link, other, 1, TIMEOUT)),
