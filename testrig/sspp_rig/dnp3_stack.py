@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import opendnp3 as dnp3
 
@@ -182,15 +183,17 @@ class Master:
 
 @contextmanager
 def _channels() -> Iterator[Callable[[str], Any]]:
-    """Yields what opens a serial port as a channel."""
+    """Yields what opens a serial port, or `tcp://HOST:PORT`, as a channel."""
     manager = dnp3.DNP3Manager(1)
 
     def channel(port: str) -> Any:
+        levels, retry = dnp3.LogLevels.none(), dnp3.ChannelRetry.Default()
+        if (url := urlsplit(port)).scheme == "tcp":
+            servers = [dnp3.IPEndpoint(url.hostname, url.port)]
+            return manager.AddTCPClient(port, levels, retry, servers, "0.0.0.0", None)
         settings = dnp3.SerialSettings()
         settings.deviceName = port
-        return manager.AddSerial(
-            port, dnp3.LogLevels.none(), dnp3.ChannelRetry.Default(), settings, None
-        )
+        return manager.AddSerial(port, levels, retry, settings, None)
 
     try:
         yield channel

@@ -53,6 +53,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if config.settings.session.suite == Suite::DangerUnkeyed {
         eprintln!("warning: suite 3-unkeyed stops no attacker");
     }
+    if config.plaintext_port.tcp.is_some() && !config.plaintext_port.must_be_loopback {
+        eprintln!("warning: whoever can reach the plaintext port's network can send commands");
+    }
     let Settings { session, plaintext, ciphertext, .. } = &config.settings;
     if session.suite.has_differences() && plaintext.baud <= ciphertext.baud {
         eprintln!(

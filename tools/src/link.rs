@@ -17,7 +17,7 @@ use toml_edit::Value;
 use crate::unit::edit::{self, Setting};
 use crate::unit::template::{self, FAR_END_COMMENT};
 use crate::unit::text::ConfigText;
-use crate::unit::{CONFIG_FILE_NAME, MASTER_ADDRESS};
+use crate::unit::{CONFIG_FILE_NAME, DANGER_ALLOW_REMOTE, MASTER_ADDRESS};
 
 const FIELD_ADDRESS: u16 = 2;
 
@@ -83,11 +83,15 @@ pub struct Link {
     /// Allow --suite 3-unkeyed, which lets anyone on the line forge a command
     #[arg(long)]
     danger_allow_unkeyed: bool,
-    /// The port to the master or RTU, on every unit [default: set later, by `ssppctl install`]
-    #[arg(long, value_name = "PATH")]
+    /// The port to the master or RTU, on every unit: a path, tcp://HOST:PORT or rfc2217://HOST:PORT
+    /// [default: set later, by `ssppctl install`]
+    #[arg(long, value_name = "PORT")]
     plaintext_port: Option<String>,
+    /// Allow a plaintext TCP port beyond loopback, where anyone on the network can send commands
+    #[arg(long)]
+    danger_allow_remote: bool,
     /// The port to the line, on every unit [default: set later, by `ssppctl install`]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PORT")]
     ciphertext_port: Option<String>,
     /// The line's duplex: full, or half if only one unit may send at a time [default: full]
     #[arg(long, value_parser = Duplex::from_text)]
@@ -197,6 +201,7 @@ impl Link {
             ("suite", word(self.suite.map(Suite::name))),
             ("danger_allow_unkeyed", switch(is_unkeyed == Some(true))),
             ("plaintext.port", word(self.plaintext_port.as_deref())),
+            (DANGER_ALLOW_REMOTE, switch(self.danger_allow_remote)),
             ("plaintext.baud", number(self.plaintext_baud.map(u64::from))),
             ("plaintext.framing", framing(&self.plaintext_framing)),
             ("plaintext.frame_pause_ms", number(self.frame_pause_ms)),

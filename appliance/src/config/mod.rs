@@ -10,6 +10,7 @@ pub mod schema;
 mod settings;
 mod site_name;
 pub mod storage;
+mod tcp;
 pub mod text;
 pub mod value;
 
@@ -27,11 +28,16 @@ pub use paths::{CONFIG_FILE_NAME, INSTALLED_FOLDER, STORE_FOLDER, folder_of, ins
 pub use peers::{ClearDrop, MAX_SITES};
 pub use settings::{DAY_S, check_topology};
 pub use site_name::site_name_fault;
+pub use tcp::TcpPort;
 
 /// The settings of a port that the engine does not see.
 #[derive(Debug, Clone)]
 pub struct PortConfig {
+    /// Or the URL of a TCP port.
     pub path: PathBuf,
+    pub tcp: Option<TcpPort>,
+    /// If it is a TCP port.
+    pub must_be_loopback: bool,
     /// The setting or flag that gave the path.
     pub origin: Origin,
     /// If it is not set, the driver's RS-485 mode keeps the polarity that the board gave it.
@@ -70,6 +76,27 @@ impl Config {
 
     pub fn port(&self, side: Side) -> &PortConfig {
         if side == Side::Plaintext { &self.plaintext_port } else { &self.ciphertext_port }
+    }
+
+    /// Whether the unit stands still without this port. A SCADA master's connection comes and goes.
+    pub fn needs(&self, side: Side) -> bool {
+        side == Side::Ciphertext || self.plaintext_port.tcp.is_none()
+    }
+
+    /// Makes a port what `given` names: a URL, or a path from `folder`.
+    pub fn set_port(&mut self, side: Side, given: &Path, folder: &Path) -> Result<(), SetupError> {
+        let (port, wiring) = match side {
+            Side::Plaintext => (&mut self.plaintext_port, &mut self.settings.plaintext_wiring),
+            Side::Ciphertext => (&mut self.ciphertext_port, &mut self.settings.ciphertext_wiring),
+        };
+        let refuse = |problem| port.origin.error(problem);
+        port.tcp = TcpPort::parse(&given.to_string_lossy()).map_err(refuse)?;
+        port.path = port.tcp.as_ref().map_or(folder.join(given), |tcp| tcp.to_string().into());
+        wiring.is_network = port.tcp.is_some();
+        let Some(tcp) = &port.tcp else { return Ok(()) };
+        let restricted = tcp.address().filter(|_| port.must_be_loopback);
+        restricted.map_or(Ok(()), |address| tcp.require_loopback(address)).map_err(refuse)?;
+        tcp::check_settings(&self.settings, side).map_err(refuse)
     }
 
     pub fn load(path: &Path) -> Result<Self, SetupError> {
@@ -115,8 +142,10 @@ impl Config {
 
         // Paths are relative to the config, so that a folder runs wherever it lies.
         let folder = path.parent().unwrap_or(Path::new(""));
-        let port = |path, keys, rts_inverted| PortConfig {
-            path: folder.join(path),
+        let port = |keys, rts_inverted, must_be_loopback| PortConfig {
+            path: PathBuf::new(),
+            tcp: None,
+            must_be_loopback,
             origin: document.origin(keys),
             rts_inverted,
         };
@@ -126,14 +155,18 @@ impl Config {
             origin: document.origin(&format!("peer.{at}.key_file")),
             record: KeyRecord::new(Secret::default(), 0),
         });
-        Ok(Self {
+        let stays_local = device.danger_allow_remote.0 != Some(true);
+        let mut config = Self {
             path: path.to_owned(),
             clear_drops,
             unusable_keys: BTreeMap::new(),
             settings,
-            plaintext_port: port(&device.port.0, "plaintext.port", device.rts_inverted.0),
-            ciphertext_port: port(&line.port.0, "ciphertext.port", line.rts_inverted.0),
+            plaintext_port: port("plaintext.port", device.rts_inverted.0, stays_local),
+            ciphertext_port: port("ciphertext.port", line.rts_inverted.0, false),
             keys: keys.collect(),
-        })
+        };
+        config.set_port(Side::Plaintext, &device.port.0, folder)?;
+        config.set_port(Side::Ciphertext, &line.port.0, folder)?;
+        Ok(config)
     }
 }

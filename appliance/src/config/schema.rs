@@ -50,6 +50,7 @@ pub(super) struct File {
 #[serde(deny_unknown_fields)]
 pub(super) struct Plaintext {
     pub port: Required<PathBuf>,
+    pub danger_allow_remote: Optional<bool>,
     pub baud: Required<Baud>,
     pub framing: Option<String>,
     pub frame_pause_ms: Optional<FramePauseMs>,

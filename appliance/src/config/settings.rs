@@ -155,6 +155,7 @@ fn read_ports(File { plaintext: device, ciphertext: line, .. }: &File, settings:
         senses_carrier: line.carrier_sense.0.unwrap_or(false),
         has_flow_control: false,
         max_key_down: line.max_key_down_ms.millis(),
+        is_network: false,
     };
     settings.delivery = line.delivery.0.unwrap_or(settings.delivery);
     settings.topology = line.topology.0.unwrap_or(settings.topology);

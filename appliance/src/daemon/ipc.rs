@@ -29,25 +29,31 @@ pub(super) fn receive<T: DeserializeOwned>(socket: impl BufRead, max_bytes: u64)
     Ok(serde_json::from_slice(&line)?)
 }
 
-/// It goes with one octet of its own, which is sent even with no descriptor.
+/// It goes with `octets`, of which there must be some. They are sent even with no descriptor.
 pub(super) fn send_descriptor(
     socket: &UnixStream,
+    octets: &[u8],
     descriptor: Option<BorrowedFd>,
 ) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); ANCILLARY_LEN];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);
     ancillary.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
-    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&[0])], &mut ancillary, SendFlags::empty()))?;
+    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(octets)], &mut ancillary, SendFlags::empty()))?;
     Ok(())
 }
 
-pub(super) fn receive_descriptor(socket: &UnixStream) -> io::Result<Option<OwnedFd>> {
-    let (mut space, mut octet) = ([MaybeUninit::uninit(); ANCILLARY_LEN], [0]);
+pub(super) fn receive_descriptor<'a>(
+    socket: &UnixStream,
+    buffer: &'a mut [u8],
+) -> io::Result<(&'a [u8], Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_LEN];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    let mut buffers = [IoSliceMut::new(&mut octet)];
-    retry_on_intr(|| recvmsg(socket, &mut buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC))?;
-    Ok(ancillary.drain().find_map(|message| match message {
+    let mut buffers = [IoSliceMut::new(buffer)];
+    let received =
+        retry_on_intr(|| recvmsg(socket, &mut buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC))?;
+    let descriptor = ancillary.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
-    }))
+    });
+    Ok((buffer.get(..received.bytes).unwrap_or_default(), descriptor))
 }

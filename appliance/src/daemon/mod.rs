@@ -1,9 +1,12 @@
 //! The event loop: one thread, two ports, one place to sleep. What can block has another thread.
 
+mod admission;
 mod attachment;
 mod audit;
 mod changes;
 mod confine;
+mod connector;
+mod dialer;
 mod error;
 mod ipc;
 mod keyholder;
@@ -31,7 +34,6 @@ use crate::arguments::Arguments;
 use crate::config::printable;
 use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
-use crate::port::hung_up;
 use attachment::Attachment;
 pub use error::DaemonError;
 pub use keyholder::answer_key_requests;
@@ -136,7 +138,8 @@ impl Daemon {
             let began_at = system::now();
             // Input first: a timer must not find silence on a port that has bytes waiting.
             self.read_ports(&mut buffer)?;
-            if !self.has_both_ports() {
+            self.connect_ports()?;
+            if !self.has_needed_ports() {
                 match self.await_ports(&mut buffer)? {
                     Next::Continue => continue,
                     Next::Stop => return Ok(()),
@@ -152,7 +155,7 @@ impl Daemon {
             self.write_ports();
             self.do_housekeeping(now);
             self.reopen_silent_ports(now)?;
-            if self.has_both_ports() && self.wait(now)? == Next::Stop {
+            if self.has_needed_ports() && self.wait(now)? == Next::Stop {
                 self.engine.close(system::now())?;
                 self.write_last_output();
                 return Ok(());
@@ -160,17 +163,17 @@ impl Daemon {
         }
     }
 
-    fn has_both_ports(&self) -> bool {
-        self.attachments.iter().all(|attachment| attachment.port.is_some())
+    fn has_needed_ports(&self) -> bool {
+        self.attachments
+            .iter()
+            .all(|it| it.port.is_some() || !self.operator.config().needs(it.side))
     }
 
     fn read_ports(&mut self, buffer: &mut [u8]) -> Result<(), DaemonError> {
         for attachment in &mut self.attachments {
             let (side, reporter) = (attachment.side, &mut self.reporter);
             if attachment.worth_reading && !self.engine.holds_input(side) {
-                let octets = attachment.attempt(reporter, |port| port.read(buffer));
-                if let Some(octets @ [_, ..]) = octets {
-                    attachment.silence.note_input();
+                if let octets @ [_, ..] = attachment.read(buffer, reporter) {
                     self.engine.receive(side, octets, system::now())?;
                 }
             }
@@ -195,6 +198,12 @@ impl Daemon {
         let Self { attachments, engine, reporter, stall_watch, .. } = self;
         for attachment in attachments {
             let side = attachment.side;
+            if attachment.port.is_none() && attachment.connector.is_some() {
+                // As on a cable with nothing at its end.
+                attachment.has_discarded |= !engine.output(side).is_empty();
+                engine.on_written(side, system::now());
+                continue;
+            }
             let is_stuck = attachment.writing_since().is_some_and(|at| stall_watch.has_overrun(at));
             if is_stuck && !engine.output(side).is_empty() {
                 engine.discard_traffic();
@@ -272,7 +281,11 @@ impl Daemon {
                 }
                 Message::Keys(Response::Load(outcome)) => {
                     operator.finish_reload(*outcome, engine, reporter, now);
-                    self.stall_watch.set_limit(operator.config().settings.session.max_delay);
+                    let max_delay = operator.config().settings.session.max_delay;
+                    self.stall_watch.set_limit(max_delay);
+                    self.attachments
+                        .iter_mut()
+                        .for_each(|it| it.set_max_delay(max_delay, reporter));
                 }
                 Message::Keys(Response::Gone) => return Err(DaemonError::KeyProcessGone),
             }
@@ -319,21 +332,25 @@ impl Daemon {
         defers_reads: [bool; 2],
     ) -> Result<Next, DaemonError> {
         let deadlines = [deadline, self.reporter.next_deadline(), self.supervisor.next_deadline()];
-        let deadline =
-            deadlines.into_iter().flatten().fold(self.operator.key_ages_due_at, Ord::min);
+        let deadlines = deadlines.into_iter().chain([self.next_connector_deadline()]);
+        let deadline = deadlines.flatten().fold(self.operator.key_ages_due_at, Ord::min);
         for (attachment, defers_reads) in self.attachments.iter_mut().zip(defers_reads) {
             attachment.set_wakes_on_input(!defers_reads)?;
         }
-        let [plaintext, ciphertext, stop, wakeup, _] = self.poller.wait(deadline)?;
+        let [plaintext, ciphertext, stop, wakeup, connectors @ .., _] =
+            self.poller.wait(deadline)?;
         if !stop.is_empty() {
             return Ok(Next::Stop);
         }
         let outcomes = [plaintext, ciphertext].into_iter().zip(defers_reads);
         for (attachment, (events, defers_reads)) in self.attachments.iter_mut().zip(outcomes) {
             if events.intersects(EventFlags::HUP | EventFlags::ERR) {
-                attachment.attempt(&mut self.reporter, |_| Err::<(), _>(hung_up()));
+                attachment.attempt(&mut self.reporter, |port| port.on_hang_up());
             }
             attachment.worth_reading = !events.is_empty() || defers_reads;
+        }
+        for (attachment, events) in self.attachments.iter_mut().zip(connectors) {
+            attachment.connector.iter_mut().for_each(|it| it.has_news |= !events.is_empty());
         }
         if !wakeup.is_empty() {
             self.read_mailbox()?;

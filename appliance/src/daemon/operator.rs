@@ -18,7 +18,7 @@ use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
 use crate::control::status::{PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
-use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Success};
+use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Side, Success};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -74,7 +74,8 @@ impl Operator {
         reporter: &mut Reporter,
         now: Instant,
     ) {
-        let has_ports = ports.iter().all(|port| port.missing.is_none());
+        let mut sides = Side::BOTH.into_iter().zip(&ports);
+        let has_ports = sides.all(|(side, it)| it.missing.is_none() || !self.config.needs(side));
         let request = match question {
             Question::Request(request) => request,
             Question::MonitorGone => return self.monitors.forget_gone(),

@@ -21,6 +21,9 @@ pub(super) enum Source {
     Ciphertext,
     Stop,
     Mailbox,
+    /// What leads to a TCP port's next connection.
+    PlaintextConnector,
+    CiphertextConnector,
     Timer,
 }
 
@@ -28,14 +31,14 @@ const SOURCE_COUNT: usize = Source::Timer as usize + 1;
 
 /// A descriptor's place in the poller. A close alone would not end it while another thread or
 /// process has the same port open.
-pub(super) struct Registration<T: AsFd> {
+pub(super) struct Registration {
     epoll: Rc<OwnedFd>,
-    descriptor: T,
+    descriptor: Box<dyn AsFd>,
     source: Source,
     wants_input: bool,
 }
 
-impl<T: AsFd> Registration<T> {
+impl Registration {
     /// A hang-up ends the wait either way.
     pub fn set_wants_input(&mut self, wants_input: bool) -> io::Result<()> {
         if std::mem::replace(&mut self.wants_input, wants_input) != wants_input {
@@ -46,7 +49,7 @@ impl<T: AsFd> Registration<T> {
     }
 }
 
-impl<T: AsFd> Drop for Registration<T> {
+impl Drop for Registration {
     fn drop(&mut self) {
         epoll::delete(&self.epoll, &self.descriptor).ok();
     }
@@ -76,7 +79,12 @@ impl Poller {
         Ok(Self { epoll: epoll.into(), timer, timer_due_at: None })
     }
 
-    pub fn register<T: AsFd>(&self, descriptor: T, source: Source) -> io::Result<Registration<T>> {
+    pub fn register(
+        &self,
+        descriptor: impl AsFd + 'static,
+        source: Source,
+    ) -> io::Result<Registration> {
+        let descriptor = Box::new(descriptor);
         epoll::add(&self.epoll, &descriptor, source.into(), EventFlags::IN)?;
         Ok(Registration { epoll: Rc::clone(&self.epoll), descriptor, source, wants_input: true })
     }

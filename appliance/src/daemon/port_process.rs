@@ -6,7 +6,7 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use log::warn;
@@ -15,11 +15,11 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::error::DaemonError;
 use super::keyholder::Keyholder;
-use super::{confine, ipc, system};
+use super::{confine, dialer, ipc, system};
 use crate::arguments::Arguments;
 use crate::config::{Problem, SetupError};
 use crate::engine::Side;
-use crate::port::{Broker, Description, Opened};
+use crate::port::{Broker, Description, Endpoint, Opened};
 
 /// Warnings, or why the daemon cannot run.
 type Start = Result<Vec<String>, String>;
@@ -53,11 +53,20 @@ impl PortProcess {
         Ok(())
     }
 
-    /// Waits for as long as the driver takes.
+    fn ask_for(&self, side: Side) -> io::Result<Option<OwnedFd>> {
+        (&self.socket).write_all(&[u8::from(side == Side::Ciphertext)])?;
+        Ok(ipc::receive_descriptor(&self.socket, &mut [0])?.1)
+    }
+
+    /// Call once, for a TCP port: its listener, or the channel to its dialer.
+    pub fn take_socket(&self, side: Side) -> Result<OwnedFd, DaemonError> {
+        self.ask_for(side).ok().flatten().ok_or(DaemonError::PortProcessGone)
+    }
+
+    /// For a serial port. Waits for as long as the driver takes.
     pub fn open(&self, side: Side) -> Result<Opening, DaemonError> {
         let ask = || -> io::Result<Opening> {
-            (&self.socket).write_all(&[u8::from(side == Side::Ciphertext)])?;
-            let descriptor = ipc::receive_descriptor(&self.socket)?;
+            let descriptor = self.ask_for(side)?;
             let opening: Opening<Description> =
                 ipc::receive(BufReader::new(&self.socket), u64::MAX)?;
             let opened = |(descriptor, description)| Opened { descriptor, description };
@@ -75,20 +84,37 @@ impl Drop for PortProcess {
     }
 }
 
-type FirstOpenings = [Option<Opened>; 2];
+/// What the line process is given when it first asks for a port.
+enum First {
+    Serial(Opened),
+    Socket(OwnedFd),
+}
 
-/// Before it is confined, because this may write the record of an adapter.
-fn start(
-    arguments: &Arguments,
-    config_text: &str,
-) -> Result<(Broker, FirstOpenings, Vec<String>), SetupError> {
+type Started = (Broker, [Option<First>; 2], Vec<String>);
+
+/// It opens the ports before it is confined, because that may write the record of an adapter.
+fn start(arguments: &Arguments, config_text: &str) -> Result<Started, DaemonError> {
     let config = arguments.parse_without_keys(config_text)?;
-    let (mut broker, warnings) = Broker::new(&config)?;
-    let mut open =
-        |side| broker.open(side, system::now()).map_err(|it| config.port(side).origin.error(it));
+    let ((mut broker, warnings), mut dialers) = (Broker::new(&config)?, Vec::new());
+    let mut open = |side| -> Result<_, DaemonError> {
+        let refuse = |problem| config.port(side).origin.error(problem);
+        Ok(match Endpoint::of(&config, side) {
+            None => broker.open(side, system::now()).map_err(refuse)?.map(First::Serial),
+            Some(endpoint) if endpoint.port.listens => {
+                Some(First::Socket(endpoint.listen().map_err(refuse)?.into()))
+            }
+            Some(endpoint) => {
+                let (channel, its_channel) = UnixStream::pair()?;
+                dialers.push((endpoint, channel));
+                Some(First::Socket(its_channel.into()))
+            }
+        })
+    };
     let first = [open(Side::Plaintext)?, open(Side::Ciphertext)?];
-    let warnings = warnings.iter().map(SetupError::to_string).chain(confine::port_process());
-    Ok((broker, first, warnings.collect()))
+    let warnings = warnings.iter().map(SetupError::to_string);
+    let warnings = warnings.chain(confine::port_process(&confine::Network::of(&config))).collect();
+    dialers.into_iter().try_for_each(|(endpoint, channel)| dialer::serve(endpoint, channel))?;
+    Ok((broker, first, warnings))
 }
 
 fn serve(arguments: &Arguments, mut socket: &UnixStream) -> io::Result<()> {
@@ -108,9 +134,16 @@ fn serve(arguments: &Arguments, mut socket: &UnixStream) -> io::Result<()> {
             [0] => (Side::Plaintext, plaintext.take()),
             _ => (Side::Ciphertext, ciphertext.take()),
         };
-        let opening = first.map_or_else(|| broker.open(side, system::now()), |it| Ok(Some(it)));
+        let opening = match first {
+            None => broker.open(side, system::now()),
+            Some(First::Serial(opened)) => Ok(Some(opened)),
+            Some(First::Socket(descriptor)) => {
+                ipc::send_descriptor(socket, &[0], Some(descriptor.as_fd()))?;
+                continue;
+            }
+        };
         let opened = opening.as_ref().ok().and_then(Option::as_ref);
-        ipc::send_descriptor(socket, opened.map(|it| it.descriptor.as_fd()))?;
+        ipc::send_descriptor(socket, &[0], opened.map(|it| it.descriptor.as_fd()))?;
         // This closes our descriptor before the port can be used, so that its user's close is the last.
         let opening: Opening<Description> = opening.map(|opened| opened.map(|it| it.description));
         ipc::send(socket, &opening)?;

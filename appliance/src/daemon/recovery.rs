@@ -4,36 +4,65 @@ use std::time::Duration;
 
 use sspp::Instant;
 
+use super::admission::Traffic;
+use super::attachment::Attachment;
 use super::silence::Verdict;
 use super::wording::Notice;
 use super::{Daemon, DaemonError, Next, system};
-use crate::port::Port;
+use crate::engine::Side;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Daemon {
-    /// Carries nothing until both ports are open. The engine stands still meanwhile, so that it
-    /// does not back off from handshakes that never left.
+    /// Carries nothing until the ports that it needs are open. The engine stands still meanwhile, so
+    /// that it does not back off from handshakes that never left.
     pub(super) fn await_ports(&mut self, buffer: &mut [u8]) -> Result<Next, DaemonError> {
         self.engine.discard_traffic();
         for attachment in &mut self.attachments {
-            attachment.attempt(&mut self.reporter, Port::unkey);
+            attachment.attempt(&mut self.reporter, |port| port.unkey());
         }
-        while !self.has_both_ports() {
-            let retry_at = system::now() + RETRY_INTERVAL;
-            while system::now() < retry_at {
-                self.do_housekeeping(system::now());
-                if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
-                    return Ok(Next::Stop);
-                }
-                for attachment in self.attachments.iter_mut().filter(|it| it.worth_reading) {
-                    attachment.attempt(&mut self.reporter, |port| port.read(buffer).map(drop));
-                }
+        let [plaintext, ciphertext] = &mut self.attachments;
+        plaintext.has_discarded |= ciphertext.has_opened;
+        let (mut woke_at, mut has_paused) = (system::now(), false);
+        let mut retry_at = woke_at + RETRY_INTERVAL;
+        while !self.has_needed_ports() {
+            self.do_housekeeping(system::now());
+            if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
+                return Ok(Next::Stop);
             }
-            self.reopen_closed_ports()?;
+            woke_at = system::now();
+            has_paused |= self.stall_watch.was_stalled(Some(retry_at));
+            for attachment in self.attachments.iter_mut().filter(|it| it.worth_reading) {
+                attachment.has_discarded |= !attachment.read(buffer, &mut self.reporter).is_empty();
+            }
+            self.connect_ports()?;
+            if system::now() >= retry_at {
+                has_paused |= self.attachments.iter().any(Attachment::is_closed_serial_port);
+                self.reopen_closed_ports()?;
+                retry_at = system::now() + RETRY_INTERVAL;
+            }
         }
-        self.discard_input();
+        // Otherwise each port has been read until now.
+        if has_paused || self.stall_watch.has_overrun(woke_at) {
+            self.discard_input();
+        }
         Ok(Next::Continue)
+    }
+
+    pub(super) fn connect_ports(&mut self) -> Result<(), DaemonError> {
+        let Self { attachments, engine, operator, poller, reporter, .. } = self;
+        for attachment in attachments {
+            let (side, max_quiet) = (attachment.side, operator.config().settings.max_quiet);
+            let traffic = || Traffic { genuine_at: engine.genuine_input_at(side), max_quiet };
+            if attachment.connect(traffic, poller, reporter)? && side == Side::Plaintext {
+                engine.on_device_connected();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn next_connector_deadline(&self) -> Option<Instant> {
+        self.attachments.iter().filter_map(|it| it.connector.as_ref()?.next_deadline()).min()
     }
 
     fn reopen_closed_ports(&mut self) -> Result<(), DaemonError> {
@@ -50,7 +79,7 @@ impl Daemon {
 
     /// A burst is not cut short. The engine wakes the loop to end it.
     pub(super) fn next_silence_deadline(&self) -> Option<Instant> {
-        let is_keyed = self.attachments.iter().flat_map(|it| &it.port).any(Port::is_keyed);
+        let is_keyed = self.attachments.iter().flat_map(|it| &it.port).any(|it| it.is_keyed());
         self.attachments.iter().filter_map(|it| it.silence.deadline()).min().filter(|_| !is_keyed)
     }
 

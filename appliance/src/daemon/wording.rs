@@ -17,6 +17,7 @@ pub(super) enum Notice {
     PortStillMissing(Side),
     PortReopened(Side),
     PortSilent(Side),
+    ClientRefused(Side),
     Reloaded,
     ReloadRefused,
     KeyFileUnwritten,
@@ -47,6 +48,9 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::PortSilent(side) => {
             let why = "the unit has been sending, and has received nothing for a minute or more";
             return (Error, format!("the {} port is silent: {why}", side.name()));
+        }
+        Notice::ClientRefused(side) => {
+            return (Warn, format!("refused a second client of the {} port", side.name()));
         }
         Notice::Stalled => {
             (Warn, "ssppd was held up, so it discarded plaintext input that might be out of date")

@@ -124,6 +124,8 @@ pub struct Wiring {
     pub has_flow_control: bool,
     /// By default, a little over the longest burst.
     pub max_key_down: Option<Duration>,
+    /// A network lies between the unit and the wire, and delays each read and write by its own time.
+    pub is_network: bool,
 }
 
 impl Wiring {
@@ -137,6 +139,7 @@ impl Wiring {
         senses_carrier: false,
         has_flow_control: false,
         max_key_down: None,
+        is_network: false,
     };
 
     /// The most that keying adds to a burst.

@@ -311,6 +311,18 @@ impl Engine {
         self.device.port.reset();
     }
 
+    /// The plaintext port has a new connection, which gets no part of the last one's frames.
+    pub fn on_device_connected(&mut self) {
+        self.peers.to_device.clear();
+        self.device.discard();
+        self.device.port.reset();
+    }
+
+    /// When this port last brought a valid frame, or an authenticated message.
+    pub fn genuine_input_at(&self, side: Side) -> Option<Instant> {
+        self.statistics.genuine_input_at(side)
+    }
+
     /// The plaintext port may have lost octets, in or out. A stream's devices cannot tell.
     pub fn on_octets_discarded(&mut self, now: Instant) {
         if self.settings.protocol.properties().is_stream {

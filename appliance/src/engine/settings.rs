@@ -26,6 +26,8 @@ pub(super) const MIN_OWN_DELAY_LIMIT: Duration = Duration::from_millis(400);
 /// The far end's driver or carrier lasts a little beyond its last stop bit.
 const TURNAROUND_CHARACTERS: usize = 2;
 const DEFAULT_BATCHED_GAP: Duration = Duration::from_millis(500);
+/// Room for a TCP segment to be sent again.
+const NETWORK_JITTER: Duration = Duration::from_millis(500);
 /// Markers, header, padding, tag and a few escapes.
 pub(super) const MESSAGE_OVERHEAD_OCTETS: usize = 48;
 const DEFAULT_MAX_QUIET: Duration = Duration::from_secs(120);
@@ -266,6 +268,20 @@ impl Settings {
             || self.ciphertext_wiring.max_key_down.is_some()
     }
 
+    /// If so, each message is written whole. A network would put pauses in one that was streamed.
+    pub(super) fn has_network_port(&self) -> bool {
+        self.plaintext_wiring.is_network || self.ciphertext_wiring.is_network
+    }
+
+    /// Whether the line's octets reach this unit at their own pace.
+    pub(super) fn is_line_steady(&self) -> bool {
+        self.delivery == Delivery::Steady && !self.ciphertext_wiring.is_network
+    }
+
+    fn jitter(&self, side: Side) -> Duration {
+        NETWORK_JITTER * u32::from(self.wiring(side).is_network)
+    }
+
     /// Whether frames go out early, so that a pause in a message would be a gap in its frame.
     pub(super) fn pauses_break_frames(&self) -> bool {
         self.session.suite.release() != Release::WholeFrame
@@ -326,10 +342,13 @@ impl Settings {
     }
 
     pub(super) fn line_gap(&self) -> Duration {
-        self.max_gap.unwrap_or(match self.delivery {
-            Delivery::Steady => DEFAULT_MIN_PAUSE + self.ciphertext.characters(FIFO_CHARACTERS),
-            Delivery::Batched => DEFAULT_BATCHED_GAP + self.ciphertext.characters(FIFO_CHARACTERS),
-        })
+        let gap = match self.delivery {
+            Delivery::Steady => DEFAULT_MIN_PAUSE,
+            Delivery::Batched => DEFAULT_BATCHED_GAP,
+        };
+        self.max_gap.unwrap_or(
+            gap + self.ciphertext.characters(FIFO_CHARACTERS) + self.jitter(Side::Ciphertext),
+        )
     }
 
     /// The silence that the protocol needs between frames on this port.
@@ -347,7 +366,9 @@ impl Settings {
     pub(super) fn silences(&self, side: Side) -> Silences {
         let format = self.format(side);
         let (pause, batching) = match side {
-            Side::Plaintext => (self.frame_pause, format.characters(FIFO_CHARACTERS)),
+            Side::Plaintext => {
+                (self.frame_pause, format.characters(FIFO_CHARACTERS) + self.jitter(side))
+            }
             Side::Ciphertext => (default_pause(format), self.line_gap()),
         };
         let silence = pause + batching + SILENCE_BEYOND_PAUSE;

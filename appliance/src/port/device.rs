@@ -109,7 +109,7 @@ impl AsFd for Device {
     }
 }
 
-pub(crate) fn hung_up() -> io::Error {
+pub(super) fn hung_up() -> io::Error {
     io::Error::other("the port was disconnected")
 }
 

@@ -10,12 +10,14 @@ use super::inspect::{check_access, check_available, problems};
 use super::naming::unstable_name;
 use super::openers::{Opener, users};
 use super::spec::Spec;
+use super::tcp::endpoint_warnings;
 use super::{console, driver, getty, latency};
 use crate::config::{Config, Problem, SetupError};
 
 /// Opens neither port.
 pub fn port_warnings(config: &Config) -> Vec<SetupError> {
-    problems(config, |host, side, path| of_path(host, path, &Spec::new(config, side)))
+    let serial = problems(config, |host, side, path| of_path(host, path, &Spec::new(config, side)));
+    serial.into_iter().chain(endpoint_warnings(config)).collect()
 }
 
 /// What would take a port at the next boot, though it is not using one now.

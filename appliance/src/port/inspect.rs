@@ -11,6 +11,7 @@ use super::binding::{Place, locate};
 use super::host::{Host, is_pty};
 use super::openers::{check_not_in_use, lockers};
 use super::spec::Spec;
+use super::tcp::check_endpoints;
 use crate::config::{Config, Problem, SetupError};
 use crate::engine::Side;
 
@@ -38,8 +39,9 @@ pub(super) fn busy(path: &Path) -> Problem {
 
 /// Refuses ports that could never work. One that is merely absent or busy passes.
 pub fn check_ports(config: &Config) -> Result<(), SetupError> {
+    check_endpoints(config)?;
     let mut device_numbers = Vec::new();
-    for side in Side::BOTH {
+    for side in serial_sides(config) {
         let Ok(Place { path, .. }) = locate(config, side) else { continue };
         let Ok(device) = fs::metadata(&path) else { continue };
         check_kind(&Spec::new(config, side), &path, &device)
@@ -59,7 +61,7 @@ pub fn unavailable_ports(config: &Config) -> Vec<SetupError> {
     problems(config, |host, _, path| Vec::from_iter(check_available(host, path).err()))
 }
 
-/// Why each port's adapter cannot be found, or else what `find` says of it.
+/// Why each serial port's adapter cannot be found, or else what `find` says of it.
 pub(super) fn problems(
     config: &Config,
     find: impl Fn(&Host, Side, &Path) -> Vec<Problem>,
@@ -69,7 +71,11 @@ pub(super) fn problems(
         let problems = found.unwrap_or_else(|problem| vec![problem]);
         problems.into_iter().map(move |problem| config.port(side).origin.error(problem))
     };
-    Side::BOTH.into_iter().flat_map(of_side).collect()
+    serial_sides(config).flat_map(of_side).collect()
+}
+
+fn serial_sides(config: &Config) -> impl Iterator<Item = Side> {
+    Side::BOTH.into_iter().filter(|&side| config.port(side).tcp.is_none())
 }
 
 pub(super) fn check_is_terminal(path: &Path, device: &Metadata) -> Result<(), Problem> {

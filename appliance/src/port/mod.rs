@@ -1,4 +1,4 @@
-//! Serial ports: finding, checking, opening and using them. `docs/lines.md` describes it all.
+//! Ports: finding, checking, opening and using them. `docs/lines.md` describes the serial ones.
 
 mod binding;
 mod broker;
@@ -23,6 +23,8 @@ mod openers;
 mod rs485;
 mod spec;
 mod tap;
+mod tcp;
+mod transport;
 mod trigger;
 mod uart;
 mod watchdog;
@@ -36,16 +38,18 @@ use rustix::termios::{self, QueueSelector};
 use crate::config::printable;
 use crate::engine::{Inputs, Keying, Outputs};
 pub(crate) use broker::{Broker, Description, Opened};
-pub(crate) use device::{Device, hung_up};
+pub(crate) use device::Device;
 pub use findings::port_warnings;
 pub use inspect::{check_ports, unavailable_ports};
 pub use inventory::{Listing, list_ports};
 pub(crate) use spec::Spec;
 pub use tap::{Character, Tap};
+pub(crate) use tcp::{Connection, Endpoint, InputMeter};
+pub(crate) use transport::Transport;
 pub use trigger::lower_trigger_levels;
 use watchdog::Watchdog;
 
-/// An open port: raw, non-blocking and locked. After any error it is of no more use.
+/// An open UART or pseudo-terminal: raw, non-blocking and locked.
 pub(crate) struct Port {
     device: Arc<Device>,
     description: Description,
@@ -61,7 +65,7 @@ impl Port {
     pub fn new(Opened { descriptor, description }: Opened, spec: &Spec) -> io::Result<Self> {
         let keying = spec.wiring.keying;
         let watchdog = (keying == Keying::Rts).then(|| Watchdog::new(spec.max_key_down));
-        let port = Self {
+        let mut port = Self {
             device: Device::new(descriptor, description.is_pty).into(),
             description,
             keying,
@@ -85,36 +89,6 @@ impl Port {
         rs485::is_enabled(self.as_fd())
     }
 
-    /// Returns what has arrived, which may be nothing.
-    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
-        device::read(self.as_fd(), buffer)
-    }
-
-    /// Never after transmitting: a quick device has begun its answer by then.
-    pub fn discard_input(&self) -> io::Result<()> {
-        Ok(termios::tcflush(self, QueueSelector::IFlush)?)
-    }
-
-    pub fn discard_output(&self) -> io::Result<()> {
-        Ok(termios::tcflush(self, QueueSelector::OFlush)?)
-    }
-
-    pub fn inputs(&self) -> io::Result<Inputs> {
-        self.device.inputs()
-    }
-
-    /// Makes no system call unless a line changes.
-    pub fn set_outputs(&mut self, wanted: Outputs) -> io::Result<()> {
-        if wanted.dtr != self.outputs.dtr {
-            self.device.set_dtr(wanted.dtr)?;
-            self.outputs.dtr = wanted.dtr;
-        }
-        if wanted.rts != self.outputs.rts && self.keying != Keying::Kernel {
-            self.set_rts(wanted.rts)?;
-        }
-        Ok(())
-    }
-
     fn set_rts(&mut self, is_on: bool) -> io::Result<()> {
         if is_on {
             self.watchdog.iter().try_for_each(Watchdog::arm)?;
@@ -127,21 +101,58 @@ impl Port {
         Ok(())
     }
 
-    pub fn is_keyed(&self) -> bool {
+    pub fn has_slow_latency_timer(&self) -> bool {
+        self.description.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
+    }
+}
+
+impl Transport for Port {
+    fn read<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+        device::read(self.as_fd(), buffer)
+    }
+
+    fn write(&mut self, octets: &[u8]) -> io::Result<bool> {
+        self.device.write(octets)
+    }
+
+    fn discard_input(&mut self) -> io::Result<()> {
+        Ok(termios::tcflush(self.as_fd(), QueueSelector::IFlush)?)
+    }
+
+    fn discard_output(&mut self) -> io::Result<()> {
+        Ok(termios::tcflush(self.as_fd(), QueueSelector::OFlush)?)
+    }
+
+    fn on_hang_up(&mut self) -> io::Result<()> {
+        Err(device::hung_up())
+    }
+
+    fn inputs(&self) -> io::Result<Inputs> {
+        self.device.inputs()
+    }
+
+    /// Makes no system call unless a line changes.
+    fn set_outputs(&mut self, wanted: Outputs) -> io::Result<()> {
+        if wanted.dtr != self.outputs.dtr {
+            self.device.set_dtr(wanted.dtr)?;
+            self.outputs.dtr = wanted.dtr;
+        }
+        if wanted.rts != self.outputs.rts && self.keying != Keying::Kernel {
+            self.set_rts(wanted.rts)?;
+        }
+        Ok(())
+    }
+
+    fn is_keyed(&self) -> bool {
         self.keying == Keying::Rts && self.outputs.rts
     }
 
-    /// Cuts short the burst, if there is one.
-    pub fn unkey(&mut self) -> io::Result<()> {
+    fn unkey(&mut self) -> io::Result<()> {
         if !self.is_keyed() {
             return Ok(());
         }
         self.set_rts(false)?;
         self.discard_output()
-    }
-
-    pub fn has_slow_latency_timer(&self) -> bool {
-        self.description.latency_timer_ms > Some(latency::SHORTEST_TIMER_MS)
     }
 }
 

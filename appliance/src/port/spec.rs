@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::config::Config;
-use crate::engine::{DialUp, Keying, Side, Wiring};
+use crate::engine::{DialUp, Keying, Side, Topology, Wiring};
 use crate::serial::SerialFormat;
 
 #[derive(Clone, Copy)]
@@ -16,6 +16,9 @@ pub(crate) struct Spec {
     pub follows_calls: bool,
     /// Otherwise a damaged character would reach the far device with its parity made good.
     pub checks_parity: bool,
+    /// Messages on the line carry their own age, but frames do not, even from a clear drop.
+    pub input_shows_age: bool,
+    pub max_delay: Duration,
 }
 
 impl Spec {
@@ -29,6 +32,8 @@ impl Spec {
             follows_calls: side == Side::Ciphertext && settings.dial_up == DialUp::Dcd,
             checks_parity: side == Side::Plaintext
                 && settings.protocol.properties().relies_on_parity,
+            input_shows_age: side == Side::Ciphertext && settings.topology != Topology::Mixed,
+            max_delay: settings.session.max_delay,
         }
     }
 
@@ -41,6 +46,8 @@ impl Spec {
             max_key_down: Duration::ZERO,
             follows_calls: false,
             checks_parity: false,
+            input_shows_age: false,
+            max_delay: Duration::ZERO,
         }
     }
 

@@ -23,7 +23,7 @@ mod spec;
 pub mod timing;
 mod uart;
 mod unit;
-mod wire;
+pub mod wire;
 pub mod wiretap;
 pub mod world;
 

@@ -268,6 +268,10 @@ impl Link {
         &mut self.bus.ends[from.index()].wire
     }
 
+    pub fn wire_to_device(&mut self, at: impl Station) -> &mut Wire {
+        &mut self.end(at).to_device
+    }
+
     /// Holds a port's modem lines, whatever the line does.
     pub fn force_inputs(&mut self, at: impl Station, side: Side, inputs: Inputs) {
         self.end(at).forced_inputs[side as usize] = Some(inputs);

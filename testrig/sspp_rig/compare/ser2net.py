@@ -43,7 +43,7 @@ connection: &link
 """
 
 
-def _find(name: str) -> str:
+def find_program(name: str) -> str:
     places = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", str(CHECKOUT_TARGET)])
     if (path := shutil.which(name, path=places)) is None:
         raise RigError(f"cannot find {name}: run `./setup.sh compare`, or put it on the PATH")
@@ -52,8 +52,8 @@ def _find(name: str) -> str:
 
 def version() -> str:
     """Fails if a program that the link needs is missing."""
-    _find("openssl")
-    return output_of(_find("ser2net"), "-v").strip().rpartition(" ")[2]
+    find_program("openssl")
+    return output_of(find_program("ser2net"), "-v").strip().rpartition(" ")[2]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _make_certificate(folder: Path) -> None:
     """On an elliptic curve, because the handshake too has to cross the slow line."""
     request = "req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -x509 -days 1"
     files = ("-keyout", folder / "key.pem", "-out", folder / "cert.pem")
-    output_of(_find("openssl"), *request.split(), "-subj", "/CN=sspp-rig", *files)
+    output_of(find_program("openssl"), *request.split(), "-subj", "/CN=sspp-rig", *files)
 
 
 @contextmanager
@@ -96,7 +96,7 @@ def _ser2net(
         )
     )
     # In the foreground, and with no lock file outside the folder.
-    command = [_find("ser2net"), "-d", "-u", "-c", config.name]
+    command = [find_program("ser2net"), "-d", "-u", "-c", config.name]
     with config.with_suffix(".log").open("w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         with running(command, cwd=config.parent, **streams) as process:

@@ -2,6 +2,7 @@
 
 mod installed;
 mod keys;
+mod network;
 mod ports;
 mod root;
 mod source;
@@ -105,6 +106,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     }
     // The keys go first, so that the config never names one that is missing.
     let leftovers = store.carry_out(&steps)?;
+    let network_note = network::update(&places.root, line, &config)?;
     let previous = write_config(&config_path, &text)?;
     for name in update.iter().flat_map(Update::revoked_keys) {
         live::remove(&places.store.join(name))?;
@@ -143,7 +145,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
         }));
     }
     lines.extend(port_notes);
-    lines.extend(next_steps(arguments, installed.is_some()));
+    let has_new_sandbox = network_note.is_some();
+    lines.extend(network_note);
+    lines.extend(next_steps(arguments, installed.is_some(), has_new_sandbox));
     Ok(wording::report(lines))
 }
 
@@ -177,10 +181,18 @@ fn describe_keys(steps: &[Step]) -> Vec<String> {
     lines.into_iter().flatten().collect()
 }
 
-fn next_steps(Arguments { line, root, .. }: &Arguments, is_update: bool) -> Vec<String> {
+fn next_steps(
+    Arguments { line, root, .. }: &Arguments,
+    is_update: bool,
+    has_new_sandbox: bool,
+) -> Vec<String> {
     let start = format!("  systemctl enable --now ssppd@{line}");
     let place = if root.is_some() { "on the unit" } else { "as root" };
-    if is_update {
+    if has_new_sandbox {
+        let restart = format!("  systemctl try-restart ssppd@{line}");
+        let steps = [format!("Next, {place}:"), "  systemctl daemon-reload".into()];
+        steps.into_iter().chain(is_update.then_some(restart)).chain([start]).collect()
+    } else if is_update {
         let reload = format!("  ssppctl reload --line {line}");
         vec![format!("Next, {place}:"), reload, "Or, if the line is not running:".into(), start]
     } else {

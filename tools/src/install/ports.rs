@@ -3,26 +3,31 @@
 use std::error::Error;
 use std::path::Path;
 
-use sspp_appliance::config::{Config, Problem};
+use sspp_appliance::config::{Config, Problem, TcpPort};
 
 use crate::unit::edit::{self, Setting};
 use crate::unit::text::ConfigText;
-use crate::unit::{CIPHERTEXT_PLACEHOLDER, PLAINTEXT_PLACEHOLDER};
+use crate::unit::{CIPHERTEXT_PLACEHOLDER, DANGER_ALLOW_REMOTE, PLAINTEXT_PLACEHOLDER};
 
 #[derive(clap::Args)]
 pub struct PortFlags {
-    /// The port to the master or RTU [default: the config's]
-    #[arg(long, value_name = "PATH", value_parser = port)]
+    /// The port to the master or RTU: a path, tcp://HOST:PORT or rfc2217://HOST:PORT [default: the
+    /// config's]
+    #[arg(long, value_name = "PORT", value_parser = port)]
     plaintext_port: Option<String>,
     /// The port to the line [default: the config's]
-    #[arg(long, value_name = "PATH", value_parser = port)]
+    #[arg(long, value_name = "PORT", value_parser = port)]
     ciphertext_port: Option<String>,
+    /// Allow a plaintext TCP port beyond loopback, where anyone on the network can send commands
+    #[arg(long)]
+    danger_allow_remote: bool,
 }
 
 /// In a config, a relative path would start from the installed folder.
 fn port(text: &str) -> Result<String, Problem> {
     let problem = || Problem::new("not a full path", "write it like /dev/ttyAMA0");
-    Path::new(text).is_absolute().then(|| text.into()).ok_or_else(problem)
+    let is_full = TcpPort::parse(text)?.is_some() || Path::new(text).is_absolute();
+    is_full.then(|| text.into()).ok_or_else(problem)
 }
 
 impl PortFlags {
@@ -40,13 +45,19 @@ impl PortFlags {
             ("plaintext", &self.plaintext_port, PLAINTEXT_PLACEHOLDER),
             ("ciphertext", &self.ciphertext_port, CIPHERTEXT_PLACEHOLDER),
         ];
-        let (offered, installed) = (paths(&text.parse()?), installed.map(paths));
         let (mut document, mut notes) = (text.document()?, Vec::new());
+        let allow_remote = Setting::new(DANGER_ALLOW_REMOTE, true);
+        if self.danger_allow_remote {
+            allow_remote.apply(&mut document);
+            text.update(&document)?;
+        }
+        let was_remote = installed.is_some_and(|config| !config.plaintext_port.must_be_loopback);
+        let (offered, installed) = (paths(&text.parse()?), installed.map(paths));
         for (at, (side, flag, placeholder)) in sides.into_iter().enumerate() {
             let working = installed.as_ref().map(|paths| &paths[at]).filter(|p| *p != placeholder);
             let name = format!("{side}.port");
             let written = edit::get(&document, &name).and_then(|port| port.as_str());
-            let is_relative = !written.is_some_and(|port| Path::new(port.trim()).is_absolute());
+            let is_relative = !written.is_some_and(|written| port(written.trim()).is_ok());
             match (flag, working) {
                 (Some(port), _) => Setting::new(&name, port).apply(&mut document),
                 _ if is_relative => {
@@ -61,6 +72,9 @@ impl PortFlags {
                 // A placeholder would take a working unit out of service.
                 (None, Some(port)) => {
                     Setting::new(&name, port).apply(&mut document);
+                    if was_remote && placeholder == PLAINTEXT_PLACEHOLDER {
+                        allow_remote.apply(&mut document);
+                    }
                     notes.push(format!("The {side} port stays {port}."));
                 }
                 (None, None) => notes.push(format!(

@@ -25,6 +25,7 @@ pub const MASTER_ADDRESS: u16 = 1;
 // No real devices, because a wrong guess could be a console or the other port.
 pub const PLAINTEXT_PLACEHOLDER: &str = "/dev/serial/by-id/YOUR-PLAINTEXT-PORT";
 pub const CIPHERTEXT_PLACEHOLDER: &str = "/dev/serial/by-id/YOUR-CIPHERTEXT-PORT";
+pub const DANGER_ALLOW_REMOTE: &str = "plaintext.danger_allow_remote";
 
 pub fn key_path_in_master(site_name: &str) -> String {
     format!("{KEYS_FOLDER}/{site_name}{KEY_SUFFIX}")

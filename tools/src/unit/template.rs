@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item, Table, value};
 
 use super::edit::{self, Setting};
 use super::text::ConfigText;
-use super::{CIPHERTEXT_PLACEHOLDER, KEY_FILE_NAME, PLAINTEXT_PLACEHOLDER};
+use super::{CIPHERTEXT_PLACEHOLDER, DANGER_ALLOW_REMOTE, KEY_FILE_NAME, PLAINTEXT_PLACEHOLDER};
 use crate::wording::peer_label;
 
 pub const FAR_END_COMMENT: &str = "The unit at the far end.";
@@ -77,7 +77,9 @@ impl<'a> FieldConfigs<'a> {
                 None => shared.extend(copy(name, item)),
             }
         }
-        let is_port = |setting: &Setting| setting.name.ends_with(".port");
+        let is_port = |setting: &Setting| {
+            setting.name.ends_with(".port") || setting.name == DANGER_ALLOW_REMOTE
+        };
         shared.retain(|setting| !is_port(setting));
         shared.extend(given.iter().filter(|setting| is_port(setting)).cloned());
         Ok(Self { master, shared })

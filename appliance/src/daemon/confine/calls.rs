@@ -1,5 +1,5 @@
-//! Which system calls each process can make, by seccomp. None can run a program, make a socket,
-//! signal or trace another process, or make memory executable.
+//! Which system calls each process can make, by seccomp. None can run a program, signal or trace
+//! another process, or make memory executable. Only a port process that must connect can make a socket.
 
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
@@ -22,6 +22,10 @@ const LINE: &str = "
     accept4 recvmsg sendmsg setsockopt shutdown wait4
     timer_create timer_delete timer_settime timer_settime64 timerfd_settime timerfd_settime64";
 const PORTS: &str = "sendmsg";
+/// To connect, and to ask a name server.
+const CONNECTING: &str = "
+    connect getpeername getsockname getsockopt setsockopt recvmsg sendmmsg
+    poll ppoll ppoll_time64 uname";
 const KEYS: &str =
     "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
 /// Others could have the kernel signal another process.
@@ -50,8 +54,14 @@ pub(super) fn restrict_line() -> Result<(), SeccompError> {
     restrict(&[ALL, LINE], [terminal_requests()])
 }
 
-pub(super) fn restrict_ports() -> Result<(), SeccompError> {
-    restrict(&[ALL, FILES, PORTS], opening().into_iter().chain([terminal_requests()]))
+pub(super) fn restrict_ports(connects: bool) -> Result<(), SeccompError> {
+    let conditional = opening().into_iter().chain([terminal_requests()]);
+    if !connects {
+        return restrict(&[ALL, FILES, PORTS], conditional);
+    }
+    let sockets =
+        [libc::AF_INET, libc::AF_INET6].map(|family| ("socket", masked(0, (i32::MAX, family))));
+    restrict(&[ALL, FILES, PORTS, CONNECTING], conditional.chain(sockets))
 }
 
 pub(super) fn restrict_keys() -> Result<(), SeccompError> {

@@ -2,6 +2,7 @@
 //! enforce a limit gets a warning, and traffic goes on.
 
 mod calls;
+mod network;
 mod paths;
 mod process;
 
@@ -9,6 +10,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::config::{Config, folder_of, printable};
+pub(super) use network::Network;
 pub(super) use paths::forbid_files;
 pub(super) use process::{exit_at_once, fork};
 
@@ -28,9 +30,12 @@ pub(super) fn line_process(config: &Config) -> Vec<String> {
 }
 
 /// The same.
-pub(super) fn port_process() -> Vec<String> {
-    let by_path = paths::allow_only_ports().err().map(|why| warning("port", "Landlock", why));
-    let by_call = calls::restrict_ports().err().map(|why| warning("port", "seccomp", why));
+pub(super) fn port_process(network: &Network) -> Vec<String> {
+    let by_path = paths::allow_only_ports(&network.resolver_paths)
+        .err()
+        .map(|why| warning("port", "Landlock", why));
+    let by_call =
+        calls::restrict_ports(network.connects).err().map(|why| warning("port", "seccomp", why));
     [by_path, by_call].into_iter().flatten().collect()
 }
 

@@ -37,11 +37,12 @@ pub fn forbid_files() -> Outcome {
 }
 
 /// An adapter can come back under any name in /dev. Its latency timer is in /sys.
-pub(super) fn allow_only_ports() -> Outcome {
+pub(super) fn allow_only_ports(readable: &[PathBuf]) -> Outcome {
     let write = READ | AccessFs::WriteFile;
     let rules = [("/dev", write | AccessFs::IoctlDev), ("/sys", write), ("/proc", READ)];
     let rules = rules.into_iter().chain(SERVICE_FOLDERS.map(|folder| (folder, READ)));
-    allow_only(rules.map(|(path, access)| (Path::new(path), access)))
+    let readable = readable.iter().map(|path| (path.as_path(), READ));
+    allow_only(rules.map(|(path, access)| (Path::new(path), access)).chain(readable))
 }
 
 pub(super) fn allow_only_keys(

@@ -2,7 +2,7 @@
 
 use std::fs::{self, OpenOptions};
 use std::io;
-use std::net::UdpSocket;
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
@@ -56,14 +56,28 @@ fn ways_out(parent: Pid) -> [bool; 5] {
 fn the_port_process_can_open_a_port_and_cannot_touch_a_key() {
     let Some(folder) = in_copy() else { return };
     let parent = getppid().unwrap();
-    let key = folder.join("unit/link.key");
+    let (key, server) = (folder.join("unit/link.key"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = server.local_addr().unwrap();
     assert!(fs::read(&key).is_ok() && ways_out(parent) == [true; 5]);
-    assert!(port_process().is_empty());
+    assert!(port_process(&Network::default()).is_empty());
     assert!(open_terminal().is_ok() && std::thread::spawn(|| ()).join().is_ok());
     let by_proc = Path::new("/proc/self/root").join(key.strip_prefix("/").unwrap());
     assert!(fs::read(&key).is_err() && fs::read(by_proc).is_err());
     assert!(fs::write(&key, "").is_err() && fs::remove_file(&key).is_err());
+    assert!(TcpStream::connect(address).is_err());
     assert!(fs::hard_link(&key, folder.join("copy")).is_err());
+    assert_eq!(ways_out(parent), [false; 5]);
+}
+
+#[test]
+fn a_port_process_that_connects_can_do_no_more_than_that() {
+    let Some(folder) = in_copy() else { return };
+    let (parent, server) = (getppid().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let resolver_paths = vec![folder.join("unit/ssppd.toml")];
+    assert!(port_process(&Network { connects: true, resolver_paths }).is_empty());
+    assert!(TcpStream::connect(server.local_addr().unwrap()).is_ok());
+    assert!(fs::read(folder.join("unit/ssppd.toml")).is_ok());
+    assert!(fs::read(folder.join("unit/link.key")).is_err());
     assert_eq!(ways_out(parent), [false; 5]);
 }
 
@@ -110,7 +124,7 @@ fn seccomp_alone_stops_a_file_being_emptied_and_requests_that_no_port_needs() {
             .map(|error| error == Some(Errno::NOSYS))
     };
     assert_eq!(refusals(), [false; 2]);
-    calls::restrict_ports().unwrap();
+    calls::restrict_ports(false).unwrap();
     assert_eq!(refusals(), [true; 2]);
     assert!(fs::write(&key, "").is_err() && fs::read(&key).unwrap() == b"text");
     assert!(tcgetattr(terminal.try_clone().unwrap()).is_ok());

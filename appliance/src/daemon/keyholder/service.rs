@@ -70,7 +70,7 @@ struct Service<'a> {
     arguments: &'a Arguments,
     /// Those that the daemon started with.
     settings: Settings,
-    ports: [(PathBuf, Option<bool>); 2],
+    ports: [(PathBuf, Option<bool>, bool); 2],
     keeper: Keeper,
     files: KeyFiles,
     /// For each site whose key file is unusable. A new one at each reload would renew the broadcast
@@ -80,8 +80,10 @@ struct Service<'a> {
     table: Arc<Mutex<KeyTable>>,
 }
 
-fn ports(config: &Config) -> [(PathBuf, Option<bool>); 2] {
-    Side::BOTH.map(|side| config.port(side)).map(|port| (port.path.clone(), port.rts_inverted))
+fn ports(config: &Config) -> [(PathBuf, Option<bool>, bool); 2] {
+    Side::BOTH
+        .map(|side| config.port(side))
+        .map(|port| (port.path.clone(), port.rts_inverted, port.must_be_loopback))
 }
 
 /// The file's mode lets us read it, and Landlock does not.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use sspp::{Instant, Release};
 
-use super::line_settings::{Delivery, DialUp, Keying};
+use super::line_settings::{DialUp, Keying};
 use super::settings::Settings;
 use super::side::Side;
 use crate::scada::{Frame, Framer};
@@ -127,11 +127,11 @@ impl Device {
 /// `None` where every frame waits for its tag.
 fn early_policy(settings: &Settings) -> Option<Box<dyn Policy>> {
     let (rules, wiring) = (settings.protocol.release_rules()?, settings.plaintext_wiring);
-    let line_keeps_up = settings.delivery == Delivery::Steady
+    let line_keeps_up = settings.is_line_steady()
         && settings.ciphertext.character_time() <= settings.plaintext.character_time();
     let would_break = settings.protocol.properties().ends_at_silence && !line_keeps_up;
     match settings.session.suite.release() {
-        _ if would_break || wiring.keying != Keying::None => None,
+        _ if would_break || wiring.is_network || wiring.keying != Keying::None => None,
         // A site could have the start of its frame released, with another site's frame inside it.
         Release::ByBlock if !settings.is_multi_drop_master() => {
             Some(Box::new(ByBlock::new(settings, rules)))

@@ -37,6 +37,8 @@ pub struct Stream {
 }
 
 pub struct Streamer {
+    /// If not, each frame is sent only when it is whole.
+    may_stream: bool,
     is_one_burst: bool,
     /// It is one burst, or a pause in it would be a gap in the frame at the far device.
     must_not_pause: bool,
@@ -66,6 +68,7 @@ impl Streamer {
         let (suite, protocol) = (settings.session.suite, settings.protocol.properties());
         let is_one_burst = settings.sends_in_one_burst();
         Self {
+            may_stream: !settings.has_network_port(),
             is_one_burst,
             must_not_pause: settings.watches_batching(Side::Plaintext),
             grammar: settings.grammar_from(settings.role),
@@ -158,7 +161,7 @@ impl Streamer {
             }
             false => self.wait(have_len, len, lag),
         });
-        let wait = wait.filter(|_| self.given_up != Some(candidate.position));
+        let wait = wait.filter(|_| self.may_stream && self.given_up != Some(candidate.position));
         self.start_at =
             wait.map(|wait| candidate.last_read_at + wait - self.key_lead * u32::from(is_off));
         self.start_at.is_some_and(|at| at <= now)
@@ -193,6 +196,9 @@ impl Streamer {
 
     /// From the first bit of a frame to the claim for its message, on a free line.
     pub fn start_lag(&self, frame_len: usize) -> Duration {
+        if !self.may_stream {
+            return self.plaintext.characters(frame_len);
+        }
         let known_len = match self.wait(1, None, Duration::ZERO) {
             Some(_) => self.route_len,
             None => self.route_len.max(self.grammar.properties().length_end),

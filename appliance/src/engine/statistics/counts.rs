@@ -13,6 +13,7 @@ use crate::engine::event::Event;
 use crate::engine::line_settings::{Role, Topology};
 use crate::engine::route::Route;
 use crate::engine::settings::Settings;
+use crate::engine::side::Side;
 
 /// Two of the longest usual frames.
 const NOISE_KEPT_LEN: usize = 600;
@@ -106,6 +107,13 @@ impl Statistics {
         }
         let peers = settings.peers.iter().map(|peer| peer.address);
         self.sites = peers.map(|peer| (peer, before.remove(&peer).unwrap_or_default())).collect();
+    }
+
+    pub fn genuine_input_at(&self, side: Side) -> Option<Instant> {
+        match side {
+            Side::Plaintext => self.device_frame_at,
+            Side::Ciphertext => self.sites.values().filter_map(|site| site.last_heard_at).max(),
+        }
     }
 
     pub fn record(&mut self, activity: Activity, settings: &Settings, now: Instant) {

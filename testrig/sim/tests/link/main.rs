@@ -23,6 +23,7 @@ mod management;
 mod mixed;
 mod modbus_cases;
 mod multi_drop;
+mod network;
 mod operator;
 mod own_work;
 mod queue_time;

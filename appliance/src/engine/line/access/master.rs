@@ -22,7 +22,6 @@ use super::spreading::{LAST_PART_DIVISOR, UNPOLLED_DIVISOR};
 use crate::engine::activity::Activity;
 use crate::engine::event::Event;
 use crate::engine::line::burst::{Burst, FragmentKind, FragmentSent, ManagementMessage, NextFrame};
-use crate::engine::line_settings::Delivery;
 use crate::engine::route::Route;
 use crate::engine::settings::Settings;
 
@@ -122,7 +121,7 @@ impl Master {
         let key_up = settings.line_keying_time();
         let first_octets = settings.ciphertext.characters(ANSWER_START_CHARACTERS);
         let answer_wait = key_up + settings.line_gap() + UNIT_RESPONSE_TIME.max(first_octets);
-        let is_prompt = settings.max_gap.is_none() && settings.delivery == Delivery::Steady;
+        let is_prompt = settings.max_gap.is_none() && settings.is_line_steady();
         Self {
             own: settings.session.address,
             carries_stream: settings.protocol.properties().is_stream,
