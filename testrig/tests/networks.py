@@ -59,10 +59,18 @@ class Ser2net:
 
 
 @contextmanager
-def namespace(hosts):
-    """Yields what runs a command in a new network, which has only loopback and this hosts file."""
-    script = 'mount --bind "$0" /etc/hosts && ip link set lo up && exec sleep infinity'
-    with binaries.running(["unshare", "-rnm", "sh", "-c", script, hosts]) as holder:
+def namespace(folder, hosts):
+    """Yields what runs a command in a new network, which has only loopback.
+
+    Its hosts file is `hosts` in `folder`, and its name server is on loopback.
+    """
+    (folder / "hosts").write_text(hosts)
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:30\n")
+    mounts = "mount --bind hosts /etc/hosts && mount --bind resolv.conf /etc/resolv.conf"
+    # ser2net takes no IPv6 address on a host that has only ::1.
+    addresses = "ip link set lo up && ip address add fd00::1 dev lo"
+    script = f"{mounts} && {addresses} && exec sleep infinity"
+    with binaries.running(["unshare", "-rnm", "sh", "-c", script], cwd=folder) as holder:
         name = Path(f"/proc/{holder.pid}/comm")
         wait_until(lambda: name.read_text() == "sleep\n", "the namespace")
-        yield ["nsenter", f"--target={holder.pid}", "-Unm", "--preserve-credentials"]
+        yield ["nsenter", f"--target={holder.pid}", "-U", "-n", "-m", "--preserve-credentials"]

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from networks import Ser2net, connect, is_ended, namespace, new_address, receive
 from operating import PATIENT_SESSION, configure, ctl, problem, status
 from processes import children, frozen
 
-from sspp_rig import frames, procfs
+from sspp_rig import binaries, frames, procfs
 from sspp_rig.daemon import Daemon
 from sspp_rig.devices import cross
 from sspp_rig.dnp3_stack import dnp3_line
@@ -62,7 +63,11 @@ def test_opendnp3_polls_three_sites_through_a_restart_of_ser2net(stack, tmp_path
 
     poll_each(0xFFFF)
     assert b"\xff" in link.line.carried("a")
-    server.close()
+    link.forget_traffic()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(devices[30][0].integrity_poll)
+        wait_until(lambda: link.line.carried("a"), "a poll on the line")
+        server.close()
     wait_until(lambda: "Connection refused" in why_missing(unit, "ciphertext"), "the cause")
     assert problem(unit) == "port_missing"
     assert not devices[10][0].select_and_operate(1)
@@ -83,8 +88,7 @@ def idle_link(new_link):
 
 @pytest.mark.parametrize(("scheme", "host"), [("tcp", "[::1]"), ("rfc2217", "server.test")])
 def test_nothing_sent_in_a_silent_outage_comes_out_after_it(stack, tmp_path, scheme, host):
-    (hosts := tmp_path / "hosts").write_text("::1 server.test\n")
-    inside = stack.enter_context(namespace(hosts))
+    inside = stack.enter_context(namespace(tmp_path, "::1 server.test\n"))
     link = stack.enter_context(open_link("dnp3", "compact", 115200, start=False))
     unit, devices = link.master_unit, link.devices
     server = Ser2net(tmp_path, scheme, "ipv6,::1", PORT, link.master_cable.b, 115200, inside)
@@ -106,8 +110,8 @@ def test_nothing_sent_in_a_silent_outage_comes_out_after_it(stack, tmp_path, sch
 
 
 def test_a_name_is_judged_by_what_it_resolves_to_at_each_connection(stack, tmp_path, idle_link):
-    (hosts := tmp_path / "hosts").write_text("192.0.2.1 server.test\n")
-    inside, unit = stack.enter_context(namespace(hosts)), idle_link.master_unit
+    inside = stack.enter_context(namespace(tmp_path, "192.0.2.1 server.test\n"))
+    hosts, unit = tmp_path / "hosts", idle_link.master_unit
     unit.ports = (f"tcp://server.test:{PORT}", unit.ports[1])
     with pytest.raises(RigError, match=r"192\.0\.2\.1 is not a loopback address"):
         unit.start(inside)
@@ -124,6 +128,23 @@ def test_a_name_is_judged_by_what_it_resolves_to_at_each_connection(stack, tmp_p
     configure(unit, "plaintext", "danger_allow_remote = true")
     unit.start(inside)
     wait_until(lambda: "unreachable" in why_missing(unit, "plaintext"), "a try at connecting")
+
+
+def test_a_slow_name_server_holds_up_nothing_else(stack, tmp_path, idle_link):
+    inside, unit = stack.enter_context(namespace(tmp_path, "")), idle_link.master_unit
+    command = [*inside, sys.executable, Path(__file__).with_name("name_server.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    server = stack.enter_context(binaries.running(command, **pipes))
+    assert server.stdout.readline() == "listening\n"
+    configure(unit, "plaintext", "danger_allow_remote = true")
+    unit.ports = (f"tcp://server.test:{PORT}", unit.ports[1])
+    idle_link.field_unit.start()
+    unit.start(inside)
+    assert server.stdout.readline() == "asked\n"
+    ctl(unit, "ping")
+    assert "still connecting" in why_missing(unit, "plaintext")
+    print(file=server.stdin, flush=True)
+    wait_until(lambda: "Connection refused" in why_missing(unit, "plaintext"), "the address")
 
 
 def test_a_raw_server_is_sent_no_message_by_a_unit_that_expects_rfc_2217(stack, idle_link):
@@ -169,7 +190,8 @@ def test_a_stranger_neither_takes_nor_holds_a_listening_port(listening):
     assert is_ended(squatter)
     for serial_number in range(2, 5):
         silent, talker = listening.client(), listening.client()
-        talker.sendall(frames.small_exchange("dnp3", 999)[0])
+        with suppress(ConnectionError):
+            talker.sendall(frames.small_exchange("dnp3", 999)[0])
         assert is_ended(silent)
         assert is_ended(talker)
         listening.poll(master, serial_number)

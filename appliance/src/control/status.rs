@@ -292,7 +292,8 @@ impl Status {
         let clear_drops: Vec<_> =
             config.clear_drops.iter().map(|drop| ClearStatus::new(drop, &mut addresses)).collect();
         let keyless = config.unusable_keys.values().next().map(|why| Finding::key_unusable(why));
-        let missing = ports.iter().find_map(|port| port.missing.as_deref());
+        // The line first: a plaintext port may only be waiting for its client.
+        let missing = ports.iter().rev().find_map(|port| port.missing.as_deref());
         let overdue = sites.iter().any(|site| site.key_is_overdue).then_some(Diagnosis::KeyOverdue);
         let diagnosis = health.first_diagnosis().or(overdue);
         let lost = health.drops.iter().filter(|drop| drop.reason == DropReason::LostOnLine);

@@ -178,7 +178,7 @@ mod tests {
     fn agree(one: SerialFormat, other: SerialFormat) -> io::Result<[Rfc2217; 2]> {
         let [mut one, mut other] = [one, other].map(Rfc2217::new);
         for _ in 0..3 {
-            assert_eq!([pass(&mut one, &mut other)?, pass(&mut other, &mut one)?], [[]; 2]);
+            assert_eq!([pass(&mut one, &mut other)?, pass(&mut other, &mut one)?], [[0_u8; 0]; 2]);
         }
         Ok([one, other])
     }

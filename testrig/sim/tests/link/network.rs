@@ -18,7 +18,9 @@ struct Stream(VecDeque<(Instant, Vec<u8>)>);
 
 impl Stream {
     fn send(&mut self, segment: Vec<u8>, rng: &mut Rng, now: Instant) {
-        let jitter_ms = if rng.u8(..4) == 0 { rng.u64(..MAX_JITTER_MS) } else { 0 };
+        // Calm spells give a unit the chance to trust the port.
+        let one_in = if now.since(Instant::ORIGIN).as_secs() % 8 < 4 { 60 } else { 3 };
+        let jitter_ms = if rng.u8(..one_in) == 0 { rng.u64(..MAX_JITTER_MS) } else { 0 };
         self.0.extend((!segment.is_empty()).then(|| (now + ms(jitter_ms), segment)));
     }
 
