@@ -57,7 +57,7 @@ impl PortFlags {
             let working = installed.as_ref().map(|paths| &paths[at]).filter(|p| *p != placeholder);
             let name = format!("{side}.port");
             let written = edit::get(&document, &name).and_then(|port| port.as_str());
-            let is_relative = !written.is_some_and(|written| port(written.trim()).is_ok());
+            let is_relative = written.is_none_or(|written| port(written.trim()).is_err());
             match (flag, working) {
                 (Some(port), _) => Setting::new(&name, port).apply(&mut document),
                 _ if is_relative => {

@@ -167,3 +167,38 @@ impl fmt::Display for Connection {
         write!(f, "{} (connected to {})", self.port, self.peer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// With its far end.
+    fn connection() -> (Connection, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let far_end = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let port = TcpPort::parse("tcp-listen://127.0.0.1:1").unwrap().unwrap();
+        let (accepted, spec) = (listener.accept().unwrap(), Spec::plain(9600));
+        (Connection::new(accepted, &port, &spec, InputMeter::default()).unwrap(), far_end)
+    }
+
+    #[test]
+    fn a_full_send_buffer_is_an_error_and_is_never_delivered() {
+        let (mut connection, mut far_end) = connection();
+        let mut writes = std::iter::repeat_with(|| connection.write(&[0; 1000]));
+        let taken_len = 1000 * writes.by_ref().take_while(Result::is_ok).count();
+        drop(connection);
+        let mut delivered = Vec::new();
+        let ending = far_end.read_to_end(&mut delivered).unwrap_err();
+        assert!(ending.kind() == ErrorKind::ConnectionReset && delivered.len() < taken_len);
+    }
+
+    #[test]
+    fn a_long_backlog_is_not_drained_but_ends_the_connection() {
+        let (mut connection, mut far_end) = connection();
+        far_end.write_all(&[0; 2 * DISCARD_BUFFER_LEN]).unwrap();
+        while !connection.has_spoken().unwrap() {}
+        assert!(connection.discard_input().unwrap_err().to_string().contains("piled up"));
+    }
+}
