@@ -50,7 +50,6 @@ pub(super) struct File {
 #[serde(deny_unknown_fields)]
 pub(super) struct Plaintext {
     pub port: Required<PathBuf>,
-    pub danger_allow_remote: Optional<bool>,
     pub baud: Required<Baud>,
     pub framing: Option<String>,
     pub frame_pause_ms: Optional<FramePauseMs>,
@@ -61,6 +60,7 @@ pub(super) struct Plaintext {
     pub rts_lead_ms: Optional<RtsMs>,
     pub rts_tail_ms: Optional<RtsMs>,
     pub rts_inverted: Optional<bool>,
+    pub danger_allow_remote: Optional<bool>,
 }
 
 #[derive(Deserialize)]
