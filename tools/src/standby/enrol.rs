@@ -118,6 +118,7 @@ pub fn add(Add { public_key, sites, out }: &Add) -> Result<(), Box<dyn Error>> {
     other.apply(&[
         Setting::new("plaintext.port", PLAINTEXT_PLACEHOLDER),
         Setting::new("ciphertext.port", CIPHERTEXT_PLACEHOLDER),
+        Setting::unset(unit::DANGER_ALLOW_REMOTE),
     ])?;
     check_lasting(&master.text.path)?;
     // The sites' answers cannot be had again, so the file must be known to be writable.
