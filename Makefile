@@ -66,8 +66,9 @@ test-upgrade: build
 simulator: setup
 	cargo build --locked --profile test --workspace --bin sspp-sim
 
+# `make test-faults STANDBY=1` gives every line two master units.
 test-faults: simulator
-	target/debug/sspp-sim faults --frames 10000000 --keep-going
+	target/debug/sspp-sim faults --frames 10000000 --keep-going $(if $(STANDBY),--standby)
 
 test-differential: simulator
 	target/debug/sspp-sim differential --polls 300000

@@ -168,7 +168,9 @@ def open_link(
     unit_ends = [0, *(end for end, address in enumerate(names, 1) if address not in clear)]
     with ExitStack() as stack:
         uart_ends = [] if suite == BARE else unit_ends
-        line = Cable(baud, framing, len(names), is_half_duplex, uart, uart_ends, False, **impairments)
+        line = Cable(
+            baud, framing, len(names), is_half_duplex, uart, uart_ends, False, **impairments
+        )
         stack.callback(line.close)
         drops = dict(zip(names, map(Drop, line.drop_ports), strict=True))
         if suite == BARE:

@@ -174,7 +174,8 @@ def test_settings():
 def test_key_file_fields():
     nodes = section("configuration", "Key files")
     (example,) = manual.find(nodes, "fence")
-    listed = {*tomllib.loads(example.content), *(n for n in code(*nodes) if n.startswith("next_"))}
+    optional = (name for name in code(*nodes) if name.startswith(("next_", "standby_")))
+    listed = {*tomllib.loads(example.content), *optional}
     assert listed == fields("appliance/src/config/key_file.rs")["File"]
 
 

@@ -109,7 +109,9 @@ def test_the_standby_takes_over_in_mid_rotation(line):
         held.callback(os.close, folder)
         fcntl.flock(folder, fcntl.LOCK_EX)
         line.cable.forget()
-        rotation = subprocess.Popen(command(line.primary, "rotate", "Süd"), stderr=subprocess.DEVNULL)
+        rotation = subprocess.Popen(
+            command(line.primary, "rotate", "Süd"), stderr=subprocess.DEVNULL
+        )
         wait_until(lambda: line.cable.carried("c"), "the site's answer")
         line.primary.kill()
         assert rotation.wait() == 1
@@ -130,7 +132,11 @@ def test_each_is_proved_and_rotated_without_the_other(line):
     line.poll("master")
     assert "rotated 3 of 3" in ctl(line.primary, "rotate")
     site = line.units["Weir"]
-    assert [key_file(site)[name] for name in ("format", "rotations", "standby_rotations")] == [3, 1, 1]
+    assert [key_file(site)[name] for name in ("format", "rotations", "standby_rotations")] == [
+        3,
+        1,
+        1,
+    ]
     site.restart()
     for name in ("standby", "master"):
         ctl(line.units[name], "ping", "Weir")
@@ -162,11 +168,16 @@ def test_a_standby_is_added_to_a_running_line_and_revoked(tmp_path, stack):
     line.poll("standby")
     line.poll("master")
     assert json.loads(ctl(line.primary, "status", "Weir", "--json"))["has_other_master"]
-    carried = set(re.findall(rb"[0-9a-f]{64}", b"".join(p.read_bytes() for p in line.out.glob("answer*"))))
+    carried = set(
+        re.findall(rb"[0-9a-f]{64}", b"".join(p.read_bytes() for p in line.out.glob("answer*")))
+    )
     assert len(keys_in(folder)) == 3
     assert not keys_in(folder) & (keys_in(line.out / "master") | carried)
     assert {name: line.units[name].config.read_text() for name in ADDRESSES} == configs
-    assert "another master unit already" in attempt(line.primary, "standby", "add", "09" * 32, "--out", tmp_path / "x").stderr
+    assert (
+        "another master unit already"
+        in attempt(line.primary, "standby", "add", "09" * 32, "--out", tmp_path / "x").stderr
+    )
 
     assert ctl(line.primary, "standby", "revoke").count("revoked") == 3
     assert "redundancy" not in read(line.primary.config)
@@ -190,7 +201,9 @@ def test_the_standby_enrols_a_new_primary(line):
 @pytest.mark.parametrize("protocol", ["dnp3", "modbus-rtu", "transparent"])
 def test_pair_makes_a_standby_with_a_key_of_its_own(tmp_path, protocol):
     ssppctl("pair", "--protocol", protocol, "--baud", 9600, "--standby", "--out", tmp_path)
-    primary, standby, field = (keys_of(tmp_path / it)[None] for it in ("master", "standby", "field"))
+    primary, standby, field = (
+        keys_of(tmp_path / it)[None] for it in ("master", "standby", "field")
+    )
     assert (field["key"], field["standby_key"]) == (primary["key"], standby["key"])
     assert primary["key"] != standby["key"]
     for name in ("master", "standby", "field"):
@@ -206,10 +219,14 @@ def test_a_line_with_a_standby_is_updated_as_a_whole(tmp_path):
     primary, standby = (read(out / name / "ssppd.toml") for name in ("master", "standby"))
     assert config.read_text().startswith("# At the backup centre")
     assert (standby["ciphertext"]["baud"], standby["session"]) == (2400, {"max_delay_ms": 60000})
-    assert [it["address"] ^ 0x8000 for it in standby["peer"]] == [it["address"] for it in primary["peer"]]
+    assert [it["address"] ^ 0x8000 for it in standby["peer"]] == [
+        it["address"] for it in primary["peer"]
+    ]
     assert len(keys_in(out) - before) == 2
     for site in ("East", "Süd"):
-        assert keys_in(out / site) == {keys_of(out / it)[site]["key"].encode() for it in ("master", "standby")}
+        assert keys_in(out / site) == {
+            keys_of(out / it)[site]["key"].encode() for it in ("master", "standby")
+        }
 
 
 def test_a_site_added_at_the_standby_is_set_up_as_any_other(tmp_path):

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use sspp::Suite;
 use sspp_appliance::engine::Topology;
-use sspp_sim::faults::{Campaign, Plan, run};
-use sspp_sim::frames::{every_protocol, is_allowed};
+use sspp_sim::faults::{Campaign, Fault, Plan, run};
+use sspp_sim::frames::{every_protocol, is_allowed, is_iec101};
 use sspp_sim::world::breach::Checker;
 use sspp_sim::world::tally::{Count, Tally};
 
@@ -20,7 +20,14 @@ fn campaign(seed: u64, frames: u64) -> Tally {
 
 #[test]
 fn every_promise_holds_in_every_suite() {
-    let tally = campaign(0, 80_000);
+    let mut tally = campaign(0, 70_000);
+    // Few lines can have a single character that nobody asked for.
+    let has_them = |&seed: &u64| {
+        let Plan { line, faults, .. } = Plan::draw(seed, None);
+        let unsolicited = faults.iter().filter(|planned| planned.fault == Fault::Unsolicited);
+        line.is_shared() && is_iec101(line.protocol) && unsolicited.count() > 20
+    };
+    (0..10_000).filter(has_them).take(3).for_each(|seed| tally.merge(&campaign(seed, 1)));
     // Or the faults missed, and this would show nothing.
     let met = [
         Count::FramesPlanted,

@@ -58,8 +58,8 @@ impl Metrics {
         self.gauge("reload_refused", "1 if the last reload was refused.", &[], is_refused)?;
         status.backup.iter().try_for_each(|backup| self.add_backup(backup))?;
         if let Some(RedundancyStatus { role, is_active, .. }) = &status.redundancy {
-            let help = "1 while this one of two master units is polling.";
-            self.gauge("active", help, &[("redundancy", role)], Some((*is_active).into()))?;
+            let (labels, value) = ([("redundancy", role.as_str())], Some((*is_active).into()));
+            self.gauge("active", "1 while this one of two master units polls.", &labels, value)?;
         }
         self.problem("problem", "The first thing that is wrong.", &[], &status.problem)?;
         let counters = [

@@ -10,4 +10,4 @@ mod phases;
 mod plan;
 
 pub use campaign::{Campaign, Failure, run};
-pub use plan::Plan;
+pub use plan::{Fault, Plan};

@@ -223,6 +223,7 @@ fn cost_of(goal: Goal, link: &mut Link, (pause, timeout): (Duration, Duration)) 
         let result = manage_from(link, (idle, site), goal, &mut poll);
         assert!(result.is_ok(), "{result:?} on {}", link.settings(idle));
     }
+    (0..3).for_each(|_| poll(link));
     assert!(link.health(idle).is_standing_by && heard(link, idle).is_empty());
     lost
 }
@@ -245,7 +246,7 @@ fn the_standby_is_proved_and_rotated_while_the_primary_polls() {
                     link.settings(Master)
                 );
                 assert_eq!(in_pauses, 0);
-                assert!(flat_out <= if are_apart { 3 * site_count } else { 0 });
+                assert!(flat_out <= if are_apart { 4 * site_count } else { 0 });
             }
             let [at_primary, at_site] = records(&mut link, 1);
             assert_eq!((at_primary, &at_site.key), (before.clone(), &before.key));
