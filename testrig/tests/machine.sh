@@ -37,6 +37,7 @@ systemctl() {
     case $* in
     "enable --now ssppd@"*) start_service "${3#ssppd@}" ;;
     "restart ssppd@"*) kill "$service" && wait "$service" && start_service "${2#ssppd@}" ;;
+    daemon-reload) ;;
     *) false ;;
     esac
 }

@@ -186,7 +186,7 @@ def test_restore_replaces_nothing_without_force_and_follows_no_link(bench):
 
 
 def test_backup_costs_no_other_file(bench):
-    own_file, previous = bench.file, bench.folder / "b.age.previous"
+    own_file, previous = bench.file, bench.folder / "b.age.previous-1"
     (link := bench.folder / "link").symlink_to(bench.config)
     before = unit_files(bench.master)
     for path in (bench.config, bench.master / "keys/s1.key", bench.master, link):

@@ -171,7 +171,14 @@ def test_a_unit_from_an_old_backup_does_not_destroy_the_newer_one(line, key, bac
     binaries.output_of("ssppctl", "restore", old, "--identity", key.path, "--out", folder)
     master.start()
     ctl(master, "rotate", "s20")
-    assert backup.with_suffix(".age.previous").read_bytes() == newer
+    kept = backup.with_suffix(".age.previous-1")
+    assert f"kept as {kept}" in ctl(master, "status")
+    master.stop()
+    shutil.rmtree(folder)
+    binaries.output_of("ssppctl", "restore", backup, "--identity", key.path, "--out", folder)
+    master.start()
+    master.wait_for_log("previous-2")
+    assert kept.read_bytes() == newer
 
 
 def test_with_no_backup_polls_and_revocations_go_on_but_no_new_key_is_made(

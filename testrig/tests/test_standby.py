@@ -157,6 +157,7 @@ def test_a_standby_is_added_to_a_running_line_and_revoked(tmp_path, stack):
     answer.write_bytes(b"\xef\xbb\xbf" + saved.replace("\n", "\r\n").encode())
     assert "out of its reach (1): Weir" in ssppctl(*finish)
     line.start_standby()
+    assert status(line.standby)["problem"]["code"] == "not_enrolled"
     line.poll("standby", ["North Pump", "Süd"])
     assert "is not the one that is polling" in attempt(line.primary, "standby", "revoke").stderr
     line.poll("master")
@@ -227,6 +228,14 @@ def test_a_line_with_a_standby_is_updated_as_a_whole(tmp_path):
         assert keys_in(out / site) == {
             keys_of(out / it)[site]["key"].encode() for it in ("master", "standby")
         }
+
+
+def test_a_revoked_standby_is_in_no_folder_that_is_updated(tmp_path):
+    out = provision(tmp_path / "line", "--standby")
+    config = out / "master/ssppd.toml"
+    config.write_text(config.read_text().replace('redundancy = "primary"', ""))
+    provision(out, "--keep-keys")
+    assert not keys_in(out / "standby") & set().union(*(keys_in(out / it) for it in ADDRESSES))
 
 
 def test_a_site_added_at_the_standby_is_set_up_as_any_other(tmp_path):

@@ -61,8 +61,8 @@ def test_opendnp3_polls_three_sites_through_a_restart_of_ser2net(stack, tmp_path
             outstation.set_analog(0, value, is_event=False)
             assert value in [reading.value for reading in master.integrity_poll()]
 
-    poll_each(0xFFFF)
-    assert b"\xff" in link.line.carried("a")
+    # Telnet's escape octet must have crossed.
+    wait_until(lambda: poll_each(0xFFFF) or b"\xff" in link.line.carried("a"), "an octet FF")
     link.forget_traffic()
     with ThreadPoolExecutor() as pool:
         pool.submit(devices[30][0].integrity_poll)

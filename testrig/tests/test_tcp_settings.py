@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import pytest
+from backups import AgeKey
 from networks import new_address
 from operating import ROOT
 from units import attempt, image, refusal, ssppctl
@@ -73,7 +74,7 @@ def test_check_warns_only_of_a_port_that_is_taken_and_connects_to_nothing(tmp_pa
 
 def test_install_opens_only_what_a_line_needs_and_closes_it_again(tmp_path):
     root, folder = image(tmp_path / "root"), pair(tmp_path / "link")
-    drop_in = root / "etc/systemd/system/ssppd@a.service.d/sspp-network.conf"
+    drop_in = root / "etc/systemd/system/ssppd@a.service.d/sspp-sandbox.conf"
     command = ["install", folder, "--line=a", "--root", root]
 
     def install(plaintext, ciphertext, *flags):
@@ -104,3 +105,18 @@ def test_install_opens_only_what_a_line_needs_and_closes_it_again(tmp_path):
     assert drop_in.read_text() == text
     assert "try-restart" in install("/dev/ttyS1", "/dev/ttyS2")
     assert not drop_in.parent.exists()
+
+
+def test_a_backup_added_at_the_unit_opens_its_disk_and_outlasts_the_next_install(tmp_path):
+    root, folder = image(tmp_path / "root"), pair(tmp_path / "link")
+    drop_in = root / "etc/systemd/system/ssppd@a.service.d/sspp-sandbox.conf"
+    ssppctl("install", folder, "--line=a", "--root", root)
+    assert not drop_in.exists()
+    config = root / "etc/sspp/a/ssppd.toml"
+    recipient = AgeKey(tmp_path / "identity").public
+    backup = f'[backup]\nrecipients = "{recipient}"\nfile = "/media/stick/a.age"\n'
+    config.write_text('redundancy = "primary"\n' + config.read_text() + backup)
+    ssppctl("install", folder, "--line=a", "--root", root)
+    assert backup in config.read_text()
+    assert 'redundancy = "primary"' in config.read_text()
+    assert drop_in.read_text().endswith("[Service]\nReadWritePaths=-/media\n")

@@ -8,6 +8,8 @@ use crate::config::storage::{give_to_owner_of, replace_file};
 
 /// Several times what the largest line needs.
 pub const MAX_BACKUP_BYTES: u64 = 32 << 20;
+/// Two units with one file would otherwise fill the disk.
+const MAX_KEPT_FILES: u32 = 99;
 
 pub fn is_age_file(octets: &[u8]) -> bool {
     octets.starts_with(b"age-encryption.org/v1\n")
@@ -32,6 +34,19 @@ pub(super) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     })
 }
 
+/// The first that is free, or that has these octets already.
+fn name_to_keep(path: &Path, octets: &[u8]) -> io::Result<PathBuf> {
+    for number in 1..=MAX_KEPT_FILES {
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!(".previous-{number}"));
+        if read(name.as_ref())?.is_none_or(|kept| kept == octets) {
+            return Ok(name.into());
+        }
+    }
+    let cause = format!("{MAX_KEPT_FILES} earlier backups are kept beside it, and it is another");
+    Err(io::Error::new(ErrorKind::AlreadyExists, cause))
+}
+
 /// A unit cannot open the backup that is there, which may be newer or another unit's. So unless
 /// it has `own_digest`, it is kept under another name, which is returned. The files get the owner
 /// of `owned_like`.
@@ -50,11 +65,7 @@ pub fn store(
     };
     let mut kept_as = None;
     if let Some(other) = read(path)?.filter(|found| Some(&*digest(found)) != own_digest) {
-        let mut name = path.as_os_str().to_owned();
-        name.push(".previous");
-        let previous = kept_as.insert(PathBuf::from(name));
-        read(previous)?;
-        write(previous, &other)?;
+        write(kept_as.insert(name_to_keep(path, &other)?), &other)?;
     }
     write(path, octets)?;
     Ok(kept_as)

@@ -19,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A rotation waits longer, though not as long as the engine waits for it.
 const ROTATION_PATIENCE: Duration = Duration::from_secs(15);
 
+/// With where the file that was there has gone, if that was not ours.
+type Written = (Receipt, Option<PathBuf>);
+
 #[derive(Default)]
 pub struct LatestBackup {
     config_path: PathBuf,
@@ -26,8 +29,9 @@ pub struct LatestBackup {
     /// None at a field unit.
     receipt_path: Option<PathBuf>,
     receipt: Option<Receipt>,
+    kept_as: Option<PathBuf>,
     /// From a thread, since a share can hang for good.
-    unfinished: Option<Receiver<Result<Receipt, SetupError>>>,
+    unfinished: Option<Receiver<Result<Written, SetupError>>>,
     /// As of the last `refresh`.
     pub status: Option<BackupStatus>,
 }
@@ -56,7 +60,8 @@ impl LatestBackup {
         };
         let made_at_s = self.receipt.as_ref().map(|receipt| receipt.made_at_s);
         let file = self.automatic.as_ref().map(|it| it.file.display().to_string());
-        self.status = Some(BackupStatus { state, made_at_s, file, error });
+        let kept_as = self.kept_as.as_ref().map(|it| it.display().to_string());
+        self.status = Some(BackupStatus { state, made_at_s, file, kept_as, error });
     }
 
     /// Has the automatic backup hold `record` before the key file at `path` does.
@@ -95,7 +100,9 @@ impl LatestBackup {
     fn wait(&mut self, patience: Duration) -> Option<Result<(), SetupError>> {
         let outcome = self.unfinished.as_ref()?.recv_timeout(patience);
         self.unfinished.take_if(|_| !matches!(outcome, Err(RecvTimeoutError::Timeout)));
-        Some(outcome.ok()?.map(|receipt| self.receipt = Some(receipt)))
+        Some(outcome.ok()?.map(|(receipt, kept_as)| {
+            (self.receipt, self.kept_as) = (Some(receipt), kept_as.or(self.kept_as.take()))
+        }))
     }
 }
 
@@ -105,7 +112,7 @@ fn write(
     BackupConfig { recipients, file: path }: &BackupConfig,
     last: Option<Receipt>,
     receipt_path: &Path,
-) -> Result<Receipt, SetupError> {
+) -> Result<Written, SetupError> {
     if let Some(kind) = volatility(folder_of(path)).filter(|_| !allows_volatile()) {
         let cause = format!("{} is {kind}, so a reboot can lose it", path.display());
         return Err(Origin::file(path).error(Problem::new(cause, "mount a disk or a share there")));
@@ -117,16 +124,16 @@ fn write(
             && found.is_some_and(|found| file::digest(&found) == last.file_digest)
     };
     if let Some(current) = last.as_ref().filter(is_current) {
-        return Ok(current.clone());
+        return Ok((current.clone(), None));
     }
     let octets = snapshot.encrypt(recipients.iter().map(|recipient| recipient as _))?;
     let own_digest = last.as_ref().map(|last| last.file_digest.as_str());
-    file::store(path, &octets, own_digest, Some(folder_of(receipt_path)))
+    let kept_as = file::store(path, &octets, own_digest, Some(folder_of(receipt_path)))
         .map_err(|error| cannot_write(path, &error))?;
     let receipt = Receipt::new(snapshot, &names, &octets);
     // Without it, the next start only writes the backup again.
     receipt.write(receipt_path).ok();
-    Ok(receipt)
+    Ok((receipt, kept_as))
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> SetupError {
@@ -138,8 +145,8 @@ fn cannot_write(path: &Path, error: &io::Error) -> SetupError {
              ssppd, restart it"
         }
         ErrorKind::ReadOnlyFilesystem => {
-            "mount its disk for writing. The service can write only under /mnt, /media and \
-             /var/lib/sspp"
+            "mount its disk for writing, under /mnt or /media. If [backup] is new, run `ssppctl \
+             install` on the config's own folder, which lets the service write there"
         }
         _ => "check its disk and the free space",
     };

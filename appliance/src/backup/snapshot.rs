@@ -6,21 +6,18 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
 use openssl::sha::Sha256;
 use toml_edit::DocumentMut;
 use zeroize::Zeroizing;
 
-use crate::config::storage::{PUBLIC_MODE, SECRET_MODE, lock_folder};
+use crate::config::storage::{MAX_LOCK_WAIT, PUBLIC_MODE, SECRET_MODE, lock_folder};
 use crate::config::text::{plain_toml, read_text};
 use crate::config::{
     CONFIG_FILE_NAME, Config, KEYS_FOLDER, Origin, PREPARED_EXTENSION, Problem, SetupError,
     folder_of, key_file,
 };
 use crate::keys::KeyRecord;
-
-const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// One file of an archive.
 pub struct Member {

@@ -20,6 +20,14 @@ pub struct BackupConfig {
     pub file: PathBuf,
 }
 
+impl BackupConfig {
+    /// The folder above the file's stick or share. A sandbox's rule for the file's own folder would
+    /// not last once a disk was mounted on it, and to look at a share that has hung would stop the start.
+    pub fn mount_folder(&self) -> Option<&'static str> {
+        ["/mnt", "/media"].into_iter().find(|top| self.file.starts_with(top))
+    }
+}
+
 pub(super) fn read(
     file: &File,
     document: &Document,

@@ -14,6 +14,8 @@ use super::paths::{STORE_FOLDER, folder_of};
 
 pub const SECRET_MODE: u32 = 0o600;
 pub const PUBLIC_MODE: u32 = 0o644;
+/// For ssppd, and for a backup.
+pub const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// Set to 1, it lets a trial change files that will not survive a boot.
 const VOLATILE_KEYS_VARIABLE: &str = "SSPP_DANGER_VOLATILE_KEYS";
 /// tmpfs and ramfs.

@@ -41,6 +41,7 @@ pub fn code(diagnosis: Diagnosis) -> &'static str {
         Diagnosis::LateReplies => "late_replies",
         Diagnosis::PollsLost => "polls_lost",
         Diagnosis::SecondMaster => "second_master",
+        Diagnosis::NotEnrolled => "not_enrolled",
         Diagnosis::Other => "other",
     }
 }
@@ -147,6 +148,10 @@ fn words(diagnosis: Diagnosis, role: Role) -> &'static str {
             "second master unit: another unit on the line has this unit's address. If a spare \
              master unit is connected, switch one of them off. Otherwise, something on the line \
              is repeating old messages"
+        }
+        (Diagnosis::NotEnrolled, _) => {
+            "not enrolled: this master unit has no key with the site. Run `ssppctl standby \
+             prepare` here, and name the site in the command that it prints"
         }
         (Diagnosis::Other, _) => "the unit reports a problem that this release does not know",
     }

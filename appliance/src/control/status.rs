@@ -106,6 +106,8 @@ pub struct BackupStatus {
     pub made_at_s: Option<u64>,
     /// Of the automatic backup.
     pub file: Option<String>,
+    /// Where it has moved a backup that was not this unit's last, and may be newer.
+    pub kept_as: Option<String>,
     pub error: Option<String>,
 }
 

@@ -24,6 +24,7 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Engine(Event::Dropped(..)) => "dropped",
         Notice::KeyFileUnusable => "key_unusable",
         Notice::KeysOverdue => "key_overdue",
+        Notice::BackupKept => "backup_kept",
         Notice::BackupFailed => "backup_failed",
         Notice::Reloaded => "reloaded",
         Notice::ReloadRefused => "reload_refused",

@@ -92,6 +92,10 @@ impl Operator {
         if let Some(error) = error.filter(|_| error != was) {
             reporter.report_with(Notice::BackupFailed, error, now);
         }
+        let [was, kept_as] = [&self.backup, &backup].map(|it| it.as_ref()?.kept_as.as_ref());
+        if let Some(path) = kept_as.filter(|_| kept_as != was) {
+            reporter.report_with(Notice::BackupKept, path, now);
+        }
         let is_automatic = backup.as_ref().is_some_and(|backup| backup.file.is_some());
         self.backup_due_at = is_automatic.then(|| now + BACKUP_CHECK_INTERVAL);
         self.backup = backup;

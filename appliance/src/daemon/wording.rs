@@ -24,6 +24,7 @@ pub(super) enum Notice {
     KeyFileUnusable,
     KeysOverdue,
     BackupFailed,
+    BackupKept,
     PlaintextMonitored,
 }
 
@@ -61,6 +62,7 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
         Notice::KeyFileUnusable => (Error, "a site is cut off, since its key is unusable"),
         Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic is not affected"),
+        Notice::BackupKept => (Warn, "the backup that was there may be newer, and is kept"),
         Notice::BackupFailed => (Error, "the backup cannot be written; traffic is not affected"),
         Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext"),
     };

@@ -26,14 +26,16 @@ pub enum Diagnosis {
     SecondMaster = 21,
     CablesSwapped = 22,
     DataLost = 23,
+    NotEnrolled = 24,
     /// Of a later release.
     Other = 255,
 }
 
 impl Diagnosis {
     /// In the order in which to look into them.
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 25] = [
         Self::PortMissing,
+        Self::NotEnrolled,
         Self::CablesSwapped,
         Self::CrcSwapped,
         Self::CrcMissing,

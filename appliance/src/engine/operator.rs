@@ -10,7 +10,7 @@ use super::management::{FarStatus, Finished, Goal};
 use super::monitor::MonitoredFrame;
 use super::route::Route;
 use super::settings::Settings;
-use super::statistics::{Duty, UnitHealth};
+use super::statistics::{ActiveMaster, UnitHealth};
 use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
 
 impl Engine {
@@ -48,7 +48,7 @@ impl Engine {
             &self.settings,
             &self.endpoint,
             |peer| self.management.facts(peer),
-            Duty {
+            ActiveMaster {
                 is_standing_by: self.line.is_standing_by(),
                 master: self.peers.masters.latest(),
             },

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::Config;
+use sspp_appliance::config::{Config, SetupError};
 
 use super::source::name_within;
 use crate::unit::revoked::Revoked;
@@ -23,6 +23,23 @@ impl Installed {
         let names =
             config.keys.iter().map(|key| name_within(&key.path, text.folder(), installed_as));
         Some(Self { key_names: names.collect(), text, config })
+    }
+
+    /// What is added at a master unit, and so is not in the folder that it was made from.
+    pub fn carry_over(&self, text: &mut ConfigText) -> Result<Vec<String>, SetupError> {
+        let identity = |config: &Config| (config.settings.role, config.settings.session.address);
+        let is_same_unit = identity(&text.parse()?) == identity(&self.config);
+        let (old, mut document, mut notes) = (self.text.document()?, text.document()?, Vec::new());
+        for name in ["redundancy", "backup"] {
+            if let Some(item) =
+                old.get(name).filter(|_| is_same_unit && document.get(name).is_none())
+            {
+                document.insert(name, item.clone());
+                notes.push(format!("The installed `{name}` setting stays."));
+            }
+        }
+        text.update(&document)?;
+        Ok(notes)
     }
 
     pub fn revoked_key_names(&self) -> impl Iterator<Item = PathBuf> {

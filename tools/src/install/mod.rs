@@ -1,8 +1,8 @@
 //! `ssppctl install`.
 
+mod drop_in;
 mod installed;
 mod keys;
-mod network;
 mod ports;
 mod root;
 mod source;
@@ -76,7 +76,10 @@ pub fn run(arguments: &Arguments) -> Outcome {
         if installed.is_none() {
             keys.extend(source::read_prepared_keys(folder)?);
         }
-        let notes = ports.apply(&mut text, installed.as_ref().map(|found| &found.config))?;
+        let mut notes = ports.apply(&mut text, installed.as_ref().map(|found| &found.config))?;
+        if let Some(installed) = &installed {
+            notes.extend(installed.carry_over(&mut text)?);
+        }
         Ok((installed, text, keys, notes))
     };
     // Once to refuse a bad folder before anything is made, and again when nothing can change it.
@@ -87,7 +90,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     live::make_public_folders(&places.config_folder)?;
     locks.take(&places.config_folder)?;
     store.prepare(&mut locks)?;
-    let (installed, mut text, keys, port_notes) = read_both()?;
+    let (installed, mut text, keys, notes) = read_both()?;
     let config = text.parse()?;
 
     // A revocation that was cut short leaves a key, which must not be kept for a later site.
@@ -110,7 +113,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     }
     // The keys go first, so that the config never names one that is missing.
     let leftovers = store.carry_out(&steps)?;
-    let network_note = network::update(&places.root, line, &config)?;
+    let sandbox_note = drop_in::update(&places.root, line, &config)?;
     let previous = write_config(&config_path, &text)?;
     for name in update.iter().flat_map(Update::revoked_keys) {
         live::remove(&places.store.join(name))?;
@@ -148,9 +151,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
             format!("Warning: {} is {kind}, so the next boot may undo this.", folder.display())
         }));
     }
-    lines.extend(port_notes);
-    let has_new_sandbox = network_note.is_some();
-    lines.extend(network_note);
+    lines.extend(notes);
+    let has_new_sandbox = sandbox_note.is_some();
+    lines.extend(sandbox_note);
     lines.extend(next_steps(arguments, installed.is_some(), has_new_sandbox));
     Ok(wording::report(lines))
 }

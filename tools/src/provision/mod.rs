@@ -70,7 +70,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
         let is_kept = is_old && !keys::is_missing(&key_file.path);
         let own = is_kept.then(|| keys::read_own(&key_path)).transpose()?.flatten();
         let (own, own_for_standby) = own.map(KeyRecord::split).unzip();
-        let own_for_standby = own_for_standby.flatten();
+        let mut own_for_standby = own_for_standby.flatten();
+        // It may have been revoked.
+        let has_lost_standby = own_for_standby.take_if(|_| standby.is_none()).is_some();
         let key_for = |at: &Path, own: &Option<KeyRecord>, files: &mut Vec<NewFile>| {
             Ok::<_, Box<dyn Error>>(match if is_old { keys::read_kept(at)? } else { None } {
                 Some(record) => keys::for_site(&key_path, own.as_ref(), &record)?,
@@ -87,7 +89,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
             Some(at) => key_for(at, &own_for_standby, &mut standby_files)?,
             None => None,
         };
-        let is_changed = key.is_some() || standby_key.is_some();
+        let is_changed = key.is_some() || standby_key.is_some() || has_lost_standby;
         let key = key.or(own).filter(|_| is_changed);
         let key = key.map(|key| key.with_standby(standby_key.or(own_for_standby)));
         let text = match is_old && !keys::is_missing(&config_path) {

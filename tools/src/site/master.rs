@@ -229,7 +229,10 @@ impl Master {
     pub fn cut_off_steps(&self, site: &str) -> Vec<String> {
         let settings = &self.config.settings;
         let other = settings.redundancy.map(|_| {
-            format!("The other master unit still trusts the old unit of {site}. Run the same command there now.")
+            format!(
+                "Unless you have done so, cut the old unit of {site} off at the other master unit \
+                 too. Install only the first folder that is made, and then enrol the other at the site."
+            )
         });
         if settings.broadcast == Broadcast::Off || !settings.is_multi_drop_master() {
             return Vec::from_iter(other);

@@ -84,7 +84,7 @@ impl Sites {
 fn at_each(
     master: &Master,
     chosen: &[usize],
-    done: &str,
+    (done, again): (&str, &str),
     mut work: impl FnMut(usize) -> Result<(), Box<dyn Error>>,
 ) -> Result<(), Box<dyn Error>> {
     let mut missed = Vec::new();
@@ -102,8 +102,10 @@ fn at_each(
         return Ok(());
     }
     let cause = format!("missed {}: {}", missed.len(), missed.join(", "));
-    let fix = "fix each cause above, and repeat this for those sites. A unit that does not take the \
-               request needs an upgrade";
+    let fix = format!(
+        "fix each cause above, and {again} for those sites. A unit that does not take the request \
+         needs an upgrade"
+    );
     Err(Problem::new(cause, fix).into())
 }
 
@@ -127,7 +129,8 @@ pub fn add(Add { public_key, sites, out }: &Add) -> Result<(), Box<dyn Error>> {
     files::write_all(&empty, false)?;
 
     let (date_s, mut shares) = (unit::date_s().try_into().unwrap_or(u32::MAX), BTreeMap::new());
-    let outcome = at_each(&master, &chosen, "enrolled", |at| {
+    let again = "once this file is finished with, start again from `standby prepare`";
+    let outcome = at_each(&master, &chosen, ("enrolled", again), |at| {
         let (peer, file) = (&master.peers()[at], &master.config.keys[at]);
         let key = PresharedKey::new(&key_file::read(&file.path, &file.origin)?.1.key)?;
         let new_master =
@@ -159,7 +162,7 @@ pub fn add(Add { public_key, sites, out }: &Add) -> Result<(), Box<dyn Error>> {
 
 pub fn revoke(Revoke { sites }: &Revoke) -> Result<(), Box<dyn Error>> {
     let (master, chosen) = sites.open()?;
-    at_each(&master, &chosen, "revoked", |at| {
+    at_each(&master, &chosen, ("revoked", "repeat this"), |at| {
         match master.daemon.ask(Request::Revoke { unit: master.peers()[at].address.get() })? {
             Reply::Revoked => Ok(()),
             other => Err(failure(other)),

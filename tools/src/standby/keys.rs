@@ -45,7 +45,9 @@ fn read_private_key(folder: &Path) -> Result<KeyRecord, Box<dyn Error>> {
     let path = folder.join(PRIVATE_KEY_NAME);
     if path.symlink_metadata().is_err() {
         let cause = format!("{} has no key pair", folder.display());
-        return Err(Problem::new(cause, "give the folder that `standby prepare` was given").into());
+        let fix = "give the folder that `standby prepare` was given. A key pair serves one \
+                   `standby finish`, so for more sites start again from `standby prepare`";
+        return Err(Problem::new(cause, fix).into());
     }
     Ok(key_file::read(&path, &Origin::file(&path))?.1)
 }

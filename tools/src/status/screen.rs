@@ -69,7 +69,7 @@ fn backup_state(state: BackupState) -> &'static str {
     }
 }
 
-fn backup(BackupStatus { state, made_at_s, file, error }: &BackupStatus) -> String {
+fn backup(BackupStatus { state, made_at_s, file, kept_as, error }: &BackupStatus) -> String {
     let date_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let age_s = made_at_s.and_then(|made_at_s| date_s.checked_sub(made_at_s));
     let made = age_s.map(|age_s| format!(", made {} ago", span(age_s))).unwrap_or_default();
@@ -79,6 +79,8 @@ fn backup(BackupStatus { state, made_at_s, file, error }: &BackupStatus) -> Stri
         _ if *state == BackupState::Current => String::new(),
         _ => ". Run `ssppctl backup`".into(),
     };
+    let kept = kept_as.as_ref().map(|it| format!(". One that may be newer is kept as {it}"));
+    let rest = rest + &kept.unwrap_or_default();
     format!("\n  backup: {}{made}{}", backup_state(*state), printable(&rest))
 }
 

@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
 use sspp::Address;
 
 use crate::backup::LatestBackup;
-use crate::config::storage::{check_lasting, give_to_owner_of, lock_folder, replace_file};
+use crate::config::storage::{
+    MAX_LOCK_WAIT, check_lasting, give_to_owner_of, lock_folder, replace_file,
+};
 use crate::config::{Config, Origin, Problem, folder_of, key_file};
 use crate::keys::{KeyFault, KeyRecord, KeyStore};
-
-const MAX_LOCK_WAIT: Duration = Duration::from_secs(5);
-/// The service can write under these.
-const MOUNT_FOLDERS: [&str; 2] = ["/mnt", "/media"];
 
 #[derive(Default)]
 pub(super) struct KeyFiles {
@@ -55,12 +52,9 @@ impl KeyFiles {
     }
 }
 
-/// Landlock's rule for a folder would not last once a disk was mounted on or above it. And to look
-/// at a share that has hung would stop the start.
 pub(super) fn backup_folder(config: &Config) -> Option<PathBuf> {
-    let folder = folder_of(&config.backup.as_ref()?.file);
-    let mounts = MOUNT_FOLDERS.map(Path::new).into_iter().find(|top| folder.starts_with(top));
-    Some(mounts.unwrap_or(folder).into())
+    let backup = config.backup.as_ref()?;
+    Some(backup.mount_folder().map_or(folder_of(&backup.file), Path::new).into())
 }
 
 impl KeyStore for KeyFiles {

@@ -10,7 +10,7 @@ use super::device_input::len_in_frames;
 use crate::engine::diagnosis::Diagnosis;
 use crate::engine::line_settings::{Role, Topology};
 use crate::engine::settings::Settings;
-use crate::keys::KeyFacts;
+use crate::keys::{KeyFacts, UNKNOWN_KEY_DATE_S};
 use crate::scada::ProtocolId;
 
 /// More than a radio's squelch or a driver's glitches leave between messages.
@@ -25,7 +25,7 @@ const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(20);
 
 /// Who has a line with two master units.
 #[derive(Clone, Copy)]
-pub struct Duty {
+pub struct ActiveMaster {
     /// At a master unit.
     pub is_standing_by: bool,
     /// At a field unit, the master unit that polled last.
@@ -226,7 +226,7 @@ impl Statistics {
         settings: &Settings,
         endpoint: &Endpoint,
         facts: impl Fn(Address) -> KeyFacts,
-        Duty { is_standing_by, master }: Duty,
+        ActiveMaster { is_standing_by, master }: ActiveMaster,
         now: Instant,
     ) -> UnitHealth {
         let other_master_quiet = self.other_master_at.map(|at| now.since(at));
@@ -238,16 +238,18 @@ impl Statistics {
         let site_health = |peer: Address| {
             let (site, has_session) =
                 (self.sites.get(&peer)?, endpoint.has_working_session(peer, now));
+            let keys = facts(peer);
+            let lacks_key = settings.role == Role::Master && keys.made_at_s == UNKNOWN_KEY_DATE_S;
+            let diagnosis = lacks_key.then_some(Diagnosis::NotEnrolled);
+            let diagnosis = diagnosis.or_else(|| evidence.site(site, has_session));
             Some(SiteHealth {
                 peer,
-                diagnosis: evidence
-                    .site(site, has_session)
-                    .filter(|_| master.is_none_or(|it| it == peer)),
+                diagnosis: diagnosis.filter(|_| master.is_none_or(|it| it == peer)),
                 has_session,
                 quiet: site.last_frame_at.map(|at| now.since(at)),
                 counts: site.counts,
                 saved_octets: endpoint.saved_octets(peer),
-                keys: facts(peer),
+                keys,
             })
         };
         let limits = Limits { memory: settings.max_quiet, patience: settings.session.max_delay };

@@ -9,4 +9,4 @@ mod tries;
 pub use addresses::{AddressHealth, DropCount};
 pub(super) use counts::Statistics;
 pub use counts::{SiteCounts, UnitCounts};
-pub use health::{Duty, SiteHealth, UnitHealth};
+pub use health::{ActiveMaster, SiteHealth, UnitHealth};

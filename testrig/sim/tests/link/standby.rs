@@ -246,7 +246,8 @@ fn the_standby_is_proved_and_rotated_while_the_primary_polls() {
                     link.settings(Master)
                 );
                 assert_eq!(in_pauses, 0);
-                assert!(flat_out <= if are_apart { 4 * site_count } else { 0 });
+                let on_two_wires = if baud == 1200 && goal == Goal::Rotate { 2 } else { 0 };
+                assert!(flat_out <= site_count * if are_apart { 4 } else { on_two_wires });
             }
             let [at_primary, at_site] = records(&mut link, 1);
             assert_eq!((at_primary, &at_site.key), (before.clone(), &before.key));
@@ -369,4 +370,43 @@ fn a_stream_changes_master_with_no_loss_reported() {
         }
         assert!(link.stations().all(|station| drops_at(&mut link, station).is_empty()));
     }
+}
+
+fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
+    link.take_carried(1);
+    work(link);
+    link.take_carried(1).into_iter().map(|(_, octet)| octet).collect()
+}
+
+#[test]
+fn replays_of_the_other_master_units_traffic_stop_no_frame() {
+    let mut link = polled_by(2, LinkSpec::new(Dnp3, Suite::Ctr, 1200).with_standby());
+    let reply = recorded_from_site(&mut link, |link| assert!(poll_from(link, 2, 1, TIMEOUT)));
+    let response = recorded_from_site(&mut link, |link| {
+        assert!(manage_from(link, (2, 1), Goal::Ping, idly).is_ok());
+    });
+    link.power_off(2);
+    rounds(&mut link, PRIMARY, 3, TIMEOUT);
+    link.take_heard(1);
+
+    let command = request_to(Dnp3, address_of(1), 9);
+    for second in 0..30 {
+        link.inject(1, &response);
+        link.run_for(ms(600));
+        if second >= 20 && second % 4 == 0 {
+            link.send(PRIMARY, &command);
+        }
+        link.run_for(ms(400));
+    }
+    link.run_for(seconds(2));
+    assert_eq!(heard(&mut link, 1), command.repeat(3));
+
+    link.inject(1, &reply);
+    link.run_for(seconds(1));
+    restart(&mut link, 1);
+    let unsolicited = dnp3::frame(0x44, 1, address_of(1), &[0xC0, 0xF0, 0x82, 0, 0]);
+    assert!((0..4).any(|_| {
+        link.send(1, &unsolicited);
+        link.hears(PRIMARY, &unsolicited, seconds(5))
+    }));
 }

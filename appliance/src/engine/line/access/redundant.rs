@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Control, Envelope, Instant, RateLimit};
+use sspp::{Address, Control, Envelope, Instant, RateLimit, Urgency};
 
 use super::master::{MAX_REQUEST_WAIT, answer_limit, answer_wait};
 use super::pauses::Pauses;
@@ -27,6 +27,9 @@ const STORAGE_WAIT: Duration = Duration::from_millis(200);
 /// a request's wait for its turn.
 const REST_FACTOR: u32 = 4;
 const MAX_REST: Duration = Duration::from_secs(20);
+/// A site that has restarted calls one master unit this often, and then the other.
+const CALLS_TO_EACH: u8 = 2;
+const MESSAGES_IN_TWO_JOBS: u32 = 12;
 
 /// A message of ours that should be answered.
 #[derive(Clone, Copy)]
@@ -34,6 +37,14 @@ struct Awaited {
     site: Address,
     until: Instant,
     may_have_collided: bool,
+}
+
+/// A site that the other master unit has been heard to poll.
+#[derive(Clone, Copy)]
+struct Taken {
+    at: Instant,
+    /// Its calls to us since. If they go on, the other has not answered it.
+    calls: u8,
 }
 
 /// The operator's job that is under way.
@@ -61,8 +72,16 @@ pub(super) struct Redundant {
     answer_wait: Duration,
     handshake_time: Duration,
     max_quiet: Duration,
-    /// When the other was last heard with each site, unless we have polled that since.
-    taken_at: BTreeMap<Address, Option<Instant>>,
+    /// What is overheard may be a replay. So only this many of its control messages may hold a frame
+    /// back until it is stale, and the rest for `max_hold`.
+    long_holds: RateLimit,
+    is_long_hold: bool,
+    max_hold: Duration,
+    held_since: Option<Instant>,
+    /// None for a site that we have polled since.
+    taken: BTreeMap<Address, Option<Taken>>,
+    /// The site that we have just taken back, and how long its BEG is waited for.
+    regained: Option<(Address, Option<Instant>)>,
     /// Of the other's traffic.
     pauses: Pauses,
     /// The last of that traffic, and whether the other's own message came just before a site's.
@@ -87,7 +106,15 @@ impl Redundant {
             answer_wait: answer_wait(settings),
             handshake_time: settings.session.handshake_time(),
             max_quiet: settings.max_quiet,
-            taken_at: BTreeMap::new(),
+            long_holds: RateLimit::new(
+                MESSAGES_IN_TWO_JOBS,
+                (settings.session.handshake_time() + STORAGE_WAIT) * 2,
+            ),
+            is_long_hold: false,
+            max_hold: Duration::ZERO,
+            held_since: None,
+            taken: BTreeMap::new(),
+            regained: None,
             pauses: Pauses::new(answer_wait(settings)),
             overheard: None,
             hears_other: false,
@@ -106,6 +133,7 @@ impl Redundant {
     ) {
         let follows_request = self.overheard.replace(heard).is_some_and(|last| !last.is_from_site);
         self.hears_other = !is_from_site || follows_request;
+        self.is_long_hold = !is_data && self.long_holds.allow(now);
         self.left_until = now
             + match (is_data, is_from_site) {
                 (true, _) => Duration::ZERO,
@@ -117,9 +145,11 @@ impl Redundant {
             (self.is_active, self.job.has_floor, self.job.resumes_at) = (false, false, now);
             self.pauses.end(now);
             self.pauses.start(now);
-            site.and_then(|site| self.taken_at.get_mut(&site))
-                .into_iter()
-                .for_each(|at| *at = Some(now));
+        }
+        match site.and_then(|site| self.taken.get_mut(&site)) {
+            Some(taken) if is_data => *taken = Some(Taken { at: now, calls: 0 }),
+            Some(Some(taken)) => taken.calls = 0,
+            _ => {}
         }
     }
 
@@ -132,12 +162,29 @@ impl Redundant {
 
     fn owed_to_caller(&self, situation: &Situation) -> Option<Burst> {
         let (site, now) = (self.caller?, situation.now);
-        let is_taken = self.taken_at.get(&site)?.is_some_and(|at| now <= at + self.max_quiet);
+        let taken = self.taken.get(&site)?;
+        let is_taken =
+            taken.is_some_and(|it| now <= it.at + self.max_quiet && it.calls <= CALLS_TO_EACH);
         let control = [Control::Accept, Control::Error]
             .into_iter()
             .find(|&control| situation.urgency(site, control).is_some())?;
         (self.may_answer && !is_taken && self.answers.ready_at() <= now)
             .then(|| Burst::control(site, control))
+    }
+
+    /// A call that we left to the other shows that our session with the site is gone.
+    fn answer_regained(&mut self, situation: &Situation) -> Option<Next> {
+        let next = match self.regained? {
+            (site, None) => situation
+                .urgency(site, Control::Accept)
+                .filter(|urgency| *urgency != Urgency::WithData)
+                .map(|_| Next::Send(Burst::control(site, Control::Accept))),
+            (_, Some(until)) => Some(self.after_answer(until, situation))
+                .filter(|until| situation.now < *until)
+                .map(|until| Next::Wait(Some(until))),
+        };
+        self.regained.take_if(|_| next.is_none());
+        next
     }
 
     fn stand_by(&mut self, situation: &Situation) -> Next {
@@ -196,7 +243,8 @@ impl MediumAccess for Redundant {
         (self.has_other, self.max_quiet) = (settings.redundancy.is_some(), settings.max_quiet);
         self.is_active |= !self.has_other;
         let sites = settings.peers.iter().map(|peer| peer.address).filter(|_| self.has_other);
-        self.taken_at = sites.map(|at| (at, self.taken_at.get(&at).copied().flatten())).collect();
+        self.taken = sites.map(|at| (at, self.taken.get(&at).copied().flatten())).collect();
+        self.max_hold = settings.session.max_delay * 3 / 4;
     }
 
     fn handle(&mut self, activity: Activity, now: Instant) {
@@ -204,12 +252,22 @@ impl MediumAccess for Redundant {
         match activity {
             Activity::FromDevice { to, refusal: None, .. } => {
                 (self.is_active, self.may_answer) = (true, true);
-                let site = to.and_then(|route| self.taken_at.get_mut(&route.peer()?));
-                site.into_iter().for_each(|taken_at| *taken_at = None);
+                let site = to.and_then(|route| route.peer());
+                if let Some(site) =
+                    site.filter(|it| self.taken.get_mut(it).and_then(Option::take).is_some())
+                {
+                    self.regained = Some((site, None));
+                }
+            }
+            Activity::Authenticated(site) => {
+                self.regained.take_if(|(regained, until)| *regained == site && until.is_some());
             }
             Activity::Overheard(overheard) => self.on_overheard(overheard, now),
-            Activity::Message(Envelope { source, destination, .. }) => {
+            Activity::Message(Envelope { source, destination, is_call, .. }) => {
                 self.caller = Some(source).filter(|_| destination == Some(self.own));
+                if let Some(Some(taken)) = self.caller.and_then(|it| self.taken.get_mut(&it)) {
+                    taken.calls = taken.calls.saturating_add(is_call.into());
+                }
                 if self.job.awaited.take_if(|it| Some(it.site) == self.caller).is_some() {
                     self.job.has_floor = !self.hears_other && self.job.intruded_at.is_some();
                     // A poll that has been held back goes between two exchanges.
@@ -233,17 +291,29 @@ impl MediumAccess for Redundant {
             self.job = Job { site: backlog.managed, ..Job::default() };
         }
         self.is_active |= backlog.frame.is_some_and(|frame| frame.is_whole);
+        self.held_since = backlog.frame.and(self.held_since.or(Some(now)));
         if self.overheard.is_some_and(|last| !last.is_data) {
             let until = self.after_answer(self.left_until, situation);
+            let held_since = self.held_since.filter(|_| !self.is_long_hold);
+            let until = held_since.map_or(until, |since| until.min(since + self.max_hold));
             if now < until {
                 return Next::Wait(Some(until));
             }
         }
-        if self.is_active { self.scheme.choose(situation) } else { self.stand_by(situation) }
+        match self.is_active {
+            true => {
+                self.answer_regained(situation).unwrap_or_else(|| self.scheme.choose(situation))
+            }
+            false => self.stand_by(situation),
+        }
     }
 
     fn on_sent(&mut self, burst: &Burst, is_more_waiting: bool, time: Range<Instant>) {
         self.scheme.on_sent(burst, is_more_waiting, time.clone());
+        if let Some((_, until)) = &mut self.regained {
+            *until = Some(time.end + self.answer_wait);
+        }
+        self.held_since.take_if(|_| burst.frame.is_some() && !is_more_waiting);
         let (site, storage_time) = match (burst.controls, burst.management) {
             _ if self.is_active => return,
             ([Some((_, Control::Begin)), _], _) => return self.job.has_floor = true,
