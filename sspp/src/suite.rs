@@ -120,11 +120,13 @@ impl Suite {
         if self.properties().cipher == Cipher::Pe { BLOCK_LEN } else { 1 }
     }
 
-    pub(crate) fn wire_number(self) -> u16 {
+    /// As an OPN gives it.
+    pub fn wire_number(self) -> u16 {
         self.properties().wire_number
     }
 
-    pub(crate) fn from_wire_number(number: u16) -> Option<Self> {
+    /// The suite with that number, if there is one.
+    pub fn from_wire_number(number: u16) -> Option<Self> {
         Self::ALL.iter().copied().find(|suite| suite.wire_number() == number)
     }
 

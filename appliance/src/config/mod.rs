@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use sspp::Address;
 
+pub use crate::engine::DAY_S;
 use crate::engine::{Settings, Side};
 use crate::keys::{KeyRecord, Secret};
 pub use backup::{BackupConfig, parse_recipients};
@@ -31,7 +32,7 @@ pub use paths::{
     installed_line,
 };
 pub use peers::{ClearDrop, MAX_SITES};
-pub use settings::{DAY_S, check_topology};
+pub use settings::check_topology;
 pub use site_name::site_name_fault;
 pub use tcp::TcpPort;
 

@@ -7,11 +7,12 @@ use sspp::Suite;
 use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
-use crate::engine::{DialUp, Duplex, FlowControl, Keying, Role, Settings, Side, Topology, Wiring};
+use crate::engine::{
+    DAY_S, DialUp, Duplex, FlowControl, Keying, Role, Settings, Side, Topology, Wiring,
+};
 use crate::scada::{Delimiters, Properties, ProtocolId};
 use crate::serial::SerialFormat;
 
-pub const DAY_S: u64 = 86_400;
 /// The kernel's own limit.
 const MAX_KERNEL_DELAY_MS: u128 = 100;
 
