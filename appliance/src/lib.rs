@@ -15,6 +15,7 @@ pub mod engine;
 pub mod fuzzing;
 pub mod keys;
 pub mod port;
+pub mod rollout;
 pub mod scada;
 pub mod serial;
 pub mod standby;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use crate::crypto::{AesMode, CryptoError, Random, random_array};
 use crate::data::DataKeys;
 use crate::proof::{BroadcastProof, Credential, Member, Prover};
+use crate::protection::Protection;
 use crate::settings::Settings;
 use crate::time::Instant;
 use crate::wire::{Address, BROADCAST_ADDRESS, DataSequence, Secret, Sequence};
@@ -57,6 +58,7 @@ fn clock_ms(now: Instant) -> u64 {
 
 /// The sender's side. It is made afresh at each start, so nothing about it is ever stored.
 pub(crate) struct Group {
+    pub protection: Protection,
     id: u8,
     secret: Secret,
     prover: Option<Prover>,
@@ -66,18 +68,29 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// In place of the one `before`, if there was one.
+    /// It comes after these, the latest last.
     pub fn new(
         kind: BroadcastProof,
-        before: Option<&Self>,
+        protection: Protection,
+        before: &[Self],
         random: &mut dyn Random,
     ) -> Result<Self, CryptoError> {
         let ([drawn], mut secret) = (random_array(random)?, Secret::default());
         random.fill(&mut *secret)?;
         // A member of an old group must see that a broadcast is not its own, and raise no alarm.
-        let id = before.map_or(drawn, |before| before.id.wrapping_add(1)).max(1);
-        let last_clock_ms = before.map_or(0, |before| before.last_clock_ms);
-        Ok(Self { id, secret, prover: Prover::new(kind, random)?, last_clock_ms, is_void: false })
+        let mut id = before.last().map_or(drawn, |last| last.id.wrapping_add(1));
+        while id == 0 || before.iter().any(|group| group.id == id) {
+            id = id.wrapping_add(1);
+        }
+        let last_clock_ms = before.iter().map(|group| group.last_clock_ms).max().unwrap_or(0);
+        Ok(Self {
+            protection,
+            id,
+            secret,
+            prover: Prover::new(kind, random)?,
+            last_clock_ms,
+            is_void: false,
+        })
     }
 
     /// `None` if the group is full.

@@ -31,6 +31,10 @@ impl Outgoing {
         is_held_back: false,
         purpose: Purpose::Other,
     };
+
+    pub(crate) fn queue_ms(&self) -> u16 {
+        self.queue_time.as_millis().try_into().unwrap_or(u16::MAX)
+    }
 }
 
 impl From<Address> for Outgoing {

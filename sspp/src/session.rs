@@ -13,6 +13,7 @@ use crate::ephemeral::TransportKeys;
 use crate::extension::Extensions;
 use crate::group::{Grant, Membership};
 use crate::proof::BroadcastProof;
+use crate::protection::Protection;
 use crate::replay::ReplayGuard;
 use crate::scheduling::SessionFacts;
 use crate::settings::{GroupRole, Settings};
@@ -55,6 +56,7 @@ pub(crate) struct Agreement<'a> {
 pub(crate) struct Session {
     pub id: u8,
     pub name: SessionName,
+    pub protection: Protection,
     pub send_keys: DataKeys,
     pub receive_keys: DataKeys,
     pub peer_clock: PeerClock,
@@ -110,6 +112,7 @@ impl Session {
         Ok(Self {
             id: agreement.ack.session_id,
             name,
+            protection: settings.protection(),
             send_keys: keys((own.get(), peer.get()), AesMode::EncryptBlocks)?,
             receive_keys: keys((peer.get(), own.get()), AesMode::DecryptBlocks)?,
             peer_clock: PeerClock::new(agreement.peer_epoch),

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use crate::management::ManagementRole;
 use crate::proof::BroadcastProof;
+use crate::protection::Protection;
 use crate::short::Place;
 use crate::suite::Suite;
 use crate::wire::{
     ACK_OVERHEAD_OCTETS, Address, BEG_LINE_OCTETS, COMPACT_TAG_LENS, DATA_HEADER_LEN,
     FEATURES_OCTETS, GROUP_OCTETS, MARKER_OCTETS, MAX_LIFETIME_S, MIN_LIFETIME_S,
-    OPN_OVERHEAD_OCTETS, START_MARKER_LEN, TAG_LEN,
+    OPN_OVERHEAD_OCTETS, START_MARKER_LEN,
 };
 
 /// A module's part in broadcasts.
@@ -28,7 +29,7 @@ pub enum GroupRole {
 pub struct Settings {
     /// This module's address.
     pub address: Address,
-    /// The only suite that this module offers or accepts.
+    /// The suite that this module offers and accepts.
     pub suite: Suite,
     /// Names what the payloads are. Both ends must give the same number.
     pub payload_protocol: u8,
@@ -102,9 +103,17 @@ impl Settings {
 
     /// The length of a data message's tag, in any suite.
     pub fn data_tag_len(&self) -> usize {
-        let compact =
-            self.compact_tag_len.clamp(*COMPACT_TAG_LENS.start(), *COMPACT_TAG_LENS.end());
-        if self.suite.is_compact() { compact } else { TAG_LEN }
+        self.protection().tag_len()
+    }
+
+    /// The suite and the tag's length together.
+    pub fn protection(&self) -> Protection {
+        Protection::new(self.suite, self.compact_tag_len)
+    }
+
+    /// These settings in another suite.
+    pub(crate) fn with(&self, protection: Protection) -> Self {
+        Self { suite: protection.suite(), compact_tag_len: protection.tag_len(), ..self.clone() }
     }
 
     /// What comes before the payload in a compact suite's usual message.

@@ -126,6 +126,7 @@ pub mod management_code {
     pub const COMMIT: u8 = 4;
     pub const ENROL: u8 = 5;
     pub const REVOKE: u8 = 6;
+    pub const CHANGE: u8 = 0x08;
     pub const PENDING: u8 = 0x80;
     pub const FAILED: u8 = 0x81;
     pub const UNKNOWN: u8 = 0x82;

@@ -16,6 +16,7 @@ mod ports;
 mod provision;
 mod reload;
 mod rotate;
+mod set;
 mod site;
 pub mod sites;
 mod standby;
@@ -56,6 +57,8 @@ pub enum Command {
     Ping(ping::Arguments),
     /// Give the sites new keys over the line, while polling goes on
     Rotate(rotate::Arguments),
+    /// Change the settings of one site, or of the whole line, while polling goes on
+    Set(set::Arguments),
     /// Write a unit's config and keys to one encrypted file
     Backup(backup::make::Arguments),
     /// Make a unit's folder from a backup
@@ -90,6 +93,7 @@ pub fn run() -> ExitCode {
         Command::Restore(arguments) => backup::restore::run(&arguments).map(print),
         Command::Ping(arguments) => ping::run(&arguments),
         Command::Rotate(arguments) => rotate::run(&arguments),
+        Command::Set(arguments) => set::run(&arguments),
         Command::Reload(arguments) => reload::run(&arguments).map(print),
         Command::Monitor(arguments) => monitor::run(&arguments),
         Command::Ports(arguments) => ports::run(&arguments).map(print),

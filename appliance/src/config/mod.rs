@@ -3,10 +3,13 @@
 mod backup;
 mod broadcast;
 mod document;
+pub mod edit;
 mod error;
 pub mod key_file;
 mod paths;
 mod peers;
+pub mod remote;
+pub mod saved;
 pub mod schema;
 mod settings;
 mod site_name;

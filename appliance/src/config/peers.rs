@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use sspp::Address;
+use sspp::{Address, Protection, Suite};
 
 use super::document::Document;
 use super::error::{Problem, SetupError};
-use super::schema::{Addresses, File};
-use super::value;
-use crate::engine::{Peer, Settings, Topology};
+use super::schema::{Addresses, File, TagBytes};
+use super::value::{self, FromText};
+use crate::engine::{Peer, Role, Settings, Topology};
 use crate::scada::{AddressMap, AddressSet, ProtocolId};
 use crate::standby::Ends;
 
 pub const MAX_SITES: usize = 4096;
+/// For one site, after several unfinished changes.
+const MAX_SUITES: usize = 4;
 
 /// A drop that has no unit.
 #[derive(Debug, Clone)]
@@ -58,7 +60,11 @@ pub(super) fn read(
             (None, true) => return Err(document.missing(&format!("peer.{at}.scada_addresses"))),
             (None, false) => AddressSet::default(),
         };
-        settings.peers.push(Peer { address, site: peer.site.0.clone(), scada_addresses });
+        let protections = peer.suites.as_ref().map(|given| protections(&given.text(), file));
+        let refuse = |problem| document.origin(&format!("peer.{at}.suites")).error(problem);
+        let protections = protections.transpose().map_err(refuse)?.unwrap_or_default();
+        let site = peer.site.0.clone();
+        settings.peers.push(Peer { address, site, scada_addresses, protections });
     }
     if settings.redundancy.is_some() {
         check_other_addresses(settings).map_err(|it| document.origin("redundancy").error(it))?;
@@ -71,6 +77,26 @@ pub(super) fn read(
     settings.clear_addresses =
         drops.iter().flat_map(|drop| drop.scada_addresses.ranges()).cloned().collect();
     Ok(drops)
+}
+
+/// Like `1, compact:10`.
+fn protections(text: &str, file: &File) -> Result<Vec<Protection>, Problem> {
+    if file.role.0 != Role::Master {
+        return Err(Problem::new("this is only for a master unit", "leave it out"));
+    }
+    let parse = |word: &str| {
+        let (suite, tag_len) = word.split_once(':').unwrap_or((word, "8"));
+        let (suite, tag_len) = (value::suite(suite.trim())?, TagBytes::from_text(tag_len.trim())?);
+        if suite == Suite::DangerUnkeyed && file.danger_allow_unkeyed.0 != Some(true) {
+            let fix = "use suite 3, or add `danger_allow_unkeyed = true` at the top";
+            return Err(Problem::new("3-unkeyed has no key", fix));
+        }
+        Ok(Protection::new(suite, tag_len as usize))
+    };
+    match text.split(',').count() {
+        ..=MAX_SUITES => text.split(',').map(parse).collect(),
+        _ => Err(Problem::new("too many suites", format!("give at most {MAX_SUITES}"))),
+    }
 }
 
 /// No unit may have an address that another has on the other master unit's side.

@@ -14,13 +14,18 @@ use crate::engine::{
 use crate::scada::ProtocolId;
 use crate::serial::BAUD_RANGE;
 
-type Baud = Number<{ *BAUD_RANGE.start() as u64 }, { *BAUD_RANGE.end() as u64 }>;
+pub type Baud = Number<{ *BAUD_RANGE.start() as u64 }, { *BAUD_RANGE.end() as u64 }>;
 pub type RtsMs = Number<0, 1000>;
 pub type CtsTimeoutMs = Number<1, 2000>;
 pub type MaxDelayMs = Number<1000, 60_000>;
 pub type TagBytes =
     Number<{ *COMPACT_TAG_LENS.start() as u64 }, { *COMPACT_TAG_LENS.end() as u64 }>;
 pub type FramePauseMs = Number<1, 2000>;
+pub type FrameGapMs = Number<0, 500>;
+pub type LifetimeS = Number<10, 86_400>;
+pub type HoldOffMs = Number<0, 30_000>;
+pub type QuietS = Number<1, 604_800>;
+pub type KeyAgeDays = Number<1, 36_500>;
 pub type LinkAddressBytes = Number<0, 2>;
 pub type MasterTimeoutMs = Number<10, 60_000>;
 
@@ -36,6 +41,7 @@ pub(super) struct File {
     pub suite: Optional<Suite>,
     pub danger_allow_unkeyed: Optional<bool>,
     pub broadcast: Optional<Broadcast>,
+    pub remote_changes: Optional<bool>,
     pub plaintext: Plaintext,
     pub ciphertext: Ciphertext,
     pub session: Option<Session>,
@@ -57,7 +63,7 @@ pub(super) struct Plaintext {
     pub baud: Required<Baud>,
     pub framing: Option<String>,
     pub frame_pause_ms: Optional<FramePauseMs>,
-    pub frame_gap_ms: Optional<Number<0, 500>>,
+    pub frame_gap_ms: Optional<FrameGapMs>,
     pub flow_control: Optional<FlowControl>,
     pub echo: Optional<bool>,
     pub keying: Optional<Keying>,
@@ -72,6 +78,8 @@ pub(super) struct Plaintext {
 pub(super) struct Ciphertext {
     pub port: Required<PathBuf>,
     pub baud: Required<Baud>,
+    pub second_baud: Optional<Baud>,
+    pub second_baud_s: Optional<Number<0, 65_535>>,
     pub framing: Option<String>,
     pub delivery: Optional<Delivery>,
     pub max_gap_ms: Optional<Number<1, 30_000>>,
@@ -92,7 +100,7 @@ pub(super) struct Ciphertext {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Session {
-    pub lifetime_s: Optional<Number<10, 86_400>>,
+    pub lifetime_s: Optional<LifetimeS>,
     pub max_delay_ms: Optional<MaxDelayMs>,
     pub tag_bytes: Optional<TagBytes>,
 }
@@ -100,7 +108,7 @@ pub(super) struct Session {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Modbus {
-    pub hold_off_ms: Optional<Number<0, 30_000>>,
+    pub hold_off_ms: Optional<HoldOffMs>,
     pub master_timeout_ms: Optional<MasterTimeoutMs>,
     pub ascii_starts: Option<String>,
     pub ascii_ends: Option<String>,
@@ -121,8 +129,8 @@ pub(super) struct Transparent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Alarms {
-    pub quiet_s: Optional<Number<1, 604_800>>,
-    pub key_age_days: Optional<Number<1, 36_500>>,
+    pub quiet_s: Optional<QuietS>,
+    pub key_age_days: Optional<KeyAgeDays>,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +147,7 @@ pub(super) struct Peer {
     pub key_file: Required<PathBuf>,
     pub site: Optional<SiteName>,
     pub scada_addresses: Option<Addresses>,
+    pub suites: Option<Addresses>,
 }
 
 #[derive(Deserialize)]
@@ -148,7 +157,7 @@ pub(super) struct Clear {
     pub scada_addresses: Addresses,
 }
 
-/// SCADA addresses, or age's public keys, in one text or in a list.
+/// SCADA addresses, suites or age's public keys, in one text or in a list.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a string")]
 pub(super) enum Addresses {

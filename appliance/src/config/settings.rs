@@ -8,7 +8,7 @@ use super::error::Problem;
 use super::schema::{Alarms, File, Modbus, Session};
 use super::value;
 use crate::engine::{
-    DAY_S, DialUp, Duplex, FlowControl, Keying, Role, Settings, Side, Topology, Wiring,
+    DAY_S, DialUp, Duplex, FlowControl, Keying, Role, SecondSpeed, Settings, Side, Topology, Wiring,
 };
 use crate::scada::{Delimiters, Properties, ProtocolId};
 use crate::serial::SerialFormat;
@@ -42,7 +42,11 @@ pub(super) fn read(file: &File) -> Checked<Settings> {
     if settings.redundancy.is_some() && settings.role == Role::Field {
         return only_for("redundancy", "a master unit");
     }
+    settings.allows_remote_changes = file.remote_changes.0.unwrap_or(true);
     read_ports(file, &mut settings);
+    if settings.second_speed.is_some() && settings.role == Role::Master {
+        return only_for("ciphertext.second_baud", "a field unit");
+    }
     check_wiring("plaintext", &settings.plaintext_wiring, file.plaintext.rts_inverted.0)?;
     check_wiring("ciphertext", &settings.ciphertext_wiring, file.ciphertext.rts_inverted.0)?;
     check_line(&settings)?;
@@ -162,6 +166,8 @@ fn read_ports(File { plaintext: device, ciphertext: line, .. }: &File, settings:
         max_key_down: line.max_key_down_ms.millis(),
         is_network: false,
     };
+    let limit = Duration::from_secs(line.second_baud_s.0.unwrap_or(0));
+    settings.second_speed = line.second_baud.0.map(|baud| SecondSpeed { baud: baud as u32, limit });
     settings.delivery = line.delivery.0.unwrap_or(settings.delivery);
     settings.topology = line.topology.0.unwrap_or(settings.topology);
     settings.duplex = line.duplex.0.unwrap_or(settings.duplex);

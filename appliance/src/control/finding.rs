@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Diagnosis, Failure, Role, Settings, Topology};
+use crate::engine::{Diagnosis, Failure, Objection, Rejection, Role, Settings, Topology};
 use crate::keys::KeyFault;
 use crate::scada::ProtocolId;
 
@@ -287,4 +287,20 @@ pub fn describe_failure(failure: Failure) -> String {
         Failure::FarKeys(fault) => return format!("the field unit {}", describe_fault(fault)),
     };
     fixed.into()
+}
+
+pub fn describe_rejection(Rejection(objection, about): Rejection) -> String {
+    let words = match objection {
+        Objection::Forbidden => "its config has remote_changes = false",
+        Objection::Weaker => "that is weaker than what it has, and can be set only at the unit",
+        Objection::Invalid => "that does not fit its other settings. Its log has the reason",
+        Objection::CannotStore => {
+            "it cannot write its config, or the change would not survive a reboot"
+        }
+        Objection::FileChanged => "its config was edited while it ran, and needs a reload",
+        Objection::Busy => "it is trying another change. Wait for that to end",
+        Objection::NotOnTrial => "it has gone back to its old settings",
+        Objection::PortCannot => "its port cannot do that",
+    };
+    about.map_or(words.into(), |parameter| format!("{}: {words}", parameter.name()))
 }

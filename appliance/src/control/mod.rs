@@ -9,6 +9,7 @@ pub mod status;
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::{Change, Task, Values, Verdict};
 use crate::keys::{Enrolment, TaggedShare};
 pub use address::{connect, socket_path, with_short_path};
 pub use presence::{is_running, mark_running};
@@ -41,6 +42,13 @@ pub enum Request {
     Revoke {
         unit: u16,
     },
+    /// A step in a change of the site's settings.
+    Change {
+        unit: u16,
+        change: Change,
+    },
+    /// The same at this unit. With none, it only gives its settings.
+    ChangeOwn(Option<Task>),
     Reload,
     /// The daemon looks at its files again, and writes the automatic backup if that is stale.
     RefreshBackup,
@@ -68,6 +76,9 @@ pub enum Reply {
     Rotated,
     Enrolled(TaggedShare),
     Revoked,
+    Changed(Verdict),
+    /// With no verdict, ask again.
+    ChangedOwn(Option<Verdict>, Values),
     /// What changed.
     Reloaded(String),
     /// None at a field unit.

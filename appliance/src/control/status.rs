@@ -289,7 +289,7 @@ impl SiteStatus {
         Self {
             site: site_name(peer, settings),
             unit: peer.address.get(),
-            suite: settings.session.suite.to_string(),
+            suite: health.protection.suite().to_string(),
             problem: findings
                 .of_key_file(peer.address)
                 .or(diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address)))),
@@ -419,6 +419,7 @@ mod tests {
         let diagnosis = device_diagnosis.or(Some(Diagnosis::RtuSilent));
         let silent = |peer: &Peer| SiteHealth {
             saved_octets: 0,
+            protection: config.settings.session.protection(),
             peer: peer.address,
             diagnosis,
             has_session: true,

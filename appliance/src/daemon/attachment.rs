@@ -3,7 +3,6 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
 
 use log::{info, warn};
 use sspp::Instant;
@@ -38,6 +37,8 @@ pub(super) struct Attachment {
     pub has_discarded: bool,
     pub silence: SilenceWatch,
     spec: Spec,
+    /// What the port process opens it with.
+    first_spec: Spec,
     registration: Option<Registration>,
     /// For a port that may block.
     writer: Option<Writer>,
@@ -65,6 +66,7 @@ impl Attachment {
             has_discarded: false,
             silence: SilenceWatch::new(config.settings.protocol.properties().is_stream),
             spec: Spec::new(config, side),
+            first_spec: Spec::new(config, side),
             registration: None,
             writer: None,
             mailbox,
@@ -93,7 +95,8 @@ impl Attachment {
         let path = opened.description.name.clone();
         let failed = |error| Problem::new(format!("cannot use {path}: {error}"), "check its plug");
         self.path.clone_from(&path);
-        let port = Port::new(opened, &self.spec).map_err(failed)?;
+        let mut port = Port::new(opened, &self.first_spec).map_err(failed)?;
+        port.retune(&self.spec).map_err(failed)?;
         let writer = port.may_block().then(|| Writer::start(port.device(), self.mailbox.clone()));
         let writer = writer.transpose().map_err(failed)?;
         let warns_of_timer = port.has_slow_latency_timer() && !self.has_opened;
@@ -222,9 +225,17 @@ impl Attachment {
         octets
     }
 
-    pub fn set_max_delay(&mut self, max_delay: Duration, reporter: &mut Reporter) {
-        self.connector.iter_mut().for_each(|it| it.spec.max_delay = max_delay);
-        self.attempt(reporter, |port| port.set_max_delay(max_delay));
+    /// After an error the port is still open.
+    pub fn set_spec(&mut self, spec: Spec, reporter: &mut Reporter) -> io::Result<()> {
+        let old = std::mem::replace(&mut self.spec, spec);
+        self.connector.iter_mut().for_each(|it| it.spec = spec);
+        self.attempt(reporter, |port| port.set_max_delay(spec.max_delay));
+        // A terminal server is told the format as the connection opens.
+        let is_rfc2217 = self.connector.as_ref().is_some_and(|it| it.port.speaks_rfc2217);
+        if is_rfc2217 && old.format != spec.format {
+            self.close();
+        }
+        self.port.as_mut().map_or(Ok(()), |port| port.retune(&spec))
     }
 
     pub fn set_wakes_on_input(&mut self, wakes: bool) -> io::Result<()> {

@@ -19,6 +19,7 @@ mod port_process;
 mod recovery;
 mod report;
 mod server;
+mod settings;
 mod silence;
 mod stall;
 mod supervisor;
@@ -32,6 +33,7 @@ use sspp::{Instant, Suite};
 
 use crate::arguments::Arguments;
 use crate::config::printable;
+use crate::control::finding::describe_rejection;
 use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
 use attachment::Attachment;
@@ -116,7 +118,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         operator: Operator::new(config, key_jobs),
         supervisor,
     };
-    daemon.operator.follow_peers(&daemon.engine);
+    daemon.follow_settings(system::now());
     daemon.operator.note_backup(backup, &mut daemon.reporter, system::now());
     daemon.supervisor.note_ready();
     info!("ready: {}", daemon.operator.config().settings);
@@ -149,6 +151,7 @@ impl Daemon {
             }
             let now = system::now();
             self.engine.advance(now)?;
+            self.follow_settings(now);
             // A turn can wait on the key process.
             if self.stall_watch.has_overrun(began_at) {
                 self.engine.discard_traffic();
@@ -281,15 +284,17 @@ impl Daemon {
                     }
                     operator.key_file_problem = problem;
                     engine.on_key_outcome(outcome, now);
-                    operator.follow_peers(engine);
                 }
                 Message::Keys(Response::Load(outcome)) => {
-                    operator.finish_reload(*outcome, engine, reporter, now);
-                    let max_delay = operator.config().settings.session.max_delay;
-                    self.stall_watch.set_limit(max_delay);
-                    self.attachments
-                        .iter_mut()
-                        .for_each(|it| it.set_max_delay(max_delay, reporter));
+                    operator.finish_reload(*outcome, engine, reporter, now)
+                }
+                Message::Keys(Response::Edited(outcome)) => {
+                    let outcome = outcome.map_err(|(rejection, detail)| {
+                        let detail = detail.unwrap_or_else(|| describe_rejection(rejection));
+                        reporter.report_with(Notice::ChangeRefused, detail, now);
+                        rejection
+                    });
+                    engine.on_edited(outcome, now);
                 }
                 Message::Keys(Response::Backup(it)) => operator.note_backup(it, reporter, now),
                 Message::Keys(Response::BackupRefreshed) => operator.finish_backup_refresh(),
@@ -297,6 +302,7 @@ impl Daemon {
             }
         }
         engine.set_monitored(!operator.monitors.is_empty());
+        self.follow_settings(system::now());
         Ok(())
     }
 

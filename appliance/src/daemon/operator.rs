@@ -18,7 +18,9 @@ use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
 use crate::control::status::{BackupStatus, PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
-use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Side, Success};
+use crate::engine::{
+    Engine, Event, Failure, Goal, MonitoredFrame, Role, Settings, Side, Success, Values,
+};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -32,6 +34,7 @@ fn tell(client: &ReplyChannel, reply: Reply) {
 pub(super) struct Operator {
     /// The one that is running. Its key records are blank.
     config: Arc<Config>,
+    settings_edition: u64,
     key_jobs: Sender<Job>,
     /// By the id of their management request.
     awaiting_requests: BTreeMap<u64, ReplyChannel>,
@@ -51,6 +54,7 @@ impl Operator {
     pub fn new(config: Config, key_jobs: Sender<Job>) -> Self {
         Self {
             config: Arc::new(config),
+            settings_edition: 0,
             key_jobs,
             awaiting_requests: BTreeMap::new(),
             awaiting_reloads: VecDeque::new(),
@@ -71,11 +75,14 @@ impl Operator {
         }
     }
 
-    /// A field unit's key file, and not its config, says whether it has a standby.
-    pub fn follow_peers(&mut self, engine: &Engine) {
-        if self.config.settings.peers.len() != engine.settings().peers.len() {
-            Arc::make_mut(&mut self.config).settings = engine.settings().clone();
-        }
+    /// The engine's settings differ from the config's during a trial, and at a field unit whose key
+    /// file has a standby. Returns those that it had, if they may have changed.
+    pub fn follow_settings(&mut self, engine: &Engine) -> Option<Settings> {
+        let edition = engine.settings_edition();
+        (std::mem::replace(&mut self.settings_edition, edition) != edition).then(|| {
+            let settings = &mut Arc::make_mut(&mut self.config).settings;
+            std::mem::replace(settings, engine.settings().clone())
+        })
     }
 
     pub fn next_deadline(&self) -> Instant {
@@ -148,6 +155,11 @@ impl Operator {
             Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Enrol { unit, enrolment } => (unit, Goal::Enrol(enrolment)),
             Request::Revoke { unit } => (unit, Goal::Revoke),
+            Request::Change { unit, change } => (unit, Goal::Change(change)),
+            Request::ChangeOwn(task) => {
+                let verdict = task.and_then(|task| engine.change(task, now));
+                return tell(&client, Reply::ChangedOwn(verdict, Values::of(engine.settings())));
+            }
             Request::Status { .. } => {
                 let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
                 let backup = self.backup.clone().map(Box::new);
@@ -211,6 +223,9 @@ impl Operator {
         while let Some(task) = engine.poll_key_task() {
             self.key_jobs.send(Job::Key(task)).ok();
         }
+        if let Some(edit) = engine.poll_edit() {
+            self.key_jobs.send(Job::Edit(edit)).ok();
+        }
         while let Some(finished) = engine.poll_finished() {
             let Some(client) = self.awaiting_requests.remove(&finished.id) else {
                 continue;
@@ -223,6 +238,7 @@ impl Operator {
                 Ok(Success::Rotated) => Reply::Rotated,
                 Ok(Success::Enrolled(share)) => Reply::Enrolled(share),
                 Ok(Success::Revoked) => Reply::Revoked,
+                Ok(Success::Changed(verdict)) => Reply::Changed(verdict),
                 Err(failure) => {
                     let problem = self.key_file_problem.take();
                     let problem = problem.filter(|_| matches!(failure, Failure::OwnKeys(_)));

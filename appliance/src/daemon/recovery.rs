@@ -26,6 +26,9 @@ impl Daemon {
         let (mut woke_at, mut has_paused) = (system::now(), false);
         let mut retry_at = woke_at + RETRY_INTERVAL;
         while !self.has_needed_ports() {
+            // A trial may be what keeps a port away.
+            self.engine.advance_change(system::now());
+            self.follow_settings(system::now());
             self.do_housekeeping(system::now());
             if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
                 return Ok(Next::Stop);

@@ -25,6 +25,9 @@ pub(super) enum Notice {
     KeysOverdue,
     BackupFailed,
     BackupKept,
+    Retuned,
+    ChangeRefused,
+    PortUnfit(Side),
     PlaintextMonitored,
 }
 
@@ -62,6 +65,11 @@ pub(super) fn describe(notice: Notice) -> (Level, String) {
         Notice::KeyFileUnwritten => (Error, "a key file could not be changed"),
         Notice::KeyFileUnusable => (Error, "a site is cut off, since its key is unusable"),
         Notice::KeysOverdue => (Error, "a key is overdue for rotation; traffic is not affected"),
+        Notice::Retuned => (Info, "now running with new settings"),
+        Notice::ChangeRefused => (Warn, "refused a change of settings"),
+        Notice::PortUnfit(side) => {
+            return (Warn, format!("the {} port cannot take the new settings", side.name()));
+        }
         Notice::BackupKept => (Warn, "the backup that was there may be newer, and is kept"),
         Notice::BackupFailed => (Error, "the backup cannot be written; traffic is not affected"),
         Notice::PlaintextMonitored => (Warn, "a monitor is showing plaintext"),
@@ -107,6 +115,9 @@ fn describe_engine(event: Event) -> (Level, String) {
         Event::OtherMasterRevoked(peer) => {
             return (Warn, format!("unit {peer} has revoked the other master unit here"));
         }
+        Event::TrialBegan => (Info, "trying new settings"),
+        Event::TrialEnded => (Warn, "the new settings were not kept, so the old ones are back"),
+        Event::ChangeKept => (Info, "the new settings are kept, and the config has them"),
         Event::TookOver => (Info, "now active: this unit's SCADA master is polling"),
         Event::StoodDown => (Info, "now standing by: the other master unit is polling"),
         Event::KeyNotChanged(peer, fault) => {

@@ -51,6 +51,10 @@ pub enum Event {
     /// A master unit whose line has another has begun to carry polls, or has heard the other do so.
     TookOver,
     StoodDown,
+    /// New settings are about to be tried, have lapsed, or are in the config.
+    TrialBegan,
+    TrialEnded,
+    ChangeKept,
     KeyNotChanged(Address, KeyFault),
     RotationFailed(Address, Failure),
 }

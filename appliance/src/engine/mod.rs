@@ -24,6 +24,7 @@
 //!    part check a queued frame's source and its fit to the request, and the device part write it.
 
 mod activity;
+mod change;
 mod device;
 mod diagnosis;
 mod drop_reason;
@@ -37,6 +38,7 @@ mod parameter;
 mod peer;
 mod port;
 mod receive;
+mod retune;
 mod route;
 mod send;
 mod settings;
@@ -51,6 +53,8 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Random};
 use crate::keys::KeyChanges;
 use crate::scada::Framer;
 use activity::Activity;
+use change::Changes;
+pub use change::{Change, Edit, Edited, Objection, Rejection, Stage, Step, Task, Verdict};
 use device::Device;
 pub use diagnosis::Diagnosis;
 pub use drop_reason::DropReason;
@@ -64,7 +68,7 @@ pub use monitor::MonitoredFrame;
 pub use parameter::{DAY_S, Parameter, UNSET, Values, framing_value};
 use peer::{Label, Peers};
 use port::Port;
-pub use settings::{Peer, Settings};
+pub use settings::{Peer, SecondSpeed, Settings};
 pub use side::Side;
 use statistics::Statistics;
 pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
@@ -73,6 +77,9 @@ const MAX_EVENTS: usize = 256;
 
 pub struct Engine {
     settings: Settings,
+    settings_edition: u64,
+    changes: Changes,
+    rng: fastrand::Rng,
     endpoint: Endpoint,
     device: Device,
     line: Line,
@@ -101,6 +108,9 @@ impl Engine {
         let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
         let mut engine = Self {
             settings: settings.clone(),
+            settings_edition: 0,
+            changes: Changes::new(settings, rng.clone().fork()),
+            rng: rng.clone().fork().fork(),
             endpoint: Endpoint::new(settings.endpoint_settings(), random),
             device: Device::new(settings),
             peers: Peers::new(settings, rng.u8(..)),
@@ -171,6 +181,7 @@ impl Engine {
         if self.line.is_online() {
             self.send_to_line(now)?;
         }
+        self.advance_change(now);
         let is_standing_by = self.line.is_standing_by();
         if std::mem::replace(&mut self.was_standing_by, is_standing_by) != is_standing_by {
             self.report(if is_standing_by { Event::StoodDown } else { Event::TookOver }, now);
@@ -188,6 +199,7 @@ impl Engine {
         self.monitor.handle(activity);
         self.line.handle(activity, now);
         self.peers.handle(activity, now);
+        self.changes.handle(activity, now);
         self.management.handle(activity, &mut self.endpoint, now);
         if let Activity::Event(event, _) = activity {
             self.log(event);
@@ -208,6 +220,9 @@ impl Engine {
                 | Event::KeyReplaced(_)
                 | Event::OtherMasterEnrolled(_)
                 | Event::OtherMasterRevoked(_)
+                | Event::TrialBegan
+                | Event::TrialEnded
+                | Event::ChangeKept
         );
         if self.events.len() < MAX_EVENTS || must_be_kept {
             self.events.push_back(event);
@@ -307,6 +322,8 @@ impl Engine {
         let deadlines = [
             self.endpoint.next_deadline(now),
             self.management.next_deadline(now),
+            self.changes.next_deadline(now),
+            self.changes.is_due().then(|| self.ports_idle_at(now)).filter(|&at| at > now),
             peers.streamer.next_deadline(line.port.total_time()).filter(|&at| at > now),
             device.next_deadline(now),
             line.next_deadline(is_streaming, now),

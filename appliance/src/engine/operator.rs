@@ -4,41 +4,16 @@ use sspp::management::KeyChoice;
 use sspp::{Address, Instant};
 
 use super::Engine;
+use super::change::Task;
 use super::event::{Event, Failure};
 use super::line_settings::Role;
 use super::management::{FarStatus, Finished, Goal};
 use super::monitor::MonitoredFrame;
-use super::route::Route;
 use super::settings::Settings;
 use super::statistics::{ActiveMaster, UnitHealth};
-use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
+use crate::keys::{Done, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
 
 impl Engine {
-    /// Takes new sites, keys and time limits, and disturbs nothing else. The settings must
-    /// [need no restart](Settings::needs_restart_for), and `keys` must have each of their peers.
-    pub fn reconfigure(&mut self, mut settings: Settings, keys: KeyChanges) {
-        settings.set_has_standby(keys.len() > 1);
-        let renewed = keys.iter().filter(|(_, change)| matches!(change, KeyChange::All(_)));
-        let renewed: Vec<_> = renewed.map(|&(peer, _)| Route::Peer(peer)).collect();
-        self.statistics.set_sites(&settings, &renewed);
-        self.line.reconfigure(&settings);
-        self.peers.reconfigure(&settings, &renewed);
-        if let Some((stream, frame)) =
-            self.peers.streamer.current().zip(self.device.framer.candidate())
-        {
-            let route = stream.label.route;
-            if !self.peers.routes.leads(frame.octets, route) || renewed.contains(&route) {
-                self.abandon_stream(true);
-            }
-        }
-        self.endpoint.reconfigure(&settings.endpoint_settings());
-        self.management.reconfigure(&settings, keys, &mut self.endpoint);
-        self.settings = settings;
-        if self.line.modem.is_none() {
-            self.connect(|peer| renewed.contains(&Route::Peer(peer)));
-        }
-    }
-
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -89,7 +64,7 @@ impl Engine {
 
     pub fn on_key_outcome(&mut self, mut outcome: KeyOutcome, now: Instant) {
         if let Ok(Done::OtherMaster { keys, .. }) = &mut outcome.result {
-            self.reconfigure(self.settings.clone(), std::mem::take(keys));
+            self.run_with(self.settings.clone(), std::mem::take(keys));
         }
         self.management.take_outcome(outcome, &mut self.endpoint, now);
         self.take_part_events(now);
@@ -117,11 +92,20 @@ impl Engine {
         now: Instant,
     ) {
         if self.settings.role == Role::Master {
-            return self.management.take_response(peer, &self.endpoint, now);
+            if let Some((values, verdict)) =
+                self.management.take_response(peer, &self.endpoint, now)
+            {
+                self.follow_site(peer, values, verdict, now);
+            }
+            return;
         }
         let status = far_status(&self.health(now), peer);
         self.management.take_request(from, status, &mut self.endpoint, now);
         self.management.server.set_fragmented(is_fragmented);
+        if let Some(change) = self.management.server.asked_change() {
+            let verdict = || self.changes.take(Task::Change(change), now);
+            self.management.server.answer_change(change, verdict, now);
+        }
     }
 }
 

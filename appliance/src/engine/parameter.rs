@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::Suite;
+use sspp::{Protection, Suite};
 
 use super::line_settings::Broadcast;
 use super::settings::Settings;
@@ -17,7 +17,7 @@ const PARITIES: [Parity; 3] = [Parity::None, Parity::Even, Parity::Odd];
 macro_rules! parameters {
     ($($value:ident = $number:literal, $name:literal;)+) => {
         /// The numbers go on the wire.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Parameter {
             $($value = $number),+
         }
@@ -122,6 +122,12 @@ impl Values {
 
     pub fn iter(self) -> impl Iterator<Item = (Parameter, u32)> {
         Parameter::ALL.iter().filter_map(move |&it| Some((it, self.get(it)?)))
+    }
+
+    /// If it has both the suite and the tag's length.
+    pub fn protection(&self) -> Option<Protection> {
+        let suite = Suite::from_wire_number(self.get(Parameter::Suite)?.try_into().ok()?)?;
+        Some(Protection::new(suite, self.get(Parameter::TagBytes)? as usize))
     }
 
     pub fn is_empty(&self) -> bool {

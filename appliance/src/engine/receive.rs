@@ -149,13 +149,21 @@ impl Engine {
     }
 
     fn take_payload(&mut self, received: Received, now: Instant) {
-        let grammar = self.peers.from_line;
+        let protection = match received {
+            Received::Unverified { peer, .. } | Received::Verified { peer, .. } => {
+                self.endpoint.protection(peer)
+            }
+            _ => self.settings.session.protection(),
+        };
+        let grammar = self.peers.from_line.packed(protection.suite().is_compact());
         match received {
             Received::Unverified { peer, deadline, number, may_be_last, .. } => {
                 let octets = self.endpoint.payload();
-                self.early_label = Some(Label::new(Route::Peer(peer), None, number));
-                self.device
-                    .take_unverified(Payload { octets, deadline, may_be_whole: may_be_last }, now);
+                if self.is_own(protection) {
+                    self.early_label = Some(Label::new(Route::Peer(peer), None, number));
+                    let payload = Payload { octets, deadline, may_be_whole: may_be_last };
+                    self.device.take_unverified(payload, now);
+                }
                 if let Some(frame_len) = grammar.frame_len(octets) {
                     self.endpoint.expect_payload_len(grammar.packing.packed_len(frame_len));
                 }

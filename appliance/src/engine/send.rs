@@ -1,6 +1,6 @@
 //! A frame's way from the device to the line.
 
-use sspp::{Control, CryptoError, Instant};
+use sspp::{Control, CryptoError, Instant, Protection, Purpose};
 
 use super::Engine;
 use super::activity::Activity;
@@ -131,6 +131,12 @@ impl Engine {
                 now,
             ) && line.fits(frame.expected_len(), false)
         });
+        let own = self.settings.session.protection();
+        let is_in_own_suite = |frame: &&_| {
+            let peer = peers.label_start(frame).and_then(|label| label.route.peer());
+            peer.is_none_or(|peer| endpoint.protection(peer) == own)
+        };
+        let startable = startable.filter(is_in_own_suite);
         let label = peers.next_label(startable, now);
         let (message, managed) = (management.next_message(endpoint, now), management.client.peer());
         let backlog =
@@ -227,12 +233,24 @@ impl Engine {
         let (started_at, line_time_at_start) =
             (self.line.port.starts_at(now), self.line.port.total_time());
         let wait = self.peers.front_wait(started_at);
-        let arriving = self.device.framer.candidate();
-        let message = self.peers.message(label, arriving.as_ref(), &self.endpoint, started_at);
-        let is_clear = label.route == Route::Clear;
-        if !is_clear
-            && !self.endpoint.begin_data(message, started_at, &mut self.line.port.pending)?
-        {
+        let mut protection = self.settings.session.protection();
+        if let Route::Peer(peer) = label.route {
+            protection = self.endpoint.protection(peer);
+        } else if label.route == Route::Broadcast {
+            let mut all = self.endpoint.broadcast_protections();
+            protection = all.pop().unwrap_or(protection);
+            all.into_iter().try_for_each(|it| self.send_broadcast_copy(it, now))?;
+        }
+        let (arriving, starts_at) = (self.device.framer.candidate(), self.line.port.starts_at(now));
+        let Self { endpoint, peers, line, .. } = self;
+        let message = peers.message(label, protection, arriving.as_ref(), endpoint, starts_at);
+        let line = &mut line.port.pending;
+        let has_begun = match label.route {
+            Route::Clear => true,
+            Route::Peer(_) => endpoint.begin_data(message, starts_at, line)?,
+            Route::Broadcast => endpoint.begin_broadcast(protection, message, starts_at, line)?,
+        };
+        if !has_begun {
             return Ok(());
         }
         let pause = self
@@ -260,10 +278,10 @@ impl Engine {
             });
             return self.feed_stream(now);
         };
-        match is_clear {
+        match label.route == Route::Clear {
             true => self.line.port.write(&frame.octets),
             false => self.endpoint.finish_data_with(
-                &self.peers.from_device.packing.pack_rest(&frame.octets, 0).unwrap_or_default(),
+                &self.peers.pack(&frame, protection),
                 self.peers.purpose(&frame, label),
                 &mut self.line.port.pending,
             )?,
@@ -277,6 +295,24 @@ impl Engine {
             message_time,
         );
         Ok(())
+    }
+
+    /// Of the first frame in the queue, for the sites in a suite that others have left.
+    fn send_broadcast_copy(
+        &mut self,
+        protection: Protection,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
+        let Self { endpoint, peers, line, .. } = self;
+        let Some((frame, label)) = peers.to_line.front() else { return Ok(()) };
+        let starts_at = line.port.starts_at(now);
+        let message = peers.message(label, protection, None, endpoint, starts_at);
+        endpoint.begin_broadcast(protection, message, starts_at, &mut line.port.pending)?;
+        endpoint.finish_data_with(
+            &peers.pack(frame, protection),
+            Purpose::Other,
+            &mut line.port.pending,
+        )
     }
 
     /// Gives the line as much of the streaming frame as it needs.

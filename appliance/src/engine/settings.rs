@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, BroadcastProof, GroupRole, Place, Random, Release, Suite};
+use sspp::{Address, BroadcastProof, GroupRole, Place, Protection, Random, Release, Suite};
 
 use super::line_settings::{
     Broadcast, Delivery, DialUp, Duplex, Keying, Redundancy, Role, Topology, Wiring,
@@ -46,12 +46,27 @@ pub struct Peer {
     pub site: Option<String>,
     /// Only a multi-drop master unit has these.
     pub scada_addresses: AddressSet,
+    /// At a master unit, if the site may have another than the unit's own.
+    pub protections: Vec<Protection>,
 }
 
 impl Peer {
     pub fn new(address: Address) -> Self {
-        Self { address, site: None, scada_addresses: AddressSet::default() }
+        Self {
+            address,
+            site: None,
+            scada_addresses: AddressSet::default(),
+            protections: Vec::new(),
+        }
     }
+}
+
+/// At a field unit whose line is changing speed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SecondSpeed {
+    pub baud: u32,
+    /// The longest that the master unit's own trial lasts.
+    pub limit: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -68,6 +83,7 @@ pub struct Settings {
     pub clear_addresses: AddressSet,
     pub plaintext: SerialFormat,
     pub ciphertext: SerialFormat,
+    pub second_speed: Option<SecondSpeed>,
     pub plaintext_wiring: Wiring,
     pub ciphertext_wiring: Wiring,
     pub topology: Topology,
@@ -90,6 +106,7 @@ pub struct Settings {
     /// How long the master or the line may be quiet before that counts as a fault.
     pub max_quiet: Duration,
     pub max_key_age: Duration,
+    pub allows_remote_changes: bool,
 }
 
 impl Settings {
@@ -117,6 +134,7 @@ impl Settings {
             clear_addresses: AddressSet::default(),
             plaintext,
             ciphertext,
+            second_speed: None,
             plaintext_wiring: Wiring::PLAIN,
             ciphertext_wiring: Wiring::PLAIN,
             topology: Topology::PointToPoint,
@@ -133,10 +151,11 @@ impl Settings {
             session,
             max_quiet: DEFAULT_MAX_QUIET,
             max_key_age: DEFAULT_MAX_KEY_AGE,
+            allows_remote_changes: true,
         }
     }
 
-    /// The first setting that differs in `new`, and that a running unit cannot change.
+    /// The first setting that differs in `new`, and that a reload does not change.
     pub fn needs_restart_for(&self, new: &Self) -> Option<&'static str> {
         let port = |settings: &Self, side| (settings.format(side), settings.wiring(side));
         let line = |s: &Self| (s.topology, s.duplex, s.delivery, s.dial_up, s.max_gap);
@@ -170,6 +189,12 @@ impl Settings {
             ),
         ];
         differences.into_iter().find_map(|(differs, name)| differs.then_some(name))
+    }
+
+    pub fn at_line_speed(mut self, baud: u32) -> Self {
+        self.ciphertext.baud = baud;
+        self.session.character_time = self.ciphertext.character_time();
+        self
     }
 
     pub fn peer(&self, address: Address) -> Option<&Peer> {

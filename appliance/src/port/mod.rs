@@ -53,6 +53,7 @@ use watchdog::Watchdog;
 pub(crate) struct Port {
     device: Arc<Device>,
     description: Description,
+    spec: Spec,
     keying: Keying,
     is_rts_inverted: bool,
     /// As the engine means them, before any inversion.
@@ -68,6 +69,7 @@ impl Port {
         let mut port = Self {
             device: Device::new(descriptor, description.is_pty).into(),
             description,
+            spec: *spec,
             keying,
             is_rts_inverted: spec.keys_by_dropping_rts(),
             outputs: Outputs { rts: keying != Keying::Rts, dtr: true },
@@ -125,6 +127,22 @@ impl Transport for Port {
 
     fn on_hang_up(&mut self) -> io::Result<()> {
         Err(device::hung_up())
+    }
+
+    fn retune(&mut self, spec: &Spec) -> io::Result<()> {
+        let (old, is_uart) = (std::mem::replace(&mut self.spec, *spec), !self.description.is_pty);
+        if self.watchdog.is_some() && old.max_key_down != spec.max_key_down {
+            self.unkey()?;
+            self.watchdog = None;
+            self.watchdog = Some(Watchdog::new(spec.max_key_down)?);
+        }
+        if is_uart && self.keying == Keying::Kernel && old.wiring != spec.wiring {
+            rs485::enable(self.as_fd(), &spec.wiring, spec.rts_inverted)?;
+        }
+        if is_uart && old.format != spec.format {
+            modes::set_format(self.as_fd(), spec.format)?;
+        }
+        Ok(())
     }
 
     fn inputs(&self) -> io::Result<Inputs> {

@@ -7,7 +7,7 @@ use rustix::termios::{
     self, ControlModes, InputModes, LocalModes, OptionalActions, OutputModes, Termios,
 };
 
-use crate::serial::SerialFormat;
+use crate::serial::{Parity, SerialFormat};
 
 /// A driver reports the nearest speed that it can make. One part in this many is near enough.
 const BAUD_ERROR_DIVISOR: u32 = 50;
@@ -53,6 +53,18 @@ pub(super) fn read_back(port: BorrowedFd, wanted: SerialFormat) -> io::Result<()
         Some(chosen) => Err(io::Error::other(format!("its driver chose {chosen}"))),
         None => Ok(()),
     }
+}
+
+/// For a port that is in use, which libserialport would have to open again.
+pub(super) fn set_format(port: BorrowedFd, format: SerialFormat) -> io::Result<()> {
+    let mut modes = termios::tcgetattr(port)?;
+    modes.set_speed(format.baud)?;
+    modes.control_modes.set(ControlModes::PARENB, format.parity != Parity::None);
+    modes.control_modes.set(ControlModes::PARODD, format.parity == Parity::Odd);
+    modes.control_modes.set(ControlModes::CSTOPB, format.stop_bits == 2);
+    termios::tcsetattr(port, OptionalActions::Now, &modes)?;
+    let chosen = other_format(&termios::tcgetattr(port)?, format);
+    chosen.map_or(Ok(()), |chosen| Err(io::Error::other(format!("its driver chose {chosen}"))))
 }
 
 /// The speed and framing, if they are not those wanted.

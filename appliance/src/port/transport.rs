@@ -3,6 +3,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::spec::Spec;
 use crate::engine::{Inputs, Outputs};
 
 /// No call waits. After any error it is of no more use. The defaults are for a port with no modem
@@ -26,6 +27,11 @@ pub(crate) trait Transport: fmt::Display {
 
     /// For a port that can itself hold octets back.
     fn set_max_delay(&mut self, _: Duration) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Takes a new speed, framing or keying times. It can still be used after an error.
+    fn retune(&mut self, _: &Spec) -> io::Result<()> {
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use crate::crypto::CryptoError;
 use crate::event::{Received, Refusal};
 use crate::group::period_salt;
 use crate::peer::Peer;
+use crate::protection::Protection;
 use crate::wire::{Address, Header, MARKER_OCTETS, Sequence};
 
 impl Endpoint {
@@ -14,11 +15,29 @@ impl Endpoint {
     /// until a new handshake, which is due at once.
     #[doc(hidden)]
     pub fn renew_group(&mut self) {
-        if let Some(group) = &mut self.local.group {
-            group.is_void = true;
+        if !self.local.groups.is_empty() {
+            self.start_new_groups();
+        }
+    }
+
+    pub(super) fn start_new_groups(&mut self) {
+        self.local.groups.iter_mut().for_each(|group| group.is_void = true);
+        if self.local.settings.group_role.is_some() {
             self.group_renewals = self.group_renewals.wrapping_add(1);
             self.peers.values_mut().for_each(Peer::on_group_renewed);
         }
+    }
+
+    /// A broadcast must go once in each of these, with nothing between the copies.
+    #[doc(hidden)]
+    pub fn broadcast_protections(&self) -> Vec<Protection> {
+        let mut all = Vec::new();
+        for session in self.peers.values().flat_map(Peer::open_sessions) {
+            if !all.contains(&session.protection) {
+                all.push(session.protection);
+            }
+        }
+        if all.is_empty() { vec![self.local.settings.protection()] } else { all }
     }
 
     /// It changes at each renewal.

@@ -81,10 +81,9 @@ impl Endpoint {
         let content = self.decoder.content();
         let body_len = ShortHeader::decode(content).map_or(0, |(_, body)| body.len());
         match self.short.as_ref().map(|short| short.stream.as_ref()) {
-            Some(Some(Stream { expected_len: Some(len), .. })) => len
-                .saturating_add(self.local.settings.data_tag_len())
-                .saturating_sub(body_len)
-                .max(1),
+            Some(Some(Stream { expected_len: Some(len), protection, .. })) => {
+                len.saturating_add(protection.tag_len()).saturating_sub(body_len).max(1)
+            }
             Some(None) => IDLE_LOOK_OCTETS,
             // The session clock is read as the header ends.
             _ => ShortHeader::MIN_LEN.saturating_sub(content.len()).max(1),
@@ -97,7 +96,8 @@ impl Endpoint {
 
     /// Of what comes ahead of the payload that is being decrypted.
     pub(super) fn form_len(&self) -> usize {
-        (self.is_streaming_short() && self.local.settings.suite.has_differences()).into()
+        let stream = self.short.as_ref().and_then(|short| short.stream.as_ref());
+        stream.is_some_and(|stream| stream.protection.suite().has_differences()).into()
     }
 
     /// Takes one more octet of a message's content.
@@ -131,7 +131,8 @@ impl Endpoint {
             &mut self.peers,
         );
         let Ok((address, peer)) = routed else { return Ok(None) };
-        let Some(session) = peer.sessions_with_parity(short.parity, false).next() else {
+        let session = peer.sessions_with_parity(short.parity, false).next();
+        let Some(session) = session.filter(|it| it.protection.suite().is_compact()) else {
             return Ok(None);
         };
         let sequence = restore(short, session, now);
@@ -141,10 +142,10 @@ impl Endpoint {
             return Ok(None);
         }
         let header = Header::new(address, peer.own, Sequence::Data(sequence));
-        let keys = session.receive_keys.clone();
+        let (protection, keys) = (session.protection, session.receive_keys.clone());
         keys.start_message(&header.sequence)?;
         self.local.payload.clear();
-        Ok(Some(Stream { peer: address, header, sequence, keys, expected_len: None }))
+        Ok(Some(Stream { peer: address, header, sequence, protection, keys, expected_len: None }))
     }
 
     fn decrypt_more(&mut self, now: Instant) -> Result<Option<Received>, CryptoError> {
@@ -182,7 +183,6 @@ impl Endpoint {
     }
 
     fn check_expected_tag(&mut self, now: Instant) -> Result<Option<Step>, CryptoError> {
-        let tag_len = self.local.settings.data_tag_len();
         let is_settled = self.decoder.settled_content().len() == self.decoder.content().len();
         let (mut verifier, decoder, opening) = self.verifier(now);
         let Some(opening) = opening else { return Ok(None) };
@@ -191,6 +191,7 @@ impl Endpoint {
         else {
             return Ok(None);
         };
+        let tag_len = stream.protection.tag_len();
         let split = stream.expected_len.and_then(|len| rest.split_at_checked(len));
         let Some((body, tag)) = split.filter(|(_, tag)| tag.len() >= tag_len) else {
             return Ok(None);
@@ -215,10 +216,11 @@ impl Endpoint {
 
     /// Judges a message at its end marker.
     pub(super) fn open_compact(&mut self, now: Instant) -> Result<Verdict, CryptoError> {
-        let tag_len = self.local.settings.data_tag_len();
         let (mut verifier, decoder, opening) = self.verifier(now);
         let whole = decoder.content();
         if let Some((&LONG_START, rest)) = whole.split_first() {
+            let source = Header::decode(rest).map_or(0, |(header, _)| header.source);
+            let tag_len = verifier.protection_of(source).tag_len();
             let has_body = |(content, _): &(&[u8], _)| content.len() > Header::data_len(content);
             let Some((content, tag)) = split_tag(rest, tag_len).filter(has_body) else {
                 return Ok(Err(Refusal::Damaged));
@@ -238,18 +240,22 @@ impl Endpoint {
 
 impl Verifier<'_> {
     fn open_short(&mut self, whole: &[u8], arrived_at: Instant) -> Result<Verdict, CryptoError> {
-        let (own, tag_len) = (self.local.settings.address, self.local.settings.data_tag_len());
-        let Some((short, (body, tag))) = ShortHeader::decode(whole)
-            .and_then(|(short, rest)| Some((short, split_tag(rest, tag_len)?)))
-        else {
+        let Some((short, rest)) = ShortHeader::decode(whole) else {
             return Ok(Err(Refusal::Damaged));
         };
         let addresses = addresses(short.addressing, &self.local.settings, self.peers);
+        let (own, protection) = (self.local.settings.address, self.protection_of(addresses.0));
+        let Some((body, tag)) = split_tag(rest, protection.tag_len()) else {
+            return Ok(Err(Refusal::Damaged));
+        };
         self.report_message(addresses, None);
         let (address, peer) = match route(addresses, own, self.peers) {
             Ok(routed) => routed,
             Err(refusal) => return Ok(Err(refusal)),
         };
+        if !protection.suite().is_compact() {
+            return Ok(Err(Refusal::Unsupported));
+        }
         let (mut verified, mut may_be_replay) = (None, false);
         for session in peer.sessions_with_parity(short.parity, true) {
             let sequence = restore(&short, session, arrived_at);

@@ -5,7 +5,10 @@ use crate::crypto::{AesMode, CryptoError, random_array};
 use crate::data::{DataKeys, Sealer};
 use crate::key::LongTermKey;
 use crate::management::KeyChoice;
-use crate::settings::Settings;
+use crate::peer::Peer;
+use crate::proof::BroadcastProof;
+use crate::protection::Protection;
+use crate::settings::{GroupRole, Settings};
 use crate::time::Instant;
 use crate::wire::{Address, DataSequence, Header, Sequence};
 
@@ -15,7 +18,8 @@ impl Endpoint {
     /// own key, whereas it ignores a handshake under a wrong one.
     pub fn send_probe(&mut self, peer: Address, line: &mut Vec<u8>) -> Result<(), CryptoError> {
         let [id, secret @ ..]: [u8; 33] = random_array(&mut *self.local.random)?;
-        let (settings, session_id) = (&self.local.settings, id.max(1));
+        let settings = self.peers.get(&peer).map(|peer| peer.opening(&self.local));
+        let (settings, session_id) = (settings.as_ref().unwrap_or(&self.local.settings), id.max(1));
         let route = (settings.address.get(), peer.get());
         let keys = DataKeys::derive(settings, &secret, &secret, route, AesMode::EncryptBlocks)?;
         let sequence =
@@ -78,16 +82,44 @@ impl Endpoint {
         }
     }
 
-    /// Takes the time limits, the other master and the kind of proof, which can change while it
-    /// runs. Open sessions keep their lifetime, and a sender's new kind of proof renews its group.
+    /// Open sessions keep their lifetime. After a change of suite, give each peer its
+    /// [protections](Self::set_protections).
     pub fn reconfigure(&mut self, new: &Settings) {
-        let settings = &mut self.local.settings;
-        (settings.session_lifetime, settings.max_delay) = (new.session_lifetime, new.max_delay);
-        settings.other_master = new.other_master;
-        if std::mem::replace(&mut settings.broadcast_proof, new.broadcast_proof)
-            != new.broadcast_proof
-        {
-            self.renew_group();
+        let old = std::mem::replace(&mut self.local.settings, new.clone());
+        self.decoder.knows_compact |= new.suite.is_compact();
+        if old.character_time != new.character_time {
+            self.peers.values_mut().for_each(|peer| peer.on_new_speed(new));
         }
+        let group = |it: &Settings| it.group_role.map(|role| (role, it.broadcast_proof));
+        let needs_proof = |it| group(it).map(|(_, proof)| proof != BroadcastProof::GroupKey);
+        match new.group_role.or(old.group_role) {
+            Some(GroupRole::Sender) if group(&old) != group(new) => self.start_new_groups(),
+            // What its sessions were granted no longer holds.
+            Some(GroupRole::Member) if needs_proof(&old) != needs_proof(new) => {
+                self.peers.values_mut().for_each(Peer::forget_sessions);
+            }
+            _ => {}
+        }
+    }
+
+    /// The suites that this peer may have. Sessions are opened in the first, until the peer refuses
+    /// it. With none given, it has ours.
+    pub fn set_protections(&mut self, peer: Address, protections: &[Protection]) {
+        if let Some(peer) = self.peers.get_mut(&peer) {
+            peer.set_protections(protections, &self.local.settings);
+            self.decoder.knows_compact |= peer.may_be_compact();
+        }
+    }
+
+    /// The peer has said that it is moving to this one of its suites.
+    pub fn turn_to(&mut self, peer: Address, protection: Protection, now: Instant) {
+        if let Some(peer) = self.peers.get_mut(&peer) {
+            peer.turn_to(Some(protection), now);
+        }
+    }
+
+    /// Of the data messages to and from this peer.
+    pub fn protection(&self, peer: Address) -> Protection {
+        self.peers.get(&peer).map_or(self.local.settings.protection(), Peer::protection)
     }
 }

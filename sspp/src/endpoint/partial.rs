@@ -4,6 +4,7 @@ use super::peers::Peers;
 use crate::data::{DataKeys, Sealer};
 use crate::delta::{self, Purpose};
 use crate::peer::Sent;
+use crate::protection::Protection;
 use crate::session::Session;
 use crate::time::Instant;
 use crate::wire::{Address, DataSequence, Header, SessionName};
@@ -11,6 +12,7 @@ use crate::wire::{Address, DataSequence, Header, SessionName};
 pub(super) struct Sending {
     /// `None` for a broadcast.
     pub to: Option<(Address, Sent)>,
+    pub protection: Protection,
     pub sealer: Sealer,
     pub purpose: Purpose,
     /// In `compact-delta`, once any of the body has gone.
@@ -30,6 +32,7 @@ pub(super) struct Stream {
     pub peer: Address,
     pub header: Header,
     pub sequence: DataSequence,
+    pub protection: Protection,
     pub keys: DataKeys,
     pub expected_len: Option<usize>,
 }

@@ -10,6 +10,7 @@ use crate::delta::Purpose;
 use crate::group::Group;
 use crate::outgoing::Outgoing;
 use crate::peer::{Peer, Sent};
+use crate::protection::Protection;
 use crate::scheduling::Spread;
 use crate::short::ShortHeader;
 use crate::time::Instant;
@@ -40,19 +41,21 @@ impl Endpoint {
         if self.sending.is_some() {
             return Ok(false);
         }
-        let queue_ms = u16::try_from(message.queue_time.as_millis()).unwrap_or(u16::MAX);
-        let Some(address) = message.to else { return self.begin_broadcast(queue_ms, now, line) };
-        let settings = &self.local.settings;
+        let Some(address) = message.to else {
+            return self.begin_broadcast(self.local.settings.protection(), message, now, line);
+        };
+        let queue_ms = message.queue_ms();
         let Some(peer) = self.peers.get_mut(&address) else { return Ok(false) };
         // A group's members keep one floor for its broadcasts and all their own sessions.
-        let floor_at = self.local.group.as_ref().map(Group::last_sent_at);
+        let floor_at = self.local.groups.iter().map(Group::last_sent_at).max();
         let floor_at = floor_at.max(floor_at.and_then(|_| peer.left_earlier_session_at(now)));
         let is_leaving = floor_at.is_some() && peer.spreading(now) == Some(Spread::Begin);
         let (own, place) = (peer.own, peer.place);
         let Some(session) = peer.sending_session(now) else { return Ok(false) };
         let number = session.is_numbered.then_some(message.number);
         let queue_ms = if session.has_queue_times { queue_ms } else { 0 };
-        let is_compact = settings.suite.is_compact() && queue_ms == 0;
+        let protection = session.protection;
+        let is_compact = protection.suite().is_compact() && queue_ms == 0;
         let (carried, after) = (number.filter(|_| is_compact), floor_at.unwrap_or(session.epoch));
         let early_ms = carried
             .filter(|_| is_leaving)
@@ -72,25 +75,31 @@ impl Endpoint {
         let sealer = Sealer::start(session.send_keys.clone(), &header, short, line)?;
         let sent = Sent { session_id, session_name: session.name, began_at: now, floor_at };
         let (to, purpose) = (Some((address, sent)), message.purpose);
-        self.sending = Some(Sending { to, sealer, purpose, delta: None });
+        self.sending = Some(Sending { to, protection, sealer, purpose, delta: None });
         Ok(true)
     }
 
-    fn begin_broadcast(
+    /// Starts the copy of a broadcast that is for the peers in this suite.
+    #[doc(hidden)]
+    pub fn begin_broadcast(
         &mut self,
-        queue_ms: u16,
+        protection: Protection,
+        message: Outgoing,
         now: Instant,
         line: &mut Vec<u8>,
     ) -> Result<bool, CryptoError> {
+        let queue_ms = message.queue_ms();
         let is_stated = queue_ms > 0 && self.max_queue_time(None).is_some();
-        let settings = self.local.settings.clone();
-        let Some(group) = self.local.group()? else { return Ok(false) };
+        let settings = self.local.settings.with(protection);
+        let group = self.local.group(protection)?.filter(|_| self.sending.is_none());
+        let Some(group) = group else { return Ok(false) };
         let (sequence, keys) =
             group.next_message(&settings, queue_ms * u16::from(is_stated), now)?;
         let header =
             Header { destination: BROADCAST_ADDRESS, source: settings.address.get(), sequence };
         let sealer = Sealer::start(keys, &header, None, line)?;
-        self.sending = Some(Sending { to: None, sealer, purpose: Purpose::Other, delta: None });
+        self.sending =
+            Some(Sending { to: None, protection, sealer, purpose: Purpose::Other, delta: None });
         Ok(true)
     }
 
@@ -119,9 +128,8 @@ impl Endpoint {
             (encoded, sending.delta) = (Some(body), Some(message));
         }
         let body = encoded.as_deref().unwrap_or(payload);
-        let group = self.local.group.as_ref().filter(|_| sending.to.is_none());
-        let proof_len =
-            group.map_or(0, |group| group.proof_len(self.local.settings.data_tag_len()));
+        let group = self.local.group_in(sending.protection).filter(|_| sending.to.is_none());
+        let proof_len = group.map_or(0, |group| group.proof_len(sending.protection.tag_len()));
         if sending.sealer.payload_len() + body.len() + proof_len <= MAX_PAYLOAD_LEN {
             return sending.sealer.push(body, line);
         }
@@ -145,8 +153,10 @@ impl Endpoint {
     ) -> Result<(), CryptoError> {
         self.sending.iter_mut().for_each(|sending| sending.purpose = purpose);
         self.push(rest, true, line)?;
-        let Some(Sending { to, sealer, delta, .. }) = self.sending.take() else { return Ok(()) };
-        let group = self.local.group.as_ref().filter(|_| to.is_none());
+        let Some(Sending { to, protection, sealer, delta, .. }) = self.sending.take() else {
+            return Ok(());
+        };
+        let group = self.local.group_in(protection).filter(|_| to.is_none());
         let prove = |content: &[u8], tag_len| group.map_or(Ok(None), |g| g.prove(content, tag_len));
         let tail = delta.as_ref().map(|message| message.tagged_tail()).unwrap_or_default();
         let (cause, tag) = sealer.finish(&tail, prove, line)?;

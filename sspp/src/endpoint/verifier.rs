@@ -8,6 +8,7 @@ use crate::clock::Timing;
 use crate::crypto::CryptoError;
 use crate::event::{Envelope, Event, Received, Refusal};
 use crate::peer::{Arrival, Local, Peer};
+use crate::protection::Protection;
 use crate::time::Instant;
 use crate::wire::{
     Address, BROADCAST_ADDRESS, ControlType, DataSequence, Header, HeaderError,
@@ -52,6 +53,12 @@ pub(super) fn route(
 }
 
 impl Verifier<'_> {
+    /// Of the data messages from this module.
+    pub fn protection_of(&self, source: u16) -> Protection {
+        let peer = Address::new(source).and_then(|source| self.peers.get(&source));
+        peer.map_or(self.local.settings.protection(), Peer::protection)
+    }
+
     pub fn report_message(
         &mut self,
         (source, destination): (u16, u16),
@@ -81,8 +88,13 @@ impl Verifier<'_> {
             Sequence::Data(_) => None,
         };
         self.report_message(header.addresses(), control);
-        if message.is_compact != (control.is_none() && self.local.settings.suite.is_compact()) {
-            return Ok(Err(Refusal::Unsupported));
+        let is_compact =
+            control.is_none() && self.protection_of(header.source).suite().is_compact();
+        if message.is_compact != is_compact {
+            // Other sites on the line may have another suite.
+            let is_ours = header.destination == BROADCAST_ADDRESS
+                || route(header.addresses(), self.local.settings.address, self.peers).is_ok();
+            return Ok(Err(if is_ours { Refusal::Unsupported } else { Refusal::WrongAddress }));
         }
         if let (BROADCAST_ADDRESS, Some(sender)) = (header.destination, Address::new(header.source))
         {

@@ -89,7 +89,7 @@ enum Phase {
 /// Finds messages in line octets.
 #[derive(Default)]
 pub(crate) struct Decoder {
-    knows_compact: bool,
+    pub knows_compact: bool,
     knows_fragments: bool,
     phase: Phase,
     previous: u8,

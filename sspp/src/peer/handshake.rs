@@ -11,6 +11,7 @@ use crate::ephemeral::{Ephemeral, HandshakeRole};
 use crate::event::{Event, Mismatch, Refusal};
 use crate::extension::Extensions;
 use crate::management::{KeyChoice, ManagementRole};
+use crate::protection::Protection;
 use crate::session::{Agreement, Session};
 use crate::settings::Settings;
 use crate::time::Instant;
@@ -36,17 +37,19 @@ impl Peer {
         let arrival = &arrival;
         let role = local.settings.management_role;
         let Some((message, extensions)) =
-            Message::decode(arrival.kind, &body, local.settings.suite.wire_number())
+            Message::decode(arrival.kind, &body, self.preferred.suite().wire_number())
         else {
             return Ok(Err(Refusal::Damaged));
         };
         let share = match &message {
-            Message::Opn(opn) if mismatch(opn, &local.settings).is_none() => Some(&opn.share),
-            Message::Ack(ack) => Some(&ack.share),
+            Message::Opn(opn) => {
+                self.agree_to(opn, &local.settings).ok().map(|it| (&opn.share, it))
+            }
+            Message::Ack(ack) => Some((&ack.share, self.preferred)),
             _ => None,
         };
-        let public_key = share.filter(|_| local.settings.suite.is_compact());
-        if !public_key.map_or(Ok(true), |key| Ephemeral::is_usable(key))? {
+        let public_key = share.filter(|(_, protection)| protection.suite().is_compact());
+        if !public_key.map_or(Ok(true), |(key, _)| Ephemeral::is_usable(key))? {
             return Ok(Err(Refusal::Damaged));
         }
         // Any other message is taken only if it names something of ours that is recent.
@@ -69,6 +72,7 @@ impl Peer {
             Message::Req(_) | Message::Rsp(_) => Err(Refusal::WrongRole),
         };
         if verdict.is_ok() && !may_be_recording {
+            self.unanswered = 0;
             local.report_before(first_event, Event::Authenticated(self.address));
         }
         Ok(verdict)
@@ -84,7 +88,7 @@ impl Peer {
         local: &mut Local,
     ) -> Result<Verdict, CryptoError> {
         let Arrival { nonce, tag, now, .. } = *arrival;
-        if let Some((mismatch, code)) = mismatch(&opn, &local.settings) {
+        if let Err((mismatch, code)) = self.agree_to(&opn, &local.settings) {
             local.report(Event::SettingsDiffer(self.address, mismatch));
             self.queue_error(ErrorReport { code, session_id: 0, cause: tag }, now);
             return Ok(Ok(()));
@@ -153,7 +157,7 @@ impl Peer {
             born_at: arrival.age.map_or(arrival.now, |_| attempt.left_at),
             peer_epoch: attempt.left_at,
         };
-        let mut session = Session::new(&local.settings, &agreement)?;
+        let mut session = Session::new(&self.opening(local), &agreement)?;
         let timing = arrival.timing(ack.timestamp_ms);
         let verdict = check_round_trip(&mut session, timing, arrival.now, &local.settings);
         if verdict.is_ok() {
@@ -203,8 +207,19 @@ impl Peer {
         if !self.handshakes.attempts.iter().any(|attempt| attempt.tag == report.cause) {
             return Err(Refusal::Unasked);
         }
-        local.report(Event::SettingsDiffer(self.address, mismatch));
+        if mismatch != Mismatch::Suite || !self.turn_to(None, now) {
+            local.report(Event::SettingsDiffer(self.address, mismatch));
+        }
         Ok(())
+    }
+
+    fn agree_to(&self, opn: &Opn, settings: &Settings) -> Result<Protection, (Mismatch, u8)> {
+        let protection = self.offered_in(opn).filter(|_| opn.session_kind == SESSION_KIND_DATA);
+        let protection = protection.ok_or((Mismatch::Suite, ERROR_SUITE))?;
+        match opn.payload_protocol == settings.payload_protocol {
+            true => Ok(protection),
+            false => Err((Mismatch::PayloadProtocol, ERROR_PROTOCOL)),
+        }
     }
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
@@ -224,17 +239,6 @@ impl Peer {
         self.handshakes.backoff.on_peer_alive();
         local.report(Event::SessionLost(self.address));
         Ok(())
-    }
-}
-
-fn mismatch(opn: &Opn, settings: &Settings) -> Option<(Mismatch, u8)> {
-    let offered = (opn.session_kind, opn.suite_number, usize::from(opn.tag_len));
-    if offered != (SESSION_KIND_DATA, settings.suite.wire_number(), settings.data_tag_len()) {
-        Some((Mismatch::Suite, ERROR_SUITE))
-    } else if opn.payload_protocol != settings.payload_protocol {
-        Some((Mismatch::PayloadProtocol, ERROR_PROTOCOL))
-    } else {
-        None
     }
 }
 

@@ -11,6 +11,7 @@ mod local;
 mod management;
 mod outbox;
 mod sending;
+mod suites;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -22,6 +23,7 @@ use crate::fragment::Reassembly;
 use crate::group::GroupFloor;
 use crate::key::LongTermKey;
 use crate::proof::Member;
+use crate::protection::Protection;
 use crate::rate::RateLimit;
 use crate::scheduling::SessionFacts;
 use crate::session::Session;
@@ -51,6 +53,11 @@ pub(crate) struct Peer {
     key: Box<dyn LongTermKey>,
     next_key: Option<Box<dyn LongTermKey>>,
     key_changes: u32,
+    /// What we open sessions in, and what else we accept.
+    preferred: Protection,
+    alternatives: Vec<Protection>,
+    /// Our messages since its last authentic one.
+    unanswered: u8,
     /// Our group has been renewed since we gave it to this peer.
     has_old_group: bool,
     /// The only session that we send on, once its BEG has gone.
@@ -93,6 +100,9 @@ impl Peer {
             key,
             next_key: None,
             key_changes: 0,
+            preferred: settings.protection(),
+            alternatives: Vec::new(),
+            unanswered: 0,
             has_old_group: false,
             current: None,
             previous: None,
@@ -125,6 +135,11 @@ impl Peer {
     pub fn on_group_renewed(&mut self) {
         self.has_old_group = self.sessions().count() > 0;
         self.review_outbox();
+    }
+
+    pub fn on_new_speed(&mut self, settings: &Settings) {
+        self.handshakes.backoff = Handshakes::new(settings).backoff;
+        self.error_limit = answer_limit(ERROR_BURST, ERR_LINE_OCTETS, settings);
     }
 
     pub fn awaits_new_group(&self) -> bool {
@@ -161,6 +176,7 @@ impl Peer {
     }
 
     pub fn on_sent(&mut self, cause: Tag, sent: Sent) {
+        self.note_unanswered(sent.began_at);
         push_bounded(&mut self.sent, (cause, sent), REMEMBERED_TAGS);
     }
 
@@ -178,7 +194,7 @@ impl Peer {
         now: Instant,
     ) -> Option<SessionName> {
         let (_, sent) = self.sent.iter().find(|(cause, _)| *cause == report.cause)?;
-        let is_about_it = if settings.suite.is_compact() {
+        let is_about_it = if self.protection().suite().is_compact() {
             now <= sent.began_at + COMPACT_ERROR_WINDOW - settings.max_handshake_delay()
         } else {
             sent.session_id == report.session_id
@@ -209,6 +225,7 @@ impl Peer {
         if let Some(session) = self.handshakes.inbox.take_offer(|offer| offer.id == id) {
             self.establish(session, local);
         }
+        self.unanswered = 0;
         let session = self.session(id, false);
         let floor = session.and_then(|s| {
             Some(GroupFloor::new(&s.membership.as_ref()?.grant, s.replay.floor_ms()))
@@ -236,8 +253,11 @@ impl Peer {
         self.takes_fragments = Some(session.takes_fragments);
         self.bad_tags_in_a_row = 0;
         self.table.iter_mut().filter(|_| !session.keeps_table).for_each(|table| table.clear());
-        let id = session.id;
-        self.previous = self.current.replace(session).filter(|previous| previous.id != id);
+        let (id, protection) = (session.id, session.protection);
+        let before = self.current.replace(session);
+        self.previous = before.filter(|it| it.id != id && it.protection == protection);
+        self.prefer(protection);
+        self.fit_table(&local.settings);
         self.apply_group_floor();
         local.report(Event::SessionOpened(self.address));
     }

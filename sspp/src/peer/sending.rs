@@ -9,6 +9,7 @@ use crate::crypto::{CryptoError, random_array};
 use crate::ephemeral::{Ephemeral, HandshakeRole, TransportKeys};
 use crate::extension::Extensions;
 use crate::management::KeyChoice;
+use crate::protection::Protection;
 use crate::scheduling::{Control, Spread, Urgency};
 use crate::session::{Agreement, Session};
 use crate::time::Instant;
@@ -93,7 +94,7 @@ impl Peer {
         let Some(session) = self.current.as_ref().filter(|_| self.handshakes.beg_due) else {
             return Ok(None);
         };
-        let grant = local.grant(self.member(), session.epoch)?;
+        let grant = local.grant(self.member(), session.protection, session.epoch)?;
         let grant = grant.map(|grant| grant.masked(&session.group_mask));
         let fields = session.name.encode_beg(session.clock_ms(now));
         let body = Extensions { grant, ..Extensions::default() }.append_to(&fields);
@@ -101,11 +102,11 @@ impl Peer {
     }
 
     fn draft_opn(&self, data_follows: bool, local: &mut Local) -> Result<Draft, CryptoError> {
-        let (share, ephemeral) = new_share(local)?;
+        let (share, ephemeral) = new_share(self.preferred, local)?;
         let opn = Opn {
             session_kind: SESSION_KIND_DATA,
-            suite_number: local.settings.suite.wire_number(),
-            tag_len: local.settings.data_tag_len() as u8,
+            suite_number: self.preferred.suite().wire_number(),
+            tag_len: self.preferred.tag_len() as u8,
             payload_protocol: local.settings.payload_protocol,
             id_in_use: self.current.as_ref().map_or(0, |session| session.id),
             mark_in_use: self.current.as_ref().map(|s| s.name.mark()).unwrap_or_default(),
@@ -117,7 +118,7 @@ impl Peer {
             data_follows,
             queue_times: local.settings.queue_times,
             fragments: local.settings.fragments,
-            beg_required: local.group()?.is_some(),
+            beg_required: local.group(self.preferred)?.is_some(),
             ..Extensions::default()
         };
         let (body, nonce) =
@@ -133,8 +134,9 @@ impl Peer {
         local: &mut Local,
         now: Instant,
     ) -> Result<Draft, CryptoError> {
-        let session_id = self.new_session_id(&request.opn, local)?;
-        let (share, ephemeral) = new_share(local)?;
+        let protection = self.offered_in(&request.opn).unwrap_or(self.preferred);
+        let session_id = self.new_session_id(&request.opn, protection, local)?;
+        let (share, ephemeral) = new_share(protection, local)?;
         let handshake_role = HandshakeRole::Answerer { own: self.own, peer: self.address };
         let agree =
             |own: Ephemeral| own.agree(&request.opn.share, handshake_role, (&*self.key, PSK_LABEL));
@@ -152,13 +154,13 @@ impl Peer {
         // We go on sending on the old session, whose frames a new group's could then overtake.
         let grant = match self.awaits_new_group() {
             true => None,
-            false => local.grant(self.member(), request.received_at)?,
+            false => local.grant(self.member(), protection, request.received_at)?,
         };
         let extensions = Extensions {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
             queue_times: local.settings.queue_times && request.extensions.queue_times,
             fragments: local.settings.fragments && request.extensions.fragments,
-            table_kept: request.is_rekey && self.table.is_some(),
+            table_kept: request.is_rekey && self.table.is_some() && protection == self.protection(),
             grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()
         };
@@ -177,16 +179,23 @@ impl Peer {
             // Set as the ACK goes.
             peer_epoch: now,
         };
-        let session = Box::new(Session::new(&local.settings, &agreement)?);
+        let mut session = Box::new(Session::new(&local.settings.with(protection), &agreement)?);
+        // Until it is open, a data message would be read in the suite before.
+        session.needs_beg |= !self.alternatives.is_empty();
         let effect = Effect::Offer { session, is_rekey: request.is_rekey };
         self.draft((ControlType::Ack, KeyChoice::Current), (ack_nonce, &ack_body), effect)
     }
 
-    fn new_session_id(&self, opn: &Opn, local: &mut Local) -> Result<u8, CryptoError> {
+    fn new_session_id(
+        &self,
+        opn: &Opn,
+        protection: Protection,
+        local: &mut Local,
+    ) -> Result<u8, CryptoError> {
         // A short header tells a session from the one before by the id's lowest bit alone.
         let before = Some(opn.id_in_use).filter(|&id| id != 0);
         let before = before.or(self.current.as_ref().map(|session| session.id));
-        let before = before.filter(|_| local.settings.suite.is_compact());
+        let before = before.filter(|_| protection.suite().is_compact());
         let [mut id] = random_array(&mut *local.random)?;
         while [0, opn.id_in_use].contains(&id)
             || before.is_some_and(|before| before & 1 == id & 1)
@@ -198,8 +207,11 @@ impl Peer {
     }
 }
 
-fn new_share(local: &mut Local) -> Result<(Share, Option<Ephemeral>), CryptoError> {
-    if local.settings.suite.is_compact() {
+fn new_share(
+    protection: Protection,
+    local: &mut Local,
+) -> Result<(Share, Option<Ephemeral>), CryptoError> {
+    if protection.suite().is_compact() {
         let ephemeral = Ephemeral::new(&mut *local.random)?;
         return Ok((Share::new(ephemeral.public.to_vec()), Some(ephemeral)));
     }

@@ -31,6 +31,8 @@ pub struct BusSpec {
     pub noise_before: Vec<u8>,
     pub noise_after: Vec<u8>,
     pub batching: Option<Batching>,
+    /// The modems garble anything faster.
+    pub min_character_time: Duration,
 }
 
 /// A USB adapter or a packet radio, which hands over up to `max_len` octets each `period`.
@@ -70,7 +72,6 @@ pub struct Bus {
     /// How many octets have been garbled by another end's transmitter.
     pub collisions: u64,
     spec: BusSpec,
-    character_time: Duration,
     rng: fastrand::Rng,
 }
 
@@ -92,7 +93,7 @@ impl Bus {
             }
         };
         let ends = std::iter::repeat_with(new_end).take(count).collect();
-        Self { ends, collisions: 0, spec, character_time, rng }
+        Self { ends, collisions: 0, spec, rng }
     }
 
     pub fn inject(&mut self, from: usize, octets: &[u8], now: Instant) {
@@ -172,7 +173,7 @@ impl Bus {
     }
 
     fn pass_on(&mut self, from: usize, mut octet: u8, now: Instant) {
-        let began_at = now - self.character_time;
+        let began_at = now - self.ends[from].wire.character_time;
         if self.is_contested(from, now) {
             self.collisions += 1;
             octet ^= self.rng.u8(1..);
@@ -205,8 +206,8 @@ impl Bus {
             Rts::High { since } => since < now,
             Rts::Low => false,
             Rts::Unused => {
-                end.last_arrival.is_some_and(|at| at > now - self.character_time)
-                    || end.wire.next_arrival().is_some_and(|at| at < now + self.character_time)
+                end.last_arrival.is_some_and(|at| at > now - end.wire.character_time)
+                    || end.wire.next_arrival().is_some_and(|at| at < now + end.wire.character_time)
             }
         };
         self.ends.iter().enumerate().any(|(other, end)| shares(other) && is_on(end))
@@ -215,11 +216,15 @@ impl Bus {
     fn spread(&mut self, from: usize, octets: &[u8], now: Instant) {
         for to in 0..self.ends.len() * usize::from(!octets.is_empty()) {
             if self.reaches(from, to) {
-                let BusEnd { received, batch_at, .. } = &mut self.ends[to];
+                let sent_at = self.ends[from].wire.character_time;
+                let BusEnd { received, batch_at, wire, .. } = &mut self.ends[to];
+                let is_garbled =
+                    sent_at != wire.character_time || sent_at < self.spec.min_character_time;
                 if received.is_empty() {
                     *batch_at = self.spec.batching.map_or(now, |batching| now + batching.period);
                 }
-                octets.iter().for_each(|&octet| received.push_back(octet));
+                received
+                    .extend(octets.iter().map(|&it| if is_garbled { self.rng.u8(..) } else { it }));
             }
         }
     }

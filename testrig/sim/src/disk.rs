@@ -1,4 +1,4 @@
-//! A unit's key files, which outlast its power.
+//! A unit's files, which outlast its power.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,6 +18,8 @@ pub enum DiskFault {
 #[derive(Debug, Clone, Default)]
 pub struct Disk {
     pub records: BTreeMap<Address, KeyRecord>,
+    /// Without one, the unit has its spec's settings.
+    pub config: Option<String>,
     /// What each of the keeper's tasks takes.
     pub task_time: Duration,
     pub fault: DiskFault,

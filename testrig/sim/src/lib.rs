@@ -5,6 +5,7 @@
 pub mod broadcast_cost;
 mod bus;
 pub mod cable;
+mod config;
 pub mod differential;
 mod disk;
 pub mod explore;

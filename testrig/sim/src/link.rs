@@ -151,8 +151,15 @@ impl Link {
         let (spec, at) = (&self.spec, at.index());
         if spec.has_unit[at] {
             let (end, rng) = (&mut self.ends[at], self.rng.fork());
-            end.unit =
-                Some(Unit::boot(&spec.settings[at], &end.disk, spec.drift_ppm[at], rng, self.now));
+            let settings = end.disk.settings().unwrap_or_else(|| spec.settings[at].clone());
+            end.unit = Some(Unit::boot(&settings, &end.disk, spec.drift_ppm[at], rng, self.now));
+        }
+    }
+
+    /// From now on each unit's settings can be changed over the line.
+    pub fn write_configs(&mut self) {
+        for (end, settings) in self.ends.iter_mut().zip(&self.spec.settings) {
+            end.disk.config = Some(crate::config::text_of(settings));
         }
     }
 
@@ -416,6 +423,12 @@ impl Link {
                 is_watched.then(|| end.forced_inputs[side as usize].unwrap_or_else(of_line))
             });
             let turn = unit.turn(inputs, &mut end.disk, self.spec.meter, now);
+            if end.disk.config.is_some() {
+                let Settings { plaintext, ciphertext, .. } = unit.settings();
+                self.bus.ends[at].wire.character_time = ciphertext.character_time();
+                end.from_device.character_time = plaintext.character_time();
+                end.to_device.character_time = plaintext.character_time();
+            }
             self.apply(at, turn);
         }
     }

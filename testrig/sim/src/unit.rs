@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use sspp::{CryptoError, Instant, Random};
-use sspp_appliance::engine::{Engine, Event, Finished, Inputs, Outputs, Settings, Side};
+use sspp_appliance::engine::{Edit, Engine, Event, Finished, Inputs, Outputs, Settings, Side};
 use sspp_appliance::keys::{Keeper, KeyTask};
 
 use crate::disk::Disk;
@@ -49,14 +49,20 @@ fn date_s(now: Instant) -> u64 {
     now.since(Instant::ORIGIN).as_secs()
 }
 
+#[derive(Clone, Copy)]
+enum DiskTask {
+    Key(KeyTask),
+    Config(Edit),
+}
+
 pub(crate) struct Unit {
     engine: Engine,
     clock: Clock,
     unread: [Vec<u8>; 2],
     deadline: Option<Instant>,
     keeper: Keeper,
-    /// Each with the time at which the keeper will have done it.
-    key_tasks: VecDeque<(Instant, KeyTask)>,
+    /// Each with the time at which the key process will have done it.
+    key_tasks: VecDeque<(Instant, DiskTask)>,
 }
 
 /// What one turn of the loop gave.
@@ -116,8 +122,23 @@ impl Unit {
     /// The power fails just after a write that was under way has reached the disk.
     pub fn finish_write(mut self, disk: &mut Disk, now: Instant) {
         if let Some((_, task)) = self.key_tasks.pop_front() {
-            self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
+            self.perform(task, disk, now);
         }
+    }
+
+    fn perform(&mut self, task: DiskTask, disk: &mut Disk, now: Instant) {
+        let reading = self.clock.read(now);
+        match task {
+            DiskTask::Key(task) => {
+                let outcome = self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
+                self.engine.on_key_outcome(outcome, reading);
+            }
+            DiskTask::Config(edit) => self.engine.on_edited(disk.edit(edit), reading),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.engine.settings()
     }
 
     /// When the keeper will have done its next task.
@@ -158,8 +179,7 @@ impl Unit {
         let reading = self.clock.read(now);
         while let Some(&(_, task)) = self.key_tasks.front().filter(|(done_at, _)| *done_at <= now) {
             self.key_tasks.pop_front();
-            let outcome = self.keeper.perform(task, disk, date_s(now)).expect("OpenSSL works");
-            self.engine.on_key_outcome(outcome, reading);
+            self.perform(task, disk, now);
         }
         let cost = meter(&mut || {
             for side in Side::BOTH {
@@ -174,7 +194,9 @@ impl Unit {
             self.engine.advance(reading).expect("OpenSSL works");
         });
         let turn = Turn { cost, ..self.collect(reading) };
-        while let Some(task) = self.engine.poll_key_task() {
+        while let Some(task) = (self.engine.poll_key_task().map(DiskTask::Key))
+            .or_else(|| self.engine.poll_edit().map(DiskTask::Config))
+        {
             let starts_at = self.key_tasks.back().map_or(now, |&(done_at, _)| done_at);
             self.key_tasks.push_back((starts_at + disk.task_time, task));
         }

@@ -15,7 +15,7 @@ pub fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> 
 
 /// Octets go in at any rate and come out one character time apart, each at its stop bit.
 pub struct Wire {
-    character_time: Duration,
+    pub character_time: Duration,
     busy_until: Instant,
     in_flight: VecDeque<(Instant, u8)>,
     /// Added to the journey of each octet sent from now on.

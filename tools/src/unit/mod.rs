@@ -1,12 +1,10 @@
 //! What sets one unit's folder apart from the others on its link.
 
 pub mod broadcast;
-pub mod edit;
 pub mod prepared;
 pub mod revoked;
 pub mod standby;
 pub mod template;
-pub mod text;
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -15,6 +13,7 @@ use sspp::{CryptoError, Random};
 use sspp_appliance::config::key_file::{self, Stored};
 pub use sspp_appliance::config::{CONFIG_FILE_NAME, KEYS_FOLDER};
 use sspp_appliance::config::{Origin, Problem, SetupError};
+pub use sspp_appliance::config::{edit, saved as text};
 use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::keys::{KeyRecord, Secret};
 

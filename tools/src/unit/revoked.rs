@@ -21,7 +21,7 @@ pub struct Revoked {
 }
 
 impl Revoked {
-    pub fn of(Peer { address, site, scada_addresses }: &Peer) -> Self {
+    pub fn of(Peer { address, site, scada_addresses, .. }: &Peer) -> Self {
         Self {
             site: site.clone(),
             address: address.get(),

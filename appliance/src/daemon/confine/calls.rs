@@ -27,7 +27,7 @@ const CONNECTING: &str = "
     connect getpeername getsockname getsockopt setsockopt recvmsg sendmmsg
     poll ppoll ppoll_time64 uname";
 const KEYS: &str =
-    "fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
+    "fchmod fchown fchown32 fsync statfs statfs64 rename renameat renameat2 unlink unlinkat";
 /// Others could have the kernel signal another process.
 const FCNTL_COMMANDS: [i32; 5] =
     [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_SETFL, libc::F_DUPFD_CLOEXEC];

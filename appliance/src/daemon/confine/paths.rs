@@ -53,7 +53,9 @@ pub(super) fn allow_only_keys(
     let replace = READ | AccessFs::WriteFile | AccessFs::MakeReg | AccessFs::RemoveFile;
     // An editor replaces the file, so a rule for the file itself would not last.
     let target = config.canonicalize()?;
-    let others =
-        [(target.parent().unwrap_or(&target), READ), (socket_folder, AccessFs::RemoveFile.into())];
+    let others = [
+        (target.parent().unwrap_or(&target), replace),
+        (socket_folder, AccessFs::RemoveFile.into()),
+    ];
     allow_only(key_folders.iter().map(|folder| (folder.as_path(), replace)).chain(others))
 }

@@ -12,10 +12,12 @@ use sspp::{CryptoError, KEY_LEN, LongTermKey};
 
 use super::wire::{self, Job, KeyId, Load, Outcome, Report};
 use crate::arguments::Arguments;
+use crate::config::remote::Refused;
 use crate::config::{Config, SetupError};
 use crate::control::status::BackupStatus;
 use crate::daemon::error::DaemonError;
 use crate::daemon::{ipc, system};
+use crate::engine::{Edited, Objection};
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
 
 /// The loop waits this long for a derivation, and then ends.
@@ -62,6 +64,7 @@ pub enum Response {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome, Option<String>),
     Load(Box<Result<Loaded, SetupError>>),
+    Edited(Box<Result<Edited, Refused>>),
     Gone,
 }
 
@@ -78,6 +81,14 @@ impl Reader {
             return (Response::Gone, None);
         };
         let response = match outcome {
+            Outcome::Edited(outcome) => {
+                Response::Edited(Box::new(outcome.and_then(|(text, is_changed)| {
+                    let config = arguments.parse_without_keys(&text);
+                    let config =
+                        config.map_err(|it| (Objection::Invalid.into(), Some(it.to_string())))?;
+                    Ok(Edited { config: config.settings, is_changed })
+                })))
+            }
             Outcome::BackupRefreshed => Response::BackupRefreshed,
             Outcome::Key(outcome, problem) => Response::Key(outcome.map(handle), problem),
             Outcome::Load(Err(error)) => Response::Load(Box::new(Err(SetupError::relayed(error)))),

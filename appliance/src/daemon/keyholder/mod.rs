@@ -4,6 +4,7 @@
 //! answered at once. The other takes the steps of rotations, and reloads, which wait for the disk.
 
 mod client;
+mod config_file;
 mod files;
 mod service;
 mod wire;

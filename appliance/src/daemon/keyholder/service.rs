@@ -14,14 +14,16 @@ use rustix::fs::{Access, access};
 use sspp::{CryptoError, KEY_LEN, management};
 use zeroize::Zeroizing;
 
+use super::config_file;
 use super::files::{KeyFiles, backup_folder};
 use super::wire::{self, DERIVATION_LEN, Job, KeyId, Load, MAX_JOB_BYTES, Outcome, Report};
 use crate::arguments::Arguments;
+use crate::config::remote::Refused;
 use crate::config::{Config, MAX_SITES, Origin, Problem, SetupError, folder_of, storage};
 use crate::daemon::error::DaemonError;
 use crate::daemon::system::{self, SystemRandom};
 use crate::daemon::{confine, ipc};
-use crate::engine::{Settings, Side};
+use crate::engine::{Edit, Edited, Settings, Side};
 use crate::keys::{Handle, Keeper, KeyRecord, Work};
 
 /// Two for each site, and as many again while a reload replaces them all.
@@ -68,8 +70,9 @@ fn serve_derivations(
 
 struct Service<'a> {
     arguments: &'a Arguments,
-    /// Those that the daemon started with.
+    /// Those that the daemon started with, or has written since.
     settings: Settings,
+    config_text: String,
     ports: [(PathBuf, Option<bool>, bool); 2],
     keeper: Keeper,
     files: KeyFiles,
@@ -100,6 +103,7 @@ impl<'a> Service<'a> {
             arguments,
             keeper: config.settings.keeper(Box::new(SystemRandom)),
             settings: config.settings.clone(),
+            config_text: String::new(),
             ports: ports(config),
             files: KeyFiles::default(),
             placeholder_key: None,
@@ -115,6 +119,7 @@ impl<'a> Service<'a> {
 
     fn load(&mut self, (config, config_text): (Config, String)) -> Result<Load, DaemonError> {
         self.files.configure(&config, self.allows_volatile);
+        self.config_text.clone_from(&config_text);
         let records = config.key_records().map(|(peer, record)| {
             let is_usable = !config.unusable_keys.contains_key(&peer);
             Ok((peer, if is_usable { record } else { self.placeholder_key()? }))
@@ -147,6 +152,18 @@ impl<'a> Service<'a> {
         )))
     }
 
+    fn edit(&mut self, edit: Edit) -> Result<(String, bool), Refused> {
+        let Edited { config: text, is_changed } =
+            config_file::edit(self.arguments, &self.config_text, edit, self.allows_volatile)?;
+        if is_changed && !matches!(edit, Edit::Preview(_)) {
+            let config = self.arguments.parse_without_keys(&text);
+            self.settings = config.map_or(self.settings.clone(), |config| config.settings);
+            self.config_text.clone_from(&text);
+            self.files.backup.refresh();
+        }
+        Ok((text, is_changed))
+    }
+
     fn perform(&mut self, job: Job) -> Result<Option<Outcome>, DaemonError> {
         Ok(Some(match job {
             Job::Key(task) => {
@@ -169,6 +186,7 @@ impl<'a> Service<'a> {
                 }
                 Err(error) => Err(error.to_string()),
             }),
+            Job::Edit(edit) => Outcome::Edited(self.edit(edit)),
             Job::RefreshBackup => {
                 self.files.backup.refresh();
                 Outcome::BackupRefreshed

@@ -6,7 +6,9 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use sspp::Address;
 
+use crate::config::remote::Refused;
 use crate::control::status::BackupStatus;
+use crate::engine::Edit;
 use crate::keys::{KeyChanges, KeyOutcome, KeyTask};
 
 /// Stands for a key until it is released.
@@ -35,6 +37,7 @@ pub(super) fn decode_derivation(request: &[u8; DERIVATION_LEN]) -> Option<(KeyId
 pub enum Job {
     Key(KeyTask),
     Reload,
+    Edit(Edit),
     RefreshBackup,
     /// The line process may delete nothing, since the keys can lie beside the socket.
     RemoveControlSocket,
@@ -54,6 +57,8 @@ pub(super) enum Outcome {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome<KeyId>, Option<String>),
     Load(Result<Load, String>),
+    /// The config's text, and whether that is new.
+    Edited(Result<(String, bool), Refused>),
     BackupRefreshed,
 }
 

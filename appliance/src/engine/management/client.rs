@@ -10,6 +10,7 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Spread};
 
 use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
+use crate::engine::change::{Change, Verdict};
 use crate::engine::event::Failure;
 use crate::engine::line::ManagementMessage;
 use crate::engine::settings::Settings;
@@ -39,6 +40,8 @@ pub enum Goal {
     Enrol(Enrolment),
     /// Takes that key away.
     Revoke,
+    /// One step in a change of its settings.
+    Change(Change),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +51,7 @@ pub enum Success {
     Rotated,
     Enrolled(TaggedShare),
     Revoked,
+    Changed(Verdict),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -182,6 +186,10 @@ impl Client {
         }
     }
 
+    pub fn finished(&self) -> &VecDeque<Finished> {
+        &self.finished
+    }
+
     pub fn poll_finished(&mut self) -> Option<Finished> {
         self.finished.pop_front()
     }
@@ -225,6 +233,7 @@ impl Client {
                 Goal::Status => job.send(Request::Status, now),
                 Goal::Enrol(enrolment) => job.send(Request::Enrol(enrolment), now),
                 Goal::Revoke => job.send(Request::Revoke, now),
+                Goal::Change(change) => job.send(Request::Change(change), now),
                 // Its answer shows that the site has left the old session.
                 Goal::Rotate if job.has_changed_key() => job.send(Request::Ping, now),
                 Goal::Rotate => job.keep(tasks.push(job.peer, Work::Propose), now),
@@ -247,7 +256,7 @@ impl Client {
             Step::RequestDue { .. } | Step::CallDue => (Some(Control::Open), now),
             _ => return None,
         };
-        let stores = matches!(goal, Goal::Rotate | Goal::Enrol(_) | Goal::Revoke);
+        let stores = matches!(goal, Goal::Rotate | Goal::Enrol(_) | Goal::Revoke | Goal::Change(_));
         let storage_time = STORAGE_GRACE * u32::from(stores);
         Some(ManagementMessage { peer, control, from, storage_time, is_probe: goal == Goal::Probe })
     }
@@ -411,6 +420,7 @@ impl Client {
             (Request::Status, Some(Response::Status(status))) => Ok(Success::Status(status)),
             (Request::Enrol(_), Some(Response::Enrolled(share))) => Ok(Success::Enrolled(share)),
             (Request::Revoke, Some(Response::Revoked)) => Ok(Success::Revoked),
+            (Request::Change(_), Some(Response::Changed(it))) => Ok(Success::Changed(it)),
             (Request::Propose(_), Some(Response::Offer(share))) => {
                 return job.keep(tasks.push(job.peer, Work::Agree(share)), now);
             }

@@ -12,9 +12,11 @@ use sspp::management::KeyChoice;
 use sspp::{Address, CryptoError, Endpoint, Instant};
 
 use super::activity::Activity;
+use super::change::Verdict;
 use super::event::{Event, Failure};
 use super::line::ManagementMessage;
 use super::line_settings::Role;
+use super::parameter::Values;
 use super::settings::Settings;
 use crate::keys::{Done, KeyChange, KeyChanges, KeyFacts, KeyOutcome, KeyTask, Purpose, Work};
 use client::Client;
@@ -76,6 +78,10 @@ impl Management {
         self.client.set_limits(settings);
         self.client.fail_where(|peer| changed.contains(&peer), Failure::Reloaded);
         self.server.forget(&changed);
+    }
+
+    pub fn same_keys(&self) -> KeyChanges {
+        self.facts.iter().map(|(&peer, &facts)| (peer, KeyChange::None(facts))).collect()
     }
 
     pub fn facts(&self, peer: Address) -> KeyFacts {
@@ -148,8 +154,21 @@ impl Management {
     }
 
     /// The text of these two is the endpoint's payload.
-    pub fn take_response(&mut self, peer: Address, endpoint: &Endpoint, now: Instant) {
+    /// Returns what the site says of a change, if that is what it was asked.
+    pub fn take_response(
+        &mut self,
+        peer: Address,
+        endpoint: &Endpoint,
+        now: Instant,
+    ) -> Option<(Values, Verdict)> {
+        let before = self.client.finished().len();
         self.client.take_response(peer, endpoint.payload(), &mut self.tasks, now);
+        match *self.client.finished().get(before)? {
+            Finished {
+                goal: Goal::Change(change), result: Ok(Success::Changed(verdict)), ..
+            } => Some((change.values, verdict)),
+            _ => None,
+        }
     }
 
     pub fn take_request(

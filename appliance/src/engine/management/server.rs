@@ -5,6 +5,7 @@ use sspp::{Address, CryptoError, Endpoint, Instant};
 
 use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
+use crate::engine::change::{Change, Verdict};
 use crate::engine::line::ManagementMessage;
 use crate::keys::{Done, KeyOutcome, Work};
 
@@ -60,10 +61,36 @@ impl Server {
                 work_on(request, Work::Enrol(enrolment))
             }
             (Some(Request::Revoke), KeyChoice::Current) => work_on(Request::Revoke, Work::Revoke),
+            (Some(Request::Change(_)), KeyChoice::Current) => Response::Pending,
             _ => Response::Unknown,
         };
         let from = if response == Response::Pending { now + STORAGE_GRACE } else { now };
         self.owed = Some(Owed { master, request, response, from, is_fragmented: false });
+    }
+
+    /// The request that has just been taken, if it is for a change of settings.
+    pub fn asked_change(&self) -> Option<Change> {
+        match self.owed.as_ref().filter(|owed| owed.response == Response::Pending)?.request? {
+            Request::Change(change) => Some(change),
+            _ => None,
+        }
+    }
+
+    /// `verdict` is asked for only if its response is still owed.
+    pub fn answer_change(
+        &mut self,
+        change: Change,
+        verdict: impl FnOnce() -> Option<Verdict>,
+        now: Instant,
+    ) {
+        let verdict = (self.asked_change() == Some(change)).then(verdict).flatten();
+        if let Some((owed, verdict)) = self.owed.as_mut().zip(verdict) {
+            (owed.response, owed.from) = (Response::Changed(verdict), now);
+        }
+    }
+
+    pub fn owes_response(&self) -> bool {
+        self.owed.is_some()
     }
 
     /// These master units' keys have changed.

@@ -2,6 +2,7 @@
 
 use sspp::management::{KeyChoice, Share, code};
 
+use crate::engine::change::{Change, Verdict, decode_verdict, encode_verdict};
 use crate::engine::diagnosis::Diagnosis;
 use crate::keys::{Enrolment, KeyFault, Proposal, TaggedShare};
 
@@ -15,6 +16,7 @@ pub(super) enum Request {
     Commit,
     Enrol(Enrolment),
     Revoke,
+    Change(Change),
 }
 
 /// What a field unit says of itself. Its counts wrap.
@@ -44,6 +46,7 @@ pub(super) enum Response {
     Committed,
     Enrolled(TaggedShare),
     Revoked,
+    Changed(Verdict),
     /// Ask again: the key is still being stored.
     Pending,
     Failed(KeyFault),
@@ -82,6 +85,7 @@ impl Request {
                 [&[code::ENROL][..], &share, &tag, &date_s.to_be_bytes()].concat()
             }
             Self::Revoke => vec![code::REVOKE],
+            Self::Change(change) => [vec![code::CHANGE], change.encode()].concat(),
         }
     }
 
@@ -98,6 +102,7 @@ impl Request {
                 Self::Enrol(Enrolment { new_master: take_tagged(text)?, date_s: take_u32(text)? })
             }
             [code::REVOKE] => Self::Revoke,
+            [code::CHANGE] => Self::Change(Change::decode(text)?),
             _ => return None,
         })
     }
@@ -153,6 +158,7 @@ impl Response {
                 [&[code::ENROL][..], &share, &tag].concat()
             }
             Self::Revoked => vec![code::REVOKE],
+            Self::Changed(verdict) => [&[code::CHANGE][..], &encode_verdict(verdict)].concat(),
             Self::Pending => vec![code::PENDING],
             Self::Failed(fault) => vec![code::FAILED, fault as u8],
             Self::Unknown => vec![code::UNKNOWN],
@@ -168,6 +174,7 @@ impl Response {
             [code::COMMIT] => Self::Committed,
             [code::ENROL] => Self::Enrolled(take_tagged(text)?),
             [code::REVOKE] => Self::Revoked,
+            [code::CHANGE] => Self::Changed(decode_verdict(take(text)?)),
             [code::PENDING] => Self::Pending,
             [code::FAILED] => {
                 let [code] = take(text)?;
@@ -183,6 +190,7 @@ impl Response {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::{Objection, Parameter, Rejection, Stage, Step};
 
     #[test]
     fn texts_have_the_documented_layout_and_may_grow_but_not_shrink() {
@@ -190,6 +198,7 @@ mod tests {
         let (share, tag) = ("ab".repeat(32), "cd".repeat(16));
         let tagged = TaggedShare { share: [0xAB; 32], tag: [0xCD; 16] };
         let enrolment = Enrolment { new_master: tagged, date_s: 0x0102_0304 };
+        let values = [(Parameter::LineBaud, 19_200)].into_iter().collect();
         for (request, digits) in [
             (Request::Ping, "01".into()),
             (Request::Status, "02".into()),
@@ -197,6 +206,10 @@ mod tests {
             (Request::Commit, "04".into()),
             (Request::Enrol(enrolment), format!("05{share}{tag}01020304")),
             (Request::Revoke, "06".into()),
+            (
+                Request::Change(Change { step: Step::Try, limit_s: 60, values }),
+                "0801003c010e00004b00".into(),
+            ),
         ] {
             let text = request.encode();
             assert_eq!(hex::encode(&text), digits);
@@ -228,6 +241,11 @@ mod tests {
             (Response::Committed, "04".into()),
             (Response::Enrolled(tagged), format!("05{share}{tag}")),
             (Response::Revoked, "06".into()),
+            (Response::Changed(Ok(Stage::OnTrial)), "080200".into()),
+            (
+                Response::Changed(Err(Rejection(Objection::Weaker, Some(Parameter::TagBytes)))),
+                "088102".into(),
+            ),
             (Response::Pending, "80".into()),
             (Response::Failed(KeyFault::FileChanged), "8102".into()),
             (Response::Unknown, "82".into()),

@@ -146,6 +146,10 @@ impl Peers {
             .min()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.to_line.is_empty() && self.to_device.is_empty() && self.streamer.current().is_none()
+    }
+
     pub fn discard(&mut self) {
         self.to_line.clear();
         self.to_device.clear();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use sspp::{Address, Endpoint, Instant, Outgoing, Purpose};
+use sspp::{Address, Endpoint, Instant, Outgoing, Protection, Purpose};
 
 use super::Peers;
 use super::queue::Label;
@@ -15,7 +15,7 @@ use crate::engine::port::Lag;
 use crate::engine::route::Route;
 use crate::engine::side::Side;
 use crate::scada::transactions::{DeviceFrame, Match, Sent, UNASKED, Wait};
-use crate::scada::{Candidate, Frame, Framer, Octets};
+use crate::scada::{Candidate, Frame, Framer, Grammar, Octets};
 
 /// A wait under this fraction of the delay limit is not sent, which saves a longer header.
 const UNSTATED_WAIT_DIVISOR: u32 = 8;
@@ -237,10 +237,19 @@ impl Peers {
         }
     }
 
+    fn grammar_in(&self, protection: Protection) -> Grammar {
+        self.from_device.packed(protection.suite().is_compact())
+    }
+
+    pub fn pack(&self, frame: &Frame, protection: Protection) -> Octets {
+        self.grammar_in(protection).packing.pack_rest(&frame.octets, 0).unwrap_or_default()
+    }
+
     /// The header of the next frame's message.
     pub fn message(
         &self,
         label: Label,
+        protection: Protection,
         arriving: Option<&Candidate>,
         endpoint: &Endpoint,
         starts_at: Instant,
@@ -255,7 +264,7 @@ impl Peers {
             is_held_back: self
                 .to_line
                 .front()
-                .is_some_and(|(f, _)| self.from_device.misleads(&f.octets)),
+                .is_some_and(|(f, _)| self.grammar_in(protection).misleads(&f.octets)),
             purpose: arriving
                 .map_or(Purpose::Other, |start| self.from_device.likely_purpose(start.octets)),
         }

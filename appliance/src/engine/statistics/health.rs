@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Endpoint, Instant};
+use sspp::{Address, Endpoint, Instant, Protection};
 
 use super::addresses::{AddressHealth, DropCount, Limits};
 use super::counts::{Site, SiteCounts, Statistics, UnitCounts};
@@ -37,6 +37,7 @@ pub struct SiteHealth {
     pub peer: Address,
     pub diagnosis: Option<Diagnosis>,
     pub has_session: bool,
+    pub protection: Protection,
     /// Since its last authentic frame.
     pub quiet: Option<Duration>,
     pub counts: SiteCounts,
@@ -246,6 +247,7 @@ impl Statistics {
                 peer,
                 diagnosis: diagnosis.filter(|_| master.is_none_or(|it| it == peer)),
                 has_session,
+                protection: endpoint.protection(peer),
                 quiet: site.last_frame_at.map(|at| now.since(at)),
                 counts: site.counts,
                 saved_octets: endpoint.saved_octets(peer),

@@ -86,6 +86,11 @@ impl Framer {
         }
     }
 
+    /// For a new one, to count on from where another stopped.
+    pub fn skip_to(&mut self, position: u64) {
+        self.position = position;
+    }
+
     pub fn push(&mut self, octets: &[u8], now: Instant) {
         self.time_read(octets.len(), now);
         for &octet in octets {

@@ -32,6 +32,7 @@ mod release_guard;
 mod reload;
 mod rotation;
 mod sequences;
+mod set;
 mod standby;
 mod stolen_unit;
 mod suite_2;

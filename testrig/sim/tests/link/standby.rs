@@ -28,7 +28,7 @@ fn sites(link: &Link) -> std::ops::Range<usize> {
     1..standby(link)
 }
 
-fn poll_from(link: &mut Link, master: usize, site: usize, timeout: Duration) -> bool {
+pub fn poll_from(link: &mut Link, master: usize, site: usize, timeout: Duration) -> bool {
     let (protocol, start) = (link.settings(Master).protocol, link.now());
     let serial = start.since(Instant::ORIGIN).as_millis() as u16;
     let [request, response] =

@@ -1,7 +1,8 @@
 //! Edits to a config. Comments stay, even those on what is removed.
 
-use sspp_appliance::config::Problem;
-use toml_edit::{ArrayOfTables, Decor, DocumentMut, Item, RawString, Table, Value};
+use toml_edit::{ArrayOfTables, Decor, DocumentMut, Item, RawString, Table, TableLike, Value};
+
+use super::error::Problem;
 
 #[derive(Clone)]
 pub struct Setting {
@@ -50,20 +51,24 @@ fn replace(item: &mut Item, new: &Value) {
 
 fn unset(document: &mut DocumentMut, name: &str) {
     let (parent, name) = match name.split_once('.') {
-        Some((section, name)) if document.contains_key(section) => (&mut document[section], name),
-        _ => (document.as_item_mut(), name),
+        Some((section, name)) => (document.get_mut(section), name),
+        None => (Some(document.as_item_mut()), name),
     };
+    let Some(parent) = parent else { return };
     let position = parent.as_table().and_then(Table::position);
-    let Some(table) = parent.as_table_like_mut() else { return };
-    let Some((key, Item::Value(value))) = table.get_key_value(name) else { return };
+    let comments = parent.as_table_like_mut().map(|table| remove_value(table, name));
+    keep_after(document, position, &comments.unwrap_or_default());
+}
+
+/// Returns its comments, if no later setting of the section could take them.
+fn remove_value(table: &mut dyn TableLike, name: &str) -> String {
+    let Some((key, Item::Value(value))) = table.get_key_value(name) else { return String::new() };
     let comments = comments_on(key.leaf_decor(), value.decor());
     let next = table.iter_mut().skip_while(|(key, _)| key.get() != name).nth(1);
     let next = next.filter(|(_, item)| item.is_value());
     let is_kept = next.map(|(mut key, _)| prepend(key.leaf_decor_mut(), &comments)).is_some();
     table.remove(name);
-    if !is_kept {
-        keep_after(document, position, &comments);
-    }
+    if is_kept { String::new() } else { comments }
 }
 
 /// `kind` is `peer` or `clear`.
@@ -102,6 +107,19 @@ pub fn amend(
     Ok(())
 }
 
+/// Leaves a setting out of a section.
+pub fn unset_in(
+    document: &mut DocumentMut,
+    kind: &str,
+    at: usize,
+    name: &str,
+) -> Result<(), Problem> {
+    let Some(section) = sections(document, kind)?.get_mut(at) else { return Ok(()) };
+    let (position, comments) = (section.position(), remove_value(section, name));
+    keep_after(document, position, &comments);
+    Ok(())
+}
+
 /// Turns a clear drop's section into a peer's, where it is.
 pub fn protect(document: &mut DocumentMut, at: usize, new: &Table) -> Result<(), Problem> {
     let mut section = sections(document, "clear")?.remove(at);
@@ -111,7 +129,7 @@ pub fn protect(document: &mut DocumentMut, at: usize, new: &Table) -> Result<(),
 
 fn overwrite(section: &mut Table, new: &Table) {
     let values = new.iter().filter_map(|(name, item)| Some((name, item.as_value()?)));
-    values.for_each(|(name, value)| replace(&mut section[name], value));
+    values.for_each(|(name, value)| replace(section.entry(name).or_insert(Item::None), value));
 }
 
 /// `note` takes the place of the section's heading.
@@ -124,8 +142,9 @@ pub fn remove(
     let section = sections(document, kind)?.remove(at);
     let (above, beside) = (raw(section.decor().prefix()), raw(section.decor().suffix()));
     let within = section.get_values().into_iter();
-    let within: String =
-        within.map(|(keys, value)| comments_on(keys[0].leaf_decor(), value.decor())).collect();
+    let within: String = within
+        .filter_map(|(keys, value)| Some(comments_on(keys.first()?.leaf_decor(), value.decor())))
+        .collect();
     keep_after(document, section.position(), &format!("{above}{note}{beside}\n{within}"));
     Ok(())
 }
@@ -148,6 +167,9 @@ fn prepend(decor: &mut Decor, lines: &str) {
 
 /// To `toml_edit` a comment belongs to what follows it: here the next section, or the file's end.
 fn keep_after(document: &mut DocumentMut, position: Option<isize>, comments: &str) {
+    if comments.is_empty() {
+        return;
+    }
     let tables = document.iter_mut().flat_map(|(_, item)| match item {
         Item::Table(table) => vec![table],
         Item::ArrayOfTables(tables) => tables.iter_mut().collect(),

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use sspp_appliance::config::text::{BYTE_ORDER_MARK, MAX_FILE_BYTES, plain_toml, read_text};
-use sspp_appliance::config::{Config, Origin, Problem, SetupError};
 use toml_edit::DocumentMut;
 
+use super::Config;
 use super::edit::Setting;
+use super::error::{Origin, Problem, SetupError};
+use super::text::{BYTE_ORDER_MARK, MAX_FILE_BYTES, plain_toml, read_text};
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct ConfigText {
     pub path: PathBuf,
     pub saved: String,
@@ -54,7 +55,7 @@ impl ConfigText {
             return Ok(());
         }
         let old = self.saved.trim_start_matches(BYTE_ORDER_MARK);
-        let mark = &self.saved[..self.saved.len() - old.len()];
+        let mark = self.saved.strip_suffix(old).unwrap_or_default();
         let ending = ["\r\n", "\n", "\r"].into_iter().find(|it| old.contains(it)).unwrap_or("\n");
         let as_typed: HashMap<_, _> =
             old.split(['\r', '\n']).map(|line| (plain_toml(line).to_string(), line)).collect();
