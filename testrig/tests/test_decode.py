@@ -209,6 +209,10 @@ PASTES = {
 }
 
 
+def test_a_last_read_of_one_byte_is_kept(decode):
+    assert decode(b"RX: fa a1 RX: 21").stdout == decode(b"fa a1 21").stdout
+
+
 @pytest.mark.parametrize("paste", PASTES)
 def test_hex_as_people_paste_it_reads_as_the_raw_bytes_do(decode, config, paste):
     messages = conversation(config)

@@ -38,8 +38,13 @@ fn between_labels<'a>(words: &'a [&'a str]) -> Vec<&'a [&'a str]> {
         groups(stretch).flatten().count() > MAX_VALUE_OCTETS
             || (stretch.len() > 1 && stretch.iter().all(is_octet))
     };
-    let sure: Vec<_> = stretches().filter(is_no_value).collect();
+    let mut sure: Vec<_> = stretches().filter(is_no_value).collect();
     if !sure.is_empty() {
+        // The last of several reads may have been of one byte.
+        if let [before @ .., direction, octet] = words {
+            let is_a_read = is_direction(direction) && before.iter().any(|it| is_direction(it));
+            sure.extend((is_a_read && is_octet(octet)).then_some(std::slice::from_ref(octet)));
+        }
         return sure;
     }
     // Of equals, the last wins.
@@ -82,9 +87,12 @@ fn is_label(word: &str, has_company: bool) -> bool {
         matches!(groups(bare.split(['.', ',']).next().unwrap_or(bare), ':')[..], [1 | 2, 2, 2]);
     let is_date = matches!(groups(bare.split('T').next().unwrap_or(bare), '-')[..], [4, 2, 2]);
     let is_name = word.ends_with([':', '=']) && bare.split(':').any(|part| octets(part).is_none());
-    is_name
-        || (has_company && (is_time || is_date))
-        || DIRECTIONS.iter().any(|direction| bare.eq_ignore_ascii_case(direction))
+    is_name || (has_company && (is_time || is_date)) || is_direction(word)
+}
+
+fn is_direction(word: &str) -> bool {
+    let bare = word.trim_matches(|c: char| !c.is_alphanumeric());
+    DIRECTIONS.iter().any(|direction| bare.eq_ignore_ascii_case(direction))
 }
 
 /// Of a word such as `fa`, `FAA1`, `0x5`, `$FA` or `FAh`.

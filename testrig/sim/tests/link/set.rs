@@ -320,7 +320,7 @@ fn a_replayed_or_delayed_request_does_nothing() {
     let mut link = installed(drops(Dnp3, Suite::Compact, 9600, 1));
     link.take_carried(Master);
     assert_eq!(set(&mut link, "quiet_s=9"), []);
-    let recorded = link.take_messages(Master);
+    let recorded = octets(&link.take_carried(Master));
     assert_eq!(set(&mut link, "quiet_s=10"), []);
 
     link.take_carried(Master);
@@ -330,12 +330,13 @@ fn a_replayed_or_delayed_request_does_nothing() {
         manage(&mut link, 1, Goal::Change(Change { step: Step::Try, limit_s: 600, values }))
             .is_err()
     );
-    let delayed = link.take_messages(Master).remove(0);
+    let delayed = octets(&link.take_carried(Master));
+    assert!(delayed.len() > 40);
     link.clear_tap(Master);
     link.run_for(seconds(4));
-    for message in [delayed].iter().chain(&recorded) {
-        link.inject(Master, message);
-        link.run_for(ms(500));
+    for piece in [delayed, recorded].concat().chunks(20) {
+        link.inject(Master, piece);
+        link.run_for(ms(30));
         assert_eq!(running(&mut link, 1).max_quiet, seconds(10));
     }
 }
