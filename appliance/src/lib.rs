@@ -7,6 +7,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 pub mod arguments;
+pub mod audit;
 pub mod backup;
 pub mod config;
 pub mod control;
@@ -18,3 +19,4 @@ pub mod port;
 pub mod scada;
 pub mod serial;
 pub mod standby;
+pub mod version;

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use sspp_appliance::arguments::Arguments;
 use sspp_appliance::daemon;
+use sspp_appliance::version::Build;
 
 fn main() -> ExitCode {
-    let outcome = daemon::run(Arguments::parse());
+    let build = Build::new(sspp_commit::commit!());
+    let outcome = daemon::run(build.parse_arguments(), build);
     log::logger().flush();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -8,8 +8,8 @@ use crate::ephemeral::{Ephemeral, HandshakeRole};
 use crate::key::{KEY_LEN, LongTermKey, PresharedKey};
 pub use crate::wire::management_code as code;
 use crate::wire::{
-    Address, CONTROL_HEADER_LEN, ENROLMENT_LABEL, PSK_LABEL, PUBLIC_KEY_LEN, ROTATION_LABEL,
-    STATIC_KEY_LABEL,
+    Address, CONTROL_HEADER_LEN, ENROLMENT_LABEL, FINGERPRINT_LABEL, PSK_LABEL, PUBLIC_KEY_LEN,
+    ROTATION_LABEL, STATIC_KEY_LABEL,
 };
 
 /// A module's part in management.
@@ -97,6 +97,13 @@ pub type EnrolmentTag = [u8; 16];
 pub fn enrolment_tag(key: &dyn LongTermKey, shares: &[Share]) -> Result<EnrolmentTag, CryptoError> {
     let mut whole = [0; KEY_LEN];
     key.derive(&[ENROLMENT_LABEL, shares.as_flattened()].concat(), &mut whole)?;
+    Ok(whole.first_chunk().copied().unwrap_or_default())
+}
+
+/// Names a key, and is of no help in finding it.
+pub fn key_fingerprint(key: &dyn LongTermKey) -> Result<[u8; 8], CryptoError> {
+    let mut whole = [0; KEY_LEN];
+    key.derive(FINGERPRINT_LABEL, &mut whole)?;
     Ok(whole.first_chunk().copied().unwrap_or_default())
 }
 

@@ -126,6 +126,7 @@ pub mod management_code {
     pub const COMMIT: u8 = 4;
     pub const ENROL: u8 = 5;
     pub const REVOKE: u8 = 6;
+    pub const INVENTORY: u8 = 7;
     pub const PENDING: u8 = 0x80;
     pub const FAILED: u8 = 0x81;
     pub const UNKNOWN: u8 = 0x82;
@@ -137,6 +138,7 @@ pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
 pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";
 pub(crate) const ENROLMENT_LABEL: &[u8] = b"SSPP1 enrolment";
+pub(crate) const FINGERPRINT_LABEL: &[u8] = b"SSPP1 fingerprint";
 pub(crate) const GROUP_MASK_LABEL: &[u8] = b"SSPP1 group";
 pub(crate) const BROADCAST_LABEL: &[u8] = b"SSPP1 broadcast";
 

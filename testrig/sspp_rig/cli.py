@@ -5,9 +5,9 @@ import os
 import signal
 import sys
 from importlib import import_module
-from importlib.metadata import version
 
 from .errors import RigError, UsageError
+from .version import describe_version
 
 # Each is a package, with `flags.add_flags` and `command.run`.
 _COMMANDS = {
@@ -35,11 +35,19 @@ _COMMANDS = {
 }
 
 
+class _ShowVersion(argparse.Action):
+    """Unlike argparse's own, it runs git only when it is asked."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(parser.prog, describe_version())
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sspp-rig", description="Tests and measures SSPP units on simulated serial lines."
     )
-    parser.add_argument("--version", action="version", version=f"sspp-rig {version('sspp-rig')}")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="poll a real outstation through a pair, and attack the line")
     for name, (summary, description) in _COMMANDS.items():

@@ -211,9 +211,11 @@ def test_journal_fields_and_events():
     audit = "appliance/src/daemon/audit.rs"
     rows = tables(section("status", "The journal"))[0]
     listed = {field: set(code(row[1])) for row in rows for field in code(row[0])}
-    writers = source(audit) + source("appliance/src/daemon/report.rs")
+    others = ("daemon/report.rs", "daemon/change_log.rs", "audit.rs", "../../tools/src/audit.rs")
+    writers = source(audit) + "".join(source(f"appliance/src/{path}") for path in others)
     assert set(listed) == set(re.findall(r'"(SSPP_\w+)"', writers))
-    assert listed["SSPP_EVENT"] == arms(audit, "event_name")
+    unlimited = set(re.findall(r'"SSPP_EVENT", "(\w+)"', writers))
+    assert listed["SSPP_EVENT"] == arms(audit, "event_name") | unlimited
     # The page gives only examples of these.
     reasons = arms(audit, "refusal_name") | arms("appliance/src/control/drops.rs", "code")
     assert listed["SSPP_REASON"] - reasons == {"refused"}
@@ -228,6 +230,12 @@ def test_json_fields():
     assert sorted(listed) == sorted(map(sorted, structs.values()))
     of_ports = set(code(nodes[-1])[1:]) - {"null"}
     assert of_ports == set(re.findall(r'"(\w+)":', function("tools/src/ports.rs", "as_json")))
+
+
+def test_inventory_fields_and_states():
+    inventory = source("tools/src/inventory.rs")
+    named = re.findall(r'(?m)^ {12}"(\w+)": ', inventory) + re.findall(r'state: "(\w+)"', inventory)
+    assert set(filter(str.isidentifier, code(*section("status", "Inventory")))) == set(named)
 
 
 def test_metrics():

@@ -6,12 +6,14 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sspp_appliance::audit::Change;
 use sspp_appliance::config::{Config, Problem, printable, quoted};
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{SiteStatus, Status};
 use sspp_appliance::control::{self, Reply, Request};
 use sspp_appliance::port::unavailable_ports;
 
+use crate::audit;
 use crate::unit_config::UnitConfig;
 
 /// Longer than a status takes with its probes. Any other request ends by the daemon's own limits.
@@ -82,10 +84,23 @@ impl DaemonSocket {
 
     /// Returns what has changed, once the daemon has taken it.
     pub fn reload(&self) -> Result<String, Box<dyn Error>> {
-        match self.ask(Request::Reload)? {
-            Reply::Reloaded(changes) => Ok(printable(&changes)),
-            other => Err(failure(other)),
+        Ok(self.reload_in_detail()?.0)
+    }
+
+    /// With the old and new values too.
+    pub fn reload_in_detail(&self) -> Result<(String, Vec<Change>), Box<dyn Error>> {
+        let mut replies = self.send(Request::Reload)?;
+        match (replies.next()?, replies.next()) {
+            (Reply::Reloaded(text), Ok(Reply::Changed(values))) => Ok((printable(&text), values)),
+            (Reply::Reloaded(text), _) => Ok((printable(&text), Vec::new())),
+            (other, _) => Err(failure(other)),
         }
+    }
+
+    /// Puts in the journal what this command has had the daemon change.
+    pub fn record(&self, changes: impl IntoIterator<Item = Change>) {
+        let unit = self.control_socket.clone().or_else(|| self.unit.path().ok());
+        audit::record(&unit.unwrap_or_default(), changes);
     }
 
     pub fn path(&self) -> Result<PathBuf, clap::Error> {

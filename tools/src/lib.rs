@@ -2,12 +2,14 @@
 
 #![doc(hidden)]
 
+mod audit;
 mod backup;
 mod check;
 mod daemon_socket;
 pub mod decode;
 mod files;
 mod install;
+mod inventory;
 mod link;
 mod monitor;
 mod pair;
@@ -52,6 +54,8 @@ pub enum Command {
     Check(check::Arguments),
     /// Show a running unit's sites and counters, and the first thing that is wrong
     Status(status::Arguments),
+    /// Ask every site for its software, settings and key fingerprint
+    Inventory(inventory::Arguments),
     /// Check over the line that a site's unit answers. Nothing is sent to its RTU
     Ping(ping::Arguments),
     /// Give the sites new keys over the line, while polling goes on
@@ -74,8 +78,8 @@ pub enum Command {
     Decode(decode::Arguments),
 }
 
-pub fn run() -> ExitCode {
-    let outcome = match Command::parse() {
+pub fn run(command: Command) -> ExitCode {
+    let outcome = match command {
         Command::Pair(arguments) => pair::run(&arguments).map(print),
         Command::Provision(arguments) => provision::run(&arguments).map(print),
         Command::Install(arguments) => install::run(&arguments).map(print),
@@ -86,6 +90,7 @@ pub fn run() -> ExitCode {
             Ok(exit_status) => return exit_status,
             Err(error) => Err(error),
         },
+        Command::Inventory(arguments) => inventory::run(&arguments),
         Command::Backup(arguments) => backup::make::run(&arguments).map(print),
         Command::Restore(arguments) => backup::restore::run(&arguments).map(print),
         Command::Ping(arguments) => ping::run(&arguments),

@@ -10,5 +10,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    Ok(format!("reloaded: {}", arguments.daemon.reload()?))
+    let (summary, changes) = arguments.daemon.reload_in_detail()?;
+    arguments.daemon.record(changes);
+    Ok(format!("reloaded: {summary}"))
 }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use sspp_appliance::audit::Change;
 use sspp_appliance::config::{DAY_S, printable};
 use sspp_appliance::control::status::SiteStatus;
 use sspp_appliance::control::{Reply, Request};
@@ -31,6 +32,16 @@ impl Arguments {
     }
 }
 
+/// Even a rotation that fails may have changed the key, or left a next key.
+fn key_change(daemon: &DaemonSocket, before: &SiteStatus) -> Option<Change> {
+    let after = daemon.status(false).ok()?.sites.into_iter().find(|it| it.unit == before.unit)?;
+    let [old, new] = [before, &after].map(|site| {
+        let fields = [("key_fingerprint", &site.key_fingerprint), ("next_key", &site.next_key)];
+        Vec::from_iter(fields.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))))
+    });
+    (old != new).then(|| Change::new(Some(&before.site), old, new))
+}
+
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let status = arguments.daemon.master_status()?;
     let named = arguments.sites.iter().map(|name| Ok(find_site(&status, Some(name))?.unit));
@@ -40,7 +51,9 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let mut missed = Vec::new();
     for site in &due {
         let name = printable(&site.site);
-        match arguments.daemon.ask(Request::Rotate { unit: site.unit }) {
+        let reply = arguments.daemon.ask(Request::Rotate { unit: site.unit });
+        arguments.daemon.record(key_change(&arguments.daemon, site));
+        match reply {
             Ok(Reply::Rotated) => print(format!("{name}: rotated")),
             other => {
                 print(format!("{name}: missed: {}", other.map_or_else(|error| error, failure)));

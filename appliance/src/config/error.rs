@@ -91,7 +91,7 @@ impl SetupError {
 }
 
 /// A key that was pasted into a config must not reach the log.
-fn without_keys(text: &str) -> String {
+pub fn without_keys(text: &str) -> String {
     const MIN_KEY_DIGITS: usize = 33;
     let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_hexdigit() == b.is_ascii_hexdigit());
     let is_key = |run: &[u8]| run.len() >= MIN_KEY_DIGITS && run.iter().all(u8::is_ascii_hexdigit);

@@ -26,7 +26,7 @@ use crate::keys::{KeyRecord, Secret};
 pub use backup::{BackupConfig, parse_recipients};
 pub use broadcast::{check_broadcast, shortest_safe_broadcast, signed_broadcast_time};
 use document::Document;
-pub use error::{Origin, Problem, SetupError, printable, quoted};
+pub use error::{Origin, Problem, SetupError, printable, quoted, without_keys};
 pub use paths::{
     CONFIG_FILE_NAME, INSTALLED_FOLDER, KEYS_FOLDER, PREPARED_EXTENSION, STORE_FOLDER, folder_of,
     installed_line,

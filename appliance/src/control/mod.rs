@@ -4,13 +4,16 @@
 mod address;
 pub mod drops;
 pub mod finding;
+pub mod inventory;
 mod presence;
 pub mod status;
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Change;
 use crate::keys::{Enrolment, TaggedShare};
 pub use address::{connect, socket_path, with_short_path};
+use inventory::Inventory;
 pub use presence::{is_running, mark_running};
 use status::{BackupStatus, RemoteStatus, Status};
 
@@ -25,6 +28,10 @@ pub enum Request {
         probes: bool,
     },
     FarStatus {
+        unit: u16,
+    },
+    /// A site of an earlier release gives its `FarStatus`.
+    Inventory {
         unit: u16,
     },
     Ping {
@@ -62,6 +69,7 @@ impl Request {
 pub enum Reply {
     Status(Box<Status>),
     FarStatus(RemoteStatus),
+    Inventory(Inventory),
     Pong {
         round_trip_ms: u64,
     },
@@ -70,6 +78,8 @@ pub enum Reply {
     Revoked,
     /// What changed.
     Reloaded(String),
+    /// Follows `Reloaded`, with the old and new values.
+    Changed(Vec<Change>),
     /// None at a field unit.
     Backup(Option<BackupStatus>),
     /// The first of a monitor's replies.

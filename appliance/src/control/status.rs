@@ -11,7 +11,7 @@ use super::finding::{Finding, advice, code};
 use crate::config::{ClearDrop, Config};
 use crate::engine::{
     AddressHealth, Diagnosis, DropCount, DropReason, FarStatus, Peer, Role, Settings, SiteHealth,
-    UnitHealth,
+    UnitHealth, suite_with,
 };
 use crate::scada::ProtocolId;
 
@@ -45,6 +45,8 @@ pub struct SiteStatus {
     pub key_is_overdue: bool,
     pub key_rotations: u32,
     pub next_key: Option<String>,
+    pub key_fingerprint: Option<String>,
+    pub last_contact_age_s: Option<u64>,
     pub frames_to: u64,
     pub frames_from: u64,
     pub sessions_opened: u64,
@@ -121,6 +123,7 @@ pub struct RedundancyStatus {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
+    pub build: Option<String>,
     pub role: String,
     /// At a master unit whose line has another.
     pub redundancy: Option<RedundancyStatus>,
@@ -289,7 +292,7 @@ impl SiteStatus {
         Self {
             site: site_name(peer, settings),
             unit: peer.address.get(),
-            suite: settings.session.suite.to_string(),
+            suite: suite_with(settings, peer.address).to_string(),
             problem: findings
                 .of_key_file(peer.address)
                 .or(diagnosis.map(|diagnosis| findings.of(diagnosis, Some(peer.address)))),
@@ -299,6 +302,8 @@ impl SiteStatus {
             key_is_overdue,
             key_rotations: health.keys.rotations,
             next_key: health.keys.next.filter(|_| is_master).map(|next| next.name().into()),
+            key_fingerprint: health.keys.fingerprints.key.map(|it| it.to_string()),
+            last_contact_age_s: health.since_contact.map(|age| age.as_secs()),
             frames_to: health.counts.frames_to,
             frames_from: health.counts.frames_from,
             sessions_opened: health.counts.sessions,
@@ -346,6 +351,7 @@ impl Status {
         let [plaintext_port, ciphertext_port] = ports;
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
+            build: None,
             role: settings.role.name().into(),
             redundancy: settings.redundancy.map(|role| RedundancyStatus {
                 role: role.name().into(),
@@ -422,6 +428,7 @@ mod tests {
             peer: peer.address,
             diagnosis,
             has_session: true,
+            since_contact: None,
             quiet: None,
             counts: Default::default(),
             keys: Default::default(),

@@ -3,6 +3,7 @@
 mod admission;
 mod attachment;
 mod audit;
+mod change_log;
 mod changes;
 mod confine;
 mod connector;
@@ -34,6 +35,7 @@ use crate::arguments::Arguments;
 use crate::config::printable;
 use crate::control::mark_running;
 use crate::engine::{Engine, Event, Side};
+use crate::version::Build;
 use attachment::Attachment;
 pub use error::DaemonError;
 pub use keyholder::answer_key_requests;
@@ -69,7 +71,7 @@ struct Daemon {
 }
 
 /// Forwards until a signal says to stop. After an error no more frames are sent.
-pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
+pub fn run(arguments: Arguments, build: Build) -> Result<(), DaemonError> {
     system::forbid_core_dumps()?;
     // Its settings and providers cannot be read later.
     openssl::init();
@@ -82,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     if let Some(Err(error)) = arguments.lock_memory.then(system::lock_memory) {
         warn!("memory is not locked: {error}");
     }
-    let (Loaded { config, config_text, keys }, backup) = keyholder.first_load(&arguments)?;
+    let (Loaded { config, config_text, keys, .. }, backup) = keyholder.first_load(&arguments)?;
     // Before the signals are caught, so that they end this wait.
     system::wait_for_entropy()?;
     let stop = system::stop_signal()?;
@@ -103,7 +105,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     confine::line_process(&config).iter().for_each(|warning| warn!("{warning}"));
     let attach = |side| Attachment::open(&config, side, &port_process, &poller, sender.clone());
     let attachments = [attach(Side::Plaintext)?, attach(Side::Ciphertext)?];
-    listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone()))?;
+    listener.into_iter().try_for_each(|listener| server::start(listener, sender.clone(), build))?;
     let key_jobs = keyholder.follow(arguments, move |it| sender.post(Message::Keys(it)))?;
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
@@ -116,6 +118,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
         operator: Operator::new(config, key_jobs),
         supervisor,
     };
+    daemon.engine.build = build;
     daemon.operator.follow_peers(&daemon.engine);
     daemon.operator.note_backup(backup, &mut daemon.reporter, system::now());
     daemon.supervisor.note_ready();

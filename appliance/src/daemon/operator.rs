@@ -16,9 +16,10 @@ use super::wording::{self, Notice};
 use super::{changes, system};
 use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
+use crate::control::inventory::Inventory;
 use crate::control::status::{BackupStatus, PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
-use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Side, Success};
+use crate::engine::{Engine, Event, Failure, Goal, MonitoredFrame, Role, Side, Success, record_of};
 
 /// More could only be a stream of signals, and each would read the same files.
 const MAX_WAITING_RELOADS: usize = 32;
@@ -144,6 +145,7 @@ impl Operator {
         };
         let (unit, goal) = match request {
             Request::FarStatus { unit } => (unit, Goal::Status),
+            Request::Inventory { unit } => (unit, Goal::Inventory),
             Request::Ping { unit } => (unit, Goal::Ping),
             Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Enrol { unit, enrolment } => (unit, Goal::Enrol(enrolment)),
@@ -186,6 +188,7 @@ impl Operator {
         now: Instant,
     ) {
         self.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
+        let values = outcome.as_ref().ok().map(|loaded| Reply::Changed(loaded.changes.clone()));
         let reply = match outcome {
             Ok(Loaded { mut config, keys, .. }) => {
                 config.settings.set_has_standby(keys.len() > 1);
@@ -203,6 +206,7 @@ impl Operator {
         };
         if let Some(Some(client)) = self.awaiting_reloads.pop_front() {
             tell(&client, reply);
+            values.into_iter().for_each(|values| tell(&client, values));
         }
     }
 
@@ -220,6 +224,10 @@ impl Operator {
                     Reply::Pong { round_trip_ms: round_trip.as_millis() as u64 }
                 }
                 Ok(Success::Status(status)) => Reply::FarStatus(status.into()),
+                Ok(Success::Inventory(far)) => {
+                    let record = record_of(engine.settings(), finished.peer);
+                    Reply::Inventory(Inventory::new(far, record))
+                }
                 Ok(Success::Rotated) => Reply::Rotated,
                 Ok(Success::Enrolled(share)) => Reply::Enrolled(share),
                 Ok(Success::Revoked) => Reply::Revoked,

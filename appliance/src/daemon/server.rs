@@ -13,9 +13,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 
 use super::mailbox::{Answer, MailboxSender, Message, Question};
-use super::system;
+use super::{change_log, system};
 use crate::control::status::Status;
 use crate::control::{self, MAX_REQUEST_BYTES, Reply, Request};
+use crate::version::Build;
 
 const MAX_CLIENTS: usize = 16;
 /// For a client to ask, or to make room for a reply.
@@ -44,11 +45,11 @@ pub(super) fn bind(path: &Path) -> io::Result<UnixListener> {
     listener
 }
 
-pub(super) fn start(listener: UnixListener, sender: MailboxSender) -> io::Result<()> {
+pub(super) fn start(listener: UnixListener, sender: MailboxSender, build: Build) -> io::Result<()> {
     let sender = Arc::new(sender);
     let accept = move |stream: io::Result<UnixStream>| {
         let Ok(stream) = stream else { return std::thread::sleep(ACCEPT_PAUSE) };
-        let client = Client { stream, sender: Arc::clone(&sender) };
+        let client = Client { stream, sender: Arc::clone(&sender), build };
         if Arc::strong_count(&sender) > MAX_CLIENTS + 1 {
             client.reply(&Reply::Failed("ssppd has too many clients".into())).ok();
         } else {
@@ -61,6 +62,7 @@ pub(super) fn start(listener: UnixListener, sender: MailboxSender) -> io::Result
 struct Client {
     stream: UnixStream,
     sender: Arc<MailboxSender>,
+    build: Build,
 }
 
 impl Client {
@@ -89,6 +91,7 @@ impl Client {
             Ok(request) => request,
             Err(why) => return self.reply(&Reply::Failed(why)),
         };
+        change_log::log_request(&request, &self.stream);
         if request == (Request::Status { probes: true }) {
             self.probe();
         }
@@ -101,8 +104,9 @@ impl Client {
                 Ok(Answer::Reply(reply)) => self.reply(&reply)?,
                 Ok(Answer::Health(config, health, ports, reload_refusal, backup)) => {
                     let status = Status::new(&config, &health, ports, system::date().as_secs());
-                    let backup = backup.map(|it| *it);
-                    self.reply(&Reply::Status(Status { reload_refusal, backup, ..status }.into()))?;
+                    let (backup, build) = (backup.map(|it| *it), Some(self.build.to_string()));
+                    let status = Status { build, reload_refusal, backup, ..status };
+                    self.reply(&Reply::Status(status.into()))?;
                 }
                 Ok(Answer::Nothing) => {}
                 Err(RecvTimeoutError::Timeout) if !self.has_gone() => {}

@@ -28,6 +28,7 @@ mod device;
 mod diagnosis;
 mod drop_reason;
 mod event;
+mod inventory;
 mod line;
 mod line_settings;
 mod management;
@@ -50,11 +51,13 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Random};
 
 use crate::keys::KeyChanges;
 use crate::scada::Framer;
+use crate::version::Build;
 use activity::Activity;
 use device::Device;
 pub use diagnosis::Diagnosis;
 pub use drop_reason::DropReason;
 pub use event::{Event, Failure};
+pub use inventory::{FarInventory, record_of, suite_with};
 use line::{Line, Modem};
 pub use line_settings::*;
 use management::Management;
@@ -72,6 +75,8 @@ pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCount
 const MAX_EVENTS: usize = 256;
 
 pub struct Engine {
+    /// What it tells its master unit that it was built from.
+    pub build: Build,
     settings: Settings,
     endpoint: Endpoint,
     device: Device,
@@ -100,6 +105,7 @@ impl Engine {
         random.fill(&mut seed)?;
         let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
         let mut engine = Self {
+            build: Build::default(),
             settings: settings.clone(),
             endpoint: Endpoint::new(settings.endpoint_settings(), random),
             device: Device::new(settings),

@@ -5,13 +5,16 @@ use sspp::{Address, Instant};
 
 use super::Engine;
 use super::event::{Event, Failure};
+use super::inventory::FarInventory;
 use super::line_settings::Role;
 use super::management::{FarStatus, Finished, Goal};
 use super::monitor::MonitoredFrame;
+use super::parameter::Values;
 use super::route::Route;
 use super::settings::Settings;
 use super::statistics::{ActiveMaster, UnitHealth};
 use crate::keys::{Done, KeyChange, KeyChanges, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
+use crate::version::release;
 
 impl Engine {
     /// Takes new sites, keys and time limits, and disturbs nothing else. The settings must
@@ -120,20 +123,21 @@ impl Engine {
             return self.management.take_response(peer, &self.endpoint, now);
         }
         let status = far_status(&self.health(now), peer);
-        self.management.take_request(from, status, &mut self.endpoint, now);
+        let inventory = FarInventory {
+            version: release(),
+            build: self.build,
+            fingerprint: self.management.facts(peer).fingerprints.key.unwrap_or_default(),
+            settings: Values::of(&self.settings),
+        };
+        self.management.take_request(from, (status, inventory), &mut self.endpoint, now);
         self.management.server.set_fragmented(is_fragmented);
     }
 }
 
 fn far_status(health: &UnitHealth, master: Address) -> FarStatus {
-    let version = [
-        env!("CARGO_PKG_VERSION_MAJOR"),
-        env!("CARGO_PKG_VERSION_MINOR"),
-        env!("CARGO_PKG_VERSION_PATCH"),
-    ];
     let seconds = |time: std::time::Duration| time.as_secs().min((u32::MAX - 1).into()) as u32;
     FarStatus {
-        version: version.map(|part| part.parse().unwrap_or(u8::MAX)),
+        version: release(),
         diagnosis: health.first_diagnosis(),
         uptime_s: seconds(health.uptime),
         device_quiet_s: health.device_quiet.map(seconds),

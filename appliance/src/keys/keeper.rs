@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use sspp::management::{ManagementRole, Rotation, Share, enrolment_tag};
 use sspp::{Address, CryptoError, PresharedKey, Random};
 
+use super::fingerprint::Fingerprints;
 use super::record::{KeyRecord, NextKey, Purpose, Secret};
 use super::task::{
     Done, Enrolment, Handle, KeyChange, KeyChanges, KeyFacts, KeyFault, KeyOutcome, KeySet,
@@ -67,7 +68,8 @@ impl Entry {
     fn facts(&self) -> KeyFacts {
         let KeyRecord { made_at_s, rotations, ref next, .. } = self.record;
         let next = next.as_ref().map(|next| next.purpose);
-        KeyFacts { made_at_s, rotations, next, edition: self.edition }
+        let fingerprints = Fingerprints::of(&self.record);
+        KeyFacts { made_at_s, rotations, next, fingerprints, edition: self.edition }
     }
 
     fn may_have_stored(&self, found: &KeyRecord) -> bool {

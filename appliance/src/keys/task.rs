@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use sspp::management::{EnrolmentTag, Share};
 use sspp::{Address, LongTermKey};
 
+use super::fingerprint::Fingerprints;
 use super::record::Purpose;
 
 /// Lets the engine use a key without seeing it.
@@ -16,6 +17,7 @@ pub struct KeyFacts {
     pub made_at_s: u64,
     pub rotations: u32,
     pub next: Option<Purpose>,
+    pub fingerprints: Fingerprints,
     /// Changes whenever the keys do.
     pub edition: u64,
 }

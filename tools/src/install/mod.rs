@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use sspp_appliance::config::storage::{PUBLIC_MODE, volatility};
 use sspp_appliance::config::{Problem, quoted};
 
+use crate::audit::Watch;
 use crate::files::live::{self, Access};
 use crate::files::lock::Locks;
 use crate::unit::text::ConfigText;
@@ -90,6 +91,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     live::make_public_folders(&places.config_folder)?;
     locks.take(&places.config_folder)?;
     store.prepare(&mut locks)?;
+    let _watch = Watch::new([config_path.clone()]);
     let (installed, mut text, keys, notes) = read_both()?;
     let config = text.parse()?;
 

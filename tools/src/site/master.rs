@@ -10,6 +10,7 @@ use sspp_appliance::config::{ClearDrop, Config, Problem, installed_line, printab
 use sspp_appliance::control::status::{BackupStatus, site_name};
 use sspp_appliance::engine::{Broadcast, Peer, Role};
 
+use crate::audit::Watch;
 use crate::backup::automatic;
 use crate::daemon_socket::DaemonSocket;
 use crate::files::live::{self, Access, Owner, SECRET_FOLDER_MODE};
@@ -54,6 +55,8 @@ pub struct Master {
     /// Without its keys, so that one site's damaged key does not stop a change to another.
     pub config: Config,
     pub daemon: DaemonSocket,
+    /// It ends before the locks do, so that it sees no other command's changes.
+    watch: Watch,
     locks: Locks,
 }
 
@@ -73,11 +76,12 @@ impl Master {
             let fix = "run the command on the master unit, which holds every site's key";
             return Err(text.error(Problem::new("this is a field unit", fix)).into());
         }
-        Ok(Self { text, config, daemon, locks })
+        Ok(Self { text, config, daemon, watch: Watch::new([path]), locks })
     }
 
     /// For a long job that changes no file here.
     pub fn unlock(&mut self) {
+        self.watch = Watch::default();
         self.locks = Locks::default();
     }
 
@@ -170,7 +174,7 @@ impl Master {
         until_then: &str,
     ) -> Outcome {
         // A rotation that waits for a lock would hold the reload up.
-        self.locks = Locks::default();
+        self.unlock();
         if !self.daemon.is_expected() {
             lines.push(format!(
                 "No ssppd is running at {}, so the change takes effect when it starts.",
@@ -209,7 +213,7 @@ impl Master {
 
     /// Returns the report, with what has become of the backup.
     pub fn back_up(self, mut lines: Vec<String>) -> Outcome {
-        drop(self.locks);
+        drop((self.watch, self.locks));
         match automatic::refresh(&self.text.path, &self.daemon) {
             Some(BackupStatus { error: Some(error), .. }) => {
                 wording::print(wording::report(lines));

@@ -8,6 +8,7 @@ use std::path::Path;
 use sspp::management::Share;
 use sspp::{KEY_LEN, LongTermKey, PresharedKey};
 use sspp_appliance::config::Problem;
+use sspp_appliance::keys::Fingerprint;
 use toml_edit::{DocumentMut, Item, Table};
 
 use crate::unit::text::ConfigText;
@@ -29,6 +30,11 @@ pub fn parse_share(digits: &str) -> Result<Share, Problem> {
             "copy it as `standby prepare` printed it",
         )
     })
+}
+
+/// How the journals of both master units name the new one's public key.
+pub fn fingerprint_field(public_key: &Share) -> Option<(&'static str, Fingerprint)> {
+    Fingerprint::of(public_key).map(|it| ("enrolment_key_fingerprint", it))
 }
 
 /// It is typed at the new unit, so the file itself may travel by any route.

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use sspp::PresharedKey;
 use sspp::management::{Share, enrolment_tag};
+use sspp_appliance::audit::Change;
 use sspp_appliance::config::{Problem, key_file, printable};
 use sspp_appliance::control::{Reply, Request};
 use sspp_appliance::engine::Redundancy;
 use sspp_appliance::keys::{Enrolment, TaggedShare};
 
-use super::answer::{Answer, parse_share};
+use super::answer::{Answer, fingerprint_field, parse_share};
 use crate::daemon_socket::failure;
 use crate::files::{self, NewFile};
 use crate::site::master::{Master, MasterFlags, check_lasting};
@@ -138,6 +139,8 @@ pub fn add(Add { public_key, sites, out }: &Add) -> Result<(), Box<dyn Error>> {
         let enrolment = Enrolment { new_master, date_s };
         match master.daemon.ask(Request::Enrol { unit: peer.address.get(), enrolment })? {
             Reply::Enrolled(TaggedShare { share, tag }) => {
+                let new = fingerprint_field(public_key);
+                master.daemon.record([Change::new(Some(&peer_label(peer)), None, new)]);
                 if tag != enrolment_tag(&key, &[*public_key, share])? {
                     return Err("the answer is not from the holder of the site's key".into());
                 }
@@ -163,8 +166,13 @@ pub fn add(Add { public_key, sites, out }: &Add) -> Result<(), Box<dyn Error>> {
 pub fn revoke(Revoke { sites }: &Revoke) -> Result<(), Box<dyn Error>> {
     let (master, chosen) = sites.open()?;
     at_each(&master, &chosen, ("revoked", "repeat this"), |at| {
-        match master.daemon.ask(Request::Revoke { unit: master.peers()[at].address.get() })? {
-            Reply::Revoked => Ok(()),
+        let peer = &master.peers()[at];
+        match master.daemon.ask(Request::Revoke { unit: peer.address.get() })? {
+            Reply::Revoked => {
+                let new = Some(("other_master", "revoked"));
+                master.daemon.record([Change::new(Some(&peer_label(peer)), None, new)]);
+                Ok(())
+            }
             other => Err(failure(other)),
         }
     })?;

@@ -4,13 +4,15 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 use sspp::management::{ManagementRole, Rotation};
+use sspp_appliance::audit::Change;
 use sspp_appliance::config::{Config, Origin, Problem, key_file};
 use sspp_appliance::daemon::SystemRandom;
 use sspp_appliance::engine::Peer;
 use sspp_appliance::keys::KeyRecord;
 use toml_edit::DocumentMut;
 
-use super::answer::Answer;
+use super::answer::{Answer, fingerprint_field};
+use crate::audit;
 use crate::files::{self, NewFile, live};
 use crate::site::master::{Master, MasterFlags, check_lasting};
 use crate::sites::{Mode, Site};
@@ -56,7 +58,10 @@ fn read_private_key(folder: &Path) -> Result<KeyRecord, Box<dyn Error>> {
 pub fn prepare(Prepare { out }: &Prepare) -> Outcome {
     let path = out.join(PRIVATE_KEY_NAME);
     if path.symlink_metadata().is_err() {
-        files::write_all(&[NewFile::key(path, &unit::new_key()?)], false)?;
+        let record = unit::new_key()?;
+        let new = fingerprint_field(&Rotation::with_secret(&record.key)?.share());
+        files::write_all(&[NewFile::key(path, &record)], false)?;
+        audit::record(&out.join(CONFIG_FILE_NAME), [Change::new(None, None, new)]);
     }
     let public_key = hex::encode(Rotation::with_secret(&read_private_key(out)?.key)?.share());
     Ok(wording::report([

@@ -2,7 +2,7 @@
 
 mod lines;
 mod metrics;
-mod screen;
+pub mod screen;
 
 use std::fs::Permissions;
 use std::io::Write;

@@ -18,7 +18,7 @@ const MAX_ROWS: usize = 14;
 const MAX_ADDRESS_ROWS: usize = 8;
 const MAX_DROP_ROWS: usize = 4;
 
-fn span(seconds: u64) -> String {
+pub fn span(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{seconds} s"),
         120..7200 => format!("{} min", seconds / 60),
@@ -27,7 +27,7 @@ fn span(seconds: u64) -> String {
     }
 }
 
-fn ago(age_s: Option<u64>) -> String {
+pub fn ago(age_s: Option<u64>) -> String {
     age_s.map_or("never".into(), |age_s| format!("{} ago", span(age_s)))
 }
 

@@ -51,7 +51,8 @@ fn opening() -> [Conditional; 2] {
 }
 
 pub(super) fn restrict_line() -> Result<(), SeccompError> {
-    restrict(&[ALL, LINE], [terminal_requests()])
+    let asking_who_connected = ("getsockopt", masked(2, (i32::MAX, libc::SO_PEERCRED)));
+    restrict(&[ALL, LINE], [terminal_requests(), asking_who_connected])
 }
 
 pub(super) fn restrict_ports(connects: bool) -> Result<(), SeccompError> {

@@ -12,8 +12,10 @@ use sspp::{CryptoError, KEY_LEN, LongTermKey};
 
 use super::wire::{self, Job, KeyId, Load, Outcome, Report};
 use crate::arguments::Arguments;
+use crate::audit::Change;
 use crate::config::{Config, SetupError};
 use crate::control::status::BackupStatus;
+use crate::daemon::change_log::ChangeLog;
 use crate::daemon::error::DaemonError;
 use crate::daemon::{ipc, system};
 use crate::keys::{Handle, KeyChanges, KeyOutcome};
@@ -53,6 +55,8 @@ pub struct Loaded {
     pub config: Config,
     pub config_text: String,
     pub keys: KeyChanges,
+    /// Since the last load.
+    pub changes: Vec<Change>,
 }
 
 /// One for each job, in order, and before each a `Backup`.
@@ -68,6 +72,8 @@ pub enum Response {
 struct Reader {
     outcomes: BufReader<UnixStream>,
     derivations: Arc<UnixStream>,
+    /// Here, because the event loop has no time to compare configs.
+    change_log: ChangeLog,
 }
 
 impl Reader {
@@ -79,7 +85,11 @@ impl Reader {
         };
         let response = match outcome {
             Outcome::BackupRefreshed => Response::BackupRefreshed,
-            Outcome::Key(outcome, problem) => Response::Key(outcome.map(handle), problem),
+            Outcome::Key(outcome, problem) => {
+                let outcome = outcome.map(handle);
+                self.change_log.on_key_outcome(&outcome);
+                Response::Key(outcome, problem)
+            }
             Outcome::Load(Err(error)) => Response::Load(Box::new(Err(SetupError::relayed(error)))),
             Outcome::Load(Ok(Load { config_text, keys, unusable_keys, warnings })) => {
                 warnings.iter().for_each(|warning| warn!("{warning}"));
@@ -87,6 +97,7 @@ impl Reader {
                     keys.into_iter().map(|(peer, change)| (peer, change.map(handle))).collect();
                 let config = arguments.parse_without_keys(&config_text);
                 Response::Load(Box::new(config.map(|config| Loaded {
+                    changes: self.change_log.on_load(&config, &config_text, &keys),
                     config: Config { unusable_keys, ..config },
                     config_text,
                     keys,
@@ -107,8 +118,11 @@ impl Keyholder {
     pub(super) fn new(process: Pid, derivations: UnixStream, jobs: UnixStream) -> io::Result<Self> {
         derivations.set_read_timeout(Some(DERIVATION_TIMEOUT))?;
         derivations.set_write_timeout(Some(DERIVATION_TIMEOUT))?;
-        let reader =
-            Reader { outcomes: BufReader::new(jobs.try_clone()?), derivations: derivations.into() };
+        let reader = Reader {
+            outcomes: BufReader::new(jobs.try_clone()?),
+            derivations: derivations.into(),
+            change_log: ChangeLog::default(),
+        };
         Ok(Self { process, jobs, reader: Some(reader) })
     }
 

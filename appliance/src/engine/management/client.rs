@@ -11,6 +11,7 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Spread};
 use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
 use crate::engine::event::Failure;
+use crate::engine::inventory::FarInventory;
 use crate::engine::line::ManagementMessage;
 use crate::engine::settings::Settings;
 use crate::keys::{Done, Enrolment, KeyFault, KeyOutcome, TaggedShare, Work};
@@ -32,6 +33,8 @@ const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(600);
 pub enum Goal {
     Ping,
     Status,
+    /// A site that does not know the request gives its status instead.
+    Inventory,
     /// A ping that is tried only once. With no session, it draws out which key the site has.
     Probe,
     Rotate,
@@ -45,6 +48,7 @@ pub enum Goal {
 pub enum Success {
     Pong { round_trip: Duration },
     Status(FarStatus),
+    Inventory(FarInventory),
     Rotated,
     Enrolled(TaggedShare),
     Revoked,
@@ -223,6 +227,7 @@ impl Client {
             match job.goal {
                 Goal::Ping | Goal::Probe => job.send(Request::Ping, now),
                 Goal::Status => job.send(Request::Status, now),
+                Goal::Inventory => job.send(Request::Inventory, now),
                 Goal::Enrol(enrolment) => job.send(Request::Enrol(enrolment), now),
                 Goal::Revoke => job.send(Request::Revoke, now),
                 // Its answer shows that the site has left the old session.
@@ -409,6 +414,8 @@ impl Client {
                 Ok(Success::Pong { round_trip: now.since(at) })
             }
             (Request::Status, Some(Response::Status(status))) => Ok(Success::Status(status)),
+            (Request::Inventory, Some(Response::Inventory(it))) => Ok(Success::Inventory(it)),
+            (Request::Inventory, Some(Response::Unknown)) => return job.send(Request::Status, now),
             (Request::Enrol(_), Some(Response::Enrolled(share))) => Ok(Success::Enrolled(share)),
             (Request::Revoke, Some(Response::Revoked)) => Ok(Success::Revoked),
             (Request::Propose(_), Some(Response::Offer(share))) => {

@@ -13,6 +13,7 @@ use sspp::{Address, CryptoError, Endpoint, Instant};
 
 use super::activity::Activity;
 use super::event::{Event, Failure};
+use super::inventory::FarInventory;
 use super::line::ManagementMessage;
 use super::line_settings::Role;
 use super::settings::Settings;
@@ -155,7 +156,7 @@ impl Management {
     pub fn take_request(
         &mut self,
         from: (Address, KeyChoice),
-        status: FarStatus,
+        status: (FarStatus, FarInventory),
         endpoint: &mut Endpoint,
         now: Instant,
     ) {

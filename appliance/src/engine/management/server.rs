@@ -5,6 +5,7 @@ use sspp::{Address, CryptoError, Endpoint, Instant};
 
 use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
+use crate::engine::inventory::FarInventory;
 use crate::engine::line::ManagementMessage;
 use crate::keys::{Done, KeyOutcome, Work};
 
@@ -30,7 +31,7 @@ impl Server {
     pub fn take_request(
         &mut self,
         (master, key): (Address, KeyChoice),
-        status: FarStatus,
+        (status, inventory): (FarStatus, FarInventory),
         tasks: &mut Tasks,
         endpoint: &mut Endpoint,
         now: Instant,
@@ -51,6 +52,7 @@ impl Server {
         let response = match (request, key) {
             (Some(Request::Ping), KeyChoice::Current) => Response::Pong,
             (Some(Request::Status), KeyChoice::Current) => Response::Status(status),
+            (Some(Request::Inventory), KeyChoice::Current) => Response::Inventory(inventory),
             (Some(request @ Request::Propose(proposal)), KeyChoice::Current) => {
                 work_on(request, Work::Offer(proposal))
             }

@@ -3,6 +3,7 @@
 use sspp::management::{KeyChoice, Share, code};
 
 use crate::engine::diagnosis::Diagnosis;
+use crate::engine::inventory::FarInventory;
 use crate::keys::{Enrolment, KeyFault, Proposal, TaggedShare};
 
 const HAS_OTHER_MASTER: u8 = 0x01;
@@ -11,6 +12,7 @@ const HAS_OTHER_MASTER: u8 = 0x01;
 pub(super) enum Request {
     Ping,
     Status,
+    Inventory,
     Propose(Proposal),
     Commit,
     Enrol(Enrolment),
@@ -40,6 +42,7 @@ pub struct FarStatus {
 pub(super) enum Response {
     Pong,
     Status(FarStatus),
+    Inventory(FarInventory),
     Offer(Share),
     Committed,
     Enrolled(TaggedShare),
@@ -74,6 +77,7 @@ impl Request {
         match self {
             Self::Ping => vec![code::PING],
             Self::Status => vec![code::STATUS],
+            Self::Inventory => vec![code::INVENTORY],
             Self::Propose(Proposal { share, date_s }) => {
                 [&[code::PROPOSE][..], &share, &date_s.to_be_bytes()].concat()
             }
@@ -90,6 +94,7 @@ impl Request {
         Some(match take(text)? {
             [code::PING] => Self::Ping,
             [code::STATUS] => Self::Status,
+            [code::INVENTORY] => Self::Inventory,
             [code::PROPOSE] => {
                 Self::Propose(Proposal { share: take(text)?, date_s: take_u32(text)? })
             }
@@ -147,6 +152,7 @@ impl Response {
         match self {
             Self::Pong => vec![code::PING],
             Self::Status(status) => [&[code::STATUS], &status.encode()[..]].concat(),
+            Self::Inventory(inventory) => [&[code::INVENTORY], &inventory.encode()[..]].concat(),
             Self::Offer(share) => [&[code::PROPOSE], &share[..]].concat(),
             Self::Committed => vec![code::COMMIT],
             Self::Enrolled(TaggedShare { share, tag }) => {
@@ -164,6 +170,7 @@ impl Response {
         Some(match take(text)? {
             [code::PING] => Self::Pong,
             [code::STATUS] => Self::Status(FarStatus::decode(text)?),
+            [code::INVENTORY] => Self::Inventory(FarInventory::decode(text)?),
             [code::PROPOSE] => Self::Offer(take(text)?),
             [code::COMMIT] => Self::Committed,
             [code::ENROL] => Self::Enrolled(take_tagged(text)?),
@@ -193,6 +200,7 @@ mod tests {
         for (request, digits) in [
             (Request::Ping, "01".into()),
             (Request::Status, "02".into()),
+            (Request::Inventory, "07".into()),
             (Request::Propose(proposal), format!("03{share}01020304")),
             (Request::Commit, "04".into()),
             (Request::Enrol(enrolment), format!("05{share}{tag}01020304")),

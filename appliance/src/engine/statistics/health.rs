@@ -39,6 +39,8 @@ pub struct SiteHealth {
     pub has_session: bool,
     /// Since its last authentic frame.
     pub quiet: Option<Duration>,
+    /// Since its last authentic message of any kind.
+    pub since_contact: Option<Duration>,
     pub counts: SiteCounts,
     /// By `compact-delta`.
     pub saved_octets: u64,
@@ -247,6 +249,7 @@ impl Statistics {
                 diagnosis: diagnosis.filter(|_| master.is_none_or(|it| it == peer)),
                 has_session,
                 quiet: site.last_frame_at.map(|at| now.since(at)),
+                since_contact: site.last_heard_at.map(|at| now.since(at)),
                 counts: site.counts,
                 saved_octets: endpoint.saved_octets(peer),
                 keys,

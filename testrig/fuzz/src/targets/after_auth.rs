@@ -141,7 +141,13 @@ impl Run {
                 endpoint.send_control_to(victim, control, now, &mut line)?;
             }
             Step::Operator => {
-                let goal = input.pick(&[Goal::Ping, Goal::Status, Goal::Rotate, Goal::Probe]);
+                let goal = input.pick(&[
+                    Goal::Ping,
+                    Goal::Status,
+                    Goal::Rotate,
+                    Goal::Probe,
+                    Goal::Inventory,
+                ]);
                 let rogue = self.link.settings(end).peers[0].address;
                 self.link.operate(end, |engine, _| engine.request(rogue, goal).ok());
                 return Ok(line);

@@ -109,7 +109,12 @@ fn so_does_a_management_request_to_a_polled_site_or_an_idle_one(suite: Suite) {
     each_line(suite, |spec, stations| {
         let mut link = polled(spec);
         let last = link.stations().end - 1;
-        let mut jobs = vec![(1, Goal::Ping), (last, Goal::Status), (last, Goal::Rotate)];
+        let mut jobs = vec![
+            (1, Goal::Ping),
+            (last, Goal::Inventory),
+            (last, Goal::Status),
+            (last, Goal::Rotate),
+        ];
         let mut is_waiting = false;
         poll_flat_out(&mut link, stations, |link| {
             for finished in link.take_finished() {

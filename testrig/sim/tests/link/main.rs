@@ -15,6 +15,7 @@ mod half_duplex;
 mod handshake;
 mod hostile_line;
 mod iec101;
+mod inventory;
 mod late_reply;
 mod like_a_cable;
 mod line;

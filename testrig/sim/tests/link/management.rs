@@ -42,7 +42,7 @@ fn management_requests_take_turns_with_polls_that_never_pause_and_cost_none() {
             // Enough to show that the master never pauses.
             let usual = (0..10).map(|_| poll(&mut link, 1).unwrap()).max().unwrap();
             let limit = usual + link.settings(Master).session.handshake_time() * 2;
-            for goal in [Goal::Ping, Goal::Status, Goal::Rotate] {
+            for goal in [Goal::Ping, Goal::Status, Goal::Inventory, Goal::Rotate] {
                 let result = manage_while(&mut link, 1, goal, |link| {
                     let took = poll_within(link, stations.next().unwrap(), limit);
                     assert!(took.is_some(), "{protocol:?} {suite} {goal:?}");
