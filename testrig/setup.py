@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import Distribution, setup
@@ -42,6 +43,8 @@ class BuildWithPrograms(build_py):
             folder.mkdir()
             for program in built_programs():
                 shutil.copy(program, folder)
+            commit = subprocess.check_output(["sh", WORKSPACE / "tools/commit/commit.sh"])
+            folder.with_name("commit.txt").write_bytes(commit)
 
 
 class WheelForAnyPython(bdist_wheel):
@@ -49,6 +52,14 @@ class WheelForAnyPython(bdist_wheel):
 
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
+
+    def write_wheelfile(self, wheelfile_base: str, *others: str) -> None:
+        """Adds the SBOM of the programs, and their dependencies' licences."""
+        super().write_wheelfile(wheelfile_base, *others)
+        programs = [path.name for path in Path(self.bdist_dir, "sspp_rig", "bin").iterdir()]
+        package = ["--package", self.distribution.get_name(), self.distribution.get_version()]
+        script, out = WORKSPACE / "tools/packaging/sbom.py", Path(wheelfile_base, "sboms")
+        subprocess.run([sys.executable, script, *programs, *package, "--out", out], check=True)
 
 
 class PlatformDistribution(Distribution):

@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from operating import ROOT, read_csv
+from operating import ROOT, read_csv, run_rig
+from sboms import check_sbom
 
 from sspp_rig import binaries
 
@@ -41,6 +42,11 @@ def test_from_a_wheel(tmp_path):
     subprocess.run([*pip_wheel, "-w", tmp_path, ROOT / "testrig"], check=True)
     (wheel,) = tmp_path.glob("sspp_rig-*-py3-none-linux_*.whl")
     install_and_sweep(wheel, tmp_path)
+    (installed,) = tmp_path.glob("venv/lib/*/site-packages")
+    (sboms,) = installed.glob("sspp_rig-*.dist-info/sboms")
+    assert "sspp-sim" in check_sbom(sboms, list(installed.glob("sspp_rig/bin/*")))
+    version = subprocess.check_output([tmp_path / "venv/bin/sspp-rig", "--version"], text=True)
+    assert version == run_rig("--version").stdout
 
 
 @pytest.mark.long

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from debs import Deb, output_of
 from operating import ROOT
+from sboms import check_sbom
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -64,6 +65,10 @@ def test_the_package_is_complete(deb):
     units = "".join(unit.read_text() for unit in (deb.root / "lib/systemd/system").iterdir())
     programs = re.findall(r"^Exec\w+=[-+]*/(\S+)", units, re.MULTILINE)
     assert {(deb.root / program).stat().st_mode & 0o777 for program in programs} == {0o755}
+
+    crates = check_sbom(deb.root / "usr/share/doc/sspp", list((deb.root / "usr/bin").iterdir()))
+    assert {"ssppctl", "sspp-appliance", "openssl", "rust-std"} < set(crates)
+    assert not {"sspp-sim", "clap_mangen", "serde_derive", "cc"} & set(crates)
 
     examples = deb.root / "usr/share/doc/sspp/examples"
     for example in (ROOT / "configs").rglob("*.toml"):

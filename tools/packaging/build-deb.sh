@@ -49,9 +49,9 @@ add_documents() {
     cargo run --quiet --locked --profile "${SSPP_MANUALS_PROFILE:-dev}" --example manuals -- \
         "$root/usr/share" --date "$(date -u -d "@$epoch" +%F)"
     tools/packaging/install-manual.sh "$docs"
-    cargo tree --locked --target "$rust_target" -p ssppctl -e normal,no-proc-macro --prefix none \
-        --no-dedupe --format '{p}: {l}' >"$work/crates"
-    grep -v '^sspp' "$work/crates" | sort -u | cat tools/packaging/debian/copyright - >"$docs/copyright"
+    python3 tools/packaging/sbom.py ssppd ssppctl --package sspp "$version" --target "$rust_target" \
+        --out "$docs"
+    install -m 644 tools/packaging/debian/copyright "$docs"
     printf 'sspp (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
         "$version" "$maintainer" "$(date -u -R -d "@$epoch")" >"$work/debian/changelog"
     gzip -9n <"$work/debian/changelog" >"$docs/changelog.gz"
