@@ -53,7 +53,7 @@ impl Daemon<'_> {
 
     fn own(&self, task: Option<Task>) -> Result<(Option<Verdict>, Values), Box<dyn Error>> {
         match self.socket.ask(Request::ChangeOwn(task))? {
-            Reply::ChangedOwn(verdict, values) => Ok((verdict, values)),
+            Reply::OwnVerdict(verdict, values) => Ok((verdict, values)),
             other => Err(failure(other)),
         }
     }
@@ -73,7 +73,7 @@ impl Master for Daemon<'_> {
 
     fn ask_site(&mut self, site: Address, change: Change) -> Result<Verdict, Silence> {
         match self.socket.ask(Request::Change { unit: site.get(), change }) {
-            Ok(Reply::Changed(verdict)) => Ok(verdict),
+            Ok(Reply::Verdict(verdict)) => Ok(verdict),
             other => Err(other.map_or_else(|error| error, failure).to_string()),
         }
     }

@@ -4,14 +4,17 @@
 mod address;
 pub mod drops;
 pub mod finding;
+pub mod inventory;
 mod presence;
 pub mod status;
 
 use serde::{Deserialize, Serialize};
 
+use crate::audit;
 use crate::engine::{Change, Task, Values, Verdict};
 use crate::keys::{Enrolment, TaggedShare};
 pub use address::{connect, socket_path, with_short_path};
+use inventory::Inventory;
 pub use presence::{is_running, mark_running};
 use status::{BackupStatus, RemoteStatus, Status};
 
@@ -26,6 +29,10 @@ pub enum Request {
         probes: bool,
     },
     FarStatus {
+        unit: u16,
+    },
+    /// A site of an earlier release gives its `FarStatus`.
+    Inventory {
         unit: u16,
     },
     Ping {
@@ -70,17 +77,20 @@ impl Request {
 pub enum Reply {
     Status(Box<Status>),
     FarStatus(RemoteStatus),
+    Inventory(Inventory),
     Pong {
         round_trip_ms: u64,
     },
     Rotated,
     Enrolled(TaggedShare),
     Revoked,
-    Changed(Verdict),
+    Verdict(Verdict),
     /// With no verdict, ask again.
-    ChangedOwn(Option<Verdict>, Values),
+    OwnVerdict(Option<Verdict>, Values),
     /// What changed.
     Reloaded(String),
+    /// Follows `Reloaded`, with the old and new values.
+    Changed(Vec<audit::Change>),
     /// None at a field unit.
     Backup(Option<BackupStatus>),
     /// The first of a monitor's replies.

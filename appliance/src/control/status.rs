@@ -45,6 +45,8 @@ pub struct SiteStatus {
     pub key_is_overdue: bool,
     pub key_rotations: u32,
     pub next_key: Option<String>,
+    pub key_fingerprint: Option<String>,
+    pub last_contact_age_s: Option<u64>,
     pub frames_to: u64,
     pub frames_from: u64,
     pub sessions_opened: u64,
@@ -121,6 +123,7 @@ pub struct RedundancyStatus {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
+    pub build: Option<String>,
     pub role: String,
     /// At a master unit whose line has another.
     pub redundancy: Option<RedundancyStatus>,
@@ -299,6 +302,8 @@ impl SiteStatus {
             key_is_overdue,
             key_rotations: health.keys.rotations,
             next_key: health.keys.next.filter(|_| is_master).map(|next| next.name().into()),
+            key_fingerprint: health.keys.fingerprints.key.map(|it| it.to_string()),
+            last_contact_age_s: health.since_contact.map(|age| age.as_secs()),
             frames_to: health.counts.frames_to,
             frames_from: health.counts.frames_from,
             sessions_opened: health.counts.sessions,
@@ -346,6 +351,7 @@ impl Status {
         let [plaintext_port, ciphertext_port] = ports;
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
+            build: None,
             role: settings.role.name().into(),
             redundancy: settings.redundancy.map(|role| RedundancyStatus {
                 role: role.name().into(),
@@ -423,6 +429,7 @@ mod tests {
             peer: peer.address,
             diagnosis,
             has_session: true,
+            since_contact: None,
             quiet: None,
             counts: Default::default(),
             keys: Default::default(),

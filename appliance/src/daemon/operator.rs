@@ -16,6 +16,7 @@ use super::wording::{self, Notice};
 use super::{changes, system};
 use crate::config::{Config, DAY_S, SetupError};
 use crate::control::finding::{Finding, describe_failure};
+use crate::control::inventory::Inventory;
 use crate::control::status::{BackupStatus, PortStatus, key_age, site_name};
 use crate::control::{Observation, Reply, Request};
 use crate::engine::{
@@ -151,6 +152,7 @@ impl Operator {
         };
         let (unit, goal) = match request {
             Request::FarStatus { unit } => (unit, Goal::Status),
+            Request::Inventory { unit } => (unit, Goal::Inventory),
             Request::Ping { unit } => (unit, Goal::Ping),
             Request::Rotate { unit } => (unit, Goal::Rotate),
             Request::Enrol { unit, enrolment } => (unit, Goal::Enrol(enrolment)),
@@ -158,7 +160,7 @@ impl Operator {
             Request::Change { unit, change } => (unit, Goal::Change(change)),
             Request::ChangeOwn(task) => {
                 let verdict = task.and_then(|task| engine.change(task, now));
-                return tell(&client, Reply::ChangedOwn(verdict, Values::of(engine.settings())));
+                return tell(&client, Reply::OwnVerdict(verdict, Values::of(engine.settings())));
             }
             Request::Status { .. } => {
                 let (config, refusal) = (Arc::clone(&self.config), self.reload_refusal.clone());
@@ -198,6 +200,7 @@ impl Operator {
         now: Instant,
     ) {
         self.reload_refusal = outcome.as_ref().err().map(SetupError::to_string);
+        let values = outcome.as_ref().ok().map(|loaded| Reply::Changed(loaded.changes.clone()));
         let reply = match outcome {
             Ok(Loaded { mut config, keys, .. }) => {
                 config.settings.set_has_standby(keys.len() > 1);
@@ -215,6 +218,7 @@ impl Operator {
         };
         if let Some(Some(client)) = self.awaiting_reloads.pop_front() {
             tell(&client, reply);
+            values.into_iter().for_each(|values| tell(&client, values));
         }
     }
 
@@ -235,10 +239,14 @@ impl Operator {
                     Reply::Pong { round_trip_ms: round_trip.as_millis() as u64 }
                 }
                 Ok(Success::Status(status)) => Reply::FarStatus(status.into()),
+                Ok(Success::Inventory(far)) => {
+                    let record = engine.record_of(finished.peer);
+                    Reply::Inventory(Inventory::new(far, record))
+                }
                 Ok(Success::Rotated) => Reply::Rotated,
                 Ok(Success::Enrolled(share)) => Reply::Enrolled(share),
                 Ok(Success::Revoked) => Reply::Revoked,
-                Ok(Success::Changed(verdict)) => Reply::Changed(verdict),
+                Ok(Success::Changed(verdict)) => Reply::Verdict(verdict),
                 Err(failure) => {
                     let problem = self.key_file_problem.take();
                     let problem = problem.filter(|_| matches!(failure, Failure::OwnKeys(_)));

@@ -29,6 +29,7 @@ mod device;
 mod diagnosis;
 mod drop_reason;
 mod event;
+mod inventory;
 mod line;
 mod line_settings;
 mod management;
@@ -52,6 +53,7 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Random};
 
 use crate::keys::KeyChanges;
 use crate::scada::Framer;
+use crate::version::Build;
 use activity::Activity;
 use change::Changes;
 pub use change::{Change, Edit, Edited, Objection, Rejection, Stage, Step, Task, Verdict};
@@ -59,6 +61,7 @@ use device::Device;
 pub use diagnosis::Diagnosis;
 pub use drop_reason::DropReason;
 pub use event::{Event, Failure};
+pub use inventory::FarInventory;
 use line::{Line, Modem};
 pub use line_settings::*;
 use management::Management;
@@ -76,6 +79,8 @@ pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCount
 const MAX_EVENTS: usize = 256;
 
 pub struct Engine {
+    /// What it tells its master unit that it was built from.
+    pub build: Build,
     settings: Settings,
     settings_edition: u64,
     changes: Changes,
@@ -107,6 +112,7 @@ impl Engine {
         random.fill(&mut seed)?;
         let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
         let mut engine = Self {
+            build: Build::default(),
             settings: settings.clone(),
             settings_edition: 0,
             changes: Changes::new(settings, rng.clone().fork()),

@@ -6,16 +6,28 @@ use sspp::{Address, Instant};
 use super::Engine;
 use super::change::Task;
 use super::event::{Event, Failure};
+use super::inventory::FarInventory;
 use super::line_settings::Role;
 use super::management::{FarStatus, Finished, Goal};
 use super::monitor::MonitoredFrame;
+use super::parameter::{Parameter, Values};
 use super::settings::Settings;
 use super::statistics::{ActiveMaster, UnitHealth};
 use crate::keys::{Done, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
+use crate::version::release;
 
 impl Engine {
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// What a master unit has on record for a site. Each unit's plaintext port is its own affair.
+    pub fn record_of(&self, peer: Address) -> Values {
+        let (mut settings, protection) = (self.settings.clone(), self.endpoint.protection(peer));
+        settings.session.suite = protection.suite();
+        settings.session.compact_tag_len = protection.tag_len();
+        let is_shared = |(it, _): &(Parameter, u32)| !it.name().starts_with("plaintext.");
+        Values::of(&settings).iter().filter(is_shared).collect()
     }
 
     pub fn health(&self, now: Instant) -> UnitHealth {
@@ -100,7 +112,13 @@ impl Engine {
             return;
         }
         let status = far_status(&self.health(now), peer);
-        self.management.take_request(from, status, &mut self.endpoint, now);
+        let inventory = FarInventory {
+            version: release(),
+            build: self.build,
+            fingerprint: self.management.facts(peer).fingerprints.key.unwrap_or_default(),
+            settings: Values::of(&self.settings),
+        };
+        self.management.take_request(from, (status, inventory), &mut self.endpoint, now);
         self.management.server.set_fragmented(is_fragmented);
         if let Some(change) = self.management.server.asked_change() {
             let verdict = || self.changes.take(Task::Change(change), now);
@@ -110,14 +128,9 @@ impl Engine {
 }
 
 fn far_status(health: &UnitHealth, master: Address) -> FarStatus {
-    let version = [
-        env!("CARGO_PKG_VERSION_MAJOR"),
-        env!("CARGO_PKG_VERSION_MINOR"),
-        env!("CARGO_PKG_VERSION_PATCH"),
-    ];
     let seconds = |time: std::time::Duration| time.as_secs().min((u32::MAX - 1).into()) as u32;
     FarStatus {
-        version: version.map(|part| part.parse().unwrap_or(u8::MAX)),
+        version: release(),
         diagnosis: health.first_diagnosis(),
         uptime_s: seconds(health.uptime),
         device_quiet_s: health.device_quiet.map(seconds),

@@ -12,6 +12,7 @@ use super::tasks::{STORAGE_GRACE, Tasks};
 use super::text::{FarStatus, Request, Response};
 use crate::engine::change::{Change, Verdict};
 use crate::engine::event::Failure;
+use crate::engine::inventory::FarInventory;
 use crate::engine::line::ManagementMessage;
 use crate::engine::settings::Settings;
 use crate::keys::{Done, Enrolment, KeyFault, KeyOutcome, TaggedShare, Work};
@@ -33,6 +34,8 @@ const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(600);
 pub enum Goal {
     Ping,
     Status,
+    /// A site that does not know the request gives its status instead.
+    Inventory,
     /// A ping that is tried only once. With no session, it draws out which key the site has.
     Probe,
     Rotate,
@@ -48,6 +51,7 @@ pub enum Goal {
 pub enum Success {
     Pong { round_trip: Duration },
     Status(FarStatus),
+    Inventory(FarInventory),
     Rotated,
     Enrolled(TaggedShare),
     Revoked,
@@ -231,6 +235,7 @@ impl Client {
             match job.goal {
                 Goal::Ping | Goal::Probe => job.send(Request::Ping, now),
                 Goal::Status => job.send(Request::Status, now),
+                Goal::Inventory => job.send(Request::Inventory, now),
                 Goal::Enrol(enrolment) => job.send(Request::Enrol(enrolment), now),
                 Goal::Revoke => job.send(Request::Revoke, now),
                 Goal::Change(change) => job.send(Request::Change(change), now),
@@ -418,6 +423,8 @@ impl Client {
                 Ok(Success::Pong { round_trip: now.since(at) })
             }
             (Request::Status, Some(Response::Status(status))) => Ok(Success::Status(status)),
+            (Request::Inventory, Some(Response::Inventory(it))) => Ok(Success::Inventory(it)),
+            (Request::Inventory, Some(Response::Unknown)) => return job.send(Request::Status, now),
             (Request::Enrol(_), Some(Response::Enrolled(share))) => Ok(Success::Enrolled(share)),
             (Request::Revoke, Some(Response::Revoked)) => Ok(Success::Revoked),
             (Request::Change(_), Some(Response::Changed(it))) => Ok(Success::Changed(it)),

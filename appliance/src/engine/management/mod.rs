@@ -14,6 +14,7 @@ use sspp::{Address, CryptoError, Endpoint, Instant};
 use super::activity::Activity;
 use super::change::Verdict;
 use super::event::{Event, Failure};
+use super::inventory::FarInventory;
 use super::line::ManagementMessage;
 use super::line_settings::Role;
 use super::parameter::Values;
@@ -174,7 +175,7 @@ impl Management {
     pub fn take_request(
         &mut self,
         from: (Address, KeyChoice),
-        status: FarStatus,
+        status: (FarStatus, FarInventory),
         endpoint: &mut Endpoint,
         now: Instant,
     ) {

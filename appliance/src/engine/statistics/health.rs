@@ -40,6 +40,8 @@ pub struct SiteHealth {
     pub protection: Protection,
     /// Since its last authentic frame.
     pub quiet: Option<Duration>,
+    /// Since its last authentic message of any kind.
+    pub since_contact: Option<Duration>,
     pub counts: SiteCounts,
     /// By `compact-delta`.
     pub saved_octets: u64,
@@ -249,6 +251,7 @@ impl Statistics {
                 has_session,
                 protection: endpoint.protection(peer),
                 quiet: site.last_frame_at.map(|at| now.since(at)),
+                since_contact: site.last_heard_at.map(|at| now.since(at)),
                 counts: site.counts,
                 saved_octets: endpoint.saved_octets(peer),
                 keys,
