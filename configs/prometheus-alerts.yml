@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: "Line {{ $labels.line }} is noisy, or someone is tampering with it"
 
+      # A replay, a late message, or a bad MAC on a line that shows no noise.
+      - alert: SsppSiteAlarm
+        expr: sspp_site_alarm_warning == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.site }} on line {{ $labels.line }} reports {{ $labels.code }}"
+
       - alert: SsppReloadRefused
         expr: sspp_reload_refused == 1
         for: 15m

@@ -2,6 +2,7 @@
 
 use zeroize::Zeroizing;
 
+use crate::alarm::Count;
 use crate::crypto::{
     Aes, AesMode, CryptoError, Hmac, fingerprint, hkdf_sha256, tags_match, unkeyed_tag,
 };
@@ -11,12 +12,13 @@ use crate::settings::Settings;
 use crate::short::ShortHeader;
 use crate::suite::{Cipher, Mac, Suite};
 use crate::wire::{
-    BLOCK_LEN, Block, COMPACT_TAG_LENS, Content, Fields, Header, LONG_START, MAX_PAYLOAD_LEN,
-    PADDING_MARK, SESSION_KEY_LABEL, Sequence, Tag,
+    ALARM_LABEL, BLOCK_LEN, Block, COMPACT_TAG_LENS, Content, Fields, Header, LONG_START,
+    MAX_PAYLOAD_LEN, PADDING_MARK, SESSION_KEY_LABEL, Sequence, Tag,
 };
 
 const SHA1_KEY_LEN: usize = 20;
 const SHA256_KEY_LEN: usize = 32;
+const ALARM_TAG_LEN: usize = 8;
 const MAX_TAG_LEN: usize = *COMPACT_TAG_LENS.end();
 
 /// The keys of one direction of a session. They work on one message at a time.
@@ -73,6 +75,12 @@ impl DataKeys {
     /// The tag also covers a tail, which is not sent.
     pub fn verify_with(&self, content: (&[u8], &[u8]), tag: &[u8]) -> Result<bool, CryptoError> {
         Ok(tags_match(self.tag(content, &mut Default::default())?, tag))
+    }
+
+    /// It is keyed in every suite. No data message's content begins as the label does.
+    pub fn alarm_tag(&self, count: Count) -> Result<[u8; ALARM_TAG_LEN], CryptoError> {
+        let mut tag = [0; ALARM_TAG_LEN];
+        self.mac.sign_parts(&[ALARM_LABEL, &count], &mut tag).map(|()| tag)
     }
 
     pub fn start_message(&self, sequence: &Sequence) -> Result<(), CryptoError> {

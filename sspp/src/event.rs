@@ -1,5 +1,6 @@
 //! What an endpoint has to report. No event holds a secret or octets from the line.
 
+use crate::alarm::SiteAlarm;
 use crate::fragment::Fragment;
 use crate::management::KeyChoice;
 use crate::time::Instant;
@@ -37,6 +38,8 @@ pub enum Event {
     /// The peer has used its next long-term key, which is now its only one.
     #[doc(hidden)]
     KeyChanged(Address),
+    /// A site has told us of alarms that we did not know of.
+    Alarm(SiteAlarm),
     /// A message was not accepted.
     Refused(Refusal),
     /// The sender gave up on a message that it had begun.

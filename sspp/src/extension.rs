@@ -2,13 +2,15 @@
 
 use zeroize::Zeroizing;
 
+use crate::alarm::AlarmCounts;
 use crate::crypto::ecdsa::{POINT_LEN, VerifyingKey};
 use crate::group::Grant;
 use crate::proof::Credential;
 use crate::wire::{
-    Body, EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP, EXTENSION_SIGNED_GROUP,
-    FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS, FEATURE_FRAGMENTS, FEATURE_NUMBERS,
-    FEATURE_QUEUE_TIMES, FEATURE_TABLE_KEPT, FEATURES_OCTETS, Fields, GROUP_OCTETS,
+    Body, EXTENSION_ALARMS, EXTENSION_FEATURES, EXTENSION_GROUP, EXTENSION_PER_SITE_GROUP,
+    EXTENSION_SIGNED_GROUP, FEATURE_ALARMS, FEATURE_BEG_REQUIRED, FEATURE_DATA_FOLLOWS,
+    FEATURE_FRAGMENTS, FEATURE_NUMBERS, FEATURE_QUEUE_TIMES, FEATURE_TABLE_KEPT, FEATURES_OCTETS,
+    Fields, GROUP_OCTETS,
 };
 
 #[derive(Default)]
@@ -25,13 +27,19 @@ pub(crate) struct Extensions {
     pub fragments: bool,
     /// ACK only: the OPN was a rekey, so `compact-delta` goes on with its tables.
     pub table_kept: bool,
+    /// The sender has alarms.
+    pub alarms: bool,
+    /// From a site that has.
+    pub alarm_counts: Option<AlarmCounts>,
     pub grant: Option<Grant>,
 }
 
 impl Extensions {
     pub fn append_to(&self, fields: &Body) -> Body {
+        let counts = self.alarm_counts.map(|counts| counts.encode());
         // Room for all of it, so that growing leaves no copy of a key behind.
         let room = fields.len() + FEATURES_OCTETS + GROUP_OCTETS + POINT_LEN;
+        let room = room + counts.as_ref().map_or(0, |counts| 2 + counts.len());
         let mut body = Zeroizing::new(Vec::with_capacity(room));
         body.extend_from_slice(fields);
         let features = (u8::from(self.numbers) * FEATURE_NUMBERS)
@@ -39,9 +47,14 @@ impl Extensions {
             | (u8::from(self.beg_required) * FEATURE_BEG_REQUIRED)
             | (u8::from(self.queue_times) * FEATURE_QUEUE_TIMES)
             | (u8::from(self.fragments) * FEATURE_FRAGMENTS)
+            | (u8::from(self.alarms) * FEATURE_ALARMS)
             | (u8::from(self.table_kept) * FEATURE_TABLE_KEPT);
         if features != 0 {
             body.extend([EXTENSION_FEATURES, 1, features]);
+        }
+        if let Some(counts) = counts {
+            body.extend([EXTENSION_ALARMS, counts.len() as u8]);
+            body.extend(counts);
         }
         if let Some(Grant { id, epoch_ms, secret, credential }) = &self.grant {
             let (kind, slot, key): (u8, &[u8], &[u8]) = match credential {
@@ -71,7 +84,9 @@ impl Extensions {
                     extensions.queue_times = features & FEATURE_QUEUE_TIMES != 0;
                     extensions.fragments = features & FEATURE_FRAGMENTS != 0;
                     extensions.table_kept = features & FEATURE_TABLE_KEPT != 0;
+                    extensions.alarms = features & FEATURE_ALARMS != 0;
                 }
+                EXTENSION_ALARMS => extensions.alarm_counts = AlarmCounts::decode(&mut value),
                 EXTENSION_GROUP | EXTENSION_PER_SITE_GROUP | EXTENSION_SIGNED_GROUP => {
                     extensions.grant = grant(kind, &mut value);
                 }

@@ -23,6 +23,8 @@ pub const FRAGMENT_OCTETS: usize = FRAGMENT_HEADER_OCTETS + DATA_LEN;
 pub enum Part {
     /// No part: on a shared line it lets its destination send one fragment.
     Token = 0x00,
+    /// No part either, but a whole alarm report. Only its length tells it from a token.
+    Alarm = DATA_LEN as isize,
     /// The start of the content.
     First = 0x40,
     /// More of it.
@@ -64,10 +66,11 @@ impl Fragment {
         let (address, bits) = (Address::new(fields.u16()?)?, fields.u8()? & !FRAGMENT_LEN_MASK);
         let parts = [Part::Token, Part::First, Part::Next, Part::Last];
         let part = parts.into_iter().find(|&part| part as u8 == bits)?;
+        let part = if part == Part::Token && !fields.0.is_empty() { Part::Alarm } else { part };
         let is_right_len = match part {
             Part::Token => fields.0.is_empty(),
             Part::First | Part::Next => !fields.0.is_empty(),
-            Part::Last => fields.0.len() == DATA_LEN,
+            Part::Last | Part::Alarm => fields.0.len() == DATA_LEN,
         };
         is_right_len.then_some((Self { address, is_from_site, part }, fields.0))
     }
@@ -111,7 +114,7 @@ impl Reassembly {
     /// Returns the content, the age and the tag, once the last fragment has come.
     pub fn push(&mut self, part: Part, data: &[u8]) -> Option<(Vec<u8>, Age, Tag)> {
         match part {
-            Part::Token => {}
+            Part::Token | Part::Alarm => {}
             Part::First => self.0 = Some(data.to_vec()),
             Part::Next => {
                 self.0.as_mut()?.extend_from_slice(data);

@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+mod alarm;
 mod clock;
 mod control;
 mod crypto;
@@ -39,6 +40,7 @@ mod suite;
 mod time;
 mod wire;
 
+pub use alarm::{Alarm, SiteAlarm};
 pub use crypto::{CryptoError, Random};
 pub use delta::{DeltaEstimator, Purpose};
 pub use endpoint::Endpoint;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use zeroize::Zeroizing;
 
+use crate::alarm::AlarmCounts;
 use crate::clock::{PeerClock, Timing, timestamp_ms};
 use crate::control::Ack;
 use crate::crypto::{AesMode, CryptoError};
@@ -72,6 +73,10 @@ pub(crate) struct Session {
     pub has_queue_times: bool,
     /// Both ends take control messages in fragments.
     pub takes_fragments: bool,
+    /// Both ends have alarms.
+    pub has_alarms: bool,
+    /// At a master, what the site said in this session's handshake.
+    pub site_alarms: Option<AlarmCounts>,
     /// It takes over the table of the session before.
     pub keeps_table: bool,
     /// The handshake's delay, there and back. A prompt message looks this old to its receiver.
@@ -106,6 +111,8 @@ impl Session {
         // One end rekeys; the other steps in only if that has not happened.
         let rekey_tenths = if own < peer { 8 } else { 9 };
         let is_numbered = settings.numbers_payloads && agreement.extensions.numbers;
+        let has_alarms = settings.has_alarms() && agreement.extensions.alarms;
+        let takes_alarms = has_alarms && settings.is_master_of(peer);
         let lags = is_numbered && settings.suite.is_compact();
         Ok(Self {
             id: agreement.ack.session_id,
@@ -121,6 +128,8 @@ impl Session {
             is_numbered,
             has_queue_times: settings.queue_times && agreement.extensions.queue_times,
             takes_fragments: settings.fragments && agreement.extensions.fragments,
+            has_alarms,
+            site_alarms: agreement.extensions.alarm_counts.filter(|_| takes_alarms),
             keeps_table: agreement.keeps_table,
             round_trip: Duration::ZERO,
             // An unkeyed tag proves nothing.

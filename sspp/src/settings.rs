@@ -45,6 +45,10 @@ pub struct Settings {
     pub queue_times: bool,
     /// Offers peers to take control messages in fragments.
     pub fragments: bool,
+    /// Offers a master our alarms, or a site to take its own. It needs `fragments`.
+    pub alarms: bool,
+    /// At a site with alarms. Draw it at random at each start, which its master then learns of.
+    pub boot_number: u32,
     /// This module's part in broadcasts, if it has one.
     pub group_role: Option<GroupRole>,
     /// How a sender authenticates its broadcasts, and the least that a member accepts.
@@ -80,6 +84,8 @@ impl Settings {
             numbers_payloads: false,
             queue_times: false,
             fragments: false,
+            alarms: false,
+            boot_number: 0,
             group_role: None,
             broadcast_proof: BroadcastProof::GroupKey,
             place: Place::PointToPoint,
@@ -136,6 +142,10 @@ impl Settings {
     /// Whether this module sends the requests, in its conversation with this peer.
     pub(crate) fn is_master_of(&self, peer: Address) -> bool {
         self.management_role.map_or(self.address < peer, |role| role == ManagementRole::Client)
+    }
+
+    pub(crate) fn has_alarms(&self) -> bool {
+        self.alarms && self.fragments
     }
 
     pub(crate) fn opn_line_octets(&self) -> usize {

@@ -93,12 +93,14 @@ pub(crate) const EXTENSION_FEATURES: u8 = 1;
 pub(crate) const EXTENSION_GROUP: u8 = 2;
 pub(crate) const EXTENSION_PER_SITE_GROUP: u8 = 3;
 pub(crate) const EXTENSION_SIGNED_GROUP: u8 = 4;
+pub(crate) const EXTENSION_ALARMS: u8 = 5;
 pub(crate) const FEATURE_NUMBERS: u8 = 0x01;
 pub(crate) const FEATURE_DATA_FOLLOWS: u8 = 0x02;
 pub(crate) const FEATURE_BEG_REQUIRED: u8 = 0x04;
 pub(crate) const FEATURE_QUEUE_TIMES: u8 = 0x08;
 pub(crate) const FEATURE_FRAGMENTS: u8 = 0x10;
 pub(crate) const FEATURE_TABLE_KEPT: u8 = 0x20;
+pub(crate) const FEATURE_ALARMS: u8 = 0x40;
 
 /// In `compact-delta`, the first octet of a request's body is a slot, or else one of these.
 pub(crate) const DELTA_UNPOLLED_REQUEST: u8 = 0x7F;
@@ -133,6 +135,7 @@ pub mod management_code {
 
 pub(crate) const STATIC_KEY_LABEL: &[u8] = b"SSPP1 static";
 pub(crate) const FRAGMENTS_LABEL: &[u8] = b"SSPP1 fragments";
+pub(crate) const ALARM_LABEL: &[u8] = b"SSPP1 alarm";
 pub(crate) const SESSION_KEY_LABEL: &[u8] = b"SSPP1 session";
 pub(crate) const PSK_LABEL: &[u8] = b"SSPP1 ephemeral";
 pub(crate) const ROTATION_LABEL: &[u8] = b"SSPP1 rotation";

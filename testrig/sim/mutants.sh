@@ -136,6 +136,9 @@ mutant silent-loss loss 1 appliance/src/scada/transparent.rs \
 mutant mac-of-difference authentic compact-delta sspp/src/delta/message.rs \
     'self.payload.clone()' \
     'Content::new()'
+mutant alarm-repeat alarm 1 sspp/src/peer/alarms.rs \
+    'held.raise_to(alarm, value)' \
+    'held.raise_to(alarm, value).max(value.min(1))'
 
 catcher=catch_by_exploring
 mutant ack-nonce replay "1 compact" sspp/src/peer/handshake.rs \

@@ -106,3 +106,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, line: a}
             exp_annotations: {summary: "The backup of line a is missing, stale or failing"}
+  - interval: 1m
+    input_series:
+      - {series: 'sspp_site_alarm_warning{line="a", site="Mill", code="replayed"}', values: _ _ 1x9}
+    alert_rule_test:
+      - {alertname: SsppSiteAlarm, eval_time: 1m}
+      - alertname: SsppSiteAlarm
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, line: a, site: Mill, code: replayed}
+            exp_annotations: {summary: "Mill on line a reports replayed"}

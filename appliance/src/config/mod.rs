@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use sspp::Address;
 
-use crate::engine::{Settings, Side};
+use crate::engine::{Role, Settings, Side};
 use crate::keys::{KeyRecord, Secret};
 pub use backup::{BackupConfig, parse_recipients};
 pub use broadcast::{check_broadcast, shortest_safe_broadcast, signed_broadcast_time};
@@ -86,7 +86,9 @@ impl Config {
 
     /// Whether the unit stands still without this port. A SCADA master's connection comes and goes.
     pub fn needs(&self, side: Side) -> bool {
-        side == Side::Ciphertext || self.plaintext_port.tcp.is_none()
+        // A field unit must be able to tell its master unit of the loss.
+        let is_optional = self.plaintext_port.tcp.is_some() || self.settings.role == Role::Field;
+        side == Side::Ciphertext || !is_optional
     }
 
     /// Makes a port what `given` names: a URL, or a path from `folder`.

@@ -198,6 +198,7 @@ pub(super) fn advice(
              plaintext.flow_control = \"rts-cts\""
                 .into()
         }
+        (Diagnosis::PortMissing, _) => "The field unit has lost its plaintext port".into(),
         (Diagnosis::SettingsDiffer, _) => {
             let len = settings.protocol.address_len()?;
             format!("Also compare iec101.link_address_bytes, which is {len} here")

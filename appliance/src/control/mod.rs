@@ -2,6 +2,7 @@
 //! replies of one line each.
 
 mod address;
+pub mod alarms;
 pub mod drops;
 pub mod finding;
 mod presence;

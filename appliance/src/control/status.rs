@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sspp::Address;
+use sspp::{Address, Alarm};
 
-use super::drops;
 use super::finding::{Finding, advice, code};
+use super::{alarms, drops};
 use crate::config::{ClearDrop, Config};
 use crate::engine::{
-    AddressHealth, Diagnosis, DropCount, DropReason, FarStatus, Peer, Role, Settings, SiteHealth,
-    UnitHealth,
+    AddressHealth, AlarmHealth, Diagnosis, DropCount, DropReason, FarStatus, Peer, Role, Settings,
+    SiteHealth, UnitHealth,
 };
 use crate::scada::ProtocolId;
 
@@ -51,6 +51,20 @@ pub struct SiteStatus {
     pub messages_refused: u64,
     #[serde(default)]
     pub bytes_saved: u64,
+    /// Each kind that it has told this master unit of.
+    #[serde(default)]
+    pub alarms: Vec<AlarmStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AlarmStatus {
+    pub code: String,
+    pub text: String,
+    pub count: u64,
+    /// What the site had counted by this daemon's first session with it.
+    pub earlier: u64,
+    pub last_age_s: Option<u64>,
+    pub is_warning: bool,
 }
 
 /// A drop that has no unit, and so no protection.
@@ -279,6 +293,20 @@ impl From<&DropCount> for DropStatus {
     }
 }
 
+impl AlarmStatus {
+    fn new((alarm, health): (Alarm, AlarmHealth)) -> Option<Self> {
+        let AlarmHealth { count, earlier, age, is_warning } = health;
+        (count + earlier > 0).then(|| Self {
+            code: alarm.name().into(),
+            text: alarms::describe(alarm).into(),
+            count,
+            earlier,
+            last_age_s: age.map(|age| age.as_secs()),
+            is_warning,
+        })
+    }
+}
+
 impl SiteStatus {
     fn new(peer: &Peer, health: &SiteHealth, findings: &Findings, date_s: u64) -> Self {
         let settings = &findings.config.settings;
@@ -304,6 +332,11 @@ impl SiteStatus {
             sessions_opened: health.counts.sessions,
             messages_refused: health.counts.refused,
             bytes_saved: health.saved_octets,
+            alarms: Alarm::ALL
+                .into_iter()
+                .zip(health.alarms)
+                .filter_map(AlarmStatus::new)
+                .collect(),
         }
     }
 }
@@ -335,7 +368,9 @@ impl Status {
         let finding = diagnosis.map(|diagnosis| findings.of(diagnosis, None));
         let problem = missing.map(Finding::port_missing).or(keyless).or(finding);
         let has_owner = |found: &&Finding| {
-            settings.is_multi_drop_master() && found.code != code(Diagnosis::SecondMaster)
+            settings.is_multi_drop_master()
+                && missing.is_none()
+                && found.code != code(Diagnosis::SecondMaster)
         };
         let owners = sites.iter().map(|site| (&site.site, &site.problem));
         let mut owners = owners.chain(clear_drops.iter().map(|drop| (&drop.site, &drop.problem)));
@@ -425,6 +460,7 @@ mod tests {
             quiet: None,
             counts: Default::default(),
             keys: Default::default(),
+            alarms: Default::default(),
         };
         let health = UnitHealth {
             device_protocol: None,

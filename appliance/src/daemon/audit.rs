@@ -14,6 +14,7 @@ fn event_name(notice: Notice) -> Option<&'static str> {
         Notice::Engine(Event::Protocol(sspp::Event::SessionClosed(_))) => "session_closed",
         Notice::Engine(Event::Protocol(sspp::Event::SessionExpired(_))) => "session_expired",
         Notice::Engine(Event::Protocol(sspp::Event::SessionLost(_))) => "session_lost",
+        Notice::Engine(Event::Protocol(sspp::Event::Alarm(_))) => "site_alarm",
         Notice::Engine(Event::KeyRotated(_)) => "key_rotated",
         Notice::Engine(Event::KeyReplaced(_)) => "key_replaced",
         Notice::Engine(Event::KeyNotChanged(..) | Event::RotationFailed(..)) => "key_not_changed",
@@ -70,6 +71,9 @@ pub(super) fn fields(notice: Notice, times: u64) -> Vec<(&'static str, String)> 
     let peer = if let Notice::Engine(event) = notice { event.peer() } else { None };
     let (reason, address) = match notice {
         Notice::Engine(Event::Dropped(reason, address)) => (Some(drops::code(reason)), address),
+        Notice::Engine(Event::Protocol(sspp::Event::Alarm(news))) => {
+            (Some(news.alarm.name()), None)
+        }
         _ => (refusal_name(notice), None),
     };
     let fields = [

@@ -9,6 +9,7 @@ use crate::control::status::site_name;
 use crate::engine::Settings;
 use crate::keys::KeyChange;
 
+pub(super) const NO_CHANGE: &str = "nothing has changed";
 const MAX_NAMES: usize = 8;
 
 fn list(what: &str, names: &[String]) -> Option<String> {
@@ -57,5 +58,5 @@ pub(super) fn describe(was: &Config, config: &Config, keys: &[(Address, KeyChang
         (limits(old) != limits(new)).then(|| "new time limits".into()),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    if parts.is_empty() { "nothing has changed".into() } else { parts.join("; ") }
+    if parts.is_empty() { NO_CHANGE.into() } else { parts.join("; ") }
 }

@@ -33,6 +33,7 @@ use sspp::{Instant, Suite};
 use crate::arguments::Arguments;
 use crate::config::printable;
 use crate::control::mark_running;
+use crate::control::status::site_name;
 use crate::engine::{Engine, Event, Side};
 use attachment::Attachment;
 pub use error::DaemonError;
@@ -42,6 +43,7 @@ use mailbox::{Mailbox, Message};
 use operator::Operator;
 use poller::Poller;
 use port_process::PortProcess;
+use recovery::PortWatch;
 use report::{Detail, Reporter};
 use stall::StallWatch;
 use supervisor::Supervisor;
@@ -62,6 +64,7 @@ struct Daemon {
     port_process: PortProcess,
     poller: Poller,
     stall_watch: StallWatch,
+    port_watch: PortWatch,
     reporter: Reporter,
     mailbox: Mailbox,
     operator: Operator,
@@ -108,6 +111,7 @@ pub fn run(arguments: Arguments) -> Result<(), DaemonError> {
     let mut daemon = Daemon {
         engine: Engine::new(&config.settings, keys, Box::new(SystemRandom))?,
         stall_watch: StallWatch::new(config.settings.session.max_delay)?,
+        port_watch: PortWatch::new(system::now()),
         attachments,
         port_process,
         poller,
@@ -147,6 +151,8 @@ impl Daemon {
                     Next::Stop => return Ok(()),
                 }
             }
+            self.retry_plaintext_port()?;
+            self.note_lost_ports();
             let now = system::now();
             self.engine.advance(now)?;
             // A turn can wait on the key process.
@@ -197,10 +203,11 @@ impl Daemon {
 
     /// Stops at a port that fails.
     fn write_ports(&mut self) {
-        let Self { attachments, engine, reporter, stall_watch, .. } = self;
+        let Self { attachments, engine, operator, reporter, stall_watch, .. } = self;
         for attachment in attachments {
             let side = attachment.side;
-            if attachment.port.is_none() && attachment.connector.is_some() {
+            let may_be_absent = attachment.connector.is_some() || !operator.config().needs(side);
+            if attachment.port.is_none() && may_be_absent {
                 // As on a cable with nothing at its end.
                 attachment.has_discarded |= !engine.output(side).is_empty();
                 engine.on_written(side, system::now());
@@ -304,15 +311,18 @@ impl Daemon {
         if matches!(event, Event::Junk | Event::Oversize) {
             return Detail::Text(format!("{} bytes so far", self.engine.junk_octets()));
         }
-        let site =
-            event.peer().and_then(|peer| self.operator.config().settings.peer(peer)?.site.clone());
+        let settings = &self.operator.config().settings;
+        let site = event.peer().and_then(|peer| settings.peer(peer)).and_then(|peer| match event {
+            Event::Protocol(sspp::Event::Alarm(_)) => Some(site_name(peer, settings)),
+            _ => peer.site.clone(),
+        });
         site.map_or(Detail::None, Detail::Site)
     }
 
     /// Sleeps until there is something to do.
     fn wait(&mut self, advanced_at: Instant) -> Result<Next, DaemonError> {
         let deadlines = [self.engine.next_deadline(advanced_at), self.next_silence_deadline()];
-        let deadline = deadlines.into_iter().flatten().min();
+        let deadline = deadlines.into_iter().flatten().chain(self.next_retry_deadline()).min();
         let defers_reads =
             Side::BOTH.map(|side| self.engine.defers_reads(side) || self.engine.holds_input(side));
         if self.poll_ports(deadline, defers_reads)? == Next::Stop {

@@ -192,6 +192,9 @@ impl Operator {
                 let changes = changes::describe(&self.config, &config, &keys);
                 reporter.report_with(Notice::Reloaded, &changes, now);
                 engine.reconfigure(config.settings.clone(), keys);
+                if changes != changes::NO_CHANGE {
+                    engine.on_config_changed();
+                }
                 self.config = Arc::new(config);
                 self.key_ages_due_at = now;
                 Reply::Reloaded(changes)

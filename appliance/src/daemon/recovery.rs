@@ -12,6 +12,20 @@ use super::{Daemon, DaemonError, Next, system};
 use crate::engine::Side;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// A plaintext port that has never been open counts as lost after this.
+const FIRST_OPENING_TIME: Duration = Duration::from_secs(10);
+
+pub(super) struct PortWatch {
+    opens_by: Instant,
+    /// Of a serial port that the unit runs without.
+    retry_at: Instant,
+}
+
+impl PortWatch {
+    pub fn new(now: Instant) -> Self {
+        Self { opens_by: now + FIRST_OPENING_TIME, retry_at: now + RETRY_INTERVAL }
+    }
+}
 
 impl Daemon {
     /// Carries nothing until the ports that it needs are open. The engine stands still meanwhile, so
@@ -26,6 +40,7 @@ impl Daemon {
         let (mut woke_at, mut has_paused) = (system::now(), false);
         let mut retry_at = woke_at + RETRY_INTERVAL;
         while !self.has_needed_ports() {
+            self.note_lost_ports();
             self.do_housekeeping(system::now());
             if self.poll_ports(Some(retry_at), [false; 2])? == Next::Stop {
                 return Ok(Next::Stop);
@@ -47,6 +62,34 @@ impl Daemon {
             self.discard_input();
         }
         Ok(Next::Continue)
+    }
+
+    pub(super) fn note_lost_ports(&mut self) {
+        for Attachment { side, port, has_opened, .. } in &self.attachments {
+            let is_overdue =
+                || *side == Side::Plaintext && system::now() >= self.port_watch.opens_by;
+            self.engine.set_port_lost(*side, port.is_none() && (*has_opened || is_overdue()));
+        }
+    }
+
+    pub(super) fn next_retry_deadline(&self) -> Option<Instant> {
+        let [plaintext, _] = &self.attachments;
+        plaintext.is_closed_serial_port().then_some(self.port_watch.retry_at)
+    }
+
+    /// At a field unit, which goes on without it.
+    pub(super) fn retry_plaintext_port(&mut self) -> Result<(), DaemonError> {
+        if self.next_retry_deadline().is_none_or(|due_at| system::now() < due_at) {
+            return Ok(());
+        }
+        self.reopen_closed_ports()?;
+        self.port_watch.retry_at = system::now() + RETRY_INTERVAL;
+        let [plaintext, _] = &mut self.attachments;
+        if plaintext.port.is_some() {
+            plaintext.discard_input(&mut self.reporter);
+            self.engine.on_device_connected();
+        }
+        Ok(())
     }
 
     pub(super) fn connect_ports(&mut self) -> Result<(), DaemonError> {

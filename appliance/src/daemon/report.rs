@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use log::{Level, Record};
-use sspp::{Instant, RateLimit};
+use sspp::{Instant, RateLimit, SiteAlarm};
 
 use super::audit;
 use super::wording::{Notice, describe};
@@ -12,13 +12,28 @@ use crate::engine::Event;
 
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(60);
+/// Each site has its own limit, and noise reaches them all.
+const SITE_ALARM_INTERVAL: Duration = Duration::from_secs(600);
 
 impl Notice {
     /// Addresses share a limit, since a device can send any number of them.
     fn kind(self) -> Self {
         match self {
             Self::Engine(Event::Dropped(reason, _)) => Self::Engine(Event::Dropped(reason, None)),
+            Self::Engine(Event::Protocol(sspp::Event::Alarm(news))) => {
+                Self::Engine(Event::Protocol(sspp::Event::Alarm(SiteAlarm { count: 0, ..news })))
+            }
             other => other,
+        }
+    }
+
+    /// How many events it stands for, and the interval of its limit.
+    fn weight(self) -> (u64, Duration) {
+        match self {
+            Self::Engine(Event::Protocol(sspp::Event::Alarm(news))) => {
+                (news.count.into(), SITE_ALARM_INTERVAL)
+            }
+            _ => (1, INTERVAL),
         }
     }
 }
@@ -55,10 +70,11 @@ impl Reporter {
     }
 
     pub fn report_in_detail(&mut self, notice: Notice, detail: Detail, now: Instant) {
-        let limit = RateLimit::new(BURST, INTERVAL);
+        let (times, interval) = notice.weight();
+        let limit = RateLimit::new(BURST, interval);
         let new = Tally { limit, unlogged: 0, notice, detail: Detail::None };
         let tally = self.tallies.entry(notice.kind()).or_insert(new);
-        (tally.unlogged, tally.notice, tally.detail) = (tally.unlogged + 1, notice, detail);
+        (tally.unlogged, tally.notice, tally.detail) = (tally.unlogged + times, notice, detail);
         self.flush_at = self.flush_at.into_iter().chain(tally.write_if_allowed(now)).min();
     }
 

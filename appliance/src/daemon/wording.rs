@@ -1,10 +1,10 @@
 //! What the log says of each event. Those at level `Error` are alarms.
 
 use log::Level::{self, Debug, Error, Info, Warn};
-use sspp::{Mismatch, Refusal};
+use sspp::{Mismatch, Refusal, SiteAlarm};
 
-use crate::control::drops;
 use crate::control::finding::{describe_failure, describe_fault};
+use crate::control::{alarms, drops};
 use crate::engine::{DropReason, Event, Side};
 
 /// Something to log. Each has its own limit, so a flood of one cannot hide another.
@@ -193,6 +193,7 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
             let (level, what) = describe_refusal(refusal);
             (level, format!("refused {what}"))
         }
+        Alarm(news) => describe_alarm(news),
         KeyChanged(peer) => (Debug, format!("unit {peer} has begun to use its new key")),
         Abandoned => (
             Info,
@@ -207,6 +208,17 @@ fn describe_protocol(event: sspp::Event) -> (Level, String) {
         ),
         other => (Info, format!("{other:?}")),
     }
+}
+
+fn describe_alarm(SiteAlarm { peer, alarm, is_earlier, .. }: SiteAlarm) -> (Level, String) {
+    use sspp::Alarm::*;
+    let level = match alarm {
+        PlaintextPortBack => Info,
+        BadMac | Replayed | PlaintextPortLost if !is_earlier => Error,
+        _ => Warn,
+    };
+    let when = if is_earlier { ", before its first session with this daemon" } else { "" };
+    (level, format!("unit {peer} reports that it {}{when}", alarms::describe(alarm)))
 }
 
 fn describe_refusal(refusal: Refusal) -> (Level, &'static str) {

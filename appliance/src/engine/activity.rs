@@ -45,6 +45,8 @@ pub(super) enum Activity<'a> {
     Authenticated(Address),
     /// A data message from this peer, to us alone, was accepted.
     Verified(Address),
+    /// That message, to a field unit, holds a request that should be answered.
+    Polled,
     /// Our device has been sent a whole frame ahead of the end of this peer's message.
     ReleasedEarly(Address),
     /// This peer has not answered a management request, or the handshake that followed one.

@@ -73,7 +73,8 @@ impl Event {
                 | SessionExpired(peer)
                 | SessionLost(peer)
                 | HandshakeUnanswered(peer)
-                | SettingsDiffer(peer, _),
+                | SettingsDiffer(peer, _)
+                | Alarm(sspp::SiteAlarm { peer, .. }),
             ) => Some(peer),
             _ => None,
         }

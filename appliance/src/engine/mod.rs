@@ -24,6 +24,7 @@
 //!    part check a queued frame's source and its fit to the request, and the device part write it.
 
 mod activity;
+mod alarms;
 mod device;
 mod diagnosis;
 mod drop_reason;
@@ -50,6 +51,7 @@ use sspp::{Address, Control, CryptoError, Endpoint, Instant, Random};
 use crate::keys::KeyChanges;
 use crate::scada::Framer;
 use activity::Activity;
+use alarms::Alarms;
 use device::Device;
 pub use diagnosis::Diagnosis;
 pub use drop_reason::DropReason;
@@ -65,7 +67,9 @@ use port::Port;
 pub use settings::{Peer, Settings};
 pub use side::Side;
 use statistics::Statistics;
-pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
+pub use statistics::{
+    AddressHealth, AlarmHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth,
+};
 
 const MAX_EVENTS: usize = 256;
 
@@ -76,6 +80,7 @@ pub struct Engine {
     line: Line,
     peers: Peers,
     management: Management,
+    alarms: Alarms,
     statistics: Statistics,
     monitor: Monitor,
     /// Of the message whose frame may be released early.
@@ -93,17 +98,20 @@ impl Engine {
         keys: KeyChanges,
         mut random: Box<dyn Random>,
     ) -> Result<Self, CryptoError> {
-        // For back-off and numbering, which need no secrecy.
+        // For back-off, numbering and the boot number, which need no secrecy.
         let mut seed = [0; 8];
         random.fill(&mut seed)?;
         let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
+        let mut endpoint_settings = settings.endpoint_settings();
+        endpoint_settings.boot_number = u64::from_le_bytes(seed) as u32;
         let mut engine = Self {
             settings: settings.clone(),
-            endpoint: Endpoint::new(settings.endpoint_settings(), random),
+            endpoint: Endpoint::new(endpoint_settings, random),
             device: Device::new(settings),
             peers: Peers::new(settings, rng.u8(..)),
             line: Line::new(settings, rng),
             management: Management::new(settings),
+            alarms: Alarms::default(),
             statistics: Statistics::default(),
             monitor: Monitor::default(),
             early_label: None,
@@ -187,6 +195,7 @@ impl Engine {
         self.line.handle(activity, now);
         self.peers.handle(activity, now);
         self.management.handle(activity, &mut self.endpoint, now);
+        self.alarms.handle(activity, &mut self.endpoint, now);
         if let Activity::Event(event, _) = activity {
             self.log(event);
         }
@@ -305,6 +314,7 @@ impl Engine {
         let deadlines = [
             self.endpoint.next_deadline(now),
             self.management.next_deadline(now),
+            self.alarms.next_deadline(now),
             peers.streamer.next_deadline(line.port.total_time()).filter(|&at| at > now),
             device.next_deadline(now),
             line.next_deadline(is_streaming, now),
@@ -345,6 +355,12 @@ impl Engine {
         self.peers.to_device.clear();
         self.device.discard();
         self.device.port.reset();
+    }
+
+    /// A field unit tells its master units of each change. While its plaintext port is lost, it
+    /// goes on answering them, and drops its device's frames.
+    pub fn set_port_lost(&mut self, side: Side, is_lost: bool) {
+        self.alarms.set_port_lost(side, is_lost, &mut self.endpoint);
     }
 
     /// When this port last brought a valid frame, or an authenticated message.

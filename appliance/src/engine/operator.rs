@@ -1,9 +1,10 @@
 //! What an operator can ask of a running engine.
 
 use sspp::management::KeyChoice;
-use sspp::{Address, Instant};
+use sspp::{Address, Alarm, Instant};
 
 use super::Engine;
+use super::diagnosis::Diagnosis;
 use super::event::{Event, Failure};
 use super::line_settings::Role;
 use super::management::{FarStatus, Finished, Goal};
@@ -22,6 +23,7 @@ impl Engine {
         let renewed: Vec<_> = renewed.map(|&(peer, _)| Route::Peer(peer)).collect();
         self.statistics.set_sites(&settings, &renewed);
         self.line.reconfigure(&settings);
+        self.alarms.reconfigure(&settings);
         self.peers.reconfigure(&settings, &renewed);
         if let Some((stream, frame)) =
             self.peers.streamer.current().zip(self.device.framer.candidate())
@@ -37,6 +39,12 @@ impl Engine {
         if self.line.modem.is_none() {
             self.connect(|peer| renewed.contains(&Route::Peer(peer)));
         }
+    }
+
+    /// Call once for each change of the config that has been applied. A field unit tells its
+    /// master units.
+    pub fn on_config_changed(&mut self) {
+        self.alarms.raise(Alarm::ConfigChanged, &mut self.endpoint);
     }
 
     pub fn settings(&self) -> &Settings {
@@ -119,7 +127,10 @@ impl Engine {
         if self.settings.role == Role::Master {
             return self.management.take_response(peer, &self.endpoint, now);
         }
-        let status = far_status(&self.health(now), peer);
+        let mut status = far_status(&self.health(now), peer);
+        if self.alarms.lacks_plaintext_port() {
+            status.diagnosis = Some(Diagnosis::PortMissing);
+        }
         self.management.take_request(from, status, &mut self.endpoint, now);
         self.management.server.set_fragmented(is_fragmented);
     }

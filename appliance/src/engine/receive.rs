@@ -175,6 +175,12 @@ impl Engine {
                     self.device.fail_release(now);
                     return self.report(Event::NotAFrame, now);
                 };
+                if self.settings.role == Role::Field
+                    && !is_broadcast
+                    && grammar.is_answered(&octets)
+                {
+                    self.publish(Activity::Polled, now);
+                }
                 let label = self.peers.label_from(Route::Peer(peer), number, &octets);
                 let pause = grammar.pause(self.endpoint.payload());
                 let count_missing =
@@ -224,6 +230,10 @@ impl Engine {
 
     /// Gives the device what it may have.
     pub(super) fn release_to_device(&mut self, now: Instant) {
+        // The release guard must not follow octets that the device never hears.
+        if self.alarms.lacks_plaintext_port() {
+            return self.on_device_connected();
+        }
         self.peers.queue_clear_frames(now);
         if self.device.port.is_held_up(now) {
             self.peers.to_device.on_busy(now);

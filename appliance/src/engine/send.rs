@@ -135,7 +135,8 @@ impl Engine {
         let (message, managed) = (management.next_message(endpoint, now), management.client.peer());
         let backlog =
             Backlog { management: message, managed, ..peers.backlog(label, &device.framer, now) };
-        let burst = match line.choose(backlog, endpoint, now) {
+        let alarm = self.alarms.next(backlog.master, endpoint, now);
+        let burst = match line.choose(Backlog { alarm, ..backlog }, endpoint, now) {
             Next::Send(burst) => burst,
             // A slow answer can still come, so the frame is kept while nothing waits behind it.
             Next::Unanswered(peer)
@@ -206,9 +207,13 @@ impl Engine {
             FragmentKind::Open => endpoint.spread_open(peer, starts_at)?,
             FragmentKind::Request => client.spread_request(endpoint, starts_at)?,
             FragmentKind::Outbox => {}
+            FragmentKind::Alarm(alarm) => {
+                endpoint.report_alarm(peer, alarm, now, &mut line.port.pending)?;
+                self.alarms.on_sent(peer, alarm, now);
+            }
         }
         let mut finished = None;
-        if kind != FragmentKind::Token {
+        if !matches!(kind, FragmentKind::Token | FragmentKind::Alarm(_)) {
             let message = endpoint.spreading(peer, starts_at);
             let is_last = endpoint.send_fragment(peer, starts_at, &mut line.port.pending)?;
             finished = message.filter(|_| is_last);

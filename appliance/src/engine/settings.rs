@@ -109,6 +109,7 @@ impl Settings {
             ciphertext.character_time(),
         );
         (session.queue_times, session.fragments) = (true, true);
+        session.alarms = true;
         Self {
             role,
             redundancy: None,

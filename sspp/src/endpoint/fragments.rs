@@ -80,7 +80,9 @@ impl Endpoint {
 
 impl Verifier<'_> {
     pub fn take_fragment(&mut self, content: &[u8]) -> Result<Verdict, CryptoError> {
-        let Some((fragment, data)) = Fragment::decode(content) else {
+        let is_known = |part| part != Part::Alarm || self.local.settings.has_alarms();
+        let Some((fragment, data)) = Fragment::decode(content).filter(|it| is_known(it.0.part))
+        else {
             return Ok(Err(Refusal::Damaged));
         };
         self.local.report(Event::Fragment(fragment));
@@ -90,6 +92,10 @@ impl Verifier<'_> {
             Fragment { address, .. } => self.peers.only_peer_of(address.get()),
         };
         let peer = source.and_then(|source| self.peers.get_mut(&source));
+        if fragment.part == Part::Alarm {
+            let verdict = peer.map_or(Ok(Ok(())), |peer| peer.receive_report(data, self.local))?;
+            return Ok(verdict.map(|()| None));
+        }
         let Some((content, age, tag)) = peer.and_then(|p| p.reassembly.push(fragment.part, data))
         else {
             return Ok(Ok(None));

@@ -1,5 +1,6 @@
 //! One module on a line: its peers, its timers and what it sends.
 
+mod alarms;
 mod authentic;
 mod broadcast;
 mod compact;

@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use zeroize::Zeroizing;
 
+use crate::alarm::Alarm;
 use crate::crypto::CryptoError;
 use crate::fragment::{Fragment, Part};
 use crate::key::LongTermKey;
@@ -171,6 +172,12 @@ fn read_fragment(Fragment { address, is_from_site, part }: Fragment, data: &[u8]
         Kind::Unchecked,
         match part {
             Part::Token => format!("token {way} {address}: it may send one fragment"),
+            Part::Alarm => match data.first_chunk().copied().and_then(Alarm::decode) {
+                Some((alarm, count)) => {
+                    format!("alarm report {way} {address}: {} {count} in all", alarm.name())
+                }
+                None => format!("alarm report {way} {address}: of an unknown kind"),
+            },
             Part::First => {
                 format!("fragment {way} {address}: the first {len} bytes of a control message")
             }

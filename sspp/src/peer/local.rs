@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::limits::{MAX_EVENTS, push_bounded};
+use crate::alarm::AlarmCounts;
 use crate::crypto::{CryptoError, Random};
 use crate::event::Event;
 use crate::group::{Grant, Group};
@@ -18,11 +19,14 @@ pub(crate) struct Local {
     pub group: Option<Group>,
     /// Of the latest data or management message.
     pub payload: Vec<u8>,
+    /// Our own, as a site.
+    pub alarms: AlarmCounts,
 }
 
 impl Local {
     pub fn new(settings: Settings, random: Box<dyn Random>) -> Self {
-        Self { settings, random, events: VecDeque::new(), group: None, payload: Vec::new() }
+        let alarms = AlarmCounts::new(settings.boot_number);
+        Self { settings, random, events: VecDeque::new(), group: None, payload: Vec::new(), alarms }
     }
 
     /// `None` unless we are a group's sender.

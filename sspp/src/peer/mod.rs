@@ -1,5 +1,6 @@
 //! All that an endpoint holds for one peer: its key, its sessions and the handshakes under way.
 
+mod alarms;
 mod attempts;
 mod backoff;
 mod draft;
@@ -15,6 +16,7 @@ mod sending;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::alarm::AlarmCounts;
 use crate::control::ErrorReport;
 use crate::delta::Table;
 use crate::event::Event;
@@ -76,6 +78,8 @@ pub(crate) struct Peer {
     pub takes_fragments: Option<bool>,
     outbox: Option<Outbox>,
     pub reassembly: Reassembly,
+    /// The most that it has told us since it started, if it is a site.
+    pub alarms: Option<AlarmCounts>,
     /// In `compact-delta`.
     pub table: Option<Box<Table>>,
 }
@@ -109,6 +113,7 @@ impl Peer {
             takes_fragments: None,
             outbox: None,
             reassembly: Reassembly::default(),
+            alarms: None,
             table: (settings.suite.has_differences())
                 .then(|| Box::new(Table::new(settings.is_master_of(address)))),
         }
@@ -240,6 +245,7 @@ impl Peer {
         self.previous = self.current.replace(session).filter(|previous| previous.id != id);
         self.apply_group_floor();
         local.report(Event::SessionOpened(self.address));
+        self.take_handshake_alarms(local);
     }
 
     pub fn report_unknown_session(&mut self, session_id: u8, cause: Tag, now: Instant) {

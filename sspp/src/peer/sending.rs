@@ -117,6 +117,8 @@ impl Peer {
             data_follows,
             queue_times: local.settings.queue_times,
             fragments: local.settings.fragments,
+            alarms: local.settings.has_alarms(),
+            alarm_counts: self.own_alarms(local),
             beg_required: local.group()?.is_some(),
             ..Extensions::default()
         };
@@ -158,6 +160,8 @@ impl Peer {
             numbers: local.settings.numbers_payloads && request.extensions.numbers,
             queue_times: local.settings.queue_times && request.extensions.queue_times,
             fragments: local.settings.fragments && request.extensions.fragments,
+            alarms: local.settings.has_alarms() && request.extensions.alarms,
+            alarm_counts: self.own_alarms(local).filter(|_| request.extensions.alarms),
             table_kept: request.is_rekey && self.table.is_some(),
             grant: grant.map(|grant| grant.masked(&mask)),
             ..Extensions::default()

@@ -36,6 +36,7 @@ fn every_promise_holds_in_every_suite() {
         Count::RefusedAsUnasked,
         Count::QueueTimesStated,
         Count::FragmentsSent,
+        Count::AlarmsLearned,
         Count::StatusesJudged,
         Count::CollidedOctets,
         Count::ImagesRestored,

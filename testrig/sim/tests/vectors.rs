@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use sspp_sim::script::{Effect, Hex, ModuleSpec, Observed, Player, RandomValues, Request};
+use sspp_sim::script::{Effect, Hex, Learned, ModuleSpec, Observed, Player, RandomValues, Request};
 
 const VECTORS: &str = include_str!("../../../docs/vectors.json");
 const NS_PER_MS: u64 = 1_000_000;
@@ -32,6 +32,8 @@ struct Message {
     outcome: Outcome,
     #[serde(default)]
     session: Vec<Effect>,
+    #[serde(default)]
+    learns: Vec<Learned>,
     answer: Option<String>,
     #[serde(default)]
     answer_random: RandomValues,
@@ -56,7 +58,7 @@ fn check_sending(sender: &mut Player, message: &Message, name: &str) {
 
 fn check_receiving(receiver: &mut Player, message: &Message, name: &str) {
     let at_ns = message.arrives_ms.unwrap() * NS_PER_MS;
-    let Observed { accepted, effects, .. } =
+    let Observed { accepted, effects, learns, .. } =
         receiver.receive(&message.line.0, &message.answer_random, at_ns).unwrap();
     let Request { payload, number, frame, .. } = &message.request;
     let expected = match message.outcome {
@@ -67,6 +69,7 @@ fn check_receiving(receiver: &mut Player, message: &Message, name: &str) {
     let seen: Vec<_> = accepted.iter().map(|a| (&a.payload, &a.number, &a.frame)).collect();
     assert_eq!(seen, expected, "{name}");
     assert_eq!(effects, message.session, "{name}");
+    assert_eq!(learns, message.learns, "{name}");
     if message.answer.is_none() {
         assert_eq!(receiver.send(&Request::default(), at_ns).unwrap().sent, [], "{name}");
     }

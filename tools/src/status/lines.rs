@@ -84,6 +84,11 @@ fn first_fault(status: &Status) -> Option<(Severity, String)> {
             if problem.code == "key_overdue" { Severity::Warning } else { Severity::Critical };
         return Some((severity, at.unwrap_or_default() + problem.headline()));
     }
+    let mut alarms =
+        status.sites.iter().flat_map(|site| site.alarms.iter().map(move |it| (site, it)));
+    if let Some((site, alarm)) = alarms.find(|(_, alarm)| alarm.is_warning) {
+        return Some((Severity::Warning, format!("at {}: {}", site.site, alarm.text)));
+    }
     let reason = match status.backup.as_ref().map(|backup| backup.state) {
         _ if status.reload_refusal.is_some() => "the last reload was refused",
         Some(BackupState::Failing) => "the backup cannot be written",

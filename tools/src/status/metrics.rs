@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, IntCounter, Opts, Registry, Result, TextEncoder};
+use sspp::Alarm;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
     AddressStatus, BackupState, BackupStatus, ClearStatus, RedundancyStatus, SiteStatus, Status,
 };
+use sspp_appliance::engine::Role;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -133,6 +135,20 @@ impl Metrics {
         self.counters(&labels, &counters)
     }
 
+    /// Every kind is there from the start, so that its first alarm shows as an increase.
+    fn add_alarms(&self, site: &SiteStatus) -> Result<()> {
+        let unit = site.unit.to_string();
+        Alarm::ALL.map(Alarm::name).into_iter().try_for_each(|code| {
+            let labels = [("site", site.site.as_str()), ("unit", &unit), ("code", code)];
+            let alarm = site.alarms.iter().find(|alarm| alarm.code == code);
+            let (count, warns) =
+                alarm.map_or((0, None), |it| (it.count, it.is_warning.then_some(1)));
+            self.gauge("site_alarm_warning", "1 after what may be an attack.", &labels, warns)?;
+            let counters = [("site_alarms", "Alarms that the site has reported.", count)];
+            self.counters(&labels, &counters)
+        })
+    }
+
     fn add_clear_drop(&self, drop: &ClearStatus) -> Result<()> {
         let labels = [("site", drop.site.as_str()), ("addresses", &drop.scada_addresses)];
         self.gauge("clear_unprotected", "1 for each drop that has no unit.", &labels, Some(1))?;
@@ -193,6 +209,8 @@ fn gather(line: &str, status: Option<&Status>) -> Result<Vec<MetricFamily>> {
     if let Some(status) = status {
         metrics.add_unit(status)?;
         status.sites.iter().try_for_each(|site| metrics.add_site(site))?;
+        let mut field_units = status.sites.iter().filter(|_| status.role == Role::Master.name());
+        field_units.try_for_each(|site| metrics.add_alarms(site))?;
         status.clear_drops.iter().try_for_each(|drop| metrics.add_clear_drop(drop))?;
         status.addresses.iter().try_for_each(|address| metrics.add_address(address))?;
     }

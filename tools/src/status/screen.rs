@@ -6,8 +6,8 @@ use sspp::Suite;
 use sspp_appliance::config::printable;
 use sspp_appliance::control::finding::Finding;
 use sspp_appliance::control::status::{
-    AddressStatus, BackupState, BackupStatus, ClearStatus, Counters, DropStatus, PortStatus,
-    RedundancyStatus, RemoteStatus, SiteStatus, Status,
+    AddressStatus, AlarmStatus, BackupState, BackupStatus, ClearStatus, Counters, DropStatus,
+    PortStatus, RedundancyStatus, RemoteStatus, SiteStatus, Status,
 };
 
 use super::lines::{Line, Severity};
@@ -17,6 +17,7 @@ use crate::wording::aligned;
 const MAX_ROWS: usize = 14;
 const MAX_ADDRESS_ROWS: usize = 8;
 const MAX_DROP_ROWS: usize = 4;
+const MAX_ALARM_ROWS: usize = 4;
 
 fn span(seconds: u64) -> String {
     match seconds {
@@ -196,6 +197,25 @@ fn drop_list(drops: &[DropStatus], shows_all: bool) -> Option<String> {
     (count > 0).then(|| format!("dropped frames:{rows}{more}"))
 }
 
+/// Warnings first, and then the latest.
+fn alarm_list(sites: &[SiteStatus], shows_all: bool) -> Option<String> {
+    let of_sites = sites.iter().flat_map(|site| site.alarms.iter().map(move |it| (&site.site, it)));
+    let mut alarms: Vec<_> = of_sites.collect();
+    alarms.sort_by_key(|(_, it)| (!it.is_warning, it.last_age_s.unwrap_or(u64::MAX)));
+    let row = |&(site, AlarmStatus { text, count, earlier, last_age_s, .. }): &(&String, &_)| {
+        let counts = [
+            (*count > 0).then(|| format!("{count} in all, last {}", ago(*last_age_s))),
+            (*earlier > 0).then(|| format!("{earlier} before the first session")),
+        ];
+        let counts: Vec<_> = counts.into_iter().flatten().collect();
+        printable(&format!("{site}, {}: {text}", counts.join(", and ")))
+    };
+    let count = if shows_all { alarms.len() } else { alarms.len().min(MAX_ALARM_ROWS) };
+    let rows: Vec<_> = alarms.iter().take(count).map(row).collect();
+    let more = if count < alarms.len() { "\n  --all lists the others" } else { "" };
+    (count > 0).then(|| format!("alarms from sites:\n  {}{more}", rows.join("\n  ")))
+}
+
 /// Of a master unit whose line has another.
 fn duty(status: &Status) -> Option<String> {
     let RedundancyStatus { role, is_active, .. } = status.redundancy.as_ref()?;
@@ -218,6 +238,7 @@ pub fn own(status: &Status, shows_all: bool) -> String {
         clear_table(&status.clear_drops, shows_all),
         address_table(status, shows_all),
         drop_list(&status.drops, shows_all),
+        alarm_list(&status.sites, shows_all),
     ];
     [
         printable(&format!(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Control, Instant, Spread};
+use sspp::{Address, Alarm, Control, Instant, Spread};
 
 use crate::engine::route::Route;
 
@@ -49,6 +49,8 @@ pub enum FragmentKind {
     Request,
     /// The next from the peer's outbox.
     Outbox,
+    /// A field unit's report of this count.
+    Alarm(Alarm),
 }
 
 #[derive(Clone, Copy)]

@@ -197,6 +197,7 @@ impl Peers {
             master: self.masters.latest(),
             management: None,
             managed: None,
+            alarm: None,
             held_until: self.transactions.sequence_until().filter(|&until| until > now),
             frame_held_since: self.held_since(arriving.as_ref()),
             is_frame_arriving: device.is_busy(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use sspp::{Address, Instant, Refusal};
 
 use super::addresses::Addresses;
+use super::alarms::LearnedAlarms;
 use super::device_input::DeviceInput;
 use super::tries::Tries;
 use crate::engine::activity::{Activity, Overheard};
@@ -58,6 +59,7 @@ pub(super) struct Site {
     pub(super) unknown_sessions: Tries,
     pub(super) settings_differ: bool,
     pub(super) is_late: bool,
+    pub(super) alarms: LearnedAlarms,
 }
 
 /// What has come from the line since its last whole message.
@@ -250,6 +252,10 @@ impl Statistics {
                 site.settings_differ = event != SessionOpened(peer);
                 site.is_late = false;
                 site.counts.sessions += u64::from(!site.settings_differ);
+            }
+            Alarm(news) => {
+                let Some(site) = self.sites.get_mut(&news.peer) else { return };
+                site.alarms.add(news, self.damage.1, now);
             }
             // Restarts and crossed handshakes cause these.
             Refused(Refusal::Unasked) => {}

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use sspp::{Address, Endpoint, Instant};
+use sspp::{Address, Alarm, Endpoint, Instant};
 
 use super::addresses::{AddressHealth, DropCount, Limits};
+use super::alarms::AlarmHealth;
 use super::counts::{Site, SiteCounts, Statistics, UnitCounts};
 use super::device_input::len_in_frames;
 use crate::engine::diagnosis::Diagnosis;
@@ -43,6 +44,8 @@ pub struct SiteHealth {
     /// By `compact-delta`.
     pub saved_octets: u64,
     pub keys: KeyFacts,
+    /// What it has told us, in the order of [`Alarm::ALL`].
+    pub alarms: [AlarmHealth; Alarm::ALL.len()],
 }
 
 #[derive(Debug, Clone)]
@@ -242,6 +245,10 @@ impl Statistics {
             let lacks_key = settings.role == Role::Master && keys.made_at_s == UNKNOWN_KEY_DATE_S;
             let diagnosis = lacks_key.then_some(Diagnosis::NotEnrolled);
             let diagnosis = diagnosis.or_else(|| evidence.site(site, has_session));
+            // What a site said before it was cut off may no longer be so.
+            let is_in_touch = has_session && !diagnosis.is_some_and(Diagnosis::is_of_link);
+            let lacks_port = is_in_touch && endpoint.lacks_plaintext_port(peer);
+            let diagnosis = lacks_port.then_some(Diagnosis::PortMissing).or(diagnosis);
             Some(SiteHealth {
                 peer,
                 diagnosis: diagnosis.filter(|_| master.is_none_or(|it| it == peer)),
@@ -250,6 +257,7 @@ impl Statistics {
                 counts: site.counts,
                 saved_octets: endpoint.saved_octets(peer),
                 keys,
+                alarms: site.alarms.health(now),
             })
         };
         let limits = Limits { memory: settings.max_quiet, patience: settings.session.max_delay };

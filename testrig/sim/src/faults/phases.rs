@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sspp::Suite;
+use sspp::{Alarm, Suite};
 use sspp_appliance::engine::Side;
 
 use super::injector::Injector;
@@ -21,6 +21,8 @@ const CALM_POLLS: usize = 12;
 /// Longer than a management request waits for its turn.
 const JOB_WAIT: Duration = Duration::from_secs(35);
 const MAX_JOB_WAITS: usize = 20;
+/// Reports of other kinds, and a rekey's fragments, may go first.
+const POLLS_FOR_ALARM: usize = 30;
 const IMPERSONATIONS: usize = 40;
 /// Enough that two are reads. Writes do not count, since some devices never answer them.
 const POLLS_OF_DEAD_SITE: usize = 10;
@@ -45,6 +47,7 @@ pub(super) fn run(plan: &Plan, injector: &mut Injector) -> Verdict {
     if plan.line.sites().len() > 1 {
         injector.impersonate()?;
     }
+    injector.raise_alarms()?;
     injector.replay_handshakes()?;
     injector.flood(plan.flood_len)?;
     injector.world.finish()
@@ -161,6 +164,27 @@ impl Injector<'_> {
         self.world.power_on(old);
         self.recover()?;
         self.keep_calm()
+    }
+
+    /// A site loses its plaintext port, and the master unit hears of that and of its return.
+    fn raise_alarms(&mut self) -> Verdict {
+        self.begin("alarms");
+        let (sites, master) = (self.world.line.protected_sites(), self.world.devices.master);
+        let site = sites[self.rng.usize(..sites.len())];
+        self.pause(self.world.line.poll_timeout())?;
+        for alarm in [Alarm::PlaintextPortLost, Alarm::PlaintextPortBack] {
+            let is_lost = alarm == Alarm::PlaintextPortLost;
+            self.world.link.operate(site, |it, _| it.set_port_lost(Side::Plaintext, is_lost));
+            self.world.monitors[site].alarms.note_raised(alarm);
+            let mut polls = 0;
+            while self.world.monitors[site].alarms.learned(master, alarm) == 0 {
+                Checker::Alarm
+                    .require(polls < POLLS_FOR_ALARM, format_args!("{alarm:?} never came"))?;
+                self.poll(site)?;
+                polls += 1;
+            }
+        }
+        self.recover()
     }
 
     /// Long enough to make a gap in a frame that is going out early.

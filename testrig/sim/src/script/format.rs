@@ -35,6 +35,10 @@ pub struct ModuleSpec {
     pub queue_times: bool,
     #[serde(default)]
     pub fragments: bool,
+    #[serde(default)]
+    pub alarms: bool,
+    #[serde(default)]
+    pub boot_number: u32,
     #[serde(with = "Line")]
     pub line: Place,
     pub char_ns: u64,
@@ -98,6 +102,10 @@ pub struct Request {
     pub number: Option<u8>,
     pub queue_ms: Option<u64>,
     pub purpose: Option<Purpose>,
+    /// How many more alarms of each kind it counts first.
+    pub raise: BTreeMap<String, u32>,
+    /// The kind that an alarm report is of.
+    pub alarm: String,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -122,6 +130,8 @@ pub enum Sending {
     Fragment,
     #[serde(rename = "token")]
     Token,
+    #[serde(rename = "alarm report")]
+    AlarmReport,
     #[serde(rename = "CLS")]
     Close,
     #[serde(rename = "DTA")]
@@ -153,6 +163,16 @@ pub struct Observed {
     pub accepted: Vec<Accepted>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<Effect>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub learns: Vec<Learned>,
+}
+
+/// Alarms that a master has learned of.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Learned {
+    pub alarm: String,
+    pub count: u32,
+    pub earlier: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -9,7 +9,7 @@ use std::error::Error;
 
 use format::Step;
 pub use format::{
-    Accepted, Effect, Hex, ModuleSpec, Observed, RandomValues, Request, Script, Sending,
+    Accepted, Effect, Hex, Learned, ModuleSpec, Observed, RandomValues, Request, Script, Sending,
 };
 pub use player::Player;
 

@@ -4,14 +4,14 @@ use std::error::Error;
 use std::time::Duration;
 
 use sspp::{
-    Address, Control, Endpoint, Event, GroupRole, Instant, Outgoing, PresharedKey, Received,
-    Settings, Spread, Urgency,
+    Address, Alarm, Control, Endpoint, Event, GroupRole, Instant, Outgoing, PresharedKey, Received,
+    Settings, SiteAlarm, Spread, Urgency,
 };
 use sspp_appliance::config::value;
 use sspp_appliance::scada::{Direction, Grammar, Octets, ProtocolId};
 
 use super::format::{
-    Accepted, Effect, Hex, ModuleSpec, Observed, Purpose, RandomValues, Request, Sending,
+    Accepted, Effect, Hex, Learned, ModuleSpec, Observed, Purpose, RandomValues, Request, Sending,
 };
 use super::named_random::NamedRandom;
 
@@ -28,6 +28,11 @@ fn address(value: u16) -> Fallible<Address> {
     Address::new(value).ok_or_else(|| format!("{value} is no module's address").into())
 }
 
+fn alarm(name: &str) -> Fallible<Alarm> {
+    let named = Alarm::ALL.into_iter().find(|alarm| alarm.name() == name);
+    named.ok_or_else(|| format!("{name:?} is no kind of alarm").into())
+}
+
 fn settings(spec: &ModuleSpec, protocol: ProtocolId) -> Fallible<Settings> {
     let (suite, char_time) = (value::suite(&spec.suite)?, Duration::from_nanos(spec.char_ns));
     let mut settings =
@@ -37,6 +42,7 @@ fn settings(spec: &ModuleSpec, protocol: ProtocolId) -> Fallible<Settings> {
     settings.numbers_payloads = spec.numbered;
     settings.queue_times = spec.queue_times;
     settings.fragments = spec.fragments;
+    (settings.alarms, settings.boot_number) = (spec.alarms, spec.boot_number);
     settings.compact_tag_len = spec.tag_octets;
     settings.group_role =
         Some(if spec.group.is_some() { GroupRole::Sender } else { GroupRole::Member });
@@ -77,7 +83,15 @@ impl Player {
     pub fn send(&mut self, request: &Request, at_ns: u64) -> Fallible<Observed> {
         let now = self.advance_to(at_ns);
         self.random.set(request.random.clone());
+        for (name, &count) in &request.raise {
+            self.endpoint.raise_alarm(alarm(name)?, count);
+        }
         let mut sent = match request.send {
+            Sending::AlarmReport => {
+                let (master, mut line) = (address(request.to)?, Vec::new());
+                self.endpoint.report_alarm(master, alarm(&request.alarm)?, now, &mut line)?;
+                vec![Hex(line)]
+            }
             Sending::Answer => self.answers(now)?,
             Sending::Open => vec![self.control(address(request.to)?, Control::Open, now)?],
             Sending::OpenInFragments | Sending::Fragment | Sending::Token => {
@@ -109,6 +123,9 @@ impl Player {
             while let Some(event) = self.endpoint.poll_event() {
                 if let Event::Payload(received) = event {
                     observed.accepted.extend(self.accepted(received, now));
+                }
+                if let Event::Alarm(SiteAlarm { alarm, count, is_earlier: earlier, .. }) = event {
+                    observed.learns.push(Learned { alarm: alarm.name().into(), count, earlier });
                 }
                 observed.effects.extend(match event {
                     Event::SessionOpened(_) => Some(Effect::Opened),

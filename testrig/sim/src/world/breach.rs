@@ -23,6 +23,8 @@ pub enum Checker {
     Recovery,
     Early,
     Status,
+    /// A master unit learns of a site's alarms, and of no others.
+    Alarm,
     Noise,
     /// The ends agree on session keys and on long-term keys.
     Agreement,

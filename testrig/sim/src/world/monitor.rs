@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Arguments;
 
 use fastrand::Rng;
-use sspp::{Instant, Refusal, Suite};
+use sspp::{Alarm, Instant, Refusal, SiteAlarm, Suite};
 use sspp_appliance::engine::{DropReason, Event, Failure, Goal, Side};
 
 use super::breach::{Checker, Verdict};
@@ -28,6 +28,7 @@ pub struct Monitor<'a> {
     /// When its unit's latest message ended, and its latest data message.
     pub sent_at: Instant,
     pub data_sent_at: Instant,
+    pub alarms: AlarmLedger,
     port: PortMonitor<'a>,
     chatter: Chatter<'a>,
     disk: DiskMonitor,
@@ -66,6 +67,7 @@ impl<'a> World<'a> {
             released_at: Instant::ORIGIN,
             sent_at: Instant::ORIGIN,
             data_sent_at: Instant::ORIGIN,
+            alarms: AlarmLedger::default(),
             port: PortMonitor::new(line, station),
             chatter: Chatter::new(line),
             disk: DiskMonitor::default(),
@@ -123,7 +125,9 @@ impl<'a> World<'a> {
         self.trace(station, format_args!("power on"));
         self.link.power_on(station);
         self.monitors[station].port.note_restart();
+        self.monitors[station].alarms.note_raised(Alarm::Restart);
         for monitor in &mut self.monitors {
+            monitor.alarms.note_restart_of(station);
             monitor.chatter.note_cause();
             monitor.ledger.losses.iter_mut().for_each(|it| it.note_restart(self.link.now()));
         }
@@ -215,6 +219,7 @@ impl<'a> World<'a> {
         // First, since a loss is reported before the next message comes out.
         let events = self.link.take_events(station);
         check_events(events.len())?;
+        self.monitors[station].alarms.note_events(&events);
         events.iter().try_for_each(|&event| self.note_event(station, event))?;
         for timed in self.link.take_heard(station) {
             self.digest(timed);
@@ -322,6 +327,12 @@ impl<'a> World<'a> {
             _ => None,
         };
         count.into_iter().for_each(|count| self.tally.add(count, 1));
+        if let Event::Protocol(sspp::Event::Alarm(SiteAlarm { peer, alarm, count, .. })) = event {
+            let site = self.line.sites().find(|&site| self.link.address_at(station, site) == peer);
+            let site = site.ok_or_else(|| Checker::Alarm.breach("an alarm came from no site"))?;
+            self.monitors[site].alarms.note_learned(station, alarm, count)?;
+            self.tally.add(Count::AlarmsLearned, count.into());
+        }
         if let (Event::Dropped(reason, _), true) = (event, self.line.is_stream()) {
             // Other reasons do not say which way the message was going.
             let ways = if reason == DropReason::LostOnLine {

@@ -16,6 +16,7 @@ pub enum Count {
     LossesReported,
     QueueTimesStated,
     FragmentsSent,
+    AlarmsLearned,
     CollidedOctets,
     Restarts,
     ImagesRestored,

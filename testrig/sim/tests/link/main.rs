@@ -1,5 +1,6 @@
 //! The daemon's engine and cryptography, end to end on the virtual clock.
 
+mod alarms;
 mod broadcast;
 mod broadcast_keys;
 mod common;

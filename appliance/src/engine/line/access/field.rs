@@ -59,6 +59,8 @@ pub(super) struct Field {
     has_heard_fragment: bool,
     /// The poll that we are to answer has had its fragment, from either end.
     has_spread: bool,
+    /// That poll has just come, so the line is ours whether or not our device answers.
+    is_just_polled: bool,
 }
 
 impl Field {
@@ -86,6 +88,7 @@ impl Field {
             has_token: false,
             has_heard_fragment: false,
             has_spread: false,
+            is_just_polled: false,
         }
     }
 
@@ -105,7 +108,7 @@ impl Field {
         envelope @ Envelope { source, destination, is_data, .. }: Envelope,
         now: Instant,
     ) {
-        self.has_token = false;
+        (self.has_token, self.is_just_polled) = (false, false);
         let from_master = self.masters.iter().find(|ends| ends.master == source).copied();
         if is_data && from_master.is_some() {
             self.has_spread = std::mem::take(&mut self.has_heard_fragment);
@@ -125,8 +128,10 @@ impl Field {
         self.has_heard_fragment |= is_from_master;
         // It has broken into our stream, and may have more.
         self.has_floor &= !(is_from_master && self.carries_stream);
-        self.has_token = is_to_us && part == Part::Token;
+        (self.has_token, self.is_just_polled) = (is_to_us && part == Part::Token, false);
         match part {
+            // The answer is still to come.
+            Part::Alarm => {}
             Part::Token if !is_to_us => self.give_way(now),
             _ if !is_from_master => self.others_called_at = None,
             _ => {}
@@ -136,6 +141,12 @@ impl Field {
     fn own_fragment(&self, situation: &Situation) -> Option<NextFragment> {
         let message = situation.endpoint.spreading(self.caller, situation.now);
         message.map(|_| NextFragment { peer: self.caller, kind: FragmentKind::Outbox })
+    }
+
+    /// An alarm report takes the place of the poll's one fragment.
+    fn report(&self, situation: &Situation) -> Option<NextFragment> {
+        let has_room = !self.has_spread || self.carries_stream;
+        situation.backlog.alarm.filter(|_| has_room && situation.backlog.held_until.is_none())
     }
 
     fn rejoin(&mut self, situation: &Situation) -> Next {
@@ -185,7 +196,8 @@ impl Field {
                     && !self.has_spread
                     && lead.is_none()
                     && situation.backlog.held_until.is_none();
-                let fragment = self.own_fragment(situation).filter(|_| is_free);
+                let report = self.report(situation).filter(|_| lead.is_none());
+                let fragment = report.or(self.own_fragment(situation).filter(|_| is_free));
                 Some(Burst { fragment, ..Burst::frame(frame, lead) })
             }
             _ if self.has_floor && due(Control::Begin).is_some() => {
@@ -218,6 +230,10 @@ impl MediumAccess for Field {
             Activity::Verified(master) | Activity::ReleasedEarly(master) => {
                 self.take_floor(master, false)
             }
+            // After an early release, the answer may have gone already.
+            Activity::Polled => {
+                self.is_just_polled = !self.carries_stream && self.sent_until <= now
+            }
             Activity::ClearTraffic => self.give_way(now),
             _ => {}
         }
@@ -226,7 +242,9 @@ impl MediumAccess for Field {
     fn choose(&mut self, situation: &Situation) -> Next {
         let fragment = self.own_fragment(situation).filter(|_| self.has_token);
         self.has_token = fragment.is_some();
-        if let Some(fragment) = fragment {
+        let report = self.report(situation).filter(|_| self.is_just_polled && self.has_floor);
+        self.is_just_polled = report.is_some();
+        if let Some(fragment) = fragment.or(report) {
             return Next::Send(Burst::fragment(fragment));
         }
         if let Some(message) = situation.backlog.management {
@@ -236,7 +254,12 @@ impl MediumAccess for Field {
         self.is_accept_due &= self.is_rekey_asked;
         let Some(burst) = self.burst(situation) else {
             (self.back_off, self.is_turn_spare) = (None, false);
-            return self.rejoin(situation);
+            // No poll may ever come, and nobody would send again what a report collided with.
+            let quiet_at = situation.carrier.quiet_at().max(self.sent_until) + self.others_turn;
+            return match self.report(situation).filter(|_| self.carries_stream) {
+                Some(report) => Next::at(quiet_at, Burst::fragment(report), situation.now),
+                None => self.rejoin(situation),
+            };
         };
         let is_in_turn = self.was_called_last && burst.frame.is_some_and(|c| c.is_in_transaction);
         if self.has_floor || is_in_turn {
@@ -268,7 +291,7 @@ impl MediumAccess for Field {
         self.has_floor = burst.frame.is_some_and(|frame| goes_on(frame) || is_more_waiting);
         self.is_accept_due |= self.is_rekey_asked && !self.has_floor;
         // The back-off runs from the end of our own burst, which the master may be answering.
-        (self.back_off, self.sent_until) = (None, until);
+        (self.back_off, self.sent_until, self.is_just_polled) = (None, until, false);
     }
 
     fn on_fragment_sent(&mut self, FragmentSent { until, .. }: FragmentSent) {

@@ -51,6 +51,8 @@ pub(super) struct FullDuplex {
     frame_until: (Instant, bool),
     fragment_until: Instant,
     answer_due_by: Instant,
+    /// At a field unit, since its device's last frame.
+    unanswered_polls: u8,
     begin_at: Instant,
 }
 
@@ -72,6 +74,7 @@ impl FullDuplex {
             frame_until: (Instant::ORIGIN, false),
             fragment_until: Instant::ORIGIN,
             answer_due_by: Instant::ORIGIN,
+            unanswered_polls: 0,
             begin_at: Instant::ORIGIN,
         }
     }
@@ -96,6 +99,7 @@ impl FullDuplex {
         let (now, (frame_until, was_last)) = (situation.now, self.frame_until);
         let outbox = self.peers.iter().find(|&&at| situation.endpoint.spreading(at, now).is_some());
         let own = outbox.map(|&peer| NextFragment { peer, kind: FragmentKind::Outbox });
+        let own = situation.backlog.alarm.or(own);
         let fragment = own.or_else(|| self.is_master.then(|| self.spreader.next(situation))?)?;
         let at = (frame_until + self.flush_time)
             .max(situation.backlog.held_until.unwrap_or(now))
@@ -103,7 +107,9 @@ impl FullDuplex {
         let is_behind_frame = was_last && at.max(now) <= frame_until + self.behind_poll;
         let is_overdue = is_behind_frame && self.fragment_until + MAX_FRAGMENT_WAIT <= now;
         let poll_until = situation.carrier.message_may_go_on_until().max(Some(self.answer_due_by));
-        let poll_until = poll_until.filter(|_| !self.is_master && !is_behind_frame);
+        // A silent device would keep an alarm back for as long as it is polled.
+        let is_silent = situation.backlog.alarm.is_some() && self.unanswered_polls > 1;
+        let poll_until = poll_until.filter(|_| !self.is_master && !is_behind_frame && !is_silent);
         (is_overdue || !situation.backlog.is_frame_arriving)
             .then(|| (poll_until.map_or(at, |until| until.max(at)), is_overdue, fragment))
     }
@@ -122,6 +128,7 @@ impl MediumAccess for FullDuplex {
             Activity::Verified(_) | Activity::ReleasedEarly(_) => {
                 self.answer_due_by = now + MAX_FRAGMENT_WAIT
             }
+            Activity::Polled => self.unanswered_polls = self.unanswered_polls.saturating_add(1),
             Activity::Event(Event::Protocol(sspp::Event::SessionOpened(_)), _)
                 if self.is_master =>
             {
@@ -185,7 +192,7 @@ impl MediumAccess for FullDuplex {
             self.spreader.on_whole_call(self.peer, time.end);
         }
         let Some(frame) = burst.frame else { return };
-        self.frame_until = (time.end, frame.is_last);
+        (self.frame_until, self.unanswered_polls) = ((time.end, frame.is_last), 0);
         self.answer_due_by = if frame.is_last { time.start } else { time.end + MAX_FRAGMENT_WAIT };
         if frame.is_answered {
             self.poll_until = Some(time.end);

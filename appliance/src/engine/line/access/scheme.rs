@@ -5,7 +5,7 @@ use std::ops::Range;
 use sspp::{Address, Control, Endpoint, Instant, Urgency};
 
 use crate::engine::activity::Activity;
-use crate::engine::line::burst::{Burst, FragmentSent, ManagementMessage, NextFrame};
+use crate::engine::line::burst::{Burst, FragmentSent, ManagementMessage, NextFragment, NextFrame};
 use crate::engine::line::carrier::CarrierSense;
 use crate::engine::settings::Settings;
 
@@ -46,6 +46,8 @@ pub struct Backlog {
     pub management: Option<ManagementMessage>,
     /// The peer of the management job that is under way.
     pub managed: Option<Address>,
+    /// The alarm report that is due.
+    pub alarm: Option<NextFragment>,
     /// Until when routine control messages must wait.
     pub held_until: Option<Instant>,
     /// Since when a frame has been ready that no OPN has gone out for.

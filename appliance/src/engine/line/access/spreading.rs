@@ -97,7 +97,7 @@ impl Spreader {
                 let answer = from.peer().and_then(|peer| self.answers.get_mut(&peer));
                 answer.filter(|_| !is_final).into_iter().for_each(|answer| answer.heard_at = now);
             }
-            Activity::Fragment { from: Some(peer), part, .. } => {
+            Activity::Fragment { from: Some(peer), part, .. } if part != Part::Alarm => {
                 let Some(answer) = self.answers.get_mut(&peer) else { return };
                 answer.fragments = answer.fragments.saturating_add(1);
                 answer.is_over |= part == Part::Last || answer.fragments > MAX_FRAGMENTS;

@@ -1,5 +1,6 @@
 //! One checker for each promise. They see only what an outsider could.
 
+mod alarms;
 mod authentic;
 mod bounds;
 mod keystream;
@@ -13,6 +14,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use alarms::AlarmLedger;
 pub use authentic::PortMonitor;
 pub use bounds::{DiskMonitor, check_events};
 pub use keystream::Keystreams;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use fastrand::Rng;
-use sspp::{Address, Instant, Suite};
+use sspp::{Address, Alarm, Instant, Suite};
 use sspp_appliance::engine::{Diagnosis, Event};
 use sspp_appliance::scada::ProtocolId::{self, Dnp3, Iec101, ModbusRtu, Transparent};
 
@@ -42,6 +42,17 @@ fn hear(line: &Line, station: usize, spurious: &[u8]) -> Option<Checker> {
         monitor.push((at(1), octet)).unwrap();
     }
     fired(monitor.note_genuine(genuine.len(), &mut Tally::default()))
+}
+
+#[test]
+fn each_master_unit_may_count_an_alarm_once_in_each_of_its_lives() {
+    let mut ledger = AlarmLedger::default();
+    ledger.note_events(&[Event::Protocol(sspp::Event::Refused(sspp::Refusal::Replayed))]);
+    assert_eq!(fired(ledger.note_learned(0, Alarm::BadMac, 1)), Some(Checker::Alarm));
+    assert_eq!([0, 4].map(|at| fired(ledger.note_learned(at, Alarm::Replayed, 1))), [None; 2]);
+    ledger.note_restart_of(0);
+    let again = [0, 4].map(|at| fired(ledger.note_learned(at, Alarm::Replayed, 1)));
+    assert_eq!(again, [None, Some(Checker::Alarm)]);
 }
 
 #[test]
