@@ -77,6 +77,7 @@ test-mutants: setup
 	testrig/sim/mutants.sh
 
 test-explore: simulator
+	cargo test --locked --test link -- --ignored --nocapture no_power_cut_at_any_step
 	$(EXPLORE) --faults 1
 	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line pair
 	$(EXPLORE) --faults 2 --scenario $(HANDSHAKES) --suite 1 --line per-site

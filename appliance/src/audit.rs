@@ -128,6 +128,16 @@ impl State {
         set("next_", keys.next);
     }
 
+    pub fn with_keys_of(mut self, other: &Self) -> Self {
+        for (subject, fields) in &other.0 {
+            let is_key = |name: &str| name.ends_with("key_fingerprint");
+            let is_in_config = self.0.contains_key(subject);
+            let kept = fields.clone().into_iter().filter(|(name, _)| is_key(name) || !is_in_config);
+            self.0.entry(subject.clone()).or_default().extend(kept);
+        }
+        self
+    }
+
     /// That part of it alone.
     pub fn only(&self, subject: &Subject) -> Self {
         Self(self.0.get(subject).map(|it| (subject.clone(), it.clone())).into_iter().collect())

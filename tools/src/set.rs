@@ -1,9 +1,11 @@
 //! `ssppctl set`.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::{Duration, Instant};
 
 use sspp::Address;
+use sspp_appliance::audit::{Change as Record, Fields};
 use sspp_appliance::config::remote::parse_assignment;
 use sspp_appliance::config::{Problem, printable, value};
 use sspp_appliance::control::status::{SiteStatus, Status};
@@ -11,6 +13,7 @@ use sspp_appliance::control::{Reply, Request};
 use sspp_appliance::engine::{Change, Parameter, Task, Values, Verdict};
 use sspp_appliance::rollout::{Master, Progress, Rollout, Scope, Silence, with_protection};
 
+use crate::audit;
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
 use crate::wording::print;
 
@@ -43,12 +46,41 @@ struct Daemon<'a> {
     socket: &'a DaemonSocket,
     status: &'a Status,
     started_at: Instant,
+    is_dry_run: bool,
+    /// By unit, what each setting was.
+    old: BTreeMap<Option<Address>, Fields>,
+}
+
+fn fields(values: Values) -> Fields {
+    values.iter().map(|(it, value)| (it.name().into(), it.show(value))).collect()
 }
 
 impl Daemon<'_> {
     fn name(&self, unit: Option<Address>) -> String {
         let site = self.status.sites.iter().find(|site| Some(site.unit) == unit.map(Address::get));
         site.map_or(OWN_NAME.into(), |site| printable(&site.site))
+    }
+
+    /// For the journal.
+    fn record(&mut self, unit: Option<Address>, progress: &Progress) {
+        match (progress, unit) {
+            (Progress::Acceptable, Some(site)) if !self.is_dry_run => {
+                if let Ok(Reply::Inventory(it)) =
+                    self.socket.ask(Request::Inventory { unit: site.get() })
+                {
+                    self.old.insert(unit, it.settings);
+                }
+            }
+            (&Progress::Kept(values), _) => {
+                let (new, mut old) =
+                    (fields(values), self.old.get(&unit).cloned().unwrap_or_default());
+                old.retain(|name, _| new.contains_key(name));
+                let site = unit.map(|_| self.name(unit));
+                let change = (old != new).then(|| Record::new(site.as_deref(), old, new));
+                audit::record(&self.socket.path().unwrap_or_default(), change);
+            }
+            _ => {}
+        }
     }
 
     fn own(&self, task: Option<Task>) -> Result<(Option<Verdict>, Values), Box<dyn Error>> {
@@ -87,6 +119,7 @@ impl Master for Daemon<'_> {
     }
 
     fn tell(&mut self, unit: Option<Address>, progress: Progress) {
+        self.record(unit, &progress);
         let words = match progress {
             Progress::Acceptable => "checked".into(),
             Progress::Unchanged => "has it already".into(),
@@ -154,9 +187,15 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let site = name.map(|name| find_site(&status, Some(name))).transpose()?;
     check_scope(arguments, &status, site, values)?;
 
-    let mut daemon =
-        Daemon { socket: &arguments.daemon, status: &status, started_at: Instant::now() };
+    let mut daemon = Daemon {
+        socket: &arguments.daemon,
+        status: &status,
+        started_at: Instant::now(),
+        is_dry_run: arguments.dry_run,
+        old: BTreeMap::new(),
+    };
     let (_, own) = daemon.own(None)?;
+    daemon.old.insert(None, fields(own));
     let suite = value::suite(site.map_or(&status.suite, |site| &site.suite))?;
     let tag_len = own.get(Parameter::TagBytes).unwrap_or_default() as usize;
     let values = with_protection(values, (suite, tag_len));

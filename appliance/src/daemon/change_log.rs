@@ -10,7 +10,7 @@ use sspp::Address;
 use crate::audit::{Change, State, Subject};
 use crate::config::Config;
 use crate::control::Request;
-use crate::engine::Redundancy;
+use crate::engine::{Redundancy, Step, Task};
 use crate::keys::{Done, KeyChange, KeyChanges, KeyFacts, KeyOutcome, KeySet};
 
 fn write(text: &str, fields: &[(&str, String)]) {
@@ -28,6 +28,15 @@ pub(super) fn log_request(request: &Request, client: &UnixStream) {
         Request::Rotate { unit } => (format!("rotate the key of unit {unit}"), Some(unit)),
         Request::Enrol { unit, .. } => (format!("enrol a master at unit {unit}"), Some(unit)),
         Request::Revoke { unit } => (format!("revoke a master at unit {unit}"), Some(unit)),
+        Request::Change { unit, change } if change.step == Step::Try => {
+            (format!("try {} at unit {unit}", change.values), Some(unit))
+        }
+        Request::Change { unit, change } if change.step == Step::Keep => {
+            (format!("keep {} at unit {unit}", change.values), Some(unit))
+        }
+        Request::ChangeOwn(Some(Task::Change(change))) if change.step == Step::Keep => {
+            (format!("keep {} here", change.values), None)
+        }
         _ => return,
     };
     let user = socket_peercred(client).map_or("unknown".into(), |it| it.uid.as_raw().to_string());
@@ -71,6 +80,14 @@ impl ChangeLog {
         self.state = Some(state);
         log_changes(&changes);
         changes
+    }
+
+    /// The daemon has written its own config.
+    pub fn on_written(&mut self, config: &Config, text: &str) {
+        let Some(old) = &self.state else { return };
+        let state = State::new(config, text).with_keys_of(old);
+        log_changes(&state.changes_since(old));
+        self.state = Some(state);
     }
 
     pub fn on_key_outcome(&mut self, outcome: &KeyOutcome) {

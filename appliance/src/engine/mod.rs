@@ -24,6 +24,7 @@
 //!    part check a queued frame's source and its fit to the request, and the device part write it.
 
 mod activity;
+mod alarms;
 mod change;
 mod device;
 mod diagnosis;
@@ -55,6 +56,7 @@ use crate::keys::KeyChanges;
 use crate::scada::Framer;
 use crate::version::Build;
 use activity::Activity;
+use alarms::Alarms;
 use change::Changes;
 pub use change::{Change, Edit, Edited, Objection, Rejection, Stage, Step, Task, Verdict};
 use device::Device;
@@ -74,7 +76,9 @@ use port::Port;
 pub use settings::{Peer, SecondSpeed, Settings};
 pub use side::Side;
 use statistics::Statistics;
-pub use statistics::{AddressHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth};
+pub use statistics::{
+    AddressHealth, AlarmHealth, DropCount, SiteCounts, SiteHealth, UnitCounts, UnitHealth,
+};
 
 const MAX_EVENTS: usize = 256;
 
@@ -90,6 +94,7 @@ pub struct Engine {
     line: Line,
     peers: Peers,
     management: Management,
+    alarms: Alarms,
     statistics: Statistics,
     monitor: Monitor,
     /// Of the message whose frame may be released early.
@@ -107,21 +112,24 @@ impl Engine {
         keys: KeyChanges,
         mut random: Box<dyn Random>,
     ) -> Result<Self, CryptoError> {
-        // For back-off and numbering, which need no secrecy.
+        // For back-off, numbering and the boot number, which need no secrecy.
         let mut seed = [0; 8];
         random.fill(&mut seed)?;
         let mut rng = fastrand::Rng::with_seed(u64::from_le_bytes(seed));
+        let mut endpoint_settings = settings.endpoint_settings();
+        endpoint_settings.boot_number = u64::from_le_bytes(seed) as u32;
         let mut engine = Self {
             build: Build::default(),
             settings: settings.clone(),
             settings_edition: 0,
             changes: Changes::new(settings, rng.clone().fork()),
             rng: rng.clone().fork().fork(),
-            endpoint: Endpoint::new(settings.endpoint_settings(), random),
+            endpoint: Endpoint::new(endpoint_settings, random),
             device: Device::new(settings),
             peers: Peers::new(settings, rng.u8(..)),
             line: Line::new(settings, rng),
             management: Management::new(settings),
+            alarms: Alarms::default(),
             statistics: Statistics::default(),
             monitor: Monitor::default(),
             early_label: None,
@@ -207,6 +215,7 @@ impl Engine {
         self.peers.handle(activity, now);
         self.changes.handle(activity, now);
         self.management.handle(activity, &mut self.endpoint, now);
+        self.alarms.handle(activity, &mut self.endpoint, now);
         if let Activity::Event(event, _) = activity {
             self.log(event);
         }
@@ -330,6 +339,7 @@ impl Engine {
             self.management.next_deadline(now),
             self.changes.next_deadline(now),
             self.changes.is_due().then(|| self.ports_idle_at(now)).filter(|&at| at > now),
+            self.alarms.next_deadline(now),
             peers.streamer.next_deadline(line.port.total_time()).filter(|&at| at > now),
             device.next_deadline(now),
             line.next_deadline(is_streaming, now),
@@ -370,6 +380,12 @@ impl Engine {
         self.peers.to_device.clear();
         self.device.discard();
         self.device.port.reset();
+    }
+
+    /// A field unit tells its master units of each change. While its plaintext port is lost, it
+    /// goes on answering them, and drops its device's frames.
+    pub fn set_port_lost(&mut self, side: Side, is_lost: bool) {
+        self.alarms.set_port_lost(side, is_lost, &mut self.endpoint);
     }
 
     /// When this port last brought a valid frame, or an authenticated message.

@@ -1,10 +1,11 @@
 //! What an operator can ask of a running engine.
 
 use sspp::management::KeyChoice;
-use sspp::{Address, Instant};
+use sspp::{Address, Alarm, Instant};
 
 use super::Engine;
 use super::change::Task;
+use super::diagnosis::Diagnosis;
 use super::event::{Event, Failure};
 use super::inventory::FarInventory;
 use super::line_settings::Role;
@@ -17,6 +18,11 @@ use crate::keys::{Done, KeyOutcome, KeyTask, UNKNOWN_KEY_DATE_S};
 use crate::version::release;
 
 impl Engine {
+    /// Call once for each reload that has changed something. A field unit tells its master units.
+    pub fn on_config_changed(&mut self) {
+        self.alarms.raise(Alarm::ConfigChanged, &mut self.endpoint);
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -111,7 +117,10 @@ impl Engine {
             }
             return;
         }
-        let status = far_status(&self.health(now), peer);
+        let mut status = far_status(&self.health(now), peer);
+        if self.alarms.lacks_plaintext_port() {
+            status.diagnosis = Some(Diagnosis::PortMissing);
+        }
         let inventory = FarInventory {
             version: release(),
             build: self.build,

@@ -5,6 +5,7 @@ use sspp::{Address, Instant, Protection};
 use super::Engine;
 use super::change::{Edit, Edited, Rejection, Stage, Task, Verdict};
 use super::device::Device;
+use super::event::Event;
 use super::line::Line;
 use super::line_settings::Role;
 use super::parameter::Values;
@@ -31,6 +32,7 @@ impl Engine {
         let renewed: Vec<_> = renewed.map(|&(peer, _)| Route::Peer(peer)).collect();
         self.statistics.set_sites(&settings, &renewed);
         self.line.reconfigure(&settings);
+        self.alarms.reconfigure(&settings);
         self.peers.reconfigure(&settings, &renewed);
         if let Some((stream, frame)) =
             self.peers.streamer.current().zip(self.device.framer.candidate())
@@ -84,6 +86,9 @@ impl Engine {
             }
         }
         if let Some(event) = self.changes.event.take() {
+            if event == Event::ChangeKept {
+                self.on_config_changed();
+            }
             self.report(event, now);
         }
     }

@@ -86,6 +86,7 @@ impl Endpoint {
     /// [protections](Self::set_protections).
     pub fn reconfigure(&mut self, new: &Settings) {
         let old = std::mem::replace(&mut self.local.settings, new.clone());
+        self.local.settings.boot_number = old.boot_number;
         self.decoder.knows_compact |= new.suite.is_compact();
         if old.character_time != new.character_time {
             self.peers.values_mut().for_each(|peer| peer.on_new_speed(new));

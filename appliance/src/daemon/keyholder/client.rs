@@ -87,14 +87,17 @@ impl Reader {
             return (Response::Gone, None);
         };
         let response = match outcome {
-            Outcome::Edited(outcome) => {
-                Response::Edited(Box::new(outcome.and_then(|(text, is_changed)| {
+            Outcome::Edited(outcome) => Response::Edited(Box::new(outcome.and_then(
+                |(Edited { config: text, is_changed }, is_written)| {
                     let config = arguments.parse_without_keys(&text);
                     let config =
                         config.map_err(|it| (Objection::Invalid.into(), Some(it.to_string())))?;
+                    if is_written {
+                        self.change_log.on_written(&config, &text);
+                    }
                     Ok(Edited { config: config.settings, is_changed })
-                })))
-            }
+                },
+            ))),
             Outcome::BackupRefreshed => Response::BackupRefreshed,
             Outcome::Key(outcome, problem) => {
                 let outcome = outcome.map(handle);

@@ -152,16 +152,17 @@ impl<'a> Service<'a> {
         )))
     }
 
-    fn edit(&mut self, edit: Edit) -> Result<(String, bool), Refused> {
-        let Edited { config: text, is_changed } =
+    fn edit(&mut self, edit: Edit) -> Result<(Edited<String>, bool), Refused> {
+        let edited =
             config_file::edit(self.arguments, &self.config_text, edit, self.allows_volatile)?;
-        if is_changed && !matches!(edit, Edit::Preview(_)) {
-            let config = self.arguments.parse_without_keys(&text);
+        let is_written = edited.is_changed && !matches!(edit, Edit::Preview(_));
+        if is_written {
+            let config = self.arguments.parse_without_keys(&edited.config);
             self.settings = config.map_or(self.settings.clone(), |config| config.settings);
-            self.config_text.clone_from(&text);
+            self.config_text.clone_from(&edited.config);
             self.files.backup.refresh();
         }
-        Ok((text, is_changed))
+        Ok((edited, is_written))
     }
 
     fn perform(&mut self, job: Job) -> Result<Option<Outcome>, DaemonError> {

@@ -8,7 +8,7 @@ use sspp::Address;
 
 use crate::config::remote::Refused;
 use crate::control::status::BackupStatus;
-use crate::engine::Edit;
+use crate::engine::{Edit, Edited};
 use crate::keys::{KeyChanges, KeyOutcome, KeyTask};
 
 /// Stands for a key until it is released.
@@ -57,8 +57,8 @@ pub(super) enum Outcome {
     /// With what went wrong at the file, if anything.
     Key(KeyOutcome<KeyId>, Option<String>),
     Load(Result<Load, String>),
-    /// The config's text, and whether that is new.
-    Edited(Result<(String, bool), Refused>),
+    /// With whether the file has been written.
+    Edited(Result<(Edited<String>, bool), Refused>),
     BackupRefreshed,
 }
 

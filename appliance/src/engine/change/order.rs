@@ -123,7 +123,7 @@ pub enum Edit {
 }
 
 /// What the config has after an edit, or would have.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Edited<T = Settings> {
     pub config: T,
     pub is_changed: bool,
