@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from operating import attempt, command, ctl, status
 from three_sites import ADDRESSES, BAUD, ThreeSites
-from units import read
+from units import image, read, refusal, ssppctl
 
 from sspp_rig.devices import cross
 from sspp_rig.errors import RigError, wait_until
@@ -65,6 +65,12 @@ def test_a_polled_line_moves_to_compact_and_keeps_it(line):
     assert "suites" not in line.primary.config.read_text()
     line.poll("master")
 
+    root = image(line.out.parent / "root")
+    install = ["install", weir.parent, "--line=a", "--root", root]
+    ssppctl(*install)
+    weir.write_bytes(before["Weir"])
+    assert "from before `ssppctl set`" in refusal(root, *install)
+
 
 def test_a_site_that_refuses_is_named_and_goes_on_as_it_was(line):
     weir, south = line.units["Weir"], line.units["Süd"]
@@ -78,6 +84,9 @@ def test_a_site_that_refuses_is_named_and_goes_on_as_it_was(line):
     assert [site["suite"] for site in status(line.primary)["sites"]] == ["compact-delta", "1", "1"]
     line.primary.restart()
     line.poll("master")
+    ctl(line.primary, "set", "north pump", "suite=compact")
+    ctl(line.primary, "site", "replace", "North Pump", "--out", line.out / "spare")
+    assert read(line.out / "spare/ssppd.toml")["suite"] == "compact"
 
     ctl(south, "reload")
     assert "Süd: kept" in attempt(line.primary, "set", "suite=compact-delta").stdout
@@ -106,16 +115,14 @@ def test_a_site_that_refuses_is_named_and_goes_on_as_it_was(line):
 
 @pytest.mark.long
 def test_a_speed_that_does_not_work_is_undone(tmp_path, stack):
-    """A pseudo-terminal has no speed, so the line is cut while the master unit has the wrong one."""
+    """A pseudo-terminal has no speed, so the line is cut during the trial."""
     line = ThreeSites(tmp_path / "line", stack, "--max-delay-ms", 3000)
     line.poll("master")
     before, wrong = configs(line), command(line.primary, "set", "ciphertext.baud=57600")
     with subprocess.Popen(wrong, stdout=subprocess.PIPE, text=True) as setting:
         wait_until(lambda: "master unit: trying" in setting.stdout.readline(), "the trial")
         line.cable.cut("a")
-        wait_until(
-            lambda: "goes back to its old speed" in setting.stdout.readline(), "its end", 120
-        )
+        wait_until(lambda: "to its old speed" in setting.stdout.readline(), "its end", 120)
         line.cable.mend("a")
         print(setting.stdout.read())
     assert setting.returncode == 1

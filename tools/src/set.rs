@@ -165,6 +165,13 @@ fn check_scope(
         return Err(Problem::new(cause, "give every drop a unit first"));
     }
     let shared = given(&[Parameter::Suite, Parameter::TagBytes, Parameter::LineBaud]);
+    let failing = status.backup.as_ref().and_then(|backup| backup.error.as_ref());
+    if let Some(error) = failing.filter(|_| shared.is_some()) {
+        let cause = format!(
+            "the backup cannot be written, and would not reach the sites afterwards: {error}"
+        );
+        return Err(Problem::new(cause, "mend that first"));
+    }
     let is_warned = arguments.force || arguments.dry_run || arguments.this_unit_only;
     match shared.filter(|_| status.redundancy.is_some() && !is_warned) {
         Some(shared) => Err(Problem::new(

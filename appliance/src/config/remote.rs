@@ -10,10 +10,12 @@ use super::saved::ConfigText;
 use super::schema::*;
 use super::value::{self, FromText};
 use crate::engine::{
-    Broadcast, DialUp, Edit, Edited, Objection, Parameter, Rejection, Role, Settings, UNSET,
+    Broadcast, DialUp, Edit, Edited, Objection, Parameter, Peer, Rejection, Role, Settings, UNSET,
     Values, framing_value,
 };
 
+/// `ssppctl install` knows by this that a folder without it is older.
+pub const CHANGED_NOTE: &str = "# `ssppctl set` has changed the suite or the line's speed.";
 const SECOND_BAUD: &str = "ciphertext.second_baud";
 const SECOND_BAUD_LIMIT: &str = "ciphertext.second_baud_s";
 
@@ -91,6 +93,14 @@ fn check_strength(old: &Settings, values: Values) -> Result<(), Rejection> {
     }
 }
 
+/// Whether a unit would reach the same peers with either.
+pub fn has_same_line(one: &Settings, other: &Settings) -> bool {
+    let line = |it: &Settings| (it.session.protection(), it.ciphertext.baud);
+    let has_same_suites =
+        |peer: &Peer| other.peer(peer.address).is_none_or(|it| it.protections == peer.protections);
+    line(one) == line(other) && one.peers.iter().all(has_same_suites)
+}
+
 /// With what the unit's own log can say of it.
 pub type Refused = (Rejection, Option<String>);
 
@@ -132,7 +142,12 @@ impl Editor<'_> {
                 self.allow(&old.settings, site, values, is_certain)?
             }
         }
-        self.config()?;
+        let new = self.config()?.settings;
+        if !has_same_line(&old.settings, &new) && !self.text.saved.contains(CHANGED_NOTE) {
+            let mut document = self.text.document().map_err(invalid)?;
+            edit::add_comment(&mut document, CHANGED_NOTE);
+            self.text.update(&document).map_err(invalid)?;
+        }
         let is_changed = self.text.saved != before;
         if is_changed && !old.settings.allows_remote_changes {
             return Err((Objection::Forbidden.into(), None));

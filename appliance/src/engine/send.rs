@@ -253,7 +253,9 @@ impl Engine {
         let has_begun = match label.route {
             Route::Clear => true,
             Route::Peer(_) => endpoint.begin_data(message, starts_at, line)?,
-            Route::Broadcast => endpoint.begin_broadcast(protection, message, starts_at, line)?,
+            Route::Broadcast => {
+                endpoint.begin_broadcast_in(protection, message, starts_at, line)?
+            }
         };
         if !has_begun {
             return Ok(());
@@ -312,7 +314,7 @@ impl Engine {
         let Some((frame, label)) = peers.to_line.front() else { return Ok(()) };
         let starts_at = line.port.starts_at(now);
         let message = peers.message(label, protection, None, endpoint, starts_at);
-        endpoint.begin_broadcast(protection, message, starts_at, &mut line.port.pending)?;
+        endpoint.begin_broadcast_in(protection, message, starts_at, &mut line.port.pending)?;
         endpoint.finish_data_with(
             &peers.pack(frame, protection),
             Purpose::Other,

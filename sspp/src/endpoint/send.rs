@@ -42,7 +42,7 @@ impl Endpoint {
             return Ok(false);
         }
         let Some(address) = message.to else {
-            return self.begin_broadcast(self.local.settings.protection(), message, now, line);
+            return self.begin_broadcast_in(self.local.settings.protection(), message, now, line);
         };
         let queue_ms = message.queue_ms();
         let Some(peer) = self.peers.get_mut(&address) else { return Ok(false) };
@@ -81,7 +81,7 @@ impl Endpoint {
 
     /// Starts the copy of a broadcast that is for the peers in this suite.
     #[doc(hidden)]
-    pub fn begin_broadcast(
+    pub fn begin_broadcast_in(
         &mut self,
         protection: Protection,
         message: Outgoing,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use sspp_appliance::config::remote::{CHANGED_NOTE, has_same_line};
 use sspp_appliance::config::{Config, Problem};
 use sspp_appliance::engine::Peer;
 
@@ -24,6 +25,7 @@ pub struct Update<'a> {
     /// Those that the folder's config lacks. They are kept, since an even older copy may come later.
     pub revoked_here: Vec<Revoked>,
     revoked_in_folder: Vec<Revoked>,
+    predates_set: bool,
 }
 
 impl<'a> Update<'a> {
@@ -48,6 +50,9 @@ impl<'a> Update<'a> {
             offered,
             dropped,
             kept,
+            predates_set: installed.text.saved.contains(CHANGED_NOTE)
+                && !text.saved.contains(CHANGED_NOTE)
+                && !has_same_line(&installed.config.settings, &offered.settings),
             revoked_here: Revoked::only_in(&installed.text, text),
             revoked_in_folder: Revoked::only_in(text, &installed.text),
         }
@@ -64,6 +69,17 @@ impl<'a> Update<'a> {
         }
         if replace_keys {
             return Ok(());
+        }
+        if installed == offered && self.predates_set {
+            return Err(Problem::new(
+                "the folder has the suite or line speed from before `ssppctl set`, which would cut \
+                 this unit off",
+                format!(
+                    "install an up-to-date folder, or first delete the comment about `ssppctl set` \
+                     from {}",
+                    self.installed.text.path.display()
+                ),
+            ));
         }
         // One unit's config with another's key would take a working line out of service.
         let has_other_keys = steps.iter().any(|step| step.change != KeyChange::Same);

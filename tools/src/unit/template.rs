@@ -93,6 +93,11 @@ impl<'a> FieldConfigs<'a> {
             false => FAR_END_COMMENT.into(),
         };
         let mut document = config(Role::Field, peer.address.get(), is_multi_drop, &self.shared);
+        if let Some(own) = peer.protections.last() {
+            Setting::new("suite", own.suite().name()).apply(&mut document);
+            let value = own.suite().is_compact().then(|| (own.tag_len() as i64).into());
+            Setting { name: "session.tag_bytes".into(), value }.apply(&mut document);
+        }
         edit::add(&mut document, "peer", only_peer(&comment, self.master.session.address.get()))?;
         let text = ConfigText::new(path, &document);
         text.parse()?;

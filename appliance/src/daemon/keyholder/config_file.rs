@@ -44,8 +44,9 @@ pub(super) fn edit(
     access(folder_of(&path), Access::WRITE_OK).map_err(|error| unwritable(error.into()))?;
     if !matches!(edit, Edit::Preview(_)) {
         let mode = fs::metadata(&path).map_err(unwritable)?.permissions();
-        replace_file(&path, &edited.config, |file| file.set_permissions(mode))
-            .map_err(unwritable)?;
+        let write = |text| replace_file(&path, text, |file| file.set_permissions(mode.clone()));
+        // A write that has failed may still have landed, and the unit is about to go back.
+        write(edited.config.as_str()).inspect_err(|_| drop(write(running))).map_err(unwritable)?;
     }
     Ok(edited)
 }
