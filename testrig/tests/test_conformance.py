@@ -19,7 +19,7 @@ from sspp_rig import binaries
 from sspp_rig.cable import Cable
 from sspp_rig.conformance import matrix
 from sspp_rig.conformance.bench import Bench
-from sspp_rig.conformance.cases import CASES, Batch, Case, cases_for, two_masters
+from sspp_rig.conformance.cases import CASES, Case, cases_for, changes, two_masters
 from sspp_rig.conformance.config import ROLES, Cell, read_config
 from sspp_rig.conformance.offered import OfferedStream
 from sspp_rig.conformance.output import folder
@@ -32,14 +32,17 @@ from sspp_rig.conformance.verdicts import RetryableError, Verdict
 from sspp_rig.errors import wait_until
 from sspp_rig.link import make_pair
 from sspp_rig.reference import Handled, Line, Module, Suite, data, iec101, keys, management, stream
+from sspp_rig.reference.changes import Changes, Step
 from sspp_rig.reference.checks import Checks
 from sspp_rig.reference.runner import Runner
+from sspp_rig.reference.server import Server
 from sspp_rig.reference.settings import SUITES
 from sspp_rig.reference.tables import MasterTable
 
 BAUD = 115200
 CASE = {case.name: case for case in CASES}
 NEVER = threading.Event()
+MANAGED = (two_masters.__name__, changes.__name__)
 
 
 def conformance(out, *flags):
@@ -156,7 +159,7 @@ def test_the_reference_passes_on_a_pair_of_ports_and_skips_are_not_passes(
     assert result.returncode == 0, result.stdout + result.stderr
     skipped = [case.get("name") for case in junit(out).iterfind(".//testcase[skipped]")]
     cases = cases_for(read_config(path).cell)
-    need_management = [case.name for case in cases if case.batch is Batch.TWO_MASTERS]
+    need_management = [case.name for case in cases if case.run.__module__ in MANAGED]
     assert skipped == ["close-by-module", "restart-of-module", third_skip, *need_management]
     assert f"{len(cases) - len(skipped)} passed, {len(skipped)} skipped" in result.stdout
     assert "--restart-command" in result.stdout
@@ -343,7 +346,7 @@ def test_a_module_without_queue_times_skips_their_cases(tmp_path, case):
 def test_a_module_without_fragments_skips_their_cases(tmp_path, case):
     class WithoutFragments(Module):
         def __init__(self, settings, *more):
-            super().__init__(replace(settings, fragments=False), *more)
+            super().__init__(replace(settings, fragments=False, alarms=False), *more)
 
     result = try_reference(make_config(tmp_path), WithoutFragments, case)
     assert (result.verdict, "no fragments" in result.note) == (Verdict.SKIPPED, True)
@@ -367,6 +370,71 @@ def test_a_module_may_know_no_enrolment_but_not_get_it_wrong(tmp_path, response,
 
     result = try_reference(make_config(tmp_path), WithOneResponse, "enrol-standby")
     assert (result.verdict, note in result.note) == (verdict, True), result.note
+
+
+CHANGE_CASES = [case.name for case in CASES if case.run.__module__ == changes.__name__]
+
+
+@pytest.mark.parametrize("case", CHANGE_CASES)
+def test_the_reference_passes_the_cases_of_changes(tmp_path, case):
+    result = try_reference(make_config(tmp_path), Server, case)
+    assert result.verdict is Verdict.PASSED, result.note
+
+
+class WithOnlyPing(Server):
+    def __init__(self, settings, *more):
+        super().__init__(replace(settings, alarms=False), *more)
+
+    def respond(self, peer, request, now_ns):
+        return super().respond(peer, request if request == management.PING else b"", now_ns)
+
+
+def test_a_module_without_changes_or_alarms_skips_their_cases(tmp_path):
+    config = read_config(make_config(tmp_path))
+    cases = [CASE[name] for name in (*CHANGE_CASES, "alarm-reported", "alarm-not-offered")]
+    with (
+        reference_on_ports(config, WithOnlyPing) as ports,
+        closing(ExternalUnit(config, *ports, None, NEVER)) as unit,
+    ):
+        verdicts = [result.verdict for result in CaseRunner(config, unit, NEVER).run(cases)]
+    assert verdicts == [Verdict.SKIPPED] * len(cases)
+
+
+def respond_without_limit(self, step, values, limit_s, now_ns, respond=Changes.respond):
+    return respond(self, step, values, 999 if step is Step.TRY else limit_s, now_ns)
+
+
+def report_on_any_session(self, address, kind, now_ns, report=Module.alarm_report):
+    if session := self.peers[address].current:
+        session.alarms = True
+    return report(self, address, kind, now_ns)
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake", "case", "note"),
+    [
+        ("server.fingerprint", lambda key: key[:8], "inventory", "fingerprint"),
+        ("changes.refusal", lambda *_: b"", "refused-changes", "a weaker try with 08 01"),
+        ("server.Server.request_is_new", lambda *_: True, "replayed-try", "after a replay"),
+        ("module.KIND_OF_REFUSAL", {}, "alarm-not-offered", "left out the forged"),
+        ("module.Module.alarm_report", report_on_any_session, "alarm-not-offered", "sent an alarm"),
+        *(
+            pytest.param(*row, marks=pytest.mark.long)
+            for row in [
+                ("changes.Changes.respond", respond_without_limit, "trial-lapses", "to lapse"),
+                ("server.Server._run_with", lambda *_: None, "trial-of-a-suite", "for an ACK"),
+                ("module.Module.alarm_report", lambda *_: b"", "alarm-reported", "no alarm"),
+            ]
+        ),
+    ],
+)
+def test_a_module_that_mistakes_changes_or_alarms_fails(
+    tmp_path, monkeypatch, name, mistake, case, note
+):
+    monkeypatch.setattr(f"sspp_rig.reference.{name}", mistake)
+    monkeypatch.setattr("sspp_rig.conformance.runner._ATTEMPTS", 1)
+    result = try_reference(make_config(tmp_path), Server, case)
+    assert (result.verdict, note in result.note) == (Verdict.FAILED, True), result.note
 
 
 def try_ssppd(path, case):

@@ -26,6 +26,7 @@ FROZEN = {
     66: "5753fb33bf817b8a65576a8281789d411250017c1843c589fb1c9610a972223f",
     77: "964f76a67e4bbda409ad391534bb1259d338def8d9cedfcc35ad26da434926b8",
     82: "9f6f5e4dbb7957ee3be7a68996441a6786dbda6ddaf030ac31d4a436a2f04d81",
+    89: "cc2e7aa6e440b75de7f7a36f814e741858e9eb6d00d1efb8ad19c5f7a501021e",
 }
 
 
@@ -78,6 +79,7 @@ def check_receiving(receiver, message, following):
     observed = receiver.receive(bytes.fromhex(message["line"]), at_ns)
     assert outcome_of(receiver, observed) == message["outcome"]
     assert observed.get("effects") == message.get("session")
+    assert observed.get("learns") == message.get("learns")
     for accepted in observed.get("accepted", ()):
         assert accepted["payload"] == message["payload"]
         assert accepted["number"] == message.get("number")
@@ -114,7 +116,7 @@ class Recorder(Player):
         self.steps, self.results = [], []
 
     def send(self, request, at_ns):
-        names = ("send", "to", "random", "frame", "number")
+        names = ("send", "to", "random", "frame", "number", "raise", "alarm")
         step = {name: request[name] for name in names if name in request}
         if step["send"] in ("ACK", "BEG", "ERR"):
             step = {"send": "answer", "random": step["random"]}
@@ -132,9 +134,11 @@ class Recorder(Player):
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if "two masters" in case["name"]], ids=lambda case: case["name"]
+    "case",
+    [case for case in CASES if "two masters" in case["name"] or "alarm" in case["name"]],
+    ids=lambda case: case["name"],
 )
-def test_the_rust_plays_each_of_two_masters_and_their_site(case):
+def test_the_rust_plays_each_module_of_two_masters_and_of_alarms(case):
     for spec, player in zip(case["modules"], play(case, Recorder).values(), strict=True):
         script = json.dumps({"module": spec, "steps": player.steps})
         output = subprocess.check_output([binaries.find("sspp-sim"), "play"], input=script.encode())

@@ -233,8 +233,10 @@ class Bench:
 
     # Sessions
 
-    def restart_far(self, lifetime_s: int = LIFETIME_S, *, group_sender: bool = False) -> None:
-        self.far = FarEnd(self.config, lifetime_s, group_sender)
+    def restart_far(
+        self, lifetime_s: int = LIFETIME_S, *, group_sender: bool = False, alarms: bool = False
+    ) -> None:
+        self.far = FarEnd(self.config, lifetime_s, group_sender, alarms)
 
     def speak_as(self, master: FarEnd) -> None:
         """The far module that spoke until now goes on listening."""

@@ -85,6 +85,7 @@ class Config:
             compact_tag_octets=self.tag_octets,
             numbered=self.protocol.must_be_numbered,
             fragments=True,
+            alarms=True,
             at_master=self.is_master == (address == self.address),
         )
 

@@ -90,12 +90,16 @@ class _ReferringTable(MasterTable):
 
 
 class FarEnd(Module):
-    def __init__(self, config: Config, lifetime_s: int, group_sender: bool) -> None:
+    def __init__(
+        self, config: Config, lifetime_s: int, group_sender: bool, alarms: bool = False
+    ) -> None:
         is_shared_master = config.is_group_member or config.is_standby_side
         line = Line.SHARED_MASTER if is_shared_master else Line.POINT_TO_POINT
         line = Line.SHARED_DEVICE if config.is_multi_drop_master else line
         own = config.reference_settings(config.peer_address)
-        settings = replace(own, lifetime_s=lifetime_s, line=line, group_sender=group_sender)
+        settings = replace(
+            own, lifetime_s=lifetime_s, line=line, group_sender=group_sender, alarms=alarms
+        )
         super().__init__(settings, {config.address: config.key}, os.urandom)
         self.peer = self.peers[config.address]
         if not config.is_master:

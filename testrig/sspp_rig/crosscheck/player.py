@@ -3,10 +3,11 @@
 Requests and results have the form that `sspp-sim play` uses, so that results can be compared whole.
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 
 from ..reference import Accepted, Handled, Module, Outcome, Refused, compact, link
+from ..reference.alarms import Kind
 from ..reference.bodies import ErrorCode
 from ..reference.clock import Arrival
 from ..reference.compact import CompactMessage
@@ -23,7 +24,7 @@ from ..reference.tables import Purpose
 from ..reference.two_masters import Site
 from .spec import Json, settings_of
 
-_RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id"}
+_RANDOM_NAMES = {14: "nonce", 16: "share", 32: "private_key", 1: "session_id", 4: "boot_number"}
 
 
 class ScriptedModule(Module):
@@ -86,6 +87,7 @@ class Player:
         self._invent = invent
         group = spec.get("group", {})
         self.random: Json = {"session_id": group.get("id"), "share": group.get("secret")}
+        self.random["boot_number"] = f"{spec.get('boot_number', 0):08x}"
         peer_keys = {int(peer): bytes.fromhex(key) for peer, key in spec["peers"].items()}
         self._whole: ScriptedModule | Site[ScriptedModule]
         if "standby" in spec:
@@ -120,6 +122,9 @@ class Player:
 
     def send(self, request: Json, at_ns: int) -> Json:
         module = self.side(request.get("to", 0))
+        for name, more in request.get("raise", {}).items():
+            assert module.alarms is not None
+            module.alarms.add(Kind[name.upper()], more)
         lines = self._due(at_ns)
         match request["send"]:
             case "OPN":
@@ -132,6 +137,9 @@ class Player:
                 lines += filter(None, [module.next_fragment(request["to"], at_ns)])
             case "token":
                 lines.append(module.token(request["to"]))
+            case "alarm report":
+                kind = Kind[request["alarm"].upper()]
+                lines += filter(None, [module.alarm_report(request["to"], kind, at_ns)])
             case "CLS":
                 module.close(request["to"])
                 lines += self._due(at_ns)
@@ -178,7 +186,11 @@ class Player:
                 if peer.is_being_sent(MessageType.ACK):
                     self.answer_random["session_id"] = peer.last_offered_id
         accepted = [self._accepted(o, at_ns) for o in self.outcomes if isinstance(o, Accepted)]
-        return {name: v for name, v in (("accepted", accepted), ("effects", effects)) if v}
+        learns = [asdict(learned) for peer in peers for learned in peer.learned]
+        for peer in peers:
+            peer.learned.clear()
+        observed = {"accepted": accepted, "effects": effects, "learns": learns}
+        return {name: value for name, value in observed.items() if value}
 
     def _accepted(self, accepted: Accepted, at_ns: int) -> Json:
         key = accepted.payload, accepted.broadcast, at_ns <= accepted.release_by_ns

@@ -49,6 +49,7 @@ def settings_of(spec: Json) -> Settings:
         numbered=spec["numbered"],
         queue_times=spec.get("queue_times", False),
         fragments=spec.get("fragments", False),
+        alarms=spec.get("alarms", False),
         line=LINES[spec["line"]],
         group_sender="group" in spec,
     )

@@ -16,9 +16,12 @@ no medium access for a shared line.
 | The compact suites                | keys, compact, packing, module                    |
 | References and differences        | delta, difference, tables, module                 |
 | Fragments                         | fragments, decoder, handshake, module             |
-| Management, and Two masters       | management, two_masters                           |
+| Management                        | management, changes, server                       |
+| Alarms                            | alarms, handshake, peer, module                   |
+| Two masters                       | two_masters, management                           |
 
-`checks` has every reason to refuse a message but for those in `proof`, and `outcomes` their names.
+`checks` has every reason to refuse a message, but for a proof, a REQ or an alarm report's tag, and
+`outcomes` their names.
 `scada`, `iec101`, `framer` and `runner` put a module between two serial ports.
 """
 

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, replace
 from enum import IntEnum, IntFlag
 from typing import Any, Self
 
+from .alarms import Counts
 from .outcomes import Reason, require
 from .proof import is_on_curve
 from .settings import GroupKind, is_compact
@@ -18,6 +19,7 @@ DATA_SESSION = 1
 NO_MARK = bytes(4)
 
 _FEATURES_TYPE = 1
+_ALARMS_TYPE = 5
 _GROUP_OCTETS = {GroupKind.SHARED: 23, GroupKind.PER_SITE: 40, GroupKind.SIGNED: 56}
 
 _OPN = struct.Struct(">BHBBB4sI")
@@ -41,6 +43,7 @@ class Feature(IntFlag):
     QUEUE_TIMES = 0x08
     FRAGMENTS = 0x10
     KEEPS_TABLES = 0x20
+    ALARMS = 0x40
 
 
 def share_octets(suite_number: int) -> int:
@@ -170,6 +173,10 @@ def features_extension(features: Feature) -> bytes:
     return extension(_FEATURES_TYPE, bytes([features])) if features else b""
 
 
+def alarms_extension(counts: Counts) -> bytes:
+    return extension(_ALARMS_TYPE, counts.encode())
+
+
 def group_extension(group: Group) -> bytes:
     value = bytes([group.group_id]) + group.epoch_ms.to_bytes(6) + group.secret
     if group.kind is GroupKind.PER_SITE:
@@ -190,6 +197,10 @@ def split_extensions(octets: bytes) -> dict[int, bytes]:
 def find_features(extensions: bytes) -> Feature:
     value = split_extensions(extensions).get(_FEATURES_TYPE)
     return Feature(value[0]) if value else Feature.NONE
+
+
+def find_alarms(extensions: bytes) -> Counts | None:
+    return Counts.decode(split_extensions(extensions).get(_ALARMS_TYPE, b""))
 
 
 def find_group(extensions: bytes) -> Group | None:

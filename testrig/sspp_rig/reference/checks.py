@@ -6,6 +6,7 @@ overriding it to return True.
 
 import hmac
 
+from .alarms import REPORT_OCTETS
 from .bodies import DATA_SESSION, Ack, Beg, Cls, Err, Opn
 from .clock import Arrival, PeerClock
 from .data import MAX_PAYLOAD_OCTETS
@@ -86,6 +87,8 @@ class Checks:
     # Fragments
 
     def fragment_length_is_right(self, fragment: Fragment) -> bool:
+        if fragment.part is Part.TOKEN and len(fragment.data) == REPORT_OCTETS:
+            return self.settings.alarms
         exact = {Part.TOKEN: 0, Part.LAST: 2 + TAG_OCTETS}.get(fragment.part)
         return len(fragment.data) > 0 if exact is None else len(fragment.data) == exact
 

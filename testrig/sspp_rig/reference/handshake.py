@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from . import bodies, fragments, keys
+from .alarms import BOOT_OCTETS, Counts
 from .bodies import Ack, Beg, Cls, Err, ErrorCode, Feature, Opn
 from .checks import Checks
 from .clock import Arrival, PeerClock
@@ -47,6 +48,8 @@ class Handshaker(Checks):
         self.group = (
             OwnGroup(random, now_ns, settings.group_kind) if settings.group_sender else None
         )
+        is_site = not any(map(settings.is_master_of, peer_keys))
+        self.alarms = Counts(random(BOOT_OCTETS)) if settings.alarms and is_site else None
         ack_octets = _ACK_LINE_OCTETS_BEFORE_SHARE + bodies.share_octets(settings.suite)
         self._ack_time_ns = ack_octets * settings.char_ns
         # An OPN is a little shorter than an ACK.
@@ -216,7 +219,7 @@ class Handshaker(Checks):
             mark=peer.current.mark if peer.current else bodies.NO_MARK,
             lifetime_s=self.settings.lifetime_s,
             share=share,
-            extensions=bodies.features_extension(features),
+            extensions=self._announce(features),
         )
         message = self._seal(peer, MessageType.OPN, opn.encode())
         on_start = partial(self._await_ack, peer, message.header.sequence, opn, private_key)
@@ -323,7 +326,7 @@ class Handshaker(Checks):
         if self.settings.delta and due.rekey:
             features |= Feature.KEEPS_TABLES
         mask = keys.group_mask(due.opn_nonce, nonce, due.split)
-        extensions = bodies.features_extension(features)
+        extensions = self._announce(features)
         if not peer.awaits_new_group:
             extensions += self._give_group(peer, due.received_ns, mask)
         lifetime_s = min(due.opn.lifetime_s, self.settings.lifetime_s)
@@ -397,7 +400,15 @@ class Handshaker(Checks):
             Feature.NUMBERED * self.settings.numbered
             | Feature.QUEUE_TIMES * self.settings.queue_times
             | Feature.FRAGMENTS * self.settings.fragments
+            | Feature.ALARMS * self.settings.alarms
         )
+
+    def _announce(self, features: Feature) -> bytes:
+        """Extension 1 for an OPN or ACK, and from a site extension 5."""
+        extensions = bodies.features_extension(features)
+        if self.alarms and Feature.ALARMS in features:
+            extensions += bodies.alarms_extension(self.alarms)
+        return extensions
 
     def _new_share(self) -> tuple[bytes, bytes]:
         """A private key, empty outside the compact suites, and the share to send."""
@@ -419,6 +430,9 @@ class Handshaker(Checks):
         suite, own = self.settings.suite, self.settings.address
         transcript = Transcript(*nonces, opn.encode(), ack.encode(), split)
         features = bodies.find_features(opn.extensions) & bodies.find_features(ack.extensions)
+        # A master sends no extension 5, so the one that there may be is the site's.
+        counts = bodies.find_alarms(opn.extensions) or bodies.find_alarms(ack.extensions)
+        takes_counts = Feature.ALARMS in features and self.settings.is_master_of(peer.address)
         return Session(
             session_id=ack.session_id,
             opn_nonce=transcript.opn_nonce,
@@ -433,6 +447,8 @@ class Handshaker(Checks):
             queue_times=Feature.QUEUE_TIMES in features,
             fragments=Feature.FRAGMENTS in features,
             keeps_table=Feature.KEEPS_TABLES in bodies.find_features(ack.extensions),
+            alarms=Feature.ALARMS in features,
+            site_counts=counts if takes_counts else None,
         )
 
     def _give_group(self, peer: Peer, epoch_ns: int, mask: bytes) -> bytes:

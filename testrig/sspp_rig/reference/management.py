@@ -1,6 +1,6 @@
 """The fields, tags and keys of "Management", and of "Enrolling and revoking".
 
-`Module` uses none of this, and drops REQ and RSP as unknown.
+`Module` uses none of this, and drops REQ and RSP as unknown. `Server` takes some requests.
 """
 
 import hmac
@@ -10,12 +10,15 @@ from .header import Header
 from .keys import hkdf, noise_split
 
 REQ, RSP = 0x29, 0x2A
-PING, STATUS, PROPOSE, COMMIT, ENROL, REVOKE = (bytes([code]) for code in range(1, 7))
+PING, STATUS, PROPOSE, COMMIT, ENROL, REVOKE, INVENTORY, CHANGE = (
+    bytes([code]) for code in range(1, 9)
+)
 STILL_STORING, REFUSED, UNKNOWN_REQUEST = b"\x80", b"\x81", b"\x82"
 OUT_OF_STEP = REFUSED + b"\x04"
 
 REQUEST_PREFIX = struct.Struct(">B4sI")  # session id, mark and timestamp
 STATUS_RESPONSE = struct.Struct(">c3sB9I")  # without the octet that tells of a standby
+INVENTORY_RESPONSE = struct.Struct(">c3s7s8s")  # without its list of settings
 
 _HEADER = struct.Struct(">BHHB14s")
 
@@ -27,6 +30,10 @@ def is_management(content: bytes) -> bool:
 def split_management(content: bytes) -> tuple[Header, bytes]:
     """The header of a REQ or RSP, and its ciphertext."""
     return Header(*_HEADER.unpack_from(content)), content[_HEADER.size :]
+
+
+def fingerprint(key: bytes) -> bytes:
+    return hmac.digest(key, b"SSPP1 fingerprint", "sha256")[:8]
 
 
 def rotated_key(

@@ -1,14 +1,16 @@
 """A whole module with no I/O and no clock: `Handshaker`, and the DTAs on its sessions.
 
-See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header", "The tag" and "Fragments".
-Nothing is ever released early.
+See "Accepting a DTA", "Queue time", "Broadcast", "Restoring the header", "The tag", "Fragments" and
+"Alarm reports". Nothing is ever released early.
 """
 
+import hmac
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from . import compact, fragments, packing
+from .alarms import COUNT_OCTETS, KIND_OF_REFUSAL, Kind, report_data
 from .bodies import Err, ErrorCode, Group
 from .clock import NUMBERED_LAG_MS, Arrival
 from .compact import CompactMessage, Form
@@ -185,6 +187,23 @@ class Module(Handshaker):
         proof = group.prove(proof_text(time_ms, header, body), self.settings.data_tag_octets)
         return frame_with_proof(self.settings.suite, header, body, proof)
 
+    def alarm_report(self, address: int, kind: Kind, now_ns: int) -> bytes:
+        """Of this kind's count, or nothing without a session that has alarms."""
+        peer = self.peers[address]
+        session = peer.sending_session()
+        if not (self.alarms and session and session.alarms and session.is_alive(now_ns)):
+            return b""
+        peer.reported[kind] = self.alarms.values[kind]
+        data = report_data(self.settings.suite, session.send_keys, self.alarms.count(kind))
+        return Fragment(*self._route(peer), Part.TOKEN, data).line
+
+    def next_alarm_report(self, address: int, now_ns: int) -> bytes:
+        """Of a count that has risen since its last report, if there is one."""
+        for kind, value in self.alarms.values.items() if self.alarms else ():
+            if value > self.peers[address].reported.get(kind, 0):
+                return self.alarm_report(address, kind, now_ns)
+        return b""
+
     def _usual_form(self, peer: Peer) -> Form:
         if not self.settings.compact:
             return Form.LONG
@@ -243,10 +262,20 @@ class Module(Handshaker):
                 return self._on_long_form(message, arrival)
             return self._on_short_form(message, arrival)
         except RefusalError as refusal:
+            self._count_refusal(message, refusal.reason)
             return Refused(refusal.reason)
 
+    def _count_refusal(self, message: Decoded, reason: Reason) -> None:
+        is_lost_fragment = reason is Reason.BAD_TAG and isinstance(message, Fragment)
+        if self.alarms and reason in KIND_OF_REFUSAL and not is_lost_fragment:
+            self.alarms.add(KIND_OF_REFUSAL[reason])
+
+    def _split_header(self, content: bytes) -> tuple[Header, bytes]:
+        """A module with management knows more types."""
+        return split_header(content)
+
     def _on_link_message(self, message: LinkMessage, arrival: Arrival) -> Outcome:
-        header, body = split_header(message.content)
+        header, body = self._split_header(message.content)
         peer = self._check_header(header, arrival.now_ns)
         if not header.is_data:
             expected = control_tag(peer.key, header, body)
@@ -294,6 +323,8 @@ class Module(Handshaker):
             destination, [source] = fragment.address, self.peers
         peer = self._check_addresses(destination, source, False, arrival.now_ns)
         if fragment.part is Part.TOKEN:
+            if fragment.data:
+                self._on_alarm_report(peer, fragment.data)
             return Handled(source, None)
         content, peer.unfinished = b"" if fragment.part is Part.FIRST else peer.unfinished, b""
         require(bool(content) or fragment.part is Part.FIRST, Reason.NO_FIRST_FRAGMENT)
@@ -303,10 +334,22 @@ class Module(Handshaker):
         peer.unfinished = content + fragment.data
         return Handled(source, None)
 
+    def _on_alarm_report(self, peer: Peer, data: bytes) -> None:
+        held, count = peer.held_counts, data[:COUNT_OCTETS]
+        expected = [
+            report_data(self.settings.suite, s.receive_keys, count)
+            for s in peer.open_sessions()
+            if held and s.site_counts and s.site_counts.boot_number == held.boot_number
+        ]
+        if held is None or not expected:
+            raise RefusalError(Reason.UNKNOWN_SESSION)
+        require(any(hmac.compare_digest(data, it) for it in expected), Reason.BAD_TAG)
+        peer.learned += held.take(count)
+
     def _on_last_fragment(
         self, peer: Peer, content: bytes, data: bytes, arrival: Arrival
     ) -> Handled:
-        header, body = split_header(content)
+        header, body = self._split_header(content)
         require(self.content_is_peers_control(header, peer), Reason.FOREIGN_CONTENT)
         self._check_header(replace(header, source=peer.address), arrival.now_ns)
         age = int.from_bytes(data[:2])

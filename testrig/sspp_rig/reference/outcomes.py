@@ -77,7 +77,7 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Handled:
-    """A control message that was acted on. A fragment that was kept, or a token, has no type."""
+    """A control message that was acted on. A kept fragment, token or report has no type."""
 
     peer: int
     message_type: int | None

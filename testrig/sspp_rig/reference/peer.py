@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from .alarms import Counts, Kind, Learned, after_handshake
 from .bodies import Opn
 from .clock import PeerClock
 from .fragments import Outgoing
@@ -71,6 +72,11 @@ class Peer:
     # Our group was renewed, and no BEG has yet taken the new one to this peer
     awaits_new_group: bool = False
 
+    # Alarms: as its master, what we hold and have learnt; as its site, what we last reported
+    held_counts: Counts | None = None
+    learned: list[Learned] = field(default_factory=list)
+    reported: dict[Kind, int] = field(default_factory=dict)
+
     # Signs that the two ends have parted
     wrong_short_tags: int = 0
     untimely_messages: int = 0
@@ -91,7 +97,7 @@ class Peer:
     def owes_beg(self) -> bool:
         return self.current is not None and self.current.beg_is_due
 
-    def is_being_sent(self, message_type: MessageType) -> bool:
+    def is_being_sent(self, message_type: int) -> bool:
         return self.outgoing is not None and self.outgoing.header.type_octet == message_type
 
     def sending_session(self) -> Session | None:
@@ -111,6 +117,9 @@ class Peer:
         if not session.keeps_table:
             self.table = type(self.table)()
         self.current, self.previous = session, previous
+        if session.site_counts:
+            self.held_counts, learned = after_handshake(self.held_counts, session.site_counts)
+            self.learned += learned
         session.earlier_data = self.last_data
         self.offers.clear()
         self.due_acks.clear()

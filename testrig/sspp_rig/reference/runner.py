@@ -10,7 +10,7 @@ This runs it as the field unit of a pair in suite 1:
     Runner(settings, {1: key}, plaintext, line, at_master=False, baud=9600).run()
 
 `Settings`, `Suite`, `PayloadProtocol` and `char_ns_at` come from `sspp_rig.reference`. With
-`fragments=True` in its settings, it takes fragments.
+`fragments=True` in its settings, it takes fragments, and with `module_class=Server` some requests.
 """
 
 import contextlib
@@ -43,11 +43,10 @@ _UNSTATED_WAIT_NS = 100 * NS_PER_MS
 
 @dataclass(frozen=True)
 class _Outgoing:
-    payload: bytes
+    frame: bytes  # in transparent mode, with its pause
     read_ns: int
     number: int = 0
     to_group: bool = False
-    frame: bytes = b""
 
 
 class _Port:
@@ -94,7 +93,6 @@ class Runner:
         if len(peer_keys) != 1:
             raise ValueError("a runner has exactly one peer")
         [self._peer] = peer_keys
-        self._settings = settings
         self._numbering = MasterSide(os.urandom) if at_master else DeviceSide()
         self._iec101 = Iec101Ends(os.urandom) if settings.protocol.is_iec101 else None
         self._to_line: deque[_Outgoing] = deque(maxlen=_QUEUED_FRAMES)
@@ -118,6 +116,10 @@ class Runner:
             self._line = _Port(ciphertext_port, baud, settings.char_ns)
             ports.callback(self._line.serial.close)
             self._ports = ports.pop_all()
+
+    @property
+    def _settings(self) -> Settings:
+        return self.module.settings
 
     def start(self) -> None:
         self._thread.start()
@@ -177,9 +179,7 @@ class Runner:
                 self._iec101.number_frame(frame) if self._iec101 else self._numbering.number_frame()
             )
             to_group = scada.is_broadcast(protocol, frame) and self._settings.group_sender
-            self._to_line.append(
-                _Outgoing(self.module.pack(frame), now_ns, number, to_group, frame)
-            )
+            self._to_line.append(_Outgoing(frame, now_ns, number, to_group))
 
     def _write_line(self, now_ns: int) -> None:
         # A message is made only when the line is free, so that its timestamp is its true start.
@@ -191,7 +191,8 @@ class Runner:
             self._line.write(message, now_ns)
             self._leave_quiet()
         elif now_ns >= self._quiet_until_ns and (
-            fragment := self.module.next_fragment(self._peer, now_ns)
+            fragment := self.module.next_alarm_report(self._peer, now_ns)
+            or self.module.next_fragment(self._peer, now_ns)
         ):
             self._line.write(fragment, now_ns)
 
@@ -224,7 +225,8 @@ class Runner:
         return not self._is_stream and not self._numbering.may_send(outgoing.number)
 
     def _seal(self, outgoing: _Outgoing, wait_ns: int, now_ns: int) -> bytes:
-        payload = outgoing.payload
+        # Packed only now, since a trial may have changed the suite.
+        payload = outgoing.frame if self._is_stream else self.module.pack(outgoing.frame)
         queue_ms = wait_ns // NS_PER_MS if wait_ns > _UNSTATED_WAIT_NS else 0
         self._awaits_answer = iec101.is_request(outgoing.frame) and not outgoing.to_group
         if outgoing.to_group:

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from .alarms import Counts
 from .bodies import Group
 from .clock import PeerClock
 from .keys import Keys
@@ -35,6 +36,8 @@ class Session:
     queue_times: bool
     fragments: bool
     keeps_table: bool
+    alarms: bool
+    site_counts: Counts | None  # from its handshake: only at the master, and if it has alarms
 
     # While it is being opened
     offered_to_rekey: bool = False
@@ -50,6 +53,7 @@ class Session:
 
     # Receiving
     floor_ms: int = 0
+    last_request_ms: int = 0
     group: Group | None = field(default=None, repr=False)
     group_timestamp_ms: int = 0  # of the ACK or BEG that brought the group
 

@@ -127,6 +127,7 @@ class Settings:
     numbered: bool = False
     queue_times: bool = True
     fragments: bool = False
+    alarms: bool = False
     line: Line = Line.POINT_TO_POINT
     group_sender: bool = False
     group_kind: GroupKind = GroupKind.SHARED  # of the group that a sender makes
@@ -140,6 +141,8 @@ class Settings:
             raise ValueError(f"lifetime_s must be from {MIN_LIFETIME_S} to {MAX_LIFETIME_S}")
         if not 8 <= self.compact_tag_octets <= 16:
             raise ValueError("compact_tag_octets must be from 8 to 16")
+        if self.alarms and not self.fragments:
+            raise ValueError("a module with alarms must also have fragments")
         if self.char_ns < 0 or self.max_delay_ns <= 0:
             raise ValueError("char_ns must not be negative, and max_delay_ns must be positive")
 

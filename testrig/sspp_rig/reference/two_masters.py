@@ -42,6 +42,7 @@ class Site(Generic[_Side]):
             master: module_class(own, {master: master_keys[master]}, random)
             for master, own in ((primary, settings), (standby, standby_side))
         }
+        self.sides[standby].alarms = self.sides[primary].alarms
 
     def receive(self, octets: bytes, now_ns: int) -> list[Outcome]:
         both = zip(*(side.receive(octets, now_ns) for side in self.sides.values()), strict=True)

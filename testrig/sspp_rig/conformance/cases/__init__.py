@@ -8,9 +8,11 @@ from ...reference.settings import PROTOCOLS, SUITES
 from ..bench import Bench
 from ..config import ROLES, Cell
 from . import (
+    alarms,
     bad_broadcast,
     bad_control,
     bad_data,
+    changes,
     delta,
     fragments,
     iec101,
@@ -39,8 +41,8 @@ class Batch(Enum):
     """A master's unit is on a multi-drop line."""
     STREAM = auto()
     """The cases of transparent mode."""
-    TWO_MASTERS = auto()
-    """Its cases write to the key file."""
+    MANAGEMENT = auto()
+    """Its cases write to the key file, or try other settings."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ _FRAMED = frozenset(PROTOCOLS) - _STREAM
 _IEC101 = frozenset({"iec101"})
 _DNP3 = frozenset({"dnp3"})
 _DELTA = frozenset({"compact-delta"})
+_MASTER = frozenset({"master"})
 _FIELD = frozenset({"field"})
 
 CASES = (
@@ -123,11 +126,19 @@ CASES = (
     Case(transparent.numbers_received, Batch.STREAM, _STREAM),
     Case(transparent.pause_sent, Batch.STREAM, _STREAM),
     Case(transparent.pause_received, Batch.STREAM, _STREAM),
-    Case(two_masters.enrol_standby, Batch.TWO_MASTERS, roles=_FIELD),
-    Case(two_masters.overtaken_request, Batch.TWO_MASTERS, _DNP3, roles=_FIELD),
-    Case(two_masters.other_masters_address, Batch.TWO_MASTERS, roles=_FIELD),
-    Case(two_masters.bad_enrolment, Batch.TWO_MASTERS, roles=_FIELD),
-    Case(two_masters.revoke_standby, Batch.TWO_MASTERS, roles=_FIELD),
+    Case(two_masters.enrol_standby, Batch.MANAGEMENT, roles=_FIELD),
+    Case(two_masters.overtaken_request, Batch.MANAGEMENT, _DNP3, roles=_FIELD),
+    Case(two_masters.other_masters_address, Batch.MANAGEMENT, roles=_FIELD),
+    Case(two_masters.bad_enrolment, Batch.MANAGEMENT, roles=_FIELD),
+    Case(two_masters.revoke_standby, Batch.MANAGEMENT, roles=_FIELD),
+    Case(changes.inventory, Batch.MANAGEMENT, roles=_FIELD),
+    Case(changes.refused_changes, Batch.MANAGEMENT, roles=_FIELD),
+    Case(changes.trial_lapses, Batch.MANAGEMENT, roles=_FIELD),
+    Case(changes.replayed_try, Batch.MANAGEMENT, roles=_FIELD),
+    Case(changes.trial_of_a_suite, Batch.MANAGEMENT, roles=_FIELD),
+    Case(alarms.alarm_reported, Batch.MANAGEMENT, roles=_FIELD),
+    Case(alarms.alarm_not_offered, Batch.MANAGEMENT, roles=_FIELD),
+    Case(alarms.alarm_received, roles=_MASTER),
 )
 
 

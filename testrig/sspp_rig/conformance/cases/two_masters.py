@@ -14,48 +14,15 @@ from ..bench import Bench
 from ..far_end import LIFETIME_S, FarEnd
 from ..polls import Poll
 from ..verdicts import CaseError, RetryableError, SkipError, hex_of
+from .requests import ask, expect, has_management
 from .steps import ignore, refuse
 
 _NO_FEATURE = "the module takes no second master, which the protocol allows"
-_SILENT_REQUESTS = 3
-_RESPONSE_WAIT_S = 0.3
 _SHARE_OCTETS = 32
 
 
-def _request(bench: Bench, request: bytes) -> bytes:
-    """Returns the tag that its response will name."""
-    message = bench.far.request(request, time.monotonic_ns())
-    bench.send(message, f"REQ {hex_of(request[:1])}")
-    return message.tag
-
-
-def _ask(bench: Bench, request: bytes) -> bytes:
-    def response() -> bytes | None:
-        tag = _request(bench, request)
-        found = bench.wait_for(lambda: bench.far.responses.get(tag), "an RSP")
-        return None if found.startswith(management.STILL_STORING) else found
-
-    return bench.wait_for(response, "the module to finish storing")
-
-
-def _expect(bench: Bench, request: bytes, expected: bytes, what: str) -> None:
-    if not (response := _ask(bench, request)).startswith(expected):
-        raise CaseError(f"the module answered {what} with {hex_of(response)}", hex_of(expected))
-
-
-def _has_management(bench: Bench) -> bool:
-    """A module without it says nothing, and the polls show that it had the time."""
-    for _ in range(_SILENT_REQUESTS):
-        _request(bench, management.PING)
-        bench.exchange()
-        bench.pause(0 if bench.far.responses else _RESPONSE_WAIT_S)
-        if bench.far.responses:
-            return True
-    return False
-
-
 def _has_standby(bench: Bench) -> bool:
-    return _ask(bench, STATUS)[management.STATUS_RESPONSE.size :].startswith(b"\x01")
+    return ask(bench, STATUS)[management.STATUS_RESPONSE.size :].startswith(b"\x01")
 
 
 def _enrolment(share: bytes, tag: bytes) -> bytes:
@@ -68,14 +35,14 @@ def _enrol(bench: Bench) -> FarEnd:
         standby, site = other_side(config.protocol, config.peer_address, config.address)
     except ValueError as error:
         raise SkipError(str(error)) from None
-    if not _has_management(bench):
+    if not has_management(bench):
         raise SkipError(_NO_FEATURE)
     if not bench.has_enrolled and _has_standby(bench):
         raise SkipError("the module has a key with a standby, which this case would destroy")
     bench.has_enrolled = True
     share = keys.public_share(private_key)
     request = _enrolment(share, enrolment_tag(config.key, share))
-    response = _ask(bench, request)
+    response = ask(bench, request)
     if response.startswith(management.UNKNOWN_REQUEST):
         raise SkipError(_NO_FEATURE)
     offer = response[1 : 1 + _SHARE_OCTETS]
@@ -83,7 +50,7 @@ def _enrol(bench: Bench) -> FarEnd:
     if not response.startswith(expected):
         summary = f"the module answered an enrolment with {hex_of(response)}"
         raise CaseError(summary, "05, a public key and the right tag")
-    _expect(bench, request, expected, "the same enrolment again")
+    expect(bench, request, expected, "the same enrolment again")
     key = management.enrolled_key((standby, site), (share, offer), keys.x25519(private_key, offer))
     side = replace(config, address=site, peer_address=standby, key=key, is_standby_side=True)
     return FarEnd(side, LIFETIME_S, group_sender=False)
@@ -98,7 +65,7 @@ def _two_masters(bench: Bench) -> Iterator[tuple[FarEnd, FarEnd]]:
     bench.speak_as(primary)
     yield primary, standby
     bench.speak_as(primary)
-    _expect(bench, REVOKE, REVOKE, "revoke")
+    expect(bench, REVOKE, REVOKE, "revoke")
 
 
 def _carry_to(bench: Bench, master: FarEnd, frame: bytes, what: str) -> None:
@@ -171,7 +138,7 @@ def bad_enrolment(bench: Bench) -> None:
             ("a wrong tag", _enrolment(share, enrolment_tag(standby.peer.key, share))),
             ("a key of all zeros", _enrolment(weak, enrolment_tag(bench.config.key, weak))),
         ):
-            _expect(bench, request, management.OUT_OF_STEP, f"an enrolment with {what}")
+            expect(bench, request, management.OUT_OF_STEP, f"an enrolment with {what}")
         _poll(bench, standby)
         bench.open_session()
 
@@ -181,7 +148,7 @@ def revoke_standby(bench: Bench) -> None:
     with _two_masters(bench) as (primary, standby):
         _poll(bench, standby)
         bench.speak_as(primary)
-        _expect(bench, REVOKE, REVOKE, "revoke")
+        expect(bench, REVOKE, REVOKE, "revoke")
         if _has_standby(bench):
             raise CaseError("the module's status still shows a standby", "no last octet 01")
         bench.speak_as(standby)

@@ -3,6 +3,7 @@
 import json
 
 from . import (
+    alarm_cases,
     data_cases,
     delta_cases,
     escape_cases,
@@ -26,6 +27,7 @@ MODULES = (
     protocol_cases,
     delta_cases,
     standby_cases,
+    alarm_cases,
 )
 cases = [conversation.as_json() for module in MODULES for conversation in module.cases()]
 print(json.dumps({"wire_version": 1, "cases": cases}, indent="\t"))

@@ -85,7 +85,7 @@ class Conversation:
         lost_answers: tuple[str, ...] = (),
         late_ms: int = 0,
         reason: Reason | None = None,
-        **fields: bytes | int | str,
+        **fields: Any,
     ) -> bytes:
         sender = sender or self.first
         to = to or (self.second if sender == self.first else self.first)
@@ -187,6 +187,8 @@ class Conversation:
         message |= {"arrives_ms": self.now_ms, "outcome": outcome_of(player, observed)}
         if "effects" in observed:
             message["session"] = observed["effects"]
+        if "learns" in observed:
+            message["learns"] = observed["learns"]
         if player.answer_random:
             message["answer_random"] = player.answer_random
         self._answer(message, lost_answers)

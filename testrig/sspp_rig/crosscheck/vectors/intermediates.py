@@ -27,7 +27,7 @@ def intermediates(sender: Module, to: int, send: str, line: bytes) -> Json:
         session = peer.sending_session()
         assert session is not None
         return {"stamp_ms": session.last_timestamp_ms}
-    if "fragment" in send or send == "token":
+    if "fragment" in send or send in ("token", "alarm report"):
         fragment = parse(line[1], line[2:])
         if fragment is None or fragment.part is not Part.FIRST or peer.outgoing is None:
             return {}
