@@ -4,10 +4,13 @@ import json
 import subprocess
 
 import pytest
-from management_peer import SERVER, Client, Server
-from operating import PATIENT_SESSION, command, key_file, status
+from management_peer import CLIENT, SERVER, Client, Server
+from operating import PATIENT_SESSION, command, ctl, key_file, status
 
 from sspp_rig.binaries import running
+from sspp_rig.conformance.config import read_config
+from sspp_rig.reference import Suite
+from sspp_rig.reference.alarms import Kind
 from sspp_rig.reference.management import (
     COMMIT,
     PING,
@@ -15,7 +18,10 @@ from sspp_rig.reference.management import (
     STATUS,
     STATUS_RESPONSE,
     UNKNOWN_REQUEST,
+    fingerprint,
 )
+from sspp_rig.reference.runner import Runner
+from sspp_rig.reference.server import Server as ChangingServer
 
 NEVER = 0xFFFFFFFF
 MASTER_SILENT, RTU_SILENT = 3, 11
@@ -91,3 +97,20 @@ def test_a_master_unit_sends_the_requests_that_the_document_describes(link):
     assert stored["key"] == server.far.key.hex() != old_key.hex()
     assert "next_key" not in stored
     assert "answered" in serve(server, unit, "ping")
+
+
+def test_a_master_unit_moves_the_reference_to_another_suite(link):
+    unit, config = link.master_unit, read_config(link.field_unit.config)
+    settings, keys = config.reference_settings(SERVER), {CLIENT: config.key}
+    options = {"at_master": False, "baud": config.line.baud, "module_class": ChangingServer}
+    with Runner(settings, keys, *link.field_unit.ports, **options) as site:
+        unit.start()
+        assert "field: kept" in ctl(unit, "set", "suite=compact-delta", "tag_bytes=12")
+        assert site.module.alarms.values[Kind.CONFIG_CHANGED] == 1
+        [row] = json.loads(ctl(unit, "inventory", "--json"))["sites"]
+    stored = site.module.changes.stored
+    assert (stored.suite, stored.data_tag_octets) == (Suite.COMPACT_DELTA, 12)
+    assert (row["suite"], row["key_fingerprint"]) == (
+        "compact-delta",
+        fingerprint(config.key).hex(),
+    )

@@ -49,8 +49,6 @@ class Server(Module):
             alarms, peer_keys = self.alarms, {a: peer.key for a, peer in self.peers.items()}
             super().__init__(new, peer_keys, self.random, now_ns)
             self.alarms = alarms
-        if self.alarms and new != old:
-            self.alarms.add(Kind.CONFIG_CHANGED)
 
     def _split_header(self, content: bytes) -> tuple[Header, bytes]:
         is_management = management.is_management(content)
@@ -97,5 +95,9 @@ class Server(Module):
         if code == CHANGE and values is not None:
             _, step, limit_s = changes.REQUEST.unpack_from(request)
             if step in set(Step) and values.keys() <= values_of(self.settings).keys():
-                return self.changes.respond(Step(step), values, limit_s, now_ns)
+                stored = self.changes.stored
+                response = self.changes.respond(Step(step), values, limit_s, now_ns)
+                if self.alarms and self.changes.stored != stored:
+                    self.alarms.add(Kind.CONFIG_CHANGED)
+                return response
         return PING if code == PING else UNKNOWN_REQUEST

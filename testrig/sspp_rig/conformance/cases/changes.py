@@ -16,6 +16,7 @@ from ..verdicts import CaseError, SkipError, hex_of
 from .requests import ask, expect, has_management, response_to, send_request
 from .steps import await_answer, first_received, require_err
 
+_OUT_OF_RANGE = Verdict.OUT_OF_RANGE.response()[:2]  # about any setting
 _ON_TRIAL = (Verdict.PENDING.response(), Verdict.IN_FORCE.response())
 
 
@@ -97,7 +98,13 @@ def refused_changes(bench: Bench) -> None:
     weaker.append((shorter if own.compact else {Setting.SUITE: Suite.COMPACT}, Setting.TAG_OCTETS))
     for values, about in weaker:
         # The limit is short, in case the module does take it.
-        expect(bench, request(Step.TRY, values, 1), Verdict.WEAKER.response(about), "a weaker try")
+        response, expected = (
+            ask(bench, request(Step.TRY, values, 1)),
+            Verdict.WEAKER.response(about),
+        )
+        if not response.startswith((expected, _OUT_OF_RANGE)):
+            summary = f"the module answered a weaker try with {hex_of(response)}"
+            raise CaseError(summary, f"{hex_of(expected)}, or {hex_of(_OUT_OF_RANGE)}")
 
     keep = request(Step.KEEP, harmless)
     expect(bench, keep, Verdict.NOT_ON_TRIAL.response(), "keep without a trial")
@@ -161,7 +168,7 @@ def trial_of_a_suite(bench: Bench) -> None:
     name = "compact-delta" if config.suite is Suite.COMPACT else "compact"
     tag_octets = min(bench.far.settings.data_tag_octets + 1, 16)
     values: Values = {Setting.SUITE: SUITES[name], Setting.TAG_OCTETS: tag_octets}
-    if _check(bench, values).startswith(Verdict.OUT_OF_RANGE.response()[:2]):
+    if _check(bench, values).startswith(_OUT_OF_RANGE):
         raise SkipError(f"the module does not have suite {name}, which the protocol allows")
     on_trial = replace(config, cell=replace(config.cell, suite=name), tag_octets=tag_octets)
 
