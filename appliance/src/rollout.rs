@@ -36,6 +36,7 @@ pub enum Progress {
     /// It goes back by itself after this long, unless the change is kept.
     Trying(Duration),
     Kept(Values),
+    WentBack,
     Missed(String),
 }
 
@@ -45,6 +46,8 @@ pub enum Scope {
     Line,
     /// These sites alone.
     Sites,
+    /// The master unit alone. The sites only show whether it can still reach them.
+    Master,
 }
 
 pub struct Rollout<'a> {
@@ -99,6 +102,13 @@ impl Rollout<'_> {
         missed
     }
 
+    fn send(&mut self, unit: Option<Address>, change: Change) -> Result<Verdict, Silence> {
+        match unit {
+            Some(site) => self.master.ask_site(site, change),
+            None => self.master.ask_own(Task::Change(change)),
+        }
+    }
+
     fn ask(
         &mut self,
         unit: Option<Address>,
@@ -106,12 +116,12 @@ impl Rollout<'_> {
         limit: Duration,
         values: Values,
     ) -> Outcome<Stage> {
-        let change = Change { step, limit_s: seconds(limit), values };
-        let verdict = match unit {
-            Some(site) => self.master.ask_site(site, change),
-            None => self.master.ask_own(Task::Change(change)),
-        };
-        verdict?.map_err(describe_rejection)
+        self.send(unit, Change { step, limit_s: seconds(limit), values })?
+            .map_err(describe_rejection)
+    }
+
+    fn probe(&mut self, unit: Option<Address>, values: Values) -> Result<Verdict, Silence> {
+        self.send(unit, Change { step: Step::Check, limit_s: 0, values })
     }
 
     fn note<T>(&mut self, unit: Option<Address>, outcome: Outcome<T>) -> Option<T> {
@@ -120,8 +130,13 @@ impl Rollout<'_> {
 
     fn check(&mut self, unit: Option<Address>, values: Values) -> Option<(Stage, Duration)> {
         let began_at = self.master.clock();
-        let stage = self.ask(unit, Step::Check, Duration::ZERO, values);
-        let stage = self.note(unit, stage)?;
+        let mut verdict = self.probe(unit, values);
+        // It may have this suite already, from the other master unit or since our backup was made.
+        let may_have_moved = verdict.is_err() && values.protection().is_some() && !self.is_dry_run;
+        if unit.filter(|_| may_have_moved).is_some_and(|it| self.allow(it, values, false).is_ok()) {
+            verdict = self.probe(unit, values);
+        }
+        let stage = self.note(unit, verdict.and_then(|it| it.map_err(describe_rejection)))?;
         let progress =
             if stage == Stage::Kept { Progress::Unchanged } else { Progress::Acceptable };
         self.master.tell(unit, progress);
@@ -129,6 +144,9 @@ impl Rollout<'_> {
     }
 
     fn roll_out(&mut self, values: Values, needs_all: bool) -> Missed {
+        if self.scope == Scope::Master {
+            return if self.change_master_alone(values).is_some() { vec![] } else { vec![None] };
+        }
         let own = (self.scope == Scope::Line).then_some(None);
         let all = Vec::from_iter(own.into_iter().chain(self.sites.iter().copied().map(Some)));
         let own_stage = own.map(|own| self.check(own, values).map(|(stage, _)| stage));
@@ -154,8 +172,8 @@ impl Rollout<'_> {
             return self.change_speed(values, limit, all);
         }
         if changes_own {
-            let witnesses = ready.get(..if needs_all { ready.len() } else { ready.len().min(1) });
-            let outcome = self.change_own(values, limit, witnesses.unwrap_or_default());
+            let count = if values.affect_handshakes() { ready.len() } else { 1 };
+            let outcome = self.change_own(values, limit, &ready, count);
             if self.note(None, outcome).is_none() {
                 return all;
             }
@@ -190,12 +208,7 @@ impl Rollout<'_> {
     ) -> Outcome {
         let gives_up_at = self.master.clock() + patience;
         loop {
-            let change = Change { step: Step::Check, limit_s: 0, values };
-            let verdict = match unit {
-                Some(site) => self.master.ask_site(site, change),
-                None => self.master.ask_own(Task::Change(change)),
-            };
-            let why = match verdict {
+            let why = match self.probe(unit, values) {
                 Ok(Ok(Stage::OnTrial | Stage::Kept)) => return Ok(()),
                 Ok(Ok(Stage::Acceptable)) => {
                     return Err("it has gone back to its old settings".into());
@@ -213,30 +226,43 @@ impl Rollout<'_> {
 
     fn keep(&mut self, unit: Option<Address>, values: Values) -> Outcome {
         match self.ask(unit, Step::Keep, Duration::ZERO, values)? {
-            Stage::Kept => self.master.tell(unit, Progress::Kept(values)),
-            _ => return Err("it has gone back to its old settings".into()),
+            Stage::Kept => Ok(()),
+            _ => Err("it has gone back to its old settings".into()),
         }
-        Ok(())
     }
 
-    /// The sites are still as they were, so an answer shows only that this end works.
-    fn change_own(&mut self, values: Values, limit: Duration, witnesses: &[Address]) -> Outcome {
+    /// Any suite that the sites had still works, so that needs no answer from one.
+    fn change_master_alone(&mut self, values: Values) -> Option<()> {
+        if self.check(None, values)?.0 == Stage::Kept || self.is_dry_run {
+            return Some(());
+        }
+        let outcome =
+            self.change_own(values, MIN_TRIAL, self.sites, values.affect_handshakes().into());
+        self.note(None, outcome)
+    }
+
+    /// So many of these sites must answer under the new settings.
+    fn change_own(
+        &mut self,
+        values: Values,
+        limit: Duration,
+        sites: &[Address],
+        count: usize,
+    ) -> Outcome {
         self.begin_trial(None, values, limit)?;
         let outcome = self.await_trial(None, values, limit).and_then(|()| {
-            let mut heard =
-                |&site| self.ask(Some(site), Step::Check, Duration::ZERO, values).map(drop);
-            witnesses
-                .iter()
-                .try_for_each(&mut heard)
-                .map_err(|why| format!("a site was lost under the new settings: {why}"))
+            let heard = sites.iter().filter(|&&site| self.probe(Some(site), values).is_ok());
+            let is_proved = heard.take(count).count() == count;
+            is_proved.then_some(()).ok_or("a site did not answer under the new settings".into())
         });
         self.end_own_trial(values, outcome)
     }
 
     fn end_own_trial(&mut self, values: Values, outcome: Outcome) -> Outcome {
         let outcome = outcome.and_then(|()| self.keep(None, values));
-        if outcome.is_err() {
-            self.ask(None, Step::Try, Duration::ZERO, values).ok();
+        match outcome {
+            Ok(()) => self.master.tell(None, Progress::Kept(values)),
+            Err(_) => drop(self.ask(None, Step::Try, Duration::ZERO, values)),
         }
         outcome
     }
@@ -263,53 +289,61 @@ impl Rollout<'_> {
             self.begin_trial(Some(site), values, limit)?;
             self.await_trial(Some(site), values, limit)?;
             self.keep(Some(site), values)?;
+            self.master.tell(Some(site), Progress::Kept(values));
         }
         self.allow(site, values, true)
     }
 
     /// The sites end with the speed that the master unit has kept, unaided if need be.
     fn change_speed(&mut self, values: Values, limit: Duration, all: Missed) -> Missed {
+        let outcome = self.try_speed(values, limit);
+        if self.note(None, outcome).is_some() {
+            return self.settle_speed(values, &Progress::Kept(values));
+        }
+        let old = Values::from_iter(self.own.iter().filter(|&(it, _)| it == Parameter::LineBaud));
+        // An unanswered request to keep it may have been carried out.
+        if self.probe(None, old) == Ok(Ok(Stage::Kept)) {
+            self.settle_speed(old, &Progress::WentBack);
+        }
+        all
+    }
+
+    fn try_speed(&mut self, values: Values, limit: Duration) -> Outcome {
         // The master unit's trial must be over before any site takes its speed for the final one.
         let limit = (limit + SEARCH_TIME).min(Duration::from_secs((u16::MAX / 3).into()));
         let staged_by = self.master.clock() + limit;
-        let at_each = |this: &mut Self, work: &dyn Fn(&mut Self, Option<Address>) -> Outcome| {
-            let mut sites = this.sites.iter().copied().map(Some);
-            let lost = sites.find(|&site| {
-                let outcome = work(this, site);
-                this.note(site, outcome).is_none()
-            });
-            lost.map_or(Ok(()), |_| {
-                Err("a site was lost, so the line goes back to its old speed".to_string())
-            })
-        };
-        let outcome =
-            at_each(self, &|this, site| this.begin_trial(site, values, limit * 3).map(drop))
-                .and_then(|()| match self.master.clock() < staged_by {
-                    true => self.begin_trial(None, values, limit).map(drop),
-                    false => Err("the sites took too long to prepare".into()),
-                })
-                .and_then(|()| {
-                    let outcome = self.await_trial(None, values, limit).and_then(|()| {
-                        at_each(self, &|this, site| this.await_trial(site, values, SEARCH_TIME))
-                    });
-                    self.end_own_trial(values, outcome)
-                });
-        let is_kept = self.note(None, outcome).is_some();
-        let old = Values::from_iter(self.own.iter().filter(|&(it, _)| it == Parameter::LineBaud));
-        // An unanswered request to keep it may have been carried out.
-        let stage = self.ask(None, Step::Check, Duration::ZERO, old);
-        let speed = match (is_kept, stage) {
-            (true, _) => values,
-            (false, Ok(Stage::Kept)) => old,
-            (false, _) => return all,
-        };
-        let unsettled = self.sites.iter().copied().map(Some).filter(|&site| {
-            let outcome =
-                self.await_trial(site, speed, SEARCH_TIME).and_then(|()| self.keep(site, speed));
-            let by_itself = |why| format!("{why}. It settles on the master unit's speed by itself");
-            self.note(site, outcome.map_err(by_itself)).is_none()
+        self.at_each_site(|this, site| this.begin_trial(site, values, limit * 3).map(drop))?;
+        if self.master.clock() >= staged_by {
+            return Err("the sites took too long to prepare".into());
+        }
+        self.begin_trial(None, values, limit)?;
+        let outcome = self.await_trial(None, values, limit).and_then(|()| {
+            self.at_each_site(|this, site| this.await_trial(site, values, SEARCH_TIME))
         });
-        let unsettled = unsettled.collect();
-        if is_kept { unsettled } else { all }
+        self.end_own_trial(values, outcome)
+    }
+
+    fn at_each_site(&mut self, work: impl Fn(&mut Self, Option<Address>) -> Outcome) -> Outcome {
+        for &site in self.sites {
+            let outcome = work(self, Some(site));
+            self.note(Some(site), outcome)
+                .ok_or("a site was lost, so the line goes back to its old speed")?;
+        }
+        Ok(())
+    }
+
+    fn settle_speed(&mut self, speed: Values, progress: &Progress) -> Missed {
+        let mut missed = Vec::new();
+        for site in self.sites.iter().copied().map(Some) {
+            match self.await_trial(site, speed, SEARCH_TIME).and_then(|()| self.keep(site, speed)) {
+                Ok(()) => self.master.tell(site, progress.clone()),
+                Err(why) => {
+                    let why = format!("{why}. It settles on the master unit's speed by itself");
+                    self.master.tell(site, Progress::Missed(why));
+                    missed.push(site);
+                }
+            }
+        }
+        missed
     }
 }

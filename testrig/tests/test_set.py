@@ -23,9 +23,9 @@ def configs(line):
     return {name: unit.config.read_bytes() for name, unit in line.units.items()}
 
 
-def is_answered(line, site):
+def is_answered(line, site, master="master"):
     request, response = line.frames_for(site)
-    master, device = line.devices["master"], line.devices[site]
+    master, device = line.devices[master], line.devices[site]
     try:
         cross(master, device, request, 5)
         cross(device, master, response, 5)
@@ -111,6 +111,16 @@ def test_a_site_that_refuses_is_named_and_goes_on_as_it_was(line):
         result = attempt(line.primary, "set", *words)
         assert (result.returncode, cause in result.stdout + result.stderr) == (1, True), result
     assert configs(line) == before
+
+
+def test_a_standby_that_is_changed_first_can_take_over_afterwards(tmp_path, stack):
+    line = ThreeSites(tmp_path / "line", stack, "--suite", 1, "--standby")
+    line.start_standby()
+    line.poll("master")
+    assert "Add --force here" in attempt(line.primary, "set", "suite=compact").stderr
+    ctl(line.standby, "set", "suite=compact", "--this-unit-only")
+    ctl(line.primary, "set", "suite=compact", "--force")
+    assert all(is_answered(line, it, "standby") or is_answered(line, it, "standby") for it in ADDRESSES)
 
 
 @pytest.mark.long

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::fs::File;
 use std::time::{Duration, Instant};
 
+use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use sspp::Address;
 use sspp_appliance::audit::{Change as Record, Fields};
 use sspp_appliance::config::remote::parse_assignment;
+use sspp_appliance::config::storage::PUBLIC_MODE;
 use sspp_appliance::config::{Problem, printable, value};
+use sspp_appliance::control::finding::describe_failure;
 use sspp_appliance::control::status::{SiteStatus, Status};
 use sspp_appliance::control::{Reply, Request};
-use sspp_appliance::engine::{Change, Parameter, Task, Values, Verdict};
+use sspp_appliance::engine::{Change, Failure, Parameter, Task, Values, Verdict};
 use sspp_appliance::rollout::{Master, Progress, Rollout, Scope, Silence, with_protection};
 
 use crate::audit;
@@ -47,6 +51,7 @@ struct Daemon<'a> {
     status: &'a Status,
     started_at: Instant,
     is_dry_run: bool,
+    has_changed: bool,
     /// By unit, what each setting was.
     old: BTreeMap<Option<Address>, Fields>,
 }
@@ -72,6 +77,7 @@ impl Daemon<'_> {
                 }
             }
             (&Progress::Kept(values), _) => {
+                self.has_changed = true;
                 let (new, mut old) =
                     (fields(values), self.old.get(&unit).cloned().unwrap_or_default());
                 old.retain(|name, _| new.contains_key(name));
@@ -106,6 +112,9 @@ impl Master for Daemon<'_> {
     fn ask_site(&mut self, site: Address, change: Change) -> Result<Verdict, Silence> {
         match self.socket.ask(Request::Change { unit: site.get(), change }) {
             Ok(Reply::Verdict(verdict)) => Ok(verdict),
+            Ok(Reply::Failed(why)) if why == describe_failure(Failure::NotUnderstood) => {
+                Err(format!("{why}, so it needs an upgrade"))
+            }
             other => Err(other.map_or_else(|error| error, failure).to_string()),
         }
     }
@@ -127,6 +136,7 @@ impl Master for Daemon<'_> {
                 format!("trying it, and goes back within {} s unless it works", limit.as_secs())
             }
             Progress::Kept(values) => format!("kept {values}"),
+            Progress::WentBack => "is back at the old speed".into(),
             Progress::Missed(why) => format!("missed: {why}"),
         };
         print(format!("{}: {words}", self.name(unit)));
@@ -176,11 +186,26 @@ fn check_scope(
     match shared.filter(|_| status.redundancy.is_some() && !is_warned) {
         Some(shared) => Err(Problem::new(
             format!("the other master unit loses each site whose {} changes", shared.name()),
-            "add --force, and then run the same command there. For the line's speed, add \
-             --this-unit-only there",
+            "run the same command there with --this-unit-only: first for a suite, and afterwards \
+             for a speed. Add --force here",
         )),
         None => Ok(()),
     }
+}
+
+/// The config's folder cannot be locked, since the daemon must write there meanwhile.
+fn lock(daemon: &DaemonSocket) -> Result<File, Box<dyn Error>> {
+    let path = daemon.path()?.with_extension("set-lock");
+    let flags =
+        OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file =
+        rustix::fs::open(&path, flags, Mode::from_raw_mode(PUBLIC_MODE)).map_err(|error| {
+            Problem::new(format!("cannot open {}: {error}", path.display()), "run as root")
+        })?;
+    flock(&file, FlockOperation::NonBlockingLockExclusive).map_err(|_| {
+        Problem::new("another `ssppctl set` is running on this line", "wait for it to end")
+    })?;
+    Ok(file.into())
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
@@ -194,11 +219,13 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let site = name.map(|name| find_site(&status, Some(name))).transpose()?;
     check_scope(arguments, &status, site, values)?;
 
+    let _lock = lock(&arguments.daemon)?;
     let mut daemon = Daemon {
         socket: &arguments.daemon,
         status: &status,
         started_at: Instant::now(),
         is_dry_run: arguments.dry_run,
+        has_changed: false,
         old: BTreeMap::new(),
     };
     let (_, own) = daemon.own(None)?;
@@ -207,16 +234,18 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let tag_len = own.get(Parameter::TagBytes).unwrap_or_default() as usize;
     let values = with_protection(values, (suite, tag_len));
     let chosen = status.sites.iter().filter(|it| site.is_none_or(|site| site.unit == it.unit));
-    let chosen = chosen.filter(|_| !arguments.this_unit_only);
     let sites = Vec::from_iter(chosen.filter_map(|site| Address::new(site.unit)));
-    let scope = if site.is_some() { Scope::Sites } else { Scope::Line };
+    let (scope, count) = match site {
+        Some(_) => (Scope::Sites, 1),
+        None if arguments.this_unit_only => (Scope::Master, 1),
+        None => (Scope::Line, sites.len() + 1),
+    };
     print(format!("{} {values}", if arguments.dry_run { "checking" } else { "setting" }));
     let rollout =
         Rollout { master: &mut daemon, own, scope, sites: &sites, is_dry_run: arguments.dry_run };
     let missed = rollout.run(values);
 
     let is_automatic = status.backup.as_ref().is_some_and(|backup| backup.file.is_some());
-    let count = sites.len() + usize::from(scope == Scope::Line);
     if arguments.dry_run {
         print(format!(
             "{} of {count} units would take it. Nothing was changed",
@@ -224,15 +253,14 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         ));
     } else {
         print(format!("{} of {count} units have it", count - missed.len()));
-        if missed.len() < count && !is_automatic {
-            eprintln!("An earlier backup may not reach the sites now. Back up this unit.");
+        if daemon.has_changed && !is_automatic {
+            eprintln!("Earlier backups lack this change. Back up this unit now.");
         }
     }
     if missed.is_empty() {
         return Ok(());
     }
     let names = Vec::from_iter(missed.iter().map(|&unit| daemon.name(unit))).join(", ");
-    let fix = "fix each cause above, and run the same command again. A unit that does not take the \
-               request needs an upgrade";
+    let fix = "fix each cause above, and run the same command again";
     Err(Problem::new(format!("missed {}: {names}", missed.len()), fix).into())
 }

@@ -63,6 +63,7 @@ impl Snapshot {
             refuse(Problem::new(format!("cannot lock its folder: {error}"), "try again"))
         })?;
         let config = Config::parse(path, &text)?;
+        config.check_trust()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut members = BTreeMap::new();
         for name in prepared_keys(folder) {

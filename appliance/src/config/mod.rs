@@ -16,6 +16,7 @@ mod site_name;
 pub mod storage;
 mod tcp;
 pub mod text;
+mod trust;
 pub mod value;
 
 use std::collections::BTreeMap;

@@ -13,8 +13,8 @@ use crate::scada::{AddressMap, AddressSet, ProtocolId};
 use crate::standby::Ends;
 
 pub const MAX_SITES: usize = 4096;
-/// For one site, after several unfinished changes.
-const MAX_SUITES: usize = 4;
+/// For one site. It is more than there are suites and tag lengths.
+const MAX_SUITES: usize = 32;
 
 /// A drop that has no unit.
 #[derive(Debug, Clone)]

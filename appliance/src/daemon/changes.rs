@@ -54,6 +54,8 @@ pub(super) fn describe(was: &Config, config: &Config, keys: &[(Address, KeyChang
         (clear_drops(was) != clear_drops(config)).then(|| "a change of clear drops".into()),
         (old.broadcast != new.broadcast).then(|| format!("{} broadcasts", new.broadcast.name())),
         (old.redundancy != new.redundancy).then(|| "a change of redundancy".into()),
+        (old.allows_remote_changes != new.allows_remote_changes)
+            .then(|| "a change of remote_changes".into()),
         (was.backup != config.backup).then(|| "new backup settings".into()),
         (limits(old) != limits(new)).then(|| "new time limits".into()),
     ];

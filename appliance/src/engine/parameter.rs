@@ -130,6 +130,12 @@ impl Values {
         Some(Protection::new(suite, self.get(Parameter::TagBytes)? as usize))
     }
 
+    /// Whether one of these, if it were wrong, could keep a session from opening.
+    pub fn affect_handshakes(&self) -> bool {
+        use Parameter::*;
+        [MaxDelayMs, LineBaud, RtsLeadMs, RtsTailMs].into_iter().any(|it| self.get(it).is_some())
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

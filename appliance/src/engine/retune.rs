@@ -82,6 +82,10 @@ impl Engine {
                 && !self.device.framer.is_busy()
                 && !self.device.is_releasing();
             if let Some(settings) = self.changes.take_due(is_idle, now) {
+                // A handshake needs more of the line than a request does, so a trial must have one.
+                if Values::of(&settings).without(Values::of(&self.settings)).affect_handshakes() {
+                    self.endpoint.forget_sessions();
+                }
                 self.run_with(settings, self.management.same_keys());
             }
         }
@@ -108,6 +112,12 @@ impl Engine {
 
     /// A step at this unit's own end. `None` while the config is being edited: ask again.
     pub fn change(&mut self, task: Task, now: Instant) -> Option<Verdict> {
+        // Another operator may have moved the site since it said what it has.
+        if let Task::Edit(Edit::Allow { site, values, is_certain: true }) = task {
+            if values.protection() != Some(self.endpoint.protection(site)) {
+                return Some(Err(Objection::Busy.into()));
+            }
+        }
         self.changes.take(task, now)
     }
 

@@ -97,7 +97,7 @@ impl Endpoint {
             Some(GroupRole::Sender) if group(&old) != group(new) => self.start_new_groups(),
             // What its sessions were granted no longer holds.
             Some(GroupRole::Member) if needs_proof(&old) != needs_proof(new) => {
-                self.peers.values_mut().for_each(Peer::forget_sessions);
+                self.forget_sessions()
             }
             _ => {}
         }
@@ -110,6 +110,11 @@ impl Endpoint {
             peer.set_protections(protections, &self.local.settings);
             self.decoder.knows_compact |= peer.may_be_compact();
         }
+    }
+
+    /// Without telling the peers.
+    pub fn forget_sessions(&mut self) {
+        self.peers.values_mut().for_each(Peer::forget_sessions);
     }
 
     /// The peer has said that it is moving to this one of its suites.

@@ -40,9 +40,11 @@ impl Peer {
             self.previous.take_if(|session| !all.contains(&session.protection));
             self.forget_handshakes();
         }
-        let in_use = self.protection();
-        let kept = [self.preferred, in_use].into_iter().find(|it| all.contains(it));
-        self.preferred = kept.or(all.first().copied()).unwrap_or(in_use);
+        // What has been learned of the peer counts for more than their order.
+        let learned = Some(self.preferred).filter(|_| !self.alternatives.is_empty());
+        let in_use = self.current.as_ref().map(|session| session.protection);
+        let mut choices = learned.into_iter().chain(in_use).chain(all.iter().copied());
+        self.preferred = choices.find(|it| all.contains(it)).unwrap_or(self.preferred);
         self.alternatives = all.iter().copied().filter(|it| *it != self.preferred).collect();
         self.fit_table(settings);
     }

@@ -25,12 +25,12 @@ impl Installed {
         Some(Self { key_names: names.collect(), text, config })
     }
 
-    /// What is added at a master unit, and so is not in the folder that it was made from.
+    /// What is added at the unit, and so is not in the folder that it was made from.
     pub fn carry_over(&self, text: &mut ConfigText) -> Result<Vec<String>, SetupError> {
         let identity = |config: &Config| (config.settings.role, config.settings.session.address);
         let is_same_unit = identity(&text.parse()?) == identity(&self.config);
         let (old, mut document, mut notes) = (self.text.document()?, text.document()?, Vec::new());
-        for name in ["redundancy", "backup"] {
+        for name in ["redundancy", "remote_changes", "backup"] {
             if let Some(item) =
                 old.get(name).filter(|_| is_same_unit && document.get(name).is_none())
             {

@@ -68,6 +68,8 @@ pub fn run(arguments: &Arguments) -> Outcome {
     source::require_unit(folder)?;
     let places = Places::new(Root::new(root.as_deref().unwrap_or(Path::new("/")))?, line)?;
     let owner = places.root.service_user()?;
+    // The service can write in that folder.
+    live::resolve(&places.config_folder.join(CONFIG_FILE_NAME))?;
     let config_path = places.root.locate(&places.installed_as.join(CONFIG_FILE_NAME))?;
     let read_both = || -> Result<_, Box<dyn std::error::Error>> {
         let installed = Installed::read(&config_path, &places.installed_as);

@@ -72,6 +72,7 @@ impl Master {
         locks.take(live::folder_of(&path))?;
         let text = ConfigText::read(&path)?;
         let config = text.parse()?;
+        config.check_trust()?;
         if config.settings.role != Role::Master {
             let fix = "run the command on the master unit, which holds every site's key";
             return Err(text.error(Problem::new("this is a field unit", fix)).into());

@@ -267,6 +267,29 @@ fn a_speed_or_a_keying_time_that_does_not_work_is_undone() {
 }
 
 #[test]
+fn a_delay_limit_that_no_handshake_could_keep_is_undone() {
+    let mut link = installed(LinkSpec::new(Dnp3, Suite::Compact, 9600));
+    link.stations().for_each(|station| link.line(station).latency = ms(300));
+    restart_all(&mut link);
+    for site in [None, Some(1)] {
+        assert_ne!(set_while(&mut link, site, "max_delay_ms=1000", &mut idly).0, []);
+        link.run_for(seconds(10));
+        assert_all_have(&mut link, "max_delay_ms=3000");
+    }
+}
+
+#[test]
+fn a_master_unit_with_an_old_config_finds_its_sites_by_the_same_command() {
+    let mut link = installed(drops(Dnp3, Suite::Ctr, 9600, 2));
+    let old = link.disk(Master).config.clone();
+    assert_eq!(set(&mut link, "suite=compact"), []);
+    link.disk(Master).config = old;
+    restart(&mut link, 0);
+    assert_eq!(set(&mut link, "suite=compact"), []);
+    assert_all_have(&mut link, "suite=compact");
+}
+
+#[test]
 fn the_speed_is_left_alone_unless_every_site_is_there() {
     let mut link = installed(drops(Dnp3, Suite::Compact, 9600, 3));
     link.power_off(3);
