@@ -10,7 +10,7 @@ from backups import AgeKey
 from journal import fingerprint, records_of, run_with
 from operating import ROOT, edit, key_file, run_rig
 from test_standby import Line
-from units import keys_of, pair, provision, read, rotate, ssppctl
+from units import SITES, keys_of, pair, read, rotate, ssppctl
 
 from sspp_rig import binaries
 
@@ -61,15 +61,20 @@ def test_with_no_journal_the_records_go_to_standard_error(tmp_path):
 
 
 def test_each_change_to_a_lines_sites_is_recorded_with_no_daemon(tmp_path):
-    master = provision(tmp_path / "line") / "master"
+    master = tmp_path / "line/master"
+    (tmp_path / "line.csv").write_text(SITES, encoding="utf-8")
+    made = changes(records_of("provision", tmp_path / "line.csv", *PAIR[1:], master.parent))
     config, keys = ("--config", master / "ssppd.toml"), keys_of(master)
+    assert set(made) == {None, "North Pump", "Süd", "Weir"}
+    assert made["Süd"][1]["key_fingerprint"] == fingerprint(keys["Süd"]["key"])
 
     def run(*arguments):
         return changes(records_of(*arguments), master)
 
     update = ("provision", tmp_path / "line.csv", "--keep-keys", "--out", master.parent)
-    old, new = run(*update, "--max-delay-ms", 4000).pop(None)
-    assert (old, new) == ({}, {"session.max_delay_ms": "4000"})
+    updated = records_of(*update, "--max-delay-ms", 4000)
+    for folder in (master, master.with_name("Süd")):
+        assert changes(updated, folder) == {None: ({}, {"session.max_delay_ms": "4000"})}
     assert records_of(*update) == []
 
     prepared = run("site", "add", "Weir", "--prepare", "--out", tmp_path / "weir", *config)

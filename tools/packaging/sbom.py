@@ -27,7 +27,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def linked_crates(target: str) -> dict[Name, set[Name]]:
-    """What each is linked with. The graph of `cargo metadata` also has crates that are not built."""
+    """What each is linked with. `cargo metadata` also lists crates that are not built."""
     flags = "--locked", "--workspace", "--edges=normal,no-proc-macro", "--prefix=depth"
     graph: dict[Name, set[Name]] = {}
     path: list[Name] = []

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use sspp_appliance::config::{printable, value};
 use sspp_appliance::engine::{Broadcast, Redundancy, Role};
 
+use crate::audit::Watch;
 use crate::files::{self, NewFile};
 use crate::link::Link;
 use crate::unit::template::FieldConfigs;
@@ -48,6 +49,7 @@ pub fn run(Arguments { link, out, force, .. }: &Arguments) -> Outcome {
         let fix = "give another --out, or add --force to replace both units' configs and keys";
         files::refuse_existing(files.as_flattened(), fix)?;
     }
+    let _watch = Watch::new(files.iter().map(|[_, config]| config.path.clone()));
     files::write_all(files.as_flattened(), *force)?;
 
     let [master, field, standby] = [Role::Master.name(), Role::Field.name(), standby::FOLDER]

@@ -117,7 +117,7 @@ impl Values {
     }
 
     pub fn get(&self, parameter: Parameter) -> Option<u32> {
-        self.0[parameter as usize - 1]
+        *self.0.get(parameter as usize - 1)?
     }
 
     pub fn iter(self) -> impl Iterator<Item = (Parameter, u32)> {
@@ -156,7 +156,9 @@ impl Values {
 impl FromIterator<(Parameter, u32)> for Values {
     fn from_iter<I: IntoIterator<Item = (Parameter, u32)>>(pairs: I) -> Self {
         let mut values = Self::default();
-        pairs.into_iter().for_each(|(it, value)| values.0[it as usize - 1] = Some(value));
+        for (it, value) in pairs {
+            values.0.get_mut(it as usize - 1).into_iter().for_each(|slot| *slot = Some(value));
+        }
         values
     }
 }

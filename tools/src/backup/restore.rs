@@ -10,6 +10,7 @@ use sspp_appliance::control::is_running;
 
 use super::archive::{Backup, Members};
 use super::secret;
+use crate::audit::Watch;
 use crate::files::{self, NewFile};
 use crate::wording::{self, Outcome};
 
@@ -88,6 +89,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if !arguments.force {
         files::refuse_existing(&files, "give --out a new folder, or add --force")?;
     }
+    let _watch = Watch::new([out.join(CONFIG_FILE_NAME)]);
     files::write_all(&files, arguments.force)?;
     Ok(wording::report([
         format!("Restored {}, with its keys.", out.join(CONFIG_FILE_NAME).display()),

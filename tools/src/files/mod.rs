@@ -14,12 +14,10 @@ use std::time::SystemTime;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use sspp_appliance::config::storage::{PUBLIC_MODE, SECRET_MODE};
-use sspp_appliance::config::{CONFIG_FILE_NAME, Problem, key_file};
+use sspp_appliance::config::{Problem, key_file};
 use sspp_appliance::keys::KeyRecord;
 use tempfile::{NamedTempFile, TempPath};
 use zeroize::Zeroizing;
-
-use crate::audit::Watch;
 
 /// Syncs that wait together share a commit of the file system's journal.
 const SYNC_THREADS: usize = 32;
@@ -53,9 +51,6 @@ pub fn refuse_existing(files: &[NewFile], fix: &str) -> Result<(), Problem> {
 
 /// Every file is on the disk in full before any takes its name, which they do in order.
 pub fn write_all(files: &[NewFile], replace: bool) -> Result<(), Problem> {
-    // A key lies beside its unit's config, or in a folder there.
-    let folders = files.iter().flat_map(|file| file.path.ancestors().skip(1).take(2));
-    let _watch = Watch::new(folders.map(|folder| folder.join(CONFIG_FILE_NAME)));
     let mut batch = Batch::default();
     let staged = files.iter().map(|file| batch.stage(file).map_err(failed(&file.path)));
     let outcome = staged.collect::<Result<Vec<_>, _>>().and_then(|staged| {

@@ -15,6 +15,7 @@ use sspp_appliance::engine::{Peer, Role};
 use sspp_appliance::keys::KeyRecord;
 use sspp_appliance::standby::other_address;
 
+use crate::audit::Watch;
 use crate::files::lock::Locks;
 use crate::files::{self, NewFile};
 use crate::sites;
@@ -115,6 +116,10 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if !files.is_empty() {
         changes.folders.insert(0, Role::Master.name().into());
     }
+    // A new site's folder holds nothing that the master unit's record lacks.
+    let sites = site_files.iter().map(|file| file.path.with_file_name(CONFIG_FILE_NAME));
+    let masters = [arguments.master_config(), arguments.standby_config()];
+    let _watch = Watch::new(sites.filter(|config| config.exists()).chain(masters));
     // The master's go first, so that --keep-keys can finish a run that was cut short.
     files.extend(standby_files.into_iter().chain(site_files));
 

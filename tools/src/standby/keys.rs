@@ -12,7 +12,7 @@ use sspp_appliance::keys::KeyRecord;
 use toml_edit::DocumentMut;
 
 use super::answer::{Answer, fingerprint_field};
-use crate::audit;
+use crate::audit::{self, Watch};
 use crate::files::{self, NewFile, live};
 use crate::site::master::{Master, MasterFlags, check_lasting};
 use crate::sites::{Mode, Site};
@@ -104,6 +104,7 @@ fn make_unit(text: ConfigText, config: &Config, sites: &[Enrolled]) -> Outcome {
         let key = key.clone().map_or_else(|| KeyRecord::unknown(&mut SystemRandom), Ok)?;
         files.push(NewFile::key(file.path.clone(), &key));
     }
+    let _watch = Watch::new([text.path.clone()]);
     // Last, so that a run that is cut short can be repeated.
     files.push(NewFile::public(text.path, text.saved));
     files::write_all(&files, true)?;
