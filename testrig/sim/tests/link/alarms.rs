@@ -157,7 +157,9 @@ fn each_kind_is_counted_once_and_only_what_may_be_an_attack_warns_for_a_while(su
         link.run_for(seconds(4));
         inject(&mut link, 0, &late);
         change_config(&mut link);
-        [true, true, false].map(|is_lost| set_port_lost(&mut link, Side::Ciphertext, is_lost));
+        [true, true, false]
+            .into_iter()
+            .for_each(|is_lost| set_port_lost(&mut link, Side::Ciphertext, is_lost));
         (0..4).for_each(|_| poll_twice(&mut link));
         let kinds = [Restart, Replayed, Late, CiphertextPortLost, ConfigChanged];
         assert_eq!((kinds.map(|it| count(&mut link, it)), total(&mut link)), ([1; 5], 5));
@@ -213,7 +215,9 @@ fn a_report_adds_at_most_25_characters_to_a_poll_and_then_nothing_is_sent(suite:
                 polls(&mut link, 10);
                 assert_eq!(reports(&mut link, SITE), [], "{name}");
                 change_config(&mut link);
-                [true, false].map(|is_lost| set_port_lost(&mut link, Side::Ciphertext, is_lost));
+                [true, false]
+                    .into_iter()
+                    .for_each(|is_lost| set_port_lost(&mut link, Side::Ciphertext, is_lost));
                 let slowest = polls(&mut link, 5)[4];
                 assert_eq!((reports(&mut link, SITE).len(), total(&mut link)), (4, 2), "{name}");
                 let added = slowest.saturating_sub(polls(&mut link, 9)[4]);
@@ -285,7 +289,7 @@ fn a_report_cannot_be_replayed_altered_reflected_or_laid_at_another_site() {
             attempts.push(altered.encode());
         }
         for octets in &attempts {
-            [0, SITE].map(|from| inject(&mut link, from, octets));
+            [0, SITE].into_iter().for_each(|from| inject(&mut link, from, octets));
         }
         assert_eq!((total(&mut link), messages(&mut link, SITE)), (1, vec![]), "{suite}");
     }

@@ -317,7 +317,8 @@ fn a_master_unit_that_is_restored_from_before_a_rotation_names_the_key() {
             link.run_for(seconds(5));
             link.take_carried(Field);
             poll_in_vain(&mut link);
-            assert_eq!(link.take_carried(Field), [], "a wrong key draws no answer");
+            // The site may report the bad tags, on the session that it still has.
+            assert_eq!(message_types(&mut link, Field), NOTHING, "a wrong key draws no answer");
             assert_eq!(diagnosis(&mut link, 0), Some(WrongKey), "{}", link.settings(Master));
         }
     }

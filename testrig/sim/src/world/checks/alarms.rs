@@ -40,7 +40,9 @@ impl AlarmLedger {
         }
         // A refusal may be among those that were dropped.
         if events.len() >= MAX_EVENTS {
-            [Alarm::BadMac, Alarm::Replayed, Alarm::Late].map(|alarm| self.note_raised(alarm));
+            for alarm in [Alarm::BadMac, Alarm::Replayed, Alarm::Late] {
+                self.note_raised(alarm);
+            }
         }
     }
 
