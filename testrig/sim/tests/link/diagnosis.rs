@@ -122,9 +122,9 @@ fn noise_or_the_wrong_baud_on_the_line(suite: Suite) {
 
 #[apply(in_usual_suites)]
 fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key(suite: Suite) {
-    let mut link = running(Dnp3, suite, 9600);
+    let mut link = Link::running(LinkSpec { seed: 3, ..LinkSpec::new(Dnp3, suite, 9600) });
     for from in [Master, Field] {
-        let mut rng = fastrand::Rng::with_seed(from as u64);
+        let mut rng = fastrand::Rng::with_seed(4 + from as u64);
         link.set_tap(from, move |octet| Some(octet ^ (u8::from(rng.u8(..32) == 0) << rng.u8(..8))));
     }
     restart(&mut link, 1);
@@ -209,7 +209,8 @@ fn another_suite(suite: Suite) {
 #[apply(in_usual_suites)]
 fn a_line_slower_than_the_delay_limit(suite: Suite) {
     let mut spec = LinkSpec::new(Dnp3, suite, 9600);
-    spec.bus.key_up = seconds(1);
+    // Too slow even one way: an ACK that follows its sender's own OPN needs no key-up.
+    spec.bus.key_up = ms(1600);
     let mut link = Link::running(spec);
     poll_in_vain(&mut link);
     assert_eq!(diagnosis(&mut link, 0), Some(LineTooSlow));

@@ -87,6 +87,7 @@ pub(super) struct Redundant {
     /// The last of that traffic, and whether the other's own message came just before a site's.
     overheard: Option<Overheard>,
     hears_other: bool,
+    overheard_at: Instant,
     /// The line is left to the other's control messages until then.
     left_until: Instant,
     caller: Option<Address>,
@@ -118,6 +119,7 @@ impl Redundant {
             pauses: Pauses::new(answer_wait(settings)),
             overheard: None,
             hears_other: false,
+            overheard_at: Instant::ORIGIN,
             left_until: Instant::ORIGIN,
             caller: None,
             answers: answer_limit(settings),
@@ -132,7 +134,7 @@ impl Redundant {
         now: Instant,
     ) {
         let follows_request = self.overheard.replace(heard).is_some_and(|last| !last.is_from_site);
-        self.hears_other = !is_from_site || follows_request;
+        (self.hears_other, self.overheard_at) = (!is_from_site || follows_request, now);
         self.is_long_hold = !is_data && self.long_holds.allow(now);
         self.left_until = now
             + match (is_data, is_from_site) {
@@ -225,7 +227,9 @@ impl Redundant {
         let ready_since = *self.job.ready_since.get_or_insert(from);
         let patience = MAX_REQUEST_WAIT * u32::from(self.pauses.have_room_for(work));
         let intrudes_at = (ready_since + patience).max(self.rest_until).max(from);
-        let is_behind_reply = self.overheard.is_some_and(|last| last.is_from_site);
+        // A rest can end at any time after a reply, and so just as the next poll starts.
+        let is_behind_reply = self.overheard.is_some_and(|last| last.is_from_site)
+            && self.overheard_at >= self.rest_until;
         if intrudes_at > now {
             in_pause.min(intrudes_at)
         } else if in_pause > now && is_behind_reply {
