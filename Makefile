@@ -18,7 +18,7 @@ FUZZ_SECONDS ?= 300
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 .PHONY: build demo deb test test-long test-package test-arm simulator test-faults test-mutants \
-	test-differential test-explore test-fuzz test-upgrade lint bench timing clean setup setup-test
+	test-differential test-explore test-fuzz test-upgrade lint lint-rust lint-python bench timing clean setup setup-test
 .NOTPARALLEL:
 
 build: setup $(VENV)/installed
@@ -35,8 +35,9 @@ deb:
 test: export SSPP_MANUALS_PROFILE := test
 # The end-to-end tests mostly wait for slow lines. So more of them run than there are cores, and
 # the simulated ones take the time that is left. Each pair of commands fails if either does.
-test: lint $(GUEST_KERNEL) $(LIB60870)
-	cargo test --locked --no-run & $(MAKE) build; built=$$?; wait $$! && exit $$built
+test: setup-test
+	$(MAKE) lint-rust && cargo test --locked --no-run & \
+		$(MAKE) lint-python build $(GUEST_KERNEL) $(LIB60870); built=$$?; wait $$! && exit $$built
 	chrt --idle 0 cargo test --locked --no-fail-fast > $(RUST_LOG_FILE) 2>&1 & $(BIN)/pytest -q -n 4 testrig; \
 		passed=$$?; wait $$!; simulated=$$?; cat $(RUST_LOG_FILE); exit $$((passed || simulated))
 
@@ -93,9 +94,13 @@ test-fuzz:
 	@./setup.sh fuzz
 	testrig/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-lint: setup-test $(VENV)/installed
+lint: setup-test lint-rust lint-python
+
+lint-rust:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+
+lint-python: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check testrig
 	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig

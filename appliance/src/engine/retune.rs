@@ -3,7 +3,7 @@
 use sspp::{Address, Instant, Protection};
 
 use super::Engine;
-use super::change::{Edit, Edited, Rejection, Stage, Task, Verdict};
+use super::change::{Edit, Edited, Objection, Rejection, Stage, Task, Verdict};
 use super::device::Device;
 use super::event::Event;
 use super::line::Line;
