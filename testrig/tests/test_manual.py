@@ -127,7 +127,10 @@ def test_a_line_is_commissioned_and_operated(technician):
 
     with (master.disk / CONFIG).open("a") as config:
         config.write("\n[alarms]\nkey_age_days = 400\n")
-    assert technician.at_master("operate") == "reloaded: new time limits\n"
+    # This machine has no journal.
+    record, report = technician.at_master("operate").splitlines()
+    assert record.endswith('alarms.key_age_days none -> "400"')
+    assert report == "reloaded: new time limits"
 
     technician.at_master("operate")
     technician.set_up_site(master, "east-tank", EAST_TANK)
