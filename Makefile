@@ -97,7 +97,7 @@ lint: setup-test $(VENV)/installed
 	cargo clippy --locked --all-targets -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check testrig
-	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig
+	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig tools/packaging/sbom.py
 
 bench: build
 	$(BIN)/sspp-rig bench

@@ -120,7 +120,8 @@ def write(out: Path, package: Name, target: str, programs: set[str]) -> None:
     std = standard_library()
     std_name = std["name"], std["version"]
     crates[std_name] = std
-    graph = linked_crates(target) | {std_name: set()}
+    graph = linked_crates(target)
+    graph[std_name] = set()
     graph |= {root: graph[root] | {std_name} for root in roots}
     shipped = sorted(reachable(graph, roots))
 
