@@ -103,7 +103,7 @@ lint-rust:
 lint-python: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check testrig
-	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig
+	$(BIN)/mypy --config-file testrig/pyproject.toml testrig/sspp_rig tools/packaging/sbom.py
 
 bench: build
 	$(BIN)/sspp-rig bench
