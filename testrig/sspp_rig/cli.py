@@ -20,6 +20,10 @@ _COMMANDS = {
         "measure polling cycles per hour, with and without protection",
         "Repeats the PNNL study, or measures your own line. A LIST is comma-separated.",
     ),
+    "grid": (
+        "show what the line, and attacks on it, do to a feeder's voltage",
+        "Dispatches a feeder's storage over a simulated line. A LIST is comma-separated.",
+    ),
     "conformance": (
         "test ssppd, or any module, against this project's reference",
         "Tests a module against this project's own reference implementation.",

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char, c_char_p, c_int, c_uint8, c_uint16, c_uint32, c_void_p
 from typing import Any
@@ -38,6 +38,16 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "write_register": (c_int, [c_void_p, c_int, c_uint16]),
     "write_registers": (c_int, [c_void_p, c_int, c_int, POINTER(c_uint16)]),
 }
+
+
+OnRequest = Callable[[bytes, "ctypes._Pointer[c_uint16]"], None]
+"""Gets a request and the holding registers, before the reply is made from them."""
+
+
+class _Mapping(ctypes.Structure):
+    """`modbus_mapping_t`."""
+
+    _fields_ = (("sizes", c_int * 8), ("others", c_void_p * 3), ("registers", POINTER(c_uint16)))
 
 
 class ModbusError(RigError):
@@ -122,7 +132,9 @@ class Client:
         _call("write_registers", self._context, address, len(values), array)
 
 
-def _serve(context: int, requests: list[bytes], stop: threading.Event) -> None:
+def _serve(
+    context: int, requests: list[bytes], on_request: OnRequest | None, stop: threading.Event
+) -> None:
     mapping = _call("mapping_new", *[REGISTER_COUNT] * 4)
     request = (c_uint8 * _MAX_FRAME_LEN)()
     _call("set_indication_timeout", context, *_timeval(STOP_CHECK_S))
@@ -131,13 +143,15 @@ def _serve(context: int, requests: list[bytes], stop: threading.Event) -> None:
         length = _library().modbus_receive(context, request)
         if length > 0:
             requests.append(bytes(request[:length]))
+            if on_request:
+                on_request(requests[-1], _Mapping.from_address(mapping).registers)
             _library().modbus_reply(context, request, length, mapping)
     _call("mapping_free", mapping)
 
 
 @contextmanager
 def modbus_server(
-    port: str, unit: int = _UNIT, resync_s: float | None = None
+    port: str, unit: int = _UNIT, resync_s: float | None = None, on_request: OnRequest | None = None
 ) -> Iterator[list[bytes]]:
     """Its coils and registers start at zero. Yields the requests that it has acted on.
 
@@ -149,7 +163,7 @@ def modbus_server(
         if resync_s:
             for setter in ("set_byte_timeout", "set_response_timeout"):
                 _call(setter, context, *_timeval(resync_s))
-        with in_background(functools.partial(_serve, context, requests)):
+        with in_background(functools.partial(_serve, context, requests, on_request)):
             yield requests
 
 

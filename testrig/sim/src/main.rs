@@ -22,6 +22,8 @@ enum Command {
     Cable(CableSpec),
     /// Follow the polling plan on standard input, on the virtual clock, and print the outcome
     Poll,
+    /// Run a link on the virtual clock, a step for each line of standard input
+    Lockstep,
     /// Try every sequence of faults up to a bound on handshakes and rotations. Exit 1 on a breach
     Explore(sspp_sim::explore::Flags),
     /// Play each script on standard input to one module, and print what it did
@@ -101,6 +103,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
             io::stdout().write_all(&serde_json::to_vec(&polling::run(&plan))?)?;
         }
+        Command::Lockstep => polling::lockstep::run()?,
         Command::Explore(flags) => flags.run()?,
         Command::Play => {
             for line in io::stdin().lines() {

@@ -1,6 +1,7 @@
 //! A SCADA master that follows a polling plan over a link, on the virtual clock.
 
 mod gaps;
+pub mod lockstep;
 mod plan;
 mod rekeys;
 mod testbed;

@@ -6,7 +6,7 @@ use sspp::{Instant, Suite};
 use sspp_appliance::engine::Role;
 use sspp_appliance::serial::SerialFormat;
 
-use super::plan::{Fault, Part, Plan, Wiring};
+use super::plan::{Fault, Part, Plan, Seconds, Wiring};
 use super::rekeys::Rekeys;
 use crate::noise::BitErrors;
 use crate::{Link, LinkSpec, MASTER, Site};
@@ -27,10 +27,9 @@ impl<'a> Testbed<'a> {
     /// The line is clean and has no faults until `start`.
     pub fn new(plan: &'a Plan) -> Self {
         let wiring = &plan.wiring;
-        let spec = link_spec(plan);
+        let link = new_link(wiring, plan.master_timeout_s, plan.seed);
         let rekeys =
-            Rekeys::new(spec.settings[0].session.session_lifetime, spec.settings.len() - 1);
-        let link = if wiring.suite.is_some() { Link::running(spec) } else { Link::bare(spec) };
+            Rekeys::new(link.settings(MASTER).session.session_lifetime, link.stations().len() - 1);
         let (started_at, rng) = (link.now(), fastrand::Rng::with_seed(plan.seed));
         Self { link, started_at, wiring, faults: &[], rng, line_bytes: 0, rekeys }
     }
@@ -97,18 +96,19 @@ impl<'a> Testbed<'a> {
     }
 }
 
-fn link_spec(plan: &Plan) -> LinkSpec {
-    let Wiring { protocol, suite, line, plaintext, .. } = plan.wiring;
+pub(super) fn new_link(wiring: &Wiring, master_timeout: Option<Seconds>, seed: u64) -> Link {
+    let Wiring { protocol, suite, line, plaintext, .. } = *wiring;
     let (suite, line) = (suite.unwrap_or(Suite::Ctr), line.format());
-    let sites: Vec<_> = plan.wiring.sites.iter().copied().map(Site::protected).collect();
+    let sites: Vec<_> = wiring.sites.iter().copied().map(Site::protected).collect();
     let mut spec = LinkSpec::with_ports(protocol, suite, plaintext.format(), line)
-        .with(|settings| settings.master_timeout = plan.master_timeout_s.map(|timeout| timeout.0));
-    if plan.wiring.is_half_duplex {
+        .with(|settings| settings.master_timeout = master_timeout.map(|timeout| timeout.0));
+    if wiring.is_half_duplex {
         spec = spec.half_duplex();
     }
     if !sites.is_empty() {
         spec = spec.with_drops(&sites);
     }
-    (spec.seed, spec.bus.key_up) = (plan.seed, plan.wiring.key_up_s.0);
-    spec.with_uart(plan.wiring.uart)
+    (spec.seed, spec.bus.key_up) = (seed, wiring.key_up_s.0);
+    let spec = spec.with_uart(wiring.uart);
+    if wiring.suite.is_some() { Link::running(spec) } else { Link::bare(spec) }
 }

@@ -1,0 +1,1 @@
+"""`sspp-rig grid`: a feeder's power flow in the loop with the line."""

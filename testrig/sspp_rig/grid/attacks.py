@@ -1,0 +1,13 @@
+"""The attacks by name, and what a reader is told of each."""
+
+NO_ATTACK, FORGE, REPLAY, DELAY, JAM = "none", "forge", "replay", "delay", "jam"
+ATTACKS = {
+    NO_ATTACK: "Nobody touches the line.",
+    FORGE: "After each command, the attacker sends its own, to charge at full power. Against units "
+    "it alters the genuine message to say so, with a new timestamp.",
+    REPLAY: "After each command, the attacker repeats one that it recorded before the attack.",
+    DELAY: "The attacker holds back each command, and passes it on in the place of a later one. "
+    "A unit refuses a stale command, so there the storage keeps its last setpoint, as in a jam.",
+    JAM: "Nothing crosses in either direction, and the storage keeps its last setpoint. "
+    "Encryption cannot prevent this.",
+}
