@@ -9,7 +9,8 @@ import time
 import pytest
 from operating import clean_run, read_csv, run_rig
 
-from sspp_rig.grid import feeder
+from sspp_rig.errors import wait_until
+from sspp_rig.grid import feeder, forgery, registers
 from sspp_rig.grid.bench import Line
 from sspp_rig.grid.case import DEFAULT_CASE, read_case
 from sspp_rig.grid.trial import run_trial
@@ -103,7 +104,9 @@ def test_forging_pulls_down_a_bare_cable_and_not_a_protected_one(tmp_path):
     assert len(rows) == 4
     assert bare >= 0.01
     assert protected <= bare / 5
-    assert [cell for cell, row in rows.items() if float(row["out_of_band_s"])] == [("none", "forge")]
+    assert [cell for cell, row in rows.items() if float(row["out_of_band_s"])] == [
+        ("none", "forge")
+    ]
     assert int(rows["none", "forge"]["attacker_commands_accepted"]) > 20
     assert int(rows["compact", "forge"]["attacker_commands_sent"]) > 20
     assert rows["compact", "forge"]["attacker_commands_accepted"] == "0"
@@ -136,10 +139,27 @@ def test_only_a_bare_cable_obeys_the_attacker(farm, suite, attack):
     assert trial.attacker_commands_accepted == expected
 
 
+@pytest.mark.parametrize("baud", [300, 1200, 115200])
+def test_a_bare_cable_can_be_forged_at_any_speed(farm, baud):
+    trial = trial_of(farm(), "none", "forge", baud=baud)
+    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 0
+
+
 def test_the_forgery_is_good_enough_for_a_suite_with_no_key(farm):
     trial = trial_of(farm(), "3-unkeyed", "forge")
     assert trial.attacker_commands_accepted > 0
     assert trial.trace("storage_kw").min() < -600
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("suite", ["1", "2", "3", "compact", "compact-cut-through"])
+def test_it_is_the_mac_that_stops_the_forgery(new_link, suite):
+    link = new_link("modbus-rtu", suite, 9600, sites=[1])
+    genuine, wanted = (registers.write_request(1, registers.Command(kw, 0)) for kw in (300, -900))
+    link.devices.exchange(genuine, registers.write_response(1))
+    message = wait_until(lambda: forgery.message_in(link.line.carried("a")), "the command")
+    link.line.inject("a", forgery.forged(message, wanted))
+    link.field_unit.wait_for_log("bad MAC")
 
 
 @pytest.mark.parametrize("suite", ["none", "compact"])
@@ -159,7 +179,7 @@ def test_a_slow_solver_changes_nothing_but_a_seed_does(farm, monkeypatch):
 
     def slow(self, time_s, *powers_kw):
         # Once for so long that a line which went on would lose a poll.
-        time.sleep(1.2 * timeout_s if time_s == 6 else 0.002)
+        time.sleep(1.2 * timeout_s if round(time_s, 1) == 6 else 0.002)
         return solve(self, time_s, *powers_kw)
 
     monkeypatch.setattr(feeder.Feeder, "solve", slow)

@@ -60,21 +60,22 @@ class Attacker:
         else:
             message = message_in(self._heard)
         if not message:
-            self._bench.events.enter(_LISTENING_CHARACTERS * character_s, 0, self._listen, [command])
+            self._bench.events.enter(
+                _LISTENING_CHARACTERS * character_s, 0, self._listen, (command,)
+            )
             return
         self.after_command()
         self._recorded.append((self._bench.now_s(), message))
         if self._is_active and (own := self._answer_to(command, message)):
             self.commands_sent += 1
-            self._bench.events.enter(_GAP_CHARACTERS * character_s, 0, self._bench.inject, [own])
+            self._bench.events.enter(_GAP_CHARACTERS * character_s, 0, self._bench.inject, (own,))
 
     def _answer_to(self, command: Command, message: bytes) -> bytes | None:
         if self._attack == REPLAY:
             return self._recorded[0][1]
         if self._attack == FORGE:
-            genuine = write_request(self._rtu, command)
             wanted = write_request(self._rtu, command._replace(setpoint_kw=-self._rating_kw))
-            return wanted if self._line.suite == BARE else forged(message, genuine, wanted)
+            return wanted if self._line.suite == BARE else forged(message, wanted)
         due_s = self._bench.now_s() - self._times.delay_s
         due = [held for at_s, held in self._recorded if at_s <= due_s]
         del self._recorded[: len(due)]

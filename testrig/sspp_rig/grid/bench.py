@@ -33,6 +33,11 @@ class Line:
         return 2.5 * self.character_s
 
     @property
+    def pause_s(self) -> float:
+        """The master's, after each exchange. With less, a slow line has no room for a forger."""
+        return max(0.1, 12 * self.character_s)
+
+    @property
     def timeout_s(self) -> float:
         """The master's, by the manual's rule. It is the same with and without units."""
         exchange_len = WRITE_REQUEST_LEN + 8 + POINT_LEN * self.points

@@ -51,9 +51,9 @@ class Profile(_Table):
 
 
 class Attack(_Table):
-    start_s: float = Field(22.5, ge=0)
+    start_s: float = Field(default=22.5, ge=0)
     end_s: float = 67.5
-    delay_s: float = Field(5, gt=0)
+    delay_s: float = Field(default=5, gt=0)
 
 
 class Settings(_Table):

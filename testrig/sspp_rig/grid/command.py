@@ -33,6 +33,9 @@ def _write(study: Study) -> None:
     traces = ((*cell, *sample) for cell in cells for sample in study.trial(*cell).samples)
     write_csv(out / "traces.csv", ("suite", "attack", *Sample._fields), traces)
     plots = {attack: report.voltage_plot(study, attack) for attack in study.attacks}
+    for attack, svg in plots.items():
+        with replacing(out / f"voltage-{attack}.svg") as file:
+            file.write(svg)
     with replacing(out / "report.html") as file:
         file.write(report.render(study, plots))
 
@@ -53,4 +56,4 @@ def run(flags: argparse.Namespace) -> None:
     study.run()
     _write(study)
     _print(study)
-    print(f"Wrote {flags.out / 'report.html'}, grid.csv, speeds.csv and traces.csv")
+    print(f"Wrote {flags.out / 'report.html'}, with its tables and plots beside it")

@@ -1,6 +1,8 @@
 """The power flow, solved by OpenDSS."""
 
 import difflib
+import functools
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,15 +53,21 @@ def _solve(engine: Any, model: Path, when: str) -> None:
         )
 
 
+@functools.cache
+def _engine_of(_thread: int) -> Any:
+    """Used again and again, since OpenDSS does not give back an engine's memory."""
+    # The folder is the whole process's, and a script's `Show` would open an editor.
+    DSS.AllowChangeDir = DSS.AllowEditor = DSS.AllowForms = False
+    return DSS.NewContext()
+
+
 def solved(model: Path) -> Any:
-    """An OpenDSS engine of its own, with the model as it is written."""
+    """This thread's OpenDSS engine, with the model as it is written in place of any other."""
     if not model.is_file():
         raise InputError(f"{model}: there is no such file")
-    # The folder is the whole process's, and a script's `Show` would open an editor.
-    DSS.AllowChangeDir = DSS.AllowEditor = False
-    engine = DSS.NewContext()
-    engine.AllowForms = False
+    engine = _engine_of(threading.get_ident())
     with _naming(model):
+        engine.ClearAll()
         engine.Text.Command = f'Redirect "{model.resolve()}"'
         engine.Text.Command = "Set Mode=Snapshot"
         _solve(engine, model, "as it is written")
@@ -116,7 +124,9 @@ class Feeder:
         if name.lower() not in names:
             close = difflib.get_close_matches(name.lower(), names, n=1)
             cause = f"{self._case.model.name} has no {kind} {name!r}"
-            raise self._case.file.error(keys, cause + "".join(f"; did you mean {c}?" for c in close))
+            raise self._case.file.error(
+                keys, cause + "".join(f"; did you mean {c}?" for c in close)
+            )
         return name.lower()
 
     def _bus(self, keys: Keys, name: str) -> list[int]:

@@ -10,8 +10,6 @@ from ..reference.header import split_header
 from ..reference.link import LinkMessage
 from ..reference.settings import TAG_OCTETS
 
-_COMPACT_TAG_LEN = 8
-_CRC_LEN = 2
 _LONG_TIMESTAMP_END = 10
 
 
@@ -24,12 +22,8 @@ def _data_message(stream: bytes) -> CompactMessage | LinkMessage | None:
     return None
 
 
-def _xor(one: bytes, other: bytes) -> bytes:
-    return bytes(a ^ b for a, b in zip(one, other, strict=True))
-
-
 def _next(timestamp: bytes) -> bytes:
-    return ((int.from_bytes(timestamp) + 1) % 256 ** len(timestamp)).to_bytes(len(timestamp))
+    return ((int.from_bytes(timestamp) + 1) % (1 << 8 * len(timestamp))).to_bytes(len(timestamp))
 
 
 def message_in(stream: bytes) -> bytes | None:
@@ -42,24 +36,21 @@ def message_in(stream: bytes) -> bytes | None:
     return None
 
 
-def forged(message: bytes, genuine: bytes, wanted: bytes) -> bytes:
-    """Flips the bits that turn one frame into the other, and takes the next timestamp.
+def forged(message: bytes, frame: bytes) -> bytes:
+    """A well-formed successor to `message`, which carries `frame` if its suite has no key.
 
-    In counter mode and in the clear, that leaves only the MAC to tell the two apart.
+    Its timestamp is new, so no unit takes it for a replay. That brings a new key stream, so in a
+    suite that encrypts, one guess at the ciphertext and the tag is as good as another.
     """
-    change = _xor(genuine, wanted)
     match _data_message(message):
         case CompactMessage(start, octets):
             form = Form.of(start)
             end = _LONG_TIMESTAMP_END if form is Form.LONG else form.short_field_octets
-            change = change[:-_CRC_LEN] + bytes(_COMPACT_TAG_LEN)
-            rest = octets[end:]
-            rest = _xor(rest, change.rjust(len(rest), b"\0")[-len(rest) :])
-            return compact.frame(start, octets[: end - 2] + _next(octets[end - 2 : end]) + rest)
+            timestamp = _next(octets[end - 2 : end])
+            return compact.frame(start, octets[: end - 2] + timestamp + octets[end:])
         case LinkMessage(content, _):
             header, body = split_header(content)
             content = replace(header, sequence=_next(header.sequence)).encode()
-            content += _xor(body, change.ljust(len(body), b"\0")[: len(body)])
-            # This is the right tag in the suite that has no key.
+            content += frame.ljust(len(body), b"\0")
             return link.frame(content, hashlib.sha1(content).digest()[:TAG_OCTETS])
-    raise ValueError("there is no data message to alter")
+    raise ValueError("there is no data message to follow")

@@ -42,7 +42,8 @@ class Plant:
     def __init__(self, case: Case, seed: int) -> None:
         self._settings, self._feeder = case.settings, Feeder(case)
         self.rating_kw = self._feeder.rating_kw
-        self.times_s = np.arange(round(case.settings.duration_s / STEP_S) + 1) * STEP_S
+        steps = round(case.settings.duration_s / STEP_S)
+        self.times_s = np.linspace(0, steps * STEP_S, steps + 1)
         rng = np.random.default_rng(seed)
         self._profiles_kw = [_powers_kw(p, self.times_s, rng) for p in case.settings.profile]
         self.samples: list[Sample] = []

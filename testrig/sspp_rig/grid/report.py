@@ -1,5 +1,7 @@
 """report.html and its plots."""
 
+from typing import Any
+
 from markupsafe import Markup
 
 from ..cable import UARTS
@@ -22,21 +24,22 @@ def voltage_plot(study: Study, attack: str) -> str:
     with chart(study.suites, width_in=_WIDTH_IN) as drawing:
         (axes,) = drawing.axes
 
-        def draw(suite: str, attack: str, **look: object) -> None:
+        def draw(suite: str, attack: str, **look: Any) -> None:
             trial = study.trial(suite, attack)
-            axes.plot(trial.trace("time_s"), trial.trace("min_voltage_pu"), **look)  # type: ignore[arg-type]
+            axes.plot(trial.trace("time_s"), trial.trace("min_voltage_pu"), **look)
 
         for suite in study.suites:
             # The bare cable is wide, so that it shows beneath a suite that does the same.
-            width = 2.4 if suite == BARE else 1
+            width = 2 if suite == BARE else 1
             draw(suite, attack, color=drawing.look(suite)[0], lw=width, label=suite_label(suite))
         if attack != NO_ATTACK:
             draw(BARE, NO_ATTACK, color="black", lw=0.8, ls=":", label="bare, no attack")
-            axes.axvspan(times.start_s, times.end_s, color="#D55E00", alpha=0.1, lw=0, label=attack)
+            for at_s in (times.start_s, times.end_s):
+                axes.axvline(at_s, color="#882255", lw=0.8, ls="--", label="attack's span")
         # Every plot has the same scale. The band's top is usually far above the lowest voltage.
         trials = [study.trial(suite, each) for suite in study.suites for each in study.attacks]
         shown_pu = [low_pu, *(sample.min_voltage_pu for t in trials for sample in t.samples)]
-        band = f"allowed: {low_pu:g} to {high_pu:g}"
+        band = f"band {low_pu:g} to {high_pu:g}"
         axes.axhspan(low_pu, high_pu, color="#009E73", alpha=0.1, lw=0, label=band)
         axes.axhline(low_pu, color="#009E73", lw=1)
         axes.set(xlabel="seconds", xlim=(0, settings.duration_s), ylabel="lowest voltage, pu")

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from .virtual import virtual_bench
 
 _BAUDS = (1200, 2400, 4800, 9600, 19200)
 _MAX_REAL_LINES = 4
+_Item = TypeVar("_Item")
 Row = dict[str, Any]
 
 
@@ -31,7 +32,7 @@ def _rms(values: NDArray[np.float64]) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def _once(items: Iterable[Any]) -> list[Any]:
+def _once(items: Iterable[_Item]) -> list[_Item]:
     return list(dict.fromkeys(items))
 
 
@@ -71,8 +72,8 @@ class Study:
 
         interval_s = 0.1 if sys.stderr.isatty() else 10
         with tqdm(total=len(virtual + real), unit="run", mininterval=interval_s, delay=1) as bar:
-            for cell in virtual:
-                run_one("virtual", *cell, threading.Event())
+            for suite, attack, baud in virtual:
+                run_one("virtual", suite, attack, baud, threading.Event())
             workers = min(lines_at_once(round(flags.baud / flags.dilation)), _MAX_REAL_LINES)
             side_by_side([functools.partial(run_one, "real", *cell) for cell in real], workers)
 

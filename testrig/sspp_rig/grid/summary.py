@@ -9,7 +9,7 @@ from .plant import STEP_S
 from .study import Row, Study
 
 
-def _signed(value: float, digits: int) -> str:
+def _fixed(value: float, digits: int) -> str:
     # Adding zero takes the sign off a zero.
     return f"{round(value, digits) + 0:.{digits}f}"
 
@@ -72,7 +72,7 @@ def _table(caption: str, rows: list[Row], columns: Mapping[str, Callable[[Row], 
 def attack_table(study: Study, attack: str) -> Table:
     columns: dict[str, Callable[[Row], str]] = {
         "lowest pu": "{0[min_voltage_pu]:.4f}".format,
-        "drop pu": lambda row: _signed(row["voltage_drop_pu"], 4),
+        "drop pu": lambda row: _fixed(row["voltage_drop_pu"], 4),
         "out of band s": "{0[out_of_band_s]:.1f}".format,
         "accepted": "{0[attacker_commands_accepted]} of {0[attacker_commands_sent]}".format,
         "error kW": "{0[control_error_kw]:.0f}".format,
@@ -80,6 +80,7 @@ def attack_table(study: Study, attack: str) -> Table:
     }
     if attack == NO_ATTACK:
         columns = {name: columns[name] for name in ("lowest pu", "out of band s", "error kW")}
+        columns["lost polls"] = "{0[lost_polls]} of {0[polls]}".format
     caption = "No attack" if attack == NO_ATTACK else attack.capitalize()
     return _table(caption, [study.row(suite, attack) for suite in study.suites], columns)
 
@@ -102,7 +103,7 @@ def clock_table(study: Study) -> Table:
 
     columns: dict[str, Callable[[Row], str]] = {
         "attack": "{0[attack]}".format,
-        "lowest, less virtual pu": lambda row: _signed(row["min_less_virtual_pu"], 4),
+        "lowest, less virtual pu": lambda row: _fixed(row["min_less_virtual_pu"], 4),
         "RMS difference pu": "{0[rms_from_virtual_pu]:.4f}".format,
         "accepted": both("attacker_commands_accepted"),
         "polls": both("polls"),

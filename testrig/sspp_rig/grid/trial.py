@@ -15,8 +15,6 @@ from .case import Case
 from .plant import Plant, Sample
 from .registers import Command, unpack_points
 
-PAUSE_S = 0.1
-"""After each exchange."""
 OpenBench = Callable[[Line, Plant], AbstractContextManager[Bench]]
 
 
@@ -47,7 +45,7 @@ class _Master:
     def _count(self, is_answered: bool) -> None:
         self._trial.polls += 1
         self._trial.lost_polls += not is_answered
-        self._bench.wait(PAUSE_S)
+        self._bench.wait(self._trial.line.pause_s)
 
     def scan(self) -> None:
         """It gives no command unless every point is fresh."""

@@ -107,5 +107,7 @@ class _VirtualBench:
 @contextmanager
 def virtual_bench(line: Line, plant: Plant) -> Iterator[Bench]:
     command = [binaries.find("sspp-sim"), "lockstep"]
-    with binaries.running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as simulator:
+    with binaries.running(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as simulator:
         yield _VirtualBench(line, plant, simulator)
