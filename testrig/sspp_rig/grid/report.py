@@ -41,7 +41,7 @@ def voltage_plot(study: Study, attack: str) -> str:
         shown_pu = [low_pu, *(sample.min_voltage_pu for t in trials for sample in t.samples)]
         band = f"band {low_pu:g} to {high_pu:g}"
         axes.axhspan(low_pu, high_pu, color="#009E73", alpha=0.1, lw=0, label=band)
-        axes.axhline(low_pu, color="#009E73", lw=1)
+        axes.axhline(low_pu, color="black", lw=0.6)
         axes.set(xlabel="seconds", xlim=(0, settings.duration_s), ylabel="lowest voltage, pu")
         axes.set_ylim(min(shown_pu) - _MARGIN_PU, max(shown_pu) + _MARGIN_PU)
         return drawing.svg()
