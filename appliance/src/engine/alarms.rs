@@ -42,8 +42,8 @@ pub(super) struct Alarms {
     masters: Vec<Address>,
     interval: Duration,
     reports: Vec<Report>,
-    /// By side.
-    is_port_lost: [bool; 2],
+    is_plaintext_lost: bool,
+    is_ciphertext_lost: bool,
 }
 
 impl Alarms {
@@ -68,8 +68,11 @@ impl Alarms {
 
     pub fn set_port_lost(&mut self, side: Side, is_lost: bool, endpoint: &mut Endpoint) {
         let is_lost = is_lost && !self.masters.is_empty();
-        let was_lost = std::mem::replace(&mut self.is_port_lost[side as usize], is_lost);
-        match (side, was_lost, is_lost) {
+        let state = match side {
+            Side::Plaintext => &mut self.is_plaintext_lost,
+            Side::Ciphertext => &mut self.is_ciphertext_lost,
+        };
+        match (side, std::mem::replace(state, is_lost), is_lost) {
             (Side::Plaintext, false, true) => self.raise(Alarm::PlaintextPortLost, endpoint),
             (Side::Plaintext, true, false) => self.raise(Alarm::PlaintextPortBack, endpoint),
             (Side::Ciphertext, false, true) => self.raise(Alarm::CiphertextPortLost, endpoint),
@@ -78,7 +81,7 @@ impl Alarms {
     }
 
     pub fn lacks_plaintext_port(&self) -> bool {
-        self.is_port_lost[Side::Plaintext as usize]
+        self.is_plaintext_lost
     }
 
     pub fn handle(&mut self, activity: Activity, endpoint: &mut Endpoint, now: Instant) {

@@ -35,7 +35,7 @@ pub(super) struct LearnedAlarms([Learned; Alarm::ALL.len()]);
 impl LearnedAlarms {
     /// `damaged_at` is when we last saw a sign of noise ourselves.
     pub fn add(&mut self, news: SiteAlarm, damaged_at: Option<Instant>, now: Instant) {
-        let learned = &mut self.0[news.alarm as usize];
+        let Some(learned) = self.0.get_mut(news.alarm as usize) else { return };
         if news.is_earlier {
             learned.earlier += u64::from(news.count);
             return;

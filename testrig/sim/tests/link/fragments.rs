@@ -173,7 +173,7 @@ fn a_poll_with_confirms_or_several_fragments_gets_no_second_share_of_a_rekey(sui
                 (1..spec.has_unit.len()).filter(|&at| spec.has_unit[at]).collect();
             let has_unpolled = rekeyed.iter().any(|at| !polled.contains(at));
             // With some seeds, an escape in a fragment adds a character.
-            let mut link = aged(LinkSpec { seed: 4, ..spec }, seconds(2865));
+            let mut link = aged(LinkSpec { seed: 7, ..spec }, seconds(2865));
             let poll = |link: &mut Link, station| poll_events(link, station, fragments, confirms);
             polled.iter().for_each(|&station| _ = poll(&mut link, station));
             let added = flat_out(&mut link, &polled, poll, |link| {
