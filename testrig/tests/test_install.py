@@ -37,6 +37,7 @@ def install_and_sweep(requirement, folder):
         assert "<svg" in (folder / clock / "report.html").read_text()
 
 
+@pytest.mark.package
 def test_from_a_wheel(tmp_path):
     pip_wheel = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip_wheel, "-w", tmp_path, ROOT / "testrig"], check=True)

@@ -278,6 +278,13 @@ def test_a_master_unit_backs_itself_up_to_a_disk_that_comes_and_goes(bench, gues
     guest.must(f"ssppctl install hub/master --line hub {ports} && systemctl start ssppd@hub")
     assert "current" in guest.must(state)
 
+    # The service replaces its own config, and changes the speed of a UART that is open.
+    guest.must("ssppctl set --line hub --this-unit-only plaintext.baud=2400 framing=8E1")
+    guest.must("grep -q 'baud = 2400' /etc/sspp/hub/ssppd.toml")
+    modes = guest.must("stty -a -F /dev/ttyS1")
+    assert "speed 2400 baud" in modes
+    assert "parenb" in modes.split()
+
     guest.must("umount /mnt/backup && systemctl reload ssppd@hub")
     assert "failing" in guest.must(state)
     guest.must(f"{mount} && ssppctl site replace --line hub --out spare")

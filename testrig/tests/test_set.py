@@ -120,13 +120,15 @@ def test_a_standby_that_is_changed_first_can_take_over_afterwards(tmp_path, stac
     assert "Add --force here" in attempt(line.primary, "set", "suite=compact").stderr
     ctl(line.standby, "set", "suite=compact", "--this-unit-only")
     ctl(line.primary, "set", "suite=compact", "--force")
-    assert all(is_answered(line, it, "standby") or is_answered(line, it, "standby") for it in ADDRESSES)
+    assert all(
+        is_answered(line, it, "standby") or is_answered(line, it, "standby") for it in ADDRESSES
+    )
 
 
 @pytest.mark.long
 def test_a_speed_that_does_not_work_is_undone(tmp_path, stack):
     """A pseudo-terminal has no speed, so the line is cut during the trial."""
-    line = ThreeSites(tmp_path / "line", stack, "--max-delay-ms", 3000)
+    line = ThreeSites(tmp_path / "line", stack, max_delay_ms=3000)
     line.poll("master")
     before, wrong = configs(line), command(line.primary, "set", "ciphertext.baud=57600")
     with subprocess.Popen(wrong, stdout=subprocess.PIPE, text=True) as setting:

@@ -18,9 +18,9 @@ THREE_SITES = "site,scada_addresses\n" + "".join(f"{n},{a}\n" for n, a in ADDRES
 class ThreeSites:
     """Three sites on four wires, with a port for a standby."""
 
-    def __init__(self, out, stack, *flags):
+    def __init__(self, out, stack, *flags, max_delay_ms=60000):
         self.out, self.stack, self.serial = out, stack, 0
-        provision(out, "--max-delay-ms", 60000, *flags, sites=THREE_SITES, baud=BAUD)
+        provision(out, "--max-delay-ms", max_delay_ms, *flags, sites=THREE_SITES, baud=BAUD)
         self.cable = stack.enter_context(closing(Cable(BAUD, drops=3, has_standby=True)))
         self.devices, self.units = {}, {}
         for name, port in zip(ADDRESSES, self.cable.drop_ports, strict=True):

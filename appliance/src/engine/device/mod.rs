@@ -18,7 +18,7 @@ use sspp::{Instant, Release};
 use super::line_settings::{DialUp, Keying};
 use super::settings::Settings;
 use super::side::Side;
-use crate::scada::{Frame, Framer};
+use crate::scada::Framer;
 use bus::Bus;
 use by_block::ByBlock;
 use cut_through::CutThrough;
@@ -73,11 +73,7 @@ impl Device {
         self.framer.push(octets, now);
     }
 
-    pub fn write_frame(
-        &mut self,
-        &Frame { octets: ref frame, pause, .. }: &Frame,
-        now: Instant,
-    ) -> Attempt {
+    pub fn write_frame(&mut self, frame: &[u8], pause: Duration, now: Instant) -> Attempt {
         let held_until = self.port.is_held_up(now).then(|| now + FLOW_POLL_INTERVAL);
         let ready_at = self.port.ready_at(now).max(self.port.idle_at(now) + pause);
         self.wake_at = held_until.or(Some(ready_at)).filter(|&at| at > now);
@@ -86,7 +82,7 @@ impl Device {
         }
         let decoy = self.policy.decoy(frame);
         let (octets, attempt) = match &decoy {
-            None => (frame.as_slice(), Attempt::Written),
+            None => (frame, Attempt::Written),
             Some(Decoy::Before(copy)) => (copy.as_slice(), Attempt::AfterDecoy),
             Some(Decoy::Instead(copy)) => (copy.as_slice(), Attempt::Spoilt),
         };

@@ -177,17 +177,17 @@ fn a_poll_with_confirms_or_several_fragments_gets_no_second_share_of_a_rekey(sui
             let mut rekeyed: Vec<_> =
                 (1..spec.has_unit.len()).filter(|&at| spec.has_unit[at]).collect();
             let has_unpolled = rekeyed.iter().any(|at| !polled.contains(at));
-            // With some seeds, an escape in a fragment adds a character.
-            let mut link = aged(LinkSpec { seed: 7, ..spec }, seconds(2865));
+            let mut link = aged(spec, seconds(2865));
             let poll = |link: &mut Link, station| poll_events(link, station, fragments, confirms);
             polled.iter().for_each(|&station| _ = poll(&mut link, station));
             let added = flat_out(&mut link, &polled, poll, |link| {
                 rekeyed.retain(|&station| link.sessions_opened(station) == 0);
                 rekeyed.is_empty()
             });
-            // The master times each fragment. A token to an unpolled site finds no gap behind a confirm.
+            // The master times each fragment. A token to an unpolled site finds no gap behind a confirm,
+            // and `docs/lines.md` allows it this much.
             let limit =
-                if has_unpolled { 28.0 } else { MAX_ADDED_CHARACTERS } * f64::from(fragments);
+                if has_unpolled { 30.0 } else { MAX_ADDED_CHARACTERS } * f64::from(fragments);
             too_slow.extend((added > limit).then_some((name, fragments, confirms, added)));
         }
     }

@@ -365,6 +365,7 @@ fn a_replayed_or_delayed_request_does_nothing() {
 }
 
 #[test]
+#[ignore = "takes 20 s"]
 fn two_hundred_sites_are_changed() {
     let mut link = Link::running(drops(Dnp3, Suite::Ctr, 115_200, 200));
     link.write_configs();

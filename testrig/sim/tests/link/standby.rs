@@ -372,6 +372,19 @@ fn a_stream_changes_master_with_no_loss_reported() {
     }
 }
 
+#[test]
+fn a_stream_from_the_other_master_does_not_wait_out_its_own_pause() {
+    let spec = LinkSpec::new(ProtocolId::Transparent, Suite::Compact, 9600).with_standby();
+    let mut link = Link::running(spec);
+    for (master, limit) in [(2, TIMEOUT), (PRIMARY, TIMEOUT), (2, ms(300)), (PRIMARY, ms(300))] {
+        link.run_for(seconds(2));
+        for from in [2 - master, master] {
+            link.send(from, b"hello");
+            assert!(link.hears(1, b"hello", limit));
+        }
+    }
+}
+
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);

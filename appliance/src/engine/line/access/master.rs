@@ -78,6 +78,12 @@ struct Awaited {
     what: Answer,
 }
 
+impl Awaited {
+    fn reply(awaited: &mut Option<Self>, peer: Address) -> Option<&mut Self> {
+        awaited.as_mut().filter(|it| (it.from, it.what) == (Route::Peer(peer), Answer::Reply))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Answer {
     Reply,
@@ -428,15 +434,17 @@ impl MediumAccess for Master {
                 Some(peer),
             ) => {
                 let wait = self.slow_device_wait.max(self.min_device_wait);
-                let is_reply =
-                    |a: &&mut Awaited| (a.from, a.what) == (Route::Peer(peer), Answer::Reply);
-                if let Some(awaited) = self.awaited.as_mut().filter(is_reply) {
+                if let Some(awaited) = Awaited::reply(&mut self.awaited, peer) {
                     awaited.until = awaited.sent.1 + wait;
                 }
             }
             // A recording cannot complete a handshake, so a call that does is not rationed.
             Activity::Event(Event::Protocol(sspp::Event::SessionOpened(peer)), _) => {
                 self.callers.insert(peer);
+                // A reply that follows the ACK may still be in the port's FIFO.
+                if let Some(awaited) = Awaited::reply(&mut self.awaited, peer) {
+                    awaited.until = now + self.answer_wait;
+                }
                 if let Some((_, before)) = self.answered.take_if(|(caller, _)| *caller == peer) {
                     self.answers = before;
                 }

@@ -82,6 +82,9 @@ pub(super) struct Redundant {
     taken: BTreeMap<Address, Option<Taken>>,
     /// The site that we have just taken back, and how long its BEG is waited for.
     regained: Option<(Address, Option<Instant>)>,
+    /// When we last took over, and whether the latest poll since has yet to be answered.
+    took_over_at: Option<Instant>,
+    awaits_retry: bool,
     /// Of the other's traffic.
     pauses: Pauses,
     /// The last of that traffic, and whether the other's own message came just before a site's.
@@ -116,6 +119,8 @@ impl Redundant {
             held_since: None,
             taken: BTreeMap::new(),
             regained: None,
+            took_over_at: None,
+            awaits_retry: false,
             pauses: Pauses::new(answer_wait(settings)),
             overheard: None,
             hears_other: false,
@@ -189,6 +194,20 @@ impl Redundant {
         next
     }
 
+    /// A takeover may cost a poll. Calls to the other sites must not cost its retry too.
+    fn carry_polls(&mut self, situation: &Situation) -> Next {
+        let until = self.took_over_at.map(|at| at + self.max_quiet);
+        let until = until.filter(|&until| self.awaits_retry && situation.now < until);
+        match self.scheme.choose(situation) {
+            Next::Send(Burst {
+                controls: [Some((_, Control::Open)), _], management: None, ..
+            }) if until.is_some() && situation.backlog.frame.is_none() && self.taken.len() > 1 => {
+                Next::Wait(until)
+            }
+            next => next,
+        }
+    }
+
     fn stand_by(&mut self, situation: &Situation) -> Next {
         let now = situation.now;
         if let Some(Awaited { site, until, may_have_collided }) = self.job.awaited {
@@ -255,14 +274,17 @@ impl MediumAccess for Redundant {
         self.scheme.handle(activity, now);
         match activity {
             Activity::FromDevice { to, refusal: None, .. } => {
+                self.took_over_at = (!self.is_active).then_some(now).or(self.took_over_at);
                 (self.is_active, self.may_answer) = (true, true);
                 let site = to.and_then(|route| route.peer());
+                self.awaits_retry = site.is_some();
                 if let Some(site) =
                     site.filter(|it| self.taken.get_mut(it).and_then(Option::take).is_some())
                 {
                     self.regained = Some((site, None));
                 }
             }
+            Activity::ToDevice { .. } => self.awaits_retry = false,
             Activity::Authenticated(site) => {
                 self.regained.take_if(|(regained, until)| *regained == site && until.is_some());
             }
@@ -305,9 +327,7 @@ impl MediumAccess for Redundant {
             }
         }
         match self.is_active {
-            true => {
-                self.answer_regained(situation).unwrap_or_else(|| self.scheme.choose(situation))
-            }
+            true => self.answer_regained(situation).unwrap_or_else(|| self.carry_polls(situation)),
             false => self.stand_by(situation),
         }
     }
