@@ -56,7 +56,10 @@ class WheelForAnyPython(bdist_wheel):
     def write_wheelfile(self, wheelfile_base: str, *others: str) -> None:
         """Adds the SBOM of the programs, and their dependencies' licences."""
         super().write_wheelfile(wheelfile_base, *others)
-        programs = [path.name for path in Path(self.bdist_dir, "sspp_rig", "bin").iterdir()]
+        programs = [path.name for path in Path(self.bdist_dir).glob("sspp_rig/bin/*")]
+        # An editable install has none.
+        if not programs:
+            return
         package = ["--package", self.distribution.get_name(), self.distribution.get_version()]
         script, out = WORKSPACE / "tools/packaging/sbom.py", Path(wheelfile_base, "sboms")
         subprocess.run([sys.executable, script, *programs, *package, "--out", out], check=True)
