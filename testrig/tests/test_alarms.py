@@ -32,6 +32,7 @@ def test_a_forged_frame_shows_at_the_master_unit_within_two_polls(new_link):
     assert (check.returncode, "at s2: refused a message" in check.stdout) == (1, True)
     samples = [line for line in ctl(master, "status", "--prometheus").split("\n") if "mac" in line]
     assert [(line.split("{")[0], '"s2"' in line, line[-1]) for line in samples] == [
+        ("sspp_site_alarm_warning", False, "0"),
         ("sspp_site_alarm_warning", True, "1"),
         ("sspp_site_alarms_total", False, "0"),
         ("sspp_site_alarms_total", True, "1"),

@@ -141,9 +141,13 @@ impl Metrics {
         Alarm::ALL.map(Alarm::name).into_iter().try_for_each(|code| {
             let labels = [("site", site.site.as_str()), ("unit", &unit), ("code", code)];
             let alarm = site.alarms.iter().find(|alarm| alarm.code == code);
-            let (count, warns) =
-                alarm.map_or((0, None), |it| (it.count, it.is_warning.then_some(1)));
-            self.gauge("site_alarm_warning", "1 after what may be an attack.", &labels, warns)?;
+            let (count, warns) = alarm.map_or((0, 0), |it| (it.count, it.is_warning.into()));
+            self.gauge(
+                "site_alarm_warning",
+                "1 after what may be an attack.",
+                &labels,
+                Some(warns),
+            )?;
             let counters = [("site_alarms", "Alarms that the site has reported.", count)];
             self.counters(&labels, &counters)
         })

@@ -9,7 +9,7 @@ mod text;
 use std::collections::{BTreeMap, VecDeque};
 
 use sspp::management::KeyChoice;
-use sspp::{Address, CryptoError, Endpoint, Instant};
+use sspp::{Address, CryptoError, Endpoint, Instant, Part};
 
 use super::activity::Activity;
 use super::change::Verdict;
@@ -124,6 +124,8 @@ impl Management {
 
     pub fn handle(&mut self, activity: Activity, endpoint: &mut Endpoint, now: Instant) {
         let event = match activity {
+            // It is no part of a response, so it must not make the client wait for one.
+            Activity::Fragment { part: Part::Alarm, .. } if self.role == Role::Master => return,
             Activity::Fragment { from: Some(peer), .. } if self.role == Role::Master => {
                 return self.client.on_fragment_heard(peer, now);
             }

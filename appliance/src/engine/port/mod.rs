@@ -15,6 +15,7 @@ use super::event::Event;
 use super::line_settings::{Inputs, Keying, Wiring};
 use super::settings::Settings;
 use super::side::Side;
+use crate::scada::MAX_FRAME_LEN;
 use crate::serial::SerialFormat;
 pub(super) use batching::{Batching, Lag};
 pub(super) use coalescing::{Coalescing, MAX_READ_DELAY};
@@ -52,7 +53,7 @@ impl Port {
         let wiring = settings.wiring(side);
         Self {
             format: settings.format(side),
-            pending: Vec::new(),
+            pending: Vec::with_capacity(MAX_FRAME_LEN),
             reads: Coalescing::new(settings.format(side), settings.session.suite),
             batching: Batching::new(settings.format(side), settings.watches_batching(side)),
             events: VecDeque::new(),

@@ -158,3 +158,19 @@ fn only_the_master_unit_sends_management_requests() {
     assert!(link.take_events(Field).contains(&refused(Refusal::WrongRole)));
     assert_eq!(records(&mut link, 1), before);
 }
+
+#[test]
+fn an_alarm_report_does_not_put_off_the_retry_of_a_lost_request() {
+    let mut link = running(Dnp3, Suite::Ctr, 9600);
+    link.run_for(seconds(20));
+    lose(&mut link, Master, ORD, 1);
+    let began_at = link.now();
+    let mut changing = |link: &mut Link| {
+        link.run_for(ms(500));
+        if link.now() < began_at + seconds(1) {
+            link.operate(Field, |engine, _| engine.on_config_changed());
+        }
+    };
+    assert!(manage_while(&mut link, 1, Goal::Ping, &mut changing).is_ok());
+    assert!((seconds(3)..seconds(6)).contains(&link.now().since(began_at)));
+}
