@@ -214,7 +214,13 @@ impl Rollout<'_> {
                     return Err("it has gone back to its old settings".into());
                 }
                 Ok(Err(rejection)) => return Err(describe_rejection(rejection)),
-                Ok(Ok(Stage::Staged)) => "it has not begun its trial".into(),
+                Ok(Ok(Stage::Staged)) => {
+                    // It hears us at its other speed, so no silence will turn it.
+                    if unit.and(values.get(Parameter::LineBaud)).is_some() {
+                        self.ask(unit, Step::Try, Duration::ZERO, values).ok();
+                    }
+                    "it has not begun its trial".into()
+                }
                 Err(silence) => format!("the new settings do not work: {silence}"),
             };
             if self.master.clock() >= gives_up_at {

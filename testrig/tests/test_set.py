@@ -140,5 +140,13 @@ def test_a_speed_that_does_not_work_is_undone(tmp_path, stack):
     assert setting.returncode == 1
     assert configs(line) == before
     assert all(is_answered(line, site) or is_answered(line, site) for site in ADDRESSES)
+
+
+@pytest.mark.long
+def test_the_speed_changes_on_a_line_that_carries_either(tmp_path, stack):
+    line = ThreeSites(tmp_path / "line", stack, max_delay_ms=3000)
     assert "4 of 4 units have it" in ctl(line.primary, "set", f"ciphertext.baud={BAUD // 2}")
-    assert {read(unit.config)["ciphertext"]["baud"] for unit in line.units.values()} == {BAUD // 2}
+    for unit in line.units.values():
+        assert read(unit.config)["ciphertext"]["baud"] == BAUD // 2
+        assert "second_baud" not in unit.config.read_text()
+    line.poll("master")

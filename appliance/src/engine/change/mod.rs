@@ -137,6 +137,13 @@ impl Changes {
             (Step::Try, Some(stage), _) => {
                 self.trial.iter_mut().for_each(|trial| trial.until = trial.until.min(until));
                 self.search.iter_mut().for_each(|search| search.last_until(until));
+                // Modems that buffer, and pseudo-terminals, carry messages at either speed.
+                if let Some((search, baud)) =
+                    self.search.as_mut().zip(speed).filter(|_| limit_s == 0)
+                {
+                    search.turn_to(baud);
+                    self.due_since.get_or_insert(now);
+                }
                 Err(Ok(stage))
             }
             (_, Some(stage), _) => Err(Ok(stage)),

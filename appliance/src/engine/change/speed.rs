@@ -52,6 +52,11 @@ impl SpeedSearch {
         self.bauds.contains(&baud)
     }
 
+    pub fn turn_to(&mut self, baud: u32) {
+        let is_second = self.baud() != baud && self.has(baud);
+        self.bauds.rotate_left(is_second.into());
+    }
+
     pub fn last_until(&mut self, until: Instant) {
         self.settles_at = self.settles_at.max(Some(until));
     }

@@ -385,6 +385,18 @@ fn a_stream_from_the_other_master_does_not_wait_out_its_own_pause() {
     }
 }
 
+#[test]
+fn a_takeover_with_a_session_that_the_site_has_lost_costs_one_poll() {
+    let mut link = polled_by(PRIMARY, drops(ModbusRtu, Suite::Compact, 2400, 2).with_standby());
+    let new = standby(&link);
+    assert!(manage_from(&mut link, (new, 1), Goal::Ping, idly).is_ok());
+    restart(&mut link, 1);
+    rounds(&mut link, PRIMARY, 3, TIMEOUT);
+    link.power_off(PRIMARY);
+    link.run_for(TIMEOUT);
+    assert_eq!([0; 2].map(|_| poll_from(&mut link, new, 1, TIMEOUT)), [false, true]);
+}
+
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);

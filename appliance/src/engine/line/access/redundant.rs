@@ -82,9 +82,9 @@ pub(super) struct Redundant {
     taken: BTreeMap<Address, Option<Taken>>,
     /// The site that we have just taken back, and how long its BEG is waited for.
     regained: Option<(Address, Option<Instant>)>,
-    /// When we last took over, and whether the latest poll since has yet to be answered.
+    /// When we last took over, and the site whose poll since has yet to be answered.
     took_over_at: Option<Instant>,
-    awaits_retry: bool,
+    awaits_retry: Option<Address>,
     /// Of the other's traffic.
     pauses: Pauses,
     /// The last of that traffic, and whether the other's own message came just before a site's.
@@ -120,7 +120,7 @@ impl Redundant {
             taken: BTreeMap::new(),
             regained: None,
             took_over_at: None,
-            awaits_retry: false,
+            awaits_retry: None,
             pauses: Pauses::new(answer_wait(settings)),
             overheard: None,
             hears_other: false,
@@ -197,11 +197,16 @@ impl Redundant {
     /// A takeover may cost a poll. Calls to the other sites must not cost its retry too.
     fn carry_polls(&mut self, situation: &Situation) -> Next {
         let until = self.took_over_at.map(|at| at + self.max_quiet);
-        let until = until.filter(|&until| self.awaits_retry && situation.now < until);
+        let until = until.filter(|&until| self.awaits_retry.is_some() && situation.now < until);
         match self.scheme.choose(situation) {
             Next::Send(Burst {
-                controls: [Some((_, Control::Open)), _], management: None, ..
-            }) if until.is_some() && situation.backlog.frame.is_none() && self.taken.len() > 1 => {
+                controls: [Some((site, Control::Open)), _],
+                management: None,
+                ..
+            }) if until.is_some()
+                && situation.backlog.frame.is_none()
+                && self.awaits_retry != Some(site) =>
+            {
                 Next::Wait(until)
             }
             next => next,
@@ -277,14 +282,14 @@ impl MediumAccess for Redundant {
                 self.took_over_at = (!self.is_active).then_some(now).or(self.took_over_at);
                 (self.is_active, self.may_answer) = (true, true);
                 let site = to.and_then(|route| route.peer());
-                self.awaits_retry = site.is_some();
+                self.awaits_retry = site;
                 if let Some(site) =
                     site.filter(|it| self.taken.get_mut(it).and_then(Option::take).is_some())
                 {
                     self.regained = Some((site, None));
                 }
             }
-            Activity::ToDevice { .. } => self.awaits_retry = false,
+            Activity::ToDevice { .. } => self.awaits_retry = None,
             Activity::Authenticated(site) => {
                 self.regained.take_if(|(regained, until)| *regained == site && until.is_some());
             }
