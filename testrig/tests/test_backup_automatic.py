@@ -93,7 +93,9 @@ def test_a_polled_line_outlives_its_master_unit_at_each_step_of_a_rotation(
         binaries.output_of("ssppctl", "restore", backup, "--identity", key.path, "--out", folder)
         master.start()
         expect_answers()
-        wait_until(lambda: not any(s["next_key"] for s in status(master)["sites"]), "the rotation")
+        # Status runs ahead of the disk, and a backup in mid-write would replace the file that hangs.
+        wait_until(lambda: b"next_key" not in b"".join(key.open(backup).values()), "the rotation")
+        assert key.open(backup) == unit_files(folder)
 
     expect_answers()
     ctl(master, "rotate")
@@ -119,7 +121,6 @@ def test_a_polled_line_outlives_its_master_unit_at_each_step_of_a_rotation(
             destroy()
         restore()
         assert tomllib.loads(own_key.read_text())["key"] == key_file(unit)["key"]
-    assert key.open(backup) == unit_files(folder)
     assert all(unit.process.poll() is None for unit in units.values())
 
 
