@@ -142,6 +142,15 @@ def test_a_rotation_and_a_reload_are_recorded_by_the_command_and_the_daemons(lin
     assert records_of("reload", *config, status=1) == []
 
 
+def test_a_setting_is_recorded_for_each_unit_that_keeps_it(link):
+    config = link.master_unit.config
+    setting = ("set", "alarms.key_age_days=77", "--config", config)
+    assert records_of(*setting, "--dry-run") == []
+    change = ({"alarms.key_age_days": "365"}, {"alarms.key_age_days": "77"})
+    assert changes(records_of(*setting), config.parent) == {None: change, "field": change}
+    assert records_of(*setting) == []
+
+
 def test_each_step_with_a_standby_is_recorded(tmp_path, stack):
     line = Line(tmp_path / "line", stack)
     line.poll("master")

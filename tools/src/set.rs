@@ -17,7 +17,6 @@ use sspp_appliance::control::{Reply, Request};
 use sspp_appliance::engine::{Change, Failure, Parameter, Task, Values, Verdict};
 use sspp_appliance::rollout::{Master, Progress, Rollout, Scope, Silence, with_protection};
 
-use crate::audit;
 use crate::daemon_socket::{DaemonSocket, failure, find_site};
 use crate::wording::print;
 
@@ -56,10 +55,6 @@ struct Daemon<'a> {
     old: BTreeMap<Option<Address>, Fields>,
 }
 
-fn fields(values: Values) -> Fields {
-    values.iter().map(|(it, value)| (it.name().into(), it.show(value))).collect()
-}
-
 impl Daemon<'_> {
     fn name(&self, unit: Option<Address>) -> String {
         let site = self.status.sites.iter().find(|site| Some(site.unit) == unit.map(Address::get));
@@ -79,11 +74,11 @@ impl Daemon<'_> {
             (&Progress::Kept(values), _) => {
                 self.has_changed = true;
                 let (new, mut old) =
-                    (fields(values), self.old.get(&unit).cloned().unwrap_or_default());
+                    (values.by_name(), self.old.get(&unit).cloned().unwrap_or_default());
                 old.retain(|name, _| new.contains_key(name));
                 let site = unit.map(|_| self.name(unit));
                 let change = (old != new).then(|| Record::new(site.as_deref(), old, new));
-                audit::record(&self.socket.path().unwrap_or_default(), change);
+                self.socket.record(change);
             }
             _ => {}
         }
@@ -229,7 +224,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         old: BTreeMap::new(),
     };
     let (_, own) = daemon.own(None)?;
-    daemon.old.insert(None, fields(own));
+    daemon.old.insert(None, own.by_name());
     let suite = value::suite(site.map_or(&status.suite, |site| &site.suite))?;
     let tag_len = own.get(Parameter::TagBytes).unwrap_or_default() as usize;
     let values = with_protection(values, (suite, tag_len));

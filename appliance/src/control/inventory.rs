@@ -26,7 +26,6 @@ pub struct Inventory {
 impl Inventory {
     pub fn new(far: FarInventory, record: Values) -> Self {
         let [major, minor, patch] = far.version;
-        let settings = far.settings.iter().map(|(it, value)| (it.name().into(), it.show(value)));
         let differences = far.settings.without(record).iter().filter_map(|(it, value)| {
             let (site, master) = (it.show(value), it.show(record.get(it)?));
             Some(Difference { setting: it.name().into(), site, master })
@@ -35,7 +34,7 @@ impl Inventory {
             version: format!("{major}.{minor}.{patch}"),
             build: far.build.to_string(),
             key_fingerprint: far.fingerprint.to_string(),
-            settings: settings.collect(),
+            settings: far.settings.by_name(),
             differences: differences.collect(),
         }
     }

@@ -1,5 +1,6 @@
 //! The settings that can be read and changed over the line. Each value is a number.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sspp::{Protection, Suite};
@@ -122,6 +123,11 @@ impl Values {
 
     pub fn iter(self) -> impl Iterator<Item = (Parameter, u32)> {
         Parameter::ALL.iter().filter_map(move |&it| Some((it, self.get(it)?)))
+    }
+
+    /// As a config has them.
+    pub fn by_name(self) -> BTreeMap<String, String> {
+        self.iter().map(|(it, value)| (it.name().into(), it.show(value))).collect()
     }
 
     /// If it has both the suite and the tag's length.

@@ -30,6 +30,12 @@ pub enum Task {
     Edit(Edit),
 }
 
+enum Plan {
+    /// It needs no look at the config.
+    Answer(Verdict),
+    Edit(Edit),
+}
+
 struct Trial {
     values: Values,
     settings: Settings,
@@ -108,32 +114,31 @@ impl Changes {
         if finished.is_some() || self.at_work.is_some() {
             return finished.map(|(_, verdict, _)| verdict);
         }
-        let edit = match task {
+        let plan = match task {
             Task::Change(change) => self.plan(change, now),
-            Task::Edit(_) if self.trial.is_some() => Err(Err(Objection::Busy.into())),
-            Task::Edit(edit) => Ok(edit),
+            Task::Edit(_) if self.trial.is_some() => Plan::Answer(Err(Objection::Busy.into())),
+            Task::Edit(edit) => Plan::Edit(edit),
         };
-        let edit = match edit {
-            Ok(edit) => edit,
-            Err(verdict) => return Some(verdict),
+        let edit = match plan {
+            Plan::Edit(edit) => edit,
+            Plan::Answer(verdict) => return Some(verdict),
         };
         (self.at_work, self.waiting_edit) = (Some((task, edit)), Some(edit));
         None
     }
 
-    /// The error is the verdict, if that needs no look at the config.
-    fn plan(&mut self, change: Change, now: Instant) -> Result<Edit, Verdict> {
+    fn plan(&mut self, change: Change, now: Instant) -> Plan {
         let Change { step, limit_s, values } = change;
         let until = now + Duration::from_secs(limit_s.into());
         let speed = values.get(Parameter::LineBaud).filter(|_| self.kept.role == Role::Field);
         if speed.is_some() && values.iter().count() > 1 {
-            return Err(Err(Rejection(Objection::Invalid, Some(Parameter::LineBaud))));
+            return Plan::Answer(Err(Rejection(Objection::Invalid, Some(Parameter::LineBaud))));
         }
         match (step, self.stage_of(values), speed) {
             (Step::Check, _, _) if self.unfit.take() == Some(values) => {
-                Err(Err(Objection::PortCannot.into()))
+                Plan::Answer(Err(Objection::PortCannot.into()))
             }
-            (Step::Keep, Some(Stage::OnTrial), _) => Ok(Edit::Write(values)),
+            (Step::Keep, Some(Stage::OnTrial), _) => Plan::Edit(Edit::Write(values)),
             (Step::Try, Some(stage), _) => {
                 self.trial.iter_mut().for_each(|trial| trial.until = trial.until.min(until));
                 self.search.iter_mut().for_each(|search| search.last_until(until));
@@ -144,16 +149,16 @@ impl Changes {
                     search.turn_to(baud);
                     self.due_since.get_or_insert(now);
                 }
-                Err(Ok(stage))
+                Plan::Answer(Ok(stage))
             }
-            (_, Some(stage), _) => Err(Ok(stage)),
+            (_, Some(stage), _) => Plan::Answer(Ok(stage)),
             (Step::Try, None, _)
                 if self.trial.is_some() || (self.search.is_some() && speed.is_some()) =>
             {
-                Err(Err(Objection::Busy.into()))
+                Plan::Answer(Err(Objection::Busy.into()))
             }
-            (Step::Try, None, Some(baud)) => Ok(Edit::AddSpeed { baud, limit_s }),
-            (_, None, _) => Ok(Edit::Preview(values)),
+            (Step::Try, None, Some(baud)) => Plan::Edit(Edit::AddSpeed { baud, limit_s }),
+            (_, None, _) => Plan::Edit(Edit::Preview(values)),
         }
     }
 
