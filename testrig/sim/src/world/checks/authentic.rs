@@ -122,7 +122,9 @@ impl<'a> PortMonitor<'a> {
         if !self.line.may_spoil() {
             let unchecked = self.checked_len..self.octets.len();
             // What a stop cuts short is not yet a frame.
-            let is_cut = may_be_cut && self.frame_ends(unchecked.start).next().is_none();
+            let start = unchecked.clone().find(|&at| !self.marks[at].is_genuine);
+            let is_cut =
+                may_be_cut && start.is_some_and(|start| self.frame_ends(start).next().is_none());
             return Checker::Authentic.require(spurious_len == 0 || is_cut, shown(unchecked));
         }
         tally.add(Count::SpoiltOctets, spurious_len as u64);

@@ -155,6 +155,20 @@ fn only_a_clear_address_is_excused_on_a_mixed_line() {
 }
 
 #[test]
+fn a_power_cut_may_leave_part_of_a_frame_behind_a_clear_one() {
+    let mut line = plain(ModbusRtu, Suite::Ctr);
+    line.spec = line.spec.mixed(2, 2);
+    let [clear, protected] =
+        [18, 17].map(|from| Frame::new(ModbusRtu, vec![from, 3, 2, 1, 2]).octets);
+    let cut_after = |len| {
+        let mut monitor = PortMonitor::new(&line, 0);
+        clear.iter().chain(&protected[..len]).for_each(|&it| monitor.push((at(1), it)).unwrap());
+        fired(monitor.finish(true, &mut Tally::default()))
+    };
+    assert_eq!([5, protected.len()].map(cut_after), [None, Some(Checker::Authentic)]);
+}
+
+#[test]
 fn a_frame_comes_once_in_order_and_fresh() {
     let line = plain(Dnp3, Suite::Ctr);
     let outcome = |sent: &[u64], delivered: &[u64], after_s| {
