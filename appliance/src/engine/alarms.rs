@@ -1,6 +1,7 @@
 //! A field unit's alarms: what raises one, and which report is due to which master unit. Medium
 //! access finds the moment.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sspp::{Address, Alarm, Endpoint, Instant, RateLimit, Refusal};
@@ -40,6 +41,8 @@ struct Report {
 pub(super) struct Alarms {
     /// None at a master unit, which raises no alarms.
     masters: Vec<Address>,
+    /// Those that have sent us a frame since our start.
+    heard: BTreeSet<Address>,
     interval: Duration,
     reports: Vec<Report>,
     is_plaintext_lost: bool,
@@ -85,6 +88,9 @@ impl Alarms {
     }
 
     pub fn handle(&mut self, activity: Activity, endpoint: &mut Endpoint, now: Instant) {
+        if let Activity::Verified(peer) = activity {
+            self.heard.extend(self.masters.iter().filter(|&&master| master == peer));
+        }
         match activity {
             Activity::Verified(master) | Activity::Authenticated(master) => {
                 let is_sent =
@@ -95,6 +101,7 @@ impl Alarms {
                     .for_each(|it| it.progress = Progress::Repeat);
             }
             Activity::Event(event, source) => {
+                let source = source.filter(|it| self.heard.contains(it));
                 let has_session = || source.is_some_and(|it| endpoint.has_working_session(it, now));
                 if let Some(alarm) = alarm_for(event, has_session) {
                     self.raise(alarm, endpoint);
@@ -134,12 +141,13 @@ impl Alarms {
     }
 }
 
-/// `has_session` says whether we have a working one with the source of the message.
+/// `has_session` says whether we have a working one with the source of the message, which has left
+/// the one from before our start.
 fn alarm_for(event: Event, has_session: impl Fn() -> bool) -> Option<Alarm> {
     match event {
         Event::Protocol(sspp::Event::Refused(refusal)) => match refusal {
             Refusal::BadDataTag | Refusal::BadControlTag => Some(Alarm::BadMac),
-            // A forger can name any session. With none of our own, it is only that we have restarted.
+            // A forger can name any session. Otherwise it is only that we have restarted.
             Refusal::UnknownSession => has_session().then_some(Alarm::BadMac),
             Refusal::Replayed => Some(Alarm::Replayed),
             Refusal::Late | Refusal::SlowHandshake => Some(Alarm::Late),

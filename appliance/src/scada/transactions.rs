@@ -187,6 +187,9 @@ pub trait Transactions {
     /// A message has been heard that only the units have a use for, and that takes this long.
     fn on_control_message(&mut self, _: Duration) {}
 
+    /// That unit says that it could not read what was sent to it.
+    fn on_session_lost(&mut self, _: Via) {}
+
     /// Whether to look for a clear drop's frames among the line's octets.
     fn seeks_clear_frames(&self) -> bool {
         true

@@ -125,6 +125,9 @@ impl Peers {
                 self.masters.on_unanswered(master);
                 self.masters.latest().into_iter().for_each(|master| self.to_line.redirect(master));
             }
+            Activity::Event(Event::Protocol(sspp::Event::SessionLost(peer)), _) => {
+                self.transactions.on_session_lost(Route::Peer(peer).via());
+            }
             Activity::ClearTraffic => self.transactions.on_others_turn(),
             _ => {}
         }

@@ -62,7 +62,7 @@ pub(super) struct Master {
     latest: Option<Request>,
     unanswered: Option<Unanswered>,
     /// The last request sent, if we made it late and nothing has answered it.
-    delayed: Option<(Poll, Instant)>,
+    delayed: Option<(Poll, Via, Instant)>,
     /// The devices that have been seen to answer a write.
     answer_writes: BTreeSet<u8>,
     observed: MasterTiming,
@@ -210,7 +210,7 @@ impl Transactions for Master {
         let delay = if is_excused { Duration::ZERO } else { wait.unusual };
         let poll = Poll::of(&self.encoding.rtu_form(&request.octets));
         // A slow device may be about to answer a request that we delayed, and pass for prompt.
-        let is_suspect = self.delayed.is_some_and(|(delayed, at)| {
+        let is_suspect = self.delayed.is_some_and(|(delayed, _, at)| {
             let may_be_answered =
                 self.timing.master_timeout.is_none_or(|timeout| until < at + timeout);
             may_be_answered && delayed != poll && delayed.is_like(poll)
@@ -218,7 +218,7 @@ impl Transactions for Master {
         // A timeout is sure to allow for a fragment, which is within a quarter of the limit.
         let is_delayed = delay
             > if self.timing.master_timeout.is_some() { Duration::ZERO } else { wait.limit / 4 };
-        self.delayed = is_delayed.then_some((poll, until));
+        self.delayed = is_delayed.then_some((poll, via, until));
         if let Some(latest) = self.latest.as_mut().filter(|_| is_latest) {
             latest.sent = Some(Passage { via, number, delay, limit: wait.limit, is_suspect });
         }
@@ -248,6 +248,11 @@ impl Transactions for Master {
         if let Some(sent) = self.latest.as_mut().and_then(|latest| latest.sent.as_mut()) {
             sent.delay += time * u32::from(!is_excused);
         }
+    }
+
+    /// No device heard that request, so none is about to answer it.
+    fn on_session_lost(&mut self, unit: Via) {
+        self.delayed.take_if(|(_, via, _)| *via == unit);
     }
 
     /// Frames turn up in ciphertext by chance, so they are sought only when asked for.

@@ -135,6 +135,38 @@ fn so_it_does_while_the_rtu_is_silent(suite: Suite) {
 }
 
 #[test]
+fn a_report_waits_for_a_polled_streams_next_reply_and_so_meets_no_poll() {
+    let spec = LinkSpec::new(Transparent, Suite::Compact, 2400).half_duplex();
+    let mut link = Link::running(spec.with_uart(Uart::Pl011));
+    let at_start = link.collisions();
+    for (raised, pause_ms) in (1..).zip((1200..1800).step_by(20)) {
+        link.run_for(seconds(30));
+        assert!(crosses(&mut link, Master, b"poll") && crosses(&mut link, Field, b"reply"));
+        change_config(&mut link);
+        link.run_for(ms(pause_ms));
+        assert_eq!(count(&mut link, ConfigChanged), raised - 1);
+        assert!(crosses(&mut link, Master, b"poll") && crosses(&mut link, Field, b"reply"));
+        assert_eq!((count(&mut link, ConfigChanged), link.collisions()), (raised, at_start));
+    }
+    change_config(&mut link);
+    link.run_for(seconds(30));
+    assert_eq!(count(&mut link, ConfigChanged), 31, "it goes alone once the polls have stopped");
+}
+
+#[apply(in_usual_suites)]
+fn a_frame_in_flight_as_a_site_restarts_is_no_forgery(suite: Suite) {
+    let mut link = polled(LinkSpec::new(Dnp3, suite, 9600));
+    let in_flight = intercept(&mut link, Master, &request_to(Dnp3, address_of(SITE), 1));
+    restart(&mut link, SITE);
+    link.run_for(seconds(1));
+    assert_eq!(count(&mut link, Restart), 1);
+    inject(&mut link, 0, &in_flight);
+    assert!(comes_back(&mut link, SITE));
+    poll_twice(&mut link);
+    assert_eq!(total(&mut link), 1);
+}
+
+#[test]
 fn a_forgery_counts_whatever_session_it_names() {
     let mut link = polled(drops(Dnp3, Suite::Ctr, 9600, 2));
     let mut message = recording(&mut link);

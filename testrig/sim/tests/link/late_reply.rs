@@ -2,6 +2,7 @@
 
 use crate::common::*;
 use crate::line::*;
+use crate::operator::*;
 
 fn links() -> impl Iterator<Item = (ProtocolId, Link)> {
     let kinds = every_protocol_and_suite(Topology::MultiDrop)
@@ -105,6 +106,17 @@ fn a_missed_request_costs_one_poll_and_delays_none() {
             assert!(poll_within(&mut link, 1, timeout).unwrap() < usual + ms(20));
         }
     }
+}
+
+#[apply(in_usual_suites)]
+fn so_does_a_delayed_request_that_a_restarted_site_could_not_read(suite: Suite) {
+    let spec = drops(ModbusRtu, suite, 1200, 2).with(|it| it.session.fragments = false);
+    let mut link = polled(spec);
+    link.run_for(seconds(20));
+    restart(&mut link, 1);
+    submit(&mut link, 2, Goal::Ping);
+    link.run_for(ms(20));
+    assert_eq!([0; 2].map(|_| poll(&mut link, 1).is_some()), [false, true]);
 }
 
 #[test]

@@ -387,14 +387,61 @@ fn a_stream_from_the_other_master_does_not_wait_out_its_own_pause() {
 
 #[test]
 fn a_takeover_with_a_session_that_the_site_has_lost_costs_one_poll() {
-    let mut link = polled_by(PRIMARY, drops(ModbusRtu, Suite::Compact, 2400, 2).with_standby());
+    for timeout in (3000..8000).step_by(250).map(ms) {
+        let spec = drops(ModbusRtu, Suite::Compact, 1200, 3).with_standby();
+        let mut link = polled_by(PRIMARY, spec);
+        let new = standby(&link);
+        assert!(manage_from(&mut link, (new, 1), Goal::Ping, idly).is_ok());
+        restart(&mut link, 1);
+        rounds(&mut link, PRIMARY, 3, TIMEOUT);
+        link.power_off(PRIMARY);
+        link.run_for(TIMEOUT);
+        assert!(!poll_from(&mut link, new, 1, timeout));
+        // No call to another site delays the retry.
+        assert!(poll_from(&mut link, new, 1, ms(1000)), "{timeout:?}");
+    }
+}
+
+#[test]
+fn a_dead_site_does_not_keep_the_new_master_unit_from_calling_the_others() {
+    let mut link = polled_by(PRIMARY, drops(ModbusRtu, Suite::Compact, 9600, 3).with_standby());
     let new = standby(&link);
-    assert!(manage_from(&mut link, (new, 1), Goal::Ping, idly).is_ok());
-    restart(&mut link, 1);
-    rounds(&mut link, PRIMARY, 3, TIMEOUT);
-    link.power_off(PRIMARY);
-    link.run_for(TIMEOUT);
-    assert_eq!([0; 2].map(|_| poll_from(&mut link, new, 1, TIMEOUT)), [false, true]);
+    [PRIMARY, 1].into_iter().for_each(|station| link.power_off(station));
+    assert!(!(0..3).any(|_| poll_from(&mut link, new, 1, TIMEOUT)));
+    let sessions = link.health(new).sites.into_iter().map(|site| site.has_session);
+    assert_eq!(Vec::from_iter(sessions), [false, true, true]);
+}
+
+#[test]
+fn a_takeover_answers_the_call_that_a_restarted_site_made_long_before() {
+    let unsolicited = dnp3::frame(0x44, 1, address_of(1), &[0xC0, 0xF0, 0x82, 0, 0]);
+    for spec in lines(Dnp3, Suite::Compact, 9600) {
+        let mut link = polled_by(PRIMARY, spec);
+        let other = standby(&link);
+        rounds(&mut link, other, 3, TIMEOUT);
+        restart(&mut link, 1);
+        link.run_for(seconds(1));
+        link.send(1, &unsolicited);
+        assert!(link.hears(other, &unsolicited, TIMEOUT));
+        assert!(loses_none(&mut link, other, 2));
+        link.power_off(other);
+        link.run_for(TIMEOUT);
+        assert!(loses_none(&mut link, PRIMARY, 2), "{}", link.settings(PRIMARY));
+    }
+}
+
+#[test]
+fn a_reply_behind_a_rekeys_ack_is_waited_for_in_the_uarts_fifo() {
+    let [ports, line] = [115_200, 1200].map(SerialFormat::new_8n1);
+    let spec = LinkSpec::with_ports(Dnp3, Suite::CompactDelta, ports, line).half_duplex();
+    for lifetime in (40..50).map(seconds) {
+        let spec = spec.clone().with(|it| it.session.session_lifetime = lifetime);
+        let mut link = polled_by(PRIMARY, spec.with_uart(sspp_sim::Uart::Pl011).with_standby());
+        link.take_events(PRIMARY);
+        assert!(loses_none(&mut link, PRIMARY, 200));
+        assert!(link.sessions_opened(PRIMARY) > 1);
+        assert_eq!(link.collisions(), 0);
+    }
 }
 
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {

@@ -23,6 +23,8 @@ const SLOT_EXTRA: Duration = Duration::from_millis(5);
 /// cannot hear its answer.
 const OTHERS_TURN: Duration = Duration::from_secs(1);
 const OTHERS_TURN_CHARACTERS: usize = 100;
+/// A report that goes alone can collide, so it waits this long for a stream's next frame to go with.
+const STREAM_REPORT_WAIT: Duration = Duration::from_secs(20);
 /// A rekey has the last fifth of a session, and takes three or four polls of a site.
 const MIN_POLLS_IN_A_LIFETIME: u32 = 20;
 
@@ -50,6 +52,7 @@ pub(super) struct Field {
     /// When the master called another site, which we have not heard answer.
     others_called_at: Option<Instant>,
     sent_until: Instant,
+    frame_sent_at: Option<Instant>,
     /// Only on a line with broadcasts.
     rejoin: Option<Rejoin>,
     /// Since when we have wanted to speak unasked, and for how many slots the line must be quiet.
@@ -84,6 +87,7 @@ impl Field {
             is_turn_spare: false,
             others_called_at: None,
             sent_until: Instant::ORIGIN,
+            frame_sent_at: None,
             back_off: None,
             has_token: false,
             has_heard_fragment: false,
@@ -190,6 +194,8 @@ impl Field {
         // Noise from the device must not take the line, so only an answer is sent as it arrives.
         let frame = situation.backlog.frame.filter(|c| c.is_whole || self.has_floor);
         let needs_session = situation.needs(master, Control::Open);
+        // A master unit that is taking over answers our old call before its first poll.
+        let begin = due_to(self.caller, Control::Begin).or(due(Control::Begin));
         match frame {
             Some(frame) if situation.endpoint.has_working_session(master, situation.now) => {
                 let is_free = self.has_floor
@@ -200,8 +206,8 @@ impl Field {
                 let fragment = report.or(self.own_fragment(situation).filter(|_| is_free));
                 Some(Burst { fragment, ..Burst::frame(frame, lead) })
             }
-            _ if self.has_floor && due(Control::Begin).is_some() => {
-                Some(Burst::control(master, Control::Begin))
+            _ if self.has_floor && begin.is_some() => {
+                Some(Burst { controls: [begin, None], ..Burst::EMPTY })
             }
             // Routine rekeys are left to the master unit.
             _ => {
@@ -256,8 +262,10 @@ impl MediumAccess for Field {
             (self.back_off, self.is_turn_spare) = (None, false);
             // No poll may ever come, and nobody would send again what a report collided with.
             let quiet_at = situation.carrier.quiet_at().max(self.sent_until) + self.others_turn;
+            let at =
+                self.frame_sent_at.map_or(quiet_at, |at| quiet_at.max(at + STREAM_REPORT_WAIT));
             return match self.report(situation).filter(|_| self.carries_stream) {
-                Some(report) => Next::at(quiet_at, Burst::fragment(report), situation.now),
+                Some(report) => Next::at(at, Burst::fragment(report), situation.now),
                 None => self.rejoin(situation),
             };
         };
@@ -284,6 +292,7 @@ impl MediumAccess for Field {
         if burst.frame.is_some_and(|frame| frame.is_answer && frame.is_last) {
             self.answered_at = [until, self.answered_at[0]];
         }
+        self.frame_sent_at = burst.frame.map(|_| until).or(self.frame_sent_at);
         if matches!(burst.controls, [Some((_, Control::Open)), _]) {
             self.rejoin.iter_mut().for_each(Rejoin::on_called);
         }

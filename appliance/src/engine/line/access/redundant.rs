@@ -7,7 +7,7 @@
 //! collide once instead. The request then goes again while that poll times out, and the active unit,
 //! which hears the site answer, waits until the job is done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -82,8 +82,9 @@ pub(super) struct Redundant {
     taken: BTreeMap<Address, Option<Taken>>,
     /// The site that we have just taken back, and how long its BEG is waited for.
     regained: Option<(Address, Option<Instant>)>,
-    /// When we last took over, and the site whose poll since has yet to be answered.
+    /// When we last took over, the sites polled since, and one whose first poll is unanswered.
     took_over_at: Option<Instant>,
+    polled: BTreeSet<Address>,
     awaits_retry: Option<Address>,
     /// Of the other's traffic.
     pauses: Pauses,
@@ -120,6 +121,7 @@ impl Redundant {
             taken: BTreeMap::new(),
             regained: None,
             took_over_at: None,
+            polled: BTreeSet::new(),
             awaits_retry: None,
             pauses: Pauses::new(answer_wait(settings)),
             overheard: None,
@@ -279,10 +281,12 @@ impl MediumAccess for Redundant {
         self.scheme.handle(activity, now);
         match activity {
             Activity::FromDevice { to, refusal: None, .. } => {
-                self.took_over_at = (!self.is_active).then_some(now).or(self.took_over_at);
+                if !self.is_active {
+                    (self.took_over_at, self.polled) = (Some(now), BTreeSet::new());
+                }
                 (self.is_active, self.may_answer) = (true, true);
                 let site = to.and_then(|route| route.peer());
-                self.awaits_retry = site;
+                self.awaits_retry = site.filter(|&site| self.polled.insert(site));
                 if let Some(site) =
                     site.filter(|it| self.taken.get_mut(it).and_then(Option::take).is_some())
                 {
