@@ -139,10 +139,17 @@ def test_only_a_bare_cable_obeys_the_attacker(farm, suite, attack):
     assert trial.attacker_commands_accepted == expected
 
 
-@pytest.mark.parametrize("baud", [300, 1200, 115200])
-def test_a_bare_cable_can_be_forged_at_any_speed(farm, baud):
-    trial = trial_of(farm(), "none", "forge", baud=baud)
-    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 0
+@pytest.mark.parametrize("baud", [300, 1200, 2400, 115200])
+def test_a_bare_cable_can_be_forged_at_any_speed_and_to_the_end(farm, baud):
+    trial = trial_of(farm("end_s = 11", "end_s = 99"), "none", "forge", baud=baud)
+    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 1
+    assert trial.lost_polls == 0
+
+
+@pytest.mark.parametrize("suite", ["1", "compact"])
+def test_the_attackers_copies_are_good_enough_to_pass_while_fresh(farm, suite):
+    trial = trial_of(farm("delay_s = 4", "delay_s = 0.5"), suite, "delay", baud=9600)
+    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 1
 
 
 def test_the_forgery_is_good_enough_for_a_suite_with_no_key(farm):
@@ -152,7 +159,7 @@ def test_the_forgery_is_good_enough_for_a_suite_with_no_key(farm):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("suite", ["1", "2", "3", "compact", "compact-cut-through"])
+@pytest.mark.parametrize("suite", [s for s in ALL_SUITES if s not in ("none", "3-unkeyed")])
 def test_it_is_the_mac_that_stops_the_forgery(new_link, suite):
     link = new_link("modbus-rtu", suite, 9600, sites=[1])
     genuine, wanted = (registers.write_request(1, registers.Command(kw, 0)) for kw in (300, -900))

@@ -34,8 +34,11 @@ class Line:
 
     @property
     def pause_s(self) -> float:
-        """The master's, after each exchange. With less, a slow line has no room for a forger."""
-        return max(0.1, 12 * self.character_s)
+        """The master's, after each exchange. It has room for a forger's exchange.
+
+        With less, the master takes the forger's reply for its own, and stays one reply behind.
+        """
+        return max(0.1, 24 * self.character_s)
 
     @property
     def timeout_s(self) -> float:

@@ -83,7 +83,7 @@ class Study:
         lowest_pu, highest_pu = trial.trace("min_voltage_pu"), trial.trace("max_voltage_pu")
         is_out = (lowest_pu < settings.band_pu[0]) | (highest_pu > settings.band_pu[1])
         end_s = settings.attack.end_s
-        returned_s = (at_s - end_s for at_s in trial.obeyed_s if at_s >= end_s)
+        returned_s = (s - end_s for s in trial.obeyed_s if end_s <= s <= settings.duration_s)
         row = {
             "suite": suite,
             "attack": attack,

@@ -101,5 +101,5 @@ def run_trial(
         while len(plant.samples) < len(plant.times_s):
             master.scan()
     trial.attacker_commands_sent = master.attacker.commands_sent
-    _attribute(trial, master.sent, [it for it in plant.obeyed if it[0] <= plant.times_s[-1]])
+    _attribute(trial, master.sent, plant.obeyed)
     return trial
