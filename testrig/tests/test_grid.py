@@ -71,7 +71,7 @@ def farm(tmp_path):
     def farm(old="", new=""):
         assert old in MODEL + CASE
         (folder := tmp_path / "my feeder").mkdir(exist_ok=True)
-        (folder / "farm.dss").write_text(MODEL.replace(old, new))
+        (folder / "farm.dss").write_text(MODEL.replace(old, new), "cp1252")
         (folder / "farm.toml").write_text(CASE.replace(old, new))
         return folder / "farm.toml"
 
@@ -200,6 +200,16 @@ def test_a_users_own_model(farm, tmp_path):
     assert "Hannon" not in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.parametrize("setting", ["%reserve=60", "dispmode=follow", "kva=400", "%kwrated=50"])
+def test_a_users_storage_gives_the_power_that_is_reported(farm, setting):
+    case = read_case(farm("kwhrated=1000", f"kwhrated=1000 {setting}"))
+    case.settings.point[0].element = "Storage.shed"
+    model = feeder.Feeder(case)
+    for power_kw in (model.rating_kw, -model.rating_kw):
+        assert model.solve(0, [900], power_kw).values == pytest.approx([-power_kw], rel=0.01)
+    assert model.rating_kw >= 400
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -213,6 +223,10 @@ def test_a_users_own_model(farm, tmp_path):
         ("start_s = 4", "start_s = 12", "must be before end_s"),
         ('"farm.dss"', '"barn.dss"', "barn.dss: there is no such file"),
         ("New Line", "Knew Line", "farm.dss: OpenDSS: "),
+        ("Line.spur", "Line.süd", "farm.dss: save it as UTF-8"),
+        ("New Line", "Neü Line", "Unknown Command"),
+        ("duration_s = 14", "band_pu = [95, 105]", "toml:3: band_pu: "),
+        ("[attack]", '[[profile]]\nelement="load.dairy"\nkw=[[0,1]]\n[attack]', "profile already"),
         ("CalcVoltageBases", "", "has no fitting voltage base"),
         ("kw=900", "kw=9000", "does not converge as it is written"),
         ("[14, 1300]", "[14, 20000]", "does not converge at "),

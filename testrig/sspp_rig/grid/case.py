@@ -13,6 +13,7 @@ DEFAULT_CASE = Path(__file__).with_name("wind-and-storage.toml")
 _Address = Annotated[int, Field(ge=1, le=247)]
 # Bounded, so that each fits a register's 32-bit float.
 _Number = Annotated[float, Field(ge=-1e9, le=1e9)]
+_PerUnit = Annotated[float, Field(ge=0, le=2)]
 
 
 class _Table(BaseModel, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True):
@@ -60,7 +61,7 @@ class Settings(_Table):
     format: int = Field(ge=1, le=1)
     model: str
     duration_s: float = Field(90, ge=1, le=3600)
-    band_pu: tuple[float, float] = (0.95, 1.05)
+    band_pu: tuple[_PerUnit, _PerUnit] = (0.95, 1.05)
     watch_bus: str | None = None
     storage: Storage
     # As many as one Modbus response holds.
@@ -103,4 +104,8 @@ def read_case(path: Path) -> Case:
         raise file.error(("band_pu",), "give the lower limit first")
     if not settings.attack.start_s < min(settings.attack.end_s, settings.duration_s):
         raise file.error(("attack", "start_s"), "must be before end_s and duration_s")
+    varied = [profile.element.lower() for profile in settings.profile]
+    for index, element in enumerate(varied):
+        if element in varied[:index]:
+            raise file.error(("profile", index, "element"), f"{element} has a profile already")
     return Case(settings, file, path)

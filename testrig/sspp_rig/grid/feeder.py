@@ -41,6 +41,9 @@ def _naming(model: Path) -> Iterator[None]:
         yield
     except DSSException as error:
         raise InputError(f"{model}: OpenDSS: {' '.join(str(error.args[-1]).split())}") from None
+    except UnicodeDecodeError as error:
+        words = " ".join(error.object.decode(errors="replace").split())
+        raise InputError(f"{model}: save it as UTF-8; OpenDSS gave: {words}") from None
 
 
 def _solve(engine: Any, model: Path, when: str) -> None:
@@ -71,6 +74,8 @@ def solved(model: Path) -> Any:
         engine.Text.Command = f'Redirect "{model.resolve()}"'
         engine.Text.Command = "Set Mode=Snapshot"
         _solve(engine, model, "as it is written")
+        # Read here, so that a name which is not UTF-8 is explained.
+        _ = engine.ActiveCircuit.AllElementNames, engine.ActiveCircuit.AllBusNames
     return engine
 
 
@@ -92,11 +97,16 @@ class Feeder:
         ]
         self._watched = self._bus(("watch_bus",), settings.watch_bus) if settings.watch_bus else []
         self._served = self._nodes_with_loads()
-        # A tap changer waits longer than most runs last. Full storage would refuse to charge.
+        # A tap changer waits longer than most runs last.
         self._engine.Text.Command = "Set ControlMode=Off"
-        self._engine.Text.Command = f"Edit {self._storage} %stored=50"
+        # Storage that is full, at its reserve or has its own schedule would ignore a setpoint.
+        self._engine.Text.Command = f"Edit {self._storage} %stored=50 %reserve=0 dispmode=external"
         self._circuit.SetActiveElement(self._storage)
-        self.rating_kw = float(self._circuit.ActiveCktElement.Properties("kWrated").Val)
+        rated_kw, percent, inverter_kva = (
+            float(self._circuit.ActiveCktElement.Properties(name).Val)
+            for name in ("kWrated", "%kWrated", "kVA")
+        )
+        self.rating_kw = min(rated_kw * percent / 100, inverter_kva)
 
     def _live_nodes(self) -> dict[str, list[int]]:
         """By bus, as places in OpenDSS's list of voltages."""
