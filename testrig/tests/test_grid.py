@@ -194,10 +194,20 @@ def test_a_slow_solver_changes_nothing_but_a_seed_does(farm, monkeypatch):
 
 
 def test_a_users_own_model(farm, tmp_path):
+    (earlier := tmp_path / "voltage-jam.svg").touch()
     rows = grid(tmp_path, "--case", farm(), "--attack", "forge", "--suite", "none")
     assert list(rows) == [("none", "forge")]
     assert float(rows["none", "forge"]["voltage_drop_pu"]) > 0.02
     assert "Hannon" not in (tmp_path / "report.html").read_text()
+    assert not earlier.exists()
+
+
+def test_the_answer_claims_no_more_than_was_shown(farm, tmp_path):
+    flags = ("--attack", "forge,delay", "--suite", "3-unkeyed")
+    grid(tmp_path, "--case", farm("delay_s = 4", "delay_s = 40"), *flags)
+    headline = re.search(r'class="headline">(.*?)</p>', (tmp_path / "report.html").read_text())[1]
+    assert "protected" not in headline
+    assert re.search("under the delay attack the voltage falls .* no chance to send", headline)
 
 
 @pytest.mark.parametrize("setting", ["%reserve=60", "dispmode=follow", "kva=400", "%kwrated=50"])

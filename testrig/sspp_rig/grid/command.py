@@ -9,6 +9,7 @@ from ..errors import UsageError
 from ..files import prepare, replacing, write_csv, write_rows
 from ..sweep.device import BAUD_RANGE
 from . import report, summary
+from .attacks import ATTACKS
 from .case import DEFAULT_CASE, read_case
 from .plant import Sample
 from .study import Study
@@ -33,6 +34,9 @@ def _write(study: Study) -> None:
     traces = ((*cell, *sample) for cell in cells for sample in study.trial(*cell).samples)
     write_csv(out / "traces.csv", ("suite", "attack", *Sample._fields), traces)
     plots = {attack: report.voltage_plot(study, attack) for attack in study.attacks}
+    # An earlier run's plot would pass for one of this run's.
+    for attack in ATTACKS.keys() - plots:
+        (out / f"voltage-{attack}.svg").unlink(missing_ok=True)
     for attack, svg in plots.items():
         with replacing(out / f"voltage-{attack}.svg") as file:
             file.write(svg)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ..link import BARE, COMPACT
 from ..sweep.output.tables import UNKNOWN, Table, suite_label
-from .attacks import FORGE, JAM, NO_ATTACK
+from .attacks import DELAY, FORGE, JAM, NO_ATTACK
 from .plant import STEP_S
 from .study import Row, Study
 
@@ -21,6 +21,8 @@ def _effect(row: Row) -> str:
     words += f" {row['min_voltage_pu']:.3f} pu"
     if sent := row["attacker_commands_sent"]:
         words += f", with {accepted or 'none'} of the attacker's {sent} commands accepted"
+    elif row["attack"] not in (NO_ATTACK, JAM):
+        words += ", though the attacker had no chance to send a command"
     return words
 
 
@@ -42,13 +44,14 @@ def _cost(study: Study, suite: str) -> str:
     words = f"At {study.flags.baud} baud with no attack, the control error is {bare_kw:.0f} kW"
     if suite == BARE:
         return words + "."
-    words += f" bare and {own_kw:.0f} kW protected, and encryption does not stop jamming"
-    if JAM in study.attacks:
-        jam = study.row(suite, JAM)
-        words += f": the voltage {_effect(jam)}, and control "
-        if jam["recovery_s"] is None:
+    words += f" bare and {own_kw:.0f} kW through {suite_label(suite)}"
+    words += ", and encryption does not stop jamming or delaying"
+    if blocking := [attack for attack in (JAM, DELAY) if attack in study.attacks]:
+        row = study.row(suite, blocking[0])
+        words += f": under the {row['attack']} attack the voltage {_effect(row)}, and control "
+        if row["recovery_s"] is None:
             return words + "is not back by the end of the run."
-        words += f"returns {jam['recovery_s']:.1f} s after the jam ends"
+        words += f"returns {row['recovery_s']:.1f} s afterwards"
     return words + "."
 
 
