@@ -71,7 +71,7 @@ def farm(tmp_path):
     def farm(old="", new=""):
         assert old in MODEL + CASE
         (folder := tmp_path / "my feeder").mkdir(exist_ok=True)
-        (folder / "farm.dss").write_text(MODEL.replace(old, new))
+        (folder / "farm.dss").write_text(MODEL.replace(old, new), "cp1252")
         (folder / "farm.toml").write_text(CASE.replace(old, new))
         return folder / "farm.toml"
 
@@ -139,10 +139,17 @@ def test_only_a_bare_cable_obeys_the_attacker(farm, suite, attack):
     assert trial.attacker_commands_accepted == expected
 
 
-@pytest.mark.parametrize("baud", [300, 1200, 115200])
-def test_a_bare_cable_can_be_forged_at_any_speed(farm, baud):
-    trial = trial_of(farm(), "none", "forge", baud=baud)
-    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 0
+@pytest.mark.parametrize("baud", [300, 1200, 2400, 115200])
+def test_a_bare_cable_can_be_forged_at_any_speed_and_to_the_end(farm, baud):
+    trial = trial_of(farm("end_s = 11", "end_s = 99"), "none", "forge", baud=baud)
+    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 1
+    assert trial.lost_polls == 0
+
+
+@pytest.mark.parametrize("suite", ["1", "compact"])
+def test_the_attackers_copies_are_good_enough_to_pass_while_fresh(farm, suite):
+    trial = trial_of(farm("delay_s = 4", "delay_s = 0.5"), suite, "delay", baud=9600)
+    assert trial.attacker_commands_accepted == trial.attacker_commands_sent > 1
 
 
 def test_the_forgery_is_good_enough_for_a_suite_with_no_key(farm):
@@ -152,7 +159,7 @@ def test_the_forgery_is_good_enough_for_a_suite_with_no_key(farm):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("suite", ["1", "2", "3", "compact", "compact-cut-through"])
+@pytest.mark.parametrize("suite", [s for s in ALL_SUITES if s not in ("none", "3-unkeyed")])
 def test_it_is_the_mac_that_stops_the_forgery(new_link, suite):
     link = new_link("modbus-rtu", suite, 9600, sites=[1])
     genuine, wanted = (registers.write_request(1, registers.Command(kw, 0)) for kw in (300, -900))
@@ -187,10 +194,30 @@ def test_a_slow_solver_changes_nothing_but_a_seed_does(farm, monkeypatch):
 
 
 def test_a_users_own_model(farm, tmp_path):
+    (earlier := tmp_path / "voltage-jam.svg").touch()
     rows = grid(tmp_path, "--case", farm(), "--attack", "forge", "--suite", "none")
     assert list(rows) == [("none", "forge")]
     assert float(rows["none", "forge"]["voltage_drop_pu"]) > 0.02
     assert "Hannon" not in (tmp_path / "report.html").read_text()
+    assert not earlier.exists()
+
+
+def test_the_answer_claims_no_more_than_was_shown(farm, tmp_path):
+    flags = ("--attack", "forge,delay", "--suite", "3-unkeyed")
+    grid(tmp_path, "--case", farm("delay_s = 4", "delay_s = 40"), *flags)
+    headline = re.search(r'class="headline">(.*?)</p>', (tmp_path / "report.html").read_text())[1]
+    assert "protected" not in headline
+    assert re.search("under the delay attack the voltage falls .* no chance to send", headline)
+
+
+@pytest.mark.parametrize("setting", ["%reserve=60", "dispmode=follow", "kva=400", "%kwrated=50"])
+def test_a_users_storage_gives_the_power_that_is_reported(farm, setting):
+    case = read_case(farm("kwhrated=1000", f"kwhrated=1000 {setting}"))
+    case.settings.point[0].element = "Storage.shed"
+    model = feeder.Feeder(case)
+    for power_kw in (model.rating_kw, -model.rating_kw):
+        assert model.solve(0, [900], power_kw).values == pytest.approx([-power_kw], rel=0.01)
+    assert model.rating_kw >= 400
 
 
 @pytest.mark.parametrize(
@@ -206,6 +233,10 @@ def test_a_users_own_model(farm, tmp_path):
         ("start_s = 4", "start_s = 12", "must be before end_s"),
         ('"farm.dss"', '"barn.dss"', "barn.dss: there is no such file"),
         ("New Line", "Knew Line", "farm.dss: OpenDSS: "),
+        ("Line.spur", "Line.süd", "farm.dss: save it as UTF-8"),
+        ("New Line", "Neü Line", "Unknown Command"),
+        ("duration_s = 14", "band_pu = [95, 105]", "toml:3: band_pu: "),
+        ("[attack]", '[[profile]]\nelement="load.dairy"\nkw=[[0,1]]\n[attack]', "profile already"),
         ("CalcVoltageBases", "", "has no fitting voltage base"),
         ("kw=900", "kw=9000", "does not converge as it is written"),
         ("[14, 1300]", "[14, 20000]", "does not converge at "),
