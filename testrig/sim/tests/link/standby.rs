@@ -430,20 +430,6 @@ fn a_takeover_answers_the_call_that_a_restarted_site_made_long_before() {
     }
 }
 
-#[test]
-fn a_reply_behind_a_rekeys_ack_is_waited_for_in_the_uarts_fifo() {
-    let [ports, line] = [115_200, 1200].map(SerialFormat::new_8n1);
-    let spec = LinkSpec::with_ports(Dnp3, Suite::CompactDelta, ports, line).half_duplex();
-    for lifetime in (40..50).map(seconds) {
-        let spec = spec.clone().with(|it| it.session.session_lifetime = lifetime);
-        let mut link = polled_by(PRIMARY, spec.with_uart(sspp_sim::Uart::Pl011).with_standby());
-        link.take_events(PRIMARY);
-        assert!(loses_none(&mut link, PRIMARY, 200));
-        assert!(link.sessions_opened(PRIMARY) > 1);
-        assert_eq!(link.collisions(), 0);
-    }
-}
-
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);

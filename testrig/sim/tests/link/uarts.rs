@@ -221,3 +221,17 @@ fn the_manuals_timeout_is_long_enough_from_the_first_poll(suite: Suite) {
     }
     assert_eq!(too_slow, []);
 }
+
+#[test]
+fn a_reply_behind_a_whole_ack_is_waited_for_in_the_fifo() {
+    for &suite in Suite::ALL {
+        let spec = LinkSpec::new(Dnp3, suite, 1200).half_duplex().with_uart(Uart::Pl011);
+        let mut link =
+            polled(spec.with(|it| {
+                (it.session.session_lifetime, it.session.fragments) = (seconds(45), false)
+            }));
+        assert!((0..600).all(|_| poll(&mut link, 1).is_some()), "{suite}");
+        assert!(link.sessions_opened(Master) > 10);
+        assert_eq!(link.collisions(), 0, "{suite}");
+    }
+}
