@@ -227,6 +227,7 @@ impl Peer {
         if self.handshakes.beg_due
             && self.previous.take_if(|session| session.name == name).is_some()
         {
+            local.report(Event::SessionLost(self.address));
             return Ok(());
         }
         let session = self.current.as_mut().filter(|s| s.name == name).ok_or(Refusal::Unasked)?;

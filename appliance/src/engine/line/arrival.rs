@@ -12,6 +12,8 @@ pub struct Arrival {
     line: SerialFormat,
     /// How far a message may seem to fall behind the line's speed. We may read it late ourselves.
     max_slip: Duration,
+    /// One that is further behind than this can no longer be accepted.
+    max_delay: Duration,
     /// The start of the message that is arriving, and its length so far.
     message: Option<(Instant, usize)>,
     has_slipped: bool,
@@ -27,7 +29,12 @@ impl Arrival {
             Release::ByBlock => line.characters(8) + MAX_READ_DELAY,
             _ => line.characters(2) + MAX_READ_DELAY,
         };
-        Self { line, max_slip, message: None, has_slipped: false, lag: Duration::ZERO }
+        let max_delay = settings.session.max_delay;
+        Self { line, max_slip, max_delay, message: None, has_slipped: false, lag: Duration::ZERO }
+    }
+
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        self.max_delay = settings.session.max_delay;
     }
 
     /// Call before each octet from the line is taken.
@@ -52,6 +59,11 @@ impl Arrival {
 
     pub fn began_at(&self, now: Instant) -> Instant {
         self.message.map_or(now, |(began_at, _)| began_at)
+    }
+
+    /// If so, its start marker was probably noise, which must not hide the noise that follows.
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        self.message.is_some_and(|(at, len)| now > at + self.line.characters(len) + self.max_delay)
     }
 
     /// Whether the latest message has fallen behind the line's speed.

@@ -82,6 +82,7 @@ impl Line {
     pub fn reconfigure(&mut self, settings: &Settings) {
         self.access.reconfigure(settings);
         self.carrier.reconfigure(settings);
+        self.arrival.reconfigure(settings);
         let proof = settings.broadcast_proof().filter(|_| settings.role == Role::Master);
         self.control_len = CONTROL_OCTETS + proof.map_or(0, BroadcastProof::credential_octets);
         self.proof_excess_len = settings.proof_excess_len();

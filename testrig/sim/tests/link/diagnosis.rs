@@ -121,6 +121,25 @@ fn noise_or_the_wrong_baud_on_the_line(suite: Suite) {
 }
 
 #[apply(in_usual_suites)]
+fn noise_that_holds_a_start_marker_by_chance(suite: Suite) {
+    let mut link = polled(drops(Dnp3, suite, 9600, 2).with(|it| it.max_quiet = seconds(20)));
+    let mut noise = |octets: &[u8]| {
+        link.inject(Master, octets);
+        link.run_for(seconds(5));
+    };
+    noise(&bytes("FA A1"));
+    (0..5).for_each(|_| noise(&[0xF8; 10]));
+    assert_eq!(diagnosis(&mut link, 1), Some(LineNoise));
+
+    assert!(comes_back(&mut link, 1));
+    link.inject(Master, &bytes("FA"));
+    link.run_for(seconds(5));
+    let before = link.health(1).counts.line_noise_octets;
+    assert!(poll(&mut link, 1).is_some());
+    assert_eq!(link.health(1).counts.line_noise_octets, before, "the next message is no noise");
+}
+
+#[apply(in_usual_suites)]
 fn bit_errors_that_spoil_most_handshakes_are_not_taken_for_a_wrong_key(suite: Suite) {
     let mut link = Link::running(LinkSpec { seed: 3, ..LinkSpec::new(Dnp3, suite, 9600) });
     for from in [Master, Field] {

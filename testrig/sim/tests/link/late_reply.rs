@@ -120,6 +120,22 @@ fn so_does_a_delayed_request_that_a_restarted_site_could_not_read(suite: Suite) 
 }
 
 #[test]
+fn and_one_that_went_behind_a_rekeys_call() {
+    let [ports, line] = [115_200, 2400].map(SerialFormat::new_8n1);
+    let mut link =
+        polled(LinkSpec::with_ports(ModbusRtu, Suite::Ctr, ports, line).with(|it| {
+            (it.session.session_lifetime, it.session.fragments) = (seconds(100), false)
+        }));
+    lose(&mut link, Field, OPN, usize::MAX);
+    restart(&mut link, 1);
+    link.run_for(seconds(1));
+    while link.take_carried(Master).is_empty() {
+        link.run_for(ms(5));
+    }
+    assert_eq!([0; 2].map(|_| poll(&mut link, 1).is_some()), [false, true]);
+}
+
+#[test]
 fn a_device_that_has_been_seen_late_does_not_answer_the_next_request() {
     let [prompt, timeout] = [ms(10), ms(500)];
     for (protocol, mut link) in links() {
