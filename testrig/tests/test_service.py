@@ -299,3 +299,14 @@ def test_a_master_unit_backs_itself_up_to_a_disk_that_comes_and_goes(bench, gues
     assert re.search(
         r"hub +master .* current .*\nuart .* down", guest.must("ssppctl status --all-lines")
     )
+
+
+def test_settings_on_the_writable_partition_are_changed_with_the_root_read_only(bench):
+    bench.guest.must(from_the_manual("etc.d"))
+    for quiet_s in (77, 88):
+        bench.guest.power_off()
+        bench.boot().wait_for(f"systemctl -q is-active {UNIT}")
+        bench.wait_for_session()
+        assert bench.root_is_read_only()
+        assert ("quiet_s = 77" in bench.guest.must(f"cat {CONFIG}")) == (quiet_s == 88)
+        assert "2 of 2 units" in ctl(bench.uart.master_unit, "set", f"quiet_s={quiet_s}")
