@@ -111,10 +111,11 @@ impl<'a> Ledger<'a> {
         if !self.line.is_stream() {
             return sent_at;
         }
-        let pairs = self.entries[self.next[from].saturating_sub(1)..=at].windows(2);
-        let first_at = pairs.clone().next().map_or(sent_at, |pair| pair[0].sent_at);
-        pairs.fold(first_at, |due_at, pair| {
-            let (earlier, later) = (&pair[0], &pair[1]);
+        let since_last = self.entries[self.next[from].saturating_sub(1)..=at].iter();
+        // Each master unit has a stream of its own.
+        let stream = since_last.filter(|entry| entry.from == from);
+        let first_at = stream.clone().next().map_or(sent_at, |entry| entry.sent_at);
+        stream.clone().zip(stream.skip(1)).fold(first_at, |due_at, (earlier, later)| {
             let gone_at =
                 earlier.delivered_at.unwrap_or(due_at + self.max_age(&earlier.frame, now));
             let gone_at = gone_at.max(self.started_at);

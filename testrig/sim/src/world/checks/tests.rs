@@ -93,6 +93,22 @@ fn what_a_stream_loses_is_reported_unless_a_unit_restarted() {
 }
 
 #[test]
+fn a_stream_may_wait_behind_its_own_backlog_whatever_the_other_master_unit_sends() {
+    let line = Line::new(LinkSpec::new(Transparent, Suite::Ctr, 9600).with_standby());
+    let outcome = |last_s| {
+        let mut ledger = Ledger::new(&line, 1);
+        for (seed, from) in [(1, 2), (2, 2), (3, 0), (4, 2)] {
+            ledger.note_sent(from, frame(Transparent, seed), at(10));
+        }
+        let deliveries = [(3, 0, 10), (1, 2, 13), (2, 2, 16), (4, 2, last_s)];
+        fired(deliveries.into_iter().try_for_each(|(seed, from, second)| {
+            ledger.note_delivered(from, &frame(Transparent, seed), at(second))
+        }))
+    };
+    assert_eq!([19, 23].map(outcome), [None, Some(Checker::Fresh)]);
+}
+
+#[test]
 fn an_iec_101_site_speaks_for_its_own_address_or_when_it_was_just_asked() {
     let (mut line, mut asked) = (plain(Iec101, Suite::Ctr), Asked::default());
     line.spec = line.spec.multi_drop(2);
