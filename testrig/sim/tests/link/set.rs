@@ -267,6 +267,32 @@ fn a_speed_or_a_keying_time_that_does_not_work_is_undone() {
 }
 
 #[test]
+fn a_new_speed_stops_a_sites_polls_only_briefly() {
+    for (old, new, timeout) in
+        [(1200, 2400, seconds(3)), (9600, 19_200, SCADA_TIMEOUT), (9600, 1200, seconds(3))]
+    {
+        for spec in every_line(Dnp3, Suite::Compact, old) {
+            let mut link = installed(spec);
+            let mut sites = link.stations().skip(1).cycle();
+            let (mut answered_at, mut longest) = (vec![link.now(); link.stations().len()], ms(0));
+            let mut polling = |link: &mut Link| {
+                let site = sites.next().unwrap();
+                if poll_in(link, site, timeout) {
+                    answered_at[site] = link.now();
+                }
+                longest = longest.max(link.now().since(answered_at[site]));
+                true
+            };
+            let words = format!("ciphertext.baud={new}");
+            let missed = set_while(&mut link, None, &words, &mut polling).0;
+            (0..12).for_each(|_| assert!(polling(&mut link)));
+            assert_eq!(missed, []);
+            assert!(longest < seconds(13), "{longest:?} on {}", link.settings(Master));
+        }
+    }
+}
+
+#[test]
 fn a_delay_limit_that_no_handshake_could_keep_is_undone() {
     let mut link = installed(LinkSpec::new(Dnp3, Suite::Compact, 9600));
     link.stations().for_each(|station| link.line(station).latency = ms(300));
