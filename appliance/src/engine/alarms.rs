@@ -1,7 +1,7 @@
 //! A field unit's alarms: what raises one, and which report is due to which master unit. Medium
 //! access finds the moment.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sspp::{Address, Alarm, Endpoint, Instant, RateLimit, Refusal};
@@ -41,8 +41,10 @@ struct Report {
 pub(super) struct Alarms {
     /// None at a master unit, which raises no alarms.
     masters: Vec<Address>,
-    /// Those that have sent us a frame since our start.
-    heard: BTreeSet<Address>,
+    /// From when each has surely left the session that we had before our start.
+    moved_on_at: BTreeMap<Address, Instant>,
+    /// How long after our first session with it a frame on that one may still come.
+    max_in_flight: Duration,
     interval: Duration,
     reports: Vec<Report>,
     is_plaintext_lost: bool,
@@ -54,6 +56,7 @@ impl Alarms {
         self.masters = settings.masters().iter().map(|ends| ends.master).collect();
         self.reports.retain(|report| self.masters.contains(&report.master));
         self.interval = settings.ciphertext.characters(INTERVAL_CHARACTERS).max(MIN_INTERVAL);
+        self.max_in_flight = settings.session.max_delay + settings.session.handshake_time();
     }
 
     pub fn raise(&mut self, alarm: Alarm, endpoint: &mut Endpoint) {
@@ -88,8 +91,13 @@ impl Alarms {
     }
 
     pub fn handle(&mut self, activity: Activity, endpoint: &mut Endpoint, now: Instant) {
-        if let Activity::Verified(peer) = activity {
-            self.heard.extend(self.masters.iter().filter(|&&master| master == peer));
+        match activity {
+            _ if self.masters.is_empty() => {}
+            Activity::Verified(master) => drop(self.moved_on_at.insert(master, now)),
+            Activity::Event(Event::Protocol(sspp::Event::SessionOpened(master)), _) => {
+                self.moved_on_at.entry(master).or_insert(now + self.max_in_flight);
+            }
+            _ => {}
         }
         match activity {
             Activity::Verified(master) | Activity::Authenticated(master) => {
@@ -101,7 +109,8 @@ impl Alarms {
                     .for_each(|it| it.progress = Progress::Repeat);
             }
             Activity::Event(event, source) => {
-                let source = source.filter(|it| self.heard.contains(it));
+                let source =
+                    source.filter(|it| self.moved_on_at.get(it).is_some_and(|&at| at <= now));
                 let has_session = || source.is_some_and(|it| endpoint.has_working_session(it, now));
                 if let Some(alarm) = alarm_for(event, has_session) {
                     self.raise(alarm, endpoint);

@@ -36,11 +36,12 @@ impl Engine {
             self.endpoint.receive(octet, now)?;
             let ended_message = self.take_endpoint_events(now);
             let is_in_message = self.endpoint.octets_until_payload() > 0;
-            // Noise can end in half a start marker, long before the next message.
             if !self.endpoint.is_in_message() {
-                self.line.arrival.on_cut_short();
+                self.line.arrival.restart();
+            } else if self.endpoint.has_just_begun() {
+                self.line.arrival.on_start_marker();
             }
-            if !ended_message && (!is_in_message || self.line.arrival.is_overdue(now)) {
+            if !ended_message && (!is_in_message || self.line.arrival.is_overdue(unread_len, now)) {
                 self.publish(Activity::LineNoise(octet), now);
                 if self.settings.role == Role::Field && self.line.may_carry_clear_frame() {
                     self.publish(Activity::ClearTraffic, now);

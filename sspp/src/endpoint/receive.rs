@@ -67,6 +67,12 @@ impl Endpoint {
         self.decoder.is_past_start()
     }
 
+    /// Whether the last octet ended a start marker.
+    #[doc(hidden)]
+    pub fn has_just_begun(&self) -> bool {
+        self.decoder.has_just_begun()
+    }
+
     /// How many octets the line must yet deliver before `receive` can have more payload to give,
     /// if the message in progress is undamaged. A caller can sleep through them, unless it
     /// [needs each](Self::needs_each_octet). In a compact suite, once a length is expected,

@@ -224,13 +224,17 @@ impl Peer {
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
         let name = self.session_reported(&report, &local.settings, now).ok_or(Refusal::Unasked)?;
-        if self.handshakes.beg_due
-            && self.previous.take_if(|session| session.name == name).is_some()
-        {
+        let previous = self.previous.take_if(|it| self.handshakes.beg_due && it.name == name);
+        // A site that opened both in one boot has restarted since, and has lost both.
+        let boot = |session: &Session| session.site_alarms.map(|counts| counts.boot_number);
+        let lost_boot = previous.as_ref().and_then(boot);
+        let is_lost =
+            |it: &Session| it.name == name || (lost_boot.is_some() && boot(it) == lost_boot);
+        let Some(session) = self.current.as_mut().filter(|it| is_lost(it)) else {
+            previous.ok_or(Refusal::Unasked)?;
             local.report(Event::SessionLost(self.address));
             return Ok(());
-        }
-        let session = self.current.as_mut().filter(|s| s.name == name).ok_or(Refusal::Unasked)?;
+        };
         session.lost = true;
         session.rekey_at = now;
         // Payloads sent now would be lost; they can wait for the handshake.

@@ -52,9 +52,16 @@ impl Arrival {
             self.message.or(Some((began_at, START_MARKER_LEN))).filter(|_| is_in_message);
     }
 
-    /// The next may have begun with the same octet.
-    pub fn on_cut_short(&mut self) {
+    /// Call between messages, where noise may have left half a start marker.
+    pub fn restart(&mut self) {
         (self.message, self.has_slipped) = (None, false);
+    }
+
+    /// If we have followed more than the marker, that was of a message whose end never came.
+    pub fn on_start_marker(&mut self) {
+        if self.message.is_some_and(|(_, len)| len > START_MARKER_LEN + 1) {
+            self.restart();
+        }
     }
 
     pub fn began_at(&self, now: Instant) -> Instant {
@@ -62,8 +69,9 @@ impl Arrival {
     }
 
     /// If so, its start marker was probably noise, which must not hide the noise that follows.
-    pub fn is_overdue(&self, now: Instant) -> bool {
-        self.message.is_some_and(|(at, len)| now > at + self.line.characters(len) + self.max_delay)
+    pub fn is_overdue(&self, unread_len: usize, now: Instant) -> bool {
+        let due_at = |(began_at, len)| began_at + self.line.characters(len + unread_len);
+        self.message.is_some_and(|message| now > due_at(message) + self.max_delay)
     }
 
     /// Whether the latest message has fallen behind the line's speed.

@@ -117,7 +117,6 @@ impl Line {
                 self.port.events.extend(is_seven_bit.then_some(Event::SevenBitLine));
             }
             Activity::Event(Event::Protocol(sspp::Event::Refused(Refusal::Damaged)), _) => {
-                self.arrival.on_cut_short();
                 self.port.batching.on_bad_burst();
             }
             _ => {}

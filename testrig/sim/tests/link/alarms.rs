@@ -164,6 +164,12 @@ fn a_frame_in_flight_as_a_site_restarts_is_no_forgery(suite: Suite) {
     assert!(comes_back(&mut link, SITE));
     poll_twice(&mut link);
     assert_eq!(total(&mut link), 1);
+
+    restart(&mut link, SITE);
+    link.run_for(seconds(5));
+    inject(&mut link, 0, &in_flight);
+    link.run_for(seconds(1));
+    assert_eq!(count(&mut link, BadMac), 1, "later it is, though no frame has come since");
 }
 
 #[test]

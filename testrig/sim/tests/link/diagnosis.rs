@@ -130,13 +130,25 @@ fn noise_that_holds_a_start_marker_by_chance(suite: Suite) {
     noise(&bytes("FA A1"));
     (0..5).for_each(|_| noise(&[0xF8; 10]));
     assert_eq!(diagnosis(&mut link, 1), Some(LineNoise));
+}
 
-    assert!(comes_back(&mut link, 1));
-    link.inject(Master, &bytes("FA"));
-    link.run_for(seconds(5));
-    let before = link.health(1).counts.line_noise_octets;
-    assert!(poll(&mut link, 1).is_some());
-    assert_eq!(link.health(1).counts.line_noise_octets, before, "the next message is no noise");
+#[test]
+fn a_message_is_no_noise_behind_half_a_marker_or_a_clipped_one_or_in_one_long_read() {
+    let mut link = running(ProtocolId::Transparent, Suite::Compact, 1200);
+    let clipped = intercept(&mut link, Master, b"first");
+    for before in [&clipped[..clipped.len() - 2], &bytes("FA")] {
+        link.inject(Master, before);
+        link.run_for(seconds(10));
+        assert!(crosses(&mut link, Master, b"next"));
+    }
+    link.set_tap(Master, |_| None);
+    link.take_carried(Master);
+    link.send(Master, &[7; 600]);
+    link.run_for(ms(5800));
+    let whole = octets(&link.take_carried(Master));
+    link.hand_over(1usize, Side::Ciphertext, &whole);
+    assert!(link.hears(1usize, &[7; 600], seconds(10)));
+    assert_eq!(link.health(1).counts.line_noise_octets, 0);
 }
 
 #[apply(in_usual_suites)]

@@ -389,3 +389,14 @@ fn an_unpolled_site_is_managed_and_rekeyed_though_keying_up_takes_longer_than_an
         assert_eq!(link.collisions(), 0);
     }
 }
+
+#[apply(in_usual_suites)]
+fn a_site_that_restarts_between_its_ack_and_the_last_of_beg_costs_one_poll(suite: Suite) {
+    let spec = drops(Dnp3, suite, 9600, 1).half_duplex();
+    let mut link = polled(spec.with(|it| it.session.session_lifetime = seconds(100)));
+    while link.sessions_opened(Master) == 0 {
+        assert!(poll(&mut link, 1).is_some());
+    }
+    restart(&mut link, 1);
+    assert_eq!([0; 2].map(|_| poll(&mut link, 1).is_some()), [false, true]);
+}
