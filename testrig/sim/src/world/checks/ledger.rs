@@ -112,15 +112,19 @@ impl<'a> Ledger<'a> {
             return sent_at;
         }
         let since_last = self.entries[self.next[from].saturating_sub(1)..=at].iter();
-        // Each master unit has a stream of its own.
+        // Each master unit has a stream of its own, and the two share the device's port.
+        let others = since_last.clone().filter(|entry| entry.from != from);
+        let port_free_at = others.filter_map(|entry| entry.delivered_at).max();
         let stream = since_last.filter(|entry| entry.from == from);
         let first_at = stream.clone().next().map_or(sent_at, |entry| entry.sent_at);
-        stream.clone().zip(stream.skip(1)).fold(first_at, |due_at, (earlier, later)| {
-            let gone_at =
-                earlier.delivered_at.unwrap_or(due_at + self.max_age(&earlier.frame, now));
-            let gone_at = gone_at.max(self.started_at);
-            later.sent_at.max(gone_at + later.sent_at.since(earlier.sent_at).min(MAX_PAUSE))
-        })
+        let due_at =
+            stream.clone().zip(stream.skip(1)).fold(first_at, |due_at, (earlier, later)| {
+                let gone_at =
+                    earlier.delivered_at.unwrap_or(due_at + self.max_age(&earlier.frame, now));
+                let gone_at = gone_at.max(self.started_at);
+                later.sent_at.max(gone_at + later.sent_at.since(earlier.sent_at).min(MAX_PAUSE))
+            });
+        due_at.max(port_free_at.unwrap_or(due_at))
     }
 
     /// Judges a frame that [`find`](Self::find) gave. Of equal frames it is taken for the earliest

@@ -93,19 +93,19 @@ fn what_a_stream_loses_is_reported_unless_a_unit_restarted() {
 }
 
 #[test]
-fn a_stream_may_wait_behind_its_own_backlog_whatever_the_other_master_unit_sends() {
+fn a_stream_may_wait_behind_what_either_master_unit_sent_before_it() {
     let line = Line::new(LinkSpec::new(Transparent, Suite::Ctr, 9600).with_standby());
-    let outcome = |last_s| {
-        let mut ledger = Ledger::new(&line, 1);
-        for (seed, from) in [(1, 2), (2, 2), (3, 0), (4, 2)] {
-            ledger.note_sent(from, frame(Transparent, seed), at(10));
-        }
-        let deliveries = [(3, 0, 10), (1, 2, 13), (2, 2, 16), (4, 2, last_s)];
-        fired(deliveries.into_iter().try_for_each(|(seed, from, second)| {
-            ledger.note_delivered(from, &frame(Transparent, seed), at(second))
+    let outcome = |deliveries: [(u64, u64); 4]| {
+        let (mut ledger, sender) = (Ledger::new(&line, 1), |seed| if seed == 3 { 0 } else { 2 });
+        (1..=4).for_each(|seed| ledger.note_sent(sender(seed), frame(Transparent, seed), at(10)));
+        fired(deliveries.into_iter().try_for_each(|(seed, second)| {
+            ledger.note_delivered(sender(seed), &frame(Transparent, seed), at(second))
         }))
     };
-    assert_eq!([19, 23].map(outcome), [None, Some(Checker::Fresh)]);
+    assert_eq!(outcome([(3, 10), (1, 13), (2, 16), (4, 19)]), None);
+    assert_eq!(outcome([(1, 13), (2, 16), (3, 19), (4, 22)]), None);
+    assert_eq!(outcome([(3, 10), (1, 13), (2, 16), (4, 23)]), Some(Checker::Fresh));
+    assert_eq!(outcome([(1, 13), (2, 16), (4, 19), (3, 22)]), Some(Checker::Fresh));
 }
 
 #[test]
