@@ -148,8 +148,8 @@ mutant latest-share agreement "1 compact" sspp/src/peer/handshake.rs \
     'opn_body: &attempt.body,' \
     'opn_body: &self.handshakes.attempts.back().unwrap_or(attempt).body,'
 mutant old-key agreement 1 appliance/src/keys/keeper.rs \
-    'entry.store(peer, &both, store)?;' \
-    'entry.store(peer, &both.promoted().ok_or(KeyFault::OutOfStep)?, store)?;'
+    'entry.store(&both, place)?;' \
+    'entry.store(&both.promoted().ok_or(KeyFault::OutOfStep)?, place)?;'
 mutant next-key-call recovery 1 sspp/src/peer/keys.rs \
     'may_use_next && is_its_turn' \
     'false'
