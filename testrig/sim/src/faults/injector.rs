@@ -81,8 +81,8 @@ pub(super) struct Injector<'a> {
     pub idle_until: Instant,
     /// The only fault is a flood, which must cost no session.
     pub is_flooded: bool,
-    /// When something of the adversary's was last seen on its way.
-    injected_at: Instant,
+    /// When something of the adversary's was last seen on its way, or octets last collided.
+    jammed_at: Instant,
     /// When the long streams so far will have crossed.
     drained_at: Instant,
     line: &'a Line,
@@ -105,7 +105,7 @@ impl<'a> Injector<'a> {
             rng,
             idle_until: Instant::ORIGIN,
             is_flooded: false,
-            injected_at: Instant::ORIGIN,
+            jammed_at: Instant::ORIGIN,
             drained_at: Instant::ORIGIN,
             line,
             schedule: Schedule::new(),
@@ -135,21 +135,23 @@ impl<'a> Injector<'a> {
         let (now, step) = (self.world.now(), self.line.characters(STEP_CHARACTERS));
         let look_at = self.world.link.next_activity().map(|at| at.max(now) + step);
         let until = earlier(look_at, self.next_due()).map_or(limit, |at| at.min(limit));
+        let collided = self.world.link.collisions();
         self.world.link.run_for(until.since(now));
-        if self.world.link.is_injecting() {
-            self.injected_at = until;
+        if self.world.link.is_injecting() || self.world.link.collisions() > collided {
+            self.jammed_at = until;
         }
         for station in self.line.stations() {
             let Observed { messages, events } = self.world.observe(station)?;
             for message in messages {
-                // A flood can collide with a rekey's last message. That is jamming, which nothing stops.
+                // A flood, or an answer to it, can collide with a rekey's last message. That is
+                // jamming, which nothing stops.
                 let began_at = message.left_at
                     - self
                         .line
                         .characters(message.octets.len() + STEP_CHARACTERS + message.marker_len());
                 let may_end_rekey = message.kind == Kind::Beg
                     || (message.kind == Kind::Fragment && self.line.is_master(station));
-                self.is_flooded &= !(may_end_rekey && began_at <= self.injected_at);
+                self.is_flooded &= !(may_end_rekey && began_at <= self.jammed_at);
                 self.adversary.overhear(message, &self.world.monitors[station].recent, until);
             }
             events.into_iter().filter(|_| self.is_flooded).try_for_each(check_session)?;

@@ -327,6 +327,9 @@ impl<'a> World<'a> {
             _ => None,
         };
         count.into_iter().for_each(|count| self.tally.add(count, 1));
+        if let Event::Protocol(SessionOpened(peer)) = event {
+            self.monitors[station].chatter.note_session(peer, self.link.now());
+        }
         if let Event::Protocol(sspp::Event::Alarm(SiteAlarm { peer, alarm, count, .. })) = event {
             let site = self.line.sites().find(|&site| self.link.address_at(station, site) == peer);
             let site = site.ok_or_else(|| Checker::Alarm.breach("an alarm came from no site"))?;

@@ -1,9 +1,10 @@
 //! Promise 6: a unit speaks in turn, and unauthenticated input cannot make it chatter or drop a
 //! working session.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sspp::Instant;
+use sspp::{Address, Instant};
 use sspp_appliance::engine::Event;
 
 use crate::world::breach::{Checker, Verdict};
@@ -15,6 +16,8 @@ const IDLE_SHARE_DIVISOR: u32 = 5;
 const BURST_OCTETS: usize = 1200;
 /// Both of one end's messages in a handshake.
 const HANDSHAKE_OCTETS: usize = 200;
+/// The schedule may rekey a site from 3/10 of a session's life.
+const REKEYS_IN_A_LIFETIME: u32 = 4;
 
 /// A rotation, its handshake and its ping in fragments, with the repeats that a slow disk causes.
 const ROTATION_OCTETS: usize = 4000;
@@ -26,11 +29,14 @@ pub struct Chatter<'a> {
     rotation_octets: usize,
     /// When the unit will have earned the control messages that it has sent.
     earned_at: Instant,
+    /// When each peer's next rekey may be the schedule's.
+    rekey_at: BTreeMap<Address, Instant>,
 }
 
 impl<'a> Chatter<'a> {
     pub fn new(line: &'a Line) -> Self {
-        Self { line, data_messages: 0, rotation_octets: 0, earned_at: Instant::ORIGIN }
+        let (earned_at, rekey_at) = (Instant::ORIGIN, BTreeMap::new());
+        Self { line, data_messages: 0, rotation_octets: 0, earned_at, rekey_at }
     }
 
     fn price(&self, octets: usize) -> Duration {
@@ -46,6 +52,14 @@ impl<'a> Chatter<'a> {
     /// Something genuine, which may take a handshake: a frame, a management request or a restart.
     pub fn note_cause(&mut self) {
         self.earned_at = self.earned_at - self.price(HANDSHAKE_OCTETS);
+    }
+
+    /// A short lifetime needs many rekeys. One that comes too soon earns nothing.
+    pub fn note_session(&mut self, peer: Address, now: Instant) {
+        let interval = self.line.settings().session.session_lifetime / REKEYS_IN_A_LIFETIME;
+        if self.rekey_at.insert(peer, now + interval).is_some_and(|at| at <= now) {
+            self.note_cause();
+        }
     }
 
     /// The operator has asked for it, so it may take all the idle time that there is.

@@ -268,6 +268,21 @@ fn a_unit_may_not_chatter() {
 }
 
 #[test]
+fn only_a_rekey_that_is_due_earns_its_messages() {
+    let rekeys = |lifetime_s| {
+        let mut line = plain(Dnp3, Suite::Ctr);
+        line.spec =
+            line.spec.with(|it| it.session.session_lifetime = Duration::from_secs(lifetime_s));
+        let mut chatter = Chatter::new(&line);
+        fired((0..100).try_for_each(|second| {
+            chatter.note_session(Address::new(2).unwrap(), at(second));
+            chatter.note_control_message(250, at(second))
+        }))
+    };
+    assert_eq!([3, 60].map(rekeys), [None, Some(Checker::Chatter)]);
+}
+
+#[test]
 fn a_dropped_session_and_a_collision_are_seen() {
     let event = |make: fn(Address) -> sspp::Event| Event::Protocol(make(Address::new(2).unwrap()));
     assert_eq!(fired(check_session(event(sspp::Event::SessionOpened))), None);
