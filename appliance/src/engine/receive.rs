@@ -301,16 +301,13 @@ impl Engine {
         let Self { device, peers, .. } = self;
         let Some((frame, label)) = peers.to_device.front() else { return false };
         let state = DeviceState { is_sending: device.framer.is_busy(), has_start: false };
-        // A stream's pause says nothing of what another master unit has sent.
-        let is_same_stream = peers.masters.latest().is_none_or(|it| label.route == Route::Peer(it));
-        let pause = frame.pause * u32::from(is_same_stream);
         let refusal = match peers.check(
             label.route,
             label.line_frame(&frame.octets, frame.began_at),
             state,
             now,
         ) {
-            Ok(Verdict::Pass) => match device.write_frame(&frame.octets, pause, now) {
+            Ok(Verdict::Pass) => match device.write_frame(&frame.octets, frame.pause, now) {
                 Attempt::Written => None,
                 Attempt::NotYet => return false,
                 Attempt::AfterDecoy => return true,

@@ -63,6 +63,9 @@ impl Engine {
         let label = self.peers.route_frame(frame, &self.endpoint, now);
         let to =
             label.ok().map(|label| label.route).or_else(|| self.peers.routes.to(&frame.octets));
+        if self.line.is_standing_by() {
+            self.endpoint.forget_failures();
+        }
         self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
 
         if let Some((stream, rest)) =
@@ -163,6 +166,9 @@ impl Engine {
         if !line.claim(&burst, not_before.unwrap_or(now), now) {
             return Ok(false);
         }
+        if self.settings.takes_turns() && line.has_stalled_message(now) {
+            endpoint.on_message_stalled();
+        }
         let time_before = line.port.total_time();
         self.send_own_messages(&burst, now)?;
         burst.fragment.map_or(Ok(()), |fragment| self.send_fragment(fragment, now))?;
@@ -190,7 +196,8 @@ impl Engine {
                 management.client.on_called(peer, port.free_at(now));
             }
             let is_rekey = endpoint.has_working_session(peer, now);
-            if control == Control::Open && burst.management.is_none() && !is_rekey {
+            let is_last_try = !is_rekey && !endpoint.has_untried_key(peer);
+            if control == Control::Open && burst.management.is_none() && is_last_try {
                 peers.to_line.mark_called(Route::Peer(peer));
             }
         }

@@ -181,13 +181,13 @@ pub trait Transactions {
 
     fn on_sent(&mut self, _: &Sent) {}
 
-    /// The master has sent a request to another site.
+    /// The master has sent a request to another site, or the other master unit has sent one.
     fn on_others_turn(&mut self) {}
 
     /// A message has been heard that only the units have a use for, and that takes this long.
     fn on_control_message(&mut self, _: Duration) {}
 
-    /// That unit says that it could not read what was sent to it.
+    /// That unit has lost the session that we last sent on.
     fn on_session_lost(&mut self, _: Via) {}
 
     /// Whether to look for a clear drop's frames among the line's octets.

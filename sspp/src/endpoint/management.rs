@@ -14,6 +14,12 @@ use crate::wire::{Address, DataSequence, Header, Sequence};
 
 #[doc(hidden)]
 impl Endpoint {
+    /// Whether a call that has gone unanswered should be repeated at once, under the next key.
+    #[doc(hidden)]
+    pub fn has_untried_key(&self, peer: Address) -> bool {
+        self.peers.get(&peer).is_some_and(|peer| peer.has_untried_key(&self.local))
+    }
+
     /// Writes a data message on a session that nobody has. A peer answers that with ERR under its
     /// own key, whereas it ignores a handshake under a wrong one.
     pub fn send_probe(&mut self, peer: Address, line: &mut Vec<u8>) -> Result<(), CryptoError> {

@@ -86,6 +86,12 @@ impl Endpoint {
         }
     }
 
+    /// After a long silence of our own, unanswered calls and unsent errors are out of date.
+    #[doc(hidden)]
+    pub fn forget_failures(&mut self) {
+        self.peers.values_mut().for_each(Peer::forget_failures);
+    }
+
     /// Wipes the peer's sessions, and queues a CLS to tell it so.
     pub fn close(&mut self, peer: Address) {
         if let Some(peer) = self.peers.get_mut(&peer) {

@@ -67,6 +67,12 @@ impl Endpoint {
         self.decoder.is_past_start()
     }
 
+    /// The rest of the message that is arriving may never come, so it must hide no fragment.
+    #[doc(hidden)]
+    pub fn on_message_stalled(&mut self) {
+        self.decoder.is_stalled = true;
+    }
+
     /// Whether the last octet ended a start marker.
     #[doc(hidden)]
     pub fn has_just_begun(&self) -> bool {

@@ -91,6 +91,8 @@ enum Phase {
 pub(crate) struct Decoder {
     pub knows_compact: bool,
     knows_fragments: bool,
+    /// The rest of the message is not expected.
+    pub is_stalled: bool,
     phase: Phase,
     previous: u8,
     content: Vec<u8>,
@@ -180,8 +182,9 @@ impl Decoder {
             self.content.push(octet);
             return interrupted;
         }
-        // A compact message may hold these pairs, so they start nothing inside a message.
-        let may_be_fragment = matches!(self.phase, Phase::Hunting | Phase::Fragment);
+        // A compact message may hold these pairs, so they start nothing inside a live message.
+        let may_be_fragment =
+            self.is_stalled || matches!(self.phase, Phase::Hunting | Phase::Fragment);
         if self.knows_fragments
             && may_be_fragment
             && previous == ESC
@@ -215,7 +218,7 @@ impl Decoder {
 
     fn restart(&mut self, phase: Phase) -> Option<Progress> {
         let interrupted = !matches!(self.phase, Phase::Hunting | Phase::EndMarker { .. });
-        self.phase = phase;
+        (self.phase, self.is_stalled) = (phase, false);
         self.content.clear();
         self.trailer.clear();
         self.line_octets = 2;

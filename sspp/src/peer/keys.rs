@@ -24,6 +24,11 @@ impl Peer {
         if may_use_next && is_its_turn { KeyChoice::Next } else { KeyChoice::Current }
     }
 
+    /// Our one OPN so far may have been under the wrong key.
+    pub fn has_untried_key(&self, local: &Local) -> bool {
+        self.handshakes.backoff.unanswered() == 1 && self.key_for_opn(local) == KeyChoice::Next
+    }
+
     pub fn set_next_key(&mut self, key: Option<Box<dyn LongTermKey>>) {
         self.handshakes.attempts.retain(|attempt| attempt.key == KeyChoice::Current);
         self.review_outbox();

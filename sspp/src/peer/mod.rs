@@ -278,6 +278,11 @@ impl Peer {
         }
     }
 
+    pub fn forget_failures(&mut self) {
+        self.handshakes.backoff.on_peer_alive();
+        self.error_to_send = None;
+    }
+
     pub fn close(&mut self, settings: &Settings) {
         self.close_to_send = self.current.take().map(|session| session.name);
         self.previous = None;

@@ -139,6 +139,11 @@ impl Line {
         self.carrier.on_input(len, is_in_message, now - self.port.batching.quiet_before(len));
     }
 
+    /// Whether a message has begun, and has paused for longer than any should.
+    pub fn has_stalled_message(&self, now: Instant) -> bool {
+        self.carrier.message_may_go_on_until().is_some_and(|until| until <= now)
+    }
+
     pub fn may_respond(&self) -> bool {
         self.access.may_respond()
     }

@@ -46,7 +46,7 @@ impl Peers {
 
     pub fn queue_for_device(
         &mut self,
-        frame: Frame,
+        mut frame: Frame,
         label: Label,
         deadline: Instant,
         now: Instant,
@@ -55,6 +55,9 @@ impl Peers {
         self.to_device.drop_where(DropReason::Superseded, |_, queued| {
             self.transactions.supersedes(queued, now)
         });
+        // A stream's pause says nothing of what another master unit has sent.
+        let before = self.to_device.last_route().or(self.masters.latest().map(Route::Peer));
+        frame.pause *= u32::from(before.is_none_or(|route| route == label.route));
         self.to_device.push(frame, label, now, deadline);
     }
 

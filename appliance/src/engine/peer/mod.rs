@@ -11,9 +11,9 @@ mod waits;
 
 use std::time::Duration;
 
-use sspp::{Envelope, FRAGMENT_OCTETS, Instant, Release};
+use sspp::{Alarm, Envelope, FRAGMENT_OCTETS, Instant, Release, SiteAlarm};
 
-use super::activity::Activity;
+use super::activity::{Activity, Overheard};
 use super::drop_reason::DropReason;
 use super::event::Event;
 use super::line_settings::{Role, Topology};
@@ -125,10 +125,16 @@ impl Peers {
                 self.masters.on_unanswered(master);
                 self.masters.latest().into_iter().for_each(|master| self.to_line.redirect(master));
             }
-            Activity::Event(Event::Protocol(sspp::Event::SessionLost(peer)), _) => {
-                self.transactions.on_session_lost(Route::Peer(peer).via());
+            Activity::Event(
+                Event::Protocol(
+                    sspp::Event::SessionLost(peer)
+                    | sspp::Event::Alarm(SiteAlarm { peer, alarm: Alarm::Restart, .. }),
+                ),
+                _,
+            ) => self.transactions.on_session_lost(Route::Peer(peer).via()),
+            Activity::ClearTraffic | Activity::Overheard(Overheard { is_data: true, .. }) => {
+                self.transactions.on_others_turn()
             }
-            Activity::ClearTraffic => self.transactions.on_others_turn(),
             _ => {}
         }
     }

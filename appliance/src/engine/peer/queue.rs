@@ -179,6 +179,10 @@ impl FrameQueue {
         self.frames.front().map(|waiting| (&waiting.frame, waiting.label))
     }
 
+    pub fn last_route(&self) -> Option<Route> {
+        self.frames.back().map(|waiting| waiting.label.route)
+    }
+
     pub fn front_since(&self) -> Option<Instant> {
         self.frames.front().map(|waiting| waiting.since)
     }

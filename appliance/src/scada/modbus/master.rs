@@ -250,7 +250,12 @@ impl Transactions for Master {
         }
     }
 
-    /// No device heard that request, so none is about to answer it.
+    /// The other master unit has had an exchange since, so an answer to ours is no longer due.
+    fn on_others_turn(&mut self) {
+        self.delayed = None;
+    }
+
+    /// That request was lost with the session, and so was any answer to it.
     fn on_session_lost(&mut self, unit: Via) {
         self.delayed.take_if(|(_, via, _)| *via == unit);
     }

@@ -135,6 +135,19 @@ fn so_it_does_while_the_rtu_is_silent(suite: Suite) {
 }
 
 #[test]
+fn a_message_that_never_ends_hides_no_report() {
+    for spec in both_duplexes(drops(ModbusRtu, Suite::Compact, 9600, 2)) {
+        let mut link = polled(spec);
+        recording(&mut link);
+        let reply = messages(&mut link, SITE).pop().unwrap().encode();
+        inject(&mut link, SITE, &reply[..6]);
+        set_port_lost(&mut link, Side::Plaintext, true);
+        (0..2).for_each(|_| poll_in_vain(&mut link));
+        assert_eq!(count(&mut link, PlaintextPortLost), 1);
+    }
+}
+
+#[test]
 fn a_report_waits_for_a_polled_streams_next_reply_and_so_meets_no_poll() {
     let spec = LinkSpec::new(Transparent, Suite::Compact, 2400).half_duplex();
     let mut link = Link::running(spec.with_uart(Uart::Pl011));

@@ -430,6 +430,61 @@ fn a_takeover_answers_the_call_that_a_restarted_site_made_long_before() {
     }
 }
 
+#[test]
+fn a_takeover_tries_both_keys_of_its_own_unfinished_rotation_at_once() {
+    for spec in lines(Dnp3, Suite::Compact, 9600) {
+        let mut link = polled_by(PRIMARY, spec);
+        let new = standby(&link);
+        let (peer, old_key) = (link.address_at(new, 1), KeyRecord::new([9; 32].into(), 0).key);
+        let record = link.disk(new).records.get_mut(&peer).unwrap();
+        let key = std::mem::replace(&mut record.key, old_key);
+        record.next = Some(NextKey { key, made_at_s: 0, purpose: Purpose::Rotation });
+        restart(&mut link, new);
+        // Its calls back off meanwhile.
+        link.power_off(1);
+        assert!(manage_from(&mut link, (new, 1), Goal::Ping, idly).is_err());
+        link.power_on(1);
+        rounds(&mut link, PRIMARY, 2, TIMEOUT);
+        link.power_off(PRIMARY);
+        link.run_for(TIMEOUT);
+        assert!(poll_from(&mut link, new, 1, seconds(2)), "{}", link.settings(new));
+    }
+}
+
+#[test]
+fn a_late_poll_from_before_the_other_masters_turn_casts_no_doubt_on_a_reply() {
+    let mut link = polled_by(PRIMARY, drops(ModbusRtu, Suite::Compact, 1200, 1).with_standby());
+    let other = standby(&link);
+    link.send(other, &request_to(ModbusRtu, address_of(1), 1));
+    link.run_for(seconds(10));
+    rounds(&mut link, PRIMARY, 2, TIMEOUT);
+    assert!(poll_from(&mut link, other, 1, TIMEOUT));
+}
+
+#[test]
+fn the_other_masters_stream_does_not_revive_a_stale_message() {
+    let spec = LinkSpec::new(ProtocolId::Transparent, Suite::Ctr, 9600).with_standby();
+    let mut link = Link::running(spec);
+    restart(&mut link, PRIMARY);
+    link.run_for(seconds(2));
+    // It waits for a second call, and states that in a message of type 28.
+    link.set_tap(PRIMARY, |_| None);
+    link.send(PRIMARY, b"stale");
+    link.run_for(ms(300));
+    lose(&mut link, Master, 0x28, 1);
+    link.run_for(ms(1200));
+    let held = link.take_messages(PRIMARY).pop().unwrap();
+    link.clear_tap(PRIMARY);
+    link.send(2, b"fresh");
+    link.run_for(ms(1800));
+    link.send(2, b"fresh");
+    link.run_for(ms(150));
+    link.inject(PRIMARY, &held);
+    link.run_for(seconds(3));
+    assert_eq!(heard(&mut link, 1), b"freshfresh");
+    assert_eq!(drops_at(&mut link, 1), [DropReason::Expired(Side::Plaintext)]);
+}
+
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);
