@@ -63,7 +63,7 @@ pub(crate) struct Session {
     pub peer_clock: PeerClock,
     pub replay: ReplayGuard,
     pub rekey_at: Instant,
-    /// The peer has said that it does not know this session.
+    /// The peer has said that it does not know this session, or could no longer answer on it.
     pub lost: bool,
     /// Nothing is sent before this, while a replacement is negotiated.
     pub held_until: Instant,
@@ -160,6 +160,11 @@ impl Session {
     /// Whether it carries payloads both ways, as far as we know.
     pub fn works(&self, now: Instant) -> bool {
         self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+    }
+
+    /// Payloads sent now would be lost, so they wait this long for a handshake.
+    pub fn give_up(&mut self, now: Instant, wait: Duration) {
+        (self.lost, self.rekey_at, self.held_until) = (true, now, now + wait);
     }
 
     pub fn facts(&self) -> SessionFacts {

@@ -14,6 +14,8 @@ use crate::scada::{Frame, Framed, MAX_FRAME_LEN};
 
 /// Enough of any frame to tell what it answers.
 const FRAME_HEAD_LEN: usize = 13;
+/// A broadcast's timestamp is early by up to this fraction of the delay limit.
+const BACKDATING_DIVISOR: u32 = 16;
 
 impl Engine {
     /// Takes each frame that has ended at the plaintext port.
@@ -64,7 +66,7 @@ impl Engine {
         let to =
             label.ok().map(|label| label.route).or_else(|| self.peers.routes.to(&frame.octets));
         if self.line.is_standing_by() {
-            self.endpoint.forget_failures();
+            self.endpoint.resume(now);
         }
         self.publish(Activity::FromDevice { frame, to, refusal: label.err() }, now);
 
@@ -254,6 +256,7 @@ impl Engine {
             all.into_iter().try_for_each(|it| self.send_broadcast_copy(it, now))?;
         }
         let (arriving, starts_at) = (self.device.framer.candidate(), self.line.port.starts_at(now));
+        let broadcast_at = self.broadcast_timestamp(now);
         let Self { endpoint, peers, line, .. } = self;
         let message = peers.message(label, protection, arriving.as_ref(), endpoint, starts_at);
         let line = &mut line.port.pending;
@@ -261,7 +264,7 @@ impl Engine {
             Route::Clear => true,
             Route::Peer(_) => endpoint.begin_data(message, starts_at, line)?,
             Route::Broadcast => {
-                endpoint.begin_broadcast_in(protection, message, starts_at, line)?
+                endpoint.begin_broadcast_in(protection, message, broadcast_at, line)?
             }
         };
         if !has_begun {
@@ -311,17 +314,25 @@ impl Engine {
         Ok(())
     }
 
+    /// A site follows our clock by polls, which may wait for their frames' ends. A broadcast waits for
+    /// nothing, and must not seem to be ahead of that clock. It stays behind our last message's.
+    fn broadcast_timestamp(&self, now: Instant) -> Instant {
+        let (port, limit) = (&self.line.port, self.settings.session.max_delay / BACKDATING_DIVISOR);
+        port.starts_at(now) - (now.since(port.idle_at(now)) / 2).min(limit)
+    }
+
     /// Of the first frame in the queue, for the sites in a suite that others have left.
     fn send_broadcast_copy(
         &mut self,
         protection: Protection,
         now: Instant,
     ) -> Result<(), CryptoError> {
+        let broadcast_at = self.broadcast_timestamp(now);
         let Self { endpoint, peers, line, .. } = self;
         let Some((frame, label)) = peers.to_line.front() else { return Ok(()) };
         let starts_at = line.port.starts_at(now);
         let message = peers.message(label, protection, None, endpoint, starts_at);
-        endpoint.begin_broadcast_in(protection, message, starts_at, &mut line.port.pending)?;
+        endpoint.begin_broadcast_in(protection, message, broadcast_at, &mut line.port.pending)?;
         endpoint.finish_data_with(
             &peers.pack(frame, protection),
             Purpose::Other,

@@ -86,10 +86,10 @@ impl Endpoint {
         }
     }
 
-    /// After a long silence of our own, unanswered calls and unsent errors are out of date.
+    /// Call after a silence of our own, in which sessions were not renewed.
     #[doc(hidden)]
-    pub fn forget_failures(&mut self) {
-        self.peers.values_mut().for_each(Peer::forget_failures);
+    pub fn resume(&mut self, now: Instant) {
+        self.peers.values_mut().for_each(|peer| peer.resume(now));
     }
 
     /// Wipes the peer's sessions, and queues a CLS to tell it so.

@@ -235,10 +235,7 @@ impl Peer {
             local.report(Event::SessionLost(self.address));
             return Ok(());
         };
-        session.lost = true;
-        session.rekey_at = now;
-        // Payloads sent now would be lost; they can wait for the handshake.
-        session.held_until = now + self.handshakes.backoff.handshake_allowance();
+        session.give_up(now, self.handshakes.backoff.handshake_allowance());
         self.sent.clear();
         self.table.iter_mut().for_each(|table| table.distrust());
         self.handshakes.backoff.on_peer_alive();

@@ -278,9 +278,15 @@ impl Peer {
         }
     }
 
-    pub fn forget_failures(&mut self) {
+    /// Unanswered calls and unsent errors are out of date. A session near its end could carry a
+    /// request, and then not its reply.
+    pub fn resume(&mut self, now: Instant) {
         self.handshakes.backoff.on_peer_alive();
         self.error_to_send = None;
+        self.previous.take_if(|session| self.handshakes.beg_due && session.is_ending(now));
+        if let Some(session) = self.current.as_mut().filter(|it| it.is_ending(now) && !it.lost) {
+            session.give_up(now, self.handshakes.backoff.handshake_allowance());
+        }
     }
 
     pub fn close(&mut self, settings: &Settings) {

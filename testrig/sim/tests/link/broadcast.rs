@@ -254,3 +254,20 @@ fn a_broadcast_overtaken_under_one_session_is_refused_under_the_next(suite: Suit
         assert_eq!(link.sessions_opened(Field), 1);
     }
 }
+
+#[test]
+fn it_is_not_ahead_of_a_clock_that_follows_slow_polls() {
+    for (ports, uart) in
+        [1200, 9600].into_iter().flat_map(|it| crate::uarts::UARTS.map(|u| (it, u)))
+    {
+        let [ports, line] = [ports, 115_200].map(SerialFormat::new_8n1);
+        let spec = LinkSpec::with_ports(Dnp3, Suite::Compact, ports, line).multi_drop(3);
+        let mut link = polled(with_group(spec).with_uart(uart));
+        for pause in [seconds(600), Duration::ZERO] {
+            link.run_for(pause);
+            assert!((1..=3).all(|site| poll(&mut link, site).is_some()));
+            link.stations().for_each(|station| drop(link.take_heard(station)));
+            assert_eq!(send_and_count(&mut link, &broadcast(Dnp3)), [1; 3], "{ports:?} {uart:?}");
+        }
+    }
+}

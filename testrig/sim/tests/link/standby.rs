@@ -485,6 +485,21 @@ fn the_other_masters_stream_does_not_revive_a_stale_message() {
     assert_eq!(drops_at(&mut link, 1), [DropReason::Expired(Side::Plaintext)]);
 }
 
+#[test]
+fn a_takeover_as_its_session_runs_out_costs_at_most_one_poll() {
+    let pair = LinkSpec::new(ModbusRtu, Suite::Compact, 1200).with_standby();
+    for spec in both_duplexes(pair.with(|it| it.session.session_lifetime = seconds(200))) {
+        for idle in (190_000..200_000).step_by(250).map(ms) {
+            let mut link = polled_by(PRIMARY, spec.clone());
+            assert!(manage_from(&mut link, (2, 1), Goal::Ping, idly).is_ok());
+            link.run_for(idle - seconds(10));
+            link.power_off(PRIMARY);
+            link.run_for(seconds(10));
+            assert!(rounds(&mut link, 2, 3, seconds(8))[0] <= 1, "{idle:?}");
+        }
+    }
+}
+
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);
