@@ -1,5 +1,7 @@
 //! A frame's way from the device to the line.
 
+use std::time::Duration;
+
 use sspp::{Control, CryptoError, Instant, Protection, Purpose};
 
 use super::Engine;
@@ -14,8 +16,6 @@ use crate::scada::{Frame, Framed, MAX_FRAME_LEN};
 
 /// Enough of any frame to tell what it answers.
 const FRAME_HEAD_LEN: usize = 13;
-/// A broadcast's timestamp is early by up to this fraction of the delay limit.
-const BACKDATING_DIVISOR: u32 = 16;
 
 impl Engine {
     /// Takes each frame that has ended at the plaintext port.
@@ -165,6 +165,7 @@ impl Engine {
             Next::Unanswered(_) | Next::Wait(_) => return Ok(false),
         };
         let not_before = burst.frame.and_then(|_| peers.not_before(arriving.as_ref()));
+        let backdating = peers.backdating(&burst, now.since(line.port.idle_at(now)));
         if !line.claim(&burst, not_before.unwrap_or(now), now) {
             return Ok(false);
         }
@@ -175,7 +176,7 @@ impl Engine {
         self.send_own_messages(&burst, now)?;
         burst.fragment.map_or(Ok(()), |fragment| self.send_fragment(fragment, now))?;
         if let Some(label) = burst.frame.and(label) {
-            self.send_frame(label, now)?;
+            self.send_frame(label, backdating, now)?;
         }
         if self.peers.streamer.current().is_none() {
             self.line.on_sent(
@@ -239,7 +240,12 @@ impl Engine {
     }
 
     /// Sends the first frame in the queue, or else begins the message of the one that is arriving.
-    fn send_frame(&mut self, label: Label, now: Instant) -> Result<(), CryptoError> {
+    fn send_frame(
+        &mut self,
+        label: Label,
+        backdating: Duration,
+        now: Instant,
+    ) -> Result<(), CryptoError> {
         let label = Label {
             number: self.peers.transactions.next_number(label.route.via()).or(label.number),
             ..label
@@ -253,10 +259,9 @@ impl Engine {
         } else if label.route == Route::Broadcast {
             let mut all = self.endpoint.broadcast_protections();
             protection = all.pop().unwrap_or(protection);
-            all.into_iter().try_for_each(|it| self.send_broadcast_copy(it, now))?;
+            all.into_iter().try_for_each(|it| self.send_broadcast_copy(it, backdating, now))?;
         }
         let (arriving, starts_at) = (self.device.framer.candidate(), self.line.port.starts_at(now));
-        let broadcast_at = self.broadcast_timestamp(now);
         let Self { endpoint, peers, line, .. } = self;
         let message = peers.message(label, protection, arriving.as_ref(), endpoint, starts_at);
         let line = &mut line.port.pending;
@@ -264,7 +269,7 @@ impl Engine {
             Route::Clear => true,
             Route::Peer(_) => endpoint.begin_data(message, starts_at, line)?,
             Route::Broadcast => {
-                endpoint.begin_broadcast_in(protection, message, broadcast_at, line)?
+                endpoint.begin_broadcast_in(protection, message, starts_at - backdating, line)?
             }
         };
         if !has_begun {
@@ -314,25 +319,23 @@ impl Engine {
         Ok(())
     }
 
-    /// A site follows our clock by polls, which may wait for their frames' ends. A broadcast waits for
-    /// nothing, and must not seem to be ahead of that clock. It stays behind our last message's.
-    fn broadcast_timestamp(&self, now: Instant) -> Instant {
-        let (port, limit) = (&self.line.port, self.settings.session.max_delay / BACKDATING_DIVISOR);
-        port.starts_at(now) - (now.since(port.idle_at(now)) / 2).min(limit)
-    }
-
     /// Of the first frame in the queue, for the sites in a suite that others have left.
     fn send_broadcast_copy(
         &mut self,
         protection: Protection,
+        backdating: Duration,
         now: Instant,
     ) -> Result<(), CryptoError> {
-        let broadcast_at = self.broadcast_timestamp(now);
         let Self { endpoint, peers, line, .. } = self;
         let Some((frame, label)) = peers.to_line.front() else { return Ok(()) };
         let starts_at = line.port.starts_at(now);
         let message = peers.message(label, protection, None, endpoint, starts_at);
-        endpoint.begin_broadcast_in(protection, message, broadcast_at, &mut line.port.pending)?;
+        endpoint.begin_broadcast_in(
+            protection,
+            message,
+            starts_at - backdating,
+            &mut line.port.pending,
+        )?;
         endpoint.finish_data_with(
             &peers.pack(frame, protection),
             Purpose::Other,

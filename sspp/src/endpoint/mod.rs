@@ -89,7 +89,7 @@ impl Endpoint {
     /// Call after a silence of our own, in which sessions were not renewed.
     #[doc(hidden)]
     pub fn resume(&mut self, now: Instant) {
-        self.peers.values_mut().for_each(|peer| peer.resume(now));
+        self.peers.values_mut().for_each(|peer| peer.resume(&self.local.settings, now));
     }
 
     /// Wipes the peer's sessions, and queues a CLS to tell it so.

@@ -14,7 +14,10 @@ pub(super) struct Backoff {
     first_wait: Duration,
     /// When the last OPN went out, and its wait before doubling.
     last: Option<(Instant, Duration)>,
+    /// Of this series of OPNs.
     unanswered: u32,
+    /// The last OPN has had no answer, in whichever series.
+    pub is_failing: bool,
     yield_until: Option<Instant>,
 }
 
@@ -23,7 +26,7 @@ impl Backoff {
         let first_wait = settings
             .line_time(settings.opn_line_octets() + settings.ack_line_octets())
             + ANSWER_ALLOWANCE;
-        Self { first_wait, last: None, unanswered: 0, yield_until: None }
+        Self { first_wait, last: None, unanswered: 0, is_failing: false, yield_until: None }
     }
 
     /// Long enough for a whole handshake.
@@ -45,7 +48,7 @@ impl Backoff {
     /// `jitter` adds up to a quarter, so that two ends do not stay in step.
     pub fn on_opn(&mut self, now: Instant, jitter: u8) {
         self.last = Some((now, self.first_wait + self.first_wait * jitter.into() / 1024));
-        self.unanswered = self.unanswered.saturating_add(1);
+        (self.unanswered, self.is_failing) = (self.unanswered.saturating_add(1), true);
         self.yield_until = None;
     }
 
@@ -56,12 +59,16 @@ impl Backoff {
         self.yield_until.get_or_insert(now + self.handshake_allowance());
     }
 
-    pub fn on_peer_alive(&mut self) {
+    pub fn start_afresh(&mut self) {
         self.unanswered = 0;
     }
 
+    pub fn on_peer_alive(&mut self) {
+        (self.unanswered, self.is_failing) = (0, false);
+    }
+
     pub fn on_session_opened(&mut self) {
-        self.unanswered = 0;
+        self.on_peer_alive();
         self.yield_until = None;
     }
 }

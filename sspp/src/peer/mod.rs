@@ -278,13 +278,15 @@ impl Peer {
         }
     }
 
-    /// Unanswered calls and unsent errors are out of date. A session near its end could carry a
-    /// request, and then not its reply.
-    pub fn resume(&mut self, now: Instant) {
-        self.handshakes.backoff.on_peer_alive();
+    /// Unanswered calls and unsent errors are out of date. A session in its last seconds could
+    /// carry a request, and then not its reply.
+    pub fn resume(&mut self, settings: &Settings, now: Instant) {
+        self.handshakes.backoff.start_afresh();
         self.error_to_send = None;
-        self.previous.take_if(|session| self.handshakes.beg_due && session.is_ending(now));
-        if let Some(session) = self.current.as_mut().filter(|it| it.is_ending(now) && !it.lost) {
+        let reply_by = now + settings.max_delay + settings.handshake_time();
+        let is_over = |it: &Session| it.works(now) && it.is_ending(now) && !it.can_send(reply_by);
+        self.previous.take_if(|session| self.handshakes.beg_due && is_over(session));
+        if let Some(session) = self.current.as_mut().filter(|it| is_over(it)) {
             session.give_up(now, self.handshakes.backoff.handshake_allowance());
         }
     }

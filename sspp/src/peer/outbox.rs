@@ -147,7 +147,7 @@ impl Peer {
                     answer_due_by,
                 };
                 push_bounded(&mut self.handshakes.attempts, attempt, MAX_OPEN_HANDSHAKES);
-                if self.handshakes.backoff.unanswered() > 0 && !overtakes {
+                if self.handshakes.backoff.is_failing && !overtakes {
                     local.report(Event::HandshakeUnanswered(self.address));
                 }
                 let [jitter] = random_array(&mut *local.random)?;

@@ -9,7 +9,7 @@ use super::Peers;
 use super::queue::Label;
 use super::stream::Stream;
 use crate::engine::drop_reason::DropReason;
-use crate::engine::line::{Backlog, NextFrame};
+use crate::engine::line::{Backlog, Burst, NextFrame};
 use crate::engine::line_settings::Role;
 use crate::engine::port::Lag;
 use crate::engine::route::Route;
@@ -21,6 +21,8 @@ use crate::scada::{Candidate, Frame, Framer, Grammar, Octets};
 const UNSTATED_WAIT_DIVISOR: u32 = 8;
 /// What a frame should have left of its delay limit when it reaches the far unit.
 const MIN_TIME_TO_RELEASE: Duration = Duration::from_millis(50);
+/// A broadcast is dated early by up to this fraction of the delay limit.
+const BACKDATING_DIVISOR: u32 = 16;
 
 impl Peers {
     /// The device in the field that a frame from our own device is to or from.
@@ -132,10 +134,11 @@ impl Peers {
         };
         let silent_peer = route.peer().filter(|&peer| !endpoint.has_working_session(peer, now));
         // Under overload every frame is near its limit, and the far unit would drop them all.
+        let backdating = self.max_wait / BACKDATING_DIVISOR * u32::from(route == Route::Broadcast);
         let is_too_old = |time| {
             endpoint
                 .max_queue_time(route.peer())
-                .is_some_and(|limit| time + MIN_TIME_TO_RELEASE > limit)
+                .is_some_and(|limit| time + backdating + MIN_TIME_TO_RELEASE > limit)
         };
         let is_sendable = route != Route::Clear && silent_peer.is_none();
         // It would only hold up what is for the master unit that is polling.
@@ -244,6 +247,13 @@ impl Peers {
 
     pub fn pack(&self, frame: &Frame, protection: Protection) -> Octets {
         self.grammar_in(protection).packing.pack_rest(&frame.octets, 0).unwrap_or_default()
+    }
+
+    /// How early a broadcast is dated. Sites follow our clock by polls, which may wait for their
+    /// frames' ends, and they refuse a broadcast that seems ahead. It stays behind our last message.
+    pub fn backdating(&self, burst: &Burst, line_idle: Duration) -> Duration {
+        let is_alone = burst.controls == [None; 2] && burst.fragment.is_none();
+        (line_idle / 2).min(self.max_wait / BACKDATING_DIVISOR) * u32::from(is_alone)
     }
 
     /// The header of the next frame's message.

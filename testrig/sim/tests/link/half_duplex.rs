@@ -308,3 +308,21 @@ fn a_read_that_the_master_has_given_up_is_not_sent_but_a_command_is() {
     link.run_for(seconds(10));
     assert_eq!(heard(&mut link, Field), [command, request(Dnp3, 2)].concat());
 }
+
+#[test]
+fn a_site_whose_session_ends_before_its_reply_sends_the_ack_alone() {
+    for lifetime_s in 14..20 {
+        let spec = drops(Dnp3, Suite::Ctr, 2400, 4).half_duplex();
+        let mut link = polled(spec.with(|it| it.session.session_lifetime = seconds(lifetime_s)));
+        for (serial, site) in (0..40).zip((1..=4).cycle()) {
+            let [request, reply] =
+                [request_to, response_from].map(|it| it(Dnp3, address_of(site), serial));
+            link.send(Master, &request);
+            assert!(link.hears(site, &request, TIMEOUT));
+            link.run_for(ms(900));
+            link.send(site, &reply);
+            assert!(link.hears(Master, &reply, seconds(2)), "{lifetime_s} s, poll {serial}");
+            link.run_for(ms(20));
+        }
+    }
+}

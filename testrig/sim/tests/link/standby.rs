@@ -500,6 +500,21 @@ fn a_takeover_as_its_session_runs_out_costs_at_most_one_poll() {
     }
 }
 
+#[test]
+fn masters_that_poll_in_turn_still_report_unanswered_calls() {
+    let mut link = polled_by(PRIMARY, drops(Dnp3, Suite::Compact, 9600, 1).with_standby());
+    let (other, peer) = (standby(&link), link.address_at(2, 1));
+    link.disk(other).records.insert(peer, KeyRecord::new([9; 32].into(), 0));
+    restart(&mut link, other);
+    for _ in 0..3 {
+        link.send(other, &request_to(Dnp3, address_of(1), 1));
+        link.run_for(ms(400));
+        assert!(poll_from(&mut link, PRIMARY, 1, TIMEOUT));
+        link.run_for(seconds(4));
+    }
+    assert!(reported(&mut link, other, Event::Protocol(sspp::Event::HandshakeUnanswered(peer))));
+}
+
 fn recorded_from_site(link: &mut Link, work: impl FnOnce(&mut Link)) -> Vec<u8> {
     link.take_carried(1);
     work(link);

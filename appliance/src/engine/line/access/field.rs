@@ -179,7 +179,11 @@ impl Field {
         let controls @ [_, error] =
             [Control::Accept, Control::Error].map(|it| due_to(self.caller, it));
         let accept = situation.urgency(self.caller, Control::Accept);
-        if self.has_floor && (error.is_some() || accept.is_some_and(|u| u != Urgency::WithData)) {
+        // The session may have ended since the request, and then no reply can bring the ACK.
+        let has_session = situation.endpoint.has_working_session(self.caller, situation.now);
+        let is_stuck = situation.backlog.frame.is_some() && !has_session;
+        let goes_alone = accept.is_some_and(|urgency| urgency != Urgency::WithData || is_stuck);
+        if self.has_floor && (error.is_some() || goes_alone) {
             return Some(Burst { controls, ..Burst::EMPTY });
         }
         let receiver = situation.backlog.frame.and_then(|frame| frame.route.peer());
