@@ -93,7 +93,7 @@ def test_a_polled_line_outlives_its_master_unit_at_each_step_of_a_rotation(
         binaries.output_of("ssppctl", "restore", backup, "--identity", key.path, "--out", folder)
         master.start()
         expect_answers()
-        # Status runs ahead of the disk, and a backup in mid-write would replace the file that hangs.
+        # Status runs ahead of the disk, and a backup in mid-write would replace the hung file.
         wait_until(lambda: b"next_key" not in b"".join(key.open(backup).values()), "the rotation")
         assert key.open(backup) == unit_files(folder)
 

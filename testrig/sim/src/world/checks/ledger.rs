@@ -113,8 +113,8 @@ impl<'a> Ledger<'a> {
         }
         let since_last = self.entries[self.next[from].saturating_sub(1)..=at].iter();
         // Each master unit has a stream of its own, and the two share the device's port.
-        let others = since_last.clone().filter(|entry| entry.from != from);
-        let port_free_at = others.filter_map(|entry| entry.delivered_at).max();
+        let others = self.entries[..at].iter().filter(|entry| entry.from != from);
+        let port_free_at = others.rev().find_map(|entry| entry.delivered_at);
         let stream = since_last.filter(|entry| entry.from == from);
         let first_at = stream.clone().next().map_or(sent_at, |entry| entry.sent_at);
         let due_at =
