@@ -63,8 +63,10 @@ pub(crate) struct Session {
     pub peer_clock: PeerClock,
     pub replay: ReplayGuard,
     pub rekey_at: Instant,
-    /// The peer has said that it does not know this session, or could no longer answer on it.
+    /// The peer has said that it does not know this session, or is about to drop it.
     pub lost: bool,
+    /// The peer has probably lost it, though no ERR has named it.
+    pub is_in_doubt: bool,
     /// Nothing is sent before this, while a replacement is negotiated.
     pub held_until: Instant,
     /// When the keys are wiped: the peer's last message has had time to arrive.
@@ -126,6 +128,7 @@ impl Session {
             replay: ReplayGuard::default(),
             rekey_at: born_at + lifetime / 10 * rekey_tenths,
             lost: false,
+            is_in_doubt: false,
             held_until: epoch,
             forget_at: epoch + lifetime + settings.max_delay + settings.line_time(MAX_CONTENT_LEN),
             is_numbered,
@@ -159,7 +162,10 @@ impl Session {
 
     /// Whether it carries payloads both ways, as far as we know.
     pub fn works(&self, now: Instant) -> bool {
-        self.can_send(now) && !self.lost && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
+        self.can_send(now)
+            && !self.lost
+            && !self.is_in_doubt
+            && self.late_in_a_row < LATE_MESSAGES_BEFORE_REKEY
     }
 
     /// Payloads sent now would be lost, so they wait this long for a handshake.

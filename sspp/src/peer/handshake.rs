@@ -224,17 +224,16 @@ impl Peer {
 
     fn on_session_lost(&mut self, report: ErrorReport, now: Instant, local: &mut Local) -> Verdict {
         let name = self.session_reported(&report, &local.settings, now).ok_or(Refusal::Unasked)?;
-        let previous = self.previous.take_if(|it| self.handshakes.beg_due && it.name == name);
-        // A site that opened both in one boot has restarted since, and has lost both.
-        let boot = |session: &Session| session.site_alarms.map(|counts| counts.boot_number);
-        let lost_boot = previous.as_ref().and_then(boot);
-        let is_lost =
-            |it: &Session| it.name == name || (lost_boot.is_some() && boot(it) == lost_boot);
-        let Some(session) = self.current.as_mut().filter(|it| is_lost(it)) else {
-            previous.ok_or(Refusal::Unasked)?;
-            local.report(Event::SessionLost(self.address));
+        if let Some(lost) = self.previous.take_if(|it| self.handshakes.beg_due && it.name == name) {
+            // A site that opened both in one boot has restarted since, and has lost both.
+            let boot = |session: &Session| session.site_alarms.map(|counts| counts.boot_number);
+            let current = self.current.as_mut().filter(|it| boot(it) == boot(&lost));
+            if let Some(session) = current.filter(|it| boot(it).is_some()) {
+                (session.is_in_doubt, session.rekey_at) = (true, now);
+            }
             return Ok(());
-        };
+        }
+        let session = self.current.as_mut().filter(|s| s.name == name).ok_or(Refusal::Unasked)?;
         session.give_up(now, self.handshakes.backoff.handshake_allowance());
         self.sent.clear();
         self.table.iter_mut().for_each(|table| table.distrust());

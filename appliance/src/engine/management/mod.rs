@@ -151,10 +151,7 @@ impl Management {
                     self.client.resume_rotation(peer, now);
                 }
             }
-            // If a rekey has replaced the lost one already, no call will follow.
-            sspp::Event::SessionLost(peer) if !endpoint.has_working_session(peer, now) => {
-                self.client.on_session_lost(peer, now)
-            }
+            sspp::Event::SessionLost(peer) => self.client.on_session_lost(peer, now),
             _ => {}
         }
     }

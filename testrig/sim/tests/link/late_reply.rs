@@ -122,10 +122,10 @@ fn so_does_a_delayed_request_that_a_restarted_site_could_not_read(suite: Suite) 
 #[test]
 fn and_one_that_went_behind_a_rekeys_call() {
     let [ports, line] = [115_200, 2400].map(SerialFormat::new_8n1);
-    let mut link =
-        polled(LinkSpec::with_ports(ModbusRtu, Suite::Ctr, ports, line).with(|it| {
-            (it.session.session_lifetime, it.session.fragments) = (seconds(100), false)
-        }));
+    let mut link = polled(
+        LinkSpec::with_ports(ModbusRtu, Suite::Ctr, ports, line)
+            .with(|it| it.session.session_lifetime = seconds(100)),
+    );
     lose(&mut link, Field, OPN, usize::MAX);
     restart(&mut link, 1);
     link.run_for(seconds(1));
